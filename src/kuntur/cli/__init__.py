@@ -1,0 +1,1 @@
+"""A thin module for each command. Import lazily: start-up time is a feature."""

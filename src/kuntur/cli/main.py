@@ -1,0 +1,74 @@
+"""Finds the command that was asked for, runs it, and prints its error if it has one."""
+
+import os
+import sys
+
+from kuntur.errors import KunturError, did_you_mean
+
+# `condor_NAME` and `kuntur NAME` call the function `module:name` with the remaining words.
+COMMANDS = {
+    "submit": ("submit:main", "Queue the jobs that a submit file describes."),
+    "q": ("q:main", "Show the queue."),
+    "status": ("status:main", "Show the machines and their slots."),
+    "history": ("history:main", "Show jobs that have left the queue."),
+    "wait": ("wait:main", "Wait until the jobs in an event log have ended."),
+    "rm": ("control:remove", "Remove jobs."),
+    "hold": ("control:hold", "Stop jobs, and keep them from starting."),
+    "release": ("control:release", "Let held jobs run."),
+    "suspend": ("control:suspend", "Freeze running jobs."),
+    "continue": ("control:resume", "Let suspended jobs go on."),
+    "vacate_job": ("control:vacate", "Evict running jobs, which then run again."),
+    "qedit": ("edit:qedit", "Change attributes of queued jobs."),
+    "prio": ("edit:prio", "Change the order of your own jobs."),
+    "config_val": ("config_val:main", "Print settings."),
+    "reconfig": ("pool:reconfig", "Make the pool read its configuration again."),
+    "version": ("version:main", "Print the version."),
+    "up": ("pool:up", "Start this host's daemons, or those that have died."),
+    "down": ("pool:down", "Stop this host's daemons. Running jobs go back to the queue."),
+    "ps": ("pool:ps", "List this host's daemons."),
+}
+NOT_BUILT = (
+    *("submit_dag", "userprio", "drain", "vacate", "transfer_data", "chirp"),
+    *("run", "why", "doctor", "rerun", "usage", "energy", "web", "init", "invite", "join"),
+)
+
+
+def main() -> None:
+    try:
+        status = _run(os.path.basename(sys.argv[0]), sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os._exit(141)  # As if by SIGPIPE. Python would complain again when it closed the pipe.
+    except KeyboardInterrupt:
+        status = 130
+    except (KunturError, OSError) as error:
+        print(f"ERROR: {error}", file=sys.stderr)
+        status = 1
+    except Exception as error:
+        if os.environ.get("KUNTUR_DEBUG"):
+            raise
+        fix = "please report it, with what the command prints when KUNTUR_DEBUG=1 is set"
+        print(f"ERROR: {KunturError(f'a bug in Kuntur: {error!r}', fix)}", file=sys.stderr)
+        status = 1
+    sys.exit(status)
+
+
+def _run(program: str, argv: list[str]) -> int:
+    if program.startswith("condor_"):
+        name = program.removeprefix("condor_")
+    elif not argv or argv[0].lstrip("-") in ("h", "help"):
+        print("Usage: kuntur COMMAND [-help]\n\nCommands, most of them also condor_COMMAND:")
+        print("\n".join(f"  {name:11} {about}" for name, (_, about) in COMMANDS.items()))
+        return 0
+    else:
+        name, *argv = argv
+        name = name.lstrip("-")
+    if name in NOT_BUILT:
+        raise KunturError(f"the command {name} is not built yet", "`kuntur help` lists what is")
+    if name not in COMMANDS:
+        guess = did_you_mean(name, list(COMMANDS))
+        fix = f"did you mean {guess}?" if guess else "`kuntur help` lists the commands"
+        raise KunturError(f"there is no command {name}", fix)
+    module, function = COMMANDS[name][0].split(":")
+    status: int = getattr(__import__(f"kuntur.cli.{module}", fromlist=[function]), function)(argv)
+    return status

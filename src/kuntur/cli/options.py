@@ -1,0 +1,113 @@
+"""Command lines as HTCondor reads them: one dash or two, and any unique prefix of a name.
+
+argparse does neither, and importing it would take a good part of a command's time.
+"""
+
+from collections.abc import Sequence
+
+from kuntur.errors import KunturError, did_you_mean
+
+
+class Option:
+    def __init__(
+        self, name: str, takes: str, help: str, *, aliases: Sequence[str] = (), built: bool = True
+    ) -> None:
+        """`takes` names the words that follow: "", "FILE", "FORMAT EXPR", or "EXPR..." for all
+        up to the next option. An alias may settle a short prefix that is not unique."""
+        self.name = name
+        self.takes = takes
+        self.help = help
+        self.spellings = (name, *aliases)
+        self.built = built
+
+
+class Use:
+    """One use of an option. `letters` is what followed a colon, as in -af:jh."""
+
+    def __init__(self, name: str, letters: str, values: list[str]) -> None:
+        self.name = name
+        self.letters = letters
+        self.values = values
+
+
+class Arguments:
+    def __init__(self) -> None:
+        self.words: list[str] = []
+        self.uses: list[Use] = []
+
+    def has(self, name: str) -> bool:
+        return any(use.name == name for use in self.uses)
+
+    def all(self, name: str) -> list[str]:
+        return [value for use in self.uses if use.name == name for value in use.values]
+
+    def last(self, name: str) -> str | None:
+        values = self.all(name)
+        return values[-1] if values else None
+
+    def integer(self, name: str) -> int | None:
+        text = self.last(name)
+        try:
+            return None if text is None else int(text)
+        except ValueError:
+            raise KunturError(f"-{name} takes a whole number, not {text!r}") from None
+
+
+class Command:
+    def __init__(self, usage: str, about: str, options: Sequence[Option] = ()) -> None:
+        self.usage = usage
+        self.about = about
+        self.options = [*options, Option("help", "", "Show this help.", aliases=("h",))]
+
+    def parse(self, argv: Sequence[str]) -> Arguments:
+        found = Arguments()
+        rest = list(reversed(argv))
+        while rest:
+            word = rest.pop()
+            if not _is_option(word):
+                found.words.append(word)
+                continue
+            name, _, letters = word.lstrip("-").partition(":")
+            option = self._find(name)
+            if option.name == "help":
+                print(self.help())
+                raise SystemExit(0)
+            found.uses.append(Use(option.name, letters, self._take(option, rest)))
+        return found
+
+    def help(self) -> str:
+        rows = [(f"-{o.name} {o.takes}", o.help) for o in self.options if o.built]
+        width = max(len(left) for left, _ in rows)
+        lines = "\n".join(f"  {left:{width}}  {right}" for left, right in rows)
+        return f"Usage: {self.usage}\n\n{self.about}\n\nOptions:\n{lines}"
+
+    def _find(self, name: str) -> Option:
+        options = [o for o in self.options if name in o.spellings] or [
+            o for o in self.options if name and any(s.startswith(name) for s in o.spellings)
+        ]
+        if len(options) > 1:
+            choices = ", ".join(f"-{option.name}" for option in options)
+            raise KunturError(f"-{name} could be any of {choices}", "type more of the name")
+        if not options:
+            guess = did_you_mean(name, [option.name for option in self.options])
+            fix = f"did you mean -{guess}?" if guess else "-help lists the options"
+            raise KunturError(f"there is no option -{name}", fix)
+        if not options[0].built:
+            raise KunturError(f"-{options[0].name} is not built yet", "leave it out")
+        return options[0]
+
+    def _take(self, option: Option, rest: list[str]) -> list[str]:
+        values = []
+        if option.takes.endswith("..."):
+            while rest and not _is_option(rest[-1]):
+                values.append(rest.pop())
+        else:
+            values = [rest.pop() for _ in option.takes.split() if rest]
+        if len(values) < len(option.takes.split()):
+            raise KunturError(f"-{option.name} needs {option.takes}", f"usage: {self.usage}")
+        return values
+
+
+def _is_option(word: str) -> bool:
+    """A lone dash is standard input, and -5 is a number."""
+    return word.startswith("-") and word.lstrip("-")[:1].isalpha()

@@ -1,0 +1,1 @@
+"""The client of a pool's HTTP API."""

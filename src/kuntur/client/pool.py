@@ -1,0 +1,124 @@
+"""Calls to the pool. This module loads nothing heavy, since every command waits for it."""
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from typing import Any, cast
+
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.model import api
+
+ATTEMPTS = 4
+ANSWER_SECONDS = 300
+
+
+class UnreachableError(KunturError):
+    pass
+
+
+class Pool:
+    """This host's personal pool, which is started, or mended, when it does not answer."""
+
+    def __init__(self, home: Home | None = None, *, start: bool = True) -> None:
+        self.home = home or Home.locate()
+        self._start = start
+
+    def site(self) -> api.Site:
+        return cast(api.Site, self.call("site", {}))
+
+    def reserve(self) -> int:
+        return cast(api.Reserved, self.call("reserve", {}))["cluster"]
+
+    def submit(self, clusters: list[api.NewCluster]) -> list[str]:
+        """Queue the clusters, and return the pool's warnings about them."""
+        return cast(api.Warnings, self.call("submit", api.Submit(clusters=clusters)))["warnings"]
+
+    def act(self, request: api.Act) -> api.Acted:
+        return cast(api.Acted, self.call("act", request))
+
+    def summary(self, select: api.Selection) -> api.Summary:
+        return cast(api.Summary, self.call("summary", select))
+
+    def rows(self, query: api.Query) -> Iterator[list[api.Cell]]:
+        return self._pages("rows", query)
+
+    def ads(self, query: api.Query) -> Iterator[api.Attributes]:
+        return self._pages("ads", query)
+
+    def slots(self) -> list[api.Attributes]:
+        return cast(api.Ads, self.call("slots", {}))["ads"]
+
+    def _pages(self, operation: str, query: api.Query) -> Iterator[Any]:
+        query = query.copy()
+        while True:
+            page = self.call(operation, query)
+            yield from page[operation]
+            if page["next"] is None:
+                return
+            query["after"] = page["next"]
+            if "limit" in query:
+                query["limit"] -= len(page[operation])
+
+    def call(self, operation: str, request: object) -> Any:
+        """Every attempt carries the same key, so the manager applies the request once."""
+        body, key = json.dumps(request).encode(), os.urandom(16).hex()
+        for _ in range(ATTEMPTS - 1 if self._start else 0):
+            try:
+                return self._exchange(operation, key, body)
+            except UnreachableError:
+                self._bring_up()
+        return self._exchange(operation, key, body)
+
+    def _exchange(self, operation: str, key: str, body: bytes) -> Any:
+        # HTTP/1.0, where the answer ends when the connection does: http.client takes longer to
+        # import than a whole command takes to run.
+        head = f"POST /v1/{operation} HTTP/1.0\r\nIdempotency-Key: {key}\r\n"
+        try:
+            with self._connect() as connection, connection.makefile("rb") as stream:
+                connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+                status, _, text = stream.read().partition(b"\r\n\r\n")
+            answer = json.loads(text)
+        except TimeoutError:
+            cause = f"the pool did not answer within {ANSWER_SECONDS} seconds"
+            raise KunturError(cause, f"see the logs in {self.home.path('log')}") from None
+        except (OSError, ValueError) as error:
+            why = error.strerror if isinstance(error, OSError) else "it stopped in mid-answer"
+            cause = f"cannot reach the pool in {self.home.root}: {why}"
+            raise UnreachableError(cause, "run `kuntur up`") from None
+        code = status.split()[1]
+        if code != b"200":
+            raise (UnreachableError if code == b"503" else KunturError)(**answer)
+        return answer
+
+    def _connect(self) -> socket.socket:
+        path = self.home.path(Home.API_SOCKET)
+        folder = os.open(os.path.dirname(path), os.O_PATH)
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            # By way of the open folder, since a socket's address holds only 107 bytes.
+            connection.connect(f"/proc/self/fd/{folder}/{os.path.basename(path)}")
+        except OSError:
+            connection.close()
+            raise
+        finally:
+            os.close(folder)
+        connection.settimeout(ANSWER_SECONDS)
+        return connection
+
+    def _bring_up(self) -> None:
+        import subprocess
+
+        result = subprocess.run(
+            [sys.executable, "-P", "-m", "kuntur", "up"],
+            env={**os.environ, "KUNTUR_HOME": self.home.root},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        before, failed, error = result.stderr.partition("ERROR: ")
+        sys.stderr.write(before)
+        if result.returncode:
+            raise KunturError(error.strip() if failed else "the pool could not be started")

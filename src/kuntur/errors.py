@@ -1,0 +1,29 @@
+"""The one kind of error that users see: where, what is wrong, and what to do."""
+
+
+class KunturError(Exception):
+    def __init__(self, cause: str, fix: str = "", where: str = "") -> None:
+        """`where` is `file:line`, or empty if the fault is in no file."""
+        super().__init__(cause)
+        self.cause = cause
+        self.fix = fix
+        self.where = where
+
+    def __str__(self) -> str:
+        place = f"{self.where}: " if self.where else ""
+        advice = f"\n  fix: {self.fix}" if self.fix else ""
+        return f"{place}{self.cause}{advice}"
+
+    def at(self, where: str) -> "KunturError":
+        """Give the error a place, unless it already has a nearer one."""
+        self.where = self.where or where
+        return self
+
+
+def did_you_mean(word: str, known: "list[str]") -> str | None:
+    """The known word that `word` is most likely a slip for."""
+    import difflib
+
+    spellings = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0.8)
+    return spellings[close[0]] if close else None

@@ -1,0 +1,1 @@
+"""Starts and stops the daemons of a personal pool."""

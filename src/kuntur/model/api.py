@@ -1,0 +1,142 @@
+"""The HTTP API: `POST /v1/OPERATION` with a JSON body, answered in JSON.
+
+These are TypedDicts so that commands can use them without importing msgspec, with which the
+manager checks them. A failure is a status of 400 or more with a `Failure` as its body.
+"""
+
+from typing import Literal, NotRequired, TypedDict
+
+Attributes = dict[str, str]
+"""An ad: each attribute's name, and its expression as text in the new ClassAd syntax."""
+
+Cell = bool | int | float | str | dict[str, str] | None
+"""A value. None is undefined; error, lists, ads, times, INF and NaN are {"literal": text}."""
+
+
+class Failure(TypedDict):
+    cause: str
+    fix: str
+
+
+class Nothing(TypedDict):
+    pass
+
+
+class Site(TypedDict):
+    """The answer to `site`."""
+
+    name: str
+    extended_commands: Attributes
+    extended_help: str
+
+
+class Reserved(TypedDict):
+    """The answer to `reserve`."""
+
+    cluster: int
+
+
+class Block(TypedDict):
+    """Consecutive jobs of a cluster. An attribute is in one of the three tables only.
+
+    The manager adds ClusterId, ProcId, Owner, User, QDate and the other attributes that it keeps.
+    """
+
+    count: int
+    shared: Attributes
+    numbered: dict[str, list[str]]  # A job's text is str(ProcId).join(pieces).
+    columns: dict[str, list[str | None]]  # A text for each job; None where it has none.
+
+
+class NewCluster(TypedDict):
+    id: int
+    blocks: list[Block]
+
+
+class Submit(TypedDict):
+    """`submit` queues all of the clusters or none, and answers with `Warnings`."""
+
+    clusters: list[NewCluster]
+
+
+class Warnings(TypedDict):
+    warnings: list[str]
+
+
+class Selection(TypedDict, total=False):
+    """The jobs that any of `ids` and `users` names (all, if both are empty) and that meet
+    `constraint`."""
+
+    ids: list[str]  # "12" or "12.3"
+    users: list[str]
+    mine: bool  # Only the caller's jobs.
+    constraint: str
+
+
+class Query(TypedDict):
+    """`rows` evaluates `columns`, which are expressions, in each job. `ads` gives the attributes
+    that `columns` names, or all if it is empty. The queue comes by id, history newest first."""
+
+    source: Literal["queue", "history"]
+    select: Selection
+    columns: list[str]
+    limit: NotRequired[int]
+    since: NotRequired[str]  # History ends before the first job that meets this expression.
+    after: NotRequired[str]  # The `next` of the page before.
+
+
+class Rows(TypedDict):
+    rows: list[list[Cell]]
+    next: str | None
+
+
+class Ads(TypedDict):
+    """The answer to `ads`, and to `slots`."""
+
+    ads: list[Attributes]
+    next: str | None
+
+
+class Group(TypedDict):
+    """The selected jobs of one cluster that have one batch name and id."""
+
+    owner: str
+    cluster: int
+    batch_name: str | None
+    batch_id: str | None
+    submitted: int
+    total: int  # In the whole cluster, with those that have left or are not yet materialized.
+    done: int  # Of the cluster's jobs, those that have left the queue.
+    first_proc: int
+    last_proc: int
+    counts: dict[str, int]  # By status, named in lower case. A status with no jobs is absent.
+
+
+class Summary(TypedDict):
+    """The answer to `summary`, which takes a `Selection`."""
+
+    name: str
+    groups: list[Group]
+    all_users: dict[str, int]
+
+
+Action = Literal[
+    "remove", "forcex", "hold", "release", "suspend", "continue", "vacate", "vacate_fast", "edit"
+]
+
+
+class Act(TypedDict):
+    """`act` applies an action to the selected jobs, and answers with `Acted`."""
+
+    action: Action
+    select: Selection
+    reason: NotRequired[str]
+    subcode: NotRequired[int]
+    attributes: NotRequired[Attributes]  # For an edit.
+    evaluate: NotRequired[bool]  # Store each attribute's value in the job, not its expression.
+
+
+class Acted(TypedDict):
+    matched: int
+    done: int
+    refusal: str | None  # Why the first job that was not done was not, such as "is not held".

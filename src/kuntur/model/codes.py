@@ -1,0 +1,77 @@
+"""HTCondor's numbers for job states, universes, hold reasons and log events."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+    SUSPENDED = 7
+
+
+class Universe(IntEnum):
+    VANILLA = 5
+    SCHEDULER = 7
+    GRID = 9
+    JAVA = 10
+    PARALLEL = 11
+    LOCAL = 12
+    VM = 13
+
+
+class Hold(IntEnum):
+    USER_REQUEST = 1
+    JOB_POLICY = 3
+    CORRUPTED_CREDENTIAL = 4
+    JOB_POLICY_UNDEFINED = 5
+    FAILED_TO_CREATE_PROCESS = 6
+    UNABLE_TO_OPEN_OUTPUT = 7
+    UNABLE_TO_OPEN_INPUT = 8
+    TRANSFER_OUTPUT_ERROR = 12
+    TRANSFER_INPUT_ERROR = 13
+    IWD_ERROR = 14
+    SUBMITTED_ON_HOLD = 15
+    SPOOLING_INPUT = 16
+    MISSED_DEFERRED_EXECUTION_TIME = 20
+    UNABLE_TO_INIT_USER_LOG = 22
+    MISSING_MATCH_ATTRIBUTE = 25
+    SYSTEM_POLICY = 26
+    MAX_TRANSFER_INPUT_SIZE_EXCEEDED = 32
+    MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED = 33
+    OUT_OF_RESOURCES = 34
+    INVALID_CONTAINER_IMAGE = 35
+    FAILED_TO_CHECKPOINT = 36
+    JOB_DURATION_EXCEEDED = 46
+    JOB_EXECUTE_EXCEEDED = 47
+
+
+MEMORY_EXCEEDED = 102  # Subcodes of OUT_OF_RESOURCES.
+DISK_EXCEEDED = 104
+
+
+class Event(IntEnum):
+    """Beside each event, the keys of its `details`. Those in brackets may be absent.
+
+    USAGE stands for RunUserCpu, RunSysCpu, TotalUserCpu, TotalSysCpu (seconds), SentBytes,
+    ReceivedBytes, TotalSentBytes, TotalReceivedBytes, and Resources, which maps a resource's
+    name (Cpus, Disk, Memory, GPUs...) to [usage, request, allocated], with None for unknown.
+    """
+
+    SUBMIT = 0  # SubmitHost, [LogNotes], [UserNotes]
+    EXECUTE = 1  # ExecuteHost, SlotName, Attributes (name to expression text)
+    EVICTED = 4  # USAGE, Reason, [ReturnValue or TerminatedBySignal, if it ended and will rerun]
+    TERMINATED = 5  # USAGE, ReturnValue or TerminatedBySignal
+    IMAGE_SIZE = 6  # Size (KiB), MemoryUsage (MiB), ResidentSetSize (KiB)
+    GENERIC = 8  # Info
+    ABORTED = 9  # Reason
+    SUSPENDED = 10  # NumberOfPIDs
+    UNSUSPENDED = 11
+    HELD = 12  # HoldReason, HoldReasonCode, HoldReasonSubCode
+    RELEASED = 13  # Reason
+    JOB_AD_INFORMATION = 28  # Attributes (name to expression text)
+    CLUSTER_SUBMIT = 35  # SubmitHost; the proc is -1
+    CLUSTER_REMOVE = 36  # Materialized, Complete; the proc is -1
+    FILE_TRANSFER = 40  # Direction ("input" or "output"), Finished, Host

@@ -1,0 +1,108 @@
+"""What the manager and an access point say: users' requests, and errands for their couriers.
+
+An errand is committed to the store's outbox with the change that caused it, and is sent on each
+new connection until the courier's answer is committed. Its id is never used again.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+from kuntur.model.api import Attributes
+from kuntur.model.runs import Fault, Message
+
+
+class LogEvent(Message):
+    """Append an event to a log, once for each of `count` jobs from `proc` on."""
+
+    path: str
+    code: int
+    cluster: int
+    proc: int
+    time: float
+    details: dict[str, Any]
+    count: int = 1
+
+
+class Publish(Message):
+    """Move a run's staged outputs into place. If that fails they are kept, for another try."""
+
+    run: int
+
+
+class Discard(Message):
+    """Delete a run's staged outputs."""
+
+    run: int
+
+
+class ClearSpool(Message):
+    """Delete a job's checkpoints but for `keep`, and with no `keep`, all else it has spooled."""
+
+    cluster: int
+    proc: int
+    keep: str = ""
+
+
+class Notify(Message):
+    """Mail the job's owner about `code`, which is the TERMINATED or the HELD event."""
+
+    code: int
+    job: Attributes
+
+
+Task = LogEvent | Publish | Discard | ClearSpool | Notify
+
+
+class Errand(Struct, gc=False):
+    id: int
+    task: Task
+
+
+class Errands(Message):
+    """One user's errands, by rising id. All of theirs below `settled` will never be sent again."""
+
+    owner: str
+    errands: list[Errand]
+    settled: int
+
+
+class ErrandsDone(Message):
+    """Only `Publish` fails. A log that cannot be written is tried again, and `Stalled` says why."""
+
+    owner: str
+    ids: list[int]
+    fault: Fault | None = None
+
+
+class Stalled(Message):
+    owner: str
+    id: int
+    reason: str
+
+
+class CourierReady(Message):
+    """A courier has connected, and wants all of its errands that are not done."""
+
+    owner: str
+
+
+class Call(Message):
+    """A request to the HTTP API. `key` is the same when a client tries it again."""
+
+    id: int
+    caller: str
+    operation: str
+    key: str
+    body: bytes
+
+
+class Answer(Message):
+    id: int
+    status: int
+    body: bytes
+
+
+FromCourier = CourierReady | ErrandsDone | Stalled
+FromAccess = Call | FromCourier
+ToAccess = Answer | Errands

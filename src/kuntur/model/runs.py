@@ -1,0 +1,171 @@
+"""What the manager and a worker say about runs. The agent passes these on, to and from runners.
+
+A run is one attempt at a job. Its number is never used again, so a late message harms nothing.
+Every order may be repeated, and a repeat changes nothing.
+"""
+
+from msgspec import Struct
+
+from kuntur.model.api import Attributes
+
+PROTOCOL = 1
+
+
+class Message(Struct, tag=True, gc=False):
+    pass
+
+
+class StartRun(Message):
+    run: int
+    owner: str
+    job: Attributes
+    slot: Attributes  # The machine's ad, with the slot's Name, Cpus, Memory, AssignedGPUs...
+
+
+class StopRun(Message):
+    """Send `signal` to the job, and kill all of its processes `grace` seconds later."""
+
+    run: int
+    signal: str  # A name or a number, as the job's ad has it.
+    grace: float
+    final: bool  # The job is being removed, so no checkpoint is wanted.
+
+
+class PauseRun(Message):
+    run: int
+    paused: bool
+
+
+class EditRun(Message):
+    """The job's ad was edited while it ran."""
+
+    run: int
+    attributes: Attributes
+
+
+class ForgetRun(Message):
+    """The manager has the run's result, or wants none: kill and delete what is left of it."""
+
+    run: int
+
+
+class Renewed(Message):
+    """Runs may go on until `seconds` after `sent`, which repeats that of `Renew`."""
+
+    sent: float
+    seconds: float
+
+
+Order = StartRun | StopRun | PauseRun | EditRun | ForgetRun | Renewed
+
+
+class Usage(Struct, gc=False):
+    user_cpu: float = 0.0  # seconds
+    system_cpu: float = 0.0
+    memory_kib: int = 0  # peak
+    disk_kib: int = 0  # peak
+    bytes_in: int = 0
+    bytes_out: int = 0
+
+
+class Exit(Struct, gc=False):
+    number: int
+    by_signal: bool = False
+
+
+class Fault(Struct, gc=False):
+    """Why the job must be held, in its owner's terms."""
+
+    code: int
+    subcode: int
+    reason: str
+
+
+class Transferring(Message):
+    direction: str  # "input" or "output"
+    finished: bool
+
+
+class Started(Message):
+    scratch: str
+    attributes: Attributes = {}  # For the job's ad.
+
+
+class Paused(Message):
+    paused: bool
+    processes: int = 0
+
+
+class Checkpointed(Message):
+    """A whole checkpoint is stored. The job's later runs get `name` as KunturCheckpoint."""
+
+    name: str
+
+
+class Chirped(Message):
+    attributes: Attributes = {}
+    note: str = ""  # For the event log.
+
+
+class Ended(Message):
+    """A run's last report. Its processes are gone, and its slot is free."""
+
+    usage: Usage
+    exit: Exit | None = None  # None unless the job ended of its own accord.
+    fault: Fault | None = None
+    lost: str = ""  # Why the worker ended it unasked, through no fault of the job.
+    staged: bool = False  # The courier holds outputs of this run, to be published.
+
+
+News = Transferring | Started | Paused | Checkpointed | Chirped | Ended
+
+
+class Report(Message):
+    """A run's reports are numbered from 1. The runner keeps them until `ForgetRun`, and sends
+    them all again on each new connection; the manager takes each once, in order."""
+
+    run: int
+    number: int
+    time: float
+    news: News
+
+
+class Measured(Message):
+    """What a run has used so far. One that is lost is not missed."""
+
+    run: int
+    usage: Usage
+
+
+class RunLost(Message):
+    """The run's runner died, and the agent has killed its processes."""
+
+    run: int
+    reason: str
+
+
+class Advertise(Message):
+    """An agent's first message on each connection, sent once it knows all that its runners hold.
+
+    The manager starts again, or requeues, any run of this machine that is not in `runs`.
+    """
+
+    protocol: int
+    name: str
+    ad: Attributes  # With Start, and without what the scheduler keeps: Cpus, TotalCpus, State...
+    resources: dict[str, int]  # Cpus, Memory (MiB), Disk (KiB), GPUs, and the site's own.
+    devices: dict[str, dict[str, Attributes]]  # Resource, then device id, then its properties.
+    runs: list[int]
+
+
+class Readvertise(Message):
+    """Attributes of the machine that have changed, such as its load."""
+
+    ad: Attributes
+
+
+class Renew(Message):
+    sent: float  # On the worker's clock.
+
+
+WorkerMessage = Advertise | Readvertise | Renew | Report | Measured | RunLost

@@ -1,0 +1,49 @@
+"""The life that all daemons share: one for each role, a log, and a clean end."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+from collections.abc import Callable, Coroutine
+
+import uvloop
+
+from kuntur.errors import KunturError
+from kuntur.host import daemons
+from kuntur.host.home import Home
+
+HOME_CHECK_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+def run_daemon(role: str, serve: Callable[[Home], Coroutine[None, None, None]]) -> None:
+    """Run `serve` until SIGTERM, or the deletion of the pool's folder, cancels it."""
+    home = Home.locate()
+    os.chdir(home.root)
+    if not daemons.claim(home, role):
+        return
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log.info("%s started as process %d", role, os.getpid())
+    try:
+        uvloop.run(_until_stopped(serve(home), home.lock(role)))
+    except KunturError as error:
+        raise SystemExit(f"ERROR: {error}") from None
+    log.info("%s stopped", role)
+
+
+async def _until_stopped(work: Coroutine[None, None, None], lock: str) -> None:
+    loop = asyncio.get_running_loop()
+    task = loop.create_task(work)
+    loop.add_signal_handler(signal.SIGTERM, task.cancel)
+
+    def check_home() -> None:
+        if os.path.exists(lock):
+            loop.call_later(HOME_CHECK_SECONDS, check_home)
+        else:
+            task.cancel()
+
+    loop.call_later(HOME_CHECK_SECONDS, check_home)
+    with contextlib.suppress(asyncio.CancelledError):
+        await task
