@@ -1,0 +1,87 @@
+"""Arguments and environments, as submit files write them and as job ads keep them.
+
+In the new syntax blanks separate words, single quotes group, and a doubled quote is that quote.
+A submit file puts double quotes around the whole; an ad does not. The old syntax has no grouping.
+"""
+
+import re
+from collections.abc import Iterable
+
+from kuntur.classad import Ad
+from kuntur.errors import KunturError
+
+_BARE_WORD = re.compile(r"[^ \t\r\n]+")
+_WORD = re.compile(r"(?:'[^']*+'|[^ \t\r\n']++)++")
+_GROUP = re.compile(r"'((?:[^']++|'')*+)'")
+_NEEDS_QUOTES = re.compile(r"[ \t\r\n']")
+_DOUBLE_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
+_OLD_DELIMITERS = ";|"
+
+
+def job_arguments(job: Ad) -> list[str]:
+    new = job.string("Arguments")
+    return split_words(new) if new else _BARE_WORD.findall(job.string("Args"))
+
+
+def job_environment(job: Ad) -> dict[str, str]:
+    if new := job.string("Environment"):
+        return _variables(split_words(new))
+    return _old_environment(job.string("Env"), job.string("EnvDelim") or ";")
+
+
+def split_words(text: str) -> list[str]:
+    if "'" not in text:
+        return _BARE_WORD.findall(text)
+    if text.count("'") % 2:
+        fix = "close it; for a real single quote, write two inside a quoted word: 'it''s'"
+        raise KunturError(f"a single quote is never closed in {text}", fix)
+    return [_GROUP.sub(lambda m: m[1].replace("''", "'"), word) for word in _WORD.findall(text)]
+
+
+def join_words(words: Iterable[str]) -> str:
+    return " ".join(
+        word if word and not _NEEDS_QUOTES.search(word) else "'" + word.replace("'", "''") + "'"
+        for word in words
+    )
+
+
+def read_arguments(text: str) -> tuple[str, bool]:
+    """The value of `arguments` as an ad keeps it, and whether it is in the new syntax."""
+    if text.startswith('"'):
+        return join_words(split_words(_inside_quotes(text))), True
+    if '"' in text.replace('\\"', ""):
+        fix = "put double quotes around the whole and group with single ones: \"a 'b c'\""
+        raise KunturError(f"a double quote stands in the middle of {text}", fix)
+    return " ".join(_BARE_WORD.findall(text)).replace('\\"', '"'), False
+
+
+def read_environment(text: str) -> dict[str, str]:
+    if text.startswith('"'):
+        return _variables(split_words(_inside_quotes(text)))
+    return _old_environment(text, text[0] if text and text[0] in _OLD_DELIMITERS else ";")
+
+
+def _inside_quotes(text: str) -> str:
+    match = _DOUBLE_QUOTED.match(text)
+    if not match:
+        raise KunturError(f"the double quote is never closed in {text}", 'end the value with "')
+    if rest := text[match.end() :].strip():
+        fix = 'put double quotes around the whole value, and write "" for one inside it'
+        raise KunturError(f"{rest} follows the closing double quote", fix)
+    return match[1].replace('""', '"')
+
+
+def _old_environment(text: str, delimiter: str) -> dict[str, str]:
+    entries = text.replace("\n", delimiter).split(delimiter)
+    return _variables(entry.lstrip() for entry in entries if entry.strip())
+
+
+def _variables(entries: Iterable[str]) -> dict[str, str]:
+    variables = {}
+    for entry in entries:
+        name, equals, value = entry.partition("=")
+        if not (name and equals):
+            fix = "write NAME=value, and a value with blanks as \"NAME='a b'\""
+            raise KunturError(f"{entry!r} in the environment is not NAME=value", fix)
+        variables[name] = value
+    return variables
