@@ -1,0 +1,44 @@
+"""The ClassAd language, in which jobs and machines are described and matched."""
+
+from kuntur.classad import compiler, printing
+from kuntur.classad.adfiles import from_json, parse_ad, read_ads, to_json
+from kuntur.classad.context import evaluate
+from kuntur.classad.formatting import format_value
+from kuntur.classad.mistakes import ClassAdSyntaxError
+from kuntur.classad.parser import load, parse
+from kuntur.classad.printing import from_old, to_old, unparse
+from kuntur.classad.quoting import quote
+from kuntur.classad.regex import Regex, RegexError, compile_regex
+from kuntur.classad.tree import Expr, conjuncts
+from kuntur.classad.values import ERROR, UNDEFINED, AbsTime, Ad, RelTime, Scope, Value, is_true
+
+__all__ = [
+    "ERROR",
+    "UNDEFINED",
+    "AbsTime",
+    "Ad",
+    "ClassAdSyntaxError",
+    "Expr",
+    "Regex",
+    "RegexError",
+    "RelTime",
+    "Scope",
+    "Value",
+    "compile_regex",
+    "compiler",
+    "conjuncts",
+    "evaluate",
+    "format_value",
+    "from_json",
+    "from_old",
+    "is_true",
+    "load",
+    "parse",
+    "parse_ad",
+    "printing",
+    "quote",
+    "read_ads",
+    "to_json",
+    "to_old",
+    "unparse",
+]

@@ -1,0 +1,89 @@
+"""A job's arguments, environment and owner."""
+
+import re
+from collections.abc import Iterable
+
+from kuntur.classad.context import Context
+from kuntur.classad.functions import STRICT, Function
+from kuntur.classad.values import ERROR, UNDEFINED, Value
+
+
+def _words(context: Context, text: str) -> list[str]:
+    """Split at spaces outside single quotes, inside which '' is a quote."""
+    context.spend(len(text) // 4)
+    if text.count("'") % 2:
+        raise ValueError
+    words = re.findall(r"(?:[^ \t\r\n']+|'[^']*')++", text)
+    return [re.sub(r"'((?:[^']|'')*+)'", lambda m: m[1].replace("''", "'"), w) for w in words]
+
+
+def _joined(words: Iterable[str]) -> str:
+    def quoted(match: re.Match[str]) -> str:
+        return "'" + match[0].replace("'", "''") + "'"
+
+    return " ".join(re.sub(r"[ \t\r\n']+", quoted, word) or "''" for word in words)
+
+
+def _arguments_to_list(context: Context, text: str, version: int = 2) -> Value:
+    if version not in (1, 2):
+        return ERROR
+    return [*(_words(context, text) if version == 2 else text.split())]
+
+
+def _list_to_arguments(items: list[Value], version: int = 2) -> Value:
+    words = [item for item in items if isinstance(item, str)]
+    if version not in (1, 2) or len(words) < len(items):
+        return ERROR
+    if version == 2:
+        return _joined(words)
+    return ERROR if any(re.search(r"\s", word) for word in words) else " ".join(words)
+
+
+def _environment(entries: Iterable[str]) -> Value:
+    """The last entry for each variable wins."""
+    variables = {}
+    for entry in entries:
+        name, equals, _ = entry.partition("=")
+        if not name or not (equals or "$$" in entry):
+            return ERROR
+        variables[name] = entry
+    return _joined(variables[name] for name in sorted(variables))
+
+
+def _upgrade_environment(context: Context, text: str) -> Value:
+    context.spend(len(text) // 4)
+    delimiter = text[0] if text.startswith(tuple("!#$%&*+,-/:;<>?@^`|~\x1f")) else ";"
+    entries = (entry.lstrip() for entry in text.replace("\n", delimiter).split(delimiter))
+    return _environment(filter(None, entries))
+
+
+def _merge_environments(context: Context, *values: Value) -> Value:
+    entries = []
+    for value in values:
+        if isinstance(value, str):
+            entries += _words(context, value)
+        elif value is not UNDEFINED:
+            return ERROR
+    return _environment(entries)
+
+
+def _user_home(user: Value, default: Value = UNDEFINED) -> Value:
+    """Evaluation does no I/O, so this is HTCondor's answer with its look-up off, as it ships."""
+    if isinstance(default, str) and default:
+        return default
+    return UNDEFINED if isinstance(user, str) or user is UNDEFINED else ERROR
+
+
+def _user_map(name: Value, user: Value, _: Value = UNDEFINED, default: Value = UNDEFINED) -> Value:
+    """No maps can be configured, so every user is unmapped."""
+    return ERROR if name is ERROR or user is ERROR else default
+
+
+FUNCTIONS = {
+    "argsToList": Function(_arguments_to_list, "s|i", context=True),
+    "listToArgs": Function(_list_to_arguments, "l|i"),
+    "envV1ToV2": Function(_upgrade_environment, "s", STRICT, context=True),
+    "mergeEnvironment": Function(_merge_environments, "*", context=True),
+    "userHome": Function(_user_home, "a|a"),
+    "userMap": Function(_user_map, "aa|aa"),
+}

@@ -1,0 +1,124 @@
+"""Parsed expressions, and what can be told of one without evaluating it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, TypeAlias
+
+import kuntur.classad as classad  # An expression prints itself with the package's printer.
+from kuntur.classad.limits import CHARACTERS_PER_STEP
+
+Kind: TypeAlias = Literal[
+    "literal",  # label: the value
+    "name",  # label: the name
+    "absolute",  # .label
+    "select",  # parts[0].label
+    "subscript",  # parts[0][parts[1]]
+    "group",  # (parts[0])
+    "unary",  # label parts[0]
+    "chain",  # parts[0] label[0] parts[1] label[1] ...; flat, so length costs no depth
+    "fallback",  # parts[0] label parts[1], where label is `?:` or the looser `? :`
+    "choice",  # parts[0] ? parts[1] : parts[2]
+    "call",  # label(parts)
+    "list",  # {parts}
+    "ad",  # [label[0] = parts[0]; ...]
+]
+
+SCOPE_NAMES = frozenset({"my", "target", "self", "parent", "root", "toplevel"})
+_UNSTEADY = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "random", "eval"})
+_NOW_BY_DEFAULT = frozenset({"formattime", "abstime"})
+
+
+class Expr:
+    """A node of the syntax tree. It never changes, so ads and caches share it."""
+
+    __slots__ = ("_reads", "_text", "code", "height", "kind", "label", "parts", "weight")
+
+    def __init__(self, kind: Kind, label: Any = None, parts: "tuple[Expr, ...]" = ()) -> None:
+        self.kind = kind
+        self.label = label
+        self.parts = parts
+        self.code: Callable[[Any], Any] | None = None  # Compiled on first use.
+        self._text: str | None = None
+        self._reads: tuple[frozenset[str], bool] | None = None
+        height = 0
+        weight = 1 + len(label) // CHARACTERS_PER_STEP if type(label) is str else 1
+        for part in parts:
+            weight += part.weight
+            if part.height > height:
+                height = part.height
+        self.height: int = height + 1
+        self.weight: int = weight  # The steps that evaluating all of it takes.
+
+    @property
+    def text(self) -> str:
+        """The expression in the new syntax."""
+        if self._text is None:
+            self._text = classad.printing.NEW.expression(self)
+        return self._text
+
+    @property
+    def references(self) -> frozenset[str]:
+        """The attributes that it reads directly, in any scope, in lower case."""
+        self._reads = self._reads or _survey(self)
+        return self._reads[0]
+
+    @property
+    def reads_clock(self) -> bool:
+        """Whether its value can change while all of `references` stay the same."""
+        self._reads = self._reads or _survey(self)
+        return self._reads[1]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Expr and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"parse({self.text!r})"
+
+
+def ungrouped(expr: Expr) -> Expr:
+    while expr.kind == "group":
+        expr = expr.parts[0]
+    return expr
+
+
+def scope_name(expr: Expr) -> str | None:
+    """`my`, `target` and so on, if the expression is one of those words."""
+    key = expr.label.lower() if expr.kind == "name" else None
+    return key if key in SCOPE_NAMES else None
+
+
+def conjuncts(expr: Expr) -> list[Expr]:
+    """The clauses that `&&` joins at the top, looking through parentheses."""
+    inner = ungrouped(expr)
+    if inner.kind == "chain" and inner.label[0] == "&&":
+        return [clause for part in inner.parts for clause in conjuncts(part)]
+    return [expr]
+
+
+def _nodes(expr: Expr) -> Iterator[Expr]:
+    """Every node but the MY and TARGET in front of a name."""
+    pending = [expr]
+    while pending:
+        node = pending.pop()
+        yield node
+        if node.kind != "select" or not scope_name(node.parts[0]):
+            pending += node.parts
+
+
+def _survey(expr: Expr) -> tuple[frozenset[str], bool]:
+    names = set()
+    unsteady = False
+    for node in _nodes(expr):
+        if scope_name(node):
+            unsteady = True  # As in MY[name]: any attribute may be read.
+        elif node.kind in ("name", "absolute", "select"):
+            names.add(node.label.lower())
+        elif node.kind == "call":
+            function = node.label.lower()
+            unsteady |= function in _UNSTEADY or (function in _NOW_BY_DEFAULT and not node.parts)
+    return frozenset(names), unsteady or "currenttime" in names
