@@ -1,0 +1,86 @@
+"""condor_status: the pool's machines and their slots."""
+
+import sys
+from collections.abc import Iterator
+
+from kuntur.classad import Ad, read_ads
+from kuntur.cli import slot_tables
+from kuntur.cli.connect import POOL_OPTIONS, connect
+from kuntur.cli.options import Arguments, Command, Option
+from kuntur.cli.output import OUTPUT_OPTIONS, for_scripts, not_built, print_ads
+from kuntur.cli.selection import CONSTRAINT, constraints, expression, limit
+from kuntur.cli.slots import Slots
+from kuntur.cli.tables import write_lines
+from kuntur.text import decode, read_text
+
+COMMAND = Command(
+    "condor_status [SLOT | MACHINE]... [options]",
+    "Show the pool's slots, or those that are named, and how many are in each state.",
+    [
+        CONSTRAINT,
+        Option("avail", "", "Show the slots that can take a job.", aliases=("available",)),
+        Option("claimed", "", "Show the slots that are in use, and by whom."),
+        Option("gpus", "", "Show the slots that have GPUs."),
+        Option("compact", "", "Show a row for each machine."),
+        Option("total", "", "Show only the summary.", aliases=("t", "totals")),
+        Option("sort", "EXPR", "Sort by this value, and not by name."),
+        Option("slot", "", "Show slots, as by default.", aliases=("startd",)),
+        Option("ads", "FILE", "Read ads from a file (- is standard input), and ask no pool."),
+        *OUTPUT_OPTIONS,
+        *POOL_OPTIONS,
+        *not_built(
+            "absent offline any annex-name annex-slots cod collector data defrag direct generic "
+            "grid java vm license master negotiator run schedd server state storage submitters "
+            "subsystem statistics target merge natural print-format xml diagnose expert debug "
+            "version"
+        ),
+    ],
+)
+FILTERS = {
+    "avail": 'State == "Unclaimed" && Cpus > 0 && Memory > 0',
+    "claimed": 'State == "Claimed"',
+    "gpus": "GPUs > 0 || (PartitionableSlot =?= true && TotalGPUs > 0)",
+}
+
+
+def main(argv: list[str]) -> int:
+    arguments = COMMAND.parse(argv)
+    conditions = constraints(arguments) + [FILTERS[name] for name in FILTERS if arguments.has(name)]
+    order = [expression(text, "-sort") for text in arguments.all("sort")]
+    everything = Slots(_read(arguments)).sorted_by([*order, "Machine", "Name"])
+    chosen = everything.named(arguments.words) if arguments.words else everything
+    for condition in conditions:
+        chosen = chosen.where(condition)
+    if for_scripts(arguments):
+        if arguments.has("compact"):
+            chosen = chosen.where("DynamicSlot =!= true")
+        print_ads(arguments, Slots(chosen.all[: limit(arguments)]), jobs=False)
+    elif chosen.all:
+        write_lines(_report(arguments, chosen, everything), arguments)
+    return 0
+
+
+def _read(arguments: Arguments) -> Iterator[Ad]:
+    if not arguments.has("ads"):
+        yield from map(Ad.from_texts, connect(arguments).slots())
+    for path in arguments.all("ads"):
+        if path == "-":
+            yield from read_ads(decode(sys.stdin.buffer.read(), "standard input"), "standard input")
+        else:
+            yield from read_ads(read_text(path, "file of ads"), path)
+
+
+def _report(arguments: Arguments, chosen: Slots, everything: Slots) -> Iterator[str]:
+    if arguments.has("compact"):
+        table = slot_tables.GPU_MACHINES if arguments.has("gpus") else slot_tables.MACHINES
+        by_machine = everything.grouped_by("Machine")
+        names = list(chosen.grouped_by("Machine"))[: limit(arguments)]
+        chosen = Slots(ad for name in names for ad in by_machine[name])
+        rows = slot_tables.machines(chosen)
+    else:
+        table = slot_tables.CLAIMED if arguments.has("claimed") else slot_tables.SLOTS
+        table = slot_tables.GPUS if arguments.has("gpus") else table
+        rows = chosen = Slots(chosen.all[: limit(arguments)])
+    if not arguments.has("total"):
+        yield from slot_tables.listing(table, rows)
+    yield from slot_tables.summary(table, chosen)
