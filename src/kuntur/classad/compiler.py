@@ -9,7 +9,7 @@ from kuntur.classad.functions import compile_call
 from kuntur.classad.operators import BINARY, COMPARISONS, UNARY, truth
 from kuntur.classad.parser import as_item
 from kuntur.classad.quoting import fold
-from kuntur.classad.tree import Expr, scope_name, ungrouped
+from kuntur.classad.tree import SCOPE_NAMES, Expr, scope_prefix, ungrouped
 from kuntur.classad.values import ERROR, UNDEFINED, Ad, Value
 
 
@@ -25,13 +25,13 @@ def _literal(expr: Expr) -> Code:
 
 
 def _name(expr: Expr) -> Code:
-    word = scope_name(expr)
-    return references.whole_scope(word) if word else references.bare_name(expr.label.lower())
+    key = expr.label.lower()
+    return references.whole_scope(key) if key in SCOPE_NAMES else references.bare_name(key)
 
 
 def _select(expr: Expr) -> Code:
     key = expr.label.lower()
-    if word := scope_name(expr.parts[0]):
+    if word := scope_prefix(expr):
         return references.scoped_name(word, key)
     holder = compiled(expr.parts[0])
     return lambda context: references.select(context, holder(context), key)
@@ -185,7 +185,7 @@ def _ad(expr: Expr) -> Code:
 _COMPILERS: dict[str, Callable[[Expr], Code]] = {
     "literal": _literal,
     "name": _name,
-    "absolute": lambda expr: references.scoped_name("root", expr.label.lower()),
+    "absolute": _select,
     "select": _select,
     "subscript": _subscript,
     "group": lambda expr: compiled(expr.parts[0]),

@@ -114,7 +114,7 @@ class Context:
         return self.find(key, self.place) or self.find(key, self.named_place("target"))
 
     def named_place(self, word: str) -> Place | None:
-        """The ad that MY, TARGET, self, parent, root or toplevel means here."""
+        """The ad that one of SCOPE_NAMES means here."""
         if word in ("my", "self"):
             return self.place
         if word == "parent":
@@ -123,7 +123,7 @@ class Context:
         while top[2] is not None:
             top = top[2]
             self.steps -= 1
-        if word != "target":
+        if word in ("root", "toplevel"):
             return top
         return None if self.target is None else (self.target, top[0], None)
 

@@ -27,7 +27,7 @@ def clock_fields(seconds: float) -> tuple[int, int, int, float]:
 
 
 def duration_text(length: RelTime) -> str:
-    days, hours, minutes, seconds = clock_fields(length.seconds)
+    days, hours, minutes, seconds = clock_fields(round(length.seconds, 3))
     text = f"{days}+{hours:02}:{minutes:02}:{seconds:02g}"
     if not days:
         text = text.removeprefix("0+").removeprefix("00:")

@@ -3,6 +3,8 @@
 from typing import Any
 
 from kuntur.classad.context import Code, Context, PlacedAd
+from kuntur.classad.limits import CHARACTERS_PER_STEP
+from kuntur.classad.tree import SCOPE_NAMES, Expr
 from kuntur.classad.values import ERROR, UNDEFINED, Ad, Special, Value
 
 _SMALL = frozenset({bool, int, float, Special})
@@ -63,7 +65,7 @@ def target_name(key: str) -> Code:
 def scoped_name(word: str, key: str) -> Code:
     if word == "target":
         return target_name(key)
-    if word in ("my", "self"):
+    if word == "my":
         return my_name(key)
     return lambda context: context.read(key, context.named_place(word))
 
@@ -79,7 +81,7 @@ def whole_scope(word: str) -> Code:
         if place is None:
             return UNDEFINED
         ad = PlacedAd(place)
-        context.spend(len(ad) // 16)
+        context.spend(len(ad) + sum(map(len, ad.texts().values())) // CHARACTERS_PER_STEP)
         return ad
 
     return read
@@ -91,6 +93,8 @@ def select(context: Context, holder: Value, key: str) -> Value:
         context.spend(len(holder))
         return [select(context, item, key) for item in holder]
     if isinstance(holder, Ad):
+        if key in SCOPE_NAMES:
+            return context.run_at(Expr("name", key), context.place_of(holder))
         return context.read(key, context.place_of(holder))
     return UNDEFINED if holder is UNDEFINED else ERROR
 

@@ -68,10 +68,13 @@ class Regex:
         if key not in self._programs:
             settings = re.match(r"(\(\*(UTF|UCP|CR|LF|CRLF|ANY|ANYCRLF)\))*", self.pattern)
             cut = settings.end() if settings else 0
+            # What starts with .* has nothing new to find until the next line.
+            skips = self.pattern.startswith((".*", "(.*)"), cut) and not self._scans
+            guard = r"(?:\G|(?<!.))" if skips else ""
             self._programs[key] = self._compiled(
                 f"(*LIMIT_MATCH={limit})(*LIMIT_HEAP={_HEAP_KIB}){self.pattern[:cut]}"
                 # \E and the line break end a quotation or comment that the pattern left open.
-                f"(?s:.*?)\\K(?:{self.pattern[cut:]}\\E(?x)\r\n)" + r"(?!\G)" * must_advance,
+                f"(?s:.*?)\\K(?:{guard}{self.pattern[cut:]}\\E(?x)\r\n)" + r"(?!\G)" * must_advance,
                 binary,
             )
         return self._programs[key]

@@ -22,7 +22,8 @@ Kind: TypeAlias = Literal[
     "ad",  # [label[0] = parts[0]; ...]
 ]
 
-SCOPE_NAMES = frozenset({"my", "target", "self", "parent", "root", "toplevel"})
+REFERENCES = ("name", "absolute", "select")
+SCOPE_NAMES = frozenset({"my", "target", "other", "self", "parent", "root", "toplevel"})
 _UNSTEADY = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "random", "eval"})
 _NOW_BY_DEFAULT = frozenset({"formattime", "abstime"})
 
@@ -86,10 +87,14 @@ def ungrouped(expr: Expr) -> Expr:
     return expr
 
 
-def scope_name(expr: Expr) -> str | None:
-    """`my`, `target` and so on, if the expression is one of those words."""
-    key = expr.label.lower() if expr.kind == "name" else None
-    return key if key in SCOPE_NAMES else None
+def scope_prefix(expr: Expr) -> str | None:
+    """`my` for MY.name, `target` for TARGET.name, `root` for .name, and otherwise None."""
+    if expr.kind == "absolute":
+        return "root"
+    if expr.kind != "select" or expr.parts[0].kind != "name" or expr.label.lower() in SCOPE_NAMES:
+        return None
+    word: str = expr.parts[0].label.lower()
+    return word if word in ("my", "target") else None
 
 
 def conjuncts(expr: Expr) -> list[Expr]:
@@ -106,7 +111,7 @@ def _nodes(expr: Expr) -> Iterator[Expr]:
     while pending:
         node = pending.pop()
         yield node
-        if node.kind != "select" or not scope_name(node.parts[0]):
+        if not scope_prefix(node):
             pending += node.parts
 
 
@@ -114,11 +119,10 @@ def _survey(expr: Expr) -> tuple[frozenset[str], bool]:
     names = set()
     unsteady = False
     for node in _nodes(expr):
-        if scope_name(node):
-            unsteady = True  # As in MY[name]: any attribute may be read.
-        elif node.kind in ("name", "absolute", "select"):
+        if node.kind in REFERENCES:
             names.add(node.label.lower())
         elif node.kind == "call":
             function = node.label.lower()
             unsteady |= function in _UNSTEADY or (function in _NOW_BY_DEFAULT and not node.parts)
-    return frozenset(names), unsteady or "currenttime" in names
+    # A whole ad as a value, as in MY[name], lets any attribute be read.
+    return frozenset(names), unsteady or "currenttime" in names or bool(names & SCOPE_NAMES)

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Final, Protocol, TypeAlias
 
 import kuntur.classad as classad  # Ads hold expressions, and expressions make ads.
+from kuntur.classad.mistakes import ClassAdSyntaxError
 from kuntur.classad.tree import Expr
 
 
@@ -108,7 +109,10 @@ class Ad(MutableMapping[str, "Value | Expr"]):
         return item
 
     def value(self, name: str, target: Scope | None = None) -> "Value":
-        return classad.evaluate(self.lookup(name.lower()), self, target)
+        try:
+            return classad.evaluate(self.lookup(name.lower()), self, target)
+        except ClassAdSyntaxError:
+            return ERROR
 
     def string(self, name: str, default: str = "") -> str:
         value = self.value(name)

@@ -29,7 +29,7 @@ def summary(table: Table, slots: Slots) -> Iterator[str]:
     groups = [*sorted(slots.grouped_by(table.summed_by).items()), ("Total", slots.all)]
     columns = [Column("", width=14, right=True), *(Column(h, right=True) for h in table.figures)]
     rows = [[key, *(figure(ads) for figure in table.figures.values())] for key, ads in groups]
-    headings, *lines, total = lay_out(columns, rows)
+    headings, *lines, total = map(str.rstrip, lay_out(columns, rows))
     yield from ("", headings, "", *lines, "", total)
 
 
@@ -101,7 +101,7 @@ def _figure(heading: str, reads: str, form: str, absent: str = "", width: int = 
 _SYSTEM = 'strcat(Arch, "/", OpSys)'
 _PLATFORM = 'strcat(Arch =?= "X86_64" ? "x64" : Arch, "/", OpSysAndVer ?: OpSys)'
 _STATES = _by_state("Claimed", "Unclaimed", "Matched", "Preempting")
-_LOAD = _figure("LoadAv", "LoadAvg", "%.3f", "?")
+_LOAD = _figure("LoadAv", "CondorLoadAvg ?: LoadAvg", "%.3f", "?")
 
 SLOTS = Table(
     (

@@ -1,4 +1,4 @@
-"""Starting a daemon and finding it again. A daemon holds its role's lock for as long as it lives."""
+"""Starting a daemon and finding it again. A daemon holds its role's lock while it lives."""
 
 import fcntl
 import os
@@ -37,11 +37,13 @@ def holder(home: Home, role: str) -> int | None:
 
 def start(home: Home, role: str, module: str) -> subprocess.Popen[bytes]:
     """Run `module` in a session of its own, so that it outlives whoever started it."""
+    files = {name: os.environ.get(name, "") for name in ("KUNTUR_CONFIG", "CONDOR_CONFIG")}
+    absolute = {name: os.path.abspath(path) for name, path in files.items() if os.path.exists(path)}
     with open(home.log(role), "ab") as log:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", module],
             cwd=home.root,
-            env={**os.environ, "KUNTUR_HOME": home.root},
+            env={**os.environ, **absolute, "KUNTUR_HOME": home.root},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

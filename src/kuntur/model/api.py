@@ -70,6 +70,7 @@ class Selection(TypedDict, total=False):
     ids: list[str]  # "12" or "12.3"
     users: list[str]
     mine: bool  # Only the caller's jobs.
+    batch_ids: bool  # A cluster in `ids` also names the clusters whose JobBatchId starts with it.
     constraint: str
 
 
@@ -140,3 +141,15 @@ class Acted(TypedDict):
     matched: int
     done: int
     refusal: str | None  # Why the first job that was not done was not, such as "is not held".
+
+
+class Readiness(TypedDict):
+    """The answer to `open`, which lets jobs start again after a `close`."""
+
+    ready: bool  # A machine and the caller's courier are connected.
+
+
+class Close(TypedDict):
+    """`close` starts nothing more, and gives running jobs `grace` seconds to leave."""
+
+    grace: float

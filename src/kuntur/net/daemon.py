@@ -24,6 +24,7 @@ def run_daemon(role: str, serve: Callable[[Home], Coroutine[None, None, None]]) 
     os.chdir(home.root)
     if not daemons.claim(home, role):
         return
+    signal.signal(signal.SIGHUP, lambda *_: None)  # Until the daemon asks for it, to reconfigure.
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     log.info("%s started as process %d", role, os.getpid())
     try:

@@ -15,6 +15,7 @@ In = TypeVar("In")
 MAX_BATCH_BYTES = 1 << 31
 FIRST_RETRY_SECONDS = 0.02
 LAST_RETRY_SECONDS = 0.5
+CLOSE_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ class Link(Generic[In]):
         self._decode = msgspec.msgpack.Decoder(list[incoming]).decode
         self._unsent: list[object] = []
         self._sender: asyncio.Task[None] | None = None
+        self._closer: asyncio.Task[None] | None = None
 
     def send(self, message: object) -> None:
         """Queue a message. All that is queued in one turn of the loop leaves together."""
@@ -52,10 +54,19 @@ class Link(Generic[In]):
             except msgspec.DecodeError as error:
                 log.error("closing a link that sent a malformed message: %s", error)
                 return
-            yield batch
+            if not self._closer:
+                yield batch
 
     async def close(self) -> None:
         await self._socket.close()
+
+    def close_soon(self) -> None:
+        """Deliver nothing more, and close after a moment in which last answers can leave."""
+        self._closer = self._closer or asyncio.create_task(self._close_when_sent())
+
+    async def _close_when_sent(self) -> None:
+        await asyncio.sleep(CLOSE_SECONDS)
+        await self.close()
 
 
 Serve = Callable[[Link[Any]], Awaitable[None]]

@@ -9,22 +9,20 @@ from kuntur.classad.mistakes import ClassAdSyntaxError
 from kuntur.classad.parser import load
 from kuntur.classad.printing import FORMAL
 from kuntur.classad.regex import RegexError
-from kuntur.classad.tree import Expr, scope_name
+from kuntur.classad.tree import REFERENCES, Expr, scope_prefix
 from kuntur.classad.values import ERROR, UNDEFINED, Ad, Value, is_true
 
-_REFERENCES = ("name", "absolute", "select")
 _STEPS_TO_PARSE = 4  # For each character.
 
 
 def _definition(context: Context, expr: Expr) -> tuple[Value | Expr, Place] | None:
     """What `expr` refers to, unevaluated, if it is the name of an attribute that exists."""
-    if expr.kind not in _REFERENCES:
+    if expr.kind not in REFERENCES:
         return None
     key = expr.label.lower()
     if expr.kind == "name":
         return context.find_bare(key)
-    word = scope_name(expr.parts[0]) if expr.parts else "root"
-    if word:
+    if word := scope_prefix(expr):
         return context.find(key, context.named_place(word))
     holder = context.run(expr.parts[0])
     return context.find(key, context.place_of(holder)) if isinstance(holder, Ad) else None
@@ -41,7 +39,7 @@ def _evaluate_text(context: Context, value: Value) -> Value:
 
 
 def _unparse(context: Context, name: Expr) -> Value:
-    if name.kind not in _REFERENCES:
+    if name.kind not in REFERENCES:
         return ERROR
     item = context.my.lookup(name.label.lower()) if name.kind == "name" else None
     text = "" if item is None else FORMAL.item(item)
@@ -59,8 +57,8 @@ def _missing_names(context: Context, item: Value | Expr, home: Place) -> list[st
         context.spend(2)
         if not isinstance(node, Expr):
             continue
-        word = scope_name(node.parts[0]) if node.kind == "select" else None
-        if not word and node.kind not in ("name", "absolute"):
+        word = scope_prefix(node)
+        if not word and node.kind != "name":
             pending += reversed(node.parts)
             continue
         key = node.label.lower()
@@ -74,7 +72,7 @@ def _missing_names(context: Context, item: Value | Expr, home: Place) -> list[st
 
 
 def _unresolved(context: Context, name: Expr, pattern: Expr | None = None) -> Value:
-    if name.kind not in _REFERENCES:
+    if name.kind not in REFERENCES:
         return ERROR
     found = _definition(context, name)
     if found is None:

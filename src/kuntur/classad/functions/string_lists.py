@@ -7,7 +7,7 @@ from kuntur.classad.context import Context
 from kuntur.classad.functions import STRICT, Function
 from kuntur.classad.functions.numbers import to_integer, to_real
 from kuntur.classad.quoting import fold
-from kuntur.classad.values import ERROR, UNDEFINED, Value
+from kuntur.classad.values import UNDEFINED, Value
 
 _SPACES = " \t\n\r\f\v"
 
@@ -36,21 +36,25 @@ def _summary(summarize: Callable[[list[float]], float], when_empty: Value) -> Fu
     return Function(apply, "s|s", context=True)
 
 
+def _text_or(default: str, value: Value) -> str:
+    if value is not UNDEFINED and not isinstance(value, str):
+        raise ValueError
+    return value if isinstance(value, str) else default
+
+
 def _contains(
-    subset: bool, case: Callable[[str], str], context: Context, *arguments: Value
+    subset: bool,
+    case: Callable[[str], str],
+    context: Context,
+    sought: Value,
+    listing: Value,
+    separators: Value = UNDEFINED,
 ) -> Value:
     """Undefined stands for an empty string here, unless both strings are undefined."""
-    defaults = ("", "", "," + _SPACES)
-    texts = [
-        default if given is UNDEFINED else given
-        for given, default in zip((*arguments, UNDEFINED), defaults, strict=False)
-    ]
-    wanted, text, delimiters = texts
-    if not (isinstance(wanted, str) and isinstance(text, str) and isinstance(delimiters, str)):
-        return ERROR
-    if arguments[0] is UNDEFINED and arguments[1] is UNDEFINED:
+    wanted, delimiters = _text_or("", sought), _text_or("," + _SPACES, separators)
+    if sought is UNDEFINED and listing is UNDEFINED:
         return UNDEFINED
-    present = set(map(case, list_items(context, text, delimiters)))
+    present = set(map(case, list_items(context, _text_or("", listing), delimiters)))
     if not subset:
         return case(wanted) in present
     needed = set(map(case, list_items(context, wanted, delimiters)))

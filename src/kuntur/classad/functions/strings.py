@@ -22,7 +22,9 @@ def to_string(value: Value) -> str:
         raise ValueError
     if isinstance(value, AbsTime):
         return date_text(value)
-    return duration_text(value) if isinstance(value, RelTime) else FORMAL.item(value)
+    if isinstance(value, RelTime):
+        return duration_text(RelTime(int(value.seconds)))
+    return FORMAL.item(value)
 
 
 def _concatenate(*values: Value) -> Value:

@@ -1,0 +1,37 @@
+"""The courier's daemon: takes errands from the access point, and serves files to runners."""
+
+import asyncio
+import os
+import pwd
+
+from kuntur import config
+from kuntur.access.courier.errands import Courier
+from kuntur.config.settings.transfer import MAX_CONCURRENT_DOWNLOADS, MAX_CONCURRENT_UPLOADS
+from kuntur.host.home import Home
+from kuntur.model.errands import Errands
+from kuntur.net.daemon import run_daemon
+from kuntur.net.link import dial
+from kuntur.transfer.server import serve_files
+from kuntur.transfer.spool import Spool
+
+
+def login_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+async def serve(home: Home) -> None:
+    settings = config.load()
+    spool = Spool(home)
+    limits = settings[MAX_CONCURRENT_UPLOADS], settings[MAX_CONCURRENT_DOWNLOADS]
+    with serve_files(home, spool, *limits):
+        async with asyncio.TaskGroup() as tasks:
+            courier = Courier(login_name(), home, spool, tasks)
+            await dial(Home.COURIERS_SOCKET, Errands, courier.serve)
+
+
+if __name__ == "__main__":
+    run_daemon("courier", serve)
+    os._exit(0)  # Python would wait for a thread that is stuck on a hung mount.

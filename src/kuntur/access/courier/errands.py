@@ -1,0 +1,144 @@
+"""Takes errands, each once however often it is sent, and answers for them."""
+
+import asyncio
+import contextlib
+import functools
+import heapq
+import logging
+
+from kuntur.access.courier.appends import Entry
+from kuntur.access.courier.journal import Journal
+from kuntur.access.courier.logs import Logs
+from kuntur.access.courier.threads import Threads
+from kuntur.eventlog.formats import describe
+from kuntur.host.home import Home
+from kuntur.model.errands import (
+    ClearSpool,
+    CourierReady,
+    Discard,
+    Errand,
+    Errands,
+    ErrandsDone,
+    LogEvent,
+    Notify,
+    Publish,
+    Stalled,
+)
+from kuntur.model.runs import Fault
+from kuntur.net.link import Link
+from kuntur.transfer.spool import Spool
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    def __init__(self, owner: str, home: Home, spool: Spool, tasks: asyncio.TaskGroup) -> None:
+        self._owner = owner
+        self._spool = spool
+        self._tasks = tasks
+        self._link: Link[Errands] | None = None
+        self._journal = Journal(home.path("spool", "courier.db"))
+        self._logs = Logs(self._journal, tasks, self._finish, self._stall)
+        self._threads = Threads()
+        self._mailing = asyncio.Lock()
+        self._working: set[int] = set()
+        self._stalls: dict[int, str] = {}
+        done, unsure = self._journal.load()
+        self._done: dict[int, Fault | None] = dict.fromkeys(done)
+        self._unsure = {errand: append for append in unsure for errand in append.ids}
+        self._remembered = sorted([*self._done, *self._unsure])  # A heap of the two dicts' keys.
+
+    async def serve(self, link: Link[Errands]) -> None:
+        self._link = link
+        link.send(CourierReady(self._owner))
+        for errand, reason in self._stalls.items():
+            link.send(Stalled(self._owner, errand, reason))
+        async for batch in link.batches():
+            for message in batch:
+                self._take(message)
+        self._link = None
+
+    def _take(self, message: Errands) -> None:
+        again = []
+        for errand in message.errands:
+            if errand.id in self._working or errand.id < self._journal.settled:
+                continue
+            if errand.id not in self._done:
+                self._start(errand)
+            elif fault := self._done[errand.id]:
+                self._send(ErrandsDone(self._owner, [errand.id], fault))
+            else:
+                again.append(errand.id)
+        if again:
+            self._send(ErrandsDone(self._owner, again))
+        self._journal.settled = max(self._journal.settled, message.settled)
+        while self._remembered and self._remembered[0] < message.settled:
+            settled = heapq.heappop(self._remembered)
+            self._done.pop(settled, None)
+            self._unsure.pop(settled, None)
+
+    def _start(self, errand: Errand) -> None:
+        self._working.add(errand.id)
+        if append := self._unsure.get(errand.id):
+            self._working.update(append.ids)
+            self._logs.resume(append)
+        elif isinstance(errand.task, LogEvent):
+            self._log(errand.id, errand.task)
+        elif isinstance(errand.task, Notify):
+            self._tasks.create_task(self._mail(errand.id, errand.task))
+        else:
+            self._tasks.create_task(self._move_files(errand.id, errand.task))
+
+    def _log(self, errand: int, event: LogEvent) -> None:
+        try:
+            text = describe(event.code, event.time, event.details)
+        except Exception:  # The errand would come again, and stop every courier in turn.
+            log.exception("dropped an event that has no text: %s", event)
+            self._finish([errand])
+            return
+        entry = Entry(errand, event.code, event.cluster, event.proc, event.count, text)
+        self._logs.add(event.path, entry)
+
+    async def _move_files(self, errand: int, task: Publish | Discard | ClearSpool) -> None:
+        self._finish([errand], await self._threads.run(functools.partial(self._move, task)))
+
+    def _move(self, task: Publish | Discard | ClearSpool) -> Fault | None:
+        match task:
+            case Publish():
+                return self._spool.publish(task.run)
+            case Discard():
+                self._spool.discard(task.run)
+            case ClearSpool():
+                self._spool.clear(f"{task.cluster}.{task.proc}", task.keep)
+        return None
+
+    async def _mail(self, errand: int, task: Notify) -> None:
+        def send() -> None:
+            from kuntur.access.courier.mail import notify  # Most couriers never need it.
+
+            notify(task)
+            with contextlib.suppress(OSError):  # At worst, a crash would send it again.
+                self._journal.finish(errand)
+
+        async with self._mailing:
+            await self._threads.run(send)
+        self._finish([errand])
+
+    def _finish(self, errands: list[int], fault: Fault | None = None) -> None:
+        self._working.difference_update(errands)
+        for errand in errands:
+            self._done[errand] = fault
+            self._stalls.pop(errand, None)
+            heapq.heappush(self._remembered, errand)
+        if errands:
+            self._send(ErrandsDone(self._owner, errands, fault))
+
+    def _stall(self, errand: int, reason: str) -> None:
+        if errand not in self._stalls:
+            log.warning("%s; trying again", reason)
+            self._stalls[errand] = reason
+            self._send(Stalled(self._owner, errand, reason))
+
+    def _send(self, message: ErrandsDone | Stalled) -> None:
+        if self._link:
+            self._link.send(message)

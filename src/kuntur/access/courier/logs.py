@@ -1,0 +1,154 @@
+"""Writes events to users' logs, in batches.
+
+The logs of one folder share a thread and their syncs, since a hung mount would block them all
+alike. Nothing else can block that thread: a log that refuses is set aside and tried again.
+"""
+
+import asyncio
+import contextlib
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from kuntur.access.courier.appends import Append, Entry, OpenLog
+from kuntur.access.courier.journal import Journal
+from kuntur.access.courier.threads import Threads
+from kuntur.transfer import disk
+
+LOGS_PER_BATCH = 64
+ENTRIES_PER_APPEND = 4096
+FIRST_RETRY_SECONDS = 0.02
+LAST_RETRY_SECONDS = 2.0
+HUNG_SECONDS = 30.0
+
+
+class Log:
+    """A log that has events waiting."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.waiting: deque[Entry] = deque()
+        self.append: Append | None = None
+        self.delay = FIRST_RETRY_SECONDS
+
+    def next_append(self) -> Append:
+        if self.append is None:
+            count = min(len(self.waiting), ENTRIES_PER_APPEND)
+            self.append = Append(self.path, [self.waiting.popleft() for _ in range(count)])
+        return self.append
+
+
+class Logs:
+    def __init__(
+        self,
+        journal: Journal,
+        spawn: asyncio.TaskGroup,
+        written: Callable[[list[int]], None],
+        stalled: Callable[[int, str], None],
+    ) -> None:
+        self._journal = journal
+        self._spawn = spawn
+        self._written = written
+        self._stalled = stalled
+        self._threads = Threads()
+        self._logs: dict[str, Log] = {}
+        self._ready: dict[str, deque[Log]] = {}  # By folder, while a task works on it.
+
+    def add(self, path: str, entry: Entry) -> None:
+        self._log(path).waiting.append(entry)
+
+    def resume(self, append: Append) -> None:
+        """Finish an append that an earlier courier began."""
+        self._log(append.path).append = append
+
+    def _log(self, path: str) -> Log:
+        if path not in self._logs:
+            self._logs[path] = Log(path)
+            self._make_ready(self._logs[path])
+        return self._logs[path]
+
+    def _make_ready(self, log: Log) -> None:
+        folder = os.path.dirname(log.path)
+        if folder not in self._ready:
+            self._ready[folder] = deque()
+            self._spawn.create_task(self._work_on(folder))
+        self._ready[folder].append(log)
+
+    async def _work_on(self, folder: str) -> None:
+        ready = self._ready[folder]
+        while ready:
+            logs = [ready.popleft() for _ in range(min(len(ready), LOGS_PER_BATCH))]
+            errors = await self._write(folder, [log.next_append() for log in logs])
+            written = []
+            for log in logs:
+                if log.path in errors:
+                    self._set_aside(log, errors[log.path])
+                    continue
+                written += log.next_append().ids
+                log.append, log.delay = None, FIRST_RETRY_SECONDS
+                if log.waiting:
+                    ready.append(log)
+                else:
+                    del self._logs[log.path]
+            self._written(written)
+        del self._ready[folder]
+
+    async def _write(self, folder: str, appends: list[Append]) -> dict[str, str]:
+        def report() -> None:
+            for append in appends:
+                self._report(append, f"its file system has not answered for {HUNG_SECONDS:.0f} s")
+
+        alarm = asyncio.get_running_loop().call_later(HUNG_SECONDS, report)
+        errors = await self._threads.run(lambda: write_batch(self._journal, folder, appends))
+        alarm.cancel()
+        return errors
+
+    def _set_aside(self, log: Log, reason: str) -> None:
+        self._report(log.next_append(), reason)
+        asyncio.get_running_loop().call_later(log.delay, self._make_ready, log)
+        log.delay = min(log.delay * 2, LAST_RETRY_SECONDS)
+
+    def _report(self, append: Append, reason: str) -> None:
+        self._stalled(append.entries[0].id, f"cannot write the event log {append.path}: {reason}")
+
+
+def write_batch(journal: Journal, folder: str, appends: list[Append]) -> dict[str, str]:
+    """Make the appends durable. Returns, by path, why each one failed that did."""
+    errors: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def attempt(*affected: Append) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            errors.update((append.path, disk.explain(error)) for append in affected)
+
+    logs: list[OpenLog] = []
+    for append in appends:
+        with attempt(append):
+            logs.append(OpenLog(append))
+    if new := [log for log in logs if log.append.offset is None]:
+        with attempt(*(log.append for log in new)):
+            _record(journal, new)
+    for log in logs:
+        if log.append.path not in errors:
+            with attempt(log.append):
+                log.write()
+    files = [log for log in logs if log.regular and log.append.path not in errors]
+    disk.start_writing([log.descriptor for log in files])
+    for log in files:
+        with attempt(log.append):
+            os.fsync(log.descriptor)
+    if created := [log.append for log in files if not log.append.offset]:
+        with attempt(*created):
+            disk.sync_folder(folder)
+    for log in logs:
+        with contextlib.suppress(OSError):  # The sync has reported whatever this would.
+            os.close(log.descriptor)
+    return errors
+
+
+def _record(journal: Journal, logs: list[OpenLog]) -> None:
+    journal.intend([Append(log.append.path, log.append.entries, log.size) for log in logs])
+    for log in logs:
+        log.append.offset = log.size

@@ -1,0 +1,117 @@
+"""condor_wait: follows an event log, and needs no pool."""
+
+import re
+import sys
+import time
+
+from kuntur.cli.options import Arguments, Command, Option
+from kuntur.errors import KunturError
+from kuntur.eventlog.reader import Logged, LogReader
+from kuntur.model.codes import Event
+
+COMMAND = Command(
+    "condor_wait [options] LOG [CLUSTER[.PROC]]",
+    "Wait until the jobs in an event log have completed or been removed, whatever their exit\n"
+    "codes. The exit status is 0 if they have, and 1 otherwise.",
+    [
+        Option("wait", "SECONDS", "Give up after this long."),
+        Option("num", "COUNT", "Wait for only this many jobs."),
+        Option("status", "", "Print a line as each job is submitted, starts and ends."),
+        Option("debug", "", "The same as -status."),
+        Option("echo", "", "Print the events."),
+    ],
+)
+OPENS = frozenset((Event.SUBMIT, Event.CLUSTER_SUBMIT))
+ENDS = frozenset((Event.TERMINATED, Event.ABORTED))
+STATUS: dict[int, str] = {
+    Event.SUBMIT: "submitted",
+    Event.EXECUTE: "executing on host {}",
+    Event.TERMINATED: "completed",
+    Event.ABORTED: "aborted",
+}
+
+
+class Tally:
+    """What a log has said so far of the jobs that were asked about."""
+
+    def __init__(self, cluster: int | None, proc: int | None) -> None:
+        self.cluster = cluster
+        self.proc = proc
+        self.mentioned = False
+        self.ended = 0
+        self.open: set[tuple[int, int]] = set()  # With proc -1, a cluster that may yet grow.
+
+    def take(self, code: int, cluster: int, proc: int) -> bool:
+        """Count an event, and say whether it is about those jobs."""
+        if self.cluster not in (None, cluster) or (proc != -1 and self.proc not in (None, proc)):
+            return False
+        if code in OPENS:
+            self.mentioned = True
+            self.open.add((cluster, proc))
+        elif code in ENDS:
+            self.mentioned = True
+            self.ended += 1
+            self.open.discard((cluster, proc))
+            if self.proc is not None:
+                self.open.discard((cluster, -1))
+        elif code == Event.CLUSTER_REMOVE:
+            self.open.discard((cluster, -1))
+            self.mentioned = self.proc is None or self.ended > 0 or bool(self.open)
+        return True
+
+
+def main(argv: list[str]) -> int:
+    arguments = COMMAND.parse(argv)
+    if len(arguments.words) not in (1, 2):
+        raise KunturError("give one log file, and at most one job", f"usage: {COMMAND.usage}")
+    path, *job = arguments.words
+    tally = Tally(*_job_id(job[0] if job else "-1"))
+    count, seconds = _at_least(arguments, "num", 1), _at_least(arguments, "wait", 0)
+    deadline = time.monotonic() + (float("inf") if seconds is None else min(seconds, 1 << 40))
+    echo, status = arguments.has("echo"), arguments.has("status") or arguments.has("debug")
+    reader, watch = LogReader(path), None
+    while True:
+        for event in reader.events():
+            if tally.take(*event[:3]) and (echo or status):
+                _show(event, echo, status)
+            if tally.ended == count:
+                print(f"Specified number of jobs ({count}) done.")
+                return 0
+        if tally.mentioned and not tally.open and count is None:
+            print("All jobs done.")
+            return 0
+        if (left := deadline - time.monotonic()) <= 0:
+            print("Time expired.")
+            return 1
+        sys.stdout.flush()
+        if reader.follow_replacement() or watch is None:
+            from kuntur.host.watch import Watch
+
+            watch = Watch(path)  # Read again before waiting: the watch knows of nothing earlier.
+        else:
+            watch.wait(left)
+
+
+def _job_id(word: str) -> tuple[int | None, int | None]:
+    if word == "-1":
+        return None, None
+    if not (found := re.fullmatch(r"(\d{1,18})(?:\.(\d{1,18})?(?:\.0+)?)?", word)):
+        raise KunturError(f"{word!r} is not a job id", "write a cluster, as 12, or a job, as 12.3")
+    return int(found[1]), int(found[2]) if found[2] else None
+
+
+def _at_least(arguments: Arguments, name: str, least: int) -> int | None:
+    number = arguments.integer(name)
+    if number is not None and number < least:
+        raise KunturError(f"-{name} takes a number from {least} up, not {number}")
+    return number
+
+
+def _show(event: Logged, echo: bool, status: bool) -> None:
+    code, cluster, proc, data = event
+    text = data.decode(errors="replace")
+    if echo:
+        print(f"{text}\n...")
+    if status and code in STATUS:
+        host = text.partition("\n")[0].partition("host: ")[2]
+        print(f"{cluster}.{proc}.0 {STATUS[code].format(host)}")

@@ -1,0 +1,92 @@
+"""Macros that describe this host. Each is worked out only when something reads it."""
+
+import os
+from collections.abc import Callable
+
+_ARCHITECTURES = {"x86_64": "X86_64", "amd64": "X86_64", "i686": "INTEL", "arm64": "aarch64"}
+_DISTRIBUTIONS = {"rhel": "RedHat", "almalinux": "AlmaLinux", "centos": "CentOS"}
+_CPU_LIMITS = ("OMP_THREAD_LIMIT", "SLURM_CPUS_ON_NODE")
+
+
+def _cpus() -> str:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return str(len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1)
+
+
+def _cpus_limit() -> str:
+    limits = [_cpus(), *(os.environ.get(name, "") for name in _CPU_LIMITS)]
+    return str(min(int(limit) for limit in limits if limit.isdecimal() and int(limit)))
+
+
+def _physical_cpus() -> str:
+    import psutil
+
+    return str(min(psutil.cpu_count(logical=False) or 1, int(_cpus())))
+
+
+def _memory() -> str:
+    return str(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20)
+
+
+def _opsys() -> str:
+    return os.uname().sysname.upper().replace("DARWIN", "macOS")
+
+
+def _release(field: str) -> str:
+    import platform
+
+    try:
+        return platform.freedesktop_os_release().get(field, "")
+    except OSError:
+        return ""
+
+
+def _distribution() -> str:
+    name = _release("ID") or os.uname().sysname
+    return _DISTRIBUTIONS.get(name, name.capitalize())
+
+
+def _version() -> int:
+    major, minor, *_ = [*_release("VERSION_ID").split("."), ""]
+    return 100 * int(major) + int(minor if minor.isdecimal() else 0) if major.isdecimal() else 0
+
+
+def _user() -> str:
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # As in many containers.
+        return str(os.getuid())
+
+
+def _architecture() -> str:
+    return _ARCHITECTURES.get(os.uname().machine, os.uname().machine)
+
+
+# By lower-case name: how to find the value, and what it is.
+DETECTED: dict[str, tuple[Callable[[], str], str]] = {
+    "detected_cpus": (_cpus, "The CPUs that this process may run on."),
+    "detected_cores": (_cpus, "The same."),
+    "detected_cpus_limit": (_cpus_limit, f"The same, or less if {' or '.join(_CPU_LIMITS)} is."),
+    "detected_physical_cpus": (_physical_cpus, "The same, without hyperthreads."),
+    "detected_memory": (_memory, "Physical memory in MiB."),
+    "uname_node": (lambda: os.uname().nodename, "The kernel's name for the host; DNS is not asked."),
+    "uname_arch": (lambda: os.uname().machine, "The kernel's name for the processor."),
+    "uname_opsys": (lambda: os.uname().sysname, "The kernel's name."),
+    "detected_arch": (_architecture, "The processor, such as X86_64."),
+    "detected_opsys": (_opsys, "The system, such as LINUX."),
+    "detected_opsys_name": (_distribution, "The distribution, such as Debian."),
+    "detected_opsys_long_name": (lambda: _release("PRETTY_NAME"), "Its full name."),
+    "detected_opsys_major_ver": (lambda: str(_version() // 100), "Its major version."),
+    "detected_opsys_ver": (lambda: str(_version()), "Its version, such as 2404 for 24.04."),
+    "islinux": (lambda: str(_opsys() == "LINUX").lower(), "Whether the system is Linux."),
+    "iswindows": (lambda: "false", "Whether it is Windows."),
+    "username": (_user, "The user that this process runs as."),
+    "real_uid": (lambda: str(os.getuid()), "That user's id."),
+    "real_gid": (lambda: str(os.getgid()), "That user's group id."),
+    "pid": (lambda: str(os.getpid()), "This process's id."),
+    "ppid": (lambda: str(os.getppid()), "Its parent's."),
+    "minute": (lambda: "60", "Seconds in a minute."),
+    "hour": (lambda: "3600", "Seconds in an hour."),
+}

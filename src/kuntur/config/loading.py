@@ -1,0 +1,211 @@
+"""Finds the configuration's files and reads them in order."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from kuntur.config import settings
+from kuntur.config.setting import boolean
+from kuntur.config.settings import general
+from kuntur.config.values import Config
+from kuntur.errors import KunturError
+from kuntur.macros import Reader, Statement
+from kuntur.macros.syntax import excerpt, is_name
+from kuntur.text import MissingFileError, decode, read_text
+
+COMMAND_SECONDS = 60
+MAX_LOCAL_FILES = 1000
+_OVERRIDE = "_condor_"
+
+
+def load(environment: Mapping[str, str] = os.environ) -> Config:
+    """The main file, then LOCAL_CONFIG_DIR, LOCAL_CONFIG_FILE and `_CONDOR_*` variables."""
+    path, named_by = _main_file(environment)
+    loader = _Loader(environment, path, trailing_comments=True)
+    loader.read_all(named_by)
+    if loader.reader.dropped_comments and not loader.config[general.TRAILING_COMMENTS]:
+        loader = _Loader(environment, path, trailing_comments=False)
+        loader.read_all(named_by)
+    return loader.config
+
+
+def _main_file(environment: Mapping[str, str]) -> tuple[str, str]:
+    """The file, if any, and the variable that named it, if one did."""
+    for variable in ("KUNTUR_CONFIG", "CONDOR_CONFIG"):
+        if path := environment.get(variable):
+            return ("", "") if path == "ONLY_ENV" else (os.path.abspath(path), variable)
+    import platformdirs
+
+    return os.path.join(platformdirs.user_config_dir("kuntur"), "kuntur.conf"), ""
+
+
+class _Loader:
+    def __init__(
+        self, environment: Mapping[str, str], path: str, *, trailing_comments: bool
+    ) -> None:
+        self.config = Config()
+        self.reader = Reader(
+            self.config.table,
+            submit=False,
+            trailing_comments=trailing_comments,
+            include=self._text_of,
+            run=self._output_of,
+            templates=_template,
+        )
+        self._path = path
+        self._root = os.path.dirname(path)
+        self._overrides = {
+            variable: value
+            for variable, value in environment.items()
+            if variable.lower().startswith(_OVERRIDE) and is_name(variable)
+        }
+        self._seen: set[str] = set()
+
+    def read_all(self, named_by: str) -> None:
+        if self._path:
+            self.config.table.define("CONFIG_ROOT", self._root, "")
+            self._read_main(named_by)
+        for _ in range(2):  # A local file may name another folder.
+            self._read_folders()
+            self._read_local_files()
+        for variable, value in self._overrides.items():
+            self.config.table.define(variable[len(_OVERRIDE) :], value, f"${variable}")
+        self._apply_prefixes()
+        self.config.reading_warnings += self.reader.warnings
+
+    def _read_main(self, named_by: str) -> None:
+        try:
+            text = self._text_of(self._path)
+        except MissingFileError as error:
+            if not named_by:
+                return
+            raise KunturError(error.cause, f"create it, or change or unset {named_by}") from None
+        self._read(text, self._path)
+
+    def _read_folders(self) -> None:
+        named = self._source_list("LOCAL_CONFIG_DIR")
+        for folder in (os.path.join(self._root, name) for name in _split(named)):
+            if folder in self._seen or not os.path.isdir(folder):
+                continue
+            self._seen.add(folder)
+            if "LOCAL_CONFIG_DIR" in self.config.table or self._is_trusted(folder):
+                for path in self._files_in(folder):
+                    self._read(self._text_of(path), path)
+
+    def _is_trusted(self, folder: str) -> bool:
+        """Beside a file in a shared folder such as /tmp, anybody could make a config.d."""
+        main_owner = os.stat(self._path).st_uid if os.path.exists(self._path) else 0
+        trusted = os.stat(folder).st_uid in (0, os.getuid(), main_owner)
+        if not trusted:
+            self.config.reading_warnings.append(
+                f"{folder} is another user's and was not read; set LOCAL_CONFIG_DIR to read it"
+            )
+        return trusted
+
+    def _files_in(self, folder: str) -> Iterator[str]:
+        name = general.LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.name
+        pattern = self.config.text(name)
+        for file in sorted(os.listdir(folder)):
+            path = os.path.join(folder, file)
+            try:
+                if os.path.isfile(path) and not (pattern and re.search(pattern, file)):
+                    yield path
+            except re.error as error:
+                fix = "correct the regular expression"
+                raise KunturError(f"{name}: {error}", fix, self._where(name)) from None
+
+    def _read_local_files(self) -> None:
+        """Each file may change the list."""
+        for _ in range(MAX_LOCAL_FILES):
+            listed = self._source_list("LOCAL_CONFIG_FILE")
+            sources = [listed] if listed.endswith("|") else _split(listed)
+            source = next((source for source in sources if source not in self._seen), None)
+            if source is None:
+                return
+            self._seen.add(source)
+            try:
+                self._read_source(source)
+            except KunturError as error:
+                raise error.at(self._where("LOCAL_CONFIG_FILE")) from None
+        raise KunturError(
+            f"LOCAL_CONFIG_FILE names more than {MAX_LOCAL_FILES} files",
+            "put them in a folder, and name that in LOCAL_CONFIG_DIR",
+            self._where("LOCAL_CONFIG_FILE"),
+        )
+
+    def _read_source(self, source: str) -> None:
+        if source.endswith("|"):
+            self._read(self._output_of(source[:-1]), f"the output of {source[:-1].strip()}")
+        elif os.path.exists(os.path.join(self._root, source)) or boolean(
+            self._source_list("REQUIRE_LOCAL_CONFIG_FILE") or "true"
+        ):
+            self._read(self._text_of(source), source)
+
+    def _source_list(self, name: str) -> str:
+        """A setting that steers the reading itself, and so cannot wait for the overrides."""
+        for variable, value in self._overrides.items():
+            if variable.lower() == _OVERRIDE + name.lower():
+                return self.config.table.expand(value, f"${variable}")
+        if name in self.config.table:
+            return self.config.text(name) or ""
+        return "config.d" if name == "LOCAL_CONFIG_DIR" and self._path else ""
+
+    def _read(self, text: str, name: str) -> None:
+        for statement in self.reader.read(text, name):
+            if not statement.text.startswith("["):  # HTCondor lets .ini headings pass.
+                raise _not_a_setting(statement)
+
+    def _text_of(self, name: str) -> str:
+        path = os.path.join(self._root, name)
+        text = read_text(path, "configuration file")
+        self.config.files.append(path)
+        return text
+
+    def _output_of(self, command: str) -> str:
+        import shlex
+        import subprocess
+
+        try:
+            done = subprocess.run(
+                shlex.split(command) or [""],
+                cwd=self._root or None,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                timeout=COMMAND_SECONDS,
+                check=True,
+            )
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
+            fix = "run it by hand to see why; it is started without a shell"
+            raise KunturError(f"{excerpt(command)} failed: {error}", fix) from None
+        return decode(done.stdout, f"the output of {command}")
+
+    def _apply_prefixes(self) -> None:
+        """STARTD.NAME sets NAME, if the startd is what reads NAME in HTCondor."""
+        for definition in list(self.config.table):
+            subsystem, dot, name = definition.name.partition(".")
+            if dot and settings.is_read_by(subsystem, name):
+                self.config.table.define(name, definition.text, definition.where)
+
+    def _where(self, name: str) -> str:
+        definition = self.config.table.get(name)
+        return definition.where if definition else ""
+
+
+def _split(text: str) -> list[str]:
+    """A list of paths. One that exists may have spaces in it."""
+    items = [item.strip() for item in text.split(",")]
+    return [path for item in items for path in ([item] if os.path.exists(item) else item.split())]
+
+
+def _template(category: str, name: str) -> str | None:
+    from kuntur.config.templates import body
+
+    return body(category, name)
+
+
+def _not_a_setting(statement: Statement) -> KunturError:
+    return KunturError(
+        f"cannot read {excerpt(statement.text)}",
+        "write NAME = VALUE; a comment starts with #, and a line that goes on ends with \\",
+        statement.where,
+    )

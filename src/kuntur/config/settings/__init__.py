@@ -1,0 +1,53 @@
+"""Every setting, declared once, in a module for each subject."""
+
+import os
+from functools import cache
+from typing import Any
+
+from kuntur.config.setting import Setting
+
+# The subjects whose settings each of HTCondor's subsystems stands for, as a prefix of a name.
+SUBSYSTEMS = {
+    "STARTD": ("machine",),
+    "STARTER": ("machine", "transfer"),
+    "SHADOW": ("transfer",),
+    "SCHEDD": ("queue", "site"),
+    "NEGOTIATOR": ("queue",),
+    "COLLECTOR": ("queue",),
+    "SUBMIT": ("submit",),
+    "MASTER": (),
+    "TOOL": (),
+}
+
+
+@cache
+def by_subject() -> dict[str, list[Setting[Any]]]:
+    """The settings of each module here. A new module needs no registration."""
+    files = sorted(os.listdir(os.path.dirname(__file__)))
+    subjects = [file[:-3] for file in files if file.endswith(".py") and not file.startswith("_")]
+    found = {}
+    for subject in subjects:
+        module = __import__(f"{__name__}.{subject}", fromlist=[subject])
+        found[subject] = [item for item in vars(module).values() if isinstance(item, Setting)]
+    return found
+
+
+@cache
+def by_name() -> dict[str, Setting[Any]]:
+    return {one.name.lower(): one for settings in by_subject().values() for one in settings}
+
+
+@cache
+def _families() -> list[Setting[Any]]:
+    families = [setting for setting in by_name().values() if setting.is_family]
+    return sorted(families, key=lambda family: -len(family.prefix + family.suffix))
+
+
+def find(name: str) -> Setting[Any] | None:
+    """The setting of this name, or else the most specific family that the name belongs to."""
+    return by_name().get(name.lower()) or next((f for f in _families() if f.member(name)), None)
+
+
+def is_read_by(subsystem: str, name: str) -> bool:
+    setting = find(name)
+    return any(setting in by_subject().get(subject, ()) for subject in SUBSYSTEMS.get(subsystem.upper(), ()))

@@ -1,0 +1,75 @@
+"""The configuration itself, and this host."""
+
+from kuntur.config.setting import Setting, boolean, integer, string, words
+
+LOCAL_CONFIG_DIR = Setting(
+    "LOCAL_CONFIG_DIR",
+    words,
+    "config.d",
+    "Folders whose files are read after the main file, in the order of their names.",
+)
+LOCAL_CONFIG_DIR_EXCLUDE_REGEXP = Setting(
+    "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP",
+    string,
+    r"^[.#]|(~|\.(rpmsave|rpmnew|dpkg-(old|dist|new)|bak|swp))$",
+    "Files in those folders to pass over.",
+)
+LOCAL_CONFIG_FILE = Setting(
+    "LOCAL_CONFIG_FILE",
+    string,
+    "",
+    "Files to read after those folders, or a command that ends in `|`.",
+)
+REQUIRE_LOCAL_CONFIG_FILE = Setting(
+    "REQUIRE_LOCAL_CONFIG_FILE", boolean, "true", "Whether it is an error if one of them is absent."
+)
+TRAILING_COMMENTS = Setting(
+    "TRAILING_COMMENTS",
+    boolean,
+    "true",
+    "Whether ` # ` starts a comment after a value, in submit and configuration files.",
+)
+
+NETWORK_HOSTNAME = Setting("NETWORK_HOSTNAME", string, "", "A name to use for this host.")
+FULL_HOSTNAME = Setting(
+    "FULL_HOSTNAME", string, "$(NETWORK_HOSTNAME:$(UNAME_NODE))", "This host's name."
+)
+HOSTNAME = Setting(
+    "HOSTNAME",
+    string,
+    '$EVAL(split("$(FULL_HOSTNAME)", ".")[0])',
+    "This host's name, up to the first dot.",
+)
+UID_DOMAIN = Setting(
+    "UID_DOMAIN", string, "$(FULL_HOSTNAME)", "Hosts with the same value have the same accounts."
+)
+FILESYSTEM_DOMAIN = Setting(
+    "FILESYSTEM_DOMAIN",
+    string,
+    "$(FULL_HOSTNAME)",
+    "Hosts with the same value see the same files, so jobs need no transfer between them.",
+)
+CONDOR_HOST = Setting("CONDOR_HOST", string, "", "The host of the pool's manager.")
+COLLECTOR_HOST = Setting(
+    "COLLECTOR_HOST", string, "$(CONDOR_HOST)", "The manager's address, as HOST or HOST:PORT."
+)
+
+ARCH = Setting("ARCH", string, "$(DETECTED_ARCH)", "The kind of processor.")
+OPSYS = Setting("OPSYS", string, "$(DETECTED_OPSYS)", "The operating system.")
+OPSYSNAME = Setting("OPSYSNAME", string, "$(DETECTED_OPSYS_NAME)", "Its distribution.")
+OPSYSSHORTNAME = Setting("OPSYSSHORTNAME", string, "$(OPSYSNAME)", "The same, in short.")
+OPSYSLONGNAME = Setting(
+    "OPSYSLONGNAME", string, "$(DETECTED_OPSYS_LONG_NAME)", "The same, in full."
+)
+OPSYSMAJORVER = Setting(
+    "OPSYSMAJORVER", integer, "$(DETECTED_OPSYS_MAJOR_VER)", "The distribution's major version."
+)
+OPSYSVER = Setting(
+    "OPSYSVER", integer, "$(DETECTED_OPSYS_VER)", "100 times that, plus the minor version."
+)
+OPSYSANDVER = Setting(
+    "OPSYSANDVER",
+    string,
+    "$(OPSYSSHORTNAME)$(OPSYSMAJORVER)",
+    "The distribution with its major version.",
+)

@@ -1,0 +1,54 @@
+"""The queue: leases, limits, and the site's policies for jobs."""
+
+from kuntur.config.setting import Setting, expression, number, optional, string
+
+SCHEDD_NAME = Setting("SCHEDD_NAME", string, "$(FULL_HOSTNAME)", "The queue's name.")
+JOB_DEFAULT_LEASE_DURATION = Setting(
+    "JOB_DEFAULT_LEASE_DURATION",
+    number,
+    "2400",
+    "Seconds for which jobs run on while their machine cannot reach the manager.",
+)
+PERIODIC_EXPR_INTERVAL = Setting(
+    "PERIODIC_EXPR_INTERVAL",
+    number,
+    "60",
+    "Seconds between two looks at a policy that reads the clock, and the least time for which a "
+    "job stays held before a policy releases it.",
+)
+CONCURRENCY_LIMIT = Setting(
+    "<name>_LIMIT", number, "", "How much of a concurrency limit running jobs may use in all."
+)
+CONCURRENCY_LIMIT_DEFAULT = Setting(
+    "CONCURRENCY_LIMIT_DEFAULT", number, "2308032", "The size of a limit that is not set."
+)
+SYSTEM_PERIODIC_HOLD = Setting(
+    "SYSTEM_PERIODIC_HOLD", optional(expression), "", "Hold any job for which this is true."
+)
+SYSTEM_PERIODIC_HOLD_REASON = Setting(
+    "SYSTEM_PERIODIC_HOLD_REASON", optional(expression), "", "That job's HoldReason."
+)
+SYSTEM_PERIODIC_HOLD_SUBCODE = Setting(
+    "SYSTEM_PERIODIC_HOLD_SUBCODE", optional(expression), "", "That job's HoldReasonSubCode."
+)
+SYSTEM_PERIODIC_RELEASE = Setting(
+    "SYSTEM_PERIODIC_RELEASE", optional(expression), "", "Release any job for which this is true."
+)
+SYSTEM_PERIODIC_REMOVE = Setting(
+    "SYSTEM_PERIODIC_REMOVE", optional(expression), "", "Remove any job for which this is true."
+)
+SYSTEM_PERIODIC_REMOVE_REASON = Setting(
+    "SYSTEM_PERIODIC_REMOVE_REASON", optional(expression), "", "That job's RemoveReason."
+)
+SYSTEM_PERIODIC_VACATE = Setting(
+    "SYSTEM_PERIODIC_VACATE", optional(expression), "", "Evict any job for which this is true."
+)
+SYSTEM_POLICIES = (
+    SYSTEM_PERIODIC_HOLD,
+    SYSTEM_PERIODIC_HOLD_REASON,
+    SYSTEM_PERIODIC_HOLD_SUBCODE,
+    SYSTEM_PERIODIC_RELEASE,
+    SYSTEM_PERIODIC_REMOVE,
+    SYSTEM_PERIODIC_REMOVE_REASON,
+    SYSTEM_PERIODIC_VACATE,
+)

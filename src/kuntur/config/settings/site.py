@@ -1,0 +1,45 @@
+"""The site's additions to the submit language, and its rules for jobs."""
+
+from kuntur.config.setting import Setting, boolean, expression, integer, string, words
+
+EXTENDED_SUBMIT_COMMANDS = Setting(
+    "EXTENDED_SUBMIT_COMMANDS",
+    string,
+    "",
+    "Further submit commands, as `Name = example` lines. The example's type is the command's; "
+    "`error` forbids the command.",
+)
+EXTENDED_SUBMIT_HELPFILE = Setting(
+    "EXTENDED_SUBMIT_HELPFILE",
+    string,
+    "",
+    "A file or URL about them, which `condor_submit -capabilities` shows.",
+)
+JOB_TRANSFORM_NAMES = Setting(
+    "JOB_TRANSFORM_NAMES", words, "", "The transforms that change each new job, in order."
+)
+JOB_TRANSFORM = Setting("JOB_TRANSFORM_<name>", string, "", "A transform's statements.")
+SUBMIT_REQUIREMENT_NAMES = Setting(
+    "SUBMIT_REQUIREMENT_NAMES",
+    words,
+    "",
+    "The requirements that each job must meet after the transforms, and after an edit.",
+)
+SUBMIT_REQUIREMENT = Setting(
+    "SUBMIT_REQUIREMENT_<name>", expression, "", "What must be true of the job."
+)
+SUBMIT_REQUIREMENT_REASON = Setting(
+    "SUBMIT_REQUIREMENT_<name>_REASON", expression, "", "What to tell the user if it is not."
+)
+SUBMIT_REQUIREMENT_IS_WARNING = Setting(
+    "SUBMIT_REQUIREMENT_<name>_IS_WARNING", boolean, "false", "Whether to take the job anyway."
+)
+IMMUTABLE_JOB_ATTRS = Setting(
+    "IMMUTABLE_JOB_ATTRS", words, "", "Attributes that cannot be edited once a job is queued."
+)
+PROTECTED_JOB_ATTRS = Setting(
+    "PROTECTED_JOB_ATTRS", words, "", "Attributes that only the pool's administrators may edit."
+)
+MAX_JOBS_PER_SUBMISSION = Setting(
+    "MAX_JOBS_PER_SUBMISSION", integer, "10000000", "The most jobs that one submit may queue."
+)

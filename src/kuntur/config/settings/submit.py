@@ -1,0 +1,55 @@
+"""What condor_submit assumes where a submit file is silent."""
+
+from kuntur.config.setting import Setting, boolean, expression, integer, optional, string, words
+
+DEFAULT_UNIVERSE = Setting("DEFAULT_UNIVERSE", string, "vanilla", "For a job that names none.")
+JOB_DEFAULT_REQUESTCPUS = Setting(
+    "JOB_DEFAULT_REQUESTCPUS", string, "1", "The cores of a job with no request_cpus."
+)
+JOB_DEFAULT_REQUESTMEMORY = Setting(
+    "JOB_DEFAULT_REQUESTMEMORY",
+    string,
+    "ifThenElse(MemoryUsage =!= undefined && MemoryUsage > 128, MemoryUsage, 128)",
+    "The memory reserved for a job with no request_memory, which may use more.",
+)
+JOB_DEFAULT_REQUESTDISK = Setting(
+    "JOB_DEFAULT_REQUESTDISK",
+    string,
+    "DiskUsage",
+    "The disk reserved for a job with no request_disk, which may use more.",
+)
+JOB_DEFAULT_NOTIFICATION = Setting(
+    "JOB_DEFAULT_NOTIFICATION", string, "Never", "When to send mail about a job that does not say."
+)
+DEFAULT_JOB_MAX_RETRIES = Setting(
+    "DEFAULT_JOB_MAX_RETRIES",
+    integer,
+    "2",
+    "The retries of a job that has retry_until or success_exit_code, and no max_retries.",
+)
+DEFAULT_RANK = Setting("DEFAULT_RANK", optional(expression), "", "For a job that has no rank.")
+APPEND_RANK = Setting("APPEND_RANK", optional(expression), "", "Added to every job's rank.")
+APPEND_REQUIREMENTS = Setting(
+    "APPEND_REQUIREMENTS", optional(expression), "", "One more clause in every job's requirements."
+)
+SUBMIT_ATTRS = Setting(
+    "SUBMIT_ATTRS", words, "", "Settings that condor_submit copies into every job as attributes."
+)
+SUBMIT_ALLOW_GETENV = Setting(
+    "SUBMIT_ALLOW_GETENV", boolean, "true", "Whether condor_submit takes `getenv = true`."
+)
+SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES = Setting(
+    "SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES",
+    string,
+    "IF_NEEDED",
+    "For a job with no should_transfer_files.",
+)
+SUBMIT_TEMPLATE_NAMES = Setting(
+    "SUBMIT_TEMPLATE_NAMES", words, "", "The templates that submit files may use."
+)
+SUBMIT_TEMPLATE = Setting(
+    "SUBMIT_TEMPLATE_<name>",
+    string,
+    "",
+    "The lines that `use template : <name>(a, b)` stands for, with $(1) and $(2) for a and b.",
+)

@@ -1,0 +1,1 @@
+"""The job event log, in the text format that HTCondor writes."""

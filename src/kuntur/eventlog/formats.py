@@ -1,0 +1,196 @@
+"""The text of each event. `Event` in model/codes.py lists the details that each one takes."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from kuntur.classad import to_old
+from kuntur.model.codes import Event
+
+Details = Mapping[str, Any]
+
+END = "...\n"
+MAX_TEXT = 4000  # HTCondor's own tools cut a line at 8191 bytes.
+MAX_GENERIC_TEXT = 1023  # HTCondor's reader rejects a longer generic event.
+UNITS = {"Disk": "Disk (KB)", "Memory": "Memory (MB)"}
+
+# Everything that some reader takes for the end of a line, or that a terminal would obey.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+
+
+def describe(code: int, when: float, details: Details) -> bytes:
+    """An event from its time stamp on: the part that many jobs' events can share."""
+    stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(when))
+    lines = "\n".join(_FORMATS[Event(code)](details, when))
+    return f"{stamp} {lines}\n{END}".encode(errors="replace")
+
+
+def heading(code: int, cluster: int, proc: int) -> bytes:
+    return b"%03d (%03d.%03d.000) " % (code, cluster, proc)
+
+
+def _text(value: object, limit: int = MAX_TEXT) -> str:
+    """Users' text on one line, where it cannot end the event or begin another."""
+    line = _CONTROL.sub(" ", str(value))
+    return line.encode(errors="replace")[:limit].decode(errors="ignore")
+
+
+def _assignments(details: Details) -> Iterator[str]:
+    for name, text in sorted(details.get("Attributes", {}).items()):
+        if name.isidentifier():
+            yield f"{name} = {_CONTROL.sub(' ', to_old(text))}"
+
+
+def _cpu(details: Details, span: str) -> Iterator[str]:
+    user, system = (_duration(details.get(f"{span}{part}Cpu") or 0) for part in ("User", "Sys"))
+    yield f"\t\tUsr {user}, Sys {system}  -  {span} Remote Usage"
+    yield f"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} Local Usage"
+
+
+def _duration(seconds: float) -> str:
+    whole = int(seconds)
+    return f"{whole // 86400} {whole // 3600 % 24:02}:{whole // 60 % 60:02}:{whole % 60:02}"
+
+
+def _bytes(details: Details, span: str, prefix: str = "") -> Iterator[str]:
+    for way in ("Sent", "Received"):
+        yield f"\t{details.get(f'{prefix}{way}Bytes') or 0:.0f}  -  {span} Bytes {way} By Job"
+
+
+def _exit(details: Details) -> Iterator[str]:
+    if "TerminatedBySignal" in details:
+        yield f"\t(0) Abnormal termination (signal {details['TerminatedBySignal']})"
+        yield "\t(0) No core file"
+    else:
+        yield f"\t(1) Normal termination (return value {details['ReturnValue']})"
+
+
+def _resources(details: Details) -> Iterator[str]:
+    rows = [
+        (UNITS.get(name) or _text(name), *map(_amount, amounts))
+        for name, amounts in sorted(details.get("Resources", {}).items())
+    ]
+    if not rows:
+        return
+    # Readers find the columns by the headings, so a wide number widens its heading too.
+    name, usage, request, allocated = (
+        max(least, *map(len, column))
+        for least, column in zip((20, 8, 8, 9), zip(*rows, strict=True), strict=True)
+    )
+    title = "Partitionable Resources".ljust(name + 3)
+    yield f"\t{title} : {'Usage':>{usage}} {'Request':>{request}} {'Allocated':>{allocated}} "
+    for row in rows:
+        yield f"\t   {row[0]:{name}} : {row[1]:>{usage}} {row[2]:>{request}} {row[3]:>{allocated}} "
+
+
+def _amount(number: float | None) -> str:
+    return "" if number is None else f"{number:.2f}".removesuffix(".00")
+
+
+def _submitted(details: Details, when: float) -> Iterator[str]:
+    yield f"Job submitted from host: {_text(details['SubmitHost'])}"
+    for notes in ("LogNotes", "UserNotes"):
+        if details.get(notes):
+            yield f"    {_text(details[notes])}"
+
+
+def _executing(details: Details, when: float) -> Iterator[str]:
+    yield f"Job executing on host: {_text(details['ExecuteHost'])}"
+    yield f"\tSlotName: {_text(details['SlotName'])}"
+    yield from (f"\t{line}" for line in _assignments(details))
+
+
+def _evicted(details: Details, when: float) -> Iterator[str]:
+    ended = "ReturnValue" in details or "TerminatedBySignal" in details
+    yield "Job was evicted."
+    yield "\t(0) Job terminated and was requeued" if ended else "\t(0) CPU times"
+    yield from _cpu(details, "Run")
+    yield from _bytes(details, "Run")
+    if ended:
+        yield from _exit(details)
+    if details.get("Reason"):
+        yield f"\t{_text(details['Reason'])}"
+    yield from _resources(details)
+
+
+def _terminated(details: Details, when: float) -> Iterator[str]:
+    yield "Job terminated."
+    yield from _exit(details)
+    yield from _cpu(details, "Run")
+    yield from _cpu(details, "Total")
+    yield from _bytes(details, "Run")
+    yield from _bytes(details, "Total", "Total")
+    yield from _resources(details)
+    signal = details.get("TerminatedBySignal")
+    how = f"exit-code {details['ReturnValue']}" if signal is None else f"signal {signal}"
+    stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(when))
+    yield f"\n\tJob terminated of its own accord at {stamp} with {how}."
+
+
+def _image_size(details: Details, when: float) -> Iterator[str]:
+    yield f"Image size of job updated: {details['Size']}"
+    yield f"\t{details['MemoryUsage']}  -  MemoryUsage of job (MB)"
+    yield f"\t{details['ResidentSetSize']}  -  ResidentSetSize of job (KB)"
+
+
+def _generic(details: Details, when: float) -> Iterator[str]:
+    # HTCondor's reader starts a new line's parsing here, and three dots would end the event.
+    text = _text(details["Info"], MAX_GENERIC_TEXT - 1)
+    yield f"{text}." if text.strip() == "..." else text
+
+
+def _with_reason(title: str) -> Callable[[Details, float], Iterator[str]]:
+    return lambda details, when: iter((title, f"\t{_text(details['Reason'])}"))
+
+
+def _suspended(details: Details, when: float) -> Iterator[str]:
+    yield "Job was suspended."
+    yield f"\tNumber of processes actually suspended: {details['NumberOfPIDs']}"
+
+
+def _held(details: Details, when: float) -> Iterator[str]:
+    yield "Job was held."
+    yield f"\t{_text(details['HoldReason']) or 'Reason unspecified'}"
+    yield f"\tCode {details['HoldReasonCode']} Subcode {details['HoldReasonSubCode']}"
+
+
+def _information(details: Details, when: float) -> Iterator[str]:
+    yield "Job ad information event triggered."
+    yield from _assignments(details)
+
+
+def _cluster_submitted(details: Details, when: float) -> Iterator[str]:
+    yield f"Cluster submitted from host: {_text(details['SubmitHost'])}"
+
+
+def _cluster_removed(details: Details, when: float) -> Iterator[str]:
+    state = "Complete" if details["Complete"] else "Incomplete"
+    yield "Cluster removed"
+    yield f"\tMaterialized {details['Materialized']} jobs from 0 items.\t{state}"
+
+
+def _transfer(details: Details, when: float) -> Iterator[str]:
+    finished, direction = details["Finished"], details["Direction"]
+    yield f"{'Finished' if finished else 'Started'} transferring {direction} files"
+    if direction == "input" and not finished and details.get("Host"):
+        yield f"\tTransferring to host: {_text(details['Host'])}"
+
+
+_FORMATS: dict[Event, Callable[[Details, float], Iterator[str]]] = {
+    Event.SUBMIT: _submitted,
+    Event.EXECUTE: _executing,
+    Event.EVICTED: _evicted,
+    Event.TERMINATED: _terminated,
+    Event.IMAGE_SIZE: _image_size,
+    Event.GENERIC: _generic,
+    Event.ABORTED: _with_reason("Job was aborted."),
+    Event.SUSPENDED: _suspended,
+    Event.UNSUSPENDED: lambda details, when: iter(("Job was unsuspended.",)),
+    Event.HELD: _held,
+    Event.RELEASED: _with_reason("Job was released."),
+    Event.JOB_AD_INFORMATION: _information,
+    Event.CLUSTER_SUBMIT: _cluster_submitted,
+    Event.CLUSTER_REMOVE: _cluster_removed,
+    Event.FILE_TRANSFER: _transfer,
+}

@@ -1,0 +1,44 @@
+"""`$F` with its letters, `$BASENAME` and `$DIRNAME`: parts of a file's name."""
+
+import os
+
+LETTERS = frozenset("fpdnxbqawu")
+
+
+def file_parts(letters: str, path: str, suffix: str = "") -> str:
+    """f: make it absolute. p: the folder. d: the last folder, and one more for each further d.
+    n: the name. x: the extension. b: without the folder's last slash or the extension's dot.
+    u, w: with Unix or Windows slashes. q: in double quotes, or with a, in single ones.
+    """
+    if len(path) > 1 and path[0] == path[-1] and path[0] in "\"'":
+        path = path[1:-1]
+    if "f" in letters and not path.startswith("/"):
+        path = os.path.join(os.getcwd(), path.removeprefix("./"))
+    if "u" in letters:
+        path = path.replace("\\", "/")
+    text = _select(letters, path, suffix)
+    if "w" in letters:
+        text = text.replace("/", "\\")
+    quote = "" if "q" not in letters else "'" if "a" in letters else '"'
+    return f"{quote}{text}{quote}"
+
+
+def _select(letters: str, path: str, suffix: str) -> str:
+    if not set(letters) & set("pdnx"):
+        return path
+    cut = path.rfind("/") + 1
+    folder, name = path[:cut], path[cut:]
+    if suffix and name.lower().endswith(suffix.lower()):
+        return name[: -len(suffix)]
+    dot = name.rfind(".")
+    stem, extension = (name[:dot], name[dot:]) if dot > 0 else (name, "")
+    if "d" in letters:
+        kept = folder.split("/")[-letters.count("d") - 1 :]
+        folder = "/".join(kept)
+    elif "p" not in letters:
+        folder = ""
+    if "n" in letters:
+        return folder + (name if "x" in letters else stem)
+    if "x" in letters:
+        return folder + name if folder else extension[1:] if "b" in letters else extension
+    return folder[:-1] if "b" in letters else folder

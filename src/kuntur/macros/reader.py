@@ -1,0 +1,191 @@
+"""Reads a configuration file, a submit file or a job transform into a table of macros."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from kuntur.errors import KunturError
+from kuntur.macros.conditions import Branches, Templates
+from kuntur.macros.lines import BLANKS, Lines, check_typography, without_comment
+from kuntur.macros.syntax import excerpt, is_name
+from kuntur.macros.table import MacroTable
+from kuntur.macros.use import named_templates, with_arguments
+from kuntur.text import MissingFileError
+
+MAX_NESTING = 20
+MAX_INCLUSIONS = 10_000
+
+_CONDITIONAL = r"(?is)(if|elif|else|endif)(?:[ \t]+(?!=)(.*)|(?=[!(])(.*))?"
+_ASSIGNMENT = r"(?s)([^ \t=:]+?)(?:[ \t]*(@?=)|[ \t]+(\+[,;|&]{0,2}=))[ \t]*(.*)"
+_DIRECTIVE = r"(?is)@?(include|use|error|warning)((?:[ \t][^:=]*)?):[ \t]*(.*)"
+
+
+class Statement:
+    """A line that is not the macro language's own, such as `queue`. Its macros are unexpanded."""
+
+    def __init__(self, text: str, where: str, take_line: Callable[[], str | None]) -> None:
+        self.text = text
+        self.where = where
+        self.take_line = take_line
+
+
+class Reader:
+    def __init__(
+        self,
+        table: MacroTable,
+        *,
+        submit: bool,
+        trailing_comments: bool,
+        include: Callable[[str], str],
+        run: Callable[[str], str],
+        templates: Templates,
+    ) -> None:
+        """`include` gives a file's text, or raises MissingFileError. `run` gives a command's
+        output. `templates` gives the body for `use CATEGORY : NAME`, spelt as in that line."""
+        self.warnings: list[str] = []
+        self.dropped_comments = False
+        self._table = table
+        self._submit = submit
+        self._trailing_comments = trailing_comments
+        self._include = include
+        self._run = run
+        self._templates = templates
+        self._inclusions = 0
+
+    def read(self, text: str, name: str) -> Iterator[Statement]:
+        """Apply the lines to the table, as far as the next statement each time."""
+        return self._read(text, name, ())
+
+    def _read(self, text: str, name: str, outer: tuple[str, ...]) -> Iterator[Statement]:
+        lines = Lines(text, name)
+        branches = Branches(self._table, self._templates)
+        while taken := lines.take_joined():
+            line, where = taken
+            try:
+                line = self._clean(line, where, branches.taken)
+                yield from self._apply(line, where, lines, branches, outer)
+            except KunturError as error:
+                raise error.at(where) from None
+        branches.close()
+
+    def _clean(self, line: str, where: str, matters: bool) -> str:
+        bare = without_comment(line) if self._trailing_comments else line
+        if bare != line and not self.dropped_comments:
+            self.dropped_comments = True
+            self.warnings.append(
+                f"{where}: dropped the comments at the ends of lines, which HTCondor would keep; "
+                "TRAILING_COMMENTS = false in the configuration keeps them"
+            )
+        if matters:
+            check_typography(bare, where)
+        return bare
+
+    def _apply(
+        self, line: str, where: str, lines: Lines, branches: Branches, outer: tuple[str, ...]
+    ) -> Iterator[Statement]:
+        if found := re.fullmatch(_CONDITIONAL, line):
+            branches.step(found[1].lower(), found[2] or found[3] or "", where)
+        elif (found := re.fullmatch(_ASSIGNMENT, line)) and not self._is_queue(found[1]):
+            sign = found[2] or found[3]
+            value = _block(lines, found[4]) if sign == "@=" else found[4]
+            if branches.taken:
+                self._assign(found[1], sign, value, where)
+        elif not (line and branches.taken):
+            return
+        elif found := re.fullmatch(_DIRECTIVE, line):
+            for text, name in self._direct(found[1].lower(), found[2].split(), found[3], where):
+                self._count_inclusion(name, outer)
+                yield from self._read(text, name, (*outer, name))
+        else:
+            yield Statement(line, where, lines.take)
+
+    def _is_queue(self, name: str) -> bool:
+        return self._submit and name.lower() == "queue"
+
+    def _assign(self, name: str, sign: str, value: str, where: str) -> None:
+        name = self._table.expand(name, where)
+        if self._submit and name.startswith(("+", "-")):
+            name, value = f"MY.{name[1:]}", value if name[0] == "+" else ""
+        if not name or not is_name(name):
+            raise KunturError(
+                f"{excerpt(name)} cannot be a name", "use only letters, digits, _ and . in a name"
+            )
+        earlier = self._table.get(name) if sign.startswith("+") else None
+        if earlier and earlier.text:
+            joint = sign[1:-1]
+            value = earlier.text + (f" {joint} " if len(joint) > 1 else joint or " ") + value
+        self._table.define(name, value, where)
+
+    def _direct(
+        self, keyword: str, words: list[str], rest: str, where: str
+    ) -> Iterator[tuple[str, str]]:
+        """Obey a `KEYWORD words : rest` line. Gives the texts to read in its place, with names."""
+        if keyword == "use":
+            yield from self._used(self._table.expand(" ".join(words), where), rest, where)
+            return
+        rest = self._table.expand(rest, where).strip()
+        if keyword == "error":
+            raise KunturError(rest or "stopped by an error line")
+        if keyword == "warning":
+            self.warnings.append(f"{where}: {rest}")
+        else:
+            yield from self._included([self._table.expand(word, where) for word in words], rest)
+
+    def _used(self, category: str, names: str, where: str) -> Iterator[tuple[str, str]]:
+        if re.match(r"\$\w*\(", names):
+            names = self._table.expand(names, where)
+        for name, arguments in named_templates(names):
+            body = self._templates(category, name)
+            if body is None:
+                raise KunturError(
+                    f"there is no template {category}:{name}",
+                    "check its name; condor_config_val SUBMIT_TEMPLATE_NAMES lists the site's",
+                )
+            yield with_arguments(body, arguments), f"{where}: use {category}:{name}"
+
+    def _included(self, words: list[str], source: str) -> Iterator[tuple[str, str]]:
+        options = [word.lower() for word in words]
+        cache = words[-1] if options[-2:-1] == ["into"] else None
+        if unknown := set(options[:-2] if cache else options) - {"ifexist", "ifexists", "command"}:
+            raise KunturError(
+                f"include has no option {excerpt(min(unknown))}",
+                "write include [ifexist] [command [into FILE]] : SOURCE",
+            )
+        if not source.rstrip("|"):
+            raise KunturError("this line names nothing to include", "put a file after the colon")
+        is_command = "command" in options or source.endswith("|")
+        optional = any(option.startswith("ifexist") for option in options)
+        if path := cache or (None if is_command else source):
+            try:
+                yield self._include(path), path
+                return
+            except (MissingFileError, FileNotFoundError):
+                if not (cache or optional):
+                    raise
+        if is_command:
+            command = source.removesuffix("|").strip()
+            yield self._run(command), f"the output of {command}"
+
+    def _count_inclusion(self, name: str, outer: tuple[str, ...]) -> None:
+        self._inclusions += 1
+        if len(outer) >= MAX_NESTING:
+            raise KunturError(
+                f"{name.rpartition(': ')[2]} is nested in more than {MAX_NESTING} include and "
+                "use lines",
+                "look for a file or template that includes itself, perhaps through others",
+            )
+        if self._inclusions > MAX_INCLUSIONS:
+            raise KunturError(
+                f"more than {MAX_INCLUSIONS:,} files and templates are included",
+                "look for files that each include the next more than once",
+            )
+
+
+def _block(lines: Lines, tag: str) -> str:
+    """The lines between `NAME @=tag` and `@tag`."""
+    body = []
+    while taken := lines.take_joined():
+        line = taken[0]
+        if line.startswith("@") and without_comment(line).strip(BLANKS) == f"@{tag}":
+            return "\n".join(body)
+        body.append(line)
+    raise KunturError(f"the block that starts with @={tag} never ends", f"end it with @{tag}")

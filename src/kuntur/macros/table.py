@@ -1,0 +1,86 @@
+"""Macros by name."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING
+
+from kuntur.errors import KunturError
+from kuntur.macros.functions import call, is_function
+from kuntur.macros.syntax import check_size, rewrite
+from kuntur.macros.template import Template
+
+if TYPE_CHECKING:
+    from kuntur.classad import Scope
+
+
+class Definition:
+    __slots__ = ("name", "text", "where")
+
+    def __init__(self, name: str, text: str, where: str) -> None:
+        self.name = name
+        self.text = text
+        self.where = where
+
+
+class MacroTable:
+    """Names ignore case. Iteration and `in` see only what was defined in this table."""
+
+    def __init__(
+        self, defaults: Callable[[str], str | None] | None = None, scope: "Scope | None" = None
+    ) -> None:
+        """`defaults` gives the text for a lower-case name that has no definition here.
+        `scope` is the ad whose attributes `$EVAL` and conditions may read."""
+        self.used: set[str] = set()
+        self.scope = scope
+        self._defaults = defaults
+        self._definitions: dict[str, Definition] = {}
+
+    def __iter__(self) -> Iterator[Definition]:
+        return iter(self._definitions.values())
+
+    def __contains__(self, name: str) -> bool:
+        return name.lower() in self._definitions
+
+    def get(self, name: str) -> Definition | None:
+        key = name.lower()
+        if found := self._definitions.get(key):
+            return found
+        text = self._defaults(key) if self._defaults else None
+        return None if text is None else Definition(name, text, "")
+
+    def define(self, name: str, text: str, where: str) -> None:
+        """In `text`, the macro's own name stands for the value that it has had so far."""
+        key = name.lower()
+        try:
+            if "$" in text and key in text.lower():
+                text = rewrite(text, is_function, lambda f, body: self._earlier(key, f, body))
+            check_size(len(text))
+        except KunturError as error:
+            raise error.at(where) from None
+        self._definitions[key] = Definition(name, text, where)
+
+    def compile(self, text: str, where: str, variables: Collection[str] = ()) -> Template:
+        """`variables` are the lower-case names whose values differ from job to job. The template
+        is good until the table next changes."""
+        return Template(self, text, where, variables)
+
+    def expand(self, text: str, where: str) -> str:
+        return Template(self, text, where, ()).expand({}) if "$" in text else text
+
+    def value(self, name: str) -> str | None:
+        """The macro's expanded text. Unlike `get`, this counts as a use."""
+        found = self.get(name)
+        if found is None:
+            return None
+        self.used.add(name.lower())
+        return self.expand(found.text, found.where)
+
+    def _earlier(self, key: str, function: str, body: str) -> str | None:
+        if function:
+            is_own = body.partition(",")[0].strip().lower() == key and key in self
+            is_path = function.startswith("F") or function.endswith("NAME")
+            return call(function, body, self.value, self.scope) if is_own and is_path else None
+        name, _, default = body.partition(":")
+        if name.lower() != key:
+            return None
+        found = self.get(key)
+        return found.text if found and found.text else default

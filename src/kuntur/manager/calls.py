@@ -1,0 +1,82 @@
+"""Answers users' requests: checks each, applies it once, and replies after the commit."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from kuntur.errors import KunturError
+from kuntur.manager import admin, commands, queries
+from kuntur.manager.engine import Engine
+from kuntur.model import api
+from kuntur.model.errands import Answer, Call
+
+log = logging.getLogger(__name__)
+
+
+class Operation(NamedTuple):
+    request: Any
+    run: Callable[[Engine, str, Any], Awaitable[object]]
+    once: bool = False  # Doing it twice would not be the same as doing it once.
+
+
+OPERATIONS = {
+    "site": Operation(api.Nothing, admin.site),
+    "reserve": Operation(api.Nothing, commands.reserve),
+    "submit": Operation(api.Submit, commands.submit, once=True),
+    "act": Operation(api.Act, commands.act, once=True),
+    "rows": Operation(api.Query, queries.rows),
+    "ads": Operation(api.Query, queries.ads),
+    "summary": Operation(api.Selection, queries.summary),
+    "slots": Operation(api.Nothing, queries.slots),
+    "reconfig": Operation(api.Nothing, admin.reconfig),
+    "open": Operation(api.Nothing, admin.open_pool),
+    "close": Operation(api.Close, admin.close_pool),
+}
+
+
+class Calls:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._under_way: dict[str, asyncio.Task[bytes]] = {}
+
+    async def answer(self, call: Call) -> Answer:
+        key = f"{call.caller} {call.operation} {call.key}"
+        if key not in self._under_way:
+            self._under_way[key] = asyncio.create_task(self._perform(call, key))
+            self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
+        try:
+            return Answer(call.id, 200, await self._under_way[key])
+        except KunturError as error:
+            cause = f"{error.where}: {error.cause}" if error.where else error.cause
+            status, failure = 400, api.Failure(cause=cause, fix=error.fix)
+        except Exception as error:
+            log.exception("%s failed", call.operation)
+            fix = "please report it, with the end of the manager's log"
+            status, failure = 500, api.Failure(cause=f"a bug in Kuntur: {error!r}", fix=fix)
+        return Answer(call.id, status, msgspec.json.encode(failure))
+
+    async def _perform(self, call: Call, key: str) -> bytes:
+        engine, operation = self._engine, OPERATIONS.get(call.operation)
+        if operation is None:
+            fix = "run `kuntur down`, if Kuntur was upgraded since the pool started"
+            raise KunturError(f"the pool has no operation {call.operation!r}", fix)
+        try:
+            request = msgspec.json.decode(call.body, type=operation.request)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise KunturError(
+                f"the pool cannot read this {call.operation} request: {error}"
+            ) from None
+        answer = engine.store.answer(key) if operation.once else None
+        if answer is None:
+            answer = msgspec.json.encode(await operation.run(engine, call.caller, request))
+            if operation.once:
+                engine.answers[key] = answer
+        await engine.committed()
+        if operation.run is commands.submit:
+            warnings = msgspec.json.decode(answer)["warnings"]
+            warnings += await commands.await_submit_events(engine, call.caller, request)
+            return msgspec.json.encode(api.Warnings(warnings=warnings))
+        return answer

@@ -1,0 +1,151 @@
+"""The operations that change the queue. Each makes its last change with no pause before it
+returns, so that the change and the memory of its answer share one commit."""
+
+from collections.abc import Callable
+from functools import partial
+
+from kuntur.classad import evaluate, parse, unparse
+from kuntur.errors import KunturError
+from kuntur.manager.engine import Engine
+from kuntur.model import api
+from kuntur.model.codes import Status
+from kuntur.model.errands import LogEvent
+from kuntur.model.records import Description
+from kuntur.scheduler import clusters, control
+from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.selection import Selector
+from kuntur.scheduler.state import State
+
+LOG_PATIENCE_SECONDS = 15
+MAX_FIT_CHECKS = 100
+COMMANDS = {"remove": "rm", "forcex": "rm", "vacate": "vacate_job", "vacate_fast": "vacate_job"}
+
+
+async def reserve(engine: Engine, caller: str, request: api.Nothing) -> api.Reserved:
+    engine.state.counters.cluster += 1
+    return {"cluster": engine.state.counters.cluster}
+
+
+async def submit(engine: Engine, caller: str, request: api.Submit) -> api.Warnings:
+    state, warnings = engine.state, []
+    admitted: dict[int, tuple[Cluster, Description]] = {}
+    for new in request["clusters"]:
+        id, total = new["id"], sum(block["count"] for block in new["blocks"])
+        if total <= 0:
+            raise KunturError(f"cluster {id} has no jobs")
+        taken = id in admitted or id in state.clusters
+        if taken or not 0 < id <= state.counters.cluster or engine.store.cluster(id):
+            raise KunturError(f"cluster {id} was not reserved for this submission", "submit again")
+        given = clusters.given_attributes(state, id, caller, total)
+        blocks, notes = engine.rules.admit(new["blocks"], given)
+        description = Description(id, given, blocks)
+        admitted[id] = clusters.new_cluster(caller, description), description
+        warnings += notes
+    for cluster, description in admitted.values():
+        clusters.submit(state, cluster, description)
+        warnings += _cannot_run(state, cluster)
+    return {"warnings": warnings}
+
+
+def _cannot_run(state: State, cluster: Cluster) -> list[str]:
+    for template in cluster.templates[:MAX_FIT_CHECKS]:
+        job = cluster.jobs.get(template.first)
+        if job and job.status == Status.IDLE:
+            if reason := state.matchmaker.never_fits(job, state.now):
+                return [f"job {job!r} is queued, but no machine can run it: {reason()}"]
+    return []
+
+
+async def await_submit_events(engine: Engine, caller: str, request: api.Submit) -> list[str]:
+    """A script's next command is often condor_wait, which must find the jobs in their log."""
+    ids, outbox = {new["id"] for new in request["clusters"]}, engine.state.outbox
+    pending = outbox.pending[caller]
+    ours = [
+        id for id, e in pending.items() if isinstance(e.task, LogEvent) and e.task.cluster in ids
+    ]
+
+    def written_or_stalled() -> bool:
+        while ours and ours[-1] not in pending:
+            ours.pop()
+        return not ours or not outbox.stalled.keys().isdisjoint(ours)
+
+    await engine.until(written_or_stalled, LOG_PATIENCE_SECONDS)
+    if not ours:
+        return []
+    reason = next((outbox.stalled[id] for id in ours if id in outbox.stalled), "it is slow")
+    return [f"the jobs are queued, but their event log is not written yet: {reason}"]
+
+
+async def act(engine: Engine, caller: str, request: api.Act) -> api.Acted:
+    state = engine.state
+    selector = Selector(request["select"], caller, state.now)
+    jobs = [job async for job in engine.paced(selector.queue(state)) if selector.accepts(job)]
+    if request["action"] == "edit":
+        return await _edit(engine, caller, request, selector, jobs)
+    action = _action(request, caller)
+    if request["action"] == "remove":
+        for cluster in _whole_factories(state, selector, caller):
+            cluster.record.closed = True
+            state.save_cluster(cluster)
+    result = api.Acted(matched=0, done=0, refusal=None)
+    async for job in engine.paced(jobs):
+        if job.in_queue:
+            refusal = action(state, job) if job.cluster.owner == caller else _not_yours(job)
+            result["matched"] += 1
+            result["done"] += refusal is None
+            result["refusal"] = result["refusal"] or refusal
+    return result
+
+
+def _not_yours(job: Job) -> str:
+    return f"belongs to {job.cluster.owner}"
+
+
+def _action(request: api.Act, caller: str) -> Callable[[State, Job], str | None]:
+    name = request["action"]
+    reason = (
+        f"{request.get('reason') or f'via condor_{COMMANDS.get(name, name)}'} (by user {caller})"
+    )
+    if name == "hold":
+        return partial(control.hold, reason=reason, subcode=request.get("subcode", 0))
+    return lambda state, job: control.ACTIONS[name](state, job, reason)
+
+
+def _whole_factories(state: State, selector: Selector, caller: str) -> list[Cluster]:
+    """The clusters whose jobs that are not yet made are selected too."""
+    return [
+        cluster
+        for cluster in selector.clusters(state)
+        if cluster.unmade and cluster.owner == caller and selector.names_all_of(cluster)
+        if selector.accepts(cluster.templates[-1]) and not _reads_job_state(selector)
+    ]
+
+
+def _reads_job_state(selector: Selector) -> bool:
+    constraint = selector.constraint
+    return bool(constraint and constraint.references & {"jobstatus", "procid"})
+
+
+async def _edit(
+    engine: Engine, caller: str, request: api.Act, selector: Selector, jobs: list[Job]
+) -> api.Acted:
+    """Check every job first, and then change them all in one commit."""
+    state, asked = engine.state, request.get("attributes", {})
+    formulas = {name: parse(text) for name, text in asked.items() if request.get("evaluate")}
+    edits = []
+    async for job in engine.paced(jobs):
+        if job.cluster.owner != caller:
+            raise KunturError(f"job {job!r} {_not_yours(job)}", "select only your own jobs")
+        values = {
+            name: unparse(evaluate(item, job, now=state.now)) for name, item in formulas.items()
+        }
+        engine.rules.check_edit(job, values or asked)
+        edits.append((job, values or asked))
+    edits = [(job, attributes) for job, attributes in edits if job.in_queue]
+    for job, attributes in edits:
+        control.edit(state, job, attributes)
+    for cluster in _whole_factories(state, selector, caller):
+        if edits and not formulas:
+            cluster.record.edits |= asked
+            state.save_cluster(cluster)
+    return {"matched": len(edits), "done": len(edits), "refusal": None}

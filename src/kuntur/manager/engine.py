@@ -1,0 +1,134 @@
+"""Drives the scheduler. All that happens in one turn of the loop shares one commit."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Any, TypeVar
+
+from kuntur.admission import Rules
+from kuntur.config import Config
+from kuntur.model.errands import FromCourier
+from kuntur.net.link import Link
+from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
+from kuntur.scheduler.site import Site
+from kuntur.scheduler.state import State
+from kuntur.store.store import Store, StoreError
+
+T = TypeVar("T")
+
+SLICE_SECONDS = 0.02
+RETRY_SECONDS = 1
+LONGEST_SLEEP_SECONDS = 60  # The loop's clock stands still while the machine sleeps.
+
+log = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(self, store: Store, config: Config) -> None:
+        self.store = store
+        self.config, self.rules = config, Rules(config)
+        self.scheduler = Scheduler(Site.from_config(config), store.load(), time.time())
+        self.agents: dict[str, Link[Any]] = {}
+        self.couriers: dict[str, Link[Any]] = {}  # By owner: the link to their access point.
+        self.answers: dict[str, bytes] = {}
+        self._loop = asyncio.get_running_loop()
+        self.crashed: asyncio.Future[None] = self._loop.create_future()
+        self._waiting: list[asyncio.Future[None]] = []
+        self._next: asyncio.Handle | None = None
+        self._next_is_fixed = False
+        self._step_soon()
+
+    @property
+    def state(self) -> State:
+        return self.scheduler.at(time.time())
+
+    def reconfigure(self, config: Config) -> None:
+        site, self.config, self.rules = Site.from_config(config), config, Rules(config)
+        self.scheduler.reconfigure(site)
+
+    def handle(self, event: FromMachine | Disconnected | FromCourier) -> None:
+        self.scheduler.handle(event, time.time())
+        self._step_soon()
+
+    async def committed(self) -> None:
+        """Wait until all that has been done so far is on the disk."""
+        self._step_soon()
+        await self._next_step()
+
+    async def until(self, done: Callable[[], object], seconds: float) -> bool:
+        """Wait, step by step, for `done` to hold. False if the time runs out."""
+        try:
+            async with asyncio.timeout(seconds):
+                await self.committed()
+                while not done():
+                    await self._next_step()
+        except TimeoutError:
+            return False
+        return True
+
+    async def paced(self, items: Iterable[T]) -> AsyncIterator[T]:
+        """Go through `items` in slices, with a step between two, so that no job has to wait."""
+        scheduler, pause_at = self.scheduler, time.monotonic() + SLICE_SECONDS
+        for item in items:
+            if time.monotonic() > pause_at:
+                await self.committed()
+                if self.scheduler is not scheduler:
+                    raise StoreError("the pool's store failed meanwhile", "try again")
+                pause_at = time.monotonic() + SLICE_SECONDS
+            yield item
+
+    def _next_step(self) -> asyncio.Future[None]:
+        self._waiting.append(self._loop.create_future())
+        return self._waiting[-1]
+
+    def _step_soon(self) -> None:
+        if not self._next_is_fixed:
+            if self._next:
+                self._next.cancel()
+            self._next, self._next_is_fixed = self._loop.call_soon(self._guarded_step), True
+
+    def _guarded_step(self) -> None:
+        try:
+            self._step()
+        except Exception as error:
+            # Memory may be half changed, and the store is not: end, and start again from that.
+            self.crashed.set_exception(error)
+            self._next_is_fixed = True
+
+    def _step(self) -> None:
+        now, waiting = time.time(), self._waiting
+        self._next, self._next_is_fixed, self._waiting = None, False, []
+        step = self.scheduler.step(now)
+        step.changes.answers, self.answers = self.answers, {}
+        failure = None
+        try:
+            self.store.commit(step.changes, now)
+        except StoreError as error:
+            failure = error
+            self._start_over(error)
+        else:
+            self._send(step)
+            if step.wake_at is not None:
+                delay = min(max(step.wake_at - now, 0.001), LONGEST_SLEEP_SECONDS)
+                self._next = self._loop.call_later(delay, self._guarded_step)
+        for waiter in waiting:
+            if not waiter.cancelled():
+                waiter.set_exception(failure) if failure else waiter.set_result(None)
+
+    def _send(self, step: Step) -> None:
+        for name, order in step.orders:
+            if link := self.agents.get(name):
+                link.send(order)
+        for errands in step.errands:
+            if link := self.couriers.get(errands.owner):
+                link.send(errands)
+
+    def _start_over(self, error: StoreError) -> None:
+        """Memory is ahead of the store. Go back to the store, and have everyone report again."""
+        log.error("%s", error)
+        self.scheduler = Scheduler(self.scheduler.state.site, self.store.load(), time.time())
+        self._next = self._loop.call_later(RETRY_SECONDS, self._guarded_step)
+        self._next_is_fixed = True
+        for link in {*self.agents.values(), *self.couriers.values()}:
+            link.close_soon()

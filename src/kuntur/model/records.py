@@ -1,0 +1,114 @@
+"""What the scheduler hands to the store, and gets back from it after a restart.
+
+These are the stored format: give a new field a default, and migrate any other change.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+from kuntur.model.api import Attributes, Block
+from kuntur.model.errands import Errand, LogEvent
+from kuntur.model.runs import Ended
+
+Values = dict[str, Any]
+"""Attributes by lower-case name, as ClassAd values or expressions."""
+
+
+class Claim(Struct, gc=False):
+    """What one run takes from a machine and from the pool."""
+
+    machine: str
+    amounts: dict[str, int]  # By lower-case resource name, as are the devices.
+    devices: dict[str, list[str]]
+    limits: dict[str, float]
+    slot: int = 0
+
+
+class Stop(Struct, gc=False):
+    """A run has been asked to end. The job's events wait here until its outputs are in place."""
+
+    reason: str
+    signal: str
+    grace: float
+    events: list[LogEvent] = []
+
+
+class Publishing(Struct, tag=True, gc=False):
+    ended: Ended
+    errand: int
+
+
+class Undelivered(Struct, tag=True, gc=False):
+    """The outputs could not be put in place. Releasing the job tries again."""
+
+    ended: Ended
+
+
+class Run(Struct, gc=False):
+    id: int
+    claim: Claim
+    since: float
+    reports: int = 0
+    paused: bool = False
+    stop: Stop | None = None
+    result: Publishing | Undelivered | None = None  # None for as long as it has its claim.
+
+
+class JobRecord(Struct, array_like=True, gc=False):
+    cluster: int
+    proc: int
+    status: int
+    own: Values
+    run: Run | None = None
+
+
+class ClusterRecord(Struct):
+    """The part of a cluster that changes."""
+
+    id: int
+    owner: str
+    made: int = 0  # The procs below this have been materialized.
+    closed: bool = False  # No more will be.
+    spellings: dict[str, str] = {}  # Of the names in its jobs' own attributes.
+    edits: Attributes = {}  # For the jobs that are still to be materialized.
+
+
+class Description(Struct):
+    """The part of a cluster that never changes."""
+
+    id: int
+    given: Attributes
+    blocks: list[Block]
+
+
+class Counters(Struct):
+    """The last number given to each."""
+
+    cluster: int = 0
+    run: int = 0
+    errand: int = 0
+
+
+class Changes(Struct):
+    """One transaction."""
+
+    counters: Counters | None = None
+    descriptions: list[Description] = []
+    clusters: list[ClusterRecord] = []
+    finished_clusters: list[ClusterRecord] = []
+    jobs: list[JobRecord] = []
+    finished_jobs: list[JobRecord] = []
+    errands: list[tuple[str, Errand]] = []
+    finished_errands: list[int] = []
+    answers: dict[str, bytes] = {}  # By the key of the request.
+
+
+class Snapshot(Struct):
+    """All that is still in the queue. A job that never changed has no record."""
+
+    counters: Counters
+    clusters: list[tuple[ClusterRecord, Description]]
+    jobs: list[JobRecord]
+    finished: list[tuple[int, int]]  # The jobs of these clusters that are in history.
+    errands: list[tuple[str, Errand]]

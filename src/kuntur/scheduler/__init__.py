@@ -1,0 +1,1 @@
+"""Every decision, as a state machine with no I/O, clock, threads or unseeded randomness."""

@@ -1,0 +1,189 @@
+"""What users and policies can do to a job. Each action returns why it could not, or None."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kuntur.model.api import Attributes
+from kuntur.model.codes import Event, Hold, Status
+from kuntur.model.errands import ClearSpool, Discard, Notify, Publish
+from kuntur.model.records import Publishing, Run, Stop, Undelivered
+from kuntur.model.runs import EditRun, Ended, Exit, ForgetRun, PauseRun, StopRun
+from kuntur.scheduler.events import announce, log
+from kuntur.scheduler.jobs import Job, number, value, whole_number
+from kuntur.scheduler.state import State
+
+ACTIVE = (Status.RUNNING, Status.SUSPENDED)
+OVER = (Status.REMOVED, Status.COMPLETED)
+DEFAULT_GRACE_SECONDS = 600
+NOTIFY_ALWAYS, NOTIFY_COMPLETE, NOTIFY_ERROR = 1, 2, 3
+
+
+def hold(
+    state: State, job: Job, reason: str, code: int = Hold.USER_REQUEST, subcode: int = 0
+) -> str | None:
+    if job.status == Status.HELD:
+        return None
+    finishing = job.status in ACTIVE and job.run and isinstance(job.run.result, Publishing)
+    if job.status in OVER or finishing:
+        return "has already finished"
+    stop(state, job, f"The job was put on hold: {reason}", "holdkillsig")
+    why = {"HoldReason": reason, "HoldReasonCode": int(code), "HoldReasonSubCode": subcode}
+    state.set(job, **why)
+    state.add(job, NumHolds=1)
+    state.set_status(job, Status.HELD)
+    announce(state, job, Event.HELD, why)
+    if code != Hold.USER_REQUEST:
+        _notify(state, job, Event.HELD, (NOTIFY_ALWAYS, NOTIFY_ERROR))
+    return None
+
+
+def release(state: State, job: Job, reason: str) -> str | None:
+    if job.status != Status.HELD:
+        return "is not held"
+    for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode"):
+        state.set(job, **{f"Last{name}": job.lookup(name.lower()), name: None})
+    state.set(job, ReleaseReason=reason)
+    announce(state, job, Event.RELEASED, {"Reason": reason})
+    if job.run and isinstance(job.run.result, Undelivered):
+        state.set_status(job, Status.RUNNING)
+        publish(state, job, job.run, job.run.result.ended)
+    else:
+        state.set_status(job, Status.IDLE)
+    return None
+
+
+def remove(state: State, job: Job, reason: str) -> str | None:
+    if job.status == Status.REMOVED:
+        return None
+    if job.run and job.run.result:
+        abandon(state, job, job.run)  # Its outputs may be stuck on a file that blocks.
+    had_ended = job.status == Status.COMPLETED
+    state.set(job, RemoveReason=reason)
+    state.set_status(job, Status.REMOVED)
+    stop(state, job, f"The job was removed: {reason}", "removekillsig")
+    if not had_ended:
+        announce(state, job, Event.ABORTED, {"Reason": reason})
+    return None
+
+
+def force_out(state: State, job: Job, reason: str) -> str | None:
+    if job.status != Status.REMOVED:
+        return "has not been removed; run condor_rm on it first"
+    if job.run:
+        abandon(state, job, job.run)
+    leave(state, job)
+    return None
+
+
+def vacate(state: State, job: Job, reason: str, grace: float | None = None) -> str | None:
+    if job.status not in ACTIVE or not job.run or job.run.result:
+        return "is not running"
+    stop(state, job, reason, "killsig", grace)
+    return None
+
+
+def _pause(state: State, job: Job, paused: bool) -> str | None:
+    run = job.run
+    if not run or run.stop or run.result or run.paused == paused:
+        return "is not running" if paused else "is not suspended"
+    run.paused = paused
+    state.save(job)
+    state.order(run, PauseRun(run.id, paused))
+    return None
+
+
+def edit(state: State, job: Job, attributes: Attributes) -> None:
+    state.edit(job, attributes)
+    if job.run and not job.run.result:
+        state.order(job.run, EditRun(job.run.id, attributes))
+
+
+ACTIONS: dict[str, Callable[[State, Job, str], str | None]] = {
+    "remove": remove,
+    "forcex": force_out,
+    "release": release,
+    "suspend": lambda state, job, _: _pause(state, job, True),
+    "continue": lambda state, job, _: _pause(state, job, False),
+    "vacate": vacate,
+    "vacate_fast": lambda state, job, reason: vacate(state, job, reason, grace=0),
+}
+
+
+def stop(state: State, job: Job, reason: str, signal_key: str, grace: float | None = None) -> None:
+    """Ask the job's run, if it has one, to end."""
+    run = job.run
+    if not run or run.result:
+        return
+    allowed = _grace(state, job, run)
+    grace = allowed if grace is None else min(grace, allowed)
+    if run.stop:
+        run.stop.grace = min(run.stop.grace, grace)
+    else:
+        signal = value(job, signal_key) or value(job, "killsig") or "SIGTERM"
+        run.stop = Stop(reason, str(signal), grace)
+    state.save(job)
+    state.order(run, stop_order(job, run, run.stop))
+
+
+def stop_order(job: Job, run: Run, stop: Stop) -> StopRun:
+    return StopRun(run.id, stop.signal, stop.grace, final=job.status == Status.REMOVED)
+
+
+def _grace(state: State, job: Job, run: Run) -> float:
+    if job.status == Status.REMOVED and value(job, "wantgracefulremoval") is False:
+        return 0
+    most = number(state.machines[run.claim.machine].ad, "machinemaxvacatetime")
+    wishes = (
+        number(job, "jobmaxvacatetime"),
+        number(job, "killsigtimeout"),
+        DEFAULT_GRACE_SECONDS if most is None else most,
+    )
+    return max(0, min(seconds for seconds in wishes if seconds is not None))
+
+
+def publish(state: State, job: Job, run: Run, ended: Ended) -> None:
+    errand = state.outbox.post(job.cluster.owner, Publish(run.id))
+    run.result = Publishing(ended, errand)
+    state.publishing[errand] = job
+    state.save(job)
+
+
+def abandon(state: State, job: Job, run: Run) -> None:
+    """Go on without a run, wherever it has got to."""
+    if not run.result:
+        state.free_claim(job, run)
+        state.order(run, ForgetRun(run.id))
+    state.outbox.post(job.cluster.owner, Discard(run.id))
+    state.detach(job, run)
+    log_deferred(state, job, run)
+
+
+def log_deferred(state: State, job: Job, run: Run) -> None:
+    for event in run.stop.events if run.stop else ():
+        state.outbox.post(job.cluster.owner, event)
+
+
+def record_exit(state: State, job: Job, exit: Exit) -> None:
+    code, signal = (None, exit.number) if exit.by_signal else (exit.number, None)
+    state.set(job, ExitBySignal=exit.by_signal, ExitCode=code, ExitSignal=signal)
+    state.add(job, NumJobCompletions=1)
+
+
+def complete(state: State, job: Job, exit: Exit, details: dict[str, Any]) -> None:
+    state.set(job, CompletionDate=int(state.now))
+    state.set_status(job, Status.COMPLETED)
+    log(state, job, Event.TERMINATED, details)
+    failed = exit.by_signal or exit.number != (whole_number(job, "jobsuccessexitcode") or 0)
+    wishes = (NOTIFY_ALWAYS, NOTIFY_COMPLETE, *([NOTIFY_ERROR] if failed else []))
+    _notify(state, job, Event.TERMINATED, wishes)
+
+
+def _notify(state: State, job: Job, event: Event, wishes: tuple[int, ...]) -> None:
+    if whole_number(job, "jobnotification") in wishes:
+        state.outbox.post(job.cluster.owner, Notify(event.value, job.texts()))
+
+
+def leave(state: State, job: Job) -> None:
+    if job.lookup("kunturcheckpoint") is not None:
+        state.outbox.post(job.cluster.owner, ClearSpool(job.cluster.id, job.proc))
+    state.drop(job)

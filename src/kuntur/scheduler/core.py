@@ -1,0 +1,120 @@
+"""The scheduler's face: feed it events with `handle`, then ask for a `step`.
+
+The caller commits a step's changes, and only then sends its messages and its own answers.
+"""
+
+import heapq
+
+from msgspec import Struct
+
+from kuntur.model.errands import CourierReady, Errands, ErrandsDone, FromCourier, Stalled
+from kuntur.model.records import Changes, Snapshot
+from kuntur.model.runs import Order, WorkerMessage
+from kuntur.scheduler import clusters, control, ending, policy, starting, workers
+from kuntur.scheduler.site import Site
+from kuntur.scheduler.state import State
+
+MAX_REVIEWS_PER_STEP = 20_000
+
+
+class FromMachine(Struct, gc=False):
+    name: str
+    message: WorkerMessage
+
+
+class Disconnected(Struct):
+    name: str
+
+
+class Step(Struct):
+    changes: Changes
+    orders: list[tuple[str, Order]]  # For each, the machine's name.
+    errands: list[Errands]
+    wake_at: float | None  # When another step is due, if no event comes first.
+
+
+class Scheduler:
+    def __init__(self, site: Site, snapshot: Snapshot, now: float, seed: int = 0) -> None:
+        self.state = State(site, snapshot, now, seed)
+        self.closed = False
+
+    def at(self, now: float) -> State:
+        """The state, for a user's request to read or change."""
+        self.state.now = now
+        return self.state
+
+    def handle(self, event: FromMachine | Disconnected | FromCourier, now: float) -> None:
+        state = self.at(now)
+        match event:
+            case FromMachine(name, message):
+                workers.on_message(state, name, message)
+            case Disconnected(name):
+                workers.on_disconnect(state, name)
+            case ErrandsDone(owner, ids, fault):
+                for id in ids:
+                    if state.outbox.finish(owner, id) and (job := state.publishing.pop(id, None)):
+                        ending.on_published(state, job, fault)
+            case CourierReady(owner):
+                state.outbox.send_again(owner)
+            case Stalled(owner, id, reason) if id in state.outbox.pending[owner]:
+                state.outbox.stalled[id] = reason
+
+    def reconfigure(self, site: Site) -> None:
+        state = self.state
+        state.site = state.matchmaker.site = site
+        state.matchmaker.try_all_again()
+        for cluster in state.clusters.values():
+            state.to_review += cluster.jobs.values()
+
+    def close(self, grace: float, now: float) -> None:
+        """Start nothing more, and evict what runs."""
+        self.closed = True
+        state = self.at(now)
+        for job in list(state.runs.values()):
+            control.stop(state, job, "The pool was shut down.", "killsig", grace)
+
+    def step(self, now: float) -> Step:
+        state = self.at(now)
+        workers.expire_leases(state)
+        self._ring_timers()
+        self._settle()
+        orders, state.orders = state.orders, []
+        changes = state.take_changes()
+        return Step(changes, orders, state.outbox.take_messages(), self._next_wake())
+
+    def _ring_timers(self) -> None:
+        state = self.state
+        while state.timers and state.timers[0][0] <= state.now:
+            at, cluster_id, proc = heapq.heappop(state.timers)
+            job = state.find(cluster_id, proc)
+            if job is not None and job.wake_at == at:
+                job.wake_at = None
+                state.to_review.append(job)
+
+    def _settle(self) -> None:
+        """Review, materialize and match, until none of them has more to do or the step is full."""
+        state, budget = self.state, MAX_REVIEWS_PER_STEP
+        while budget > 0:
+            jobs = state.to_review[-budget:]
+            del state.to_review[-budget:]
+            budget -= len(jobs)
+            for job in jobs:
+                policy.review(state, job)
+            while state.to_fill:
+                clusters.fill(state, state.to_fill.popitem()[0])
+            # Priorities hold only if every job that waits has been filed.
+            if not state.to_review and not self.closed:
+                for job, claim in state.matchmaker.matches(state.now):
+                    starting.start(state, job, claim)
+            if not state.to_review:
+                return
+
+    def _next_wake(self) -> float | None:
+        state = self.state
+        if state.to_review:
+            return state.now
+        times = [workers.lease_end(state, m) for m in state.machines.values() if not m.silent]
+        times += [timer[0] for timer in state.timers[:1]]
+        if state.matchmaker.retry_at is not None and not self.closed:
+            times.append(state.matchmaker.retry_at)
+        return min(times, default=None)

@@ -1,0 +1,106 @@
+"""The end of a run: free the slot, put the outputs in place, and only then decide and log."""
+
+from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Event, Hold, Status
+from kuntur.model.errands import Discard
+from kuntur.model.records import Publishing, Run, Undelivered
+from kuntur.model.runs import Ended, Fault, ForgetRun, Usage
+from kuntur.scheduler import control, policy
+from kuntur.scheduler.events import account, log
+from kuntur.scheduler.jobs import Job, number, value
+from kuntur.scheduler.state import State
+
+EXCEEDED = {MEMORY_EXCEEDED: "RequestMemory", DISK_EXCEEDED: "RequestDisk"}
+
+
+def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
+    state.free_claim(job, run)
+    state.order(run, ForgetRun(run.id))
+    usage, seconds = ended.usage, round(max(0.0, at - run.since), 3)
+    count_suspension(state, job)
+    record_usage(state, job, usage)
+    state.set(job, LastRemoteHost=job.lookup("remotehost"), RemoteHost=None, CurrentHosts=0)
+    state.set(job, ShadowBday=None, LastRemoteWallClockTime=seconds)
+    state.add(
+        job,
+        RemoteWallClockTime=seconds,
+        CumulativeSlotTime=int(seconds * run.claim.amounts.get("cpus", 1)),
+        CommittedTime=int(seconds) if ended.exit else 0,
+        CumulativeRemoteUserCpu=usage.user_cpu,
+        CumulativeRemoteSysCpu=usage.system_cpu,
+        BytesSent=usage.bytes_in,  # As the access point sees it.
+        BytesRecvd=usage.bytes_out,
+    )
+    if ended.staged:
+        control.publish(state, job, run, ended)
+    else:
+        _conclude(state, job, run, ended)
+
+
+def lose(state: State, job: Job, run: Run, reason: str) -> None:
+    state.outbox.post(job.cluster.owner, Discard(run.id))
+    end(state, job, run, Ended(Usage(), lost=reason), state.now)
+
+
+def record_usage(state: State, job: Job, usage: Usage) -> None:
+    state.set(job, RemoteUserCpu=usage.user_cpu, RemoteSysCpu=usage.system_cpu)
+    if size := usage.memory_kib:
+        state.set(job, ResidentSetSize=size, ImageSize=size, MemoryUsage=-(-size // 1024))
+    if usage.disk_kib:
+        state.set(job, DiskUsage=usage.disk_kib)
+
+
+def count_suspension(state: State, job: Job) -> None:
+    if since := number(job, "lastsuspensiontime"):
+        state.add(job, CumulativeSuspensionTime=int(state.now - since))
+        state.set(job, LastSuspensionTime=0)
+
+
+def on_published(state: State, job: Job, fault: Fault | None) -> None:
+    run = job.run
+    assert run and isinstance(run.result, Publishing)
+    ended = run.result.ended
+    if fault and ended.exit and not ended.fault and job.status in control.ACTIVE:
+        run.result, run.stop = Undelivered(ended), None
+        control.hold(state, job, fault.reason, fault.code, fault.subcode)
+        return
+    if fault:
+        state.outbox.post(job.cluster.owner, Discard(run.id))
+        ended = Ended(ended.usage, ended.exit, ended.fault or fault)
+    _conclude(state, job, run, ended)
+
+
+def _conclude(state: State, job: Job, run: Run, ended: Ended) -> None:
+    state.detach(job, run)
+    details = account(state, job, run, ended)
+    still_wanted = job.status in control.ACTIVE
+    fault, reason = ended.fault, ended.lost or (run.stop.reason if run.stop else "")
+    if still_wanted and ended.exit:
+        control.record_exit(state, job, ended.exit)
+    if still_wanted and fault and (more := _ask_for_more(state, job, fault)):
+        fault, reason = None, more
+    elif still_wanted and not fault and ended.exit:
+        fault, reason = policy.on_exit(state, job)
+        if not fault and not reason:
+            control.complete(state, job, ended.exit, details)
+            return
+    log(state, job, Event.EVICTED, details | {"Reason": fault.reason if fault else reason})
+    control.log_deferred(state, job, run)
+    if still_wanted and fault:
+        control.hold(state, job, fault.reason, fault.code, fault.subcode)
+    elif still_wanted:
+        state.set_status(job, Status.IDLE)
+    policy.forget_cron_time(state, job)
+
+
+def _ask_for_more(state: State, job: Job, fault: Fault) -> str:
+    """Raise the request that the job passed, if retry_request_* allows, and say so."""
+    if fault.code != Hold.OUT_OF_RESOURCES or fault.subcode not in EXCEEDED:
+        return ""
+    name = EXCEEDED[fault.subcode]
+    key = name.lower()
+    offers = value(job, f"retry{key}")
+    for offer in offers if isinstance(offers, list) else [offers]:
+        if isinstance(offer, int | float) and (number(job, key) or 0) + 1 <= offer < 1e18:
+            state.set(job, **{name: int(offer)})
+            return f"The job passed its {name}, and will run again with {int(offer)}."
+    return ""

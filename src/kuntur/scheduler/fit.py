@@ -1,0 +1,112 @@
+"""Whether a job fits in a slot. The check that refuses a match also gives the reason."""
+
+import math
+from collections.abc import Callable
+from random import Random
+
+from kuntur.classad import Expr, Scope, Value, conjuncts, evaluate, is_true, unparse
+from kuntur.model.records import Claim
+from kuntur.scheduler.jobs import Job, string
+from kuntur.scheduler.machines import Slot
+
+Reason = Callable[[], str]
+"""Refusals are many and few are read, so each is put into words only on demand."""
+
+# As in HTCondor, requests are rounded up to these steps.
+STEPS = {"cpus": 1, "memory": 128, "disk": 1024}
+UNITS = {"memory": " MiB", "disk": " KiB"}
+
+
+class Fit:
+    def __init__(self, job: Job, slot: Slot, now: float, rng: Random) -> None:
+        self.job = job
+        self.slot = slot
+        self.now = now
+        self.rng = rng
+        self.claim = Claim(slot.machine.name, {}, {}, {})
+
+    def refusal(self) -> Reason | None:
+        """None if the job fits, and then `claim` is what it would take."""
+        return self._amounts() or self._devices() or self._requirements() or self._start()
+
+    def rank(self) -> float:
+        rank = self._evaluate(self.job.lookup("rank"), self.job, self.slot)
+        return rank if isinstance(rank, int | float) else 0
+
+    def _evaluate(self, item: Value | Expr | None, my: Scope, target: Scope) -> Value:
+        return evaluate(item, my, target, now=self.now, rng=self.rng)
+
+    def _amounts(self) -> Reason | None:
+        for kind in self.slot.amounts:
+            if reason := self._amount(kind):
+                return reason
+        return None
+
+    def _amount(self, kind: str) -> Reason | None:
+        machine, free = self.slot.machine, self.slot.amounts[kind]
+        item = self.job.lookup(f"request{kind}")
+        asked = self._evaluate(item, self.job, self.slot) if isinstance(item, Expr) else item or 0
+        if not isinstance(asked, int | float) or not 0 <= asked < math.inf:
+            return lambda: (
+                f"its Request{machine.spellings[kind]} is {unparse(asked)}, not an amount"
+            )
+        amount = math.ceil(asked)
+        if step := STEPS.get(kind):
+            rounded = max(step, -(-amount // step) * step)
+            amount = max(amount, min(rounded, machine.whole.amounts[kind]), 1)
+        if amount and amount > free:
+            unit = UNITS.get(kind, "")
+            return lambda: f"it needs {amount}{unit} of {kind}, and {machine.name} has {free}{unit}"
+        self.claim.amounts[kind] = amount
+        return None
+
+    def _devices(self) -> Reason | None:
+        for kind in self.slot.devices:
+            if self.claim.amounts.get(kind) and (reason := self._device(kind)):
+                return reason
+        return None
+
+    def _device(self, kind: str) -> Reason | None:
+        machine, wanted = self.slot.machine, self.claim.amounts[kind]
+        test = self.job.lookup(f"require{kind}")
+        good = [
+            id
+            for id in self.slot.devices[kind]
+            if test is None or is_true(self._evaluate(test, machine.devices[kind][id], self.job))
+        ]
+        self.claim.devices[kind] = good[:wanted]
+        if len(good) >= wanted:
+            return None
+        which = "" if test is None else f" for which {unparse(test)}"
+        return lambda: f"it needs {wanted} of {kind}{which}, and {machine.name} has {len(good)}"
+
+    def _requirements(self) -> Reason | None:
+        clause = self._unmet(self.job.lookup("requirements"), self.job, self.slot)
+        name = self.slot.machine.name
+        return clause and (lambda: f"{name} does not meet its requirement {clause()}")
+
+    def _start(self) -> Reason | None:
+        clause = self._unmet(self.slot.lookup("start"), self.slot, self.job)
+        name = self.slot.machine.name
+        return clause and (lambda: f"{name} takes only jobs for which {clause()} (its START)")
+
+    def _unmet(self, test: Value | Expr | None, my: Scope, target: Scope) -> Reason | None:
+        if test is None or test is True or is_true(self._evaluate(test, my, target)):
+            return None
+
+        def first_false_clause() -> str:
+            clauses = conjuncts(test) if isinstance(test, Expr) else []
+            unmet = (c for c in clauses if not is_true(self._evaluate(c, my, target)))
+            return unparse(next(unmet, test), old=True)
+
+        return first_false_clause
+
+
+def wanted_limits(job: Job) -> dict[str, float]:
+    """`ConcurrencyLimits = "a, b:40"` as {"a": 1, "b": 40}."""
+    wanted: dict[str, float] = {}
+    for item in string(job, "concurrencylimits").lower().replace(",", " ").split():
+        name, _, weight = item.partition(":")
+        is_number = weight.isascii() and weight.replace(".", "", 1).isdigit()
+        wanted[name] = wanted.get(name, 0) + (float(weight) if is_number else 1)
+    return wanted

@@ -1,0 +1,202 @@
+"""Jobs and clusters. A job holds only the attributes in which it has come to differ."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from kuntur.classad import Expr, Scope, Value, evaluate, load, quote, unparse
+from kuntur.model.api import Attributes, Block
+from kuntur.model.codes import Status
+from kuntur.model.records import ClusterRecord, Description, JobRecord, Run, Values
+
+_COUNTERS = (
+    "NumJobStarts NumJobCompletions NumJobMatches NumShadowStarts NumRestarts NumSystemHolds "
+    "NumCkpts CommittedTime CumulativeSlotTime CumulativeSuspensionTime TotalSuspensions "
+    "LastSuspensionTime CurrentHosts ExitStatus JobPrio"
+)
+_AMOUNTS = (
+    "RemoteWallClockTime RemoteUserCpu RemoteSysCpu CumulativeRemoteUserCpu "
+    "CumulativeRemoteSysCpu BytesSent BytesRecvd"
+)
+DEFAULTS: Attributes = {
+    **dict.fromkeys(_COUNTERS.split(), "0"),
+    **dict.fromkeys(_AMOUNTS.split(), "0.0"),
+    "ExitBySignal": "false",
+    "MyType": '"Job"',
+    "TargetType": '"Machine"',
+    "ServerTime": "time()",
+}
+
+
+class Template:
+    """What the jobs of one block have in common, and how to find what they do not."""
+
+    def __init__(self, block: Block, first: int, given: Attributes) -> None:
+        self.first = first
+        self.count = block["count"]
+        numbered = {**block["numbered"], **_identity(given)}
+        self.numbered = {name.lower(): pieces for name, pieces in numbered.items()}
+        self.columns = {name.lower(): cells for name, cells in block["columns"].items()}
+        self.varying = frozenset(self.numbered) | frozenset(self.columns)
+        shared = {**DEFAULTS, **block["shared"], **given}
+        self.spellings = {name.lower(): name for name in (*shared, *numbered, *block["columns"])}
+        texts = {name.lower(): text for name, text in shared.items()}
+        self.shared = {key: load(text) for key, text in texts.items() if key not in self.varying}
+        self._texts = {self.spellings[key]: texts[key] for key in self.shared}
+        self.notes: dict[str, Any] = {}  # What others have worked out once for all its jobs.
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        return self.shared.get(key)
+
+    def text(self, key: str, proc: int) -> str | None:
+        """The text of an attribute that varies."""
+        if key in self.numbered:
+            return str(proc).join(self.numbered[key])
+        return self.columns[key][proc - self.first]
+
+    def texts(self, proc: int) -> Attributes:
+        texts = self._texts.copy()
+        for key in (*self.numbered, *self.columns):
+            if (text := self.text(key, proc)) is not None:
+                texts[self.spellings[key]] = text
+        return texts
+
+
+def _identity(given: Attributes) -> dict[str, list[str]]:
+    opening = quote(f"{load(given['ScheddName'])}#{given['ClusterId']}.")[:-1]
+    return {"ProcId": ["", ""], "GlobalJobId": [opening, f'#{given["QDate"]}"']}
+
+
+class Cluster:
+    def __init__(self, record: ClusterRecord, description: Description) -> None:
+        self.record = record
+        self.id = record.id
+        self.owner = record.owner
+        self.templates: list[Template] = []
+        self.total = 0
+        for block in description.blocks:
+            self.templates.append(Template(block, self.total, description.given))
+            self.total += block["count"]
+        first = self.templates[0]
+        self.max_jobs = whole_number(first, "jobmaterializelimit")
+        self.max_idle = whole_number(first, "jobmaterializemaxidle")
+        self.jobs: dict[int, Job] = {}
+        self.counts: Counter[int] = Counter()
+
+    @property
+    def is_factory(self) -> bool:
+        return self.max_jobs is not None or self.max_idle is not None
+
+    @property
+    def unmade(self) -> int:
+        return 0 if self.record.closed else self.total - self.record.made
+
+    def template(self, proc: int) -> Template:
+        return self.templates[bisect_right(self.templates, proc, key=lambda t: t.first) - 1]
+
+    def new_jobs(self, procs: range) -> Iterable["Job"]:
+        """The jobs as they were submitted."""
+        proc = procs.start
+        while proc < procs.stop:
+            template = self.template(proc)
+            part = range(proc, min(procs.stop, template.first + template.count))
+            if "jobstatus" in template.varying:
+                statuses = [int(template.text("jobstatus", n) or Status.IDLE) for n in part]
+            else:
+                statuses = [whole_number(template, "jobstatus") or Status.IDLE.value] * len(part)
+            yield from (Job(self, template, n, s) for n, s in zip(part, statuses, strict=True))
+            proc = part.stop
+
+    def restore(self, record: JobRecord) -> "Job":
+        template = self.template(record.proc)
+        return Job(self, template, record.proc, record.status, record.own, record.run)
+
+
+class Job(Struct, eq=False, gc=False):
+    cluster: Cluster
+    template: Template
+    proc: int
+    status: int
+    own: Values | None = None  # A value of None hides the template's.
+    run: Run | None = None
+    wake_at: float | None = None
+    place: Any = None  # The matchmaker's: the class in which the job waits, and its turn there.
+    turn: int = 0
+
+    def __repr__(self) -> str:
+        return f"{self.cluster.id}.{self.proc}"
+
+    @property
+    def in_queue(self) -> bool:
+        return self.cluster.jobs.get(self.proc) is self
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        if self.own and key in self.own:
+            found: Value | Expr | None = self.own[key]
+            return found
+        if key == "jobstatus":
+            return self.status
+        if key == "procid":
+            return self.proc
+        template = self.template
+        if key in template.varying:
+            text = template.text(key, self.proc)
+            return None if text is None else load(text)
+        return template.shared.get(key)
+
+    def texts(self) -> Attributes:
+        texts = self.template.texts(self.proc)
+        spellings, own_spellings = self.template.spellings, self.cluster.record.spellings
+        texts[spellings.get("jobstatus", "JobStatus")] = str(self.status)
+        for key, item in (self.own or {}).items():
+            name = spellings.get(key) or own_spellings[key]
+            if item is None:
+                texts.pop(name, None)
+            else:
+                texts[name] = unparse(item)
+        return texts
+
+    def record(self) -> JobRecord:
+        return JobRecord(self.cluster.id, self.proc, self.status, self.own or {}, self.run)
+
+
+def value(scope: Scope, key: str, now: float = 0) -> Value | None:
+    """An attribute's value, or None if the ad lacks it."""
+    item = scope.lookup(key)
+    return evaluate(item, scope, now=now) if isinstance(item, Expr) else item
+
+
+def number(scope: Scope, key: str, now: float = 0) -> float | None:
+    found = value(scope, key, now)
+    return found if isinstance(found, int | float) and abs(found) < 1e18 else None
+
+
+def whole_number(scope: Scope, key: str, now: float = 0) -> int | None:
+    found = number(scope, key, now)
+    return None if found is None else int(found)
+
+
+def string(scope: Scope, key: str, now: float = 0) -> str:
+    found = value(scope, key, now)
+    return found if isinstance(found, str) else ""
+
+
+def names(scope: Scope, key: str) -> list[str]:
+    """An attribute that lists names, with commas or spaces between them."""
+    return string(scope, key).replace(",", " ").split()
+
+
+def all_reads(scope: Scope, keys: Iterable[str]) -> tuple[set[str], bool]:
+    """`keys` and every name that they lead to, and whether any of them reads the clock."""
+    seen = set(keys)
+    pending, clock = list(seen), False
+    while pending:
+        item = scope.lookup(pending.pop())
+        if isinstance(item, Expr):
+            clock = clock or item.reads_clock
+            pending += item.references - seen
+            seen |= item.references
+    return seen, clock

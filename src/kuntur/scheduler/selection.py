@@ -1,0 +1,82 @@
+"""Finds the jobs that a user names."""
+
+import re
+from collections.abc import Iterator
+
+from kuntur.classad import Scope, evaluate, is_true, parse
+from kuntur.errors import KunturError
+from kuntur.model.api import Selection
+from kuntur.scheduler.jobs import Cluster, Job, string
+from kuntur.scheduler.state import State
+
+JOB_ID = re.compile(r"(\d{1,12})(?:\.(\d{1,12}))?", re.ASCII)
+
+
+def parse_id(text: str) -> tuple[int, int | None]:
+    found = JOB_ID.fullmatch(text)
+    if not found:
+        raise KunturError(f"{text!r} is not a job id", "write one such as 12 or 12.3")
+    return int(found[1]), None if found[2] is None else int(found[2])
+
+
+class Selector:
+    def __init__(self, select: Selection, caller: str, now: float) -> None:
+        self.now = now
+        self.only_owner = caller if select.get("mine") else None
+        self.users = {user.partition("@")[0] for user in select.get("users", ())}
+        self.constraint = parse(select["constraint"]) if select.get("constraint") else None
+        self.whole: set[int] = set()
+        self.procs: dict[int, set[int]] = {}
+        for cluster, proc in map(parse_id, select.get("ids", ())):
+            if proc is None:
+                self.whole.add(cluster)
+            else:
+                self.procs.setdefault(cluster, set()).add(proc)
+        self.by_batch_id = bool(select.get("batch_ids"))
+
+    @property
+    def cluster_ids(self) -> set[int] | None:
+        """The only clusters that can hold a selected job, if the selection says."""
+        named = self.whole | self.procs.keys()
+        return named if named and not self.users else None
+
+    def names_all_of(self, cluster: Cluster) -> bool:
+        if self.only_owner not in (None, cluster.owner):
+            return False
+        if not (self.whole or self.procs or self.users):
+            return True
+        return cluster.id in self.whole or cluster.owner in self.users or self._in_batch(cluster)
+
+    def _in_batch(self, cluster: Cluster) -> bool:
+        if not self.by_batch_id:
+            return False
+        head = string(cluster.templates[0], "jobbatchid").partition(".")[0]
+        return bool(JOB_ID.fullmatch(head)) and int(head) in self.whole
+
+    def _named_procs(self, cluster: Cluster) -> set[int]:
+        allowed = self.only_owner in (None, cluster.owner)
+        return self.procs.get(cluster.id, set()) if allowed else set()
+
+    def names(self, job: Job) -> bool:
+        return self.names_all_of(job.cluster) or job.proc in self._named_procs(job.cluster)
+
+    def accepts(self, scope: Scope) -> bool:
+        return self.constraint is None or is_true(evaluate(self.constraint, scope, now=self.now))
+
+    def clusters(self, state: State) -> list[Cluster]:
+        ids = None if self.by_batch_id else self.cluster_ids
+        found = state.clusters.keys() if ids is None else ids & state.clusters.keys()
+        return [state.clusters[id] for id in sorted(found)]
+
+    def candidates(self, cluster: Cluster, start: int = 0) -> Iterator[Job]:
+        """The named jobs from proc `start` on. The queue may change between two of them."""
+        if self.names_all_of(cluster):
+            procs: range | list[int] = range(start, cluster.record.made)
+        else:
+            procs = sorted(proc for proc in self._named_procs(cluster) if proc >= start)
+        return filter(None, map(cluster.jobs.get, procs))
+
+    def queue(self, state: State, start: tuple[int, int] = (0, 0)) -> Iterator[Job]:
+        for cluster in self.clusters(state):
+            if cluster.id >= start[0]:
+                yield from self.candidates(cluster, start[1] if cluster.id == start[0] else 0)

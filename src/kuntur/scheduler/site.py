@@ -1,0 +1,31 @@
+"""The settings that the scheduler obeys, as plain values."""
+
+from msgspec import Struct
+
+from kuntur.classad import Expr
+from kuntur.config import Config
+from kuntur.config.settings import general, queue
+
+SHORTEST_INTERVAL_SECONDS = 1
+
+
+class Site(Struct, frozen=True):
+    name: str
+    uid_domain: str
+    lease_seconds: float
+    periodic_seconds: float
+    policies: dict[str, Expr]  # SYSTEM_PERIODIC_*, by the name of the setting.
+    limits: dict[str, float]  # Concurrency limits, by lower-case name.
+    default_limit: float
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Site":
+        return cls(
+            name=config[queue.SCHEDD_NAME],
+            uid_domain=config[general.UID_DOMAIN],
+            lease_seconds=max(config[queue.JOB_DEFAULT_LEASE_DURATION], SHORTEST_INTERVAL_SECONDS),
+            periodic_seconds=max(config[queue.PERIODIC_EXPR_INTERVAL], SHORTEST_INTERVAL_SECONDS),
+            policies={s.name: test for s in queue.SYSTEM_POLICIES if (test := config[s])},
+            limits={name.lower(): n for name, n in config.family(queue.CONCURRENCY_LIMIT).items()},
+            default_limit=config[queue.CONCURRENCY_LIMIT_DEFAULT],
+        )

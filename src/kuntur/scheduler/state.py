@@ -1,0 +1,166 @@
+"""The scheduler's memory. Every change goes through here, so that none escapes the next commit."""
+
+import heapq
+from random import Random
+from sys import intern
+from typing import Any
+
+from msgspec import structs
+
+from kuntur.classad import load
+from kuntur.model.api import Attributes
+from kuntur.model.codes import Status
+from kuntur.model.records import Changes, Counters, Description, Publishing, Run, Snapshot
+from kuntur.model.runs import Order
+from kuntur.scheduler.jobs import Cluster, Job, number
+from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.matching import Matchmaker
+from kuntur.scheduler.outbox import Outbox
+from kuntur.scheduler.site import Site
+
+
+class State:
+    def __init__(self, site: Site, snapshot: Snapshot, now: float, seed: int) -> None:
+        self.site = site
+        self.now = now
+        self.rng = Random(seed)
+        self.counters = snapshot.counters
+        self.clusters: dict[int, Cluster] = {}
+        self.machines: dict[str, Machine] = {}
+        self.runs: dict[int, Job] = {}
+        self.publishing: dict[int, Job] = {}  # By errand.
+        self.matchmaker = Matchmaker(site, self.clusters, self.machines, self.rng)
+        self.outbox = Outbox(self.counters, snapshot.errands)
+        self.timers: list[tuple[float, int, int]] = []
+        self.orders: list[tuple[str, Order]] = []
+        self.to_review: list[Job] = []
+        self.to_fill: dict[Cluster, None] = {}  # Clusters that may have room, or be empty.
+        self._saved_counters: Counters = structs.replace(self.counters)
+        self._new: list[Description] = []
+        self._changed_jobs: dict[Job, None] = {}
+        self._changed_clusters: dict[Cluster, None] = {}
+        self._restore(snapshot)
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        for record, description in snapshot.clusters:
+            cluster = self.clusters[record.id] = Cluster(record, description)
+            cluster.jobs = {job.proc: job for job in cluster.new_jobs(range(record.made))}
+        for cluster_id, proc in snapshot.finished:
+            del self.clusters[cluster_id].jobs[proc]
+        for row in snapshot.jobs:
+            job = self.clusters[row.cluster].jobs[row.proc]
+            job.status, job.own = row.status, row.own
+            if row.run:
+                self.attach(job, row.run)
+        for cluster in self.clusters.values():
+            cluster.counts.update(job.status for job in cluster.jobs.values())
+            self.to_review += cluster.jobs.values()
+            self.to_fill[cluster] = None
+
+    def find(self, cluster_id: int, proc: int) -> Job | None:
+        cluster = self.clusters.get(cluster_id)
+        return cluster.jobs.get(proc) if cluster else None
+
+    def add_cluster(self, cluster: Cluster, description: Description) -> None:
+        self.clusters[cluster.id] = cluster
+        self._new.append(description)
+        self.save_cluster(cluster)
+
+    def save_cluster(self, cluster: Cluster) -> None:
+        self._changed_clusters[cluster] = None
+        self.to_fill[cluster] = None
+
+    def drop_cluster(self, cluster: Cluster) -> None:
+        del self.clusters[cluster.id]
+        self._changed_clusters[cluster] = None
+
+    def save(self, job: Job) -> None:
+        self._changed_jobs[job] = None
+
+    def set(self, job: Job, /, **attributes: Any) -> None:
+        """Change a job's attributes. None deletes one."""
+        if job.own is None:
+            job.own = {}
+        spellings = job.cluster.record.spellings
+        for name, item in attributes.items():
+            key = intern(name.lower())
+            if item is None and key not in job.template.spellings:
+                job.own.pop(key, None)
+                continue
+            job.own[key] = item
+            if key not in spellings:
+                spellings[key] = name
+                self._changed_clusters[job.cluster] = None
+        self._changed_jobs[job] = None
+
+    def add(self, job: Job, /, **amounts: float) -> None:
+        self.set(job, **{name: (number(job, name.lower()) or 0) + n for name, n in amounts.items()})
+
+    def edit(self, job: Job, attributes: Attributes) -> None:
+        self.matchmaker.discard(job)
+        self.set(job, **{name: load(text) for name, text in attributes.items()})
+        self.to_review.append(job)
+
+    def set_status(self, job: Job, status: Status) -> None:
+        self.matchmaker.discard(job)
+        job.cluster.counts[job.status] -= 1
+        job.cluster.counts[status.value] += 1
+        self.set(job, LastJobStatus=job.status, EnteredCurrentStatus=int(self.now))
+        job.status = status.value
+        self.to_review.append(job)
+        self.to_fill[job.cluster] = None
+
+    def drop(self, job: Job) -> None:
+        """Move a job from the queue to history."""
+        del job.cluster.jobs[job.proc]
+        job.cluster.counts[job.status] -= 1
+        self.to_fill[job.cluster] = None
+        self.save(job)
+
+    def attach(self, job: Job, run: Run) -> None:
+        job.run = run
+        self.runs[run.id] = job
+        if isinstance(run.result, Publishing):
+            self.publishing[run.result.errand] = job
+        if run.result is None:
+            self.machine(run.claim.machine).take(run.id, job, run.claim)
+            self.matchmaker.take(job.cluster.owner, run.claim)
+
+    def free_claim(self, job: Job, run: Run) -> None:
+        self.machines[run.claim.machine].give_back(run.id, run.claim)
+        self.matchmaker.give_back(job.cluster.owner, run.claim)
+
+    def detach(self, job: Job, run: Run) -> None:
+        job.run = None
+        del self.runs[run.id]
+        if isinstance(run.result, Publishing):
+            self.publishing.pop(run.result.errand, None)
+        self.save(job)
+        self.to_review.append(job)
+
+    def machine(self, name: str) -> Machine:
+        if name not in self.machines:
+            self.machines[name] = Machine(name, self.now)
+        return self.machines[name]
+
+    def order(self, run: Run, order: Order) -> None:
+        self.orders.append((run.claim.machine, order))
+
+    def wake(self, job: Job, at: float) -> None:
+        """Review the job again at `at`, or sooner if that is already arranged."""
+        if job.wake_at is None or at < job.wake_at:
+            job.wake_at = at
+            heapq.heappush(self.timers, (at, job.cluster.id, job.proc))
+
+    def take_changes(self) -> Changes:
+        changes = Changes(descriptions=self._new)
+        for job in self._changed_jobs:
+            (changes.jobs if job.in_queue else changes.finished_jobs).append(job.record())
+        for cluster in self._changed_clusters:
+            live = cluster.id in self.clusters
+            (changes.clusters if live else changes.finished_clusters).append(cluster.record)
+        changes.errands, changes.finished_errands = self.outbox.take_changes()
+        if self.counters != self._saved_counters:
+            changes.counters = self._saved_counters = structs.replace(self.counters)
+        self._new, self._changed_jobs, self._changed_clusters = [], {}, {}
+        return changes

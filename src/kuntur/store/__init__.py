@@ -1,0 +1,1 @@
+"""The durable store. All SQL lives here."""

@@ -1,0 +1,103 @@
+"""A row of the table of submit commands."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from kuntur.errors import KunturError
+from kuntur.submit.job import Job
+from kuntur.submit.kinds import Kind
+
+Support = Literal["acts", "warned", "refused"]
+"""A command that nothing acts on yet is warned about, or refused outside a dry run."""
+
+
+class Need:
+    """What a command is nothing without."""
+
+    def __init__(self, label: str, met: Callable[[Job], bool]) -> None:
+        self.label = label
+        self.met = met
+
+
+class Command:
+    def __init__(
+        self,
+        name: str,
+        attribute: str,
+        kind: Kind,
+        help: str,
+        *aliases: str,
+        support: Support = "acts",
+        need: Need | None = None,
+        named_by_attribute: bool = True,
+    ) -> None:
+        """A row with no `attribute` is read by a rule. A `name` with <name> in it is a family.
+
+        As in HTCondor, the attribute's name is one more spelling of most commands.
+        """
+        self.name = name
+        self.attribute = attribute
+        self.kind = kind
+        self.help = help
+        self.aliases = aliases
+        self.support = support
+        self.need = need
+        spellings = (name, *aliases, attribute if named_by_attribute else "")
+        self.spellings = tuple(dict.fromkeys(word.lower() for word in spellings if word))
+
+    def member(self, name: str) -> "Command | None":
+        """The command of this family that is called `name`, if there is one."""
+        before, _, after = self.name.partition("<name>")
+        tag = name[len(before) : len(name) - len(after)]
+        if name.lower() != f"{before}{tag.lower()}{after}" or not (
+            tag.isascii() and tag.isidentifier()
+        ):
+            return None
+        attribute = self.attribute.replace("<name>", tag)
+        return Command(
+            name,
+            attribute,
+            self.kind,
+            self.help,
+            support=self.support,
+            need=self.need,
+            named_by_attribute=False,
+        )
+
+    def apply(self, job: Job) -> None:
+        if not self.attribute and self.support == "acts" and not self.need:
+            return
+        text = job.text(self.name, verbatim=self.kind.verbatim)
+        if text is None:
+            return
+        if self.need and not self.need.met(job):
+            job.warn(self.name, f"{self.name} has no effect without {self.need.label}")
+            return
+        if self.support == "refused" and not job.context.dry_run:
+            raise KunturError(f"{self.name} is not built yet", "run the job without it")
+        if self.support != "acts":
+            job.warn(self.name, f"nothing acts on {self.name} yet")
+        if self.attribute:
+            job.set(self.attribute, self.convert(text, job))
+
+    def convert(self, text: str, job: Job) -> str | None:
+        try:
+            return self.kind.convert(text, job)
+        except KunturError as error:
+            raise job.error(self.name, f"{self.name}: {error.cause}", error.fix) from None
+
+
+class Section:
+    def __init__(
+        self,
+        title: str,
+        *commands: Command,
+        support: Support = "acts",
+        need: Need | None = None,
+    ) -> None:
+        """`support` and `need` hold for each command that does not have its own."""
+        self.title = title
+        self.commands: Sequence[Command] = commands
+        for command in commands:
+            command.support = support if command.support == "acts" else command.support
+            command.need = command.need or need

@@ -1,0 +1,48 @@
+"""What a submission knows of the world. The caller supplies all of it."""
+
+from collections.abc import Callable, Mapping
+
+from kuntur.config import Config
+from kuntur.model.api import Attributes
+from kuntur.submit.files import Files
+
+MAX_WARNINGS = 50
+
+
+class Context:
+    def __init__(
+        self,
+        *,
+        config: Config,
+        files: Files,
+        environment: Mapping[str, str],
+        user: str,
+        now: float,
+        new_cluster: Callable[[], int],
+        extended_commands: Callable[[], Attributes],
+        dry_run: bool = False,
+        check_files: bool = True,
+        allow_crlf_script: bool = False,
+    ) -> None:
+        """The two callbacks may need a pool, so they are called as late as possible."""
+        self.config = config
+        self.files = files
+        self.environment = environment
+        self.user = user
+        self.now = now
+        self.new_cluster = new_cluster
+        self.extended_commands = extended_commands
+        self.dry_run = dry_run
+        self.check_files = check_files and not dry_run
+        self.allow_crlf_script = allow_crlf_script
+        self._warnings: dict[str, None] = {}
+
+    def warn(self, text: str) -> None:
+        if len(self._warnings) < MAX_WARNINGS:
+            self._warnings[text] = None
+        elif text not in self._warnings:
+            self._warnings["further warnings are not shown"] = None
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._warnings)

@@ -1,0 +1,118 @@
+"""The macros of one queue statement, each expanded for all of its jobs at once."""
+
+from collections.abc import Callable, Iterable
+from itertools import repeat
+
+from kuntur.macros import MacroTable, Template
+from kuntur.submit.context import Context
+from kuntur.submit.queue import Queue
+from kuntur.submit.series import Column, Numbered, Series, collapse, spread
+
+
+class BlockMacros:
+    def __init__(
+        self,
+        table: MacroTable,
+        queue: Queue,
+        where: str,
+        procs: range,
+        cluster: Callable[[], int],
+        context: Context,
+    ) -> None:
+        self.statement = where
+        self.procs = procs
+        self.names = {definition.name.lower(): definition.name for definition in table}
+        self._table = table
+        self._queue = queue
+        self._cluster = cluster
+        values = queue.values(lambda text: context.warn(f"{where}: {text}"))
+        self._items = {name.lower(): column for name, column in values.items()}
+        built_in: dict[str, Callable[[], Series]] = {
+            **dict.fromkeys(("cluster", "clusterid"), lambda: str(self._cluster())),
+            **dict.fromkeys(("process", "procid"), lambda: self._numbers(procs, 1)),
+            **dict.fromkeys(("row", "itemindex"), lambda: self._numbers(queue.rows, queue.count)),
+            "step": self._steps,
+        }
+        self._built_in = {name: make for name, make in built_in.items() if name not in self.names}
+        self._variables = {*self._built_in, *self._items}
+        self.names |= {name.lower(): name for name in queue.names}
+
+    def where(self, name: str) -> str:
+        definition = None if name in self._items else self._table.get(name)
+        return definition.where if definition else self.statement
+
+    def expand(self, name: str) -> Series:
+        """The value of one of `names`."""
+        if name in self._items:
+            return self._variable(name)
+        definition = self._table.get(name)
+        assert definition
+        template = self._table.compile(definition.text, definition.where, self._variables)
+        if template.constant is not None:
+            return template.constant
+        values = {name: self._variable(name) for name in template.variables}
+        return self._numbered(template, values) or self._each(template, values)
+
+    def _numbered(self, template: Template, values: dict[str, Series]) -> Series:
+        if template.pieces is None:
+            return None
+        pieces = [""]
+        for piece in template.pieces:
+            value = piece if isinstance(piece, str) else values[piece.name]
+            if isinstance(value, str):
+                pieces[-1] += value
+            elif isinstance(value, Numbered):
+                pieces.append("")
+            else:
+                return None
+        return Numbered(pieces, self.procs) if len(pieces) > 1 else pieces[0]
+
+    def _each(self, template: Template, values: dict[str, Series]) -> Series:
+        count = len(self.procs)
+        columns = [spread(series, count) for series in values.values()]
+        rows: Iterable[tuple[str, ...]] = (
+            zip(*columns, strict=True) if values else repeat((), count)
+        )
+        return collapse([template.expand(dict(zip(values, row, strict=True))) for row in rows])
+
+    def _variable(self, name: str) -> Series:
+        if name not in self._items:
+            return self._built_in[name]()
+        column = self._repeated(self._items[name], self._queue.count)
+        if any("$" in item for item in self._items[name]):
+            self._expand_items(column, name)
+        return collapse(column)
+
+    def _expand_items(self, column: Column, name: str) -> None:
+        """An item may itself hold macros, which may read any variable but its own."""
+        others = self._variables - {name}
+        values: dict[str, Column] = {}
+        for index, item in enumerate(column):
+            if item and "$" in item:
+                template = self._table.compile(item, self.statement, others)
+                for other in template.variables - values.keys():
+                    values[other] = self._unexpanded(other)
+                row = {other: values[other][index] or "" for other in template.variables}
+                column[index] = template.expand(row)
+
+    def _unexpanded(self, name: str) -> Column:
+        if name in self._items:
+            return self._repeated(self._items[name], self._queue.count)
+        return spread(self._built_in[name](), len(self.procs))
+
+    def _steps(self) -> Series:
+        steps = range(self._queue.count)
+        if len(steps) in (1, len(self.procs)):
+            return self._numbers(steps, 1)
+        return self._repeated(map(str, steps), 1) * len(self._queue.rows)
+
+    def _numbers(self, numbers: range, times: int) -> Series:
+        if len(numbers) == 1:
+            return str(numbers[0])
+        if numbers == self.procs:
+            return Numbered(["", ""], self.procs)
+        return self._repeated(map(str, numbers), times)
+
+    @staticmethod
+    def _repeated(texts: Iterable[str], times: int) -> Column:
+        return list(texts) if times == 1 else [text for text in texts for _ in range(times)]

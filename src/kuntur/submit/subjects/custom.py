@@ -1,0 +1,86 @@
+"""Attributes that no built-in command makes: the site's, and the user's own `+Name = value`."""
+
+import re
+
+from kuntur.classad import ERROR, UNDEFINED, evaluate, parse, quote
+from kuntur.config.settings import submit as settings
+from kuntur.errors import KunturError
+from kuntur.submit.command import Command
+from kuntur.submit.job import Job, Rule
+from kuntur.submit.kinds import (
+    BOOLEAN,
+    COUNT,
+    EXPRESSION,
+    INTEGER,
+    LABEL,
+    Kind,
+    names_in,
+    read_expression,
+    textual,
+    unquote,
+)
+
+PREFIX = "my."
+KEPT_BY_THE_POOL = ("clusterid", "procid")
+
+
+def _forbid(text: str, job: Job) -> str:
+    raise KunturError("this pool does not allow the command", "remove the line")
+
+
+FORBIDDEN = Kind("forbidden", _forbid)
+IGNORED = Kind("ignored", lambda text, _: None, verbatim=True)
+LIST = textual("string list", lambda text: ",".join(names_in(unquote(text))))
+FILE = Kind("filename", lambda text, job: quote(job.path(unquote(text))), verbatim=True)
+
+
+def extended_command(name: str, sample: str) -> Command:
+    """A command of EXTENDED_SUBMIT_COMMANDS, whose sample value tells its kind."""
+    expression = parse(sample)
+    value = None if expression.references else evaluate(expression)
+    if value is ERROR:
+        kind, about = FORBIDDEN, "forbidden"
+    elif value is UNDEFINED:
+        kind, about = IGNORED, "ignored"
+    elif isinstance(value, bool):
+        kind, about = BOOLEAN, "boolean true/false"
+    elif isinstance(value, int):
+        kind, about = (INTEGER, "signed integer") if value < 0 else (COUNT, "unsigned integer")
+    elif isinstance(value, str) and "," in value:
+        kind, about = LIST, "string list"
+    elif isinstance(value, str):
+        kind, about = (FILE, "filename") if value.lower().startswith("file") else (LABEL, "string")
+    else:
+        kind, about = EXPRESSION, "expression"
+    return Command(name, name, kind, about)
+
+
+def configured_attributes(job: Job) -> None:
+    for word in job.config[settings.SUBMIT_ATTRS]:
+        name = word.removeprefix("+")
+        if text := job.config.text(name):
+            try:
+                job.set(name, read_expression(text))
+            except KunturError as error:
+                cause = f"the setting {name}, which SUBMIT_ATTRS names: {error.cause}"
+                raise KunturError(cause, error.fix) from None
+
+
+def own_attribute(macro: str) -> Rule:
+    name = macro[len(PREFIX) :]
+
+    def rule(job: Job) -> None:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            fix = "use letters, digits and _ only"
+            raise job.error(macro, f"{name!r} cannot be the name of an attribute", fix)
+        if name.lower() in KEPT_BY_THE_POOL:
+            job.warn(macro, f"+{name} has no effect, since the pool numbers the jobs")
+            return
+        text = job.text(macro, verbatim=True) or "undefined"
+        try:
+            job.set(name, read_expression(text))
+        except KunturError as error:
+            fix = error.fix if '"' in text else f'if it is text, put it in double quotes: "{text}"'
+            raise KunturError(f"+{name}: {error.cause}", fix) from None
+
+    return rule

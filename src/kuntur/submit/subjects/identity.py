@@ -1,0 +1,130 @@
+"""Whose job it is, what it is called, and whom to tell about it."""
+
+from kuntur.config.settings import submit as settings
+from kuntur.errors import KunturError
+from kuntur.submit.command import Command, Section
+from kuntur.submit.job import Job
+from kuntur.submit.kinds import (
+    BOOLEAN,
+    COUNT,
+    LABEL,
+    NAMES,
+    PATH,
+    TEXT,
+    choice,
+    read_boolean,
+    textual,
+)
+
+NICE_GROUP = "nice-user"
+NOTIFICATION = choice({"Never": 0, "Always": 1, "Complete": 2, "Error": 3, "Start": 4})
+
+
+def _one_word(text: str) -> str:
+    if len(text.split()) > 1:
+        raise KunturError(f"{text!r} has a blank in it", "write one word")
+    return text
+
+
+WORD = textual("name", _one_word)
+
+SECTIONS = (
+    Section(
+        "Names and mail",
+        Command("batch_name", "JobBatchName", LABEL, "`condor_q` groups jobs by this name."),
+        Command("batch_id", "JobBatchId", LABEL, "Groups the job with another cluster."),
+        Command("description", "JobDescription", TEXT, "Shown in place of the command."),
+        Command("project_name", "ProjectName", TEXT, "The project that the job is for."),
+        Command("notification", "JobNotification", NOTIFICATION, "When to send mail."),
+        Command("notify_user", "NotifyUser", TEXT, "The address to send it to."),
+        Command("email_attributes", "EmailAttributes", NAMES, "Attributes to list in it."),
+    ),
+    Section(
+        "Accounts and credentials",
+        Command("accounting_group", "AcctGroup", WORD, "The group to charge.", "AccountingGroup"),
+        Command("accounting_group_user", "AcctGroupUser", WORD, "The user to charge."),
+        Command("nice_user", "", BOOLEAN, "Run only when nobody else wants to.", "NiceUser"),
+        Command("run_as_owner", "RunAsOwner", BOOLEAN, "Run as the user who submitted."),
+        Command("primary_unix_group", "PrimaryUnixGroup", TEXT, "The group to run as."),
+        Command("load_profile", "LoadProfile", BOOLEAN, "Load the user's profile on Windows."),
+        Command("x509userproxy", "x509userproxy", PATH, "A proxy certificate to send."),
+        Command("use_x509userproxy", "", BOOLEAN, "Send the one that X509_USER_PROXY names."),
+        Command(
+            "delegate_job_GSI_credentials_lifetime",
+            "DelegateJobGSICredentialsLifetime",
+            COUNT,
+            "How long the copy lasts.",
+        ),
+        Command("scitokens_file", "ScitokensFile", PATH, "A token to send."),
+        Command(
+            "use_scitokens", "", TEXT, "Send it, or the one in BEARER_TOKEN_FILE.", "use_scitoken"
+        ),
+        Command(
+            "use_oauth_services", "OAuthServicesNeeded", NAMES, "Services whose tokens to send."
+        ),
+        Command("<name>_oauth_permissions", "", TEXT, "The scopes of a service's token."),
+        Command("<name>_oauth_resource", "", TEXT, "Its audience."),
+        support="warned",
+    ),
+    Section(
+        "Workflows",
+        Command("jobset", "JobSetName", LABEL, "The set that the job joins."),
+        Command("dag_node_name", "DAGNodeName", TEXT, "The job's node in the workflow."),
+        Command("dagman_job_id", "DAGManJobId", COUNT, "The workflow's cluster."),
+        Command("want_io_proxy", "WantIOProxy", BOOLEAN, "Let the job use `condor_chirp`."),
+        support="warned",
+    ),
+)
+
+
+def notification(job: Job) -> None:
+    if not job.has("JobNotification"):
+        default = job.config[settings.JOB_DEFAULT_NOTIFICATION]
+        job.set("JobNotification", NOTIFICATION.convert(default, job))
+    if (address := job.string("NotifyUser")).lower() in ("never", "false"):
+        job.warn(
+            "notify_user", f"mail goes to a user {address}; did you mean notification = never?"
+        )
+
+
+def accounting(job: Job) -> None:
+    group, user = job.string("AcctGroup"), job.string("AcctGroupUser")
+    if read_boolean(job.text("nice_user") or "false"):
+        group = group or NICE_GROUP
+        job.default("MaxJobRetirementTime", "0")
+    if group:
+        user = user or job.context.user
+        job.set_string("AcctGroup", group)
+    if user:
+        job.set_string("AcctGroupUser", user)
+        job.set_string("AccountingGroup", f"{group}.{user}" if group else user)
+
+
+def proxy(job: Job) -> None:
+    path = job.string("x509userproxy")
+    if not path and read_boolean(job.text("use_x509userproxy") or "false"):
+        path = _named_by_variable(job, "X509_USER_PROXY", "x509userproxy")
+        job.set_string("x509userproxy", path)
+    if path and not job.files.can_read(path):
+        raise job.error("x509userproxy", f"cannot read the proxy {path}", "make a new proxy")
+
+
+def token(job: Job) -> None:
+    use = job.text("use_scitokens")
+    if use is None:
+        return
+    if use.lower() == "auto":
+        wanted = job.has("ScitokensFile") or "BEARER_TOKEN_FILE" in job.context.environment
+    else:
+        wanted = read_boolean(use)
+    if not wanted:
+        job.set("ScitokensFile", None)
+    elif not job.has("ScitokensFile"):
+        path = _named_by_variable(job, "BEARER_TOKEN_FILE", "scitokens_file")
+        job.set_string("ScitokensFile", path)
+
+
+def _named_by_variable(job: Job, variable: str, command: str) -> str:
+    if not (name := job.context.environment.get(variable)):
+        raise KunturError("no file is named for the credential", f"set {command} or {variable}")
+    return job.path(name)

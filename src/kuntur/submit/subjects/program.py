@@ -1,0 +1,170 @@
+"""What a job runs: its universe, folder, executable, arguments and environment."""
+
+import re
+from collections.abc import Callable
+
+from kuntur.classad import quote
+from kuntur.config.settings import submit as settings
+from kuntur.errors import KunturError
+from kuntur.model.codes import Universe
+from kuntur.submit import words
+from kuntur.submit.command import Command, Need, Section
+from kuntur.submit.files import is_unicode
+from kuntur.submit.job import Job
+from kuntur.submit.kinds import BOOLEAN, FILE, TEXT, choice, names_in, read_boolean
+
+_UNIVERSES = {universe.name.lower(): universe.value for universe in Universe}
+UNIVERSE = Command(
+    "universe",
+    "",
+    choice(
+        _UNIVERSES | dict.fromkeys(("container", "docker"), Universe.VANILLA.value),
+        {str(number): name for name, number in _UNIVERSES.items()},
+    ),
+    "How the job is run. Only vanilla, the default, is built.",
+    "JobUniverse",
+)
+CLOUDS = ("ec2", "gce", "azure")
+
+SECTION = Section(
+    "The program",
+    UNIVERSE,
+    Command("executable", "", FILE, "The program, relative to the folder of submission.", "Cmd"),
+    Command("shell", "", TEXT, "A line for `/bin/sh`, in place of executable and arguments."),
+    Command(
+        "arguments",
+        "",
+        TEXT,
+        "Words split at blanks. Inside double quotes, single quotes group: `\"-m 'a b'\"`.",
+        "arguments2",
+        "Args",
+    ),
+    Command(
+        "environment",
+        "",
+        TEXT,
+        "Variables, as `\"A=1 B='x y'\"` or as `A=1;B=x y`.",
+        "environment2",
+        "env",
+    ),
+    Command(
+        "getenv",
+        "",
+        TEXT,
+        "Variables to copy from the shell: `true`, or names with `*`, and `!` to leave out.",
+        "get_env",
+    ),
+    Command(
+        "initialdir",
+        "",
+        FILE,
+        "The folder that the job's other files are relative to.",
+        *("initial_dir", "Iwd", "job_iwd"),
+    ),
+    Command(
+        "transfer_executable",
+        "TransferExecutable",
+        BOOLEAN,
+        "False if the program is already on the machine.",
+    ),
+    Command("allow_arguments_v1", "", BOOLEAN, "Accepted; arguments2 wins over arguments."),
+    Command("allow_environment_v1", "", BOOLEAN, "Accepted; environment2 wins over environment."),
+)
+
+
+def in_universe(universe: Universe) -> Need:
+    label = f"universe = {universe.name.lower()}"
+    return Need(label, lambda job: job.value("JobUniverse") == universe)
+
+
+def universe_name(job: Job) -> str:
+    return job.text("universe") or job.config[settings.DEFAULT_UNIVERSE]
+
+
+def universe(job: Job) -> None:
+    job.set("JobUniverse", UNIVERSE.convert(universe_name(job), job))
+
+
+def initial_folder(job: Job) -> None:
+    name = job.text("initialdir", verbatim=True)
+    job.set_string("Iwd", job.files.absolute(name) if name else job.files.cwd)
+
+
+def grid_type(job: Job) -> str:
+    return job.string("GridResource").partition(" ")[0].lower()
+
+
+def executable(job: Job) -> None:
+    name = job.text("executable", verbatim=True)
+    if job.text("shell", verbatim=True):
+        if name or job.text("arguments", verbatim=True):
+            job.warn("shell", "shell is run, so executable and arguments have no effect")
+        name, sent = "/bin/sh", False
+    elif job.value("JobUniverse") == Universe.VM or grid_type(job) in CLOUDS:
+        sent = False  # The name is only a label.
+    else:
+        sent = bool(name) and job.value("TransferExecutable") is not False
+    if not (name or job.has("DockerImage") or job.has("ContainerImage")):
+        raise KunturError("the job has no executable", "add `executable = PROGRAM` before queue")
+    job.set_string("Cmd", job.files.absolute(name) if name and sent else name or "")
+    if not sent:
+        job.set("TransferExecutable", "false")
+
+
+def arguments(job: Job) -> None:
+    if line := job.text("shell", verbatim=True):
+        job.set_string("Arguments", words.join_words(["-c", line]))
+    elif text := _one_syntax(job, "arguments"):
+        value, new = words.read_arguments(text)
+        job.set_string("Arguments" if new else "Args", value)
+    else:
+        job.set("Arguments", quote(""))
+
+
+def environment(job: Job) -> None:
+    text = _one_syntax(job, "environment")
+    own = words.read_environment(text) if text else {}
+    variables = _imported(job) | own
+    job.set_string("Environment", words.join_words(f"{n}={v}" for n, v in variables.items()))
+
+
+def _one_syntax(job: Job, command: str) -> str | None:
+    text = job.text(command, verbatim=True)
+    if f"{command}2" not in job.names or not (new := job.text(f"{command}2", verbatim=True)):
+        return text
+    if text != new and not read_boolean(job.text(f"allow_{command}_v1") or "false"):
+        raise KunturError(f"{command} and {command}2 are both set", "keep one of them")
+    if not new.startswith('"'):
+        raise KunturError(f"{command}2 is not in double quotes", f'write "{new}"')
+    return new
+
+
+def _imported(job: Job) -> dict[str, str]:
+    text = job.text("getenv") or "false"
+    if text.lower() in ("false", "0"):
+        return {}
+    if text.lower() in ("yes", "no"):
+        job.warn("getenv", f"getenv = {text} names a variable; write true or false")
+    if text.lower() in ("true", "1"):
+        if not job.config[settings.SUBMIT_ALLOW_GETENV]:
+            fix = "name the variables that the job needs: getenv = PATH, MY_*"
+            raise KunturError("this pool does not allow getenv = true", fix)
+        text = "*"
+    patterns = names_in(text)
+    wanted = _matcher([word for word in patterns if word[0] != "!"] or ["*"])
+    unwanted = _matcher([word[1:] for word in patterns if word[0] == "!"])
+    found = {}
+    for name, value in job.context.environment.items():
+        # As in HTCondor, a value of several lines, such as a shell function, stays behind.
+        if name and wanted(name) and not unwanted(name) and "\n" not in value:
+            if is_unicode(name + value):
+                found[name] = value
+            else:
+                job.warn("getenv", f"the variable {name!r} is not UTF-8 text, and is left out")
+    return found
+
+
+def _matcher(patterns: list[str]) -> Callable[[str], object]:
+    from fnmatch import translate
+
+    return re.compile("|".join(map(translate, patterns)) or "(?!)", re.IGNORECASE).match

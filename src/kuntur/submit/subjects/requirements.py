@@ -1,0 +1,102 @@
+"""A job's Requirements: the user's own, the site's, and the clauses that its commands imply."""
+
+from collections.abc import Iterator
+
+from kuntur.classad import Expr, evaluate, parse, quote
+from kuntur.config.settings import submit as settings
+from kuntur.model.codes import Universe
+from kuntur.submit.job import Job
+from kuntur.submit.subjects.containers import IMAGE_KINDS
+
+OPSYS_NAMES = {
+    *("opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy")
+}
+SAME_FILES = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
+BUILT_IN_NETWORKS = ("", "host", "none", "nat")
+
+Named = frozenset[str]
+"""What the user's own clauses read. A default clause gives way to these."""
+
+
+def requirements(job: Job) -> None:
+    if "my.requirements" in job.names:
+        if job.text("requirements", verbatim=True):
+            job.warn("requirements", "+Requirements replaces requirements; keep one of them")
+        return
+    extra = job.config[settings.APPEND_REQUIREMENTS]
+    own = (job.attribute("Requirements", verbatim=True), extra and extra.text)
+    clauses = [f"({clause})" for clause in own if clause]
+    named = parse(" && ".join(clauses)).references if clauses else frozenset()
+    if "requirements" in named:
+        fix = "write $(requirements) to build on an earlier line"
+        raise job.error("requirements", "requirements refers to itself", fix)
+    if job.value("JobUniverse") != Universe.GRID:
+        for implied in (_platform, _resources, _files):
+            clauses += implied(job, named)
+    job.set("Requirements", " && ".join(clauses) or "true")
+
+
+def _platform(job: Job, named: Named) -> Iterator[str]:
+    universe = job.value("JobUniverse")
+    if universe == Universe.JAVA:
+        yield "TARGET.HasJava"
+        return
+    if "arch" not in named:
+        yield f"(TARGET.Arch == {quote(job.config.text('ARCH') or '')})"
+    if universe == Universe.VM:
+        yield "(TARGET.HasVM =?= true) && (TARGET.VM_Type == MY.JobVMType)"
+    elif job.has("WantDocker"):
+        yield "TARGET.HasDocker"
+        if job.string("DockerNetworkType") not in BUILT_IN_NETWORKS:
+            yield "stringListMember(MY.DockerNetworkType, TARGET.DockerNetworks)"
+    elif job.has("WantContainer"):
+        yield "TARGET.HasContainer"
+        yield from (f"TARGET.{has}" for want, has in IMAGE_KINDS.items() if job.has(want))
+    elif not named & OPSYS_NAMES:
+        yield f"(TARGET.OpSys == {quote(job.config.text('OPSYS') or '')})"
+
+
+def _resources(job: Job, named: Named) -> Iterator[str]:
+    for resource in ("Disk", "Memory"):
+        if job.has(f"Request{resource}"):
+            yield f"(TARGET.{resource} >= Request{resource})"
+    for name in job.attribute_names():
+        resource = name[len("Request") :]
+        if not name.lower().startswith("request") or len(resource) < 2 or resource[0] == "_":
+            continue
+        if resource.lower() in named or resource.lower() in ("disk", "memory"):
+            continue
+        if clause := _resource(job, name, resource):
+            yield clause
+
+
+def _resource(job: Job, name: str, resource: str) -> str | None:
+    request = job.value(name)
+    if request is None or isinstance(request, bool):
+        return None
+    if isinstance(request, str):
+        return f"regexp({name}, TARGET.{resource})" if request else None
+    value = evaluate(request) if isinstance(request, Expr) and not request.references else request
+    if isinstance(value, int | float) and value <= (1 if resource.lower() == "cpus" else 0):
+        return None
+    if job.has(f"Require{resource}"):
+        return f"(countMatches(MY.Require{resource}, TARGET.Available{resource}) >= {name})"
+    return f"(TARGET.{resource} >= {name})"
+
+
+def _files(job: Job, named: Named) -> Iterator[str]:
+    if job.value("JobUniverse") in (Universe.LOCAL, Universe.SCHEDULER):
+        return
+    should = job.string("ShouldTransferFiles")
+    may_share = should != "YES" and "filesystemdomain" not in named
+    if should == "NO":
+        yield from [SAME_FILES] if may_share else []
+    elif "hasfiletransfer" not in named:
+        clauses = ["TARGET.HasFileTransfer"]
+        if "hasfiletransferpluginmethods" not in named:
+            clauses += [
+                f"stringListIMember({quote(method)}, TARGET.HasFileTransferPluginMethods)"
+                for method in filter(None, job.string("WantTransferPluginMethods").split(","))
+            ]
+        transfers = f"({' && '.join(clauses)})"
+        yield f"({SAME_FILES} || {transfers})" if may_share else transfers

@@ -1,0 +1,228 @@
+"""What a job asks of a machine."""
+
+import re
+
+from kuntur.classad import parse, quote
+from kuntur.config.settings import submit as settings
+from kuntur.errors import KunturError, did_you_mean
+from kuntur.submit.command import Command, Need, Section
+from kuntur.submit.job import Job
+from kuntur.submit.kinds import (
+    EXPRESSION,
+    INTEGER,
+    KIB,
+    MIB,
+    TEXT,
+    Kind,
+    amount,
+    names_in,
+    read_amount,
+    read_expression,
+    read_request,
+    read_size,
+)
+
+WITH_GPUS = Need("request_gpus", lambda job: job.has("RequestGPUs"))
+GPU_LIMITS = (
+    ("Capability", ">=", "GPUsMinCapability"),
+    ("Capability", "<=", "GPUsMaxCapability"),
+    ("GlobalMemoryMb", ">=", "GPUsMinMemory"),
+    ("MaxSupportedVersion", ">=", "GPUsMinRuntime"),
+)
+SIZED = {"Memory": MIB, "Disk": KIB}
+DEFAULTS = {
+    "Cpus": settings.JOB_DEFAULT_REQUESTCPUS,
+    "Memory": settings.JOB_DEFAULT_REQUESTMEMORY,
+    "Disk": settings.JOB_DEFAULT_REQUESTDISK,
+}
+# HTCondor does not take these for resources of the site's own.
+SLIPS = {
+    "request_cpu": "request_cpus",
+    "request_gpu": "request_gpus",
+    "request_gpu_memory": "gpus_minimum_memory",
+    "request_gpus_memory": "gpus_minimum_memory",
+}
+
+
+def _first_and_rest(text: str, unit: int) -> tuple[str, str]:
+    """`1G, 4G` is a request and what to retry with. An expression keeps its commas."""
+    first, _, rest = text.partition(",")
+    return (text, "") if read_size(first.strip(), unit) is None else (first.strip(), rest.strip())
+
+
+def _request(unit: int) -> Kind:
+    def convert(text: str, job: Job) -> str:
+        first, rest = _first_and_rest(text, unit)
+        if re.fullmatch(r"\d+,\d+\s*[A-Za-z]*", text):
+            fix = "write 1.5G or 1500M; for sizes to retry with, write 1G, 2G"
+            raise KunturError(f"the comma in {text} could mean several things", fix)
+        return read_amount(first if rest else text, unit)
+
+    return Kind(amount(unit).label, convert)
+
+
+def _retry_list(text: str, unit: int) -> str:
+    amounts = []
+    while text:
+        first, text = _first_and_rest(text, unit)
+        amounts.append(read_amount(first, unit))
+    sizes = [int(item) for item in amounts if item.isdigit()]
+    if sizes != sorted(set(sizes)):
+        raise KunturError("the sizes to retry with do not grow", "list them smallest first")
+    return "{" + ", ".join(amounts) + "}"
+
+
+def _increase(text: str) -> str:
+    if step := read_size(text, MIB):
+        return f"RequestMemory + {step}"
+    if "requestmemory" not in parse(text, old=True).references:
+        fix = "write a size to add, such as 1G, or an expression, such as RequestMemory * 2"
+        raise KunturError(f"{text!r} does not make the request grow", fix)
+    return read_expression(text)
+
+
+def _runtime(text: str, job: Job) -> str:
+    """CUDA numbers version 12.1 as 12010."""
+    if not (match := re.fullmatch(r"([0-9]{1,3})(?:\.([0-9]{1,2}))?", text)):
+        return read_expression(text)
+    return str(int(match[1]) * 1000 + int(match[2] or 0) * 10)
+
+
+def _limits(text: str, job: Job) -> str:
+    limits = sorted(names_in(text.lower()))
+    for limit in limits:
+        if not re.fullmatch(r"[a-z_]\w*(\.\w+)?(:(\d+\.?\d*|\.\d+))?", limit, re.ASCII):
+            raise KunturError(f"{limit!r} is not a limit", "write NAME or NAME:AMOUNT")
+    if job.text("concurrency_limits_expr"):
+        raise KunturError("concurrency_limits_expr is also set", "keep one of them")
+    return quote(",".join(limits))
+
+
+def _retries(unit: int) -> Kind:
+    return Kind("sizes", lambda text, _: _retry_list(text, unit))
+
+
+REQUEST = Kind("expression", lambda text, _: read_request(text), verbatim=True)
+
+SECTIONS = (
+    Section(
+        "Resources",
+        Command("request_cpus", "RequestCpus", REQUEST, "Cores to reserve; 1 by default."),
+        Command("request_memory", "RequestMemory", _request(MIB), "The job is held above this."),
+        Command("request_disk", "RequestDisk", _request(KIB), "Scratch space to reserve."),
+        Command("request_gpus", "RequestGPUs", REQUEST, "GPUs to reserve."),
+        Command("request_<name>", "Request<name>", REQUEST, "A resource of the site's own."),
+        Command(
+            "retry_request_memory",
+            "RetryRequestMemory",
+            _retries(MIB),
+            "Larger requests to try in turn when the job runs out of memory.",
+        ),
+        Command(
+            "retry_request_memory_increase",
+            "",
+            amount(MIB),
+            "Instead: what to add each time, or the next request, such as `RequestMemory * 2`.",
+            "RetryRequestMemoryIncrease",
+        ),
+        Command(
+            "retry_request_memory_max",
+            "",
+            amount(MIB),
+            "Where that growth ends.",
+            "RetryRequestMemoryMax",
+        ),
+        Command("retry_request_disk", "RetryRequestDisk", _retries(KIB), "The same for disk."),
+        Command("requirements", "Requirements", EXPRESSION, "What must be true of the machine."),
+        Command("rank", "Rank", EXPRESSION, "Higher for better machines.", "preferences"),
+        Command(
+            "concurrency_limits",
+            "ConcurrencyLimits",
+            Kind("names", _limits),
+            "Pool-wide counters that the job uses, as NAME or NAME:AMOUNT.",
+            named_by_attribute=False,
+        ),
+        Command(
+            "concurrency_limits_expr",
+            "ConcurrencyLimits",
+            EXPRESSION,
+            "The same, depending on the machine.",
+            named_by_attribute=False,
+        ),
+        Command("stack_size", "StackSize", EXPRESSION, "The limit on the stack, in bytes."),
+        Command("core_size", "CoreSize", INTEGER, "The limit on core files, in bytes."),
+        Command("cuda_version", "CUDAVersion", TEXT, "Use gpus_minimum_runtime.", support="warned"),
+    ),
+    Section(
+        "Choosing GPUs",
+        Command("require_gpus", "RequireGPUs", EXPRESSION, "What must be true of each GPU."),
+        Command("gpus_minimum_memory", "GPUsMinMemory", amount(MIB), "Its least memory."),
+        Command("gpus_minimum_capability", "GPUsMinCapability", EXPRESSION, "Such as 7.5."),
+        Command("gpus_maximum_capability", "GPUsMaxCapability", EXPRESSION, "Such as 9.0."),
+        Command(
+            "gpus_minimum_runtime",
+            "GPUsMinRuntime",
+            Kind("version", _runtime),
+            "The CUDA version that its driver must support.",
+        ),
+        need=WITH_GPUS,
+    ),
+)
+
+
+def likely_slips(job: Job) -> None:
+    known = ["cpus", "gpus", "memory", "disk"]
+    for name in job.names:
+        tag = name.removeprefix("request_")
+        if tag and tag != name and tag not in known and name not in SLIPS:
+            start = next((word for word in known if word.startswith(tag)), None)
+            if guess := start or did_you_mean(tag, known):
+                job.warn(name, f"{name} asks for a resource {tag}; did you mean request_{guess}?")
+
+
+def retries(job: Job) -> None:
+    for resource, unit in SIZED.items():
+        if rest := _first_and_rest(job.text(f"request_{resource.lower()}") or "", unit)[1]:
+            job.set(f"RetryRequest{resource}", _retry_list(rest, unit))
+    bounds = []
+    if step := job.text("retry_request_memory_increase"):
+        bounds.append(_increase(step))
+    if most := job.text("retry_request_memory_max"):
+        bounds.append(read_amount(most, MIB))
+    if bounds and job.has("RetryRequestMemory"):
+        job.warn("retry_request_memory", "retry_request_memory overrides its _increase and _max")
+    elif bounds:
+        job.set("RetryRequestMemory", "min({" + ", ".join(bounds) + "})")
+
+
+def defaults(job: Job) -> None:
+    for resource, setting in DEFAULTS.items():
+        name = f"Request{resource}"
+        text = job.attribute(name, verbatim=True)
+        if text is None and (default := job.config[setting]):
+            unit = SIZED.get(resource)
+            job.set(name, read_amount(default, unit) if unit else read_request(default))
+            job.set(f"Default{name}", "true" if unit else None)
+        elif text == "undefined":
+            job.set(name, None)
+
+
+def gpu_properties(job: Job) -> None:
+    own = job.attribute("RequireGPUs", verbatim=True)
+    named = parse(own).references if own else frozenset()
+    clauses = [
+        f"{name} {relation} {limit}"
+        for name, relation, limit in GPU_LIMITS
+        if job.has(limit) and name.lower() not in named
+    ]
+    if clauses:
+        job.set("RequireGPUs", " && ".join([f"({own})", *clauses] if own else clauses))
+
+
+def rank(job: Job) -> None:
+    default, extra = job.config[settings.DEFAULT_RANK], job.config[settings.APPEND_RANK]
+    own = job.attribute("Rank", verbatim=True) or (default and default.text)
+    if own and extra:
+        job.set("Rank", f"({own}) + ({extra.text})")
+    else:
+        job.set("Rank", own or (extra.text if extra else "0.0"))

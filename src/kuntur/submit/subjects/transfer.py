@@ -1,0 +1,265 @@
+"""A job's streams, its event log, and the files that travel with it."""
+
+from kuntur.classad import quote
+from kuntur.config.settings import submit as settings
+from kuntur.errors import KunturError
+from kuntur.submit.command import Command, Section
+from kuntur.submit.job import Job, Rule
+from kuntur.submit.kinds import (
+    BOOLEAN,
+    COUNT,
+    EXPRESSION,
+    FILE,
+    FILES,
+    INTEGER,
+    KIB,
+    LABEL,
+    MIB,
+    PATH,
+    TEXT,
+    Kind,
+    choice,
+    files_in,
+    names_in,
+    size,
+    textual,
+    unquote,
+    url_scheme,
+)
+
+NULL = "/dev/null"
+STREAMS = {"input": "In", "output": "Out", "error": "Err"}
+SHOULD_TRANSFER = choice(
+    {word: word for word in ("YES", "NO", "IF_NEEDED")}, {"true": "YES", "false": "NO"}
+)
+WHEN = choice(
+    {word: word for word in ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")},
+    {"ALWAYS": "ON_EXIT_OR_EVICT"},
+)
+
+
+def _pairs(text: str) -> str:
+    text = unquote(text)
+    for pair in text.replace("\\;", "").split(";"):
+        if pair.strip() and "=" not in pair:
+            raise KunturError(f"{pair.strip()!r} has no = sign", 'write "a = b; c = d"')
+    return text
+
+
+PAIRS = textual("`a = b; c = d`", _pairs)
+CHECKS = Kind("true, false, warn", TEXT.convert)
+
+SECTIONS = (
+    Section(
+        "Standard streams",
+        Command("input", "", FILE, "The job's standard input.", "stdin"),
+        Command("output", "", FILE, "Where standard output goes.", "stdout"),
+        Command("error", "", FILE, "Where standard error goes; it may be the output.", "stderr"),
+        Command("stream_input", "StreamIn", BOOLEAN, "Read the input in place."),
+        Command("stream_output", "StreamOut", BOOLEAN, "Deliver output as it is written."),
+        Command("stream_error", "StreamErr", BOOLEAN, "Deliver errors as they are written."),
+        Command("transfer_input", "TransferIn", BOOLEAN, "False if input is on the machine."),
+        Command("transfer_output", "TransferOut", BOOLEAN, "False to leave output there."),
+        Command("transfer_error", "TransferErr", BOOLEAN, "False to leave errors there."),
+    ),
+    Section(
+        "File transfer",
+        Command(
+            "should_transfer_files",
+            "ShouldTransferFiles",
+            SHOULD_TRANSFER,
+            "IF_NEEDED, the default, transfers only to another file system domain.",
+        ),
+        Command("when_to_transfer_output", "WhenToTransferOutput", WHEN, "When outputs come back."),
+        Command(
+            "transfer_input_files",
+            "TransferInput",
+            FILES,
+            "Files, folders and URLs to send. `folder/` means its contents.",
+            "TransferInputFiles",
+            named_by_attribute=False,
+        ),
+        Command(
+            "transfer_output_files",
+            "TransferOutput",
+            FILES,
+            'What to bring back, or `""`. By default, new and changed top-level files.',
+            "TransferOutputFiles",
+            named_by_attribute=False,
+        ),
+        Command("transfer_output_remaps", "TransferOutputRemaps", PAIRS, "New names for outputs."),
+        Command("preserve_relative_paths", "PreserveRelativePaths", BOOLEAN, "Keep folder names."),
+        Command("output_destination", "OutputDestination", TEXT, "A URL for all outputs."),
+        Command("output_directory", "OutputDirectory", PATH, "A folder for all outputs."),
+        Command("transfer_plugins", "TransferPlugins", PAIRS, "URL schemes and their programs."),
+        Command("max_transfer_input_mb", "MaxTransferInputMB", EXPRESSION, "Hold above this."),
+        Command("max_transfer_output_mb", "MaxTransferOutputMB", EXPRESSION, "Hold above this."),
+        Command("aws_region", "AWSRegion", TEXT, "The region of `s3://` URLs."),
+        Command(
+            "aws_access_key_id_file",
+            "EC2AccessKeyId",
+            FILE,
+            "The key's id, for `s3://` and `gs://` URLs.",
+            *("s3_access_key_id_file", "gs_access_key_id_file"),
+        ),
+        Command(
+            "aws_secret_access_key_file",
+            "EC2SecretAccessKey",
+            FILE,
+            "The key's secret.",
+            *("s3_secret_access_key_file", "gs_secret_access_key_file"),
+        ),
+        Command("manifest", "ManifestDesired", BOOLEAN, "Record checksums and the environment."),
+        Command("manifest_dir", "ManifestDir", FILE, "The folder for that record."),
+        Command("disk_usage", "DiskUsage", size(KIB), "In place of the size of the inputs."),
+        Command("image_size", "ImageSize", size(KIB), "In place of the size of the program."),
+        Command("skip_filechecks", "", CHECKS, "Queue the job although its files are missing."),
+    ),
+    Section(
+        "Checkpoints",
+        Command(
+            "checkpoint_exit_code",
+            "SuccessCheckpointExitCode",
+            INTEGER,
+            "The exit code that asks for a checkpoint and a restart.",
+        ),
+        Command("transfer_checkpoint_files", "TransferCheckpoint", FILES, "What it consists of."),
+        Command(
+            "erase_output_and_error_on_restart",
+            "EraseOutputAndErrorOnRestart",
+            BOOLEAN,
+            "False to append to output and error after a restart.",
+        ),
+        Command(
+            "checkpoint_destination",
+            "CheckpointDestination",
+            TEXT,
+            "A URL for checkpoints.",
+            support="warned",
+        ),
+    ),
+    Section(
+        "The event log",
+        Command("log", "UserLog", PATH, "The file that records what happens to the job."),
+        Command("dagman_log", "DAGManNodesLog", PATH, "A second log, which a workflow reads."),
+        Command("submit_event_notes", "SubmitEventNotes", TEXT, "A line in the submit event."),
+        Command("submit_event_user_notes", "SubmitEventUserNotes", TEXT, "Another such line."),
+        Command(
+            "ulog_execute_attrs",
+            "UserLogExecuteEventAttrs",
+            TEXT,
+            "Attributes of the slot to list in the execute event.",
+        ),
+        Command(
+            "job_ad_information_attrs",
+            "JobAdInformationAttrs",
+            TEXT,
+            "Attributes of the job to log after each event.",
+        ),
+        Command(
+            "job_machine_attrs", "JobMachineAttrs", TEXT, "Slot attributes to copy to the job."
+        ),
+        Command(
+            "job_machine_attrs_history_length",
+            "JobMachineAttrsHistoryLength",
+            COUNT,
+            "For how many runs to keep them.",
+        ),
+    ),
+    Section(
+        "More on files and logs",
+        Command("log_xml", "UserLogUseXML", BOOLEAN, "Write the log as XML."),
+        Command("submit_event_notes_attrs", "SubmitEventNotesAttrs", TEXT, "Attributes to log."),
+        Command("starter_log", "JobStarterLog", PATH, "Where the machine's own log goes."),
+        Command("starter_debug", "JobStarterDebug", LABEL, "How much that log says."),
+        Command("skip_if_dataflow", "SkipIfDataflow", BOOLEAN, "Skip if outputs are up to date."),
+        Command("public_input_files", "PublicInputFiles", FILES, "Inputs for a web cache."),
+        Command("remote_initialdir", "RemoteIwd", FILE, "The folder to run in, on the machine."),
+        Command(
+            "encrypt_execute_directory", "EncryptExecuteDirectory", BOOLEAN, "Encrypt scratch."
+        ),
+        Command("encrypt_input_files", "EncryptInputFiles", TEXT, "Encrypt these on the way."),
+        Command("encrypt_output_files", "EncryptOutputFiles", TEXT, "Encrypt these on the way."),
+        Command("dont_encrypt_input_files", "DontEncryptInputFiles", TEXT, "Send these plain."),
+        Command("dont_encrypt_output_files", "DontEncryptOutputFiles", TEXT, "Send these plain."),
+        support="warned",
+    ),
+)
+
+
+def stream(command: str) -> Rule:
+    attribute = STREAMS[command]
+    transfer, streamed = f"Transfer{attribute}", f"Stream{attribute}"
+
+    def rule(job: Job) -> None:
+        name = job.text(command, verbatim=True) or NULL
+        job.set_string(attribute, name)
+        if name == NULL or job.attribute(transfer) == "false":
+            job.set(transfer, "false")
+            job.set(streamed, None)
+        else:
+            job.default(streamed, "false")
+
+    return rule
+
+
+def mode(job: Job) -> None:
+    should, when = job.string("ShouldTransferFiles"), job.string("WhenToTransferOutput")
+    if not should:
+        should = job.config[settings.SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES]
+        should = "YES" if when == "ON_EXIT_OR_EVICT" else should
+    job.set("ShouldTransferFiles", should_text := SHOULD_TRANSFER.convert(should, job))
+    if should_text != quote("NO"):
+        job.set_string("WhenToTransferOutput", when or "ON_EXIT")
+    else:
+        _refuse_transfers(job)
+    if should_text != quote("YES"):
+        job.set_string("FileSystemDomain", job.config.text("FILESYSTEM_DOMAIN") or "")
+        if when == "ON_EXIT_OR_EVICT":
+            cause = f"when_to_transfer_output = {when} needs files to be transferred every time"
+            raise job.error("should_transfer_files", cause, "set should_transfer_files = YES")
+    if job.has("OutputDestination") and job.has("OutputDirectory"):
+        cause = "output_destination and output_directory are both set"
+        raise job.error("output_directory", cause, "keep one of them")
+    if job.has("SuccessCheckpointExitCode"):
+        job.set("WantFTOnCheckpoint", "true")
+
+
+def _refuse_transfers(job: Job) -> None:
+    asked = {
+        "transfer_input_files": bool(job.string("TransferInput")),
+        "transfer_output_files": job.has("TransferOutput"),
+        "when_to_transfer_output": job.has("WhenToTransferOutput"),
+        "transfer_executable": job.attribute("TransferExecutable") == "true",
+    }
+    for command in filter(asked.get, asked):
+        cause = f"{command} contradicts should_transfer_files = NO"
+        raise job.error(command, cause, "remove one of the two lines")
+
+
+def url_methods(job: Job) -> None:
+    """The URL schemes that the machine must know, since the job brings no plugin for them."""
+    remaps = job.string("TransferOutputRemaps").split(";")
+    names = [
+        *files_in(inputs if "://" in (inputs := job.string("TransferInput")) else ""),
+        job.string("OutputDestination"),
+        *(remap.partition("=")[2].strip() for remap in remaps),
+    ]
+    methods = {scheme.lower().rpartition("+")[2] for scheme in map(url_scheme, names) if scheme}
+    for plugin in job.string("TransferPlugins").split(";") if methods else ():
+        methods -= set(names_in(plugin.partition("=")[0].lower()))
+    if methods:
+        job.set_string("WantTransferPluginMethods", ",".join(sorted(methods)))
+
+
+def sizes(job: Job) -> None:
+    sent = job.attribute("TransferExecutable") != "false"
+    program = job.files.size(job.string("Cmd")) if sent else 0
+    names = files_in(job.string("TransferInput"))
+    if job.attribute("TransferIn") != "false":
+        names.append(job.string("In"))
+    total = program + sum(job.files.size(job.path(name)) for name in names)
+    job.set("ExecutableSize", str(-(-program // KIB)))
+    job.default("ImageSize", str(-(-program // KIB)))
+    job.default("DiskUsage", str(max(1, -(-total // KIB))))
+    job.set("TransferInputSizeMB", str(-(-total // MIB)))

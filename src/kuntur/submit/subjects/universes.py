@@ -1,0 +1,212 @@
+"""The java, parallel, vm and grid universes. Their jobs get attributes, and no pool runs them."""
+
+from kuntur.classad import quote
+from kuntur.errors import KunturError
+from kuntur.model.codes import Universe
+from kuntur.submit import words
+from kuntur.submit.command import Command, Need, Section
+from kuntur.submit.job import Job
+from kuntur.submit.kinds import (
+    BOOLEAN,
+    EXPRESSION,
+    FILES,
+    LABEL,
+    MIB,
+    PATH,
+    POSITIVE,
+    TEXT,
+    Kind,
+    choice,
+    files_in,
+    size,
+)
+from kuntur.submit.subjects.program import UNIVERSE, grid_type, in_universe
+
+BATCH_SYSTEMS = ("pbs", "lsf", "sge", "nqs", "slurm", "blah")
+NEEDED_BY_GRID_TYPE = {
+    **dict.fromkeys(("batch", "condor", "arc", *BATCH_SYSTEMS), ""),
+    "ec2": "ec2_access_key_id ec2_secret_access_key ec2_ami_id",
+    "gce": "gce_image gce_machine_type",
+    "azure": "azure_image azure_location azure_size azure_admin_username azure_admin_key",
+}
+IN_PARALLEL = Need(
+    "universe = parallel",
+    lambda job: (
+        job.value("JobUniverse") == Universe.PARALLEL or job.value("WantParallelScheduling") is True
+    ),
+)
+KEY = Kind("file", lambda text, job: quote(text if text == "FROM INSTANCE" else job.path(text)))
+
+SECTIONS = (
+    Section(
+        "Parallel jobs",
+        Command("WantParallelScheduling", "WantParallelScheduling", BOOLEAN, "Start as a group."),
+        Command(
+            "machine_count",
+            "MaxHosts",
+            POSITIVE,
+            "How many slots start together.",
+            *("MachineCount", "node_count", "NodeCount"),
+            need=IN_PARALLEL,
+            named_by_attribute=False,
+        ),
+        support="warned",
+    ),
+    Section(
+        "Java",
+        Command("jar_files", "JarFiles", FILES, "Archives for the class path."),
+        Command(
+            "java_vm_args",
+            "",
+            TEXT,
+            "Arguments for the Java machine.",
+            *("java_vm_arguments", "java_vm_arguments2"),
+        ),
+        support="warned",
+    ),
+    Section(
+        "Virtual machines",
+        Command("vm_type", "JobVMType", choice({"kvm": "kvm", "xen": "xen"}), "The hypervisor."),
+        Command("vm_memory", "JobVMMemory", size(MIB), "The guest's memory."),
+        Command("vm_vcpus", "JobVM_VCPUS", POSITIVE, "Its cores."),
+        Command("vm_disk", "VMPARAM_vm_Disk", TEXT, "Its disks, as `file:device:permission`."),
+        Command("vm_checkpoint", "JobVMCheckpoint", BOOLEAN, "Save the guest when evicted."),
+        Command("vm_networking", "JobVMNetworking", BOOLEAN, "Give it a network."),
+        Command("vm_networking_type", "JobVMNetworkingType", TEXT, "`nat` or `bridge`."),
+        Command("vm_macaddr", "JobVM_MACADDR", TEXT, "Its hardware address."),
+        Command("vm_vnc", "JobVMVNCConsole", BOOLEAN, "Give it a console."),
+        Command("vm_no_output_vm", "VMPARAM_No_Output_VM", BOOLEAN, "Bring no disk back."),
+        Command("xen_kernel", "VMPARAM_Xen_Kernel", TEXT, "A kernel file, or `included`."),
+        Command("xen_initrd", "VMPARAM_Xen_Initrd", TEXT, "The kernel's RAM disk."),
+        Command("xen_root", "VMPARAM_Xen_Root", TEXT, "Its root device."),
+        Command("xen_kernel_params", "VMPARAM_Xen_Kernel_Params", LABEL, "Its command line."),
+        support="warned",
+        need=in_universe(Universe.VM),
+    ),
+    Section(
+        "Other batch systems and clouds",
+        Command("grid_resource", "GridResource", TEXT, "The kind of service, then its address."),
+        Command("remote_grid_resource", "Remote_GridResource", TEXT, "The same, one step further."),
+        Command("remote_universe", "Remote_JobUniverse", UNIVERSE.kind, "The universe there."),
+        Command("batch_queue", "BatchQueue", TEXT, "The other system's queue."),
+        Command("batch_project", "BatchProject", TEXT, "The account to charge there."),
+        Command("batch_runtime", "BatchRuntime", EXPRESSION, "The time limit there, in seconds."),
+        Command("batch_extra_submit_args", "BatchExtraSubmitArgs", TEXT, "Options to submit with."),
+        Command("arc_application", "ArcApplication", TEXT, "XML for the application."),
+        Command("arc_data_staging", "ArcDataStaging", TEXT, "XML for staging data."),
+        Command("arc_resources", "ArcResources", TEXT, "XML for resources."),
+        Command("arc_rte", "ArcRte", TEXT, "Runtime environments."),
+        Command(
+            "ec2_access_key_id", "EC2AccessKeyId", KEY, "The key's id.", named_by_attribute=False
+        ),
+        Command(
+            "ec2_secret_access_key",
+            "EC2SecretAccessKey",
+            KEY,
+            "Its secret.",
+            named_by_attribute=False,
+        ),
+        Command("ec2_ami_id", "EC2AmiID", TEXT, "The image."),
+        Command("ec2_instance_type", "EC2InstanceType", TEXT, "The kind of instance."),
+        Command("ec2_availability_zone", "EC2AvailabilityZone", TEXT, "Its zone."),
+        Command("ec2_block_device_mapping", "EC2BlockDeviceMapping", TEXT, "Its devices."),
+        Command("ec2_ebs_volumes", "EC2ElasticBlockStorageVolumes", TEXT, "Its volumes."),
+        Command("ec2_elastic_ip", "EC2ElasticIp", TEXT, "Its public address."),
+        Command("ec2_iam_profile_arn", "EC2IamProfileArn", TEXT, "Its profile, by ARN."),
+        Command("ec2_iam_profile_name", "EC2IamProfileName", TEXT, "Its profile, by name."),
+        Command("ec2_keypair", "EC2KeyPair", TEXT, "An SSH key to use.", "ec2_key_pair"),
+        Command("ec2_keypair_file", "EC2KeyPairFile", PATH, "For a new one.", "ec2_key_pair_file"),
+        Command("ec2_security_groups", "EC2SecurityGroups", TEXT, "Security groups, by name."),
+        Command("ec2_security_ids", "EC2SecurityIDs", TEXT, "Security groups, by id."),
+        Command("ec2_spot_price", "EC2SpotPrice", TEXT, "The highest bid."),
+        Command("ec2_user_data", "EC2UserData", TEXT, "Data for the instance."),
+        Command("ec2_user_data_file", "EC2UserDataFile", PATH, "The same, from a file."),
+        Command("ec2_vpc_ip", "EC2VpcIp", TEXT, "Its private address."),
+        Command("ec2_vpc_subnet", "EC2VpcSubnet", TEXT, "Its subnet."),
+        Command("ec2_tag_names", "EC2TagNames", TEXT, "The exact spelling of its tags."),
+        Command("ec2_tag_<name>", "EC2Tag<name>", TEXT, "One tag."),
+        Command("ec2_parameter_names", "EC2ParamNames", TEXT, "The spelling of its parameters."),
+        Command("ec2_parameter_<name>", "EC2Param_<name>", TEXT, "One parameter of the request."),
+        Command("cloud_label_names", "CloudLabelNames", TEXT, "The spelling of its labels."),
+        Command("cloud_label_<name>", "CloudLabel<name>", TEXT, "One label."),
+        Command("gce_auth_file", "GceAuthFile", PATH, "Credentials."),
+        Command("gce_account", "GceAccount", TEXT, "The account among them."),
+        Command("gce_image", "GceImage", TEXT, "The image."),
+        Command("gce_machine_type", "GceMachineType", TEXT, "The kind of instance."),
+        Command("gce_metadata", "GceMetadata", FILES, "Pairs of `name=value` for it."),
+        Command("gce_metadata_file", "GceMetadataFile", PATH, "The same, from a file."),
+        Command("gce_preemptible", "GcePreemptible", BOOLEAN, "Take a cheaper, preemptible one."),
+        Command("gce_json_file", "GceJsonFile", PATH, "More fields for the request."),
+        Command("azure_auth_file", "AzureAuthFile", PATH, "Credentials."),
+        Command("azure_image", "AzureImage", TEXT, "The image."),
+        Command("azure_location", "AzureLocation", TEXT, "The region."),
+        Command("azure_size", "AzureSize", TEXT, "The kind of instance."),
+        Command("azure_admin_username", "AzureAdminUsername", TEXT, "The account to make on it."),
+        Command("azure_admin_key", "AzureAdminKey", TEXT, "That account's SSH key."),
+        support="warned",
+        need=in_universe(Universe.GRID),
+    ),
+)
+
+
+def universe_specifics(job: Job) -> None:
+    universe = job.value("JobUniverse")
+    if universe != Universe.VANILLA:
+        job.default("KillSig", quote("SIGTERM"))
+    if IN_PARALLEL.met(job):
+        _require(job, "machine_count")
+    job.default("MaxHosts", "1")
+    job.set("MinHosts", job.attribute("MaxHosts") or "1")
+    if isinstance(universe, int) and universe in _SPECIFICS:
+        _SPECIFICS[Universe(universe)](job)
+
+
+def _require(job: Job, commands: str) -> None:
+    for command in commands.split():
+        if not job.text(command, verbatim=True):
+            raise job.error("universe", f"this kind of job needs {command}", f"add {command}")
+
+
+def _parallel(job: Job) -> None:
+    job.set("WantIOProxy", "true")
+
+
+def _java(job: Job) -> None:
+    _require(job, "arguments")
+    if text := job.text("java_vm_args", verbatim=True):
+        value, new = words.read_arguments(text)
+        job.set_string("JavaVMArguments" if new else "JavaVMArgs", value)
+    if job.string("ShouldTransferFiles") != "NO":
+        sent = map(job.string, ("TransferInput", "Cmd", "JarFiles"))
+        job.set_string("TransferInput", ",".join(files_in(",".join(sent))))
+        job.set_string("Cmd", "java")
+        job.set("TransferExecutable", "false")
+
+
+def _vm(job: Job) -> None:
+    _require(job, "vm_type vm_memory vm_disk")
+    if job.string("JobVMType") == "xen":
+        _require(job, "xen_kernel")
+    job.default("JobVM_VCPUS", "1")
+    job.default("RequestMemory", "MY.JobVMMemory")
+    for name in ("JobVMCheckpoint", "JobVMNetworking", "JobVMVNCConsole"):
+        job.default(name, "false")
+    saved = job.value("JobVMCheckpoint")
+    job.set_string("ShouldTransferFiles", "YES")
+    job.set_string("WhenToTransferOutput", "ON_EXIT_OR_EVICT" if saved else "ON_EXIT")
+
+
+def _grid(job: Job) -> None:
+    _require(job, "grid_resource")
+    if (kind := grid_type(job)) not in NEEDED_BY_GRID_TYPE:
+        fix = f"start it with one of {', '.join(NEEDED_BY_GRID_TYPE)}"
+        raise KunturError(f"grid_resource names no known kind of service: {kind}", fix)
+    _require(job, NEEDED_BY_GRID_TYPE[kind])
+
+
+_SPECIFICS = {
+    Universe.PARALLEL: _parallel,
+    Universe.JAVA: _java,
+    Universe.VM: _vm,
+    Universe.GRID: _grid,
+}

@@ -1,0 +1,200 @@
+"""Reads a submit file, and makes a block of jobs at each queue statement."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from kuntur.classad import quote
+from kuntur.config.settings import site
+from kuntur.config.settings import submit as settings
+from kuntur.errors import KunturError, did_you_mean
+from kuntur.macros import Definition, MacroTable, Reader, Statement
+from kuntur.model.api import Block, NewCluster
+from kuntur.submit.context import Context
+from kuntur.submit.macros import BlockMacros
+from kuntur.submit.queue import Queue, read_queue, run_command
+from kuntur.submit.subjects.policy import CLUSTER_WIDE
+from kuntur.submit.table import COMMANDS, make_block
+from kuntur.submit.unused import warn_about_unused
+
+COMMAND_LINE = "the command line"
+NO_LIMIT = str(2**31 - 1)
+PLATFORM = ("Arch", "OpSys", "OpSysAndVer", "OpSysMajorVer", "OpSysVer")
+
+_QUEUE = re.compile(r"\s*queue(?![\w.])", re.IGNORECASE)
+
+
+class Submission:
+    def __init__(
+        self,
+        context: Context,
+        *,
+        before: Sequence[str] = (),
+        append: Sequence[str] = (),
+        queue: str | None = None,
+        max_jobs: int | None = None,
+        single_cluster: bool = False,
+        factory: bool = False,
+        warn_unused: bool = True,
+    ) -> None:
+        """`before` are lines that precede the file. `append` are lines that precede each queue
+        statement. `queue` is the rest of the statement, for a file that has none."""
+        self._context = context
+        self._before = before
+        self._append = [line for line in append if not _QUEUE.match(line)]
+        self._queues = [line for line in append if _QUEUE.match(line)]
+        self._queues += [] if queue is None else [f"queue {queue}"]
+        self._max_jobs = max_jobs
+        self._single_cluster = single_cluster
+        self._factory = factory
+        self._warn_unused = warn_unused
+        self._clusters: list[NewCluster] = []
+        self._executable: str | None = None
+        self._jobs = 0
+        self._next_proc = 0
+        self._queued_with: list[Definition] | None = None
+        self._file = ""
+
+    def read(self, text: str, name: str, *, is_file: bool = True) -> list[NewCluster]:
+        """The clusters that `text` describes. Warnings go to the context."""
+        self._file = name if is_file else ""
+        self._table = MacroTable(self._built_in_macros())
+        self._reader = Reader(
+            self._table,
+            submit=True,
+            trailing_comments=self._context.config[site.TRAILING_COMMENTS],
+            include=lambda path: self._context.files.read(path, "included file"),
+            run=lambda command: run_command(command, self._context),
+            templates=self._template,
+        )
+        try:
+            self._define(self._before)
+            for statement in self._reader.read(text, name):
+                if self._queues and _QUEUE.match(statement.text):
+                    cause = "there is a queue statement both here and on the command line"
+                    raise KunturError(cause, "keep one of them", statement.where)
+                self._obey(statement)
+            for line in self._queues:
+                for statement in self._reader.read(line, COMMAND_LINE):
+                    self._obey(statement)
+        finally:
+            for warning in self._reader.warnings:
+                self._context.warn(warning)
+        if self._queued_with is None:
+            where = f"{name}:{text.rstrip().count(chr(10)) + 1}"
+            raise KunturError("there is no queue statement", "end the file with `queue`", where)
+        if self._clusters and self._warn_unused:
+            warn_about_unused(self._table, self._queued_with, self._context)
+        for cluster in self._clusters:
+            self._spread_limits(cluster["blocks"])
+        return self._clusters
+
+    def _define(self, lines: Sequence[str]) -> None:
+        for line in lines:
+            for statement in self._reader.read(line, COMMAND_LINE):
+                raise _not_a_command(statement)
+
+    def _obey(self, statement: Statement) -> None:
+        keyword = _QUEUE.match(statement.text)
+        if not keyword:
+            raise _not_a_command(statement)
+        self._define(self._append)
+        self._queued_with = list(self._table)
+        try:
+            text = self._table.expand(statement.text[keyword.end() :], statement.where)
+            queue = read_queue(text, statement.take_line, self._context)
+            self._count(queue.jobs)
+            if queue.jobs:
+                self._add_block(queue, statement.where)
+            else:
+                self._context.warn(f"{statement.where}: this queue statement makes no jobs")
+        except KunturError as error:
+            raise error.at(statement.where) from None
+
+    def _count(self, jobs: int) -> None:
+        self._jobs += jobs
+        most = self._context.config[site.MAX_JOBS_PER_SUBMISSION]
+        if self._jobs > most:
+            cause = f"{self._jobs:,} jobs are more than the {most:,} that one submission may have"
+            raise KunturError(cause, "submit them in parts, or raise MAX_JOBS_PER_SUBMISSION")
+        if self._max_jobs and self._jobs > self._max_jobs:
+            cause = f"{self._jobs:,} jobs are more than -maxjobs {self._max_jobs}"
+            raise KunturError(cause, "queue fewer, or raise -maxjobs")
+
+    def _add_block(self, queue: Queue, where: str) -> None:
+        definition = self._table.get("executable") or self._table.get("cmd")
+        executable = definition.text if definition else ""
+        if executable != self._executable:
+            if self._clusters and self._single_cluster:
+                cause = "a new executable starts a second cluster, which -single-cluster forbids"
+                raise KunturError(cause, "submit the two parts separately")
+            self._clusters.append(NewCluster(id=0, blocks=[]))
+            self._executable, self._next_proc = executable, 0
+        procs = range(self._next_proc, self._next_proc + queue.jobs)
+        macros = BlockMacros(self._table, queue, where, procs, self._cluster_id, self._context)
+        block = make_block(self._context, macros)
+        for name, command in CLUSTER_WIDE.items():
+            if name in block["numbered"] or name in block["columns"]:
+                cause = f"{command} differs from job to job"
+                raise KunturError(cause, "give it one value", macros.where(command))
+        if self._file:
+            block["shared"].setdefault("JobSubmitFile", quote(self._file))
+        self._cluster_id()
+        self._clusters[-1]["blocks"].append(block)
+        self._next_proc = procs.stop
+
+    def _cluster_id(self) -> int:
+        cluster = self._clusters[-1]
+        cluster["id"] = cluster["id"] or self._context.new_cluster()
+        return cluster["id"]
+
+    def _spread_limits(self, blocks: list[Block]) -> None:
+        """A limit on a cluster holds for all of it, wherever in the file it was set."""
+        limits = {"JobMaterializeLimit": NO_LIMIT} if self._factory else {}
+        for block in blocks:
+            limits |= {
+                name: block["shared"][name] for name in CLUSTER_WIDE.keys() & block["shared"]
+            }
+        for block in blocks:
+            block["shared"].update(limits)
+
+    def _built_in_macros(self) -> MacroTable:
+        context = self._context
+        platform = {name: context.config.text(name) or "" for name in PLATFORM}
+        today = time.localtime(context.now)
+        values = platform | {
+            "IsLinux": str(platform["OpSys"] == "LINUX").lower(),
+            "IsWindows": str(platform["OpSys"] == "WINDOWS").lower(),
+            "JobId": "$(ClusterId).$(ProcId)",
+            "Node": "#pArAlLeLnOdE#",
+            "SUBMIT_FILE": self._file and context.files.absolute(self._file),
+            "SUBMIT_TIME": str(int(context.now)),
+            "Year": f"{today.tm_year}",
+            "Month": f"{today.tm_mon:02}",
+            "Day": f"{today.tm_mday:02}",
+        }
+        table = MacroTable()
+        for name, value in values.items():
+            table.define(name, value, "a built-in macro")
+        return table
+
+    def _template(self, category: str, name: str) -> str | None:
+        config = self._context.config
+        known = [word.lower() for word in config[settings.SUBMIT_TEMPLATE_NAMES]]
+        if category.lower() != "template" or name.lower() not in known:
+            return None
+        definition = config.table.get(f"SUBMIT_TEMPLATE_{name}")
+        return definition.text if definition else None
+
+
+def _not_a_command(statement: Statement) -> KunturError:
+    word, *rest = re.split(r"[\s:]+", statement.text.strip(), maxsplit=1)
+    guess = did_you_mean(word, ["queue", *(command.name for command in COMMANDS)])
+    if guess == "queue":
+        fix = "did you mean queue?"
+    elif guess and rest:
+        fix = f"did you mean {guess} = {rest[0]}"
+    else:
+        fix = "write `name = value`, or start the line with # to make it a comment"
+    cause = f"{statement.text[:80]!r} is neither `name = value` nor a queue statement"
+    return KunturError(cause, fix, statement.where)

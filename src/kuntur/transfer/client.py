@@ -1,0 +1,172 @@
+"""The runner's side of file transfer: requests to the courier, repeated while it is away."""
+
+import contextlib
+import errno
+import functools
+import http.client
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+from typing import TypeVar
+
+from kuntur.host.home import Home
+from kuntur.model.codes import Hold
+from kuntur.model.runs import Fault
+from kuntur.transfer import disk, wire
+from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError, Wanted
+
+Result = TypeVar("Result")
+Outgoing = tuple[str, Output]  # A path on this machine, and where its contents go.
+
+PATIENCE_SECONDS = 1200
+FIRST_RETRY_SECONDS = 0.02
+LAST_RETRY_SECONDS = 0.5
+FULL_SPOOL_RETRY_SECONDS = 5
+IDLE_CONNECTIONS = 16
+
+
+class Cancellation:
+    """Lets one thread end what another is blocked on."""
+
+    def __init__(self) -> None:
+        self.asked = threading.Event()
+        self._lock = threading.Lock()
+        self._interrupt: Callable[[], object] | None = None
+
+    def cancel(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            self.asked.set()
+            if self._interrupt:
+                self._interrupt()
+
+    def check(self, code: Hold) -> None:
+        if self.asked.is_set():
+            raise TransferError(code, errno.ECANCELED, "The transfer of files was cancelled")
+
+    @contextlib.contextmanager
+    def by(self, interrupt: Callable[[], object]) -> Iterator[None]:
+        with self._lock:
+            self._interrupt = interrupt
+        if self.asked.is_set():
+            self.cancel()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._interrupt = None
+
+
+class _SpoolFull(TransferError):
+    pass
+
+
+@functools.cache
+def _idle_sockets(root: str) -> deque[socket.socket]:
+    return deque(maxlen=IDLE_CONNECTIONS)
+
+
+class Client:
+    def __init__(self, home: Home, cancellation: Cancellation) -> None:
+        self._home = home
+        self._cancellation = cancellation
+
+    def find(self, wanted: Wanted) -> list[Input]:
+        def exchange(peer: socket.socket) -> bytes:
+            _request(peer, "/list", wanted)
+            with _response(peer) as response:
+                return response.read()
+
+        return wire.decode(self._persist(Hold.TRANSFER_INPUT_ERROR, exchange), list[Input])
+
+    def read(self, source: Input, path: str) -> None:
+        def exchange(peer: socket.socket) -> None:
+            _request(peer, "/read", source)
+            with _response(peer) as response, open(path, "wb") as file:
+                if not disk.copy_bytes(response.read, file.write, response.length or 0):
+                    raise ConnectionAbortedError(0, f"reading {source.path} broke off")
+
+        self._persist(Hold.TRANSFER_INPUT_ERROR, exchange)
+
+    def store(self, job: str, run: int, checkpoint: str, files: list[Outgoing]) -> int:
+        """Returns the number of bytes in the files."""
+        parcel = Parcel(job, run, checkpoint, [output for _, output in files])
+        size = total_size(files)
+
+        def exchange(peer: socket.socket) -> None:
+            _request(peer, "/store", parcel, size)
+            for path, output in files:
+                if output.size not in (0, FOLDER):
+                    with open(path, "rb", buffering=0) as file:
+                        if not disk.copy_bytes(file.read, peer.sendall, output.size):
+                            raise OSError(errno.EIO, "it shrank while it was being sent", path)
+            with _response(peer) as response:
+                response.read()
+
+        self._persist(Hold.TRANSFER_OUTPUT_ERROR, exchange)
+        return size
+
+    def _persist(self, code: Hold, exchange: Callable[[socket.socket], Result]) -> Result:
+        deadline, delay = None, FIRST_RETRY_SECONDS
+        while True:
+            self._cancellation.check(code)
+            try:
+                return self._attempt(exchange)
+            except (ConnectionError, http.client.HTTPException) as error:
+                failure = TransferError.of(code, "Cannot exchange files with the courier", error)
+                delay = min(delay * 1.5, LAST_RETRY_SECONDS)
+            except _SpoolFull as error:
+                failure = error
+                delay = min(delay * 2, FULL_SPOOL_RETRY_SECONDS)
+            deadline = deadline or time.monotonic() + PATIENCE_SECONDS
+            if time.monotonic() > deadline:
+                raise failure
+            self._cancellation.asked.wait(delay)
+
+    def _attempt(self, exchange: Callable[[socket.socket], Result]) -> Result:
+        idle = _idle_sockets(self._home.root)
+        try:
+            peer = idle.pop()
+        except IndexError:
+            peer = self._connect()
+        try:
+            with self._cancellation.by(lambda: peer.shutdown(socket.SHUT_RDWR)):
+                result = exchange(peer)
+        except BaseException:
+            peer.close()
+            idle.clear()  # If the courier has gone, they are all dead.
+            raise
+        idle.append(peer)
+        return result
+
+    def _connect(self) -> socket.socket:
+        peer = socket.socket(socket.AF_UNIX)
+        if failure := peer.connect_ex(wire.socket_path(self._home)):
+            peer.close()
+            raise ConnectionError(failure, "it is not running")
+        return peer
+
+
+def total_size(files: list[Outgoing]) -> int:
+    return sum(output.size for _, output in files if output.size != FOLDER)
+
+
+def _request(peer: socket.socket, path: str, message: object, more: int = 0) -> None:
+    body = wire.encode(message)
+    lengths = f"Content-Length: {len(body) + more}\r\n{wire.MESSAGE_LENGTH}: {len(body)}"
+    peer.sendall(f"POST {path} HTTP/1.1\r\nHost: courier\r\n{lengths}\r\n\r\n".encode() + body)
+
+
+@contextlib.contextmanager
+def _response(peer: socket.socket) -> Iterator[http.client.HTTPResponse]:
+    with http.client.HTTPResponse(peer) as response:
+        response.begin()
+        if response.status in (HTTPStatus.UNPROCESSABLE_ENTITY, HTTPStatus.SERVICE_UNAVAILABLE):
+            fault = wire.decode(response.read(), Fault)
+            kind = _SpoolFull if response.status >= 500 else TransferError
+            raise kind(Hold(fault.code), fault.subcode, fault.reason)
+        if response.status != HTTPStatus.OK:
+            raise OSError(errno.EPROTO, f"the courier answered {response.reason}")
+        yield response

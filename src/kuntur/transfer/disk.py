@@ -1,0 +1,89 @@
+"""Writing files so that they appear whole and survive power loss."""
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterable
+
+CHUNK_BYTES = 1 << 18
+SYNCS_AT_ONCE = 32
+
+
+def explain(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
+def open_making_folder(path: str, flags: int) -> int:
+    try:
+        return os.open(path, flags, 0o666)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return os.open(path, flags, 0o666)
+
+
+def copy_bytes(read: Callable[[int], bytes], write: Callable[[bytes], object], size: int) -> bool:
+    """Whether there were as many as `size` bytes to copy."""
+    while size and (data := read(min(size, CHUNK_BYTES))):
+        write(data)
+        size -= len(data)
+    return not size
+
+
+def start_writing(descriptors: list[int]) -> None:
+    """Start several files on their way to the disk, so that the first sync does most of the work."""
+    for descriptor in descriptors[1:]:
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def sync_files(paths: Iterable[str]) -> None:
+    rest = list(paths)
+    while rest:
+        with contextlib.ExitStack() as stack:
+            descriptors = []
+            for path in rest[-SYNCS_AT_ONCE:]:
+                descriptors.append(os.open(path, os.O_RDONLY))
+                stack.callback(os.close, descriptors[-1])
+            del rest[-SYNCS_AT_ONCE:]
+            start_writing(descriptors)
+            for descriptor in descriptors:
+                os.fsync(descriptor)
+
+
+def sync_folder(path: str) -> None:
+    try:
+        sync_files([path])
+    except OSError as error:
+        # Some file systems cannot sync a folder, and a drop box cannot be opened.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):
+            raise
+
+
+def is_special(path: str) -> bool:
+    """A device or a pipe, which must be written to and never replaced."""
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def copy_whole(source: str, target: str, tag: str) -> None:
+    """`target` is no link. A repeat with the same `tag` overwrites what a crash left behind."""
+    if is_special(target):
+        with open(source, "rb") as reader, open(target, "wb") as writer:
+            shutil.copyfileobj(reader, writer)
+        return
+    partial = os.path.join(os.path.dirname(target), f".kuntur-{tag}")
+    try:
+        shutil.copyfile(source, partial)
+        with contextlib.suppress(PermissionError):  # Not every file system has modes.
+            shutil.copymode(source, partial)
+        sync_files([partial])
+        os.rename(partial, target)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        raise

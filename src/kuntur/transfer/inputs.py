@@ -1,0 +1,54 @@
+"""Brings a job's inputs, and its checkpoint if it has one, into its scratch folder."""
+
+import contextlib
+import os
+from collections.abc import Callable
+
+from kuntur.model.codes import Hold
+from kuntur.transfer.rules import Rules, last_part, scheme_of
+from kuntur.transfer.streams import Streams
+from kuntur.transfer.wire import FOLDER, Input, TransferError
+
+MEBIBYTE = 1 << 20
+
+
+def programs(rules: Rules) -> list[str]:
+    """What travels to be run, as the submit file names it."""
+    carried = rules.job.boolean("TransferExecutable", default=True) and rules.job.string("Cmd")
+    return [*([carried] if carried else []), *rules.plugins.values()]
+
+
+def sources(rules: Rules, streams: Streams) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+    """The paths and the URLs to fetch, each with its name in scratch."""
+    flat = [*programs(rules), *([streams.input.named] if streams.input.travels else [])]
+    pairs = [(name, rules.arrival(name)) for name in rules.inputs]
+    pairs += ((name, last_part(name)) for name in flat)
+    unique = dict.fromkeys((rules.at_home(name), arrival) for name, arrival in pairs)
+    paths = [pair for pair in unique if not scheme_of(pair[0])]
+    return paths, [pair for pair in unique if scheme_of(pair[0])]
+
+
+def check_size(rules: Rules, direction: str, size: int, code: Hold) -> None:
+    limit = rules.job.integer(f"MaxTransfer{direction.title()}MB", default=-1)
+    if 0 <= limit * MEBIBYTE < size:
+        reason = (
+            f"The {direction} files come to {size / MEBIBYTE:.1f} MB, over max_transfer_"
+            f"{direction}_mb = {limit}. Raise it with: condor_qedit {rules.id} "
+            f"MaxTransfer{direction.title()}MB {size // MEBIBYTE + 1}"
+        )
+        raise TransferError(code, 0, reason)
+
+
+def place(inputs: list[Input], scratch: str, fetch: Callable[[Input, str], None]) -> None:
+    """Of two files with one name, the later stays."""
+    for source in inputs:
+        path = os.path.join(scratch, source.name)
+        if source.size == FOLDER or "/" in source.name:
+            os.makedirs(path if source.size == FOLDER else os.path.dirname(path), exist_ok=True)
+        if source.size != FOLDER:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+            fetch(source, path)
+            os.chmod(path, source.mode | 0o400)
+            # An older time stamp also lets a change in the job's first instant be seen.
+            os.utime(path, ns=(source.modified, source.modified))

@@ -1,0 +1,137 @@
+"""Which files leave the scratch folder, and where each goes."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+
+from kuntur.transfer.client import Outgoing
+from kuntur.transfer.rules import Rules, last_part, scheme_of
+from kuntur.transfer.streams import Stream
+from kuntur.transfer.walk import Found, is_inside, walk
+from kuntur.transfer.wire import FOLDER, Output
+
+RUNNERS_FILES = (".job.ad", ".machine.ad", ".chirp.config")
+RUNNERS_PREFIX = ".kuntur"
+
+Stamp = tuple[int, int, int]
+
+
+class Outputs:
+    """A file that cannot be sent adds to `problems`, and does not keep the others back."""
+
+    def __init__(self, rules: Rules, scratch: str, never: set[str]) -> None:
+        """`never` holds paths in scratch that are not results, changed or not."""
+        self.problems: list[OSError] = []
+        self._rules = rules
+        self._scratch = scratch
+        self._never = never
+        self._before: dict[str, Stamp] = {}
+
+    def note_inputs(self) -> None:
+        self._before = {name: _stamp(status) for _, name, status in self._top_files()}
+
+    def results(self) -> list[Outgoing]:
+        listed = self._rules.names("TransferOutput")
+        if listed is None:
+            return [self._routed(found, "") for found in self._changed()]
+        files = []
+        for name in listed:
+            arrival = self._rules.arrival(name)
+            files += [self._routed(found, arrival, name) for found in self._walk(name, arrival)]
+        return files
+
+    def state(self) -> list[Outgoing]:
+        """The files of a checkpoint, under the names that they have in scratch."""
+        listed = self._rules.names("TransferCheckpoint")
+        if listed is None:
+            listed = self._rules.names("TransferOutput")
+        if listed is None:
+            return [outgoing(found, "", found[1]) for found in self._changed()]
+        relative = [os.path.normpath(name) for name in listed if not os.path.isabs(name)]
+        files = (found for name in relative for found in self._walk(name, name))
+        return [outgoing(found, "", found[1]) for found in files]
+
+    def stream(self, stream: Stream, *, final: bool) -> list[Outgoing]:
+        """Unless the result is `final`, an input of the same name is left for the next run."""
+        remaps, destination = self._rules.remaps, self._rules.job.string("OutputDestination")
+        base = stream.home
+        if stream.named in remaps or destination:
+            name = stream.named if stream.named in remaps else last_part(stream.named)
+            base = self._route(name, name)[0]
+        elif stream.is_input and not final:
+            base += ".partial"
+        return [outgoing(found, base, "") for found in self._walk(stream.path, "")]
+
+    def _walk(self, name: str, arrival: str) -> list[Found]:
+        path = os.path.join(self._scratch, name)
+        try:
+            if ".." in name.split("/") and not is_inside(os.path.normpath(path), self._scratch):
+                raise OSError(errno.EPERM, "it lies outside the job's folder", path)
+            files = list(walk(path, arrival, within=self._scratch))
+        except OSError as error:
+            self.problems.append(error)
+            return []
+        if len(files) > 1:
+            files = [found for found in files if not self._is_runners(found[0])]
+        return [found for found in files if self._is_readable(found)]
+
+    def _changed(self) -> Iterator[Found]:
+        for found in self._top_files():
+            if self._before.get(found[1]) != _stamp(found[2]) and self._is_readable(found):
+                yield found
+
+    def _top_files(self) -> Iterator[Found]:
+        with os.scandir(self._scratch) as entries:
+            for entry in entries:
+                if entry.name in RUNNERS_FILES or entry.name.startswith(RUNNERS_PREFIX):
+                    continue
+                if entry.is_symlink() and not self._is_inner_link(entry.path):
+                    continue
+                if entry.path not in self._never and entry.is_file():
+                    yield entry.path, entry.name, entry.stat()
+
+    def _is_inner_link(self, path: str) -> bool:
+        inside = is_inside(os.path.realpath(path), os.path.realpath(self._scratch))
+        return inside and os.path.exists(path)
+
+    def _is_runners(self, path: str) -> bool:
+        name = os.path.normpath(path).removeprefix(f"{self._scratch}/")
+        return name in RUNNERS_FILES or name.startswith(RUNNERS_PREFIX)
+
+    def _is_readable(self, found: Found) -> bool:
+        if found[2].st_mode & stat.S_IRUSR or os.access(found[0], os.R_OK):
+            return True
+        self.problems.append(OSError(errno.EACCES, os.strerror(errno.EACCES), found[0]))
+        return False
+
+    def _routed(self, found: Found, arrival: str, listed: str = "") -> Outgoing:
+        name, remaps = found[1], self._rules.remaps
+        if arrival and arrival not in remaps and listed in remaps:  # As listed, not as it arrives.
+            name, arrival = listed + name.removeprefix(arrival), listed
+        return outgoing(found, *self._route(name, arrival))
+
+    def _route(self, name: str, chosen: str) -> tuple[str, str]:
+        """Split a destination into the user's part and the job's. The user chose `chosen`."""
+        rules = self._rules
+        folder = rules.at_home(rules.job.string("OutputDestination")).rstrip("/") or "/"
+        head = name
+        while head and head not in rules.remaps:
+            head = os.path.dirname(head).rstrip("/")
+        if head:
+            target = rules.remaps[head]
+            target += os.path.basename(head) if target.endswith("/") else ""
+        else:
+            head = target = chosen
+        base = target if scheme_of(target) else os.path.join(folder, target) if target else folder
+        return base, name.removeprefix(head).lstrip("/")
+
+
+def outgoing(found: Found, base: str, name: str) -> Outgoing:
+    path, _, status = found
+    size = FOLDER if stat.S_ISDIR(status.st_mode) else status.st_size
+    return path, Output(base, name, size, status.st_mode & 0o777)
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,0 +1,114 @@
+"""What a job's ad says about its files."""
+
+import functools
+import os
+import re
+from urllib.parse import unquote, urlsplit
+
+from kuntur.classad import Ad
+from kuntur.model.codes import Universe
+from kuntur.model.runs import Exit
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://|(data):[^,]*,")
+_REMAP = re.compile(r"((?:\\.|[^=;])*)=((?:\\.|[^;])*)")
+
+
+def scheme_of(name: str) -> str:
+    """Empty for a path."""
+    found = _URL.match(name)
+    return (found[1] or found[2]).lower() if found else ""
+
+
+def last_part(name: str) -> str:
+    """The name that a path or URL arrives under. Empty for a folder's contents."""
+    if scheme_of(name):
+        parts = urlsplit(name)
+        name = unquote(parts.path.rstrip("/") or parts.netloc)
+    part = os.path.basename(name)
+    return "" if part in (".", "..") else part
+
+
+class Rules:
+    def __init__(self, job: Ad, slot: Ad) -> None:
+        self.job = job
+        self.iwd = job.string("Iwd", "/")
+        self.transfers = self._transfers(slot)
+
+    @property
+    def id(self) -> str:
+        return f"{self.job.integer('ClusterId')}.{self.job.integer('ProcId')}"
+
+    @property
+    def when(self) -> str:
+        return self.job.string("WhenToTransferOutput", "ON_EXIT").upper()
+
+    @property
+    def checkpoints_itself(self) -> bool:
+        return "SuccessCheckpointExitCode" in self.job
+
+    @property
+    def manifest(self) -> str:
+        """The folder for it, or nothing if none is wanted."""
+        default = f"{self.id.replace('.', '_')}_manifest" if "ManifestDesired" in self.job else ""
+        wanted = self.job.boolean("ManifestDesired", default="ManifestDir" in self.job)
+        return self.job.string("ManifestDir", default) if wanted else ""
+
+    @functools.cached_property
+    def inputs(self) -> list[str]:
+        return self.names("TransferInput") or []
+
+    @functools.cached_property
+    def plugins(self) -> dict[str, str]:
+        """The job's own, by scheme."""
+        pairs = (part.partition("=") for part in self.job.string("TransferPlugins").split(";"))
+        return {
+            scheme.strip().lower(): program.strip()
+            for schemes, _, program in pairs
+            for scheme in schemes.split(",")
+            if program.strip()
+        }
+
+    @functools.cached_property
+    def remaps(self) -> dict[str, str]:
+        pairs = _REMAP.findall(self.job.string("TransferOutputRemaps"))
+        plain = ([re.sub(r"\\([=;\\])", r"\1", side.strip()) for side in pair] for pair in pairs)
+        return {name.rstrip("/"): target for name, target in plain if target}
+
+    def names(self, attribute: str) -> list[str] | None:
+        """A list of files. An empty one is not the same as none."""
+        text = self.job.value(attribute)
+        if not isinstance(text, str):
+            return None
+        names = [name for part in text.split(",") if (name := part.strip())]
+        for index in reversed(range(len(names) - 1)):
+            if names[index].lower().startswith("data:"):  # Such a URL has one comma of its own.
+                names[index] += f",{names.pop(index + 1)}"
+        return names
+
+    def at_home(self, name: str) -> str:
+        """A name from the submit file, as the submit side knows it."""
+        return name if scheme_of(name) else os.path.join(self.iwd, name)
+
+    def arrival(self, name: str) -> str:
+        """The relative name that a listed file has after its journey."""
+        keeps = self.job.boolean("PreserveRelativePaths") and not os.path.isabs(name)
+        if keeps and not scheme_of(name) and ".." not in name.split("/"):
+            return "" if os.path.normpath(name) == "." else os.path.normpath(name)
+        return last_part(name)
+
+    def succeeded(self, exit: Exit | None) -> bool:
+        return exit == Exit(self.job.integer("JobSuccessExitCode"))
+
+    def _transfers(self, slot: Ad) -> bool:
+        should = self.job.string("ShouldTransferFiles", "IF_NEEDED").upper()
+        if should == "NO" or self.job.integer("JobUniverse") in (
+            Universe.LOCAL,
+            Universe.SCHEDULER,
+        ):
+            return False
+        domain = self.job.string("FileSystemDomain").lower()
+        if should == "YES" or domain != slot.string("FileSystemDomain").lower():
+            return True
+        # No shared file system stands in for these.
+        names = (self.job.string("Cmd"), self.job.string("In"), *self.inputs, *self.remaps.values())
+        return bool(self.job.string("OutputDestination")) or any(map(scheme_of, names))

@@ -1,0 +1,227 @@
+"""One run's files, as the runner sees them."""
+
+import errno
+import os
+from collections.abc import Callable, Mapping
+
+from msgspec import Struct
+
+from kuntur.classad import Ad
+from kuntur.host.home import Home
+from kuntur.model.codes import Hold
+from kuntur.model.runs import Exit, Fault
+from kuntur.transfer import inputs
+from kuntur.transfer.cache import Cache
+from kuntur.transfer.client import Cancellation, Client, Outgoing, total_size
+from kuntur.transfer.disk import explain
+from kuntur.transfer.manifest import Manifest
+from kuntur.transfer.outputs import Outputs, outgoing
+from kuntur.transfer.plugins import Plugins
+from kuntur.transfer.rules import Rules, last_part, scheme_of
+from kuntur.transfer.streams import Streams
+from kuntur.transfer.walk import walk
+from kuntur.transfer.wire import FOLDER, Input, Output, TransferError, Wanted
+
+__all__ = ["Outcome", "Sandbox", "TransferError"]
+
+# By when_to_transfer_output: whether files come back, given that the job exited, and succeeded.
+RETURNS: dict[str, Callable[[bool, bool], bool]] = {
+    "ON_EXIT": lambda exited, succeeded: exited,
+    "ON_EXIT_OR_EVICT": lambda exited, succeeded: exited,
+    "ON_SUCCESS": lambda exited, succeeded: succeeded,
+    "ALWAYS": lambda exited, succeeded: True,
+    "NONE": lambda exited, succeeded: False,
+    "NEVER": lambda exited, succeeded: False,
+}
+SAVED_ON_EVICTION = ("ON_EXIT_OR_EVICT", "ALWAYS")
+
+
+class Outcome(Struct):
+    staged: bool = False
+    checkpoint: str | None = None
+    fault: Fault | None = None
+
+
+class Sandbox:
+    def __init__(self, job: Ad, slot: Ad, run: int, scratch: str, home: Home) -> None:
+        self._rules = rules = Rules(job, slot)
+        self._run = run
+        self._scratch = scratch = os.path.abspath(scratch)
+        self._home = home
+        self._streams = Streams(rules, scratch)
+        self.transfers = rules.transfers
+        self.stages = rules.transfers or bool(self._streams.outgoing or rules.manifest)
+        self.streams_are_null = self._streams.are_null
+        self.cwd = scratch if rules.transfers else rules.iwd
+        command = job.string("Cmd")
+        carried = rules.transfers and job.boolean("TransferExecutable", default=True)
+        self.executable = os.path.join(self.cwd, last_part(command) if carried else command)
+        self.environment: dict[str, str] = {}
+        self.job_environment: Mapping[str, str] = {}  # Set by the runner, for manifest and plugins.
+        self.bytes_in = self.bytes_out = 0
+        self._started = False
+        self._checkpoints = 0
+        self._cancellation = Cancellation()
+        if self.stages:
+            self._client = Client(home, self._cancellation)
+            self._plugins = Plugins(rules, scratch, self._cancellation)
+            never = {self.executable, self._streams.output.path, self._streams.error.path}
+            self._outputs = Outputs(rules, scratch, never)
+
+    def stage_in(self) -> None:
+        try:
+            if self.transfers:
+                self._fetch_inputs()
+            if self._rules.manifest:
+                self._record("in", [self.executable, *self._rules.inputs])
+        except (OSError, ValueError) as error:
+            what = f"Cannot put {getattr(error, 'filename', None) or 'the inputs'} on the machine"
+            raise TransferError.of(Hold.TRANSFER_INPUT_ERROR, what, error) from None
+
+    def open_streams(self) -> tuple[int, int, int]:
+        descriptors = self._streams.open()
+        self._started = True
+        return descriptors
+
+    def checkpoint(self) -> str:
+        """Without transfer, the job's state is in place already, and the name is empty."""
+        if not self.transfers:
+            return ""
+        try:
+            return self._store_checkpoint(complete=True)
+        except (OSError, ValueError) as error:
+            what = f"Cannot checkpoint {self._relative(error)}"
+            raise TransferError.of(Hold.FAILED_TO_CHECKPOINT, what, error) from None
+
+    def stage_out(self, exit: Exit | None, *, evicted: bool) -> Outcome:
+        outcome = Outcome()
+        if not (self._started and self.stages):
+            return outcome
+        self._cancellation.asked.clear()  # What was cancelled before must not cost the results.
+        try:
+            self._send_results(exit, outcome)
+            if (
+                evicted
+                and exit is None
+                and self.transfers
+                and self._rules.when in SAVED_ON_EVICTION
+            ):
+                outcome.checkpoint = self._store_checkpoint(complete=False)
+        except TransferError as error:
+            outcome.fault = outcome.fault or error.fault
+        except (OSError, ValueError) as error:
+            outcome.fault = outcome.fault or self._unsent(error, exit)
+        return outcome
+
+    def cancel(self) -> None:
+        self._cancellation.cancel()
+
+    def close(self) -> None:
+        self.cancel()
+
+    def _fetch_inputs(self) -> None:
+        rules, cache = self._rules, Cache.of(self._home)
+
+        def fetch(source: Input, path: str) -> None:
+            self._cancellation.check(Hold.TRANSFER_INPUT_ERROR)
+            cache.copy(source, path, self._client.read, self._cancellation)
+            self.bytes_in += source.size
+
+        paths, urls = inputs.sources(rules, self._streams)
+        wanted = Wanted(paths, rules.id, rules.job.string("KunturCheckpoint"))
+        found = self._client.find(wanted) if paths or wanted.checkpoint else []
+        fresh = [source for source in found if not source.restored]
+        size = sum(source.size for source in fresh if source.size != FOLDER)
+        inputs.check_size(rules, "input", size, Hold.MAX_TRANSFER_INPUT_SIZE_EXCEEDED)
+        inputs.place(fresh, self._scratch, fetch)
+        self.bytes_in += self._plugins.download(urls, self.job_environment)
+        for program in inputs.programs(rules):
+            path = os.path.join(self._scratch, last_part(program))
+            os.chmod(path, os.stat(path).st_mode | 0o500)
+        self._outputs.note_inputs()  # What is restored next is the job's own work.
+        inputs.place([source for source in found if source.restored], self._scratch, fetch)
+
+    def _record(self, name: str, listed: list[str]) -> None:
+        tops = os.listdir(self._scratch) if self.transfers else listed
+        Manifest(self._scratch).record_files(name, self.cwd, tops)
+
+    def _store_checkpoint(self, *, complete: bool) -> str:
+        self._outputs.problems.clear()
+        files = self._outputs.state()
+        if complete and self._outputs.problems:
+            raise self._outputs.problems[0]
+        for stream in self._streams.outgoing:
+            name = os.path.basename(stream.path)
+            files += [outgoing(found, "", name) for found in walk(stream.path, name)]
+        self._checkpoints += 1
+        name = f"{self._run}.{self._checkpoints}"
+        self.bytes_out += self._client.store(self._rules.id, self._run, name, files)
+        return name
+
+    def _send_results(self, exit: Exit | None, outcome: Outcome) -> None:
+        rules, outputs = self._rules, self._outputs
+        outputs.problems.clear()
+        wanted = RETURNS.get(rules.when, RETURNS["ON_EXIT"])(
+            exit is not None, rules.succeeded(exit)
+        )
+        files = outputs.results() if self.transfers and wanted else []
+        if outputs.problems and exit is not None:
+            outcome.fault = self._unsent(outputs.problems[0], exit)
+        try:
+            code = Hold.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED
+            inputs.check_size(rules, "output", total_size(files), code)
+        except TransferError as error:
+            files, outcome.fault = [], error.fault
+        final = rules.succeeded(exit) and outcome.fault is None
+        for stream in self._streams.outgoing:
+            files += outputs.stream(stream, final=final)
+        files += self._manifest_files()
+        local = [file for file in files if not scheme_of(file[1].base)]
+        local += self._upload([file for file in files if scheme_of(file[1].base)], outcome)
+        if local:
+            self.bytes_out += self._client.store(rules.id, self._run, "", local)
+            outcome.staged = True
+
+    def _upload(self, files: list[Outgoing], outcome: Outcome) -> list[Outgoing]:
+        """Send files to their URLs. If that fails, returns where they go instead."""
+        try:
+            self.bytes_out += self._plugins.upload(files, self.job_environment)
+        except TransferError as error:
+            folder = self._rules.at_home(f"undelivered.{self._rules.id}")
+            error.fault.reason += f". The results are kept in {folder}"
+            outcome.fault = error.fault
+            return [
+                (path, Output(folder, _kept_name(output), output.size, output.mode))
+                for path, output in files
+            ]
+        return []
+
+    def _manifest_files(self) -> list[Outgoing]:
+        if not self._rules.manifest:
+            return []
+        manifest = Manifest(self._scratch)
+        manifest.record_environment(self.job_environment)
+        self._record("out", self._rules.names("TransferOutput") or [])
+        folder = self._rules.at_home(self._rules.manifest).rstrip("/")
+        return [outgoing(found, folder, found[1]) for found in walk(manifest.folder, "")]
+
+    def _relative(self, error: Exception) -> str:
+        path = getattr(error, "filename", None) or "the job's files"
+        return str(path).removeprefix(f"{self._scratch}/")
+
+    def _unsent(self, error: Exception, exit: Exit | None) -> Fault:
+        number, name = getattr(error, "errno", None) or 0, self._relative(error)
+        if number != errno.ENOENT:
+            reason = f"Cannot send back {name}: {explain(error)}"
+        elif exit is None or self._rules.succeeded(exit):
+            reason = f"The job did not make {name}, which transfer_output_files lists"
+        else:
+            how = "was killed by signal" if exit.by_signal else "exited with code"
+            tail = self._streams.last_errors()
+            said = f", and its standard error ends: {tail}" if tail else ""
+            reason = f"The job {how} {exit.number}{said}. It did not make the listed output {name}"
+        return TransferError(Hold.TRANSFER_OUTPUT_ERROR, number, reason).fault
+
+
+def _kept_name(output: Output) -> str:
+    return os.path.join(last_part(output.base), output.name).rstrip("/")

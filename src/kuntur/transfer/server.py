@@ -1,0 +1,157 @@
+"""The courier's side of file transfer. Each connection has a thread, since any file may block."""
+
+import contextlib
+import errno
+import logging
+import os
+import socket
+import socketserver
+import stat
+import threading
+import time
+from collections.abc import Iterator
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+
+from kuntur.host.home import Home
+from kuntur.model.codes import Hold
+from kuntur.transfer import disk, wire
+from kuntur.transfer.spool import Spool
+from kuntur.transfer.walk import Found, walk
+from kuntur.transfer.wire import FOLDER, Input, Parcel, TransferError, Wanted
+
+NO_LIMIT = 1 << 30
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def serve_files(home: Home, spool: Spool, uploads: int, downloads: int) -> Iterator[None]:
+    """As in HTCondor, uploads are inputs, downloads are outputs, and 0 is no limit."""
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(home.path(wire.SOCKET))
+    with _Server(wire.socket_path(home), _Handler) as server:
+        server.spool = spool
+        server.uploads = threading.Semaphore(uploads if uploads > 0 else NO_LIMIT)
+        server.downloads = threading.Semaphore(downloads if downloads > 0 else NO_LIMIT)
+        threading.Thread(target=server.accept_all, daemon=True).start()
+        try:
+            yield
+        finally:
+            server.stop()
+
+
+class _Server(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 1024
+    spool: Spool
+    uploads: threading.Semaphore
+    downloads: threading.Semaphore
+    _stopped = False
+
+    def accept_all(self) -> None:
+        """Unlike serve_forever, this does not wake up while nothing happens."""
+        with contextlib.suppress(ValueError):  # The socket was closed.
+            while not self._stopped:
+                self.handle_request()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.socket.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    server: _Server
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        log.warning(format, *args)
+
+    def do_POST(self) -> None:
+        serve = {"/list": self._list, "/read": self._send_file, "/store": self._store}
+        try:
+            self._unread = int(self.headers.get("Content-Length", 0))
+            serve[self.path](self._read(int(self.headers.get(wire.MESSAGE_LENGTH, 0))))
+        except TransferError as error:
+            self._answer(HTTPStatus.UNPROCESSABLE_ENTITY, error.fault)
+        except (KeyError, ValueError):
+            self.send_error(HTTPStatus.BAD_REQUEST)
+
+    def _list(self, message: bytes) -> None:
+        wanted = wire.decode(message, Wanted)
+        inputs = [_input(found) for path, name in wanted.files for found in _walk(path, name)]
+        if wanted.checkpoint:
+            folder = self.server.spool.checkpoint(wanted.job, wanted.checkpoint)
+            inputs += (_input(found, restored=True) for found in _walk(folder, ""))
+        self._answer(HTTPStatus.OK, inputs)
+
+    def _send_file(self, message: bytes) -> None:
+        path = wire.decode(message, Input).path
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            raise _unreadable(path, error) from None
+        with open(descriptor, "rb", buffering=0) as file, self.server.uploads:
+            size = os.fstat(descriptor).st_size
+            self.wfile.write(_head(HTTPStatus.OK, size))
+            # A file that fails or shrinks now can only be reported by hanging up.
+            self.close_connection = True
+            with contextlib.suppress(OSError):
+                self.close_connection = size > 0 and self.connection.sendfile(file, 0, size) < size
+
+    def _store(self, message: bytes) -> None:
+        try:
+            with self.server.downloads:
+                self.server.spool.store(wire.decode(message, Parcel), self._read)
+        except ConnectionError:
+            raise
+        except OSError as error:
+            what = "Cannot store the job's files in the pool's spool folder"
+            fault = TransferError.of(Hold.TRANSFER_OUTPUT_ERROR, what, error).fault
+            log.warning("%s", fault.reason)
+            passing = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EMFILE)
+            status = HTTPStatus.SERVICE_UNAVAILABLE if passing else HTTPStatus.UNPROCESSABLE_ENTITY
+            self._answer(status, fault)
+        else:
+            self._answer(HTTPStatus.OK, None)
+
+    def _read(self, size: int) -> bytes:
+        data = self.rfile.read(min(size, self._unread))
+        self._unread -= len(data)
+        return data
+
+    def _answer(self, status: HTTPStatus, message: object) -> None:
+        while self._read(disk.CHUNK_BYTES):  # The runner listens only once it has sent it all.
+            pass
+        body = wire.encode(message)
+        self.wfile.write(_head(status, len(body)) + body)
+
+
+def _head(status: HTTPStatus, length: int) -> bytes:
+    return f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: {length}\r\n\r\n".encode()
+
+
+def _walk(path: str, name: str) -> Iterator[Found]:
+    try:
+        yield from walk(path, name)
+    except (OSError, ValueError) as error:
+        raise _unreadable(getattr(error, "filename", None) or path, error) from None
+
+
+def _unreadable(path: str, error: Exception) -> TransferError:
+    return TransferError.of(Hold.TRANSFER_INPUT_ERROR, f"Cannot read the input {path}", error)
+
+
+def _input(found: Found, *, restored: bool = False) -> Input:
+    path, name, status = found
+    size = FOLDER if stat.S_ISDIR(status.st_mode) else status.st_size
+    # A second change within one tick of the file system's clock would leave the same stamps.
+    tick = 0.05 if status.st_ctime_ns % 1_000_000 else 2.5
+    settled = time.time() - status.st_ctime > tick and not restored
+    version = f"{status.st_dev}.{status.st_ino}.{size}.{status.st_mtime_ns}.{status.st_ctime_ns}"
+    mode = status.st_mode & 0o777
+    return Input(path, name, size, mode, status.st_mtime_ns, version if settled else "", restored)

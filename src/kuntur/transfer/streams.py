@@ -1,0 +1,110 @@
+"""Where a job's standard input, output and error are."""
+
+import contextlib
+import errno
+import os
+import stat
+
+from kuntur.model.codes import Hold
+from kuntur.transfer import disk
+from kuntur.transfer.rules import Rules, last_part
+from kuntur.transfer.wire import TransferError
+
+STDOUT = ".kuntur.stdout"
+STDERR = ".kuntur.stderr"
+TAIL_BYTES = 600
+TAIL_LINES = 3
+
+
+class Stream:
+    """`named` is as in the submit file, and `path` is what the job's descriptor leads to."""
+
+    def __init__(self, rules: Rules, attribute: str, scratch: str, stand_in: str) -> None:
+        self.named = rules.job.string(attribute) or os.devnull
+        self.home = self.path = rules.at_home(self.named)
+        self.travels = False
+        self.is_input = False  # An output that would replace one of the job's inputs.
+        if self.named == os.devnull:
+            return
+        if attribute != "In":
+            inputs = [rules.job.string("In"), *(rules.inputs if rules.transfers else ())]
+            paths = {os.path.normpath(rules.at_home(name)) for name in inputs}
+            self.is_input = os.path.normpath(self.home) in paths
+        carried = rules.job.boolean(f"Transfer{attribute}", default=True)
+        if rules.transfers and not carried:
+            self.path = os.path.join(scratch, self.named)
+        elif self.is_input or (rules.transfers and not rules.job.boolean(f"Stream{attribute}")):
+            self.travels = True
+            self.path = os.path.join(scratch, stand_in or last_part(self.named))
+
+
+class Streams:
+    def __init__(self, rules: Rules, scratch: str) -> None:
+        self.input = Stream(rules, "In", scratch, "")
+        self.output = Stream(rules, "Out", scratch, STDOUT)
+        self.error = Stream(rules, "Err", scratch, STDERR)
+        if os.path.normpath(self.error.home) == os.path.normpath(self.output.home):
+            self.error = self.output
+        self.outgoing = [s for s in dict.fromkeys((self.output, self.error)) if s.travels]
+        self.are_null = self.input.path == self.output.path == self.error.path == os.devnull
+        job = rules.job
+        erases = job.boolean("EraseOutputAndErrorOnRestart", default=not rules.checkpoints_itself)
+        if rules.transfers:
+            self._goes_on = not erases and bool(job.string("KunturCheckpoint"))
+        else:
+            self._goes_on = not erases and job.integer("NumJobStarts") > 0
+
+    def open(self) -> tuple[int, int, int]:
+        with contextlib.ExitStack() as undo:
+            stdin = self._open_input()
+            undo.callback(os.close, stdin)
+            stdout = self._open_output(self.output, "output", stdin)
+            undo.callback(os.close, stdout)
+            if self.error is self.output:
+                stderr = os.dup(stdout)
+            else:
+                stderr = self._open_output(self.error, "error", stdin)
+            undo.pop_all()
+        self._goes_on = True
+        return stdin, stdout, stderr
+
+    def last_errors(self) -> str:
+        """The last few lines of standard error, on one line."""
+        try:
+            with open(os.open(self.error.path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+                tail = file.read(TAIL_BYTES).decode(errors="replace")
+        except OSError:
+            return ""
+        return " | ".join(
+            [line for line in map(str.strip, tail.splitlines()) if line][-TAIL_LINES:]
+        )
+
+    def _open_input(self) -> int:
+        path = self.input.path
+        try:
+            with open(path, "rb", buffering=0) as file:  # Unlike os.open, this refuses a folder.
+                return os.dup(file.fileno())
+        except (OSError, ValueError) as error:
+            what = f"Cannot open {path} as standard input"
+            raise TransferError.of(Hold.UNABLE_TO_OPEN_INPUT, what, error) from None
+
+    def _open_output(self, stream: Stream, role: str, stdin: int) -> int:
+        if stream.path == os.devnull:
+            return os.open(os.devnull, os.O_WRONLY)
+        try:
+            with contextlib.ExitStack() as undo:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
+                descriptor = disk.open_making_folder(stream.path, flags)
+                undo.callback(os.close, descriptor)
+                status = os.fstat(descriptor)
+                if stat.S_ISREG(status.st_mode) and status.st_size:
+                    if os.path.samestat(status, os.fstat(stdin)):
+                        raise OSError(errno.EINVAL, "it is the job's input, under another name")
+                    if not self._goes_on:
+                        os.ftruncate(descriptor, 0)
+                undo.pop_all()
+        except (OSError, ValueError) as error:
+            what = f"Cannot open {stream.path} as standard {role}"
+            raise TransferError.of(Hold.UNABLE_TO_OPEN_OUTPUT, what, error) from None
+        return descriptor

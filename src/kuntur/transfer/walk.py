@@ -1,0 +1,53 @@
+"""Lists a file, or a folder with all that is in it."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+
+MAX_FILES = 1_000_000
+
+# A path, its name relative to where the walk began, and what the path leads to.
+Found = tuple[str, str, os.stat_result]
+
+
+def walk(top: str, name: str, *, within: str = "") -> Iterator[Found]:
+    """Folders come before their contents. Links are followed, but with `within` given, to no
+    folder outside it. Inside a folder, pipes, sockets and broken links are passed over."""
+    status = os.stat(top)
+    if not _travels(status):
+        raise OSError(errno.EINVAL, "it is a pipe or a device, not a file or a folder", top)
+    pending: list[tuple[Found, frozenset[tuple[int, int]]]] = [((top, name, status), frozenset())]
+    for _ in range(MAX_FILES):
+        if not pending:
+            return
+        found, above = pending.pop()
+        path, name, status = found
+        yield found
+        if stat.S_ISDIR(status.st_mode):
+            if (status.st_dev, status.st_ino) in above:
+                raise OSError(errno.ELOOP, "it is a link to a folder that contains it", path)
+            if within and not is_inside(os.path.realpath(path), os.path.realpath(within)):
+                raise OSError(errno.EPERM, "it leads to a folder outside the job's own", path)
+            above |= {(status.st_dev, status.st_ino)}
+            pending += ((child, above) for child in _children(path, name))
+    raise OSError(errno.E2BIG, f"it holds over {MAX_FILES:,} files; pack them in an archive", top)
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _children(folder: str, name: str) -> Iterator[Found]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            try:
+                status = entry.stat()
+            except FileNotFoundError:
+                continue
+            if _travels(status):
+                yield entry.path, os.path.join(name, entry.name), status
+
+
+def _travels(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)

@@ -1,0 +1,88 @@
+"""What a runner and a courier say over HTTP. Files' contents travel raw, and all else as JSON.
+
+    POST /list     Wanted               ->  a list of Input
+    POST /read     Input                ->  the file's contents
+    POST /store    Parcel, then each of its files' contents
+
+The header Kuntur-Message-Length says where the request's JSON ends. Status 422 carries the Fault
+that holds the job, and 503 one that may pass. Any request may be repeated.
+"""
+
+import json
+import os
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.model.codes import Hold
+from kuntur.model.runs import Fault
+from kuntur.transfer.disk import explain
+
+Message = TypeVar("Message")
+
+SOCKET = "run/files.sock"
+MESSAGE_LENGTH = "Kuntur-Message-Length"
+FOLDER = -1  # In place of a size.
+
+
+class Wanted(Struct):
+    files: list[tuple[str, str]]  # A path, and its name in scratch: "" for a folder's contents.
+    job: str
+    checkpoint: str
+
+
+class Input(Struct, array_like=True, gc=False):
+    path: str
+    name: str
+    size: int
+    mode: int
+    modified: int  # nanoseconds
+    version: str  # Differs whenever the contents may. Empty if the file is too new to tell.
+    restored: bool = False  # It is part of a checkpoint.
+
+
+class Output(Struct, array_like=True, gc=False):
+    """It goes to `base`, which the submit file chose, joined with `name`, which the job did."""
+
+    base: str
+    name: str
+    size: int
+    mode: int
+
+
+class Parcel(Struct):
+    """A run's results or, if `checkpoint` has a name, a checkpoint, whose bases are empty."""
+
+    job: str
+    run: int
+    checkpoint: str
+    outputs: list[Output]
+
+
+class TransferError(KunturError):
+    def __init__(self, code: Hold, subcode: int, reason: str) -> None:
+        reason = reason.encode(errors="replace").decode()  # A file's name need not be UTF-8.
+        super().__init__(reason)
+        self.fault = Fault(int(code), subcode, reason)
+
+    @classmethod
+    def of(cls, code: Hold, what: str, error: Exception) -> "TransferError":
+        return cls(code, getattr(error, "errno", None) or 0, f"{what}: {explain(error)}")
+
+
+def socket_path(home: Home) -> str:
+    """A socket's path must be short, and daemons work in the pool's folder."""
+    path = home.path(SOCKET)
+    return path if len(os.fsencode(path)) < 100 else os.path.relpath(path)
+
+
+def encode(message: Any) -> bytes:
+    """The standard library's JSON, unlike msgspec's, carries names that are not UTF-8."""
+    return json.dumps(msgspec.to_builtins(message)).encode()
+
+
+def decode(data: bytes, kind: type[Message]) -> Message:
+    return msgspec.convert(json.loads(data), kind)
