@@ -42,6 +42,11 @@ class Config:
             if setting.member(name) and settings.find(name) in (setting, None) and self.text(name)
         }
 
+    def member(self, family: Setting[T], name: str) -> T | None:
+        """The value of the family's member for `name`, if it has one."""
+        full_name = family.name.replace("<name>", name)
+        return self._parse(family, full_name) if self.text(full_name) else None
+
     def text(self, name: str) -> str | None:
         text = self.table.value(name)
         return None if text is None else text.strip()

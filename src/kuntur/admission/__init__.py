@@ -1,0 +1,5 @@
+"""The pool's checks and transforms on new and edited jobs, which the manager applies."""
+
+from kuntur.admission.rules import Rules
+
+__all__ = ["Rules"]

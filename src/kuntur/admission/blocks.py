@@ -1,0 +1,85 @@
+"""Applies a rule to the jobs of a block, once for all those that it cannot tell apart."""
+
+from collections.abc import Callable
+
+from kuntur.admission.draft import Changes, Draft
+from kuntur.classad import Expr, Value, load
+from kuntur.model.api import Attributes, Block
+
+MAX_REMEMBERED_INPUTS = 10_000
+
+
+class _Jobs:
+    """The job at `index`. `read` gathers the attributes that were read and vary among the jobs."""
+
+    def __init__(self, block: Block, first: int, given: Attributes) -> None:
+        self.index = 0
+        self.read: dict[str, None] = {}
+        shared, numbered = block["shared"] | given, block["numbered"] | {"ProcId": ["", ""]}
+        self._first = first
+        self._names = [*shared, *numbered, *block["columns"]]
+        self._shared = {name.lower(): text for name, text in shared.items()}
+        self._numbered = {name.lower(): pieces for name, pieces in numbered.items()}
+        self._columns = {name.lower(): cells for name, cells in block["columns"].items()}
+
+    def text(self, key: str, index: int) -> str | None:
+        if key in self._numbered:
+            return str(self._first + index).join(self._numbered[key])
+        return self._columns[key][index] if key in self._columns else self._shared.get(key)
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        if key in self._numbered or key in self._columns:
+            self.read[key] = None
+        text = self.text(key, self.index)
+        return None if text is None else load(text)
+
+    def texts(self) -> list[str]:
+        return self._names
+
+    def inputs(self) -> tuple[str | None, ...]:
+        return tuple([self.text(key, self.index) for key in self.read])
+
+
+def apply(rule: Callable[[Draft], None], block: Block, first: int, given: Attributes) -> Block:
+    """The block as `rule` leaves it. `first` is the ProcId of its first job."""
+    jobs = _Jobs(block, first, given)
+    outcomes = _outcomes(rule, jobs, block["count"])
+    names = {key: name for changes in outcomes for key, (name, _) in changes.items()}
+    result = without(block, set(names))
+    for key, name in names.items():
+        cells = [
+            changes[key][1] if key in changes else jobs.text(key, index)
+            for index, changes in enumerate(outcomes)
+        ]
+        if cells.count(cells[0]) < len(cells):
+            result["columns"][name] = cells
+        elif cells[0] is not None:
+            result["shared"][name] = cells[0]
+    return result
+
+
+def _outcomes(rule: Callable[[Draft], None], jobs: _Jobs, count: int) -> list[Changes]:
+    """The changes to each job, or only to the first if the rule read nothing that varies."""
+    known: dict[tuple[str | None, ...], Changes] = {}
+    outcomes: list[Changes] = []
+    for jobs.index in range(count):
+        changes = known.get(jobs.inputs())
+        if changes is None:
+            rule(draft := Draft(jobs))
+            is_repeat = outcomes and draft.changes == outcomes[-1]
+            changes = outcomes[-1] if is_repeat else draft.changes
+            if len(known) < MAX_REMEMBERED_INPUTS:
+                known[jobs.inputs()] = changes  # Taken anew: this run may have read more.
+        outcomes.append(changes)
+        if not jobs.read:
+            break
+    return outcomes
+
+
+def without(block: Block, keys: set[str]) -> Block:
+    return Block(
+        count=block["count"],
+        shared={n: text for n, text in block["shared"].items() if n.lower() not in keys},
+        numbered={n: pieces for n, pieces in block["numbered"].items() if n.lower() not in keys},
+        columns={n: cells for n, cells in block["columns"].items() if n.lower() not in keys},
+    )

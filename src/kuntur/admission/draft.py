@@ -1,0 +1,42 @@
+"""A job while the site's rules work on it."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from kuntur.classad import Expr, Value, load, unparse
+
+Changes = dict[str, tuple[str, str | None]]
+"""By lower-case name: an attribute's spelling and its new text, or None if it is deleted."""
+
+
+class Job(Protocol):
+    def lookup(self, key: str) -> Value | Expr | None: ...
+
+    def texts(self) -> Iterable[str]:
+        """Iterating over the result gives the names of the job's attributes."""
+
+
+class Draft:
+    """Changes laid over a job, which stays as it is."""
+
+    def __init__(self, job: Job) -> None:
+        self.changes: Changes = {}
+        self._job = job
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        if key not in self.changes:
+            return self._job.lookup(key)
+        text = self.changes[key][1]
+        return None if text is None else load(text)
+
+    def text(self, name: str, *, old: bool = False) -> str | None:
+        item = self.lookup(name.lower())
+        return None if item is None else unparse(item, old=old)
+
+    def set(self, name: str, text: str | None) -> None:
+        self.changes[name.lower()] = (name, text)
+
+    def names(self) -> list[str]:
+        spellings = {name.lower(): name for name in self._job.texts()}
+        spellings |= {key: name for key, (name, _) in self.changes.items()}
+        return list(spellings.values())

@@ -1,0 +1,57 @@
+"""What every pool asks of a job, whichever client sent it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from kuntur.classad import UNDEFINED, load
+from kuntur.errors import KunturError
+from kuntur.macros.syntax import excerpt
+from kuntur.model.api import Attributes, Block
+from kuntur.model.codes import Status
+
+# The pool sets these, and nothing changes them.
+IDENTITY = frozenset(
+    "clusterid procid globaljobid owner user osuser scheddname qdate totalsubmitprocs mytype "
+    "targettype servertime".split()
+)
+PRIVATE_PREFIX = "kuntur"  # The pool's own notes on a job, such as where its checkpoint is.
+_FIRST_STATUSES = (str(Status.IDLE.value), str(Status.HELD.value))
+
+
+def check_attribute(name: str, texts: Iterable[str]) -> None:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        cause = f"{excerpt(name)} cannot be the name of an attribute"
+        raise KunturError(cause, "use letters, digits and _ only")
+    try:
+        for text in texts:
+            load(text)
+    except KunturError as error:
+        raise KunturError(f"the value of {name}: {error.cause}", error.fix) from None
+
+
+def check_block(block: Block, first: int, given: Attributes) -> None:
+    count = block["count"]
+    if count < 1 or any(len(cells) != count for cells in block["columns"].values()):
+        fix = "give it at least one job, and each column one cell for each job"
+        raise KunturError(f"a block of {count} jobs is malformed", fix)
+    seen = set()
+    for name, texts in _texts(block, range(first, first + count)):
+        key = name.lower()
+        if key in seen:
+            raise KunturError(f"a block has {name} twice", "names ignore case; send each once")
+        seen.add(key)
+        check_attribute(name, texts)
+        if key == "jobstatus" and any(text not in _FIRST_STATUSES for text in texts):
+            raise KunturError("a new job must be idle or held", "leave JobStatus out")
+        if key == "owner" and any(load(t) not in (UNDEFINED, load(given["Owner"])) for t in texts):
+            raise KunturError("a job cannot be queued for another user", "leave Owner out")
+
+
+def _texts(block: Block, procs: range) -> Iterator[tuple[str, list[str]]]:
+    for name, text in block["shared"].items():
+        yield name, [text]
+    for name, pieces in block["numbered"].items():
+        # Only a number's size and its digits can spoil the syntax, as in 1e999 and 08.
+        yield name, [str(proc).join(pieces) for proc in {*procs[:10], procs[-1]}]
+    for name, cells in block["columns"].items():
+        yield name, [cell for cell in dict.fromkeys(cells) if cell is not None]
