@@ -8,7 +8,7 @@ from functools import cache
 from itertools import count
 
 from kuntur import config as configuration
-from kuntur.classad import unparse
+from kuntur.classad import parse_ad, unparse
 from kuntur.cli.connect import POOL_OPTIONS, connect
 from kuntur.cli.options import Arguments, Command, Option
 from kuntur.config import Config
@@ -86,7 +86,8 @@ def _context(arguments: Arguments, config: Config) -> Context:
 
     def extended_commands() -> Attributes:
         if dry_run:
-            return config[site.EXTENDED_SUBMIT_COMMANDS]
+            samples = parse_ad(config[site.EXTENDED_SUBMIT_COMMANDS])
+            return {name: unparse(sample) for name, sample in samples.items()}
         return connect(arguments).site()["extended_commands"]
 
     numbers: Callable[[], int] = count(1).__next__

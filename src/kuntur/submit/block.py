@@ -1,6 +1,7 @@
 """Runs rules over the jobs of one queue statement, as few times as gives the right result."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from kuntur.errors import KunturError
 from kuntur.model.api import Block
@@ -17,7 +18,7 @@ class BlockBuilder:
         self, context: Context, macros: BlockMacros, spellings: Callable[[str], Sequence[str]]
     ) -> None:
         self._attributes: dict[str, tuple[str, Series]] = {}
-        self._new_job = lambda: Job(context, macros, self._attributes, spellings)
+        self._new_job = partial(Job, context, macros, self._attributes, spellings)
         self._procs = macros.procs
 
     def apply(self, rule: Rule, *, first_job_only: bool = False) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from kuntur.classad import quote
-from kuntur.config.settings import site
+from kuntur.config.settings import general, site
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.macros import Definition, MacroTable, Reader, Statement
@@ -58,11 +58,11 @@ class Submission:
     def read(self, text: str, name: str, *, is_file: bool = True) -> list[NewCluster]:
         """The clusters that `text` describes. Warnings go to the context."""
         self._file = name if is_file else ""
-        self._table = MacroTable(self._built_in_macros())
+        self._table = self._built_in_macros()
         self._reader = Reader(
             self._table,
             submit=True,
-            trailing_comments=self._context.config[site.TRAILING_COMMENTS],
+            trailing_comments=self._context.config[general.TRAILING_COMMENTS],
             include=lambda path: self._context.files.read(path, "included file"),
             run=lambda command: run_command(command, self._context),
             templates=self._template,
