@@ -1,0 +1,1 @@
+"""A worker: the agent speaks for the machine, and its runner runs the jobs."""

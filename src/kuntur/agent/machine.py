@@ -1,0 +1,135 @@
+"""This machine as its configuration describes it: an ad for the manager, and terms for runners."""
+
+import hashlib
+import os
+import re
+import time
+
+from kuntur.agent import resources
+from kuntur.agent.protocol import DeviceVariable, Terms
+from kuntur.classad import Expr, Value, parse, unparse
+from kuntur.config import Config
+from kuntur.config.settings import general
+from kuntur.config.settings import machine as settings
+from kuntur.errors import KunturError
+from kuntur.host import hardware
+from kuntur.host.home import Home
+from kuntur.model.api import Attributes
+from kuntur.model.runs import PROTOCOL, Advertise
+from kuntur.submit.words import read_environment
+from kuntur.transfer import schemes
+
+# Attributes of the ad, and the settings that they repeat.
+REPEATED = {
+    "Machine": general.FULL_HOSTNAME,
+    "UidDomain": general.UID_DOMAIN,
+    "FileSystemDomain": general.FILESYSTEM_DOMAIN,
+    "Arch": general.ARCH,
+    "OpSys": general.OPSYS,
+    "OpSysLegacy": general.OPSYS,
+    "OpSysName": general.OPSYSNAME,
+    "OpSysShortName": general.OPSYSSHORTNAME,
+    "OpSysLongName": general.OPSYSLONGNAME,
+    "OpSysAndVer": general.OPSYSANDVER,
+}
+ABILITIES = (
+    "HasFileTransfer",
+    "HasJobDeferral",
+    "HasJobTransferPlugins",
+    "HasReconnect",
+    "HasSelfCheckpointTransfers",
+)
+GPU_VARIABLES = ["CUDA_VISIBLE_DEVICES"]
+NO_GPU = "-1"
+
+
+class Machine:
+    def __init__(self, config: Config, home: Home) -> None:
+        config.check()
+        self.name = config[general.FULL_HOSTNAME]
+        self.update_seconds = config[settings.UPDATE_INTERVAL]
+        # Several pools may share a scratch disk or a cgroup, and each sweeps only its own.
+        pool = f"kuntur-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]}"
+        execute = _execute_folder(config, home, pool)
+        self._amounts, self._devices = resources.offered(config, execute)
+        self._ad = _ad(config, list(self._amounts))
+        self.terms = Terms(
+            execute=execute,
+            cgroup_base=config[settings.BASE_CGROUP],
+            cgroup_name=pool,
+            limits_memory=config[settings.CGROUP_MEMORY_LIMIT_POLICY].lower() != "none",
+            limits_disk=config[settings.STARTD_ENFORCE_DISK_LIMITS],
+            nice=config[settings.JOB_RENICE_INCREMENT],
+            environment=read_environment(config[settings.STARTER_JOB_ENVIRONMENT]),
+            thread_variables=config[settings.STARTER_NUM_THREADS_ENV_VARS],
+            device_variables=[
+                variable for name in self._devices for variable in _device_variables(config, name)
+            ],
+        )
+
+    def advertise(self, runs: list[int]) -> Advertise:
+        ad = self._ad | changing_attributes()
+        return Advertise(PROTOCOL, self.name, ad, self._amounts, self._devices, runs)
+
+
+def changing_attributes() -> Attributes:
+    now, load = time.localtime(), f"{hardware.load():.2f}"
+    clock = {"ClockMin": str(now.tm_hour * 60 + now.tm_min), "ClockDay": str((now.tm_wday + 1) % 7)}
+    return {"LoadAvg": load, "TotalLoadAvg": load, **clock}
+
+
+def _execute_folder(config: Config, home: Home, pool: str) -> str:
+    named = config[settings.EXECUTE]
+    folder = os.path.abspath(os.path.join(named, pool)) if named else home.path("execute")
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        if os.lstat(folder).st_uid != os.getuid():
+            raise PermissionError(0, "it is another user's")
+    except OSError as error:
+        cause = f"cannot keep scratch folders in {folder}: {error.strerror}"
+        raise KunturError(cause, "set EXECUTE to a folder that you can write to") from None
+    return folder
+
+
+def _ad(config: Config, resource_names: list[str]) -> Attributes:
+    vacates = config[settings.WANT_VACATE]
+    values: dict[str, Value | Expr] = {
+        **{name: config[setting] for name, setting in REPEATED.items()},
+        **dict.fromkeys(ABILITIES, True),
+        **hardware.processor(),
+        "OpSysMajorVer": config[general.OPSYSMAJORVER],
+        "OpSysVer": config[general.OPSYSVER],
+        "DetectedCpus": int(config.text("DETECTED_CPUS") or 0),
+        "DetectedMemory": int(config.text("DETECTED_MEMORY") or 0),
+        "DaemonStartTime": int(time.time()),
+        "MachineResources": " ".join(resource_names),
+        "HasFileTransferPluginMethods": ",".join(schemes.available(config)),
+        "Start": config[settings.START],
+        "MachineMaxVacateTime": config[settings.MACHINE_MAX_VACATE_TIME] if vacates else 0,
+    }
+    for name in config[settings.STARTD_ATTRS]:
+        if text := config.text(name):
+            try:
+                values[name] = parse(text, old=True)
+            except KunturError as error:
+                cause = f"STARTD_ATTRS names {name}, which is not an expression: {error.cause}"
+                raise KunturError(cause, "put double quotes around text") from None
+    return {name: unparse(value) for name, value in values.items()}
+
+
+def _device_variables(config: Config, resource: str) -> list[DeviceVariable]:
+    is_gpu = resource == "GPUs"
+    named = (config.text(f"ENVIRONMENT_FOR_Assigned{resource}") or "").split()
+    unassigned = config.text(f"ENVIRONMENT_VALUE_FOR_UnAssigned{resource}") or ""
+    unassigned = unassigned or (NO_GPU if is_gpu else "")
+    variables = [DeviceVariable(resource, f"_CONDOR_Assigned{resource}", unassigned)]
+    for item in named or (GPU_VARIABLES if is_gpu else []):
+        name, _, rule = item.rstrip(",").partition("=")
+        pattern, replacement, *_ = [*rule[1:].split(rule[0]), ""] if rule else ("", "")
+        try:
+            re.sub(pattern, replacement, "")
+        except re.error as error:
+            cause = f"ENVIRONMENT_FOR_Assigned{resource}: {item}: {error}"
+            raise KunturError(cause, "write NAME or NAME=/pattern/replacement/") from None
+        variables.append(DeviceVariable(resource, name, unassigned, pattern, replacement))
+    return variables

@@ -1,0 +1,56 @@
+"""What an agent and a runner say to each other, besides the manager's orders and their reports.
+
+A runner outlives its agent, and may meet one of a later release: add fields only with defaults.
+"""
+
+from msgspec import Struct
+
+from kuntur.model.runs import Measured, Message, Order, Report
+
+RUNNER_PROTOCOL = 1
+
+
+class DeviceVariable(Struct):
+    """A variable that lists the devices of one kind that a job has been given."""
+
+    resource: str
+    name: str
+    unassigned: str
+    pattern: str = ""
+    replacement: str = ""
+
+
+class Terms(Struct):
+    """The machine's settings for running jobs."""
+
+    execute: str
+    cgroup_base: str
+    cgroup_name: str
+    limits_memory: bool
+    limits_disk: bool
+    nice: int
+    environment: dict[str, str]
+    thread_variables: list[str]
+    device_variables: list[DeviceVariable]
+
+
+class Recall(Message):
+    """The runner answers with `Holding`, and then sends all its reports again."""
+
+    terms: Terms
+
+
+class Holding(Message):
+    protocol: int
+    runs: list[int]
+
+
+class Spawned(Message):
+    """A run's first process, by id and start time, for the agent to find if the runner dies."""
+
+    run: int
+    leader: tuple[int, int]
+
+
+ToRunner = Order | Recall
+FromRunner = Holding | Spawned | Report | Measured

@@ -1,0 +1,1 @@
+"""The runner stages, starts and reaps one user's jobs, and keeps their results."""

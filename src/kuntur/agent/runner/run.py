@@ -1,0 +1,246 @@
+"""One run, from its scratch folder's making to its removal."""
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+
+import msgspec
+
+from kuntur.agent.protocol import Spawned
+from kuntur.agent.runner import launch
+from kuntur.agent.runner.meter import Meter
+from kuntur.agent.runner.workplace import Workplace
+from kuntur.classad import Ad, quote
+from kuntur.host import folders, processes, spawn
+from kuntur.host.cgroups import Group
+from kuntur.host.clock import uptime
+from kuntur.host.family import Family
+from kuntur.model.api import Attributes
+from kuntur.model.codes import Hold
+from kuntur.model.runs import (
+    Checkpointed,
+    Ended,
+    Exit,
+    Fault,
+    Measured,
+    News,
+    Paused,
+    Started,
+    StartRun,
+    Transferring,
+)
+from kuntur.transfer.sandbox import Sandbox, TransferError
+
+REUSE_SECONDS = 1  # A longer job may leave shared memory that would count against the next.
+
+log = logging.getLogger(__name__)
+
+
+class Run:
+    """`live` runs in a thread of its own. The other methods are called from other threads."""
+
+    def __init__(
+        self, order: StartRun, place: Workplace, tell: Callable[[News | Measured | Spawned], None]
+    ) -> None:
+        self.since = uptime()
+        self._id = order.run
+        self._order = order
+        self._place = place
+        self._tell = tell
+        self._scratch = f"{place.terms.execute}/dir_{order.run}"
+        self.meter = Meter(self._scratch)
+        self._ended = Ended(self.meter.usage)
+        self._sandbox: Sandbox | None = None
+        self._group: Group | None = None
+        self._lock = threading.Lock()  # Over the rest.
+        self._family: Family | None = None
+        self._begun = False  # Until then there is no process, and nothing worth waiting for.
+        self._stop_signal = 0
+        self._final = False
+        self._paused = False
+
+    def live(self) -> None:
+        try:
+            self._work()
+        except TransferError as error:
+            if not self._stop_signal:
+                self._ended.fault = error.fault
+        except Exception as error:
+            log.exception("run %d failed", self._id)
+            reason = f"A bug in Kuntur's runner stopped the job: {error!r}. Please report it"
+            self._ended.fault = Fault(int(Hold.FAILED_TO_CREATE_PROCESS), 0, reason)
+        finally:
+            self._clean_up()
+            lost = self._ended.lost
+            self._tell(Ended(self.meter.usage, lost=lost) if lost else self._ended)
+
+    def _work(self) -> None:
+        slot = Ad.from_texts(self._order.slot | {"CondorScratchDir": quote(self._scratch)})
+        attributes = launch.expanded(self._order.job, slot)
+        job = Ad.from_texts(attributes)
+        self._make_scratch(attributes)
+        self._sandbox = sandbox = Sandbox(job, slot, self._id, self._scratch, self._place.home)
+        command = launch.launch(job, slot, sandbox, self._scratch, self._place)
+        sandbox.job_environment = command.environment
+        if sandbox.stages:
+            self._transfer("input", sandbox, sandbox.stage_in)
+        command.environment |= sandbox.environment
+        self.meter.start(job, slot, self._place.terms)
+        self._group = self._place.groups.take()
+        if self._group:
+            self._group.limit(self.meter.memory_mib, slot.integer("Cpus", 1))
+        try:
+            self._execute(job, sandbox, command)
+        except TransferError as error:
+            if not self._begun:
+                raise
+            self._ended.fault = error.fault
+        if sandbox.stages and self._begun and not self._ended.lost:
+            self.meter.look_at_disk()
+            self._transfer("output", sandbox, lambda: self._send_results(sandbox))
+
+    def _make_scratch(self, job: Attributes) -> None:
+        try:
+            os.makedirs(self._scratch, mode=0o700)
+            for name, ad in ((launch.JOB_AD, job), (launch.MACHINE_AD, self._order.slot)):
+                with open(f"{self._scratch}/{name}", "wb", buffering=0) as file:
+                    file.write(launch.ad_file(ad))
+        except OSError as error:
+            what = f"Cannot make the scratch folder {self._scratch}"
+            raise TransferError.of(Hold.FAILED_TO_CREATE_PROCESS, what, error) from None
+
+    def _transfer(self, direction: str, sandbox: Sandbox, move: Callable[[], None]) -> None:
+        if sandbox.transfers:
+            self._tell(Transferring(direction, finished=False))
+        move()
+        self.meter.usage.bytes_in, self.meter.usage.bytes_out = sandbox.bytes_in, sandbox.bytes_out
+        if sandbox.transfers:
+            self._tell(Transferring(direction, finished=True))
+
+    def _execute(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> None:
+        """Run the program, and again each time that it exits to have its checkpoint stored."""
+        to_checkpoint = job.value("SuccessCheckpointExitCode")
+        while family := self._spawn(job, sandbox, command):
+            status, reaped = family.wait()
+            with self._lock:
+                self._family = None
+                stopped = bool(self._stop_signal)
+            self.meter.close_account(reaped)
+            if self.meter.memory_mib and self._group and self._group.ran_out():
+                self._ended.fault = self.meter.out_of_memory()
+            if self._ended.fault or self._ended.lost or self._final:
+                return
+            if status != to_checkpoint:
+                self._ended.exit = None if stopped else Exit(abs(status), by_signal=status < 0)
+                return
+            if name := sandbox.checkpoint():
+                self._tell(Checkpointed(name))
+
+    def _spawn(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> Family | None:
+        if self._stop_signal:
+            return None
+        streams = sandbox.open_streams()  # This can block for good, on a FIFO.
+        try:
+            with self._lock:
+                if self._stop_signal:
+                    return None
+                first, self._begun = not self._begun, True
+            leader = spawn.spawn(command, streams, self._group)
+        except (OSError, ValueError) as error:
+            raise _cannot_start(job, command, error) from None
+        finally:
+            for descriptor in streams:
+                os.close(descriptor)
+        family = Family(leader, self._group, self._scratch)
+        self._tell(Spawned(self._id, processes.identity(leader.pid)))
+        if first:
+            self._tell(Started(self._scratch))
+        with self._lock:
+            self._family = family
+            if self._stop_signal:
+                family.signal_all(signal.SIGKILL)
+            elif self._paused:
+                self._tell(Paused(True, family.signal_all(signal.SIGSTOP)))
+        return family
+
+    def _send_results(self, sandbox: Sandbox) -> None:
+        ended = self._ended
+        evicted = bool(self._stop_signal) and not self._final and not ended.fault
+        outcome = sandbox.stage_out(ended.exit, evicted=evicted)
+        ended.staged, ended.fault = outcome.staged, ended.fault or outcome.fault
+        if outcome.checkpoint:
+            self._tell(Checkpointed(outcome.checkpoint))
+
+    def _clean_up(self) -> None:
+        if self._sandbox:
+            self._sandbox.close()
+        if self._group and uptime() < self.since + REUSE_SECONDS and self._ended.exit:
+            self._place.groups.give_back(self._group)
+        elif self._group:
+            self._group.remove()
+        folders.remove(self._scratch)
+
+    def stop(self, number: int, *, final: bool) -> None:
+        """Ask the job to end. A run that is still staging, or stuck at that, ends at once."""
+        with self._lock:
+            first, self._stop_signal = not self._stop_signal, number
+            self._final |= final
+            if not self._begun:
+                if self._sandbox:
+                    self._sandbox.cancel()
+                self._tell(Ended(self.meter.usage, lost=self._ended.lost))
+            elif self._family and first:
+                self._family.signal_leader(number)
+                if self._paused:
+                    self._family.signal_all(signal.SIGCONT)
+
+    def kill(self) -> None:
+        with self._lock:
+            if self._family:
+                self._family.signal_all(signal.SIGKILL)
+
+    def abandon(self, reason: str) -> None:
+        """Kill the job, and send nothing more of it anywhere."""
+        self._ended.lost = self._ended.lost or reason
+        self.stop(signal.SIGKILL, final=True)
+        self.kill()
+        if self._sandbox:
+            self._sandbox.cancel()
+
+    def pause(self, paused: bool) -> None:
+        with self._lock:
+            if paused == self._paused or self._stop_signal:
+                return
+            self._paused = paused
+            if self._family:
+                count = self._family.signal_all(signal.SIGSTOP if paused else signal.SIGCONT)
+                self._tell(Paused(paused, count))
+
+    def edit(self, attributes: Attributes) -> None:
+        self._order = msgspec.structs.replace(self._order, job=self._order.job | attributes)
+
+    def measure(self) -> None:
+        family = self._family
+        if self.meter.look(family) and family:
+            self._tell(Measured(self._id, self.meter.usage))
+        with self._lock:
+            if not self._family or self._ended.fault:
+                return
+            ran_out = self.meter.memory_mib and self._group and self._group.ran_out()
+            if fault := self.meter.out_of_memory() if ran_out else self.meter.excess():
+                self._ended.fault = fault
+                self._family.signal_all(signal.SIGKILL)
+
+
+def _cannot_start(job: Ad, command: spawn.Launch, error: Exception) -> TransferError:
+    number = getattr(error, "errno", None) or 0
+    with contextlib.suppress(ValueError):
+        if not (os.path.isdir(command.cwd) and os.access(command.cwd, os.X_OK)):
+            what = f"Cannot enter the job's folder {command.cwd}"
+            return TransferError.of(Hold.IWD_ERROR, what, error)
+    why = spawn.why_not(command.argv[0], job.string("Cmd"), error)
+    reason = f"Cannot start {job.string('Cmd')}: {why}"
+    return TransferError(Hold.FAILED_TO_CREATE_PROCESS, number, reason)

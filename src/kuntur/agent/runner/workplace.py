@@ -1,0 +1,34 @@
+"""What all of a runner's runs share."""
+
+import os
+import sysconfig
+
+from kuntur.agent.protocol import Terms
+from kuntur.host.cgroups import Groups
+from kuntur.host.home import Home
+from kuntur.host.peers import login_name
+
+PATH = "/usr/local/bin:/usr/bin:/bin"
+POOL_VARIABLES = ("KUNTUR_HOME", "KUNTUR_CONFIG")  # So that a job's own commands find this pool.
+
+
+class Workplace:
+    def __init__(self, home: Home, terms: Terms, before: "Workplace | None") -> None:
+        """Running jobs are in `before`'s groups, so a new BASE_CGROUP waits for a restart."""
+        self.home = home
+        self.terms = terms
+        self.groups: Groups = (
+            before.groups if before else Groups(terms.cgroup_base, terms.cgroup_name)
+        )
+        commands = sysconfig.get_path("scripts")
+        user = login_name(os.getuid())
+        self.environment = {
+            "PATH": PATH if commands in PATH.split(":") else f"{PATH}:{commands}",
+            "HOME": os.path.expanduser("~"),
+            "USER": user,
+            "LOGNAME": user,
+            "BATCH_SYSTEM": "HTCondor",  # Programs look for this word to learn where they run.
+            "_CONDOR_BIN": commands,
+            **{name: os.environ[name] for name in POOL_VARIABLES if name in os.environ},
+            **terms.environment,
+        }

@@ -1,0 +1,172 @@
+"""Control groups, of either version: they hold all of a job's processes, and limit them."""
+
+import contextlib
+import glob
+import itertools
+import logging
+import os
+import re
+from collections.abc import Iterator
+
+CONTROLLERS = ("memory", "cpu")
+UNIFIED = ""  # Version 2's one hierarchy, which /proc/self/cgroup gives no controller.
+
+log = logging.getLogger(__name__)
+
+
+def _write(path: str, text: object) -> None:
+    descriptor = os.open(path, os.O_WRONLY)
+    try:
+        os.write(descriptor, str(text).encode())
+    finally:
+        os.close(descriptor)
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall().decode()
+    except OSError:
+        return ""
+
+
+def _counts(path: str) -> dict[str, int]:
+    return {name: int(value) for name, value in map(str.split, _read(path).splitlines())}
+
+
+def _folders(base: str) -> dict[str, str]:
+    """By controller, the folder of the group `base`, where `.` is this process's own."""
+    own: dict[str, str] = {}
+    for line in _read("/proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        own |= dict.fromkeys(controllers.split(","), path)
+    found = {}
+    for line in _read("/proc/self/mountinfo").splitlines():
+        if mount := re.fullmatch(r"\S+ \S+ \S+ (\S+) (\S+) .* - cgroup(2?) \S+ (\S+)", line):
+            root, point, unified, options = mount.groups()
+            for name in own.keys() & ({UNIFIED} if unified else set(options.split(","))):
+                path = os.path.relpath(own[name] if base == "." else f"/{base}", root)
+                if not path.startswith(".."):
+                    found[name] = os.path.normpath(os.path.join(point, path))
+    return found
+
+
+class Group:
+    """One job's group. `folders` has either version 1's controllers, or UNIFIED alone."""
+
+    def __init__(self, folders: dict[str, str], homes: dict[str, str]) -> None:
+        self.folders = folders
+        self._homes = homes
+        self._unified = UNIFIED in folders
+        self._main = folders[UNIFIED if self._unified else "memory"]
+        self._limits: tuple[int, int] | None = None
+        self.counts_memory = not self._unified or os.path.exists(f"{self._main}/memory.max")
+
+    @property
+    def door(self) -> str:
+        """The file to which a new process must itself write 0, if `entered` does not serve."""
+        return f"{self._main}/cgroup.procs" if self._unified else ""
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        """Version 1 lets a lone thread in, and then its children are born inside."""
+        moved = [] if self._unified else list(self.folders)
+        try:
+            for name in moved:
+                _write(f"{self.folders[name]}/tasks", 0)
+            yield
+        finally:
+            for name in moved:
+                _write(f"{self._homes[name]}/tasks", 0)
+
+    def limit(self, memory_mib: int, cpus: int) -> None:
+        """No memory means no limit."""
+        if self._limits == (memory_mib, cpus):
+            return
+        self._limits = memory_mib, cpus
+        size, main = memory_mib << 20, self._main
+        if self._unified:
+            writes: list[tuple[str, object]] = [
+                (f"{main}/memory.max", size or "max"),
+                (f"{main}/memory.swap.max", 0 if size else "max"),
+                (f"{main}/memory.oom.group", 1),
+                (f"{main}/cpu.weight", min(100 * cpus, 10_000)),
+            ]
+        else:
+            writes = [
+                (f"{main}/memory.memsw.limit_in_bytes", -1),  # It may never be the lower one.
+                (f"{main}/memory.limit_in_bytes", size or -1),
+                (f"{main}/memory.memsw.limit_in_bytes", size or -1),
+            ]
+            if "cpu" in self.folders:
+                writes.append((f"{self.folders['cpu']}/cpu.shares", 1024 * cpus))
+        for path, value in writes:
+            with contextlib.suppress(FileNotFoundError):  # A controller or swap that is off.
+                _write(path, value)
+
+    def members(self) -> list[int]:
+        pids = _read(f"{self._main}/cgroup.procs").split()
+        return [pid for pid in map(int, pids) if pid and pid != os.getpid()]
+
+    def memory_kib(self) -> int:
+        """Without the page cache, which the kernel takes back before it kills."""
+        counts = _counts(f"{self._main}/memory.stat")
+        return (counts.get("anon" if self._unified else "rss", 0) + counts.get("shmem", 0)) >> 10
+
+    def ran_out(self) -> bool:
+        name = "memory.events" if self._unified else "memory.oom_control"
+        return bool(_counts(f"{self._main}/{name}").get("oom_kill"))
+
+    def remove(self) -> None:
+        for folder in self.folders.values():
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+
+
+class Groups:
+    """A pool's groups, all named `name`.N. Emptied ones are used again, which is quicker."""
+
+    def __init__(self, base: str, name: str) -> None:
+        self._name = name
+        self._homes = _folders(".")
+        self._bases = self._usable(_folders(base)) if base else {}
+        self._numbers = itertools.count()
+        self._spare: list[Group] = []
+
+    def _usable(self, folders: dict[str, str]) -> dict[str, str]:
+        def is_ours(name: str, file: str) -> bool:
+            places = (folders.get(name), self._homes.get(name))
+            return all(place and os.access(f"{place}/{file}", os.W_OK) for place in places)
+
+        if is_ours("memory", "tasks"):
+            return {name: folders[name] for name in CONTROLLERS if is_ours(name, "tasks")}
+        if not is_ours(UNIFIED, "cgroup.procs"):
+            return {}
+        for name in CONTROLLERS:
+            with contextlib.suppress(OSError):  # Refused while the base has processes of its own.
+                _write(f"{folders[UNIFIED]}/cgroup.subtree_control", f"+{name}")
+        return {UNIFIED: folders[UNIFIED]}
+
+    def _group(self, name: str) -> Group:
+        return Group({kind: f"{base}/{name}" for kind, base in self._bases.items()}, self._homes)
+
+    def take(self) -> Group | None:
+        with contextlib.suppress(IndexError):
+            return self._spare.pop()
+        name = f"{self._name}.{next(self._numbers)}"
+        try:
+            for base in self._bases.values():
+                os.makedirs(f"{base}/{name}", exist_ok=True)
+        except OSError as error:
+            log.warning("running a job without a cgroup: %s", error)
+            self._group(name).remove()
+            return None
+        return self._group(name) if self._bases else None
+
+    def give_back(self, group: Group) -> None:
+        self._spare.append(group)
+
+    def existing(self) -> list[Group]:
+        patterns = (f"{glob.escape(base)}/{self._name}.*" for base in self._bases.values())
+        names = {os.path.basename(path) for pattern in patterns for path in glob.glob(pattern)}
+        return [self._group(name) for name in names]
