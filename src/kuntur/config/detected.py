@@ -71,7 +71,10 @@ DETECTED: dict[str, tuple[Callable[[], str], str]] = {
     "detected_cpus_limit": (_cpus_limit, f"The same, or less if {' or '.join(_CPU_LIMITS)} is."),
     "detected_physical_cpus": (_physical_cpus, "The same, without hyperthreads."),
     "detected_memory": (_memory, "Physical memory in MiB."),
-    "uname_node": (lambda: os.uname().nodename, "The kernel's name for the host; DNS is not asked."),
+    "uname_node": (
+        lambda: os.uname().nodename,
+        "The kernel's name for the host; DNS is not asked.",
+    ),
     "uname_arch": (lambda: os.uname().machine, "The kernel's name for the processor."),
     "uname_opsys": (lambda: os.uname().sysname, "The kernel's name."),
     "detected_arch": (_architecture, "The processor, such as X86_64."),

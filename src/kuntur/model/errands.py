@@ -37,7 +37,8 @@ class Discard(Message):
 
 
 class ClearSpool(Message):
-    """Delete a job's checkpoints but for `keep`, and with no `keep`, all else it has spooled."""
+    """Delete a job's checkpoints but for `keep`, and with no `keep`, all else it has spooled.
+    A `proc` of -1 stands for the cluster's spooled inputs."""
 
     cluster: int
     proc: int

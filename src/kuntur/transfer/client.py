@@ -16,7 +16,17 @@ from kuntur.host.home import Home
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
 from kuntur.transfer import disk, wire
-from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError, Wanted
+from kuntur.transfer.wire import (
+    FOLDER,
+    Input,
+    Kept,
+    Needed,
+    Output,
+    Parcel,
+    Secrets,
+    TransferError,
+    Wanted,
+)
 
 Result = TypeVar("Result")
 Outgoing = tuple[str, Output]  # A path on this machine, and where its contents go.
@@ -69,17 +79,24 @@ def _idle_sockets(root: str) -> deque[socket.socket]:
 
 
 class Client:
-    def __init__(self, home: Home, cancellation: Cancellation) -> None:
+    def __init__(
+        self, home: Home, cancellation: Cancellation, patience: float = PATIENCE_SECONDS
+    ) -> None:
+        self._patience = patience
         self._home = home
         self._cancellation = cancellation
 
     def find(self, wanted: Wanted) -> list[Input]:
-        def exchange(peer: socket.socket) -> bytes:
-            _request(peer, "/list", wanted)
-            with _response(peer) as response:
-                return response.read()
+        return wire.decode(self._ask("/list", wanted), list[Input])
 
-        return wire.decode(self._persist(Hold.TRANSFER_INPUT_ERROR, exchange), list[Input])
+    def secrets(self, needed: Needed) -> Secrets:
+        return wire.decode(self._ask("/secrets", needed), Secrets)
+
+    def keep_inputs(self, cluster: int, paths: list[str]) -> None:
+        self._ask("/keep", Kept(cluster, paths))
+
+    def retrieve(self, job: str) -> None:
+        self._ask("/retrieve", job)
 
     def read(self, source: Input, path: str) -> None:
         def exchange(peer: socket.socket) -> None:
@@ -90,9 +107,9 @@ class Client:
 
         self._persist(Hold.TRANSFER_INPUT_ERROR, exchange)
 
-    def store(self, job: str, run: int, checkpoint: str, files: list[Outgoing]) -> int:
-        """Returns the number of bytes in the files."""
-        parcel = Parcel(job, run, checkpoint, [output for _, output in files])
+    def store(self, parcel: Parcel, files: list[Outgoing]) -> int:
+        """Send `files` as the parcel's outputs, and return the number of bytes in them."""
+        parcel.outputs = [output for _, output in files]
         size = total_size(files)
 
         def exchange(peer: socket.socket) -> None:
@@ -108,6 +125,14 @@ class Client:
         self._persist(Hold.TRANSFER_OUTPUT_ERROR, exchange)
         return size
 
+    def _ask(self, path: str, message: object) -> bytes:
+        def exchange(peer: socket.socket) -> bytes:
+            _request(peer, path, message)
+            with _response(peer) as response:
+                return response.read()
+
+        return self._persist(Hold.TRANSFER_INPUT_ERROR, exchange)
+
     def _persist(self, code: Hold, exchange: Callable[[socket.socket], Result]) -> Result:
         deadline, delay = None, FIRST_RETRY_SECONDS
         while True:
@@ -120,7 +145,7 @@ class Client:
             except _SpoolFull as error:
                 failure = error
                 delay = min(delay * 2, FULL_SPOOL_RETRY_SECONDS)
-            deadline = deadline or time.monotonic() + PATIENCE_SECONDS
+            deadline = deadline or time.monotonic() + self._patience
             if time.monotonic() > deadline:
                 raise failure
             self._cancellation.asked.wait(delay)
@@ -142,8 +167,10 @@ class Client:
         return result
 
     def _connect(self) -> socket.socket:
-        peer = socket.socket(socket.AF_UNIX)
-        if failure := peer.connect_ex(wire.socket_path(self._home)):
+        with wire.address(self._home) as address:
+            peer = socket.socket(socket.AF_UNIX)
+            failure = peer.connect_ex(address)
+        if failure:
             peer.close()
             raise ConnectionError(failure, "it is not running")
         return peer

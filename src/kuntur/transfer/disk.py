@@ -2,9 +2,11 @@
 
 import contextlib
 import errno
+import io
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Callable, Iterable
 
 CHUNK_BYTES = 1 << 18
@@ -23,6 +25,11 @@ def open_making_folder(path: str, flags: int) -> int:
         return os.open(path, flags, 0o666)
 
 
+def open_without_waiting(path: str) -> io.FileIO:
+    """For reading. A pipe that nothing writes to would block a plain open."""
+    return io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
 def copy_bytes(read: Callable[[int], bytes], write: Callable[[bytes], object], size: int) -> bool:
     """Whether there were as many as `size` bytes to copy."""
     while size and (data := read(min(size, CHUNK_BYTES))):
@@ -32,7 +39,7 @@ def copy_bytes(read: Callable[[int], bytes], write: Callable[[bytes], object], s
 
 
 def start_writing(descriptors: list[int]) -> None:
-    """Start several files on their way to the disk, so that the first sync does most of the work."""
+    """Start several files on their way to the disk, so that one sync does most of the work."""
     for descriptor in descriptors[1:]:
         with contextlib.suppress(OSError):
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
@@ -68,6 +75,16 @@ def is_special(path: str) -> bool:
     except FileNotFoundError:
         return False
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def write_secret(path: str, contents: bytes) -> None:
+    """Only the owner can read the file, and it is never seen half written."""
+    descriptor, partial = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".kuntur-")
+    with open(descriptor, "wb") as file:
+        file.write(contents)
+    sync_files([partial])
+    os.rename(partial, path)
+    sync_folder(os.path.dirname(path))
 
 
 def copy_whole(source: str, target: str, tag: str) -> None:

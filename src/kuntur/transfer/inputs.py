@@ -18,6 +18,13 @@ def programs(rules: Rules) -> list[str]:
     return [*([carried] if carried else []), *rules.plugins.values()]
 
 
+def let_run(rules: Rules, scratch: str) -> None:
+    for program in programs(rules):
+        with contextlib.suppress(FileNotFoundError):
+            path = os.path.join(scratch, last_part(program))
+            os.chmod(path, os.stat(path).st_mode | 0o500)
+
+
 def sources(rules: Rules, streams: Streams) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """The paths and the URLs to fetch, each with its name in scratch."""
     flat = [*programs(rules), *([streams.input.named] if streams.input.travels else [])]

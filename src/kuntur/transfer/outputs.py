@@ -5,13 +5,14 @@ import os
 import stat
 from collections.abc import Iterator
 
+from kuntur.transfer import credentials
 from kuntur.transfer.client import Outgoing
 from kuntur.transfer.rules import Rules, last_part, scheme_of
 from kuntur.transfer.streams import Stream
 from kuntur.transfer.walk import Found, is_inside, walk
 from kuntur.transfer.wire import FOLDER, Output
 
-RUNNERS_FILES = (".job.ad", ".machine.ad", ".chirp.config")
+RUNNERS_FILES = (".job.ad", ".machine.ad", ".chirp.config", credentials.FOLDER_NAME)
 RUNNERS_PREFIX = ".kuntur"
 
 Stamp = tuple[int, int, int]
@@ -54,7 +55,7 @@ class Outputs:
 
     def stream(self, stream: Stream, *, final: bool) -> list[Outgoing]:
         """Unless the result is `final`, an input of the same name is left for the next run."""
-        remaps, destination = self._rules.remaps, self._rules.job.string("OutputDestination")
+        remaps, destination = self._rules.remaps, self._rules.destination
         base = stream.home
         if stream.named in remaps or destination:
             name = stream.named if stream.named in remaps else last_part(stream.named)
@@ -96,7 +97,7 @@ class Outputs:
         return inside and os.path.exists(path)
 
     def _is_runners(self, path: str) -> bool:
-        name = os.path.normpath(path).removeprefix(f"{self._scratch}/")
+        name = os.path.normpath(path).removeprefix(f"{self._scratch}/").partition("/")[0]
         return name in RUNNERS_FILES or name.startswith(RUNNERS_PREFIX)
 
     def _is_readable(self, found: Found) -> bool:
@@ -114,7 +115,7 @@ class Outputs:
     def _route(self, name: str, chosen: str) -> tuple[str, str]:
         """Split a destination into the user's part and the job's. The user chose `chosen`."""
         rules = self._rules
-        folder = rules.at_home(rules.job.string("OutputDestination")).rstrip("/") or "/"
+        folder = rules.at_home(rules.destination).rstrip("/") or "/"
         head = name
         while head and head not in rules.remaps:
             head = os.path.dirname(head).rstrip("/")

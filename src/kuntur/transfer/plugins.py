@@ -4,39 +4,46 @@ Kuntur's own schemes are a plugin too, so that their libraries stay out of the r
 """
 
 import errno
+import functools
 import os
+import random
+import re
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from kuntur import config
 from kuntur.classad import Ad, read_ads, unparse
+from kuntur.config.settings.transfer import URL_RETRY_SECONDS
 from kuntur.errors import KunturError
 from kuntur.model.codes import Hold
 from kuntur.transfer import schemes
-from kuntur.transfer.client import Cancellation, Outgoing, total_size
+from kuntur.transfer.client import Cancellation, Client, Outgoing, total_size
 from kuntur.transfer.outputs import RUNNERS_PREFIX
 from kuntur.transfer.rules import Rules, last_part, scheme_of
 from kuntur.transfer.schemes import Plugin
-from kuntur.transfer.wire import FOLDER, TransferError
+from kuntur.transfer.wire import FOLDER, Needed, TransferError
 
 Request = tuple[str, str]  # A URL and a path.
 
 BUILT_IN = Plugin((sys.executable, "-P", "-m", "kuntur.transfer.urls"))
-# The built-in plugin gets these of the job's attributes with each request. They name files.
 KEY_FILES = ("EC2AccessKeyId", "EC2SecretAccessKey", "EC2SessionToken")
-WEB_SCHEMES = ("http", "https", "dav", "davs")
+# What a job sets for its own Python must not reach ours.
+NOT_FOR_BUILT_IN = ("PYTHON", "LD_", "HOME")
 MAX_COMPLAINT = 500
+
+_SECRET_PARTS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s=]+=\S*[^\s:]")
 
 
 class Plugins:
-    def __init__(self, rules: Rules, scratch: str, cancellation: Cancellation) -> None:
+    def __init__(self, rules: Rules, scratch: str, client: Client, stop: Cancellation) -> None:
         self._rules = rules
         self._scratch = scratch
-        self._cancellation = cancellation
+        self._client = client
+        self._cancellation = stop
 
     def download(self, urls: list[tuple[str, str]], environment: Mapping[str, str]) -> int:
         """Fetch each URL to its name in scratch, and return the number of bytes."""
@@ -49,28 +56,32 @@ class Plugins:
         self._transfer(requests, environment, Hold.TRANSFER_OUTPUT_ERROR)
         return total_size(files)
 
+    @functools.cached_property
+    def _config(self) -> config.Config:
+        return config.load()
+
     def _transfer(
         self, requests: list[Request], environment: Mapping[str, str], code: Hold
     ) -> None:
         if not requests:
             return
         try:
-            site = schemes.site_plugins(config.load())
+            site, delays = schemes.site_plugins(self._config), self._config[URL_RETRY_SECONDS]
         except KunturError as error:
             raise TransferError(code, 0, f"Cannot look for transfer plugins: {error}") from None
         batches: dict[Plugin, list[Request]] = {}
         for request in requests:
             batches.setdefault(self._plugin_for(request[0], site, code), []).append(request)
         for plugin, batch in batches.items():
+            barred = NOT_FOR_BUILT_IN if plugin is BUILT_IN else ()
+            own = {name: text for name, text in environment.items() if not name.startswith(barred)}
             for part in [batch] if plugin.many else [[request] for request in batch]:
-                self._call(plugin, part, {**os.environ, **environment}, code)
+                self._persist(plugin, part, {**os.environ, **own}, code, delays)
 
     def _plugin_for(self, url: str, site: dict[str, Plugin], code: Hold) -> Plugin:
-        scheme = scheme_of(url)
+        scheme = scheme_of(url).rpartition("+")[2]
         if program := self._rules.plugins.get(scheme):
-            path = os.path.join(self._scratch, last_part(program))
-            os.chmod(path, os.stat(path).st_mode | 0o500)
-            return Plugin((path,))
+            return Plugin((os.path.join(self._scratch, last_part(program)),))
         if scheme in site:
             return site[scheme]
         if scheme not in schemes.SCHEMES:
@@ -79,42 +90,63 @@ class Plugins:
             fix = f"install kuntur[{schemes.SCHEMES[scheme].extra}] on it"
         else:
             return BUILT_IN
-        reason = f"{_failure(url, code)}: the machine knows no {scheme} URLs; {fix}"
-        raise TransferError(code, errno.EPROTONOSUPPORT, reason)
+        why = f"the machine knows no {scheme} URLs; {fix}"
+        raise _failure(code, errno.EPROTONOSUPPORT, url, why)
+
+    def _persist(
+        self,
+        plugin: Plugin,
+        requests: list[Request],
+        environment: dict[str, str],
+        code: Hold,
+        delays: list[float],
+    ) -> None:
+        for tries, delay in enumerate([*delays, None], 1):
+            status, results, said = self._call(plugin, requests, environment, code)
+            failed = next((ad for ad in results if not ad.boolean("TransferSuccess")), Ad())
+            if not (status or failed or (plugin.many and not results)):
+                return
+            if delay is None or not _may_pass(failed):
+                why = failed.string("TransferError") or _complaint(said, status)
+                why += f" (tried {tries} times)" if tries > 1 else ""
+                raise _failure(code, status, failed.string("TransferUrl", requests[0][0]), why)
+            done = {ad.string("TransferUrl") for ad in results if ad.boolean("TransferSuccess")}
+            requests = [request for request in requests if request[0] not in done] or requests
+            # Jobs that failed together must not all come back together.
+            self._cancellation.asked.wait(delay * random.uniform(0.5, 1.5))
 
     def _call(
         self, plugin: Plugin, requests: list[Request], environment: dict[str, str], code: Hold
-    ) -> None:
+    ) -> tuple[int, list[Ad], str]:
+        """The plugin's exit status, its report, and the end of what it printed."""
+        self._cancellation.check(code)
         upload = code == Hold.TRANSFER_OUTPUT_ERROR
         with tempfile.TemporaryDirectory(prefix=RUNNERS_PREFIX, dir=self._scratch) as folder:
             asked, report, said = (os.path.join(folder, name) for name in ("in", "out", "said"))
             if plugin.many:
+                extra = self._cloud_keys(requests) if plugin is BUILT_IN else {}
+                ads = (Ad({"Url": url, "LocalFileName": path, **extra}) for url, path in requests)
                 with open(asked, "wb") as file:
-                    file.writelines(self._request_ad(plugin, *request) for request in requests)
+                    file.writelines(os.fsencode(f"{unparse(ad)}\n") for ad in ads)
                 words = ["-infile", asked, "-outfile", report, *(["-upload"] if upload else [])]
             else:
                 words = list(reversed(requests[0]) if upload else requests[0])
             try:
                 status = self._run([*plugin.command, *words], environment, said)
             except OSError as error:
-                what = f"{_failure(requests[0][0], code)}: cannot start {plugin.command[0]}"
-                raise TransferError.of(code, what, error) from None
+                why = f"cannot start {plugin.command[0]}: {error.strerror}"
+                raise _failure(code, error.errno or 0, requests[0][0], why) from None
             self._cancellation.check(code)
-            results = _read_report(report)
-            failed = next((ad for ad in results if not ad.boolean("TransferSuccess")), Ad())
-            if status or failed or (plugin.many and not results):
-                url = failed.string("TransferUrl", requests[0][0])
-                why = failed.string("TransferError") or _complaint(said, status)
-                raise TransferError(code, status, f"{_failure(url, code)}: {why}")
+            return status, _read_report(report), _last_words(said)
 
-    def _request_ad(self, plugin: Plugin, url: str, path: str) -> bytes:
-        fields = {"Url": url, "LocalFileName": path}
-        if plugin is BUILT_IN:
-            job = self._rules.job
-            fields["AWSRegion"] = job.string("AWSRegion")
-            fields |= {key: self._rules.at_home(job.string(key)) for key in KEY_FILES if key in job}
-        pairs = "; ".join(f"{name} = {unparse(value)}" for name, value in fields.items())
-        return os.fsencode(f"[ {pairs} ]\n")
+    def _cloud_keys(self, requests: list[Request]) -> dict[str, str]:
+        job = self._rules.job
+        if not any(scheme_of(url) in ("s3", "gs") for url, _ in requests):
+            return {}
+        paths = {key: self._rules.at_home(job.string(key)) for key in KEY_FILES if key in job}
+        files = self._client.secrets(Needed(paths, [])).files if paths else {}
+        keys = {key: text.decode("utf-8-sig", "replace").strip() for key, text in files.items()}
+        return keys | {"AWSRegion": job.string("AWSRegion")}
 
     def _run(self, command: list[str], environment: dict[str, str], said: str) -> int:
         with open(said, "wb") as output:
@@ -132,15 +164,22 @@ class Plugins:
 
 
 def _url(base: str, name: str) -> str:
-    name = quote(os.fsencode(name)) if scheme_of(base) in WEB_SCHEMES else name
-    return f"{base}/{name}" if name else base
+    """Others' plugins take a name as it is."""
+    known = scheme_of(base).rpartition("+")[2] in schemes.SCHEMES
+    return f"{base}/{quote(os.fsencode(name)) if known else name}" if name else base
 
 
-def _failure(url: str, code: Hold) -> str:
-    """Others can read a hold reason, so it leaves out the URL's password and signature."""
-    parts = urlsplit(url)
-    shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    return f"Cannot {'fetch' if code == Hold.TRANSFER_INPUT_ERROR else 'write'} {shown}"
+def _failure(code: Hold, subcode: int, url: str, why: str) -> TransferError:
+    """Others can read a hold reason, so it leaves out passwords and signatures."""
+    verb = "fetch" if code == Hold.TRANSFER_INPUT_ERROR else "write"
+    shown = url.partition("?")[0][:MAX_COMPLAINT]
+    return TransferError(code, subcode, _SECRET_PARTS.sub("", f"Cannot {verb} {shown}: {why}"))
+
+
+def _may_pass(result: Ad) -> bool:
+    errors = result.value("TransferErrorData")
+    ads = [ad for ad in errors if isinstance(ad, Ad)] if isinstance(errors, list) else []
+    return any(ad.integer("Retryable", default=-1) >= 0 for ad in ads)
 
 
 def _read_report(path: str) -> list[Ad]:
@@ -151,8 +190,11 @@ def _read_report(path: str) -> list[Ad]:
         return []
 
 
-def _complaint(path: str, status: int) -> str:
+def _last_words(path: str) -> str:
     with open(path, "rb") as file:
         file.seek(max(0, os.path.getsize(path) - MAX_COMPLAINT))
-        said = " ".join(file.read().decode(errors="replace").split())
+        return " ".join(file.read().decode(errors="replace").split())
+
+
+def _complaint(said: str, status: int) -> str:
     return f"the plugin ended with status {status} and no report{f': {said}' if said else ''}"

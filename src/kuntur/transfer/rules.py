@@ -3,11 +3,13 @@
 import functools
 import os
 import re
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from kuntur.classad import Ad
 from kuntur.model.codes import Universe
 from kuntur.model.runs import Exit
+
+SPOOLED = "KunturSpooled"  # The job was submitted with -spool.
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://|(data):[^,]*,")
 _REMAP = re.compile(r"((?:\\.|[^=;])*)=((?:\\.|[^;])*)")
@@ -21,9 +23,9 @@ def scheme_of(name: str) -> str:
 
 def last_part(name: str) -> str:
     """The name that a path or URL arrives under. Empty for a folder's contents."""
-    if scheme_of(name):
-        parts = urlsplit(name)
-        name = unquote(parts.path.rstrip("/") or parts.netloc)
+    if scheme := scheme_of(name):
+        place = re.split("[?#]", name.partition("://")[2])[0]
+        name = "data" if scheme == "data" else unquote(place.rstrip("/"))
     part = os.path.basename(name)
     return "" if part in (".", "..") else part
 
@@ -32,7 +34,8 @@ class Rules:
     def __init__(self, job: Ad, slot: Ad) -> None:
         self.job = job
         self.iwd = job.string("Iwd", "/")
-        self.transfers = self._transfers(slot)
+        self.spooled = job.boolean(SPOOLED)
+        self.transfers = self.spooled or self._transfers(slot)
 
     @property
     def id(self) -> str:
@@ -41,6 +44,11 @@ class Rules:
     @property
     def when(self) -> str:
         return self.job.string("WhenToTransferOutput", "ON_EXIT").upper()
+
+    @functools.cached_property
+    def destination(self) -> str:
+        """The folder or URL that the submit file names for all outputs, if it names one."""
+        return self.job.string("OutputDestination") or self.job.string("OutputDirectory")
 
     @property
     def checkpoints_itself(self) -> bool:
@@ -111,4 +119,4 @@ class Rules:
             return True
         # No shared file system stands in for these.
         names = (self.job.string("Cmd"), self.job.string("In"), *self.inputs, *self.remaps.values())
-        return bool(self.job.string("OutputDestination")) or any(map(scheme_of, names))
+        return bool(self.destination) or any(map(scheme_of, names))

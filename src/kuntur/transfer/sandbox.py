@@ -13,6 +13,7 @@ from kuntur.model.runs import Exit, Fault
 from kuntur.transfer import inputs
 from kuntur.transfer.cache import Cache
 from kuntur.transfer.client import Cancellation, Client, Outgoing, total_size
+from kuntur.transfer.credentials import Credentials
 from kuntur.transfer.disk import explain
 from kuntur.transfer.manifest import Manifest
 from kuntur.transfer.outputs import Outputs, outgoing
@@ -20,7 +21,7 @@ from kuntur.transfer.plugins import Plugins
 from kuntur.transfer.rules import Rules, last_part, scheme_of
 from kuntur.transfer.streams import Streams
 from kuntur.transfer.walk import walk
-from kuntur.transfer.wire import FOLDER, Input, Output, TransferError, Wanted
+from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError, Wanted
 
 __all__ = ["Outcome", "Sandbox", "TransferError"]
 
@@ -29,11 +30,7 @@ RETURNS: dict[str, Callable[[bool, bool], bool]] = {
     "ON_EXIT": lambda exited, succeeded: exited,
     "ON_EXIT_OR_EVICT": lambda exited, succeeded: exited,
     "ON_SUCCESS": lambda exited, succeeded: succeeded,
-    "ALWAYS": lambda exited, succeeded: True,
-    "NONE": lambda exited, succeeded: False,
-    "NEVER": lambda exited, succeeded: False,
 }
-SAVED_ON_EVICTION = ("ON_EXIT_OR_EVICT", "ALWAYS")
 
 
 class Outcome(Struct):
@@ -50,13 +47,15 @@ class Sandbox:
         self._home = home
         self._streams = Streams(rules, scratch)
         self.transfers = rules.transfers
-        self.stages = rules.transfers or bool(self._streams.outgoing or rules.manifest)
+        self._credentials = Credentials(rules, scratch, home)
+        self.environment = self._credentials.environment
+        extras = self._streams.outgoing or rules.manifest or self.environment
+        self.stages = rules.transfers or bool(extras)
         self.streams_are_null = self._streams.are_null
         self.cwd = scratch if rules.transfers else rules.iwd
         command = job.string("Cmd")
         carried = rules.transfers and job.boolean("TransferExecutable", default=True)
         self.executable = os.path.join(self.cwd, last_part(command) if carried else command)
-        self.environment: dict[str, str] = {}
         self.job_environment: Mapping[str, str] = {}  # Set by the runner, for manifest and plugins.
         self.bytes_in = self.bytes_out = 0
         self._started = False
@@ -64,12 +63,14 @@ class Sandbox:
         self._cancellation = Cancellation()
         if self.stages:
             self._client = Client(home, self._cancellation)
-            self._plugins = Plugins(rules, scratch, self._cancellation)
+            self._plugins = Plugins(rules, scratch, self._client, self._cancellation)
             never = {self.executable, self._streams.output.path, self._streams.error.path}
             self._outputs = Outputs(rules, scratch, never)
 
     def stage_in(self) -> None:
         try:
+            if self.environment:
+                self._credentials.fetch(self._client)
             if self.transfers:
                 self._fetch_inputs()
             if self._rules.manifest:
@@ -100,12 +101,8 @@ class Sandbox:
         self._cancellation.asked.clear()  # What was cancelled before must not cost the results.
         try:
             self._send_results(exit, outcome)
-            if (
-                evicted
-                and exit is None
-                and self.transfers
-                and self._rules.when in SAVED_ON_EVICTION
-            ):
+            saves = self.transfers and self._rules.when == "ON_EXIT_OR_EVICT"
+            if saves and evicted and exit is None:
                 outcome.checkpoint = self._store_checkpoint(complete=False)
         except TransferError as error:
             outcome.fault = outcome.fault or error.fault
@@ -117,6 +114,7 @@ class Sandbox:
         self._cancellation.cancel()
 
     def close(self) -> None:
+        self._credentials.close()
         self.cancel()
 
     def _fetch_inputs(self) -> None:
@@ -128,18 +126,21 @@ class Sandbox:
             self.bytes_in += source.size
 
         paths, urls = inputs.sources(rules, self._streams)
-        wanted = Wanted(paths, rules.id, rules.job.string("KunturCheckpoint"))
+        wanted = Wanted(paths, rules.id, rules.job.string("KunturCheckpoint"), rules.spooled)
         found = self._client.find(wanted) if paths or wanted.checkpoint else []
         fresh = [source for source in found if not source.restored]
         size = sum(source.size for source in fresh if source.size != FOLDER)
         inputs.check_size(rules, "input", size, Hold.MAX_TRANSFER_INPUT_SIZE_EXCEEDED)
         inputs.place(fresh, self._scratch, fetch)
-        self.bytes_in += self._plugins.download(urls, self.job_environment)
-        for program in inputs.programs(rules):
-            path = os.path.join(self._scratch, last_part(program))
-            os.chmod(path, os.stat(path).st_mode | 0o500)
+        inputs.let_run(rules, self._scratch)  # Plugins must run before a program can be fetched.
+        if urls:
+            self.bytes_in += self._plugins.download(urls, self._plugin_environment())
+            inputs.let_run(rules, self._scratch)
         self._outputs.note_inputs()  # What is restored next is the job's own work.
         inputs.place([source for source in found if source.restored], self._scratch, fetch)
+
+    def _plugin_environment(self) -> dict[str, str]:
+        return {**self.job_environment, **self.environment}
 
     def _record(self, name: str, listed: list[str]) -> None:
         tops = os.listdir(self._scratch) if self.transfers else listed
@@ -155,7 +156,7 @@ class Sandbox:
             files += [outgoing(found, "", name) for found in walk(stream.path, name)]
         self._checkpoints += 1
         name = f"{self._run}.{self._checkpoints}"
-        self.bytes_out += self._client.store(self._rules.id, self._run, name, files)
+        self.bytes_out += self._client.store(Parcel(self._rules.id, self._run, name, []), files)
         return name
 
     def _send_results(self, exit: Exit | None, outcome: Outcome) -> None:
@@ -179,13 +180,14 @@ class Sandbox:
         local = [file for file in files if not scheme_of(file[1].base)]
         local += self._upload([file for file in files if scheme_of(file[1].base)], outcome)
         if local:
-            self.bytes_out += self._client.store(rules.id, self._run, "", local)
+            parcel = Parcel(rules.id, self._run, "", [], rules.spooled)
+            self.bytes_out += self._client.store(parcel, local)
             outcome.staged = True
 
     def _upload(self, files: list[Outgoing], outcome: Outcome) -> list[Outgoing]:
         """Send files to their URLs. If that fails, returns where they go instead."""
         try:
-            self.bytes_out += self._plugins.upload(files, self.job_environment)
+            self.bytes_out += self._plugins.upload(files, self._plugin_environment())
         except TransferError as error:
             folder = self._rules.at_home(f"undelivered.{self._rules.id}")
             error.fault.reason += f". The results are kept in {folder}"

@@ -1,7 +1,9 @@
 """The kinds of URL that this machine can fetch and write."""
 
+import functools
 import importlib.util
 import logging
+import os
 import subprocess
 from typing import NamedTuple
 
@@ -16,24 +18,17 @@ log = logging.getLogger(__name__)
 
 
 class Scheme(NamedTuple):
-    modules: tuple[str, ...]  # What it needs to be installed.
-    extra: str  # Kuntur's extra that installs those.
-    writes: bool = True
+    module: str = ""  # What it needs besides Kuntur's own libraries.
+    extra: str = ""  # Kuntur's extra that installs that.
 
 
 SCHEMES = {
-    "file": Scheme((), ""),
-    "data": Scheme(("fsspec",), "urls", writes=False),
-    "ftp": Scheme(("fsspec",), "urls"),
-    "http": Scheme(("fsspec",), "urls"),
-    "https": Scheme(("fsspec",), "urls"),
-    "dav": Scheme(("fsspec", "webdav4"), "urls"),
-    "davs": Scheme(("fsspec", "webdav4"), "urls"),
-    "s3": Scheme(("s3fs",), "s3"),
-    "gs": Scheme(("gcsfs",), "gs"),
-    "osdf": Scheme(("pelicanfs",), "osdf"),
-    "box": Scheme(("boxfs",), "box"),
-    "gdrive": Scheme(("gdrive_fsspec",), "gdrive"),
+    **dict.fromkeys(("file", "data", "ftp", "http", "https", "dav", "davs"), Scheme()),
+    "s3": Scheme("s3fs", "s3"),
+    "gs": Scheme("s3fs", "s3"),
+    "osdf": Scheme("pelicanfs", "osdf"),
+    "box": Scheme("boxfs", "box"),
+    "gdrive": Scheme("gdrive_fsspec", "gdrive"),
 }
 
 
@@ -47,14 +42,15 @@ def available(config: Config) -> list[str]:
 
 
 def is_installed(scheme: str) -> bool:
-    return all(importlib.util.find_spec(module) for module in SCHEMES[scheme].modules)
+    module = SCHEMES[scheme].module
+    return not module or importlib.util.find_spec(module) is not None
 
 
 def site_plugins(config: Config) -> dict[str, Plugin]:
     plugins = {}
     for program in config[FILETRANSFER_PLUGINS]:
         try:
-            ad = _ask(program)
+            ad = _ask(program, os.stat(program).st_ctime_ns)
         except (OSError, subprocess.SubprocessError, KunturError) as error:
             log.warning("FILETRANSFER_PLUGINS: leaving out %s: %s", program, error)
             continue
@@ -63,7 +59,8 @@ def site_plugins(config: Config) -> dict[str, Plugin]:
     return plugins
 
 
-def _ask(program: str) -> Ad:
+@functools.cache
+def _ask(program: str, version: int) -> Ad:
     answer = subprocess.run(
         [program, "-classad"],
         stdin=subprocess.DEVNULL,

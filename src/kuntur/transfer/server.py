@@ -13,14 +13,19 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
+from kuntur import config
+from kuntur.config.settings.transfer import SEC_CREDENTIAL_REFRESH
+from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.model.codes import Hold
 from kuntur.transfer import disk, wire
 from kuntur.transfer.spool import Spool
+from kuntur.transfer.tokens import StoredToken
 from kuntur.transfer.walk import Found, walk
-from kuntur.transfer.wire import FOLDER, Input, Parcel, TransferError, Wanted
+from kuntur.transfer.wire import FOLDER, Input, Kept, Needed, Parcel, Secrets, TransferError, Wanted
 
 NO_LIMIT = 1 << 30
+MAX_SECRET_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +35,10 @@ def serve_files(home: Home, spool: Spool, uploads: int, downloads: int) -> Itera
     """As in HTCondor, uploads are inputs, downloads are outputs, and 0 is no limit."""
     with contextlib.suppress(FileNotFoundError):
         os.unlink(home.path(wire.SOCKET))
-    with _Server(wire.socket_path(home), _Handler) as server:
-        server.spool = spool
+    with wire.address(home) as address:
+        server = _Server(address, _Handler)
+    with server:
+        server.home, server.spool = home, spool
         server.uploads = threading.Semaphore(uploads if uploads > 0 else NO_LIMIT)
         server.downloads = threading.Semaphore(downloads if downloads > 0 else NO_LIMIT)
         threading.Thread(target=server.accept_all, daemon=True).start()
@@ -44,6 +51,7 @@ def serve_files(home: Home, spool: Spool, uploads: int, downloads: int) -> Itera
 class _Server(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = 1024
+    home: Home
     spool: Spool
     uploads: threading.Semaphore
     downloads: threading.Semaphore
@@ -72,7 +80,14 @@ class _Handler(BaseHTTPRequestHandler):
         log.warning(format, *args)
 
     def do_POST(self) -> None:
-        serve = {"/list": self._list, "/read": self._send_file, "/store": self._store}
+        serve = {
+            "/list": self._list,
+            "/read": self._send_file,
+            "/store": self._store,
+            "/secrets": self._secrets,
+            "/keep": self._keep,
+            "/retrieve": self._retrieve,
+        }
         try:
             self._unread = int(self.headers.get("Content-Length", 0))
             serve[self.path](self._read(int(self.headers.get(wire.MESSAGE_LENGTH, 0))))
@@ -83,7 +98,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _list(self, message: bytes) -> None:
         wanted = wire.decode(message, Wanted)
-        inputs = [_input(found) for path, name in wanted.files for found in _walk(path, name)]
+        files = wanted.files
+        if wanted.spooled:
+            files = [(self.server.spool.input(wanted.job, path), name) for path, name in files]
+        inputs = [_input(found) for path, name in files for found in _walk(path, name)]
         if wanted.checkpoint:
             folder = self.server.spool.checkpoint(wanted.job, wanted.checkpoint)
             inputs += (_input(found, restored=True) for found in _walk(folder, ""))
@@ -92,11 +110,11 @@ class _Handler(BaseHTTPRequestHandler):
     def _send_file(self, message: bytes) -> None:
         path = wire.decode(message, Input).path
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            file = disk.open_without_waiting(path)
         except OSError as error:
             raise _unreadable(path, error) from None
-        with open(descriptor, "rb", buffering=0) as file, self.server.uploads:
-            size = os.fstat(descriptor).st_size
+        with file, self.server.uploads:
+            size = os.fstat(file.fileno()).st_size
             self.wfile.write(_head(HTTPStatus.OK, size))
             # A file that fails or shrinks now can only be reported by hanging up.
             self.close_connection = True
@@ -119,6 +137,22 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._answer(HTTPStatus.OK, None)
 
+    def _secrets(self, message: bytes) -> None:
+        self._answer(HTTPStatus.OK, _secrets(self.server.home, wire.decode(message, Needed)))
+
+    def _keep(self, message: bytes) -> None:
+        kept = wire.decode(message, Kept)
+        try:
+            self.server.spool.keep_inputs(kept.cluster, kept.paths)
+        except OSError as error:
+            what = f"cannot spool {error.filename or 'the inputs'}"
+            raise TransferError.of(Hold.SPOOLING_INPUT, what, error) from None
+        self._answer(HTTPStatus.OK, None)
+
+    def _retrieve(self, message: bytes) -> None:
+        fault = self.server.spool.retrieve(wire.decode(message, str))
+        self._answer(HTTPStatus.UNPROCESSABLE_ENTITY if fault else HTTPStatus.OK, fault)
+
     def _read(self, size: int) -> bytes:
         data = self.rfile.read(min(size, self._unread))
         self._unread -= len(data)
@@ -129,6 +163,27 @@ class _Handler(BaseHTTPRequestHandler):
             pass
         body = wire.encode(message)
         self.wfile.write(_head(status, len(body)) + body)
+
+
+def _secrets(home: Home, needed: Needed) -> Secrets:
+    files = {}
+    try:
+        settings = config.load()
+        for name, path in needed.files.items():
+            with disk.open_without_waiting(path) as file:
+                files[name] = file.read(MAX_SECRET_BYTES) or b""
+            if not 0 < len(files[name]) < MAX_SECRET_BYTES:
+                raise OSError(errno.EINVAL, "it is empty, or larger than 1 MiB", path)
+        for service in needed.services:
+            token = StoredToken(home, *service.split("*", 1))
+            files[f"{token.name}.use"] = token.for_job(settings)
+        return Secrets(files, settings[SEC_CREDENTIAL_REFRESH])
+    except OSError as error:
+        what = f"Cannot read the credential {error.filename}"
+        raise TransferError.of(Hold.CORRUPTED_CREDENTIAL, what, error) from None
+    except KunturError as error:
+        reason = f"The job lacks a credential: {error.cause}; {error.fix}"
+        raise TransferError(Hold.CORRUPTED_CREDENTIAL, 0, reason) from None
 
 
 def _head(status: HTTPStatus, length: int) -> bytes:

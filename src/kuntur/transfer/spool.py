@@ -1,28 +1,34 @@
-"""The courier's store: results that wait to be published, and checkpoints.
+"""The courier's store: results that wait to be published, checkpoints and spooled inputs.
 
     spool/incoming/*              uploads under way
     spool/staged/RUN/             `parcel`, and each file under its index in that
     spool/jobs/JOB/RUN.NUMBER/    a checkpoint
-    spool/jobs/JOB/kept.RUN       marks results that could not be delivered
+    spool/jobs/JOB/results.RUN/   what was staged for a job that was submitted with -spool
+    spool/jobs/CLUSTER.-1/        such a cluster's inputs, each under a digest of its path
 
 A folder gets its name by a rename, once all that is in it is synced.
 """
 
 import contextlib
 import errno
+import hashlib
 import os
 import re
 import shutil
+import stat
 import tempfile
+import threading
+from collections import defaultdict
 from collections.abc import Callable
 
 from kuntur.host.home import Home
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
-from kuntur.transfer import disk
-from kuntur.transfer.walk import is_inside
-from kuntur.transfer.wire import FOLDER, Output, Parcel, TransferError, decode, encode
+from kuntur.transfer import delivery, disk
+from kuntur.transfer.walk import walk
+from kuntur.transfer.wire import FOLDER, Parcel, TransferError, decode, encode
 
+_JOB = re.compile(r"\d+\.-?\d+")
 _NUMBERS = re.compile(r"(\d+)\.(\d+)")
 
 
@@ -31,15 +37,16 @@ class Spool:
         self._incoming, self._staged, self._jobs = folders = [
             home.path("spool", name) for name in ("incoming", "staged", "jobs")
         ]
+        self._retrieving: dict[str, threading.Lock] = defaultdict(threading.Lock)
         shutil.rmtree(self._incoming, ignore_errors=True)
         for folder in folders:
             os.makedirs(folder, mode=0o700, exist_ok=True)
 
     def checkpoint(self, job: str, name: str) -> str:
-        if not (_NUMBERS.fullmatch(job) and _NUMBERS.fullmatch(name)):
+        if not _NUMBERS.fullmatch(name):
             reason = f"{name!r} names no checkpoint of job {job}"
             raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, reason)
-        return os.path.join(self._jobs, job, name)
+        return os.path.join(self._job(job), name)
 
     def store(self, parcel: Parcel, read: Callable[[int], bytes]) -> None:
         """Take a parcel's contents from `read`. If it is here already, that copy stands."""
@@ -50,49 +57,48 @@ class Spool:
                 raise TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.EPERM, reason)
         if parcel.checkpoint:
             final = self.checkpoint(parcel.job, parcel.checkpoint)
-            os.makedirs(os.path.dirname(final), exist_ok=True)
-            disk.sync_folder(self._jobs)
+            self._make_job(parcel.job)
         else:
             final = self._run(parcel.run)
-        partial = tempfile.mkdtemp(dir=self._incoming)
-        try:
-            disk.sync_files(_receive(parcel, read, partial))
-            os.rename(partial, final)
-        except OSError as error:
-            shutil.rmtree(partial, ignore_errors=True)
-            if error.errno != errno.ENOTEMPTY:
-                raise
-        disk.sync_folder(os.path.dirname(final))
+        self._fill(final, lambda partial: _receive(parcel, read, partial))
 
     def publish(self, run: int) -> Fault | None:
-        """Deliver all that can be. A file that is no longer staged has been delivered."""
+        """Deliver a run's results or, if the job is spooled, put them aside for `retrieve`."""
         staged = self._run(run)
         try:
-            with open(f"{staged}/parcel", "rb") as file:
-                parcel = decode(file.read(), Parcel)
-        except FileNotFoundError:
-            return None
+            parcel = _parcel_in(staged)
+            if parcel and parcel.spooled:
+                os.rename(staged, f"{self._make_job(parcel.job)}/results.{run}")
+                disk.sync_folder(self._job(parcel.job))
+                return None
+            fault = _deliver(parcel, staged)
         except OSError as error:
-            return _undelivered("the results", error, staged)
-        fault, delivery = None, _Delivery(run)
-        for index, output in enumerate(parcel.outputs):
-            try:
-                delivery.place(f"{staged}/{index}", output)
-            except (OSError, ValueError) as error:
-                target = os.path.join(output.base, output.name).rstrip("/")
-                fault = fault or _undelivered(target, error, staged)
-        try:
-            delivery.finish()
-        except OSError as error:
-            fault = fault or _undelivered("the results", error, staged)
-        with contextlib.suppress(OSError):
-            if fault is None:
-                os.unlink(f"{staged}/parcel")
-                os.rmdir(staged)
-            elif _NUMBERS.fullmatch(parcel.job):
-                marker = os.path.join(self._jobs, parcel.job, f"kept.{run}")
-                os.close(disk.open_making_folder(marker, os.O_CREAT))
+            fault = delivery.undelivered("the results", error)
+        if fault:
+            fault.reason += ". The results are kept: mend that, then use condor_release"
         return fault
+
+    def retrieve(self, job: str) -> Fault | None:
+        folder = self._job(job)
+        with self._retrieving[job], contextlib.suppress(FileNotFoundError):
+            parts = (name.partition("results.") for name in os.listdir(folder))
+            for run in sorted(int(number) for _, found, number in parts if found):
+                staged = f"{folder}/results.{run}"
+                if fault := _deliver(_parcel_in(staged), staged):
+                    return fault
+        return None
+
+    def keep_inputs(self, cluster: int, paths: list[str]) -> None:
+        """Copy what a cluster's jobs will read, in place of any earlier copies."""
+        final = self._job(f"{cluster}.-1")
+        shutil.rmtree(final, ignore_errors=True)
+        if paths:
+            self._fill(final, lambda partial: _copy_inputs(paths, partial))
+
+    def input(self, job: str, path: str) -> str:
+        """The copy of an input. One that was named only after the submit has none."""
+        copy = os.path.join(self._job(f"{job.partition('.')[0]}.-1"), _digest(path))
+        return copy if os.path.exists(copy) else path
 
     def discard(self, run: int) -> None:
         shutil.rmtree(self._run(run), ignore_errors=True)
@@ -102,12 +108,33 @@ class Spool:
         folder = os.path.join(self._jobs, job)
         with contextlib.suppress(OSError):
             for name in os.listdir(folder):
-                if name.startswith("kept.") and not keep:
-                    self.discard(int(name.removeprefix("kept.")))
-                elif _NUMBERS.fullmatch(name) and _age(name) < _age(keep):
+                if _NUMBERS.fullmatch(name) and _age(name) < _age(keep):
                     shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
         if not keep:
             shutil.rmtree(folder, ignore_errors=True)
+            self._retrieving.pop(job, None)
+
+    def _fill(self, final: str, write: Callable[[str], set[str]]) -> None:
+        """`write` fills a new folder, and returns the files and folders to be synced."""
+        partial = tempfile.mkdtemp(dir=self._incoming)
+        try:
+            disk.sync_files(write(partial))
+            os.rename(partial, final)
+        except OSError as error:
+            shutil.rmtree(partial, ignore_errors=True)
+            if error.errno != errno.ENOTEMPTY:
+                raise
+        disk.sync_folder(os.path.dirname(final))
+
+    def _job(self, job: str) -> str:
+        if not _JOB.fullmatch(job):
+            raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, f"{job!r} names no job")
+        return os.path.join(self._jobs, job)
+
+    def _make_job(self, job: str) -> str:
+        os.makedirs(self._job(job), exist_ok=True)
+        disk.sync_folder(self._jobs)
+        return self._job(job)
 
     def _run(self, run: int) -> str:
         return f"{self._staged}/{run}"
@@ -118,8 +145,44 @@ def _age(checkpoint: str) -> tuple[int, ...]:
     return tuple(map(int, found.groups())) if found else ()
 
 
+def _parcel_in(staged: str) -> Parcel | None:
+    """None if all of it has been delivered."""
+    try:
+        with open(f"{staged}/parcel", "rb") as file:
+            return decode(file.read(), Parcel)
+    except FileNotFoundError:
+        return None
+
+
+def _deliver(parcel: Parcel | None, staged: str) -> Fault | None:
+    if parcel and (fault := delivery.deliver(parcel, staged)):
+        return fault
+    with contextlib.suppress(OSError):
+        os.unlink(f"{staged}/parcel")
+    with contextlib.suppress(OSError):
+        os.rmdir(staged)
+    return None
+
+
+def _digest(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+
+
+def _copy_inputs(paths: list[str], folder: str) -> set[str]:
+    written = {folder}
+    for top in paths:
+        for path, name, status in walk(top, _digest(top)):
+            written.add(copy := os.path.join(folder, name))
+            if stat.S_ISDIR(status.st_mode):
+                os.mkdir(copy)
+            else:
+                shutil.copyfile(path, copy)
+                os.chmod(copy, status.st_mode & 0o777 | 0o400)
+                os.utime(copy, ns=(status.st_mtime_ns, status.st_mtime_ns))
+    return written
+
+
 def _receive(parcel: Parcel, read: Callable[[int], bytes], folder: str) -> set[str]:
-    """Returns the files and folders to be synced."""
     written = {folder}
     for index, output in enumerate(parcel.outputs):
         path = os.path.join(folder, output.name if parcel.checkpoint else str(index))
@@ -137,61 +200,3 @@ def _receive(parcel: Parcel, read: Callable[[int], bytes], folder: str) -> set[s
             file.write(encode(parcel))
         written.add(file.name)
     return written
-
-
-def _undelivered(target: str, error: Exception, staged: str) -> Fault:
-    fault = TransferError.of(Hold.TRANSFER_OUTPUT_ERROR, f"Cannot deliver {target}", error).fault
-    fault.reason += f". The results are kept in {staged}: mend that, then use condor_release"
-    return fault
-
-
-class _Delivery:
-    def __init__(self, run: int) -> None:
-        self._run = run
-        self._changed: set[str] = set()
-        self._copied: list[str] = []
-
-    def place(self, source: str, output: Output) -> None:
-        if output.size != FOLDER and not os.path.exists(source):
-            # An earlier courier moved it, and may have died before the sync.
-            folder = os.path.dirname(os.path.join(output.base, output.name).rstrip("/"))
-            self._changed.update([folder] if os.path.isdir(folder) else [])
-            return
-        target = _resolve(output)
-        self._make_folder(target if output.size == FOLDER else os.path.dirname(target))
-        if output.size == FOLDER:
-            return
-        if not disk.is_special(target):
-            self._changed.add(os.path.dirname(target))
-            try:
-                os.rename(source, target)
-            except OSError as error:
-                if error.errno != errno.EXDEV:
-                    raise
-            else:
-                return
-        disk.copy_whole(source, target, f"{self._run}.{os.path.basename(source)}")
-        self._copied.append(source)
-
-    def finish(self) -> None:
-        for folder in self._changed:
-            disk.sync_folder(folder)
-        for source in self._copied:
-            os.unlink(source)
-
-    def _make_folder(self, folder: str) -> None:
-        if folder not in self._changed and not os.path.isdir(folder):
-            self._make_folder(parent := os.path.dirname(folder))
-            os.makedirs(folder, exist_ok=True)
-            self._changed.add(parent)
-
-
-def _resolve(output: Output) -> str:
-    """The user's links are followed, but a name that the job chose must stay below the base."""
-    path = os.path.join(output.base, output.name) if output.name else output.base
-    if "/" not in output.name and not os.path.islink(path):
-        return path
-    target = os.path.realpath(path)
-    if not is_inside(target, os.path.realpath(output.base)):
-        raise OSError(errno.EPERM, f"a link leads out of {output.base}, to {target}")
-    return target

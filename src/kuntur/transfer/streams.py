@@ -31,9 +31,10 @@ class Stream:
             paths = {os.path.normpath(rules.at_home(name)) for name in inputs}
             self.is_input = os.path.normpath(self.home) in paths
         carried = rules.job.boolean(f"Transfer{attribute}", default=True)
+        streamed = rules.job.boolean(f"Stream{attribute}") and not rules.spooled
         if rules.transfers and not carried:
             self.path = os.path.join(scratch, self.named)
-        elif self.is_input or (rules.transfers and not rules.job.boolean(f"Stream{attribute}")):
+        elif self.is_input or (rules.transfers and not streamed):
             self.travels = True
             self.path = os.path.join(scratch, stand_in or last_part(self.named))
 
@@ -71,7 +72,7 @@ class Streams:
     def last_errors(self) -> str:
         """The last few lines of standard error, on one line."""
         try:
-            with open(os.open(self.error.path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            with disk.open_without_waiting(self.error.path) as file:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
                 tail = file.read(TAIL_BYTES).decode(errors="replace")
         except OSError:

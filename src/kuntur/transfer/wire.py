@@ -1,15 +1,20 @@
 """What a runner and a courier say over HTTP. Files' contents travel raw, and all else as JSON.
 
-    POST /list     Wanted               ->  a list of Input
-    POST /read     Input                ->  the file's contents
-    POST /store    Parcel, then each of its files' contents
+    POST /list      Wanted    ->  a list of Input
+    POST /read      Input     ->  the file's contents
+    POST /store     Parcel, then each of its files' contents
+    POST /secrets   Needed    ->  Secrets
+    POST /keep      Kept, from condor_submit -spool
+    POST /retrieve  a job's id, from condor_transfer_data
 
 The header Kuntur-Message-Length says where the request's JSON ends. Status 422 carries the Fault
 that holds the job, and 503 one that may pass. Any request may be repeated.
 """
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -32,6 +37,7 @@ class Wanted(Struct):
     files: list[tuple[str, str]]  # A path, and its name in scratch: "" for a folder's contents.
     job: str
     checkpoint: str
+    spooled: bool = False
 
 
 class Input(Struct, array_like=True, gc=False):
@@ -60,6 +66,24 @@ class Parcel(Struct):
     run: int
     checkpoint: str
     outputs: list[Output]
+    spooled: bool = False  # The results wait for condor_transfer_data.
+
+
+class Needed(Struct):
+    files: dict[str, str]  # A name for each, and its path.
+    services: list[str]  # SERVICE or SERVICE*HANDLE
+
+
+class Secrets(Struct):
+    files: dict[str, bytes]
+    seconds: float  # When to ask again.
+
+
+class Kept(Struct):
+    """All of a cluster's inputs, of which the spool is to have copies."""
+
+    cluster: int
+    paths: list[str]
 
 
 class TransferError(KunturError):
@@ -73,10 +97,14 @@ class TransferError(KunturError):
         return cls(code, getattr(error, "errno", None) or 0, f"{what}: {explain(error)}")
 
 
-def socket_path(home: Home) -> str:
-    """A socket's path must be short, and daemons work in the pool's folder."""
-    path = home.path(SOCKET)
-    return path if len(os.fsencode(path)) < 100 else os.path.relpath(path)
+@contextlib.contextmanager
+def address(home: Home) -> Iterator[str]:
+    """A socket's address holds only 107 bytes, so it goes by way of the open folder."""
+    folder = os.open(home.path(os.path.dirname(SOCKET)), os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{folder}/{os.path.basename(SOCKET)}"
+    finally:
+        os.close(folder)
 
 
 def encode(message: Any) -> bytes:

@@ -2,24 +2,17 @@
 
 import asyncio
 import os
-import pwd
 
 from kuntur import config
 from kuntur.access.courier.errands import Courier
 from kuntur.config.settings.transfer import MAX_CONCURRENT_DOWNLOADS, MAX_CONCURRENT_UPLOADS
 from kuntur.host.home import Home
+from kuntur.host.peers import login_name
 from kuntur.model.errands import Errands
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import dial
 from kuntur.transfer.server import serve_files
 from kuntur.transfer.spool import Spool
-
-
-def login_name() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())
 
 
 async def serve(home: Home) -> None:
@@ -28,7 +21,7 @@ async def serve(home: Home) -> None:
     limits = settings[MAX_CONCURRENT_UPLOADS], settings[MAX_CONCURRENT_DOWNLOADS]
     with serve_files(home, spool, *limits):
         async with asyncio.TaskGroup() as tasks:
-            courier = Courier(login_name(), home, spool, tasks)
+            courier = Courier(login_name(os.getuid()), home, spool, tasks)
             await dial(Home.COURIERS_SOCKET, Errands, courier.serve)
 
 

@@ -50,4 +50,7 @@ def find(name: str) -> Setting[Any] | None:
 
 def is_read_by(subsystem: str, name: str) -> bool:
     setting = find(name)
-    return any(setting in by_subject().get(subject, ()) for subject in SUBSYSTEMS.get(subsystem.upper(), ()))
+    return any(
+        setting in by_subject().get(subject, ())
+        for subject in SUBSYSTEMS.get(subsystem.upper(), ())
+    )

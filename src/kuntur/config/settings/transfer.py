@@ -1,6 +1,16 @@
-"""Settings for file transfer and mail."""
+"""Settings for file transfer, credentials and mail."""
 
-from kuntur.config.setting import Setting, integer, string, words
+from kuntur.config.setting import Setting, integer, number, string, words
+
+
+def numbers(text: str) -> list[float]:
+    return [number(word) for word in words(text)]
+
+
+def interval(text: str) -> float:
+    """HTCondor's -1, for never, is a long time."""
+    return seconds if (seconds := number(text)) > 0 else 1e6
+
 
 MAX_CONCURRENT_UPLOADS = Setting(
     "MAX_CONCURRENT_UPLOADS",
@@ -16,6 +26,17 @@ MAX_CONCURRENT_DOWNLOADS = Setting(
 )
 FILETRANSFER_PLUGINS = Setting(
     "FILETRANSFER_PLUGINS", words, "", "Programs that move files for further kinds of URL."
+)
+URL_RETRY_SECONDS = Setting(
+    "URL_RETRY_SECONDS", numbers, "1, 2, 4, 8, 16", "The waits before each new try at a URL."
+)
+SEC_CREDENTIAL_REFRESH = Setting(
+    "SEC_CREDENTIAL_REFRESH", interval, "60", "Seconds between updates of a job's credentials."
+)
+TOKEN_URL = Setting("<name>_TOKEN_URL", string, "", "Where an OAuth service renews tokens.")
+CLIENT_ID = Setting("<name>_CLIENT_ID", string, "", "The pool's name at an OAuth service.")
+CLIENT_SECRET_FILE = Setting(
+    "<name>_CLIENT_SECRET_FILE", string, "", "The file that holds the pool's secret there."
 )
 SMTP_SERVER = Setting(
     "SMTP_SERVER", string, "", "HOST or HOST:PORT of the relay for mail. With none, none is sent."
