@@ -11,8 +11,20 @@ from kuntur.model.codes import Status
 
 # The pool sets these, and nothing changes them.
 IDENTITY = frozenset(
-    "clusterid procid globaljobid owner user osuser scheddname qdate totalsubmitprocs mytype "
-    "targettype servertime".split()
+    [
+        "clusterid",
+        "procid",
+        "globaljobid",
+        "owner",
+        "user",
+        "osuser",
+        "scheddname",
+        "qdate",
+        "totalsubmitprocs",
+        "mytype",
+        "targettype",
+        "servertime",
+    ]
 )
 PRIVATE_PREFIX = "kuntur"  # The pool's own notes on a job, such as where its checkpoint is.
 _FIRST_STATUSES = (str(Status.IDLE.value), str(Status.HELD.value))

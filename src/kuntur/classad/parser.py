@@ -225,12 +225,10 @@ class Parser:
     def _sequence(self, closer: str, separators: tuple[str, ...]) -> list[Expr]:
         opened = self.offset
         self._advance()
-        items = []
-        while self.sort and self.sort != closer:
-            items.append(self._expression())
-            if self.sort not in separators:
-                break
+        items = [self._expression()] if self.sort and self.sort != closer else []
+        while self.sort in separators:
             self._advance()
+            items.append(self._expression())
         self._close(closer, opened, "a comma")
         return items
 

@@ -89,7 +89,9 @@ class Branches:
             return TRUTHS.get(lowered, False)
         if lowered.split()[0] == "defined":
             return self._is_defined(text[len("defined") :].strip())
-        if found := re.fullmatch(r"version\s*([<>=!]=|[<>=])\s*v?(\d{1,9}(\.\d{1,9}){1,2})", lowered):
+        if found := re.fullmatch(
+            r"version\s*([<>=!]=|[<>=])\s*v?(\d{1,9}(\.\d{1,9}){1,2})", lowered
+        ):
             version = tuple(map(int, found[2].split(".")))
             return bool(_COMPARISONS[found[1]](LANGUAGE_LEVEL[: len(version)], version))
         return None

@@ -65,7 +65,9 @@ def without_comment(line: str) -> str:
 
 
 def _is_queue(line: str) -> bool:
-    return line[:5].lower() == "queue" and re.search(r"(?i)\s(in|from|matching)\b", line) is not None
+    return (
+        line[:5].lower() == "queue" and re.search(r"(?i)\s(in|from|matching)\b", line) is not None
+    )
 
 
 def check_typography(line: str, where: str) -> None:

@@ -25,10 +25,14 @@ log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(self, store: Store, config: Config) -> None:
+    def __init__(
+        self, store: Store, config: Config, clock: Callable[[], float] = time.time
+    ) -> None:
         self.store = store
+        self.slice_seconds = SLICE_SECONDS
+        self._clock = clock
         self.config, self.rules = config, Rules(config)
-        self.scheduler = Scheduler(Site.from_config(config), store.load(), time.time())
+        self.scheduler = Scheduler(Site.from_config(config), store.load(), self._clock())
         self.agents: dict[str, Link[Any]] = {}
         self.couriers: dict[str, Link[Any]] = {}  # By owner: the link to their access point.
         self.answers: dict[str, bytes] = {}
@@ -41,14 +45,14 @@ class Engine:
 
     @property
     def state(self) -> State:
-        return self.scheduler.at(time.time())
+        return self.scheduler.at(self._clock())
 
     def reconfigure(self, config: Config) -> None:
         site, self.config, self.rules = Site.from_config(config), config, Rules(config)
         self.scheduler.reconfigure(site)
 
     def handle(self, event: FromMachine | Disconnected | FromCourier) -> None:
-        self.scheduler.handle(event, time.time())
+        self.scheduler.handle(event, self._clock())
         self._step_soon()
 
     async def committed(self) -> None:
@@ -69,13 +73,13 @@ class Engine:
 
     async def paced(self, items: Iterable[T]) -> AsyncIterator[T]:
         """Go through `items` in slices, with a step between two, so that no job has to wait."""
-        scheduler, pause_at = self.scheduler, time.monotonic() + SLICE_SECONDS
+        scheduler, pause_at = self.scheduler, self._clock() + self.slice_seconds
         for item in items:
-            if time.monotonic() > pause_at:
+            if self._clock() > pause_at:
                 await self.committed()
                 if self.scheduler is not scheduler:
                     raise StoreError("the pool's store failed meanwhile", "try again")
-                pause_at = time.monotonic() + SLICE_SECONDS
+                pause_at = self._clock() + self.slice_seconds
             yield item
 
     def _next_step(self) -> asyncio.Future[None]:
@@ -97,7 +101,7 @@ class Engine:
             self._next_is_fixed = True
 
     def _step(self) -> None:
-        now, waiting = time.time(), self._waiting
+        now, waiting = self._clock(), self._waiting
         self._next, self._next_is_fixed, self._waiting = None, False, []
         step = self.scheduler.step(now)
         step.changes.answers, self.answers = self.answers, {}
@@ -127,7 +131,7 @@ class Engine:
     def _start_over(self, error: StoreError) -> None:
         """Memory is ahead of the store. Go back to the store, and have everyone report again."""
         log.error("%s", error)
-        self.scheduler = Scheduler(self.scheduler.state.site, self.store.load(), time.time())
+        self.scheduler = Scheduler(self.scheduler.state.site, self.store.load(), self._clock())
         self._next = self._loop.call_later(RETRY_SECONDS, self._guarded_step)
         self._next_is_fixed = True
         for link in {*self.agents.values(), *self.couriers.values()}:

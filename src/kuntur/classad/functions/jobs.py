@@ -1,11 +1,15 @@
 """A job's arguments, environment and owner."""
 
+import pwd
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from kuntur.classad.context import Context
 from kuntur.classad.functions import STRICT, Function
 from kuntur.classad.values import ERROR, UNDEFINED, Value
+
+_STEPS_TO_FIND_USER = 10_000
 
 
 def _words(context: Context, text: str) -> list[str]:
@@ -67,8 +71,18 @@ def _merge_environments(context: Context, *values: Value) -> Value:
     return _environment(entries)
 
 
-def _user_home(user: Value, default: Value = UNDEFINED) -> Value:
-    """Evaluation does no I/O, so this is HTCondor's answer with its look-up off, as it ships."""
+@lru_cache(maxsize=1024)  # A directory server may stand behind the look-up.
+def _home_of(user: str) -> str:
+    try:
+        return pwd.getpwnam(user).pw_dir
+    except KeyError:
+        return ""
+
+
+def _user_home(context: Context, user: Value, default: Value = UNDEFINED) -> Value:
+    context.spend(_STEPS_TO_FIND_USER)
+    if isinstance(user, str) and (home := _home_of(user)):
+        return home
     if isinstance(default, str) and default:
         return default
     return UNDEFINED if isinstance(user, str) or user is UNDEFINED else ERROR
@@ -84,6 +98,6 @@ FUNCTIONS = {
     "listToArgs": Function(_list_to_arguments, "l|i"),
     "envV1ToV2": Function(_upgrade_environment, "s", STRICT, context=True),
     "mergeEnvironment": Function(_merge_environments, "*", context=True),
-    "userHome": Function(_user_home, "a|a"),
+    "userHome": Function(_user_home, "a|a", context=True),
     "userMap": Function(_user_map, "aa|aa"),
 }

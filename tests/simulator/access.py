@@ -1,0 +1,117 @@
+"""The access point with its couriers, and the clients that try a request until it is answered."""
+
+import json
+
+from simulator.wires import Wire
+
+from kuntur.model import errands
+from kuntur.model.codes import Hold
+from kuntur.model.runs import Fault
+
+DISK_FULL = Fault(Hold.TRANSFER_OUTPUT_ERROR.value, 28, "The results do not fit on the disk")
+
+
+class Courier:
+    """It remembers an errand only until the manager calls it settled, as the real one does."""
+
+    def __init__(self, world, owner):
+        self.world = world
+        self.owner = owner
+        self.inbox = {}
+        self.done = {}
+        self.staged = {}  # The job of each run whose outputs wait to be published.
+        self.checkpoints = {}
+        self.published = []
+        self.mail = []
+        self.disk_full = False
+        self.stuck = False  # Publishing blocks, as on a FIFO.
+
+    def take(self, message):
+        for errand in message.errands:
+            if errand.id in self.done:
+                self._answer(errand.id)
+            else:
+                self.inbox[errand.id] = errand.task
+        self.done = {id: fault for id, fault in self.done.items() if id >= message.settled}
+
+    def work(self, only=object, most=None):
+        """Errands of one kind are done in order, and those of different kinds in any."""
+        for id, task in sorted(self.inbox.items())[:most]:
+            if isinstance(task, only) and not (self.stuck and isinstance(task, errands.Publish)):
+                del self.inbox[id]
+                self.done[id] = self._do(task)
+                self._answer(id)
+
+    def _answer(self, id):
+        self.world.access.post(errands.ErrandsDone(self.owner, [id], self.done[id]))
+
+    def _do(self, task):
+        match task:
+            case errands.LogEvent():
+                for proc in range(task.proc, task.proc + task.count):
+                    self.world.log(f"{task.cluster}.{proc}", task)
+            case errands.Publish(run) if run in self.staged:
+                if self.disk_full:
+                    return DISK_FULL
+                self.published.append((self.staged.pop(run), run))
+            case errands.Discard(run):
+                self.staged.pop(run, None)
+            case errands.ClearSpool(cluster, proc, keep):
+                names = self.checkpoints.pop(f"{cluster}.{proc}", [])
+                if keep in names:
+                    self.checkpoints[f"{cluster}.{proc}"] = names[names.index(keep) :]
+            case errands.Notify():
+                self.mail.append(task)
+        return None
+
+
+class Request:
+    def __init__(self, id, caller, operation, body, then):
+        self.call = errands.Call(id, caller, operation, f"key{id}", json.dumps(body).encode())
+        self.then = then
+        self.status = self.answer = None
+
+
+class Access:
+    def __init__(self, world):
+        self.world = world
+        self.wire = None
+        self.requests = []
+        self.unanswered = {}
+
+    @property
+    def connected(self):
+        return self.wire is not None and self.wire.open
+
+    def connect(self):
+        manager = self.world.manager
+        wire = Wire(errands.FromAccess, errands.ToAccess)
+        self.wire = manager.accept(wire, manager.links.serve_access)
+        for owner in self.world.couriers:
+            self.post(errands.CourierReady(owner))
+        self.repeat_requests()
+
+    def post(self, message):
+        if self.wire:
+            self.wire.post(message)
+
+    def ask(self, caller, operation, body, then=None):
+        request = Request(len(self.requests), caller, operation, body, then)
+        self.requests.append(request)
+        self.unanswered[request.call.id] = request
+        self.post(request.call)
+        return request
+
+    def repeat_requests(self):
+        for request in self.unanswered.values():
+            self.post(request.call)
+
+    def obey(self, most=None):
+        for message in self.wire.fetch(most):
+            if isinstance(message, errands.Errands):
+                self.world.couriers[message.owner].take(message)
+            elif request := self.unanswered.pop(message.id, None):
+                request.status, request.answer = message.status, json.loads(message.body)
+                assert message.status != 500, request.answer
+                if request.then and message.status == 200:
+                    request.then(request.answer)

@@ -1,0 +1,152 @@
+"""A machine's agent and runner, doing what model/runs.py asks of them and nothing more."""
+
+from simulator.wires import Wire
+
+from kuntur.classad import load, quote, unparse
+from kuntur.model import runs
+
+USAGE = runs.Usage(user_cpu=1.0, memory_kib=2048, disk_kib=10)
+
+
+class Run:
+    def __init__(self, order):
+        self.id = order.run
+        self.owner = order.owner
+        self.job = f"{order.job['ClusterId']}.{order.job['ProcId']}"
+        self.ad = order.job
+        self.slot = {name: load(text) for name, text in order.slot.items()}
+        self.reports = []
+        self.started = self.ended = self.paused = False
+        self.stop = None
+
+    @property
+    def alive(self):
+        return self.started and not self.ended
+
+
+class Worker:
+    def __init__(self, world, name, resources, devices, ad):
+        self.world = world
+        self.name = name
+        self.resources = resources
+        self.devices = devices
+        self.ad = {
+            "Machine": quote(name),
+            "Arch": quote(world.config.text("ARCH")),
+            "OpSys": quote(world.config.text("OPSYS")),
+            "HasFileTransfer": "true",
+            "Start": "true",
+            **ad,
+        }
+        self.runs = {}
+        self.wire = None
+        self.lease_end = 0
+        self.on = True
+        self.obedient = True  # Its jobs end as soon as they are asked to.
+
+    @property
+    def connected(self):
+        return self.wire is not None and self.wire.open
+
+    def connect(self):
+        manager = self.world.manager
+        self.wire = manager.accept(Wire(runs.WorkerMessage, runs.Order), manager.links.serve_agent)
+        self.post(
+            runs.Advertise(
+                protocol=runs.PROTOCOL,
+                name=self.name,
+                ad=self.ad,
+                resources=self.resources,
+                devices=self.devices,
+                runs=list(self.runs),
+            )
+        )
+        self.renew()
+        self.repeat_reports()
+
+    def post(self, message):
+        if self.wire:
+            self.wire.post(message)
+
+    def renew(self):
+        self.post(runs.Renew(self.world.now))
+
+    def repeat_reports(self):
+        for run in self.runs.values():
+            for report in run.reports:
+                self.post(report)
+
+    def readvertise(self, **attributes):
+        texts = {name: unparse(item) for name, item in attributes.items()}
+        self.ad |= texts
+        self.post(runs.Readvertise(texts))
+
+    def obey(self, most=None):
+        for order in self.wire.fetch(most):
+            run = self.runs.get(getattr(order, "run", None))
+            match order:
+                case runs.Renewed(sent, seconds):
+                    self.lease_end = max(self.lease_end, sent + seconds)
+                case runs.StartRun() if run is None:
+                    self.runs[order.run] = Run(order)
+                case runs.ForgetRun() if run:
+                    if run.alive and not run.stop:
+                        self.world.disturbed.append(run.job)
+                    del self.runs[run.id]
+                case runs.StopRun() if run:
+                    run.stop = order
+                case runs.EditRun() if run:
+                    run.ad |= order.attributes
+                case runs.PauseRun() if run:
+                    self._pause(run, order.paused)
+
+    def _pause(self, run, paused):
+        if run.paused != paused:
+            run.paused = paused
+            if run.alive:
+                self.report(run, runs.Paused(paused, 1))
+
+    def report(self, run, news):
+        run.reports.append(runs.Report(run.id, len(run.reports) + 1, self.world.now, news))
+        self.post(run.reports[-1])
+
+    def advance(self, run):
+        """Start a run, or end one that has been asked to."""
+        if run.ended:
+            return
+        if run.stop:
+            if self.obedient or not run.stop.grace:
+                self.end(run, staged=run.started)
+        elif not run.started and self.world.now < self.lease_end:
+            run.started = True
+            self.world.started.append(run)
+            self.report(run, runs.Started("/scratch"))
+            if run.paused:
+                self.report(run, runs.Paused(True, 1))
+
+    def end(self, run, **how):
+        run.ended = True
+        if how.get("staged"):
+            self.world.couriers[run.owner].staged[run.id] = run.job
+        self.report(run, runs.Ended(USAGE, **how))
+
+    def checkpoint(self, run):
+        name = f"{run.id}.{len(run.reports)}"
+        self.world.couriers[run.owner].checkpoints.setdefault(run.job, []).append(name)
+        self.report(run, runs.Checkpointed(name))
+
+    def lose(self, run):
+        del self.runs[run.id]
+        self.post(runs.RunLost(run.id, "Its runner died."))
+
+    def watch_lease(self):
+        if self.world.now >= self.lease_end:
+            for run in [run for run in self.runs.values() if run.alive]:
+                self.end(run, lost="Its lease ran out.")
+
+    def lose_power(self):
+        """Nobody is told. Set `on` to bring it back."""
+        self.on, self.lease_end = False, 0
+        self.runs.clear()
+        if self.wire:
+            self.wire.cut()
