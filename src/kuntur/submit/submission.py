@@ -15,7 +15,7 @@ from kuntur.submit.macros import BlockMacros
 from kuntur.submit.queue import Queue, read_queue, run_command
 from kuntur.submit.subjects.policy import CLUSTER_WIDE
 from kuntur.submit.table import COMMANDS, make_block
-from kuntur.submit.unused import warn_about_unused
+from kuntur.submit.unused import BUILT_IN, warn_about_unused
 
 COMMAND_LINE = "the command line"
 NO_LIMIT = str(2**31 - 1)
@@ -175,7 +175,7 @@ class Submission:
         }
         table = MacroTable()
         for name, value in values.items():
-            table.define(name, value, "a built-in macro")
+            table.define(name, value, BUILT_IN)
         return table
 
     def _template(self, category: str, name: str) -> str | None:

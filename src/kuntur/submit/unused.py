@@ -6,6 +6,7 @@ from kuntur.submit.context import MAX_WARNINGS, Context
 from kuntur.submit.subjects.resources import SLIPS
 from kuntur.submit.table import BY_SPELLING, find
 
+BUILT_IN = "a built-in macro"
 # Names that other batch systems, or plain English, have for a command.
 OTHER_NAMES = {
     **SLIPS,
@@ -28,6 +29,8 @@ def warn_about_unused(table: MacroTable, queued_with: list[Definition], context:
         line = f"{definition.where}: the line '{name} = {definition.text}'"
         if len(context.warnings) > MAX_WARNINGS:
             break
+        if definition.where == BUILT_IN:
+            continue
         if id(definition) not in in_time:
             context.warn(f"{line} comes after the last queue statement, so it has no effect")
         elif not (name.lower() in read or name.lower().startswith("my.") or find(name)):
