@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
+
+.PHONY: demo test lint bench lock
+
+demo: .venv/has-kuntur
+	@PATH="$(BIN):$$PATH" examples/demo.sh
+
+test: .venv/has-tools
+	"$(BIN)/python" -m pytest -n auto --maxprocesses 8 --dist loadfile $(TESTS)
+
+lint: .venv/has-tools
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy" --strict
+	"$(BIN)/lint-imports"
+
+# Times the condor_* commands on PATH, and this checkout's if there are none.
+bench: $(if $(shell command -v condor_submit),,.venv/has-kuntur)
+	@PATH="$$PATH:$(BIN)" $(PYTHON) -B bench/bench.py $(BENCH)
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra all --group dev pyproject.toml --output-file requirements-dev.txt
+
+.venv/has-kuntur: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) install --constraint requirements-dev.txt --editable .
+	@touch $@
+
+.venv/has-tools: .venv/has-kuntur
+	$(PIP) install --no-deps --requirement requirements-dev.txt
+	@touch $@

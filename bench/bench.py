@@ -1,0 +1,132 @@
+"""Times the condor_* commands on PATH, from outside, so that HTCondor and Kuntur compare.
+
+Kuntur gets a throw-away pool of 8 slots. HTCondor needs a running pool with NUM_CPUS = 8.
+Every measure checks the work that it timed.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+SLOTS = 8
+TRIVIAL = {"executable": "/bin/true", "transfer_executable": "false", "should_transfer_files": "NO"}
+CHECKSUM = {
+    "executable": "checksum.sh",
+    "should_transfer_files": "YES",
+    "transfer_input_files": "payload",
+    "transfer_output_remaps": '"sum = sum.$(Process)"',
+}
+
+
+def call(*command: str) -> str:
+    done = subprocess.run(command, capture_output=True, text=True)
+    check(done.returncode == 0, f"{command[0]} failed: {done.stderr}")
+    return done.stdout
+
+
+def check(holds: bool, complaint: str) -> None:
+    if not holds:
+        raise SystemExit(complaint)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def submit(commands: dict[str, str], jobs: int) -> str:
+    lines = [f"{name} = {value}" for name, value in {"request_memory": "128", **commands}.items()]
+    Path("bench.sub").write_text("\n".join([*lines, f"queue {jobs}", ""]))
+    return call("condor_submit", "-terse", "bench.sub").partition(".")[0]
+
+
+def batch(commands: dict[str, str], jobs: int) -> float:
+    log = Path(tempfile.mkdtemp(dir="."), "events")
+    took = seconds(lambda: submit({**commands, "log": str(log)}, jobs))
+    took += seconds(lambda: call("condor_wait", str(log)))
+    good = log.read_text().count("Normal termination (return value 0)")
+    check(good == jobs, f"only {good} of {jobs} jobs succeeded")
+    return took
+
+
+def staged(jobs: int) -> float:
+    Path("payload").write_bytes(os.urandom(1 << 20))
+    Path("checksum.sh").write_text("#!/bin/sh\ncksum payload > sum\n")
+    Path("checksum.sh").chmod(0o755)
+    took = batch(CHECKSUM, jobs)
+    wanted = call("cksum", "payload")
+    check(all(Path(f"sum.{n}").read_text() == wanted for n in range(jobs)), "a result is wrong")
+    return took
+
+
+def backlog(jobs: int) -> Iterator[tuple[str, float]]:
+    began = time.perf_counter()
+    cluster = submit({**TRIVIAL, "arguments": "$(Process)", "requirements": "Cpus < 0"}, jobs)
+    yield f"submit {jobs} jobs", time.perf_counter() - began
+    yield "their summary", seconds(lambda: call("condor_q"))
+
+    def list_all() -> None:
+        rows = call("condor_q", cluster, "-af", "ProcId", "Args").splitlines()
+        check(len(set(rows)) == jobs, "the listing lacks jobs")
+
+    def remove_all() -> None:
+        call("condor_rm", cluster)
+        while call("condor_q", cluster, "-limit", "1", "-af", "ProcId"):
+            time.sleep(0.1)
+
+    yield "a row for each", seconds(list_all)
+    yield "remove them", seconds(remove_all)
+
+
+def measures(jobs: int, queued: int) -> Iterator[tuple[str, float]]:
+    batch(TRIVIAL, 1)  # Not timed: this starts Kuntur's pool.
+    yield "empty condor_q", statistics.median(seconds(lambda: call("condor_q")) for _ in range(15))
+    yield "one job, submit to wait", statistics.median(batch(TRIVIAL, 1) for _ in range(7))
+    yield f"{jobs} trivial jobs", batch(TRIVIAL, jobs)
+    yield f"{jobs // 5} jobs, 1 MB in, a file out", staged(jobs // 5)
+    yield from backlog(queued)
+
+
+@contextlib.contextmanager
+def workplace() -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("pool.conf").write_text(f"NUM_CPUS = {SLOTS}\n")
+        os.environ.update(KUNTUR_HOME=f"{folder}/pool", KUNTUR_CONFIG=f"{folder}/pool.conf")
+        try:
+            yield
+        finally:
+            if os.path.exists("pool"):
+                call("kuntur", "down", "-fast")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=1000, help="jobs to run")
+    parser.add_argument("--queued", type=int, default=100_000, help="jobs to queue and remove")
+    parser.add_argument("--save", type=Path, help="write the figures to this file, as JSON")
+    parser.add_argument("--against", type=Path, help="show ratios to the figures in this file")
+    options = parser.parse_args()
+    other = json.loads(options.against.read_text()) if options.against else {}
+    check(bool(shutil.which("condor_submit")), "there is no condor_submit on PATH")
+    print(call("condor_version").splitlines()[0])
+    figures = {}
+    with workplace():
+        for name, took in measures(options.jobs, options.queued):
+            figures[name] = took
+            ratio = f"{other[name] / took:8.2f} times as fast" if name in other else ""
+            print(f"{name:32}{took:9.3f} s{ratio}", flush=True)
+    if options.save:
+        options.save.write_text(json.dumps(figures, indent=2))
+
+
+if __name__ == "__main__":
+    main()
