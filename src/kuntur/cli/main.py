@@ -20,6 +20,8 @@ COMMANDS = {
     "vacate_job": ("control:vacate", "Evict running jobs, which then run again."),
     "qedit": ("edit:qedit", "Change attributes of queued jobs."),
     "prio": ("edit:prio", "Change the order of your own jobs."),
+    "transfer_data": ("transfer_data:main", "Fetch the outputs of jobs submitted with -spool."),
+    "store_cred": ("store_cred:main", "Keep a token for jobs to use."),
     "config_val": ("config_val:main", "Print settings."),
     "reconfig": ("pool:reconfig", "Make the pool read its configuration again."),
     "version": ("version:main", "Print the version."),
@@ -28,7 +30,7 @@ COMMANDS = {
     "ps": ("pool:ps", "List this host's daemons."),
 }
 NOT_BUILT = (
-    *("submit_dag", "userprio", "drain", "vacate", "transfer_data", "chirp"),
+    *("submit_dag", "userprio", "drain", "vacate", "chirp"),
     *("run", "why", "doctor", "rerun", "usage", "energy", "web", "init", "invite", "join"),
 )
 
@@ -58,7 +60,7 @@ def _run(program: str, argv: list[str]) -> int:
         name = program.removeprefix("condor_")
     elif not argv or argv[0].lstrip("-") in ("h", "help"):
         print("Usage: kuntur COMMAND [-help]\n\nCommands, most of them also condor_COMMAND:")
-        print("\n".join(f"  {name:11} {about}" for name, (_, about) in COMMANDS.items()))
+        print("\n".join(f"  {name:13} {about}" for name, (_, about) in COMMANDS.items()))
         return 0
     else:
         name, *argv = argv
