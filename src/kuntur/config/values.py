@@ -28,6 +28,18 @@ class Config:
         self.reading_warnings: list[str] = []
         self._values: dict[Setting[Any], Any] = {}
 
+    def snapshot(self) -> dict[str, Any]:
+        """Plain data, from which `restore` makes the same configuration in another process."""
+        return {"files": self.files, "definitions": [[d.name, d.text, d.where] for d in self.table]}
+
+    @classmethod
+    def restore(cls, files: list[str], definitions: list[list[str]]) -> "Config":
+        config = cls()
+        config.files = files
+        for name, text, where in definitions:
+            config.table.define(name, text, where)
+        return config
+
     def __getitem__(self, setting: Setting[T]) -> T:
         if setting not in self._values:
             self._values[setting] = self._parse(setting, setting.name)
