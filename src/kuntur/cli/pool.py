@@ -7,6 +7,7 @@ from kuntur import config
 from kuntur.cli.connect import connect, refuse_other_pools
 from kuntur.cli.options import Arguments, Command, Option
 from kuntur.errors import KunturError
+from kuntur.host import daemons
 from kuntur.host.home import Home
 from kuntur.launch import personal
 
@@ -35,8 +36,7 @@ def up(argv: list[str]) -> int:
     settings, home = config.load(), Home.locate()
     settings.check()
     refuse_other_pools(settings)
-    if not personal.running(home):
-        _warn(settings.warnings)
+    _warn(_other_file(home) if personal.running(home) else settings.warnings)
     personal.up(home)
     return 0
 
@@ -56,11 +56,21 @@ def ps(argv: list[str]) -> int:
 def reconfig(argv: list[str]) -> int:
     _parse(RECONFIG, argv)
     pool = connect()
-    _warn(pool.call("reconfig", {})["warnings"])
+    _warn(pool.call("reconfig", {})["warnings"] + _other_file(pool.home))
     for role in ("agent", "courier"):
         personal.signal_daemon(pool.home, role, signal.SIGHUP)
     print('Sent "Reconfig" command to the pool')
     return 0
+
+
+def _other_file(home: Home) -> list[str]:
+    ours, theirs = daemons.own_environment(), personal.environment(home)
+    return [
+        f"the pool was started with {name}={theirs.get(name, '')}, and keeps to that. "
+        f"To change to {ours[name]}, run `kuntur down` and `kuntur up`."
+        for name in daemons.CONFIG_VARIABLES
+        if ours.get(name) and ours[name] != theirs.get(name)
+    ]
 
 
 def _parse(command: Command, argv: list[str]) -> Arguments:

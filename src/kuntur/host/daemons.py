@@ -8,6 +8,7 @@ import sys
 
 from kuntur.host.home import Home
 
+CONFIG_VARIABLES = ("KUNTUR_CONFIG", "CONDOR_CONFIG")
 _FLOCK = "hhqqi4x"  # Linux's struct flock: type, whence, start, length, pid.
 
 
@@ -29,21 +30,28 @@ def holder(home: Home, role: str) -> int | None:
             answer = fcntl.fcntl(
                 lock, fcntl.F_GETLK, struct.pack(_FLOCK, fcntl.F_WRLCK, 0, 0, 0, 0)
             )
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     kind, *_, pid = struct.unpack(_FLOCK, answer)
     return None if kind == fcntl.F_UNLCK else int(pid)
 
 
-def start(home: Home, role: str, module: str) -> subprocess.Popen[bytes]:
-    """Run `module` in a session of its own, so that it outlives whoever started it."""
-    files = {name: os.environ.get(name, "") for name in ("KUNTUR_CONFIG", "CONDOR_CONFIG")}
+def own_environment() -> dict[str, str]:
+    """This process's variables, made fit for a daemon, which works in another folder."""
+    files = {name: os.environ.get(name, "") for name in CONFIG_VARIABLES}
     absolute = {name: os.path.abspath(path) for name, path in files.items() if os.path.exists(path)}
+    return {**os.environ, **absolute}
+
+
+def start(
+    home: Home, role: str, module: str, environment: dict[str, str] | None = None
+) -> subprocess.Popen[bytes]:
+    """Run `module` in a session of its own, so that it outlives whoever started it."""
     with open(home.log(role), "ab") as log:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", module],
             cwd=home.root,
-            env={**os.environ, **absolute, "KUNTUR_HOME": home.root},
+            env={**(environment or own_environment()), "KUNTUR_HOME": home.root},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

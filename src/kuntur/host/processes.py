@@ -71,9 +71,13 @@ def session(pid: int) -> int:
         return 0
 
 
+def environment(pid: int) -> dict[str, str]:
+    variables = os.fsdecode(_read(f"/proc/{pid}/environ")).split("\0")
+    return {name: value for name, _, value in (one.partition("=") for one in variables) if name}
+
+
 def mark(pid: int) -> str:
-    variables = b"\0" + _read(f"/proc/{pid}/environ")
-    return os.fsdecode(variables.partition(f"\0{MARK}=".encode())[2].partition(b"\0")[0])
+    return environment(pid).get(MARK, "")
 
 
 def send(pids: Iterable[int], number: int = signal.SIGKILL) -> None:

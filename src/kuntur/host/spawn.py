@@ -52,7 +52,7 @@ def spawn(
     while True:
         try:
             with group.entered() if group else contextlib.nullcontext():
-                process = subprocess.Popen(
+                return subprocess.Popen(
                     argv,
                     env=launch.environment,
                     cwd=launch.cwd,
@@ -61,16 +61,11 @@ def spawn(
                     stderr=streams[2],
                     start_new_session=True,
                 )
-            break
         except OSError as error:
             # Another thread's child holds our copy of the program open until its own exec.
             if error.errno != errno.ETXTBSY or (tries := tries + 1) == BUSY_TRIES:
                 raise
             time.sleep(BUSY_SECONDS)
-    if launch.nice:
-        with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PGRP, process.pid, launch.nice)
-    return process
 
 
 def _with_set_up(launch: Launch, door: str) -> list[str]:
@@ -80,11 +75,12 @@ def _with_set_up(launch: Launch, door: str) -> list[str]:
         steps.append(f"ulimit -Ss {_capped(resource.RLIMIT_STACK, launch.stack_kib << 10, 1024)}")
     if launch.core_bytes:
         steps.append(f"ulimit -Sc {_capped(resource.RLIMIT_CORE, launch.core_bytes, 512)}")
-    if not steps:
+    if not steps and not launch.nice:
         return launch.argv
     if found := _flaw(launch.argv[0]):  # The shell would report it only as an exit code.
         raise OSError(found[0], os.strerror(found[0]), launch.argv[0])
-    return ["/bin/sh", "-c", "; ".join([*steps, 'exec "$@"']), "kuntur", *launch.argv]
+    steps.append(f'exec /usr/bin/nice -n {launch.nice} "$@"' if launch.nice else 'exec "$@"')
+    return ["/bin/sh", "-c", "; ".join(steps), "kuntur", *launch.argv]
 
 
 def _capped(kind: int, size: int, unit: int) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from kuntur.client.pool import Pool, UnreachableError
 from kuntur.errors import KunturError
-from kuntur.host import daemons
+from kuntur.host import daemons, processes
 from kuntur.host.home import Home
 
 STARTED = ("manager", "access", "agent")  # The last two start the courier and the runner.
@@ -26,27 +26,45 @@ def running(home: Home) -> dict[str, int]:
     return {role: pid for role in ROLES if (pid := daemons.holder(home, role))}
 
 
+def environment(home: Home) -> dict[str, str]:
+    """That of the running daemons, if there are any: all must read the same configuration."""
+    theirs = filter(None, map(processes.environment, running(home).values()))
+    return next(theirs, None) or daemons.own_environment()
+
+
 def up(home: Home) -> None:
-    """Start what is not running, and return when jobs can run."""
+    """Start what is not running, and return when jobs can run. A first start is all or nothing."""
     with _one_at_a_time(home):
+        first = not running(home)
         children: dict[str, subprocess.Popen[bytes]] = {}
+        try:
+            _start(home, children)
+        except KunturError:
+            if first:
+                for child in children.values():
+                    child.terminate()
+                    child.wait()
+                _stop(home, ROLES)
+            raise
 
-        def ready() -> bool:
-            alive = running(home)
-            for role in STARTED:
-                if role in children:
-                    _check_alive(home, role, children[role])
-                elif role not in alive:
-                    children[role] = daemons.start(home, role, f"kuntur.{role}")
-            with contextlib.suppress(UnreachableError):
-                return (
-                    len(alive) == len(ROLES) and Pool(home, start=False).call("open", {})["ready"]
-                )
-            return False
 
-        if not _wait(ready, START_SECONDS):
-            cause = f"the pool was not ready after {START_SECONDS} seconds"
-            raise KunturError(cause, f"see the logs in {home.path('log')}")
+def _start(home: Home, children: dict[str, subprocess.Popen[bytes]]) -> None:
+    variables = environment(home)
+
+    def ready() -> bool:
+        alive = running(home)
+        for role in STARTED:
+            if role in children:
+                _check_alive(home, role, children[role])
+            elif role not in alive:
+                children[role] = daemons.start(home, role, f"kuntur.{role}", variables)
+        with contextlib.suppress(UnreachableError):
+            return len(alive) == len(ROLES) and Pool(home, start=False).call("open", {})["ready"]
+        return False
+
+    if not _wait(ready, START_SECONDS):
+        cause = f"the pool was not ready after {START_SECONDS} seconds"
+        raise KunturError(cause, f"see the logs in {home.path('log')}")
 
 
 def _check_alive(home: Home, role: str, child: subprocess.Popen[bytes]) -> None:

@@ -14,6 +14,7 @@ from kuntur.host import daemons
 from kuntur.host.home import Home
 
 HOME_CHECK_SECONDS = 10
+STARTED_BY = {"courier": "access", "runner": "agent"}
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,8 @@ def run_daemon(role: str, serve: Callable[[Home], Coroutine[None, None, None]]) 
     os.chdir(home.root)
     if not daemons.claim(home, role):
         return
+    if role in STARTED_BY and not daemons.holder(home, STARTED_BY[role]):
+        return  # The pool was stopped before this process had a lock to be found by.
     signal.signal(signal.SIGHUP, lambda *_: None)  # Until the daemon asks for it, to reconfigure.
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     log.info("%s started as process %d", role, os.getpid())

@@ -72,8 +72,8 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: Workplace) 
 
 
 def _devices(variable: DeviceVariable, slot: Ad) -> tuple[str, str] | None:
-    ids = filter(None, slot.string(f"Assigned{variable.resource}").split(","))
+    ids = [id for id in slot.string(f"Assigned{variable.resource}").split(",") if id]
     if variable.pattern:
-        ids = (re.sub(variable.pattern, variable.replacement, id) for id in ids)
+        ids = [re.sub(variable.pattern, variable.replacement, id) for id in ids]
     value = ",".join(ids) or variable.unassigned
     return (variable.name, value) if value else None
