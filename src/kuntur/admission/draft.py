@@ -17,21 +17,23 @@ class Job(Protocol):
 
 
 class Draft:
-    """Changes laid over a job, which stays as it is."""
+    """Changes laid over a job, which stays as it is. `changes_read` counts looks at them."""
 
     def __init__(self, job: Job) -> None:
         self.changes: Changes = {}
+        self.changes_read = 0
         self._job = job
 
     def lookup(self, key: str) -> Value | Expr | None:
         if key not in self.changes:
             return self._job.lookup(key)
+        self.changes_read += 1
         text = self.changes[key][1]
         return None if text is None else load(text)
 
-    def text(self, name: str, *, old: bool = False) -> str | None:
+    def text(self, name: str) -> str | None:
         item = self.lookup(name.lower())
-        return None if item is None else unparse(item, old=old)
+        return None if item is None else unparse(item)
 
     def set(self, name: str, text: str | None) -> None:
         self.changes[name.lower()] = (name, text)

@@ -3,24 +3,28 @@
 from kuntur.classad import Expr, Scope, evaluate, is_true, unparse
 from kuntur.config import Config
 from kuntur.config.settings import site
+from kuntur.errors import KunturError
 
 
 class Requirement:
     def __init__(self, name: str, condition: Expr, config: Config) -> None:
         self.name = name
-        self.is_warning = config.member(site.SUBMIT_REQUIREMENT_IS_WARNING, name) or False
+        self._is_warning = config.member(site.SUBMIT_REQUIREMENT_IS_WARNING, name) or False
         self._condition = condition
         self._reason = config.member(site.SUBMIT_REQUIREMENT_REASON, name)
 
     def is_met(self, job: Scope, pool: Scope) -> bool:
         return is_true(evaluate(self._condition, pool, job))
 
-    def reason(self, job: Scope, pool: Scope) -> str:
+    def object_to(self, job: Scope, pool: Scope) -> str:
+        """Refuse a job that does not meet it, or else give the warning."""
         reason = evaluate(self._reason, pool, job)
-        return reason if isinstance(reason, str) else f"Submit requirement {self.name} not met"
-
-    def advice(self) -> str:
-        return f"the site's requirement {self.name} is {unparse(self._condition, old=True)}"
+        if not isinstance(reason, str):
+            reason = f"Submit requirement {self.name} not met"
+        if self._is_warning:
+            return reason
+        condition = unparse(self._condition, old=True)
+        raise KunturError(reason, f"meet this pool's requirement {self.name}: {condition}")
 
 
 def requirements(config: Config) -> list[Requirement]:

@@ -5,9 +5,11 @@ from kuntur.admission.draft import Draft, Job
 from kuntur.admission.requirements import requirements
 from kuntur.admission.transforms import transforms
 from kuntur.classad import Ad, parse_ad
+from kuntur.classad.functions.jobs import USER_MAPS
 from kuntur.config import Config
 from kuntur.config.settings import site
 from kuntur.config.settings.queue import SCHEDD_NAME
+from kuntur.config.usermaps import user_maps
 from kuntur.errors import KunturError
 from kuntur.model.api import Attributes, Block
 
@@ -15,12 +17,16 @@ from kuntur.model.api import Attributes, Block
 class Rules:
     def __init__(self, config: Config) -> None:
         self.extended_commands = parse_ad(config[site.EXTENDED_SUBMIT_COMMANDS]).texts()
+        self._forbidden = _forbidden(self.extended_commands)
         self._transforms = transforms(config)
         self._requirements = requirements(config)
         self._pool = Ad({"Name": config[SCHEDD_NAME]})
         self._max_jobs = config[site.MAX_JOBS_PER_SUBMISSION]
         fixed = (*config[site.IMMUTABLE_JOB_ATTRS], *config[site.PROTECTED_JOB_ATTRS], "JobStatus")
         self._immutable = soundness.IDENTITY | {name.lower() for name in fixed}
+        maps = user_maps(config)
+        USER_MAPS.clear()  # Last, so that a faulty configuration leaves them as they were.
+        USER_MAPS.update(maps)
 
     def admit(self, submitted: list[Block], given: Attributes) -> tuple[list[Block], list[str]]:
         """A new cluster's blocks as the transforms leave them, and warnings for the submitter.
@@ -34,10 +40,14 @@ class Rules:
         kept = {*soundness.IDENTITY, *map(str.lower, given)}
 
         def rule(job: Draft) -> None:
+            for key in self._forbidden:
+                if job.lookup(key) is not None:
+                    raise self._refusal(key)
             for transform in self._transforms:
-                if transform.applies(job):
-                    transform.apply(job)
-            self._check(job, warnings)
+                transform.apply(job)
+            for requirement in self._requirements:
+                if not requirement.is_met(job, self._pool):
+                    warnings.setdefault(requirement.name, requirement.object_to(job, self._pool))
 
         admitted, first = [], 0
         for block in submitted:
@@ -56,13 +66,25 @@ class Rules:
                     f'Update of immutable attribute "{name}" is not allowed.',
                     "no attribute was set; leave this one out",
                 )
+            if name.lower() in self._forbidden:
+                raise self._refusal(name.lower())
             edited.set(name, text)
-        self._check(edited, {})
-
-    def _check(self, job: Draft, warnings: dict[str, str]) -> None:
         for requirement in self._requirements:
-            if not requirement.is_met(job, self._pool):
-                reason = requirement.reason(job, self._pool)
-                if not requirement.is_warning:
-                    raise KunturError(reason, requirement.advice())
-                warnings.setdefault(requirement.name, reason)
+            # A job from before a requirement may still be edited in ways that it does not read.
+            edited.changes_read = 0
+            if not requirement.is_met(edited, self._pool) and edited.changes_read:
+                requirement.object_to(edited, self._pool)
+
+    def _refusal(self, key: str) -> KunturError:
+        return KunturError(f"this pool forbids {self._forbidden[key]}", "leave it out")
+
+
+def _forbidden(commands: Attributes) -> dict[str, str]:
+    """The site's own commands that it forbids, by the lower-case name of their attribute. One of
+    condor_submit's, such as rank, is left to it: every job may have that attribute anyway."""
+    names = [name for name, sample in commands.items() if sample.lower() == "error"]
+    if not names:
+        return {}
+    from kuntur.submit.table import BY_SPELLING
+
+    return {name.lower(): name for name in names if name.lower() not in BY_SPELLING}

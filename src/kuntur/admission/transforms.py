@@ -1,34 +1,65 @@
 """JOB_TRANSFORM_<name>: statements that change each new job."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
+from kuntur.admission import statements
 from kuntur.admission.draft import Draft
-from kuntur.admission.soundness import check_attribute
-from kuntur.classad import compile_regex, evaluate, is_true, parse, unparse
+from kuntur.classad import Expr, evaluate, is_true, parse, parse_ad, unparse
 from kuntur.config import Config
 from kuntur.config.settings import site
-from kuntur.errors import KunturError, did_you_mean
-from kuntur.macros import MacroTable, Reader
+from kuntur.errors import KunturError
+from kuntur.macros import Definition, MacroTable, Reader, outline
 from kuntur.macros.syntax import excerpt
+
+# The prefixes of attributes in a transform that is written as an ad, in the order of their turns.
+_PREFIXES = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "eval_set_": "EVALSET"}
 
 
 class Transform:
-    def __init__(self, name: str, text: str, where: str) -> None:
-        self.name = name
-        self._where = f"{where}: JOB_TRANSFORM_{name}"
-        self._text = text
-        found = re.search(r"(?im)^requirements[ \t]+(?!=)(.*)", text)
-        self._condition = parse(found[1], old=True) if found else True
+    """Whatever is wrong with it for every job is found when it is made, and not at a submit."""
 
-    def applies(self, job: Draft) -> bool:
-        return is_true(evaluate(self._condition, job))
+    def __init__(self, definition: Definition, config: Config) -> None:
+        self._definition = definition
+        self._settings = config.table
+        self._condition: Expr | bool = True
+        self._no_macros = MacroTable()
+        with self._blame():
+            self._text = _from_ad(definition.text) if definition.text[0] == "[" else definition.text
+            lines = [statement.text for statement in outline(self._text, "")]
+        steps = [step for line in lines if (step := self._prepare(line))]
+        is_plain = len(steps) == len(self._text.splitlines())
+        self._plain_steps = steps if is_plain else None
+        self._is_random = bool(re.search(r"(?i)\$RANDOM_|\brandom\s*\(", self._text))
 
     def apply(self, job: Draft) -> None:
-        macros = MacroTable(
-            lambda key: job.text(key[3:], old=True) if key.startswith("my.") else None, job
-        )
+        if self._is_random:
+            job.lookup("procid")  # So each job gets a draw of its own.
+        if not is_true(evaluate(self._condition, job)):
+            return
+        with self._blame():
+            if self._plain_steps is None:
+                self._interpret(job)
+            for step in self._plain_steps or ():
+                step(job, self._no_macros)
+
+    def _prepare(self, line: str) -> statements.Step | None:
+        """The line's step, if it has nothing to do with macros."""
+        with self._blame(line):
+            keyword, rest = statements.split(line)
+            if keyword == "REQUIREMENTS":
+                if re.search(r"(?i)\$\w*\(my\.", rest):
+                    raise KunturError("it cannot use $(MY.name)", "write the attribute's name bare")
+                self._condition = parse(self._settings.expand(rest, ""), old=True)
+            elif "$" in rest:
+                return None
+            step = statements.step(keyword, rest)
+        return None if keyword == "EVALMACRO" else step
+
+    def _interpret(self, job: Draft) -> None:
+        macros = MacroTable(lambda key: self._macro(job, key), job)
         reader = Reader(
             macros,
             submit=False,
@@ -37,110 +68,52 @@ class Transform:
             run=_refuse,
             templates=lambda category, name: None,
         )
-        for statement in reader.read(self._text, self._where):
-            try:
-                keyword, rest = _first_word(statement.text)
-                _statement(keyword)(job, macros, macros.expand(rest, ""))
-            except KunturError as error:
-                raise error.at(statement.where) from None
+        for statement in reader.read(self._text, ""):
+            keyword, rest = statements.split(statement.text)
+            statements.step(keyword, macros.expand(rest, ""))(job, macros)
+
+    def _macro(self, job: Draft, key: str) -> str | None:
+        if not key.startswith("my."):
+            found = self._settings.get(key)
+            return found.text if found else None
+        item = job.lookup(key[3:])
+        if isinstance(item, Expr) and item.kind != "literal":
+            return statements.as_macro(unparse(item, old=True))
+        return None if item is None else statements.macro_text(evaluate(item, job))
+
+    @contextmanager
+    def _blame(self, line: str = "") -> Iterator[None]:
+        try:
+            yield
+        except KunturError as error:
+            place = f", in {excerpt(line)}" if line else ""
+            cause = f"{self._definition.name}{place}: {error.cause}"
+            raise KunturError(cause, error.fix, self._definition.where) from None
 
 
 def transforms(config: Config) -> list[Transform]:
     return [
-        Transform(name, found.text, found.where)
+        Transform(found, config)
         for name in config[site.JOB_TRANSFORM_NAMES]
-        if (found := config.table.get(f"JOB_TRANSFORM_{name}"))
+        if (found := config.table.get(f"JOB_TRANSFORM_{name}")) and found.text
     ]
+
+
+def _from_ad(text: str) -> str:
+    """`[ Requirements = ...; set_Name = ...; ]` as statements."""
+    ad = parse_ad(text)
+    lines = [f"REQUIREMENTS {unparse(ad.pop('Requirements', True), old=True)}"]
+    for prefix, keyword in _PREFIXES.items():
+        for name in [name for name in ad if name.lower().startswith(prefix)]:
+            operands = {"COPY": ad.string(name), "DELETE": ""}
+            operand = operands.get(keyword, unparse(ad[name], old=True))
+            lines.append(f"{keyword} {name[len(prefix) :]} {operand}".strip())
+            del ad[name]
+    if unknown := [name for name in ad if name.lower() != "name"]:
+        fix = f"start each name with one of {', '.join(_PREFIXES)}"
+        raise KunturError(f"{unknown[0]} says nothing to do", fix)
+    return "\n".join(lines)
 
 
 def _refuse(source: str) -> NoReturn:
     raise KunturError(f"a transform cannot include {source}", "put those lines in the transform")
-
-
-def _first_word(text: str) -> tuple[str, str]:
-    word, rest, *_ = [*text.split(None, 1), "", ""]
-    return word, rest
-
-
-def _put(job: Draft, name: str, text: str) -> None:
-    check_attribute(name, ())
-    job.set(name, text)
-
-
-def _set(job: Draft, macros: MacroTable, text: str) -> None:
-    name, value = _first_word(text)
-    _put(job, name, unparse(parse(value, old=True)))
-
-
-def _default(job: Draft, macros: MacroTable, text: str) -> None:
-    if job.text(_first_word(text)[0]) is None:
-        _set(job, macros, text)
-
-
-def _evalset(job: Draft, macros: MacroTable, text: str) -> None:
-    name, value = _first_word(text)
-    _put(job, name, unparse(evaluate(parse(value, old=True), job)))
-
-
-def _evalmacro(job: Draft, macros: MacroTable, text: str) -> None:
-    name, formula = _first_word(text)
-    value = evaluate(parse(formula, old=True), job)
-    macros.define(name, value if isinstance(value, str) else unparse(value, old=True), "")
-
-
-def _selected(job: Draft, text: str) -> Iterator[tuple[str, str]]:
-    """For `NAME NEW` or `/REGEX/ NEW`, each attribute that it names, and its new name."""
-    found = re.fullmatch(r"/(.*)/(\w*)\s*(\S*)", text)
-    if not found:
-        yield _first_word(text)
-        return
-    pattern = compile_regex(found[1], "i")
-    for name in job.names():
-        if match := pattern.search(name):
-            pieces = re.split(r"\\(\d)", found[3])
-            groups = [match[0], *match.groups(), *[""] * 9]
-            pieces[1::2] = [groups[int(digit)] or "" for digit in pieces[1::2]]
-            yield name, "".join(pieces)
-
-
-def _copy(job: Draft, macros: MacroTable, text: str) -> None:
-    for name, new in _selected(job, text):
-        if (value := job.text(name)) is not None:
-            _put(job, new, value)
-
-
-def _rename(job: Draft, macros: MacroTable, text: str) -> None:
-    for name, new in _selected(job, text):
-        if (value := job.text(name)) is not None:
-            job.set(name, None)
-            _put(job, new, value)
-
-
-def _delete(job: Draft, macros: MacroTable, text: str) -> None:
-    for name, _ in _selected(job, text):
-        job.set(name, None)
-
-
-def _nothing(job: Draft, macros: MacroTable, text: str) -> None:
-    pass
-
-
-_Statement = Callable[[Draft, MacroTable, str], None]
-_STATEMENTS: dict[str, _Statement] = {
-    "SET": _set,
-    "DEFAULT": _default,
-    "EVALSET": _evalset,
-    "EVALMACRO": _evalmacro,
-    "COPY": _copy,
-    "RENAME": _rename,
-    "DELETE": _delete,
-    **dict.fromkeys(("NAME", "REQUIREMENTS", "TRANSFORM"), _nothing),
-}
-
-
-def _statement(keyword: str) -> _Statement:
-    if keyword.upper() not in _STATEMENTS:
-        guess = did_you_mean(keyword, list(_STATEMENTS))
-        fix = f"did you mean {guess}?" if guess else f"use one of {', '.join(_STATEMENTS)}"
-        raise KunturError(f"a transform has no statement {excerpt(keyword)}", fix)
-    return _STATEMENTS[keyword.upper()]

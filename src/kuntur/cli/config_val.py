@@ -114,9 +114,9 @@ class _View:
         yield f"# Configuration from machine: {self.config.text('FULL_HOSTNAME')}"
         names = self._all_names()
         if self._has("used") != self._has("unused"):
-            from kuntur.config.advice import unread
+            from kuntur.config.advice import why_unread
 
-            idle = {definition.name for definition in unread(self.config.table)}
+            idle = {found.name for found in self.config.table if why_unread(self.config, found)}
             names = [name for name in self.config.names() if (name in idle) == self._has("unused")]
         for pattern in patterns or [""]:
             yield f"\n# Parameters with names that match {pattern}:" if pattern else ""

@@ -1,7 +1,106 @@
 """Warnings about names in a configuration that will not do what their writer expects."""
 
-from kuntur.macros import MacroTable
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from kuntur.config import settings, unbuilt
+from kuntur.config.detected import DETECTED
+from kuntur.config.setting import Setting, verbatim, words
+from kuntur.config.settings import site, submit
+from kuntur.errors import did_you_mean
+from kuntur.macros import Definition
+
+if TYPE_CHECKING:
+    from kuntur.config.values import Config
+
+# Families whose members count only if they are listed, and the setting that lists them.
+_LISTS: dict[Setting[Any], Setting[list[str]]] = {
+    site.JOB_TRANSFORM: site.JOB_TRANSFORM_NAMES,
+    site.SUBMIT_REQUIREMENT: site.SUBMIT_REQUIREMENT_NAMES,
+    submit.SUBMIT_TEMPLATE: submit.SUBMIT_TEMPLATE_NAMES,
+}
+_DAEMONS = {"MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "STARTD"}
+# A job has these variables, and may start a pool of its own.
+_JOB_VARIABLES = r"(?i)scratch_dir|job_\w+|machine_ad|slot(_name)?|chirp_\w+|assigned\w+|creds"
 
 
-def advise(table: MacroTable) -> list[str]:
-    return []
+def advise(config: "Config") -> Iterator[str]:
+    for definition in config.table:
+        for remark in _remarks(config, definition):
+            yield f"{definition.where}: {remark}"
+
+
+def _remarks(config: "Config", definition: Definition) -> Iterator[str]:
+    name = definition.name
+    if reason := why_unread(config, definition):
+        if definition.text.lower() not in ("", unbuilt.HARMLESS.get(name.lower())):
+            yield f"{name} has no effect: {reason}"
+    elif (setting := settings.find(name)) is None or setting.parse is not verbatim:
+        for used in dict.fromkeys(re.findall(r"(?<!\$)\$\((\w+)\)", definition.text)):
+            if config.table.get(used) is None and used.lower() != "dollar":
+                hint = _hint(used, [*config.names(), *map(str.upper, DETECTED)])
+                yield f"{name} uses $({used}), which is not defined and so is empty{hint}"
+    for listed in _listed_by(config, name):
+        if not (found := config.table.get(listed)) or not found.text:
+            yield f"{name} has no effect in part: {listed} is not defined"
+
+
+def why_unread(config: "Config", definition: Definition) -> str | None:
+    """Why nothing acts on a definition, or None if something does."""
+    name = definition.name
+    key = name.lower()
+    subsystem, dot, bare = name.partition(".")
+    if not definition.where or key in DETECTED or key in map(str.lower, config.attribute_names()):
+        return None
+    if dot and subsystem.upper() in settings.SUBSYSTEMS:
+        if settings.is_read_by(subsystem, bare):
+            return None
+        if settings.find(bare):
+            return f"write it as {bare}, with no prefix"
+        name = bare
+    if setting := settings.find(name):
+        names = _LISTS.get(setting)
+        if names and setting.member(key) not in map(str.lower, config[names]):
+            return None if key in config.mentioned else f"{names.name} does not list it"
+        return None
+    if key == "daemon_list":
+        is_whole = set(words((config.text(name) or "").upper())) >= _DAEMONS
+        return None if is_whole else "this host plays every role, and is the whole pool"
+    return _why_unknown(config, definition, name)
+
+
+def _why_unknown(config: "Config", definition: Definition, name: str) -> str | None:
+    if definition.where.startswith("$") and re.fullmatch(_JOB_VARIABLES, name):
+        return None
+    for reason, patterns in unbuilt.REASONS.items():
+        if any(fnmatchcase(name.upper(), pattern) for pattern in patterns.split()):
+            return reason + _hint(name, [])
+    if name.lower() in config.mentioned:
+        return None
+    return f"Kuntur has no such setting, and no other uses it{_hint(name, [])}"
+
+
+def _listed_by(config: "Config", name: str) -> list[str]:
+    """The settings that the list `name` calls for."""
+    if name.upper() in settings.ATTRIBUTE_LISTS:
+        return words((config.text(name) or "").replace("+", ""))
+    return [
+        family.name.replace("<name>", member)
+        for family, names in _LISTS.items()
+        if names.name == name.upper()
+        for member in config[names]
+    ]
+
+
+def _hint(name: str, others: list[str]) -> str:
+    """A family is tried with the first and the last word of `name` as its member."""
+    first, last = name.partition("_")[0], name.rpartition("_")[2]
+    known = [
+        setting.name.replace("<name>", last if setting.prefix else first)
+        for setting in settings.by_name().values()
+        if setting.prefix or "_" in name
+    ]
+    guess = did_you_mean(name, [*known, *others])
+    return f"; did you mean {guess}?" if guess else ""

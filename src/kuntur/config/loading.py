@@ -34,9 +34,9 @@ def _main_file(environment: Mapping[str, str]) -> tuple[str, str]:
     for variable in ("KUNTUR_CONFIG", "CONDOR_CONFIG"):
         if path := environment.get(variable):
             return ("", "") if path == "ONLY_ENV" else (os.path.abspath(path), variable)
-    import platformdirs
-
-    return os.path.join(platformdirs.user_config_dir("kuntur"), "kuntur.conf"), ""
+    # Where platformdirs puts it. Importing that would add a quarter to each command's time.
+    folder = environment.get("XDG_CONFIG_HOME", "").strip() or os.path.expanduser("~/.config")
+    return os.path.join(folder, "kuntur", "kuntur.conf"), ""
 
 
 class _Loader:
@@ -51,6 +51,7 @@ class _Loader:
             include=self._text_of,
             run=self._output_of,
             templates=_template,
+            keep=self._keep,
         )
         self._path = path
         self._root = os.path.dirname(path)
@@ -72,6 +73,7 @@ class _Loader:
             self.config.table.define(variable[len(_OVERRIDE) :], value, f"${variable}")
         self._apply_prefixes()
         self.config.reading_warnings += self.reader.warnings
+        self.config.steering = set(self.config.table.used)
 
     def _read_main(self, named_by: str) -> None:
         try:
@@ -84,7 +86,7 @@ class _Loader:
 
     def _read_folders(self) -> None:
         named = self._source_list("LOCAL_CONFIG_DIR")
-        for folder in (os.path.join(self._root, name) for name in _split(named)):
+        for folder in (os.path.join(self._root, name) for name in _split(named, self._root)):
             if folder in self._seen or not os.path.isdir(folder):
                 continue
             self._seen.add(folder)
@@ -105,20 +107,26 @@ class _Loader:
     def _files_in(self, folder: str) -> Iterator[str]:
         name = general.LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.name
         pattern = self.config.text(name)
-        for file in sorted(os.listdir(folder)):
+        try:
+            files = sorted(os.listdir(folder))
+        except OSError as error:
+            cause = f"cannot list the configuration folder {folder}: {error.strerror}"
+            fix = "make it readable, or change LOCAL_CONFIG_DIR"
+            raise KunturError(cause, fix, self.config.where("LOCAL_CONFIG_DIR")) from None
+        for file in files:
             path = os.path.join(folder, file)
             try:
                 if os.path.isfile(path) and not (pattern and re.search(pattern, file)):
                     yield path
             except re.error as error:
                 fix = "correct the regular expression"
-                raise KunturError(f"{name}: {error}", fix, self._where(name)) from None
+                raise KunturError(f"{name}: {error}", fix, self.config.where(name)) from None
 
     def _read_local_files(self) -> None:
         """Each file may change the list."""
         for _ in range(MAX_LOCAL_FILES):
             listed = self._source_list("LOCAL_CONFIG_FILE")
-            sources = [listed] if listed.endswith("|") else _split(listed)
+            sources = [listed] if listed.endswith("|") else _split(listed, self._root)
             source = next((source for source in sources if source not in self._seen), None)
             if source is None:
                 return
@@ -126,11 +134,11 @@ class _Loader:
             try:
                 self._read_source(source)
             except KunturError as error:
-                raise error.at(self._where("LOCAL_CONFIG_FILE")) from None
+                raise error.at(self.config.where("LOCAL_CONFIG_FILE")) from None
         raise KunturError(
             f"LOCAL_CONFIG_FILE names more than {MAX_LOCAL_FILES} files",
             "put them in a folder, and name that in LOCAL_CONFIG_DIR",
-            self._where("LOCAL_CONFIG_FILE"),
+            self.config.where("LOCAL_CONFIG_FILE"),
         )
 
     def _read_source(self, source: str) -> None:
@@ -139,7 +147,7 @@ class _Loader:
         elif os.path.exists(os.path.join(self._root, source)) or boolean(
             self._source_list("REQUIRE_LOCAL_CONFIG_FILE") or "true"
         ):
-            self._read(self._text_of(source), source)
+            self._read(self._text_of(source), os.path.join(self._root, source))
 
     def _source_list(self, name: str) -> str:
         """A setting that steers the reading itself, and so cannot wait for the overrides."""
@@ -160,6 +168,18 @@ class _Loader:
         text = read_text(path, "configuration file")
         self.config.files.append(path)
         return text
+
+    def _keep(self, name: str, text: str) -> None:
+        """Another command may be reading the file, so it appears whole."""
+        path = os.path.join(self._root, name)
+        draft = f"{path}.{os.getpid()}"
+        try:
+            with open(draft, "w", encoding="utf-8") as file:
+                file.write(text)
+            os.replace(draft, path)
+        except OSError as error:
+            cause = f"cannot keep the command's output in {path}: {error.strerror}"
+            raise KunturError(cause, "name a file in a folder that you can write to") from None
 
     def _output_of(self, command: str) -> str:
         import shlex
@@ -186,18 +206,16 @@ class _Loader:
             if dot and settings.is_read_by(subsystem, name):
                 self.config.table.define(name, definition.text, definition.where)
 
-    def _where(self, name: str) -> str:
-        definition = self.config.table.get(name)
-        return definition.where if definition else ""
 
-
-def _split(text: str) -> list[str]:
+def _split(text: str, root: str) -> list[str]:
     """A list of paths. One that exists may have spaces in it."""
-    items = [item.strip() for item in text.split(",")]
-    return [path for item in items for path in ([item] if os.path.exists(item) else item.split())]
+    paths = []
+    for item in filter(None, map(str.strip, text.split(","))):
+        paths += [item] if os.path.exists(os.path.join(root, item)) else item.split()
+    return paths
 
 
-def _template(category: str, name: str) -> str | None:
+def _template(category: str, name: str) -> str:
     from kuntur.config.templates import body
 
     return body(category, name)

@@ -38,6 +38,11 @@ def string(text: str) -> str:
     return text
 
 
+def verbatim(text: str) -> str:
+    """Lines whose macros are left for whoever runs them to expand."""
+    return text
+
+
 def words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
@@ -63,6 +68,15 @@ def expression(text: str) -> "Expr":
     from kuntur.classad import parse
 
     return parse(text, old=True)
+
+
+def attributes(text: str) -> str:
+    """`Name = expression` lines, once they are known to be that."""
+    if text:
+        from kuntur.classad import parse_ad
+
+        parse_ad(text)
+    return text
 
 
 def optional(parse: Callable[[str], T]) -> Callable[[str], T | None]:

@@ -1,12 +1,130 @@
-"""What `use CATEGORY : NAME` stands for."""
+"""What `use CATEGORY : NAME` stands for in a configuration file."""
 
-TEMPLATES: dict[str, str] = {
-    "role:personal": "",
-    "role:centralmanager": "",
-    "role:submit": "",
-    "role:execute": "",
+from kuntur.errors import KunturError, did_you_mean
+
+_RAN_TOO_LONG = "(JobStatus == 2 && time() - JobCurrentStartDate > $(MAX_JOB_RUNTIME))"
+_LIMIT = "MAX_JOB_RUNTIME = $(1:24 * $(HOUR))"
+_EVICT_AT_LIMIT = f"""{_LIMIT}
+SYSTEM_PERIODIC_VACATE = {_RAN_TOO_LONG} || ($(SYSTEM_PERIODIC_VACATE:false))"""
+_HOLD_AT_LIMIT = f"""{_LIMIT}
+SYSTEM_PERIODIC_HOLD = {_RAN_TOO_LONG} || ($(SYSTEM_PERIODIC_HOLD:false))
+SYSTEM_PERIODIC_HOLD_SUBCODE = {_RAN_TOO_LONG} ? 103 : ($(SYSTEM_PERIODIC_HOLD_SUBCODE:0))
+SYSTEM_PERIODIC_HOLD_REASON = {_RAN_TOO_LONG} ? \\
+    strcat("The job ran past this pool's limit of ", $(MAX_JOB_RUNTIME), " seconds") : \\
+    ($(SYSTEM_PERIODIC_HOLD_REASON:undefined))"""
+_PARTITIONABLE = """if $(2?)
+    SLOT_TYPE_$(1:1) = $(2+)
+endif"""
+_MAP_FILE = """if ! $(2?)
+    error : a user map needs a name and a file
+endif
+SCHEDD_CLASSAD_USER_MAP_NAMES = $(SCHEDD_CLASSAD_USER_MAP_NAMES) $(1)
+CLASSAD_USER_MAPFILE_$(1) = $(2)"""
+_ATTRIBUTE_FROM_MAP = """if ! $(3?)
+    error : give the attribute to set, the one to look up, and the map's name
+elif $(4?)
+    use FEATURE : ScheddUserMapFile($(3), $(4))
+endif
+JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) Map$(1)
+JOB_TRANSFORM_Map$(1) = EVALSET $(1) userMap("$(3)", $(2))"""
+_ACCOUNTING_GROUP = """use FEATURE : ScheddUserMapFile(AccountingGroups, $(1))
+JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) AccountingGroups
+JOB_TRANSFORM_AccountingGroups @=end
+    EVALSET RequestedAcctGroup AcctGroup
+    EVALSET AcctGroupUser Owner
+    EVALSET AcctGroup userMap("AccountingGroups", Owner, RequestedAcctGroup)
+    EVALSET AccountingGroup strcat(AcctGroup, ".", Owner)
+@end
+IMMUTABLE_JOB_ATTRS = $(IMMUTABLE_JOB_ATTRS) AccountingGroup AcctGroup AcctGroupUser
+SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) InGroup
+SUBMIT_REQUIREMENT_InGroup = isString(AcctGroup) && \\
+    (!$(2:true) || (RequestedAcctGroup ?: AcctGroup) == AcctGroup)
+SUBMIT_REQUIREMENT_InGroup_REASON = \\
+    strcat(Owner, " is not in the accounting group ", RequestedAcctGroup ?: "of anybody")"""
+
+
+def _daemons(names: str) -> str:
+    return f"DAEMON_LIST = $(DAEMON_LIST:MASTER) {names}"
+
+
+def _not_built(reason: str, names: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), f"warning : this has no effect: {reason}")
+
+
+_CRON_HOOKS = " ".join(
+    f"StartdCron{mode} ScheddCron{mode} {mode}CronHook"
+    for mode in ("OneShot", "Periodic", "Continuous")
+)
+
+TEMPLATES: dict[str, dict[str, str]] = {
+    "ROLE": {
+        "Personal": _daemons("COLLECTOR NEGOTIATOR SCHEDD STARTD"),
+        **dict.fromkeys(
+            ("CentralManager", "get_htcondor_central_manager"), _daemons("COLLECTOR NEGOTIATOR")
+        ),
+        **dict.fromkeys(("Submit", "get_htcondor_submit"), _daemons("SCHEDD")),
+        **dict.fromkeys(("Execute", "get_htcondor_execute"), _daemons("STARTD")),
+    },
+    "FEATURE": {
+        "GPUs": "# GPUs are found without it.",
+        "OAuth": "# Tokens are stored and renewed without it.",
+        "PartitionableSlot": _PARTITIONABLE,
+        "ScheddUserMapFile": _MAP_FILE,
+        "SetJobAttrFromUserMap": _ATTRIBUTE_FROM_MAP,
+        "AssignAccountingGroup": _ACCOUNTING_GROUP,
+        **_not_built("static slots are not built yet", "StaticSlots"),
+        **_not_built("cron hooks are not built", f"{_CRON_HOOKS} Monitor GPUsMonitor"),
+        **_not_built(
+            "owners' policies are not built yet",
+            "Policy_Expr_Fragments UWCS_Desktop_Policy_Values TestingMode_Policy_Values",
+        ),
+        **_not_built(
+            "Kuntur lacks this feature",
+            "Adstash ChildCollector CommonCloudAttributesAWS CommonCloudAttributesGoogle Ganglia "
+            "DefaultCheckpointDestination HPC_Annex JobsHaveInstanceIDs KRB Librarian PelicanCache "
+            "PelicanRetryPolicy Remote_Config Remote_Runtime_Config",
+        ),
+    },
+    "POLICY": {
+        "Always_Run_Jobs": "START = true",
+        "Hold_If_Memory_Exceeded": "CGROUP_MEMORY_LIMIT_POLICY = hard",
+        "Hold_If_Disk_Exceeded": "STARTD_ENFORCE_DISK_LIMITS = true",
+        "Hold_If_Runtime_Exceeds": _HOLD_AT_LIMIT,
+        "Preempt_If_Runtime_Exceeds": _EVICT_AT_LIMIT,
+        "Limit_Job_Runtimes": _EVICT_AT_LIMIT,
+        **_not_built(
+            "owners' policies are not built yet",
+            "Desktop Desktop_Hours Desktop_Idle UWCS_Desktop Preempt_If Want_Hold_If",
+        ),
+        **_not_built(
+            "a job that passes its request is held, not preempted",
+            "Preempt_If_Memory_Exceeded Preempt_If_Disk_Exceeded",
+        ),
+        **_not_built(
+            "Kuntur lacks this policy",
+            "Hold_If_Cpus_Exceeded Preempt_If_Cpus_Exceeded Startd_Publish_CpusUsage "
+            "OnlyRegisteredCheckpointDestinations",
+        ),
+    },
+    "SECURITY": _not_built(
+        "this pool opens no port, and serves only its owner",
+        "FIPS Host_Based User_Based With_Authentication Strong Recommended Recommended_v9_0 "
+        "Recommended_v24_0 get_htcondor_idtokens",
+    ),
 }
 
 
-def body(category: str, name: str) -> str | None:
-    return TEMPLATES.get(f"{category}:{name}".lower())
+def names(category: str) -> list[str]:
+    if category.upper() not in TEMPLATES:
+        raise KunturError(f"use has no category {category}", f"use {' or '.join(TEMPLATES)}")
+    return list(TEMPLATES[category.upper()])
+
+
+def body(category: str, name: str) -> str:
+    known = names(category)
+    for spelling in known:
+        if spelling.lower() == name.lower():
+            return TEMPLATES[category.upper()][spelling]
+    guess = did_you_mean(name, known)
+    fix = f"did you mean {guess}?" if guess else f"`condor_config_val use {category}` lists them"
+    raise KunturError(f"there is no template {category}:{name}", fix)

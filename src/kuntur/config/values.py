@@ -1,11 +1,13 @@
 """A configuration that has been read."""
 
+import os
+import re
 from functools import cached_property
 from typing import Any, TypeVar
 
 from kuntur.config import settings
 from kuntur.config.detected import DETECTED
-from kuntur.config.setting import Setting
+from kuntur.config.setting import Setting, expression, verbatim, words
 from kuntur.errors import KunturError
 from kuntur.macros import MacroTable
 
@@ -26,6 +28,7 @@ class Config:
         self.table = MacroTable(default_text)
         self.files: list[str] = []
         self.reading_warnings: list[str] = []
+        self.steering: set[str] = set()  # The macros that were expanded during the reading.
         self._values: dict[Setting[Any], Any] = {}
 
     def snapshot(self) -> dict[str, Any]:
@@ -48,11 +51,16 @@ class Config:
 
     def family(self, setting: Setting[T]) -> dict[str, T]:
         """The family's members that have a value, by the part of the name that varies."""
-        return {
-            setting.member(name): self._parse(setting, name)
-            for name in self.names()
-            if setting.member(name) and settings.find(name) in (setting, None) and self.text(name)
-        }
+        members = {}
+        for name in filter(setting.member, self.names()):
+            if settings.find(name) in (setting, None) and self.text(name):
+                try:
+                    members[setting.member(name)] = self._parse(setting, name)
+                except KunturError:
+                    # A macro of the site's own may well end as `<name>_LIMIT` does.
+                    if setting.prefix or name.lower() not in self.mentioned:
+                        raise
+        return members
 
     def member(self, family: Setting[T], name: str) -> T | None:
         """The value of the family's member for `name`, if it has one."""
@@ -60,18 +68,41 @@ class Config:
         return self._parse(family, full_name) if self.text(full_name) else None
 
     def text(self, name: str) -> str | None:
+        found = self.table.get(name)
+        if found and "$" in found.text and getattr(settings.find(name), "parse", 0) is verbatim:
+            return found.text
         text = self.table.value(name)
         return None if text is None else text.strip()
+
+    def where(self, name: str) -> str:
+        definition = self.table.get(name)
+        return definition.where if definition else ""
+
+    def path(self, name: str) -> str:
+        """A relative name starts at the main file's folder, wherever the reader runs."""
+        return os.path.join(self.text("CONFIG_ROOT") or "", name)
 
     def names(self) -> list[str]:
         """The names that files or the environment define."""
         return [definition.name for definition in self.table]
 
+    def attribute_names(self) -> list[str]:
+        """The settings whose values go into ads."""
+        listed = " ".join(self.text(name) or "" for name in settings.ATTRIBUTE_LISTS)
+        return words(listed.replace("+", ""))
+
+    @cached_property
+    def mentioned(self) -> set[str]:
+        """In lower case, the names that a condition, a value or a macro function may read."""
+        calls = (re.findall(r"\$\w*\(([\w., ]+)", found.text) for found in self.table)
+        named = {word.lower() for bodies in calls for body in bodies for word in words(body)}
+        return named | self.steering
+
     @cached_property
     def warnings(self) -> list[str]:
         from kuntur.config.advice import advise
 
-        return [*self.reading_warnings, *advise(self.table)]
+        return [*self.reading_warnings, *advise(self)]
 
     def check(self) -> None:
         """Raise for the first setting whose value is not of its kind."""
@@ -80,6 +111,9 @@ class Config:
                 self.family(setting)
             else:
                 self[setting]
+        for name in self.attribute_names():
+            if self.text(name):
+                self._parse(Setting(name, expression, "", "Text needs double quotes."), name)
 
     def _parse(self, setting: Setting[T], name: str) -> T:
         definition = self.table.get(name) if name in self.table else None
@@ -93,6 +127,8 @@ class Config:
                 return setting.parse(self.table.expand(setting.default, ""))
         except (KunturError, ValueError) as error:
             cause = error.cause if isinstance(error, KunturError) else str(error)
-            fix = getattr(error, "fix", "") or setting.help
+            fix = getattr(error, "fix", "") or f"change it, or remove it. {setting.help}"
             where = definition.where if definition else ""
-            raise KunturError(f"{name}: {cause}", fix, where) from None
+            raise KunturError(
+                f"{definition.name if definition else name}: {cause}", fix, where
+            ) from None

@@ -3,7 +3,7 @@
 from kuntur.macros.conditions import LANGUAGE_LEVEL
 from kuntur.macros.lines import check_typography
 from kuntur.macros.matching import expand_match
-from kuntur.macros.reader import Reader, Statement
+from kuntur.macros.reader import Reader, Statement, outline
 from kuntur.macros.table import Definition, MacroTable
 from kuntur.macros.template import Template, Variable
 
@@ -17,4 +17,5 @@ __all__ = [
     "Variable",
     "check_typography",
     "expand_match",
+    "outline",
 ]

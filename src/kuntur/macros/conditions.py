@@ -35,9 +35,9 @@ class _Open:
 class Branches:
     """The `if` statements of one file that are still open."""
 
-    def __init__(self, table: MacroTable, templates: Templates) -> None:
-        self._table = table
-        self._templates = templates
+    def __init__(self, test: Callable[[str, str], bool]) -> None:
+        """`test` is given a condition and its place."""
+        self._test = test
         self._open: list[_Open] = []
 
     @property
@@ -59,6 +59,8 @@ class Branches:
             raise KunturError(f"{keyword} comes after else", "make else the last branch")
         if keyword == "else" and re.match(r"(?i)if\b", condition):
             raise KunturError("else takes no condition", "write elif for else if")
+        if keyword != "else" and not condition:
+            raise KunturError("the condition is missing", "add one, such as: defined NAME")
         current.had_else = keyword == "else"
         current.taken = not current.settled and (current.had_else or self._test(condition, where))
         current.settled |= current.taken
@@ -68,9 +70,13 @@ class Branches:
             where = self._open[-1].where
             raise KunturError("this if has no endif", "add endif after its last branch", where)
 
-    def _test(self, condition: str, where: str) -> bool:
-        if not condition:
-            raise KunturError("the condition is missing", "add one, such as: defined NAME")
+
+class Conditions:
+    def __init__(self, table: MacroTable, templates: Templates) -> None:
+        self._table = table
+        self._templates = templates
+
+    def test(self, condition: str, where: str) -> bool:
         text = self._table.expand(condition, where).strip()
         simple = self._simple(text.removeprefix("!").strip())
         if simple is not None:
@@ -98,7 +104,10 @@ class Branches:
 
     def _is_defined(self, name: str) -> bool:
         if found := re.fullmatch(r"(?i)use\s+(\w+)\s*:\s*(\w+)", name):
-            return self._templates(found[1], found[2]) is not None
+            try:
+                return self._templates(found[1], found[2]) is not None
+            except KunturError:
+                return False
         # After `defined $(x)` has expanded, what stands here may be a value and not a name.
         if not is_name(name) or name.lower() in TRUTHS or name.replace(".", "").isdigit():
             return True

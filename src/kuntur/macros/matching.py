@@ -15,7 +15,7 @@ def expand_match(text: str, job: "Scope", slot: "Scope") -> str:
     if "$$(" not in text:
         return text
     closers = closing_parentheses(text)
-    pieces = []
+    pieces: list[str] = []
     position = size = 0
     for found in re.finditer(r"\$\$\((?:(\[)|[\w.]+(?=[:)]))", text):
         start = found.start()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from kuntur.errors import KunturError
-from kuntur.macros.conditions import Branches, Templates
+from kuntur.macros.conditions import Branches, Conditions, Templates
 from kuntur.macros.lines import BLANKS, Lines, check_typography, without_comment
 from kuntur.macros.syntax import excerpt, is_name
 from kuntur.macros.table import MacroTable
@@ -38,9 +38,11 @@ class Reader:
         include: Callable[[str], str],
         run: Callable[[str], str],
         templates: Templates,
+        keep: Callable[[str, str], None] | None = None,
     ) -> None:
         """`include` gives a file's text, or raises MissingFileError. `run` gives a command's
-        output. `templates` gives the body for `use CATEGORY : NAME`, spelt as in that line."""
+        output. `templates` gives the body for `use CATEGORY : NAME`, spelt as in that line.
+        `keep` is given the file and the text of `include command into FILE`."""
         self.warnings: list[str] = []
         self.dropped_comments = False
         self._table = table
@@ -49,6 +51,7 @@ class Reader:
         self._include = include
         self._run = run
         self._templates = templates
+        self._keep = keep
         self._inclusions = 0
 
     def read(self, text: str, name: str) -> Iterator[Statement]:
@@ -57,7 +60,7 @@ class Reader:
 
     def _read(self, text: str, name: str, outer: tuple[str, ...]) -> Iterator[Statement]:
         lines = Lines(text, name)
-        branches = Branches(self._table, self._templates)
+        branches = Branches(Conditions(self._table, self._templates).test)
         while taken := lines.take_joined():
             line, where = taken
             try:
@@ -86,7 +89,7 @@ class Reader:
             branches.step(found[1].lower(), found[2] or found[3] or "", where)
         elif (found := re.fullmatch(_ASSIGNMENT, line)) and not self._is_queue(found[1]):
             sign = found[2] or found[3]
-            value = _block(lines, found[4]) if sign == "@=" else found[4]
+            value = self._block(lines, found[4], branches.taken) if sign == "@=" else found[4]
             if branches.taken:
                 self._assign(found[1], sign, value, where)
         elif not (line and branches.taken):
@@ -97,6 +100,13 @@ class Reader:
                 yield from self._read(text, name, (*outer, name))
         else:
             yield Statement(line, where, lines.take)
+
+    def _block(self, lines: Lines, tag: str, matters: bool) -> str:
+        """In a submit file, a block may be a script, which stays as it is."""
+        body = _block_lines(lines, tag)
+        return "\n".join(
+            line if self._submit else self._clean(line, where, matters) for line, where in body
+        )
 
     def _is_queue(self, name: str) -> bool:
         return self._submit and name.lower() == "queue"
@@ -162,8 +172,18 @@ class Reader:
                 if not (cache or optional):
                     raise
         if is_command:
-            command = source.removesuffix("|").strip()
-            yield self._run(command), f"the output of {command}"
+            yield from self._output(source.removesuffix("|").strip(), cache, optional)
+
+    def _output(self, command: str, cache: str | None, optional: bool) -> Iterator[tuple[str, str]]:
+        try:
+            text = self._run(command)
+        except KunturError:
+            if optional:
+                return
+            raise
+        if cache and self._keep:
+            self._keep(cache, text)
+        yield text, f"the output of {command}"
 
     def _count_inclusion(self, name: str, outer: tuple[str, ...]) -> None:
         self._inclusions += 1
@@ -180,12 +200,30 @@ class Reader:
             )
 
 
-def _block(lines: Lines, tag: str) -> str:
-    """The lines between `NAME @=tag` and `@tag`."""
-    body = []
+def outline(text: str, name: str) -> Iterator[Statement]:
+    """The statements in all branches of a text, which is checked for its form but not obeyed."""
+    lines, branches = Lines(text, name), Branches(lambda condition, where: False)
+    while taken := lines.take_joined():
+        line, where = taken
+        try:
+            if found := re.fullmatch(_CONDITIONAL, line):
+                branches.step(found[1].lower(), found[2] or found[3] or "", where)
+            elif found := re.fullmatch(_ASSIGNMENT, line):
+                if found[2] == "@=":
+                    _block_lines(lines, found[4])
+            elif line and not re.fullmatch(_DIRECTIVE, line):
+                yield Statement(line, where, lines.take)
+        except KunturError as error:
+            raise error.at(where) from None
+    branches.close()
+
+
+def _block_lines(lines: Lines, tag: str) -> list[tuple[str, str]]:
+    """The lines between `NAME @=tag` and `@tag`, with their places."""
+    body: list[tuple[str, str]] = []
     while taken := lines.take_joined():
         line = taken[0]
         if line.startswith("@") and without_comment(line).strip(BLANKS) == f"@{tag}":
-            return "\n".join(body)
-        body.append(line)
+            return body
+        body.append(taken)
     raise KunturError(f"the block that starts with @={tag} never ends", f"end it with @{tag}")

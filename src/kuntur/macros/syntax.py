@@ -4,12 +4,13 @@ Patterns in this package are strings, which `re` compiles on first use: most com
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from kuntur.errors import KunturError
 
 MAX_DEPTH = 100
 MAX_CHARACTERS = 8 << 20
+MAX_PARENTHESES = 200_000  # In one text that has macros.
 
 
 class Reference:
@@ -60,6 +61,8 @@ def rewrite(
 
 def closing_parentheses(text: str) -> dict[int, int]:
     """For the index of each opening parenthesis that is closed, the index of its partner."""
+    if text.count("(") > MAX_PARENTHESES:
+        raise too_large()
     closers = {}
     opened = []
     for found in re.finditer(r"[()]", text):
@@ -83,6 +86,12 @@ def split_outside_parentheses(text: str, separator: str) -> list[str]:
             pieces.append(text[start : found.start()])
             start = found.end()
     return [*pieces, text[start:]]
+
+
+def with_groups(text: str, groups: Sequence[str | None]) -> str:
+    """Replace \\0 to \\9 by what a regular expression matched."""
+    padded = [*groups, *[None] * 10]
+    return re.sub(r"\\(\d)", lambda found: padded[int(found[1])] or "", text, flags=re.ASCII)
 
 
 def is_name(text: str) -> bool:

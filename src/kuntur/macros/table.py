@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 from kuntur.errors import KunturError
 from kuntur.macros.functions import call, is_function
-from kuntur.macros.syntax import check_size, rewrite
+from kuntur.macros.syntax import check_size, rewrite, too_large
 from kuntur.macros.template import Template
 
 if TYPE_CHECKING:
     from kuntur.classad import Scope
+
+MAX_TABLE_CHARACTERS = 64 << 20
 
 
 class Definition:
@@ -33,6 +35,7 @@ class MacroTable:
         self.scope = scope
         self._defaults = defaults
         self._definitions: dict[str, Definition] = {}
+        self._characters = 0
 
     def __iter__(self) -> Iterator[Definition]:
         return iter(self._definitions.values())
@@ -54,6 +57,9 @@ class MacroTable:
             if "$" in text and key in text.lower():
                 text = rewrite(text, is_function, lambda f, body: self._earlier(key, f, body))
             check_size(len(text))
+            self._characters += len(text) - (len(self._definitions[key].text) if key in self else 0)
+            if self._characters > MAX_TABLE_CHARACTERS:
+                raise too_large()
         except KunturError as error:
             raise error.at(where) from None
         self._definitions[key] = Definition(name, text, where)

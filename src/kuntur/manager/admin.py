@@ -21,6 +21,10 @@ async def site(engine: Engine, caller: str, request: api.Nothing) -> api.Site:
     return {"name": engine.state.site.name, "extended_commands": commands, "extended_help": help}
 
 
+async def settings(engine: Engine, caller: str, request: api.Nothing) -> dict[str, object]:
+    return engine.config.snapshot()
+
+
 async def reconfig(engine: Engine, caller: str, request: api.Nothing) -> api.Warnings:
     """A faulty configuration is refused, and the running one stays."""
     fresh = config.load()

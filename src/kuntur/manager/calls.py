@@ -31,6 +31,7 @@ OPERATIONS = {
     "ads": Operation(api.Query, queries.ads),
     "summary": Operation(api.Selection, queries.summary),
     "slots": Operation(api.Nothing, queries.slots),
+    "settings": Operation(api.Nothing, admin.settings),
     "reconfig": Operation(api.Nothing, admin.reconfig),
     "open": Operation(api.Nothing, admin.open_pool),
     "close": Operation(api.Close, admin.close_pool),

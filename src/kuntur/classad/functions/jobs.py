@@ -2,7 +2,7 @@
 
 import pwd
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from kuntur.classad.context import Context
@@ -88,9 +88,22 @@ def _user_home(context: Context, user: Value, default: Value = UNDEFINED) -> Val
     return UNDEFINED if isinstance(user, str) or user is UNDEFINED else ERROR
 
 
-def _user_map(name: Value, user: Value, _: Value = UNDEFINED, default: Value = UNDEFINED) -> Value:
-    """No maps can be configured, so every user is unmapped."""
-    return ERROR if name is ERROR or user is ERROR else default
+USER_MAPS: dict[str, Callable[[str], str | None]] = {}  # The manager fills it; keys in lower case.
+
+
+def _user_map(name: Value, user: Value, *wishes: Value) -> Value:
+    """A third argument is the item to prefer among those mapped to; a fourth, the default."""
+    if name is ERROR or user is ERROR:
+        return ERROR
+    look_up = USER_MAPS.get(name.lower()) if isinstance(name, str) else None
+    mapped = look_up(user) if look_up and isinstance(user, str) else None
+    if not mapped:
+        return wishes[1] if len(wishes) > 1 else UNDEFINED
+    if not wishes:
+        return mapped
+    items = [item.strip() for item in mapped.split(",")]
+    preferred = wishes[0].lower() if isinstance(wishes[0], str) else None
+    return next((item for item in items if item.lower() == preferred), items[0])
 
 
 FUNCTIONS = {

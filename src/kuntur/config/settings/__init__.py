@@ -18,6 +18,8 @@ SUBSYSTEMS = {
     "MASTER": (),
     "TOOL": (),
 }
+# These list further settings, whose values become attributes of ads.
+ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS")
 
 
 @cache

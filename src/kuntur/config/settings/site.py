@@ -1,10 +1,19 @@
 """The site's additions to the submit language, and its rules for jobs."""
 
-from kuntur.config.setting import Setting, boolean, expression, integer, string, words
+from kuntur.config.setting import (
+    Setting,
+    attributes,
+    boolean,
+    expression,
+    integer,
+    string,
+    verbatim,
+    words,
+)
 
 EXTENDED_SUBMIT_COMMANDS = Setting(
     "EXTENDED_SUBMIT_COMMANDS",
-    string,
+    attributes,
     "",
     "Further submit commands, as `Name = example` lines. The example's type is the command's; "
     "`error` forbids the command.",
@@ -18,7 +27,7 @@ EXTENDED_SUBMIT_HELPFILE = Setting(
 JOB_TRANSFORM_NAMES = Setting(
     "JOB_TRANSFORM_NAMES", words, "", "The transforms that change each new job, in order."
 )
-JOB_TRANSFORM = Setting("JOB_TRANSFORM_<name>", string, "", "A transform's statements.")
+JOB_TRANSFORM = Setting("JOB_TRANSFORM_<name>", verbatim, "", "A transform's statements.")
 SUBMIT_REQUIREMENT_NAMES = Setting(
     "SUBMIT_REQUIREMENT_NAMES",
     words,
@@ -34,12 +43,19 @@ SUBMIT_REQUIREMENT_REASON = Setting(
 SUBMIT_REQUIREMENT_IS_WARNING = Setting(
     "SUBMIT_REQUIREMENT_<name>_IS_WARNING", boolean, "false", "Whether to take the job anyway."
 )
+SCHEDD_CLASSAD_USER_MAP_NAMES = Setting(
+    "SCHEDD_CLASSAD_USER_MAP_NAMES", words, "", "The maps that `userMap` may use in the manager."
+)
+CLASSAD_USER_MAPDATA = Setting(
+    "CLASSAD_USER_MAPDATA_<name>", string, "", "A map's rows: `* NAME VALUE` or `* /REGEX/ VALUE`."
+)
+CLASSAD_USER_MAPFILE = Setting(
+    "CLASSAD_USER_MAPFILE_<name>", string, "", "A file of such rows, to use in their place."
+)
 IMMUTABLE_JOB_ATTRS = Setting(
     "IMMUTABLE_JOB_ATTRS", words, "", "Attributes that cannot be edited once a job is queued."
 )
-PROTECTED_JOB_ATTRS = Setting(
-    "PROTECTED_JOB_ATTRS", words, "", "Attributes that only the pool's administrators may edit."
-)
+PROTECTED_JOB_ATTRS = Setting("PROTECTED_JOB_ATTRS", words, "", "More such attributes.")
 MAX_JOBS_PER_SUBMISSION = Setting(
     "MAX_JOBS_PER_SUBMISSION", integer, "10000000", "The most jobs that one submit may queue."
 )

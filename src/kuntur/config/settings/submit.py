@@ -1,6 +1,15 @@
 """What condor_submit assumes where a submit file is silent."""
 
-from kuntur.config.setting import Setting, boolean, expression, integer, optional, string, words
+from kuntur.config.setting import (
+    Setting,
+    boolean,
+    expression,
+    integer,
+    optional,
+    string,
+    verbatim,
+    words,
+)
 
 DEFAULT_UNIVERSE = Setting("DEFAULT_UNIVERSE", string, "vanilla", "For a job that names none.")
 JOB_DEFAULT_REQUESTCPUS = Setting(
@@ -49,7 +58,7 @@ SUBMIT_TEMPLATE_NAMES = Setting(
 )
 SUBMIT_TEMPLATE = Setting(
     "SUBMIT_TEMPLATE_<name>",
-    string,
+    verbatim,
     "",
     "The lines that `use template : <name>(a, b)` stands for, with $(1) and $(2) for a and b.",
 )

@@ -1,0 +1,56 @@
+"""HTCondor's settings that Kuntur does not act on. A declared setting overrules these tables."""
+
+# Why a setting has no effect, and patterns for the names that this is true of.
+REASONS = {
+    "fair share is not built yet": (
+        "PRIORITY_HALFLIFE *_PRIO_FACTOR GROUP_* ACCOUNTANT_* SLOT_WEIGHT NICE_USER_*"
+    ),
+    "preemption is not built yet": (
+        "PREEMPTION_* NEGOTIATOR_CONSIDER_*PREEMPTION ALLOW_PSLOT_PREEMPTION RANK "
+        "MAXJOBRETIREMENTTIME"
+    ),
+    "static slots are not built yet, and the machine is one partitionable slot": (
+        "NUM_SLOTS NUM_SLOTS_TYPE_* SLOT_TYPE_* SLOT[0-9]* CONSUMPTION_* MODIFY_REQUEST_EXPR_*"
+    ),
+    "owners' policies are not built yet, apart from START": (
+        "SUSPEND CONTINUE PREEMPT KILL WANT_SUSPEND WANT_HOLD WANT_HOLD_* IS_OWNER KBDD* "
+        "CONSOLE_DEVICES SLOTS_CONNECTED_TO_* STARTD_HAS_BAD_UTMP HIBERNAT* ROOSTER_*"
+    ),
+    "pools of several machines are not built yet": (
+        "FLOCK_* CCB_* *SHARED_PORT* NETWORK_INTERFACE BIND_ALL_INTERFACES ENABLE_IPV[46] "
+        "*LOWPORT *HIGHPORT PRIVATE_NETWORK_* HAD_* HA_* REPLICATION_* COLLECTOR_* SCHEDD_HOST "
+        "DEFAULT_DOMAIN_NAME NO_DNS TRUST_* SOFT_UID_DOMAIN DEFRAG_* DEDICATEDSCHEDULER"
+    ),
+    "this pool opens no port, and serves only its owner": (
+        "SEC_* ALLOW_* DENY_* HOSTALLOW_* AUTH_* KERBEROS_* CERTIFICATE_MAPFILE "
+        "QUEUE_SUPER_USER* CONDOR_IDS"
+    ),
+    "Kuntur acts on each change at once, with no cycle to time": (
+        "NEGOTIATOR_INTERVAL NEGOTIATOR_MIN_INTERVAL NEGOTIATOR_CYCLE_DELAY SCHEDD_INTERVAL "
+        "SCHEDD_MIN_INTERVAL POLLING_INTERVAL JOB_START_DELAY JOB_START_COUNT CLAIM_WORKLIFE"
+    ),
+    "the pool keeps its files and logs in KUNTUR_HOME": (
+        "LOCAL_DIR LOG SPOOL LOCK RUN HISTORY MAX_HISTORY_* MAX_*_LOG *_DEBUG MASTER_LOG "
+        "SCHEDD_LOG SHADOW_LOG STARTD_LOG STARTER_LOG NEGOTIATOR_LOG"
+    ),
+    "DAGs are not built yet": "DAGMAN_*",
+    "cron hooks are not built": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
+    "Kuntur lacks this setting": "NEGOTIATOR_* EVENT_LOG* MAX_JOBS_* JOB_ROUTER_* GRIDMANAGER_*",
+}
+
+# Values that ask for what Kuntur does anyway.
+HARMLESS = {
+    "suspend": "false",
+    "want_suspend": "false",
+    "continue": "true",
+    "preempt": "false",
+    "kill": "false",
+    "rank": "0",
+    "negotiator_consider_preemption": "false",
+    "preemption_requirements": "false",
+    "runbenchmarks": "false",
+    "num_slots": "1",
+    "num_slots_type_1": "1",
+    "slot_type_1": "100%",
+    "slot_type_1_partitionable": "true",
+}
