@@ -22,6 +22,7 @@ COMMANDS = {
     "prio": ("edit:prio", "Change the order of your own jobs."),
     "transfer_data": ("transfer_data:main", "Fetch the outputs of jobs submitted with -spool."),
     "store_cred": ("store_cred:main", "Keep a token for jobs to use."),
+    "chirp": ("chirp:main", "From inside a job, reach its ad, its log and its owner's files."),
     "config_val": ("config_val:main", "Print settings."),
     "reconfig": ("pool:reconfig", "Make the pool read its configuration again."),
     "version": ("version:main", "Print the version."),
@@ -30,7 +31,7 @@ COMMANDS = {
     "ps": ("pool:ps", "List this host's daemons."),
 }
 NOT_BUILT = (
-    *("submit_dag", "userprio", "drain", "vacate", "chirp"),
+    *("submit_dag", "userprio", "drain", "vacate"),
     *("run", "why", "doctor", "rerun", "usage", "energy", "web", "init", "invite", "join"),
 )
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from kuntur.manager.calls import Calls
+from kuntur.manager.chirped import vetted
 from kuntur.manager.engine import Engine
 from kuntur.model.errands import Call, CourierReady, FromAccess
 from kuntur.model.runs import PROTOCOL, Advertise, WorkerMessage
@@ -31,7 +32,7 @@ class Links:
                         name = message.name
                         engine.agents[name] = link
                     if name is not None:
-                        engine.handle(FromMachine(name, message))
+                        engine.handle(FromMachine(name, vetted(engine, name, message)))
         finally:
             if name is not None and engine.agents.get(name) is link:
                 del engine.agents[name]

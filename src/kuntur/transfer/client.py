@@ -18,6 +18,8 @@ from kuntur.model.runs import Fault
 from kuntur.transfer import disk, wire
 from kuntur.transfer.wire import (
     FOLDER,
+    FileAnswer,
+    FileCall,
     Input,
     Kept,
     Needed,
@@ -97,6 +99,9 @@ class Client:
 
     def retrieve(self, job: str) -> None:
         self._ask("/retrieve", job)
+
+    def call(self, call: FileCall) -> FileAnswer:
+        return wire.decode(self._ask("/chirp", call), FileAnswer)
 
     def read(self, source: Input, path: str) -> None:
         def exchange(peer: socket.socket) -> None:

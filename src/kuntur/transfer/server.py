@@ -85,6 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
             "/read": self._send_file,
             "/store": self._store,
             "/secrets": self._secrets,
+            "/chirp": self._chirp,
             "/keep": self._keep,
             "/retrieve": self._retrieve,
         }
@@ -139,6 +140,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _secrets(self, message: bytes) -> None:
         self._answer(HTTPStatus.OK, _secrets(self.server.home, wire.decode(message, Needed)))
+
+    def _chirp(self, message: bytes) -> None:
+        from kuntur.transfer.remote_files import perform
+
+        self._answer(HTTPStatus.OK, perform(wire.decode(message, wire.FileCall)))
 
     def _keep(self, message: bytes) -> None:
         kept = wire.decode(message, Kept)

@@ -4,6 +4,7 @@
     POST /read      Input     ->  the file's contents
     POST /store     Parcel, then each of its files' contents
     POST /secrets   Needed    ->  Secrets
+    POST /chirp     FileCall  ->  FileAnswer
     POST /keep      Kept, from condor_submit -spool
     POST /retrieve  a job's id, from condor_transfer_data
 
@@ -84,6 +85,19 @@ class Kept(Struct):
 
     cluster: int
     paths: list[str]
+
+
+class FileCall(Struct):
+    folder: str  # The job's own, to which paths are relative.
+    verb: str
+    paths: list[str]
+    numbers: list[int]
+    data: bytes = b""
+
+
+class FileAnswer(Struct):
+    error: int = 0
+    data: bytes = b""
 
 
 class TransferError(KunturError):

@@ -55,6 +55,8 @@ class Run:
         self._ended = Ended(self.meter.usage)
         self._sandbox: Sandbox | None = None
         self._group: Group | None = None
+        self._extras = contextlib.ExitStack()  # What only some jobs have.
+        self._editing = threading.Lock()
         self._lock = threading.Lock()  # Over the rest.
         self._family: Family | None = None
         self._begun = False  # Until then there is no process, and nothing worth waiting for.
@@ -88,6 +90,8 @@ class Run:
         if sandbox.stages:
             self._transfer("input", sandbox, sandbox.stage_in)
         command.environment |= sandbox.environment
+        if job.boolean("WantIOProxy"):
+            command.environment |= self._serve_chirp(job)
         self.meter.start(job, slot, self._place.terms)
         self._group = self._place.groups.take()
         if self._group:
@@ -101,6 +105,14 @@ class Run:
         if sandbox.stages and self._begun and not self._ended.lost:
             self.meter.look_at_disk()
             self._transfer("output", sandbox, lambda: self._send_results(sandbox))
+
+    def _serve_chirp(self, job: Ad) -> dict[str, str]:
+        from kuntur.agent.runner.chirp import ad, server
+
+        own = ad.JobAd(lambda: self._order.job, self.edit, self._tell)
+        chirp = server.Server(own, self._place.home, job.string("Iwd"), self._scratch)
+        self._extras.callback(chirp.close)
+        return chirp.environment
 
     def _make_scratch(self, job: Attributes) -> None:
         try:
@@ -175,6 +187,7 @@ class Run:
             self._tell(Checkpointed(outcome.checkpoint))
 
     def _clean_up(self) -> None:
+        self._extras.close()
         if self._sandbox:
             self._sandbox.close()
         if self._group and uptime() < self.since + REUSE_SECONDS and self._ended.exit:
@@ -220,7 +233,10 @@ class Run:
                 self._tell(Paused(paused, count))
 
     def edit(self, attributes: Attributes) -> None:
-        self._order = msgspec.structs.replace(self._order, job=self._order.job | attributes)
+        names = set(map(str.lower, attributes))
+        with self._editing:
+            kept = {n: text for n, text in self._order.job.items() if n.lower() not in names}
+            self._order = msgspec.structs.replace(self._order, job=kept | attributes)
 
     def measure(self) -> None:
         family = self._family

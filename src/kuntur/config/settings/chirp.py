@@ -1,0 +1,10 @@
+"""What a running job may do through chirp."""
+
+from kuntur.config.setting import Setting, words
+
+CHIRP_WRITABLE_FOLDERS = Setting(
+    "CHIRP_WRITABLE_FOLDERS",
+    words,
+    "",
+    "Folders on the submit side, besides its own, in which a job may change files through chirp.",
+)
