@@ -18,15 +18,23 @@ class Courier:
         self.world = world
         self.owner = owner
         self.inbox = {}
+        self.caught_up = False
         self.done = {}
         self.staged = {}  # The job of each run whose outputs wait to be published.
         self.checkpoints = {}
-        self.published = []
         self.mail = []
         self.disk_full = False
         self.stuck = False  # Publishing blocks, as on a FIFO.
 
+    def restart(self):
+        self.inbox.clear()
+        self.caught_up = False
+        self.world.access.post(errands.CourierReady(self.owner))
+
     def take(self, message):
+        self.caught_up |= not message.sequel
+        if not self.caught_up:
+            return
         for errand in message.errands:
             if errand.id in self.done:
                 self._answer(errand.id)
@@ -53,7 +61,7 @@ class Courier:
             case errands.Publish(run) if run in self.staged:
                 if self.disk_full:
                     return DISK_FULL
-                self.published.append((self.staged.pop(run), run))
+                self.world.publish(self.staged.pop(run), run)
             case errands.Discard(run):
                 self.staged.pop(run, None)
             case errands.ClearSpool(cluster, proc, keep):

@@ -22,7 +22,7 @@ class UnluckyStore(Store):
 
     def __init__(self, path):
         super().__init__(path)
-        self._driver.execute("PRAGMA synchronous = OFF")  # The power is never really cut.
+        self._db.execute("PRAGMA synchronous = OFF")  # The power is never really cut.
 
     def commit(self, changes, now):
         if self.dead:

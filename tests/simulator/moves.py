@@ -201,9 +201,7 @@ def agent_or_access_point_restarts(sim):
 
 @move("restarts", 0.5)
 def courier_restarts(sim):
-    courier = sim.couriers[sim.rng.choice(USERS)]
-    courier.inbox.clear()
-    sim.access.post(errands.CourierReady(courier.owner))
+    sim.couriers[sim.rng.choice(USERS)].restart()
 
 
 @move("network", 1)
@@ -233,9 +231,7 @@ def machine_loses_power(sim):
 
 @move("losses", 0.7)
 def runner_dies(sim):
-    worker, run = some_run(sim, lambda run: True)
-    if run:
-        worker.lose(run)
+    sim.rng.choice(list(sim.workers.values())).lose_runner()
 
 
 @move("losses", 0.5)

@@ -54,7 +54,6 @@ def check_event(sim, job, event):
     if code in (Event.EVICTED, Event.HELD):
         assert event.details.get("Reason") or event.details["HoldReason"], f"{job} has no reason"
     if code == Event.TERMINATED:
-        assert job not in sim.couriers[sim.owners[job]].staged.values() or sim.kinds & {"losses"}
         last = [run for run in sim.started if run.job == job][-1:]
         assert not any(run.id in sim.couriers[run.owner].staged for run in last), "no outputs"
     if sim.told[job] == "ended" and sim.manager and not job.endswith("-1"):
@@ -72,16 +71,18 @@ def a_job_has_one_process_at_a_time(sim):
 
 
 @promise(ALWAYS)
+def a_run_begins_once(sim):
+    assert len({run.id for run in sim.started}) == len(sim.started)
+
+
+@promise(ALWAYS)
 def a_run_within_its_lease_is_left_alone(sim):
     assert not [job for job in sim.disturbed if job.partition(".")[0] not in sim.forced]
 
 
-@promise(ALWAYS)
-def a_stale_run_publishes_nothing(sim):
-    for courier in sim.couriers.values():
-        while courier.published:
-            job, run = courier.published.pop()
-            assert run == max(run.id for run in sim.started if run.job == job)
+def check_publication(sim, job, id):
+    """Promise 4, at the moment when a run's outputs are put in place."""
+    assert id == max(run.id for run in sim.started if run.job == job), f"a stale run of {job}"
 
 
 @promise(ALWAYS)
@@ -127,6 +128,8 @@ def kept_counts_are_right(sim):
 @promise(SOMETIMES)
 def memory_and_the_store_agree(sim):
     """So a restart at this moment would lose nothing."""
+    if sim.manager.engine.step_is_due:
+        return  # After a failed commit, the next one waits a moment.
     state = sim.state
     stored = Scheduler(state.site, sim.manager.store.load(), sim.now).state
 

@@ -62,8 +62,11 @@ class Simulation(World):
         if event.proc >= 0:
             promises.check_event(self, job, event)
 
+    def publish(self, job, run):
+        promises.check_publication(self, job, run)
+
     def stored_clusters(self):
-        return {id for (id,) in self.manager.store._driver.execute("SELECT id FROM clusters")}
+        return {id for (id,) in self.manager.store._db.execute("SELECT id FROM clusters")}
 
     def stored_job(self, job):
         """From history, or else from the queue, which is checked against the store elsewhere."""

@@ -39,6 +39,7 @@ class Worker:
             **ad,
         }
         self.runs = {}
+        self.runner = 0
         self.wire = None
         self.lease_end = 0
         self.on = True
@@ -51,6 +52,9 @@ class Worker:
     def connect(self):
         manager = self.world.manager
         self.wire = manager.accept(Wire(runs.WorkerMessage, runs.Order), manager.links.serve_agent)
+        self.advertise()
+
+    def advertise(self):
         self.post(
             runs.Advertise(
                 protocol=runs.PROTOCOL,
@@ -59,6 +63,7 @@ class Worker:
                 resources=self.resources,
                 devices=self.devices,
                 runs=list(self.runs),
+                runner=str(self.runner),
             )
         )
         self.renew()
@@ -86,8 +91,8 @@ class Worker:
             run = self.runs.get(getattr(order, "run", None))
             match order:
                 case runs.Renewed(sent, seconds):
-                    self.lease_end = max(self.lease_end, sent + seconds)
-                case runs.StartRun() if run is None:
+                    self.lease_end = sent + seconds
+                case runs.StartRun() if run is None and order.runner == str(self.runner):
                     self.runs[order.run] = Run(order)
                 case runs.ForgetRun() if run:
                     if run.alive and not run.stop:
@@ -135,9 +140,13 @@ class Worker:
         self.world.couriers[run.owner].checkpoints.setdefault(run.job, []).append(name)
         self.report(run, runs.Checkpointed(name))
 
-    def lose(self, run):
-        del self.runs[run.id]
-        self.post(runs.RunLost(run.id, "Its runner died."))
+    def lose_runner(self):
+        for run in self.runs.values():
+            if run.alive:
+                self.post(runs.RunLost(run.id, "Its runner died."))
+        self.runs.clear()
+        self.runner += 1
+        self.advertise()
 
     def watch_lease(self):
         if self.world.now >= self.lease_end:
@@ -148,5 +157,6 @@ class Worker:
         """Nobody is told. Set `on` to bring it back."""
         self.on, self.lease_end = False, 0
         self.runs.clear()
+        self.runner += 1
         if self.wire:
             self.wire.cut()

@@ -37,6 +37,7 @@ class World:
         self.workers = {}
         self.events = defaultdict(list)  # The log, by job.
         self.started = []  # Each run whose process began.
+        self.published = []  # A job for each run whose outputs were put in place.
         self.disturbed = []  # Jobs whose process the manager had killed with no warning.
         self.configure(settings)
         self.start_manager()
@@ -78,6 +79,9 @@ class World:
 
     def log(self, job, event):
         self.events[job].append(event)
+
+    def publish(self, job, run):
+        self.published.append(job)
 
     # Moving
 

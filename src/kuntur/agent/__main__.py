@@ -13,7 +13,7 @@ from kuntur.errors import KunturError
 from kuntur.host import daemons, processes
 from kuntur.host.clock import uptime
 from kuntur.host.home import Home
-from kuntur.model.runs import Ended, Order, Readvertise, Renew, Renewed, Report, RunLost
+from kuntur.model.runs import Ended, Order, Readvertise, Renew, Renewed, Report, RunLost, StartRun
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, dial, listen
 
@@ -32,6 +32,7 @@ class Agent:
         self._manager: Link[Any] | None = None
         self._advertised = False  # Until then, the manager listens to nothing else.
         self._runner: Link[Any] | None = None
+        self._runner_name = ""
         self._no_runner = asyncio.Event()
         self._no_runner.set()
         self._leaders: dict[int, tuple[int, int]] = {}  # Of the runs that have not ended.
@@ -47,6 +48,8 @@ class Agent:
                     if isinstance(order, Renewed):
                         self._lease = order
                         self._renewed.set()
+                    if isinstance(order, StartRun) and order.runner not in ("", self._runner_name):
+                        continue
                     if self._runner:  # A new runner's `Holding` makes the manager repeat itself.
                         self._runner.send(order)
         finally:
@@ -54,6 +57,7 @@ class Agent:
 
     async def serve_runner(self, link: Link[FromRunner]) -> None:
         self._runner = link
+        self._runner_name = str(processes.identity(daemons.holder(self._home, "runner") or 0))
         self._no_runner.clear()
         self._recall()
         try:
@@ -81,7 +85,9 @@ class Agent:
                 self._kill_runner(f"it speaks protocol {protocol}")
             case Holding(_, runs):
                 self._advertised = self._manager is not None
-                self._tell_manager(self._machine.advertise(runs))
+                advert = self._machine.advertise(runs)
+                advert.runner = self._runner_name
+                self._tell_manager(advert)
                 self._tell_manager(Renew(uptime()))
             case Report(run, news=Ended()):
                 self._leaders.pop(run, None)

@@ -50,9 +50,9 @@ async def submit(engine: Engine, caller: str, request: api.Submit) -> api.Warnin
 def _cannot_run(state: State, cluster: Cluster) -> list[str]:
     for template in cluster.templates[:MAX_FIT_CHECKS]:
         job = cluster.jobs.get(template.first)
-        if job and job.status == Status.IDLE:
-            if reason := state.matchmaker.never_fits(job, state.now):
-                return [f"job {job!r} is queued, but no machine can run it: {reason()}"]
+        idle = job and job.status == Status.IDLE
+        if job and idle and (reason := state.matchmaker.never_fits(job, state.now)):
+            return [f"job {job!r} is queued, but no machine can run it: {reason()}"]
     return []
 
 

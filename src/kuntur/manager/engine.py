@@ -40,7 +40,7 @@ class Engine:
         self.crashed: asyncio.Future[None] = self._loop.create_future()
         self._waiting: list[asyncio.Future[None]] = []
         self._next: asyncio.Handle | None = None
-        self._next_is_fixed = False
+        self.step_is_due = False
         self._step_soon()
 
     @property
@@ -87,10 +87,10 @@ class Engine:
         return self._waiting[-1]
 
     def _step_soon(self) -> None:
-        if not self._next_is_fixed:
+        if not self.step_is_due:
             if self._next:
                 self._next.cancel()
-            self._next, self._next_is_fixed = self._loop.call_soon(self._guarded_step), True
+            self._next, self.step_is_due = self._loop.call_soon(self._guarded_step), True
 
     def _guarded_step(self) -> None:
         try:
@@ -98,11 +98,11 @@ class Engine:
         except Exception as error:
             # Memory may be half changed, and the store is not: end, and start again from that.
             self.crashed.set_exception(error)
-            self._next_is_fixed = True
+            self.step_is_due = True
 
     def _step(self) -> None:
         now, waiting = self._clock(), self._waiting
-        self._next, self._next_is_fixed, self._waiting = None, False, []
+        self._next, self.step_is_due, self._waiting = None, False, []
         step = self.scheduler.step(now)
         step.changes.answers, self.answers = self.answers, {}
         failure = None
@@ -113,9 +113,8 @@ class Engine:
             self._start_over(error)
         else:
             self._send(step)
-            if step.wake_at is not None:
-                delay = min(max(step.wake_at - now, 0.001), LONGEST_SLEEP_SECONDS)
-                self._next = self._loop.call_later(delay, self._guarded_step)
+            delay = min(max(step.wake_at - now, 0.001), LONGEST_SLEEP_SECONDS)
+            self._next = self._loop.call_later(delay, self._guarded_step)
         for waiter in waiting:
             if not waiter.cancelled():
                 waiter.set_exception(failure) if failure else waiter.set_result(None)
@@ -133,6 +132,6 @@ class Engine:
         log.error("%s", error)
         self.scheduler = Scheduler(self.scheduler.state.site, self.store.load(), self._clock())
         self._next = self._loop.call_later(RETRY_SECONDS, self._guarded_step)
-        self._next_is_fixed = True
+        self.step_is_due = True
         for link in {*self.agents.values(), *self.couriers.values()}:
             link.close_soon()

@@ -46,7 +46,7 @@ class ClearSpool(Message):
 
 
 class Notify(Message):
-    """Mail the job's owner about `code`, which is the TERMINATED or the HELD event."""
+    """Mail the job's owner about `code`, which is the EXECUTE, TERMINATED or HELD event."""
 
     code: int
     job: Attributes
@@ -66,6 +66,7 @@ class Errands(Message):
     owner: str
     errands: list[Errand]
     settled: int
+    sequel: bool = False  # It leaves out errands that were sent before, perhaps to a dead courier.
 
 
 class ErrandsDone(Message):

@@ -37,6 +37,7 @@ class Stop(Struct, gc=False):
 class Publishing(Struct, tag=True, gc=False):
     ended: Ended
     errand: int
+    since: float = 0
 
 
 class Undelivered(Struct, tag=True, gc=False):
@@ -53,6 +54,8 @@ class Run(Struct, gc=False):
     paused: bool = False
     stop: Stop | None = None
     result: Publishing | Undelivered | None = None  # None for as long as it has its claim.
+    runner: str = ""  # The one to which it was sent.
+    lease: float = 0  # The longest that its machine was granted since it began, in seconds.
 
 
 class JobRecord(Struct, array_like=True, gc=False):

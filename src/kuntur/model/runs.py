@@ -20,6 +20,7 @@ class StartRun(Message):
     owner: str
     job: Attributes
     slot: Attributes  # The machine's ad, with the slot's Name, Cpus, Memory, AssignedGPUs...
+    runner: str = ""  # From `Advertise`. Any other runner must not see this order.
 
 
 class StopRun(Message):
@@ -156,6 +157,7 @@ class Advertise(Message):
     resources: dict[str, int]  # Cpus, Memory (MiB), Disk (KiB), GPUs, and the site's own.
     devices: dict[str, dict[str, Attributes]]  # Resource, then device id, then its properties.
     runs: list[int]
+    runner: str = ""  # Changes when runs may have been forgotten: none is sent to two runners.
 
 
 class Readvertise(Message):

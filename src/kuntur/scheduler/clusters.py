@@ -5,6 +5,7 @@ from itertools import groupby
 from kuntur.classad import quote
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event, Status
+from kuntur.model.errands import ClearSpool
 from kuntur.model.records import ClusterRecord, Description
 from kuntur.scheduler.events import log_cluster, log_submitted
 from kuntur.scheduler.jobs import Cluster
@@ -40,6 +41,8 @@ def fill(state: State, cluster: Cluster) -> None:
         _materialize(state, cluster, room)
     elif not cluster.jobs and not cluster.unmade and cluster.id in state.clusters:
         state.drop_cluster(cluster)
+        if cluster.templates[0].lookup("stageinfinish"):  # It was submitted with -spool.
+            state.outbox.post(cluster.owner, ClearSpool(cluster.id, -1))
         if cluster.is_factory:
             log_cluster(state, cluster, Event.CLUSTER_REMOVE)
 

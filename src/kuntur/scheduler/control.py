@@ -23,9 +23,11 @@ def hold(
 ) -> str | None:
     if job.status == Status.HELD:
         return None
-    finishing = job.status in ACTIVE and job.run and isinstance(job.run.result, Publishing)
-    if job.status in OVER or finishing:
+    if job.status in OVER:
         return "has already finished"
+    result = job.run and job.run.result
+    if job.status in ACTIVE and isinstance(result, Publishing) and result.ended.exit:
+        return "has just exited; if it stays in the queue, try again"
     stop(state, job, f"The job was put on hold: {reason}", "holdkillsig")
     why = {"HoldReason": reason, "HoldReasonCode": int(code), "HoldReasonSubCode": subcode}
     state.set(job, **why)
@@ -55,14 +57,15 @@ def release(state: State, job: Job, reason: str) -> str | None:
 def remove(state: State, job: Job, reason: str) -> str | None:
     if job.status == Status.REMOVED:
         return None
-    if job.run and job.run.result:
-        abandon(state, job, job.run)  # Its outputs may be stuck on a file that blocks.
+    if job.run and isinstance(job.run.result, Undelivered):
+        abandon(state, job, job.run)
     had_ended = job.status == Status.COMPLETED
     state.set(job, RemoveReason=reason)
     state.set_status(job, Status.REMOVED)
     stop(state, job, f"The job was removed: {reason}", "removekillsig")
     if not had_ended:
         announce(state, job, Event.ABORTED, {"Reason": reason})
+    leave_if_free(state, job)
     return None
 
 
@@ -112,7 +115,10 @@ ACTIONS: dict[str, Callable[[State, Job, str], str | None]] = {
 def stop(state: State, job: Job, reason: str, signal_key: str, grace: float | None = None) -> None:
     """Ask the job's run, if it has one, to end."""
     run = job.run
-    if not run or run.result:
+    if not run or isinstance(run.result, Undelivered):
+        return
+    if run.result:
+        run.stop = run.stop or Stop(reason, "", 0)  # Only to keep the events in order.
         return
     allowed = _grace(state, job, run)
     grace = allowed if grace is None else min(grace, allowed)
@@ -143,8 +149,10 @@ def _grace(state: State, job: Job, run: Run) -> float:
 
 def publish(state: State, job: Job, run: Run, ended: Ended) -> None:
     errand = state.outbox.post(job.cluster.owner, Publish(run.id))
-    run.result = Publishing(ended, errand)
+    run.result = Publishing(ended, errand, state.now)
     state.publishing[errand] = job
+    if job.status == Status.REMOVED:
+        state.to_review.append(job)
     state.save(job)
 
 
@@ -176,6 +184,7 @@ def complete(state: State, job: Job, exit: Exit, details: dict[str, Any]) -> Non
     failed = exit.by_signal or exit.number != (whole_number(job, "jobsuccessexitcode") or 0)
     wishes = (NOTIFY_ALWAYS, NOTIFY_COMPLETE, *([NOTIFY_ERROR] if failed else []))
     _notify(state, job, Event.TERMINATED, wishes)
+    leave_if_free(state, job)
 
 
 def _notify(state: State, job: Job, event: Event, wishes: tuple[int, ...]) -> None:
@@ -183,7 +192,15 @@ def _notify(state: State, job: Job, event: Event, wishes: tuple[int, ...]) -> No
         state.outbox.post(job.cluster.owner, Notify(event.value, job.texts()))
 
 
+def leave_if_free(state: State, job: Job) -> None:
+    """A job that is over goes to history in the commit that logs its end, unless it is kept."""
+    if not job.run and not state.holds(job, "leavejobinqueue"):
+        leave(state, job)
+
+
 def leave(state: State, job: Job) -> None:
-    if job.lookup("kunturcheckpoint") is not None:
+    # A run that was lost may have stored a checkpoint of which nothing was heard.
+    cut_short = number(job, "numshadowstarts") != number(job, "numjobcompletions")
+    if cut_short or job.lookup("kunturcheckpoint") is not None or job.lookup("stageinfinish"):
         state.outbox.post(job.cluster.owner, ClearSpool(job.cluster.id, job.proc))
     state.drop(job)

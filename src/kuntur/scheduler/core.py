@@ -30,7 +30,7 @@ class Step(Struct):
     changes: Changes
     orders: list[tuple[str, Order]]  # For each, the machine's name.
     errands: list[Errands]
-    wake_at: float | None  # When another step is due, if no event comes first.
+    wake_at: float  # When another step is due, if no event comes first.
 
 
 class Scheduler:
@@ -62,6 +62,7 @@ class Scheduler:
     def reconfigure(self, site: Site) -> None:
         state = self.state
         state.site = state.matchmaker.site = site
+        state.next_lease_check = state.now
         state.matchmaker.try_all_again()
         for cluster in state.clusters.values():
             state.to_review += cluster.jobs.values()
@@ -109,12 +110,11 @@ class Scheduler:
             if not state.to_review:
                 return
 
-    def _next_wake(self) -> float | None:
+    def _next_wake(self) -> float:
         state = self.state
         if state.to_review:
             return state.now
-        times = [workers.lease_end(state, m) for m in state.machines.values() if not m.silent]
-        times += [timer[0] for timer in state.timers[:1]]
+        times = [state.next_lease_check, *(timer[0] for timer in state.timers[:1])]
         if state.matchmaker.retry_at is not None and not self.closed:
             times.append(state.matchmaker.retry_at)
-        return min(times, default=None)
+        return min(times)

@@ -45,7 +45,8 @@ class Machine:
         self.name = name
         self.heard = self.since = now
         self.connected = False
-        self.silent = False  # Its lease ran out with the link still open.
+        self.runner = ""
+        self.lease = 0.0  # The seconds last granted over its present link; 0 once they ran out.
         self.runs: dict[int, Job] = {}
         self.slots_in_use: set[int] = set()
         self.spellings: dict[str, str] = {}
@@ -57,10 +58,11 @@ class Machine:
 
     @property
     def usable(self) -> bool:
-        return self.connected and not self.silent
+        return self.connected and self.lease > 0
 
     def describe(self, advert: Advertise) -> None:
         claims = [job.run.claim for job in self.runs.values() if job.run]
+        self.runner = advert.runner
         self.spellings |= {name.lower(): name for name in advert.resources}
         self.devices = {
             kind.lower(): {id: Ad.from_texts(ad) for id, ad in devices.items()}

@@ -15,6 +15,7 @@ class Outbox:
         self._new: list[tuple[str, Errand]] = []
         self._done: list[int] = []
         self._unsent: dict[str, list[Errand]] = defaultdict(list)
+        self._afresh: set[str] = set()  # Owners whose unsent errands are all that is pending.
         for owner, errand in errands:
             self.pending[owner][errand.id] = errand
 
@@ -41,6 +42,7 @@ class Outbox:
 
     def send_again(self, owner: str) -> None:
         self._unsent[owner] = list(self.pending[owner].values())
+        self._afresh.add(owner)
 
     def take_changes(self) -> tuple[list[tuple[str, Errand]], list[int]]:
         changes = self._new, self._done
@@ -52,8 +54,10 @@ class Outbox:
         for owner, errands in self._unsent.items():
             pending = self.pending[owner]
             settled = next(iter(pending), self._counters.errand + 1)
-            messages.append(Errands(owner, [e for e in errands if e.id in pending], settled))
+            undone = [errand for errand in errands if errand.id in pending]
+            messages.append(Errands(owner, undone, settled, sequel=owner not in self._afresh))
         self._unsent.clear()
+        self._afresh.clear()
         return messages
 
 

@@ -6,6 +6,7 @@ from cronsim import CronSim, CronSimError
 
 from kuntur.classad import Expr, Scope, Value, evaluate, is_true, unparse
 from kuntur.model.codes import Hold, Status
+from kuntur.model.records import Publishing, Run
 from kuntur.model.runs import Exit, Fault
 from kuntur.scheduler import control
 from kuntur.scheduler.events import NO_USAGE, exit_details
@@ -37,6 +38,7 @@ RULES = frozenset(
     | {"leavejobinqueue", "isnoopjob", "deferraltime", *CRON_FIELDS}
     | {limit for limit, *_ in DURATIONS}
 )
+REMOVAL_PATIENCE_SECONDS = 10
 LATE_START_SECONDS = 5  # A start at the very second is not missed, though the window is 0.
 
 
@@ -44,15 +46,25 @@ def review(state: State, job: Job) -> None:
     """Apply the rules to a job that has changed or whose time has come, and file it."""
     if not job.in_queue:
         return
-    ruled = _has_rules(state, job)
-    if ruled and _apply_rules(state, job):
+    if _has_rules(state, job) and _apply_rules(state, job):
         return
-    if job.run:
-        return
-    if job.status == Status.IDLE and job.place is None:
-        state.matchmaker.add(job)
-    elif job.status in control.OVER and not (ruled and _is(state, job, "leavejobinqueue")):
-        control.leave(state, job)
+    if job.status == Status.IDLE:
+        if job.place is None and not job.run:
+            state.matchmaker.add(job)
+    elif job.status in control.OVER:
+        if job.run and job.run.result:
+            _hurry(state, job, job.run)
+        control.leave_if_free(state, job)
+
+
+def _hurry(state: State, job: Job, run: Run) -> None:
+    """A removed job waits for its outputs, but they may be stuck on a file that blocks."""
+    assert isinstance(run.result, Publishing)
+    due = run.result.since + REMOVAL_PATIENCE_SECONDS
+    if state.now < due:
+        state.wake(job, due)
+    else:
+        control.abandon(state, job, run)
 
 
 def _has_rules(state: State, job: Job) -> bool:
@@ -67,17 +79,13 @@ def _has_rules(state: State, job: Job) -> bool:
 
 def _apply_rules(state: State, job: Job) -> bool:
     """True if the job must not be filed now: a rule changed it, or it waits for its time."""
-    if job.run and (job.run.stop or (job.run.result and job.status != Status.HELD)):
-        return True
+    if job.run and (job.run.stop or isinstance(job.run.result, Publishing)):
+        return False
     if job.status in control.ACTIVE and _overran(state, job):
         return True
     if _periodic(state, job):
         return True
     return job.status == Status.IDLE and (_noop(state, job) or _deferred(state, job))
-
-
-def _is(state: State, job: Job, key: str) -> bool:
-    return is_true(evaluate(job.lookup(key), job, now=state.now, rng=state.rng))
 
 
 class _WhileRunning:
@@ -109,7 +117,7 @@ def _periodic(state: State, job: Job) -> bool:
                 timed = timed or test.reads_clock
             if not is_true(evaluate(test, scope, now=state.now, rng=state.rng)):
                 continue
-            if verb == "Release" and not _rested(state, job):
+            if verb in ("Release", "Vacate") and not _rested(state, job):
                 continue
             _act(state, job, verb, _verdict(state, scope, name, test))
             return True
@@ -120,8 +128,8 @@ def _periodic(state: State, job: Job) -> bool:
 
 
 def _rested(state: State, job: Job) -> bool:
-    """A job that fails at once must not be held and released a thousand times a second.
-    One that its owner held waits for its owner."""
+    """A policy that stays true must not release or evict a job a thousand times a second.
+    A job that its owner held waits for its owner."""
     if whole_number(job, "holdreasoncode") == Hold.USER_REQUEST:
         return False
     due = (number(job, "enteredcurrentstatus") or 0) + 1 + state.site.periodic_seconds
@@ -159,7 +167,7 @@ def _says(name: str, test: Value | Expr, result: str) -> str:
 
 def on_exit(state: State, job: Job) -> tuple[Fault | None, str]:
     """Why a job that exited is to be held, or else why it is to run again; neither if done."""
-    if (test := job.lookup("onexithold")) and _is(state, job, "onexithold"):
+    if (test := job.lookup("onexithold")) and state.holds(job, "onexithold"):
         return _verdict(state, job, "OnExitHold", test), ""
     if (test := job.lookup("onexitremove")) is not None:
         done = evaluate(test, job, now=state.now, rng=state.rng)
@@ -183,7 +191,7 @@ def _overran(state: State, job: Job) -> bool:
 
 
 def _noop(state: State, job: Job) -> bool:
-    if not _is(state, job, "isnoopjob"):
+    if not state.holds(job, "isnoopjob"):
         return False
     signal = whole_number(job, "noopjobexitsignal")
     exit = Exit(signal or whole_number(job, "noopjobexitcode") or 0, by_signal=bool(signal))

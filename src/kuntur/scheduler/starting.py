@@ -28,7 +28,7 @@ def start(state: State, job: Job, claim: Claim) -> None:
     machine, now = state.machines[claim.machine], int(state.now)
     claim.slot = machine.free_slot_number()
     state.counters.run += 1
-    run = Run(state.counters.run, claim, state.now)
+    run = Run(state.counters.run, claim, state.now, runner=machine.runner, lease=machine.lease)
     state.attach(job, run)
     state.set_status(job, Status.RUNNING)
     state.set(
@@ -48,7 +48,7 @@ def start(state: State, job: Job, claim: Claim) -> None:
 
 
 def start_order(machine: Machine, job: Job, run: Run) -> StartRun:
-    return StartRun(run.id, job.cluster.owner, job.texts(), machine.dynamic_ad(job))
+    return StartRun(run.id, job.cluster.owner, job.texts(), machine.dynamic_ad(job), run.runner)
 
 
 def _record_machine(state: State, job: Job, machine: Machine, claim: Claim) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
-from kuntur.classad import load
+from kuntur.classad import evaluate, is_true, load
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Status
 from kuntur.model.records import Changes, Counters, Description, Publishing, Run, Snapshot
@@ -32,6 +32,7 @@ class State:
         self.matchmaker = Matchmaker(site, self.clusters, self.machines, self.rng)
         self.outbox = Outbox(self.counters, snapshot.errands)
         self.timers: list[tuple[float, int, int]] = []
+        self.next_lease_check = now
         self.orders: list[tuple[str, Order]] = []
         self.to_review: list[Job] = []
         self.to_fill: dict[Cluster, None] = {}  # Clusters that may have room, or be empty.
@@ -60,6 +61,10 @@ class State:
     def find(self, cluster_id: int, proc: int) -> Job | None:
         cluster = self.clusters.get(cluster_id)
         return cluster.jobs.get(proc) if cluster else None
+
+    def holds(self, job: Job, key: str) -> bool:
+        """Whether an attribute of the job is true."""
+        return is_true(evaluate(job.lookup(key), job, now=self.now, rng=self.rng))
 
     def add_cluster(self, cluster: Cluster, description: Description) -> None:
         self.clusters[cluster.id] = cluster

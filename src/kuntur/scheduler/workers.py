@@ -1,5 +1,7 @@
 """Dealings with agents: who is there, which runs they hold, and their leases."""
 
+import math
+
 from kuntur.model.runs import (
     Advertise,
     ForgetRun,
@@ -22,22 +24,33 @@ LEASE_MARGIN_SECONDS = 10  # Time for a worker to kill its runs once their lease
 def on_message(state: State, name: str, message: WorkerMessage) -> None:
     machine = state.machine(name)
     machine.heard = state.now
-    if machine.silent:
-        machine.silent = False
-        state.matchmaker.try_all_again()
     match message:
         case Report() | Measured() | RunLost():
             _about_run(state, machine, message)
         case Renew(sent):
-            state.orders.append((name, Renewed(sent, state.site.lease_seconds)))
+            _renew(state, machine, sent)
         case Advertise():
             machine.describe(message)
-            machine.connected = True
+            machine.connected, machine.lease = True, 0
             state.matchmaker.machines_changed()
             _reconcile(state, machine, message.runs)
         case Readvertise(ad):
             machine.update(ad)
             state.matchmaker.machines_changed()
+
+
+def _renew(state: State, machine: Machine, sent: float) -> None:
+    """Each run remembers its longest lease, which holds even if the setting is then lowered."""
+    seconds = state.site.lease_seconds
+    if not machine.lease:
+        state.matchmaker.try_all_again()
+    if seconds != machine.lease:
+        for job in machine.runs.values():
+            if job.run and job.run.lease < seconds:
+                job.run.lease = seconds
+                state.save(job)
+    machine.lease = seconds
+    state.orders.append((machine.name, Renewed(sent, seconds)))
 
 
 def _about_run(state: State, machine: Machine, message: Report | Measured | RunLost) -> None:
@@ -59,10 +72,9 @@ def _reconcile(state: State, machine: Machine, held: list[int]) -> None:
     for id, job in list(machine.runs.items()):
         run = job.run
         assert run
-        if id not in there and (run.reports or run.stop):
-            ending.lose(
-                state, job, run, f"{machine.name} was restarted, and the run did not survive."
-            )
+        if id not in there and (run.reports or run.stop or run.runner != machine.runner):
+            reason = f"The runner on {machine.name} was restarted, and the run did not survive."
+            ending.lose(state, job, run, reason)
             continue
         if id not in there:
             state.order(run, starting.start_order(machine, job, run))
@@ -76,10 +88,17 @@ def on_disconnect(state: State, name: str) -> None:
 
 
 def lease_end(state: State, machine: Machine) -> float:
-    return machine.heard + state.site.lease_seconds + LEASE_MARGIN_SECONDS
+    """When the machine will next lose something, if it stays silent."""
+    if machine.connected and not (machine.lease or machine.runs):
+        return math.inf
+    leases = [job.run.lease for job in machine.runs.values() if job.run]
+    return machine.heard + max(leases, default=state.site.lease_seconds) + LEASE_MARGIN_SECONDS
 
 
 def expire_leases(state: State) -> None:
+    """Looks at the machines only when the first of their leases may have ended."""
+    if state.now < state.next_lease_check:
+        return
     for machine in list(state.machines.values()):
         if state.now < lease_end(state, machine):
             continue
@@ -87,6 +106,8 @@ def expire_leases(state: State) -> None:
         for job in list(machine.runs.values()):
             assert job.run
             ending.lose(state, job, job.run, silence)
-        machine.silent = True
+        machine.lease = 0
         if not machine.connected:
             del state.machines[machine.name]
+    ends = [lease_end(state, machine) for machine in state.machines.values()]
+    state.next_lease_check = min([*ends, state.now + state.site.lease_seconds])

@@ -5,16 +5,13 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
 
-import sqlalchemy as sa
 from msgspec import msgpack
-from sqlalchemy.dialects.sqlite import insert
 
-from kuntur.classad import load, unparse
+from kuntur.classad import parse, unparse
 from kuntur.errors import KunturError
 from kuntur.model.errands import Errand
 from kuntur.model.records import Changes, ClusterRecord, Counters, Description, JobRecord, Snapshot
-from kuntur.store import schema
-from kuntur.store.migrate import migrate
+from kuntur.store.migrate import prepare
 
 T = TypeVar("T")
 
@@ -28,84 +25,65 @@ _encode = msgpack.Encoder(
 
 
 def _decoder(kind: type[T]) -> msgpack.Decoder[T]:
-    return msgpack.Decoder(kind, ext_hook=lambda _, text: load(str(text, "utf-8")))
+    return msgpack.Decoder(kind, ext_hook=lambda _, text: parse(str(text, "utf-8")))
 
 
 _job, _cluster = _decoder(JobRecord).decode, _decoder(ClusterRecord).decode
 _description, _errand = _decoder(Description).decode, _decoder(Errand).decode
 
+WRITES = {
+    "describe": "INSERT INTO descriptions VALUES (?, ?)",
+    "save_cluster": """INSERT INTO clusters VALUES (?, ?, ?)
+        ON CONFLICT (id) DO UPDATE SET live = excluded.live, data = excluded.data""",
+    "save_job": """INSERT INTO jobs VALUES (?, ?, ?)
+        ON CONFLICT (cluster, proc) DO UPDATE SET data = excluded.data""",
+    "drop_job": "DELETE FROM jobs WHERE cluster = ? AND proc = ?",
+    "archive": "INSERT INTO history (cluster, proc, data) VALUES (?, ?, ?)",
+    "post": "INSERT INTO outbox VALUES (?, ?, ?)",
+    "drop_errand": "DELETE FROM outbox WHERE id = ?",
+    "answer": "INSERT INTO answers VALUES (?, ?, ?)",
+    "drop_answers": "DELETE FROM answers WHERE time < ?",
+}
+COUNT = "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ? WHERE epoch = ?"
+
 
 class StoreError(KunturError):
-    pass
-
-
-def _upsert(table: sa.Table) -> sa.Insert:
-    statement = insert(table)
-    changing = {c.name: statement.excluded[c.name] for c in table.c if not c.primary_key}
-    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changing)
-
-
-def _delete(table: sa.Table) -> sa.Delete:
-    return table.delete().where(*(key == sa.bindparam(key.name) for key in table.primary_key))
-
-
-# Compiled once and given to the driver's executemany, which is five times as quick. Their
-# parameters are in the order of the table's columns.
-WRITES: dict[str, sa.Insert | sa.Delete | sa.Update] = {
-    "describe": schema.descriptions.insert(),
-    "save_cluster": _upsert(schema.clusters),
-    "save_job": _upsert(schema.jobs),
-    "drop_job": _delete(schema.jobs),
-    "archive": schema.history.insert().values(
-        {name: sa.bindparam(name) for name in ("cluster", "proc", "data")}
-    ),
-    "post": schema.outbox.insert(),
-    "drop_errand": _delete(schema.outbox),
-    "answer": schema.answers.insert(),
-    "drop_answers": schema.answers.delete().where(schema.answers.c.time < sa.bindparam("time")),
-    "count": schema.pool.update()
-    .values({name: sa.bindparam(name) for name in ("last_cluster", "last_run", "last_errand")})
-    .where(schema.pool.c.epoch == sa.bindparam("our_epoch")),
-}
+    """It may pass, as when the disk is full."""
 
 
 class Store:
     def __init__(self, path: str) -> None:
         self._path = path
-        # The driver's own transactions leave out schema changes, so they are begun here.
-        engine = sa.create_engine(
-            sa.URL.create("sqlite", database=path), isolation_level="AUTOCOMMIT"
-        )
-        self._sql = {name: str(write.compile(engine)) for name, write in WRITES.items()}
         with self._failures():
-            self._connection = engine.connect()
-            self._driver = self._connection.connection.cursor()
-            self._driver.execute("PRAGMA journal_mode = WAL")
-            self._driver.execute("PRAGMA synchronous = FULL")
-        with self._transaction():
-            migrate(self._connection)
-            self._connection.execute(schema.pool.update().values(epoch=schema.pool.c.epoch + 1))
-            self._epoch, *counters = self._connection.execute(schema.pool.select()).one()
+            self._db = sqlite3.connect(path, isolation_level=None)
+        try:
+            with self._failures():
+                self._db.execute("PRAGMA journal_mode = WAL")
+                self._db.execute("PRAGMA synchronous = FULL")
+                prepare(self._db, path)
+            with self._transaction():
+                self._db.execute("UPDATE pool SET epoch = epoch + 1")
+                [[self._epoch, *counters]] = self._read("SELECT * FROM pool")
+        except KunturError:
+            self.close()
+            raise
         self._counters = Counters(*counters)
 
     @contextlib.contextmanager
     def _failures(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, sa.exc.DBAPIError) as error:
-            cause = f"the pool's store {self._path} failed: {getattr(error, 'orig', error)}"
-            raise StoreError(cause, "check that its disk has room and can be written") from error
+        except sqlite3.Error as error:
+            fix = "check that its disk has room and can be written"
+            if type(error) is sqlite3.DatabaseError:  # Its subclasses are the faults that can pass.
+                fix = "restore it from a backup, or move it away to begin with an empty queue"
+            raise StoreError(f"the pool's store {self._path} failed: {error}", fix) from error
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[None]:
-        with self._failures():
-            self._driver.execute("BEGIN IMMEDIATE")
-            try:
-                yield
-                self._driver.execute("COMMIT")
-            except BaseException:
-                self._connection.connection.rollback()
-                raise
+        with self._failures(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
 
     def commit(self, changes: Changes, now: float) -> None:
         """When this returns, the changes are on the disk."""
@@ -115,62 +93,61 @@ class Store:
         counters = changes.counters or self._counters
         with self._transaction():
             numbers = (counters.cluster, counters.run, counters.errand, self._epoch)
-            self._driver.execute(self._sql["count"], numbers)
-            if self._driver.rowcount != 1:
-                raise StoreError("another manager has taken over this pool")
+            if self._db.execute(COUNT, numbers).rowcount != 1:
+                raise KunturError("another manager has taken over this pool")
             for name, parameters in rows.items():
                 if parameters:
-                    self._driver.executemany(self._sql[name], parameters)
+                    self._db.executemany(WRITES[name], parameters)
         self._counters = counters
 
     def load(self) -> Snapshot:
-        clusters, history = schema.clusters, schema.history
-        live = sa.select(clusters.c.id).where(clusters.c.live == 1)
-        finished = sa.select(history.c.cluster, history.c.proc).where(history.c.cluster.in_(live))
-        errands = sa.select(schema.outbox.c.owner, schema.outbox.c.data).order_by("id")
-        _, *counters = self._read(schema.pool.select())[0]
+        [[_, *counters]] = self._read("SELECT * FROM pool")
         self._counters = Counters(*counters)
+        live = "SELECT id FROM clusters WHERE live = 1"
+        errands = self._read("SELECT owner, data FROM outbox ORDER BY id")
         return Snapshot(
             Counters(*counters),
-            self._clusters(clusters.c.live == 1),
-            [_job(data) for (data,) in self._read(sa.select(schema.jobs.c.data))],
-            self._read(finished),
-            [(owner, _errand(data)) for owner, data in self._read(errands)],
+            self._clusters("live = 1"),
+            [_job(data) for (data,) in self._read("SELECT data FROM jobs")],
+            self._read(f"SELECT cluster, proc FROM history WHERE cluster IN ({live})"),
+            [(owner, _errand(data)) for owner, data in errands],
         )
 
     def cluster(self, id: int) -> tuple[ClusterRecord, Description] | None:
-        return next(iter(self._clusters(schema.clusters.c.id == id)), None)
+        return next(iter(self._clusters("id = ?", id)), None)
 
-    def _clusters(self, which: sa.ColumnElement[bool]) -> list[tuple[ClusterRecord, Description]]:
-        clusters, descriptions = schema.clusters, schema.descriptions
-        both = sa.select(clusters.c.data, descriptions.c.data)
-        rows = self._read(both.where(clusters.c.id == descriptions.c.id, which))
+    def _clusters(self, test: str, *parameters: int) -> list[tuple[ClusterRecord, Description]]:
+        both = "SELECT clusters.data, descriptions.data FROM clusters JOIN descriptions USING (id)"
+        rows = self._read(f"{both} WHERE {test} ORDER BY id", *parameters)
         return [(_cluster(record), _description(description)) for record, description in rows]
 
     def history(
         self, before: int | None, clusters: Collection[int] | None, limit: int
     ) -> list[tuple[int, JobRecord]]:
         """Finished jobs and their positions, newest first. `clusters` narrows the search."""
-        table = schema.history
-        query = sa.select(table.c.id, table.c.data).order_by(table.c.id.desc()).limit(limit)
+        tests, parameters = ["true"], []
         if before is not None:
-            query = query.where(table.c.id < before)
+            tests.append("id < ?")
+            parameters.append(before)
         if clusters is not None and len(clusters) <= MAX_LISTED_CLUSTERS:
-            query = query.where(table.c.cluster.in_(clusters))
-        return [(position, _job(data)) for position, data in self._read(query)]
+            tests.append(f"cluster IN ({', '.join('?' * len(clusters))})")
+            parameters += clusters
+        # The inner query needs only the index, however many jobs the clusters have.
+        newest = f"SELECT id FROM history WHERE {' AND '.join(tests)} ORDER BY id DESC LIMIT ?"
+        query = f"SELECT id, data FROM history WHERE id IN ({newest}) ORDER BY id DESC"
+        return [(id, _job(data)) for id, data in self._read(query, *parameters, limit)]
 
     def answer(self, key: str) -> bytes | None:
         """What a request with this key was told, if it has been applied."""
-        rows = self._read(sa.select(schema.answers.c.data).where(schema.answers.c.key == key))
+        rows = self._read("SELECT data FROM answers WHERE key = ?", key)
         return rows[0][0] if rows else None
 
-    def _read(self, query: sa.Executable) -> list[Any]:
+    def _read(self, query: str, *parameters: int | str) -> list[Any]:
         with self._failures():
-            return list(self._connection.execute(query))
+            return self._db.execute(query, parameters).fetchall()
 
     def close(self) -> None:
-        self._connection.close()
-        self._connection.engine.dispose()
+        self._db.close()
 
 
 def _rows(changes: Changes, now: int) -> dict[str, list[tuple[Any, ...]]]:

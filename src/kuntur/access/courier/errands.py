@@ -51,16 +51,18 @@ class Courier:
     async def serve(self, link: Link[Errands]) -> None:
         self._link = link
         link.send(CourierReady(self._owner))
-        for errand, reason in self._stalls.items():
-            link.send(Stalled(self._owner, errand, reason))
+        caught_up = False
         async for batch in link.batches():
             for message in batch:
-                self._take(message)
+                if caught_up := caught_up or not message.sequel:
+                    self._take(message)
         self._link = None
 
     def _take(self, message: Errands) -> None:
         again = []
         for errand in message.errands:
+            if errand.id in self._stalls:  # It is sent again to a new courier or by a new manager.
+                self._send(Stalled(self._owner, errand.id, self._stalls[errand.id]))
             if errand.id in self._working or errand.id < self._journal.settled:
                 continue
             if errand.id not in self._done:
@@ -91,7 +93,7 @@ class Courier:
 
     def _log(self, errand: int, event: LogEvent) -> None:
         try:
-            text = describe(event.code, event.time, event.details)
+            text = describe(event)
         except Exception:  # The errand would come again, and stop every courier in turn.
             log.exception("dropped an event that has no text: %s", event)
             self._finish([errand])
