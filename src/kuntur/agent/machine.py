@@ -8,7 +8,7 @@ import time
 from kuntur.agent import resources
 from kuntur.agent.protocol import DeviceVariable, Terms
 from kuntur.classad import Expr, Value, parse, unparse
-from kuntur.config import Config
+from kuntur.config import Config, version
 from kuntur.config.settings import general
 from kuntur.config.settings import machine as settings
 from kuntur.errors import KunturError
@@ -101,6 +101,8 @@ def _ad(config: Config, resource_names: list[str]) -> Attributes:
         "OpSysVer": config[general.OPSYSVER],
         "DetectedCpus": int(config.text("DETECTED_CPUS") or 0),
         "DetectedMemory": int(config.text("DETECTED_MEMORY") or 0),
+        "CondorVersion": version.VERSION_LINE,
+        "CondorPlatform": version.platform_line(),
         "DaemonStartTime": int(time.time()),
         "MachineResources": " ".join(resource_names),
         "HasFileTransferPluginMethods": ",".join(schemes.available(config)),
