@@ -16,6 +16,7 @@ from kuntur.net.link import Link, dial, listen, serve_http
 
 MAX_REQUEST_BYTES = 900 << 20  # A cluster is one value in SQLite, which allows 10**9 bytes.
 COURIER_CHECK_SECONDS = 0.2
+LAST_RESTART_SECONDS = 10
 
 
 class AccessPoint:
@@ -91,12 +92,16 @@ class AccessPoint:
 
     async def keep_courier(self) -> None:
         """A courier that outlived the last access point dials in again. A dead one is replaced."""
-        child = None
+        child, delay = None, COURIER_CHECK_SECONDS
         while await self._no_courier.wait():
-            starting = child is not None and child.poll() is None
-            if not starting and not daemons.holder(self._home, "courier"):
+            status = child.poll() if child else 0
+            if status is not None and not daemons.holder(self._home, "courier"):
+                # One that failed by itself, as on a faulty setting, will likely fail again.
+                delay = (
+                    min(delay * 2, LAST_RESTART_SECONDS) if status > 0 else COURIER_CHECK_SECONDS
+                )
                 child = daemons.start(self._home, "courier", "kuntur.access.courier")
-            await asyncio.sleep(COURIER_CHECK_SECONDS)
+            await asyncio.sleep(delay)
 
 
 def _refusal(status: int, cause: str, fix: str) -> web.Response:

@@ -45,7 +45,7 @@ COMMAND = Command(
         Option("capabilities", "", "List the submit commands that this pool adds."),
         Option("explain", "COMMAND", "Say what a submit command does."),
         *POOL_OPTIONS,
-        Option("spool", "", "", aliases=("s",), built=False),
+        Option("spool", "", "Copy the inputs now, and keep the outputs.", aliases=("s",)),
         Option("remote", "NAME", "", built=False),
         Option("interactive", "", "", built=False),
     ),
@@ -72,13 +72,21 @@ def _submit(arguments: Arguments) -> None:
         if path := arguments.last("dry-run"):
             _write_ads(path, clusters, context)
         elif clusters:
-            for warning in connect(arguments).submit(clusters):
+            for warning in _queue(arguments, clusters):
                 context.warn(warning)
         _report(clusters, arguments, context)
     finally:
         sys.stdout.flush()
         for warning in context.warnings:
             print(f"WARNING: {warning}", file=sys.stderr)
+
+
+def _queue(arguments: Arguments, clusters: list[NewCluster]) -> list[str]:
+    if not arguments.has("spool"):
+        return connect(arguments).submit(clusters)
+    from kuntur.cli.transfer_data import submit_spooled
+
+    return submit_spooled(connect(arguments), clusters)
 
 
 def _context(arguments: Arguments, config: Config) -> Context:
@@ -111,6 +119,10 @@ def _read(arguments: Arguments, context: Context) -> list[NewCluster]:
     if len(paths) > 1:
         fix = "submit one file at a time; a macro is set with NAME=VALUE, with no blanks around ="
         raise KunturError(f"there are several submit files: {', '.join(paths)}", fix)
+    if arguments.has("spool"):
+        from kuntur.cli.transfer_data import SPOOL_LINES
+
+        settings = [*SPOOL_LINES, *settings]
     submission = Submission(
         context,
         before=settings,

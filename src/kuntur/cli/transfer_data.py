@@ -23,7 +23,7 @@ PATIENCE_SECONDS = 20
 KEPT_SECONDS = 10 * 86400
 # What -spool puts before the submit file's first line. Results that nobody fetched never expire.
 SPOOL_LINES = (
-    f"MY.{SPOOLED} = true",
+    f"MY.{SPOOLED} = $(SUBMIT_TIME)",
     "leave_in_queue = JobStatus == 4 && "
     f"(StageOutFinish =?= undefined || time() - CompletionDate < {KEPT_SECONDS})",
 )
@@ -79,7 +79,6 @@ def _fetch(pool: Pool, target: Target, *, everything: bool) -> bool:
 
 def submit_spooled(pool: Pool, clusters: list[api.NewCluster]) -> list[str]:
     """Have the inputs copied, and then queue the jobs. Returns the pool's warnings."""
-
     courier = _courier(pool)
     try:
         for cluster in clusters:

@@ -3,26 +3,33 @@
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from kuntur.classad import to_old
 from kuntur.model.codes import Event
+from kuntur.model.errands import LogEvent
 
 Details = Mapping[str, Any]
 
 END = "...\n"
 MAX_TEXT = 4000  # HTCondor's own tools cut a line at 8191 bytes.
 MAX_GENERIC_TEXT = 1023  # HTCondor's reader rejects a longer generic event.
-UNITS = {"Disk": "Disk (KB)", "Memory": "Memory (MB)"}
+UNITS = {
+    "Disk": "Disk (KB)",
+    "Memory": "Memory (MB)",
+    "TimeExecute": "TimeExecute (s)",
+    "TimeSlotBusy": "TimeSlotBusy (s)",
+}
 
 # Everything that some reader takes for the end of a line, or that a terminal would obey.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 
-def describe(code: int, when: float, details: Details) -> bytes:
+def describe(event: LogEvent) -> bytes:
     """An event from its time stamp on: the part that many jobs' events can share."""
-    stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(when))
-    lines = "\n".join(_FORMATS[Event(code)](details, when))
+    stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
+    details = {"Cluster": event.cluster, "Proc": event.proc, **event.details}
+    lines = "\n".join(_FORMATS[Event(event.code)].lines(details, event.time))
     return f"{stamp} {lines}\n{END}".encode(errors="replace")
 
 
@@ -156,8 +163,19 @@ def _held(details: Details, when: float) -> Iterator[str]:
 
 
 def _information(details: Details, when: float) -> Iterator[str]:
+    trigger = _FORMATS[Event(int(details["Attributes"]["TriggerEventTypeNumber"]))]
+    stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(when))
+    own = {
+        "Cluster": str(details["Cluster"]),
+        "Proc": str(details["Proc"]),
+        "Subproc": "0",
+        "EventTime": f'"{stamp}.{int(when % 1 * 1000):03}"',
+        "EventTypeNumber": str(Event.JOB_AD_INFORMATION.value),
+        "MyType": f'"{trigger.type}Event"',
+        "TriggerEventTypeName": f'"ULOG_{trigger.name}"',
+    }
     yield "Job ad information event triggered."
-    yield from _assignments(details)
+    yield from _assignments({"Attributes": details["Attributes"] | own})
 
 
 def _cluster_submitted(details: Details, when: float) -> Iterator[str]:
@@ -177,20 +195,30 @@ def _transfer(details: Details, when: float) -> Iterator[str]:
         yield f"\tTransferring to host: {_text(details['Host'])}"
 
 
-_FORMATS: dict[Event, Callable[[Details, float], Iterator[str]]] = {
-    Event.SUBMIT: _submitted,
-    Event.EXECUTE: _executing,
-    Event.EVICTED: _evicted,
-    Event.TERMINATED: _terminated,
-    Event.IMAGE_SIZE: _image_size,
-    Event.GENERIC: _generic,
-    Event.ABORTED: _with_reason("Job was aborted."),
-    Event.SUSPENDED: _suspended,
-    Event.UNSUSPENDED: lambda details, when: iter(("Job was unsuspended.",)),
-    Event.HELD: _held,
-    Event.RELEASED: _with_reason("Job was released."),
-    Event.JOB_AD_INFORMATION: _information,
-    Event.CLUSTER_SUBMIT: _cluster_submitted,
-    Event.CLUSTER_REMOVE: _cluster_removed,
-    Event.FILE_TRANSFER: _transfer,
+def _unsuspended(details: Details, when: float) -> Iterator[str]:
+    yield "Job was unsuspended."
+
+
+class _Format(NamedTuple):
+    name: str  # HTCondor's two names for the event, less ULOG_ and Event.
+    type: str
+    lines: Callable[[Details, float], Iterator[str]]
+
+
+_FORMATS = {
+    Event.SUBMIT: _Format("SUBMIT", "Submit", _submitted),
+    Event.EXECUTE: _Format("EXECUTE", "Execute", _executing),
+    Event.EVICTED: _Format("JOB_EVICTED", "JobEvicted", _evicted),
+    Event.TERMINATED: _Format("JOB_TERMINATED", "JobTerminated", _terminated),
+    Event.IMAGE_SIZE: _Format("IMAGE_SIZE", "JobImageSize", _image_size),
+    Event.GENERIC: _Format("GENERIC", "Generic", _generic),
+    Event.ABORTED: _Format("JOB_ABORTED", "JobAborted", _with_reason("Job was aborted.")),
+    Event.SUSPENDED: _Format("JOB_SUSPENDED", "JobSuspended", _suspended),
+    Event.UNSUSPENDED: _Format("JOB_UNSUSPENDED", "JobUnsuspended", _unsuspended),
+    Event.HELD: _Format("JOB_HELD", "JobHeld", _held),
+    Event.RELEASED: _Format("JOB_RELEASED", "JobRelease", _with_reason("Job was released.")),
+    Event.JOB_AD_INFORMATION: _Format("JOB_AD_INFORMATION", "JobAdInformation", _information),
+    Event.CLUSTER_SUBMIT: _Format("CLUSTER_SUBMIT", "ClusterSubmit", _cluster_submitted),
+    Event.CLUSTER_REMOVE: _Format("CLUSTER_REMOVE", "ClusterRemove", _cluster_removed),
+    Event.FILE_TRANSFER: _Format("FILE_TRANSFER", "FileTransfer", _transfer),
 }

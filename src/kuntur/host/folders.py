@@ -27,6 +27,6 @@ def remove(folder: str) -> None:
         shutil.rmtree(folder)
     except (OSError, RecursionError):  # It has folders that are read-only, or very deep.
         if os.path.isdir(folder) and not os.path.islink(folder):
-            subprocess.run(["chmod", "-Rf", "u+rwx", folder], check=False)
+            subprocess.run(["chmod", "-Rf", "u+rwX", folder], check=False)
         if os.path.lexists(folder):
             subprocess.run(["rm", "-rf", folder], check=False)

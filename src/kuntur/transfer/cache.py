@@ -1,6 +1,5 @@
 """Inputs that this machine has already fetched. Jobs get copies, so none can alter another's."""
 
-import atexit
 import contextlib
 import os
 import shutil
@@ -15,6 +14,7 @@ from kuntur.model.codes import Hold
 from kuntur.transfer.client import Cancellation
 from kuntur.transfer.wire import Input
 
+FOLDER_NAME = "cache"
 SHARE_OF_FREE_DISK = 0.25
 MAX_FILES = 50_000
 IDLE_SECONDS = 600
@@ -45,16 +45,19 @@ class Cache:
     def of(cls, home: Home) -> "Cache":
         with cls._lock:
             if home.root not in cls._by_home:
-                cls._by_home[home.root] = cls(home.path("cache"))
+                cls.wipe(home)  # What a runner that was killed has left.
+                cls._by_home[home.root] = cls(home.path(FOLDER_NAME))
             return cls._by_home[home.root]
+
+    @staticmethod
+    def wipe(home: Home) -> None:
+        shutil.rmtree(home.path(FOLDER_NAME), ignore_errors=True)
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._entries: OrderedDict[str, _Entry] = OrderedDict()  # The least recently used first.
         self._size = 0
         self._timer: threading.Timer | None = None
-        shutil.rmtree(folder, ignore_errors=True)
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
     def copy(
         self, source: Input, target: str, fetch: Callable[[Input, str], None], stop: Cancellation

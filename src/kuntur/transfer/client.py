@@ -4,7 +4,9 @@ import contextlib
 import errno
 import functools
 import http.client
+import os
 import socket
+import stat
 import threading
 import time
 from collections import deque
@@ -115,11 +117,13 @@ class Client:
     def store(self, parcel: Parcel, files: list[Outgoing]) -> int:
         """Send `files` as the parcel's outputs, and return the number of bytes in them."""
         parcel.outputs = [output for _, output in files]
-        size = total_size(files)
+        if not parcel.checkpoint:  # After a checkpoint, the job goes on to change its files.
+            _share(files, os.stat(self._home.path("spool")).st_dev)
+        sent = [file for file in files if not file[1].shared]
 
         def exchange(peer: socket.socket) -> None:
-            _request(peer, "/store", parcel, size)
-            for path, output in files:
+            _request(peer, "/store", parcel, total_size(sent))
+            for path, output in sent:
                 if output.size not in (0, FOLDER):
                     with open(path, "rb", buffering=0) as file:
                         if not disk.copy_bytes(file.read, peer.sendall, output.size):
@@ -128,7 +132,7 @@ class Client:
                 response.read()
 
         self._persist(Hold.TRANSFER_OUTPUT_ERROR, exchange)
-        return size
+        return total_size(files)
 
     def _ask(self, path: str, message: object) -> bytes:
         def exchange(peer: socket.socket) -> bytes:
@@ -183,6 +187,17 @@ class Client:
 
 def total_size(files: list[Outgoing]) -> int:
     return sum(output.size for _, output in files if output.size != FOLDER)
+
+
+def _share(files: list[Outgoing], device: int) -> None:
+    """A result on the spool's own disk needs no copy, and so no room, if it has no other name."""
+    seen = set()
+    for path, output in files:
+        status = os.lstat(path)
+        alone = stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and status.st_ino not in seen
+        if alone and (status.st_dev, status.st_uid) == (device, os.getuid()):
+            output.shared = path
+            seen.add(status.st_ino)
 
 
 def _request(peer: socket.socket, path: str, message: object, more: int = 0) -> None:

@@ -7,10 +7,12 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Callable, Iterable
 
 CHUNK_BYTES = 1 << 18
 SYNCS_AT_ONCE = 32
+PIPE_RETRY_SECONDS = 0.25
 
 
 def explain(error: Exception) -> str:
@@ -87,10 +89,25 @@ def write_secret(path: str, contents: bytes) -> None:
     sync_folder(os.path.dirname(path))
 
 
+def _open_pipe(path: str, source: str) -> int:
+    """Wait for a reader, but only while there is a `source` to give it."""
+    while True:
+        try:
+            descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        except OSError as error:
+            if error.errno != errno.ENXIO or not stat.S_ISFIFO(os.stat(path).st_mode):
+                raise
+            time.sleep(PIPE_RETRY_SECONDS)
+            os.stat(source)
+        else:
+            os.set_blocking(descriptor, True)
+            return descriptor
+
+
 def copy_whole(source: str, target: str, tag: str) -> None:
     """`target` is no link. A repeat with the same `tag` overwrites what a crash left behind."""
     if is_special(target):
-        with open(source, "rb") as reader, open(target, "wb") as writer:
+        with open(source, "rb") as reader, open(_open_pipe(target, source), "wb") as writer:
             shutil.copyfileobj(reader, writer)
         return
     partial = os.path.join(os.path.dirname(target), f".kuntur-{tag}")

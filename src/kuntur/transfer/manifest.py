@@ -32,7 +32,9 @@ class Manifest:
         self._write(name, lines)
 
     def record_environment(self, environment: Mapping[str, str]) -> None:
-        self._write("env", [f"{name}={value}" for name, value in sorted(environment.items())])
+        self._write(
+            "environment", [f"{name}={value}" for name, value in sorted(environment.items())]
+        )
 
     def _write(self, name: str, lines: list[str]) -> None:
         os.makedirs(self.folder, exist_ok=True)

@@ -7,13 +7,16 @@ from collections.abc import Iterator
 
 from kuntur.transfer import credentials
 from kuntur.transfer.client import Outgoing
-from kuntur.transfer.rules import Rules, last_part, scheme_of
-from kuntur.transfer.streams import Stream
+from kuntur.transfer.rules import Rules, scheme_of
+from kuntur.transfer.streams import STDERR, STDOUT, Stream
 from kuntur.transfer.walk import Found, is_inside, walk
 from kuntur.transfer.wire import FOLDER, Output
 
 RUNNERS_FILES = (".job.ad", ".machine.ad", ".chirp.config", credentials.FOLDER_NAME)
 RUNNERS_PREFIX = ".kuntur"
+NAMES_AT_URL = {STDOUT: "_condor_stdout", STDERR: "_condor_stderr"}
+OUTSIDE = "it lies outside the job's folder"
+BESIDE_LOG = ".from_job"  # Ends the name of an output that would replace the job's event log.
 
 Stamp = tuple[int, int, int]
 
@@ -49,17 +52,21 @@ class Outputs:
             listed = self._rules.names("TransferOutput")
         if listed is None:
             return [outgoing(found, "", found[1]) for found in self._changed()]
-        relative = [os.path.normpath(name) for name in listed if not os.path.isabs(name)]
-        files = (found for name in relative for found in self._walk(name, name))
-        return [outgoing(found, "", found[1]) for found in files]
+        files = []
+        for name in map(os.path.normpath, listed):
+            if os.path.isabs(name):
+                self.problems.append(OSError(errno.EPERM, OUTSIDE, name))
+            else:
+                files += [outgoing(found, "", found[1]) for found in self._walk(name, name)]
+        return files
 
     def stream(self, stream: Stream, *, final: bool) -> list[Outgoing]:
         """Unless the result is `final`, an input of the same name is left for the next run."""
-        remaps, destination = self._rules.remaps, self._rules.destination
         base = stream.home
-        if stream.named in remaps or destination:
-            name = stream.named if stream.named in remaps else last_part(stream.named)
-            base = self._route(name, name)[0]
+        if stream.named in self._rules.remaps:
+            base = self._route(stream.named, stream.named)[0]
+        elif scheme_of(base) and base.rstrip("/") == self._rules.destination.rstrip("/"):
+            base = f"{base.rstrip('/')}/{NAMES_AT_URL[os.path.basename(stream.path)]}"
         elif stream.is_input and not final:
             base += ".partial"
         return [outgoing(found, base, "") for found in self._walk(stream.path, "")]
@@ -68,7 +75,7 @@ class Outputs:
         path = os.path.join(self._scratch, name)
         try:
             if ".." in name.split("/") and not is_inside(os.path.normpath(path), self._scratch):
-                raise OSError(errno.EPERM, "it lies outside the job's folder", path)
+                raise OSError(errno.EPERM, OUTSIDE, path)
             files = list(walk(path, arrival, within=self._scratch))
         except OSError as error:
             self.problems.append(error)
@@ -110,7 +117,10 @@ class Outputs:
         name, remaps = found[1], self._rules.remaps
         if arrival and arrival not in remaps and listed in remaps:  # As listed, not as it arrives.
             name, arrival = listed + name.removeprefix(arrival), listed
-        return outgoing(found, *self._route(name, arrival))
+        base, name = self._route(name, arrival)
+        if os.path.normpath(os.path.join(base, name)) in self._rules.logs:
+            base, name = (base, name + BESIDE_LOG) if name else (base + BESIDE_LOG, name)
+        return outgoing(found, base, name)
 
     def _route(self, name: str, chosen: str) -> tuple[str, str]:
         """Split a destination into the user's part and the job's. The user chose `chosen`."""

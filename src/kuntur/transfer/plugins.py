@@ -17,7 +17,7 @@ from urllib.parse import quote
 
 from kuntur import config
 from kuntur.classad import Ad, read_ads, unparse
-from kuntur.config.settings.transfer import URL_RETRY_SECONDS
+from kuntur.config.settings.transfer import ENDPOINT_URL, URL_RETRY_SECONDS
 from kuntur.errors import KunturError
 from kuntur.model.codes import Hold
 from kuntur.transfer import schemes
@@ -34,6 +34,7 @@ KEY_FILES = ("EC2AccessKeyId", "EC2SecretAccessKey", "EC2SessionToken")
 # What a job sets for its own Python must not reach ours.
 NOT_FOR_BUILT_IN = ("PYTHON", "LD_", "HOME")
 MAX_COMPLAINT = 500
+MAX_ASKED_WAIT_SECONDS = 600
 
 _SECRET_PARTS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s=]+=\S*[^\s:]")
 
@@ -106,14 +107,14 @@ class Plugins:
             failed = next((ad for ad in results if not ad.boolean("TransferSuccess")), Ad())
             if not (status or failed or (plugin.many and not results)):
                 return
-            if delay is None or not _may_pass(failed):
+            if delay is None or (asked := _wait_asked(failed)) < 0:
                 why = failed.string("TransferError") or _complaint(said, status)
                 why += f" (tried {tries} times)" if tries > 1 else ""
                 raise _failure(code, status, failed.string("TransferUrl", requests[0][0]), why)
             done = {ad.string("TransferUrl") for ad in results if ad.boolean("TransferSuccess")}
             requests = [request for request in requests if request[0] not in done] or requests
             # Jobs that failed together must not all come back together.
-            self._cancellation.asked.wait(delay * random.uniform(0.5, 1.5))
+            self._cancellation.asked.wait(max(asked, delay * random.uniform(0.5, 1.5)))
 
     def _call(
         self, plugin: Plugin, requests: list[Request], environment: dict[str, str], code: Hold
@@ -124,9 +125,9 @@ class Plugins:
         with tempfile.TemporaryDirectory(prefix=RUNNERS_PREFIX, dir=self._scratch) as folder:
             asked, report, said = (os.path.join(folder, name) for name in ("in", "out", "said"))
             if plugin.many:
-                extra = self._cloud_keys(requests) if plugin is BUILT_IN else {}
+                extra = self._cloud_terms(requests) if plugin is BUILT_IN else {}
                 ads = (Ad({"Url": url, "LocalFileName": path, **extra}) for url, path in requests)
-                with open(asked, "wb") as file:
+                with open(asked, "wb") as file, open(report, "wb"):  # Plugins may expect both.
                     file.writelines(os.fsencode(f"{unparse(ad)}\n") for ad in ads)
                 words = ["-infile", asked, "-outfile", report, *(["-upload"] if upload else [])]
             else:
@@ -139,14 +140,15 @@ class Plugins:
             self._cancellation.check(code)
             return status, _read_report(report), _last_words(said)
 
-    def _cloud_keys(self, requests: list[Request]) -> dict[str, str]:
-        job = self._rules.job
+    def _cloud_terms(self, requests: list[Request]) -> dict[str, str]:
+        job, endpoints = self._rules.job, self._config.family(ENDPOINT_URL)
+        terms = {f"{scheme}Endpoint": url.rstrip("/") for scheme, url in endpoints.items()}
         if not any(scheme_of(url) in ("s3", "gs") for url, _ in requests):
-            return {}
+            return terms
         paths = {key: self._rules.at_home(job.string(key)) for key in KEY_FILES if key in job}
         files = self._client.secrets(Needed(paths, [])).files if paths else {}
         keys = {key: text.decode("utf-8-sig", "replace").strip() for key, text in files.items()}
-        return keys | {"AWSRegion": job.string("AWSRegion")}
+        return terms | keys | {"AWSRegion": job.string("AWSRegion")}
 
     def _run(self, command: list[str], environment: dict[str, str], said: str) -> int:
         with open(said, "wb") as output:
@@ -172,14 +174,16 @@ def _url(base: str, name: str) -> str:
 def _failure(code: Hold, subcode: int, url: str, why: str) -> TransferError:
     """Others can read a hold reason, so it leaves out passwords and signatures."""
     verb = "fetch" if code == Hold.TRANSFER_INPUT_ERROR else "write"
-    shown = url.partition("?")[0][:MAX_COMPLAINT]
+    shown = url.partition("," if scheme_of(url) == "data" else "?")[0][:MAX_COMPLAINT]
     return TransferError(code, subcode, _SECRET_PARTS.sub("", f"Cannot {verb} {shown}: {why}"))
 
 
-def _may_pass(result: Ad) -> bool:
+def _wait_asked(result: Ad) -> int:
+    """The seconds that the plugin wants before another try, or -1 if none would help."""
     errors = result.value("TransferErrorData")
     ads = [ad for ad in errors if isinstance(ad, Ad)] if isinstance(errors, list) else []
-    return any(ad.integer("Retryable", default=-1) >= 0 for ad in ads)
+    waits = (ad.integer("Retryable", default=-1) for ad in ads)
+    return min(max(waits, default=-1), MAX_ASKED_WAIT_SECONDS)
 
 
 def _read_report(path: str) -> list[Ad]:

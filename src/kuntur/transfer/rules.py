@@ -9,7 +9,7 @@ from kuntur.classad import Ad
 from kuntur.model.codes import Universe
 from kuntur.model.runs import Exit
 
-SPOOLED = "KunturSpooled"  # The job was submitted with -spool.
+SPOOLED = "StageInFinish"  # When the job was submitted, if that was with -spool.
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://|(data):[^,]*,")
 _REMAP = re.compile(r"((?:\\.|[^=;])*)=((?:\\.|[^;])*)")
@@ -34,7 +34,7 @@ class Rules:
     def __init__(self, job: Ad, slot: Ad) -> None:
         self.job = job
         self.iwd = job.string("Iwd", "/")
-        self.spooled = job.boolean(SPOOLED)
+        self.spooled = job.integer(SPOOLED) > 0
         self.transfers = self.spooled or self._transfers(slot)
 
     @property
@@ -49,6 +49,11 @@ class Rules:
     def destination(self) -> str:
         """The folder or URL that the submit file names for all outputs, if it names one."""
         return self.job.string("OutputDestination") or self.job.string("OutputDirectory")
+
+    @functools.cached_property
+    def logs(self) -> set[str]:
+        names = filter(None, map(self.job.string, ("UserLog", "DAGManNodesLog")))
+        return {os.path.normpath(self.at_home(name)) for name in names}
 
     @property
     def checkpoints_itself(self) -> bool:
@@ -118,5 +123,6 @@ class Rules:
         if should == "YES" or domain != slot.string("FileSystemDomain").lower():
             return True
         # No shared file system stands in for these.
-        names = (self.job.string("Cmd"), self.job.string("In"), *self.inputs, *self.remaps.values())
+        single = map(self.job.string, ("Cmd", "In", "Out", "Err"))
+        names = (*single, *self.inputs, *self.remaps.values())
         return bool(self.destination) or any(map(scheme_of, names))

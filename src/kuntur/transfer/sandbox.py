@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct
 
@@ -24,13 +24,6 @@ from kuntur.transfer.walk import walk
 from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError, Wanted
 
 __all__ = ["Outcome", "Sandbox", "TransferError"]
-
-# By when_to_transfer_output: whether files come back, given that the job exited, and succeeded.
-RETURNS: dict[str, Callable[[bool, bool], bool]] = {
-    "ON_EXIT": lambda exited, succeeded: exited,
-    "ON_EXIT_OR_EVICT": lambda exited, succeeded: exited,
-    "ON_SUCCESS": lambda exited, succeeded: succeeded,
-}
 
 
 class Outcome(Struct):
@@ -61,9 +54,10 @@ class Sandbox:
         self._started = False
         self._checkpoints = 0
         self._cancellation = Cancellation()
+        self._url_cancellation = Cancellation()
         if self.stages:
             self._client = Client(home, self._cancellation)
-            self._plugins = Plugins(rules, scratch, self._client, self._cancellation)
+            self._plugins = Plugins(rules, scratch, self._client, self._url_cancellation)
             never = {self.executable, self._streams.output.path, self._streams.error.path}
             self._outputs = Outputs(rules, scratch, never)
 
@@ -98,7 +92,6 @@ class Sandbox:
         outcome = Outcome()
         if not (self._started and self.stages):
             return outcome
-        self._cancellation.asked.clear()  # What was cancelled before must not cost the results.
         try:
             self._send_results(exit, outcome)
             saves = self.transfers and self._rules.when == "ON_EXIT_OR_EVICT"
@@ -112,8 +105,14 @@ class Sandbox:
 
     def cancel(self) -> None:
         self._cancellation.cancel()
+        self.forgo_urls()
+
+    def forgo_urls(self) -> None:
+        """Stop waiting for plugins. What they have not sent goes to the submit side."""
+        self._url_cancellation.cancel()
 
     def close(self) -> None:
+        self._streams.close()
         self._credentials.close()
         self.cancel()
 
@@ -147,6 +146,7 @@ class Sandbox:
         Manifest(self._scratch).record_files(name, self.cwd, tops)
 
     def _store_checkpoint(self, *, complete: bool) -> str:
+        self._streams.recover()
         self._outputs.problems.clear()
         files = self._outputs.state()
         if complete and self._outputs.problems:
@@ -161,10 +161,9 @@ class Sandbox:
 
     def _send_results(self, exit: Exit | None, outcome: Outcome) -> None:
         rules, outputs = self._rules, self._outputs
+        self._streams.recover()
         outputs.problems.clear()
-        wanted = RETURNS.get(rules.when, RETURNS["ON_EXIT"])(
-            exit is not None, rules.succeeded(exit)
-        )
+        wanted = rules.succeeded(exit) if rules.when == "ON_SUCCESS" else exit is not None
         files = outputs.results() if self.transfers and wanted else []
         if outputs.problems and exit is not None:
             outcome.fault = self._unsent(outputs.problems[0], exit)

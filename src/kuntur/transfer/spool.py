@@ -11,6 +11,7 @@ A folder gets its name by a rename, once all that is in it is synced.
 
 import contextlib
 import errno
+import glob
 import hashlib
 import os
 import re
@@ -18,7 +19,7 @@ import shutil
 import stat
 import tempfile
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 
 from kuntur.host.home import Home
@@ -27,6 +28,8 @@ from kuntur.model.runs import Fault
 from kuntur.transfer import delivery, disk
 from kuntur.transfer.walk import walk
 from kuntur.transfer.wire import FOLDER, Parcel, TransferError, decode, encode
+
+DISCARDS_REMEMBERED = 1000
 
 _JOB = re.compile(r"\d+\.-?\d+")
 _NUMBERS = re.compile(r"(\d+)\.(\d+)")
@@ -38,6 +41,7 @@ class Spool:
             home.path("spool", name) for name in ("incoming", "staged", "jobs")
         ]
         self._retrieving: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._discarded: deque[int] = deque(maxlen=DISCARDS_REMEMBERED)
         shutil.rmtree(self._incoming, ignore_errors=True)
         for folder in folders:
             os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -61,6 +65,8 @@ class Spool:
         else:
             final = self._run(parcel.run)
         self._fill(final, lambda partial: _receive(parcel, read, partial))
+        if not parcel.checkpoint and parcel.run in self._discarded:  # While it was on its way.
+            shutil.rmtree(final, ignore_errors=True)
 
     def publish(self, run: int) -> Fault | None:
         """Deliver a run's results or, if the job is spooled, put them aside for `retrieve`."""
@@ -80,9 +86,11 @@ class Spool:
 
     def retrieve(self, job: str) -> Fault | None:
         folder = self._job(job)
-        with self._retrieving[job], contextlib.suppress(FileNotFoundError):
-            parts = (name.partition("results.") for name in os.listdir(folder))
-            for run in sorted(int(number) for _, found, number in parts if found):
+        with self._retrieving[job]:
+            runs = (
+                name.removeprefix("results.") for name in glob.glob("results.*", root_dir=folder)
+            )
+            for run in sorted(runs, key=int):
                 staged = f"{folder}/results.{run}"
                 if fault := _deliver(_parcel_in(staged), staged):
                     return fault
@@ -101,6 +109,7 @@ class Spool:
         return copy if os.path.exists(copy) else path
 
     def discard(self, run: int) -> None:
+        self._discarded.append(run)
         shutil.rmtree(self._run(run), ignore_errors=True)
 
     def clear(self, job: str, keep: str) -> None:
@@ -120,9 +129,9 @@ class Spool:
         try:
             disk.sync_files(write(partial))
             os.rename(partial, final)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             shutil.rmtree(partial, ignore_errors=True)
-            if error.errno != errno.ENOTEMPTY:
+            if getattr(error, "errno", None) != errno.ENOTEMPTY:
                 raise
         disk.sync_folder(os.path.dirname(final))
 
@@ -182,6 +191,13 @@ def _copy_inputs(paths: list[str], folder: str) -> set[str]:
     return written
 
 
+def _link(source: str, path: str) -> None:
+    try:
+        os.link(source, path)
+    except OSError:  # Not every file system has links, and none crosses a mount.
+        shutil.copy(source, path)
+
+
 def _receive(parcel: Parcel, read: Callable[[int], bytes], folder: str) -> set[str]:
     written = {folder}
     for index, output in enumerate(parcel.outputs):
@@ -189,7 +205,10 @@ def _receive(parcel: Parcel, read: Callable[[int], bytes], folder: str) -> set[s
         if parcel.checkpoint:
             os.makedirs(path if output.size == FOLDER else os.path.dirname(path), exist_ok=True)
             written.update((path, os.path.dirname(path)))
-        if output.size != FOLDER:
+        if output.shared:
+            _link(output.shared, path)
+            written.add(path)
+        elif output.size != FOLDER:
             with open(path, "wb") as file:
                 if not disk.copy_bytes(read, file.write, output.size):
                     raise ConnectionAbortedError

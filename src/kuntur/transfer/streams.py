@@ -3,17 +3,21 @@
 import contextlib
 import errno
 import os
+import re
+import shutil
 import stat
 
 from kuntur.model.codes import Hold
 from kuntur.transfer import disk
-from kuntur.transfer.rules import Rules, last_part
+from kuntur.transfer.rules import Rules, last_part, scheme_of
 from kuntur.transfer.wire import TransferError
 
 STDOUT = ".kuntur.stdout"
 STDERR = ".kuntur.stderr"
 TAIL_BYTES = 600
 TAIL_LINES = 3
+
+_OWN_DESCRIPTOR = re.compile(r"/dev/(std(in|out|err)|fd/\d+)|/proc/self/.*")
 
 
 class Stream:
@@ -31,7 +35,8 @@ class Stream:
             paths = {os.path.normpath(rules.at_home(name)) for name in inputs}
             self.is_input = os.path.normpath(self.home) in paths
         carried = rules.job.boolean(f"Transfer{attribute}", default=True)
-        streamed = rules.job.boolean(f"Stream{attribute}") and not rules.spooled
+        in_reach = not (rules.spooled or scheme_of(self.named))
+        streamed = in_reach and rules.job.boolean(f"Stream{attribute}")
         if rules.transfers and not carried:
             self.path = os.path.join(scratch, self.named)
         elif self.is_input or (rules.transfers and not streamed):
@@ -48,6 +53,7 @@ class Streams:
             self.error = self.output
         self.outgoing = [s for s in dict.fromkeys((self.output, self.error)) if s.travels]
         self.are_null = self.input.path == self.output.path == self.error.path == os.devnull
+        self._kept: dict[str, int] = {}  # By path, the descriptors of the outgoing streams.
         job = rules.job
         erases = job.boolean("EraseOutputAndErrorOnRestart", default=not rules.checkpoints_itself)
         if rules.transfers:
@@ -67,7 +73,20 @@ class Streams:
                 stderr = self._open_output(self.error, "error", stdin)
             undo.pop_all()
         self._goes_on = True
+        self.close()
+        descriptors = {self.output: stdout, self.error: stderr}
+        self._kept = {stream.path: os.dup(descriptors[stream]) for stream in self.outgoing}
         return stdin, stdout, stderr
+
+    def recover(self) -> None:
+        """Put back the output of a job that tidied its folder too well."""
+        for path, descriptor in self._kept.items():
+            if not os.path.exists(path):
+                shutil.copyfile(f"/proc/self/fd/{descriptor}", path)
+
+    def close(self) -> None:
+        while self._kept:
+            os.close(self._kept.popitem()[1])
 
     def last_errors(self) -> str:
         """The last few lines of standard error, on one line."""
@@ -94,6 +113,8 @@ class Streams:
         if stream.path == os.devnull:
             return os.open(os.devnull, os.O_WRONLY)
         try:
+            if _OWN_DESCRIPTOR.fullmatch(stream.home):  # It would lead to a daemon's log.
+                raise OSError(errno.EINVAL, "a job has no terminal; name a file")
             with contextlib.ExitStack() as undo:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
                 descriptor = disk.open_making_folder(stream.path, flags)
@@ -106,6 +127,6 @@ class Streams:
                         os.ftruncate(descriptor, 0)
                 undo.pop_all()
         except (OSError, ValueError) as error:
-            what = f"Cannot open {stream.path} as standard {role}"
+            what = f"Cannot open {stream.home} as standard {role}"
             raise TransferError.of(Hold.UNABLE_TO_OPEN_OUTPUT, what, error) from None
         return descriptor

@@ -3,6 +3,7 @@
 import argparse
 import errno
 import ftplib
+import http.client
 import os
 import socket
 import ssl
@@ -10,12 +11,21 @@ from collections.abc import Iterator
 
 from kuntur.classad import Ad, read_ads, unparse
 from kuntur.errors import KunturError
-from kuntur.transfer.remotes import MOVERS, Request
+from kuntur.transfer.remotes import MOVERS
+from kuntur.transfer.request import Request
 
 PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 PASSING_ERRNOS = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EBUSY, socket.EAI_AGAIN)
 # By name, so that no library is loaded only to be asked about an error.
-PASSING_ERRORS = {"ClientPayloadError", "ServerDisconnectedError", "NoAvailableSource"}
+PASSING_ERRORS = {
+    "ClientPayloadError",
+    "ServerDisconnectedError",
+    "NoAvailableSource",
+    "EndpointConnectionError",
+    "ResponseStreamingError",
+    "ReadTimeoutError",
+    "ConnectTimeoutError",
+}
 
 
 def main() -> int:
@@ -36,14 +46,17 @@ def main() -> int:
 
 
 def _move(ad: Ad, upload: bool) -> Ad:
-    result = Ad({"TransferUrl": ad["Url"], "TransferSuccess": True})
+    result = Ad({"TransferUrl": ad["Url"], "TransferFileName": ad["LocalFileName"]})
+    result["TransferSuccess"] = True
     try:
         request = Request(ad, upload)
         MOVERS[request.scheme](request)
     except Exception as error:  # Each library has errors of its own.
         result["TransferSuccess"] = False
         result["TransferError"] = _explain(error)
-        result["TransferErrorData"] = [Ad({"Retryable": 0 if _may_pass(error) else -1})]
+        result["TransferErrorData"] = [
+            Ad({"Retryable": _wait_asked(error) if _may_pass(error) else -1})
+        ]
     return result
 
 
@@ -53,16 +66,20 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _status(error: BaseException) -> int:
-    response = getattr(error, "response", None)
-    s3 = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
-    found = getattr(error, "status", 0) or getattr(error, "status_code", 0)
-    return int(found or s3.get("HTTPStatusCode", 0))
+def _status(error: Exception) -> int:
+    """The HTTP status behind an error, or 0."""
+    for cause in _causes(error):
+        response = getattr(cause, "response", None)
+        s3 = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+        found = getattr(cause, "status", 0) or getattr(cause, "status_code", 0)
+        if status := found or s3.get("HTTPStatusCode"):
+            return int(status)
+    return 0
 
 
 def _may_pass(error: Exception) -> bool:
     causes = list(_causes(error))
-    if status := next(filter(None, map(_status, causes)), 0):
+    if status := _status(error):
         return status in PASSING_STATUSES
     return not any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes) and any(
         isinstance(cause, ConnectionError | TimeoutError | EOFError | ftplib.error_temp)
@@ -72,14 +89,19 @@ def _may_pass(error: Exception) -> bool:
     )
 
 
+def _wait_asked(error: Exception) -> int:
+    seconds = (getattr(error, "headers", None) or {}).get("Retry-After", "")
+    return int(seconds) if seconds.isdecimal() else 0
+
+
 def _explain(error: Exception) -> str:
     if isinstance(error, KunturError):
         return f"{error.cause}; {error.fix}"
-    if isinstance(error, FileNotFoundError):
+    # An error's own text may show the request's headers, and one library calls all errors 404.
+    if (status := _status(error)) not in (0, 404):
+        return f"the server answered {status} {http.client.responses.get(status, '')}".strip()
+    if status or isinstance(error, FileNotFoundError):
         return "it was not found"
-    if status := _status(error):  # The error's own text may show the request's headers.
-        said = getattr(error, "message", "") or getattr(error, "reason", "")
-        return f"the server answered {status} {said}".strip()
     return " ".join(str(error).split()) or type(error).__name__
 
 

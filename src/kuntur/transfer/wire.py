@@ -2,7 +2,7 @@
 
     POST /list      Wanted    ->  a list of Input
     POST /read      Input     ->  the file's contents
-    POST /store     Parcel, then each of its files' contents
+    POST /store     Parcel, then the contents of each of its files that is not shared
     POST /secrets   Needed    ->  Secrets
     POST /chirp     FileCall  ->  FileAnswer
     POST /keep      Kept, from condor_submit -spool
@@ -58,6 +58,7 @@ class Output(Struct, array_like=True, gc=False):
     name: str
     size: int
     mode: int
+    shared: str = ""  # A path at which the courier finds the contents, which then do not travel.
 
 
 class Parcel(Struct):

@@ -6,7 +6,9 @@ alike. Nothing else can block that thread: a log that refuses is set aside and t
 
 import asyncio
 import contextlib
+import logging
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -20,6 +22,7 @@ ENTRIES_PER_APPEND = 4096
 FIRST_RETRY_SECONDS = 0.02
 LAST_RETRY_SECONDS = 2.0
 HUNG_SECONDS = 30.0
+GIVE_UP_SECONDS = 86400.0
 
 
 class Log:
@@ -30,6 +33,7 @@ class Log:
         self.waiting: deque[Entry] = deque()
         self.append: Append | None = None
         self.delay = FIRST_RETRY_SECONDS
+        self.last_written = time.monotonic()
 
     def next_append(self) -> Append:
         if self.append is None:
@@ -81,9 +85,13 @@ class Logs:
             errors = await self._write(folder, [log.next_append() for log in logs])
             written = []
             for log in logs:
-                if log.path in errors:
+                if log.path not in errors:
+                    log.last_written = time.monotonic()
+                elif time.monotonic() < log.last_written + GIVE_UP_SECONDS:
                     self._set_aside(log, errors[log.path])
                     continue
+                else:
+                    _give_up(log.next_append(), errors[log.path])
                 written += log.next_append().ids
                 log.append, log.delay = None, FIRST_RETRY_SECONDS
                 if log.waiting:
@@ -110,6 +118,14 @@ class Logs:
 
     def _report(self, append: Append, reason: str) -> None:
         self._stalled(append.entries[0].id, f"cannot write the event log {append.path}: {reason}")
+
+
+def _give_up(append: Append, reason: str) -> None:
+    """An errand that never ends would keep every later one in the journal."""
+    events = b"".join(append.events()).decode()
+    logging.getLogger(__name__).error(
+        "gave up on %s: %s. It lacks:\n%s", append.path, reason, events
+    )
 
 
 def write_batch(journal: Journal, folder: str, appends: list[Append]) -> dict[str, str]:

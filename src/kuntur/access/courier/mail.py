@@ -1,6 +1,7 @@
-"""Tells a job's owner that it has ended or is held."""
+"""Tells a job's owner that it has started, has ended or is held."""
 
 import logging
+import re
 import smtplib
 import time
 from email.errors import MessageError
@@ -16,6 +17,9 @@ from kuntur.model.errands import Notify
 
 TIMEOUT_SECONDS = 30
 RETRY_SECONDS = (1, 10, 0)  # The wait after each try.
+
+# Narrower than mail allows: no quotes, comments or encoded words, which could hide other headers.
+_ADDRESS = re.compile(r"(?!.*=\?)[\w.+%'=/-]+(@[\w.-]+)?", re.ASCII)
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +42,16 @@ def notify(task: Notify) -> None:
 def _compose(name: str, code: int, job: Ad, sender: str, domain: str) -> EmailMessage:
     if code == Event.HELD:
         news = "is held"
+    elif code == Event.EXECUTE:
+        news = "has started"
     elif job.boolean("ExitBySignal"):
         news = f"was killed by signal {job.integer('ExitSignal')}"
     else:
         news = f"exited with code {job.integer('ExitCode')}"
-    users = _words(job.string("NotifyUser")) or [job.string("Owner")]
+    users = _words(job.string("NotifyUser"))
+    faulty = not all(map(_ADDRESS.fullmatch, users))
+    if faulty or not users:
+        users = [job.string("Owner")]
     message = EmailMessage()
     message["From"] = sender
     message["To"] = ", ".join(user if "@" in user else f"{user}@{domain}" for user in users)
@@ -56,6 +65,7 @@ def _compose(name: str, code: int, job: Ad, sender: str, domain: str) -> EmailMe
         "Batch": job.string("JobBatchName"),
         "Folder": job.string("Iwd"),
         "Submitted": time.ctime(job.integer("QDate")),
+        "Sent to you because": "notify_user is not a list of addresses" if faulty else "",
     }
     asked = [key for key in _words(job.string("EmailAttributes")) if key in job]
     paragraphs = (

@@ -30,6 +30,7 @@ from kuntur.model.runs import (
 )
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, dial
+from kuntur.transfer.cache import Cache
 
 WATCH_SECONDS = 0.5
 FIRST_RENEWAL_SECONDS = 5  # An order to start may come just before its lease.
@@ -155,6 +156,7 @@ class Runner:
         if self._place:
             leaders = [spawned.leader for spawned in self._spawned.values()]
             await asyncio.to_thread(sweep, self._place.terms, leaders)
+        Cache.wipe(self._home)
 
 
 async def serve(home: Home) -> None:

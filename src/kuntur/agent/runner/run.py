@@ -209,6 +209,8 @@ class Run:
                 self._family.signal_leader(number)
                 if self._paused:
                     self._family.signal_all(signal.SIGCONT)
+            elif final and self._sandbox and not self._family:
+                self._sandbox.forgo_urls()  # A removal must not wait for a server that hangs.
 
     def kill(self) -> None:
         with self._lock:

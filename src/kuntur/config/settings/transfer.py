@@ -30,6 +30,9 @@ FILETRANSFER_PLUGINS = Setting(
 URL_RETRY_SECONDS = Setting(
     "URL_RETRY_SECONDS", numbers, "1, 2, 4, 8, 16", "The waits before each new try at a URL."
 )
+ENDPOINT_URL = Setting(
+    "<name>_ENDPOINT_URL", string, "", "Another server for s3, gs, osdf, box or gdrive URLs."
+)
 SEC_CREDENTIAL_REFRESH = Setting(
     "SEC_CREDENTIAL_REFRESH", interval, "60", "Seconds between updates of a job's credentials."
 )
