@@ -137,6 +137,11 @@ class Store:
         query = f"SELECT id, data FROM history WHERE id IN ({newest}) ORDER BY id DESC"
         return [(id, _job(data)) for id, data in self._read(query, *parameters, limit)]
 
+    def finished_jobs(self, jobs: Collection[tuple[int, int]]) -> list[tuple[int, JobRecord]]:
+        """Those of `jobs`, each a cluster and a proc, that are in history, with their positions."""
+        query = "SELECT id, data FROM history WHERE cluster = ? AND proc = ?"
+        return [(id, _job(data)) for job in jobs for id, data in self._read(query, *job)]
+
     def answer(self, key: str) -> bytes | None:
         """What a request with this key was told, if it has been applied."""
         rows = self._read("SELECT data FROM answers WHERE key = ?", key)
