@@ -6,6 +6,7 @@ import signal
 from typing import Any
 
 from kuntur import config
+from kuntur.agent import runtimes
 from kuntur.agent.machine import Machine, changing_attributes
 from kuntur.agent.protocol import RUNNER_PROTOCOL, FromRunner, Holding, Recall, Spawned
 from kuntur.agent.sweep import sweep
@@ -38,6 +39,8 @@ class Agent:
         self._leaders: dict[int, tuple[int, int]] = {}  # Of the runs that have not ended.
         self._lease: Renewed | None = None
         self._renewed = asyncio.Event()
+        self._runtimes = runtimes.before_probe(self._machine.terms)
+        self._reconfigured = asyncio.Event()
 
     async def serve_manager(self, link: Link[Order]) -> None:
         self._manager = link
@@ -86,6 +89,7 @@ class Agent:
             case Holding(_, runs):
                 self._advertised = self._manager is not None
                 advert = self._machine.advertise(runs)
+                advert.ad |= self._runtimes
                 advert.runner = self._runner_name
                 self._tell_manager(advert)
                 self._tell_manager(Renew(uptime()))
@@ -123,6 +127,14 @@ class Agent:
             self._tell_manager(Renew(uptime()))
             self._tell_manager(Readvertise(changing_attributes()))
 
+    async def find_runtimes(self) -> None:
+        while True:
+            self._reconfigured.clear()
+            if (found := await runtimes.probe(self._machine.terms)) != self._runtimes:
+                self._runtimes = found
+                self._recall()
+            await self._reconfigured.wait()
+
     async def enforce_lease(self) -> None:
         """The runner kills its jobs when the lease ends, unless it is stuck."""
         overdue = 0
@@ -142,6 +154,7 @@ class Agent:
             return
         machine.name = self._machine.name  # The manager knows our runs by it.
         self._machine = machine
+        self._reconfigured.set()
         self._recall()
 
 
@@ -155,6 +168,7 @@ async def serve(home: Home) -> None:
         tasks.create_task(agent.keep_runner())
         tasks.create_task(agent.keep_in_touch())
         tasks.create_task(agent.enforce_lease())
+        tasks.create_task(agent.find_runtimes())
         tasks.create_task(dial(Home.AGENTS_SOCKET, Order, agent.serve_manager))
 
 

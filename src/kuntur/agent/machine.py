@@ -5,7 +5,7 @@ import os
 import re
 import time
 
-from kuntur.agent import resources
+from kuntur.agent import resources, runtimes
 from kuntur.agent.protocol import DeviceVariable, Terms
 from kuntur.classad import Expr, Value, parse, unparse
 from kuntur.config import Config, version
@@ -62,6 +62,7 @@ class Machine:
             nice=config[settings.JOB_RENICE_INCREMENT],
             environment=read_environment(config[settings.STARTER_JOB_ENVIRONMENT]),
             thread_variables=config[settings.STARTER_NUM_THREADS_ENV_VARS],
+            runtimes=runtimes.configured(config),
             device_variables=[
                 variable for name in self._devices for variable in _device_variables(config, name)
             ],

@@ -20,6 +20,17 @@ class DeviceVariable(Struct):
     replacement: str = ""
 
 
+class Runtimes(Struct, frozen=True):
+    """The commands of the installed container runtimes. The machine's ad says which work."""
+
+    apptainer: list[str] = []
+    apptainer_options: list[str] = []
+    engine: list[str] = []  # Podman or Docker.
+    engine_options: list[str] = []
+    networks: list[str] = []
+    folders: list[str] = []
+
+
 class Terms(Struct):
     """The machine's settings for running jobs."""
 
@@ -32,6 +43,7 @@ class Terms(Struct):
     environment: dict[str, str]
     thread_variables: list[str]
     device_variables: list[DeviceVariable]
+    runtimes: Runtimes = Runtimes()
 
 
 class Recall(Message):

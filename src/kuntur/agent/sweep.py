@@ -3,6 +3,7 @@
 import glob
 import os
 
+from kuntur.agent import runtimes
 from kuntur.agent.protocol import Terms
 from kuntur.host import folders, processes
 from kuntur.host.cgroups import Groups
@@ -27,4 +28,6 @@ def sweep(terms: Terms, leaders: list[tuple[int, int]]) -> None:
     for group in groups.existing():
         group.remove()
     for scratch in glob.glob(f"{glob.escape(terms.execute)}/dir_*"):
+        if scratch.endswith(runtimes.FOLDER_SUFFIX):
+            runtimes.remove_container(terms, scratch)
         folders.remove(scratch)

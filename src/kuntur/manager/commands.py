@@ -47,10 +47,18 @@ async def submit(engine: Engine, caller: str, request: api.Submit) -> api.Warnin
     return {"warnings": warnings}
 
 
+def _awaits_runtimes(state: State, job: Job) -> bool:
+    """A machine that has just started does not know yet which containers it can run."""
+    contained = job.lookup("wantcontainer") or job.lookup("wantdocker")
+    return bool(contained) and any("probingcontainers" in one.ad for one in state.machines.values())
+
+
 def _cannot_run(state: State, cluster: Cluster) -> list[str]:
     for template in cluster.templates[:MAX_FIT_CHECKS]:
         job = cluster.jobs.get(template.first)
         idle = job and job.status == Status.IDLE
+        if job and _awaits_runtimes(state, job):
+            continue
         if job and idle and (reason := state.matchmaker.never_fits(job, state.now)):
             return [f"job {job!r} is queued, but no machine can run it: {reason()}"]
     return []

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -34,6 +35,9 @@ from kuntur.model.runs import (
 )
 from kuntur.transfer.sandbox import Sandbox, TransferError
 
+if TYPE_CHECKING:
+    from kuntur.agent.containers.container import Container
+
 REUSE_SECONDS = 1  # A longer job may leave shared memory that would count against the next.
 
 log = logging.getLogger(__name__)
@@ -55,6 +59,7 @@ class Run:
         self._ended = Ended(self.meter.usage)
         self._sandbox: Sandbox | None = None
         self._group: Group | None = None
+        self._container: Container | None = None
         self._extras = contextlib.ExitStack()  # What only some jobs have.
         self._editing = threading.Lock()
         self._lock = threading.Lock()  # Over the rest.
@@ -93,7 +98,10 @@ class Run:
         if job.boolean("WantIOProxy"):
             command.environment |= self._serve_chirp(job)
         self.meter.start(job, slot, self._place.terms)
-        self._group = self._place.groups.take()
+        if job.boolean("WantContainer") or job.boolean("WantDocker"):
+            command = self._contain(job, slot, command)
+        if not self._container or self._container.stays_in_group:
+            self._group = self._place.groups.take()
         if self._group:
             self._group.limit(self.meter.memory_mib, slot.integer("Cpus", 1))
         try:
@@ -113,6 +121,20 @@ class Run:
         chirp = server.Server(own, self._place.home, job.string("Iwd"), self._scratch)
         self._extras.callback(chirp.close)
         return chirp.environment
+
+    def _contain(self, job: Ad, slot: Ad, command: spawn.Launch) -> spawn.Launch:
+        from kuntur.agent.containers.choice import container_for
+
+        terms, memory = self._place.terms, self.meter.memory_mib
+        self._container = container = container_for(
+            job, slot, command, self._scratch, terms, memory
+        )
+        self._extras.callback(container.close)
+        return command if self._stop_signal else container.prepare()
+
+    def _ran_out(self) -> bool:
+        limited = (self._group, self._container) if self.meter.memory_mib else ()
+        return any(one and one.ran_out() for one in limited)
 
     def _make_scratch(self, job: Attributes) -> None:
         try:
@@ -141,10 +163,12 @@ class Run:
                 self._family = None
                 stopped = bool(self._stop_signal)
             self.meter.close_account(reaped)
-            if self.meter.memory_mib and self._group and self._group.ran_out():
+            if self._ran_out():
                 self._ended.fault = self.meter.out_of_memory()
             if self._ended.fault or self._ended.lost or self._final:
                 return
+            if self._container and not stopped:
+                self._container.check_exit(status)
             if status != to_checkpoint:
                 self._ended.exit = None if stopped else Exit(abs(status), by_signal=status < 0)
                 return
@@ -166,10 +190,14 @@ class Run:
         finally:
             for descriptor in streams:
                 os.close(descriptor)
-        family = Family(leader, self._group, self._scratch)
+        family = (self._container.family if self._container else Family)(
+            leader, self._group, self._scratch
+        )
         self._tell(Spawned(self._id, processes.identity(leader.pid)))
         if first:
-            self._tell(Started(self._scratch))
+            self._tell(
+                Started(self._scratch, self._container.attributes if self._container else {})
+            )
         with self._lock:
             self._family = family
             if self._stop_signal:
@@ -202,6 +230,8 @@ class Run:
             first, self._stop_signal = not self._stop_signal, number
             self._final |= final
             if not self._begun:
+                if self._container:
+                    self._container.cancellation.cancel()
                 if self._sandbox:
                     self._sandbox.cancel()
                 self._tell(Ended(self.meter.usage, lost=self._ended.lost))
@@ -247,8 +277,7 @@ class Run:
         with self._lock:
             if not self._family or self._ended.fault:
                 return
-            ran_out = self.meter.memory_mib and self._group and self._group.ran_out()
-            if fault := self.meter.out_of_memory() if ran_out else self.meter.excess():
+            if fault := self.meter.out_of_memory() if self._ran_out() else self.meter.excess():
                 self._ended.fault = fault
                 self._family.signal_all(signal.SIGKILL)
 

@@ -1,0 +1,1 @@
+"""Running a job in a container. Other jobs never import this."""

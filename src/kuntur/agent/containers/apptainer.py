@@ -1,0 +1,89 @@
+"""Apptainer. Its processes are the job's own, so the job's cgroup and signals reach them."""
+
+import os
+
+from kuntur.agent.containers.container import CHECK, Container, said
+from kuntur.agent.containers.plan import OWN_FOLDER, Plan, refusal
+from kuntur.agent.protocol import Terms
+from kuntur.host.processes import MARK
+from kuntur.host.spawn import Launch
+from kuntur.transfer.rules import scheme_of
+
+FAILED = 255
+# With no PID namespace, a death by signal is seen as one. --no-eval keeps text from a shell.
+ISOLATION = ("--contain", "--ipc", "--cleanenv", "--no-eval", "--no-privs", "--no-mount=home,cwd")
+
+
+class Apptainer(Container):
+    def __init__(self, plan: Plan, terms: Terms, *, unpacks: bool) -> None:
+        """It `unpacks` an image file where it may not mount one."""
+        super().__init__(plan, terms)
+        self._command = [*terms.runtimes.apptainer, "--silent"]
+        self._unpacks = unpacks
+        self._image = plan.image
+
+    def prepare(self) -> Launch:
+        plan = self.plan
+        if plan.ports or plan.network not in ("", "host", "none"):
+            raise refusal(
+                "services and named networks need Podman or Docker. Use universe = docker"
+            )
+        if scheme_of(self._image):
+            self._convert("pulled.sif", "pull", *["--disable-cache"] * plan.always_pull)
+        if not os.path.exists(self._image):
+            raise self.bad_image("there is no such file or folder on this machine")
+        if self._unpacks and os.path.isfile(self._image):
+            self._convert("unpacked", "build", "--sandbox")
+        os.makedirs(f"{plan.scratch}/{OWN_FOLDER}", exist_ok=True)
+        verb = "exec" if plan.program and not plan.keeps_entry_point else "run"
+        argv = self._argv(verb, *filter(None, [plan.program]), *plan.arguments)
+        return Launch(
+            argv,
+            self.environment(),
+            self.folder,
+            plan.stack_kib,
+            plan.core_bytes,
+            self.terms.nice,
+        )
+
+    def environment(self) -> dict[str, str]:
+        own = self.plan.environment
+        inner = {f"APPTAINERENV_{name}": own[name] for name in own if name.isidentifier()}
+        inner.pop("APPTAINERENV_HOME", None)  # Only --home sets it.
+        return {**os.environ, **inner, "APPTAINER_TMPDIR": self.folder, MARK: self.plan.scratch}
+
+    def check_exit(self, status: int) -> None:
+        if status != FAILED:
+            return
+        checked = self.tool(
+            *self._argv("exec", "/bin/sh", "-c", CHECK, self.plan.program or "true")
+        )
+        if checked.returncode == FAILED and "/bin/sh" not in said(checked):
+            raise self.bad_image(said(checked))
+        if not self.plan.keeps_entry_point:
+            self.judge(checked)
+
+    def _convert(self, name: str, *how: str) -> None:
+        made = f"{self.folder}/{name}"
+        done = self.tool(*self._command, *how, made, self._image, slow=True)
+        if done.returncode:
+            raise self.bad_image(said(done))
+        self._image = made
+
+    def _argv(self, verb: str, *words: str) -> list[str]:
+        plan = self.plan
+        home = plan.environment.get("HOME", "")
+        return [
+            *self._command,
+            verb,
+            *ISOLATION,
+            f"--workdir={plan.scratch}/{OWN_FOLDER}",  # Holds /tmp and /var/tmp.
+            f"--home={home if os.path.isabs(home) and ':' not in home else '/tmp'}",
+            f"--pwd={plan.cwd}",
+            *(mount.option() for mount in plan.mounts),
+            *(["--net", "--network=none"] if plan.network == "none" else []),
+            *(["--nv"] if plan.gpus else []),
+            *self.terms.runtimes.apptainer_options,
+            self._image,
+            *words,
+        ]

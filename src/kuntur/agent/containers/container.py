@@ -1,0 +1,122 @@
+"""One run's container, and what the runtimes have in common."""
+
+import os
+import re
+import signal
+import subprocess
+from abc import ABC, abstractmethod
+
+from kuntur.agent.containers.plan import Plan, refusal
+from kuntur.agent.protocol import Terms
+from kuntur.agent.runtimes import FOLDER_SUFFIX
+from kuntur.host import folders
+from kuntur.host.cgroups import Group
+from kuntur.host.family import Family
+from kuntur.host.spawn import Launch
+from kuntur.model.api import Attributes
+from kuntur.model.codes import Hold
+from kuntur.transfer.client import Cancellation
+from kuntur.transfer.wire import TransferError
+
+Done = subprocess.CompletedProcess[str]
+
+TOOL_SECONDS = 300
+MAX_SAID = 500
+NO_PROGRAM, NO_INTERPRETER = 93, 94
+# Run in the container after a failure. The program's name is $0.
+CHECK = f"""
+path=$(command -v "$0") || exit {NO_PROGRAM}
+case $path in */*) [ -x "$path" ] || exit {NO_PROGRAM};; *) exit;; esac
+read -r line <"$path"
+case $line in '#!'*) set -f; set -- ${{line#??}}; [ -x "$1" ] && exit;; *) exit;; esac
+printf %s "$1"; exit {NO_INTERPRETER}
+"""
+
+
+class Container(ABC):
+    """Each method may raise TransferError. Only `cancellation` is for other threads."""
+
+    stays_in_group = True  # Whether its processes descend from the command that starts it.
+
+    def __init__(self, plan: Plan, terms: Terms) -> None:
+        self.plan, self.terms = plan, terms
+        self.cancellation = Cancellation()
+        self.attributes: Attributes = {}  # For the job's ad, once it has started.
+        self.folder = plan.scratch + FOLDER_SUFFIX
+        os.makedirs(self.folder, mode=0o700, exist_ok=True)
+
+    @abstractmethod
+    def prepare(self) -> Launch:
+        """Get the image ready, and return the command that runs the job."""
+
+    @abstractmethod
+    def check_exit(self, status: int) -> None:
+        """Raise if the job's program never ran."""
+
+    def family(self, leader: subprocess.Popen[bytes], group: Group | None, mark: str) -> Family:
+        return Family(leader, group, mark)
+
+    def ran_out(self) -> bool:
+        """Whether it passed a memory limit that is not the job's cgroup's."""
+        return False
+
+    def close(self) -> None:
+        folders.remove(self.folder)
+
+    def environment(self) -> dict[str, str]:
+        """The runtime's own. The job's variables, such as LD_PRELOAD, are not for it."""
+        return dict(os.environ)
+
+    def tool(self, *argv: str, slow: bool = False) -> Done:
+        """A `slow` one may take any time, and ends if the run is stopped."""
+        try:
+            process = subprocess.Popen(
+                argv,
+                env=self.environment(),
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise refusal(str(error)) from None
+
+        def kill() -> None:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+        with process, (self.cancellation if slow else Cancellation()).by(kill):
+            try:
+                streams = process.communicate(timeout=None if slow else TOOL_SECONDS)
+            except subprocess.TimeoutExpired:
+                raise refusal(f"{argv[0]} did not answer in {TOOL_SECONDS} s") from None
+            finally:
+                kill()
+        return Done(argv, process.returncode, *(one.decode(errors="replace") for one in streams))
+
+    def bad_image(self, why: str) -> TransferError:
+        name = self.plan.image.removeprefix(f"{self.plan.scratch}/")
+        reason = f"Cannot use the container image {name}: {why}"
+        return TransferError(Hold.INVALID_CONTAINER_IMAGE, 0, reason)
+
+    def judge(self, checked: Done) -> None:
+        """Raise if CHECK found a flaw."""
+        program = self.plan.program.removeprefix(f"{self.plan.scratch}/")
+        if checked.returncode == NO_PROGRAM:
+            fix = "To send the submit machine's file, set transfer_executable = true"
+            raise refusal(f"it has no program {program} that may be run. {fix}")
+        if checked.returncode == NO_INTERPRETER and checked.stdout.endswith("\r"):
+            raise refusal(f"{program} has Windows line ends. Mend that with dos2unix")
+        if checked.returncode == NO_INTERPRETER:
+            raise refusal(
+                f"{program} names the interpreter {checked.stdout}, which the image lacks"
+            )
+
+
+def said(done: Done) -> str:
+    """A runtime's complaint, which comes last."""
+    lines = re.sub(r"\x1b\[[0-9;]*m", "", done.stderr).splitlines()
+    lines = [line for line in lines if line.strip() and "--help" not in line]
+    last = lines[-1] if lines else f"{done.args[0]} exited with {done.returncode}"
+    return re.sub(r"^(FATAL|ERROR|Error) *: *", "", last)[:MAX_SAID].strip()

@@ -1,0 +1,228 @@
+"""Podman and Docker. The engine sets the limits, and the runner signals the processes itself."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import subprocess
+import time
+from typing import Any
+
+from kuntur.agent.containers.container import CHECK, TOOL_SECONDS, Container, said
+from kuntur.agent.containers.plan import DOCKER_URL, Plan, refusal
+from kuntur.agent.protocol import Terms
+from kuntur.agent.runner.launch import JOB_AD, ad_file
+from kuntur.agent.runtimes import container_name, remove_container
+from kuntur.host import processes
+from kuntur.host.cgroups import Group
+from kuntur.host.family import Family, kill_until_gone
+from kuntur.host.spawn import Launch
+from kuntur.transfer.wire import TransferError
+
+INIT_FAILURES = (1, 126, 127)  # How catatonit and tini exit if they cannot start the program.
+MIN_MEMORY_MIB = 6  # Docker refuses less.
+MAX_FILE_VALUE = 8000  # Engines read lines of up to 64 KiB.
+LOOK_SECONDS = 0.03
+NO_USAGE = resource.struct_rusage((0,) * 16)
+
+
+class Engine(Container):
+    stays_in_group = False
+
+    def __init__(self, plan: Plan, terms: Terms, *, podman: bool) -> None:
+        super().__init__(plan, terms)
+        self._command = terms.runtimes.engine
+        self._podman = podman
+        self._name = container_name(terms, self.folder)
+        self._image = plan.image.removeprefix(DOCKER_URL)
+        self._runs_program = False  # As opposed to an entry point.
+        self._created = False
+        self._state: dict[str, Any] = {}
+
+    def prepare(self) -> Launch:
+        plan = self.plan
+        has_entry_point = bool(self._get_image().get("Entrypoint"))
+        self._runs_program = bool(plan.program) and not (has_entry_point and plan.keeps_entry_point)
+        words = [*filter(None, [plan.program]), *plan.arguments]
+        if (done := self._create(words, entry_point=self._runs_program)).returncode:
+            raise refusal(said(done))
+        return Launch(self._start(plan.reads_input), self.environment(), self.folder)
+
+    def family(self, leader: subprocess.Popen[bytes], group: Group | None, mark: str) -> Family:
+        try:
+            found = self._await_start(leader.pid)
+        except TransferError:
+            with leader:
+                leader.kill()
+            raise
+        family = _Contained(leader, found["State"]["Pid"], self)
+        for pid in family.members() if self.terms.nice else []:
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, pid, self.terms.nice)
+        self._note_ports(found["NetworkSettings"]["Ports"] or {})
+        return family
+
+    def inspect(self) -> dict[str, Any]:
+        done = self.tool(*self._command, "container", "inspect", self._name)
+        if done.returncode:
+            raise refusal(said(done))
+        found: dict[str, Any] = json.loads(done.stdout)[0]
+        self._state = found["State"]
+        return found
+
+    def ran_out(self) -> bool:
+        # Podman 4 leaves OOMKilled false, but its monitor makes this file.
+        return bool(self._state.get("OOMKilled")) or os.path.exists(f"{self.folder}/oom")
+
+    def check_exit(self, status: int) -> None:
+        if self._state["StartedAt"].startswith("0001"):
+            raise refusal(self._state["Error"] or said(self.tool(*self._start(False))))
+        if status in INIT_FAILURES and self._runs_program:
+            remove_container(self.terms, self.folder)
+            self._create(["/bin/sh", "-c", CHECK, self.plan.program], entry_point=True)
+            self.judge(self.tool(*self._start(False)))
+
+    def close(self) -> None:
+        if self._created:
+            remove_container(self.terms, self.folder)
+        super().close()
+
+    def _await_start(self, leader: int) -> dict[str, Any]:
+        deadline = time.monotonic() + TOOL_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(LOOK_SECONDS)
+            ended = not processes.is_alive(leader)
+            if (found := self.inspect())["State"]["Pid"] or ended:
+                return found
+        raise refusal(f"{self._command[0]} did not start it in {TOOL_SECONDS} s")
+
+    def _get_image(self) -> dict[str, Any]:
+        """Returns its configuration."""
+        look = (*self._command, "image", "inspect", "--")
+        if self.plan.always_pull or (done := self.tool(*look, self._image)).returncode:
+            self._image = qualified(self._image)
+            done = self.tool(*self._command, "pull", "--quiet", "--", self._image, slow=True)
+            done = done if done.returncode else self.tool(*look, self._image)
+        if done.returncode:
+            raise self.bad_image(said(done))
+        image = json.loads(done.stdout)[0]
+        self._image = image["Id"]
+        return image.get("Config") or {}
+
+    def _start(self, reads_input: bool) -> list[str]:
+        return [*self._command, "start", "--attach", *["--interactive"] * reads_input, self._name]
+
+    def _create(self, words: list[str], *, entry_point: bool) -> subprocess.CompletedProcess[str]:
+        plan, self._created = self.plan, True
+        options = [
+            f"--name={self._name}",
+            "--init",  # A first process ignores every signal that it has no handler for.
+            "--log-driver=none",
+            "--cap-drop=all",
+            "--security-opt=no-new-privileges",
+            f"--user={os.getuid()}:{os.getgid()}",
+            f"--workdir={plan.cwd}",
+            *["--interactive"] * plan.reads_input,
+            *(mount.option() for mount in plan.mounts),
+            *([f"--network={plan.network}"] if plan.network else []),
+            *(f"--publish={port}" for port in {*plan.ports.values()} if plan.network != "host"),
+            *_limits(plan),
+            *self._variables(),
+            *(_for_podman(plan) if self._podman else _for_docker(plan)),
+            *self.terms.runtimes.engine_options,
+        ]
+        if entry_point:
+            first, *words = words
+            options.append(f"--entrypoint={json.dumps([first]) if self._podman else first}")
+        return self.tool(*self._command, "create", *options, self._image, *words)
+
+    def _variables(self) -> list[str]:
+        """Anyone can read a command line, so all that fits on a line goes in a file."""
+        variables = dict(self.plan.environment)
+        variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(self.plan.gpus) or "void"
+        if self.plan.gpus and "CUDA_VISIBLE_DEVICES" in variables:  # It counts from 0 inside.
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(len(self.plan.gpus))))
+        options = [f"--env-file={self.folder}/environment"]
+        with open(f"{self.folder}/environment", "w", encoding="utf-8") as file:
+            for name, value in variables.items():
+                if name.isidentifier() and value.isprintable() and len(value) < MAX_FILE_VALUE:
+                    file.write(f"{name}={value}\n")
+                else:
+                    options.append(f"--env={name}={value}")
+        return options
+
+    def _note_ports(self, published: dict[str, Any]) -> None:
+        for name, port in self.plan.ports.items():
+            if self.plan.network == "host":
+                self.attributes[f"{name}_HostPort"] = str(port)
+            elif bound := published.get(f"{port}/tcp"):
+                self.attributes[f"{name}_HostPort"] = bound[0]["HostPort"]
+        if self.attributes:
+            with contextlib.suppress(OSError), open(f"{self.plan.scratch}/{JOB_AD}", "ab") as file:
+                file.write(ad_file(self.attributes))
+
+
+class _Contained(Family):
+    """The leader only relays the streams. The job's processes all descend from `init`."""
+
+    def __init__(self, leader: subprocess.Popen[bytes], init: int, engine: Engine) -> None:
+        super().__init__(leader, None, "")
+        self._init = processes.identity(init)
+        self._engine = engine
+
+    def members(self) -> list[int]:
+        pid = self._init[0]
+        if not pid or processes.identity(pid) != self._init:
+            return []
+        return list(filter(processes.is_alive, processes.with_descendants([pid])))
+
+    def signal_leader(self, number: int) -> None:
+        processes.send(self.members()[:1], number)
+
+    def signal_all(self, number: int) -> int:
+        if number == signal.SIGKILL and not self.members():  # The engine may have hung.
+            super().signal_leader(number)
+        return super().signal_all(number)
+
+    def wait(self) -> tuple[int, resource.struct_rusage]:
+        super().wait()
+        kill_until_gone(self.members)
+        state = self._engine.inspect()["State"]
+        return -signal.SIGKILL if state["Running"] else state["ExitCode"], NO_USAGE
+
+
+def qualified(image: str) -> str:
+    """A name with no registry means Docker Hub, which Podman does not assume."""
+    host, slash, _ = image.partition("/")
+    has_registry = slash and ("." in host or ":" in host or host == "localhost")
+    return image if has_registry else f"docker.io/{image}"
+
+
+def _limits(plan: Plan) -> list[str]:
+    options = [f"--cpu-shares={1024 * plan.cpus}"]
+    if plan.memory_mib:
+        size = max(plan.memory_mib, MIN_MEMORY_MIB)
+        options += [f"--memory={size}m", f"--memory-swap={size}m"]
+    # The limits that any other job has. Podman's own can be more than it is allowed to set.
+    wanted = {"nofile": None, "nproc": None, "stack": plan.stack_kib << 10 or None}
+    for name, size_wanted in (wanted | {"core": plan.core_bytes}).items():
+        soft, hard = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))
+        if size_wanted is not None:
+            soft = min((one for one in (size_wanted, hard) if one >= 0), default=-1)
+        options.append(f"--ulimit={name}={soft}:{hard}")
+    return options
+
+
+def _for_podman(plan: Plan) -> list[str]:
+    return [
+        "--security-opt=label=disable",  # SELinux would keep the job from its own folders.
+        "--stop-timeout=0",
+        "--pids-limit=-1",
+        *(["--userns=keep-id"] if os.getuid() else []),
+        *(f"--device=nvidia.com/gpu={id}" for id in plan.gpus),
+    ]
+
+
+def _for_docker(plan: Plan) -> list[str]:
+    return [f'--gpus="device={",".join(plan.gpus)}"'] if plan.gpus else []

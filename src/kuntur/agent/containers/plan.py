@@ -1,0 +1,155 @@
+"""What a job's container is to be like, whichever runtime makes it."""
+
+import csv
+import io
+import os
+
+from msgspec import Struct
+
+from kuntur.agent.protocol import Terms
+from kuntur.agent.runner.workplace import POOL_VARIABLES
+from kuntur.classad import Ad
+from kuntur.config.setting import words
+from kuntur.host.spawn import Launch
+from kuntur.model.codes import Hold
+from kuntur.submit.words import job_environment
+from kuntur.transfer.rules import Rules, last_part, scheme_of
+from kuntur.transfer.walk import is_inside
+from kuntur.transfer.wire import TransferError
+
+DOCKER_URL = "docker://"
+HOST_VARIABLES = {"PATH", "HOME", "_CONDOR_BIN", *POOL_VARIABLES}  # They would mislead inside.
+OWN_FOLDER = ".kuntur.container"  # In scratch, so that what is written there counts as disk.
+
+
+class Mount(Struct):
+    source: str
+    target: str
+    read_only: bool = False
+
+    def option(self) -> str:
+        """Every runtime reads this as a row of CSV."""
+        row = io.StringIO()
+        cells = ["type=bind", f"source={self.source}", f"destination={self.target}"]
+        csv.writer(row, lineterminator="").writerow(cells + ["readonly"] * self.read_only)
+        return f"--mount={row.getvalue()}"
+
+
+class Plan(Struct, kw_only=True):
+    image: str  # A URL, or an absolute path.
+    scratch: str
+    cwd: str
+    program: str  # Empty for the image's own.
+    arguments: list[str]
+    mounts: list[Mount]
+    environment: dict[str, str] = {}
+    keeps_entry_point: bool = False
+    always_pull: bool = False
+    reads_input: bool = False
+    network: str = ""  # Empty for the runtime's usual one.
+    ports: dict[str, int] = {}
+    gpus: list[str] = []
+    cpus: int = 1
+    memory_mib: int = 0
+    stack_kib: int = 0
+    core_bytes: int = 0
+
+
+def refusal(reason: str) -> TransferError:
+    return TransferError(Hold.FAILED_TO_CREATE_PROCESS, 0, f"Cannot start the container: {reason}")
+
+
+def plan(job: Ad, slot: Ad, command: Launch, scratch: str, terms: Terms, memory_mib: int) -> Plan:
+    """`command` is what would run with no container."""
+    rules = Rules(job, slot)
+    target = job.string("ContainerTargetDir")
+    cwd = _inner(target, "container_target_dir") if target else command.cwd
+    image, program = _image(job, rules, scratch), job.string("Cmd")
+    carried = job.boolean("TransferExecutable", default=True)
+    if program and (carried or os.path.isfile(command.argv[0])):
+        program = command.argv[0]
+    mounts = [
+        *(Mount(folder, folder) for folder in terms.runtimes.folders),
+        *_shared_inputs(rules, [program] if carried else [], image),
+        *_under_scratch(job, scratch),
+        Mount(scratch, scratch),
+        Mount(command.cwd, _inner(command.cwd, "initialdir")),
+        Mount(command.cwd, cwd),
+    ]
+    services = words(job.string("ContainerServiceNames"))
+    return Plan(
+        image=image,
+        scratch=scratch,
+        cwd=cwd,
+        program=program,
+        arguments=command.argv[1:],
+        mounts=sorted({one.target: one for one in mounts}.values(), key=lambda one: one.target),
+        environment=_environment(job, command, scratch, cwd, terms),
+        keeps_entry_point="DockerImage" in job and not job.boolean("DockerOverrideEntrypoint"),
+        always_pull=job.string("DockerPullPolicy").lower() == "always",
+        reads_input=job.string("In", os.devnull) != os.devnull,
+        network=_network(job, terms),
+        ports={name: job.integer(f"{name}_ContainerPort") for name in services},
+        gpus=words(slot.string("AssignedGPUs")),
+        cpus=slot.integer("Cpus", 1),
+        memory_mib=memory_mib,
+        stack_kib=command.stack_kib,
+        core_bytes=command.core_bytes,
+    )
+
+
+def _inner(path: str, command: str) -> str:
+    plain = "/" + os.path.normpath(path).lstrip("/")
+    if not path.startswith("/") or plain == "/" or not path.isprintable():
+        raise refusal(f"{command} is {path!r}. Name a folder below /, such as /work")
+    return plain
+
+
+def _image(job: Ad, rules: Rules, scratch: str) -> str:
+    if name := job.string("DockerImage"):
+        return DOCKER_URL + name.removeprefix(DOCKER_URL)
+    name = job.string("ContainerImage")
+    if scheme_of(name):
+        return name
+    # condor_submit leaves only the last part of the name, and lists the whole among the inputs.
+    listed = next((one for one in reversed(rules.inputs) if last_part(one) == name), "")
+    if listed and rules.transfers:
+        return os.path.join(scratch, rules.arrival(listed))
+    return os.path.join(rules.iwd, listed or name)
+
+
+def _shared_inputs(rules: Rules, programs: list[str], image: str) -> list[Mount]:
+    """With no transfer, files outside the initial folder would be out of sight."""
+    names = [] if rules.transfers else [*programs, *rules.inputs]
+    paths = {os.path.normpath(rules.at_home(name)) for name in names} - {os.path.normpath(image)}
+    outside = (path for path in paths if not is_inside(path, rules.iwd) and os.path.exists(path))
+    return [Mount(path, path, read_only=True) for path in outside]
+
+
+def _under_scratch(job: Ad, scratch: str) -> list[Mount]:
+    mounts = []
+    for number, name in enumerate(words(job.string("MountUnderScratch"))):
+        mounts.append(
+            Mount(f"{scratch}/{OWN_FOLDER}/{number}", _inner(name, "mount_under_scratch"))
+        )
+        os.makedirs(mounts[-1].source)
+    return mounts
+
+
+def _environment(job: Ad, command: Launch, scratch: str, cwd: str, terms: Terms) -> dict[str, str]:
+    dropped = HOST_VARIABLES - job_environment(job).keys() - terms.environment.keys()
+    kept = {name: value for name, value in command.environment.items() if name not in dropped}
+    return {"HOME": scratch, **kept, "PWD": cwd, "_CONDOR_JOB_IWD": cwd}
+
+
+def _network(job: Ad, terms: Terms) -> str:
+    name, known = job.string("DockerNetworkType"), ["host", "none", *terms.runtimes.networks]
+    if name in known:
+        return name
+    if name not in ("", "nat"):
+        raise refusal(f"docker_network_type is {name!r}, and this machine has {', '.join(known)}")
+    if not job.boolean("WantJobNetworking", default=True):
+        return "none"
+    # Chirp listens on the host's loopback.
+    chirps = job.boolean("WantIOProxy") and not job.string("ContainerServiceNames")
+    return "host" if chirps and not name else ""

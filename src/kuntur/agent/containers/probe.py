@@ -1,0 +1,126 @@
+"""A process that runs a small job in each runtime, and prints what the machine may advertise.
+
+Its image is empty and borrows the machine's own shell, so nothing is downloaded.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable
+
+import msgspec
+
+from kuntur.agent.containers.apptainer import Apptainer
+from kuntur.agent.containers.choice import is_podman
+from kuntur.agent.containers.container import Container, said
+from kuntur.agent.containers.engine import Engine
+from kuntur.agent.containers.plan import DOCKER_URL, Mount, Plan
+from kuntur.agent.protocol import Terms
+from kuntur.classad import Value, unparse
+from kuntur.errors import KunturError
+
+Found = dict[str, Value]
+
+BORROWED = ("/bin", "/lib", "/lib64", "/usr")
+MOUNT_POINTS = ("/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp", "/work")
+STEP_SECONDS = 60
+MEMORY_MIB = 64
+NICE = 10
+
+
+class Probe:
+    def __init__(self, terms: Terms, folder: str) -> None:
+        self._terms, self._folder = terms, folder
+        self._root = f"{folder}/root"
+        for name in (*BORROWED, *MOUNT_POINTS):
+            os.makedirs(self._root + name)
+
+    def apptainer(self) -> Found:
+        command, file = self._terms.runtimes.apptainer, f"{self._folder}/image.sif"
+        found: Found = {"SingularityVersion": _run([*command, "--version"])}
+        self._try(Apptainer(self._plan(self._root), self._terms, unpacks=False))
+        found |= dict.fromkeys(("HasContainer", "HasSingularity", "HasSandboxImage"), True)
+        for unpacks in (False, True):
+            with contextlib.suppress(KunturError):
+                if not os.path.exists(file):
+                    _run([*command, "build", file, self._root])
+                self._try(Apptainer(self._plan(file), self._terms, unpacks=unpacks))
+                more = {"HasSIF": True, "HasDockerURL": True, "SingularityUnpacksImages": unpacks}
+                return found | more
+        return found
+
+    def engine(self) -> Found:
+        runtimes, archive = self._terms.runtimes, f"{self._folder}/image.tar"
+        version = _run([*runtimes.engine, "--version"])
+        image = f"localhost/{self._terms.cgroup_name}-probe"
+        with tarfile.open(archive, "w") as tar:
+            tar.add(self._root, ".")
+        try:
+            _run([*runtimes.engine, "import", archive, image])
+            plan = self._plan(DOCKER_URL + image)
+            plan.network = "none"
+            self._try(Engine(plan, self._terms, podman=is_podman(version)))
+        finally:
+            with contextlib.suppress(KunturError):
+                _run([*runtimes.engine, "rmi", image])
+        found: Found = {"DockerVersion": version, "DockerNetworks": ",".join(runtimes.networks)}
+        return found | dict.fromkeys(("HasContainer", "HasDocker", "HasDockerURL"), True)
+
+    def _plan(self, image: str) -> Plan:
+        scratch = tempfile.mkdtemp(dir=self._folder, prefix="probe")
+        borrowed = [Mount(name, name, read_only=True) for name in BORROWED if os.path.isdir(name)]
+        shared = [Mount(name, name) for name in self._terms.runtimes.folders]
+        return Plan(
+            image=image,
+            scratch=scratch,
+            cwd="/work",
+            program="/bin/sh",
+            arguments=["-c", ": >ran"],
+            mounts=[*borrowed, *shared, Mount(scratch, "/work")],
+            memory_mib=MEMORY_MIB,
+        )
+
+    def _try(self, container: Container) -> None:
+        with contextlib.closing(container):
+            command = container.prepare()
+            _run(command.argv, command.environment)
+        # Under Docker Desktop or a remapped user, the job's processes would not be ours.
+        if os.stat(f"{container.plan.scratch}/ran").st_uid != os.getuid():
+            raise KunturError("its containers run as another user")
+
+
+def _run(argv: list[str], environment: dict[str, str] | None = None) -> str:
+    done = subprocess.run(
+        argv, env=environment, capture_output=True, errors="replace", timeout=STEP_SECONDS
+    )
+    if done.returncode:
+        raise KunturError(said(done))
+    return done.stdout.strip()
+
+
+def _attempt(name: str, probe: Callable[[], Found]) -> Found:
+    try:
+        return probe()
+    except (KunturError, OSError, subprocess.SubprocessError) as error:
+        return {f"{name}OfflineReason": str(error)}
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So as to clean up.
+    os.nice(NICE)
+    terms, found = msgspec.json.decode(sys.stdin.buffer.read(), type=Terms), Found()
+    with tempfile.TemporaryDirectory(dir=terms.execute, prefix="probe") as folder:
+        probe = Probe(terms, folder)
+        if terms.runtimes.apptainer:
+            found |= _attempt("Singularity", probe.apptainer)
+        if terms.runtimes.engine:
+            found |= _attempt("Docker", probe.engine)
+    sys.stdout.buffer.write(msgspec.json.encode({name: unparse(found[name]) for name in found}))
+
+
+if __name__ == "__main__":
+    main()

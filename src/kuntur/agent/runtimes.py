@@ -1,0 +1,77 @@
+"""The agent's part in containers: finding which runtimes work, and clearing up after a runner."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import shutil
+import subprocess
+import sys
+
+import msgspec
+
+from kuntur.agent.protocol import Runtimes, Terms
+from kuntur.config import Config
+from kuntur.config.settings import containers as settings
+from kuntur.model.api import Attributes
+from kuntur.submit.words import split_words
+
+FOLDER_SUFFIX = ".container"  # Beside a run's scratch folder lies one for its runtime.
+PROBING = {"ProbingContainers": "true"}
+PROBE_DELAY_SECONDS = 2  # A new pool's first jobs go first.
+REMOVE_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+def configured(config: Config) -> Runtimes:
+    def command(text: str) -> list[str]:
+        words = split_words(text)
+        program = shutil.which(words[0]) if words else None
+        return [os.path.abspath(program), *words[1:]] if program else []
+
+    return Runtimes(
+        apptainer=command(config[settings.SINGULARITY]),
+        apptainer_options=split_words(config[settings.SINGULARITY_EXTRA_ARGUMENTS]),
+        engine=command(config[settings.DOCKER]),
+        engine_options=split_words(config[settings.DOCKER_EXTRA_ARGUMENTS]),
+        networks=config[settings.DOCKER_NETWORKS],
+        folders=config[settings.CONTAINER_FOLDERS],
+    )
+
+
+def before_probe(terms: Terms) -> Attributes:
+    return PROBING if terms.runtimes.apptainer or terms.runtimes.engine else {}
+
+
+async def probe(terms: Terms) -> Attributes:
+    """Attributes for the machine's ad. Another process does the work, and is soon gone."""
+    if not before_probe(terms):
+        return {}
+    await asyncio.sleep(PROBE_DELAY_SECONDS)
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "kuntur.agent.containers.probe"),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+    try:
+        found, _ = await process.communicate(msgspec.json.encode(terms))
+    except asyncio.CancelledError:
+        with contextlib.suppress(ProcessLookupError):
+            process.terminate()
+        await process.wait()
+        raise
+    log.info("container runtimes: %s", found.decode() or "the probe failed")
+    return msgspec.json.decode(found or b"{}", type=Attributes)
+
+
+def container_name(terms: Terms, folder: str) -> str:
+    return f"{terms.cgroup_name}-{os.path.basename(folder).removesuffix(FOLDER_SUFFIX)}"
+
+
+def remove_container(terms: Terms, folder: str) -> None:
+    """`folder` is a run's folder for its runtime."""
+    if engine := terms.runtimes.engine:
+        command = [*engine, "rm", "--force", "--volumes", container_name(terms, folder)]
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            subprocess.run(command, capture_output=True, check=False, timeout=REMOVE_SECONDS)
