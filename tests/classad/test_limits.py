@@ -95,7 +95,7 @@ def test_attributes_may_refer_to_each_other_deeply_but_not_endlessly():
 def test_copies_of_a_whole_ad_are_paid_for():
     ad = Ad({"Big": "x" * 1_000_000})
     assert evaluate(parse("size({MY, MY})"), ad) == 2
-    assert evaluate(parse("size({" + "MY," * 1_000 + "})"), ad) is ERROR
+    assert evaluate(parse("size({" + "MY," * 1_000 + "MY})"), ad) is ERROR
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,8 @@ scalars = st.one_of(
     st.floats(),
     strings,
     st.builds(AbsTime, st.integers(-(2**33), 2**33), st.integers(-720, 840).map(lambda m: m * 60)),
-    st.integers(-(10**9), 10**9).map(lambda quarters: RelTime(quarters / 4)),
 )
+lengths = st.integers(-(10**9), 10**9).map(lambda quarters: RelTime(quarters / 4))
 values = st.recursive(
     scalars,
     lambda inner: (
@@ -72,7 +72,9 @@ def _combined(inner):
     )
 
 
-expressions = st.recursive(names | scalars.map(unparse), _combined, max_leaves=8)
+expressions = st.recursive(
+    names | scalars.map(unparse) | st.just("relTime(90)"), _combined, max_leaves=8
+)
 FRAGMENTS = [*"()[]{}\"'\\.,;:?=!<>&|+-*/ \n0e", "a", "is", "1.5", "/*", "é", "\0", '{"', "A = "]
 noise = st.text(max_size=20) | st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join)
 
@@ -94,6 +96,12 @@ def test_a_value_survives_text_and_json(value):
     text = unparse(value)
     assert unparse(evaluate(load(text))) == text
     assert unparse(from_json(json.loads(json.dumps(to_json(value), allow_nan=False)))) == text
+
+
+@seeded
+@given(lengths)
+def test_a_printed_length_of_time_reads_back_as_its_seconds(length):
+    assert evaluate(load(unparse(length))) == length.seconds
 
 
 @seeded
@@ -134,7 +142,9 @@ def test_evaluation_always_gives_a_value(text):
 
 
 @settings(seeded, max_examples=60)
-@given(st.lists(values, min_size=4, max_size=4), st.lists(strings, min_size=4, max_size=4))
+@given(
+    st.lists(values | lengths, min_size=4, max_size=4), st.lists(strings, min_size=4, max_size=4)
+)
 def test_no_function_raises_on_any_arguments(anything, texts):
     for arguments in (anything, texts, [texts[0], *anything[1:]]):
         ad = Ad(zip("wxyz", arguments, strict=True))

@@ -80,7 +80,7 @@ def _relative(value: Value) -> Value:
         return ERROR
     days, hours, minutes, seconds = (float(field or 0) for field in match.groups()[1:])
     total = days * _DAY + hours * 3600 + minutes * 60 + seconds
-    return relative_time(-total if match[1] else total)
+    return -total if match[1] else total  # Of text, HTCondor makes a plain number of seconds.
 
 
 def _moment(value: Value) -> AbsTime:
