@@ -1,29 +1,37 @@
 """The operations that only read."""
 
 import math
-from collections.abc import AsyncIterator, Callable
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import TypeVar
 
-from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, unparse
+import msgspec
+
+from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, quote, unparse
 from kuntur.errors import KunturError
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.codes import Status
+from kuntur.model.records import JobRecord
 from kuntur.scheduler.jobs import Cluster, Job, string, whole_number
 from kuntur.scheduler.selection import Selector, parse_id
+from kuntur.store.store import Store
 
 T = TypeVar("T")
 
-ROWS_PER_PAGE = 20_000
-ADS_PER_PAGE = 1000
-HISTORY_PER_READ = 2000
+# A page ends at either bound. So output starts soon, and work stops when nobody asks for more.
+PAGE_BYTES = 1 << 19
+PAGE_SECONDS = 0.5
+HISTORY_PER_READ = 500
 BATCH_KEYS = ("jobbatchname", "jobbatchid")
+STATUS_NAMES = {status.value: status.name.lower() for status in Status}
 
 
 async def rows(engine: Engine, caller: str, query: api.Query) -> api.Rows:
     readers = [_reader(parse(text), engine.state.now) for text in query["columns"]]
-    size = max(ROWS_PER_PAGE // max(len(readers), 1), 1)
-    page, after = await _page(engine, caller, query, size, lambda job: [f(job) for f in readers])
+    page, after = await _page(engine, caller, query, lambda job: [f(job) for f in readers])
     return {"rows": page, "next": after}
 
 
@@ -34,16 +42,16 @@ async def ads(engine: Engine, caller: str, query: api.Query) -> api.Ads:
         texts = job.texts() | {"ServerTime": now}
         return {k: v for k, v in texts.items() if k.lower() in wanted} if wanted else texts
 
-    page, after = await _page(engine, caller, query, ADS_PER_PAGE, attributes)
+    page, after = await _page(engine, caller, query, attributes)
     return {"ads": page, "next": after}
 
 
 def _reader(column: Expr, now: float) -> Callable[[Job], api.Cell]:
     key = column.text.lower()
-    is_name = column.references == {key}
+    is_name = column.references == {key} and not column.reads_clock
 
     def read(job: Job) -> api.Cell:
-        if is_name and type(found := job.lookup(key)) in (int, str):
+        if is_name and ((found := job.lookup(key)) is None or type(found) in (int, str)):
             return found  # type: ignore[return-value]
         return _cell(evaluate(column, job, now=now))
 
@@ -57,54 +65,70 @@ def _cell(found: Value) -> api.Cell:
 
 
 async def _page(
-    engine: Engine, caller: str, query: api.Query, size: int, show: Callable[[Job], T]
+    engine: Engine, caller: str, query: api.Query, show: Callable[[Job], T]
 ) -> tuple[list[T], str | None]:
     """What `show` makes of the next selected jobs, and where to go on from."""
     selector = Selector(query["select"], caller, engine.state.now)
-    limit = query.get("limit", math.inf)
-    page: list[T] = []
+    if query["source"] == "history":
+        await engine.committed()
     source = _queue if query["source"] == "queue" else _history
-    async for job, position in source(engine, selector, query):
+    page: list[T] = []
+    limit, room = query.get("limit", math.inf), PAGE_BYTES
+    deadline = math.inf  # Until the first job, so that every page gets further.
+    async for job, position in engine.paced(source(engine, selector, query)):
         if len(page) >= limit:
             break
-        if len(page) >= size:
+        if (now := time.monotonic()) > deadline or room <= 0:
             return page, str(position)
-        if selector.accepts(job):
+        if job and selector.accepts(job):
             page.append(show(job))
+            room -= len(msgspec.json.encode(page[-1]))
+        deadline = min(deadline, now + PAGE_SECONDS)
+    _finished_cluster.cache_clear()
     return page, None
 
 
-async def _queue(
-    engine: Engine, selector: Selector, query: api.Query
-) -> AsyncIterator[tuple[Job, object]]:
+def _queue(engine: Engine, selector: Selector, query: api.Query) -> Iterator[tuple[Job, Job]]:
     cluster, proc = parse_id(query.get("after", "0.0"))
-    async for job in engine.paced(selector.queue(engine.state, (cluster, proc or 0))):
-        yield job, job
+    return ((job, job) for job in selector.queue(engine.state, (cluster, proc or 0)))
 
 
-async def _history(
+def _history(
     engine: Engine, selector: Selector, query: api.Query
-) -> AsyncIterator[tuple[Job, object]]:
-    await engine.committed()
+) -> Iterator[tuple[Job | None, int]]:
+    """None stands for a job that was read and is not named: reading those takes time too."""
     before = parse_id(query["after"])[0] if "after" in query else None
     since = parse(query["since"]) if "since" in query else None
-    among = None if since else selector.cluster_ids
-    while found := engine.store.history(before, among, HISTORY_PER_READ):
-        clusters: dict[int, Cluster] = {}
-        async for before, record in engine.paced(found):
-            if record.cluster not in clusters:
-                clusters[record.cluster] = _cluster(engine, record.cluster)
-            job = clusters[record.cluster].restore(record)
-            if since and is_true(evaluate(since, job)):
-                return
-            if selector.names(job):
-                yield job, before + 1
+    clusters = engine.state.clusters
+    for position, record in _records(engine.store, None if since else selector, before):
+        cluster = clusters.get(record.cluster) or _finished_cluster(engine.store, record.cluster)
+        job = cluster.restore(record)
+        if since and is_true(evaluate(since, job)):
+            return
+        yield job if selector.names(job) else None, position + 1
 
 
-def _cluster(engine: Engine, id: int) -> Cluster:
-    if live := engine.state.clusters.get(id):
-        return live
-    if stored := engine.store.cluster(id):
+def _records(
+    store: Store, selector: Selector | None, before: int | None
+) -> Iterator[tuple[int, JobRecord]]:
+    """Newest first, and at least those that `selector` names."""
+    named = among = selector.cluster_ids if selector else None
+    if selector and named and not selector.whole:
+        jobs = [(cluster, proc) for cluster, procs in selector.procs.items() for proc in procs]
+        found = sorted(store.finished_jobs(jobs), key=lambda row: -row[0])
+        yield from (row for row in found if before is None or row[0] < before)
+        return
+    while found := store.history(before, among, HISTORY_PER_READ):
+        ours = [row for row in found if named is None or row[1].cluster in named]
+        yield from ours
+        before = found[-1][0]
+        # A search by cluster sorts all of its jobs each time. Where they lie thick, just walk on.
+        among = None if 10 * len(ours) > found[0][0] - before else named
+
+
+@lru_cache(maxsize=1024)  # From page to page: a cluster's item table may be large.
+def _finished_cluster(store: Store, id: int) -> Cluster:
+    if stored := store.cluster(id):
         return Cluster(*stored)
     raise KunturError(f"the store has jobs of cluster {id}, but not the cluster")
 
@@ -112,30 +136,40 @@ def _cluster(engine: Engine, id: int) -> Cluster:
 async def summary(engine: Engine, caller: str, select: api.Selection) -> api.Summary:
     selector = Selector(select, caller, engine.state.now)
     groups: list[api.Group] = []
-    async for cluster in engine.paced(selector.clusters(engine.state)):
-        groups += await _groups(engine, selector, cluster)
-    totals = {s: sum(c.counts[s] for c in engine.state.clusters.values()) for s in Status}
+    totals: Counter[int] = Counter()
+    batches: dict[tuple[int, str, str], api.Group] = {}
+    async for found in engine.paced(_survey(engine, selector, totals)):
+        if isinstance(found, Job) and selector.accepts(found):
+            key = found.cluster.id, string(found, "jobbatchname"), string(found, "jobbatchid")
+            if not (group := batches.get(key)):
+                groups.append(group := batches.setdefault(key, _group(found)))
+            status = STATUS_NAMES[found.status]
+            group["last_proc"] = found.proc
+            group["counts"][status] = group["counts"].get(status, 0) + 1
+        elif isinstance(found, list):
+            groups += found
     return {"name": engine.state.site.name, "groups": groups, "all_users": _named(totals)}
 
 
-def _named(counts: dict[int, int] | dict[Status, int]) -> dict[str, int]:
-    return {Status(status).name.lower(): count for status, count in counts.items() if count}
+def _survey(
+    engine: Engine, selector: Selector, totals: Counter[int]
+) -> Iterator[Job | list[api.Group]]:
+    """For each cluster its groups, if its counts tell them, or else its jobs."""
+    for cluster in list(engine.state.clusters.values()):
+        totals.update(cluster.counts)
+        whole = cluster.jobs and not selector.constraint and selector.names_all_of(cluster)
+        if whole and _is_one_batch(cluster):
+            group = _group(next(iter(cluster.jobs.values())))
+            group["last_proc"] = next(reversed(cluster.jobs))
+            group["counts"] = _named(cluster.counts)
+            yield [group]
+        else:
+            yield []
+            yield from selector.candidates(cluster)
 
 
-async def _groups(engine: Engine, selector: Selector, cluster: Cluster) -> list[api.Group]:
-    if cluster.jobs and not selector.constraint and selector.names_all_of(cluster):
-        first, last = next(iter(cluster.jobs.values())), next(reversed(cluster.jobs))
-        if _is_one_batch(cluster):
-            return [_group(first) | {"last_proc": last, "counts": _named(cluster.counts)}]
-    groups: dict[tuple[str, ...], api.Group] = {}
-    async for job in engine.paced(selector.candidates(cluster)):
-        if selector.accepts(job):
-            batch = tuple(string(job, key) for key in BATCH_KEYS)
-            group = groups.get(batch) or groups.setdefault(batch, _group(job))
-            group["last_proc"] = job.proc
-            status = Status(job.status).name.lower()
-            group["counts"][status] = group["counts"].get(status, 0) + 1
-    return list(groups.values())
+def _named(counts: Counter[int]) -> dict[str, int]:
+    return {STATUS_NAMES[status]: count for status, count in counts.items() if count}
 
 
 def _is_one_batch(cluster: Cluster) -> bool:
@@ -167,14 +201,13 @@ def _group(first: Job) -> api.Group:
 
 async def slots(engine: Engine, caller: str, request: api.Nothing) -> api.Ads:
     state, found = engine.state, []
+    client = {"ClientMachine": quote(state.site.name.rpartition("@")[2])}
     for machine in state.machines.values():
         if machine.usable:
             jobs = sorted(
                 machine.runs.values(), key=lambda job: job.run.claim.slot if job.run else 0
             )
-            found += [machine.partitionable_ad(), *map(machine.dynamic_ad, jobs)]
+            found += [machine.partitionable_ad(), *(machine.dynamic_ad(j) | client for j in jobs)]
     now = str(int(state.now))
-    return {
-        "ads": [ad | {"MyCurrentTime": now, "LastHeardFrom": now} for ad in found],
-        "next": None,
-    }
+    times = {"MyCurrentTime": now, "LastHeardFrom": now}
+    return {"ads": [ad | times for ad in found], "next": None}
