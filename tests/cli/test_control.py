@@ -3,7 +3,7 @@
 import getpass
 
 import pytest
-from pools import Pool
+from pools import Pool, until
 
 USER = getpass.getuser()
 WAITING = "executable = /bin/true\nrequirements = false\n"
@@ -91,6 +91,20 @@ def test_suspend_continue_and_vacate(shared):
     assert shared.run("condor_vacate_job", "-fast", job) == f"Job {job} fast-vacated\n"
     shared.wait_status(job, 1)
     assert "is not running" in refusal(shared, "condor_vacate_job", job)
+
+
+def test_vacate_evicts_the_jobs_of_a_slot_or_a_machine(shared):
+    cluster = shared.submit(
+        "executable = /bin/sleep\narguments = 600\nrequirements = NumJobStarts == 0\nqueue 2\n"
+    )
+    first, _ = (shared.wait_status(f"{cluster}.{proc}", 2) for proc in (0, 1))
+    until(lambda: values(shared, cluster, "NumJobStarts") == ["1", "1"])
+    assert "no slot or machine" in refusal(shared, "condor_vacate", "elsewhere")
+    assert "Vacate-All-Claims" in shared.run("condor_vacate", first["RemoteHost"])
+    shared.wait_status(f"{cluster}.0", 1)
+    assert values(shared, cluster, "JobStatus") == ["1", "2"]
+    shared.run("condor_vacate", "-fast")
+    shared.wait_status(f"{cluster}.1", 1)
 
 
 def test_qedit_sets_several_attributes(shared):

@@ -43,7 +43,7 @@ def lines(pool, *command):
 
 
 def test_batches_and_totals(busy):
-    banner, table = lines(busy, "condor_q")[:3], lines(busy, "condor_q")[3:]
+    banner, table = busy.run("condor_q").splitlines()[:3], lines(busy, "condor_q")[3:]
     assert banner[:2] == ["", ""]
     assert re.fullmatch(r"-- Schedd: \S+ : .* @ \d\d/\d\d/\d\d \d\d:\d\d:\d\d", banner[2])
     owner = max(len(USER), 5)

@@ -32,11 +32,11 @@ BUSY = {
     "RemoteUser": '"ada@lab"',
     "ClientMachine": '"desk"',
 }
-SMALL = {"GPUs_GPU_a": '[Capability = 6.1; GlobalMemoryMb = 4096; DeviceName = "Small"]'}
-LARGE = {"GPUs_GPU_b": "[Capability = 8.0; GlobalMemoryMb = 40960]"}
+SMALL = {"AvailableGPUs": '{[Capability = 6.1; GlobalMemoryMb = 4096; DeviceName = "Small"]}'}
+LARGE = {"AvailableGPUs": "{GPUs_b}", "GPUs_b": "[Capability = 8.0; GlobalMemoryMb = 40960]"}
 POOL = (
     slot("slot1@south.lab", State='"Owner"')
-    + slot("slot1_10@north.lab", **BUSY, GPUs=1, GPUs_GlobalMemoryMb=4096, **SMALL)
+    + slot("slot1_10@north.lab", **BUSY, GPUs=1, **SMALL)
     + slot("slot1_2@north.lab", **BUSY, Memory=512)
     + slot(
         "slot1@north.lab",
@@ -95,8 +95,8 @@ def test_gpus_by_slot_and_by_machine(status):
     assert status(POOL, "-gpus").splitlines()[:5] == [
         "Name               ST User    GPUs GPU-Memory GPU-Name",
         "",
-        "slot1@north.lab    Ui _          1            *       ",
-        "slot1_10@north.lab Cb ada@lab    1 4.0 GB     *       ",
+        "slot1@north.lab    Ui _          1 40.0 GB    *       ",
+        "slot1_10@north.lab Cb ada@lab    1 4.0 GB     Small   ",
         "",
     ]
     row = status(POOL, "-gpus", "-compact").splitlines()[2]
@@ -108,6 +108,7 @@ def test_gpus_by_slot_and_by_machine(status):
     [
         (["-avail"], "slot1@north.lab"),
         (["-compact"], "slot1@north.lab slot1@south.lab"),
+        (["slot1_7@north.lab"], ""),
         (["SOUTH"], "slot1@south.lab"),
         (["slot1_2@north", "south.lab"], "slot1_2@north.lab slot1@south.lab"),
         (["-const", "Cpus == 1", "-const", "memory < 1000"], "slot1_2@north.lab"),

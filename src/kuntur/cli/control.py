@@ -61,7 +61,7 @@ def _parse(argv: list[str], name: str, about: str, *own: Option) -> Arguments:
         Option("all", "", "Every job that you may change.", aliases=("a",)),
         *own,
         *POOL_OPTIONS,
-        *not_built("addr long totals debug version"),
+        *not_built("addr long totals debug"),
     ]
     usage = f"condor_{name} [CLUSTER | CLUSTER.PROC | USER]... [options]"
     return Command(usage, about, options).parse(argv)

@@ -1,5 +1,7 @@
 """Finds the command that was asked for, runs it, and prints its error if it has one."""
 
+import gc
+import io
 import os
 import sys
 
@@ -18,6 +20,7 @@ COMMANDS = {
     "suspend": ("control:suspend", "Freeze running jobs."),
     "continue": ("control:resume", "Let suspended jobs go on."),
     "vacate_job": ("control:vacate", "Evict running jobs, which then run again."),
+    "vacate": ("vacate:main", "Evict the jobs that run on a machine."),
     "qedit": ("edit:qedit", "Change attributes of queued jobs."),
     "prio": ("edit:prio", "Change the order of your own jobs."),
     "transfer_data": ("transfer_data:main", "Fetch the outputs of jobs submitted with -spool."),
@@ -31,29 +34,51 @@ COMMANDS = {
     "ps": ("pool:ps", "List this host's daemons."),
 }
 NOT_BUILT = (
-    *("submit_dag", "userprio", "drain", "vacate"),
+    *("submit_dag", "userprio", "drain"),
     *("run", "why", "doctor", "rerun", "usage", "energy", "web", "init", "invite", "join"),
 )
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports and long listings make many objects, and little garbage.
     try:
-        status = _run(os.path.basename(sys.argv[0]), sys.argv[1:])
-        sys.stdout.flush()
+        status = _run_and_flush()
     except BrokenPipeError:
-        os._exit(141)  # As if by SIGPIPE. Python would complain again when it closed the pipe.
+        status = 141  # As if by SIGPIPE.
     except KeyboardInterrupt:
         status = 130
-    except (KunturError, OSError) as error:
-        print(f"ERROR: {error}", file=sys.stderr)
-        status = 1
     except Exception as error:
-        if os.environ.get("KUNTUR_DEBUG"):
-            raise
-        fix = "please report it, with what the command prints when KUNTUR_DEBUG=1 is set"
-        print(f"ERROR: {KunturError(f'a bug in Kuntur: {error!r}', fix)}", file=sys.stderr)
+        print(f"ERROR: {_explained(error)}", file=sys.stderr)
         status = 1
+    gc.freeze()  # Or Python would search all objects for cycles as it exits.
     sys.exit(status)
+
+
+def _explained(error: Exception) -> KunturError:
+    if isinstance(error, KunturError):
+        return error
+    if isinstance(error, OSError):
+        return KunturError(error.strerror or str(error), where=str(error.filename or ""))
+    if os.environ.get("KUNTUR_DEBUG"):
+        raise error
+    fix = "please report it, with what the command prints when KUNTUR_DEBUG=1 is set"
+    return KunturError(f"a bug in Kuntur: {error!r}", fix)
+
+
+def _run_and_flush() -> int:
+    if sys.stdout is None:  # It was closed.
+        sys.stdout = io.TextIOWrapper(io.FileIO(os.devnull, "w"))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # File names need not be UTF-8. They go out as the bytes that came in.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    try:
+        return _run(os.path.basename(sys.argv[0]), sys.argv[1:])
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            sys.stdout = sys.stderr  # Or Python would try again, and complain, as it exits.
+            raise
 
 
 def _run(program: str, argv: list[str]) -> int:

@@ -3,9 +3,12 @@
 argparse does neither, and importing it would take a good part of a command's time.
 """
 
+import sys
 from collections.abc import Sequence
 
 from kuntur.errors import KunturError, did_you_mean
+
+_OTHER_DASHES = tuple("\u2010\u2011\u2012\u2013\u2014\u2212")
 
 
 class Option:
@@ -19,6 +22,10 @@ class Option:
         self.help = help
         self.spellings = (name, *aliases)
         self.built = built
+
+
+HELP = Option("help", "", "Show this help.", aliases=("h",))
+VERSION = Option("version", "", "Print the version.")
 
 
 class Use:
@@ -57,26 +64,29 @@ class Command:
     def __init__(self, usage: str, about: str, options: Sequence[Option] = ()) -> None:
         self.usage = usage
         self.about = about
-        self.options = [*options, Option("help", "", "Show this help.", aliases=("h",))]
+        self.options = [*options, HELP]
 
     def parse(self, argv: Sequence[str]) -> Arguments:
         found = Arguments()
         rest = list(reversed(argv))
         while rest:
             word = rest.pop()
+            if word.startswith(_OTHER_DASHES):
+                cause = f"{word!r} starts with a typographic dash, as pasted from a document"
+                raise KunturError(cause, "retype the dash as a plain minus sign (-)")
             if not _is_option(word):
                 found.words.append(word)
                 continue
             name, _, letters = word.lstrip("-").partition(":")
             option = self._find(name)
-            if option.name == "help":
-                print(self.help())
+            if option in (HELP, VERSION):
+                print(self.help() if option is HELP else _version())
                 raise SystemExit(0)
             found.uses.append(Use(option.name, letters, self._take(option, rest)))
         return found
 
     def help(self) -> str:
-        rows = [(f"-{o.name} {o.takes}", o.help) for o in self.options if o.built]
+        rows = [(f"-{o.name} {o.takes}", o.help) for o in (*self.options, VERSION) if o.built]
         width = max(len(left) for left, _ in rows)
         lines = "\n".join(f"  {left:{width}}  {right}" for left, right in rows)
         return f"Usage: {self.usage}\n\n{self.about}\n\nOptions:\n{lines}"
@@ -88,6 +98,8 @@ class Command:
         if len(options) > 1:
             choices = ", ".join(f"-{option.name}" for option in options)
             raise KunturError(f"-{name} could be any of {choices}", "type more of the name")
+        if not options and name and VERSION.name.startswith(name):
+            return VERSION  # Last, so that it takes no prefix from -verbose.
         if not options:
             guess = did_you_mean(name, [option.name for option in self.options])
             fix = f"did you mean -{guess}?" if guess else "-help lists the options"
@@ -106,6 +118,16 @@ class Command:
         if len(values) < len(option.takes.split()):
             raise KunturError(f"-{option.name} needs {option.takes}", f"usage: {self.usage}")
         return values
+
+
+def warn(text: str) -> None:
+    print(f"WARNING: {text}", file=sys.stderr)
+
+
+def _version() -> str:
+    from kuntur.config import version
+
+    return f"{version.VERSION_LINE}\n{version.platform_line()}"
 
 
 def _is_option(word: str) -> bool:

@@ -2,11 +2,10 @@
 
 import json
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from kuntur.cli.options import Arguments, Option
+from kuntur.cli.options import Arguments, Option, warn
 from kuntur.cli.sources import Source, old_syntax
 from kuntur.cli.tables import WIDE, write
 from kuntur.errors import KunturError
@@ -28,6 +27,7 @@ OUTPUT_OPTIONS = (
     Option("jsonl", "", "Print whole ads as JSON, one a line."),
     Option("attributes", "A,B", "With -long or -json, print only these attributes."),
 )
+_ALREADY_JSON = r'0|[1-9][0-9]*|true|false|"(?!/Expr)[^"\\\0-\x1f]*"'
 # An expression in JSON is a string, which HTCondor marks by escaping its slashes.
 _JSON_STRING = r'"/Expr\(((?:[^"\\]|\\.)*)\)/"|"(?:[^"\\]|\\.)*"'
 
@@ -40,7 +40,7 @@ def not_built(names: str) -> list[Option]:
 def for_scripts(arguments: Arguments) -> bool:
     """Whether the arguments ask for one of these formats, and not for a table."""
     if arguments.has("attributes") and not _whole_ads(arguments):
-        print("WARNING: -attributes has no effect without -long or -json", file=sys.stderr)
+        warn("-attributes has no effect without -long or -json")
     return bool(_whole_ads(arguments)) or arguments.has("autoformat") or arguments.has("format")
 
 
@@ -93,9 +93,14 @@ def _json_line(ad: Attributes) -> str:
 
 @lru_cache(maxsize=4096)  # The jobs of a cluster share most of their attributes.
 def _json_member(name: str, text: str, indent: int | None) -> str:
+    key = f'"{name}"' if name.isidentifier() else json.dumps(name, ensure_ascii=False)
+    return f"{key}: {text if re.fullmatch(_ALREADY_JSON, text) else _json_value(text, indent)}"
+
+
+def _json_value(text: str, indent: int | None) -> str:
     from kuntur.classad import load, to_json
 
     value = json.dumps(to_json(load(text)), indent=indent, ensure_ascii=False)
     if "/Expr(" in value:
         value = re.sub(_JSON_STRING, lambda s: rf'"\/Expr({s[1]})\/"' if s[1] else s[0], value)
-    return f"{json.dumps(name, ensure_ascii=False)}: " + value.replace("\n", "\n  ")
+    return value.replace("\n", "\n  ")

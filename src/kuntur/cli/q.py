@@ -21,19 +21,22 @@ COMMAND = Command(
     [
         CONSTRAINT,
         Option("allusers", "", "Show everybody's jobs.", aliases=("a",)),
+        Option("submitter", "USER", "Show this user's jobs.", aliases=("s",)),
+        Option("global", "", "Ask every access point, as by default.", aliases=("g",)),
         Option("nobatch", "", "Show a row for each job."),
         Option("batch", "", "Show a row for each batch, with -run, -hold or -idle too."),
         Option("run", "", "Show running jobs and where they run.", aliases=("r", "running")),
         Option("hold", "", "Show held jobs and why they are held.", aliases=("held",)),
         Option("idle", "", "Show waiting jobs and what they ask for.", aliases=("i",)),
         Option("totals", "", "Show only how many jobs are in each state."),
+        Option("currentrun", "", "Let RUN_TIME be that of the present run, as by default."),
+        Option("stream-results", "", "Print jobs as they arrive, as by default."),
         *OUTPUT_OPTIONS,
         *POOL_OPTIONS,
         *not_built(
             "better-analyze analyze reverse-analyze unmatchable machine mconstraint slotads "
-            "userprios nouserprios verbose dag global schedd-constraint submitter jobads userlog "
-            "factory jobset autocluster cputime currentrun cumulative-time grid goodput io "
-            "stream-results print-format xml expert debug version"
+            "userprios nouserprios verbose dag schedd-constraint jobads userlog factory jobset "
+            "autocluster cputime cumulative-time grid goodput io print-format xml expert debug"
         ),
     ],
 )
@@ -52,8 +55,9 @@ def main(argv: list[str]) -> int:
     if len(views) > 1:
         raise KunturError(f"-{views[0]} and -{views[1]} exclude each other", "give one of them")
     conditions = constraints(arguments) + [VIEWS[name][0] for name in views]
-    selection = select(arguments.words, conditions)
-    if not (arguments.words or arguments.has("allusers")):
+    words = arguments.words + arguments.all("submitter")
+    selection = select(words, conditions)
+    if not (words or arguments.has("allusers")):
         selection["mine"] = True
     pool = connect(arguments)
     if for_scripts(arguments):

@@ -42,23 +42,28 @@ def _machine(slots: list[Ad]) -> Ad:
     free = [ad for ad in slots if ad.string("State") == "Unclaimed"]
     carved = [ad.integer("Memory") for ad in slots if ad.boolean("DynamicSlot")]
     codes = [_code(ad.string("State"), ad.string("Activity")) for ad in slots]
-    devices = [gpu for ad in slots for gpu in _devices(ad)]
-    machine = Ad.from_texts(slots[0].texts())
+    machine = with_devices(*slots)
     for resource in ("Cpus", "Memory", "GPUs"):
         machine[f"Free{resource}"] = sum(ad.integer(resource) for ad in free)
     machine["Slots"] = sum(not ad.boolean("PartitionableSlot") for ad in slots)
     machine["Code"] = "".join(c[0] if len(set(c)) == 1 else "*" for c in zip(*codes, strict=True))
-    machine["Capabilities"] = _span([gpu.value("Capability") for gpu in devices], 1, "")
-    machine["Memories"] = _span([gpu.value("GlobalMemoryMb") for gpu in devices], 1024, " GB")
-    machine["Devices"] = ",".join(sorted({gpu.string("DeviceName") for gpu in devices} - {""}))
     if carved:
         machine["MaxSlotMemory"] = max(carved)
     return machine
 
 
+def with_devices(*slots: Ad) -> Ad:
+    """The first slot's ad, with a description of the GPUs that all of them have."""
+    ad, devices = slots[0].copy(), [gpu for slot in slots for gpu in _devices(slot)]
+    ad["Capabilities"] = _span([gpu.value("Capability") for gpu in devices], 1, "")
+    ad["Memories"] = _span([gpu.value("GlobalMemoryMb") for gpu in devices], 1024, " GB")
+    ad["Devices"] = ",".join(sorted({gpu.string("DeviceName") for gpu in devices} - {""}))
+    return ad
+
+
 def _devices(slot: Ad) -> list[Ad]:
-    properties = (slot.value(name) for name in slot if name.lower().startswith("gpus_"))
-    return [value for value in properties if isinstance(value, Ad)]
+    listed = slot.value("AvailableGPUs")
+    return [gpu for gpu in listed if isinstance(gpu, Ad)] if isinstance(listed, list) else []
 
 
 def _span(values: list[Value], scale: int, unit: str) -> str:
@@ -146,8 +151,8 @@ GPUS = Table(
         Column("ST", ("State", "Activity"), _code),
         Column("User", "RemoteUser", text_or("_")),
         _figure("GPUs", "GPUs", "%d"),
-        Column("GPU-Memory", "GPUs_GlobalMemoryMb / 1024.0", number("%.1f GB")),
-        Column("GPU-Name", "GPUs_DeviceName", text_or("*")),
+        Column("GPU-Memory", "Memories"),
+        Column("GPU-Name", "Devices", text_or("*")),
     ),
     "Activity",
     _by_state("Unclaimed", "Claimed", "Preempting", "Matched"),

@@ -36,7 +36,8 @@ class Slots:
         """The slots that go by any of `words`: their own name or their machine's."""
         known = {name for ad in self.all for name in _names(ad)}
         for word in words:
-            if word.lower() not in known:
+            # Slots come and go with their jobs, so only an unknown machine is a mistake.
+            if known.isdisjoint((word.lower(), word.lower().rpartition("@")[2])):
                 guess = did_you_mean(word, sorted(known))
                 fix = f"did you mean {guess}?" if guess else "condor_status alone lists them"
                 raise KunturError(f"there is no slot or machine {word!r}", fix)

@@ -31,8 +31,7 @@ COMMAND = Command(
         *not_built(
             "absent offline any annex-name annex-slots cod collector data defrag direct generic "
             "grid java vm license master negotiator run schedd server state storage submitters "
-            "subsystem statistics target merge natural print-format xml diagnose expert debug "
-            "version"
+            "subsystem statistics target merge natural print-format xml diagnose expert debug"
         ),
     ],
 )
@@ -79,8 +78,9 @@ def _report(arguments: Arguments, chosen: Slots, everything: Slots) -> Iterator[
         rows = slot_tables.machines(chosen)
     else:
         table = slot_tables.CLAIMED if arguments.has("claimed") else slot_tables.SLOTS
-        table = slot_tables.GPUS if arguments.has("gpus") else table
         rows = chosen = Slots(chosen.all[: limit(arguments)])
+        if arguments.has("gpus"):
+            table, rows = slot_tables.GPUS, Slots(map(slot_tables.with_devices, rows.all))
     if not arguments.has("total"):
         yield from slot_tables.listing(table, rows)
     yield from slot_tables.summary(table, chosen)

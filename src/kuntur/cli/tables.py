@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate, chain, islice, pairwise
 from operator import call
 from typing import TypeVar
@@ -45,8 +46,7 @@ def chunks(items: Iterable[T]) -> Iterator[list[T]]:
 
 def write(pieces: Iterable[str]) -> None:
     for chunk in chunks(pieces):
-        # File names need not be UTF-8. They go out as the bytes that came in.
-        sys.stdout.buffer.write("".join(chunk).encode(errors="surrogateescape"))
+        sys.stdout.write("".join(chunk))
 
 
 def write_lines(lines: Iterable[str], arguments: Arguments) -> None:
@@ -62,6 +62,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+
+
+def _printable_row(texts: Iterable[str]) -> tuple[str, ...]:
+    row = tuple(texts)
+    return row if "".join(row).isprintable() else tuple(map(printable, row))
 
 
 def rendered(columns: Sequence[Column], source: Source) -> Iterator[Iterable[str]]:
@@ -80,7 +85,7 @@ def lay_out(
 ) -> Iterator[str]:
     """The line of headings, then a line for each row. A column widens to fit its values."""
     widths = [column.width for column in columns]
-    parts = chunks([printable(text) for text in row] for row in rows)
+    parts = chunks(map(_printable_row, rows))
     for count, part in enumerate(chain([next(parts, [])], parts)):
         for place, texts in enumerate(zip(*part, strict=True)):
             widths[place] = max(widths[place], *map(len, texts))
@@ -89,7 +94,7 @@ def lay_out(
         if count == 0:
             yield " ".join(c.heading.ljust(n) for c, n in zip(columns, widths, strict=True))
         line = " ".join(f"%{n if c.right else -n}s" for c, n in zip(columns, widths, strict=True))
-        yield from (line % tuple(row) for row in part)
+        yield from (line % row for row in part)
 
 
 def number(form: str, absent: str = "") -> Callable[[Cell], str]:
@@ -111,5 +116,10 @@ def duration(seconds: Cell) -> str:
 def date(stamp: Cell) -> str:
     if not isinstance(stamp, int | float) or not 0 < stamp < 2**40:
         return ""
-    then = time.localtime(stamp)
+    return _minute(int(stamp) // 60)
+
+
+@lru_cache(maxsize=256)
+def _minute(count: int) -> str:
+    then = time.localtime(count * 60)
     return f"{then.tm_mon:2}/{then.tm_mday:<2} {then.tm_hour:02}:{then.tm_min:02}"

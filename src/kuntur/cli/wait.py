@@ -1,10 +1,11 @@
 """condor_wait: follows an event log, and needs no pool."""
 
+import os
 import re
 import sys
 import time
 
-from kuntur.cli.options import Arguments, Command, Option
+from kuntur.cli.options import Arguments, Command, Option, warn
 from kuntur.errors import KunturError
 from kuntur.eventlog.reader import Logged, LogReader
 from kuntur.model.codes import Event
@@ -19,6 +20,7 @@ COMMAND = Command(
         Option("status", "", "Print a line as each job is submitted, starts and ends."),
         Option("debug", "", "The same as -status."),
         Option("echo", "", "Print the events."),
+        Option("allevents", "", "Go on when all jobs have ended, until -num or -wait stops it."),
     ],
 )
 OPENS = frozenset((Event.SUBMIT, Event.CLUSTER_SUBMIT))
@@ -37,12 +39,13 @@ class Tally:
     def __init__(self, cluster: int | None, proc: int | None) -> None:
         self.cluster = cluster
         self.proc = proc
-        self.mentioned = False
+        self.any_event = self.mentioned = False
         self.ended = 0
         self.open: set[tuple[int, int]] = set()  # With proc -1, a cluster that may yet grow.
 
     def take(self, code: int, cluster: int, proc: int) -> bool:
         """Count an event, and say whether it is about those jobs."""
+        self.any_event = True
         if self.cluster not in (None, cluster) or (proc != -1 and self.proc not in (None, proc)):
             return False
         if code in OPENS:
@@ -69,6 +72,9 @@ def main(argv: list[str]) -> int:
     count, seconds = _at_least(arguments, "num", 1), _at_least(arguments, "wait", 0)
     deadline = time.monotonic() + (float("inf") if seconds is None else min(seconds, 1 << 40))
     echo, status = arguments.has("echo"), arguments.has("status") or arguments.has("debug")
+    if any(use.letters for use in arguments.uses if use.name == "echo"):
+        raise KunturError("the forms of -echo are not built yet", "use -echo with no colon")
+    until_all_end = count is None and not arguments.has("allevents")
     reader, watch = LogReader(path), None
     while True:
         for event in reader.events():
@@ -77,19 +83,34 @@ def main(argv: list[str]) -> int:
             if tally.ended == count:
                 print(f"Specified number of jobs ({count}) done.")
                 return 0
-        if tally.mentioned and not tally.open and count is None:
+        if until_all_end and not tally.open:
+            _check_mentioned(tally, path, job)
             print("All jobs done.")
             return 0
         if (left := deadline - time.monotonic()) <= 0:
             print("Time expired.")
             return 1
         sys.stdout.flush()
-        if reader.follow_replacement() or watch is None:
-            from kuntur.host.watch import Watch
+        if reader.follow_replacement():
+            continue
+        if watch is None:
+            from kuntur.cli.watch import Watch
 
             watch = Watch(path)  # Read again before waiting: the watch knows of nothing earlier.
         else:
             watch.wait(left)
+
+
+def _check_mentioned(tally: Tally, path: str, job: list[str]) -> None:
+    """condor_submit returns once its jobs are in their log, so others will not turn up later."""
+    if tally.mentioned:
+        return
+    fix = "give the file that `log =` names in the submit file"
+    if os.path.getsize(path) and not tally.any_event:
+        raise KunturError(f"{path} is not an event log", fix)
+    if tally.cluster is not None:
+        raise KunturError(f"{path} has no job {job[0]}", f"check the id, and {fix}")
+    warn(f"{path} has no jobs in it")
 
 
 def _job_id(word: str) -> tuple[int | None, int | None]:

@@ -1,10 +1,11 @@
 """Calls to the pool. This module loads nothing heavy, since every command waits for it."""
 
+import _socket as socket  # The C module alone: `socket` adds a tenth to a command's time.
 import json
 import os
-import socket
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, cast
 
 from kuntur.errors import KunturError
@@ -77,9 +78,10 @@ class Pool:
         # import than a whole command takes to run.
         head = f"POST /v1/{operation} HTTP/1.0\r\nIdempotency-Key: {key}\r\n"
         try:
-            with self._connect() as connection, connection.makefile("rb") as stream:
+            with closing(self._connect()) as connection:
                 connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
-                status, _, text = stream.read().partition(b"\r\n\r\n")
+                received = b"".join(iter(lambda: connection.recv(1 << 18), b""))
+            status, _, text = received.partition(b"\r\n\r\n")
             answer = json.loads(text)
         except TimeoutError:
             cause = f"the pool did not answer within {ANSWER_SECONDS} seconds"
