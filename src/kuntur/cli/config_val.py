@@ -88,7 +88,11 @@ class _View:
         self.config = config
         self._has = arguments.has
         daemon = next((name for name in DAEMONS if arguments.has(name)), "tool")
-        self._subsystem = arguments.last("subsystem") or daemon
+        subsystem = (arguments.last("subsystem") or daemon).lower()
+        for found in list(config.table):
+            prefix, _, name = found.name.partition(".")
+            if name and prefix.lower() == subsystem and not settings.is_read_by(prefix, name):
+                config.table.define(name, found.text, found.where)
 
     def show(self, name: str) -> int:
         """Print one setting, and return the exit status."""
@@ -96,7 +100,7 @@ class _View:
         if self._has("macro"):
             print(table.expand(name, ""))
             return 0
-        found = table.get(f"{self._subsystem}.{name}") or table.get(name)
+        found = table.get(name)
         value = self._value(found, expand=not self._has("raw")) if found else ""
         if self._has("verbose") and found and (value or found.where):
             print(self._line(found, value), *self._details(found, "raw"), "", sep="\n")

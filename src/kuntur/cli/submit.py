@@ -11,26 +11,34 @@ from kuntur import config as configuration
 from kuntur.classad import parse_ad, unparse
 from kuntur.cli.connect import POOL_OPTIONS, connect
 from kuntur.cli.options import Arguments, Command, Option
+from kuntur.client.pool import Pool
 from kuntur.config import Config
 from kuntur.config.settings import site
+from kuntur.config.settings.submit import WARN_ON_UNUSED_SUBMIT_FILE_MACROS
 from kuntur.errors import KunturError
 from kuntur.model.api import Attributes, NewCluster, Site
 from kuntur.submit.context import Context
-from kuntur.submit.dry_run import ad_texts
 from kuntur.submit.files import Files, checked_name
+from kuntur.submit.kinds import unquote
 from kuntur.submit.subjects.custom import extended_command
 from kuntur.submit.submission import Submission
 
 MAX_DOTS = 60
+REMOTE = Option("remote", "NAME", "The same as -name NAME -spool.")
 
 COMMAND = Command(
     "condor_submit [OPTION...] [NAME=VALUE...] [FILE | -]",
     "Queue the jobs that a submit file describes: all of them, or none.\n"
     "NAME=VALUE acts as a line before the file's first. With no FILE, standard input is read.",
     (
-        Option("dry-run", "FILE", "Write the jobs' ads to FILE, or -, and queue nothing."),
+        Option(
+            "dry-run",
+            "FILE",
+            "Write the jobs' ads to FILE, or -, and queue nothing.",
+            aliases=("dump",),
+        ),
         Option("terse", "", "Print only the first and last job id.", aliases=("t",)),
-        Option("verbose", "", "Print the jobs' ads too.", aliases=("v",)),
+        Option("verbose", "", "Print the jobs' ads too, as the FILE - does.", aliases=("v",)),
         Option("append", "LINE", "Put LINE before each queue statement.", aliases=("a",)),
         Option("queue", "WORDS...", "The queue statement, for a file that has none."),
         Option("file", "FILE", "The submit file, whatever its name looks like."),
@@ -46,33 +54,35 @@ COMMAND = Command(
         Option("explain", "COMMAND", "Say what a submit command does."),
         *POOL_OPTIONS,
         Option("spool", "", "Copy the inputs now, and keep the outputs.", aliases=("s",)),
-        Option("remote", "NAME", "", built=False),
-        Option("interactive", "", "", built=False),
+        REMOTE,
+        *(Option(name, "", "", built=False) for name in ("interactive", "address", "password")),
+        Option("debug", "", "Accepted, with no effect."),
     ),
 )
 
 
 def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
+    pool = cache(lambda: connect(arguments, *POOL_OPTIONS, REMOTE))
     if name := arguments.last("explain"):
         from kuntur.submit.reference import explain
 
         print(explain(name))
     elif arguments.has("capabilities"):
-        print("\n".join(_capabilities(connect(arguments).site())))
+        print("\n".join(_capabilities(pool().site())))
     else:
-        _submit(arguments)
+        _submit(arguments, pool)
     return 0
 
 
-def _submit(arguments: Arguments) -> None:
-    context = _context(arguments, configuration.load())
+def _submit(arguments: Arguments, pool: Callable[[], Pool]) -> None:
+    context = _context(arguments, configuration.load(), pool)
     try:
         clusters = _read(arguments, context)
-        if path := arguments.last("dry-run"):
-            _write_ads(path, clusters, context)
+        if context.dry_run:
+            _write_ads(arguments.last("dry-run") or "-", clusters, context)
         elif clusters:
-            for warning in _queue(arguments, clusters):
+            for warning in _queue(arguments, pool(), clusters):
                 context.warn(warning)
         _report(clusters, arguments, context)
     finally:
@@ -81,22 +91,26 @@ def _submit(arguments: Arguments) -> None:
             print(f"WARNING: {warning}", file=sys.stderr)
 
 
-def _queue(arguments: Arguments, clusters: list[NewCluster]) -> list[str]:
-    if not arguments.has("spool"):
-        return connect(arguments).submit(clusters)
+def _spools(arguments: Arguments) -> bool:
+    return arguments.has("spool") or arguments.has("remote")
+
+
+def _queue(arguments: Arguments, pool: Pool, clusters: list[NewCluster]) -> list[str]:
+    if not _spools(arguments):
+        return pool.submit(clusters)
     from kuntur.cli.transfer_data import submit_spooled
 
-    return submit_spooled(connect(arguments), clusters)
+    return submit_spooled(pool, clusters)
 
 
-def _context(arguments: Arguments, config: Config) -> Context:
+def _context(arguments: Arguments, config: Config, pool: Callable[[], Pool]) -> Context:
     dry_run = arguments.has("dry-run")
 
     def extended_commands() -> Attributes:
         if dry_run:
             samples = parse_ad(config[site.EXTENDED_SUBMIT_COMMANDS])
             return {name: unparse(sample) for name, sample in samples.items()}
-        return connect(arguments).site()["extended_commands"]
+        return pool().site()["extended_commands"]
 
     numbers: Callable[[], int] = count(1).__next__
     return Context(
@@ -105,7 +119,7 @@ def _context(arguments: Arguments, config: Config) -> Context:
         environment=os.environ,
         user=_user(),
         now=time.time(),
-        new_cluster=numbers if dry_run else lambda: connect(arguments).reserve(),
+        new_cluster=numbers if dry_run else lambda: pool().reserve(),
         extended_commands=cache(extended_commands),
         dry_run=dry_run,
         check_files=not arguments.has("disable"),
@@ -115,11 +129,8 @@ def _context(arguments: Arguments, config: Config) -> Context:
 
 def _read(arguments: Arguments, context: Context) -> list[NewCluster]:
     settings = [word for word in arguments.words if "=" in word and not os.path.isfile(word)]
-    paths = arguments.all("file") + [word for word in arguments.words if word not in settings]
-    if len(paths) > 1:
-        fix = "submit one file at a time; a macro is set with NAME=VALUE, with no blanks around ="
-        raise KunturError(f"there are several submit files: {', '.join(paths)}", fix)
-    if arguments.has("spool"):
+    path = _submit_file(arguments, settings)
+    if _spools(arguments):
         from kuntur.cli.transfer_data import SPOOL_LINES
 
         settings = [*SPOOL_LINES, *settings]
@@ -131,44 +142,71 @@ def _read(arguments: Arguments, context: Context) -> list[NewCluster]:
         max_jobs=arguments.integer("maxjobs"),
         single_cluster=arguments.has("single-cluster"),
         factory=arguments.has("factory"),
-        warn_unused=not arguments.has("unused"),
+        warn_unused=context.config[WARN_ON_UNUSED_SUBMIT_FILE_MACROS] != arguments.has("unused"),
     )
-    if paths and paths != ["-"]:
-        return submission.read(context.files.read(paths[0], "submit file"), checked_name(paths[0]))
-    if not paths and arguments.has("queue"):
+    if path is None:
         return submission.read("", "the command line", is_file=False)
-    if not paths and os.isatty(0):
+    text = context.files.read(path, "submit file")
+    return submission.read(text, "<stdin>" if path == "-" else path, is_file=path != "-")
+
+
+def _submit_file(arguments: Arguments, settings: list[str]) -> str | None:
+    """A dash for standard input, and None if the command line says it all."""
+    paths = arguments.all("file") + [word for word in arguments.words if word not in settings]
+    ads = arguments.last("dry-run") or ""
+    if len(paths) > 1:
+        fix = "submit one file at a time; a macro is set with NAME=VALUE, with no blanks around ="
+        raise KunturError(f"there are several submit files: {', '.join(paths)}", fix)
+    if os.path.isfile(ads) and (not paths or os.path.realpath(ads) == os.path.realpath(paths[0])):
+        fix = f"write -dry-run - {ads} if that is the submit file; name standard input as -"
+        raise KunturError(f"-dry-run would overwrite {ads}", fix)
+    if paths:
+        return checked_name(paths[0])
+    if arguments.has("queue"):
+        return None
+    if os.isatty(0):
         raise KunturError("no submit file is named", f"usage: {COMMAND.usage}")
-    return submission.read(context.files.read("-", "submit file"), "<stdin>", is_file=False)
+    return "-"
 
 
 def _batch_lines(arguments: Arguments) -> Iterator[str]:
     for option, attribute in (("batch-name", "JobBatchName"), ("batch-id", "JobBatchId")):
         if value := arguments.last(option):
-            yield f"MY.{attribute} = {unparse(checked_name(value), old=True)}"
+            yield f"MY.{attribute} = {unparse(unquote(checked_name(value)), old=True)}"
 
 
 def _write_ads(path: str, clusters: list[NewCluster], context: Context) -> None:
-    texts = (text for cluster in clusters for text in ad_texts(cluster, context.user, context.now))
+    from kuntur.submit.dry_run import short_texts
+
+    texts = (text for c in clusters for text in short_texts(c, context.user, context.now))
     if path == "-":
         sys.stdout.writelines(texts)
-    else:
+        return
+    try:
         with open(path, "w", encoding="utf-8") as file:
             file.writelines(texts)
+    except OSError as error:
+        cause = f"cannot write the ads to {path}: {error.strerror}"
+        raise KunturError(cause, "name another file after -dry-run, or - for the screen") from None
 
 
 def _report(clusters: list[NewCluster], arguments: Arguments, context: Context) -> None:
     sizes = {c["id"]: sum(block["count"] for block in c["blocks"]) for c in clusters}
     if arguments.has("terse"):
-        lines = [f"{cluster}.0 - {cluster}.{jobs - 1}" for cluster, jobs in sizes.items()]
+        for cluster, jobs in sizes.items():
+            print(f"{cluster}.0 - {cluster}.{jobs - 1}")
+        return
+    doing, done = ("Dry-Run", "dry-run") if context.dry_run else ("Submitting", "submitted")
+    if not context.dry_run and (arguments.has("verbose") or "-" in arguments.words):
+        from kuntur.submit.dry_run import whole_texts
+
+        for new in clusters:
+            sys.stdout.writelines(whole_texts(new, context.user, context.now))
+        print()
     else:
-        doing, done = ("Dry-Run", "dry-run") if context.dry_run else ("Submitting", "submitted")
-        lines = [f"{doing} job(s)" + "." * min(sum(sizes.values()), MAX_DOTS)]
-        lines += [f"{jobs} job(s) {done} to cluster {cluster}." for cluster, jobs in sizes.items()]
-    if arguments.has("verbose"):
-        _write_ads("-", clusters, context)
-    for line in lines:
-        print(line)
+        print(f"{doing} job(s)" + "." * min(sum(sizes.values()), MAX_DOTS))
+    for cluster, jobs in sizes.items():
+        print(f"{jobs} job(s) {done} to cluster {cluster}.")
 
 
 def _capabilities(pool: Site) -> Iterator[str]:

@@ -102,5 +102,8 @@ def _hint(name: str, others: list[str]) -> str:
         for setting in settings.by_name().values()
         if setting.prefix or "_" in name
     ]
-    guess = did_you_mean(name, [*known, *others])
+    # A name with a word more or less is another of HTCondor's settings, and no slip.
+    letters = len(name.replace("_", ""))
+    alike = [one for one in (*known, *others) if abs(len(one.replace("_", "")) - letters) <= 1]
+    guess = did_you_mean(name, alike)
     return f"; did you mean {guess}?" if guess else ""

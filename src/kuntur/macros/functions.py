@@ -185,7 +185,7 @@ def call(
     try:
         return apply(_Call(body, look_up, scope))
     except KunturError as error:
-        if not error.where:
+        if not error.where and not error.cause.startswith("in "):
             error.cause = f"in {excerpt(f'${function}({body})')}: {error.cause}"
             error.fix = error.fix or f"write it as ${function}({usage})"
         raise

@@ -11,6 +11,7 @@ from kuntur.errors import KunturError
 MAX_DEPTH = 100
 MAX_CHARACTERS = 8 << 20
 MAX_PARENTHESES = 200_000  # In one text that has macros.
+MAX_PARENTHESES_DEPTH = 1000
 
 
 class Reference:
@@ -25,8 +26,12 @@ class Reference:
         self.end = end
 
 
-def references(text: str, wanted: Callable[[str], bool]) -> Iterator[Reference]:
-    """The outermost references to the functions that are `wanted`. `$$(` starts none."""
+def references(text: str, wanted: Callable[[str], bool], depth: int) -> Iterator[Reference]:
+    """The outermost references to the functions that are `wanted`. `$$(` starts none.
+    Each of the `depth` levels around `text` has scanned it too, so it counts that many times."""
+    check_depth(depth)
+    if text.count("(") * depth > MAX_PARENTHESES or len(text) * depth > 4 * MAX_CHARACTERS:
+        raise too_large()
     closers = closing_parentheses(text)
     position = 0
     for found in re.finditer(r"\$(\$?\w*)", text):
@@ -40,15 +45,14 @@ def rewrite(
     text: str,
     wanted: Callable[[str], bool],
     replace: Callable[[str, str], str | None],
-    depth: int = 0,
+    depth: int = 1,
 ) -> str:
     """Replace references, innermost first, by `replace(function, body)` unless that is None."""
     if "$" not in text:
         return text
-    check_depth(depth)
     pieces = []
     position = size = 0
-    for reference in references(text, wanted):
+    for reference in references(text, wanted, depth):
         body = rewrite(reference.body, wanted, replace, depth + 1)
         new = replace(reference.function, body)
         pieces.append(text[position : reference.start])
@@ -68,6 +72,9 @@ def closing_parentheses(text: str) -> dict[int, int]:
     for found in re.finditer(r"[()]", text):
         if found[0] == "(":
             opened.append(found.start())
+        elif len(opened) > MAX_PARENTHESES_DEPTH:
+            cause = f"parentheses are nested more than {MAX_PARENTHESES_DEPTH:,} deep"
+            raise KunturError(cause, "write it with fewer")
         elif opened:
             closers[opened.pop()] = found.start()
     return closers

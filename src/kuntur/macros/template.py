@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 # A step is one piece of text put in place, or this many characters copied.
 MAX_STEPS = 200_000
 _CHARACTERS_PER_STEP = 4 * MAX_CHARACTERS // MAX_STEPS
-_STEPS_PER_CALL = 4
+_STEPS_PER_CALL = 8
+_PARSED_PER_STEP = 8  # Characters of a function's argument.
 _FEW_PIECES = 32  # So few cannot multiply an item's size enough to matter.
 
 
@@ -94,10 +95,9 @@ class Template:
         if "$" not in text:
             return [text] if text else []
         self._depth += 1
-        check_depth(self._depth)
         parts: _Parts = []
         position = size = 0
-        for reference in references(text, functions.is_function):
+        for reference in references(text, functions.is_function, self._depth):
             found = self._call(reference) if reference.function else self._reference(reference)
             characters = sum(len(part) for part in found if isinstance(part, str))
             self._spend(len(found), characters)
@@ -144,10 +144,13 @@ class Template:
 
         def expand(values: Values) -> str:
             self._spend(_STEPS_PER_CALL, 0)
-            text = self._run(body, values)
-            return functions.call(
-                function, text, lambda name: self._look_up(name, values), self._table.scope
-            )
+
+            def argument(name: str) -> str | None:
+                text = self._look_up(name, values)
+                self._spend(len(text or "") // _PARSED_PER_STEP, 0)
+                return text
+
+            return functions.call(function, self._run(body, values), argument, self._table.scope)
 
         fixed = _constant(body)
         if fixed is None:

@@ -8,7 +8,7 @@ from kuntur.model.api import Block
 from kuntur.submit.context import Context
 from kuntur.submit.job import ANY_JOB, ANY_PROC, EachJobNeededError, Job, Rule
 from kuntur.submit.macros import BlockMacros
-from kuntur.submit.series import Column, Numbered, Series, collapse, spread
+from kuntur.submit.series import Column, Gauge, Numbered, Series, collapse, spread
 
 MAX_REMEMBERED_INPUTS = 10_000
 
@@ -67,6 +67,7 @@ class BlockBuilder:
 
     def _for_each_job(self, job: Job, rule: Rule) -> dict[str, Series]:
         columns: dict[str, Column] = {}
+        gauges: dict[str, Gauge] = {}
         known: dict[tuple[str | None, ...], dict[str, str | None]] = {}
         for index in range(len(self._procs)):
             made = known.get(tuple([series[index] for series in job.varying]))
@@ -79,5 +80,6 @@ class BlockBuilder:
                 if name not in columns:
                     _, earlier = self._attributes.get(name.lower(), (name, None))
                     columns[name] = spread(earlier, len(self._procs))
-                columns[name][index] = text
+                    gauges[name] = Gauge(len(self._procs))
+                columns[name][index] = gauges[name].add(text)
         return {name: collapse(column) for name, column in columns.items()}

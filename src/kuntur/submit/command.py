@@ -28,11 +28,13 @@ class Command:
         help: str,
         *aliases: str,
         support: Support = "acts",
+        harmless: str = "false",
         need: Need | None = None,
         named_by_attribute: bool = True,
     ) -> None:
         """A row with no `attribute` is read by a rule. A `name` with <name> in it is a family.
 
+        `harmless` is the value that asks for nothing, so that it needs no support.
         As in HTCondor, the attribute's name is one more spelling of most commands.
         """
         self.name = name
@@ -41,6 +43,7 @@ class Command:
         self.help = help
         self.aliases = aliases
         self.support = support
+        self.harmless = harmless
         self.need = need
         spellings = (name, *aliases, attribute if named_by_attribute else "")
         self.spellings = tuple(dict.fromkeys(word.lower() for word in spellings if word))
@@ -65,20 +68,21 @@ class Command:
         )
 
     def apply(self, job: Job) -> None:
-        if not self.attribute and self.support == "acts" and not self.need:
-            return
+        if self.kind.verbatim and self.support == "acts" and not (self.attribute or self.need):
+            return  # The rule that reads it will check it.
         text = job.text(self.name, verbatim=self.kind.verbatim)
         if text is None:
             return
         if self.need and not self.need.met(job):
             job.warn(self.name, f"{self.name} has no effect without {self.need.label}")
             return
-        if self.support == "refused" and not job.context.dry_run:
-            raise KunturError(f"{self.name} is not built yet", "run the job without it")
-        if self.support != "acts":
+        value = self.convert(text, job)
+        if self.support == "refused" and value != self.harmless:
+            job.refuse(self.name, self.name, "remove the line, if the job can do without")
+        elif self.support == "warned" and value != self.harmless:
             job.warn(self.name, f"nothing acts on {self.name} yet")
         if self.attribute:
-            job.set(self.attribute, self.convert(text, job))
+            job.set(self.attribute, value)
 
     def convert(self, text: str, job: Job) -> str | None:
         try:

@@ -1,6 +1,7 @@
 """What a submission knows of the world. The caller supplies all of it."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 
 from kuntur.config import Config
 from kuntur.model.api import Attributes
@@ -26,6 +27,7 @@ class Context:
     ) -> None:
         """The two callbacks may need a pool, so they are called as late as possible."""
         self.config = config
+        self.setting: Callable[[str], str] = cache(lambda name: config.text(name) or "")
         self.files = files
         self.environment = environment
         self.user = user

@@ -1,18 +1,34 @@
-"""Job ads as text, for a dry run."""
+"""Job ads as text, for -dry-run and -verbose."""
 
 from collections.abc import Iterator
 
 from kuntur.classad import quote, to_old
-from kuntur.model.api import Attributes, NewCluster
+from kuntur.model.api import Attributes, Block, NewCluster
 
 COUNTERS = ("NumJobStarts", "NumJobCompletions", "NumRestarts", "NumSystemHolds", "ExitStatus")
 TOTALS = ("TotalSuspensions", "CumulativeSuspensionTime", "CommittedTime")
 TIMES = ("RemoteWallClockTime", "RemoteUserCpu", "RemoteSysCpu")
 
 
-def ad_texts(cluster: NewCluster, user: str, now: float) -> Iterator[str]:
+def short_texts(cluster: NewCluster, user: str, now: float) -> Iterator[str]:
     """An ad for each job. One without ClusterId also has all that precedes ProcId in the last
     ad with it, which is how HTCondor keeps the text short."""
+    for shared, own, is_first in ads(cluster, user, now):
+        ad = shared | own if is_first else own
+        yield "".join(f"{name}={to_old(text)}\n" for name, text in ad.items()) + "\n"
+
+
+def whole_texts(cluster: NewCluster, user: str, now: float) -> Iterator[str]:
+    for shared, own, _ in ads(cluster, user, now):
+        ad = shared | own
+        lines = (f"{name} = {to_old(ad[name])}\n" for name in sorted(ad, key=str.lower))
+        yield f"\n** Proc {cluster['id']}.{own['ProcId']}:\n{''.join(lines)}"
+
+
+def ads(
+    cluster: NewCluster, user: str, now: float
+) -> Iterator[tuple[Attributes, Attributes, bool]]:
+    """For each job: what its block shares, what is its own, and whether it starts the block."""
     from_the_pool = {
         "ClusterId": str(cluster["id"]),
         "Owner": quote(user),
@@ -20,12 +36,17 @@ def ad_texts(cluster: NewCluster, user: str, now: float) -> Iterator[str]:
         **dict.fromkeys((*COUNTERS, *TOTALS), "0"),
         **dict.fromkeys(TIMES, "0.0"),
     }
-    proc = 0
+    first = 0
     for block in cluster["blocks"]:
+        shared = from_the_pool | block["shared"]
         for index in range(block["count"]):
-            ad: Attributes = {} if index else from_the_pool | block["shared"]
-            ad["ProcId"] = str(proc)
-            ad |= {name: str(proc).join(pieces) for name, pieces in block["numbered"].items()}
-            ad |= {name: text for name, texts in block["columns"].items() if (text := texts[index])}
-            yield "".join(f"{name}={to_old(text)}\n" for name, text in ad.items()) + "\n"
-            proc += 1
+            yield shared, _own(block, index, str(first + index)), index == 0
+        first += block["count"]
+
+
+def _own(block: Block, index: int, proc: str) -> Attributes:
+    return {
+        "ProcId": proc,
+        **{name: proc.join(pieces) for name, pieces in block["numbered"].items()},
+        **{name: text for name, texts in block["columns"].items() if (text := texts[index])},
+    }

@@ -1,6 +1,7 @@
 """All that submitting asks of the file system. Nothing here creates or changes a file."""
 
 import os
+import re
 import stat
 
 from kuntur.errors import KunturError
@@ -15,7 +16,7 @@ class Files:
         self._writable_folders: dict[str, bool] = {}
 
     def absolute(self, path: str) -> str:
-        return os.path.join(self.cwd, path)
+        return joined(self.cwd, path)
 
     def read(self, path: str, what: str) -> str:
         """The text of a file, or of standard input if `path` is a dash."""
@@ -38,7 +39,7 @@ class Files:
         """The matches in order, each folder with a slash at its end."""
         import glob
 
-        paths = map(checked_name, glob.iglob(pattern, root_dir=self.cwd))
+        paths = map(checked_name, glob.iglob(pattern.replace("[^", "[!"), root_dir=self.cwd))
         return sorted(
             os.path.join(path, "") if self.is_folder(self.absolute(path)) else path
             for path in paths
@@ -49,6 +50,9 @@ class Files:
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)
+
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(path)
 
     def can_read(self, path: str) -> bool:
         return os.access(path, os.R_OK)
@@ -65,7 +69,7 @@ class Files:
         return self._writable_folders[folder]
 
     def first_line(self, path: str) -> bytes:
-        if not (os.path.isfile(path) and self.can_read(path)):
+        if not (self.is_file(path) and self.can_read(path)):
             return b""
         with open(path, "rb") as file:
             return file.readline(FIRST_LINE_BYTES)
@@ -76,6 +80,18 @@ class Files:
             return _file_size(path)
         walk = os.walk(path)
         return sum(_file_size(f"{folder}/{name}") for folder, _, names in walk for name in names)
+
+
+def joined(folder: str, name: str) -> str:
+    """Doubled slashes go, as in HTCondor. Dots stay, since `link/..` is not `.`."""
+    path = os.path.join(folder, name)
+    return re.sub("//+", "/", path) if "//" in path else path
+
+
+def shell_word(path: str) -> str:
+    import shlex
+
+    return shlex.quote(path)
 
 
 def is_unicode(text: str) -> bool:

@@ -1,11 +1,11 @@
 """A job as one rule sees it: commands and earlier attributes in, attributes out."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 
 from kuntur.classad import Expr, Value, load, quote
 from kuntur.errors import KunturError
 from kuntur.submit.context import Context
+from kuntur.submit.files import joined
 from kuntur.submit.macros import BlockMacros
 from kuntur.submit.series import Numbered, Series, Varying
 
@@ -53,6 +53,8 @@ class Job:
         try:
             rule(self)
         except KunturError as error:
+            if self.varying and index != ANY_JOB:
+                error.cause += f" ({self._macros.describe(index)})"
             raise error.at(self.where(self._subject)) from None
         return self._made
 
@@ -91,7 +93,7 @@ class Job:
         return [name for name, _ in self._attributes.values()]
 
     def path(self, name: str) -> str:
-        return name if name.startswith("/") else os.path.join(self.string("Iwd"), name)
+        return joined("" if name.startswith("/") else self.string("Iwd"), name)
 
     def set(self, name: str, text: str | None) -> None:
         self._made[name] = text
@@ -113,7 +115,13 @@ class Job:
     def warn(self, command: str, text: str) -> None:
         if self._index == ANY_JOB and ANY_PROC in text:
             raise EachJobNeededError
-        self.context.warn(f"{self.where(command)}: {text}")
+        self.context.warn(f"{self.where(command or self._subject)}: {text}")
+
+    def refuse(self, command: str, what: str, fix: str) -> None:
+        """For what is not built. A dry run goes on, to show the job's attributes."""
+        if not self.context.dry_run:
+            raise self.error(command, f"{what} is not built yet", fix)
+        self.warn(command, f"{what} is not built yet, so only a dry run takes this job")
 
     def _defined(self, command: str) -> list[str]:
         return [name for name in self._spellings(command) if name in self.names]

@@ -11,9 +11,9 @@ KIB, MIB = 1 << 10, 1 << 20
 LARGEST_INTEGER = (1 << 63) - 1
 
 _UNITS = {"k": KIB, "m": MIB, "g": 1 << 30, "t": 1 << 40}
-_SIZE = re.compile(r"\+?(?=\.?\d)(\d{0,30})(?:\.(\d{0,30}))?\s*(?:([kmgt])(?:i?b)?)?", re.I | re.A)
-_TRUTH = {"true": True, "t": True, "false": False, "f": False}
-_NAME = re.compile(r"[^\s,]+")
+# As in HTCondor, a size has three decimals at most, and any further ones are dropped.
+_SIZE = r"(?ai)\+?(?=\.?\d)(\d{0,30})(?:\.(\d{0,3})\d*)?\s*(?:([kmgt])b?)?"
+_TRUTH = {"true": True, "false": False}
 
 
 class Kind:
@@ -31,7 +31,7 @@ def unquote(text: str) -> str:
 
 
 def names_in(text: str) -> list[str]:
-    return _NAME.findall(text)
+    return text.replace(",", " ").split()
 
 
 def files_in(text: str) -> list[str]:
@@ -70,7 +70,7 @@ def read_count(text: str, least: int = 0) -> int:
 
 def read_size(text: str, unit: int) -> int | None:
     """A size such as `1.5 GB` in `unit`, rounded up. None if the text is something else."""
-    if not (match := _SIZE.fullmatch(text)):
+    if not (match := re.fullmatch(_SIZE, text)):
         return None
     whole, fraction, letter = match.groups("")
     size = int(whole + fraction) * _UNITS.get(letter.lower(), unit)
@@ -84,7 +84,7 @@ def read_amount(text: str, unit: int) -> str:
     try:
         return read_request(text)
     except ClassAdSyntaxError:
-        fix = "write a number with K, M, G or T, such as 1.5G"
+        fix = "write a number with K, M, G or T, such as 1.5G; each is 1024 of the one before"
         raise KunturError(f"{text!r} is neither a size nor an expression", fix) from None
 
 
@@ -145,6 +145,8 @@ NAMES = textual("names", lambda text: ",".join(names_in(text)))
 PATH = Kind("file", lambda text, job: quote(job.path(text)), verbatim=True)
 EXPRESSION = Kind("expression", lambda text, _: read_expression(text), verbatim=True)
 BOOLEAN = Kind("true, false", lambda text, _: unparse(read_boolean(text)))
+# Where true is the default, HTCondor leaves the attribute out.
+UNLESS_FALSE = Kind("true, false", lambda text, _: None if read_boolean(text) else "false")
 INTEGER = Kind("integer", lambda text, _: str(read_integer(text)))
 COUNT = Kind("integer", lambda text, _: str(read_count(text)))
 POSITIVE = Kind("integer", lambda text, _: str(read_count(text, least=1)))

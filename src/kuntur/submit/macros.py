@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable
 from itertools import repeat
 
 from kuntur.macros import MacroTable, Template
+from kuntur.macros.syntax import excerpt
 from kuntur.submit.context import Context
+from kuntur.submit.items import columns
 from kuntur.submit.queue import Queue
-from kuntur.submit.series import Column, Numbered, Series, collapse, spread
+from kuntur.submit.series import Column, Gauge, Numbered, Series, collapse, spread
 
 
 class BlockMacros:
@@ -25,8 +27,8 @@ class BlockMacros:
         self._table = table
         self._queue = queue
         self._cluster = cluster
-        values = queue.values(lambda text: context.warn(f"{where}: {text}"))
-        self._items = {name.lower(): column for name, column in values.items()}
+        values = columns(queue.names, queue.items, lambda text: context.warn(f"{where}: {text}"))
+        self._items = dict(zip(map(str.lower, queue.names), values, strict=True))
         built_in: dict[str, Callable[[], Series]] = {
             **dict.fromkeys(("cluster", "clusterid"), lambda: str(self._cluster())),
             **dict.fromkeys(("process", "procid"), lambda: self._numbers(procs, 1)),
@@ -40,6 +42,13 @@ class BlockMacros:
     def where(self, name: str) -> str:
         definition = None if name in self._items else self._table.get(name)
         return definition.where if definition else self.statement
+
+    def describe(self, index: int) -> str:
+        """Which job this is, in words."""
+        items, job = self._queue.items, f"job {self.procs[index]}"
+        return (
+            f"{job}, from the item {excerpt(items[index // self._queue.count])}" if items else job
+        )
 
     def expand(self, name: str) -> Series:
         """The value of one of `names`."""
@@ -69,11 +78,10 @@ class BlockMacros:
 
     def _each(self, template: Template, values: dict[str, Series]) -> Series:
         count = len(self.procs)
-        columns = [spread(series, count) for series in values.values()]
-        rows: Iterable[tuple[str, ...]] = (
-            zip(*columns, strict=True) if values else repeat((), count)
-        )
-        return collapse([template.expand(dict(zip(values, row, strict=True))) for row in rows])
+        inputs = [spread(series, count) for series in values.values()]
+        rows: Iterable[tuple[str, ...]] = zip(*inputs, strict=True) if values else repeat((), count)
+        texts = (template.expand(dict(zip(values, row, strict=True))) for row in rows)
+        return collapse(list(map(Gauge(count).add, texts)))
 
     def _variable(self, name: str) -> Series:
         if name not in self._items:
@@ -87,6 +95,7 @@ class BlockMacros:
         """An item may itself hold macros, which may read any variable but its own."""
         others = self._variables - {name}
         values: dict[str, Column] = {}
+        gauge = Gauge(len(column))
         for index, item in enumerate(column):
             if item and "$" in item:
                 template = self._table.compile(item, self.statement, others)
@@ -94,6 +103,7 @@ class BlockMacros:
                     values[other] = self._unexpanded(other)
                 row = {other: values[other][index] or "" for other in template.variables}
                 column[index] = template.expand(row)
+            gauge.add(column[index])
 
     def _unexpanded(self, name: str) -> Column:
         if name in self._items:

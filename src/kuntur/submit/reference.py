@@ -19,7 +19,7 @@ name is a macro, read as `$(name)`. `+Name = expression` or `MY.Name = expressio
 of the job directly, over what a command set.
 
 `condor_submit -dry-run - FILE` shows the jobs without a pool, `condor_submit -explain COMMAND`
-shows one row of this page, and `condor_submit -capabilities` lists the commands that your site adds.
+shows one row of this page, and `condor_submit -capabilities` lists what your site adds.
 
 ## The queue statement
 
@@ -33,16 +33,17 @@ shows one row of this page, and `condor_submit -capabilities` lists the commands
 | `queue x matching [files\\|dirs] *.dat` | A job for each match, in order. Folders end in `/`. |
 | `queue x in [1::2] (a b c d)` | A slice, as in Python, after `in`, `from` or `matching`. |
 
-Commas, spaces and tabs separate the values in a row, quotes do not group them, and the last variable
-takes the rest. A variable may be a command, as in `queue input, arguments from runs.txt`. All the
-jobs of a file form one cluster, until `executable` changes. They are queued together or not at all.
+Commas, spaces and tabs separate the values in a row, quotes do not group them, and the last
+variable takes the rest. A variable may be a command, as in `queue input, arguments from runs.txt`.
+All the jobs of a file form one cluster, until `executable` changes. They are queued together or
+not at all.
 
 ## Built-in macros
 
 | Macro | Value |
 |---|---|
 | `Cluster`, `ClusterId`, `Process`, `ProcId`, `JobId` | The job's numbers, and `Cluster.Process`. |
-| `Row`, `ItemIndex`, `Step` | The item's place in its list, and the job's place among that item's. |
+| `Row`, `ItemIndex`, `Step` | The item's place in its list, and the job's among that item's. |
 | `SUBMIT_FILE`, `SUBMIT_TIME`, `Year`, `Month`, `Day` | What was submitted, and when. |
 | `Arch`, `OpSys`, `OpSysAndVer`, `OpSysMajorVer`, `OpSysVer`, `IsLinux`, `IsWindows` | This host. |
 | `Node` | A placeholder for the node's number in a parallel job. |

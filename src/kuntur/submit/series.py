@@ -2,6 +2,11 @@
 
 from collections.abc import Iterator
 
+from kuntur.errors import KunturError
+
+MAX_COLUMN_CHARACTERS = 800 << 20  # A little less than a pool takes in one request.
+_SAMPLE = 1000
+
 
 class Numbered:
     """Texts that differ only by the job's ProcId, which goes between the pieces."""
@@ -21,6 +26,27 @@ Column = list[str | None]
 Varying = Numbered | Column
 Series = str | Varying | None
 """A str is the same for every job. None is no text."""
+
+
+class Gauge:
+    """Refuses a column as soon as its first texts show that it would be too large."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._seen = self._characters = 0
+
+    def add(self, text: str | None) -> str | None:
+        self._seen += 1
+        self._characters += len(text or "")
+        sample = max(self._seen, min(self._count, _SAMPLE))
+        if self._characters * self._count > MAX_COLUMN_CHARACTERS * sample:
+            raise KunturError(
+                f"a value that differs from job to job would take more than "
+                f"{MAX_COLUMN_CHARACTERS >> 20} MiB for these {self._count:,} jobs",
+                "shorten it (for an environment, name fewer variables in getenv), "
+                "or submit the jobs in parts",
+            )
+        return text
 
 
 def spread(series: Series, count: int) -> Column:

@@ -1,25 +1,27 @@
 """Reads a submit file, and makes a block of jobs at each queue statement."""
 
 import re
-import time
 from collections.abc import Sequence
 
 from kuntur.classad import quote
 from kuntur.config.settings import general, site
 from kuntur.config.settings import submit as settings
-from kuntur.errors import KunturError, did_you_mean
-from kuntur.macros import Definition, MacroTable, Reader, Statement
+from kuntur.errors import KunturError
+from kuntur.macros import Definition, Reader, Statement
+from kuntur.macros.syntax import excerpt
 from kuntur.model.api import Block, NewCluster
+from kuntur.submit.built_in import new_table
 from kuntur.submit.context import Context
+from kuntur.submit.items import run_command
 from kuntur.submit.macros import BlockMacros
-from kuntur.submit.queue import Queue, read_queue, run_command
+from kuntur.submit.queue import Queue, read_queue
 from kuntur.submit.subjects.policy import CLUSTER_WIDE
-from kuntur.submit.table import COMMANDS, make_block
-from kuntur.submit.unused import BUILT_IN, warn_about_unused
+from kuntur.submit.table import make_block
+from kuntur.submit.unused import likely_command, warn_about_unused
 
 COMMAND_LINE = "the command line"
+DAG_WORDS = ("JOB", "PARENT", "VARS", "SPLICE", "SUBDAG")
 NO_LIMIT = str(2**31 - 1)
-PLATFORM = ("Arch", "OpSys", "OpSysAndVer", "OpSysMajorVer", "OpSysVer")
 
 _QUEUE = re.compile(r"\s*queue(?![\w.])", re.IGNORECASE)
 
@@ -53,12 +55,13 @@ class Submission:
         self._jobs = 0
         self._next_proc = 0
         self._queued_with: list[Definition] | None = None
+        self._variables: dict[str, str] = {}
         self._file = ""
 
     def read(self, text: str, name: str, *, is_file: bool = True) -> list[NewCluster]:
         """The clusters that `text` describes. Warnings go to the context."""
         self._file = name if is_file else ""
-        self._table = self._built_in_macros()
+        self._table = new_table(self._context, self._file)
         self._reader = Reader(
             self._table,
             submit=True,
@@ -84,7 +87,7 @@ class Submission:
             where = f"{name}:{text.rstrip().count(chr(10)) + 1}"
             raise KunturError("there is no queue statement", "end the file with `queue`", where)
         if self._clusters and self._warn_unused:
-            warn_about_unused(self._table, self._queued_with, self._context)
+            warn_about_unused(self._table, self._queued_with, self._variables, self._context)
         for cluster in self._clusters:
             self._spread_limits(cluster["blocks"])
         return self._clusters
@@ -102,10 +105,11 @@ class Submission:
         self._queued_with = list(self._table)
         try:
             text = self._table.expand(statement.text[keyword.end() :], statement.where)
-            queue = read_queue(text, statement.take_line, self._context)
+            queue = read_queue(text, statement, self._context)
             self._count(queue.jobs)
             if queue.jobs:
                 self._add_block(queue, statement.where)
+                self._variables |= dict.fromkeys(queue.names, statement.where)
             else:
                 self._context.warn(f"{statement.where}: this queue statement makes no jobs")
         except KunturError as error:
@@ -117,7 +121,7 @@ class Submission:
         if self._jobs > most:
             cause = f"{self._jobs:,} jobs are more than the {most:,} that one submission may have"
             raise KunturError(cause, "submit them in parts, or raise MAX_JOBS_PER_SUBMISSION")
-        if self._max_jobs and self._jobs > self._max_jobs:
+        if self._max_jobs and 0 < self._max_jobs < self._jobs:
             cause = f"{self._jobs:,} jobs are more than -maxjobs {self._max_jobs}"
             raise KunturError(cause, "queue fewer, or raise -maxjobs")
 
@@ -158,26 +162,6 @@ class Submission:
         for block in blocks:
             block["shared"].update(limits)
 
-    def _built_in_macros(self) -> MacroTable:
-        context = self._context
-        platform = {name: context.config.text(name) or "" for name in PLATFORM}
-        today = time.localtime(context.now)
-        values = platform | {
-            "IsLinux": str(platform["OpSys"] == "LINUX").lower(),
-            "IsWindows": str(platform["OpSys"] == "WINDOWS").lower(),
-            "JobId": "$(ClusterId).$(ProcId)",
-            "Node": "#pArAlLeLnOdE#",
-            "SUBMIT_FILE": self._file and context.files.absolute(self._file),
-            "SUBMIT_TIME": str(int(context.now)),
-            "Year": f"{today.tm_year}",
-            "Month": f"{today.tm_mon:02}",
-            "Day": f"{today.tm_mday:02}",
-        }
-        table = MacroTable()
-        for name, value in values.items():
-            table.define(name, value, BUILT_IN)
-        return table
-
     def _template(self, category: str, name: str) -> str | None:
         config = self._context.config
         known = [word.lower() for word in config[settings.SUBMIT_TEMPLATE_NAMES]]
@@ -189,12 +173,14 @@ class Submission:
 
 def _not_a_command(statement: Statement) -> KunturError:
     word, *rest = re.split(r"[\s:]+", statement.text.strip(), maxsplit=1)
-    guess = did_you_mean(word, ["queue", *(command.name for command in COMMANDS)])
+    guess = likely_command(word, ["queue"])
     if guess == "queue":
         fix = "did you mean queue?"
     elif guess and rest:
-        fix = f"did you mean {guess} = {rest[0]}"
+        fix = f"did you mean {excerpt(f'{guess} = {rest[0]}')}?"
+    elif word.upper() in DAG_WORDS:
+        fix = "if this is a DAG, it is for condor_submit_dag"
     else:
         fix = "write `name = value`, or start the line with # to make it a comment"
-    cause = f"{statement.text[:80]!r} is neither `name = value` nor a queue statement"
+    cause = f"{excerpt(statement.text)} is neither `name = value` nor a queue statement"
     return KunturError(cause, fix, statement.where)

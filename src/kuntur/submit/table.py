@@ -1,6 +1,7 @@
 """The one table of submit commands, and the order in which rows and rules make a job."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from kuntur.model.api import Block
 from kuntur.submit.block import BlockBuilder
@@ -50,7 +51,9 @@ def _constants(job: Job) -> None:
 
 BEFORE_ROWS: Sequence[Rule] = (
     _constants,
+    custom.configured_attributes(forced=False),
     program.universe,
+    universes.refuse_unbuilt,
     program.initial_folder,
     checks.initial_folder,
 )
@@ -64,10 +67,11 @@ AFTER_ROWS: Sequence[Rule] = (
     checks.executable,
     checks.inputs("input", "In"),
     checks.inputs("transfer_input_files", "TransferInput"),
+    containers.image_transfer,
+    checks.inputs("container_image", "ContainerImageFullPath"),
     checks.output("output", "Out"),
     checks.output("error", "Err"),
     checks.output("log", "UserLog"),
-    containers.image_transfer,
     universes.universe_specifics,
     transfer.url_methods,
     resources.likely_slips,
@@ -80,15 +84,21 @@ AFTER_ROWS: Sequence[Rule] = (
     identity.accounting,
     identity.proxy,
     identity.token,
-    custom.configured_attributes,
+    custom.configured_attributes(forced=True),
 )
-LAST: Sequence[Rule] = (resources.defaults, resources.gpu_properties, requirements.requirements)
+LAST: Sequence[Rule] = (
+    universes.refuse_unbuilt,  # Again, for +JobUniverse.
+    resources.defaults,
+    resources.gpu_properties,
+    requirements.requirements,
+)
 
 
+@lru_cache(maxsize=10_000)
 def find(name: str) -> Command | None:
     if command := BY_SPELLING.get(name.lower()):
         return command
-    if name.lower() in resources.SLIPS:
+    if resources.is_no_resource(name.lower()):
         return None
     return next(filter(None, (family.member(name) for family in FAMILIES)), None)
 

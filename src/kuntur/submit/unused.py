@@ -1,12 +1,14 @@
-"""Warnings about lines that had no effect on any job."""
+"""Warnings about lines and queue variables that had no effect on any job."""
+
+from collections.abc import Iterable, Mapping
 
 from kuntur.errors import did_you_mean
 from kuntur.macros import Definition, MacroTable
+from kuntur.macros.syntax import excerpt
 from kuntur.submit.context import MAX_WARNINGS, Context
 from kuntur.submit.subjects.resources import SLIPS
 from kuntur.submit.table import BY_SPELLING, find
 
-BUILT_IN = "a built-in macro"
 # Names that other batch systems, or plain English, have for a command.
 OTHER_NAMES = {
     **SLIPS,
@@ -17,25 +19,42 @@ OTHER_NAMES = {
     "out": "output",
     "err": "error",
 }
+MAX_NAME_LENGTH = 100  # Comparing names takes quadratic time.
 
 
-def warn_about_unused(table: MacroTable, queued_with: list[Definition], context: Context) -> None:
-    """`queued_with` is what the table held at the last queue statement."""
+def warn_about_unused(
+    table: MacroTable, queued_with: list[Definition], variables: Mapping[str, str], context: Context
+) -> None:
+    """`queued_with` is what the table held at the last queue statement. `variables` gives the
+    place of each variable that a queue statement named."""
     site = list(context.extended_commands())
     read = table.used | {name.lower() for name in site}
     in_time = set(map(id, queued_with))
+
+    def is_unused(name: str) -> bool:
+        return not (name.lower() in read or name.lower().startswith("my.") or find(name))
+
+    def advice(name: str) -> str:
+        known = {variable.lower() for variable in variables}
+        undefined = sorted(word for word in table.used - known if not table.get(word))
+        guess = likely_command(name, [*site, *undefined])
+        return f"Did you mean {guess}?" if guess else "Is it a typo?"
+
     for definition in table:
-        name = definition.name
-        line = f"{definition.where}: the line '{name} = {definition.text}'"
         if len(context.warnings) > MAX_WARNINGS:
-            break
-        if definition.where == BUILT_IN:
-            continue
+            return
+        line = f"{definition.where}: the line {excerpt(f'{definition.name} = {definition.text}')}"
         if id(definition) not in in_time:
             context.warn(f"{line} comes after the last queue statement, so it has no effect")
-        elif not (name.lower() in read or name.lower().startswith("my.") or find(name)):
-            guess = OTHER_NAMES.get(name.lower()) or did_you_mean(name, [*BY_SPELLING, *site])
-            if guess in BY_SPELLING and guess not in map(str.lower, BY_SPELLING[guess].aliases):
-                guess = BY_SPELLING[guess].name
-            advice = f"Did you mean {guess}?" if guess else "Is it a typo?"
-            context.warn(f"{line} was unused by condor_submit. {advice}")
+        elif is_unused(definition.name):
+            context.warn(f"{line} was unused by condor_submit. {advice(definition.name)}")
+    for name in list(filter(is_unused, variables))[:MAX_WARNINGS]:
+        context.warn(f"{variables[name]}: the queue variable {name} was unused. {advice(name)}")
+
+
+def likely_command(name: str, others: Iterable[str] = ()) -> str | None:
+    """The command, or the one of `others`, that `name` is most likely a slip for."""
+    known = [*BY_SPELLING, *others]
+    guess = OTHER_NAMES.get(name.lower()) or did_you_mean(name[:MAX_NAME_LENGTH], known)
+    command = BY_SPELLING.get(guess or "")
+    return command.name if command and guess not in [*map(str.lower, command.aliases)] else guess

@@ -15,6 +15,9 @@ DEFAULT_UNIVERSE = Setting("DEFAULT_UNIVERSE", string, "vanilla", "For a job tha
 JOB_DEFAULT_REQUESTCPUS = Setting(
     "JOB_DEFAULT_REQUESTCPUS", string, "1", "The cores of a job with no request_cpus."
 )
+JOB_DEFAULT_REQUESTGPUS = Setting(
+    "JOB_DEFAULT_REQUESTGPUS", string, "", "The GPUs of a job with no request_gpus."
+)
 JOB_DEFAULT_REQUESTMEMORY = Setting(
     "JOB_DEFAULT_REQUESTMEMORY",
     string,
@@ -42,7 +45,26 @@ APPEND_REQUIREMENTS = Setting(
     "APPEND_REQUIREMENTS", optional(expression), "", "One more clause in every job's requirements."
 )
 SUBMIT_ATTRS = Setting(
-    "SUBMIT_ATTRS", words, "", "Settings that condor_submit copies into every job as attributes."
+    "SUBMIT_ATTRS",
+    words,
+    "",
+    "Settings that condor_submit copies into every job as attributes. A submit command overrides "
+    "one, unless its name here starts with +.",
+)
+SUBMIT_REQUEST_MISSING_UNITS = Setting(
+    "SUBMIT_REQUEST_MISSING_UNITS",
+    string,
+    "",
+    "`warn` or `error`, for a request_memory or request_disk that has no unit.",
+)
+WARN_ON_UNUSED_SUBMIT_FILE_MACROS = Setting(
+    "WARN_ON_UNUSED_SUBMIT_FILE_MACROS",
+    boolean,
+    "true",
+    "Whether condor_submit names the lines that nothing reads. Its -unused reverses this.",
+)
+CONTAINER_SHARED_FS = Setting(
+    "CONTAINER_SHARED_FS", words, "/cvmfs", "Folders whose images every machine already has."
 )
 SUBMIT_ALLOW_GETENV = Setting(
     "SUBMIT_ALLOW_GETENV", boolean, "true", "Whether condor_submit takes `getenv = true`."

@@ -5,10 +5,10 @@ passes, only its folder mattered; if not, each job's name is checked.
 """
 
 import os
-import shlex
 
 from kuntur.errors import KunturError
 from kuntur.model.codes import Universe
+from kuntur.submit.files import shell_word
 from kuntur.submit.job import Job, Rule
 from kuntur.submit.kinds import files_in, read_boolean, url_scheme
 
@@ -20,39 +20,61 @@ def initial_folder(job: Job) -> None:
     folder = job.string("Iwd")
     if not job.files.can_run(os.path.join(folder, ".")):
         why = "cannot be entered" if job.files.is_folder(folder) else "does not exist"
-        fix = f"mkdir -p {shlex.quote(folder)}, or name another folder"
+        fix = f"mkdir -p {shell_word(folder)}, or name another folder"
         raise job.error("initialdir", f"the initial folder {folder} {why}", fix)
 
 
 def executable(job: Job) -> None:
     path = job.string("Cmd")
-    if job.attribute("TransferExecutable") == "false" or not _is_here(path):
+    if not _is_here(path):
+        return
+    if job.attribute("TransferExecutable") == "false":
+        # The machine's copy may be another file, so this one's faults only draw a warning.
+        if job.files.is_file(path := job.path(path)) and (fault := _fault(job, path)):
+            job.warn("executable", "; mend it with: ".join(fault))
         return
     if not job.files.exists(path):
-        fix = "give its path, or set transfer_executable = false if it is only on the machines"
-        raise job.error("executable", f"Executable file {path} does not exist", fix)
+        raise job.error("executable", f"Executable file {path} does not exist", _finding(job))
     if job.files.is_folder(path):
         raise job.error("executable", f"the executable {path} is a folder", "name a program")
     if job.files.can_read(path) and not job.files.size(path):
         raise job.error("executable", f"the executable {path} is empty", "name a program")
-    if job.value("JobUniverse") != Universe.JAVA:
-        _runnable(job, path)
+    if job.value("JobUniverse") != Universe.JAVA and (fault := _fault(job, path)):
+        # A file that travels gets its run bit on the way, and one for Windows needs none.
+        travels = job.string("ShouldTransferFiles") == "YES"
+        is_script = job.files.first_line(path).startswith(b"#!")
+        if fault[1].startswith("chmod") and (travels or not is_script):
+            job.warn("executable", "; mend it with: ".join(fault))
+        else:
+            raise job.error("executable", *fault)
 
 
-def _runnable(job: Job, path: str) -> None:
-    line, word = job.files.first_line(path), shlex.quote(path)
-    is_script = line.startswith(b"#!")
+def _finding(job: Job) -> str:
+    import shutil
+
+    name, folders = job.text("executable") or "", job.context.environment.get("PATH", "")
+    if job.files.is_file(path := job.path(name)):
+        return f"write executable = {path}, since initialdir does not apply to it"
+    if "/" not in name and (found := shutil.which(name, path=folders)):
+        return f"write executable = {found}, since PATH is not searched"
+    return "give its path, or set transfer_executable = false if it is only on the machines"
+
+
+def _fault(job: Job, path: str) -> tuple[str, str] | None:
+    """Why a program cannot start, and the command that mends it."""
+    line, runs = job.files.first_line(path), job.files.can_run(path)
     if line.startswith(BYTE_ORDER_MARK + b"#!"):
         cause = f"the script {path} starts with a byte-order mark, which hides its #! line"
-        raise job.error("executable", cause, rf"sed -i '1s/^\xef\xbb\xbf//; s/\r$//' {word}")
-    if is_script and line.endswith(b"\r\n") and not job.context.allow_crlf_script:
+        script = r"1s/^\xef\xbb\xbf//; s/\r$//"
+    elif line.startswith(b"#!") and line.endswith(b"\r\n") and not job.context.allow_crlf_script:
         cause = f"the script {path} has Windows (CRLF) line endings, so it cannot start"
-        raise job.error("executable", cause, rf"sed -i 's/\r$//' {word}")
-    if not job.files.can_run(path):
-        cause, fix = f"the executable {path} has no run bit", f"chmod +x {word}"
-        if is_script and job.string("ShouldTransferFiles") != "YES":
-            raise job.error("executable", cause, fix)
-        job.warn("executable", f"{cause}; give it one with: {fix}")
+        script = r"s/\r$//"
+    elif runs:
+        return None
+    else:
+        return f"the executable {path} has no run bit", f"chmod +x {shell_word(path)}"
+    word = shell_word(path)
+    return cause, f"sed -i '{script}' {word}" + ("" if runs else f" && chmod +x {word}")
 
 
 def inputs(command: str, attribute: str) -> Rule:
@@ -60,12 +82,20 @@ def inputs(command: str, attribute: str) -> Rule:
         if attribute == "In" and job.attribute("TransferIn") == "false":
             return
         text = job.string(attribute) if job.context.check_files else ""
-        for name in [text] if attribute == "In" else files_in(text):
+        for name in files_in(text) if attribute == "TransferInput" else [text]:
             if _is_here(name) and not job.files.can_read(path := job.path(name)):
                 why = "cannot be read" if job.files.exists(path) else "does not exist"
-                _report(job, command, f"the input {path} {why}", f"correct the name, {LATER}")
+                _report(job, command, f"the input {path} {why}", _input_advice(name))
 
     return rule
+
+
+def _input_advice(name: str) -> str:
+    if "*" in name:
+        return "wildcards are not expanded here: list the files, or name their folder"
+    if " " in name:
+        return "correct the name; if these are several files, put commas between them"
+    return f"correct the name, {LATER}"
 
 
 def output(command: str, attribute: str) -> Rule:
@@ -92,7 +122,7 @@ def _writable(job: Job, command: str, path: str) -> None:
         if job.files.is_folder(folder):
             _report(job, command, f"{cause} cannot be written", "name another folder")
         else:
-            _report(job, command, f"{cause} does not exist", f"mkdir -p {shlex.quote(folder)}")
+            _report(job, command, f"{cause} does not exist", f"mkdir -p {shell_word(folder)}")
 
 
 def _is_here(name: str) -> bool:

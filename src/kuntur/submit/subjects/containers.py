@@ -2,6 +2,7 @@
 
 import os
 
+from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
 from kuntur.submit.command import Command, Need, Section
 from kuntur.submit.job import Job
@@ -14,6 +15,7 @@ from kuntur.submit.kinds import (
     files_in,
     names_in,
     read_count,
+    url_scheme,
 )
 from kuntur.submit.subjects.program import universe_name
 
@@ -22,7 +24,7 @@ IMAGE_KINDS = {
     "WantSIF": "HasSIF",
     "WantSandboxImage": "HasSandboxImage",
 }
-REGISTRIES = ("docker://", "oras://")
+REGISTRIES = ("docker", "oras")
 WITH_IMAGE = Need("an image", lambda job: job.has("DockerImage") or job.has("ContainerImage"))
 
 
@@ -42,7 +44,6 @@ SECTIONS = (
             "A `docker://` or `oras://` URL, a `.sif` file, or a folder.",
         ),
         Command("docker_image", "DockerImage", LABEL, "An image in a Docker registry."),
-        support="refused",
     ),
     Section(
         "Container options",
@@ -50,7 +51,13 @@ SECTIONS = (
         Command("transfer_container", "TransferContainer", BOOLEAN, "False if the machine has it."),
         Command("container_is_common", "ContainerIsCommon", BOOLEAN, "Send it once for all jobs."),
         Command("mount_under_scratch", "MountUnderScratch", LABEL, "Folders to keep in scratch."),
-        Command("want_job_networking", "WantJobNetworking", BOOLEAN, "False for no network."),
+        Command(
+            "want_job_networking",
+            "WantJobNetworking",
+            BOOLEAN,
+            "False for no network.",
+            harmless="true",
+        ),
         Command("docker_pull_policy", "DockerPullPolicy", TEXT, "`always` to use no cached image."),
         Command("docker_network_type", "DockerNetworkType", TEXT, "`host`, `none` or a name."),
         Command(
@@ -88,6 +95,9 @@ def container(job: Job) -> None:
     if universe in ("docker", "container") and not (docker or image):
         fix = f"add {universe}_image"
         raise job.error("universe", f"the {universe} universe needs an image", fix)
+    if url_scheme(image) in ("library", "shub", "instance"):
+        fix = "name a docker:// or oras:// URL, a .sif file or a folder"
+        raise job.error("container_image", f"{image} is no image that a machine can fetch", fix)
     if universe == "docker":
         job.set("WantDocker", "true")
     elif docker or image:
@@ -104,7 +114,19 @@ def container(job: Job) -> None:
 
 def image_transfer(job: Job) -> None:
     image = job.string("ContainerImage")
-    if image and not image.startswith(REGISTRIES) and job.value("TransferContainer") is not False:
+    if not image:
+        return
+    scheme, shared = url_scheme(image), tuple(job.config[settings.CONTAINER_SHARED_FS])
+    if job.value("TransferContainer") is False or image.startswith(shared):
+        job.set_string("ContainerImageSource", "local")
+    elif scheme in REGISTRIES:
+        job.set_string("ContainerImageSource", scheme)
+    elif job.string("ShouldTransferFiles") == "NO":
+        cause = "container_image names a file to send, but should_transfer_files = NO"
+        raise job.error("container_image", cause, "add transfer_container = false")
+    else:
+        job.set_string("ContainerImageSource", scheme or "cedar")  # HTCondor's word for a file.
+        job.set_string("ContainerImageFullPath", image)
         image = image.rstrip("/")
         job.set_string("TransferInput", ",".join([*files_in(job.string("TransferInput")), image]))
         job.set_string("ContainerImage", os.path.basename(image))

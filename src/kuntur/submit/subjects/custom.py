@@ -55,15 +55,18 @@ def extended_command(name: str, sample: str) -> Command:
     return Command(name, name, kind, about)
 
 
-def configured_attributes(job: Job) -> None:
-    for word in job.config[settings.SUBMIT_ATTRS]:
-        name = word.removeprefix("+")
-        if text := job.config.text(name):
-            try:
-                job.set(name, read_expression(text))
-            except KunturError as error:
-                cause = f"the setting {name}, which SUBMIT_ATTRS names: {error.cause}"
-                raise KunturError(cause, error.fix) from None
+def configured_attributes(*, forced: bool) -> Rule:
+    def rule(job: Job) -> None:
+        for word in job.config[settings.SUBMIT_ATTRS]:
+            name = word.removeprefix("+")
+            if (name != word) == forced and (text := job.context.setting(name)):
+                try:
+                    job.set(name, read_expression(text))
+                except KunturError as error:
+                    cause = f"the setting {name}, which SUBMIT_ATTRS names: {error.cause}"
+                    raise KunturError(cause, error.fix, job.config.where(name)) from None
+
+    return rule
 
 
 def own_attribute(macro: str) -> Rule:

@@ -34,19 +34,29 @@ SECTIONS = (
         Command("batch_name", "JobBatchName", LABEL, "`condor_q` groups jobs by this name."),
         Command("batch_id", "JobBatchId", LABEL, "Groups the job with another cluster."),
         Command("description", "JobDescription", TEXT, "Shown in place of the command."),
-        Command("project_name", "ProjectName", TEXT, "The project that the job is for."),
+        Command("project_name", "ProjectName", TEXT, "A label for queries and the site's rules."),
         Command("notification", "JobNotification", NOTIFICATION, "When to send mail."),
         Command("notify_user", "NotifyUser", TEXT, "The address to send it to."),
         Command("email_attributes", "EmailAttributes", NAMES, "Attributes to list in it."),
     ),
     Section(
-        "Accounts and credentials",
+        "Accounts",
         Command("accounting_group", "AcctGroup", WORD, "The group to charge.", "AccountingGroup"),
         Command("accounting_group_user", "AcctGroupUser", WORD, "The user to charge."),
         Command("nice_user", "", BOOLEAN, "Run only when nobody else wants to.", "NiceUser"),
-        Command("run_as_owner", "RunAsOwner", BOOLEAN, "Run as the user who submitted."),
+        Command(
+            "run_as_owner",
+            "RunAsOwner",
+            BOOLEAN,
+            "Run as the user who submitted.",
+            harmless="true",
+        ),
         Command("primary_unix_group", "PrimaryUnixGroup", TEXT, "The group to run as."),
         Command("load_profile", "LoadProfile", BOOLEAN, "Load the user's profile on Windows."),
+        support="warned",
+    ),
+    Section(
+        "Credentials",
         Command("x509userproxy", "x509userproxy", PATH, "A proxy certificate to send."),
         Command("use_x509userproxy", "", BOOLEAN, "Send the one that X509_USER_PROXY names."),
         Command(
@@ -54,6 +64,7 @@ SECTIONS = (
             "DelegateJobGSICredentialsLifetime",
             COUNT,
             "How long the copy lasts.",
+            support="warned",
         ),
         Command("scitokens_file", "ScitokensFile", PATH, "A token to send."),
         Command(
@@ -62,16 +73,20 @@ SECTIONS = (
         Command(
             "use_oauth_services", "OAuthServicesNeeded", NAMES, "Services whose tokens to send."
         ),
-        Command("<name>_oauth_permissions", "", TEXT, "The scopes of a service's token."),
-        Command("<name>_oauth_resource", "", TEXT, "Its audience."),
-        support="warned",
+        Command(
+            "<name>_oauth_permissions",
+            "",
+            TEXT,
+            "The scopes of a service's token.",
+            support="warned",
+        ),
+        Command("<name>_oauth_resource", "", TEXT, "Its audience.", support="warned"),
     ),
     Section(
         "Workflows",
         Command("jobset", "JobSetName", LABEL, "The set that the job joins."),
         Command("dag_node_name", "DAGNodeName", TEXT, "The job's node in the workflow."),
         Command("dagman_job_id", "DAGManJobId", COUNT, "The workflow's cluster."),
-        Command("want_io_proxy", "WantIOProxy", BOOLEAN, "Let the job use `condor_chirp`."),
         support="warned",
     ),
 )

@@ -171,6 +171,7 @@ def retries(job: Job) -> None:
     if not (until or has_code or job.has("JobMaxRetries")):
         return
     job.default("JobMaxRetries", str(job.config[settings.DEFAULT_JOB_MAX_RETRIES]))
+    job.default("OnExitHold", "false")
     success = "JobSuccessExitCode" if has_code else "0"
     ends = ["NumJobCompletions > JobMaxRetries", f"ExitCode =?= {success}"]
     if until and parse(until, old=True).references:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from kuntur.classad import quote
 from kuntur.config.settings import submit as settings
@@ -9,9 +10,10 @@ from kuntur.errors import KunturError
 from kuntur.model.codes import Universe
 from kuntur.submit import words
 from kuntur.submit.command import Command, Need, Section
+from kuntur.submit.context import Context
 from kuntur.submit.files import is_unicode
 from kuntur.submit.job import Job
-from kuntur.submit.kinds import BOOLEAN, FILE, TEXT, choice, names_in, read_boolean
+from kuntur.submit.kinds import BOOLEAN, FILE, TEXT, UNLESS_FALSE, choice, names_in, read_boolean
 
 _UNIVERSES = {universe.name.lower(): universe.value for universe in Universe}
 UNIVERSE = Command(
@@ -21,7 +23,7 @@ UNIVERSE = Command(
         _UNIVERSES | dict.fromkeys(("container", "docker"), Universe.VANILLA.value),
         {str(number): name for name, number in _UNIVERSES.items()},
     ),
-    "How the job is run. Only vanilla, the default, is built.",
+    "Vanilla by default. Grid, java, parallel and vm are refused outside a dry run.",
     "JobUniverse",
 )
 CLOUDS = ("ec2", "gce", "azure")
@@ -64,9 +66,10 @@ SECTION = Section(
     Command(
         "transfer_executable",
         "TransferExecutable",
-        BOOLEAN,
+        UNLESS_FALSE,
         "False if the program is already on the machine.",
     ),
+    Command("want_io_proxy", "WantIOProxy", BOOLEAN, "Let the job use `condor_chirp`."),
     Command("allow_arguments_v1", "", BOOLEAN, "Accepted; arguments2 wins over arguments."),
     Command("allow_environment_v1", "", BOOLEAN, "Accepted; environment2 wins over environment."),
 )
@@ -150,18 +153,26 @@ def _imported(job: Job) -> dict[str, str]:
             fix = "name the variables that the job needs: getenv = PATH, MY_*"
             raise KunturError("this pool does not allow getenv = true", fix)
         text = "*"
-    patterns = names_in(text)
+    found, left_out = _matching_variables(job.context, text)
+    for name in left_out:
+        job.warn("getenv", f"the variable {name!r} is not UTF-8 text, and is left out")
+    return found
+
+
+@lru_cache(maxsize=4)
+def _matching_variables(context: Context, text: str) -> tuple[dict[str, str], list[str]]:
+    patterns = names_in(text.replace(";", " "))
     wanted = _matcher([word for word in patterns if word[0] != "!"] or ["*"])
     unwanted = _matcher([word[1:] for word in patterns if word[0] == "!"])
-    found = {}
-    for name, value in job.context.environment.items():
+    found, left_out = {}, []
+    for name, value in context.environment.items():
         # As in HTCondor, a value of several lines, such as a shell function, stays behind.
         if name and wanted(name) and not unwanted(name) and "\n" not in value:
             if is_unicode(name + value):
                 found[name] = value
             else:
-                job.warn("getenv", f"the variable {name!r} is not UTF-8 text, and is left out")
-    return found
+                left_out.append(name)
+    return found, left_out
 
 
 def _matcher(patterns: list[str]) -> Callable[[str], object]:

@@ -42,7 +42,7 @@ def _platform(job: Job, named: Named) -> Iterator[str]:
         yield "TARGET.HasJava"
         return
     if "arch" not in named:
-        yield f"(TARGET.Arch == {quote(job.config.text('ARCH') or '')})"
+        yield f"(TARGET.Arch == {quote(job.context.setting('ARCH'))})"
     if universe == Universe.VM:
         yield "(TARGET.HasVM =?= true) && (TARGET.VM_Type == MY.JobVMType)"
     elif job.has("WantDocker"):
@@ -53,12 +53,12 @@ def _platform(job: Job, named: Named) -> Iterator[str]:
         yield "TARGET.HasContainer"
         yield from (f"TARGET.{has}" for want, has in IMAGE_KINDS.items() if job.has(want))
     elif not named & OPSYS_NAMES:
-        yield f"(TARGET.OpSys == {quote(job.config.text('OPSYS') or '')})"
+        yield f"(TARGET.OpSys == {quote(job.context.setting('OPSYS'))})"
 
 
 def _resources(job: Job, named: Named) -> Iterator[str]:
     for resource in ("Disk", "Memory"):
-        if job.has(f"Request{resource}"):
+        if job.attribute(f"Request{resource}", verbatim=True) not in (None, "0"):
             yield f"(TARGET.{resource} >= Request{resource})"
     for name in job.attribute_names():
         resource = name[len("Request") :]

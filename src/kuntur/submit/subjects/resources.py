@@ -12,7 +12,6 @@ from kuntur.submit.kinds import (
     INTEGER,
     KIB,
     MIB,
-    TEXT,
     Kind,
     amount,
     names_in,
@@ -22,7 +21,16 @@ from kuntur.submit.kinds import (
     read_size,
 )
 
-WITH_GPUS = Need("request_gpus", lambda job: job.has("RequestGPUs"))
+WITH_GPUS = Need(
+    "request_gpus",
+    lambda job: (
+        (
+            job.attribute("RequestGPUs", verbatim=True)
+            or job.config[settings.JOB_DEFAULT_REQUESTGPUS]
+        )
+        not in ("", "undefined")
+    ),
+)
 GPU_LIMITS = (
     ("Capability", ">=", "GPUsMinCapability"),
     ("Capability", "<=", "GPUsMaxCapability"),
@@ -32,6 +40,7 @@ GPU_LIMITS = (
 SIZED = {"Memory": MIB, "Disk": KIB}
 DEFAULTS = {
     "Cpus": settings.JOB_DEFAULT_REQUESTCPUS,
+    "GPUs": settings.JOB_DEFAULT_REQUESTGPUS,
     "Memory": settings.JOB_DEFAULT_REQUESTMEMORY,
     "Disk": settings.JOB_DEFAULT_REQUESTDISK,
 }
@@ -42,6 +51,11 @@ SLIPS = {
     "request_gpu_memory": "gpus_minimum_memory",
     "request_gpus_memory": "gpus_minimum_memory",
 }
+
+
+def is_no_resource(name: str) -> bool:
+    tag = name.removeprefix("request_")
+    return name in SLIPS or (tag != name and (len(tag) < 2 or tag[0] == "_"))
 
 
 def _first_and_rest(text: str, unit: int) -> tuple[str, str]:
@@ -56,9 +70,20 @@ def _request(unit: int) -> Kind:
         if re.fullmatch(r"\d+,\d+\s*[A-Za-z]*", text):
             fix = "write 1.5G or 1500M; for sizes to retry with, write 1G, 2G"
             raise KunturError(f"the comma in {text} could mean several things", fix)
+        if first.replace(".", "").isdigit():
+            _missing_unit(first, job)
         return read_amount(first if rest else text, unit)
 
     return Kind(amount(unit).label, convert)
+
+
+def _missing_unit(text: str, job: Job) -> None:
+    policy = job.config[settings.SUBMIT_REQUEST_MISSING_UNITS].lower()
+    cause, fix = f"this pool wants a unit on the size {text}", "add K, M, G or T"
+    if policy == "error":
+        raise KunturError(cause, fix)
+    if policy:
+        job.warn("", f"{cause}; {fix}")
 
 
 def _retry_list(text: str, unit: int) -> str:
@@ -86,6 +111,13 @@ def _runtime(text: str, job: Job) -> str:
     if not (match := re.fullmatch(r"([0-9]{1,3})(?:\.([0-9]{1,2}))?", text)):
         return read_expression(text)
     return str(int(match[1]) * 1000 + int(match[2] or 0) * 10)
+
+
+def _cuda(text: str, job: Job) -> str:
+    if not (match := re.fullmatch(r"([0-9]{1,9})(?:\.([0-9]{1,2}))?", text)):
+        raise KunturError(f"{text!r} is not a version", "write one such as 12.1")
+    major = int(match[1])
+    return str(major if major >= 1000 else major * 1000 + int(match[2] or 0))
 
 
 def _limits(text: str, job: Job) -> str:
@@ -151,7 +183,13 @@ SECTIONS = (
         ),
         Command("stack_size", "StackSize", EXPRESSION, "The limit on the stack, in bytes."),
         Command("core_size", "CoreSize", INTEGER, "The limit on core files, in bytes."),
-        Command("cuda_version", "CUDAVersion", TEXT, "Use gpus_minimum_runtime.", support="warned"),
+        Command(
+            "cuda_version",
+            "CUDAVersion",
+            Kind("version", _cuda),
+            "Use gpus_minimum_runtime.",
+            support="warned",
+        ),
     ),
     Section(
         "Choosing GPUs",
@@ -174,7 +212,7 @@ def likely_slips(job: Job) -> None:
     known = ["cpus", "gpus", "memory", "disk"]
     for name in job.names:
         tag = name.removeprefix("request_")
-        if tag and tag != name and tag not in known and name not in SLIPS:
+        if tag != name and tag not in known and not is_no_resource(name):
             start = next((word for word in known if word.startswith(tag)), None)
             if guess := start or did_you_mean(tag, known):
                 job.warn(name, f"{name} asks for a resource {tag}; did you mean request_{guess}?")

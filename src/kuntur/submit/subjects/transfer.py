@@ -17,10 +17,12 @@ from kuntur.submit.kinds import (
     MIB,
     PATH,
     TEXT,
+    UNLESS_FALSE,
     Kind,
     choice,
     files_in,
     names_in,
+    read_boolean,
     size,
     textual,
     unquote,
@@ -33,7 +35,7 @@ SHOULD_TRANSFER = choice(
     {word: word for word in ("YES", "NO", "IF_NEEDED")}, {"true": "YES", "false": "NO"}
 )
 WHEN = choice(
-    {word: word for word in ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")},
+    {word: word for word in ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NONE")},
     {"ALWAYS": "ON_EXIT_OR_EVICT"},
 )
 
@@ -47,7 +49,12 @@ def _pairs(text: str) -> str:
 
 
 PAIRS = textual("`a = b; c = d`", _pairs)
-CHECKS = Kind("true, false, warn", TEXT.convert)
+INPUTS = Kind(
+    "files", lambda text, job: FILES.convert(text, job) if files_in(text) else None, verbatim=True
+)
+CHECKS = Kind(
+    "true, false, warn", lambda text, _: text if text.lower() == "warn" else str(read_boolean(text))
+)
 
 SECTIONS = (
     Section(
@@ -58,9 +65,9 @@ SECTIONS = (
         Command("stream_input", "StreamIn", BOOLEAN, "Read the input in place."),
         Command("stream_output", "StreamOut", BOOLEAN, "Deliver output as it is written."),
         Command("stream_error", "StreamErr", BOOLEAN, "Deliver errors as they are written."),
-        Command("transfer_input", "TransferIn", BOOLEAN, "False if input is on the machine."),
-        Command("transfer_output", "TransferOut", BOOLEAN, "False to leave output there."),
-        Command("transfer_error", "TransferErr", BOOLEAN, "False to leave errors there."),
+        Command("transfer_input", "TransferIn", UNLESS_FALSE, "False if it is on the machine."),
+        Command("transfer_output", "TransferOut", UNLESS_FALSE, "False to leave output there."),
+        Command("transfer_error", "TransferErr", UNLESS_FALSE, "False to leave errors there."),
     ),
     Section(
         "File transfer",
@@ -74,7 +81,7 @@ SECTIONS = (
         Command(
             "transfer_input_files",
             "TransferInput",
-            FILES,
+            INPUTS,
             "Files, folders and URLs to send. `folder/` means its contents.",
             "TransferInputFiles",
             named_by_attribute=False,
@@ -176,7 +183,11 @@ SECTIONS = (
         Command("public_input_files", "PublicInputFiles", FILES, "Inputs for a web cache."),
         Command("remote_initialdir", "RemoteIwd", FILE, "The folder to run in, on the machine."),
         Command(
-            "encrypt_execute_directory", "EncryptExecuteDirectory", BOOLEAN, "Encrypt scratch."
+            "encrypt_execute_directory",
+            "EncryptExecuteDirectory",
+            BOOLEAN,
+            "Encrypt the scratch folder.",
+            support="refused",
         ),
         Command("encrypt_input_files", "EncryptInputFiles", TEXT, "Encrypt these on the way."),
         Command("encrypt_output_files", "EncryptOutputFiles", TEXT, "Encrypt these on the way."),
@@ -209,12 +220,17 @@ def mode(job: Job) -> None:
         should = job.config[settings.SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES]
         should = "YES" if when == "ON_EXIT_OR_EVICT" else should
     job.set("ShouldTransferFiles", should_text := SHOULD_TRANSFER.convert(should, job))
-    if should_text != quote("NO"):
-        job.set_string("WhenToTransferOutput", when or "ON_EXIT")
-    else:
+    if should_text == quote("NO"):
         _refuse_transfers(job)
+        job.set("WhenToTransferOutput", None)
+    elif when == "NONE":
+        cause = "when_to_transfer_output = NONE needs should_transfer_files = NO"
+        fix = 'add that line; or, to bring nothing back, write transfer_output_files = ""'
+        raise job.error("when_to_transfer_output", cause, fix)
+    else:
+        job.set_string("WhenToTransferOutput", when or "ON_EXIT")
     if should_text != quote("YES"):
-        job.set_string("FileSystemDomain", job.config.text("FILESYSTEM_DOMAIN") or "")
+        job.set_string("FileSystemDomain", job.context.setting("FILESYSTEM_DOMAIN"))
         if when == "ON_EXIT_OR_EVICT":
             cause = f"when_to_transfer_output = {when} needs files to be transferred every time"
             raise job.error("should_transfer_files", cause, "set should_transfer_files = YES")
@@ -229,8 +245,8 @@ def _refuse_transfers(job: Job) -> None:
     asked = {
         "transfer_input_files": bool(job.string("TransferInput")),
         "transfer_output_files": job.has("TransferOutput"),
-        "when_to_transfer_output": job.has("WhenToTransferOutput"),
-        "transfer_executable": job.attribute("TransferExecutable") == "true",
+        "when_to_transfer_output": job.string("WhenToTransferOutput") not in ("", "NONE"),
+        "transfer_executable": read_boolean(job.text("transfer_executable") or "false"),
     }
     for command in filter(asked.get, asked):
         cause = f"{command} contradicts should_transfer_files = NO"
@@ -248,7 +264,7 @@ def url_methods(job: Job) -> None:
     methods = {scheme.lower().rpartition("+")[2] for scheme in map(url_scheme, names) if scheme}
     for plugin in job.string("TransferPlugins").split(";") if methods else ():
         methods -= set(names_in(plugin.partition("=")[0].lower()))
-    if methods:
+    if methods and job.string("ShouldTransferFiles") != "NO":
         job.set_string("WantTransferPluginMethods", ",".join(sorted(methods)))
 
 

@@ -22,9 +22,8 @@ from kuntur.submit.kinds import (
 )
 from kuntur.submit.subjects.program import UNIVERSE, grid_type, in_universe
 
-BATCH_SYSTEMS = ("pbs", "lsf", "sge", "nqs", "slurm", "blah")
 NEEDED_BY_GRID_TYPE = {
-    **dict.fromkeys(("batch", "condor", "arc", *BATCH_SYSTEMS), ""),
+    **dict.fromkeys(("batch", "condor", "arc"), ""),
     "ec2": "ec2_access_key_id ec2_secret_access_key ec2_ami_id",
     "gce": "gce_image gce_machine_type",
     "azure": "azure_image azure_location azure_size azure_admin_username azure_admin_key",
@@ -50,7 +49,7 @@ SECTIONS = (
             need=IN_PARALLEL,
             named_by_attribute=False,
         ),
-        support="warned",
+        support="refused",
     ),
     Section(
         "Java",
@@ -86,8 +85,6 @@ SECTIONS = (
     Section(
         "Other batch systems and clouds",
         Command("grid_resource", "GridResource", TEXT, "The kind of service, then its address."),
-        Command("remote_grid_resource", "Remote_GridResource", TEXT, "The same, one step further."),
-        Command("remote_universe", "Remote_JobUniverse", UNIVERSE.kind, "The universe there."),
         Command("batch_queue", "BatchQueue", TEXT, "The other system's queue."),
         Command("batch_project", "BatchProject", TEXT, "The account to charge there."),
         Command("batch_runtime", "BatchRuntime", EXPRESSION, "The time limit there, in seconds."),
@@ -146,7 +143,22 @@ SECTIONS = (
         support="warned",
         need=in_universe(Universe.GRID),
     ),
+    Section(
+        "Jobs that are handed on",
+        Command(
+            "remote_universe", "Remote_JobUniverse", UNIVERSE.kind, "The next pool's universe."
+        ),
+        Command("remote_grid_resource", "Remote_GridResource", TEXT, "And its grid_resource."),
+        support="warned",
+    ),
 )
+
+
+def refuse_unbuilt(job: Job) -> None:
+    universe = job.value("JobUniverse")
+    if isinstance(universe, int) and universe in _SPECIFICS:
+        fix = "leave universe out, and start the program from a script"
+        job.refuse("universe", f"the {Universe(universe).name.lower()} universe", fix)
 
 
 def universe_specifics(job: Job) -> None:
