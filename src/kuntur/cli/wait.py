@@ -94,7 +94,7 @@ def main(argv: list[str]) -> int:
         if reader.follow_replacement():
             continue
         if watch is None:
-            from kuntur.cli.watch import Watch
+            from kuntur.host.watch import Watch
 
             watch = Watch(path)  # Read again before waiting: the watch knows of nothing earlier.
         else:

@@ -1,25 +1,32 @@
 """Waiting for a file to change."""
 
-import ctypes
+import fcntl
 import os
-import select
+import signal
+import time
 
-IN_MODIFY = 0x2
-IN_ATTRIB = 0x4  # Also sent when the file loses its name.
 RECHECK_SECONDS = 1.0  # A network file system does not report what other hosts write.
-UNWATCHED_SECONDS = 0.05  # Each user may have only so many watches.
+UNWATCHED_SECONDS = 0.05  # For a folder that may not be listed.
+LEAST_GAP_SECONDS = 0.001  # Between two returns: jobs may be busy writing in the same folder.
+CHANGES = fcntl.DN_MODIFY | fcntl.DN_CREATE | fcntl.DN_MULTISHOT
 
 
 class Watch:
+    """For a process with one thread. It watches the file's folder with dnotify, since the kernel
+    holds up the exit of a process that used inotify, by about 10 ms."""
+
     def __init__(self, path: str) -> None:
-        libc = ctypes.CDLL(None)
-        self._descriptor: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        added = libc.inotify_add_watch(self._descriptor, os.fsencode(path), IN_MODIFY | IN_ATTRIB)
-        self._watched = added >= 0
+        self._patience = RECHECK_SECONDS
+        self._returned = 0.0
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+        try:
+            folder = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
+            fcntl.fcntl(folder, fcntl.F_NOTIFY, CHANGES)
+        except OSError:
+            self._patience = UNWATCHED_SECONDS
 
     def wait(self, seconds: float) -> None:
         """Return when the file may have changed since the last call, or at most after `seconds`."""
-        if not self._watched:
-            select.select([], [], [], min(seconds, UNWATCHED_SECONDS))
-        elif select.select([self._descriptor], [], [], min(seconds, RECHECK_SECONDS))[0]:
-            os.read(self._descriptor, 1 << 16)
+        time.sleep(max(self._returned + LEAST_GAP_SECONDS - time.monotonic(), 0))
+        signal.sigtimedwait([signal.SIGIO], min(seconds, self._patience))
+        self._returned = time.monotonic()
