@@ -14,6 +14,9 @@ from kuntur.model.runs import Ended
 Values = dict[str, Any]
 """Attributes by lower-case name, as ClassAd values or expressions."""
 
+Entry = tuple[str, str, str]
+"""A row of the ledger: its kind, its name, and its body in JSON."""
+
 
 class Claim(Struct, gc=False):
     """What one run takes from a machine and from the pool."""
@@ -105,6 +108,7 @@ class Changes(Struct):
     errands: list[tuple[str, Errand]] = []
     finished_errands: list[int] = []
     answers: dict[str, bytes] = {}  # By the key of the request.
+    entries: dict[tuple[str, str], str | None] = {}  # By kind and name. None deletes one.
 
 
 class Snapshot(Struct):
@@ -115,3 +119,4 @@ class Snapshot(Struct):
     jobs: list[JobRecord]
     finished: list[tuple[int, int]]  # The jobs of these clusters that are in history.
     errands: list[tuple[str, Errand]]
+    entries: list[Entry] = []

@@ -13,6 +13,7 @@ from kuntur.model.codes import Status
 from kuntur.model.records import Changes, Counters, Description, Publishing, Run, Snapshot
 from kuntur.model.runs import Order
 from kuntur.scheduler.jobs import Cluster, Job, number
+from kuntur.scheduler.ledger import Ledger
 from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.matching import Matchmaker
 from kuntur.scheduler.outbox import Outbox
@@ -25,6 +26,7 @@ class State:
         self.now = now
         self.rng = Random(seed)
         self.counters = snapshot.counters
+        self.ledger = Ledger(snapshot.entries)
         self.clusters: dict[int, Cluster] = {}
         self.machines: dict[str, Machine] = {}
         self.runs: dict[int, Job] = {}
@@ -165,6 +167,7 @@ class State:
             live = cluster.id in self.clusters
             (changes.clusters if live else changes.finished_clusters).append(cluster.record)
         changes.errands, changes.finished_errands = self.outbox.take_changes()
+        changes.entries = self.ledger.take_changes()
         if self.counters != self._saved_counters:
             changes.counters = self._saved_counters = structs.replace(self.counters)
         self._new, self._changed_jobs, self._changed_clusters = [], {}, {}

@@ -55,3 +55,11 @@ CREATE TABLE answers (
     data BLOB NOT NULL
 );
 CREATE INDEX ix_answers_time ON answers (time);
+
+-- Small facts that outlive the manager. Each `body` is JSON.
+CREATE TABLE ledger (
+    kind VARCHAR NOT NULL,
+    name VARCHAR NOT NULL,
+    body VARCHAR NOT NULL,
+    PRIMARY KEY (kind, name)
+);

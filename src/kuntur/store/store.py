@@ -43,6 +43,9 @@ WRITES = {
     "drop_errand": "DELETE FROM outbox WHERE id = ?",
     "answer": "INSERT INTO answers VALUES (?, ?, ?)",
     "drop_answers": "DELETE FROM answers WHERE time < ?",
+    "save_entry": """INSERT INTO ledger VALUES (?, ?, ?)
+        ON CONFLICT (kind, name) DO UPDATE SET body = excluded.body""",
+    "drop_entry": "DELETE FROM ledger WHERE kind = ? AND name = ?",
 }
 COUNT = "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ? WHERE epoch = ?"
 
@@ -111,6 +114,7 @@ class Store:
             [_job(data) for (data,) in self._read("SELECT data FROM jobs")],
             self._read(f"SELECT cluster, proc FROM history WHERE cluster IN ({live})"),
             [(owner, _errand(data)) for owner, data in errands],
+            self._read("SELECT kind, name, body FROM ledger ORDER BY kind, name"),
         )
 
     def cluster(self, id: int) -> tuple[ClusterRecord, Description] | None:
@@ -167,4 +171,6 @@ def _rows(changes: Changes, now: int) -> dict[str, list[tuple[Any, ...]]]:
         "drop_errand": [(id,) for id in changes.finished_errands],
         "answer": [(key, now, answer) for key, answer in changes.answers.items()],
         "drop_answers": [(now - ANSWER_SECONDS,)] if changes.answers else [],
+        "save_entry": [(*key, body) for key, body in changes.entries.items() if body is not None],
+        "drop_entry": [key for key, body in changes.entries.items() if body is None],
     }

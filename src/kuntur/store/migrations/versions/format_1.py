@@ -39,3 +39,9 @@ def upgrade() -> None:
         sa.Column("time", sa.BigInteger, nullable=False, index=True),
         data(),
     )
+    op.create_table(
+        "ledger",
+        sa.Column("kind", sa.String, primary_key=True),
+        sa.Column("name", sa.String, primary_key=True),
+        sa.Column("body", sa.String, nullable=False),
+    )
