@@ -16,6 +16,7 @@ import pytest
 
 BIN = Path(sys.executable).parent
 PATIENCE = 60
+NO_RUNTIMES = "SINGULARITY =\nDOCKER =\n"  # Or each pool would spend seconds on trying them.
 
 
 def until(probe, what="the condition"):
@@ -45,7 +46,7 @@ class Pool:
         self.work = root / "work"
         self.work.mkdir()
         self.config = root / "pool.conf"
-        self.config.write_text(config)
+        self.config.write_text(NO_RUNTIMES + config)
         self.env = {
             **os.environ,
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
