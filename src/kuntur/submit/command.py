@@ -14,9 +14,11 @@ Support = Literal["acts", "warned", "refused"]
 class Need:
     """What a command is nothing without."""
 
-    def __init__(self, label: str, met: Callable[[Job], bool]) -> None:
+    def __init__(self, label: str, met: Callable[[Job], bool], *, later: bool = False) -> None:
+        """`later` keeps the attribute all the same, since a site's transform may meet the need."""
         self.label = label
         self.met = met
+        self.later = later
 
 
 class Command:
@@ -75,7 +77,8 @@ class Command:
             return
         if self.need and not self.need.met(job):
             job.warn(self.name, f"{self.name} has no effect without {self.need.label}")
-            return
+            if not self.need.later:
+                return
         value = self.convert(text, job)
         if self.support == "refused" and value != self.harmless:
             job.refuse(self.name, self.name, "remove the line, if the job can do without")

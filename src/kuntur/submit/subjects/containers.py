@@ -25,7 +25,9 @@ IMAGE_KINDS = {
     "WantSandboxImage": "HasSandboxImage",
 }
 REGISTRIES = ("docker", "oras")
-WITH_IMAGE = Need("an image", lambda job: job.has("DockerImage") or job.has("ContainerImage"))
+WITH_IMAGE = Need(
+    "an image", lambda job: job.has("DockerImage") or job.has("ContainerImage"), later=True
+)
 
 
 def _port(text: str, job: Job) -> str:
@@ -49,15 +51,15 @@ SECTIONS = (
         "Container options",
         Command("container_target_dir", "ContainerTargetDir", LABEL, "The folder to run in."),
         Command("transfer_container", "TransferContainer", BOOLEAN, "False if the machine has it."),
-        Command("container_is_common", "ContainerIsCommon", BOOLEAN, "Send it once for all jobs."),
-        Command("mount_under_scratch", "MountUnderScratch", LABEL, "Folders to keep in scratch."),
         Command(
-            "want_job_networking",
-            "WantJobNetworking",
+            "container_is_common",
+            "ContainerIsCommon",
             BOOLEAN,
-            "False for no network.",
-            harmless="true",
+            "Send it once for all jobs.",
+            support="warned",
         ),
+        Command("mount_under_scratch", "MountUnderScratch", LABEL, "Folders to keep in scratch."),
+        Command("want_job_networking", "WantJobNetworking", BOOLEAN, "False for no network."),
         Command("docker_pull_policy", "DockerPullPolicy", TEXT, "`always` to use no cached image."),
         Command("docker_network_type", "DockerNetworkType", TEXT, "`host`, `none` or a name."),
         Command(
@@ -66,22 +68,26 @@ SECTIONS = (
             BOOLEAN,
             "Run the executable in place of the image's entry point.",
         ),
-        Command("docker_send_credentials", "DockerSendCredentials", BOOLEAN, "Log in to pull."),
+        Command(
+            "docker_send_credentials",
+            "DockerSendCredentials",
+            BOOLEAN,
+            "Log in to pull.",
+            support="warned",
+        ),
         Command(
             "container_service_names",
             "ContainerServiceNames",
             NAMES,
             "Services whose ports to forward.",
-            need=WITH_IMAGE,
         ),
         Command(
             "<name>_container_port",
             "<name>_ContainerPort",
             Kind("port", _port),
             "The port of one such service.",
-            need=WITH_IMAGE,
         ),
-        support="warned",
+        need=WITH_IMAGE,
     ),
 )
 
