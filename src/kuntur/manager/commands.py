@@ -13,6 +13,7 @@ from kuntur.model.errands import LogEvent
 from kuntur.model.records import Description
 from kuntur.scheduler import clusters, control
 from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.local import is_local
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.state import State
 
@@ -57,7 +58,7 @@ def _cannot_run(state: State, cluster: Cluster) -> list[str]:
     for template in cluster.templates[:MAX_FIT_CHECKS]:
         job = cluster.jobs.get(template.first)
         idle = job and job.status == Status.IDLE
-        if job and _awaits_runtimes(state, job):
+        if job and (is_local(job) or _awaits_runtimes(state, job)):
             continue
         if job and idle and (reason := state.matchmaker.never_fits(job, state.now)):
             return [f"job {job!r} is queued, but no machine can run it: {reason()}"]

@@ -205,7 +205,8 @@ async def slots(engine: Engine, caller: str, request: api.Nothing) -> api.Ads:
     for machine in state.machines.values():
         if machine.usable:
             jobs = sorted(
-                machine.runs.values(), key=lambda job: job.run.claim.slot if job.run else 0
+                (job for job in machine.runs.values() if job.run and not job.run.claim.universe),
+                key=lambda job: job.run.claim.slot if job.run else 0,
             )
             found += [machine.partitionable_ad(), *(machine.dynamic_ad(j) | client for j in jobs)]
     now = str(int(state.now))

@@ -26,6 +26,7 @@ class Claim(Struct, gc=False):
     devices: dict[str, list[str]]
     limits: dict[str, float]
     slot: int = 0
+    universe: int = 0  # Set for the local and scheduler universes, whose runs take no slot.
 
 
 class Stop(Struct, gc=False):

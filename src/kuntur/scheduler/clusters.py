@@ -19,6 +19,7 @@ def given_attributes(state: State, cluster_id: int, owner: str, total: int) -> A
         "Owner": quote(owner),
         "User": quote(f"{owner}@{state.site.uid_domain}"),
         "ScheddName": quote(state.site.name),
+        "KunturSubmitHost": quote(state.site.host),
         "QDate": str(int(state.now)),
         "EnteredCurrentStatus": str(int(state.now)),
         "TotalSubmitProcs": str(total),

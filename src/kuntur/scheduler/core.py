@@ -105,6 +105,8 @@ class Scheduler:
                 clusters.fill(state, state.to_fill.popitem()[0])
             # Priorities hold only if every job that waits has been filed.
             if not state.to_review and not self.closed:
+                for job, claim in state.local.matches(state.site, state.now):
+                    starting.start(state, job, claim)
                 for job, claim in state.matchmaker.matches(state.now):
                     starting.start(state, job, claim)
             if not state.to_review:

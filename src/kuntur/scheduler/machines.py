@@ -1,12 +1,13 @@
 """Machines, and the slots that runs carve out of them."""
 
+from collections import Counter
 from itertools import count
 
 from kuntur.classad import Ad, Expr, Value, quote, unparse
 from kuntur.model.api import Attributes
 from kuntur.model.records import Claim
 from kuntur.model.runs import Advertise
-from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.jobs import Job, whole_number
 
 
 class Slot:
@@ -48,6 +49,8 @@ class Machine:
         self.runner = ""
         self.lease = 0.0  # The seconds last granted over its present link; 0 once they ran out.
         self.runs: dict[int, Job] = {}
+        self.local_runs: Counter[int] = Counter()  # By universe.
+        self.revision = 0.0, 0  # Changes whenever the ad does.
         self.slots_in_use: set[int] = set()
         self.spellings: dict[str, str] = {}
         self.devices: dict[str, dict[str, Ad]] = {}
@@ -88,12 +91,16 @@ class Machine:
     def update(self, attributes: Attributes) -> None:
         self.texts |= attributes
         self.ad = Ad.from_texts(self.texts)
+        self.revision = self.heard, self.revision[1] + 1
 
     def free_slot_number(self) -> int:
         return next(n for n in count(1) if n not in self.slots_in_use)
 
     def take(self, run: int, job: Job, claim: Claim) -> None:
         self.runs[run] = job
+        if claim.universe:
+            self.local_runs[claim.universe] += 1
+            return
         self.slots_in_use.add(claim.slot)
         self._subtract(claim)
 
@@ -105,6 +112,9 @@ class Machine:
 
     def give_back(self, run: int, claim: Claim) -> None:
         del self.runs[run]
+        if claim.universe:
+            self.local_runs[claim.universe] -= 1
+            return
         self.slots_in_use.remove(claim.slot)
         for kind in self.free.amounts:
             self.free.amounts[kind] += claim.amounts.get(kind, 0)
@@ -124,7 +134,7 @@ class Machine:
         return self.free.texts() | {
             "SlotType": '"Partitionable"',
             "PartitionableSlot": "true",
-            "NumDynamicSlots": str(len(self.runs)),
+            "NumDynamicSlots": str(len(self.slots_in_use)),
             "State": '"Unclaimed"',
             "Activity": '"Idle"',
             "EnteredCurrentState": str(int(self.since)),
@@ -134,6 +144,9 @@ class Machine:
     def dynamic_ad(self, job: Job) -> Attributes:
         assert job.run
         run = job.run
+        if run.claim.universe:
+            cores = max(whole_number(job, "requestcpus") or 1, 1)
+            return self.texts | {"Name": quote(self.name), "Cpus": str(cores)}
         activity = "Vacating" if run.stop else "Suspended" if run.paused else "Busy"
         user = unparse(job.lookup("user") or "")
         return self.slot(run.claim).texts() | {
@@ -151,4 +164,4 @@ class Machine:
 
 
 def slot_name(claim: Claim) -> str:
-    return f"slot1_{claim.slot}@{claim.machine}"
+    return claim.machine if claim.universe else f"slot1_{claim.slot}@{claim.machine}"

@@ -11,6 +11,7 @@ from kuntur.model.runs import Exit, Fault
 from kuntur.scheduler import control
 from kuntur.scheduler.events import NO_USAGE, exit_details
 from kuntur.scheduler.jobs import Job, all_reads, number, value, whole_number
+from kuntur.scheduler.local import is_local
 from kuntur.scheduler.state import State
 
 CRON_FIELDS = ("cronminute", "cronhour", "crondayofmonth", "cronmonth", "crondayofweek")
@@ -44,13 +45,14 @@ LATE_START_SECONDS = 5  # A start at the very second is not missed, though the w
 
 def review(state: State, job: Job) -> None:
     """Apply the rules to a job that has changed or whose time has come, and file it."""
+    state.local.discard(job)
     if not job.in_queue:
         return
     if _has_rules(state, job) and _apply_rules(state, job):
         return
     if job.status == Status.IDLE:
         if job.place is None and not job.run:
-            state.matchmaker.add(job)
+            (state.local if is_local(job) else state.matchmaker).add(job)
     elif job.status in control.OVER:
         if job.run and job.run.result:
             _hurry(state, job, job.run)

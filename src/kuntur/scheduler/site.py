@@ -5,12 +5,15 @@ from msgspec import Struct
 from kuntur.classad import Expr
 from kuntur.config import Config
 from kuntur.config.settings import general, queue
+from kuntur.model.codes import Universe
 
 SHORTEST_INTERVAL_SECONDS = 1
 
 
 class Site(Struct, frozen=True):
     name: str
+    host: str  # The manager's own.
+    local_starts: dict[int, Expr]  # START_*_UNIVERSE, by the universe's number.
     uid_domain: str
     lease_seconds: float
     periodic_seconds: float
@@ -22,6 +25,11 @@ class Site(Struct, frozen=True):
     def from_config(cls, config: Config) -> "Site":
         return cls(
             name=config[queue.SCHEDD_NAME],
+            host=config[general.FULL_HOSTNAME],
+            local_starts={
+                Universe.LOCAL: config[queue.START_LOCAL_UNIVERSE],
+                Universe.SCHEDULER: config[queue.START_SCHEDULER_UNIVERSE],
+            },
             uid_domain=config[general.UID_DOMAIN],
             lease_seconds=max(config[queue.JOB_DEFAULT_LEASE_DURATION], SHORTEST_INTERVAL_SECONDS),
             periodic_seconds=max(config[queue.PERIODIC_EXPR_INTERVAL], SHORTEST_INTERVAL_SECONDS),

@@ -14,6 +14,7 @@ from kuntur.model.records import Changes, Counters, Description, Publishing, Run
 from kuntur.model.runs import Order
 from kuntur.scheduler.jobs import Cluster, Job, number
 from kuntur.scheduler.ledger import Ledger
+from kuntur.scheduler.local import LocalJobs
 from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.matching import Matchmaker
 from kuntur.scheduler.outbox import Outbox
@@ -32,6 +33,7 @@ class State:
         self.runs: dict[int, Job] = {}
         self.publishing: dict[int, Job] = {}  # By errand.
         self.matchmaker = Matchmaker(site, self.clusters, self.machines, self.rng)
+        self.local = LocalJobs(self.machines)
         self.outbox = Outbox(self.counters, snapshot.errands)
         self.timers: list[tuple[float, int, int]] = []
         self.next_lease_check = now

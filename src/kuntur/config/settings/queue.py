@@ -16,6 +16,18 @@ PERIODIC_EXPR_INTERVAL = Setting(
     "Seconds between two looks at a policy that reads the clock, and the least time for which a "
     "job stays held before a policy releases it.",
 )
+START_LOCAL_UNIVERSE = Setting(
+    "START_LOCAL_UNIVERSE",
+    expression,
+    "TotalLocalJobsRunning < 200",
+    "When a submit host starts another local universe job.",
+)
+START_SCHEDULER_UNIVERSE = Setting(
+    "START_SCHEDULER_UNIVERSE",
+    expression,
+    "TotalSchedulerJobsRunning < 500",
+    "When it starts another scheduler universe job, such as a DAG.",
+)
 CONCURRENCY_LIMIT = Setting(
     "<name>_LIMIT", number, "", "How much of a concurrency limit running jobs may use in all."
 )

@@ -1,0 +1,107 @@
+"""Local and scheduler universe jobs, which run on the host they came from and take no slot."""
+
+from collections.abc import Iterator
+
+from kuntur.classad import Expr, Value, evaluate, is_true, unparse
+from kuntur.model.codes import Universe
+from kuntur.model.records import Claim
+from kuntur.scheduler.jobs import Job, string, whole_number
+from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.site import Site
+
+TOTALS = {
+    "totallocaljobsrunning": Universe.LOCAL.value,
+    "totalschedulerjobsrunning": Universe.SCHEDULER.value,
+}
+UNIVERSES = tuple(TOTALS.values())
+
+
+def is_local(job: Job) -> bool:
+    return job.lookup("jobuniverse") in UNIVERSES
+
+
+def _home(job: Job) -> tuple[str, int]:
+    return string(job, "kuntursubmithost"), whole_number(job, "jobuniverse") or 0
+
+
+class _Host:
+    """A machine as these jobs see it: all of it, however little it offers to the pool."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        if key in TOTALS:
+            return self.machine.local_runs[TOTALS[key]]
+        ad = self.machine.ad
+        if key in ("cpus", "memory", "disk"):
+            return ad.lookup(f"detected{key}") or ad.lookup(f"total{key}")
+        return ad.lookup(key)
+
+
+class _Line:
+    """The jobs of one universe that wait on one host."""
+
+    def __init__(self) -> None:
+        self.turns: dict[Job, tuple[int, int, int]] = {}
+        self.tried: object = None  # All that the last look depended on; None once a job has come.
+
+
+class LocalJobs:
+    def __init__(self, machines: dict[str, Machine]) -> None:
+        self._machines = machines
+        self._lines: dict[tuple[str, int], _Line] = {}
+        self._places: dict[Job, _Line] = {}
+
+    def add(self, job: Job) -> None:
+        self._places[job] = line = self._lines.setdefault(_home(job), _Line())
+        line.turns[job] = -(whole_number(job, "jobprio") or 0), job.cluster.id, job.proc
+        line.tried = None
+
+    def discard(self, job: Job) -> None:
+        if self._places and (line := self._places.pop(job, None)):
+            del line.turns[job]
+
+    def matches(self, site: Site, now: float) -> Iterator[tuple[Job, Claim]]:
+        """Yield jobs to start, each of which the caller must start before it asks for the next."""
+        for (host, universe), line in list(self._lines.items()):
+            machine, cap = self._machines.get(host), site.local_starts[universe]
+            if not line.turns:
+                del self._lines[host, universe]
+                continue
+            if not machine or not machine.usable or line.tried == _facts(machine, cap):
+                continue
+            if line.tried is None:
+                line.turns = dict(sorted(line.turns.items(), key=lambda item: item[1]))
+            for job in list(line.turns):
+                if not self.refusal(job, site, now):
+                    self.discard(job)
+                    yield job, Claim(host, {}, {}, {}, universe=universe)
+                elif cap.references <= TOTALS.keys() and not _holds(cap, machine, job, now):
+                    break
+            line.tried = _facts(machine, cap)
+
+    def refusal(self, job: Job, site: Site, now: float) -> str | None:
+        """Why one of these jobs cannot start now."""
+        host, universe = _home(job)
+        machine, cap = self._machines.get(host), site.local_starts[universe]
+        if not machine or not machine.usable:
+            return f"it runs on {host}, whose agent is not connected; `kuntur up` there starts it"
+        needs = job.lookup("requirements")
+        if needs is not None and not is_true(evaluate(needs, job, _Host(machine), now=now)):
+            return f"it runs on {host}, which does not meet its requirements {unparse(needs)}"
+        if not _holds(cap, machine, job, now):
+            kind, count = Universe(universe).name, machine.local_runs[universe]
+            return (
+                f"{host} runs {count} {kind.lower()} universe jobs, and starts another only when "
+                f"{unparse(cap)} (START_{kind}_UNIVERSE)"
+            )
+        return None
+
+
+def _holds(cap: Expr, machine: Machine, job: Job, now: float) -> bool:
+    return is_true(evaluate(cap, _Host(machine), job, now=now))
+
+
+def _facts(machine: Machine, cap: Expr) -> object:
+    return machine.revision, cap.text, dict(machine.local_runs)

@@ -1,0 +1,63 @@
+"""The local and scheduler universes."""
+
+import pytest
+
+from kuntur.errors import KunturError
+
+
+def why(world, cluster, proc=0):
+    state = world.state
+    return state.local.refusal(state.find(cluster, proc), state.site, world.now)
+
+
+@pytest.mark.parametrize("universe", ["local", "scheduler"])
+def test_they_run_on_the_submit_host_and_take_no_slot(world, universe):
+    world.add_machine("worker")
+    world.add_machine("head", cpus=0, Start="false")
+    assert world.submit(f"universe = {universe}\nqueue 2") == []
+    assert world.running() == {"1.0": "head", "1.1": "head"}
+    assert not any("JobId" in ad for ad in world.call("slots")["ads"])
+    world.restart_manager()
+    world.finish("1.0")
+    assert world.story("1.0") == "submit execute terminated"
+    assert world.running() == {"1.1": "head"}
+
+
+def test_each_universe_has_its_cap_and_priorities_hold(world):
+    world.configure("FULL_HOSTNAME = head\nSTART_LOCAL_UNIVERSE = TotalLocalJobsRunning < 1")
+    world.add_machine("head")
+    world.submit("universe = local\nqueue 3\npriority = 5\nqueue")
+    world.submit("universe = scheduler\nqueue")
+    assert set(world.running()) == {"1.3", "2.0"}
+    assert "START_LOCAL_UNIVERSE" in why(world, 1)
+    world.act("hold", "1.0")
+    world.restart_manager()
+    world.finish("1.3")
+    assert set(world.running()) == {"1.1", "2.0"}
+
+
+def test_one_waits_for_its_host_and_its_requirements(world):
+    world.add_machine("worker")
+    world.submit("universe = local\nrequirements = TARGET.Ready\nqueue")
+    assert "not connected" in why(world, 1)
+    head = world.add_machine("head")
+    assert "TARGET.Ready" in why(world, 1)
+    head.readvertise(Ready=True)
+    world.settle()
+    assert world.running() == {"1.0": "head"}
+
+
+def test_a_job_cannot_choose_another_host(world):
+    world.add_machine("worker")
+    world.submit('universe = local\n+KunturSubmitHost = "worker"\nqueue')
+    with pytest.raises(KunturError):
+        world.edit("1.0", KunturSubmitHost='"worker"')
+    assert world.running() == {}
+
+
+def test_one_really_runs_in_its_own_folder(pool):
+    pool.configure("NUM_CPUS = 0")
+    pool.script("job.sh", "pwd")
+    job = pool.submit("universe = scheduler\nexecutable = job.sh\noutput = out\nlog = log\nqueue")
+    assert pool.wait_gone(job)[0]["ExitCode"] == 0
+    assert pool.read("out") == f"{pool.work}\n"
