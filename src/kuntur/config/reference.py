@@ -1,0 +1,130 @@
+"""`python -m kuntur.config.reference` prints the manual's page, from the tables of settings."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from kuntur.config import settings, unbuilt
+from kuntur.config.detected import DETECTED
+from kuntur.config.loading import COMMAND_SECONDS, MAX_LOCAL_FILES
+from kuntur.config.setting import Setting
+from kuntur.config.templates import TEMPLATES
+
+_KINDS = {"string": "text", "verbatim": "lines", "words": "list"}
+
+INTRODUCTION = f"""\
+# Configuration
+
+<!-- Made by `python -m kuntur.config.reference > docs/configuration.md`. -->
+
+A pool on one machine needs no configuration. To change something, write `NAME = VALUE` lines with
+HTCondor's names in `~/.config/kuntur/kuntur.conf`, and run `condor_reconfig`.
+
+```
+NUM_CPUS = $(DETECTED_CPUS) - 2
+use POLICY : Hold_If_Runtime_Exceeds(12 * $(HOUR))
+```
+
+[macros.md](macros.md) describes the syntax, and [site-rules.md](site-rules.md) the settings that
+check and change jobs.
+
+## Where values come from
+
+A later definition replaces an earlier one.
+
+1. The defaults on this page.
+2. The main file: `$KUNTUR_CONFIG`, or else `$CONDOR_CONFIG`, or else `kuntur/kuntur.conf` in
+   `$XDG_CONFIG_HOME` or `~/.config`. The value `ONLY_ENV` means no file.
+3. The files in `LOCAL_CONFIG_DIR`, which is `config.d` beside the main file, by name.
+4. `LOCAL_CONFIG_FILE`: at most {MAX_LOCAL_FILES:,} files, or a command that ends within \
+{COMMAND_SECONDS} seconds.
+5. Environment variables named `_CONDOR_NAME`.
+
+Relative paths start at the main file's folder, `$(CONFIG_ROOT)`. A number or a boolean may be a
+ClassAd expression. A list is separated by commas or spaces. A setting left empty has its default,
+unless it is text or a list.
+
+| Command | Does |
+|---|---|
+| `condor_config_val NAME` | Prints the value in the files. `-v` adds its file and line. |
+| `condor_config_val -schedd NAME` | Prints the value that the running pool has. |
+| `condor_config_val -summary` | Prints all that differs from the defaults, file by file. |
+| `condor_config_val -dump REGEX` | Prints every setting whose name matches. |
+| `condor_config_val -unused` | Prints what is set and has no effect. `-debug` says why. |
+| `condor_reconfig` | Makes the running pool read the files again. Jobs run on. |
+
+`condor_reconfig` refuses a configuration with a mistake, names the line, and leaves the pool as it
+was. The pool keeps the `_CONDOR_*` variables that it was started with.
+
+## Differences from HTCondor
+
+- A value of the wrong kind is an error when the pool starts or is reconfigured, not at first use.
+- A name that nothing reads, or a macro that nothing defines, draws a warning.
+- All daemons share one value of a setting. `STARTD.NAME` sets `NAME` if the startd is what reads it
+  in HTCondor, and likewise for the other daemons. Any other prefix has no effect.
+- `config.d` is read without being named, unless it belongs to another user.
+- The host's name comes from the kernel. DNS is not asked.
+- Only files change settings: `condor_config_val -set` and `-rset` are refused.
+
+## Settings
+"""
+
+
+def page() -> str:
+    parts = (_settings(), _detected(), _templates(), _without_effect())
+    return "\n".join([INTRODUCTION, *(line for part in parts for line in part)])
+
+
+def _settings() -> Iterator[str]:
+    for subject, declared in settings.by_subject().items():
+        yield f"### {subject.replace('_', ' ').capitalize()}\n"
+        yield f"{sys.modules[f'{settings.__name__}.{subject}'].__doc__}\n"
+        yield from _table(["Setting", "Kind", "Default", "Meaning"], list(map(_row, declared)))
+
+
+def _row(setting: Setting[Any]) -> list[str]:
+    kind = setting.parse.__name__
+    kind = _KINDS.get(kind, kind.strip("_").replace("_", " "))
+    default = f"`{' '.join(setting.default.split())}`" if setting.default else ""
+    return [f"`{setting.name}`", kind, default, setting.help]
+
+
+def _detected() -> Iterator[str]:
+    yield "## Macros that describe this host\n"
+    rows = [[f"`{name.upper()}`", about] for name, (_, about) in DETECTED.items()]
+    yield from _table(["Macro", "Value"], rows)
+
+
+def _templates() -> Iterator[str]:
+    yield "## Templates\n"
+    yield "`use CATEGORY : NAME` stands for lines that `condor_config_val use CATEGORY:NAME` shows."
+    yield "HTCondor's other templates draw a warning.\n"
+    rows = [
+        [f"`{category}`", _listed(names)]
+        for category, bodies in TEMPLATES.items()
+        if (names := [name for name, body in bodies.items() if not body.startswith("warning")])
+    ]
+    yield from _table(["Category", "Names"], rows)
+
+
+def _without_effect() -> Iterator[str]:
+    yield "## HTCondor's settings that have no effect\n"
+    yield "Each draws a warning, unless a table above has it.\n"
+    rows = [[_listed(names.split()), reason] for reason, names in unbuilt.REASONS.items()]
+    yield from _table(["Settings", "Why"], rows)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _table(heading: list[str], rows: list[list[str]]) -> Iterator[str]:
+    yield f"| {' | '.join(heading)} |"
+    yield "|---" * len(heading) + "|"
+    for row in rows:
+        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |"
+    yield ""
+
+
+if __name__ == "__main__":
+    print(page(), end="")
