@@ -1,5 +1,6 @@
 """Both ends of file transfer in one process: a courier's file server, and runs of shell scripts."""
 
+import io
 import itertools
 import os
 import re
@@ -142,8 +143,17 @@ class WebServer(socketserver.ThreadingMixIn, WSGIServer):
 
 
 class QuietHandler(WSGIRequestHandler):
+    protocol_version = "HTTP/1.1"  # Clients of S3 wait for a 100 Continue.
+
     def log_message(self, *_):
         pass
+
+    def parse_request(self):
+        """An application may read its input to the end, which an open socket never reaches."""
+        if parsed := super().parse_request():
+            with self.rfile as sent:
+                self.rfile = io.BytesIO(sent.read(int(self.headers.get("Content-Length", 0))))
+        return parsed
 
 
 @pytest.fixture

@@ -35,6 +35,8 @@ class Service:
         self.url = f"https://{request['HTTP_HOST']}"
         status, headers, answer = self.answer(f"{request['REQUEST_METHOD']} {request['PATH_INFO']}")
         start(f"{status} Answer", [("Content-Type", "application/json"), *headers.items()])
+        if request["REQUEST_METHOD"] == "HEAD":
+            return []
         return [answer if isinstance(answer, bytes) else json.dumps(answer).encode()]
 
     def answer(self, line):

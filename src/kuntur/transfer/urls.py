@@ -97,6 +97,8 @@ def _wait_asked(error: Exception) -> int:
 def _explain(error: Exception) -> str:
     if isinstance(error, KunturError):
         return f"{error.cause}; {error.fix}"
+    if type(error).__name__ == "NoAvailableSource":  # Pelican's client does not say which it is.
+        return "no server of the federation has it, or none accepts the job's token"
     # An error's own text may show the request's headers, and one library calls all errors 404.
     if (status := _status(error)) not in (0, 404):
         return f"the server answered {status} {http.client.responses.get(status, '')}".strip()
