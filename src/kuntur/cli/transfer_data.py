@@ -17,7 +17,7 @@ from kuntur.model.codes import Status
 from kuntur.transfer import inputs
 from kuntur.transfer.client import Cancellation, Client
 from kuntur.transfer.rules import SPOOLED, Rules
-from kuntur.transfer.streams import Streams
+from kuntur.transfer.streams import Stream
 
 PATIENCE_SECONDS = 20
 KEPT_SECONDS = 10 * 86400
@@ -106,6 +106,6 @@ def _input_paths(cluster: api.NewCluster) -> Iterator[str]:
                 name: text for name, texts in block["columns"].items() if (text := texts[index])
             }
             rules = Rules(Ad.from_texts(block["shared"] | own), Ad())
-            paths, _ = inputs.sources(rules, Streams(rules, "/"))
+            paths, _ = inputs.sources(rules, Stream(rules, "In", "/", ""))
             yield from (path for path, _ in paths if "$$(" not in path)
             proc += 1

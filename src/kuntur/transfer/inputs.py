@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from kuntur.model.codes import Hold
 from kuntur.transfer.rules import Rules, last_part, scheme_of
-from kuntur.transfer.streams import Streams
+from kuntur.transfer.streams import Stream
 from kuntur.transfer.wire import FOLDER, Input, TransferError
 
 MEBIBYTE = 1 << 20
@@ -25,9 +25,9 @@ def let_run(rules: Rules, scratch: str) -> None:
             os.chmod(path, os.stat(path).st_mode | 0o500)
 
 
-def sources(rules: Rules, streams: Streams) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+def sources(rules: Rules, stdin: Stream) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """The paths and the URLs to fetch, each with its name in scratch."""
-    flat = [*programs(rules), *([streams.input.named] if streams.input.travels else [])]
+    flat = [*programs(rules), *([stdin.named] if stdin.travels else [])]
     pairs = [(name, rules.arrival(name)) for name in rules.inputs]
     pairs += ((name, last_part(name)) for name in flat)
     unique = dict.fromkeys((rules.at_home(name), arrival) for name, arrival in pairs)

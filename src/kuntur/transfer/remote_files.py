@@ -1,9 +1,10 @@
-"""The courier's side of a job's chirp requests for files.
+"""The courier's side of a job's chirp requests for files, and of its streamed output.
 
 No call depends on an earlier one, so a restart of the courier does not disturb an open file.
 """
 
 import errno
+import io
 import os
 import shutil
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from kuntur import config
 from kuntur.config.settings.chirp import CHIRP_WRITABLE_FOLDERS
 from kuntur.errors import KunturError
 from kuntur.model.chirp import STAT_FIELDS, STATFS_FIELDS
+from kuntur.transfer import disk
 from kuntur.transfer.walk import is_inside
 from kuntur.transfer.wire import FileAnswer, FileCall
 
@@ -72,6 +74,29 @@ def _sync(path: str) -> None:
         os.close(descriptor)
 
 
+def _streamed(path: str) -> io.FileIO:
+    if disk.is_special(path):
+        raise OSError(errno.ESPIPE, "")
+    return io.FileIO(disk.open_making_folder(path, os.O_WRONLY | os.O_CREAT), "w")
+
+
+def _stream_write(path: str, offset: int, data: bytes) -> bytes:
+    """The offset to go on from: an earlier one if the file was deleted or emptied meanwhile."""
+    with _streamed(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        return b"%d" % (size if size < offset else offset + os.pwrite(file.fileno(), data, offset))
+
+
+def _stream_cut(path: str, size: int) -> None:
+    """Make the file end, durably, after the `size` bytes that it must have."""
+    with _streamed(path) as file:
+        if os.fstat(file.fileno()).st_size < size:
+            raise OSError(errno.ENODATA, "")
+        file.truncate(size)
+        os.fsync(file.fileno())
+    disk.sync_folder(os.path.dirname(path))
+
+
 Verbs = dict[str, Callable[..., bytes | None]]
 LOOKS: Verbs = {
     "access": _access,
@@ -103,13 +128,15 @@ CHANGE_NAMES: Verbs = {
     "symlink": lambda path, target: os.symlink(target, path),
     "unlink": os.unlink,
 }
-VERBS = LOOKS | CHANGE_TARGETS | CHANGE_NAMES
+# These come from the runner, for a path that the submit file chose. Chirp has no word for them.
+STREAMS: Verbs = {"stream_write": _stream_write, "stream_cut": _stream_cut}
+VERBS = LOOKS | CHANGE_TARGETS | CHANGE_NAMES | STREAMS
 
 
 def perform(call: FileCall) -> FileAnswer:
     try:
         paths = [os.path.join(call.folder, path) for path in call.paths]
-        if call.verb not in LOOKS:
+        if call.verb not in LOOKS and call.verb not in STREAMS:
             for path in paths:
                 _check_writable(path, call)
         data = [call.data] if call.data else []

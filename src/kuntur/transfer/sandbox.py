@@ -38,7 +38,7 @@ class Sandbox:
         self._run = run
         self._scratch = scratch = os.path.abspath(scratch)
         self._home = home
-        self._streams = Streams(rules, scratch)
+        self._streams = Streams(rules, scratch, home)
         self.transfers = rules.transfers
         self._credentials = Credentials(rules, scratch, home)
         self.environment = self._credentials.environment
@@ -108,7 +108,8 @@ class Sandbox:
         self.forgo_urls()
 
     def forgo_urls(self) -> None:
-        """Stop waiting for plugins. What they have not sent goes to the submit side."""
+        """Stop waiting for plugins and streams. What they have not sent is staged instead."""
+        self._streams.stop_streaming()
         self._url_cancellation.cancel()
 
     def close(self) -> None:
@@ -124,7 +125,7 @@ class Sandbox:
             cache.copy(source, path, self._client.read, self._cancellation)
             self.bytes_in += source.size
 
-        paths, urls = inputs.sources(rules, self._streams)
+        paths, urls = inputs.sources(rules, self._streams.input)
         wanted = Wanted(paths, rules.id, rules.job.string("KunturCheckpoint"), rules.spooled)
         found = self._client.find(wanted) if paths or wanted.checkpoint else []
         fresh = [source for source in found if not source.restored]
@@ -172,9 +173,12 @@ class Sandbox:
             inputs.check_size(rules, "output", total_size(files), code)
         except TransferError as error:
             files, outcome.fault = [], error.fault
+        if exit is not None and (broken := self._streams.input_fault):
+            outcome.fault = broken.fault
         final = rules.succeeded(exit) and outcome.fault is None
-        for stream in self._streams.outgoing:
+        for stream in self._streams.undelivered():
             files += outputs.stream(stream, final=final)
+        self.bytes_out += self._streams.bytes_streamed
         files += self._manifest_files()
         local = [file for file in files if not scheme_of(file[1].base)]
         local += self._upload([file for file in files if scheme_of(file[1].base)], outcome)

@@ -7,8 +7,10 @@ import re
 import shutil
 import stat
 
+from kuntur.host.home import Home
 from kuntur.model.codes import Hold
 from kuntur.transfer import disk
+from kuntur.transfer.live import LiveInput, LiveOutput
 from kuntur.transfer.rules import Rules, last_part, scheme_of
 from kuntur.transfer.wire import TransferError
 
@@ -26,7 +28,8 @@ class Stream:
     def __init__(self, rules: Rules, attribute: str, scratch: str, stand_in: str) -> None:
         self.named = rules.job.string(attribute) or os.devnull
         self.home = self.path = rules.at_home(self.named)
-        self.travels = False
+        self.travels = False  # It is a file in scratch.
+        self.is_live = False  # It passes through the courier while the job runs.
         self.is_input = False  # An output that would replace one of the job's inputs.
         if self.named == os.devnull:
             return
@@ -39,13 +42,18 @@ class Stream:
         streamed = in_reach and rules.job.boolean(f"Stream{attribute}")
         if rules.transfers and not carried:
             self.path = os.path.join(scratch, self.named)
-        elif self.is_input or (rules.transfers and not streamed):
-            self.travels = True
-            self.path = os.path.join(scratch, stand_in or last_part(self.named))
+        elif self.is_input or rules.transfers:
+            self.is_live = streamed and not self.is_input
+            self.travels = not (self.is_live and attribute == "In")
+            if self.travels:
+                self.path = os.path.join(scratch, stand_in or last_part(self.named))
 
 
 class Streams:
-    def __init__(self, rules: Rules, scratch: str) -> None:
+    def __init__(self, rules: Rules, scratch: str, home: Home) -> None:
+        self._home = home
+        self._live_input: LiveInput | None = None
+        self._live_outputs: dict[Stream, LiveOutput] = {}
         self.input = Stream(rules, "In", scratch, "")
         self.output = Stream(rules, "Out", scratch, STDOUT)
         self.error = Stream(rules, "Err", scratch, STDERR)
@@ -73,7 +81,7 @@ class Streams:
                 stderr = self._open_output(self.error, "error", stdin)
             undo.pop_all()
         self._goes_on = True
-        self.close()
+        self._close_kept()
         descriptors = {self.output: stdout, self.error: stderr}
         self._kept = {stream.path: os.dup(descriptors[stream]) for stream in self.outgoing}
         return stdin, stdout, stderr
@@ -84,7 +92,28 @@ class Streams:
             if not os.path.exists(path):
                 shutil.copyfile(f"/proc/self/fd/{descriptor}", path)
 
+    def undelivered(self) -> list[Stream]:
+        """Once the job has ended, the outgoing streams that are not yet in their place."""
+        delivered = [stream for stream, live in self._live_outputs.items() if live.finish()]
+        return [stream for stream in self.outgoing if stream not in delivered]
+
+    @property
+    def bytes_streamed(self) -> int:
+        return sum(live.position for live in self._live_outputs.values())
+
+    @property
+    def input_fault(self) -> TransferError | None:
+        return self._live_input and self._live_input.fault
+
+    def stop_streaming(self) -> None:
+        for live in filter(None, (self._live_input, *self._live_outputs.values())):
+            live.stop.cancel()
+
     def close(self) -> None:
+        self.stop_streaming()
+        self._close_kept()
+
+    def _close_kept(self) -> None:
         while self._kept:
             os.close(self._kept.popitem()[1])
 
@@ -103,6 +132,9 @@ class Streams:
     def _open_input(self) -> int:
         path = self.input.path
         try:
+            if self.input.is_live:
+                self._live_input = LiveInput(self._home, path)
+                return self._live_input.start()
             with open(path, "rb", buffering=0) as file:  # Unlike os.open, this refuses a folder.
                 return os.dup(file.fileno())
         except (OSError, ValueError) as error:
@@ -125,6 +157,9 @@ class Streams:
                         raise OSError(errno.EINVAL, "it is the job's input, under another name")
                     if not self._goes_on:
                         os.ftruncate(descriptor, 0)
+                if stream.is_live and stream not in self._live_outputs:
+                    self._live_outputs[stream] = LiveOutput(self._home, stream.home, stream.path)
+                    self._live_outputs[stream].start()
                 undo.pop_all()
         except (OSError, ValueError) as error:
             what = f"Cannot open {stream.home} as standard {role}"
