@@ -141,7 +141,7 @@ def test_undeliverable_results_are_kept_until_there_is_room(site):
     run.finish("echo 1 > full; echo 2 > fine; echo 3 > a")
     fault = site.spool.publish(run.number)
     assert (fault.code, fault.subcode, site.read("fine")) == (12, errno.ENOSPC, "2\n")
-    assert f"{site.work}/full: No space left on device. The results are kept" in fault.reason
+    assert fault.reason == f"Cannot deliver {site.work}/full: No space left on device"
     (site.work / "full").unlink()
     site.write("fine", "edited since")
     assert "blocked/a" in site.spool.publish(run.number).reason

@@ -15,7 +15,7 @@ from kuntur.scheduler.state import State
 ACTIVE = (Status.RUNNING, Status.SUSPENDED)
 OVER = (Status.REMOVED, Status.COMPLETED)
 DEFAULT_GRACE_SECONDS = 600
-NOTIFY_ALWAYS, NOTIFY_COMPLETE, NOTIFY_ERROR = 1, 2, 3
+NOTIFY_ALWAYS, NOTIFY_COMPLETE, NOTIFY_ERROR, NOTIFY_START = 1, 2, 3, 4
 
 
 def hold(
@@ -185,6 +185,11 @@ def complete(state: State, job: Job, exit: Exit, details: dict[str, Any]) -> Non
     wishes = (NOTIFY_ALWAYS, NOTIFY_COMPLETE, *([NOTIFY_ERROR] if failed else []))
     _notify(state, job, Event.TERMINATED, wishes)
     leave_if_free(state, job)
+
+
+def notify_start(state: State, job: Job) -> None:
+    if whole_number(job, "numjobstarts") == 1:
+        _notify(state, job, Event.EXECUTE, (NOTIFY_START,))
 
 
 def _notify(state: State, job: Job, event: Event, wishes: tuple[int, ...]) -> None:

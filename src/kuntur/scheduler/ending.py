@@ -61,11 +61,14 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
     ended = run.result.ended
     if fault and ended.exit and not ended.fault and job.status in control.ACTIVE:
         run.result, run.stop = Undelivered(ended), None
-        control.hold(state, job, fault.reason, fault.code, fault.subcode)
+        reason = f"{fault.reason}. The results are kept: mend that, then use condor_release"
+        control.hold(state, job, reason, fault.code, fault.subcode)
         return
     if fault:
         state.outbox.post(job.cluster.owner, Discard(run.id))
-        ended = Ended(ended.usage, ended.exit, ended.fault or fault)
+        if own := ended.fault:
+            fault = Fault(own.code, own.subcode, f"{own.reason}. Also: {fault.reason}")
+        ended = Ended(ended.usage, ended.exit, fault)
     _conclude(state, job, run, ended)
 
 

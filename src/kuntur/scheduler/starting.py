@@ -107,6 +107,7 @@ def _started(state: State, job: Job, run: Run, started: Started, at: float) -> N
         "Attributes": shown,
     }
     log(state, job, Event.EXECUTE, details, at)
+    control.notify_start(state, job)
 
 
 def _paused(state: State, job: Job, news: Paused) -> None:

@@ -77,12 +77,9 @@ class Spool:
                 os.rename(staged, f"{self._make_job(parcel.job)}/results.{run}")
                 disk.sync_folder(self._job(parcel.job))
                 return None
-            fault = _deliver(parcel, staged)
+            return _deliver(parcel, staged)
         except OSError as error:
-            fault = delivery.undelivered("the results", error)
-        if fault:
-            fault.reason += ". The results are kept: mend that, then use condor_release"
-        return fault
+            return delivery.undelivered("the results", error)
 
     def retrieve(self, job: str) -> Fault | None:
         folder = self._job(job)

@@ -103,7 +103,7 @@ class Streams:
 
     @property
     def input_fault(self) -> TransferError | None:
-        return self._live_input and self._live_input.fault
+        return self._live_input.fault if self._live_input else None
 
     def stop_streaming(self) -> None:
         for live in filter(None, (self._live_input, *self._live_outputs.values())):

@@ -96,6 +96,8 @@ def notification(job: Job) -> None:
     if not job.has("JobNotification"):
         default = job.config[settings.JOB_DEFAULT_NOTIFICATION]
         job.set("JobNotification", NOTIFICATION.convert(default, job))
+    elif job.attribute("JobNotification") != "0" and not job.context.setting("SMTP_SERVER"):
+        job.warn("notification", "no mail will be sent, since the pool has no SMTP_SERVER setting")
     if (address := job.string("NotifyUser")).lower() in ("never", "false"):
         job.warn(
             "notify_user", f"mail goes to a user {address}; did you mean notification = never?"
