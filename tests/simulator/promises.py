@@ -117,8 +117,10 @@ def kept_counts_are_right(sim):
     for name, machine in state.machines.items():
         here = [claim for claim in claims if claim.machine == name]
         assert len(machine.runs) == len(here)
-        for kind, total in machine.whole.amounts.items():
-            assert machine.free.amounts[kind] == total - sum(c.amounts[kind] for c in here)
+        for one in machine.partitions.values():
+            inside = [c for c in here if c.partition == one.number and not c.universe]
+            for kind, total in one.whole.amounts.items():
+                assert one.free.amounts[kind] == total - sum(c.amounts[kind] for c in inside)
     solvers = sum(claim.limits.get("solver", 0) for claim in claims)
     assert state.matchmaker.limits_in_use.get("solver", 0) == solvers
     sizes = {group: group.size for group in state.matchmaker.classes.values()}

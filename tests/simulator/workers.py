@@ -38,6 +38,7 @@ class Worker:
             "Start": "true",
             **ad,
         }
+        self.slots = []
         self.runs = {}
         self.runner = 0
         self.wire = None
@@ -64,6 +65,7 @@ class Worker:
                 devices=self.devices,
                 runs=list(self.runs),
                 runner=str(self.runner),
+                slots=self.slots,
             )
         )
         self.renew()

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, quote, unparse
+from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, unparse
 from kuntur.errors import KunturError
 from kuntur.manager.engine import Engine
 from kuntur.model import api
@@ -17,6 +17,7 @@ from kuntur.model.codes import Status
 from kuntur.model.records import JobRecord
 from kuntur.scheduler.jobs import Cluster, Job, string, whole_number
 from kuntur.scheduler.selection import Selector, parse_id
+from kuntur.scheduler.slot_ads import listing
 from kuntur.store.store import Store
 
 T = TypeVar("T")
@@ -200,15 +201,9 @@ def _group(first: Job) -> api.Group:
 
 
 async def slots(engine: Engine, caller: str, request: api.Nothing) -> api.Ads:
-    state, found = engine.state, []
-    client = {"ClientMachine": quote(state.site.name.rpartition("@")[2])}
-    for machine in state.machines.values():
-        if machine.usable:
-            jobs = sorted(
-                (job for job in machine.runs.values() if job.run and not job.run.claim.universe),
-                key=lambda job: job.run.claim.slot if job.run else 0,
-            )
-            found += [machine.partitionable_ad(), *(machine.dynamic_ad(j) | client for j in jobs)]
+    state = engine.state
+    client = state.site.name.rpartition("@")[2]
+    found = [ad for m in state.machines.values() if m.listed for ad in listing(m, client)]
     now = str(int(state.now))
     times = {"MyCurrentTime": now, "LastHeardFrom": now}
     return {"ads": [ad | times for ad in found], "next": None}

@@ -25,7 +25,8 @@ class Claim(Struct, gc=False):
     amounts: dict[str, int]  # By lower-case resource name, as are the devices.
     devices: dict[str, list[str]]
     limits: dict[str, float]
-    slot: int = 0
+    slot: int = 0  # The number of its dynamic slot, or 0 in a static one.
+    partition: int = 1  # The SlotID.
     universe: int = 0  # Set for the local and scheduler universes, whose runs take no slot.
 
 

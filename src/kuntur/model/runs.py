@@ -145,6 +145,15 @@ class RunLost(Message):
     reason: str
 
 
+class SlotShape(Struct):
+    """A slot that the machine's configuration names."""
+
+    amounts: dict[str, int]  # Of each of the machine's resources.
+    devices: dict[str, list[str]]
+    static: bool = False
+    ad: Attributes = {}  # Where it differs from the machine's, as its Start may.
+
+
 class Advertise(Message):
     """An agent's first message on each connection, sent once it knows all that its runners hold.
 
@@ -158,12 +167,14 @@ class Advertise(Message):
     devices: dict[str, dict[str, Attributes]]  # Resource, then device id, then its properties.
     runs: list[int]
     runner: str = ""  # Changes when runs may have been forgotten: none is sent to two runners.
+    slots: list[SlotShape] = []  # With none, the machine is one partitionable slot.
 
 
 class Readvertise(Message):
     """Attributes of the machine that have changed, such as its load."""
 
     ad: Attributes
+    gone: list[str] = []
 
 
 class Renew(Message):

@@ -6,8 +6,8 @@ from random import Random
 
 from kuntur.classad import Expr, Scope, Value, conjuncts, evaluate, is_true, unparse
 from kuntur.model.records import Claim
-from kuntur.scheduler.jobs import Job, string
-from kuntur.scheduler.machines import Slot
+from kuntur.scheduler.jobs import Job, string, whole_number
+from kuntur.scheduler.slots import Slot
 
 Reason = Callable[[], str]
 """Refusals are many and few are read, so each is put into words only on demand."""
@@ -23,11 +23,14 @@ class Fit:
         self.slot = slot
         self.now = now
         self.rng = rng
-        self.claim = Claim(slot.machine.name, {}, {}, {})
+        self.claim = Claim(slot.machine.name, {}, {}, {}, partition=slot.partition.number)
 
     def refusal(self) -> Reason | None:
         """None if the job fits, and then `claim` is what it would take."""
-        return self._amounts() or self._devices() or self._requirements() or self._start()
+        reason = self._amounts() or self._devices()
+        if not reason and self.slot.partition.static:
+            self._take_all()
+        return reason or self._requirements() or self._start() or self._memory_per_user()
 
     def rank(self) -> float:
         rank = self._evaluate(self.job.lookup("rank"), self.job, self.slot)
@@ -53,7 +56,7 @@ class Fit:
         amount = math.ceil(asked)
         if step := STEPS.get(kind):
             rounded = max(step, -(-amount // step) * step)
-            amount = max(amount, min(rounded, machine.whole.amounts[kind]), 1)
+            amount = max(amount, min(rounded, self.slot.partition.whole.amounts[kind]), 1)
         if amount and amount > free:
             unit = UNITS.get(kind, "")
             return lambda: f"it needs {amount}{unit} of {kind}, and {machine.name} has {free}{unit}"
@@ -79,6 +82,22 @@ class Fit:
             return None
         which = "" if test is None else f" for which {unparse(test)}"
         return lambda: f"it needs {wanted} of {kind}{which}, and {machine.name} has {len(good)}"
+
+    def _take_all(self) -> None:
+        self.claim.amounts = self.slot.amounts.copy()
+        self.claim.devices = {kind: ids[:] for kind, ids in self.slot.devices.items() if ids}
+
+    def _memory_per_user(self) -> Reason | None:
+        machine, owner = self.slot.machine, self.job.cluster.owner
+        if not (cap := whole_number(machine.ad, "maxmemoryperuser")):
+            return None
+        used = 0 if self.slot.ideal else machine.memory_in_use[owner]
+        if used + (wanted := self.claim.amounts["memory"]) <= cap:
+            return None
+        return lambda: (
+            f"it needs {wanted} MiB of memory, and {owner} has {used} of the {cap} MiB that "
+            f"{machine.name} allows each user (its MAX_MEMORY_PER_USER)"
+        )
 
     def _requirements(self) -> Reason | None:
         clause = self._unmet(self.job.lookup("requirements"), self.job, self.slot)

@@ -10,8 +10,9 @@ from kuntur.classad import unparse
 from kuntur.model.records import Claim
 from kuntur.scheduler.fit import Fit, Reason, wanted_limits
 from kuntur.scheduler.jobs import Cluster, Job, all_reads, whole_number
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Machine, partitions
 from kuntur.scheduler.site import Site
+from kuntur.scheduler.slots import Partition
 
 ALWAYS_READ = frozenset({"requirements", "rank", "concurrencylimits", "owner"})
 ID_BITS = 40
@@ -101,10 +102,10 @@ class Matchmaker:
     def machines_changed(self) -> None:
         """Sort the jobs again if machines now read more of them, and try every class again."""
         roots, self._machines_read_clock = set(self._roots), False
-        for machine in self.machines.values():
-            read, reads_clock = all_reads(machine.ad, [name.lower() for name in machine.texts])
+        for one in partitions(self.machines):
+            read, reads_clock = all_reads(one.ad, [name.lower() for name in one.texts])
             roots |= read | {
-                verb + kind for verb in ("request", "require") for kind in machine.spellings
+                verb + kind for verb in ("request", "require") for kind in one.whole.amounts
             }
             self._machines_read_clock |= reads_clock
         if roots != self._roots:
@@ -159,11 +160,11 @@ class Matchmaker:
             if not lines[owner]:
                 del lines[owner]
 
-    def _with_free_cores(self) -> list[Machine]:
-        return [m for m in self.machines.values() if m.usable and m.free.amounts["cpus"] > 0]
+    def _with_free_cores(self) -> list[Partition]:
+        return [m for m in partitions(self.machines) if m.open and m.free.amounts["cpus"] > 0]
 
     def _best_claim(
-        self, job: Job, group: JobClass, machines: list[Machine], now: float
+        self, job: Job, group: JobClass, machines: list[Partition], now: float
     ) -> Claim | None:
         if self._full_limit(group.limits, self.limits_in_use):
             return None
@@ -194,7 +195,7 @@ class Matchmaker:
         """Why the job would not start even if the pool were empty."""
         if reason := self._full_limit(wanted_limits(job), {}):
             return reason
-        for machine in self.machines.values():
-            if machine.usable and not (reason := Fit(job, machine.whole, now, self.rng).refusal()):
+        for one in partitions(self.machines):
+            if one.machine.listed and not (reason := Fit(job, one.whole, now, self.rng).refusal()):
                 return None
         return reason or (lambda: "no machine is connected; `kuntur up` starts this one's agent")

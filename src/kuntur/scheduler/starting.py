@@ -19,6 +19,7 @@ from kuntur.scheduler import control, ending
 from kuntur.scheduler.events import log, values_of
 from kuntur.scheduler.jobs import Job, names, number, string, whole_number
 from kuntur.scheduler.machines import Machine, slot_name
+from kuntur.scheduler.slot_ads import claimed
 from kuntur.scheduler.state import State
 
 MAX_MACHINE_HISTORY = 100
@@ -26,7 +27,7 @@ MAX_MACHINE_HISTORY = 100
 
 def start(state: State, job: Job, claim: Claim) -> None:
     machine, now = state.machines[claim.machine], int(state.now)
-    claim.slot = machine.free_slot_number()
+    claim.slot = machine.free_slot_number(claim)
     state.counters.run += 1
     run = Run(state.counters.run, claim, state.now, runner=machine.runner, lease=machine.lease)
     state.attach(job, run)
@@ -48,7 +49,7 @@ def start(state: State, job: Job, claim: Claim) -> None:
 
 
 def start_order(machine: Machine, job: Job, run: Run) -> StartRun:
-    return StartRun(run.id, job.cluster.owner, job.texts(), machine.dynamic_ad(job), run.runner)
+    return StartRun(run.id, job.cluster.owner, job.texts(), claimed(machine, job), run.runner)
 
 
 def _record_machine(state: State, job: Job, machine: Machine, claim: Claim) -> None:

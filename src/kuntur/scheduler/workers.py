@@ -34,8 +34,8 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
             machine.connected, machine.lease = True, 0
             state.matchmaker.machines_changed()
             _reconcile(state, machine, message.runs)
-        case Readvertise(ad):
-            machine.update(ad)
+        case Readvertise(ad, gone):
+            machine.update(ad, gone)
             state.matchmaker.machines_changed()
 
 

@@ -1,0 +1,66 @@
+"""Slots' ads, as condor_status shows them and as jobs are given them."""
+
+from collections.abc import Iterator
+
+from kuntur.classad import quote, unparse
+from kuntur.model.api import Attributes
+from kuntur.model.codes import Status
+from kuntur.scheduler.jobs import Job, number, whole_number
+from kuntur.scheduler.machines import Machine, slot_name
+from kuntur.scheduler.slots import Partition
+
+
+def listing(machine: Machine, client: str) -> Iterator[Attributes]:
+    busy = [(job.run.claim, job) for job in machine.runs.values() if job.run]
+    busy = [(claim, job) for claim, job in busy if not claim.universe]
+    ads = {(n, 0): _unclaimed(one) for n, one in machine.partitions.items() if _is_shown(one)}
+    for claim, job in busy:
+        ads[claim.partition, claim.slot] = claimed(machine, job) | {"ClientMachine": quote(client)}
+    return (ads[key] for key in sorted(ads))
+
+
+def _is_shown(partition: Partition) -> bool:
+    return not (partition.static and partition.runs)
+
+
+def _state(state: str, activity: str, since: float, active_since: float = 0) -> Attributes:
+    return {
+        "State": f'"{state}"',
+        "Activity": f'"{activity}"',
+        "EnteredCurrentState": str(int(since)),
+        "EnteredCurrentActivity": str(int(active_since or since)),
+    }
+
+
+def _unclaimed(partition: Partition) -> Attributes:
+    ad = partition.free.texts()
+    if partition.static:
+        ad["SlotType"] = '"Static"'
+    else:
+        ad["SlotType"], ad["PartitionableSlot"] = '"Partitionable"', "true"
+        ad["NumDynamicSlots"] = str(len(partition.runs))
+    if reason := partition.why_closed():
+        ad["ClosedReason"] = quote(reason)
+    state = "Owner" if partition.owner_is_present else "Unclaimed"
+    return ad | _state(state, "Idle", partition.idle_since)
+
+
+def claimed(machine: Machine, job: Job) -> Attributes:
+    assert job.run
+    run = job.run
+    ad = {"Name": quote(slot_name(run.claim))}
+    if run.claim.universe:
+        return machine.texts | ad | {"Cpus": str(max(whole_number(job, "requestcpus") or 1, 1))}
+    if run.stop:
+        ad |= _state("Preempting", "Vacating" if run.stop.grace else "Killing", run.since)
+    elif job.status == Status.SUSPENDED:
+        ad |= _state("Claimed", "Suspended", run.since, number(job, "lastsuspensiontime") or 0)
+    else:
+        ad |= _state("Claimed", "Busy", run.since)
+    if run.claim.slot:
+        ad["SlotType"], ad["DynamicSlot"] = '"Dynamic"', "true"
+    else:
+        ad["SlotType"] = '"Static"'
+    ad["RemoteOwner"] = ad["RemoteUser"] = unparse(job.lookup("user") or "")
+    ad["JobId"], ad["JobStart"] = f'"{job!r}"', str(int(run.since))
+    return machine.slot(run.claim).texts() | ad
