@@ -37,7 +37,7 @@ class PlacedAd(Ad):
 
 
 class Context:
-    __slots__ = ("_now", "_rng", "depth", "my", "outer", "steps", "target")
+    __slots__ = ("_now", "_rng", "depth", "my", "outer", "steps", "target", "timed")
 
     def __init__(
         self, my: Scope, target: Scope | None, now: float | None, rng: "Random | None"
@@ -49,12 +49,14 @@ class Context:
         self.depth = MAX_DEPTH
         self._now = now
         self._rng = rng
+        self.timed = False
 
     @property
     def place(self) -> Place:
         return self.my, self.target, self.outer
 
     def now(self) -> int:
+        self.timed = True
         if self._now is None:
             self._now = time.time()
         return int(self._now)
@@ -62,6 +64,7 @@ class Context:
     def random(self) -> float:
         import random
 
+        self.timed = True
         return (self._rng or random).random()
 
     def spend(self, steps: int) -> None:
@@ -150,3 +153,16 @@ def evaluate(
         return Context(_NO_AD if my is None else my, target, now, rng).run(item)
     except (OverBudgetError, ClassAdSyntaxError, RecursionError):
         return ERROR
+
+
+def evaluate_timed(
+    item: Value | Expr | None, my: Scope, now: float, rng: "Random"
+) -> tuple[Value, bool]:
+    """The value, and whether it read the clock or chance, so that later it may differ."""
+    if not isinstance(item, Expr):
+        return evaluate(item), False
+    context = Context(my, None, now, rng)
+    try:
+        return context.run(item), context.timed
+    except (OverBudgetError, ClassAdSyntaxError, RecursionError):
+        return ERROR, context.timed

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from kuntur.config import settings, unbuilt
 from kuntur.config.detected import DETECTED
 from kuntur.config.setting import Setting, verbatim, words
-from kuntur.config.settings import site, submit
+from kuntur.config.settings import policies, site, submit
 from kuntur.errors import did_you_mean
 from kuntur.macros import Definition
 
@@ -20,6 +20,7 @@ _LISTS: dict[Setting[Any], Setting[list[str]]] = {
     site.JOB_TRANSFORM: site.JOB_TRANSFORM_NAMES,
     site.SUBMIT_REQUIREMENT: site.SUBMIT_REQUIREMENT_NAMES,
     submit.SUBMIT_TEMPLATE: submit.SUBMIT_TEMPLATE_NAMES,
+    **policies.LISTED_BY,
 }
 _DAEMONS = {"MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "STARTD"}
 # A job has these variables, and may start a pool of its own.

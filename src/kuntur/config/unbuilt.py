@@ -34,6 +34,7 @@ REASONS = {
         "SCHEDD_LOG SHADOW_LOG STARTD_LOG STARTER_LOG NEGOTIATOR_LOG"
     ),
     "DAGs are not built yet": "DAGMAN_*",
+    "Kuntur reruns an evicted job at once": "SYSTEM_ON_VACATE_COOL_DOWN",
     "cron hooks are not built": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
     "Kuntur lacks this setting": "NEGOTIATOR_* EVENT_LOG* MAX_JOBS_* JOB_ROUTER_* GRIDMANAGER_*",
 }

@@ -23,6 +23,7 @@ class Universe(IntEnum):
 
 
 class Hold(IntEnum):
+    UNSPECIFIED = 0
     USER_REQUEST = 1
     JOB_POLICY = 3
     CORRUPTED_CREDENTIAL = 4
@@ -37,7 +38,7 @@ class Hold(IntEnum):
     SPOOLING_INPUT = 16
     MISSED_DEFERRED_EXECUTION_TIME = 20
     UNABLE_TO_INIT_USER_LOG = 22
-    MISSING_MATCH_ATTRIBUTE = 25
+    INVALID_CRON_SETTINGS = 25
     SYSTEM_POLICY = 26
     MAX_TRANSFER_INPUT_SIZE_EXCEEDED = 32
     MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED = 33
@@ -46,6 +47,12 @@ class Hold(IntEnum):
     FAILED_TO_CHECKPOINT = 36
     JOB_DURATION_EXCEEDED = 46
     JOB_EXECUTE_EXCEEDED = 47
+
+    @property
+    def label(self) -> str:
+        """Its name in NumHoldsByReason."""
+        irregular = {34: "JobOutOfResources", 35: "InvalidDockerImage"}
+        return irregular.get(self) or self.name.title().replace("_", "")
 
 
 MEMORY_EXCEEDED = 102  # Subcodes of OUT_OF_RESOURCES.

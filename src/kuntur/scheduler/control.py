@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from kuntur.classad import Ad, evaluate, is_true, load, unparse
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event, Hold, Status
 from kuntur.model.errands import ClearSpool, Discard, Notify, Publish
 from kuntur.model.records import Publishing, Run, Stop, Undelivered
 from kuntur.model.runs import EditRun, Ended, Exit, ForgetRun, PauseRun, StopRun
+from kuntur.scheduler import deferral
 from kuntur.scheduler.events import announce, log
 from kuntur.scheduler.jobs import Job, number, value, whole_number
 from kuntur.scheduler.state import State
@@ -16,6 +18,7 @@ ACTIVE = (Status.RUNNING, Status.SUSPENDED)
 OVER = (Status.REMOVED, Status.COMPLETED)
 DEFAULT_GRACE_SECONDS = 600
 NOTIFY_ALWAYS, NOTIFY_COMPLETE, NOTIFY_ERROR, NOTIFY_START = 1, 2, 3, 4
+HOLD_LABELS = {code.value: code.label for code in Hold}
 
 
 def hold(
@@ -31,12 +34,21 @@ def hold(
     stop(state, job, f"The job was put on hold: {reason}", "holdkillsig")
     why = {"HoldReason": reason, "HoldReasonCode": int(code), "HoldReasonSubCode": subcode}
     state.set(job, **why)
-    state.add(job, NumHolds=1)
+    _count_hold(state, job, code)
     state.set_status(job, Status.HELD)
     announce(state, job, Event.HELD, why)
     if code != Hold.USER_REQUEST:
         _notify(state, job, Event.HELD, (NOTIFY_ALWAYS, NOTIFY_ERROR))
     return None
+
+
+def _count_hold(state: State, job: Job, code: int) -> None:
+    label = HOLD_LABELS.get(code, Hold.UNSPECIFIED.label)
+    before = value(job, "numholdsbyreason")
+    counts = Ad(before if isinstance(before, Ad) else ())
+    counts[label] = (whole_number(counts, label.lower()) or 0) + 1
+    state.set(job, NumHoldsByReason=load(unparse(counts)))
+    state.add(job, NumHolds=1)
 
 
 def release(state: State, job: Job, reason: str) -> str | None:
@@ -45,6 +57,7 @@ def release(state: State, job: Job, reason: str) -> str | None:
     for name in ("HoldReason", "HoldReasonCode", "HoldReasonSubCode"):
         state.set(job, **{f"Last{name}": job.lookup(name.lower()), name: None})
     state.set(job, ReleaseReason=reason)
+    deferral.forget(state, job)
     announce(state, job, Event.RELEASED, {"Reason": reason})
     if job.run and isinstance(job.run.result, Undelivered):
         state.set_status(job, Status.RUNNING)
@@ -97,6 +110,8 @@ def _pause(state: State, job: Job, paused: bool) -> str | None:
 
 def edit(state: State, job: Job, attributes: Attributes) -> None:
     state.edit(job, attributes)
+    if not deferral.KEYS.isdisjoint(map(str.lower, attributes)):
+        deferral.forget(state, job)
     if job.run and not job.run.result:
         state.order(job.run, EditRun(job.run.id, attributes))
 
@@ -126,7 +141,7 @@ def stop(state: State, job: Job, reason: str, signal_key: str, grace: float | No
         run.stop.grace = min(run.stop.grace, grace)
     else:
         signal = value(job, signal_key) or value(job, "killsig") or "SIGTERM"
-        run.stop = Stop(reason, str(signal), grace)
+        run.stop = Stop(reason, str(signal) if grace else "SIGKILL", grace)
     state.save(job)
     state.order(run, stop_order(job, run, run.stop))
 
@@ -136,15 +151,17 @@ def stop_order(job: Job, run: Run, stop: Stop) -> StopRun:
 
 
 def _grace(state: State, job: Job, run: Run) -> float:
-    if job.status == Status.REMOVED and value(job, "wantgracefulremoval") is False:
-        return 0
-    most = number(state.machines[run.claim.machine].ad, "machinemaxvacatetime")
-    wishes = (
-        number(job, "jobmaxvacatetime"),
-        number(job, "killsigtimeout"),
-        DEFAULT_GRACE_SECONDS if most is None else most,
-    )
-    return max(0, min(seconds for seconds in wishes if seconds is not None))
+    """The seconds between the soft kill and the hard one: the job's wish, within the machine's."""
+    if job.status == Status.REMOVED:
+        wish = value(job, "wantgracefulremoval", state.now)
+        if not (state.site.policies.graceful_removal if wish is None else is_true(wish)):
+            return 0
+    machine = state.machines[run.claim.machine].ad
+    most = evaluate(machine.lookup("machinemaxvacatetime"), machine, job, now=state.now)
+    if not isinstance(most, int | float):
+        most = DEFAULT_GRACE_SECONDS
+    wishes = (number(job, key, state.now) for key in ("jobmaxvacatetime", "killsigtimeout"))
+    return max(0, min(next((seconds for seconds in wishes if seconds is not None), most), most))
 
 
 def publish(state: State, job: Job, run: Run, ended: Ended) -> None:

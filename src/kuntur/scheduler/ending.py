@@ -4,7 +4,7 @@ from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Event, Hold, Stat
 from kuntur.model.errands import Discard
 from kuntur.model.records import Publishing, Run, Undelivered
 from kuntur.model.runs import Ended, Fault, ForgetRun, Usage
-from kuntur.scheduler import control, policy
+from kuntur.scheduler import control, deferral, policy
 from kuntur.scheduler.events import account, log
 from kuntur.scheduler.jobs import Job, number, value
 from kuntur.scheduler.state import State
@@ -74,25 +74,35 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
 
 def _conclude(state: State, job: Job, run: Run, ended: Ended) -> None:
     state.detach(job, run)
+    deferral.forget(state, job)
     details = account(state, job, run, ended)
-    still_wanted = job.status in control.ACTIVE
-    fault, reason = ended.fault, ended.lost or (run.stop.reason if run.stop else "")
-    if still_wanted and ended.exit:
-        control.record_exit(state, job, ended.exit)
-    if still_wanted and fault and (more := _ask_for_more(state, job, fault)):
-        fault, reason = None, more
-    elif still_wanted and not fault and ended.exit:
-        fault, reason = policy.on_exit(state, job)
-        if not fault and not reason:
-            control.complete(state, job, ended.exit, details)
-            return
-    log(state, job, Event.EVICTED, details | {"Reason": fault.reason if fault else reason})
+    if not (fate := _fate(state, job, run, ended)):
+        assert ended.exit
+        control.complete(state, job, ended.exit, details)
+        return
+    verb, why = fate
+    if not ended.exit:
+        state.set(job, LastVacateTime=int(state.now), VacateReason=why.reason)
+    log(state, job, Event.EVICTED, details | {"Reason": why.reason})
     control.log_deferred(state, job, run)
-    if still_wanted and fault:
-        control.hold(state, job, fault.reason, fault.code, fault.subcode)
-    elif still_wanted:
+    if verb == "Rerun":
+        state.add(job, NumVacates=1)
         state.set_status(job, Status.IDLE)
-    policy.forget_cron_time(state, job)
+    elif verb:
+        policy.act(state, job, verb, why)
+
+
+def _fate(state: State, job: Job, run: Run, ended: Ended) -> tuple[str, Fault] | None:
+    """As `policy.on_exit`. There is no verb for a job that was held or removed meanwhile."""
+    why = ended.fault or Fault(0, 0, ended.lost or (run.stop.reason if run.stop else ""))
+    if job.status not in control.ACTIVE:
+        return "", why
+    if ended.exit:
+        control.record_exit(state, job, ended.exit)
+    if ended.fault:
+        more = _ask_for_more(state, job, ended.fault)
+        return ("Rerun", Fault(0, 0, more)) if more else ("Hold", why)
+    return policy.on_exit(state, job) if ended.exit else ("Rerun", why)
 
 
 def _ask_for_more(state: State, job: Job, fault: Fault) -> str:

@@ -37,7 +37,9 @@ def events(
         return []
     entries = [(code, details)]
     if wanted := names(job, "jobadinformationattrs"):
-        shown = values_of(job, wanted, state.now) | {"TriggerEventTypeNumber": str(code.value)}
+        plain = {n: unparse(item) for n, item in details.items() if not isinstance(item, dict)}
+        shown = plain | values_of(job, wanted, state.now)
+        shown["TriggerEventTypeNumber"] = str(code.value)
         entries.append((Event.JOB_AD_INFORMATION, {"Attributes": shown}))
     return [
         LogEvent(path, code.value, job.cluster.id, job.proc, at or state.now, details)

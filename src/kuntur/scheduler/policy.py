@@ -1,30 +1,23 @@
-"""The rules that a job carries, and the site's: periodic and exit expressions, limits, clocks."""
+"""The rules that a job carries, and the site's: periodic and exit expressions, and time limits."""
 
-from datetime import datetime
+from collections.abc import Iterator
 
-from cronsim import CronSim, CronSimError
-
-from kuntur.classad import Expr, Scope, Value, evaluate, is_true, unparse
+from kuntur.classad import Expr, Scope, Value, evaluate, evaluate_timed, is_true
 from kuntur.model.codes import Hold, Status
 from kuntur.model.records import Publishing, Run
 from kuntur.model.runs import Exit, Fault
-from kuntur.scheduler import control
+from kuntur.scheduler import control, deferral
 from kuntur.scheduler.events import NO_USAGE, exit_details
-from kuntur.scheduler.jobs import Job, all_reads, number, value, whole_number
+from kuntur.scheduler.jobs import Job, number, whole_number
 from kuntur.scheduler.local import is_local
+from kuntur.scheduler.site_policies import Policy
 from kuntur.scheduler.state import State
 
-CRON_FIELDS = ("cronminute", "cronhour", "crondayofmonth", "cronmonth", "crondayofweek")
-# Each limit, the attribute that starts its clock, its hold code, and its submit command.
-DURATIONS = (
-    ("allowedjobduration", "jobcurrentstartdate", Hold.JOB_DURATION_EXCEEDED, "job"),
-    (
-        "allowedexecuteduration",
-        "jobcurrentstartexecutingdate",
-        Hold.JOB_EXECUTE_EXCEEDED,
-        "execute",
-    ),
-)
+# By the word in its submit command: a limit's hold code, and what starts its clock (the latest).
+DURATIONS = {
+    "job": (Hold.JOB_DURATION_EXCEEDED, ("jobcurrentstartdate",)),
+    "execute": (Hold.JOB_EXECUTE_EXCEEDED, ("jobcurrentstartexecutingdate", "lastckpttime")),
+}
 # The periodic expressions that apply in each status, in the order in which they are tried.
 VERBS = {
     Status.IDLE.value: ("Hold", "Remove"),
@@ -36,11 +29,13 @@ VERBS = {
 }
 RULES = frozenset(
     {f"periodic{verb}" for verb in ("hold", "remove", "release", "vacate")}
-    | {"leavejobinqueue", "isnoopjob", "deferraltime", *CRON_FIELDS}
-    | {limit for limit, *_ in DURATIONS}
+    | {"leavejobinqueue", "isnoopjob", *deferral.KEYS}
+    | {f"allowed{kind}duration" for kind in DURATIONS}
 )
+ONLY_THE_OWNER_RELEASES = (Hold.USER_REQUEST, Hold.SPOOLING_INPUT)
 REMOVAL_PATIENCE_SECONDS = 10
-LATE_START_SECONDS = 5  # A start at the very second is not missed, though the window is 0.
+QUICK_RERUNS = 10  # After these, a job that keeps failing at once must not flood its log.
+RERUN_SECONDS = 2
 
 
 def review(state: State, job: Job) -> None:
@@ -51,7 +46,7 @@ def review(state: State, job: Job) -> None:
     if _has_rules(state, job) and _apply_rules(state, job):
         return
     if job.status == Status.IDLE:
-        if job.place is None and not job.run:
+        if job.place is None and not job.run and not (job.own and _reruns_too_fast(state, job)):
             (state.local if is_local(job) else state.matchmaker).add(job)
     elif job.status in control.OVER:
         if job.run and job.run.result:
@@ -59,13 +54,23 @@ def review(state: State, job: Job) -> None:
         control.leave_if_free(state, job)
 
 
+def _reruns_too_fast(state: State, job: Job) -> bool:
+    if (number(job, "numjobcompletions") or 0) < QUICK_RERUNS:
+        return False
+    return not _has_come(state, job, (number(job, "jobcurrentstartdate") or 0) + RERUN_SECONDS)
+
+
+def _has_come(state: State, job: Job, due: float) -> bool:
+    """If not, the job is reviewed when it has."""
+    if state.now < due:
+        state.wake(job, due)
+    return state.now >= due
+
+
 def _hurry(state: State, job: Job, run: Run) -> None:
     """A removed job waits for its outputs, but they may be stuck on a file that blocks."""
     assert isinstance(run.result, Publishing)
-    due = run.result.since + REMOVAL_PATIENCE_SECONDS
-    if state.now < due:
-        state.wake(job, due)
-    else:
+    if _has_come(state, job, run.result.since + REMOVAL_PATIENCE_SECONDS):
         control.abandon(state, job, run)
 
 
@@ -76,7 +81,7 @@ def _has_rules(state: State, job: Job) -> bool:
         varies = not RULES.isdisjoint(template.varying)
         template.notes["ruled"] = varies or any(item is not False for item in fixed)
     own = job.own and not job.own.keys().isdisjoint(RULES)
-    return bool(template.notes["ruled"] or own or state.site.policies)
+    return bool(template.notes["ruled"] or own or state.site.policies.periodic)
 
 
 def _apply_rules(state: State, job: Job) -> bool:
@@ -95,105 +100,116 @@ class _WhileRunning:
 
     def __init__(self, job: Job, seconds: float) -> None:
         self.job = job
-        self.total = (number(job, "remotewallclocktime") or 0) + seconds
+        self.seconds = seconds
+        self.timed = False
 
     def lookup(self, key: str) -> Value | Expr | None:
-        return self.total if key == "remotewallclocktime" else self.job.lookup(key)
+        if key != "remotewallclocktime":
+            return self.job.lookup(key)
+        self.timed = True
+        return (number(self.job, key) or 0) + self.seconds
+
+
+def _policies(state: State, job: Job, verb: str) -> Iterator[Policy]:
+    if own := _own_policy(job, f"Periodic{verb}"):
+        yield own
+    yield from state.site.policies.periodic.get(verb, ())
+
+
+def _own_policy(job: Job, name: str) -> Policy | None:
+    key = name.lower()
+    if (test := job.lookup(key)) is None or test is False:
+        return None
+    return Policy(name, test, job.lookup(f"{key}reason"), job.lookup(f"{key}subcode"))
 
 
 def _periodic(state: State, job: Job) -> bool:
-    running = job.run if job.status in control.ACTIVE else None
-    scope: Scope = _WhileRunning(job, state.now - running.since) if running else job
-    read = {"leavejobinqueue"} if job.status in control.OVER else set()
-    timed = False
+    """A job gets a timer only if the verdict hung on the clock, which for the usual
+    `JobStatus == 2 && time() > ...` spares all the jobs that wait."""
+    run = job.run if job.status in control.ACTIVE else None
+    running = _WhileRunning(job, state.now - run.since) if run else None
+    scope: Scope = running or job
+    timed = job.status in control.OVER and _evaluate(state, job.lookup("leavejobinqueue"), job)[1]
     for verb in VERBS[job.status]:
-        own, system = f"Periodic{verb}", f"SYSTEM_PERIODIC_{verb.upper()}"
-        for name, test in (
-            (own, job.lookup(own.lower())),
-            (system, state.site.policies.get(system)),
-        ):
-            if test is None or test is False:
-                continue
-            if isinstance(test, Expr):
-                read |= test.references
-                timed = timed or test.reads_clock
-            if not is_true(evaluate(test, scope, now=state.now, rng=state.rng)):
-                continue
-            if verb in ("Release", "Vacate") and not _rested(state, job):
-                continue
-            _act(state, job, verb, _verdict(state, scope, name, test))
-            return True
-    read, reads_clock = all_reads(job, read)
-    if timed or reads_clock or (running and "remotewallclocktime" in read):
+        for policy in _policies(state, job, verb):
+            verdict, read_clock = _evaluate(state, policy.test, scope)
+            timed |= read_clock
+            if is_true(verdict) and _may(state, job, verb):
+                act(state, job, verb, _why(state, scope, policy))
+                return True
+    if timed or (running and running.timed):
         state.wake(job, state.now + state.site.periodic_seconds)
     return False
 
 
-def _rested(state: State, job: Job) -> bool:
-    """A policy that stays true must not release or evict a job a thousand times a second.
-    A job that its owner held waits for its owner."""
-    if whole_number(job, "holdreasoncode") == Hold.USER_REQUEST:
-        return False
-    due = (number(job, "enteredcurrentstatus") or 0) + 1 + state.site.periodic_seconds
-    if state.now < due:
-        state.wake(job, due)
-    return state.now >= due
+def _evaluate(state: State, item: Value | Expr | None, job: Scope) -> tuple[Value, bool]:
+    return evaluate_timed(item, job, state.now, state.rng)
 
 
-def _act(state: State, job: Job, verb: str, why: Fault) -> None:
+def _may(state: State, job: Job, verb: str) -> bool:
+    if verb == "Release":
+        most, holds = state.site.policies.max_releases, number(job, "numholds") or 0
+        if whole_number(job, "holdreasoncode") in ONLY_THE_OWNER_RELEASES or 0 <= most < holds:
+            return False
+    elif verb != "Vacate":
+        return True
+    # A policy that stays true must not release or evict a job a thousand times a second.
+    since = number(job, "enteredcurrentstatus") or 0
+    return _has_come(state, job, since + 1 + state.site.periodic_seconds)
+
+
+def act(state: State, job: Job, verb: str, why: Fault) -> None:
     if verb == "Hold":
         control.hold(state, job, why.reason, why.code, why.subcode)
     else:
         control.ACTIONS[verb.lower()](state, job, why.reason)
 
 
-def _verdict(state: State, job: Scope, name: str, test: Value | Expr) -> Fault:
-    """Why the expression `name` acts, in the words of its own reason if it has one."""
-    if system := name.startswith("SYSTEM_"):
-        parts = [state.site.policies.get(f"{name}_{part}") for part in ("REASON", "SUBCODE")]
-        items: list[Value | Expr | None] = [*parts]
-    else:
-        items = [job.lookup(f"{name.lower()}{part}") for part in ("reason", "subcode")]
-    reason, subcode = (evaluate(item, job, now=state.now, rng=state.rng) for item in items)
+def _why(state: State, job: Scope, policy: Policy) -> Fault:
+    """Why a policy acts, in the words of its own reason if it has one."""
+    reason, subcode = (_evaluate(state, item, job)[0] for item in (policy.reason, policy.subcode))
     return Fault(
-        (Hold.SYSTEM_POLICY if system else Hold.JOB_POLICY).value,
+        (Hold.SYSTEM_POLICY if policy.is_sites else Hold.JOB_POLICY).value,
         int(subcode) if isinstance(subcode, int) else 0,
-        reason if reason and isinstance(reason, str) else _says(name, test, "TRUE"),
+        reason if reason and isinstance(reason, str) else policy.says("TRUE"),
     )
 
 
-def _says(name: str, test: Value | Expr, result: str) -> str:
-    whose = "system macro" if name.startswith("SYSTEM_") else "job attribute"
-    return f"The {whose} {name} expression '{unparse(test, old=True)}' evaluated to {result}"
-
-
-def on_exit(state: State, job: Job) -> tuple[Fault | None, str]:
-    """Why a job that exited is to be held, or else why it is to run again; neither if done."""
-    if (test := job.lookup("onexithold")) and state.holds(job, "onexithold"):
-        return _verdict(state, job, "OnExitHold", test), ""
+def on_exit(state: State, job: Job) -> tuple[str, Fault] | None:
+    """What keeps a job that has exited from being done: Hold, Remove or Rerun, and why."""
+    ruled = ("Hold", "Remove") if _has_rules(state, job) else ()
+    policies = [(verb, policy) for verb in ruled for policy in _policies(state, job, verb)]
+    if own := _own_policy(job, "OnExitHold"):
+        policies.append(("Hold", own))
+    for verb, policy in policies:
+        if is_true(_evaluate(state, policy.test, job)[0]):
+            return verb, _why(state, job, policy)
     if (test := job.lookup("onexitremove")) is not None:
         done = evaluate(test, job, now=state.now, rng=state.rng)
         if isinstance(done, int | float) and not done:
-            return None, _says("OnExitRemove", test, "FALSE")
-    return None, ""
+            return "Rerun", Fault(0, 0, Policy("OnExitRemove", test).says("FALSE"))
+    return None
 
 
 def _overran(state: State, job: Job) -> bool:
-    for limit, since, code, kind in DURATIONS:
-        seconds, start = number(job, limit), number(job, since)
-        if seconds is None or start is None:
+    for kind, (code, clocks) in DURATIONS.items():
+        seconds = number(job, f"allowed{kind}duration")
+        if seconds is None or number(job, clocks[0]) is None:
             continue
-        due = start + seconds + 1  # The start was rounded down.
-        if state.now >= due:
-            reason = f"The job ran longer than its allowed_{kind}_duration of {seconds:g} seconds"
+        start = max(number(job, key) or 0 for key in clocks)
+        if _has_come(state, job, start + seconds + 1):  # The start was rounded down.
+            reason = (
+                f"The job ran longer than its allowed_{kind}_duration of {seconds:.0f} seconds. "
+                f"To give it longer: condor_qedit {job!r} Allowed{kind.title()}Duration "
+                f"{2 * seconds:.0f}, then condor_release {job!r}"
+            )
             control.hold(state, job, reason, code)
             return True
-        state.wake(job, due)
     return False
 
 
 def _noop(state: State, job: Job) -> bool:
-    if not state.holds(job, "isnoopjob"):
+    if job.run or not state.holds(job, "isnoopjob"):
         return False
     signal = whole_number(job, "noopjobexitsignal")
     exit = Exit(signal or whole_number(job, "noopjobexitcode") or 0, by_signal=bool(signal))
@@ -202,39 +218,10 @@ def _noop(state: State, job: Job) -> bool:
     return True
 
 
-def _cron_line(job: Job) -> str | None:
-    fields = [value(job, key) for key in CRON_FIELDS]
-    if all(field is None for field in fields):
-        return None
-    return " ".join("*" if field is None else str(field).replace(" ", "") for field in fields)
-
-
-def forget_cron_time(state: State, job: Job) -> None:
-    if _cron_line(job):
-        state.set(job, DeferralTime=None)
-
-
 def _deferred(state: State, job: Job) -> bool:
-    missed = Hold.MISSED_DEFERRED_EXECUTION_TIME
-    if job.lookup("deferraltime") is None and (line := _cron_line(job)):
-        try:
-            following = next(CronSim(line, datetime.fromtimestamp(state.now).astimezone()))
-        except (CronSimError, StopIteration):
-            control.hold(state, job, f"Its cron_* commands ({line}) name no time", missed)
-            return True
-        state.set(job, DeferralTime=int(following.timestamp()))
-    due = number(job, "deferraltime", state.now)
-    if due is None:
-        return False
-    window = number(job, "deferralwindow") or 0
-    if state.now < due:
+    verdict = deferral.must_wait(state, job)
+    if isinstance(verdict, Fault):
+        act(state, job, "Hold", verdict)
+    elif verdict:
         state.matchmaker.discard(job)
-        state.wake(job, due)
-        return True
-    if state.now >= due + window + LATE_START_SECONDS:
-        late = f"{state.now - due:.0f} seconds past its start time, and its window is {window:g}"
-        control.hold(state, job, f"The job is {late}; raise its DeferralWindow", missed)
-        forget_cron_time(state, job)
-        return True
-    state.wake(job, due + window + LATE_START_SECONDS)
-    return False
+    return bool(verdict)

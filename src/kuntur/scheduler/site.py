@@ -6,6 +6,7 @@ from kuntur.classad import Expr
 from kuntur.config import Config
 from kuntur.config.settings import general, queue
 from kuntur.model.codes import Universe
+from kuntur.scheduler.site_policies import SitePolicies
 
 SHORTEST_INTERVAL_SECONDS = 1
 
@@ -17,7 +18,7 @@ class Site(Struct, frozen=True):
     uid_domain: str
     lease_seconds: float
     periodic_seconds: float
-    policies: dict[str, Expr]  # SYSTEM_PERIODIC_*, by the name of the setting.
+    policies: SitePolicies
     limits: dict[str, float]  # Concurrency limits, by lower-case name.
     default_limit: float
 
@@ -33,7 +34,7 @@ class Site(Struct, frozen=True):
             uid_domain=config[general.UID_DOMAIN],
             lease_seconds=max(config[queue.JOB_DEFAULT_LEASE_DURATION], SHORTEST_INTERVAL_SECONDS),
             periodic_seconds=max(config[queue.PERIODIC_EXPR_INTERVAL], SHORTEST_INTERVAL_SECONDS),
-            policies={s.name: test for s in queue.SYSTEM_POLICIES if (test := config[s])},
+            policies=SitePolicies.from_config(config),
             limits={name.lower(): n for name, n in config.family(queue.CONCURRENCY_LIMIT).items()},
             default_limit=config[queue.CONCURRENCY_LIMIT_DEFAULT],
         )

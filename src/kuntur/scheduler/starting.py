@@ -1,6 +1,6 @@
 """Starts runs, and takes in what they report until they end."""
 
-from kuntur.classad import ERROR, UNDEFINED, evaluate, quote
+from kuntur.classad import quote
 from kuntur.model.codes import Event, Status
 from kuntur.model.errands import ClearSpool
 from kuntur.model.records import Claim, Run
@@ -15,14 +15,12 @@ from kuntur.model.runs import (
     Transferring,
     Usage,
 )
-from kuntur.scheduler import control, ending
+from kuntur.scheduler import control, ending, machine_history
 from kuntur.scheduler.events import log, values_of
-from kuntur.scheduler.jobs import Job, names, number, string, whole_number
+from kuntur.scheduler.jobs import Job, names, number, string
 from kuntur.scheduler.machines import Machine, slot_name
 from kuntur.scheduler.slot_ads import claimed
 from kuntur.scheduler.state import State
-
-MAX_MACHINE_HISTORY = 100
 
 
 def start(state: State, job: Job, claim: Claim) -> None:
@@ -37,6 +35,7 @@ def start(state: State, job: Job, claim: Claim) -> None:
         RemoteHost=slot_name(claim),
         CurrentHosts=1,
         JobStartDate=job.lookup("jobstartdate") or now,
+        JobLastStartDate=job.lookup("jobcurrentstartdate"),
         JobCurrentStartDate=now,
         JobCurrentStartExecutingDate=None,
         ShadowBday=now,
@@ -44,24 +43,12 @@ def start(state: State, job: Job, claim: Claim) -> None:
         **{f"{machine.spellings[kind]}Provisioned": n for kind, n in claim.amounts.items()},
     )
     state.add(job, NumJobMatches=1, NumShadowStarts=1, JobRunCount=1)
-    _record_machine(state, job, machine, claim)
+    machine_history.record(state, job, machine, claim)
     state.order(run, start_order(machine, job, run))
 
 
 def start_order(machine: Machine, job: Job, run: Run) -> StartRun:
     return StartRun(run.id, job.cluster.owner, job.texts(), claimed(machine, job), run.runner)
-
-
-def _record_machine(state: State, job: Job, machine: Machine, claim: Claim) -> None:
-    """MachineAttrX0 is X on this run's machine, MachineAttrX1 on the one before, and so on."""
-    for name in names(job, "jobmachineattrs"):
-        slot = machine.slot(claim)
-        found = evaluate(slot.lookup(name.lower()), slot, job, now=state.now)
-        if found is UNDEFINED or found is ERROR:
-            continue
-        kept = min(whole_number(job, "jobmachineattrshistorylength") or 1, MAX_MACHINE_HISTORY)
-        past = [job.lookup(f"machineattr{name.lower()}{age}") for age in range(kept - 1)]
-        state.set(job, **{f"MachineAttr{name}{n}": item for n, item in enumerate([found, *past])})
 
 
 def on_report(state: State, job: Job, run: Run, report: Report) -> None:
@@ -80,7 +67,8 @@ def on_report(state: State, job: Job, run: Run, report: Report) -> None:
         case Paused() as paused:
             _paused(state, job, paused)
         case Checkpointed(name):
-            state.set(job, KunturCheckpoint=name)
+            state.set(job, KunturCheckpoint=name, LastCkptTime=int(report.time))
+            state.to_review.append(job)
             state.add(job, NumCkpts=1)
             state.outbox.post(job.cluster.owner, ClearSpool(job.cluster.id, job.proc, keep=name))
         case Chirped(attributes, note):

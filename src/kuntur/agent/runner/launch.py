@@ -29,7 +29,7 @@ def expanded(job: Attributes, slot: Ad) -> Attributes:
                 changed[name] = expand_match(job[name], ad, slot)
         except KunturError as error:
             reason = f"In {name}, {error.cause}; {error.fix}"
-            raise TransferError(Hold.MISSING_MATCH_ATTRIBUTE, 0, reason) from None
+            raise TransferError(Hold.UNSPECIFIED, 0, reason) from None
     return job | changed
 
 

@@ -67,6 +67,7 @@ class Run:
         self._begun = False  # Until then there is no process, and nothing worth waiting for.
         self._stop_signal = 0
         self._final = False
+        self._killed = False  # Its grace time ran out, so its files may be half written.
         self._paused = False
 
     def live(self) -> None:
@@ -208,7 +209,7 @@ class Run:
 
     def _send_results(self, sandbox: Sandbox) -> None:
         ended = self._ended
-        evicted = bool(self._stop_signal) and not self._final and not ended.fault
+        evicted = bool(self._stop_signal) and not (self._final or self._killed or ended.fault)
         outcome = sandbox.stage_out(ended.exit, evicted=evicted)
         ended.staged, ended.fault = outcome.staged, ended.fault or outcome.fault
         if outcome.checkpoint:
@@ -245,6 +246,7 @@ class Run:
     def kill(self) -> None:
         with self._lock:
             if self._family:
+                self._killed = True
                 self._family.signal_all(signal.SIGKILL)
 
     def abandon(self, reason: str) -> None:

@@ -11,7 +11,7 @@ SUBSYSTEMS = {
     "STARTD": ("machine",),
     "STARTER": ("machine", "transfer"),
     "SHADOW": ("transfer",),
-    "SCHEDD": ("queue", "site"),
+    "SCHEDD": ("queue", "policies", "site"),
     "NEGOTIATOR": ("queue",),
     "COLLECTOR": ("queue",),
     "SUBMIT": ("submit",),

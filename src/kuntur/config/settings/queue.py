@@ -1,6 +1,6 @@
 """The queue: leases, limits, and the site's policies for jobs."""
 
-from kuntur.config.setting import Setting, expression, number, optional, string
+from kuntur.config.setting import Setting, expression, number, string
 
 SCHEDD_NAME = Setting("SCHEDD_NAME", string, "$(FULL_HOSTNAME)", "The queue's name.")
 JOB_DEFAULT_LEASE_DURATION = Setting(
@@ -33,34 +33,4 @@ CONCURRENCY_LIMIT = Setting(
 )
 CONCURRENCY_LIMIT_DEFAULT = Setting(
     "CONCURRENCY_LIMIT_DEFAULT", number, "2308032", "The size of a limit that is not set."
-)
-SYSTEM_PERIODIC_HOLD = Setting(
-    "SYSTEM_PERIODIC_HOLD", optional(expression), "", "Hold any job for which this is true."
-)
-SYSTEM_PERIODIC_HOLD_REASON = Setting(
-    "SYSTEM_PERIODIC_HOLD_REASON", optional(expression), "", "That job's HoldReason."
-)
-SYSTEM_PERIODIC_HOLD_SUBCODE = Setting(
-    "SYSTEM_PERIODIC_HOLD_SUBCODE", optional(expression), "", "That job's HoldReasonSubCode."
-)
-SYSTEM_PERIODIC_RELEASE = Setting(
-    "SYSTEM_PERIODIC_RELEASE", optional(expression), "", "Release any job for which this is true."
-)
-SYSTEM_PERIODIC_REMOVE = Setting(
-    "SYSTEM_PERIODIC_REMOVE", optional(expression), "", "Remove any job for which this is true."
-)
-SYSTEM_PERIODIC_REMOVE_REASON = Setting(
-    "SYSTEM_PERIODIC_REMOVE_REASON", optional(expression), "", "That job's RemoveReason."
-)
-SYSTEM_PERIODIC_VACATE = Setting(
-    "SYSTEM_PERIODIC_VACATE", optional(expression), "", "Evict any job for which this is true."
-)
-SYSTEM_POLICIES = (
-    SYSTEM_PERIODIC_HOLD,
-    SYSTEM_PERIODIC_HOLD_REASON,
-    SYSTEM_PERIODIC_HOLD_SUBCODE,
-    SYSTEM_PERIODIC_RELEASE,
-    SYSTEM_PERIODIC_REMOVE,
-    SYSTEM_PERIODIC_REMOVE_REASON,
-    SYSTEM_PERIODIC_VACATE,
 )
