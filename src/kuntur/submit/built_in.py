@@ -5,7 +5,7 @@ import time
 from kuntur.macros import MacroTable
 from kuntur.submit.context import Context
 
-FROM_CONFIGURATION = ("arch", "opsys", "opsysandver", "opsysmajorver", "opsysver")
+FROM_CONFIGURATION = ("arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool")
 SYSTEMS = {"islinux": "LINUX", "iswindows": "WINDOWS"}
 DATE_FORMATS = {"year": "%Y", "month": "%m", "day": "%d"}
 

@@ -1,5 +1,6 @@
 """A row of the table of submit commands."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -52,13 +53,12 @@ class Command:
 
     def member(self, name: str) -> "Command | None":
         """The command of this family that is called `name`, if there is one."""
-        before, _, after = self.name.partition("<name>")
-        tag = name[len(before) : len(name) - len(after)]
-        if name.lower() != f"{before}{tag.lower()}{after}" or not (
-            tag.isascii() and tag.isidentifier()
-        ):
+        pattern = self.name.replace("<name>", r"(\w{1,99})").replace("<handle>", r"\w{1,99}")
+        if not (match := re.fullmatch(pattern, name, re.ASCII | re.IGNORECASE)):
             return None
-        attribute = self.attribute.replace("<name>", tag)
+        attribute = self.attribute.replace("<name>", match[1])
+        if attribute[:1].isdigit():
+            return None
         return Command(
             name,
             attribute,

@@ -7,6 +7,7 @@ import stat
 from kuntur.errors import KunturError
 from kuntur.text import decode, read_text
 
+MAX_OUTPUT_BYTES = 128 << 20
 FIRST_LINE_BYTES = 256  # As much of a script's first line as Linux reads.
 
 
@@ -26,14 +27,23 @@ class Files:
         import subprocess
 
         try:
-            result = subprocess.run(words, cwd=self.cwd, stdout=subprocess.PIPE, check=False)
+            process = subprocess.Popen(words, cwd=self.cwd, stdout=subprocess.PIPE)
         except OSError as error:
             fix = "write ./NAME for a program in this folder, and give it the run bit"
             raise KunturError(f"cannot run {words[0]}: {error.strerror}", fix) from None
-        if result.returncode:
-            cause = f"{words[0]} failed with status {result.returncode}"
+        output = bytearray()
+        with process:
+            assert process.stdout
+            while chunk := process.stdout.read(1 << 20):
+                output += chunk
+                if len(output) > MAX_OUTPUT_BYTES:
+                    process.kill()
+                    cause = f"{words[0]} prints more than {MAX_OUTPUT_BYTES >> 20} MiB"
+                    raise KunturError(cause, "if that is meant, save it in a file, and name that")
+        if process.returncode:
+            cause = f"{words[0]} failed with status {process.returncode}"
             raise KunturError(cause, "run it by hand to see why")
-        return decode(result.stdout, f"the output of {words[0]}")
+        return decode(output, f"the output of {words[0]}")
 
     def glob(self, pattern: str) -> list[str]:
         """The matches in order, each folder with a slash at its end."""

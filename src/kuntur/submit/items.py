@@ -1,15 +1,14 @@
-"""Where a queue statement's items come from, and how a row splits into values."""
+"""Where a queue statement's items come from."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from kuntur.errors import KunturError
 from kuntur.macros import Statement, check_typography
-from kuntur.macros.syntax import excerpt
 from kuntur.submit.context import Context
 from kuntur.submit.words import split_words
 
-UNIT_SEPARATOR = "\x1f"  # Where a row has it, nothing else separates values.
+MAX_LINES = 30_000_000  # Ten million items, and room for blank lines and slices.
 WORD = r"[^ \t\n,]+"
 
 
@@ -19,20 +18,19 @@ def words(source: str, statement: Statement) -> list[str]:
     return [word for line in lines for word in re.findall(WORD, line)]
 
 
-def rows(source: str, statement: Statement, context: Context) -> list[str]:
+def rows(source: str, separator: str, statement: Statement, context: Context) -> list[str]:
     """The items after `from`."""
-    files = context.files
     lines: Iterable[str]
     if source.startswith("("):
         lines = _inline(source, statement)
     elif source.endswith("|"):
-        lines = _continued(run_command(source[:-1], context).split("\n"))
-    elif files.exists(files.absolute(source)) or not (found := _instead_of_list(source, context)):
-        lines = _continued(_checked(files.read(source, "item list"), source))
-    else:
+        lines = _continued(_lines(run_command(source[:-1], context)))
+    elif _is_pattern(source, context) and (found := matches([source], "files", context)):
         return found
-    # A spreadsheet saves an empty row as its commas.
-    return [line.strip(" \t") for line in lines if line.strip(" \t,")]
+    else:
+        lines = _continued(_checked(context.files.read(source, "item list"), source))
+    empty = " \t," + separator  # A spreadsheet saves an empty row as its separators.
+    return [line.strip(" \t") for line in lines if line.strip(empty)]
 
 
 def matches(patterns: list[str], kind: str, context: Context) -> list[str]:
@@ -53,55 +51,19 @@ def run_command(command: str, context: Context) -> str:
     return context.files.run(argv)
 
 
-def columns(names: list[str], items: list[str], warn: Callable[[str], None]) -> list[list[str]]:
-    """Each variable's value in each item. The last variable takes the rest of the row."""
-    if items and [value.lower() for value in _splitter(len(names))(items[0])] == [
-        name.lower() for name in names
-    ]:
-        warn("the first row looks like a heading but makes a job; `from [1:]` leaves it out")
-    if len(names) < 2:
-        return [items] * len(names)
-    split, found = _splitter(len(names)), [list[str]() for _ in names]
-    short = quoted = None
-    for item in items:
-        values = split(item)
-        if len(values) < len(names):
-            short = short or item
-            values += [""] * (len(names) - len(values))
-        if '"' in item and any(value.count('"') % 2 for value in values):
-            quoted = quoted or item
-        for column, value in zip(found, values, strict=False):
-            column.append(value)
-    if short:
-        cause = f"the row {excerpt(short)} has too few values for {', '.join(names)}"
-        warn(f"{cause}, so some are empty; only commas, spaces and tabs separate values")
-    if quoted:
-        cause = f"the row {excerpt(quoted)} is split inside its quotes, which do not group"
-        warn(f"{cause}; only the last variable's value may have blanks or commas")
-    return found
+def _is_pattern(source: str, context: Context) -> bool:
+    files = context.files
+    return bool(re.search(r"[*?[]", source)) and not files.exists(files.absolute(source))
 
 
-def _splitter(count: int) -> Callable[[str], list[str]]:
-    separator = re.compile(r"[ \t]++,?[ \t]*+|,[ \t]*+")
-
-    def split(row: str) -> list[str]:
-        if UNIT_SEPARATOR in row:
-            return [value.strip(" \t") for value in row.split(UNIT_SEPARATOR)]
-        return separator.split(row, maxsplit=count - 1) if count > 1 else [row]
-
-    return split
-
-
-def _instead_of_list(source: str, context: Context) -> list[str]:
-    """What `from` makes of a name that is no file's."""
-    if re.match(r"(?i)table[\s(]", source):
-        fix = "name the columns and skip the heading: queue a, b from [1:] FILE"
-        raise KunturError("`from table` is not built yet", fix)
-    return matches([source], "files", context) if re.search(r"[*?[]", source) else []
+def _lines(text: str) -> list[str]:
+    if text.count("\n") > MAX_LINES:
+        raise KunturError(f"the item list has more than {MAX_LINES:,} lines", "submit it in parts")
+    return text.split("\n")
 
 
 def _checked(text: str, name: str) -> list[str]:
-    lines = text.split("\n")
+    lines = _lines(text)
     for number, line in enumerate([] if text.isascii() else lines, start=1):
         try:
             check_typography(line, f"{name}:{number}")

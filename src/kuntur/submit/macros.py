@@ -6,8 +6,8 @@ from itertools import repeat
 from kuntur.macros import MacroTable, Template
 from kuntur.macros.syntax import excerpt
 from kuntur.submit.context import Context
-from kuntur.submit.items import columns
 from kuntur.submit.queue import Queue
+from kuntur.submit.rows import columns
 from kuntur.submit.series import Column, Gauge, Numbered, Series, collapse, spread
 
 
@@ -27,7 +27,9 @@ class BlockMacros:
         self._table = table
         self._queue = queue
         self._cluster = cluster
-        values = columns(queue.names, queue.items, lambda text: context.warn(f"{where}: {text}"))
+        values = columns(
+            queue.names, queue.items, queue.layout, lambda text: context.warn(f"{where}: {text}")
+        )
         self._items = dict(zip(map(str.lower, queue.names), values, strict=True))
         built_in: dict[str, Callable[[], Series]] = {
             **dict.fromkeys(("cluster", "clusterid"), lambda: str(self._cluster())),

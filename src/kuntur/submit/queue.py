@@ -8,6 +8,7 @@ from kuntur.macros.functions import evaluate_number
 from kuntur.macros.syntax import excerpt
 from kuntur.submit import items
 from kuntur.submit.context import Context
+from kuntur.submit.rows import VARIABLE, Layout, headings, table_layout
 
 FORMS = "write `queue N`, `queue X in (a, b)`, `queue X, Y from FILE` or `queue X matching *.dat`"
 
@@ -15,11 +16,14 @@ FORMS = "write `queue N`, `queue X in (a, b)`, `queue X, Y from FILE` or `queue 
 class Queue:
     """`count` jobs for each item. `rows` numbers the items as they were before any slice."""
 
-    def __init__(self, count: int, names: list[str], items: list[str], rows: range) -> None:
+    def __init__(
+        self, count: int, names: list[str], items: list[str], rows: range, layout: Layout
+    ) -> None:
         self.count = count
         self.names = names
         self.items = items
         self.rows = rows
+        self.layout = layout
 
     @property
     def jobs(self) -> int:
@@ -30,22 +34,40 @@ def read_queue(text: str, statement: Statement, context: Context) -> Queue:
     """`text` is what follows the word `queue`, with its macros expanded."""
     keyword = re.search(r"(?i)(?<![^\s,])(in|from|matching)(?![^\s(\[])", text)
     if not keyword:
-        return Queue(_count(text), [], [], range(1))
+        return Queue(_count(text), [], [], range(1), Layout())
     count, names = _count_and_names(text[: keyword.start()])
     mode, rest = keyword[1].lower(), text[keyword.end() :].strip()
     chosen, rest = _slice(rest)
-    kind = "any"
-    if mode == "matching" and (qualifier := re.match(r"(?i)(files|dirs|any)[\s(\[]", rest)):
-        kind, rest = qualifier[1].lower(), rest[qualifier.end(1) :].strip()
-        if chosen is None:
-            chosen, rest = _slice(rest)
+    kind, layout = "any", Layout()
+    if mode == "matching" and (word := re.match(r"(?i)(files|dirs|any)(?=[\s(\[])", rest)):
+        kind, rest = word[1].lower(), rest[word.end() :].strip()
+    elif mode == "from" and (word := re.match(r"(?i)table(?:\(([^)]*)\)|(?=[\s\[]))", rest)):
+        layout, rest = table_layout(word[1] or ""), rest[word.end() :].strip()
+    if chosen is None:
+        chosen, rest = _slice(rest)
     if not rest:
         raise KunturError(f"no items follow `{mode}`", FORMS)
-    found = items.rows(rest, statement, context) if mode == "from" else items.words(rest, statement)
+    if mode == "from":
+        found = items.rows(rest, layout.separator, statement, context)
+    else:
+        found = items.words(rest, statement)
     if mode == "matching":
         found = items.matches(found, kind, context)
+    if layout.has_heading and found:
+        names = _among(names, headings(found.pop(0), layout))
+    if len({name.lower() for name in names}) < len(names):
+        raise KunturError(f"a variable is named twice in {excerpt(', '.join(names))}", "rename one")
     chosen = chosen or slice(None)
-    return Queue(count, names or ["Item"], found[chosen], range(len(found))[chosen])
+    return Queue(count, names or ["Item"], found[chosen], range(len(found))[chosen], layout)
+
+
+def _among(names: list[str], headings: list[str]) -> list[str]:
+    """A table's headings are its variables, whatever the statement calls them."""
+    for name in names:
+        if name.lower() not in map(str.lower, headings):
+            cause = f"the table has no column {name}, only {excerpt(', '.join(headings))}"
+            raise KunturError(cause, "if its first row is no heading, write table(csv)")
+    return headings
 
 
 def _count(text: str) -> int:
@@ -61,11 +83,9 @@ def _count(text: str) -> int:
 def _count_and_names(text: str) -> tuple[int, list[str]]:
     words = list(re.finditer(items.WORD, text))
     first = len(words)
-    while first and re.fullmatch(r"(?a)[A-Za-z_][\w.]*", words[first - 1][0]):
+    while first and re.fullmatch(VARIABLE, words[first - 1][0]):
         first -= 1
     names = [word[0] for word in words[first:]]
-    if len({name.lower() for name in names}) < len(names):
-        raise KunturError(f"a variable is named twice in {excerpt(', '.join(names))}", "rename one")
     return _count(text[: words[first - 1].end()] if first else ""), names
 
 

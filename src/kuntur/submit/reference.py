@@ -30,11 +30,15 @@ shows one row of this page, and `condor_submit -capabilities` lists what your si
 | `queue x, y from FILE` | A job for each row that is not blank. `-` is standard input. |
 | `queue x, y from PROGRAM ARGS \\|` | The same from a program's output. No shell is involved. |
 | `queue x, y from (` ... `)` | The same from the lines up to one that starts with `)`. |
+| `queue from table FILE` | The same from a CSV file whose first row names the variables. |
 | `queue x matching [files\\|dirs] *.dat` | A job for each match, in order. Folders end in `/`. |
 | `queue x in [1::2] (a b c d)` | A slice, as in Python, after `in`, `from` or `matching`. |
 
 Commas, spaces and tabs separate the values in a row, quotes do not group them, and the last
 variable takes the rest. A variable may be a command, as in `queue input, arguments from runs.txt`.
+In a table only commas separate: `table(sep=;)` names another separator, and `table(csv)` is for
+a file with no heading. Blank rows make no job.
+
 All the jobs of a file form one cluster, until `executable` changes. They are queued together or
 not at all.
 

@@ -13,15 +13,15 @@ from kuntur.model.api import Block, NewCluster
 from kuntur.submit.built_in import new_table
 from kuntur.submit.context import Context
 from kuntur.submit.items import run_command
+from kuntur.submit.joining import absorb
 from kuntur.submit.macros import BlockMacros
 from kuntur.submit.queue import Queue, read_queue
-from kuntur.submit.subjects.policy import CLUSTER_WIDE
+from kuntur.submit.subjects.policy import CLUSTER_WIDE, NO_LIMIT
 from kuntur.submit.table import make_block
 from kuntur.submit.unused import likely_command, warn_about_unused
 
 COMMAND_LINE = "the command line"
 DAG_WORDS = ("JOB", "PARENT", "VARS", "SPLICE", "SUBDAG")
-NO_LIMIT = str(2**31 - 1)
 
 _QUEUE = re.compile(r"\s*queue(?![\w.])", re.IGNORECASE)
 
@@ -54,6 +54,7 @@ class Submission:
         self._executable: str | None = None
         self._jobs = 0
         self._next_proc = 0
+        self._in_run = False
         self._queued_with: list[Definition] | None = None
         self._variables: dict[str, str] = {}
         self._file = ""
@@ -135,6 +136,9 @@ class Submission:
             self._clusters.append(NewCluster(id=0, blocks=[]))
             self._executable, self._next_proc = executable, 0
         procs = range(self._next_proc, self._next_proc + queue.jobs)
+        if 0 < (most := self._context.config[settings.SUBMIT_MAX_PROCS_IN_CLUSTER]) < procs.stop:
+            cause = f"{procs.stop:,} jobs are more than the {most:,} that a cluster may have"
+            raise KunturError(cause, "submit them in parts, or raise SUBMIT_MAX_PROCS_IN_CLUSTER")
         macros = BlockMacros(self._table, queue, where, procs, self._cluster_id, self._context)
         block = make_block(self._context, macros)
         for name, command in CLUSTER_WIDE.items():
@@ -144,7 +148,10 @@ class Submission:
         if self._file:
             block["shared"].setdefault("JobSubmitFile", quote(self._file))
         self._cluster_id()
-        self._clusters[-1]["blocks"].append(block)
+        blocks = self._clusters[-1]["blocks"]
+        if not (blocks and self._in_run and len(procs) == 1 and absorb(blocks[-1], block)):
+            blocks.append(block)
+        self._in_run = len(procs) == 1
         self._next_proc = procs.stop
 
     def _cluster_id(self) -> int:
@@ -154,7 +161,8 @@ class Submission:
 
     def _spread_limits(self, blocks: list[Block]) -> None:
         """A limit on a cluster holds for all of it, wherever in the file it was set."""
-        limits = {"JobMaterializeLimit": NO_LIMIT} if self._factory else {}
+        factory = self._factory or self._context.config[settings.SUBMIT_FACTORY_JOBS_BY_DEFAULT]
+        limits = {"JobMaterializeLimit": NO_LIMIT} if factory else {}
         for block in blocks:
             limits |= {
                 name: block["shared"][name] for name in CLUSTER_WIDE.keys() & block["shared"]

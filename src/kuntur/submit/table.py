@@ -84,6 +84,7 @@ AFTER_ROWS: Sequence[Rule] = (
     identity.accounting,
     identity.proxy,
     identity.token,
+    identity.token_handles,
     custom.configured_attributes(forced=True),
 )
 LAST: Sequence[Rule] = (

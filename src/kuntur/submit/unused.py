@@ -19,6 +19,15 @@ OTHER_NAMES = {
     "out": "output",
     "err": "error",
 }
+# HTCondor's commands that have no row, most of them left over from its standard universe.
+LEFT_OUT = (
+    "append_files buffer_block_size buffer_files buffer_size compress_files copy_to_spool "
+    "exit_requirements fetch_files file_remaps interactive_args interactive_executable local_files "
+    "memory_usage on_evict_checks parallel_script_shadow parallel_script_starter rendezvousdir "
+    "send_credential suspend_job_at_exec tool_daemon_args tool_daemon_arguments tool_daemon_cmd "
+    "tool_daemon_error tool_daemon_input tool_daemon_output transfer_common_input want_ads "
+    "want_remote_io wantnametag"
+)
 MAX_NAME_LENGTH = 100  # Comparing names takes quadratic time.
 
 
@@ -35,6 +44,8 @@ def warn_about_unused(
         return not (name.lower() in read or name.lower().startswith("my.") or find(name))
 
     def advice(name: str) -> str:
+        if name.lower() in LEFT_OUT.split():
+            return "Kuntur lacks this command of HTCondor's."
         known = {variable.lower() for variable in variables}
         undefined = sorted(word for word in table.used - known if not table.get(word))
         guess = likely_command(name, [*site, *undefined])

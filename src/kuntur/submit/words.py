@@ -5,7 +5,7 @@ A submit file puts double quotes around the whole; an ad does not. The old synta
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from kuntur.classad import Ad
 from kuntur.errors import KunturError
@@ -61,6 +61,18 @@ def read_environment(text: str) -> dict[str, str]:
     return _old_environment(text, text[0] if text and text[0] in _OLD_DELIMITERS else ";")
 
 
+def environment_text(variables: Mapping[str, str]) -> str:
+    return join_words(
+        name if _is_for_later(name) and not value else f"{name}={value}"
+        for name, value in variables.items()
+    )
+
+
+def _is_for_later(entry: str) -> bool:
+    """A machine's attribute may hold whole entries, which replace `$$(attribute)` at the match."""
+    return "$$(" in entry
+
+
 def _inside_quotes(text: str) -> str:
     match = _DOUBLE_QUOTED.match(text)
     if not match:
@@ -80,7 +92,7 @@ def _variables(entries: Iterable[str]) -> dict[str, str]:
     variables = {}
     for entry in entries:
         name, equals, value = entry.partition("=")
-        if not (name and equals):
+        if not (name and (equals or _is_for_later(name))):
             fix = "write NAME=value, and a value with blanks as \"NAME='a b'\""
             raise KunturError(f"{entry!r} in the environment is not NAME=value", fix)
         variables[name] = value

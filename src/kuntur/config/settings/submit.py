@@ -44,6 +44,28 @@ APPEND_RANK = Setting("APPEND_RANK", optional(expression), "", "Added to every j
 APPEND_REQUIREMENTS = Setting(
     "APPEND_REQUIREMENTS", optional(expression), "", "One more clause in every job's requirements."
 )
+DEFAULT_RANK_VANILLA = Setting(
+    "DEFAULT_RANK_VANILLA", optional(expression), "", "For a vanilla job, in place of DEFAULT_RANK."
+)
+APPEND_RANK_VANILLA = Setting(
+    "APPEND_RANK_VANILLA", optional(expression), "", "For a vanilla job, in place of APPEND_RANK."
+)
+APPEND_REQ_VANILLA = Setting(
+    "APPEND_REQ_VANILLA",
+    optional(expression),
+    "",
+    "For a vanilla job, in place of APPEND_REQUIREMENTS.",
+)
+SUBMIT_MAX_PROCS_IN_CLUSTER = Setting(
+    "SUBMIT_MAX_PROCS_IN_CLUSTER",
+    integer,
+    "0",
+    "The most jobs that condor_submit puts in a cluster; 0 is no limit.",
+)
+SUBMIT_FACTORY_JOBS_BY_DEFAULT = Setting(
+    "SUBMIT_FACTORY_JOBS_BY_DEFAULT", boolean, "false", "Whether condor_submit implies -factory."
+)
+SUBMIT_EXPRS = Setting("SUBMIT_EXPRS", words, "", "More names for SUBMIT_ATTRS.")
 SUBMIT_ATTRS = Setting(
     "SUBMIT_ATTRS",
     words,

@@ -57,7 +57,7 @@ def extended_command(name: str, sample: str) -> Command:
 
 def configured_attributes(*, forced: bool) -> Rule:
     def rule(job: Job) -> None:
-        for word in job.config[settings.SUBMIT_ATTRS]:
+        for word in (*job.config[settings.SUBMIT_ATTRS], *job.config[settings.SUBMIT_EXPRS]):
             name = word.removeprefix("+")
             if (name != word) == forced and (text := job.context.setting(name)):
                 try:

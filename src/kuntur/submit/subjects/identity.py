@@ -1,5 +1,7 @@
 """Whose job it is, what it is called, and whom to tell about it."""
 
+import re
+
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
 from kuntur.submit.command import Command, Section
@@ -12,6 +14,7 @@ from kuntur.submit.kinds import (
     PATH,
     TEXT,
     choice,
+    names_in,
     read_boolean,
     textual,
 )
@@ -71,7 +74,11 @@ SECTIONS = (
             "use_scitokens", "", TEXT, "Send it, or the one in BEARER_TOKEN_FILE.", "use_scitoken"
         ),
         Command(
-            "use_oauth_services", "OAuthServicesNeeded", NAMES, "Services whose tokens to send."
+            "use_oauth_services",
+            "OAuthServicesNeeded",
+            NAMES,
+            "Services whose tokens to send.",
+            "UseOAuthServices",
         ),
         Command(
             "<name>_oauth_permissions",
@@ -81,6 +88,13 @@ SECTIONS = (
             support="warned",
         ),
         Command("<name>_oauth_resource", "", TEXT, "Its audience.", support="warned"),
+        Command(
+            "<name>_oauth_permissions_<handle>",
+            "",
+            TEXT,
+            "Send the service's token that is stored under this handle, whatever its scopes.",
+        ),
+        Command("<name>_oauth_resource_<handle>", "", TEXT, "Likewise, whatever its audience."),
     ),
     Section(
         "Workflows",
@@ -139,6 +153,18 @@ def token(job: Job) -> None:
     elif not job.has("ScitokensFile"):
         path = _named_by_variable(job, "BEARER_TOKEN_FILE", "scitokens_file")
         job.set_string("ScitokensFile", path)
+
+
+def token_handles(job: Job) -> None:
+    """A service with several tokens is listed once for each, as `service*handle`."""
+    needed = []
+    for service in names_in(job.string("OAuthServicesNeeded")):
+        pattern = rf"(?i){re.escape(service)}_oauth_(?:permissions|resource)(?:_(\w+))?"
+        found = filter(None, (re.fullmatch(pattern, name) for name in job.names.values()))
+        handles = sorted({match[1] or "" for match in found}) or [""]
+        needed += [f"{service}*{handle}" if handle else service for handle in handles]
+    if needed:
+        job.set_string("OAuthServicesNeeded", ",".join(needed))
 
 
 def _named_by_variable(job: Job, variable: str, command: str) -> str:

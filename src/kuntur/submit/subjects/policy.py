@@ -24,6 +24,7 @@ CRON = ("CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek"
 DEFERRED = Need(
     "deferral_time or a cron_ command", lambda job: any(map(job.has, ("DeferralTime", *CRON)))
 )
+NO_LIMIT = str(2**31 - 1)
 CLUSTER_WIDE = {"JobMaterializeMaxIdle": "max_idle", "JobMaterializeLimit": "max_materialize"}
 
 
@@ -39,8 +40,10 @@ def _signal(text: str, job: Job) -> str:
 
 def _seconds(text: str, job: Job) -> str:
     value = load(expression := read_expression(text))
-    if not isinstance(value, Expr) and (type(value) is not int or value < 0):
-        fix = "write whole seconds, or an expression such as time() + 60"
+    if not isinstance(value, Expr) and (
+        type(value) not in (int, float) or expression.startswith("-")
+    ):
+        fix = "write seconds, or an expression such as time() + 60"
         raise KunturError(f"{text} is not a number of seconds", fix)
     return expression
 
@@ -60,6 +63,7 @@ def _cron(least: int, most: int) -> Kind:
 
 SIGNAL = Kind("signal", _signal)
 SECONDS = Kind("seconds", _seconds)
+LIMIT = Kind("integer", lambda text, _: str(most) if (most := read_integer(text)) > 0 else NO_LIMIT)
 
 SECTIONS = (
     Section(
@@ -73,7 +77,12 @@ SECTIONS = (
             "Show at most this many idle jobs of the cluster in the queue.",
             "materialize_max_idle",
         ),
-        Command("max_materialize", "JobMaterializeLimit", POSITIVE, "The same for all its jobs."),
+        Command(
+            "max_materialize",
+            "JobMaterializeLimit",
+            LIMIT,
+            "The same for all its jobs; 0 is no limit.",
+        ),
         Command("leave_in_queue", "LeaveJobInQueue", EXPRESSION, "Keep an ended job while true."),
         Command("noop_job", "IsNoopJob", EXPRESSION, "End at once, without running."),
         Command("noop_job_exit_code", "NoopJobExitCode", EXPRESSION, "The code it ends with."),

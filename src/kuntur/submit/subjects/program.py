@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from kuntur.classad import quote
+from kuntur.classad import Expr, quote
+from kuntur.config.setting import Setting
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
 from kuntur.model.codes import Universe
@@ -80,6 +81,14 @@ def in_universe(universe: Universe) -> Need:
     return Need(label, lambda job: job.value("JobUniverse") == universe)
 
 
+def for_universe(
+    job: Job, vanilla: Setting[Expr | None], other: Setting[Expr | None]
+) -> Expr | None:
+    """The site's expression for vanilla jobs, if it has one, or else that for all jobs."""
+    own = job.config[vanilla] if job.value("JobUniverse") == Universe.VANILLA else None
+    return own or job.config[other]
+
+
 def universe_name(job: Job) -> str:
     return job.text("universe") or job.config[settings.DEFAULT_UNIVERSE]
 
@@ -128,7 +137,7 @@ def environment(job: Job) -> None:
     text = _one_syntax(job, "environment")
     own = words.read_environment(text) if text else {}
     variables = _imported(job) | own
-    job.set_string("Environment", words.join_words(f"{n}={v}" for n, v in variables.items()))
+    job.set_string("Environment", words.environment_text(variables))
 
 
 def _one_syntax(job: Job, command: str) -> str | None:

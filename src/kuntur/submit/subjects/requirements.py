@@ -7,12 +7,16 @@ from kuntur.config.settings import submit as settings
 from kuntur.model.codes import Universe
 from kuntur.submit.job import Job
 from kuntur.submit.subjects.containers import IMAGE_KINDS
+from kuntur.submit.subjects.program import for_universe
 
 OPSYS_NAMES = {
     *("opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy")
 }
 SAME_FILES = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 BUILT_IN_NETWORKS = ("", "host", "none", "nat")
+ON_THE_ACCESS_POINT = (Universe.LOCAL, Universe.SCHEDULER)
+# An attribute of the job, and what the machine must then be able to do.
+ABILITIES = {"DeferralWindow": "HasJobDeferral", "WantFTOnCheckpoint": "HasSelfCheckpointTransfers"}
 
 Named = frozenset[str]
 """What the user's own clauses read. A default clause gives way to these."""
@@ -23,7 +27,7 @@ def requirements(job: Job) -> None:
         if job.text("requirements", verbatim=True):
             job.warn("requirements", "+Requirements replaces requirements; keep one of them")
         return
-    extra = job.config[settings.APPEND_REQUIREMENTS]
+    extra = for_universe(job, settings.APPEND_REQ_VANILLA, settings.APPEND_REQUIREMENTS)
     own = (job.attribute("Requirements", verbatim=True), extra and extra.text)
     clauses = [f"({clause})" for clause in own if clause]
     named = parse(" && ".join(clauses)).references if clauses else frozenset()
@@ -31,7 +35,7 @@ def requirements(job: Job) -> None:
         fix = "write $(requirements) to build on an earlier line"
         raise job.error("requirements", "requirements refers to itself", fix)
     if job.value("JobUniverse") != Universe.GRID:
-        for implied in (_platform, _resources, _files):
+        for implied in (_platform, _resources, _abilities, _files):
             clauses += implied(job, named)
     job.set("Requirements", " && ".join(clauses) or "true")
 
@@ -84,15 +88,26 @@ def _resource(job: Job, name: str, resource: str) -> str | None:
     return f"(TARGET.{resource} >= {name})"
 
 
+def _abilities(job: Job, named: Named) -> Iterator[str]:
+    if job.value("JobUniverse") not in ON_THE_ACCESS_POINT:
+        for attribute, ability in ABILITIES.items():
+            if job.has(attribute) and ability.lower() not in named:
+                yield f"TARGET.{ability}"
+
+
 def _files(job: Job, named: Named) -> Iterator[str]:
-    if job.value("JobUniverse") in (Universe.LOCAL, Universe.SCHEDULER):
+    if job.value("JobUniverse") in ON_THE_ACCESS_POINT:
         return
     should = job.string("ShouldTransferFiles")
     may_share = should != "YES" and "filesystemdomain" not in named
     if should == "NO":
         yield from [SAME_FILES] if may_share else []
     elif "hasfiletransfer" not in named:
-        clauses = ["TARGET.HasFileTransfer"]
+        clauses = [
+            "TARGET.HasJobTransferPlugins"
+            if job.has("TransferPlugins")
+            else "TARGET.HasFileTransfer"
+        ]
         if "hasfiletransferpluginmethods" not in named:
             clauses += [
                 f"stringListIMember({quote(method)}, TARGET.HasFileTransferPluginMethods)"

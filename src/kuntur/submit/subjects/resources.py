@@ -20,6 +20,7 @@ from kuntur.submit.kinds import (
     read_request,
     read_size,
 )
+from kuntur.submit.subjects.program import for_universe
 
 WITH_GPUS = Need(
     "request_gpus",
@@ -258,7 +259,8 @@ def gpu_properties(job: Job) -> None:
 
 
 def rank(job: Job) -> None:
-    default, extra = job.config[settings.DEFAULT_RANK], job.config[settings.APPEND_RANK]
+    default = for_universe(job, settings.DEFAULT_RANK_VANILLA, settings.DEFAULT_RANK)
+    extra = for_universe(job, settings.APPEND_RANK_VANILLA, settings.APPEND_RANK)
     own = job.attribute("Rank", verbatim=True) or (default and default.text)
     if own and extra:
         job.set("Rank", f"({own}) + ({extra.text})")

@@ -32,11 +32,12 @@ from kuntur.submit.kinds import (
 NULL = "/dev/null"
 STREAMS = {"input": "In", "output": "Out", "error": "Err"}
 SHOULD_TRANSFER = choice(
-    {word: word for word in ("YES", "NO", "IF_NEEDED")}, {"true": "YES", "false": "NO"}
+    {word: word for word in ("YES", "NO", "IF_NEEDED")},
+    {"true": "YES", "always": "YES", "false": "NO", "never": "NO", "auto": "IF_NEEDED"},
 )
 WHEN = choice(
     {word: word for word in ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS", "NONE")},
-    {"ALWAYS": "ON_EXIT_OR_EVICT"},
+    {"always": "ON_EXIT_OR_EVICT", "onexit": "ON_EXIT", "onsuccess": "ON_SUCCESS"},
 )
 
 

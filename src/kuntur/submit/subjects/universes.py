@@ -23,7 +23,7 @@ from kuntur.submit.kinds import (
 from kuntur.submit.subjects.program import UNIVERSE, grid_type, in_universe
 
 NEEDED_BY_GRID_TYPE = {
-    **dict.fromkeys(("batch", "condor", "arc"), ""),
+    **dict.fromkeys(("batch", "pbs", "sge", "lsf", "condor", "arc"), ""),
     "ec2": "ec2_access_key_id ec2_secret_access_key ec2_ami_id",
     "gce": "gce_image gce_machine_type",
     "azure": "azure_image azure_location azure_size azure_admin_username azure_admin_key",
@@ -181,6 +181,7 @@ def _require(job: Job, commands: str) -> None:
 
 def _parallel(job: Job) -> None:
     job.set("WantIOProxy", "true")
+    job.set("JobRequiresSandbox", "true")
 
 
 def _java(job: Job) -> None:
