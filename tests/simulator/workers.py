@@ -39,6 +39,7 @@ class Worker:
             **ad,
         }
         self.slots = []
+        self.own_orders = []  # Those that were for the agent itself.
         self.runs = {}
         self.runner = 0
         self.wire = None
@@ -94,6 +95,8 @@ class Worker:
             match order:
                 case runs.Renewed(sent, seconds):
                     self.lease_end = sent + seconds
+                case runs.Restart():
+                    self.own_orders.append(order)
                 case runs.StartRun() if run is None and order.runner == str(self.runner):
                     self.runs[order.run] = Run(order)
                 case runs.ForgetRun() if run:

@@ -153,6 +153,15 @@ class World:
     def act(self, action, *ids, user="ana", **more):
         return self.call("act", {"action": action, "select": {"ids": ids}, **more}, user)
 
+    def manage(self, action, *names, **more):
+        return self.call("manage", {"action": action, "names": names, **more})["machines"]
+
+    def slots(self, *names):
+        """The values of attributes, by the name of each slot; of one attribute, the value."""
+        ads = list(map(Ad.from_texts, self.call("slots")["ads"]))
+        rows = {ad["Name"]: tuple(map(ad.value, names)) for ad in ads}
+        return {slot: row if len(names) > 1 else row[0] for slot, row in rows.items()}
+
     def edit(self, job, **attributes):
         return self.act("edit", job, attributes=attributes)
 

@@ -14,7 +14,17 @@ from kuntur.errors import KunturError
 from kuntur.host import daemons, processes
 from kuntur.host.clock import uptime
 from kuntur.host.home import Home
-from kuntur.model.runs import Ended, Order, Readvertise, Renew, Renewed, Report, RunLost, StartRun
+from kuntur.model.runs import (
+    Ended,
+    Order,
+    Readvertise,
+    Renew,
+    Renewed,
+    Report,
+    Restart,
+    RunLost,
+    StartRun,
+)
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, dial, listen
 
@@ -51,6 +61,9 @@ class Agent:
                     if isinstance(order, Renewed):
                         self._lease = order
                         self._renewed.set()
+                    if isinstance(order, Restart):
+                        self._restart()
+                        continue
                     if isinstance(order, StartRun) and order.runner not in ("", self._runner_name):
                         continue
                     if self._runner:  # A new runner's `Holding` makes the manager repeat itself.
@@ -145,6 +158,14 @@ class Agent:
             overdue = overdue + LEASE_CHECK_SECONDS if late else 0
             if overdue >= RUNNER_PATIENCE_SECONDS:
                 self._kill_runner("its jobs have outlived their lease")
+
+    def _restart(self) -> None:
+        try:
+            Machine(config.load(), self._home)
+        except KunturError as error:
+            log.error("not restarting: %s", error)
+            return
+        daemons.start_afresh()
 
     def reconfigure(self) -> None:
         try:

@@ -5,7 +5,7 @@ A runner outlives its agent, and may meet one of a later release: add fields onl
 
 from msgspec import Struct
 
-from kuntur.model.runs import Measured, Message, Order, Report
+from kuntur.model.runs import Measured, Message, Report, RunnerOrder
 
 RUNNER_PROTOCOL = 1
 
@@ -64,5 +64,5 @@ class Spawned(Message):
     leader: tuple[int, int]
 
 
-ToRunner = Order | Recall
+ToRunner = RunnerOrder | Recall
 FromRunner = Holding | Spawned | Report | Measured

@@ -20,7 +20,11 @@ COMMANDS = {
     "suspend": ("control:suspend", "Freeze running jobs."),
     "continue": ("control:resume", "Let suspended jobs go on."),
     "vacate_job": ("control:vacate", "Evict running jobs, which then run again."),
-    "vacate": ("vacate:main", "Evict the jobs that run on a machine."),
+    "vacate": ("machines:vacate", "Evict the jobs that run on a machine."),
+    "drain": ("machines:drain", "Empty a machine, and keep it empty."),
+    "off": ("machines:off", "Take a machine out of the pool."),
+    "on": ("machines:on", "Bring it back, or wake it."),
+    "restart": ("machines:restart", "Restart a machine's agent."),
     "qedit": ("edit:qedit", "Change attributes of queued jobs."),
     "prio": ("edit:prio", "Change the order of your own jobs."),
     "transfer_data": ("transfer_data:main", "Fetch the outputs of jobs submitted with -spool."),
@@ -34,7 +38,7 @@ COMMANDS = {
     "ps": ("pool:ps", "List this host's daemons."),
 }
 NOT_BUILT = (
-    *("submit_dag", "userprio", "drain"),
+    *("submit_dag", "userprio"),
     *("run", "why", "doctor", "rerun", "usage", "energy", "web", "init", "invite", "join"),
 )
 

@@ -57,3 +57,8 @@ def start(
             stderr=log,
             start_new_session=True,
         )
+
+
+def start_afresh() -> None:
+    """Run this daemon's program again in this process, so that whoever watches it sees no end."""
+    os.execv(sys.executable, sys.orig_argv)

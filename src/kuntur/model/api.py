@@ -153,3 +153,20 @@ class Close(TypedDict):
     """`close` starts nothing more, and gives running jobs `grace` seconds to leave."""
 
     grace: float
+
+
+class Manage(TypedDict):
+    """`manage` acts on machines, by default the caller's own, and answers with `Managed`."""
+
+    action: Literal["drain", "cancel", "vacate", "off", "on", "restart"]
+    names: NotRequired[list[str]]  # Of machines or slots.
+    all: NotRequired[bool]
+    constraint: NotRequired[str]
+    pace: NotRequired[Literal["peaceful", "graceful", "quick", "fast"]]
+    then: NotRequired[Literal["stay", "resume", "off", "restart"]]  # Once a drain is complete.
+    reason: NotRequired[str]
+    check: NotRequired[str]  # Must be true of every slot of those machines.
+
+
+class Managed(TypedDict):
+    machines: list[str]

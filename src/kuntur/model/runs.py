@@ -57,7 +57,13 @@ class Renewed(Message):
     seconds: float
 
 
-Order = StartRun | StopRun | PauseRun | EditRun | ForgetRun | Renewed
+class Restart(Message):
+    """The agent starts afresh, unless its configuration is faulty. Its runs go on."""
+
+
+RunnerOrder = StartRun | StopRun | PauseRun | EditRun | ForgetRun | Renewed
+MachineOrder = Restart  # These are for the agent itself.
+Order = RunnerOrder | MachineOrder
 
 
 class Usage(Struct, gc=False):

@@ -79,6 +79,7 @@ class Scheduler:
         workers.expire_leases(state)
         self._ring_timers()
         self._settle()
+        workers.look_after(state)
         orders, state.orders = state.orders, []
         changes = state.take_changes()
         return Step(changes, orders, state.outbox.take_messages(), self._next_wake())
@@ -116,7 +117,7 @@ class Scheduler:
         state = self.state
         if state.to_review:
             return state.now
-        times = [state.next_lease_check, *(timer[0] for timer in state.timers[:1])]
+        times = [state.next_lease_check, state.fleet.due, *(timer[0] for timer in state.timers[:1])]
         if state.matchmaker.retry_at is not None and not self.closed:
             times.append(state.matchmaker.retry_at)
         return min(times)

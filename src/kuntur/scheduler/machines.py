@@ -1,5 +1,6 @@
 """Machines, as their agents describe them, and the runs that they hold."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -23,6 +24,8 @@ class Machine:
         self.runner = ""
         self.lease = 0.0  # The seconds last granted over its present link; 0 once they ran out.
         self.bars: dict[str, str] = {}  # Why it takes no jobs, by kind, in words after its name.
+        self.marks: dict[str, Attributes] = {}  # What the pool adds to its ads, by kind.
+        self.drained_since = now
         self.partitions: dict[int, Partition] = {}  # By SlotID.
         self.runs: dict[int, Job] = {}  # With those that take no slot.
         self.local_runs: Counter[int] = Counter()  # By universe.
@@ -42,6 +45,11 @@ class Machine:
     def listed(self) -> bool:
         """Whether it counts as part of the pool, though it may take no jobs just now."""
         return (self.usable or "asleep" in self.bars) and "off" not in self.bars
+
+    def unbar(self, *kinds: str) -> None:
+        for kind in kinds:
+            self.bars.pop(kind, None)
+            self.marks.pop(kind, None)
 
     def describe(self, advert: Advertise) -> None:
         self.runner = advert.runner
@@ -122,6 +130,17 @@ class Machine:
         }
         amounts = {kind: claim.amounts.get(kind, 0) for kind in partition.whole.amounts}
         return Slot(partition, amounts, devices)
+
+
+class Fleet:
+    """What is under way among the machines."""
+
+    def __init__(self) -> None:
+        self.emptying: dict[str, None] = {}  # Those whose drain is not complete.
+        self.due = math.inf  # When to look at them again, if nothing happens before.
+
+    def look_by(self, time: float) -> None:
+        self.due = min(self.due, time)
 
 
 def partitions(machines: dict[str, Machine]) -> Iterator[Partition]:

@@ -16,7 +16,8 @@ def listing(machine: Machine, client: str) -> Iterator[Attributes]:
     ads = {(n, 0): _unclaimed(one) for n, one in machine.partitions.items() if _is_shown(one)}
     for claim, job in busy:
         ads[claim.partition, claim.slot] = claimed(machine, job) | {"ClientMachine": quote(client)}
-    return (ads[key] for key in sorted(ads))
+    marks = {name: text for marks in machine.marks.values() for name, text in marks.items()}
+    return (ads[key] | marks for key in sorted(ads))
 
 
 def _is_shown(partition: Partition) -> bool:
@@ -41,6 +42,10 @@ def _unclaimed(partition: Partition) -> Attributes:
         ad["NumDynamicSlots"] = str(len(partition.runs))
     if reason := partition.why_closed():
         ad["ClosedReason"] = quote(reason)
+    machine = partition.machine
+    if "drain" in machine.bars:
+        busy = any(one.runs for one in machine.partitions.values())
+        return ad | _state("Drained", "Retiring" if busy else "Idle", machine.drained_since)
     state = "Owner" if partition.owner_is_present else "Unclaimed"
     return ad | _state(state, "Idle", partition.idle_since)
 
@@ -56,7 +61,7 @@ def claimed(machine: Machine, job: Job) -> Attributes:
     elif job.status == Status.SUSPENDED:
         ad |= _state("Claimed", "Suspended", run.since, number(job, "lastsuspensiontime") or 0)
     else:
-        ad |= _state("Claimed", "Busy", run.since)
+        ad |= _state("Claimed", "Retiring" if "drain" in machine.bars else "Busy", run.since)
     if run.claim.slot:
         ad["SlotType"], ad["DynamicSlot"] = '"Dynamic"', "true"
     else:

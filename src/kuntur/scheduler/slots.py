@@ -6,7 +6,7 @@ A run takes all of a static one, or carves a dynamic slot out of a partitionable
 from itertools import count
 from typing import TYPE_CHECKING
 
-from kuntur.classad import Ad, Expr, Value, evaluate, is_true, quote, unparse
+from kuntur.classad import Ad, Expr, Scope, Value, evaluate, is_true, quote, unparse
 from kuntur.model.api import Attributes
 from kuntur.model.records import Claim
 from kuntur.model.runs import SlotShape
@@ -135,3 +135,12 @@ class Partition:
             return False
         own = self.whole.devices
         return all(id in own.get(kind, ()) for kind, ids in claim.devices.items() for id in ids)
+
+
+def retirement_seconds(slot: Scope, job: Scope, now: float) -> float:
+    """For how long from its start a job is left to run, though its slot is wanted."""
+    given = evaluate(slot.lookup("maxjobretirementtime"), slot, job, now=now)
+    wanted = evaluate(job.lookup("maxjobretirementtime"), job, slot, now=now)
+    if not isinstance(given, int | float):
+        return 0
+    return min(given, wanted) if isinstance(wanted, int | float) else given

@@ -15,7 +15,7 @@ from kuntur.model.runs import Order
 from kuntur.scheduler.jobs import Cluster, Job, number
 from kuntur.scheduler.ledger import Ledger
 from kuntur.scheduler.local import LocalJobs
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Fleet, Machine
 from kuntur.scheduler.matching import Matchmaker
 from kuntur.scheduler.outbox import Outbox
 from kuntur.scheduler.site import Site
@@ -30,6 +30,7 @@ class State:
         self.ledger = Ledger(snapshot.entries)
         self.clusters: dict[int, Cluster] = {}
         self.machines: dict[str, Machine] = {}
+        self.fleet = Fleet()
         self.runs: dict[int, Job] = {}
         self.publishing: dict[int, Job] = {}  # By errand.
         self.matchmaker = Matchmaker(site, self.clusters, self.machines, self.rng)

@@ -14,7 +14,7 @@ from kuntur.model.runs import (
     RunLost,
     WorkerMessage,
 )
-from kuntur.scheduler import control, ending, starting
+from kuntur.scheduler import control, ending, starting, upkeep
 from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.state import State
 
@@ -32,6 +32,7 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
         case Advertise():
             machine.describe(message)
             machine.connected, machine.lease = True, 0
+            upkeep.restore(state, machine)
             state.matchmaker.machines_changed()
             _reconcile(state, machine, message.runs)
         case Readvertise(ad, gone):
@@ -85,6 +86,12 @@ def _reconcile(state: State, machine: Machine, held: list[int]) -> None:
 def on_disconnect(state: State, name: str) -> None:
     if machine := state.machines.get(name):
         machine.connected = False
+
+
+def look_after(state: State) -> None:
+    """The last part of each step, when all the jobs that can start have started."""
+    state.fleet.due = math.inf
+    upkeep.look(state)
 
 
 def lease_end(state: State, machine: Machine) -> float:

@@ -1,0 +1,129 @@
+"""The operations on machines: drain, vacate, off, on and restart."""
+
+from collections.abc import Callable
+
+from kuntur.classad import Ad, evaluate, is_true, parse
+from kuntur.errors import KunturError, did_you_mean
+from kuntur.manager.engine import Engine
+from kuntur.model import api
+from kuntur.model.runs import Restart
+from kuntur.scheduler import control, upkeep
+from kuntur.scheduler.machines import Machine, slot_name
+from kuntur.scheduler.slot_ads import listing
+from kuntur.scheduler.state import State
+
+MAX_REASON_LETTERS = 200
+
+Chosen = dict[str, set[str] | None]
+"""By machine, the names of the slots that were chosen, or None for all."""
+
+
+async def manage(engine: Engine, caller: str, request: api.Manage) -> api.Managed:
+    """Every machine is checked before any is changed."""
+    state, action = engine.state, request["action"]
+    chosen = _choose(state, request, state.site.host)
+    for name in chosen:
+        _check(state, name, request)
+    for name, slots in chosen.items():
+        ACTIONS[action](state, name, slots, str(caller), request)
+    return {"machines": list(chosen)}
+
+
+def _choose(state: State, request: api.Manage, here: str) -> Chosen:
+    known = [name for name, machine in state.machines.items() if machine.partitions]
+    known += [name for name in state.ledger[upkeep.DRAIN] if name not in known]
+    words, constraint = request.get("names", []), request.get("constraint")
+    chosen: Chosen = {}
+    if request.get("all") or (constraint and not words):
+        chosen = dict.fromkeys(known)
+    for word in words or ([] if request.get("all") or constraint else [here]):
+        slot, _, host = word.lower().rpartition("@")
+        name = _machine(host, word, known)
+        slots = chosen.get(name, set())
+        chosen[name] = slots | {f"{slot}@{name}"} if slot and slots is not None else None
+    if not constraint:
+        return chosen
+    narrowed = {name: _meeting(state, name, slots, constraint) for name, slots in chosen.items()}
+    return {name: slots for name, slots in narrowed.items() if slots}
+
+
+def _machine(host: str, word: str, known: list[str]) -> str:
+    """A host's name may be given without its domain."""
+    found = [name for name in known if name.lower() == host]
+    found = found or [name for name in known if name.lower().partition(".")[0] == host]
+    if len(found) > 1:
+        raise KunturError(f"{word!r} may be {' or '.join(found)}", "give its full name")
+    if not found:
+        guess = did_you_mean(host, [*known, *(name.partition(".")[0] for name in known)])
+        fix = f"did you mean {guess}?" if guess else "condor_status lists them"
+        raise KunturError(f"there is no slot or machine {word!r}", fix)
+    return found[0]
+
+
+def _ads(state: State, name: str) -> list[Ad]:
+    machine = state.machines.get(name)
+    return list(map(Ad.from_texts, listing(machine, ""))) if machine and machine.partitions else []
+
+
+def _meeting(state: State, name: str, slots: set[str] | None, constraint: str) -> set[str]:
+    test = parse(constraint)
+    found = {ad.string("Name") for ad in _ads(state, name) if is_true(evaluate(test, ad))}
+    return found if slots is None else found & slots
+
+
+def _check(state: State, name: str, request: api.Manage) -> None:
+    action, machine = request["action"], state.machines.get(name)
+    if len(request.get("reason", "")) > MAX_REASON_LETTERS:
+        raise KunturError(f"the reason is longer than {MAX_REASON_LETTERS} letters", "shorten it")
+    before = upkeep.find(state, name)
+    drains = action in ("drain", "cancel") or (action == "restart" and "pace" in request)
+    if before and before.then == "off" and drains:
+        raise KunturError(f"{name} is turned off", f"run `condor_on {name}` first")
+    if action == "restart" and not (machine and machine.usable):
+        raise KunturError(f"{name} is not connected", "run `kuntur up` on it")
+    if check := request.get("check"):
+        for ad in _ads(state, name):
+            if not is_true(evaluate(parse(check), ad, now=state.now)):
+                cause = f"{check} is not true of {ad.string('Name')}, so nothing was drained"
+                raise KunturError(cause, "try again later, or leave out -check")
+
+
+def _drain(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
+    action, reason = request["action"], " ".join(request.get("reason", "").split())
+    then = action if action in ("off", "restart") else request.get("then", "stay")
+    order = upkeep.Drain(state.now, by, reason, request.get("pace", "graceful"), then)
+    if machine := state.machines.get(name):
+        upkeep.drain(state, machine, order)
+
+
+def _cancel(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
+    upkeep.resume(state, name)
+
+
+def _restart(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
+    if "pace" in request:
+        _drain(state, name, _, by, request)
+    else:
+        state.orders.append((name, Restart()))
+
+
+def _vacate(state: State, name: str, slots: set[str] | None, by: str, request: api.Manage) -> None:
+    """Naming a partitionable slot names those that were carved from it, unless by constraint."""
+    machine: Machine | None = state.machines.get(name)
+    grace = 0 if request.get("pace") == "fast" else None
+    for job in upkeep.occupants(machine) if machine else ():
+        assert job.run
+        claim = job.run.claim
+        parent = "" if "constraint" in request else f"slot{claim.partition}@{name}"
+        if slots is None or slots & {slot_name(claim), parent}:
+            control.vacate(state, job, f"via condor_vacate (by user {by})", grace)
+
+
+ACTIONS: dict[str, Callable[[State, str, set[str] | None, str, api.Manage], None]] = {
+    "drain": _drain,
+    "cancel": _cancel,
+    "vacate": _vacate,
+    "off": _drain,
+    "on": _cancel,
+    "restart": _restart,
+}

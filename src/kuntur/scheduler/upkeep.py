@@ -1,0 +1,107 @@
+"""Taking machines out of service by hand: draining them, and turning them off and on."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from kuntur.classad import quote
+from kuntur.model.runs import Restart
+from kuntur.scheduler import control
+from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.slots import retirement_seconds
+from kuntur.scheduler.state import State
+
+DRAIN = "drain"  # The kind in the ledger, and the bar.
+
+
+class Drain(Struct):
+    """A stored format."""
+
+    since: float
+    by: str
+    reason: str
+    pace: Literal["peaceful", "graceful", "quick", "fast"]
+    then: Literal["stay", "resume", "off", "restart"]
+
+
+def find(state: State, name: str) -> Drain | None:
+    body = state.ledger[DRAIN].get(name)
+    return msgspec.convert(body, Drain) if body else None
+
+
+def drain(state: State, machine: Machine, order: Drain) -> None:
+    state.ledger.put(DRAIN, machine.name, order)
+    restore(state, machine)
+
+
+def restore(state: State, machine: Machine) -> None:
+    """Apply what the ledger says of a machine that has just been advertised."""
+    if order := find(state, machine.name):
+        undo = "condor_on" if order.then == "off" else "condor_drain -cancel"
+        what = "turned off" if order.then == "off" else "drained"
+        why = f" ({order.reason})" if order.reason else ""
+        machine.bars.pop("off", None)
+        machine.bars[DRAIN] = f"was {what} by {order.by}{why}, until `{undo} {machine.name}`"
+        machine.marks[DRAIN] = {"Draining": "true", "DrainReason": quote(order.reason)}
+        machine.drained_since = order.since
+        state.fleet.emptying[machine.name] = None
+        state.matchmaker.machines_changed()
+
+
+def resume(state: State, name: str) -> None:
+    state.ledger.delete(DRAIN, name)
+    state.fleet.emptying.pop(name, None)
+    if machine := state.machines.get(name):
+        machine.unbar(DRAIN, "off")
+        for partition in machine.partitions.values():
+            partition.idle_since = state.now
+        state.matchmaker.machines_changed()
+        state.fleet.look_by(state.now)
+
+
+def occupants(machine: Machine) -> list[Job]:
+    return [job for job in machine.runs.values() if job.run and not job.run.claim.universe]
+
+
+def look(state: State) -> None:
+    """Evict the jobs whose time is up, and finish the drains that have none left."""
+    for name in list(state.fleet.emptying):
+        machine, order = state.machines.get(name), find(state, name)
+        if not machine or not order:
+            del state.fleet.emptying[name]
+        elif jobs := occupants(machine):
+            if order.pace != "peaceful":
+                for job in jobs:
+                    _evict_in_time(state, machine, order, job)
+        elif machine.usable or order.then != "restart":
+            _finish(state, machine, order)
+
+
+def _evict_in_time(state: State, machine: Machine, order: Drain, job: Job) -> None:
+    run = job.run
+    assert run
+    if run.stop and not (order.pace == "fast" and run.stop.grace):
+        return
+    due = run.since
+    if order.pace == "graceful":
+        due += retirement_seconds(machine.slot(run.claim), job, state.now)
+    if state.now < due:
+        state.fleet.look_by(due)
+        return
+    what = {"off": "turned off", "restart": "restarted"}.get(order.then, "drained")
+    why = f": {order.reason}" if order.reason else "."
+    reason = f"{machine.name} was {what} by {order.by}{why}"
+    control.vacate(state, job, reason, 0 if order.pace == "fast" else None)
+
+
+def _finish(state: State, machine: Machine, order: Drain) -> None:
+    del state.fleet.emptying[machine.name]
+    if order.then == "off":
+        machine.bars["off"] = machine.bars[DRAIN]
+        state.matchmaker.machines_changed()
+    if order.then == "restart":
+        state.orders.append((machine.name, Restart()))
+    if order.then in ("resume", "restart"):
+        resume(state, machine.name)
