@@ -1,6 +1,7 @@
 """The formats for scripts. The expected texts are what HTCondor 23.9 prints, unless noted."""
 
 import json
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -109,9 +110,17 @@ def test_json_marks_expressions_and_separates_ads(status):
     assert [json.loads(line)["N"] for line in status(TWO, "-jsonl").splitlines()] == [1, 22]
 
 
-@pytest.mark.parametrize("form", ["-long", "-json"])
+@pytest.mark.parametrize("form", ["-long", "-json", "-long:new"])
 def test_whole_ads_can_be_read_back(status, form):
     assert status(status(AD, form), "-long") == status(AD, "-long")
+
+
+def test_xml_keeps_types_and_text(status):
+    ad = '[S = "<a & \\1>"; L = {1, 2.5, true, x < 1}; A = [u = undefined]]'
+    [found] = ElementTree.fromstring(status(ad, "-xml"))
+    assert [part.get("n") for part in found.iter("a")] == ["A", "u", "L", "S"]
+    assert [part.tag for part in found.find("a/l")] == ["i", "r", "b", "e"]
+    assert (found.find("a/l/e").text, found.find("a/s").text) == ("x < 1", "<a & \ufffd>")
 
 
 def test_no_ads_print_nothing_but_headings(status):
@@ -130,7 +139,7 @@ def test_no_ads_print_nothing_but_headings(status):
         (["-format", "%d %d", "N"], "more than one value"),
         (["-limit", "some"], "whole number"),
         (["-wide:very"], "not a width"),
-        (["-long:xml"], "not built"),
+        (["-long:yaml"], "no format"),
         (["-schedd"], "not built"),
     ],
 )

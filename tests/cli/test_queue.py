@@ -148,6 +148,7 @@ def test_history_lists_the_newest_first(busy):
     ("options", "procs"),
     [
         (["-match", "2"], "2 1"),
+        (["-forwards", "-limit", "2"], "0 1"),
         (["-since", "5.0"], "2 1"),
         (["-since", "5"], ""),
         (["-since", "ExitCode =?= 1"], "2"),

@@ -5,7 +5,7 @@ from kuntur.cli.job_columns import ENDED
 from kuntur.cli.options import Arguments, Command, Option
 from kuntur.cli.output import OUTPUT_OPTIONS, for_scripts, not_built, print_ads
 from kuntur.cli.selection import CONSTRAINT, constraints, expression, job_id, limit, meeting, select
-from kuntur.cli.sources import Jobs
+from kuntur.cli.sources import Jobs, Reversed, Source
 from kuntur.cli.tables import lay_out, rendered, write_lines
 
 COMMAND = Command(
@@ -16,11 +16,10 @@ COMMAND = Command(
         Option("since", "JOB|EXPR", "Stop before this job, or the first that meets EXPR."),
         Option("completedsince", "TIME", "Stop at a job that had completed by this Unix time."),
         Option("backwards", "", "List the newest first, as by default."),
+        Option("forwards", "", "List the oldest first."),
         *OUTPUT_OPTIONS,
         *POOL_OPTIONS,
-        *not_built(
-            "forwards scanlimit file search local startd epochs userlog print-format xml debug"
-        ),
+        *not_built("scanlimit file search local startd epochs userlog print-format debug"),
     ],
 )
 
@@ -28,7 +27,12 @@ COMMAND = Command(
 def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
     selection = select(arguments.words, constraints(arguments))
-    jobs = Jobs(connect(arguments), "history", selection, limit(arguments), _since(arguments))
+    forwards, count = arguments.has("forwards"), limit(arguments)
+    jobs: Source = Jobs(
+        connect(arguments), "history", selection, None if forwards else count, _since(arguments)
+    )
+    if forwards:
+        jobs = Reversed(jobs, count)
     if for_scripts(arguments):
         print_ads(arguments, jobs, jobs=True, no_json="[\n]\n")
     else:

@@ -25,8 +25,10 @@ OUTPUT_OPTIONS = (
     Option("long", "", "Print whole ads, an attribute a line.", aliases=("l",)),
     Option("json", "", "Print whole ads as a JSON list.", aliases=("js", "jso")),
     Option("jsonl", "", "Print whole ads as JSON, one a line."),
-    Option("attributes", "A,B", "With -long or -json, print only these attributes."),
+    Option("xml", "", "Print whole ads as XML."),
+    Option("attributes", "A,B", "Of whole ads, print only these attributes."),
 )
+_FORMS = ("long", "json", "jsonl", "xml", "new")
 _ALREADY_JSON = r'0|[1-9][0-9]*|true|false|"(?!/Expr)[^"\\\0-\x1f]*"'
 # An expression in JSON is a string, which HTCondor marks by escaping its slashes.
 _JSON_STRING = r'"/Expr\(((?:[^"\\]|\\.)*)\)/"|"(?:[^"\\]|\\.)*"'
@@ -58,19 +60,25 @@ def print_ads(arguments: Arguments, source: Source, *, jobs: bool, no_json: str 
         names += [*arguments.all("autoformat"), *(("ClusterId", "ProcId") if jobs else ())]
     ads = (dict(sorted(ad.items(), key=lambda item: item[0].lower())) for ad in source.ads(names))
     if form == "json":
-        write(_json_list(ads, no_json))
+        write(_listed("[\n", map(_json_object, ads), "]\n", no_json))
+    elif form == "new":
+        write(_listed("{\n", map(_new_syntax, ads), "}\n", ""))
+    elif form == "xml":
+        from kuntur.classad.xml import document
+
+        write(document(ads))
     else:
         write(map(_long if form == "long" else _json_line, ads))
 
 
 def _whole_ads(arguments: Arguments) -> str | None:
-    uses = [use for use in arguments.uses if use.name in ("long", "json", "jsonl")]
+    uses = [use for use in arguments.uses if use.name in _FORMS]
     if not uses:
         return None
     # A plain -long beside -json only repeats that whole ads are wanted.
     form = max((use.letters or use.name for use in uses), key=lambda form: form != "long")
-    if form not in ("long", "json", "jsonl"):
-        raise KunturError(f"-long:{form} is not built yet", "use -long or -json")
+    if form not in _FORMS:
+        raise KunturError(f"there is no format -long:{form}", f"use one of {', '.join(_FORMS)}")
     return form
 
 
@@ -78,13 +86,23 @@ def _long(ad: Attributes) -> str:
     return "".join(f"{name} = {old_syntax(text)}\n" for name, text in ad.items()) + "\n"
 
 
-def _json_list(ads: Iterable[Attributes], empty: str) -> Iterator[str]:
-    before = "[\n"
-    for ad in ads:
-        members = ",".join(f"\n  {_json_member(name, text, 2)}" for name, text in ad.items())
-        yield f"{before}{{{members}\n}}\n"
+def _listed(opening: str, items: Iterable[str], closing: str, empty: str) -> Iterator[str]:
+    before = opening
+    for item in items:
+        yield f"{before}{item}\n"
         before = ",\n"
-    yield "]\n" if before == ",\n" else empty
+    yield empty if before == opening else closing
+
+
+def _new_syntax(ad: Attributes) -> str:
+    from kuntur.classad import Ad, unparse
+
+    return unparse(Ad.from_texts(ad))
+
+
+def _json_object(ad: Attributes) -> str:
+    members = ",".join(f"\n  {_json_member(name, text, 2)}" for name, text in ad.items())
+    return f"{{{members}\n}}"
 
 
 def _json_line(ad: Attributes) -> str:

@@ -36,7 +36,7 @@ COMMAND = Command(
         *not_built(
             "better-analyze analyze reverse-analyze unmatchable machine mconstraint slotads "
             "userprios nouserprios verbose dag schedd-constraint jobads userlog factory jobset "
-            "autocluster cputime cumulative-time grid goodput io print-format xml expert debug"
+            "autocluster cputime cumulative-time grid goodput io print-format expert debug"
         ),
     ],
 )

@@ -1,5 +1,6 @@
 """Where a query's ads come from, and how one of their values reads as text."""
 
+from collections import deque
 from collections.abc import Iterable
 from typing import Literal, Protocol
 
@@ -38,6 +39,20 @@ class Jobs:
 
     def ads(self, names: list[str]) -> Iterable[api.Attributes]:
         return self._pool.ads({**self._query, "columns": names})
+
+
+class Reversed:
+    """The last `limit` ads of a source, last first."""
+
+    def __init__(self, source: Source, limit: int | None) -> None:
+        self._source = source
+        self._limit = limit
+
+    def rows(self, columns: list[str]) -> Iterable[list[api.Cell]]:
+        return reversed(deque(self._source.rows(columns), self._limit))
+
+    def ads(self, names: list[str]) -> Iterable[api.Attributes]:
+        return reversed(deque(self._source.ads(names), self._limit))
 
 
 def old_syntax(text: str) -> str:

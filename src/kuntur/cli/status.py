@@ -31,7 +31,7 @@ COMMAND = Command(
         *not_built(
             "absent offline any annex-name annex-slots cod collector data defrag direct generic "
             "grid java vm license master negotiator run schedd server state storage submitters "
-            "subsystem statistics target merge natural print-format xml diagnose expert debug"
+            "subsystem statistics target merge natural print-format diagnose expert debug"
         ),
     ],
 )
