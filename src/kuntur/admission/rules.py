@@ -20,6 +20,7 @@ class Rules:
         self._forbidden = _forbidden(self.extended_commands)
         self._transforms = transforms(config)
         self._requirements = requirements(config)
+        self.has_requirements = bool(self._requirements)
         self._pool = Ad({"Name": config[SCHEDD_NAME]})
         self._max_jobs = config[site.MAX_JOBS_PER_SUBMISSION]
         fixed = (*config[site.IMMUTABLE_JOB_ATTRS], *config[site.PROTECTED_JOB_ATTRS], "JobStatus")

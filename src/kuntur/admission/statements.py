@@ -121,6 +121,11 @@ def split(statement: str) -> tuple[str, str]:
     return keyword.upper(), rest
 
 
+def lacks_value(keyword: str, rest: str) -> bool:
+    """As `SET Old $(MY.Name)` does for a job that has no such attribute."""
+    return keyword in ("SET", "DEFAULT", "EVALSET") and bool(re.fullmatch(r"\w+[\s=,]*", rest))
+
+
 @lru_cache(maxsize=256)
 def step(keyword: str, rest: str) -> Step:
     return _STATEMENTS[keyword](rest)

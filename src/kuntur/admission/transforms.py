@@ -70,7 +70,14 @@ class Transform:
         )
         for statement in reader.read(self._text, ""):
             keyword, rest = statements.split(statement.text)
-            statements.step(keyword, macros.expand(rest, ""))(job, macros)
+            try:
+                rest = macros.expand(rest, "")
+                if not statements.lacks_value(keyword, rest):
+                    statements.step(keyword, rest)(job, macros)
+            except KunturError as error:
+                raise KunturError(
+                    f"in {excerpt(statement.text)}: {error.cause}", error.fix
+                ) from None
 
     def _macro(self, job: Draft, key: str) -> str | None:
         if not key.startswith("my."):
@@ -86,8 +93,8 @@ class Transform:
         try:
             yield
         except KunturError as error:
-            place = f", in {excerpt(line)}" if line else ""
-            cause = f"{self._definition.name}{place}: {error.cause}"
+            place = f"in {excerpt(line)}: " if line else ""
+            cause = f"{self._definition.name}: {place}{error.cause}"
             raise KunturError(cause, error.fix, self._definition.where) from None
 
 

@@ -37,5 +37,9 @@ def _converted(match: re.Match[str], value: Value) -> str:
         return (layout + letter) % value
     if not isfinite(value):
         return ""
-    modulus = {"c": 128, "o": 2**64, "u": 2**64, "x": 2**64, "X": 2**64}.get(letter)
-    return (layout + letter) % (int(value) % modulus if modulus else int(value))
+    number = int(value)
+    if letter == "c":
+        number %= 128
+    elif letter in "ouxX" and number < 0:  # As C shows an int, or else a long.
+        number %= 2**32 if number >= -(2**31) and "l" not in match[0] else 2**64
+    return (layout + letter) % number

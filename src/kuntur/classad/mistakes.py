@@ -33,6 +33,7 @@ class ClassAdSyntaxError(KunturError):
     """Text that is no expression. `offset` counts the characters before the fault."""
 
     offset = 0
+    past_limit = False  # The text may be an expression, but it is too large to read.
 
 
 def syntax_error(text: str, offset: int, problem: str, fix: str) -> ClassAdSyntaxError:

@@ -91,7 +91,7 @@ class Parser:
         self._count += 1
         if self._count > MAX_TOKENS:
             problem = f"the expression passes the limit of {MAX_TOKENS:,} tokens"
-            raise syntax_error(self._text, self.offset, problem, "split it into smaller ones")
+            raise self._past_limit(problem, "split it into smaller ones")
         return taken
 
     def _unexpected(self, wanted: str) -> ClassAdSyntaxError:
@@ -99,7 +99,12 @@ class Parser:
 
     def _too_deep(self) -> ClassAdSyntaxError:
         problem = f"nesting passes the limit of {MAX_NESTING} levels"
-        return syntax_error(self._text, self.offset, problem, "use fewer nested brackets")
+        return self._past_limit(problem, "use fewer nested brackets")
+
+    def _past_limit(self, problem: str, fix: str) -> ClassAdSyntaxError:
+        error = syntax_error(self._text, self.offset, problem, fix)
+        error.past_limit = True
+        return error
 
     def _close(self, closer: str, opened: int, wanted: str = "an operator") -> None:
         if not self.sort:

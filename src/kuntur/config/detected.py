@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable
 
+from kuntur.macros import LANGUAGE_LEVEL
+
 _ARCHITECTURES = {"x86_64": "X86_64", "amd64": "X86_64", "i686": "INTEL", "arm64": "aarch64"}
 _DISTRIBUTIONS = {"rhel": "RedHat", "almalinux": "AlmaLinux", "centos": "CentOS"}
 _CPU_LIMITS = ("OMP_THREAD_LIMIT", "SLURM_CPUS_ON_NODE")
@@ -90,6 +92,10 @@ DETECTED: dict[str, tuple[Callable[[], str], str]] = {
     "real_gid": (lambda: str(os.getgid()), "That user's group id."),
     "pid": (lambda: str(os.getpid()), "This process's id."),
     "ppid": (lambda: str(os.getppid()), "Its parent's."),
+    "condor_version": (
+        lambda: ".".join(map(str, LANGUAGE_LEVEL)),
+        "The HTCondor release whose languages Kuntur reads.",
+    ),
     "minute": (lambda: "60", "Seconds in a minute."),
     "hour": (lambda: "3600", "Seconds in an hour."),
 }

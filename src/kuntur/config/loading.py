@@ -160,7 +160,9 @@ class _Loader:
 
     def _read(self, text: str, name: str) -> None:
         for statement in self.reader.read(text, name):
-            if not statement.text.startswith("["):  # HTCondor lets .ini headings pass.
+            if older := re.fullmatch(r"([\w.]+)[ \t]*:[ \t]*(.*)", statement.text):
+                self.config.table.define(older[1], older[2], statement.where)  # As `START : True`.
+            elif not statement.text.startswith("["):  # HTCondor lets .ini headings pass.
                 raise _not_a_setting(statement)
 
     def _text_of(self, name: str) -> str:

@@ -42,8 +42,8 @@ class _Call:
 
 def evaluate_number(text: str, scope: "Scope | None" = None) -> int | float:
     """The value of a number, or of an expression that gives one."""
-    if text.isascii() and text.isdigit() and len(text) < 19:
-        return int(text)
+    if plain := re.fullmatch(r"[-+]?[0-9]{1,18}(\.[0-9]*)?", text):  # -007 and 5. are no ClassAds.
+        return float(text) if plain[1] else int(text)
     value = evaluate_text(text, scope)
     if isinstance(value, bool):
         return int(value)
@@ -58,7 +58,9 @@ def evaluate_text(text: str, scope: "Scope | None") -> "Value | None":
 
     try:
         return evaluate(parse(text, old=True), scope)
-    except ClassAdSyntaxError:
+    except ClassAdSyntaxError as error:
+        if error.past_limit:
+            raise
         return None
 
 
@@ -69,7 +71,7 @@ def _env(call: _Call) -> str:
 
 def _int(call: _Call) -> str:
     value = int(call.number(0))
-    return call.formatted(value, "diouxX", "%d") if len(call.arguments) > 1 else str(value)
+    return call.formatted(value, "cdiouxX", "%d") if len(call.arguments) > 1 else str(value)
 
 
 def _real(call: _Call) -> str:
@@ -84,11 +86,11 @@ def _string(call: _Call) -> str:
 
 
 def _eval(call: _Call) -> str:
-    from kuntur.classad import unparse
+    from kuntur.classad.printing import FORMAL
 
     text = call.text(0) if len(call.arguments) == 1 else call.body
     value = evaluate_text(text, call.scope)
-    return text if value is None else value if isinstance(value, str) else unparse(value)
+    return text if value is None else value if isinstance(value, str) else FORMAL.item(value)
 
 
 def _choice(call: _Call) -> str:

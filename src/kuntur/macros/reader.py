@@ -122,7 +122,8 @@ class Reader:
         earlier = self._table.get(name) if sign.startswith("+") else None
         if earlier and earlier.text:
             joint = sign[1:-1]
-            value = earlier.text + (f" {joint} " if len(joint) > 1 else joint or " ") + value
+            joint = f" {joint} " if len(joint) > 1 else joint or " "
+            value = earlier.text + joint + value if value else earlier.text
         self._table.define(name, value, where)
 
     def _direct(
@@ -153,7 +154,7 @@ class Reader:
             yield with_arguments(body, arguments), f"{where}: use {category}:{name}"
 
     def _included(self, words: list[str], source: str) -> Iterator[tuple[str, str]]:
-        options = [word.lower() for word in words]
+        options = ["command" if word == "output" else word for word in map(str.lower, words)]
         cache = words[-1] if options[-2:-1] == ["into"] else None
         if unknown := set(options[:-2] if cache else options) - {"ifexist", "ifexists", "command"}:
             raise KunturError(

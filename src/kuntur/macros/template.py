@@ -61,7 +61,7 @@ class Template:
         self, table: "MacroTable", text: str, where: str, variables: Collection[str]
     ) -> None:
         self._table = table
-        self._where = where
+        self._where = self._compiling_at = where
         self._all_variables = frozenset(variables)
         self._compiled: dict[str, _Parts | None] = {}
         self._expanding: list[str] = []
@@ -139,7 +139,7 @@ class Template:
         return _Deferred(expand, self._all_variables)
 
     def _call(self, reference: Reference) -> _Parts:
-        function = reference.function
+        function, where = reference.function, self._compiling_at
         body = self._compile(reference.body)
 
         def expand(values: Values) -> str:
@@ -150,7 +150,11 @@ class Template:
                 self._spend(len(text or "") // _PARSED_PER_STEP, 0)
                 return text
 
-            return functions.call(function, self._run(body, values), argument, self._table.scope)
+            try:
+                text = self._run(body, values)
+                return functions.call(function, text, argument, self._table.scope)
+            except KunturError as error:
+                raise error.at(where) from None
 
         fixed = _constant(body)
         if fixed is None:
@@ -158,7 +162,7 @@ class Template:
         names = functions.macros_read(function, fixed)
         read = _merge([part for name in names for part in self._macro(name) or ()])
         inputs = _constant(read)
-        if inputs is None or functions.is_random(function, fixed + inputs):
+        if inputs is None or functions.is_random(function, f"{fixed} {inputs}"):
             return [_Deferred(expand, _variables(read))]
         return _merge([expand({})])
 
@@ -173,10 +177,13 @@ class Template:
                 self._compiled[key] = ["$"]
             elif definition := self._table.get(key):
                 self._enter(definition.name, definition.where)
+                outer, self._compiling_at = self._compiling_at, definition.where
                 try:
                     self._compiled[key] = self._compile(definition.text)
                 except KunturError as error:
                     raise error.at(definition.where) from None
+                finally:
+                    self._compiling_at = outer
                 self._expanding.pop()
             else:
                 return None

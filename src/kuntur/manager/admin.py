@@ -14,7 +14,7 @@ async def site(engine: Engine, caller: str, request: api.Nothing) -> api.Site:
     help = engine.config[EXTENDED_SUBMIT_HELPFILE]
     if help and "://" not in help:
         try:
-            help = read_text(help, "EXTENDED_SUBMIT_HELPFILE")
+            help = read_text(engine.config.path(help), "EXTENDED_SUBMIT_HELPFILE")
         except KunturError as error:
             help = str(error)
     commands = engine.rules.extended_commands

@@ -1,10 +1,10 @@
 """The operations that change the queue. Each makes its last change with no pause before it
 returns, so that the change and the memory of its answer share one commit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
-from kuntur.classad import evaluate, parse, unparse
+from kuntur.classad import evaluate, load, parse, unparse
 from kuntur.errors import KunturError
 from kuntur.manager.engine import Engine
 from kuntur.model import api
@@ -141,6 +141,8 @@ async def _edit(
     """Check every job first, and then change them all in one commit."""
     state, asked = engine.state, request.get("attributes", {})
     formulas = {name: parse(text) for name, text in asked.items() if request.get("evaluate")}
+    factories = [] if formulas or not jobs else _whole_factories(state, selector, caller)
+    unmade = {cluster: range(cluster.record.made, cluster.total) for cluster in factories}
     edits = []
     async for job in engine.paced(jobs):
         if job.cluster.owner != caller:
@@ -150,11 +152,25 @@ async def _edit(
         }
         engine.rules.check_edit(job, values or asked)
         edits.append((job, values or asked))
+    if engine.rules.has_requirements:
+        async for job in engine.paced(_future_jobs(unmade)):
+            engine.rules.check_edit(job, asked)
+    for cluster, procs in unmade.items():  # Some may have been made meanwhile.
+        made = range(procs.start, cluster.record.made)
+        edits += [(cluster.jobs[proc], asked) for proc in made if proc in cluster.jobs]
     edits = [(job, attributes) for job, attributes in edits if job.in_queue]
     for job, attributes in edits:
         control.edit(state, job, attributes)
-    for cluster in _whole_factories(state, selector, caller):
-        if edits and not formulas:
+    for cluster in factories:
+        if edits and cluster.unmade:
             cluster.record.edits |= asked
             state.save_cluster(cluster)
     return {"matched": len(edits), "done": len(edits), "refusal": None}
+
+
+def _future_jobs(unmade: dict[Cluster, range]) -> Iterator[Job]:
+    """The jobs as their factories would make them, with the edits so far."""
+    for cluster, procs in unmade.items():
+        edited = {name.lower(): load(text) for name, text in cluster.record.edits.items()}
+        for proc in procs:
+            yield Job(cluster, cluster.template(proc), proc, Status.IDLE.value, edited)

@@ -37,7 +37,8 @@ FILE = Kind("filename", lambda text, job: quote(job.path(unquote(text))), verbat
 def extended_command(name: str, sample: str) -> Command:
     """A command of EXTENDED_SUBMIT_COMMANDS, whose sample value tells its kind."""
     expression = parse(sample)
-    value = None if expression.references else evaluate(expression)
+    is_literal = parse(sample.removeprefix("-")).kind == "literal"  # 0+0 asks for an expression.
+    value = evaluate(expression) if is_literal else None
     if value is ERROR:
         kind, about = FORBIDDEN, "forbidden"
     elif value is UNDEFINED:
