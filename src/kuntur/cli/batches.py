@@ -16,7 +16,8 @@ def count_states(groups: list[Group]) -> Counter[str]:
     return counts
 
 
-def batch_lines(groups: list[Group]) -> Iterator[str]:
+def batch_lines(groups: list[Group], dags: dict[int, tuple[int, int]]) -> Iterator[str]:
+    """`dags` has, for each cluster that runs a DAG, how many nodes are done and how many it has."""
     batches: dict[tuple[str, str | int], list[Group]] = {}
     for group in sorted(groups, key=lambda group: (group["cluster"], group["first_proc"])):
         key = (group["owner"], group["batch_name"] or group["cluster"])
@@ -28,7 +29,7 @@ def batch_lines(groups: list[Group]) -> Iterator[str]:
         *(Column(name.rjust(6), right=True) for name in ("DONE", "RUN ", "IDLE", "HOLD", "TOTAL")),
         Column("JOB_IDS"),
     ]
-    rows = [_row(batch) for _, batch in sorted(batches.items(), key=lambda item: item[0][0])]
+    rows = [_row(batch, dags) for _, batch in sorted(batches.items(), key=lambda item: item[0][0])]
     if groups and not count_states(groups)["held"]:
         del columns[HOLD]
         for row in rows:
@@ -36,20 +37,22 @@ def batch_lines(groups: list[Group]) -> Iterator[str]:
     return lay_out(columns, rows)
 
 
-def _row(batch: list[Group]) -> list[str]:
+def _row(batch: list[Group], dags: dict[int, tuple[int, int]]) -> list[str]:
     first = batch[0]
-    counts = count_states(batch)
-    clusters = {group["cluster"]: group for group in batch}.values()
+    jobs = [group for group in batch if group["cluster"] not in dags or "held" in group["counts"]]
+    counts = count_states(jobs)
+    clusters = {group["cluster"]: (group["done"], group["total"]) for group in batch}
+    sizes = [dags[id] for id in clusters if id in dags] or clusters.values()
     numbers = (
-        sum(cluster["done"] for cluster in clusters),
+        sum(done for done, _ in sizes),
         counts["running"] + counts["suspended"],
         counts["idle"],
         counts["held"],
-        sum(cluster["total"] for cluster in clusters),
+        sum(total for _, total in sizes),
     )
     name = first["batch_name"] or f"ID: {first['cluster']}"
     figures = [str(n or "_") for n in numbers]
-    return [first["owner"], name, date(first["submitted"]), *figures, _id_range(batch)]
+    return [first["owner"], name, date(first["submitted"]), *figures, _id_range(jobs or batch)]
 
 
 def _id_range(batch: list[Group]) -> str:

@@ -10,6 +10,9 @@ from kuntur.errors import KunturError, did_you_mean
 # `condor_NAME` and `kuntur NAME` call the function `module:name` with the remaining words.
 COMMANDS = {
     "submit": ("submit:main", "Queue the jobs that a submit file describes."),
+    "submit_dag": ("submit_dag:main", "Queue a workflow of jobs that depend on each other."),
+    "dag": ("dag:main", "Show a workflow's status, rerun its nodes, or halt it."),
+    "dagman": ("submit_dag:dagman", "The program that runs a workflow."),
     "q": ("q:main", "Show the queue."),
     "status": ("status:main", "Show the machines and their slots."),
     "history": ("history:main", "Show jobs that have left the queue."),
@@ -38,7 +41,7 @@ COMMANDS = {
     "ps": ("pool:ps", "List this host's daemons."),
 }
 NOT_BUILT = (
-    *("submit_dag", "userprio"),
+    "userprio",
     *("run", "why", "doctor", "rerun", "usage", "energy", "web", "init", "invite", "join"),
 )
 

@@ -1,9 +1,10 @@
 """condor_q: the jobs in the queue."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from kuntur.cli import job_columns
+from kuntur.cli import dag_rows, job_columns
 from kuntur.cli.batches import batch_lines, count_states
 from kuntur.cli.connect import POOL_OPTIONS, connect
 from kuntur.cli.options import Arguments, Command, Option
@@ -25,6 +26,7 @@ COMMAND = Command(
         Option("global", "", "Ask every access point, as by default.", aliases=("g",)),
         Option("nobatch", "", "Show a row for each job."),
         Option("batch", "", "Show a row for each batch, with -run, -hold or -idle too."),
+        Option("dag", "", "Show a row for each job, with a DAG's nodes below its job."),
         Option("run", "", "Show running jobs and where they run.", aliases=("r", "running")),
         Option("hold", "", "Show held jobs and why they are held.", aliases=("held",)),
         Option("idle", "", "Show waiting jobs and what they ask for.", aliases=("i",)),
@@ -35,7 +37,7 @@ COMMAND = Command(
         *POOL_OPTIONS,
         *not_built(
             "better-analyze analyze reverse-analyze unmatchable machine mconstraint slotads "
-            "userprios nouserprios verbose dag schedd-constraint jobads userlog factory jobset "
+            "userprios nouserprios verbose schedd-constraint jobads userlog factory jobset "
             "autocluster cputime cumulative-time grid goodput io print-format expert debug"
         ),
     ],
@@ -70,26 +72,34 @@ def main(argv: list[str]) -> int:
 def _report(
     pool: Pool, arguments: Arguments, selection: api.Selection, view: str | None
 ) -> Iterator[str]:
-    by_batch = arguments.has("batch") or not (view or arguments.has("nobatch"))
-    if by_batch:
+    by_batch = arguments.has("batch") or not (
+        view or arguments.has("nobatch") or arguments.has("dag")
+    )
+    if by_batch or arguments.has("dag"):
         selection["batch_ids"] = True
     if count := limit(arguments):
         selection = _first(pool, selection, count)
     summary = pool.summary(selection)
     groups = summary["groups"]
+    dags = dag_rows.node_counts(pool, groups)
     now = time.strftime("%m/%d/%y %H:%M:%S")
     yield from ("", "", f"-- Schedd: {printable(summary['name'])} : <local> @ {now}")
     if not arguments.has("totals"):
         if by_batch:
-            yield from batch_lines(groups)
+            yield from batch_lines(groups, dags)
         else:
             _, columns, with_totals = VIEWS[view] if view else ("", job_columns.QUEUED, True)
-            yield from lay_out(columns, rendered(columns, Jobs(pool, "queue", selection)))
+            jobs = Jobs(pool, "queue", selection)
+            if arguments.has("dag"):
+                yield from dag_rows.tree_lines(columns, jobs)
+            else:
+                yield from lay_out(columns, rendered(columns, jobs))
             if not with_totals:
                 return
         yield ""
-    yield f"Total for query: {_totals(count_states(groups))} "
-    yield f"Total for all users: {_totals(summary['all_users'])}"
+    uncounted = count_states([group for group in groups if group["cluster"] in dags])
+    yield f"Total for query: {_totals(count_states(groups) - uncounted)} "
+    yield f"Total for all users: {_totals(Counter(summary['all_users']) - uncounted)}"
     yield ""
 
 

@@ -27,13 +27,14 @@ REASONS = {
     ),
     "Kuntur acts on each change at once, with no cycle to time": (
         "NEGOTIATOR_INTERVAL NEGOTIATOR_MIN_INTERVAL NEGOTIATOR_CYCLE_DELAY SCHEDD_INTERVAL "
-        "SCHEDD_MIN_INTERVAL POLLING_INTERVAL JOB_START_DELAY JOB_START_COUNT CLAIM_WORKLIFE"
+        "SCHEDD_MIN_INTERVAL POLLING_INTERVAL JOB_START_DELAY JOB_START_COUNT CLAIM_WORKLIFE "
+        "DAGMAN_*_INTERVAL DAGMAN_SUBMIT_DELAY DAGMAN_HOLD_CLAIM_TIME"
     ),
     "the pool keeps its files and logs in KUNTUR_HOME": (
         "LOCAL_DIR LOG SPOOL LOCK RUN HISTORY MAX_HISTORY_* MAX_*_LOG *_DEBUG MASTER_LOG "
         "SCHEDD_LOG SHADOW_LOG STARTD_LOG STARTER_LOG NEGOTIATOR_LOG"
     ),
-    "DAGs are not built yet": "DAGMAN_*",
+    "Kuntur's DAGs lack this setting": "DAGMAN_*",
     "Kuntur reruns an evicted job at once": "SYSTEM_ON_VACATE_COOL_DOWN",
     "cron hooks are not built": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
     "Kuntur lacks this setting": "NEGOTIATOR_* EVENT_LOG* MAX_JOBS_* JOB_ROUTER_* GRIDMANAGER_*",

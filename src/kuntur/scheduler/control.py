@@ -225,4 +225,6 @@ def leave(state: State, job: Job) -> None:
     cut_short = number(job, "numshadowstarts") != number(job, "numjobcompletions")
     if cut_short or job.lookup("kunturcheckpoint") is not None or job.lookup("stageinfinish"):
         state.outbox.post(job.cluster.owner, ClearSpool(job.cluster.id, job.proc))
+    if job.status == Status.REMOVED and job.lookup("otherjobremoverequirements"):
+        state.to_follow.append(job)
     state.drop(job)

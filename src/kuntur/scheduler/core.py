@@ -10,7 +10,7 @@ from msgspec import Struct
 from kuntur.model.errands import CourierReady, Errands, ErrandsDone, FromCourier, Stalled
 from kuntur.model.records import Changes, Snapshot
 from kuntur.model.runs import Order, WorkerMessage
-from kuntur.scheduler import clusters, control, ending, policy, starting, workers
+from kuntur.scheduler import clusters, control, dependents, ending, policy, starting, workers
 from kuntur.scheduler.site import Site
 from kuntur.scheduler.state import State
 
@@ -102,6 +102,8 @@ class Scheduler:
             budget -= len(jobs)
             for job in jobs:
                 policy.review(state, job)
+            while state.to_follow:
+                dependents.remove(state, state.to_follow.pop())
             while state.to_fill:
                 clusters.fill(state, state.to_fill.popitem()[0])
             # Priorities hold only if every job that waits has been filed.

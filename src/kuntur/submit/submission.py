@@ -31,8 +31,8 @@ class Submission:
         self,
         context: Context,
         *,
-        before: Sequence[str] = (),
-        append: Sequence[str] = (),
+        before: Sequence[str | Definition] = (),
+        append: Sequence[str | Definition] = (),
         queue: str | None = None,
         max_jobs: int | None = None,
         single_cluster: bool = False,
@@ -43,8 +43,8 @@ class Submission:
         statement. `queue` is the rest of the statement, for a file that has none."""
         self._context = context
         self._before = before
-        self._append = [line for line in append if not _QUEUE.match(line)]
-        self._queues = [line for line in append if _QUEUE.match(line)]
+        self._queues = [line for line in append if isinstance(line, str) and _QUEUE.match(line)]
+        self._append = [line for line in append if line not in self._queues]
         self._queues += [] if queue is None else [f"queue {queue}"]
         self._max_jobs = max_jobs
         self._single_cluster = single_cluster
@@ -93,8 +93,11 @@ class Submission:
             self._spread_limits(cluster["blocks"])
         return self._clusters
 
-    def _define(self, lines: Sequence[str]) -> None:
+    def _define(self, lines: Sequence[str | Definition]) -> None:
         for line in lines:
+            if isinstance(line, Definition):
+                self._table.define(line.name, line.text, line.where)
+                continue
             for statement in self._reader.read(line, COMMAND_LINE):
                 raise _not_a_command(statement)
 

@@ -9,6 +9,7 @@ from kuntur.submit.job import Job
 from kuntur.submit.kinds import (
     BOOLEAN,
     COUNT,
+    EXPRESSION,
     LABEL,
     NAMES,
     PATH,
@@ -98,10 +99,15 @@ SECTIONS = (
     ),
     Section(
         "Workflows",
-        Command("jobset", "JobSetName", LABEL, "The set that the job joins."),
+        Command("jobset", "JobSetName", LABEL, "The set that the job joins.", support="warned"),
         Command("dag_node_name", "DAGNodeName", TEXT, "The job's node in the workflow."),
         Command("dagman_job_id", "DAGManJobId", COUNT, "The workflow's cluster."),
-        support="warned",
+        Command(
+            "keep_claim_idle",
+            "KeepClaimIdle",
+            EXPRESSION,
+            "Accepted. A workflow's next job is matched at once, so no slot is kept for it.",
+        ),
     ),
 )
 

@@ -151,7 +151,6 @@ SECTIONS = (
         "Claims on machines",
         Command("max_job_retirement_time", "MaxJobRetirementTime", SECONDS, "Time to finish in."),
         Command("job_lease_duration", "JobLeaseDuration", SECONDS, "How long to run out of touch."),
-        Command("keep_claim_idle", "KeepClaimIdle", SECONDS, "Keep the slot for the next job."),
         Command("next_job_start_delay", "NextJobStartDelay", SECONDS, "Wait before the next job."),
         Command("match_list_length", "LastMatchListLength", COUNT, "Matches to remember."),
         support="warned",

@@ -1,0 +1,1 @@
+"""Workflows. `reading` makes a graph of DAG files, `workflow` decides, and `driver` acts."""

@@ -1,0 +1,102 @@
+"""What can be found wrong with a DAG's files before anything runs."""
+
+import os
+import shutil
+from collections import defaultdict
+from itertools import islice
+
+from kuntur.config import Config
+from kuntur.config.settings import by_subject
+from kuntur.config.settings.dag import DAGMAN_CHECK_FILES
+from kuntur.dag.graph import Dag, Inline, Node
+from kuntur.dag.reading import shortened
+from kuntur.dag.request import Request
+from kuntur.errors import KunturError
+from kuntur.macros import outline
+from kuntur.macros.syntax import excerpt
+from kuntur.text import read_text
+
+MAX_FILES_READ = 500  # Of further submit files and sub-DAGs, only that they exist is checked.
+MAX_DEPTH = 20
+MADE_LATER = "if an earlier node writes it, submit with -no_check"
+
+
+def check(request: Request, dag: Dag, config: Config) -> None:
+    """Raises, or adds to the DAG's warnings."""
+    for setting in by_subject()["dag"]:
+        config[setting]
+    if not os.path.isdir(folder := os.path.dirname(request.out_path)):
+        raise KunturError(f"there is no folder {folder}", "make it, or change -outfile_dir")
+    if config[DAGMAN_CHECK_FILES]:
+        _Checker(dag.warnings).check(request, dag, (request.path(),))
+
+
+def find_program(name: str, folder: str) -> str | None:
+    """A script's program is in the node's folder, or else on the PATH."""
+    path = os.path.join(folder, name)
+    return path if os.path.isfile(path) else shutil.which(name) if "/" not in name else None
+
+
+class _Checker:
+    def __init__(self, warnings: list[str]) -> None:
+        self._warnings = warnings
+        self._files_left = MAX_FILES_READ
+
+    def check(self, request: Request, dag: Dag, outer: tuple[str, ...]) -> None:
+        users: dict[tuple[str, str | Inline], list[Node]] = defaultdict(list)
+        for node in dag.nodes.values():
+            # A PRE script may write the node's file, and it is usual for a parent to write a DAG.
+            if not (node.noop or node.done or node.script("PRE")):
+                users[node.folder, node.source].append(node)
+        for (folder, source), nodes in users.items():
+            if isinstance(source, Inline):
+                self._check_form(source.text, f"{source.where}: its description")
+            elif os.path.exists(path := os.path.join(request.folder, folder, source)):
+                self._check_file(request, nodes[0], path, outer)
+            elif not all(node.is_subdag and node.above for node in nodes):
+                kind = "DAG" if nodes[0].is_subdag else "submit"
+                names = shortened([node.name for node in nodes])
+                cause = f"the {kind} file {os.path.join(folder, source)} of {names} does not exist"
+                fix = f"check its name, which starts at {request.folder}; {MADE_LATER}"
+                raise KunturError(cause, fix, nodes[0].where)
+        self._check_scripts(request, dag)
+
+    def _check_file(self, request: Request, node: Node, path: str, outer: tuple[str, ...]) -> None:
+        name = os.path.join(node.folder, str(node.source))
+        if not node.is_subdag:
+            if self._files_left > 0:
+                self._check_form(read_text(path, "submit file"), name)
+            return
+        inner = request.inner(node.folder, str(node.source))
+        if inner.path() in outer or len(outer) > MAX_DEPTH:
+            cause = (
+                f"sub-DAGs run each other without end: {shortened([*outer, inner.path()], ' -> ')}"
+            )
+            raise KunturError(cause, "drop this line", node.where)
+        self._files_left -= 1
+        if self._files_left > 0:
+            try:
+                self.check(inner, inner.read()[0], (*outer, inner.path()))
+            except KunturError as error:
+                error.cause += f" (in the sub-DAG {node.name})"
+                raise error.at(node.where) from None
+
+    def _check_form(self, text: str, name: str) -> None:
+        self._files_left -= 1
+        for statement in islice(outline(text, name), int(self._files_left > 0)):
+            if not statement.text.lower().startswith("queue"):
+                cause = f"{excerpt(statement.text)} is neither `name = value` nor a queue statement"
+                raise KunturError(cause, "JOB takes a submit file, SUBDAG a DAG", statement.where)
+
+    def _check_scripts(self, request: Request, dag: Dag) -> None:
+        programs = {
+            (node.folder, script.words[0]): script.where
+            for node in dag.nodes.values()
+            for _, script in node.scripts
+        }
+        for (folder, name), where in islice(programs.items(), MAX_FILES_READ):
+            path = find_program(name, os.path.join(request.folder, folder))
+            if not (path and os.access(path, os.X_OK)):
+                fault = "has no run bit" if path else "does not exist yet"
+                self._warnings.append(f"{where}: the script {name} {fault}")
+                return

@@ -1,0 +1,280 @@
+"""The process that runs a DAG. It may be killed at any moment, and then resumes.
+
+A node's cluster id is reserved and stored in the journal before the cluster is submitted. The
+pool takes an id once and never again, so after a kill the same id can safely be offered anew.
+"""
+
+import fcntl
+import gc
+import os
+import signal
+import time
+from typing import Any
+
+from kuntur.client.pool import Pool, UnreachableError
+from kuntur.config import Config
+from kuntur.config.settings import dag as settings
+from kuntur.dag import journal, reports, rescue, scripts
+from kuntur.dag.graph import Dag, Node
+from kuntur.dag.journal import Entry, Journal, Saved
+from kuntur.dag.own_job import THROTTLES
+from kuntur.dag.progress import DagStatus, Stop
+from kuntur.dag.reporter import Log, Reporter
+from kuntur.dag.request import Request
+from kuntur.dag.submitting import INHERITED, NodeSubmitter, Submitter
+from kuntur.dag.throttles import Limits
+from kuntur.dag.tracking import Tracker
+from kuntur.dag.workflow import Workflow
+from kuntur.errors import KunturError
+from kuntur.host.watch import Watch
+from kuntur.model.api import NewCluster
+
+BATCH_SECONDS = 0.1  # Nodes that are ready together share one sync and one request.
+REPORT_SECONDS = 1.0
+CHECK_SECONDS = 300.0  # In case the event log has lost something.
+RETRY_SECONDS = 0.5
+REMOVAL = Stop(DagStatus.REMOVED, 2, "the DAG was removed")
+
+
+class PatientPool(Pool):
+    """Waits for a pool that is restarting. Daemons started from here would end with this job."""
+
+    def __init__(self) -> None:
+        super().__init__(start=False)
+
+    def call(self, *arguments: Any, **options: Any) -> Any:
+        while True:
+            try:
+                return super().call(*arguments, **options)
+            except UnreachableError:
+                time.sleep(RETRY_SECONDS)
+
+
+class Signals:
+    """Ends a Watch's wait when a script ends or the job is removed. A Watch waits for SIGIO, and
+    the other two are not blocked like it, since scripts would inherit that."""
+
+    def __init__(self) -> None:
+        self.removed = False
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+        signal.signal(signal.SIGCHLD, self._take)
+        signal.signal(signal.SIGUSR1, self._take)
+
+    def _take(self, number: int, frame: object) -> None:
+        self.removed |= number == signal.SIGUSR1
+        signal.raise_signal(signal.SIGIO)
+
+
+def run(request: Request, job: int) -> int:
+    """Run the DAG to its end, as the job `job`, and return its exit code."""
+    signals = Signals()
+    for name in ("KUNTUR_HOME", "KUNTUR_CONFIG", "CONDOR_CONFIG"):
+        if os.path.exists(path := os.environ.get(name, "")):
+            os.environ[name] = os.path.abspath(path)  # Sub-DAGs work in other folders.
+    log = Log(request.out_path)
+    with open(request.path(".lock"), "a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise KunturError(f"another job is running {request.path()}", "wait for it") from None
+        log.say(f"Job {job} runs {', '.join(request.files)} as process {os.getpid()}.")
+        try:
+            code = _run(request, job, log, signals)
+        except (KunturError, OSError) as error:
+            log.say(f"ERROR: {error}", _last_words(1))
+            raise
+        finally:
+            os.unlink(lock.name)
+    log.say(_last_words(code))
+    return code
+
+
+def _last_words(code: int) -> str:
+    return f"**** (condor_DAGMAN) pid {os.getpid()} EXITING WITH STATUS {code}"
+
+
+def _run(request: Request, job: int, log: Log, signals: Signals) -> int:
+    gc.disable()  # A large graph holds no garbage, and would be searched again and again.
+    dag, config = request.read()
+    saved, story = rescue.take_up(request, dag, config, job)
+    log.say(story)
+    for warning in dag.warnings:
+        log.warn(warning)
+    if saved.exit_code is not None:
+        return saved.exit_code
+    driver = Driver(request, dag, config, saved, log)
+    gc.freeze()
+    gc.enable()
+    return driver.run(signals)
+
+
+class Driver:
+    def __init__(self, request: Request, dag: Dag, config: Config, saved: Saved, log: Log) -> None:
+        self._request = request
+        self._start = saved.start
+        self._log = log
+        self._pool = PatientPool()
+        self._flow = flow = Workflow(
+            dag,
+            Limits(),
+            saved.nodes,
+            saved.stop,
+            always_post=config[settings.DAGMAN_ALWAYS_RUN_POST],
+            depth_first=config[settings.DAGMAN_SUBMIT_DEPTH_FIRST],
+        )
+        events = request.path(".nodes.log")
+        open(events, "a" if flow.jobs else "w").close()
+        known = [p for p in flow.progress.values() if p.phase]
+        first = Entry(time.time(), known, flow.stop)
+        self._journal = Journal(request.path(journal.SUFFIX), saved.start, first)
+        flow.changed.clear()
+        self._stored_stop = flow.stop
+        self._watch = Watch(events)
+        self._tracker = Tracker(flow, self._pool, events)
+        self._scripts = scripts.Scripts(request.folder)
+        self._reporter = Reporter(flow, request, log)
+        own = self._own_values(list(INHERITED.values()))
+        self._submitter = NodeSubmitter(
+            Submitter(self._pool, config, log.warn),
+            request,
+            config,
+            saved.start.job,
+            {name: value for name, value in own.items() if isinstance(value, str)},
+        )
+        self._reported: dict[str, str] = {}
+        self._report_at = 0.0
+        self._check_at = time.monotonic() + CHECK_SECONDS
+
+    def run(self, signals: Signals) -> int:
+        flow = self._flow
+        self._reporter.mark(f"DAGMAN_STARTED {self._start.job}.0")
+        self._report()
+        self._recover()
+        while True:
+            if signals.removed and flow.stop is not REMOVAL:
+                flow.end_early(REMOVAL)
+            self._listen()
+            is_busy = self._act()
+            if (code := flow.exit_code) is not None:
+                self._finish(code)
+                return code
+            now = time.monotonic()
+            if now >= self._report_at:
+                self._report()
+            due = min(self._report_at, *(line.next_due for line in flow.scripts.values()))
+            if not is_busy:
+                self._watch.wait(max(due - now, 0) if not flow.halted else REPORT_SECONDS)
+
+    def _recover(self) -> None:
+        flow, tracker = self._flow, self._tracker
+        logged = tracker.read_log(again=True)
+        for cluster in tracker.ask_pool([cluster for cluster, _ in flow.jobs.clusters()]):
+            node = flow.jobs.node(cluster)
+            unwanted = node and (flow.is_stopped(node) or flow.progress[node].inherited)
+            if not node or unwanted or cluster in logged:
+                tracker.give_up(cluster)
+            elif new := self._make(node, cluster):
+                self._store()
+                self._deliver({node: new})
+
+    def _listen(self) -> None:
+        flow, now = self._flow, time.monotonic()
+        self._tracker.read_log()
+        for ended in self._scripts.ended():
+            flow.script_ended(*ended, now)
+        if now >= self._check_at:
+            self._check_at = now + CHECK_SECONDS
+            for cluster in self._tracker.ask_pool([cluster for cluster, _ in flow.jobs.clusters()]):
+                self._tracker.give_up(cluster)
+        if flow.halted != os.path.exists(halt := self._request.path(".halt")):
+            flow.halted = not flow.halted
+            self._log.say(f"Halted until {halt} is deleted." if flow.halted else "Going on.")
+
+    def _act(self) -> bool:
+        """True if there may be more to do at once."""
+        flow, deadline, batch, is_busy = self._flow, time.monotonic() + BATCH_SECONDS, {}, False
+        while time.monotonic() < deadline and (node := flow.next_to_submit()):
+            is_busy = True
+            if new := self._make(node):
+                batch[node] = new
+        due = flow.next_scripts(time.monotonic())
+        self._store()
+        for node, kind in due:
+            flow.note(node, f"{kind}_SCRIPT_STARTED")
+            self._scripts.start(node, kind, scripts.macros(flow, node, kind, self._start.job))
+        self._deliver(batch)
+        self._store()
+        if clusters := flow.to_remove:
+            flow.to_remove = []
+            reason = flow.stop.cause if flow.stop else "another job of its DAG node failed"
+            self._tracker.remove(clusters, reason)
+        self._reporter.take_notes()
+        return is_busy or bool(self._scripts.unstarted)
+
+    def _make(self, node: Node, cluster: int = 0) -> NewCluster | None:
+        try:
+            new = self._submitter.make(self._flow, node, cluster)
+        except (KunturError, OSError) as error:
+            self._flow.not_submitted(node, " ".join(str(error).replace("\n", ";").split()))
+            return None
+        self._flow.submitting(node, new["id"], sum(block["count"] for block in new["blocks"]))
+        return new
+
+    def _deliver(self, batch: dict[Node, NewCluster]) -> None:
+        try:
+            for warning in self._pool.submit(list(batch.values())) if batch else ():
+                self._log.warn(warning)
+        except KunturError as error:
+            for node, new in batch.items():
+                if len(batch) > 1:
+                    self._deliver({node: new})
+                elif self._tracker.ask_pool([new["id"]]):  # Or an earlier try got through.
+                    self._flow.not_submitted(node, f"{error.cause}; {error.fix}".rstrip("; "))
+
+    def _store(self) -> None:
+        flow = self._flow
+        if flow.changed or flow.stop is not self._stored_stop:
+            self._journal.add(Entry(time.time(), list(flow.changed.values()), flow.stop))
+            flow.changed.clear()
+        if flow.stop and flow.stop is not self._stored_stop:
+            self._stored_stop = flow.stop
+            self._log.say(f"Stopping: {flow.stop.cause}.")
+            self._scripts.kill_all_but(flow.dag.final)
+
+    def _own_values(self, names: list[str]) -> dict[str, object]:
+        ids = [str(self._start.job)]
+        rows = list(self._pool.rows({"source": "queue", "select": {"ids": ids}, "columns": names}))
+        return dict(zip(names, rows[0], strict=True)) if rows else {}
+
+    def _report(self) -> None:
+        """Show progress, and take up throttles that were edited."""
+        began, attributes = time.monotonic(), reports.attributes(self._flow)
+        changes = {k: v for k, v in attributes.items() if self._reported.get(k) != v}
+        self._reporter.snapshot(time.time(), changed=bool(changes), first=not self._reported)
+        try:
+            values = self._own_values(list(THROTTLES)).values()
+            if len(limits := [value for value in values if isinstance(value, int)]) == len(
+                THROTTLES
+            ):
+                scripts = dict(zip(self._flow.scripts, limits[2:], strict=True))
+                self._flow.limits = Limits(limits[0], limits[1], scripts)
+            if changes:
+                ids = [str(self._start.job)]
+                self._pool.act({"action": "edit", "select": {"ids": ids}, "attributes": changes})
+        except KunturError as error:
+            self._log.warn(f"cannot update the ad of the DAG's job: {error}")
+        self._reported = attributes
+        now = time.monotonic()
+        self._report_at = now + max(REPORT_SECONDS, 10 * (now - began))
+
+    def _finish(self, code: int) -> None:
+        flow, request = self._flow, self._request
+        if code:
+            path = rescue.path_of(request, self._start.rescue)
+            ordinary = (p for node, p in flow.progress.items() if node is not flow.dag.final)
+            rescue.write(path, request, ordinary)
+            self._log.say(f"Wrote the rescue file {path}.")
+        self._report()
+        self._reporter.write(request.path(".metrics"), [reports.metrics(flow, self._start)])
+        self._reporter.mark(f"DAGMAN_FINISHED {code}")
+        self._journal.add(Entry(time.time(), [], flow.stop, code))

@@ -1,0 +1,85 @@
+"""The record from which a DAG resumes, and from which its status is read.
+
+Its first line is a `Start`, and each further one an `Entry`, in JSON. A line counts only once it
+is whole, so a kill or a power cut loses the last step or nothing.
+"""
+
+import os
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from kuntur.dag.progress import Progress, Stop
+from kuntur.dag.request import Request
+from kuntur.errors import KunturError
+
+SUFFIX = ".journal"
+
+
+class Start(Struct):
+    job: int
+    request: Request
+    nodes: int
+    time: float
+    rescue: int  # The number of the rescue file that this run would write.
+    format: int = 1
+
+
+class Entry(Struct, omit_defaults=True):
+    time: float
+    nodes: list[Progress] = []
+    stop: Stop | None = None
+    exit_code: int | None = None
+
+
+class Saved(Struct):
+    start: Start
+    nodes: dict[str, Progress]
+    time: float
+    stop: Stop | None = None
+    exit_code: int | None = None
+
+
+def load(path: str) -> Saved | None:
+    try:
+        with open(path, "rb") as file:
+            start = msgspec.json.decode(file.readline(), type=Start)
+            saved = Saved(start, {}, start.time)
+            for line in filter(lambda line: line.endswith(b"\n"), file):
+                entry = msgspec.json.decode(line, type=Entry)
+                saved.nodes.update((progress.name, progress) for progress in entry.nodes)
+                saved.time, saved.stop, saved.exit_code = entry.time, entry.stop, entry.exit_code
+            return saved
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        fix = "delete it, to go on from the newest rescue file"
+        raise KunturError(f"the DAG's journal {path} is damaged: {error}", fix) from None
+
+
+def write_whole(path: str, pieces: Iterable[bytes]) -> None:
+    """Readers see the old file or the new one. A link or a device is written through."""
+    target = os.path.realpath(path)
+    is_plain = os.path.isfile(target) or not os.path.exists(target)
+    with open(f"{target}.part" if is_plain else target, "wb") as file:
+        file.writelines(pieces)
+        if is_plain:
+            file.flush()
+            os.fsync(file.fileno())
+            os.replace(file.name, target)
+
+
+class Journal:
+    def __init__(self, path: str, start: Start, first: Entry) -> None:
+        """Replaces the file, and with it any torn line."""
+        write_whole(path, (msgspec.json.encode(item) + b"\n" for item in (start, first)))
+        folder = os.open(os.path.dirname(path), os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+        self._file = open(path, "ab")  # noqa: SIM115
+
+    def add(self, entry: Entry) -> None:
+        self._file.write(msgspec.json.encode(entry) + b"\n")
+        self._file.flush()
+        os.fdatasync(self._file.fileno())

@@ -1,0 +1,200 @@
+"""Makes the jobs of a node, and the job of a whole DAG, in this process."""
+
+import getpass
+import os
+import re
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import islice
+
+from kuntur.classad import quote
+from kuntur.client.pool import Pool
+from kuntur.config import Config
+from kuntur.config.settings import dag as settings
+from kuntur.dag import checks, journal, own_job, rescue
+from kuntur.dag.graph import Dag, Inline, Node
+from kuntur.dag.own_job import literal
+from kuntur.dag.request import Request
+from kuntur.dag.workflow import Workflow
+from kuntur.errors import KunturError
+from kuntur.macros import Definition
+from kuntur.model.api import NewCluster
+from kuntur.submit.context import Context
+from kuntur.submit.files import Files
+from kuntur.submit.submission import Submission
+
+MAX_PARENTS_NAMED = 100
+# Submit commands of the nodes, and the attributes of the DAG's job that give their values.
+INHERITED = {
+    "batch_name": "JobBatchName",
+    "batch_id": "JobBatchId",
+    "accounting_group": "AcctGroup",
+    "accounting_group_user": "AcctGroupUser",
+}
+
+_QUEUE = re.compile(r"(?im)^[ \t]*queue(?![\w.])")
+# htcondor2.dags ends a node's file with a second queue line, which HTCondor does not read.
+_SECOND_QUEUE = re.compile(r"(?im)^([ \t]*queue\b.*\n)\s*queue\s*\Z")
+
+
+class Submitter:
+    def __init__(self, pool: Pool, config: Config, warn: Callable[[str], None]) -> None:
+        self._pool = pool
+        self._config = config
+        self._warn = warn
+        self._extended = cache(lambda: pool.site()["extended_commands"])
+
+    def make(
+        self,
+        folder: str,
+        text: str,
+        name: str,
+        before: Sequence[Definition],
+        append: Sequence[Definition] = (),
+        *,
+        is_file: bool = False,
+        cluster: int = 0,
+    ) -> NewCluster:
+        context = Context(
+            config=self._config,
+            files=Files(folder),
+            environment=os.environ,
+            user=getpass.getuser(),
+            now=time.time(),
+            new_cluster=lambda: cluster or self._pool.reserve(),
+            extended_commands=self._extended,
+        )
+        submission = Submission(context, before=before, append=append, warn_unused=False)
+        clusters = submission.read(text, name, is_file=is_file)
+        for warning in context.warnings:
+            self._warn(warning)
+        if len(clusters) != 1:
+            cause = f"{name} has " + ("several executables" if clusters else "no jobs")
+            raise KunturError(cause, "a node is one cluster of jobs")
+        return clusters[0]
+
+
+class NodeSubmitter:
+    def __init__(
+        self, submitter: Submitter, request: Request, config: Config, job: int, ad: dict[str, str]
+    ) -> None:
+        """`ad` has the values of the DAG job's attributes that INHERITED names."""
+        self._submitter = submitter
+        self._request = request
+        self._config = config
+        self._job = job
+        self._inherited = {key: literal(ad[name]) for key, name in INHERITED.items() if name in ad}
+
+    def make(self, flow: Workflow, node: Node, cluster: int = 0) -> NewCluster:
+        folder = os.path.normpath(os.path.join(self._request.folder, node.folder))
+        before, append = self._macros(flow, node)
+        if isinstance(node.source, Inline):
+            text, name = node.source.text, f"{node.source.where}: its description"
+            text += "" if _QUEUE.search(text) else "\nqueue"
+        elif node.is_subdag:
+            commands, text = self._describe_subdag(flow, node)
+            before, name = [*_defined(commands, node.where), *before], f"{node.source}.condor.sub"
+        else:
+            text = _SECOND_QUEUE.sub(r"\1", Files(folder).read(node.source, "submit file"))
+            name = node.source
+        is_file = isinstance(node.source, str)
+        return self._submitter.make(
+            folder, text, name, before, append, is_file=is_file, cluster=cluster
+        )
+
+    def _priority(self, node: Node) -> int:
+        return node.priority + self._config[settings.DAGMAN_DEFAULT_PRIORITY]
+
+    def _describe_subdag(self, flow: Workflow, node: Node) -> tuple[dict[str, str], str]:
+        inner = self._request.inner(node.folder, str(node.source))
+        if flow.progress[node].retry:
+            inner.flags.pop("force", None)  # A retry goes on from the try before it.
+        if priority := self._priority(node):
+            inner.flags["priority"] = [str(priority)]
+        dag, config = inner.read()
+        checks.check(inner, dag, config)
+        commands, rest = own_job.describe(inner, dag, config)
+        own_job.write_submit_file(inner, commands, rest)
+        return commands, rest
+
+    def _macros(self, flow: Workflow, node: Node) -> tuple[list[Definition], list[Definition]]:
+        """Those that the submit file may overrule, and those that overrule it."""
+        config, name, retry = self._config, literal(node.name), str(flow.progress[node].retry)
+        parents = (parent.name for link in node.above for parent in link.parents)
+        named = list(dict.fromkeys(islice(parents, MAX_PARENTS_NAMED + 1)))
+        parent_names = ",".join(named) if next(parents, None) is None else ""
+        before = {
+            "JOB": name,
+            "RETRY": retry,
+            "DAGManJobId": str(self._job),
+            "DAG_STATUS": str(flow.status.value),
+            "FAILED_COUNT": str(flow.failed),
+            "DAG_PARENT_NAMES": literal(parent_names),
+            "MY.DAGParentNodeNames": literal(quote(parent_names)),
+            "MY.DAGManNodeRetry": retry,
+            **({"priority": str(self._priority(node))} if self._priority(node) else {}),
+            **self._inherited,
+        }
+        append = {
+            "dag_node_name": name,
+            "dagman_job_id": str(self._job),
+            "dagman_log": literal(self._request.path(".nodes.log")),
+            "submit_event_notes": f"DAG Node: {name}",
+            **({"log": ""} if config[settings.DAGMAN_SUPPRESS_JOB_LOGS] else {}),
+            **({"notification": "never"} if config[settings.DAGMAN_SUPPRESS_NOTIFICATION] else {}),
+        }
+        first = _defined(before, node.where)
+        last: list[Definition] = []
+        for var in node.vars:
+            late = config[settings.DAGMAN_DEFAULT_APPEND_VARS] if var.append is None else var.append
+            (last if late else first).append(Definition(var.name, var.text, node.where))
+        return first, [*last, *_defined(append, node.where)]
+
+
+def prepare(request: Request, warn: Callable[[str], None]) -> tuple[Dag, Config, str]:
+    """Read and check a DAG that a user submits. The text is its rescue file, if it uses one."""
+    dag, config = request.read()
+    earlier = rescue.earlier_run(request)
+    if earlier and earlier.exit_code == 0 and "update_submit" not in request.flags:
+        name = request.files[0]
+        fix = f"-force runs all of it again, and `htcondor dag rerun {name} NODE` a part"
+        raise KunturError(f"{name} has run already, and succeeded", fix)
+    if file := rescue.chosen_file(request, config, earlier):
+        rescue.apply(file, dag)
+    checks.check(request, dag, config)
+    for warning in dag.warnings:
+        warn(warning)
+    return dag, config, file
+
+
+def refuse_if_queued(pool: Pool, request: Request) -> None:
+    constraint = f"{own_job.FILE_ATTRIBUTE} =?= {quote(request.path())} && JobStatus != 4"
+    query = pool.rows(
+        {"source": "queue", "select": {"constraint": constraint}, "columns": ["ClusterId"]}
+    )
+    for (job,) in query:
+        fix = f"wait until it has left the queue, which `condor_rm {job}` brings about"
+        raise KunturError(f"{request.files[0]} is in the queue already, as job {job}", fix)
+
+
+def submit(
+    pool: Pool, request: Request, dag: Dag, config: Config, warn: Callable[[str], None]
+) -> int:
+    """Queue the DAG's own job, and return its cluster."""
+    refuse_if_queued(pool, request)
+    commands, rest = own_job.describe(request, dag, config)
+    name = f"{request.files[0]}.condor.sub"
+    before = _defined(commands, name)
+    new = Submitter(pool, config, warn).make(request.folder, rest, name, before, is_file=True)
+    own_job.write_submit_file(request, commands, rest)
+    for suffix in (".halt", *([journal.SUFFIX] if "force" in request.flags else [])):
+        if os.path.lexists(request.path(suffix)):
+            os.unlink(request.path(suffix))
+    for warning in pool.submit([new]):
+        warn(warning)
+    return new["id"]
+
+
+def _defined(commands: dict[str, str], where: str) -> list[Definition]:
+    return [Definition(name, text, where) for name, text in commands.items()]

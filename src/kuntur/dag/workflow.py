@@ -1,0 +1,313 @@
+"""Decides what a DAG does next. No I/O and no clock: the driver reports, and asks.
+
+The driver must store `changed` before it acts on anything that it was told to do.
+"""
+
+from collections import Counter, deque
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kuntur.dag.graph import Dag, Link, Node, ScriptKind
+from kuntur.dag.progress import (
+    NOT_SUBMITTED,
+    PRE_FAILED,
+    REMOVED,
+    DagStatus,
+    Phase,
+    Progress,
+    Stop,
+    ending,
+)
+from kuntur.dag.queued import QueuedJobs
+from kuntur.dag.throttles import Limits, ReadyNodes, ScriptLine, has_room
+
+UNDER_WAY = (Phase.READY, Phase.PRE, Phase.QUEUED, Phase.POST)
+
+
+class Note(NamedTuple):
+    """Something for the logs, named as the job state log names it."""
+
+    node: Node
+    event: str
+    detail: str
+    attempt: int
+
+
+class Workflow:
+    def __init__(
+        self,
+        dag: Dag,
+        limits: Limits,
+        saved: Mapping[str, Progress],
+        stop: Stop | None = None,
+        *,
+        always_post: bool = False,
+        depth_first: bool = False,
+    ) -> None:
+        self.dag = dag
+        self.limits = limits
+        self.stop = stop
+        self.halted = False
+        self.progress = {
+            node: saved.get(name) or Progress(name) for name, node in dag.nodes.items()
+        }
+        self.counts = Counter(progress.phase for progress in self.progress.values())
+        self.jobs = QueuedJobs()
+        self.scripts: dict[ScriptKind, ScriptLine] = {
+            k: ScriptLine() for k in ("PRE", "POST", "HOLD")
+        }
+        self.changed: dict[str, Progress] = {}
+        self.notes: list[Note] = []
+        self.to_remove: list[int] = []  # Clusters.
+        self._always_post = always_post
+        self._ready = ReadyNodes(dag.max_jobs, depth_first)
+        self._parents_done: Counter[Link] = Counter()
+        self._links_done: Counter[Node] = Counter()
+        self._broken: set[Link] = set()
+        self._to_begin: deque[Node] = deque()
+        self._take_up()
+
+    @property
+    def failed(self) -> int:
+        return self.counts[Phase.FAILED]
+
+    @property
+    def status(self) -> DagStatus:
+        if self.stop:
+            return self.stop.status
+        return DagStatus.NODE_FAILED if self.failed else DagStatus.OK
+
+    @property
+    def exit_code(self) -> int | None:
+        """None until the DAG is over."""
+        if any(self.counts[phase] for phase in UNDER_WAY):
+            return None
+        if self.dag.final:
+            return int(self.progress[self.dag.final].phase != Phase.DONE)
+        return self.stop.exit_code if self.stop else int(self.failed > 0)
+
+    def is_stopped(self, node: Node) -> bool:
+        return self.stop is not None and node is not self.dag.final
+
+    def note(self, node: Node, event: str, detail: str = "") -> None:
+        self.notes.append(Note(node, event, detail, self.progress[node].retry + 1))
+
+    def next_to_submit(self) -> Node | None:
+        """To be answered with `submitting` or `not_submitted`."""
+        room = has_room(len(self.jobs), self.limits.jobs) and has_room(
+            self.jobs.idle, self.limits.idle
+        )
+        return self._ready.take() if room and (self.stop or not self.halted) else None
+
+    def next_scripts(self, now: float) -> list[tuple[Node, ScriptKind]]:
+        """Each is to be answered with `script_ended`."""
+        return [
+            (node, kind)
+            for kind, line in self.scripts.items()
+            if self.stop or not (self.halted and kind == "PRE")
+            for node in line.take(self.limits.scripts.get(kind, 0), now)
+        ]
+
+    def submitting(self, node: Node, cluster: int, jobs: int) -> None:
+        """Also for a node that is queued, if its cluster never reached the pool."""
+        progress = self._enter(node, Phase.QUEUED)
+        self.jobs.forget(progress.cluster)
+        progress.cluster, progress.jobs = cluster, jobs
+        self.jobs.add(node, cluster, jobs)
+
+    def not_submitted(self, node: Node, why: str) -> None:
+        progress = self.progress[node]
+        self.jobs.forget(progress.cluster)
+        progress.cluster = progress.jobs = 0
+        self._ready.give_back(node)
+        self.note(node, "SUBMIT_FAILURE")
+        self._after_jobs(node, NOT_SUBMITTED, f"it could not be submitted: {why}")
+        self._settle()
+
+    def job_held(self, cluster: int, proc: int) -> None:
+        node = self.jobs.node(cluster)
+        if self.jobs.mark(cluster, proc, "held") and node and node.script("HOLD") and not self.stop:
+            self.scripts["HOLD"].add(node)
+
+    def job_ended(self, cluster: int, proc: int, value: int) -> None:
+        """A report that is repeated, or about another's job, changes nothing."""
+        node = self.jobs.node(cluster)
+        if not node or not self.jobs.end(cluster, proc, value):
+            return
+        progress, exits = self.progress[node], self.jobs.exits(cluster)
+        if value and not progress.job_return:
+            progress.job_return, progress.failed_proc = value, proc
+            self.to_remove += [cluster] if len(exits) < progress.jobs else []
+        if len(exits) < progress.jobs:
+            return
+        self.jobs.forget(cluster)
+        self._ready.give_back(node)
+        value = progress.job_return
+        if progress.inherited and value == REMOVED and not self.is_stopped(node):
+            self._begin(node)  # It went with the earlier DAG job, through no fault of its own.
+        else:
+            progress.exits = tuple(exits[n] for n in range(progress.jobs) if node.script("POST"))
+            self.note(node, "JOB_FAILURE" if value else "JOB_SUCCESS", str(value))
+            self._after_jobs(node, value, f"job {cluster}.{progress.failed_proc} {ending(value)}")
+        self._settle()
+
+    def script_ended(self, node: Node, kind: ScriptKind, value: int, said: str, now: float) -> None:
+        """`said` is the last thing that the script printed."""
+        script, progress = node.script(kind), self.progress[node]
+        assert script
+        self.scripts[kind].running -= 1
+        if script.defer and value == script.defer[0] and not self.is_stopped(node):
+            self.scripts[kind].defer(node, now + script.defer[1])
+            return
+        self.note(node, f"{kind}_SCRIPT_{'FAILURE' if value else 'SUCCESS'}")
+        cause = f"its {kind} script {ending(value)}" + (f": {said}" if said else "")
+        if kind == "PRE":
+            progress.pre_return = value
+            self._after_pre(node, value, cause)
+        elif kind == "POST":
+            self._conclude(
+                node, value, f"{progress.cause}, and {cause}" if progress.cause else cause
+            )
+        self._settle()
+
+    def end_early(self, stop: Stop) -> None:
+        """Only FINAL starts after this. The driver kills the other nodes' scripts."""
+        self._stop(stop)
+        self._settle()
+
+    def _take_up(self) -> None:
+        """Go on from the saved records. The DAG's files may have changed since."""
+        for node, progress in self.progress.items():
+            if (node.done and progress.phase == Phase.WAITING) or progress.phase == Phase.FUTILE:
+                self._enter(node, Phase.DONE if node.done else Phase.WAITING)
+        self._to_begin += (node for node in self.progress if not node.above)
+        for node, progress in self.progress.items():
+            if progress.phase == Phase.DONE:
+                self._free_children(node)
+            elif progress.phase == Phase.FAILED:
+                self._doom_descendants(node)
+            elif progress.phase == Phase.QUEUED:
+                self._ready.occupy(node)
+                self.jobs.add(node, progress.cluster, progress.jobs)
+            elif progress.phase == Phase.READY:
+                self._ready.add(node)
+            elif progress.phase in UNDER_WAY:
+                kind: ScriptKind = "PRE" if progress.phase == Phase.PRE else "POST"
+                self.scripts[kind].add(node) if node.script(kind) else self._begin(node)
+        self._to_begin = deque(node for node in self._to_begin if node is not self.dag.final)
+        if self.stop:
+            self._stop(self.stop)
+        self._settle()
+
+    def _enter(self, node: Node, phase: Phase) -> Progress:
+        progress = self.changed[node.name] = self.progress[node]
+        self.counts[progress.phase] -= 1
+        self.counts[phase] += 1
+        progress.phase = phase
+        return progress
+
+    def _settle(self) -> None:
+        """In a loop, since a long chain of NOOP nodes would be too deep for recursion."""
+        while self._to_begin and not self.stop:
+            if self.progress[node := self._to_begin.popleft()].phase == Phase.WAITING:
+                self._begin(node)
+        final = self.dag.final
+        if final and self.progress[final].phase == Phase.WAITING and self.exit_code is not None:
+            self._begin(final)
+
+    def _begin(self, node: Node) -> None:
+        old = self.progress[node]
+        self.progress[node] = Progress(node.name, old.phase, old.retry)
+        if node.script("PRE"):
+            self._enter(node, Phase.PRE)
+            self.scripts["PRE"].add(node)
+        else:
+            self._make_ready(node)
+
+    def _after_pre(self, node: Node, value: int, cause: str) -> None:
+        aborts = node.abort and value == node.abort[0]
+        if value == node.pre_skip:
+            self._succeed(node)
+        elif self.is_stopped(node) and not value:
+            self._enter(node, Phase.WAITING)
+        elif not (value or aborts):
+            self._make_ready(node)
+        elif self._always_post and node.script("POST") and not aborts:
+            self._after_jobs(node, PRE_FAILED, cause)
+        else:
+            self._conclude(node, value, cause)
+
+    def _make_ready(self, node: Node) -> None:
+        if node.noop:
+            self._after_jobs(node, 0, "")
+        else:
+            self._enter(node, Phase.READY)
+            self._ready.add(node)
+
+    def _after_jobs(self, node: Node, value: int, cause: str) -> None:
+        progress = self.progress[node]
+        progress.job_return, progress.cause = value, cause if value else ""
+        if not node.script("POST"):
+            self._conclude(node, value, cause)
+        elif self.is_stopped(node):
+            self._fail(node, "it was cut short")
+        else:
+            self._enter(node, Phase.POST)
+            self.scripts["POST"].add(node)
+
+    def _conclude(self, node: Node, value: int, cause: str) -> None:
+        """`value` is that of the node's last part to run."""
+        progress = self.progress[node]
+        if node.abort and value == node.abort[0] and not self.stop:
+            self._fail(node, cause) if value else self._succeed(node)
+            code = value % 256 if node.abort[1] is None else node.abort[1]
+            self._stop(Stop(DagStatus.ABORTED, code, f"node {node.name} aborted the DAG"))
+        elif not value:
+            self._succeed(node)
+        elif self.is_stopped(node) or progress.retry >= node.retries or value == node.unless_exit:
+            self._fail(node, "it was cut short" if self.is_stopped(node) and value < 0 else cause)
+        else:
+            self.note(node, "RETRY", cause)
+            progress.retry += 1
+            self._begin(node)
+
+    def _succeed(self, node: Node) -> None:
+        progress = self._enter(node, Phase.DONE)
+        progress.cause, progress.exits = "", ()
+        self._free_children(node)
+
+    def _fail(self, node: Node, cause: str) -> None:
+        self._enter(node, Phase.FAILED).cause = cause
+        self.note(node, "FAILED", cause)
+        self._doom_descendants(node)
+
+    def _free_children(self, node: Node) -> None:
+        for link in node.below:
+            self._parents_done[link] += 1
+            for child in link.children if self._parents_done[link] == len(link.parents) else ():
+                self._links_done[child] += 1
+                if self._links_done[child] == len(child.above):
+                    self._to_begin.append(child)
+
+    def _doom_descendants(self, node: Node) -> None:
+        links = list(node.below)
+        while links:
+            link = links.pop()
+            for child in () if link in self._broken else link.children:
+                if self.progress[child].phase == Phase.WAITING:
+                    self._enter(child, Phase.FUTILE)
+                    links += child.below
+            self._broken.add(link)
+
+    def _stop(self, stop: Stop) -> None:
+        self.stop = stop
+        self.to_remove += [c for c, node in self.jobs.clusters() if node is not self.dag.final]
+        if self.dag.final and self.progress[self.dag.final].phase != Phase.WAITING:
+            return  # All others are over.
+        self._ready.clear()
+        self.scripts["HOLD"].drain()
+        for node in self.scripts["POST"].drain():
+            self._fail(node, "it was cut short")
+        ready = [node for node, progress in self.progress.items() if progress.phase == Phase.READY]
+        for node in (*ready, *self.scripts["PRE"].drain()):
+            self._enter(node, Phase.WAITING)
