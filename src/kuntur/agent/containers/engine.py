@@ -7,10 +7,11 @@ import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 from typing import Any
 
 from kuntur.agent.containers.container import CHECK, TOOL_SECONDS, Container, said
-from kuntur.agent.containers.plan import DOCKER_URL, Plan, refusal
+from kuntur.agent.containers.plan import DOCKER_URL, Plan, refusal, with_temporary_folders
 from kuntur.agent.protocol import Terms
 from kuntur.agent.runner.launch import JOB_AD, ad_file
 from kuntur.agent.runtimes import container_name, remove_container
@@ -124,7 +125,7 @@ class Engine(Container):
             f"--user={os.getuid()}:{os.getgid()}",
             f"--workdir={plan.cwd}",
             *["--interactive"] * plan.reads_input,
-            *(mount.option() for mount in plan.mounts),
+            *(mount.option() for mount in with_temporary_folders(plan)),
             *([f"--network={plan.network}"] if plan.network else []),
             *(f"--publish={port}" for port in {*plan.ports.values()} if plan.network != "host"),
             *_limits(plan),
@@ -208,6 +209,9 @@ def _limits(plan: Plan) -> list[str]:
     wanted = {"nofile": None, "nproc": None, "stack": plan.stack_kib << 10 or None}
     for name, size_wanted in (wanted | {"core": plan.core_bytes}).items():
         soft, hard = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))
+        if name == "nproc":  # Podman lowers its own to the number of ids that there are.
+            ids = int(Path("/proc/sys/kernel/pid_max").read_text())
+            soft, hard = (ids if one < 0 else min(one, ids) for one in (soft, hard))
         if size_wanted is not None:
             soft = min((one for one in (size_wanted, hard) if one >= 0), default=-1)
         options.append(f"--ulimit={name}={soft}:{hard}")

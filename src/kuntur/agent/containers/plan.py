@@ -88,7 +88,7 @@ def plan(job: Ad, slot: Ad, command: Launch, scratch: str, terms: Terms, memory_
         keeps_entry_point="DockerImage" in job and not job.boolean("DockerOverrideEntrypoint"),
         always_pull=job.string("DockerPullPolicy").lower() == "always",
         reads_input=job.string("In", os.devnull) != os.devnull,
-        network=_network(job, terms),
+        network=_network(job, slot, terms),
         ports={name: job.integer(f"{name}_ContainerPort") for name in services},
         gpus=words(slot.string("AssignedGPUs")),
         cpus=slot.integer("Cpus", 1),
@@ -136,13 +136,28 @@ def _under_scratch(job: Ad, scratch: str) -> list[Mount]:
     return mounts
 
 
+def with_temporary_folders(plan: Plan) -> list[Mount]:
+    """The plan's mounts, and /tmp and /var/tmp in scratch, as Apptainer has them by itself."""
+    mounts = {one.target: one for one in plan.mounts}
+    for name in {"/tmp", "/var/tmp"} - mounts.keys():
+        mounts[name] = Mount(f"{plan.scratch}/{OWN_FOLDER}{name}", name)
+        os.makedirs(mounts[name].source, exist_ok=True)
+        # An engine would make these as root, and then the runner could not remove them.
+        for one in (one for one in plan.mounts if is_inside(one.target, name)):
+            point = f"{plan.scratch}/{OWN_FOLDER}{one.target}"
+            os.makedirs(
+                point if os.path.isdir(one.source) else os.path.dirname(point), exist_ok=True
+            )
+    return [mounts[target] for target in sorted(mounts)]
+
+
 def _environment(job: Ad, command: Launch, scratch: str, cwd: str, terms: Terms) -> dict[str, str]:
     dropped = HOST_VARIABLES - job_environment(job).keys() - terms.environment.keys()
     kept = {name: value for name, value in command.environment.items() if name not in dropped}
     return {"HOME": scratch, **kept, "PWD": cwd, "_CONDOR_JOB_IWD": cwd}
 
 
-def _network(job: Ad, terms: Terms) -> str:
+def _network(job: Ad, slot: Ad, terms: Terms) -> str:
     name, known = job.string("DockerNetworkType"), ["host", "none", *terms.runtimes.networks]
     if name in known:
         return name
@@ -152,4 +167,4 @@ def _network(job: Ad, terms: Terms) -> str:
         return "none"
     # Chirp listens on the host's loopback.
     chirps = job.boolean("WantIOProxy") and not job.string("ContainerServiceNames")
-    return "host" if chirps and not name else ""
+    return "host" if (chirps and not name) or slot.boolean("DockerSharesNetwork") else ""

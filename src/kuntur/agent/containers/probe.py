@@ -61,14 +61,28 @@ class Probe:
             tar.add(self._root, ".")
         try:
             _run([*runtimes.engine, "import", archive, image])
-            plan = self._plan(DOCKER_URL + image)
-            plan.network = "none"
-            self._try(Engine(plan, self._terms, podman=is_podman(version)))
+            shares_network = self._try_networks(DOCKER_URL + image, podman=is_podman(version))
         finally:
             with contextlib.suppress(KunturError):
                 _run([*runtimes.engine, "rmi", image])
         found: Found = {"DockerVersion": version, "DockerNetworks": ",".join(runtimes.networks)}
+        found["DockerSharesNetwork"] = shares_network
         return found | dict.fromkeys(("HasContainer", "HasDocker", "HasDockerURL"), True)
+
+    def _try_networks(self, image: str, *, podman: bool) -> bool:
+        """True if containers can have no network of their own, as without /dev/net/tun."""
+
+        def run_on(network: str) -> None:
+            plan = msgspec.structs.replace(self._plan(image), network=network)
+            self._try(Engine(plan, self._terms, podman=podman))
+
+        try:
+            # Root's usual network would leave a bridge and firewall rules on the machine.
+            run_on("" if os.getuid() else "none")
+        except KunturError:
+            run_on("host")
+            return True
+        return False
 
     def _plan(self, image: str) -> Plan:
         scratch = tempfile.mkdtemp(dir=self._folder, prefix="probe")

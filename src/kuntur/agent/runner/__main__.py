@@ -33,6 +33,7 @@ from kuntur.net.link import Link, dial
 from kuntur.transfer.cache import Cache
 
 WATCH_SECONDS = 0.5
+CLOSE_SECONDS = 3
 FIRST_RENEWAL_SECONDS = 5  # An order to start may come just before its lease.
 
 
@@ -153,6 +154,9 @@ class Runner:
     async def close(self) -> None:
         for run in self._active.values():
             run.abandon("The machine's runner was stopped.")
+        deadline = uptime() + CLOSE_SECONDS
+        while self._active and uptime() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)  # A sweep would trip over a run that is clearing up.
         if self._place:
             leaders = [spawned.leader for spawned in self._spawned.values()]
             await asyncio.to_thread(sweep, self._place.terms, leaders)

@@ -1,6 +1,7 @@
 """Jobs in containers."""
 
 import os
+from collections.abc import Iterator
 
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
@@ -24,6 +25,7 @@ IMAGE_KINDS = {
     "WantSIF": "HasSIF",
     "WantSandboxImage": "HasSandboxImage",
 }
+BUILT_IN_NETWORKS = ("", "host", "none", "nat")
 REGISTRIES = ("docker", "oras")
 WITH_IMAGE = Need(
     "an image", lambda job: job.has("DockerImage") or job.has("ContainerImage"), later=True
@@ -108,7 +110,7 @@ def container(job: Job) -> None:
         job.set("WantDocker", "true")
     elif docker or image:
         job.set("WantContainer", "true")
-        if docker or image.startswith("docker:"):
+        if docker or url_scheme(image) in REGISTRIES:
             job.set("WantDockerImage", "true")
         else:
             job.set("WantSIF" if image.endswith(".sif") else "WantSandboxImage", "true")
@@ -116,6 +118,20 @@ def container(job: Job) -> None:
         if not job.has(f"{service}_ContainerPort"):
             fix = f"add {service}_container_port = PORT"
             raise job.error("container_service_names", f"the service {service} has no port", fix)
+
+
+def runtime_clauses(job: Job) -> Iterator[str]:
+    """Only Podman and Docker have networks to join, and only Apptainer reads `oras://`."""
+    own_network = job.string("DockerNetworkType") not in BUILT_IN_NETWORKS
+    if job.has("WantContainer"):
+        yield "TARGET.HasContainer"
+        yield from (f"TARGET.{has}" for want, has in IMAGE_KINDS.items() if job.has(want))
+    if url_scheme(job.string("ContainerImage")) == "oras":
+        yield "TARGET.HasSIF"
+    if job.has("WantDocker") or own_network or job.string("ContainerServiceNames"):
+        yield "TARGET.HasDocker"
+    if own_network:
+        yield "stringListMember(MY.DockerNetworkType, TARGET.DockerNetworks)"
 
 
 def image_transfer(job: Job) -> None:

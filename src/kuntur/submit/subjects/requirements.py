@@ -6,14 +6,13 @@ from kuntur.classad import Expr, evaluate, parse, quote
 from kuntur.config.settings import submit as settings
 from kuntur.model.codes import Universe
 from kuntur.submit.job import Job
-from kuntur.submit.subjects.containers import IMAGE_KINDS
+from kuntur.submit.subjects.containers import runtime_clauses
 from kuntur.submit.subjects.program import for_universe
 
 OPSYS_NAMES = {
     *("opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy")
 }
 SAME_FILES = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
-BUILT_IN_NETWORKS = ("", "host", "none", "nat")
 ON_THE_ACCESS_POINT = (Universe.LOCAL, Universe.SCHEDULER)
 # An attribute of the job, and what the machine must then be able to do.
 ABILITIES = {"DeferralWindow": "HasJobDeferral", "WantFTOnCheckpoint": "HasSelfCheckpointTransfers"}
@@ -49,13 +48,8 @@ def _platform(job: Job, named: Named) -> Iterator[str]:
         yield f"(TARGET.Arch == {quote(job.context.setting('ARCH'))})"
     if universe == Universe.VM:
         yield "(TARGET.HasVM =?= true) && (TARGET.VM_Type == MY.JobVMType)"
-    elif job.has("WantDocker"):
-        yield "TARGET.HasDocker"
-        if job.string("DockerNetworkType") not in BUILT_IN_NETWORKS:
-            yield "stringListMember(MY.DockerNetworkType, TARGET.DockerNetworks)"
-    elif job.has("WantContainer"):
-        yield "TARGET.HasContainer"
-        yield from (f"TARGET.{has}" for want, has in IMAGE_KINDS.items() if job.has(want))
+    elif job.has("WantDocker") or job.has("WantContainer"):
+        yield from runtime_clauses(job)
     elif not named & OPSYS_NAMES:
         yield f"(TARGET.OpSys == {quote(job.context.setting('OPSYS'))})"
 

@@ -1,0 +1,192 @@
+"""Real runtimes and a real registry, in network and mount namespaces of their own."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from pools import Pool, need, need_program, until
+
+import kuntur
+
+REGISTRY = "127.0.0.1:5000"
+BOX = f"{REGISTRY}/box"
+USER = pwd.getpwnam("nobody")
+SYSTEM_PYTHON = "/usr/bin/python3"  # Root's own may lie where no other user can reach it.
+ENDINGS = {5, 9, 12}
+SET_UP = """
+ip link set lo up
+for folder in /run /var/lib; do mount -t tmpfs none $folder; done
+for file in /etc/subuid /etc/subgid; do mount --bind subids $file; done
+exec docker-registry serve registry.yml
+"""
+
+
+class Site:
+    """The images are a folder `box`, a file `box.sif`, and BOX. Each holds only BusyBox."""
+
+    def __init__(self, root):
+        need(os.getuid() == 0, "making namespaces needs root")
+        for name in ("apptainer", "podman", "runc", "docker-registry", "busybox", "ip"):
+            need_program(name)
+        self.root = root
+        root.chmod(0o755)
+        (root / "subids").write_text(f"{USER.pw_name}:200000:65536\n")
+        (root / "registries.conf").write_text(
+            f'[[registry]]\nlocation = "{REGISTRY}"\ninsecure = true\n'
+        )
+        (root / "registry.yml").write_text(
+            f"version: 0.1\nlog: {{level: error}}\nhttp: {{addr: '{REGISTRY}'}}\n"
+            f"storage: {{filesystem: {{rootdirectory: '{root}/registry'}}}}\n"
+        )
+        self._holder = subprocess.Popen(
+            ["setpriv", "--pdeathsig", "KILL", "unshare", "--net", "--mount", "sh", "-ec", SET_UP],
+            cwd=root,
+            stdout=subprocess.DEVNULL,
+        )
+        self.enter = ["nsenter", f"--target={self._holder.pid}", "--net", "--mount"]
+
+    def make_images(self):
+        sockets = Path(f"/proc/{self._holder.pid}/net/tcp")
+        name = Path(f"/proc/{self._holder.pid}/comm")
+        until(lambda: "registry" in name.read_text() and ":1388 " in sockets.read_text())
+        box = self.root / "box"
+        for folder in ("bin", "dev", "etc", "proc", "sys", "tmp", "var/tmp"):
+            (box / folder).mkdir(parents=True)
+        (box / "tmp").chmod(0o1777)
+        shutil.copy(shutil.which("busybox"), box / "bin")
+        for applet in set(self.run("busybox", "--list").split()) - {"busybox"}:
+            (box / "bin" / applet).symlink_to("busybox")
+        for file, text in {"passwd": "", "group": "", "edition": "first\n"}.items():
+            (box / "etc" / file).write_text(text)
+        self.run("apptainer", "build", "box.sif", "box")
+        self.run("tar", "-C", "box", "-cf", "box.tar", ".")
+        self.publish(BOX, 'CMD ["/bin/echo", "the image\'s own"]')
+
+    def publish(self, name, *changes):
+        podman = self.podman(self.root / "builder")
+        self.run(*podman, "import", *(f"--change={one}" for one in changes), "box.tar", name)
+        self.run(*podman, "push", "--tls-verify=false", name)
+
+    def podman(self, folder):
+        places = [f"--{name}={folder}/{name}" for name in ("root", "runroot", "tmpdir")]
+        rest = ["--cgroup-manager=cgroupfs", "--events-backend=none", "--runtime=runc"]
+        return ["podman", *places, f"--network-config-dir={folder}/networks", *rest]
+
+    def run(self, *command):
+        done = subprocess.run(
+            [*self.enter, f"--wd={self.root}", *command],
+            env={**os.environ, "HOME": str(self.root)},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, f"{command}\n{done.stderr}"
+        return done.stdout
+
+    def close(self):
+        self._holder.kill()
+        self._holder.wait()
+
+
+class Machine(Pool):
+    """A pool with one runtime. Each job logs to `log`, and writes `out` and `err`."""
+
+    def __init__(self, site, runtime, *, ordinary):
+        self.site, self.runtime, self.ordinary = site, runtime, ordinary
+        self.root = site.root / f"{runtime[0]}{int(ordinary)}"  # Podman wants short paths.
+        self.root.mkdir()
+        super().__init__(self.root)
+        self.podman = site.podman(self.root)
+        self.env |= {
+            "HOME": str(self.root),
+            "XDG_RUNTIME_DIR": str(self.root),
+            "PYTHONPATH": f"{Path(kuntur.__file__).parents[1]}:{sysconfig.get_path('purelib')}",
+            "CONTAINERS_REGISTRIES_CONF": str(site.root / "registries.conf"),
+            "APPTAINER_CACHEDIR": str(self.root / "cache"),
+            "APPTAINER_NOHTTPS": "true",
+        }
+        self._cgroup = site.root.name
+        self.image = f"docker://{BOX}" if runtime == "podman" else site.root / "box.sif"
+        if runtime == "apptainer":
+            self.configure("SINGULARITY = apptainer")
+        else:
+            self.configure(f"DOCKER = {' '.join(self.podman)}")
+            # A relative parent keeps containers inside whatever limits the tests run under.
+            options = f"--cgroups=no-conmon --cgroup-parent={self._cgroup}"
+            self.configure(f"DOCKER_EXTRA_ARGUMENTS = {'' if ordinary else options}")
+        self.give(self.root)
+
+    def give(self, folder):
+        if self.ordinary:
+            os.chown(folder, USER.pw_uid, USER.pw_gid)
+
+    def attempt(self, program, *arguments, **options):
+        become = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
+        command = [program]
+        if program == "kuntur" or program.startswith("condor_"):
+            verb = [] if program == "kuntur" else [program.removeprefix("condor_")]
+            command = [SYSTEM_PYTHON if self.ordinary else sys.executable, "-m", "kuntur", *verb]
+        prefix = [*self.site.enter, f"--wd={self.work}", *become * self.ordinary]
+        return super().attempt(*prefix, *command, *arguments, **options)
+
+    def probed(self):
+        """The machine's ad, once it has tried its runtimes."""
+        log = self.home / "log/agent.log"
+        before = log.read_text().count("container runtimes:") if log.exists() else 0
+        self.run("condor_reconfig") if before else self.run("kuntur", "up")
+        until(lambda: log.read_text().count("container runtimes:") > before, "the probe")
+        return until(
+            lambda: [a for a in self.ads("condor_status") if "ProbingContainers" not in a]
+        )[0]
+
+    def start(self, script=None, more="", image=None):
+        """`more` is more lines for the submit file."""
+        if script is not None:
+            self.write("job.sh", f"#!/bin/sh\n{script}\n").chmod(0o755)
+            more = f"executable = job.sh\n{more}"
+        image = "" if "docker_image" in more else f"container_image = {image or self.image}"
+        return self.submit(f"{image}\nlog = log\noutput = out\nerror = err\n{more}\nqueue")
+
+    def outcome(self, job):
+        """The job's ad once it has ended or been held."""
+        until(
+            lambda: ENDINGS & {code for code, id, _ in self.events("log") if id == job}, "its end"
+        )
+        held = (12, job, 0) in self.events("log")
+        return self.ads("condor_q" if held else "condor_history", job)[0]
+
+    def output(self, *how, **options):
+        """What a job that succeeds prints."""
+        ad = self.outcome(self.start(*how, **options))
+        assert ad.get("ExitCode") == 0, (ad.get("HoldReason"), ad.get("ExitCode"), self.read("err"))
+        return self.read("out")
+
+    def leftovers(self, containers=True):
+        """Scratch folders and containers."""
+        listed = containers and self.runtime == "podman" and self.run(*self.podman, "ps", "-aq")
+        return [*self.home.glob("execute/dir_*"), *(listed or "").split()]
+
+    def close(self):
+        super().close()
+        # Without root, Podman leaves a process to hold its user namespace.
+        for file in self.root.glob("**/pause.pid"):
+            os.kill(int(file.read_text()), 9)
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, own = line.split(":", 2)
+            mount = Path("/sys/fs/cgroup", controller.removeprefix("name=") or "unified")
+            for group in (mount / own[1:] / self._cgroup, mount / self._cgroup):
+                if group.is_dir():
+                    group.rmdir()
+
+
+def on(*names):
+    """Run a test on each of these pools."""
+    return pytest.mark.parametrize("machine", names, indirect=True)
+
+
+BOTH = ("apptainer", "podman")
+ALL = (*BOTH, "apptainer-rootless", "podman-rootless")

@@ -1,0 +1,335 @@
+"""Jobs in real containers. They are in one file so that they share their pools."""
+
+import json
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import psutil
+from containers.machines import ALL, BOTH, BOX, REGISTRY, USER, on
+from pools import until
+
+EXAMPLE = Path(__file__).parents[2] / "examples/container"
+SENT = "should_transfer_files = YES"
+SHARED = "should_transfer_files = NO\ntransfer_container = false"
+WAIT = "until [ -e go ]; do sleep 0.1; done"
+
+
+def sleepers(machine):
+    """The processes that a script started with `sleep 300 "$TAG"`."""
+    everyone = psutil.process_iter(["cmdline", "status"])
+    return [one for one in everyone if one.info["cmdline"] == ["sleep", "300", tag(machine)]]
+
+
+def tag(machine):
+    return str(machine.work.stat().st_ino)
+
+
+@on(*ALL)
+def test_a_machine_advertises_the_runtime_that_it_has_and_no_other(machine):
+    has = {name for name in machine.ad if name.startswith("Has") and machine.ad[name] is True}
+    apptainer, podman = {"HasSingularity", "HasSIF", "HasSandboxImage"}, {"HasDocker"}
+    assert has & (apptainer | podman) == (podman if machine.runtime == "podman" else apptainer)
+    assert "HasDockerURL" in has
+
+
+def test_a_runtime_that_is_installed_and_broken_is_not_advertised(site, pool):
+    pool.configure(
+        f"""
+        SINGULARITY = apptainer
+        SINGULARITY_EXTRA_ARGUMENTS = --bind /no/such/folder
+        DOCKER = {" ".join(site.podman(site.root / "broken"))} --storage-driver=nonsense
+        """
+    )
+    pool.run("kuntur", "up")
+    until(lambda: "container runtimes" in (pool.home / "log/agent.log").read_text())
+    ad = until(lambda: [one for one in pool.ads("condor_status") if "DockerOfflineReason" in one])[
+        0
+    ]
+    assert not {"HasContainer", "HasDocker", "HasSingularity"} & ad.keys()
+    assert "/no/such/folder" in ad["SingularityOfflineReason"]
+    assert "nonsense" in ad["DockerOfflineReason"]
+    pool.write("job.sub", f"universe = docker\ndocker_image = {BOX}\nqueue")
+    assert "HasDocker" in pool.attempt("condor_submit", "job.sub").stderr
+
+
+@on(*ALL)
+def test_a_job_sees_the_image_and_its_own_files_and_its_results_come_back(machine):
+    machine.write("data", "sent\n")
+    machine.write("in", "typed\n")
+    script = f"""
+        cat /etc/edition data -; id -u; pwd; echo warned >&2; echo made > "$HOME/result"
+        grep -c '^ClusterId' "$_CONDOR_JOB_AD"; echo x > /tmp/x
+        grep CapEff /proc/self/status; ls {machine.config} 2>/dev/null; exit 3"""
+    more = f"{SENT}\ntransfer_input_files = data\ninput = in\ncontainer_target_dir = /work/here"
+    ad = machine.outcome(machine.start(script, more))
+    assert ad.get("ExitCode") == 3, ad.get("HoldReason")
+    uid = str(USER.pw_uid * machine.ordinary)
+    seen = ["first", "sent", "typed", uid, "/work/here", "1", "CapEff:", "0" * 16]
+    assert machine.read("out").split() == seen
+    assert (machine.read("err"), machine.read("result")) == ("warned\n", "made\n")
+    files = {"data", "in", "job.sh", "job.sub", "log", "out", "err", "result"}
+    assert set(os.listdir(machine.work)) == files
+    assert machine.leftovers() == []
+
+
+@on(*BOTH)
+def test_without_transfer_a_job_works_in_its_own_folder(machine):
+    machine.write("data", "here\n")
+    script = "pwd; cat data; echo x > /kept/x; ls $_CONDOR_SCRATCH_DIR/.kuntur.container/0"
+    shown = machine.output(script, f"{SHARED}\nmount_under_scratch = /kept")
+    assert shown.split() == [str(machine.work), "here", "x"]
+
+
+@on(*BOTH)
+def test_a_users_text_stays_text(machine):
+    words = [
+        "--rm",
+        "$(id)",
+        "`id`",
+        "a b",
+        "a\tb",
+        "it's",
+        '"',
+        "\\n",
+        "; id",
+        "*",
+        "",
+        "$HOME",
+        "é,=:",
+    ]
+    quoted = [
+        word.replace("'", "''").replace('"', '""').replace("$", "$(DOLLAR)") for word in words
+    ]
+    arguments = " ".join(f"'{word}'" for word in quoted)
+    variables = " ".join(f"V{n}='{word}'" for n, word in enumerate(quoted))
+    values = " ".join(f'"$V{n}"' for n in range(len(words)))
+    folder = "/a b,readonly:c/`id`'$HOME"
+    more = f'arguments = "{arguments}"\nenvironment = "{variables}"\n'
+    more += f"container_target_dir = {folder}\n{SENT}"
+    shown = machine.output(f"""printf '%s\\n' "$@" {values} "$(pwd)" """, more)
+    assert shown.splitlines() == [*words, *words, folder]
+
+
+@on(*BOTH)
+def test_an_image_that_cannot_be_had_holds_the_job_and_is_named(machine):
+    for image in (f"{REGISTRY}/none:1", f"{REGISTRY}/box --privileged"):
+        ad = machine.outcome(machine.start("true", image=f"docker://{image}"))
+        assert ad["HoldReasonCode"] == 35
+        assert image in ad["HoldReason"]
+    assert machine.leftovers() == []
+
+
+@on(*BOTH)
+def test_a_program_that_cannot_start_in_the_image_says_why(machine):
+    machine.write("job.py", "#!/usr/bin/python3\n").chmod(0o755)
+    for more, said in {
+        "executable = job.py": "the interpreter /usr/bin/python3, which the image lacks",
+        "executable = /opt/tool\ntransfer_executable = false": "no program /opt/tool",
+    }.items():
+        ad = machine.outcome(machine.start(more=more))
+        assert ad["HoldReasonCode"] == 6
+        assert said in ad["HoldReason"]
+
+
+@on(*BOTH)
+def test_an_exit_code_that_the_runtime_also_uses_is_the_jobs(machine):
+    for code in {"podman": (125, 127), "apptainer": (255,)}[machine.runtime]:
+        assert machine.outcome(machine.start(f"exit {code}"))["ExitCode"] == code
+
+
+@on(*BOTH)
+def test_death_by_a_signal(machine):
+    ad = machine.outcome(machine.start("kill -SEGV $$"))
+    told = {"apptainer": (None, 11), "podman": (139, None)}[machine.runtime]
+    assert (ad.get("ExitCode"), ad.get("ExitSignal")) == told
+
+
+@on(*ALL)
+def test_a_job_over_its_memory_is_held_with_its_output(machine):
+    script = "echo started; dd if=/dev/zero bs=200M count=1 | sleep 300"
+    ad = machine.outcome(machine.start(script, f"request_memory = 128\n{SENT}"))
+    assert (ad["HoldReasonCode"], machine.read("out")) == (34, "started\n")
+    assert "request_memory allows 128 MiB" in ad["HoldReason"]
+
+
+@on(*BOTH)
+def test_what_a_job_writes_to_tmp_counts_as_its_disk(machine):
+    script = "head -c 9000000 /dev/urandom > /tmp/big; sleep 300"
+    ad = machine.outcome(machine.start(script, f"request_disk = 5M\n{SHARED}"))
+    assert ad["HoldReasonCode"] == 34
+    assert "request_disk" in ad["HoldReason"]
+
+
+@on(*BOTH)
+def test_limits_reach_the_job_and_its_use_reaches_the_ad(machine):
+    script = """
+        ulimit -s; ulimit -c; dd if=/dev/zero bs=60M count=1 2>/dev/null | sleep 2 &
+        until [ $(cut -d' ' -f14 /proc/$$/stat) -ge 60 ]; do
+            n=0; while [ $n -lt 9999 ]; do n=$((n + 1)); done
+        done; wait"""
+    ad = machine.outcome(machine.start(script, "stack_size = 4096\ncore_size = 51200"))
+    assert machine.read("out").split() == ["4096", "100"]
+    assert 60 <= ad["MemoryUsage"] < 128
+    assert ad["RemoteUserCpu"] >= 0.6
+
+
+@on(*ALL)
+def test_a_job_is_suspended_continued_and_asked_to_stop_and_leaves_nothing(machine):
+    # With neither a cgroup nor an engine, a stray process is known by its environment.
+    hide = "" if machine.ordinary and machine.runtime == "apptainer" else "env -i"
+    script = f"""
+        trap 'echo asked; exit' USR1
+        (trap '' TERM USR1; {hide} setsid sleep 300 {tag(machine)} &)
+        echo up; while :; do sleep 0.1; done"""
+    job = machine.start(script, f"kill_sig = SIGUSR1\n{SENT}")
+    [child] = until(lambda: sleepers(machine))
+    machine.run("condor_suspend", job)
+    until(lambda: child.status() == psutil.STATUS_STOPPED)
+    machine.run("condor_continue", job)
+    until(lambda: child.status() == psutil.STATUS_SLEEPING)
+    machine.run("condor_rm", job)
+    machine.outcome(job)
+    assert machine.read("out") == "up\nasked\n"
+    assert sleepers(machine) == machine.leftovers() == []
+
+
+@on(*BOTH)
+def test_a_job_that_ignores_its_signal_is_killed_after_its_grace(machine):
+    script = f"trap '' TERM; echo up; sleep 300 {tag(machine)}"
+    job = machine.start(script, f"job_max_vacate_time = 1\n{SENT}")
+    until(lambda: sleepers(machine))
+    machine.run("condor_hold", job)
+    machine.outcome(job)
+    assert machine.read("out") == "up\n"
+    assert sleepers(machine) == machine.leftovers() == []
+
+
+@on(*BOTH)
+def test_a_lost_runners_containers_are_removed_and_its_jobs_run_again(machine):
+    script = f"[ -e ran ] && exit; : > ran; sleep 300 {tag(machine)}"
+    job = machine.start(script, SHARED)
+    until(lambda: sleepers(machine) and (1, job, 0) in machine.events("log"))
+    os.kill(machine.daemons()["runner"], signal.SIGKILL)
+    ad = machine.outcome(job)
+    assert (ad["ExitCode"], ad["NumJobStarts"]) == (0, 2)
+    assert sleepers(machine) == machine.leftovers() == []
+
+
+@on("podman")
+def test_stopping_the_pool_removes_its_containers(machine):
+    job = machine.start(f"sleep 300 {tag(machine)}")
+    [child] = until(lambda: sleepers(machine))
+    groups = Path(f"/proc/{child.pid}/cgroup").read_text()
+    group = Path("/sys/fs/cgroup/memory" + re.search(r":memory:(.*)", groups)[1])
+    assert group.exists()
+    machine.run("kuntur", "down", "-fast")
+    assert sleepers(machine) == machine.leftovers() == []
+    assert not group.exists()
+    machine.run("condor_rm", job)
+
+
+@on(*BOTH)
+def test_a_job_goes_on_from_its_checkpoint(machine):
+    script = "echo step; [ -e state ] || { : > state; exit 85; }"
+    assert machine.output(script, f"checkpoint_exit_code = 85\n{SENT}") == "step\nstep\n"
+
+
+@on(*BOTH)
+def test_the_network_can_be_the_hosts_or_none(machine):
+    script = f"wget -qO- http://{REGISTRY}/v2/ || echo cut off"
+    assert machine.output(script, "docker_network_type = host") == "{}"
+    assert machine.output(script, "docker_network_type = none") == "cut off\n"
+
+
+@on(*BOTH)
+def test_the_example_reports_from_inside_its_image(machine):
+    shutil.copytree(EXAMPLE, machine.work, dirs_exist_ok=True)
+    machine.run("condor_submit", "words.sub", f"image=docker://{BOX}")
+    machine.run("condor_wait", "words.log")
+    assert machine.read("counts.txt").split()[:4] == ["6", "the", "3", "a"]
+
+
+@on("apptainer", "apptainer-rootless")
+def test_each_kind_of_image_runs_on_apptainer(machine):
+    site, oras = machine.site, f"oras://{REGISTRY}/sif:1"
+    site.run("apptainer", "push", "--no-https", "box.sif", oras)
+    for image, more in [
+        (f"{site.root}/box/", SENT),
+        (f"{site.root}/box.sif", f"transfer_container = false\n{SENT}"),
+        (oras, "universe = container"),
+        (f"docker://{BOX}", ""),
+    ]:
+        assert machine.output("cat /etc/edition; ls", more, image).split()[:1] == ["first"]
+        assert ("box.sif" not in machine.read("out")) and not (machine.work / "box").exists()
+
+
+@on("apptainer")
+def test_a_file_that_is_no_image_holds_the_job(machine):
+    machine.write("torn.sif", "not an image")
+    ad = machine.outcome(machine.start("true", SENT, "torn.sif"))
+    assert ad["HoldReasonCode"] == 35
+    assert "torn.sif" in ad["HoldReason"]
+
+
+@on("apptainer")
+def test_jobs_that_need_an_engine_wait_for_one(machine):
+    for more in (
+        f"universe = docker\ndocker_image = {BOX}",
+        f"docker_image = {BOX}\ncontainer_service_names = web\nweb_container_port = 80",
+    ):
+        machine.write("job.sub", f"{more}\nqueue")
+        assert "HasDocker" in machine.attempt("condor_submit", "job.sub").stderr
+    machine.run("condor_rm", "-all")
+
+
+@on("podman")
+def test_the_docker_universe_runs_the_images_command_or_entry_point(machine):
+    docker = "universe = docker\ndocker_image"
+    assert machine.output(more=f"{docker} = {BOX}") == "the image's own\n"
+    machine.site.publish(f"{REGISTRY}/entry", 'ENTRYPOINT ["/bin/echo", "entry"]')
+    more = f"{docker} = {REGISTRY}/entry\nexecutable = /bin/echo\ntransfer_executable = false\n"
+    assert machine.output(more=more + "arguments = a") == "entry /bin/echo a\n"
+    assert machine.output(more=more + "arguments = a\ndocker_override_entrypoint = true") == "a\n"
+
+
+@on(*BOTH)
+def test_an_image_is_pulled_again_if_the_job_says_always(machine):
+    name = f"{REGISTRY}/moving-{machine.runtime}"
+    machine.site.publish(name, "ENV EDITION=1")
+    assert machine.output("echo $EDITION", image=f"docker://{name}") == "1\n"
+    machine.site.publish(name, "ENV EDITION=2")
+    if machine.runtime == "podman":  # Apptainer always asks the registry what a tag means.
+        assert machine.output("echo $EDITION", image=f"docker://{name}") == "1\n"
+    always = "docker_pull_policy = always"
+    assert machine.output("echo $EDITION", always, image=f"docker://{name}") == "2\n"
+
+
+@on("podman")
+def test_a_service_on_the_sites_own_network_is_reached_through_the_port_in_the_ad(machine):
+    machine.run(*machine.podman, "network", "create", "--subnet=10.77.0.0/24", "lab")
+    machine.configure("DOCKER_NETWORKS = lab")
+    machine.probed()
+    machine.write("index.html", "served")
+    more = f"docker_image = {BOX}\ndocker_network_type = lab\n"
+    more += "container_service_names = web\nweb_container_port = 8080"
+    job = machine.start(f"httpd -p 8080; ip -4 address; {WAIT}", more)
+    until(lambda: "10.77.0." in machine.read("out") and (1, job, 0) in machine.events("log"))
+    port = machine.ads("condor_q", job)[0]["web_HostPort"]
+    assert machine.run("busybox", "wget", "-qO-", f"http://127.0.0.1:{port}/") == "served"
+    machine.write("go")
+    assert machine.outcome(job)["ExitCode"] == 0
+
+
+@on("podman")
+def test_the_engine_is_told_the_jobs_share_and_hides_its_environment_from_ps(machine):
+    job = machine.start(WAIT, "request_cpus = 2\nenvironment = TOKEN=s3cret")
+    until(lambda: (1, job, 0) in machine.events("log"))
+    [found] = json.loads(machine.run(*machine.podman, "inspect", "--latest"))
+    assert (found["HostConfig"]["CpuShares"], found["HostConfig"]["Memory"]) == (2048, 0)
+    assert "TOKEN=s3cret" in found["Config"]["Env"]
+    assert "s3cret" not in str(found["Config"]["CreateCommand"])
+    machine.write("go")
+    machine.outcome(job)
