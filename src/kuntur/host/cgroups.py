@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 CONTROLLERS = ("memory", "cpu")
 UNIFIED = ""  # Version 2's one hierarchy, which /proc/self/cgroup gives no controller.
+DAEMONS = "kuntur-daemons"  # A group that has processes cannot give controllers to its children.
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ def _folders(base: str) -> dict[str, str]:
         _, controllers, path = line.split(":", 2)
         own |= dict.fromkeys(controllers.split(","), path)
     found = {}
+    if UNIFIED in own:
+        own[UNIFIED] = own[UNIFIED].removesuffix(DAEMONS)
     for line in _read("/proc/self/mountinfo").splitlines():
         if mount := re.fullmatch(r"\S+ \S+ \S+ (\S+) (\S+) .* - cgroup(2?) \S+ (\S+)", line):
             root, point, unified, options = mount.groups()
@@ -49,6 +52,35 @@ def _folders(base: str) -> dict[str, str]:
                 if not path.startswith(".."):
                     found[name] = os.path.normpath(os.path.join(point, path))
     return found
+
+
+def _tree(folder: str) -> list[str]:
+    """The group and those that a job has made inside it, deepest first."""
+    with contextlib.suppress(OSError):
+        if os.stat(folder).st_nlink > 2:
+            return [path for path, _, _ in os.walk(folder, topdown=False)]
+    return [folder]
+
+
+def _pids(folder: str) -> list[int]:
+    return [pid for pid in map(int, _read(f"{folder}/cgroup.procs").split()) if pid]
+
+
+def _enable_controllers(base: str) -> bool:
+    """For version 2. The pool's daemons step aside, but another's process is never moved."""
+    if "memory" not in _read(f"{base}/cgroup.controllers").split():
+        return False
+    with contextlib.suppress(OSError):
+        if os.path.exists(f"{base}/cgroup.type") and (pids := _pids(base)):  # The root has none.
+            if not all(os.path.samefile(f"/proc/{pid}/cwd", ".") for pid in pids):
+                return False
+            os.makedirs(f"{base}/{DAEMONS}", exist_ok=True)
+            for pid in pids:
+                _write(f"{base}/{DAEMONS}/cgroup.procs", pid)
+        # Memory must be first. Beside processes, cpu alone is allowed, and shuts every child.
+        for name in CONTROLLERS:
+            _write(f"{base}/cgroup.subtree_control", f"+{name}")
+    return "memory" in _read(f"{base}/cgroup.subtree_control").split()
 
 
 class Group:
@@ -105,20 +137,35 @@ class Group:
                 _write(path, value)
 
     def members(self) -> list[int]:
-        pids = _read(f"{self._main}/cgroup.procs").split()
-        return [pid for pid in map(int, pids) if pid and pid != os.getpid()]
+        return [pid for folder in _tree(self._main) for pid in _pids(folder) if pid != os.getpid()]
+
+    def freeze(self, frozen: bool) -> bool:
+        """False if it cannot. Unlike SIGSTOP, this is neither seen nor undone by the job."""
+        return self._order("cgroup.freeze", int(frozen))
+
+    def kill(self) -> None:
+        """All at once where the kernel can, so that no fork outruns it."""
+        self._order("cgroup.kill", 1)
+
+    def _order(self, file: str, value: int) -> bool:
+        with contextlib.suppress(OSError):
+            if self._unified:
+                _write(f"{self._main}/{file}", value)
+                return True
+        return False
 
     def memory_kib(self) -> int:
         """Without the page cache, which the kernel takes back before it kills."""
         counts = _counts(f"{self._main}/memory.stat")
-        return (counts.get("anon" if self._unified else "rss", 0) + counts.get("shmem", 0)) >> 10
+        names = ("anon", "shmem") if self._unified else ("total_rss", "total_shmem")
+        return sum(counts.get(name, 0) for name in names) >> 10
 
     def ran_out(self) -> bool:
         name = "memory.events" if self._unified else "memory.oom_control"
         return bool(_counts(f"{self._main}/{name}").get("oom_kill"))
 
     def remove(self) -> None:
-        for folder in self.folders.values():
+        for folder in itertools.chain(*map(_tree, self.folders.values())):
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
 
@@ -132,6 +179,7 @@ class Groups:
         self._bases = self._usable(_folders(base)) if base else {}
         self._numbers = itertools.count()
         self._spare: list[Group] = []
+        self._lacks_controllers = UNIFIED in self._bases
 
     def _usable(self, folders: dict[str, str]) -> dict[str, str]:
         def is_ours(name: str, file: str) -> bool:
@@ -142,15 +190,18 @@ class Groups:
             return {name: folders[name] for name in CONTROLLERS if is_ours(name, "tasks")}
         if not is_ours(UNIFIED, "cgroup.procs"):
             return {}
-        for name in CONTROLLERS:
-            with contextlib.suppress(OSError):  # Refused while the base has processes of its own.
-                _write(f"{folders[UNIFIED]}/cgroup.subtree_control", f"+{name}")
-        return {UNIFIED: folders[UNIFIED]}
+        # To move a process, one must also be allowed to write to the groups' common ancestor.
+        above = os.path.commonpath([folders[UNIFIED], self._homes[UNIFIED]])
+        return {UNIFIED: folders[UNIFIED]} if os.access(f"{above}/cgroup.procs", os.W_OK) else {}
 
     def _group(self, name: str) -> Group:
         return Group({kind: f"{base}/{name}" for kind, base in self._bases.items()}, self._homes)
 
     def take(self) -> Group | None:
+        # Tried for each job, since the command that started the pool soon leaves its group.
+        if self._lacks_controllers and _enable_controllers(self._bases[UNIFIED]):
+            self._lacks_controllers = False
+            self._spare.clear()
         with contextlib.suppress(IndexError):
             return self._spare.pop()
         name = f"{self._name}.{next(self._numbers)}"
@@ -164,6 +215,7 @@ class Groups:
         return self._group(name) if self._bases else None
 
     def give_back(self, group: Group) -> None:
+        group.freeze(False)
         self._spare.append(group)
 
     def existing(self) -> list[Group]:

@@ -28,11 +28,10 @@ class Family:
         self._lock = threading.Lock()  # Once the leader is reaped, its id may be another's.
 
     def members(self) -> list[int]:
-        if self._group:
-            return self._group.members()
-        roots = [pid for pid in processes.orphans() if self._is_ours(pid)]
-        if self.leader.returncode is None:
-            roots.append(self.leader.pid)
+        leader = [self.leader.pid] if self.leader.returncode is None else []
+        if self._group:  # The leader may still be on its way in.
+            return list({*leader, *self._group.members()})
+        roots = [*filter(self._is_ours, processes.orphans()), *leader]
         found = [pid for pid in processes.with_descendants(roots) if processes.is_alive(pid)]
         self._seen = set(map(processes.identity, found))
         return found
@@ -53,12 +52,20 @@ class Family:
         """Again for any that were born meanwhile. Returns how many there are."""
         reached: set[int] = set()
         with self._lock:
+            if self._group and number == signal.SIGKILL and self.leader.returncode is None:
+                self._group.kill()
             for _ in range(FREEZE_PASSES):
                 if self.leader.returncode is not None or not (new := {*self.members()} - reached):
                     break
                 processes.send(new, number)
                 reached |= new
         return len(reached)
+
+    def pause(self, paused: bool) -> int:
+        """Returns how many processes there are."""
+        if self._group and self._group.freeze(paused):
+            return len(self.members())
+        return self.signal_all(signal.SIGSTOP if paused else signal.SIGCONT)
 
     def memory_kib(self, members: list[int]) -> int:
         if self._group and self._group.counts_memory:
@@ -75,6 +82,8 @@ class Family:
             _, status, usage = os.wait4(pid, 0)
             self.leader.returncode = os.waitstatus_to_exitcode(status)
         if processes.orphans():  # Whatever outlives the leader descends from one.
+            if self._group:
+                self._group.kill()
             kill_until_gone(self.members)
             processes.orphans()
         return self.leader.returncode, usage

@@ -204,7 +204,7 @@ class Run:
             if self._stop_signal:
                 family.signal_all(signal.SIGKILL)
             elif self._paused:
-                self._tell(Paused(True, family.signal_all(signal.SIGSTOP)))
+                self._tell(Paused(True, family.pause(True)))
         return family
 
     def _send_results(self, sandbox: Sandbox) -> None:
@@ -239,7 +239,7 @@ class Run:
             elif self._family and first:
                 self._family.signal_leader(number)
                 if self._paused:
-                    self._family.signal_all(signal.SIGCONT)
+                    self._family.pause(False)
             elif final and self._sandbox and not self._family:
                 self._sandbox.forgo_urls()  # A removal must not wait for a server that hangs.
 
@@ -263,8 +263,7 @@ class Run:
                 return
             self._paused = paused
             if self._family:
-                count = self._family.signal_all(signal.SIGSTOP if paused else signal.SIGCONT)
-                self._tell(Paused(paused, count))
+                self._tell(Paused(paused, self._family.pause(paused)))
 
     def edit(self, attributes: Attributes) -> None:
         names = set(map(str.lower, attributes))

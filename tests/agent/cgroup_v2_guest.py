@@ -1,0 +1,151 @@
+"""Runs in the guest of test_cgroup_v2.py: runs jobs as a runner would, and prints what it saw."""
+
+import json
+import os
+import signal
+import subprocess
+import threading
+import time
+import traceback
+from pathlib import Path
+
+import msgspec
+
+from kuntur.agent.protocol import Terms
+from kuntur.agent.runner.run import Run
+from kuntur.agent.runner.workplace import Workplace
+from kuntur.agent.sweep import sweep
+from kuntur.classad import quote
+from kuntur.host import processes
+from kuntur.host.home import Home
+from kuntur.model.runs import StartRun
+
+ROOT = Path("/sys/fs/cgroup")
+USER = 65534
+SPIN = "while :; do :; done"
+HOG = "dd if=/dev/zero bs={}M count=1 2>/dev/null | sleep {}"
+DAEMON = "(env -i setsid sh -c 'echo $$ > daemon; exec sleep 300' &)"
+
+
+def until(probe):
+    while not (found := probe()):  # The test gives the whole guest a time limit.
+        time.sleep(0.05)
+    return found
+
+
+def text(path):
+    return Path(path).read_text() if Path(path).exists() else ""
+
+
+class Job:
+    count = 0
+
+    def __init__(self, place, script, cpus=1, memory=128):
+        Job.count += 1
+        self.folder = Path(f"job{Job.count}").absolute()
+        self.folder.mkdir()
+        (self.folder / "job.sh").write_text(f"cat /proc/self/cgroup > group\n{script}\n")
+        strings = {"Cmd": "/bin/sh", "Arguments": "job.sh", "Iwd": str(self.folder)}
+        ad = {name: quote(value) for name, value in strings.items()}
+        ad |= {"RequestMemory": str(memory), "ShouldTransferFiles": '"NO"'}
+        order = StartRun(Job.count, "nobody", ad, {"Cpus": str(cpus), "Memory": str(memory)})
+        self.news = []
+        self.run = Run(order, place, self.news.append)
+        self.thread = threading.Thread(target=self.run.live)
+        self.thread.start()
+
+    def read(self, name):
+        return until(lambda: text(self.folder / name) or not self.thread.is_alive())
+
+    def group(self):
+        return ROOT / self.read("group").strip().removeprefix("0::/")
+
+    def cpu(self):
+        return int(text(self.group() / "cpu.stat").split()[1]) / 1e6
+
+    def end(self, done=lambda: False):
+        while self.thread.is_alive():
+            if self.run.meter.is_due():
+                self.run.measure()
+            if done():
+                self.run.stop(signal.SIGTERM, final=True)
+            self.thread.join(0.1)
+        return msgspec.to_builtins(self.news[-1])
+
+
+def daemon_survives(place, script=""):
+    job = Job(place, f"{DAEMON}; until [ -s daemon ]; do sleep 0.1; done; {script}")
+    return job.end(), processes.is_alive(int(job.read("daemon")))
+
+
+def alone(place):
+    yield "over", Job(place, HOG.format(60, 300), memory=24).end()
+    yield "own group", text("/proc/self/cgroup").strip()
+    job = Job(place, HOG.format(30, 300))
+    yield "peak", job.end(lambda: job.run.meter.usage.memory_kib > 30 << 10)
+
+    count = "grep '^file ' /sys/fs/cgroup$(cut -d: -f3 group)/memory.stat > cached"
+    job = Job(place, f"cat /mnt/big > /dev/null; {count}; sleep 1.5", memory=16)
+    yield "page cache", [job.end(), job.read("cached")]
+
+    light, heavy = Job(place, SPIN), Job(place, f"setsid sh -c '{SPIN}' & wait", cpus=3)
+    until(lambda: len(text(heavy.group() / "cgroup.procs").split()) > 1 and heavy.cpu() > 0.3)
+    before = light.cpu(), heavy.cpu()
+    until(lambda: time.sleep(0.3) or light.cpu() > before[0] + 0.4)
+    yield "share", (heavy.cpu() - before[1]) / (light.cpu() - before[0])
+
+    heavy.run.pause(True)
+    until(lambda: "frozen 1" in text(heavy.group() / "cgroup.events"))
+    before = light.cpu(), heavy.cpu()
+    until(lambda: light.cpu() > before[0] + 0.2)
+    frozen = heavy.cpu() - before[1]
+    heavy.run.pause(False)
+    until(lambda: heavy.cpu() > before[1] + 0.1)
+    heavy.run.pause(True)
+    groups = light.group(), heavy.group()
+    yield "freeze", [frozen, heavy.end(lambda: True), light.end(lambda: True)]
+    yield "groups left", [str(group) for group in groups if group.exists()]
+
+    inner = "/sys/fs/cgroup$(cut -d: -f3 group)/inner"
+    yield "daemon", daemon_survives(place, f"mkdir {inner} && cat daemon > {inner}/cgroup.procs")
+
+
+def crowded(place):
+    yield "over", Job(place, HOG.format(30, 300), memory=16).end()
+    yield "daemon", daemon_survives(place)
+    yield "own group", text("/proc/self/cgroup").strip()
+
+
+def as_a_user(scenario):
+    """In a group that has been handed over to the user, as systemd does it."""
+    name = scenario.__name__
+    group, home = ROOT / name, Path("/dev/shm", name)
+    group.mkdir()
+    home.mkdir()
+    for path in (home, group, group / "cgroup.procs", group / "cgroup.subtree_control"):
+        os.chown(path, USER, USER)
+    (group / "cgroup.procs").write_text("0")
+    os.setgid(USER)
+    os.setuid(USER)
+    os.chdir(home)
+    if scenario is crowded:
+        subprocess.Popen(["/bin/sleep", "300"], cwd="/")
+    processes.adopt_orphans()
+    terms = Terms(str(home / "execute"), ".", "pool", True, True, 0, {}, [], [])
+    for what, seen in scenario(Workplace(Home(str(home)), terms, None)):
+        print("saw", json.dumps({f"{name}: {what}": seen}), flush=True)
+    sweep(terms, [])
+    left = [path.name for path in group.iterdir() if path.is_dir()]
+    print("saw", json.dumps({f"{name}: after the sweep": left}), flush=True)
+
+
+if __name__ == "__main__":
+    (ROOT / "cgroup.subtree_control").write_text("+memory +cpu")
+    for scenario in (alone, crowded):
+        if not os.fork():
+            try:
+                as_a_user(scenario)
+            except Exception:
+                traceback.print_exc()
+            os._exit(0)
+        os.wait()
