@@ -4,6 +4,7 @@ from collections import Counter
 
 from kuntur.model.codes import Event, Status
 from kuntur.scheduler.core import Scheduler
+from kuntur.scheduler.groups import Tally
 
 ALWAYS, SOMETIMES, AT_THE_END = [], [], []  # SOMETIMES is for those that read the whole store.
 
@@ -122,7 +123,7 @@ def kept_counts_are_right(sim):
             for kind, total in one.whole.amounts.items():
                 assert one.free.amounts[kind] == total - sum(c.amounts[kind] for c in inside)
     solvers = sum(claim.limits.get("solver", 0) for claim in claims)
-    assert state.matchmaker.limits_in_use.get("solver", 0) == solvers
+    assert state.matchmaker.allowances.limits.get("solver", Tally()).in_use == solvers
     sizes = {group: group.size for group in state.matchmaker.classes.values()}
     assert sizes == Counter(job.place for job in jobs if job.place)
 

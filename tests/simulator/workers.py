@@ -35,6 +35,7 @@ class Worker:
             "Arch": quote(world.config.text("ARCH")),
             "OpSys": quote(world.config.text("OPSYS")),
             "HasFileTransfer": "true",
+            "HasJobDeferral": "true",
             "Start": "true",
             **ad,
         }

@@ -2,12 +2,14 @@
 
 # Why a setting has no effect, and patterns for the names that this is true of.
 REASONS = {
-    "fair share is not built yet": (
-        "PRIORITY_HALFLIFE *_PRIO_FACTOR GROUP_* ACCOUNTANT_* SLOT_WEIGHT NICE_USER_*"
+    "groups are served in the order of how much of their quotas they use": (
+        "GROUP_SORT_EXPR GROUP_AUTOREGROUP* GROUP_QUOTA_ROUND_ROBIN_RATE"
     ),
-    "preemption is not built yet": (
-        "PREEMPTION_* NEGOTIATOR_CONSIDER_*PREEMPTION ALLOW_PSLOT_PREEMPTION RANK "
-        "MAXJOBRETIREMENTTIME"
+    "all users are of this pool, and their usage is kept in its store": (
+        "ACCOUNTANT_* REMOTE_PRIO_FACTOR NICE_USER_ACCOUNTING_GROUP_NAME"
+    ),
+    "preemption is decided afresh each time, in slots of any kind": (
+        "PREEMPTION_*_STABLE ALLOW_PSLOT_PREEMPTION NEGOTIATOR_CONSIDER_EARLY_PREEMPTION"
     ),
     "static slots are not built yet, and the machine is one partitionable slot": (
         "NUM_SLOTS NUM_SLOTS_TYPE_* SLOT_TYPE_* SLOT[0-9]* CONSUMPTION_* MODIFY_REQUEST_EXPR_*"
@@ -47,9 +49,8 @@ HARMLESS = {
     "continue": "true",
     "preempt": "false",
     "kill": "false",
-    "rank": "0",
-    "negotiator_consider_preemption": "false",
-    "preemption_requirements": "false",
+    "allow_pslot_preemption": "true",
+    "group_autoregroup": "false",
     "runbenchmarks": "false",
     "num_slots": "1",
     "num_slots_type_1": "1",

@@ -12,6 +12,7 @@ from kuntur.model.codes import Status
 from kuntur.model.errands import LogEvent
 from kuntur.model.records import Description
 from kuntur.scheduler import clusters, control
+from kuntur.scheduler.hopeless import never_runs
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.local import is_local
 from kuntur.scheduler.selection import Selector
@@ -60,7 +61,7 @@ def _cannot_run(state: State, cluster: Cluster) -> list[str]:
         idle = job and job.status == Status.IDLE
         if job and (is_local(job) or _awaits_runtimes(state, job)):
             continue
-        if job and idle and (reason := state.matchmaker.never_fits(job, state.now)):
+        if job and idle and (reason := never_runs(state, job)):
             return [f"job {job!r} is queued, but no machine can run it: {reason()}"]
     return []
 

@@ -49,7 +49,8 @@ class Engine:
 
     def reconfigure(self, config: Config) -> None:
         site, self.config, self.rules = Site.from_config(config), config, Rules(config)
-        self.scheduler.reconfigure(site)
+        self.scheduler.reconfigure(site, self._clock())
+        self._step_soon()
 
     def handle(self, event: FromMachine | Disconnected | FromCourier) -> None:
         self.scheduler.handle(event, self._clock())
@@ -120,6 +121,8 @@ class Engine:
                 waiter.set_exception(failure) if failure else waiter.set_result(None)
 
     def _send(self, step: Step) -> None:
+        for warning in step.warnings:
+            log.warning("%s", warning)
         for name, order in step.orders:
             if link := self.agents.get(name):
                 link.send(order)

@@ -28,6 +28,8 @@ class Claim(Struct, gc=False):
     slot: int = 0  # The number of its dynamic slot, or 0 in a static one.
     partition: int = 1  # The SlotID.
     universe: int = 0  # Set for the local and scheduler universes, whose runs take no slot.
+    account: str = ""  # Who is charged, and for how many weighted cores.
+    weight: float = 0
 
 
 class Stop(Struct, gc=False):

@@ -10,7 +10,16 @@ from msgspec import Struct
 from kuntur.model.errands import CourierReady, Errands, ErrandsDone, FromCourier, Stalled
 from kuntur.model.records import Changes, Snapshot
 from kuntur.model.runs import Order, WorkerMessage
-from kuntur.scheduler import clusters, control, dependents, ending, policy, starting, workers
+from kuntur.scheduler import (
+    clusters,
+    control,
+    dependents,
+    ending,
+    making_room,
+    policy,
+    starting,
+    workers,
+)
 from kuntur.scheduler.site import Site
 from kuntur.scheduler.state import State
 
@@ -31,6 +40,7 @@ class Step(Struct):
     orders: list[tuple[str, Order]]  # For each, the machine's name.
     errands: list[Errands]
     wake_at: float  # When another step is due, if no event comes first.
+    warnings: list[str]  # For the manager's log.
 
 
 class Scheduler:
@@ -40,7 +50,7 @@ class Scheduler:
 
     def at(self, now: float) -> State:
         """The state, for a user's request to read or change."""
-        self.state.now = now
+        self.state.now = self.state.matchmaker.now = now
         return self.state
 
     def handle(self, event: FromMachine | Disconnected | FromCourier, now: float) -> None:
@@ -59,11 +69,11 @@ class Scheduler:
             case Stalled(owner, id, reason) if id in state.outbox.pending[owner]:
                 state.outbox.stalled[id] = reason
 
-    def reconfigure(self, site: Site) -> None:
-        state = self.state
-        state.site = state.matchmaker.site = site
+    def reconfigure(self, site: Site, now: float) -> None:
+        state = self.at(now)
+        state.site = site
         state.next_lease_check = state.now
-        state.matchmaker.try_all_again()
+        state.matchmaker.reconfigure(site)
         for cluster in state.clusters.values():
             state.to_review += cluster.jobs.values()
 
@@ -82,7 +92,8 @@ class Scheduler:
         workers.look_after(state)
         orders, state.orders = state.orders, []
         changes = state.take_changes()
-        return Step(changes, orders, state.outbox.take_messages(), self._next_wake())
+        warnings = state.matchmaker.complaints.take_fresh()
+        return Step(changes, orders, state.outbox.take_messages(), self._next_wake(), warnings)
 
     def _ring_timers(self) -> None:
         state = self.state
@@ -110,16 +121,23 @@ class Scheduler:
             if not state.to_review and not self.closed:
                 for job, claim in state.local.matches(state.site, state.now):
                     starting.start(state, job, claim)
-                for job, claim in state.matchmaker.matches(state.now):
-                    starting.start(state, job, claim)
+                self._match()
             if not state.to_review:
                 return
+
+    def _match(self) -> None:
+        state, again = self.state, True
+        while again:
+            for job, claim in state.matchmaker.matches():
+                starting.start(state, job, claim)
+            making_room.make_room(state)
+            again = bool(state.matchmaker.reservations.released)
 
     def _next_wake(self) -> float:
         state = self.state
         if state.to_review:
             return state.now
         times = [state.next_lease_check, state.fleet.due, *(timer[0] for timer in state.timers[:1])]
-        if state.matchmaker.retry_at is not None and not self.closed:
-            times.append(state.matchmaker.retry_at)
+        if not self.closed:
+            times += state.matchmaker.retry_at, making_room.next_wake(state)
         return min(times)

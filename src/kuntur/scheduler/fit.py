@@ -1,40 +1,62 @@
 """Whether a job fits in a slot. The check that refuses a match also gives the reason."""
 
 import math
-from collections.abc import Callable
 from random import Random
+from typing import Protocol
 
-from kuntur.classad import Expr, Scope, Value, conjuncts, evaluate, is_true, unparse
+from kuntur.classad import ERROR, Expr, Scope, Value, conjuncts, evaluate, is_true, unparse
 from kuntur.model.records import Claim
-from kuntur.scheduler.jobs import Job, string, whole_number
-from kuntur.scheduler.slots import Slot
-
-Reason = Callable[[], str]
-"""Refusals are many and few are read, so each is put into words only on demand."""
+from kuntur.scheduler.jobs import Job, whole_number
+from kuntur.scheduler.slots import Partition, Slot
 
 # As in HTCondor, requests are rounded up to these steps.
 STEPS = {"cpus": 1, "memory": 128, "disk": 1024}
 UNITS = {"memory": " MiB", "disk": " KiB"}
 
 
+class Reason(Protocol):
+    """Refusals are many and few are read, so each is put into words only on demand."""
+
+    def __call__(self) -> str: ...
+
+
 class Fit:
-    def __init__(self, job: Job, slot: Slot, now: float, rng: Random) -> None:
+    def __init__(self, job: Job, slot: Slot, now: float, rng: Random, kept_memory: int = 0) -> None:
+        """`kept_memory` is what the job's owner will by then have gained or lost on the machine."""
         self.job = job
         self.slot = slot
         self.now = now
         self.rng = rng
         self.claim = Claim(slot.machine.name, {}, {}, {}, partition=slot.partition.number)
+        self.kept_memory = kept_memory
+        self.errors: list[tuple[str, Value | Expr | None]] = []  # In the machine's settings.
 
     def refusal(self) -> Reason | None:
         """None if the job fits, and then `claim` is what it would take."""
         reason = self._amounts() or self._devices()
         if not reason and self.slot.partition.static:
             self._take_all()
-        return reason or self._requirements() or self._start() or self._memory_per_user()
+        reason = reason or self._requirements() or self._start() or self._memory_per_user()
+        if not reason:
+            self._weigh()
+        return reason
 
     def rank(self) -> float:
         rank = self._evaluate(self.job.lookup("rank"), self.job, self.slot)
-        return rank if isinstance(rank, int | float) else 0
+        return rank if isinstance(rank, int | float) and not math.isnan(rank) else 0
+
+    def _weigh(self) -> None:
+        claim, partition = self.claim, self.slot.partition
+        claim.weight = claim.amounts["cpus"]
+        if counts_cores(partition):
+            return
+        weight = weight_of(
+            Slot(partition, claim.amounts, claim.devices), self.job, self.now, self.rng
+        )
+        if weight is None:
+            self.errors.append(("SLOT_WEIGHT", partition.ad.lookup("slotweight")))
+        else:
+            claim.weight = weight
 
     def _evaluate(self, item: Value | Expr | None, my: Scope, target: Scope) -> Value:
         return evaluate(item, my, target, now=self.now, rng=self.rng)
@@ -91,7 +113,7 @@ class Fit:
         machine, owner = self.slot.machine, self.job.cluster.owner
         if not (cap := whole_number(machine.ad, "maxmemoryperuser")):
             return None
-        used = 0 if self.slot.ideal else machine.memory_in_use[owner]
+        used = 0 if self.slot.ideal else machine.memory_in_use[owner] + self.kept_memory
         if used + (wanted := self.claim.amounts["memory"]) <= cap:
             return None
         return lambda: (
@@ -110,8 +132,10 @@ class Fit:
         return clause and (lambda: f"{name} takes only jobs for which {clause()} (its START)")
 
     def _unmet(self, test: Value | Expr | None, my: Scope, target: Scope) -> Reason | None:
-        if test is None or test is True or is_true(self._evaluate(test, my, target)):
+        if test is None or test is True or is_true(verdict := self._evaluate(test, my, target)):
             return None
+        if verdict is ERROR and my is self.slot:
+            self.errors.append(("START", test))
 
         def first_false_clause() -> str:
             clauses = conjuncts(test) if isinstance(test, Expr) else []
@@ -121,10 +145,22 @@ class Fit:
         return first_false_clause
 
 
-def wanted_limits(job: Job) -> dict[str, float]:
+def counts_cores(partition: Partition) -> bool:
+    weight = partition.ad.lookup("slotweight")
+    return weight is None or (isinstance(weight, Expr) and weight.text == "Cpus")
+
+
+def weight_of(slot: Slot, job: Job | None, now: float, rng: Random) -> float | None:
+    """None if SlotWeight gives no amount."""
+    weight = evaluate(slot.lookup("slotweight"), slot, job, now=now, rng=rng)
+    return round(weight, 6) if isinstance(weight, int | float) and 0 <= weight < 1e9 else None
+
+
+def wanted_limits(job: Job, slot: Slot | None = None, now: float = 0) -> dict[str, float]:
     """`ConcurrencyLimits = "a, b:40"` as {"a": 1, "b": 40}."""
     wanted: dict[str, float] = {}
-    for item in string(job, "concurrencylimits").lower().replace(",", " ").split():
+    text = evaluate(job.lookup("concurrencylimits"), job, slot, now=now)
+    for item in text.lower().replace(",", " ").split() if isinstance(text, str) else ():
         name, _, weight = item.partition(":")
         is_number = weight.isascii() and weight.replace(".", "", 1).isdigit()
         wanted[name] = wanted.get(name, 0) + (float(weight) if is_number else 1)

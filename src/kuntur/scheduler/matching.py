@@ -1,201 +1,269 @@
-"""Chooses which waiting job goes where. Jobs that no policy can tell apart wait as one class."""
+"""Chooses which waiting job goes where: the least served user's first job, in its best slot."""
 
 import heapq
-from collections import Counter
-from collections.abc import Iterator
-from functools import partial
+import math
+from collections.abc import Collection, Iterator
 from random import Random
 
-from kuntur.classad import unparse
 from kuntur.model.records import Claim
-from kuntur.scheduler.fit import Fit, Reason, wanted_limits
-from kuntur.scheduler.jobs import Cluster, Job, all_reads, whole_number
-from kuntur.scheduler.machines import Machine, partitions
+from kuntur.scheduler import accounts
+from kuntur.scheduler.accounts import HALF_A_CORE, Accounts, account_name
+from kuntur.scheduler.allowances import Allowances
+from kuntur.scheduler.complaints import Complaints
+from kuntur.scheduler.groups import Group
+from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.ledger import Ledger
+from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.offers import Offers
+from kuntur.scheduler.openings import Openings
+from kuntur.scheduler.placing import Placer
+from kuntur.scheduler.reservations import DURATIONS, Reservations
 from kuntur.scheduler.site import Site
 from kuntur.scheduler.slots import Partition
+from kuntur.scheduler.waiting import JobClass, Line, Signature, Sorter, turn_of
 
-ALWAYS_READ = frozenset({"requirements", "rank", "concurrencylimits", "owner"})
-ID_BITS = 40
-ID_MASK = (1 << ID_BITS) - 1
-
-Signature = tuple[tuple[str, str], ...]
-
-
-def _turn(job: Job) -> int:
-    """A job's place in its owner's line, as one integer, which is small and compares quickly."""
-    priority = whole_number(job, "jobprio") or 0
-    return (((-priority << ID_BITS) + job.cluster.id) << ID_BITS) + job.proc
-
-
-class JobClass:
-    def __init__(self, signature: Signature, job: Job, reads_clock: bool) -> None:
-        self.signature = signature
-        self.owner = job.cluster.owner
-        self.limits = wanted_limits(job)
-        self.reads_clock = reads_clock
-        self.size = 0
-        self.turns: list[int] = []  # A heap, in which jobs that have left stay until they are met.
-
-    def first(self, clusters: dict[int, Cluster]) -> Job:
-        while True:
-            turn = self.turns[0]
-            cluster = clusters.get(turn >> ID_BITS & ID_MASK)
-            job = cluster.jobs.get(turn & ID_MASK) if cluster else None
-            if job is not None and job.place is self and job.turn == turn:
-                return job
-            heapq.heappop(self.turns)
+ALWAYS_READ = {"requirements", "rank", "concurrencylimits", *DURATIONS, *accounts.READ}
+ALWAYS_READ |= {"requestcpus", "requestmemory"}
 
 
 class Matchmaker:
     def __init__(
-        self, site: Site, clusters: dict[int, Cluster], machines: dict[str, Machine], rng: Random
+        self, site: Site, clusters: dict[int, Cluster], ledger: Ledger, rng: Random, now: float
     ) -> None:
         self.site = site
+        self.now = now
         self.clusters = clusters
-        self.machines = machines
-        self.rng = rng
         self.classes: dict[Signature, JobClass] = {}
-        # A class that is in neither of these fits no machine, even an empty one.
-        self.untried: dict[JobClass, None] = {}
-        self.crowded_out: dict[JobClass, None] = {}
-        self.cores_in_use: Counter[str] = Counter()
-        self.limits_in_use: dict[str, float] = {}
-        self.retry_at: float | None = None
-        self._roots = ALWAYS_READ
-        self._machines_read_clock = False
+        self.lines: dict[str, Line] = {}  # By account.
+        self.accounts = Accounts(site.sharing, ledger)
+        self.allowances = Allowances(site, self.accounts)
+        self.reservations = Reservations(self.accounts, self.allowances)
+        self.complaints = Complaints()
+        self.offers = Offers(rng)
+        self.openings = Openings()
+        self.placer = Placer(self, rng)
+        self.retry_at = math.inf  # For what reads the clock.
+        self.looks: list[tuple[float, JobClass]] = []  # A heap of the classes' `look_at`.
+        self._sorter = Sorter(ALWAYS_READ.union(*(e.references for e in site.sharing.expressions)))
+        self._stirred: dict[Line, None] = {}  # They have something new to try.
+        self._offered = 0  # The openings' version when all lines had last had their turn.
+        self._timed: dict[JobClass, None] = {}
+
+    # Jobs
 
     def add(self, job: Job) -> None:
-        signature, reads_clock = self._classify(job)
-        group = self.classes.get(signature)
-        if group is None:
-            group = self.classes[signature] = JobClass(signature, job, reads_clock)
-            self.untried[group] = None
-        job.place, job.turn = group, _turn(job)
+        signature, reads_clock = self._sorter.classify(job)
+        group = self.classes.get(signature) or self._new_class(signature, job, reads_clock)
+        job.place, job.turn = group, turn_of(job)
         group.size += 1
         heapq.heappush(group.turns, job.turn)
+        if group not in group.line.passed:
+            group.line.file(group)
+            self._stirred[group.line] = None
+        if group.size == len(group.reservations) + 1:
+            self.look(group, self.now)
+
+    def _new_class(self, signature: Signature, job: Job, reads_clock: bool) -> JobClass:
+        name = account_name(job, self.site.uid_domain)
+        if name not in self.lines:
+            self.lines[name] = Line(self.accounts.get(name, self.now))
+        group = self.classes[signature] = JobClass(signature, job, self.lines[name], self.now)
+        group.line.join(group)
+        if reads_clock:
+            self._timed[group] = None
+        return group
 
     def discard(self, job: Job) -> None:
         if (group := job.place) is None:
             return
         job.place = None
         group.size -= 1
+        if group.reservations:
+            self.reservations.trim(group)
         if not group.size:
             del self.classes[group.signature]
-            self.untried.pop(group, None)
-            self.crowded_out.pop(group, None)
+            self._timed.pop(group, None)
+            self.placer.held_back.pop(group, None)
+            group.line.leave(group)
+            if not group.line.classes:
+                del self.lines[group.account.name]
+                self._stirred.pop(group.line, None)
 
-    def _classify(self, job: Job) -> tuple[Signature, bool]:
-        template = job.template
-        roots, read, verdict = template.notes.get("class", (None, None, None))
-        if roots is self._roots and not (job.own and not read.isdisjoint(job.own)):
-            return verdict  # type: ignore[no-any-return]
-        read, reads_clock = all_reads(job, self._roots)
-        items = ((key, job.lookup(key)) for key in sorted(read))
-        verdict = (
-            tuple((key, unparse(item)) for key, item in items if item is not None),
-            reads_clock,
-        )
-        if read.isdisjoint(template.varying) and read.isdisjoint(job.own or ()):
-            template.notes["class"] = self._roots, read, verdict
-        return verdict
+    def look(self, group: JobClass, at: float) -> None:
+        """See to it that room is sought for the class among running jobs, by `at`."""
+        if group.look_at is None or at < group.look_at:
+            group.look_at = at
+            heapq.heappush(self.looks, (at, group))
 
-    def machines_changed(self) -> None:
-        """Sort the jobs again if machines now read more of them, and try every class again."""
-        roots, self._machines_read_clock = set(self._roots), False
-        for one in partitions(self.machines):
-            read, reads_clock = all_reads(one.ad, [name.lower() for name in one.texts])
-            roots |= read | {
-                verb + kind for verb in ("request", "require") for kind in one.whole.amounts
-            }
-            self._machines_read_clock |= reads_clock
-        if roots != self._roots:
-            self._roots = frozenset(roots)
-            waiting = [j for c in self.clusters.values() for j in c.jobs.values() if j.place]
-            self.classes = {}
-            for job in waiting:
-                self.add(job)
+    def _sort_again(self) -> None:
+        waiting = [job for c in self.clusters.values() for job in c.jobs.values() if job.place]
+        for job in waiting:
+            self.discard(job)
+        for job in waiting:
+            self.add(job)
+
+    # Machines and settings
+
+    def machine_changed(self, machine: Machine, attributes: Collection[str] | None = None) -> None:
+        """Call this when a machine may have opened or closed, or has other slots or attributes.
+        If only attributes changed, name them: most matter to no job."""
+        self._replace(machine.name, list(machine.partitions.values()))
+        if self._sorter.widen(self.offers.survey(machine, attributes, self.now)):
+            self._sort_again()
+        names = [name.lower() for name in attributes or ()]
+        matters = attributes is None or any(map(self._is_read, names))
+        for one in machine.partitions.values():
+            if not one.open:
+                self.reservations.drop_all(one)
+            if matters or not one.open or one not in self.openings.places:
+                self.openings.update(one)
+        self._divide()
+
+    def machine_gone(self, machine: Machine) -> None:
+        self._replace(machine.name, [])
+        self._divide()
+
+    def _is_read(self, name: str) -> bool:
+        return name in self._sorter.read or name in self._sorter.roots or name in self.offers.read
+
+    def _replace(self, name: str, partitions: list[Partition]) -> None:
+        for one in self.offers.replace(name, partitions):
+            self.reservations.drop_all(one)
+            self.reservations.released.pop(one, None)
+            self.openings.remove(one)
+
+    def _divide(self) -> None:
+        groups = self.accounts.groups
+        if groups.root.quota != self.offers.total_weight:
+            groups.divide(self.offers.total_weight)
+            self._release_held_back()
+
+    def reconfigure(self, site: Site) -> None:
+        reservations = self.reservations
+        for one in [*reservations.handovers, *reservations.for_large]:
+            reservations.drop_all(one)
+        renamed = site.uid_domain != self.site.uid_domain
+        self.site = self.allowances.site = site
+        self.accounts.reconfigure(site.sharing, self.now)
+        self.complaints.all.clear()
+        read = set[str]().union(*(expr.references for expr in site.sharing.expressions))
+        if self._sorter.widen(read) or renamed:
+            self._sort_again()
         self.try_all_again()
 
     def try_all_again(self) -> None:
-        self.untried = dict.fromkeys(self.classes.values())
-        self.crowded_out = {}
-        self.retry_at = None
+        """For a change that may concern any job. Its cost grows with the pool."""
+        for one in self.offers.partitions:
+            self.openings.update(one)
+        for group in self.classes.values():
+            self._try_again(group, afresh=True)
+            self.look(group, self.now)
 
-    def take(self, owner: str, claim: Claim) -> None:
-        self._count(owner, claim, 1)
+    def _try_again(self, group: JobClass, *, afresh: bool) -> None:
+        if afresh:
+            group.forget_tries()
+        group.line.file(group)
+        self._stirred[group.line] = None
 
-    def give_back(self, owner: str, claim: Claim) -> None:
-        self._count(owner, claim, -1)
-        self.untried |= self.crowded_out
-        self.crowded_out = {}
+    def _release_held_back(self) -> None:
+        held, self.placer.held_back = self.placer.held_back, {}
+        for group, afresh in held.items():
+            self._try_again(group, afresh=afresh)
 
-    def _count(self, owner: str, claim: Claim, sign: int) -> None:
-        self.cores_in_use[owner] += sign * claim.amounts.get("cpus", 0)
-        for name, weight in claim.limits.items():
-            self.limits_in_use[name] = round(self.limits_in_use.get(name, 0) + sign * weight, 6)
+    # Runs
 
-    def matches(self, now: float) -> Iterator[tuple[Job, Claim]]:
-        """Yield jobs to start, each of which the caller must start before it asks for the next.
+    def take(self, job: Job, claim: Claim, machine: Machine, *, restored: bool = False) -> None:
+        """After the machine has taken the claim."""
+        account = self.accounts.get(claim.account, self.now)
+        account.jobs[job] = None
+        if restored:
+            account.count(in_use=claim.weight)
+            account.saved_in_use = account.in_use
+        else:
+            self.accounts.charge(account, claim.weight, self.now)
+        self.allowances.count(claim, in_use=1)
+        if partition := machine.partitions.get(claim.partition):
+            self.openings.update(partition)
 
-        The owner with the fewest cores goes first, and of theirs the job with the best priority.
-        """
-        if self.retry_at is not None and now >= self.retry_at:
-            self.try_all_again()
-        if not self.untried or not self._with_free_cores():
-            return
-        lines: dict[str, list[tuple[int, JobClass]]] = {}
-        for group in self.untried:
-            line = lines.setdefault(group.owner, [])
-            heapq.heappush(line, (group.first(self.clusters).turn, group))
-        while lines and (machines := self._with_free_cores()):
-            owner = min(lines, key=self.cores_in_use.__getitem__)
-            _, group = heapq.heappop(lines[owner])
-            job = group.first(self.clusters)
-            if claim := self._best_claim(job, group, machines, now):
+    def give_back(self, job: Job, claim: Claim, machine: Machine) -> None:
+        """After the machine has it back."""
+        account = self.accounts.named[claim.account]
+        del account.jobs[job]
+        self.accounts.charge(account, -claim.weight, self.now)
+        self.allowances.count(claim, in_use=-1)
+        if self.placer.held_back and (claim.limits or account.caps()):
+            self._release_held_back()
+        # One run's end can open the other slots: its user's memory, or an old shape's last run.
+        for partition in machine.partitions.values():
+            self.reservations.has_left(partition, job)
+            ours, shut = partition.number == claim.partition, partition not in self.openings.places
+            if ours or shut or "maxmemoryperuser" in machine.ad:
+                self.openings.update(partition)
+
+    # Matching
+
+    def matches(self) -> Iterator[tuple[Job, Claim]]:
+        """Yield jobs to start, each of which the caller must start before it asks for the next."""
+        if self.now >= self.retry_at:
+            self._retry()
+        while True:
+            if self.reservations.released:
+                self._reopen()
+            version = self.openings.version
+            lines = list(self.lines.values() if self._offered < version else self._stirred)
+            if not lines or not self.openings.places:
+                return
+            self._offered, self._stirred = version, {}
+            yield from self._round(lines)
+
+    def _retry(self) -> None:
+        self.retry_at = math.inf
+        for one in [*self.offers.timed, *self.reservations.for_large]:
+            self.openings.update(one)
+        for group in self._timed:
+            self._try_again(group, afresh=True)
+
+    def _reopen(self) -> None:
+        while self.reservations.released:
+            self.openings.update(self.reservations.released.popitem()[0])
+        self._release_held_back()
+
+    def _round(self, lines: list[Line]) -> Iterator[tuple[Job, Claim]]:
+        now = self.now
+        heaps: dict[Group, list[tuple[float, Line]]] = {}
+        for line in lines:
+            entry = line.account.load(HALF_A_CORE, now), line
+            heapq.heappush(heaps.setdefault(line.account.group, []), entry)
+        while heaps and self.openings.places:
+            leaf = min(heaps, key=lambda leaf: [one.load(HALF_A_CORE) for one in leaf.path])
+            heap = heaps[leaf]
+            line = heap[0][1]
+            if found := self._next_match(line):
+                job, partition, claim = found
+                job.place.last_start = now
+                self.reservations.on_start(job, partition, claim, now)
+                served, reopened = job.place.line, bool(self.reservations.released)
                 yield job, claim
-                if group.size:
-                    heapq.heappush(lines[owner], (group.first(self.clusters).turn, group))
+                if served is not line or reopened:
+                    self._offered = 0  # The order has changed, or those ahead may now fit.
+                    return
+            if found and line.classes:
+                heapq.heapreplace(heap, (line.account.load(HALF_A_CORE, now), line))
             else:
-                self._set_aside(group, job, now)
-            if not lines[owner]:
-                del lines[owner]
+                heapq.heappop(heap)
+            if not heap:
+                del heaps[leaf]
 
-    def _with_free_cores(self) -> list[Partition]:
-        return [m for m in partitions(self.machines) if m.open and m.free.amounts["cpus"] > 0]
-
-    def _best_claim(
-        self, job: Job, group: JobClass, machines: list[Partition], now: float
-    ) -> Claim | None:
-        if self._full_limit(group.limits, self.limits_in_use):
-            return None
-        fits = [Fit(job, machine.free, now, self.rng) for machine in machines]
-        fits = [fit for fit in fits if not fit.refusal()]
-        if not fits:
-            return None
-        claim = (max(fits, key=Fit.rank) if len(fits) > 1 else fits[0]).claim
-        claim.limits = group.limits
-        return claim
-
-    def _full_limit(self, wanted: dict[str, float], in_use: dict[str, float]) -> Reason | None:
-        for name, weight in wanted.items():
-            limit = self.site.limits.get(name, self.site.default_limit)
-            if in_use.get(name, 0) + weight > limit:
-                words = "it needs {:g} of the concurrency limit {}, which is {:g}"
-                return partial(words.format, weight, name, limit)
+    def _next_match(self, line: Line) -> tuple[Job, Partition, Claim] | None:
+        if line.seen < self.openings.version:
+            if line.passed and self.openings.have_new_room(line.seen, *line.least):
+                for group in list(line.passed):
+                    line.file(group)
+            line.seen = self.openings.version
+        while job := line.first(self.clusters):
+            if fit := self.placer.place(job):
+                return fit.job, fit.slot.partition, fit.claim
+            line.pass_over(job.place)
+        if self._timed or self.offers.timed or self.reservations.for_large:
+            self.retry_at = min(self.retry_at, self.now + self.site.periodic_seconds)
         return None
-
-    def _set_aside(self, group: JobClass, job: Job, now: float) -> None:
-        del self.untried[group]
-        if not self.never_fits(job, now):
-            self.crowded_out[group] = None
-        if self.retry_at is None and (group.reads_clock or self._machines_read_clock):
-            self.retry_at = now + self.site.periodic_seconds
-
-    def never_fits(self, job: Job, now: float) -> Reason | None:
-        """Why the job would not start even if the pool were empty."""
-        if reason := self._full_limit(wanted_limits(job), {}):
-            return reason
-        for one in partitions(self.machines):
-            if one.machine.listed and not (reason := Fit(job, one.whole, now, self.rng).refusal()):
-                return None
-        return reason or (lambda: "no machine is connected; `kuntur up` starts this one's agent")

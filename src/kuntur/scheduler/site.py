@@ -6,6 +6,7 @@ from kuntur.classad import Expr
 from kuntur.config import Config
 from kuntur.config.settings import general, queue
 from kuntur.model.codes import Universe
+from kuntur.scheduler.sharing import Sharing
 from kuntur.scheduler.site_policies import SitePolicies
 
 SHORTEST_INTERVAL_SECONDS = 1
@@ -21,6 +22,8 @@ class Site(Struct, frozen=True):
     policies: SitePolicies
     limits: dict[str, float]  # Concurrency limits, by lower-case name.
     default_limit: float
+    default_limits: dict[str, float]  # For the limits `set.name`, by set.
+    sharing: Sharing
 
     @classmethod
     def from_config(cls, config: Config) -> "Site":
@@ -37,4 +40,8 @@ class Site(Struct, frozen=True):
             policies=SitePolicies.from_config(config),
             limits={name.lower(): n for name, n in config.family(queue.CONCURRENCY_LIMIT).items()},
             default_limit=config[queue.CONCURRENCY_LIMIT_DEFAULT],
+            default_limits={
+                name.lower(): n for name, n in config.family(queue.CONCURRENCY_LIMIT_SET).items()
+            },
+            sharing=Sharing.from_config(config),
         )

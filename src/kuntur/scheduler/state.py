@@ -33,7 +33,9 @@ class State:
         self.fleet = Fleet()
         self.runs: dict[int, Job] = {}
         self.publishing: dict[int, Job] = {}  # By errand.
-        self.matchmaker = Matchmaker(site, self.clusters, self.machines, self.rng)
+        self.matchmaker = Matchmaker(site, self.clusters, self.ledger, self.rng, now)
+        self.truces: dict[tuple[str, str], float] = {}  # Until when, by who preempted whom.
+        self.rested_at = now  # When the search among running jobs has made up for its work.
         self.local = LocalJobs(self.machines)
         self.outbox = Outbox(self.counters, snapshot.errands)
         self.timers: list[tuple[float, int, int]] = []
@@ -58,7 +60,7 @@ class State:
             job = self.clusters[row.cluster].jobs[row.proc]
             job.status, job.own = row.status, row.own
             if row.run:
-                self.attach(job, row.run)
+                self.attach(job, row.run, restored=True)
         for cluster in self.clusters.values():
             cluster.counts.update(job.status for job in cluster.jobs.values())
             self.to_review += cluster.jobs.values()
@@ -128,18 +130,22 @@ class State:
         self.to_fill[job.cluster] = None
         self.save(job)
 
-    def attach(self, job: Job, run: Run) -> None:
+    def attach(self, job: Job, run: Run, *, restored: bool = False) -> None:
         job.run = run
         self.runs[run.id] = job
         if isinstance(run.result, Publishing):
             self.publishing[run.result.errand] = job
         if run.result is None:
-            self.machine(run.claim.machine).take(run.id, job, run.claim)
-            self.matchmaker.take(job.cluster.owner, run.claim)
+            machine = self.machine(run.claim.machine)
+            machine.take(run.id, job, run.claim)
+            if not run.claim.universe:
+                self.matchmaker.take(job, run.claim, machine, restored=restored)
 
     def free_claim(self, job: Job, run: Run) -> None:
-        self.machines[run.claim.machine].give_back(run.id, run.claim)
-        self.matchmaker.give_back(job.cluster.owner, run.claim)
+        machine = self.machines[run.claim.machine]
+        machine.give_back(run.id, run.claim)
+        if not run.claim.universe:
+            self.matchmaker.give_back(job, run.claim, machine)
 
     def detach(self, job: Job, run: Run) -> None:
         job.run = None
@@ -171,6 +177,7 @@ class State:
             live = cluster.id in self.clusters
             (changes.clusters if live else changes.finished_clusters).append(cluster.record)
         changes.errands, changes.finished_errands = self.outbox.take_changes()
+        self.matchmaker.accounts.save()
         changes.entries = self.ledger.take_changes()
         if self.counters != self._saved_counters:
             changes.counters = self._saved_counters = structs.replace(self.counters)

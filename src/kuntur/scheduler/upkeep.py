@@ -47,7 +47,7 @@ def restore(state: State, machine: Machine) -> None:
         machine.marks[DRAIN] = {"Draining": "true", "DrainReason": quote(order.reason)}
         machine.drained_since = order.since
         state.fleet.emptying[machine.name] = None
-        state.matchmaker.machines_changed()
+        state.matchmaker.machine_changed(machine)
 
 
 def resume(state: State, name: str) -> None:
@@ -57,7 +57,7 @@ def resume(state: State, name: str) -> None:
         machine.unbar(DRAIN, "off")
         for partition in machine.partitions.values():
             partition.idle_since = state.now
-        state.matchmaker.machines_changed()
+        state.matchmaker.machine_changed(machine)
         state.fleet.look_by(state.now)
 
 
@@ -100,7 +100,7 @@ def _finish(state: State, machine: Machine, order: Drain) -> None:
     del state.fleet.emptying[machine.name]
     if order.then == "off":
         machine.bars["off"] = machine.bars[DRAIN]
-        state.matchmaker.machines_changed()
+        state.matchmaker.machine_changed(machine)
     if order.then == "restart":
         state.orders.append((machine.name, Restart()))
     if order.then in ("resume", "restart"):

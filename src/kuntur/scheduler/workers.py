@@ -33,24 +33,25 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
             machine.describe(message)
             machine.connected, machine.lease = True, 0
             upkeep.restore(state, machine)
-            state.matchmaker.machines_changed()
+            state.matchmaker.machine_changed(machine)
             _reconcile(state, machine, message.runs)
         case Readvertise(ad, gone):
             machine.update(ad, gone)
-            state.matchmaker.machines_changed()
+            state.matchmaker.machine_changed(machine, [*ad, *gone])
 
 
 def _renew(state: State, machine: Machine, sent: float) -> None:
     """Each run remembers its longest lease, which holds even if the setting is then lowered."""
     seconds = state.site.lease_seconds
-    if not machine.lease:
-        state.matchmaker.try_all_again()
+    opens = not machine.lease
     if seconds != machine.lease:
         for job in machine.runs.values():
             if job.run and job.run.lease < seconds:
                 job.run.lease = seconds
                 state.save(job)
     machine.lease = seconds
+    if opens:
+        state.matchmaker.machine_changed(machine)
     state.orders.append((machine.name, Renewed(sent, seconds)))
 
 
@@ -86,6 +87,7 @@ def _reconcile(state: State, machine: Machine, held: list[int]) -> None:
 def on_disconnect(state: State, name: str) -> None:
     if machine := state.machines.get(name):
         machine.connected = False
+        state.matchmaker.machine_changed(machine, ())
 
 
 def look_after(state: State) -> None:
@@ -114,7 +116,9 @@ def expire_leases(state: State) -> None:
             assert job.run
             ending.lose(state, job, job.run, silence)
         machine.lease = 0
+        state.matchmaker.machine_changed(machine, ())
         if not machine.connected:
             del state.machines[machine.name]
+            state.matchmaker.machine_gone(machine)
     ends = [lease_end(state, machine) for machine in state.machines.values()]
     state.next_lease_check = min([*ends, state.now + state.site.lease_seconds])

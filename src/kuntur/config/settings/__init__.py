@@ -12,7 +12,7 @@ SUBSYSTEMS = {
     "STARTER": ("machine", "transfer"),
     "SHADOW": ("transfer",),
     "SCHEDD": ("queue", "policies", "site"),
-    "NEGOTIATOR": ("queue",),
+    "NEGOTIATOR": ("queue", "sharing"),
     "COLLECTOR": ("queue",),
     "SUBMIT": ("submit",),
     "MASTER": (),

@@ -34,3 +34,6 @@ CONCURRENCY_LIMIT = Setting(
 CONCURRENCY_LIMIT_DEFAULT = Setting(
     "CONCURRENCY_LIMIT_DEFAULT", number, "2308032", "The size of a limit that is not set."
 )
+CONCURRENCY_LIMIT_SET = Setting(
+    "CONCURRENCY_LIMIT_DEFAULT_<name>", number, "", "The same for each limit `<name>.ANYTHING`."
+)

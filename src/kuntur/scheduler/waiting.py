@@ -1,0 +1,164 @@
+"""The jobs that wait. Those that no policy can tell apart are one class, in their user's line."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from kuntur.classad import Expr, unparse
+from kuntur.scheduler.accounts import Account
+from kuntur.scheduler.fit import wanted_limits
+from kuntur.scheduler.jobs import Cluster, Job, all_reads, whole_number
+from kuntur.scheduler.openings import Size
+from kuntur.scheduler.slots import Partition
+
+if TYPE_CHECKING:
+    from kuntur.scheduler.reservations import Reservation
+
+ID_BITS = 40
+ID_MASK = (1 << ID_BITS) - 1
+
+Signature = tuple[tuple[str, str], ...]
+Option = tuple[tuple[Any, ...], int, Partition]  # How good it is, least first, and its version.
+
+
+def turn_of(job: Job) -> int:
+    """A job's place in its user's line, as one integer, which is small and compares quickly."""
+    priority = whole_number(job, "jobprio") or 0
+    return (((-priority << ID_BITS) + job.cluster.id) << ID_BITS) + job.proc
+
+
+def _at_least(job: Job, key: str) -> float:
+    asked = job.lookup(key)
+    return max(asked, 1) if isinstance(asked, int | float) else 1
+
+
+class JobClass:
+    def __init__(self, signature: Signature, job: Job, line: "Line", now: float) -> None:
+        self.signature = signature
+        self.line = line
+        self.account = line.account
+        self.owner = job.cluster.owner
+        self.reads_clock = False
+        self.ranks = isinstance(job.lookup("rank"), Expr)
+        self.cpus, self.memory = _at_least(job, "requestcpus"), _at_least(job, "requestmemory")
+        # None if they depend on the machine.
+        self.limits = (
+            None if isinstance(job.lookup("concurrencylimits"), Expr) else wanted_limits(job)
+        )
+        self.size = 0
+        self.turns: list[int] = []  # A heap, in which jobs that have left stay until they are met.
+        self.filed: int | None = None  # The turn under which it stands in the line's heap.
+        self.since = self.last_start = now
+        self.reservations: list[Reservation] = []
+        self.look_at: float | None = None  # When to look for room that is not free.
+        self.look_from = 0
+        self.forget_tries()
+
+    def __lt__(self, other: "JobClass") -> bool:
+        return self.since < other.since
+
+    def forget_tries(self) -> None:
+        """An opening that is no newer than it has seen has refused it, or is in `options`."""
+        self.seen = 0
+        self.seen_on_shelf: dict[Size, int] = {}
+        self.options: list[Option] = []
+
+    def first(self, clusters: dict[int, Cluster]) -> Job:
+        while True:
+            turn = self.turns[0]
+            cluster = clusters.get(turn >> ID_BITS & ID_MASK)
+            job = cluster.jobs.get(turn & ID_MASK) if cluster else None
+            if job is not None and job.place is self and job.turn == turn:
+                return job
+            heapq.heappop(self.turns)
+
+
+class Line:
+    """One account's classes. Each is in the heap, or was passed over for lack of a slot."""
+
+    def __init__(self, account: Account) -> None:
+        self.account = account
+        self.classes: dict[JobClass, None] = {}
+        self.passed: dict[JobClass, None] = {}
+        self.seen = 0  # No opening up to this version takes any that were passed over.
+        self.sizes: Counter[tuple[float, float]] = Counter()
+        self._least: tuple[float, float] | None = None
+        self._heap: list[tuple[int, JobClass]] = []
+
+    def __lt__(self, other: "Line") -> bool:
+        return self.account.name < other.account.name
+
+    def join(self, group: JobClass) -> None:
+        self.classes[group] = None
+        self.sizes[group.cpus, group.memory] += 1
+        self._least = None
+
+    def leave(self, group: JobClass) -> None:
+        del self.classes[group]
+        self.passed.pop(group, None)
+        group.filed = self._least = None
+        size = group.cpus, group.memory
+        self.sizes[size] -= 1
+        if not self.sizes[size]:
+            del self.sizes[size]
+
+    @property
+    def least(self) -> tuple[float, float]:
+        """The cores and the memory without which none of its jobs can start."""
+        if self._least is None:
+            self._least = min(cpus for cpus, _ in self.sizes), min(mib for _, mib in self.sizes)
+        return self._least
+
+    def file(self, group: JobClass) -> None:
+        """Give a class its turn, or its new and earlier one."""
+        self.passed.pop(group, None)
+        if group.filed is None or group.turns[0] < group.filed:
+            group.filed = group.turns[0]
+            heapq.heappush(self._heap, (group.filed, group))
+        if len(self._heap) > 2 * len(self.classes) + 16:
+            self._heap = sorted({entry for entry in self._heap if entry[0] == entry[1].filed})
+
+    def pass_over(self, group: JobClass) -> None:
+        group.filed = None
+        self.passed[group] = None
+
+    def first(self, clusters: dict[int, Cluster]) -> Job | None:
+        while self._heap:
+            turn, group = self._heap[0]
+            if turn != group.filed:
+                heapq.heappop(self._heap)
+            elif (job := group.first(clusters)).turn == turn:
+                return job
+            else:
+                group.filed = job.turn
+                heapq.heapreplace(self._heap, (job.turn, group))
+        return None
+
+
+class Sorter:
+    """Tells jobs apart by all that a job, a machine or the site may read of them."""
+
+    def __init__(self, roots: Iterable[str]) -> None:
+        self.roots = frozenset(roots)
+        self.read: set[str] = set()  # Every name that some job has read, of itself or a machine.
+
+    def widen(self, names: set[str]) -> bool:
+        """True if jobs must be sorted again."""
+        if grows := not names <= self.roots:
+            self.roots |= names
+        return grows
+
+    def classify(self, job: Job) -> tuple[Signature, bool]:
+        """The job's signature, and whether it reads the clock."""
+        template = job.template
+        roots, read, verdict = template.notes.get("class", (None, None, None))
+        if roots is self.roots and not (job.own and not read.isdisjoint(job.own)):
+            return verdict  # type: ignore[no-any-return]
+        read, reads_clock = all_reads(job, self.roots)
+        items = [(key, item) for key in sorted(read) if (item := job.lookup(key)) is not None]
+        self.read.update(*(item.references for _, item in items if isinstance(item, Expr)))
+        verdict = tuple((key, unparse(item)) for key, item in items), reads_clock
+        if read.isdisjoint(template.varying) and read.isdisjoint(job.own or ()):
+            template.notes["class"] = self.roots, read, verdict
+        return verdict
