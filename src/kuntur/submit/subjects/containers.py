@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
+from kuntur.model.codes import Universe
 from kuntur.submit.command import Command, Need, Section
 from kuntur.submit.job import Job
 from kuntur.submit.kinds import (
@@ -31,6 +32,10 @@ WITH_IMAGE = Need(
     "an image", lambda job: job.has("DockerImage") or job.has("ContainerImage"), later=True
 )
 
+IN_A_SLOT = Need(
+    "a universe other than scheduler", lambda job: job.value("JobUniverse") != Universe.SCHEDULER
+)
+
 
 def _port(text: str, job: Job) -> str:
     if (port := read_count(text)) > 65535:
@@ -48,6 +53,7 @@ SECTIONS = (
             "A `docker://` or `oras://` URL, a `.sif` file, or a folder.",
         ),
         Command("docker_image", "DockerImage", LABEL, "An image in a Docker registry."),
+        need=IN_A_SLOT,
     ),
     Section(
         "Container options",
