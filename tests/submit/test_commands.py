@@ -155,6 +155,12 @@ def test_a_bad_value_is_refused_at_its_line_with_a_fix(desk, line, said):
     assert said in refusal
 
 
+def test_a_huge_value_is_not_quoted_whole(desk):
+    refusal = desk.refusal(f"hold = {'x' * 100_000}")
+    assert "x' is neither true nor false" in refusal
+    assert len(refusal) < 1000
+
+
 def test_a_fault_in_one_job_names_its_item(desk):
     refusal = desk.refusal("request_memory = $(m)\nqueue m in (1G 2X 3G)")
     assert "job 1, from the item '2X'" in refusal

@@ -11,6 +11,8 @@ def data(desk):
         desk.write(name)
     desk.write("list.txt", "a 1\nb,2 and more\n\nc\t3\n")
     desk.write("table.csv", "x,Y\nbig cat , 1\n,\ndog,2\n")
+    desk.write("quoted.csv", '"x","y",\n"a, b","1",\n')
+    desk.write("tabs.tsv", "x\ty\n\ta b\n1,2\t\n")
     desk.write("semicolons.csv", "x;y\n1,5;a\n;\n")
     desk.write("make.sh", '#!/bin/sh\necho "$1 1"; echo "$2 2"\n')
 
@@ -37,6 +39,8 @@ def data(desk):
         ("queue y from TABLE [1:] table.csv", ["dog/2"]),
         ("queue x, y from table(csv) table.csv", ["x/Y", "big cat/1", "dog/2"]),
         ("queue from table(sep=;) semicolons.csv", ["1,5/a"]),
+        ("queue from table quoted.csv", ["a, b/1"]),
+        ("queue from table(sep=tab) tabs.tsv", ["/a b", "1,2/"]),
         ("queue from table (\ny,x\n1,2\n)", ["2/1"]),
         ("queue x matching *.dat a.*", ["a.dat/", "b.dat/"]),
         ("queue x matching dirs *", ["run1//", "run2//"]),
@@ -86,12 +90,24 @@ def test_no_items_make_no_jobs_and_a_warning(desk, statement):
 
 @pytest.mark.parametrize(
     ("rows", "said"),
-    [("x y\n1 2", "looks like a heading"), ("1;2", "too few values"), ('x"a b" 1', "quotes")],
+    [
+        ("x y\n1 2", "looks like a heading"),
+        ("1;2", "too few values"),
+        ('x"a b" 1', "quotes"),
+        ("# a note", "no comments"),
+        ("a,1,", "ends with a comma"),
+        ("a,1\nbig cat,2", "split at a blank"),
+    ],
 )
 def test_a_list_that_is_likely_misread_draws_a_warning(desk, rows, said):
     desk.write("list.txt", rows)
     desk.clusters("description = $(x) $(y)\nqueue x, y from list.txt")
     assert [said in warning for warning in desk.warnings] == [True]
+
+
+def test_commas_in_the_last_value_draw_no_warning(desk):
+    assert desk.arguments(SHOW + "queue x, y from (\n1 -k a,b\n2 -q\n)") == ["1/-k a,b", "2/-q"]
+    assert desk.warnings == []
 
 
 def test_rows_keep_their_numbers_through_a_slice(desk):

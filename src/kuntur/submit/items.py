@@ -14,7 +14,7 @@ WORD = r"[^ \t\n,]+"
 
 def words(source: str, statement: Statement) -> list[str]:
     """The items after `in`, or the patterns after `matching`."""
-    lines = _inline(source, statement) if source.startswith("(") else [source]
+    lines = _continued(_inline(source, statement), " \t") if source.startswith("(") else [source]
     return [word for line in lines for word in re.findall(WORD, line)]
 
 
@@ -24,13 +24,14 @@ def rows(source: str, separator: str, statement: Statement, context: Context) ->
     if source.startswith("("):
         lines = _inline(source, statement)
     elif source.endswith("|"):
-        lines = _continued(_lines(run_command(source[:-1], context)))
+        lines = _lines(run_command(source[:-1], context))
     elif _is_pattern(source, context) and (found := matches([source], "files", context)):
         return found
     else:
-        lines = _continued(_checked(context.files.read(source, "item list"), source))
+        lines = _checked(context.files.read(source, "item list"), source)
+    blanks = " \t".replace(separator, "")
     empty = " \t," + separator  # A spreadsheet saves an empty row as its separators.
-    return [line.strip(" \t") for line in lines if line.strip(empty)]
+    return [line for line in _continued(lines, blanks) if line.strip(empty)]
 
 
 def matches(patterns: list[str], kind: str, context: Context) -> list[str]:
@@ -74,7 +75,7 @@ def _checked(text: str, name: str) -> list[str]:
 
 
 def _inline(text: str, statement: Statement) -> Iterable[str]:
-    return [text[1:-1]] if text.endswith(")") else _continued(_until_closed(text[1:], statement))
+    return [text[1:-1]] if text.endswith(")") else _until_closed(text[1:], statement)
 
 
 def _until_closed(first: str, statement: Statement) -> Iterator[str]:
@@ -91,14 +92,14 @@ def _until_closed(first: str, statement: Statement) -> Iterator[str]:
     raise KunturError("the list of items is never closed", "end it with ) on a line of its own")
 
 
-def _continued(lines: Iterable[str]) -> Iterator[str]:
+def _continued(lines: Iterable[str], blanks: str) -> Iterator[str]:
     """As in a submit file, a backslash at the end of a line joins the next one to it."""
     pieces = []
     for line in lines:
-        line = line.strip(" \t")
+        line = line.strip(blanks)
         if line.endswith("\\"):
             pieces.append(line[:-1])
         else:
-            yield "".join([*pieces, line]) if pieces else line
+            yield "".join([*pieces, line]).strip(blanks) if pieces else line
             pieces.clear()
-    yield "".join(pieces)
+    yield "".join(pieces).strip(blanks)

@@ -53,6 +53,7 @@ class Job:
         try:
             rule(self)
         except KunturError as error:
+            error.cause, error.fix = _shortened(error.cause), _shortened(error.fix)
             if self.varying and index != ANY_JOB:
                 error.cause += f" ({self._macros.describe(index)})"
             raise error.at(self.where(self._subject)) from None
@@ -139,6 +140,11 @@ class Job:
         if verbatim and isinstance(series, Numbered):
             return ANY_PROC.join(series.pieces)
         raise EachJobNeededError
+
+
+def _shortened(message: str) -> str:
+    """A message may quote a value of any size."""
+    return message if len(message) < 1000 else f"{message[:400]}...{message[-400:]}"
 
 
 Rule = Callable[[Job], None]

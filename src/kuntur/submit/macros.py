@@ -10,6 +10,8 @@ from kuntur.submit.queue import Queue
 from kuntur.submit.rows import columns
 from kuntur.submit.series import Column, Gauge, Numbered, Series, collapse, spread
 
+PER_JOB = {"cluster", "clusterid", "process", "procid", "row", "itemindex", "step"}
+
 
 class BlockMacros:
     def __init__(
@@ -31,14 +33,7 @@ class BlockMacros:
             queue.names, queue.items, queue.layout, lambda text: context.warn(f"{where}: {text}")
         )
         self._items = dict(zip(map(str.lower, queue.names), values, strict=True))
-        built_in: dict[str, Callable[[], Series]] = {
-            **dict.fromkeys(("cluster", "clusterid"), lambda: str(self._cluster())),
-            **dict.fromkeys(("process", "procid"), lambda: self._numbers(procs, 1)),
-            **dict.fromkeys(("row", "itemindex"), lambda: self._numbers(queue.rows, queue.count)),
-            "step": self._steps,
-        }
-        self._built_in = {name: make for name, make in built_in.items() if name not in self.names}
-        self._variables = {*self._built_in, *self._items}
+        self._variables = {*(PER_JOB - self.names.keys()), *self._items}
         self.names |= {name.lower(): name for name in queue.names}
 
     def where(self, name: str) -> str:
@@ -87,7 +82,7 @@ class BlockMacros:
 
     def _variable(self, name: str) -> Series:
         if name not in self._items:
-            return self._built_in[name]()
+            return self._built_in(name)
         column = self._repeated(self._items[name], self._queue.count)
         if any("$" in item for item in self._items[name]):
             self._expand_items(column, name)
@@ -110,9 +105,15 @@ class BlockMacros:
     def _unexpanded(self, name: str) -> Column:
         if name in self._items:
             return self._repeated(self._items[name], self._queue.count)
-        return spread(self._built_in[name](), len(self.procs))
+        return spread(self._built_in(name), len(self.procs))
 
-    def _steps(self) -> Series:
+    def _built_in(self, name: str) -> Series:
+        if name in ("cluster", "clusterid"):
+            return str(self._cluster())
+        if name in ("process", "procid"):
+            return self._numbers(self.procs, 1)
+        if name in ("row", "itemindex"):
+            return self._numbers(self._queue.rows, self._queue.count)
         steps = range(self._queue.count)
         if len(steps) in (1, len(self.procs)):
             return self._numbers(steps, 1)
