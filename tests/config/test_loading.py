@@ -144,8 +144,9 @@ def test_a_site_s_own_macros_draw_no_warning(load):
 )
 def test_every_template_gives_sound_settings(load, use):
     arguments = "(A, B, C)" if "UserMap" in use or "AccountingGroup" in use else ""
-    arguments = "(true)" if use.lower().endswith("_if") else arguments
-    load(f"use {use}{arguments}").check()
+    arguments = "(Late, 1, too late)" if use.lower().endswith("_if") else arguments
+    arguments = "(health, 5, 5)" if "StartdCron" in use else arguments
+    load(f"Late = true\nuse {use}{arguments}").check()
 
 
 def test_another_process_gets_the_same_configuration(load):

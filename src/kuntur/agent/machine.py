@@ -4,18 +4,22 @@ import hashlib
 import os
 import re
 import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
 
 from kuntur.agent import resources, runtimes
 from kuntur.agent.protocol import DeviceVariable, Terms
-from kuntur.classad import Expr, Value, parse, unparse
-from kuntur.config import Config, version
-from kuntur.config.settings import general
+from kuntur.classad import Expr, Value, evaluate, is_true, parse, unparse
+from kuntur.config import Config, layout, version
+from kuntur.config.setting import Setting
+from kuntur.config.settings import general, owner, slots
 from kuntur.config.settings import machine as settings
 from kuntur.errors import KunturError
 from kuntur.host import hardware
 from kuntur.host.home import Home
 from kuntur.model.api import Attributes
-from kuntur.model.runs import PROTOCOL, Advertise
+from kuntur.model.runs import PROTOCOL, Advertise, SlotShape
 from kuntur.submit.words import read_environment
 from kuntur.transfer import schemes
 
@@ -31,6 +35,13 @@ REPEATED = {
     "OpSysShortName": general.OPSYSSHORTNAME,
     "OpSysLongName": general.OPSYSLONGNAME,
     "OpSysAndVer": general.OPSYSANDVER,
+}
+PER_SLOT: dict[str, Setting[Any]] = {
+    "Start": settings.START,
+    "Rank": settings.RANK,
+    "SlotWeight": settings.SLOT_WEIGHT,
+    "MaxJobRetirementTime": settings.MAX_JOB_RETIREMENT_TIME,
+    "IsOwner": owner.IS_OWNER,
 }
 ABILITIES = (
     "HasFileTransfer",
@@ -53,6 +64,9 @@ class Machine:
         execute = _execute_folder(config, home, pool)
         self._amounts, self._devices = resources.offered(config, execute)
         self._ad = _ad(config, list(self._amounts))
+        self.config = config
+        self.plans = layout.divide(config, self._amounts)
+        self.shapes = list(_shapes(config, self.plans, self._devices))
         self.terms = Terms(
             execute=execute,
             cgroup_base=config[settings.BASE_CGROUP],
@@ -70,7 +84,9 @@ class Machine:
 
     def advertise(self, runs: list[int]) -> Advertise:
         ad = self._ad | changing_attributes()
-        return Advertise(PROTOCOL, self.name, ad, self._amounts, self._devices, runs)
+        return Advertise(
+            PROTOCOL, self.name, ad, self._amounts, self._devices, runs, "", self.shapes
+        )
 
 
 def changing_attributes() -> Attributes:
@@ -93,7 +109,6 @@ def _execute_folder(config: Config, home: Home, pool: str) -> str:
 
 
 def _ad(config: Config, resource_names: list[str]) -> Attributes:
-    vacates = config[settings.WANT_VACATE]
     values: dict[str, Value | Expr] = {
         **{name: config[setting] for name, setting in REPEATED.items()},
         **dict.fromkeys(ABILITIES, True),
@@ -107,17 +122,35 @@ def _ad(config: Config, resource_names: list[str]) -> Attributes:
         "DaemonStartTime": int(time.time()),
         "MachineResources": " ".join(resource_names),
         "HasFileTransferPluginMethods": ",".join(schemes.available(config)),
-        "Start": config[settings.START],
-        "MachineMaxVacateTime": config[settings.MACHINE_MAX_VACATE_TIME] if vacates else 0,
+        "MachineMaxVacateTime": _vacate_time(config),
+        "MaxMemoryPerUser": config[slots.MAX_MEMORY_PER_USER],
+        **{name: config[setting] for name, setting in PER_SLOT.items() if config[setting]},
+        **layout.SlotPlan(0, "", static=False, amounts={}).attributes(config),
     }
-    for name in config[settings.STARTD_ATTRS]:
-        if text := config.text(name):
-            try:
-                values[name] = parse(text, old=True)
-            except KunturError as error:
-                cause = f"STARTD_ATTRS names {name}, which is not an expression: {error.cause}"
-                raise KunturError(cause, "put double quotes around text") from None
     return {name: unparse(value) for name, value in values.items()}
+
+
+def _vacate_time(config: Config) -> Expr:
+    wanted, seconds = config[settings.WANT_VACATE], config[settings.MACHINE_MAX_VACATE_TIME]
+    if not (wanted.references or wanted.reads_clock) and is_true(evaluate(wanted)):
+        return seconds
+    return parse(f"ifThenElse(({unparse(wanted)}) ?: false, {unparse(seconds)}, 0)")
+
+
+def _shapes(
+    config: Config, plans: list[layout.SlotPlan], devices: dict[str, resources.Devices]
+) -> Iterator[SlotShape]:
+    """Devices are dealt out in the order of the slots."""
+    left = {kind: iter(ids) for kind, ids in devices.items()}
+    for plan in plans:
+        values = {name: plan.value(config, setting) for name, setting in PER_SLOT.items()}
+        values |= plan.attributes(config) | {"SlotTypeID": int(plan.type or 1)}
+        yield SlotShape(
+            plan.amounts,
+            {kind: list(islice(ids, plan.amounts[kind])) for kind, ids in left.items()},
+            plan.static,
+            {name: unparse(value) for name, value in values.items() if value is not None},
+        )
 
 
 def _device_variables(config: Config, resource: str) -> list[DeviceVariable]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from kuntur.config import settings, unbuilt
+from kuntur.config import layout, settings, unbuilt
 from kuntur.config.detected import DETECTED
 from kuntur.config.setting import Setting, verbatim, words
 from kuntur.config.settings import policies, site, submit
@@ -65,6 +65,8 @@ def why_unread(config: "Config", definition: Definition) -> str | None:
         names = _LISTS.get(setting)
         if names and setting.member(key) not in map(str.lower, config[names]):
             return None if key in config.mentioned else f"{names.name} does not list it"
+        return None
+    if layout.is_slots_own(config, name):
         return None
     if key == "daemon_list":
         is_whole = set(words((config.text(name) or "").upper())) >= _DAEMONS

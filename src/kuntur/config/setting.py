@@ -15,7 +15,8 @@ T = TypeVar("T")
 
 
 class Setting(Generic[T]):
-    """A name with `<name>` in it declares a family. `parse` raises KunturError or ValueError."""
+    """A name with `<name>`, or `<n>` for a number, declares a family.
+    `parse` raises KunturError or ValueError."""
 
     def __init__(self, name: str, parse: Callable[[str], T], default: str, help: str) -> None:
         self.name = name
@@ -30,7 +31,8 @@ class Setting(Generic[T]):
         """The part of `name` that stands for `<name>`, or nothing if it is not of this family."""
         key = name.lower()
         if self.is_family and key.startswith(self.prefix) and key.endswith(self.suffix):
-            return name[len(self.prefix) : len(name) - len(self.suffix)]
+            part = name[len(self.prefix) : len(name) - len(self.suffix)]
+            return part if "<n>" not in self.name or (part.isascii() and part.isdigit()) else ""
         return ""
 
 

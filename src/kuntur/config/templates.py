@@ -1,5 +1,6 @@
 """What `use CATEGORY : NAME` stands for in a configuration file."""
 
+from kuntur.config import machine_templates
 from kuntur.errors import KunturError, did_you_mean
 
 _RAN_TOO_LONG = "(JobStatus == 2 && time() - JobCurrentStartDate > $(MAX_JOB_RUNTIME))"
@@ -12,9 +13,6 @@ SYSTEM_PERIODIC_HOLD_SUBCODE = {_RAN_TOO_LONG} ? 103 : ($(SYSTEM_PERIODIC_HOLD_S
 SYSTEM_PERIODIC_HOLD_REASON = {_RAN_TOO_LONG} ? \\
     strcat("The job ran past this pool's limit of ", $(MAX_JOB_RUNTIME), " seconds") : \\
     ($(SYSTEM_PERIODIC_HOLD_REASON:undefined))"""
-_PARTITIONABLE = """if $(2?)
-    SLOT_TYPE_$(1:1) = $(2+)
-endif"""
 _MAP_FILE = """if ! $(2?)
     error : a user map needs a name and a file
 endif
@@ -52,8 +50,7 @@ def _not_built(reason: str, names: str) -> dict[str, str]:
 
 
 _CRON_HOOKS = " ".join(
-    f"StartdCron{mode} ScheddCron{mode} {mode}CronHook"
-    for mode in ("OneShot", "Periodic", "Continuous")
+    f"ScheddCron{mode} {mode}CronHook" for mode in ("OneShot", "Periodic", "Continuous")
 )
 
 TEMPLATES: dict[str, dict[str, str]] = {
@@ -68,15 +65,14 @@ TEMPLATES: dict[str, dict[str, str]] = {
     "FEATURE": {
         "GPUs": "# GPUs are found without it.",
         "OAuth": "# Tokens are stored and renewed without it.",
-        "PartitionableSlot": _PARTITIONABLE,
+        **machine_templates.FEATURES,
         "ScheddUserMapFile": _MAP_FILE,
         "SetJobAttrFromUserMap": _ATTRIBUTE_FROM_MAP,
         "AssignAccountingGroup": _ACCOUNTING_GROUP,
-        **_not_built("static slots are not built yet", "StaticSlots"),
-        **_not_built("cron hooks are not built", f"{_CRON_HOOKS} Monitor GPUsMonitor"),
+        **_not_built("the only hooks are StartdCron*", f"{_CRON_HOOKS} Monitor GPUsMonitor"),
         **_not_built(
-            "owners' policies are not built yet",
-            "Policy_Expr_Fragments UWCS_Desktop_Policy_Values TestingMode_Policy_Values",
+            "`use POLICY : Desktop` takes its place",
+            "UWCS_Desktop_Policy_Values TestingMode_Policy_Values",
         ),
         **_not_built(
             "Kuntur lacks this feature",
@@ -86,16 +82,13 @@ TEMPLATES: dict[str, dict[str, str]] = {
         ),
     },
     "POLICY": {
-        "Always_Run_Jobs": "START = true",
+        **machine_templates.POLICIES,
         "Hold_If_Memory_Exceeded": "CGROUP_MEMORY_LIMIT_POLICY = hard",
         "Hold_If_Disk_Exceeded": "STARTD_ENFORCE_DISK_LIMITS = true",
         "Hold_If_Runtime_Exceeds": _HOLD_AT_LIMIT,
         "Preempt_If_Runtime_Exceeds": _EVICT_AT_LIMIT,
         "Limit_Job_Runtimes": _EVICT_AT_LIMIT,
-        **_not_built(
-            "owners' policies are not built yet",
-            "Desktop Desktop_Hours Desktop_Idle UWCS_Desktop Preempt_If Want_Hold_If",
-        ),
+        **_not_built("`use POLICY : Desktop` takes its place", "Desktop_Hours Desktop_Idle"),
         **_not_built(
             "a job that passes its request is held, not preempted",
             "Preempt_If_Memory_Exceeded Preempt_If_Disk_Exceeded",

@@ -11,13 +11,12 @@ REASONS = {
     "preemption is decided afresh each time, in slots of any kind": (
         "PREEMPTION_*_STABLE ALLOW_PSLOT_PREEMPTION NEGOTIATOR_CONSIDER_EARLY_PREEMPTION"
     ),
-    "static slots are not built yet, and the machine is one partitionable slot": (
-        "NUM_SLOTS NUM_SLOTS_TYPE_* SLOT_TYPE_* SLOT[0-9]* CONSUMPTION_* MODIFY_REQUEST_EXPR_*"
+    "slots can differ only in their policies and in STARTD_ATTRS": "SLOT_TYPE_* SLOT[0-9]*",
+    "a dynamic slot is its job's request, rounded up": "CONSUMPTION_* MODIFY_REQUEST_EXPR_*",
+    "the agent watches the owner itself, for all slots": (
+        "KBDD* SLOTS_CONNECTED_TO_* STARTD_HAS_BAD_UTMP STARTD_LATCH_EXPRS"
     ),
-    "owners' policies are not built yet, apart from START": (
-        "SUSPEND CONTINUE PREEMPT KILL WANT_SUSPEND WANT_HOLD WANT_HOLD_* IS_OWNER KBDD* "
-        "CONSOLE_DEVICES SLOTS_CONNECTED_TO_* STARTD_HAS_BAD_UTMP HIBERNAT* ROOSTER_*"
-    ),
+    "HIBERNATE_COMMAND and WAKE_* take its place": "HIBERNATION_* ROOSTER_* UNHIBERNATE OFFLINE_*",
     "pools of several machines are not built yet": (
         "FLOCK_* CCB_* *SHARED_PORT* NETWORK_INTERFACE BIND_ALL_INTERFACES ENABLE_IPV[46] "
         "*LOWPORT *HIGHPORT PRIVATE_NETWORK_* HAD_* HA_* REPLICATION_* COLLECTOR_* SCHEDD_HOST "
@@ -29,7 +28,7 @@ REASONS = {
     ),
     "Kuntur acts on each change at once, with no cycle to time": (
         "NEGOTIATOR_INTERVAL NEGOTIATOR_MIN_INTERVAL NEGOTIATOR_CYCLE_DELAY SCHEDD_INTERVAL "
-        "SCHEDD_MIN_INTERVAL POLLING_INTERVAL JOB_START_DELAY JOB_START_COUNT CLAIM_WORKLIFE "
+        "SCHEDD_MIN_INTERVAL JOB_START_DELAY JOB_START_COUNT CLAIM_WORKLIFE "
         "DAGMAN_*_INTERVAL DAGMAN_SUBMIT_DELAY DAGMAN_HOLD_CLAIM_TIME"
     ),
     "the pool keeps its files and logs in KUNTUR_HOME": (
@@ -38,22 +37,13 @@ REASONS = {
     ),
     "Kuntur's DAGs lack this setting": "DAGMAN_*",
     "Kuntur reruns an evicted job at once": "SYSTEM_ON_VACATE_COOL_DOWN",
-    "cron hooks are not built": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
+    "this part of hooks is not built": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
     "Kuntur lacks this setting": "NEGOTIATOR_* EVENT_LOG* MAX_JOBS_* JOB_ROUTER_* GRIDMANAGER_*",
 }
 
 # Values that ask for what Kuntur does anyway.
 HARMLESS = {
-    "suspend": "false",
-    "want_suspend": "false",
-    "continue": "true",
-    "preempt": "false",
-    "kill": "false",
     "allow_pslot_preemption": "true",
     "group_autoregroup": "false",
     "runbenchmarks": "false",
-    "num_slots": "1",
-    "num_slots_type_1": "1",
-    "slot_type_1": "100%",
-    "slot_type_1_partitionable": "true",
 }

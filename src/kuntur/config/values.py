@@ -114,6 +114,9 @@ class Config:
         for name in self.attribute_names():
             if self.text(name):
                 self._parse(Setting(name, expression, "", "Text needs double quotes."), name)
+        from kuntur.config import layout
+
+        layout.check(self)
 
     def _parse(self, setting: Setting[T], name: str) -> T:
         definition = self.table.get(name) if name in self.table else None

@@ -29,8 +29,8 @@ class Meter:
         self._next_disk = self._next_news = self._started = 0.0
 
     def start(self, job: Ad, slot: Ad, terms: Terms) -> None:
-        """A job is not held to a default that it never asked for."""
-        if terms.limits_memory and _asked(job, "Memory"):
+        """A job is held to a static slot's size, but to no default that it never asked for."""
+        if terms.limits_memory and (_asked(job, "Memory") or slot.string("SlotType") == "Static"):
             self.memory_mib = slot.integer("Memory")
         if terms.limits_disk and _asked(job, "Disk"):
             self._disk_kib = slot.integer("Disk")

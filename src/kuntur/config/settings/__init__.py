@@ -8,7 +8,7 @@ from kuntur.config.setting import Setting
 
 # The subjects whose settings each of HTCondor's subsystems stands for, as a prefix of a name.
 SUBSYSTEMS = {
-    "STARTD": ("machine",),
+    "STARTD": ("machine", "slots", "owner", "energy"),
     "STARTER": ("machine", "transfer"),
     "SHADOW": ("transfer",),
     "SCHEDD": ("queue", "policies", "site"),

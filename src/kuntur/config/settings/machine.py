@@ -52,10 +52,15 @@ ENVIRONMENT_VALUE_FOR_UNASSIGNED = Setting(
 )
 
 START = Setting("START", expression, "true", "Which jobs this machine takes.")
+RANK = Setting("RANK", expression, "0", "Which it prefers. A job displaces one that ranks lower.")
+SLOT_WEIGHT = Setting("SLOT_WEIGHT", expression, "Cpus", "What a slot counts for in fair share.")
+MAX_JOB_RETIREMENT_TIME = Setting(
+    "MaxJobRetirementTime", expression, "0", "Seconds from its start before a job may be evicted."
+)
 MACHINE_MAX_VACATE_TIME = Setting(
     "MachineMaxVacateTime", expression, "600", "The most seconds from a soft kill to a hard one."
 )
-WANT_VACATE = Setting("WANT_VACATE", boolean, "true", "If false, there are no seconds between.")
+WANT_VACATE = Setting("WANT_VACATE", expression, "true", "If false, there are no seconds between.")
 STARTD_ATTRS = Setting("STARTD_ATTRS", words, "", "Settings to put in the machine's ad.")
 UPDATE_INTERVAL = Setting(
     "UPDATE_INTERVAL", seconds, "60", "Seconds between two reports of the machine's load."

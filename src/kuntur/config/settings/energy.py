@@ -1,0 +1,57 @@
+"""Sleeping while idle, and waking. [energy.md](energy.md) explains these."""
+
+from kuntur.config.setting import Setting, boolean, expression, number, optional, string
+from kuntur.config.settings.machine import amount, seconds
+from kuntur.errors import KunturError
+
+
+def schedule(text: str) -> list[str]:
+    lines = [" ".join(line.split()) for line in text.replace("\n", ";").split(";") if line.strip()]
+    for line in lines:
+        from datetime import datetime
+
+        from cronsim import CronSim, CronSimError
+
+        try:
+            if len(line.split()) != 5:
+                raise CronSimError("It does not have five fields")
+            next(CronSim(line, datetime.now()))
+        except (CronSimError, StopIteration) as error:
+            fix = "write MINUTE HOUR DAY MONTH WEEKDAY as for cron, such as 30 6 * * mon-fri"
+            raise KunturError(f"{line} names no time. {error}".strip(), fix) from None
+    return lines
+
+
+def figure(text: str) -> float:
+    if not 0 <= (value := number(text)) < 1e6:
+        raise KunturError(f"{text} is not between 0 and a million")
+    return value
+
+
+HIBERNATE = Setting(
+    "HIBERNATE",
+    optional(expression),
+    "",
+    'How an idle machine should sleep now: "RAM", "DISK", "SHUTDOWN", or "NONE" to stay awake.',
+)
+HIBERNATE_COMMAND = Setting(
+    "HIBERNATE_COMMAND",
+    string,
+    "",
+    "What makes it sleep, such as `sudo -n systemctl`. It is given one more word: suspend, "
+    "hibernate or poweroff.",
+)
+HIBERNATE_CHECK_INTERVAL = Setting(
+    "HIBERNATE_CHECK_INTERVAL", amount, "60", "Seconds between two looks at HIBERNATE; 0 for none."
+)
+WAKE_ON_DEMAND = Setting("WAKE_ON_DEMAND", boolean, "true", "Wake it for jobs that wait.")
+WAKE_SCHEDULE = Setting(
+    "WAKE_SCHEDULE", schedule, "", "Times to wake it, as cron writes them, with `;` between."
+)
+WAKE_INTERFACE = Setting(
+    "WAKE_INTERFACE", string, "", "Its card for wake-on-LAN, if not that of the default route."
+)
+WAKE_TIMEOUT = Setting("WAKE_TIMEOUT", seconds, "180", "Seconds before it has failed to wake.")
+IDLE_WATTS = Setting("IDLE_WATTS", figure, "60", "What it draws while awake and idle.")
+ASLEEP_WATTS = Setting("ASLEEP_WATTS", figure, "2", "What it draws while asleep.")
+CO2_KG_PER_KWH = Setting("CO2_KG_PER_KWH", figure, "0.537", "The grid's factor, on the manager.")
