@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from typing import cast
 
@@ -36,7 +37,7 @@ def variables(words: Words) -> tuple[str, Change]:
     while position < len(text) or not added:
         if not (found := _VAR.match(text, position)):
             raise words.error(f'{excerpt(text[position:])} is not name="value"')
-        name = found[1].replace("+", "MY.")
+        name = sys.intern(found[1].replace("+", "MY."))
         if name.lower() == "queue":
             raise KunturError("queue cannot be the name of a macro", "rename it", words.where)
         value = _ESCAPE.sub(r"\1", found[2]) if "\\" in found[2] else found[2]
@@ -44,8 +45,8 @@ def variables(words: Words) -> tuple[str, Change]:
         position = found.end()
 
     def change(node: Node) -> None:
-        kept = [var for var in node.vars if var.name.lower() not in added]
-        node.vars = (*kept, *added.values())
+        kept = {var.name.lower(): var for var in node.vars} | added if node.vars else added
+        node.vars = tuple(kept.values())
 
     return target, change
 
@@ -122,7 +123,7 @@ def environment(dag: Dag, words: Words, folder: str) -> None:
 
 def status_file(dag: Dag, words: Words, folder: str) -> None:
     path, always = os.path.join(folder, words.take("a file")), words.accept("ALWAYS-UPDATE")
-    seconds = words.integer("the time between updates", 0) if words else 60
+    seconds = words.integer("the time between updates", 0) if words.text else 60
     always = words.accept("ALWAYS-UPDATE") or always
     dag.status_file = dag.status_file or StatusFile(path, seconds, bool(always))
 

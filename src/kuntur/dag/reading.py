@@ -18,6 +18,7 @@ MAX_NAMES_SHOWN = 12
 MAX_GUESSED_AMONG = 5000
 RESERVED_NAMES = ("PARENT", "CHILD", "ALL_NODES")
 NOT_FOR_FINAL = ("PARENT", "RETRY", "ABORT-DAG-ON", "PRIORITY", "CATEGORY", "DONE")
+NEED_ALL_NAMES = frozenset((*keywords.OF_A_NODE, "PARENT", "CATEGORY", "MAXJOBS"))
 
 Read = Callable[[str, str], str]
 
@@ -117,6 +118,9 @@ class _Scope:
 
     def _declare(self, words: Words, lines: Lines) -> None:
         keyword = _keyword(words)
+        if keyword in NEED_ALL_NAMES:
+            self._later.append((keyword, words))
+            return
         if keyword in ("JOB", "FINAL", "SUBDAG"):
             self._add_node(keyword, words, lines)
         elif keyword == "SPLICE":
@@ -133,11 +137,8 @@ class _Scope:
         elif keyword == "SAVE_POINT_FILE":
             words.rest()
             self._warn(words.where, f"{keyword} has no effect; `htcondor dag rerun` needs none")
-        elif keyword == "REJECT":
-            raise KunturError("this DAG is marked as not to be run", "drop the line, to run it")
         else:
-            self._later.append((keyword, words))
-            return
+            raise KunturError("this DAG is marked as not to be run", "drop the line, to run it")
         words.end()
 
     def _warn(self, where: str, text: str) -> None:
@@ -162,7 +163,7 @@ class _Scope:
         node.is_subdag = keyword == "SUBDAG"
         if not node.is_subdag and (file == "{" or file.startswith("@=")):
             node.source = _inline(file, words, lines)
-        while words and (option := words.accept("DIR", "NOOP", "DONE")):
+        while words.text and (option := words.accept("DIR", "NOOP", "DONE")):
             if option == "DIR":
                 node.folder = sys.intern(os.path.join(self._folder, words.take("a folder")))
             node.noop |= option == "NOOP"
@@ -197,7 +198,7 @@ class _Scope:
             name = words.take("a name")
             is_node = name in self._nodes or name.upper() == "ALL_NODES"
             # htcondor2.dags writes a category's limit as `CATEGORY name count`.
-            if keyword == "MAXJOBS" or (not is_node and words.peek().isdecimal()):
+            if keyword == "MAXJOBS" or (not is_node and words.text.isdecimal()):
                 self._dag.max_jobs[self._category(name)] = words.integer("the limit", 1)
                 return
             category = self._category(words.take("a category"))
@@ -230,18 +231,25 @@ class _Scope:
         if not 0 < split < len(names) - 1:
             raise words.error("this line lacks a parent, the word CHILD or a child")
 
-        def nodes(names: list[str], end: int) -> tuple[Node, ...]:
-            found: list[Node] = []
-            for name in dict.fromkeys(names):
-                splice = self._splices.get(name)
-                found += splice[end] if splice else [self._node(name, "PARENT", words)]
-            return tuple(dict.fromkeys(found))
-
-        link = Link(nodes(names[:split], 1), nodes(names[split + 1 :], 0), words.where)
+        parents, children = (
+            self._ends(names[:split], 1, words),
+            self._ends(names[split + 1 :], 0, words),
+        )
+        link = Link(parents, children, words.where)
         for parent in link.parents:
             parent.below.append(link)
         for child in link.children:
             child.above.append(link)
+
+    def _ends(self, names: list[str], end: int, words: Words) -> tuple[Node, ...]:
+        """The named nodes, and for a splice its first nodes (`end` is 0) or its last."""
+        found: dict[Node, None] = {}
+        for name in names:
+            if name in self._splices:
+                found |= dict.fromkeys(self._splices[name][end])
+            else:
+                found[self._node(name, "PARENT", words)] = None
+        return tuple(found)
 
 
 def _keyword(words: Words) -> str:
@@ -254,7 +262,7 @@ def _keyword(words: Words) -> str:
         raise KunturError(f"{keyword} is not built", keywords.NOT_BUILT[keyword])
     if guess := did_you_mean(keyword, list(keywords.USAGE)):
         fix = f"did you mean {guess}?"
-    elif "=" in word or words.peek().startswith("=") or keyword == "QUEUE":
+    elif "=" in word or words.text.startswith("=") or keyword == "QUEUE":
         fix = "if this is a submit file, it is for condor_submit"
     else:
         fix = "start the line with # to make it a comment"
@@ -270,7 +278,7 @@ def _inline(opening: str, words: Words, lines: Lines) -> Inline:
     while (line := lines.take()) is not None:
         first, *rest = without_comment(line.strip()).split(None, 1) or [""]
         if first == closing:
-            words.extend("".join(rest))
+            words.text = " ".join([words.text, *rest]).strip()
             return Inline("\n".join(body), words.where)
         body.append(line)
     raise KunturError("this description never ends", f"end it with a line that is just {closing}")

@@ -5,33 +5,32 @@ import re
 from kuntur.errors import KunturError
 from kuntur.macros.syntax import excerpt
 
-_WORD = re.compile(r'[ \t]*(?:"([^"]*)"(?![^ \t])|([^ \t]+))')
+_QUOTED = re.compile(r'"([^"]*)"(?:\s+|$)')
 _INTEGER = re.compile(r"[-+]?[0-9]{1,9}")
 
 
 class Words:
     """Double quotes keep a word with blanks together."""
 
-    __slots__ = ("_position", "_text", "usage", "where")
+    __slots__ = ("text", "usage", "where")
 
     def __init__(self, text: str, where: str) -> None:
-        self._text = text
-        self._position = 0
+        self.text = text  # What is left to take.
         self.where = where
         self.usage = ""
-
-    def __bool__(self) -> bool:
-        return self._position < len(self._text)
 
     def error(self, cause: str) -> KunturError:
         return KunturError(cause, f"write {self.usage}", self.where)
 
     def take(self, what: str) -> str:
-        found = _WORD.match(self._text, self._position)
-        if not found:
+        parts = self.text.split(None, 1)
+        if not parts:
             raise self.error(f"this line lacks {what}")
-        self._position = found.end()
-        return found[2] or found[1]
+        if parts[0][0] == '"' and (found := _QUOTED.match(self.text)):
+            self.text = self.text[found.end() :]
+            return found[1]
+        self.text = parts[1] if len(parts) > 1 else ""
+        return parts[0]
 
     def integer(self, what: str, least: int | None = None, most: int | None = None) -> int:
         word = self.take(what)
@@ -43,17 +42,12 @@ class Words:
             raise self.error(f"{what} is {word}, and must be at most {most}")
         return int(word)
 
-    def peek(self) -> str:
-        found = _WORD.match(self._text, self._position)
-        return (found[2] or found[1]) if found else ""
-
     def accept(self, *keywords: str) -> str:
         """Take the next word if it is one of `keywords`, in any case, and say which."""
-        found = _WORD.match(self._text, self._position)
-        if not (found and found[2] and found[2].upper() in keywords):
+        parts = self.text.split(None, 1)
+        if not parts or parts[0].upper() not in keywords:
             return ""
-        self._position = found.end()
-        return found[2].upper()
+        return self.take("a keyword").upper()
 
     def one_of(self, *keywords: str) -> str:
         if keyword := self.accept(*keywords):
@@ -61,12 +55,9 @@ class Words:
         raise self.error(f"this line lacks {' or '.join(keywords)}")
 
     def rest(self) -> str:
-        text, self._position = self._text[self._position :], len(self._text)
-        return text.strip(" \t")
-
-    def extend(self, text: str) -> None:
-        self._text = f"{self._text} {text}".rstrip()
+        text, self.text = self.text, ""
+        return text
 
     def end(self) -> None:
-        if self:
-            raise self.error(f"{excerpt(self.rest())} does not belong on this line")
+        if self.text:
+            raise self.error(f"{excerpt(self.text)} does not belong on this line")
