@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -17,6 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 SLOTS = 8
+MEMORY = "peak memory"  # In MB. All other figures are seconds.
 TRIVIAL = {"executable": "/bin/true", "transfer_executable": "false", "should_transfer_files": "NO"}
 CHECKSUM = {
     "executable": "checksum.sh",
@@ -87,12 +89,50 @@ def backlog(jobs: int) -> Iterator[tuple[str, float]]:
     yield "remove them", seconds(remove_all)
 
 
+def write_chain(name: str, nodes: int) -> None:
+    commands = {**TRIVIAL, "arguments": "$(step)", "request_memory": "128"}
+    Path("node.sub").write_text("".join(f"{k} = {v}\n" for k, v in commands.items()) + "queue\n")
+    with open(name, "w") as dag:
+        dag.writelines(f'JOB n{n} node.sub\nVARS n{n} step="{n}"\n' for n in range(nodes))
+        dag.writelines(f"PARENT n{n - 1} CHILD n{n}\n" for n in range(1, nodes))
+
+
+def chain(nodes: int) -> float:
+    write_chain("chain.dag", nodes)
+    took = seconds(lambda: call("condor_submit_dag", "chain.dag"))
+    took += seconds(lambda: call("condor_wait", "chain.dag.dagman.log"))
+    good = Path("chain.dag.nodes.log").read_text().count("Normal termination (return value 0)")
+    check(good == nodes, f"only {good} of {nodes} nodes succeeded")
+    return took
+
+
+def large_dag(nodes: int) -> Iterator[tuple[str, float]]:
+    write_chain("large.dag", nodes)
+    with open("large.dag", "a") as dag:  # So that it is still there to be measured.
+        dag.write('VARS n1 hold="true"\n')
+    began, log = time.perf_counter(), Path("large.dag.nodes.log")
+    submitter = subprocess.Popen(["condor_submit_dag", "large.dag"], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(submitter.pid, 0)
+    check(status == 0, "condor_submit_dag failed")
+    while not (log.exists() and "Job executing" in log.read_text()):
+        check(time.perf_counter() < began + 900, "the first node did not start")
+        time.sleep(0.02)
+    yield f"first of {nodes} nodes", time.perf_counter() - began
+    pid = re.findall(r"(?:as process|PID =) (\d+)", Path("large.dag.dagman.out").read_text())[-1]
+    peak_kib = int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+    yield f"that DAG's {MEMORY}", max(peak_kib, usage.ru_maxrss) * 1024 / 1e6
+    call("condor_rm", "-constraint", f'JobUniverse == 7 && Iwd == "{os.getcwd()}"')
+    call("condor_wait", "large.dag.dagman.log")
+
+
 def measures(jobs: int, queued: int) -> Iterator[tuple[str, float]]:
     batch(TRIVIAL, 1)  # Not timed: this starts Kuntur's pool.
     yield "empty condor_q", statistics.median(seconds(lambda: call("condor_q")) for _ in range(15))
     yield "one job, submit to wait", statistics.median(batch(TRIVIAL, 1) for _ in range(7))
     yield f"{jobs} trivial jobs", batch(TRIVIAL, jobs)
     yield f"{jobs // 5} jobs, 1 MB in, a file out", staged(jobs // 5)
+    yield f"a chain of {jobs // 5} nodes", chain(jobs // 5)
+    yield from large_dag(queued)
     yield from backlog(queued)
 
 
@@ -111,7 +151,7 @@ def workplace() -> Iterator[None]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=1000, help="jobs to run")
-    parser.add_argument("--queued", type=int, default=100_000, help="jobs to queue and remove")
+    parser.add_argument("--queued", type=int, default=100_000, help="jobs to queue; nodes in a DAG")
     parser.add_argument("--save", type=Path, help="write the figures to this file, as JSON")
     parser.add_argument("--against", type=Path, help="show ratios to the figures in this file")
     options = parser.parse_args()
@@ -122,8 +162,9 @@ def main() -> None:
     with workplace():
         for name, took in measures(options.jobs, options.queued):
             figures[name] = took
-            ratio = f"{other[name] / took:8.2f} times as fast" if name in other else ""
-            print(f"{name:32}{took:9.3f} s{ratio}", flush=True)
+            unit, better = ("MB", "small") if name.endswith(MEMORY) else ("s ", "fast")
+            ratio = f"{other[name] / took:8.2f} times as {better}" if name in other else ""
+            print(f"{name:32}{took:9.3f} {unit}{ratio}".rstrip(), flush=True)
     if options.save:
         options.save.write_text(json.dumps(figures, indent=2))
 

@@ -69,5 +69,5 @@ def test_the_benchmark_runs_every_measure_and_compares(pool):
     pool.write("peer.json", json.dumps({"10 trivial jobs": 1e6}))
     files = ("--against", "peer.json", "--save", "ours.json")
     shown = pool.run(sys.executable, PROJECT / "bench/bench.py", *sizes, *files)
-    assert len(json.loads(pool.read("ours.json"))) == 8
+    assert len(json.loads(pool.read("ours.json"))) == 11
     assert [line[:15] for line in shown.splitlines() if "as fast" in line] == ["10 trivial jobs"]

@@ -82,7 +82,7 @@ class Workflow:
         """None until the DAG is over."""
         if any(self.counts[phase] for phase in UNDER_WAY):
             return None
-        if self.dag.final:
+        if self.dag.final and self.status != DagStatus.REMOVED:
             return int(self.progress[self.dag.final].phase != Phase.DONE)
         return self.stop.exit_code if self.stop else int(self.failed > 0)
 
