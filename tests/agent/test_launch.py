@@ -72,3 +72,8 @@ def test_a_job_that_cannot_start_says_why(pool, text, mode, said, extra):
     ad = pool.wait_status(job, HELD)
     assert ad["HoldReasonCode"] == 6
     assert said in ad["HoldReason"]
+
+
+def test_a_jobs_own_lease_is_warned_about_by_name(pool):
+    pool.write("job.sub", "executable = /bin/true\njob_lease_duration = 60\nqueue")
+    assert "job_lease_duration" in pool.attempt("condor_submit", "job.sub").stderr

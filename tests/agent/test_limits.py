@@ -65,13 +65,69 @@ def test_the_page_cache_is_not_counted(machine):
 
 
 def test_a_job_over_its_disk_is_held(machine):
-    machine.script("job.sh", "head -c 9000000 /dev/urandom > big; await never")
+    machine.script("job.sh", "echo so far; head -c 9000000 /dev/urandom > big; await never")
     job = machine.submit(
-        "executable = job.sh\nrequest_disk = 2M\nshould_transfer_files = YES\nqueue"
+        "executable = job.sh\nrequest_disk = 2M\noutput = out\nshould_transfer_files = YES\nqueue"
     )
     ad = machine.wait_status(job, HELD)
     assert ad["HoldReasonCode"] == 34
     assert "request_disk" in ad["HoldReason"]
+    assert machine.read("out") == "so far\n"
+
+
+def test_output_and_error_come_back_however_the_job_ends(machine):
+    machine.script(
+        "job.sh",
+        """
+        trap '' TERM; echo out $1; echo err $1 >&2; echo > "$WORK/up.$1"
+        case $1 in crash) kill -SEGV $$;; checkpoint) exit 85;; esac; await never
+        """,
+    )
+    job = machine.submit(
+        """
+        executable = job.sh
+        arguments = $(how)
+        output = out.$(how)
+        error = err.$(how)
+        log = log
+        should_transfer_files = YES
+        job_max_vacate_time = 1
+        checkpoint_exit_code = 85
+        transfer_checkpoint_files = never_made
+        requirements = NumJobStarts == 0
+        periodic_hold = Stop =?= true
+        queue how in policy, vacate, suspended, crash, checkpoint
+        """
+    )
+    ways = ("policy", "vacate", "suspended", "crash", "checkpoint")
+    until(lambda: all(machine.read(f"up.{how}") for how in ways[:3]))
+    machine.run("condor_qedit", f"{job}.0", "Stop", "true")
+    machine.run("condor_vacate_job", "-fast", f"{job}.1")
+    machine.run("condor_suspend", f"{job}.2")
+    until(lambda: (10, job, 2) in machine.events("log"))
+    machine.run("condor_rm", f"{job}.2")
+    until(lambda: len({proc for code, _, proc in machine.events("log") if code in (4, 5)}) == 5)
+    for how in ways:
+        assert machine.read(f"out.{how}") + machine.read(f"err.{how}") == f"out {how}\nerr {how}\n"
+
+
+@pytest.mark.parametrize("shared", ["cgroups"], indirect=True)
+def test_a_job_has_its_share_of_cpu_and_cannot_hide_in_a_group_of_its_own(machine):
+    machine.script(
+        "job.sh",
+        """
+        own() { echo /sys/fs/cgroup/$1$(grep -E "[:,]$1[:,]" /proc/self/cgroup | cut -d: -f3); }
+        inner=$(own memory)/inner; mkdir $inner
+        env -i setsid sleep 300 & echo $! > $inner/cgroup.procs
+        echo $(cat $(own cpu)/cpu.shares) $! $inner; await go
+        """,
+    )
+    job = machine.submit("executable = job.sh\nrequest_cpus = 3\noutput = out\nqueue")
+    shares, child, inner = until(lambda: machine.read("out")).split()
+    assert (shares, Path(inner).exists()) == ("3072", True)
+    machine.run("condor_rm", job)
+    machine.wait_gone(job)
+    assert is_gone(int(child)) and not Path(inner).parent.exists()
 
 
 def test_cpu_time_and_disk_reach_the_ad(machine):

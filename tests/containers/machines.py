@@ -58,9 +58,9 @@ class Site:
         for folder in ("bin", "dev", "etc", "proc", "sys", "tmp", "var/tmp"):
             (box / folder).mkdir(parents=True)
         (box / "tmp").chmod(0o1777)
-        shutil.copy(shutil.which("busybox"), box / "bin")
+        shutil.copy(shutil.which("busybox"), box / "bin/box")
         for applet in set(self.run("busybox", "--list").split()) - {"busybox"}:
-            (box / "bin" / applet).symlink_to("busybox")
+            (box / "bin" / applet).symlink_to("/bin/box")  # As in most images, not the host's file.
         for file, text in {"passwd": "", "group": "", "edition": "first\n"}.items():
             (box / "etc" / file).write_text(text)
         self.run("apptainer", "build", "box.sif", "box")
@@ -118,6 +118,7 @@ class Machine(Pool):
             # A relative parent keeps containers inside whatever limits the tests run under.
             options = f"--cgroups=no-conmon --cgroup-parent={self._cgroup}"
             self.configure(f"DOCKER_EXTRA_ARGUMENTS = {'' if ordinary else options}")
+        self.configure("MACHINE_RESOURCE_GPUs = GPU-a, GPU-b")
         self.give(self.root)
 
     def give(self, folder):

@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -218,6 +220,20 @@ def test_a_lost_runners_containers_are_removed_and_its_jobs_run_again(machine):
     assert sleepers(machine) == machine.leftovers() == []
 
 
+@on(*BOTH)
+def test_a_registry_that_hangs_does_not_keep_a_removed_job(machine):
+    serve = "import socket, sys; s = socket.create_server(('127.0.0.1', 5001)); print(flush=True)"
+    hang = "c = s.accept(); print(flush=True); sys.stdin.read()"
+    command = [*machine.site.enter, sys.executable, "-c", f"{serve}; {hang}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        job = machine.start("true", image="docker://127.0.0.1:5001/slow")
+        server.stdout.readline()
+        machine.run("condor_rm", job)
+        assert machine.outcome(job)["JobStatus"] == 3
+        until(lambda: not machine.leftovers(containers=False))
+
+
 @on("podman")
 def test_stopping_the_pool_removes_its_containers(machine):
     job = machine.start(f"sleep 300 {tag(machine)}")
@@ -321,6 +337,20 @@ def test_a_service_on_the_sites_own_network_is_reached_through_the_port_in_the_a
     assert machine.run("busybox", "wget", "-qO-", f"http://127.0.0.1:{port}/") == "served"
     machine.write("go")
     assert machine.outcome(job)["ExitCode"] == 0
+
+
+@on("podman")
+def test_a_job_gets_the_gpu_that_it_was_assigned_and_no_other(machine):
+    def device(id):
+        return {"name": id, "containerEdits": {"env": [f"GIVEN_{id[-1]}=yes"]}}
+
+    devices = [device("GPU-a"), device("GPU-b")]
+    spec = {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": devices}
+    machine.run("mkdir", "/run/cdi")
+    machine.run("tee", "/run/cdi/nvidia.json", stdin=json.dumps(spec))
+    script = "env | grep -e GIVEN -e VISIBLE_DEVICES | sort"
+    shown = machine.output(script, 'request_gpus = 1\nrequire_gpus = Id == "GPU-b"').split()
+    assert shown == ["CUDA_VISIBLE_DEVICES=0", "GIVEN_b=yes", "NVIDIA_VISIBLE_DEVICES=GPU-b"]
 
 
 @on("podman")

@@ -48,7 +48,7 @@ def check_size(rules: Rules, direction: str, size: int, code: Hold) -> None:
 
 def place(inputs: list[Input], scratch: str, fetch: Callable[[Input, str], None]) -> None:
     """Of two files with one name, the later stays."""
-    for source in inputs:
+    for source in (one for one in inputs if not one.link):
         path = os.path.join(scratch, source.name)
         if source.size == FOLDER or "/" in source.name:
             os.makedirs(path if source.size == FOLDER else os.path.dirname(path), exist_ok=True)
@@ -59,3 +59,6 @@ def place(inputs: list[Input], scratch: str, fetch: Callable[[Input, str], None]
             os.chmod(path, source.mode | 0o400)
             # An older time stamp also lets a change in the job's first instant be seen.
             os.utime(path, ns=(source.modified, source.modified))
+    for source in (one for one in inputs if one.link):  # Last, so that nothing goes through one.
+        with contextlib.suppress(FileExistsError):
+            os.symlink(source.link, os.path.join(scratch, source.name))

@@ -127,6 +127,7 @@ class Sandbox:
 
         paths, urls = inputs.sources(rules, self._streams.input)
         wanted = Wanted(paths, rules.id, rules.job.string("KunturCheckpoint"), rules.spooled)
+        wanted.image = rules.job.string("ContainerImage")
         found = self._client.find(wanted) if paths or wanted.checkpoint else []
         fresh = [source for source in found if not source.restored]
         size = sum(source.size for source in fresh if source.size != FOLDER)

@@ -102,7 +102,9 @@ class _Handler(BaseHTTPRequestHandler):
         files = wanted.files
         if wanted.spooled:
             files = [(self.server.spool.input(wanted.job, path), name) for path, name in files]
-        inputs = [_input(found) for path, name in files for found in _walk(path, name)]
+        inputs = [
+            _input(found) for path, name in files for found in _walk(path, name, wanted.image)
+        ]
         if wanted.checkpoint:
             folder = self.server.spool.checkpoint(wanted.job, wanted.checkpoint)
             inputs += (_input(found, restored=True) for found in _walk(folder, ""))
@@ -196,9 +198,9 @@ def _head(status: HTTPStatus, length: int) -> bytes:
     return f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: {length}\r\n\r\n".encode()
 
 
-def _walk(path: str, name: str) -> Iterator[Found]:
+def _walk(path: str, name: str, image: str = "") -> Iterator[Found]:
     try:
-        yield from walk(path, name)
+        yield from walk(path, name, keep_links=bool(image) and name == image)
     except (OSError, ValueError) as error:
         raise _unreadable(getattr(error, "filename", None) or path, error) from None
 
@@ -215,4 +217,6 @@ def _input(found: Found, *, restored: bool = False) -> Input:
     settled = time.time() - status.st_ctime > tick and not restored
     version = f"{status.st_dev}.{status.st_ino}.{size}.{status.st_mtime_ns}.{status.st_ctime_ns}"
     mode = status.st_mode & 0o777
-    return Input(path, name, size, mode, status.st_mtime_ns, version if settled else "", restored)
+    link = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
+    version = version if settled else ""
+    return Input(path, name, size, mode, status.st_mtime_ns, version, restored, link)

@@ -11,9 +11,9 @@ MAX_FILES = 1_000_000
 Found = tuple[str, str, os.stat_result]
 
 
-def walk(top: str, name: str, *, within: str = "") -> Iterator[Found]:
-    """Folders come before their contents. Links are followed, but with `within` given, to no
-    folder outside it. Inside a folder, pipes, sockets and broken links are passed over."""
+def walk(top: str, name: str, *, within: str = "", keep_links: bool = False) -> Iterator[Found]:
+    """Folders come before their contents. Links are followed unless kept, but with `within` given,
+    to no folder outside it. Inside a folder, pipes, sockets and broken links are passed over."""
     status = os.stat(top)
     if not _travels(status):
         raise OSError(errno.EINVAL, "it is a pipe or a device, not a file or a folder", top)
@@ -30,7 +30,7 @@ def walk(top: str, name: str, *, within: str = "") -> Iterator[Found]:
             if within and not is_inside(os.path.realpath(path), os.path.realpath(within)):
                 raise OSError(errno.EPERM, "it leads to a folder outside the job's own", path)
             above |= {(status.st_dev, status.st_ino)}
-            pending += ((child, above) for child in _children(path, name))
+            pending += ((child, above) for child in _children(path, name, keep_links))
     raise OSError(errno.E2BIG, f"it holds over {MAX_FILES:,} files; pack them in an archive", top)
 
 
@@ -38,14 +38,14 @@ def is_inside(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
-def _children(folder: str, name: str) -> Iterator[Found]:
+def _children(folder: str, name: str, keep_links: bool) -> Iterator[Found]:
     with os.scandir(folder) as entries:
         for entry in entries:
             try:
-                status = entry.stat()
+                status = entry.stat(follow_symlinks=not keep_links)
             except FileNotFoundError:
                 continue
-            if _travels(status):
+            if _travels(status) or stat.S_ISLNK(status.st_mode):
                 yield entry.path, os.path.join(name, entry.name), status
 
 

@@ -39,6 +39,7 @@ class Wanted(Struct):
     job: str
     checkpoint: str
     spooled: bool = False
+    image: str = ""  # The name of a container's folder, whose links mean its own files.
 
 
 class Input(Struct, array_like=True, gc=False):
@@ -49,6 +50,7 @@ class Input(Struct, array_like=True, gc=False):
     modified: int  # nanoseconds
     version: str  # Differs whenever the contents may. Empty if the file is too new to tell.
     restored: bool = False  # It is part of a checkpoint.
+    link: str = ""  # If it is a link inside an image, where it points.
 
 
 class Output(Struct, array_like=True, gc=False):

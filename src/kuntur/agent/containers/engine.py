@@ -24,7 +24,7 @@ from kuntur.transfer.wire import TransferError
 INIT_FAILURES = (1, 126, 127)  # How catatonit and tini exit if they cannot start the program.
 MIN_MEMORY_MIB = 6  # Docker refuses less.
 MAX_FILE_VALUE = 8000  # Engines read lines of up to 64 KiB.
-LOOK_SECONDS = 0.03
+LOOK_SECONDS = 0.25  # About as long as an engine takes to start a container.
 NO_USAGE = resource.struct_rusage((0,) * 16)
 
 
