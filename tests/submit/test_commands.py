@@ -196,6 +196,15 @@ def test_what_is_not_built_passes_only_a_dry_run(desk, lines):
     assert "only a dry run" in desk.warnings[0]
 
 
+def test_a_dry_run_checks_and_describes_jobs_of_other_universes(desk):
+    guest = "universe = vm\nvm_type = kvm\nvm_memory = 1G\nvm_disk = disk.img"
+    assert "file:device:permission" in desk.refusal(guest, dry_run=True)
+    assert desk.job(f"{guest}:vda:w", dry_run=True).value("RequestMemory") == 1024
+    cloud = "universe = grid\ngrid_resource = gce u p z\ngce_image = i\ngce_machine_type = t"
+    job = desk.job(f"{cloud}\ncloud_label_Team = sea", dry_run=True)
+    assert (job.value("CloudLabelNames"), job.value("CloudLabelTeam")) == ("Team", "sea")
+
+
 def test_every_command_that_nothing_acts_on_is_named(desk):
     for command in COMMANDS:
         if command.support != "acts" and command.kind.label in ("text", "file", "seconds"):

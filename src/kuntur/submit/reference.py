@@ -16,7 +16,7 @@ INTRODUCTION = """\
 A submit file gives values to names, one `name = value` to a line, in any letter case. Each `queue`
 statement makes jobs from the values as they then stand. The names below are commands; any other
 name is a macro, read as `$(name)`. `+Name = expression` or `MY.Name = expression` sets an attribute
-of the job directly, over what a command set.
+of the job directly, over what a command set. [submitting.md](submitting.md) has options and limits.
 
 `condor_submit -dry-run - FILE` shows the jobs without a pool, `condor_submit -explain COMMAND`
 shows one row of this page, and `condor_submit -capabilities` lists what your site adds.

@@ -48,6 +48,8 @@ def _platform(job: Job, named: Named) -> Iterator[str]:
         yield f"(TARGET.Arch == {quote(job.context.setting('ARCH'))})"
     if universe == Universe.VM:
         yield "(TARGET.HasVM =?= true) && (TARGET.VM_Type == MY.JobVMType)"
+        yield "(TARGET.VM_AvailNum > 0) && (TARGET.VM_Memory >= MY.JobVMMemory)"
+        yield from ["TARGET.VM_Networking"] if job.value("JobVMNetworking") else []
     elif job.has("WantDocker") or job.has("WantContainer"):
         yield from runtime_clauses(job)
     elif not named & OPSYS_NAMES:

@@ -28,6 +28,11 @@ NEEDED_BY_GRID_TYPE = {
     "gce": "gce_image gce_machine_type",
     "azure": "azure_image azure_location azure_size azure_admin_username azure_admin_key",
 }
+LISTED_BY_NAME = {
+    "ec2_tag_": "EC2TagNames",
+    "ec2_parameter_": "EC2ParamNames",
+    "cloud_label_": "CloudLabelNames",
+}
 IN_PARALLEL = Need(
     "universe = parallel",
     lambda job: (
@@ -199,7 +204,13 @@ def _java(job: Job) -> None:
 def _vm(job: Job) -> None:
     _require(job, "vm_type vm_memory vm_disk")
     if job.string("JobVMType") == "xen":
-        _require(job, "xen_kernel")
+        _require(
+            job, "xen_kernel" if job.text("xen_kernel") == "included" else "xen_kernel xen_root"
+        )
+    for disk in files_in(job.string("VMPARAM_vm_Disk")):
+        if disk.count(":") not in (2, 3):
+            fix = "write file:device:permission, as in disk.img:vda:w"
+            raise job.error("vm_disk", f"{disk!r} does not describe a disk", fix)
     job.default("JobVM_VCPUS", "1")
     job.default("RequestMemory", "MY.JobVMMemory")
     for name in ("JobVMCheckpoint", "JobVMNetworking", "JobVMVNCConsole"):
@@ -215,6 +226,10 @@ def _grid(job: Job) -> None:
         fix = f"start it with one of {', '.join(NEEDED_BY_GRID_TYPE)}"
         raise KunturError(f"grid_resource names no known kind of service: {kind}", fix)
     _require(job, NEEDED_BY_GRID_TYPE[kind])
+    for prefix, attribute in LISTED_BY_NAME.items():
+        names = [name[len(prefix) :] for key, name in job.names.items() if key.startswith(prefix)]
+        if names and not job.has(attribute):
+            job.set_string(attribute, ",".join(names))
 
 
 _SPECIFICS = {
