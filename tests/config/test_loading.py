@@ -73,6 +73,7 @@ def test_a_file_as_people_save_it_reads_the_same(load, saved):
         ("\nmax_jobs_per_submission = lots", 2, "'lots' is not a number"),
         ("REQUIRE_LOCAL_CONFIG_FILE = perhaps", 1, "neither true nor false"),
         ("SYSTEM_PERIODIC_HOLD = (a", 1, "SYSTEM_PERIODIC_HOLD"),
+        ("NUM_CPUS = 4 \u2013 1", 1, "retype the \u2013 (U+2013)"),
         ("LICENSES_LIMIT = many", 1, "not a number"),
         ("STARTD_ATTRS = Room\nRoom = Lab 2", 2, "Room"),
         ("START = " + "(" * 100_000 + "1" + ")" * 100_000, 1, "nest"),

@@ -49,7 +49,10 @@ def evaluate_number(text: str, scope: "Scope | None" = None) -> int | float:
         return int(value)
     if isinstance(value, int | float) and abs(value) < float("inf"):
         return value
-    raise KunturError(f"{excerpt(text)} is not a number", "give a number, or arithmetic on numbers")
+    fix = "give a number, or arithmetic on numbers, with no unit"
+    if pasted := re.search(r"[^\0-\x7f]", text):  # Such as a dash that looks like a minus.
+        fix = f"retype the {pasted[0]} (U+{ord(pasted[0]):04X}) as a plain character"
+    raise KunturError(f"{excerpt(text)} is not a number", fix)
 
 
 def evaluate_text(text: str, scope: "Scope | None") -> "Value | None":
