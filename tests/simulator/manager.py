@@ -6,7 +6,9 @@ import contextlib
 from kuntur.manager.engine import Engine
 from kuntur.manager.links import Links
 from kuntur.model.records import Changes
-from kuntur.store.store import Store, StoreError
+from kuntur.store.database import StoreError
+from kuntur.store.sqlite import SQLite
+from kuntur.store.store import Store
 
 
 class KilledError(Exception):
@@ -21,8 +23,7 @@ class UnluckyStore(Store):
     writes = 0
 
     def __init__(self, path):
-        super().__init__(path)
-        self._db.execute("PRAGMA synchronous = OFF")  # The power is never really cut.
+        super().__init__(SQLite(path, durable=False))  # The power is never really cut.
 
     def commit(self, changes, now):
         if self.dead:

@@ -8,7 +8,7 @@ from simulator.world import USERS
 
 from kuntur.model import errands, runs
 from kuntur.model.codes import MEMORY_EXCEEDED, Hold
-from kuntur.store.store import StoreError
+from kuntur.store.database import StoreError
 
 MOVES = {"life": {}, "users": {}, "restarts": {}, "network": {}, "losses": {}}
 

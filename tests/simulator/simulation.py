@@ -66,7 +66,7 @@ class Simulation(World):
         promises.check_publication(self, job, run)
 
     def stored_clusters(self):
-        return {id for (id,) in self.manager.store._db.execute("SELECT id FROM clusters")}
+        return {id for (id,) in self.manager.store._read("SELECT id FROM clusters")}
 
     def stored_job(self, job):
         """From history, or else from the queue, which is checked against the store elsewhere."""

@@ -39,6 +39,9 @@ COMMANDS = {
     "up": ("pool:up", "Start this host's daemons, or those that have died."),
     "down": ("pool:down", "Stop this host's daemons. Running jobs go back to the queue."),
     "ps": ("pool:ps", "List this host's daemons."),
+    "backup": ("database:backup", "Write the queue and history to a file."),
+    "restore": ("database:restore", "Put a backup in the pool's store."),
+    "move_database": ("database:move", "Move the pool's store from SQLite to PostgreSQL."),
 }
 NOT_BUILT = (
     "userprio",

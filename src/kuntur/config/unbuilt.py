@@ -32,10 +32,11 @@ REASONS = {
         "DAGMAN_*_INTERVAL DAGMAN_SUBMIT_DELAY DAGMAN_HOLD_CLAIM_TIME"
     ),
     "the pool keeps its files and logs in KUNTUR_HOME": (
-        "LOCAL_DIR LOG SPOOL LOCK RUN HISTORY MAX_HISTORY_* MAX_*_LOG *_DEBUG MASTER_LOG "
+        "LOCAL_DIR LOG SPOOL LOCK RUN MAX_*_LOG *_DEBUG MASTER_LOG "
         "SCHEDD_LOG SHADOW_LOG STARTD_LOG STARTER_LOG NEGOTIATOR_LOG"
     ),
     "Kuntur's DAGs lack this setting": "DAGMAN_*",
+    "history is in the store, and HISTORY_RETENTION_DAYS bounds it": "HISTORY MAX_HISTORY_*",
     "Kuntur reruns an evicted job at once": "SYSTEM_ON_VACATE_COOL_DOWN",
     "this part of hooks is not built": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
     "Kuntur lacks this setting": "NEGOTIATOR_* EVENT_LOG* MAX_JOBS_* JOB_ROUTER_* GRIDMANAGER_*",

@@ -90,6 +90,17 @@ def down(home: Home, grace: float) -> None:
             _stop(home, roles)
 
 
+@contextlib.contextmanager
+def without_manager(home: Home) -> Iterator[None]:
+    """Running jobs go on, and commands wait. It is started again if the work succeeds."""
+    with _one_at_a_time(home):
+        was_up = bool(running(home))
+        _stop(home, ("manager",))
+        yield
+        if was_up:
+            _start(home, {})
+
+
 def _stop(home: Home, roles: tuple[str, ...]) -> None:
     for how in (signal.SIGTERM, signal.SIGKILL):
         for role in roles:

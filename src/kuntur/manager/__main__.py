@@ -1,29 +1,29 @@
 """The manager's process."""
 
-import contextlib
 import gc
 
-from kuntur import config
 from kuntur.host.home import Home
+from kuntur.manager.duty import on_duty
 from kuntur.manager.engine import Engine
 from kuntur.manager.links import Links
 from kuntur.model.errands import FromAccess
 from kuntur.model.runs import WorkerMessage
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import listen
-from kuntur.store.store import Store
 
 
 async def serve(home: Home) -> None:
     gc.freeze()  # The libraries' own objects need never be searched again.
-    with contextlib.closing(Store(home.path("queue.sqlite"))) as store:
-        engine = Engine(store, config.load())
-        links = Links(engine)
-        async with (
-            listen(Home.AGENTS_SOCKET, WorkerMessage, links.serve_agent),
-            listen(Home.ACCESS_SOCKET, FromAccess, links.serve_access),
-        ):
-            await engine.crashed
+    await on_duty(home, _open_sockets)
+
+
+async def _open_sockets(engine: Engine) -> None:
+    links = Links(engine)
+    async with (
+        listen(Home.AGENTS_SOCKET, WorkerMessage, links.serve_agent),
+        listen(Home.ACCESS_SOCKET, FromAccess, links.serve_access),
+    ):
+        await engine.crashed
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from kuntur.manager import admin, commands, machines, queries
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.errands import Answer, Call
+from kuntur.store.database import LostError
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,8 @@ class Calls:
             return Answer(call.id, 200, await self._under_way[key])
         except KunturError as error:
             cause = f"{error.where}: {error.cause}" if error.where else error.cause
-            status, failure = 400, api.Failure(cause=cause, fix=error.fix)
+            status = 503 if isinstance(error, LostError) else 400  # The client tries a 503 again.
+            failure = api.Failure(cause=cause, fix=error.fix)
         except Exception as error:
             log.exception("%s failed", call.operation)
             fix = "please report it, with the end of the manager's log"

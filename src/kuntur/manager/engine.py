@@ -13,7 +13,8 @@ from kuntur.net.link import Link
 from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
 from kuntur.scheduler.site import Site
 from kuntur.scheduler.state import State
-from kuntur.store.store import Store, StoreError
+from kuntur.store.database import LostError, StoreError
+from kuntur.store.store import Store
 
 T = TypeVar("T")
 
@@ -83,9 +84,26 @@ class Engine:
                 pause_at = self._clock() + self.slice_seconds
             yield item
 
+    def stop(self, error: Exception) -> None:
+        """Memory may be half changed, or out of date. Whoever goes on starts from the store."""
+        if self._next:
+            self._next.cancel()
+        self.step_is_due = True
+        if not self.crashed.done():
+            self.crashed.set_exception(error)
+        self._wake(LostError("the pool's manager has stopped", "try again"))
+
     def _next_step(self) -> asyncio.Future[None]:
+        if self.crashed.done():
+            raise LostError("the pool's manager has stopped", "try again")
         self._waiting.append(self._loop.create_future())
         return self._waiting[-1]
+
+    def _wake(self, failure: StoreError | None) -> None:
+        waiting, self._waiting = self._waiting, []
+        for waiter in waiting:
+            if not waiter.cancelled():
+                waiter.set_exception(failure) if failure else waiter.set_result(None)
 
     def _step_soon(self) -> None:
         if not self.step_is_due:
@@ -97,28 +115,25 @@ class Engine:
         try:
             self._step()
         except Exception as error:
-            # Memory may be half changed, and the store is not: end, and start again from that.
-            self.crashed.set_exception(error)
-            self.step_is_due = True
+            self.stop(error)
 
     def _step(self) -> None:
-        now, waiting = self._clock(), self._waiting
-        self._next, self.step_is_due, self._waiting = None, False, []
+        now = self._clock()
+        self._next, self.step_is_due = None, False
         step = self.scheduler.step(now)
         step.changes.answers, self.answers = self.answers, {}
-        failure = None
         try:
             self.store.commit(step.changes, now)
+        except LostError:
+            raise
         except StoreError as error:
-            failure = error
             self._start_over(error)
+            self._wake(error)
         else:
             self._send(step)
             delay = min(max(step.wake_at - now, 0.001), LONGEST_SLEEP_SECONDS)
             self._next = self._loop.call_later(delay, self._guarded_step)
-        for waiter in waiting:
-            if not waiter.cancelled():
-                waiter.set_exception(failure) if failure else waiter.set_result(None)
+            self._wake(None)
 
     def _send(self, step: Step) -> None:
         for warning in step.warnings:

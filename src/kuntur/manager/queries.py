@@ -10,7 +10,6 @@ from typing import TypeVar
 import msgspec
 
 from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, unparse
-from kuntur.errors import KunturError
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.codes import Status
@@ -103,6 +102,8 @@ def _history(
     clusters = engine.state.clusters
     for position, record in _records(engine.store, None if since else selector, before):
         cluster = clusters.get(record.cluster) or _finished_cluster(engine.store, record.cluster)
+        if cluster is None:
+            continue  # It has passed its retention since the record was read.
         job = cluster.restore(record)
         if since and is_true(evaluate(since, job)):
             return
@@ -128,10 +129,9 @@ def _records(
 
 
 @lru_cache(maxsize=1024)  # From page to page: a cluster's item table may be large.
-def _finished_cluster(store: Store, id: int) -> Cluster:
-    if stored := store.cluster(id):
-        return Cluster(*stored)
-    raise KunturError(f"the store has jobs of cluster {id}, but not the cluster")
+def _finished_cluster(store: Store, id: int) -> Cluster | None:
+    stored = store.cluster(id)
+    return Cluster(*stored) if stored else None
 
 
 async def summary(engine: Engine, caller: str, select: api.Selection) -> api.Summary:

@@ -5,48 +5,66 @@ and add a dump of the new format to tests/store/formats.
 """
 
 import logging
-import sqlite3
 from pathlib import Path
 
 from kuntur.errors import KunturError
+from kuntur.store.database import Database
+from kuntur.store.sqlite import SQLite
 
 FORMAT = 1
 HERE = Path(__file__).parent
 
 
-def prepare(connection: sqlite3.Connection, path: str) -> None:
-    """Each change is one transaction, so a crash leaves the store as it was."""
-    tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+def format_of(database: Database) -> int:
+    """0 if it is empty."""
+    tables = database.tables()
     if not tables:
-        schema = (HERE / "schema.sql").read_text()
-        stamp = f"INSERT INTO alembic_version VALUES ('{FORMAT}');"
-        connection.executescript(f"BEGIN IMMEDIATE; {schema} {stamp} COMMIT;")
-        return
-    [[version]] = connection.execute("SELECT version_num FROM alembic_version")
+        return 0
+    is_ours = tables >= {"alembic_version", "pool"}
+    rows = database.read("SELECT version_num FROM alembic_version") if is_ours else []
+    if len(rows) != 1:
+        cause = f"{database.name} is not a Kuntur store, and it is not empty"
+        raise KunturError(cause, "check its name; a pool needs a database to itself")
+    [[version]] = rows
     if not version.isdecimal() or int(version) > FORMAT:
         raise KunturError(
-            f"the pool's store {path} has format {version}, and this Kuntur reads up to {FORMAT}",
+            f"the store {database.name} has format {version}, and this Kuntur reads up to {FORMAT}",
             "a newer Kuntur wrote it; run `pip install --upgrade kuntur`",
         )
-    if int(version) < FORMAT:
-        upgrade(path)
+    return int(version)
 
 
-def upgrade(path: str) -> None:
+def prepare(database: Database) -> None:
+    """Each change is one transaction, so a crash leaves the store as it was."""
+    found = format_of(database)
+    if not found and isinstance(database, SQLite):
+        stamp = f"INSERT INTO alembic_version VALUES ('{FORMAT}');"
+        database.run_script([(HERE / "schema.sql").read_text(), stamp])
+    elif found < FORMAT:
+        upgrade(database)
+
+
+def upgrade(database: Database) -> None:
     # These take half a second to import, which only the first start of a new release should pay.
     import sqlalchemy as sa
     from alembic import command, config
 
     logging.getLogger("alembic").setLevel(logging.WARNING)
-    # The driver's own transactions leave out changes of the schema, so one is begun here.
-    url = sa.URL.create("sqlite", database=path)
-    engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
-    try:
-        with engine.connect() as connection:
-            settings = config.Config(attributes={"connection": connection})
-            settings.set_main_option("script_location", str(HERE / "migrations").replace("%", "%%"))
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            command.upgrade(settings, "head")
-            connection.exec_driver_sql("COMMIT")
-    except sa.exc.DBAPIError as error:
-        raise sqlite3.OperationalError(error.orig) from error
+    # SQLite's driver leaves changes of the schema out of its transactions, so one is begun here.
+    engine = sa.create_engine(
+        database.dialect,
+        creator=database.connect,
+        isolation_level="AUTOCOMMIT",
+        poolclass=sa.NullPool,
+    )
+    with database.failures():
+        try:
+            with engine.connect() as connection:
+                settings = config.Config(attributes={"connection": connection})
+                scripts = str(HERE / "migrations").replace("%", "%%")
+                settings.set_main_option("script_location", scripts)
+                connection.exec_driver_sql(database.begin)
+                command.upgrade(settings, "head")
+                connection.exec_driver_sql("COMMIT")
+        except sa.exc.DBAPIError as error:
+            raise error.orig or error from None

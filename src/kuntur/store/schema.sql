@@ -1,4 +1,4 @@
--- Today's format, from which a new store is made. A test checks that the migrations lead here too.
+-- Today's format, for a new SQLite store. The migrations, which PostgreSQL uses, lead here too.
 -- Each `data` is a record of kuntur.model, in msgpack.
 
 CREATE TABLE alembic_version (
@@ -21,10 +21,10 @@ CREATE TABLE descriptions (
 
 CREATE TABLE clusters (
     id INTEGER NOT NULL PRIMARY KEY,
-    live INTEGER NOT NULL,
+    ended BIGINT, -- When its last job left the queue.
     data BLOB NOT NULL
 );
-CREATE INDEX ix_clusters_live ON clusters (live);
+CREATE INDEX ix_clusters_ended ON clusters (ended);
 
 -- Only the jobs that have changed since they were submitted.
 CREATE TABLE jobs (
@@ -56,10 +56,11 @@ CREATE TABLE answers (
 );
 CREATE INDEX ix_answers_time ON answers (time);
 
--- Small facts that outlive the manager. Each `body` is JSON.
+-- Small facts that outlive the manager. `name` and `body` are JSON; `key` is a digest of the name.
 CREATE TABLE ledger (
     kind VARCHAR NOT NULL,
+    key VARCHAR NOT NULL,
     name VARCHAR NOT NULL,
     body VARCHAR NOT NULL,
-    PRIMARY KEY (kind, name)
+    PRIMARY KEY (kind, key)
 );

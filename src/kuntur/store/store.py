@@ -1,22 +1,24 @@
 """Commits the scheduler's changes, and reads them back."""
 
 import contextlib
-import sqlite3
+import hashlib
+import time
 from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
 
-from msgspec import msgpack
+from msgspec import json, msgpack, structs
 
 from kuntur.classad import parse, unparse
-from kuntur.errors import KunturError
 from kuntur.model.errands import Errand
 from kuntur.model.records import Changes, ClusterRecord, Counters, Description, JobRecord, Snapshot
+from kuntur.store.database import Database, LostError
 from kuntur.store.migrate import prepare
 
 T = TypeVar("T")
 
 ANSWER_SECONDS = 24 * 3600  # How long a request is remembered, in case it is tried again.
 MAX_LISTED_CLUSTERS = 10_000  # Below SQLite's limit of 32,766 parameters.
+TRIM_CLUSTERS, TRIM_JOBS = 50, 2000  # The most in one slice, for which every job waits.
 EXPRESSION = 1  # The msgpack extension that holds a ClassAd expression's text.
 
 _encode = msgpack.Encoder(
@@ -34,87 +36,96 @@ _description, _errand = _decoder(Description).decode, _decoder(Errand).decode
 WRITES = {
     "describe": "INSERT INTO descriptions VALUES (?, ?)",
     "save_cluster": """INSERT INTO clusters VALUES (?, ?, ?)
-        ON CONFLICT (id) DO UPDATE SET live = excluded.live, data = excluded.data""",
+        ON CONFLICT (id) DO UPDATE SET ended = excluded.ended, data = excluded.data""",
     "save_job": """INSERT INTO jobs VALUES (?, ?, ?)
         ON CONFLICT (cluster, proc) DO UPDATE SET data = excluded.data""",
     "drop_job": "DELETE FROM jobs WHERE cluster = ? AND proc = ?",
-    "archive": "INSERT INTO history (cluster, proc, data) VALUES (?, ?, ?)",
+    "archive": "INSERT INTO history VALUES (?, ?, ?, ?)",
     "post": "INSERT INTO outbox VALUES (?, ?, ?)",
     "drop_errand": "DELETE FROM outbox WHERE id = ?",
     "answer": "INSERT INTO answers VALUES (?, ?, ?)",
     "drop_answers": "DELETE FROM answers WHERE time < ?",
-    "save_entry": """INSERT INTO ledger VALUES (?, ?, ?)
-        ON CONFLICT (kind, name) DO UPDATE SET body = excluded.body""",
-    "drop_entry": "DELETE FROM ledger WHERE kind = ? AND name = ?",
+    "save_entry": """INSERT INTO ledger VALUES (?, ?, ?, ?)
+        ON CONFLICT (kind, key) DO UPDATE SET body = excluded.body""",
+    "drop_entry": "DELETE FROM ledger WHERE kind = ? AND key = ?",
 }
 COUNT = "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ? WHERE epoch = ?"
 
 
-class StoreError(KunturError):
-    """It may pass, as when the disk is full."""
-
-
 class Store:
-    def __init__(self, path: str) -> None:
-        self._path = path
-        with self._failures():
-            self._db = sqlite3.connect(path, isolation_level=None)
-        try:
-            with self._failures():
-                self._db.execute("PRAGMA journal_mode = WAL")
-                self._db.execute("PRAGMA synchronous = FULL")
-                prepare(self._db, path)
-            with self._transaction():
-                self._db.execute("UPDATE pool SET epoch = epoch + 1")
-                [[self._epoch, *counters]] = self._read("SELECT * FROM pool")
-        except KunturError:
-            self.close()
-            raise
-        self._counters = Counters(*counters)
+    """Opening it deposes the manager before. The caller has taken charge of `database`."""
 
-    @contextlib.contextmanager
-    def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            fix = "check that its disk has room and can be written"
-            if type(error) is sqlite3.DatabaseError:  # Its subclasses are the faults that can pass.
-                fix = "restore it from a backup, or move it away to begin with an empty queue"
-            raise StoreError(f"the pool's store {self._path} failed: {error}", fix) from error
+    def __init__(self, database: Database) -> None:
+        self._database, self._read = database, database.read
+        prepare(database)
+        with database.transaction():
+            # A courier may remember the errands of a store that was here before this new one.
+            now = int(time.time() * 1000)
+            database.write("UPDATE pool SET last_errand = ? WHERE epoch = 0", now)
+            database.write("UPDATE pool SET epoch = epoch + 1")
+            [[self._epoch]] = self._read("SELECT epoch FROM pool")
+        self._read_counters()
 
-    @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._failures(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield
-
-    def commit(self, changes: Changes, now: float) -> None:
-        """When this returns, the changes are on the disk."""
-        rows = _rows(changes, int(now))
-        if not changes.counters and not any(rows.values()):
-            return
-        counters = changes.counters or self._counters
-        with self._transaction():
-            numbers = (counters.cluster, counters.run, counters.errand, self._epoch)
-            if self._db.execute(COUNT, numbers).rowcount != 1:
-                raise KunturError("another manager has taken over this pool")
-            for name, parameters in rows.items():
-                if parameters:
-                    self._db.executemany(WRITES[name], parameters)
-        self._counters = counters
-
-    def load(self) -> Snapshot:
+    def _read_counters(self) -> None:
         [[_, *counters]] = self._read("SELECT * FROM pool")
         self._counters = Counters(*counters)
-        live = "SELECT id FROM clusters WHERE live = 1"
+        [[self._position]] = self._read("SELECT coalesce(max(id), 0) FROM history")
+
+    def check(self) -> None:
+        self._database.check()
+
+    @contextlib.contextmanager
+    def _transaction(self, counters: Counters) -> Iterator[None]:
+        with self._database.transaction():
+            numbers = (counters.cluster, counters.run, counters.errand, self._epoch)
+            if self._database.write(COUNT, *numbers) != 1:
+                raise LostError("another manager has taken over this pool", "try again")
+            yield
+        self._counters = counters
+
+    def commit(self, changes: Changes, now: float) -> None:
+        """When this returns, the changes are on the disk. After a failure, `load` again."""
+        self.check()  # Even with nothing to write: only the manager in charge may renew a lease.
+        rows = _rows(changes, int(now), self._position)
+        if not changes.counters and not any(rows.values()):
+            return
+        with self._transaction(changes.counters or self._counters):
+            for name, parameters in rows.items():
+                if parameters:
+                    self._database.write_many(WRITES[name], parameters)
+        self._position += len(changes.finished_jobs)
+
+    def trim(self, before: float) -> bool:
+        """Forget a slice of the clusters that ended before then. False if none was left.
+
+        The history of a cluster that is still queued stays: it tells which of its jobs are done.
+        """
+        oldest = f"SELECT id FROM clusters WHERE ended < ? ORDER BY ended LIMIT {TRIM_CLUSTERS}"
+        if not (ids := [id for (id,) in self._read(oldest, int(before))]):
+            return False
+        room = TRIM_JOBS
+        with self._transaction(self._counters):
+            for id in ids:
+                jobs = "SELECT id FROM history WHERE cluster = ? LIMIT ?"
+                room -= self._database.write(f"DELETE FROM history WHERE id IN ({jobs})", id, room)
+                if not room:
+                    break
+                for table in ("clusters", "descriptions"):
+                    self._database.write(f"DELETE FROM {table} WHERE id = ?", id)
+        return True
+
+    def load(self) -> Snapshot:
+        self._read_counters()
+        live = "SELECT id FROM clusters WHERE ended IS NULL"
         errands = self._read("SELECT owner, data FROM outbox ORDER BY id")
+        entries = self._read("SELECT kind, name, body FROM ledger")
         return Snapshot(
-            Counters(*counters),
-            self._clusters("live = 1"),
-            [_job(data) for (data,) in self._read("SELECT data FROM jobs")],
+            structs.replace(self._counters),
+            self._clusters("ended IS NULL"),
+            [_job(data) for (data,) in self._read("SELECT data FROM jobs ORDER BY cluster, proc")],
             self._read(f"SELECT cluster, proc FROM history WHERE cluster IN ({live})"),
             [(owner, _errand(data)) for owner, data in errands],
-            self._read("SELECT kind, name, body FROM ledger ORDER BY kind, name"),
+            sorted((kind, json.decode(name), body) for kind, name, body in entries),
         )
 
     def cluster(self, id: int) -> tuple[ClusterRecord, Description] | None:
@@ -133,6 +144,8 @@ class Store:
         if before is not None:
             tests.append("id < ?")
             parameters.append(before)
+        if clusters is not None and not clusters:
+            return []
         if clusters is not None and len(clusters) <= MAX_LISTED_CLUSTERS:
             tests.append(f"cluster IN ({', '.join('?' * len(clusters))})")
             parameters += clusters
@@ -148,29 +161,36 @@ class Store:
 
     def answer(self, key: str) -> bytes | None:
         """What a request with this key was told, if it has been applied."""
-        rows = self._read("SELECT data FROM answers WHERE key = ?", key)
+        rows = self._read("SELECT data FROM answers WHERE key = ?", _digest(key))
         return rows[0][0] if rows else None
 
-    def _read(self, query: str, *parameters: int | str) -> list[Any]:
-        with self._failures():
-            return self._db.execute(query, parameters).fetchall()
-
     def close(self) -> None:
-        self._db.close()
+        self._database.close()
 
 
-def _rows(changes: Changes, now: int) -> dict[str, list[tuple[Any, ...]]]:
+def _digest(text: str) -> str:
+    """A key for users' text, which may be too long for PostgreSQL's index, or hold a NUL."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _rows(changes: Changes, now: int, position: int) -> dict[str, list[tuple[Any, ...]]]:
+    finished = enumerate(changes.finished_jobs, position + 1)
+    entries = [(kind, _digest(name), name, body) for (kind, name), body in changes.entries.items()]
     return {
         "describe": [(item.id, _encode(item)) for item in changes.descriptions],
-        "save_cluster": [(item.id, 1, _encode(item)) for item in changes.clusters]
-        + [(item.id, 0, _encode(item)) for item in changes.finished_clusters],
+        "save_cluster": [(item.id, None, _encode(item)) for item in changes.clusters]
+        + [(item.id, now, _encode(item)) for item in changes.finished_clusters],
         "save_job": [(job.cluster, job.proc, _encode(job)) for job in changes.jobs],
         "drop_job": [(job.cluster, job.proc) for job in changes.finished_jobs],
-        "archive": [(job.cluster, job.proc, _encode(job)) for job in changes.finished_jobs],
+        "archive": [(id, job.cluster, job.proc, _encode(job)) for id, job in finished],
         "post": [(errand.id, owner, _encode(errand)) for owner, errand in changes.errands],
         "drop_errand": [(id,) for id in changes.finished_errands],
-        "answer": [(key, now, answer) for key, answer in changes.answers.items()],
+        "answer": [(_digest(key), now, answer) for key, answer in changes.answers.items()],
         "drop_answers": [(now - ANSWER_SECONDS,)] if changes.answers else [],
-        "save_entry": [(*key, body) for key, body in changes.entries.items() if body is not None],
-        "drop_entry": [key for key, body in changes.entries.items() if body is None],
+        "save_entry": [
+            (kind, key, json.encode(name).decode(), body)
+            for kind, key, name, body in entries
+            if body
+        ],
+        "drop_entry": [(kind, key) for kind, key, _, body in entries if body is None],
     }

@@ -11,7 +11,7 @@ SUBSYSTEMS = {
     "STARTD": ("machine", "slots", "owner", "energy"),
     "STARTER": ("machine", "transfer"),
     "SHADOW": ("transfer",),
-    "SCHEDD": ("queue", "policies", "site"),
+    "SCHEDD": ("queue", "policies", "store", "site"),
     "NEGOTIATOR": ("queue", "sharing"),
     "COLLECTOR": ("queue",),
     "SUBMIT": ("submit",),

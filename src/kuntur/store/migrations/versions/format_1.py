@@ -22,12 +22,11 @@ def upgrade() -> None:
     op.create_table("pool", key("epoch"), *integers("last_cluster", "last_run", "last_errand"))
     op.execute("INSERT INTO pool VALUES (0, 0, 0, 0)")
     op.create_table("descriptions", key("id"), data())
-    live = sa.Column("live", sa.Integer, nullable=False, index=True)
-    op.create_table("clusters", key("id"), live, data())
+    op.create_table("clusters", key("id"), sa.Column("ended", sa.BigInteger, index=True), data())
     op.create_table("jobs", key("cluster"), key("proc"), data())
     op.create_table(
         "history",
-        sa.Column("id", row_id, primary_key=True),
+        key("id"),
         *integers("cluster", "proc"),
         data(),
         sa.UniqueConstraint("cluster", "proc", name="one_result_per_job"),
@@ -42,6 +41,7 @@ def upgrade() -> None:
     op.create_table(
         "ledger",
         sa.Column("kind", sa.String, primary_key=True),
-        sa.Column("name", sa.String, primary_key=True),
+        sa.Column("key", sa.String, primary_key=True),
+        sa.Column("name", sa.String, nullable=False),
         sa.Column("body", sa.String, nullable=False),
     )

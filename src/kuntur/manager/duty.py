@@ -1,0 +1,101 @@
+"""A manager serves for as long as it is in charge of the store, and otherwise waits its turn."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from kuntur import config
+from kuntur.config import Config
+from kuntur.config.settings.store import DATABASE_URL, HISTORY_RETENTION_DAYS
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.manager.engine import Engine
+from kuntur.store import places
+from kuntur.store.database import Database, LostError, StoreError
+from kuntur.store.store import Store
+
+LOOK_SECONDS = 0.5
+TRIM_SECONDS = 60
+TRIM_PAUSE_SECONDS = 0.05
+DAY_SECONDS = 24 * 3600
+
+log = logging.getLogger(__name__)
+
+
+async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> None:
+    """Call `serve`, which must end when `engine.crashed` does, for each turn in charge."""
+    settings = config.load()
+    url = settings[DATABASE_URL]
+    database = places.connect(home, url)  # A first failure is most likely a wrong setting.
+    while True:
+        try:
+            with contextlib.closing(database):
+                await _await_turn(database)
+                settings = _fresh(settings)
+                await _take_turn(Engine(Store(database), settings), serve)
+        except LostError as error:
+            if not url:
+                raise
+            log.warning("%s", error.cause)
+        database = await _await_database(url)
+
+
+async def _await_turn(database: Database) -> None:
+    if not database.take_charge():
+        log.info("standing by: another manager is in charge of %s", database.name)
+        while not database.take_charge():  # noqa: ASYNC110
+            await asyncio.sleep(LOOK_SECONDS)
+    log.info("in charge of %s", database.name)
+
+
+async def _await_database(url: str) -> Database:
+    said = ""
+    while True:
+        await asyncio.sleep(LOOK_SECONDS)
+        try:
+            return places.postgres(url)
+        except LostError as error:
+            if error.cause != said:
+                log.warning("%s; trying again", said := error.cause)
+
+
+def _fresh(last: Config) -> Config:
+    """A standby may have waited for months. A fault in the files must not stop its takeover."""
+    try:
+        settings = config.load()
+        settings.check()
+    except KunturError as error:
+        log.warning("keeping the settings that were read before: %s", error)
+        return last
+    return settings
+
+
+async def _take_turn(engine: Engine, serve: Callable[[Engine], Awaitable[None]]) -> None:
+    chores = [asyncio.create_task(chore(engine)) for chore in (_watch, _trim_history)]
+    try:
+        await serve(engine)
+    finally:
+        for chore in chores:
+            chore.cancel()
+
+
+async def _watch(engine: Engine) -> None:
+    """An idle manager must let go of its links too, or its agents would not look for the next."""
+    try:
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            engine.store.check()
+    except LostError as error:
+        engine.stop(error)
+
+
+async def _trim_history(engine: Engine) -> None:
+    while True:
+        days, more = engine.config[HISTORY_RETENTION_DAYS], False
+        try:
+            more = bool(days and engine.store.trim(time.time() - days * DAY_SECONDS))
+        except StoreError as error:
+            log.warning("history was not trimmed: %s", error.cause)
+        await asyncio.sleep(TRIM_PAUSE_SECONDS if more else TRIM_SECONDS)

@@ -1,0 +1,200 @@
+"""Backs up, restores and moves a store. A backup is an SQLite file, whatever it was taken from."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.store import migrate, places
+from kuntur.store.database import Database, StoreError
+from kuntur.store.sqlite import SQLite
+
+REPLACED = "queue.replaced.sqlite"
+SKIPPED_CLUSTERS = 100_000  # When it cannot be known how many were submitted since the backup.
+SIGNATURE = b"SQLite format 3\0"
+
+
+class Tally(NamedTuple):
+    clusters: int  # In the queue.
+    history: int
+
+
+def back_up(home: Home, url: str, path: str) -> Tally:
+    with (
+        contextlib.closing(_existing(home, url)) as source,
+        _draft_beside(path) as draft,
+    ):
+        if not (found := migrate.format_of(source)):
+            raise KunturError(f"{source.name} holds no pool yet", "check DATABASE_URL")
+        if found < migrate.FORMAT:
+            fix = "start the pool, which upgrades it, or use the Kuntur that wrote it"
+            raise KunturError(f"the store {source.name} has the older format {found}", fix)
+        with contextlib.closing(SQLite(draft, durable=False)) as target:
+            tally = _copy(source, target)
+        _put_in_place(draft, path)
+    return tally
+
+
+def _existing(home: Home, url: str) -> Database:
+    if os.path.exists(path := home.path(places.FILE)):
+        return SQLite(path, create=False)
+    if not url:
+        raise KunturError(f"there is no pool's store in {home.root}", "check KUNTUR_HOME")
+    return places.postgres(url)
+
+
+def restore(home: Home, url: str, backup: str, *, force: bool) -> Tally:
+    """The caller keeps this host's manager stopped."""
+    path = home.path(places.FILE)
+    with _draft_beside(path) as draft:
+        _copy_backup(backup, draft)
+        if not _is_sound(draft):
+            raise KunturError(f"the backup {backup} is damaged", "restore another one")
+        with contextlib.closing(SQLite(draft, create=False)) as source:
+            source.name = backup
+            migrate.prepare(source)
+            if url:
+                with contextlib.closing(places.connect(home, url)) as target:
+                    _make_room(target, force=force)
+                    _skip_numbers(source, target)
+                    return _copy(source, target)
+            _succeed_file(source, path, force=force)
+            tally = _tally(source)
+        _set_aside(path, home.path(REPLACED))
+        _put_in_place(draft, path)
+    return tally
+
+
+def _copy_backup(backup: str, draft: str) -> None:
+    with open(backup, "rb") as file:
+        if file.read(len(SIGNATURE)) != SIGNATURE:
+            fix = "name a file that `kuntur backup` wrote, and unpack it if it is compressed"
+            raise KunturError(f"{backup} is not a backup of a pool", fix)
+    if os.path.exists(log := f"{backup}-wal") and os.path.getsize(log):
+        fix = "take a backup with `kuntur backup`, and restore that"
+        raise KunturError(f"{backup} is a store in use: part of it is in {log}", fix)
+    shutil.copyfile(backup, draft)
+
+
+def _is_sound(path: str) -> bool:
+    with contextlib.suppress(StoreError), contextlib.closing(SQLite(path, create=False)) as file:
+        return file.read("PRAGMA quick_check(1)") == [("ok",)] and bool(file.tables())
+    return False
+
+
+def _succeed_file(source: Database, path: str, *, force: bool) -> None:
+    try:
+        with contextlib.closing(SQLite(path, create=False)) as old:
+            _make_room(old, force=force)
+            _skip_numbers(source, old)
+    except StoreError:  # It is missing or damaged, which is what backups are for.
+        _skip_numbers(source, None)
+
+
+def move(home: Home, url: str, *, force: bool) -> Tally:
+    """From this host's file to PostgreSQL. The caller keeps this host's manager stopped."""
+    path = home.path(places.FILE)
+    with (
+        contextlib.closing(SQLite(path, create=False)) as source,
+        contextlib.closing(places.postgres(url)) as target,
+    ):
+        migrate.prepare(source)
+        _make_room(target, force=force)
+        tally = _copy(source, target)
+    _set_aside(path, home.path(places.MOVED))
+    return tally
+
+
+def check_move(home: Home, url: str, *, force: bool) -> None:
+    """Find what would stop a move, before the manager is stopped for it."""
+    if not url:
+        fix = "set it in the pool's configuration file, to postgresql://USER@HOST/DATABASE"
+        raise KunturError("DATABASE_URL is not set, so there is nowhere to move to", fix)
+    if not os.path.exists(path := home.path(places.FILE)):
+        raise KunturError(f"there is nothing to move: {path} does not exist")
+    with contextlib.closing(places.postgres(url)) as target:
+        _make_room(target, force=force)
+
+
+def _make_room(target: Database, *, force: bool) -> None:
+    if not target.take_charge():
+        fix = "stop every manager that uses it, the standby ones first"
+        raise KunturError(f"a manager is using {target.name}", fix)
+    migrate.prepare(target)
+    if not force and target.read("SELECT 1 FROM clusters UNION ALL SELECT 1 FROM ledger LIMIT 1"):
+        fix = "add -force to replace it, and run `kuntur backup` first to keep a copy"
+        raise KunturError(f"{target.name} already holds a pool", fix)
+
+
+def _skip_numbers(restored: Database, old: Database | None) -> None:
+    """Logs, workers and couriers remember numbers that were given out after the backup."""
+    [[cluster, run, errand]] = restored.read("SELECT last_cluster, last_run, last_errand FROM pool")
+    known = old.read("SELECT last_cluster FROM pool")[0][0] if old else 0
+    beyond = int(time.time() * 1000)  # No pool keeps up a thousand runs or errands a second.
+    restored.write(
+        "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ?",
+        known if known >= cluster else cluster + SKIPPED_CLUSTERS,
+        max(run, beyond),
+        max(errand, beyond),
+    )
+
+
+def _copy(source: Database, target: Database) -> Tally:
+    """Replace all that `target` holds, in one transaction."""
+    migrate.prepare(target)
+    with source.snapshot(), target.transaction():
+        [[epoch]] = target.read("SELECT epoch FROM pool")
+        for table in sorted(source.tables() & target.tables() - {"alembic_version"}):
+            target.write(f"DELETE FROM {table}")
+            target.fill(table, source.stream(table))
+        target.write("UPDATE pool SET epoch = epoch + ?", epoch)  # No past manager's comes again.
+        return _tally(target)
+
+
+def _tally(database: Database) -> Tally:
+    queued = "SELECT count(*) FROM clusters WHERE ended IS NULL"
+    return Tally(*database.read(f"SELECT ({queued}), (SELECT count(*) FROM history)")[0])
+
+
+@contextlib.contextmanager
+def _draft_beside(path: str) -> Iterator[str]:
+    """A private file: a store has jobs' environments and the pool's secrets."""
+    folder = os.path.dirname(os.path.abspath(path))
+    try:
+        drafts = tempfile.TemporaryDirectory(prefix=".kuntur-", dir=folder)
+    except OSError as error:
+        raise KunturError(f"cannot write in {folder}: {error.strerror}") from None
+    with drafts:
+        draft = os.path.join(drafts.name, "draft")
+        os.close(os.open(draft, os.O_CREAT, 0o600))
+        yield draft
+
+
+def _put_in_place(draft: str, path: str) -> None:
+    _sync(draft)
+    os.replace(draft, path)
+    _sync(os.path.dirname(os.path.abspath(path)))
+
+
+def _set_aside(path: str, aside: str) -> None:
+    """SQLite's log goes with its file, or it would be applied to the next one of that name."""
+    ours = [suffix for suffix in ("-wal", "-shm", "") if os.path.exists(path + suffix)]
+    for suffix in ("-wal", "-shm") if ours else ():
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(aside + suffix)
+    for suffix in ours:
+        os.replace(path + suffix, aside + suffix)
+    _sync(os.path.dirname(path))
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

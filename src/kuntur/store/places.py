@@ -1,0 +1,32 @@
+"""Where a pool's store is: in its folder, or at DATABASE_URL."""
+
+import os
+
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.store.database import Database
+from kuntur.store.sqlite import SQLite
+
+FILE = "queue.sqlite"
+MOVED = "queue.moved.sqlite"  # What FILE is renamed to, once PostgreSQL has its rows.
+
+
+def connect(home: Home, url: str) -> Database:
+    """It refuses a setting that would hide the pool's jobs behind an empty queue."""
+    path = home.path(FILE)
+    if url and os.path.exists(path):
+        fix = "run `kuntur move_database`, or delete that file if its jobs and history can go"
+        raise KunturError(f"DATABASE_URL is set, but this host's queue is in {path}", fix)
+    if not url and not os.path.exists(path) and os.path.exists(home.path(MOVED)):
+        fix = "set it again, or `kuntur restore` a backup to go back to SQLite"
+        raise KunturError("this pool was moved to PostgreSQL, but DATABASE_URL is not set", fix)
+    return postgres(url) if url else SQLite(path)
+
+
+def postgres(url: str) -> Database:
+    try:
+        from kuntur.store.postgres import Postgres
+    except ImportError as error:
+        cause = f"DATABASE_URL needs psycopg: {error}"
+        raise KunturError(cause, "run `pip install 'kuntur[postgres]'`") from None
+    return Postgres(url)

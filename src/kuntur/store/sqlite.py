@@ -1,0 +1,87 @@
+"""A store in a file. The lock on the pool's folder keeps other managers out."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from kuntur.store.database import Row, StoreError
+
+
+class SQLite:
+    dialect = "sqlite://"
+    begin = "BEGIN IMMEDIATE"
+
+    def __init__(self, path: str, *, durable: bool = True, create: bool = True) -> None:
+        """Without `create` the file must exist, and opening it changes nothing in it."""
+        self.name = path
+        self._uri = f"file:{quote(os.fsencode(path))}?mode={'rwc' if create else 'rw'}"
+        with self.failures(), contextlib.ExitStack() as undo:
+            self._connection = self.connect()
+            undo.callback(self.close)
+            if create and durable:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+            self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+            undo.pop_all()
+
+    def connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self._uri, uri=True, isolation_level=None)
+
+    @contextlib.contextmanager
+    def failures(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            fix = "check that its disk has room and can be written"
+            if type(error) is sqlite3.DatabaseError:  # Its subclasses are the faults that can pass.
+                fix = "`kuntur restore` a sound backup, or move it away for an empty queue"
+            raise StoreError(f"the store {self.name} failed: {error}", fix) from error
+
+    def take_charge(self) -> bool:
+        return True
+
+    def check(self) -> None:
+        pass
+
+    @contextlib.contextmanager
+    def transaction(self, begin: str = begin) -> Iterator[None]:
+        with self.failures(), self._connection:
+            self._connection.execute(begin)
+            yield
+
+    def snapshot(self) -> contextlib.AbstractContextManager[None]:
+        return self.transaction("BEGIN")
+
+    def tables(self) -> set[str]:
+        return {
+            name for (name,) in self.read("SELECT name FROM sqlite_master WHERE type = 'table'")
+        }
+
+    def read(self, query: str, *parameters: int | str) -> list[Any]:
+        with self.failures():
+            return self._connection.execute(query, parameters).fetchall()
+
+    def write(self, statement: str, *parameters: int | str) -> int:
+        with self.failures():
+            return self._connection.execute(statement, parameters).rowcount
+
+    def write_many(self, statement: str, rows: Iterable[Row]) -> None:
+        with self.failures():
+            self._connection.executemany(statement, rows)
+
+    def run_script(self, statements: Sequence[str]) -> None:
+        with self.failures(), self._connection:
+            self._connection.executescript(f"{self.begin}; {' '.join(statements)}")
+
+    def stream(self, table: str) -> Iterator[Row]:
+        with self.failures():
+            yield from self._connection.execute(f"SELECT * FROM {table}")
+
+    def fill(self, table: str, rows: Iterable[Row]) -> None:
+        marks = ", ".join("?" for _ in self.read(f"PRAGMA table_info({table})"))
+        self.write_many(f"INSERT INTO {table} VALUES ({marks})", rows)
+
+    def close(self) -> None:
+        self._connection.close()

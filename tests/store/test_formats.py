@@ -1,0 +1,135 @@
+"""To write the dump of a format that is not released yet, or of a new one:
+
+PYTHONPATH=tests python tests/store/test_formats.py
+"""
+
+import contextlib
+import shutil
+import sqlite3
+import tempfile
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from simulator.world import World
+
+from kuntur.errors import KunturError
+from kuntur.model.codes import Status
+from kuntur.store import copies, migrate
+from kuntur.store.database import StoreError
+from kuntur.store.store import Store
+
+DUMPS = Path(__file__).parent / "formats"
+FORMAT_2 = """
+import sqlalchemy as sa
+from alembic import op
+
+revision, down_revision = "next", "{last}"
+
+def upgrade():
+    op.add_column("jobs", sa.Column("novelty", sa.Integer))
+    op.execute("{statement}")
+"""
+
+
+def shape(database):
+    engine = sa.create_engine(database.dialect, creator=database.connect, poolclass=sa.NullPool)
+    seen = sa.inspect(engine)
+    return {
+        table: (
+            [(c["name"], c["type"].python_type, c["nullable"]) for c in seen.get_columns(table)],
+            seen.get_pk_constraint(table)["constrained_columns"],
+            [(u["name"], u["column_names"]) for u in seen.get_unique_constraints(table)],
+            [(i["name"], i["column_names"]) for i in seen.get_indexes(table) if not i["unique"]],
+            database.read(f"SELECT * FROM {table}"),
+        )
+        for table in seen.get_table_names()
+    }
+
+
+def test_the_migrations_lead_to_schema_sql(place, new_place):
+    migrated, made = place.connect(), new_place("sqlite").connect()
+    migrate.upgrade(migrated)
+    migrate.prepare(made)
+    assert "history" in shape(made)
+    assert shape(migrated) == shape(made)
+
+
+def test_a_newer_format_is_refused_and_left_alone(place):
+    database = place.connect()
+    Store(database)
+    database.write("UPDATE alembic_version SET version_num = '99'")
+    before = shape(database)
+    with pytest.raises(KunturError, match=r"(?s)has format 99.*pip install --upgrade"):
+        Store(database)
+    assert shape(database) == before
+
+
+def test_another_programs_database_is_refused(place):
+    database = place.connect()
+    database.write("CREATE TABLE recipes (name VARCHAR)")
+    with pytest.raises(KunturError, match="is not a Kuntur store"):
+        Store(database)
+    assert database.tables() == {"recipes"}
+
+
+def test_an_upgrade_is_all_or_nothing(place, tmp_path, monkeypatch):
+    database = place.connect()
+    Store(database)
+    before, last = shape(database), migrate.FORMAT
+    shutil.copytree(migrate.HERE, tmp_path / "release")
+    monkeypatch.setattr(migrate, "HERE", tmp_path / "release")
+    monkeypatch.setattr(migrate, "FORMAT", last + 1)
+    script = tmp_path / "release/migrations/versions/next.py"
+    script.write_text(FORMAT_2.format(last=last, statement="SELECT * FROM missing"))
+    with pytest.raises(StoreError, match="missing"):
+        Store(database)
+    assert shape(database) == before
+    script.write_text(FORMAT_2.format(last=last, statement="SELECT 1"))
+    Store(database)
+    assert database.read("SELECT novelty FROM jobs") == []
+
+
+def fill(world):
+    """A job in each state, errands, answers, history and a ledger entry."""
+    node = world.add_machine()
+    world.submit('+Word = "$(w)"\nperiodic_hold = NumJobStarts > 5\nqueue w in a b c d ñ f g')
+    world.submit("max_materialize = 1\nqueue 3", user="ben")
+    world.submit("noop_job = true\nqueue")
+    world.act("hold", "2.0", user="ben")
+    world.finish("1.0", 3)
+    world.edit("1.1", Formula="ProcId * 2")
+    node.checkpoint(world.run_of("1.1")[1])
+    world.couriers["ana"].disk_full = True
+    world.finish("1.2")
+    world.couriers["ana"].stuck = True
+    world.finish("1.3")
+    node.obedient = False
+    world.state.ledger.put("sample", "name", {"a": 1})
+    world.act("remove", "1.4")
+
+
+@pytest.mark.parametrize("number", range(1, migrate.FORMAT + 1))
+def test_each_format_opens_whole(place, tmp_path, number):
+    with contextlib.closing(sqlite3.connect(tmp_path / "backup")) as old:
+        old.executescript((DUMPS / f"{number}.sql").read_text())
+    copies.restore(place.home, place.url, str(tmp_path / "backup"), force=False)
+    world = place.world()  # Its machine has none of the runs.
+    assert world.get("1.0", "JobStatus", "ExitCode", "Word") == (Status.COMPLETED, 3, "a")
+    assert world.get("1.1", "Formula", "NumCkpts", "NumJobStarts") == (2, 1, 2)
+    assert world.get("1.2", "JobStatus", "HoldReasonCode") == (Status.HELD, 12)
+    assert world.get("1.4", "JobStatus", "Word") == (Status.REMOVED, "ñ")
+    assert (world.story("1.3"), world.story("1.4")) == ("terminated", "evicted aborted")
+    assert world.get("3.0", "JobStatus") == Status.COMPLETED
+    assert world.state.ledger["sample"] == {"name": {"a": 1}}
+    world.act("remove", "2.0", user="ben")
+    assert list(world.queue()) == ["1.1", "1.2", "1.5", "1.6", "2.1"]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        world = World(Path(folder), "FULL_HOSTNAME = pool")
+        fill(world)
+        world.kill_manager()
+        lines = sqlite3.connect(f"{folder}/queue.sqlite").iterdump()
+        (DUMPS / f"{migrate.FORMAT}.sql").write_text("\n".join(lines) + "\n")

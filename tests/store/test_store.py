@@ -1,0 +1,100 @@
+"""The same behaviour on SQLite and on PostgreSQL."""
+
+import os
+
+import pytest
+from simulator.simulation import simulate
+
+from kuntur.model.records import Changes, Counters, JobRecord
+from kuntur.store import store as store_module
+from kuntur.store.database import LostError, StoreError
+from kuntur.store.store import Store
+
+DAY = 24 * 3600
+
+
+def test_ledger_entries_are_committed_with_their_step_or_not_at_all(place):
+    world = place.world()
+    world.state.ledger.put("test", "kept", {"uses": (1, 2)})
+    world.state.ledger.put("test", "dropped", 1)
+    world.submit()
+    world.state.ledger.delete("test", "dropped")
+    world.state.ledger.delete("test", "never there")
+    world.submit()
+    world.state.ledger.put("test", "lost", 1)
+    world.manager.store.fate = (StoreError, False)
+    world.wait(120)
+    assert world.state.ledger["test"] == {"kept": {"uses": [1, 2]}}
+    world.restart_manager()
+    assert world.state.ledger["test"] == {"kept": {"uses": [1, 2]}}
+
+
+@pytest.mark.parametrize("text", ["a\0b", "'); --?%s", "ñandú 🦅", os.urandom(9000).hex()], ids=len)
+def test_users_text_stays_text(place, text):
+    store = Store(place.connect())
+    store.commit(Changes(answers={text: b"\0yes"}, entries={("kind", text): "1"}), 0)
+    assert (store.answer(text), store.answer(text + " ")) == (b"\0yes", None)
+    assert store.load().entries == [("kind", text, "1")]
+
+
+def test_an_answer_is_remembered_for_a_day(place):
+    store = Store(place.connect())
+    for key, time in (("old", 0), ("recent", 100), ("new", DAY + 50)):
+        store.commit(Changes(answers={key: b"yes"}), time)
+    assert [store.answer(key) for key in ("old", "recent")] == [None, b"yes"]
+
+
+def test_a_second_result_for_a_job_undoes_its_whole_transaction(place):
+    store, job = Store(place.connect()), JobRecord(1, 0, 4, {})
+    store.commit(Changes(finished_jobs=[job]), 0)
+    with pytest.raises(StoreError) as failure:
+        store.commit(Changes(Counters(cluster=9), finished_jobs=[JobRecord(1, 1, 4, {}), job]), 0)
+    assert not isinstance(failure.value, LostError)
+    assert store.load().counters.cluster == 0
+    assert store.history(None, None, 10) == [(1, job)]
+
+
+def test_a_deposed_manager_commits_nothing(place):
+    old, new = Store(place.connect()), Store(place.connect())
+    with pytest.raises(LostError, match="another manager has taken over"):
+        old.commit(Changes(answers={"key": b"old"}), 0)
+    new.commit(Changes(answers={"key": b"new"}), 0)
+    assert new.answer("key") == b"new"
+
+
+def test_history_comes_newest_first_in_pages(place):
+    store = Store(place.connect())
+    for proc in range(3):
+        store.commit(Changes(finished_jobs=[JobRecord(id, proc, 4, {}) for id in (1, 2)]), 0)
+
+    def page(*arguments):
+        return [(id, job.cluster, job.proc) for id, job in store.history(*arguments)]
+
+    assert page(None, None, 2) == [(6, 2, 2), (5, 1, 2)]
+    assert page(5, [1, 2**40], 9) == [(3, 1, 1), (1, 1, 0)]
+    assert page(None, [], 9) == []
+    assert len(page(None, range(store_module.MAX_LISTED_CLUSTERS), 9)) == 6
+    assert [id for id, _ in store.finished_jobs([(2, 1), (2, 7)])] == [4]
+
+
+def test_trimming_takes_only_clusters_that_ended_long_ago(place, monkeypatch):
+    monkeypatch.setattr(store_module, "TRIM_JOBS", 2)
+    world = place.world()
+    for _ in range(3):
+        world.submit("hold = true\nqueue 3")
+    world.act("remove", "1", "2.0")
+    world.wait(100)
+    world.act("remove", "3")
+    store = world.manager.store
+    assert [store.trim(world.now - 50) for _ in range(3)] == [True, True, False]
+    assert store.cluster(1) is None
+    world.restart_manager()
+    assert [ad["ClusterId"] for ad in world.ads("history")] == [3, 3, 3, 2]
+    assert list(world.queue()) == ["2.1", "2.2"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_promises_hold_on_postgresql(new_place, seed):
+    place = new_place("postgres")
+    place.simulate()
+    assert simulate(place.folder, seed).started
