@@ -3,7 +3,7 @@ import textwrap
 import pytest
 
 from kuntur import config
-from kuntur.admission import Rules
+from kuntur.admission import Admitted, Rules
 from kuntur.model.api import Block
 
 
@@ -15,7 +15,9 @@ class Site:
     def admit(self, count=1, numbered=None, columns=None, **shared):
         """The texts of each job's attributes, once the site has taken them from alice."""
         block = Block(count=count, shared=shared, numbered=numbered or {}, columns=columns or {})
-        [block], self.warnings = self.rules.admit([block], {"Owner": '"alice"', "ClusterId": "7"})
+        given, result = {"Owner": '"alice"', "ClusterId": "7"}, Admitted()
+        self.steps = len(list(self.rules.admit([block], given, result)))
+        [block], self.warnings = result.blocks, list(result.warnings.values())
         return [
             block["shared"]
             | {name: str(proc).join(pieces) for name, pieces in block["numbered"].items()}

@@ -46,6 +46,14 @@ def test_transforms_apply_in_their_listed_order_and_may_be_ads(site):
     assert site(text).admit(N="1", Text='""') == [{"N": "2", "A": "6", "B": "2", "C": "N + 1"}]
 
 
+def test_the_work_comes_in_a_step_for_each_job_unless_they_are_alike(site):
+    pool = site(transform("EVALSET A N + 1"))
+    assert pool.admit(1000, N="1")[-1]["A"] == "2"
+    assert pool.steps == 1
+    assert pool.admit(1000, {"N": ["", ""]})[-1]["A"] == "1000"
+    assert pool.steps == 1000
+
+
 def test_each_job_gets_a_draw_of_its_own(site):
     jobs = site(transform("SET A $RANDOM_INTEGER(0,1)")).admit(100)
     assert {job["A"] for job in jobs} == {"0", "1"}

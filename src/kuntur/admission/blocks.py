@@ -1,6 +1,6 @@
 """Applies a rule to the jobs of a block, once for all those that it cannot tell apart."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 
 from kuntur.admission.draft import Changes, Draft
 from kuntur.classad import Expr, Value, load
@@ -40,10 +40,15 @@ class _Jobs:
         return tuple([self.text(key, self.index) for key in self.read])
 
 
-def apply(rule: Callable[[Draft], None], block: Block, first: int, given: Attributes) -> Block:
-    """The block as `rule` leaves it. `first` is the ProcId of its first job."""
+def apply(
+    rule: Callable[[Draft], None], block: Block, first: int, given: Attributes
+) -> Generator[None, None, Block]:
+    """The block as `rule` leaves it, with a pause after each job. `first` is its first ProcId."""
     jobs = _Jobs(block, first, given)
-    outcomes = _outcomes(rule, jobs, block["count"])
+    outcomes = []
+    for changes in _outcomes(rule, jobs, block["count"]):
+        outcomes.append(changes)
+        yield
     names = {key: name for changes in outcomes for key, (name, _) in changes.items()}
     result = without(block, set(names))
     for key, name in names.items():
@@ -58,22 +63,20 @@ def apply(rule: Callable[[Draft], None], block: Block, first: int, given: Attrib
     return result
 
 
-def _outcomes(rule: Callable[[Draft], None], jobs: _Jobs, count: int) -> list[Changes]:
+def _outcomes(rule: Callable[[Draft], None], jobs: _Jobs, count: int) -> Iterator[Changes]:
     """The changes to each job, or only to the first if the rule read nothing that varies."""
     known: dict[tuple[str | None, ...], Changes] = {}
-    outcomes: list[Changes] = []
+    last: Changes = {}
     for jobs.index in range(count):
         changes = known.get(jobs.inputs())
         if changes is None:
             rule(draft := Draft(jobs))
-            is_repeat = outcomes and draft.changes == outcomes[-1]
-            changes = outcomes[-1] if is_repeat else draft.changes
+            changes = last if draft.changes == last else draft.changes  # One copy for many jobs.
             if len(known) < MAX_REMEMBERED_INPUTS:
                 known[jobs.inputs()] = changes  # Taken anew: this run may have read more.
-        outcomes.append(changes)
+        yield (last := changes)
         if not jobs.read:
             break
-    return outcomes
 
 
 def without(block: Block, keys: set[str]) -> Block:

@@ -1,5 +1,7 @@
 """One configuration's rules for jobs."""
 
+from collections.abc import Iterator
+
 from kuntur.admission import blocks, soundness
 from kuntur.admission.draft import Draft, Job
 from kuntur.admission.requirements import requirements
@@ -12,6 +14,12 @@ from kuntur.config.settings.queue import SCHEDD_NAME
 from kuntur.config.usermaps import user_maps
 from kuntur.errors import KunturError
 from kuntur.model.api import Attributes, Block
+
+
+class Admitted:
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []  # As the transforms leave them.
+        self.warnings: dict[str, str] = {}  # For the submitter, by the requirement's name.
 
 
 class Rules:
@@ -29,15 +37,15 @@ class Rules:
         USER_MAPS.clear()  # Last, so that a faulty configuration leaves them as they were.
         USER_MAPS.update(maps)
 
-    def admit(self, submitted: list[Block], given: Attributes) -> tuple[list[Block], list[str]]:
-        """A new cluster's blocks as the transforms leave them, and warnings for the submitter.
-        `given` is what the pool says about the cluster's jobs."""
+    def admit(self, submitted: list[Block], given: Attributes, result: Admitted) -> Iterator[None]:
+        """Fill `result` in short steps: a rule may have to run for each of a million jobs.
+        `given` is what the pool says about the new cluster's jobs."""
         if (total := sum(block["count"] for block in submitted)) > self._max_jobs:
             raise KunturError(
                 f"{total:,} jobs are more than the {self._max_jobs:,} that one submit may queue",
                 "submit them in parts, or raise MAX_JOBS_PER_SUBMISSION",
             )
-        warnings: dict[str, str] = {}
+        warnings = result.warnings
         kept = {*soundness.IDENTITY, *map(str.lower, given)}
 
         def rule(job: Draft) -> None:
@@ -50,13 +58,12 @@ class Rules:
                 if not requirement.is_met(job, self._pool):
                     warnings.setdefault(requirement.name, requirement.object_to(job, self._pool))
 
-        admitted, first = [], 0
+        first = 0
         for block in submitted:
             soundness.check_block(block, first, given)
-            block = blocks.apply(rule, blocks.without(block, kept), first, given)
-            admitted.append(blocks.without(block, kept))
+            block = yield from blocks.apply(rule, blocks.without(block, kept), first, given)
+            result.blocks.append(blocks.without(block, kept))
             first += block["count"]
-        return admitted, list(warnings.values())
 
     def check_edit(self, job: Job, values: Attributes) -> None:
         edited = Draft(job)

@@ -4,6 +4,7 @@ returns, so that the change and the memory of its answer share one commit."""
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from kuntur.admission import Admitted
 from kuntur.classad import evaluate, load, parse, unparse
 from kuntur.errors import KunturError
 from kuntur.manager.engine import Engine
@@ -29,24 +30,32 @@ async def reserve(engine: Engine, caller: str, request: api.Nothing) -> api.Rese
 
 
 async def submit(engine: Engine, caller: str, request: api.Submit) -> api.Warnings:
-    state, warnings = engine.state, []
+    state = engine.state
+    warnings: list[str] = []
     admitted: dict[int, tuple[Cluster, Description]] = {}
     for new in request["clusters"]:
         id, total = new["id"], sum(block["count"] for block in new["blocks"])
         if total <= 0:
             raise KunturError(f"cluster {id} has no jobs")
-        taken = id in admitted or id in state.clusters
-        if taken or not 0 < id <= state.counters.cluster or engine.store.cluster(id):
-            raise KunturError(f"cluster {id} was not reserved for this submission", "submit again")
+        if id in admitted or not 0 < id <= state.counters.cluster:
+            raise _not_reserved(id)
         given = clusters.given_attributes(state, id, caller, total)
-        blocks, notes = engine.rules.admit(new["blocks"], given)
-        description = Description(id, given, blocks)
+        async for _ in engine.paced(engine.rules.admit(new["blocks"], given, result := Admitted())):
+            pass
+        description = Description(id, given, result.blocks)
         admitted[id] = clusters.new_cluster(caller, description), description
-        warnings += notes
+        warnings += result.warnings.values()
+    for id in admitted:  # After the last pause, in which another request may have taken it.
+        if id in state.clusters or engine.store.cluster(id):
+            raise _not_reserved(id)
     for cluster, description in admitted.values():
         clusters.submit(state, cluster, description)
         warnings += _cannot_run(state, cluster)
     return {"warnings": warnings}
+
+
+def _not_reserved(id: int) -> KunturError:
+    return KunturError(f"cluster {id} was not reserved for this submission", "submit again")
 
 
 def _awaits_runtimes(state: State, job: Job) -> bool:
