@@ -103,6 +103,19 @@ def test_a_file_that_cannot_be_seen_yet_is_not_checked(desk, lines):
     assert desk.clusters(lines)
 
 
+@pytest.mark.parametrize("line", ["hold = true", "cron_hour = 3", "skip_filechecks = warn"])
+def test_a_job_that_starts_later_may_lack_its_input_for_now(desk, line):
+    assert desk.clusters(f"input = later\n{line}")
+    assert desk.warnings == [f"job.sub:2: the input {desk.folder}/later does not exist"]
+
+
+def test_a_site_may_turn_the_checks_off(desk):
+    desk.configure("SUBMIT_SKIP_FILECHECKS = true")
+    assert desk.clusters("input = later")
+    assert desk.warnings == []
+    assert "does not exist" in desk.refusal("input = later\nskip_filechecks = false")
+
+
 def test_submitting_creates_and_empties_nothing(desk):
     desk.write("data", "precious")
     desk.clusters("input = data\noutput = data\nerror = err\nlog = log")

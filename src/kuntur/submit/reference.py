@@ -55,8 +55,9 @@ not at all.
 ## Checks
 
 A missing executable, initial folder or input is an error, as is an output or log that could not be
-written. No file is created or emptied by submitting. A dry run checks only the executable and the
-initial folder. A line that nothing reads draws a warning, with the command that it resembles.
+written. For a job that is held or deferred, an input or output draws only a warning. No file is
+created or emptied by submitting. A dry run checks only the executable and the initial folder.
+A line that nothing reads draws a warning, with the command that it resembles.
 """
 
 

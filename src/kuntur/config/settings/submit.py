@@ -65,6 +65,12 @@ SUBMIT_MAX_PROCS_IN_CLUSTER = Setting(
 SUBMIT_FACTORY_JOBS_BY_DEFAULT = Setting(
     "SUBMIT_FACTORY_JOBS_BY_DEFAULT", boolean, "false", "Whether condor_submit implies -factory."
 )
+SUBMIT_SKIP_FILECHECKS = Setting(
+    "SUBMIT_SKIP_FILECHECKS",
+    string,
+    "false",
+    "`true` or `warn` to queue a job whose inputs or output folders are missing.",
+)
 SUBMIT_EXPRS = Setting("SUBMIT_EXPRS", words, "", "More names for SUBMIT_ATTRS.")
 SUBMIT_ATTRS = Setting(
     "SUBMIT_ATTRS",

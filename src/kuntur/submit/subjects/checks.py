@@ -6,11 +6,13 @@ passes, only its folder mattered; if not, each job's name is checked.
 
 import os
 
+from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
 from kuntur.model.codes import Universe
 from kuntur.submit.files import shell_word
 from kuntur.submit.job import Job, Rule
 from kuntur.submit.kinds import files_in, read_boolean, url_scheme
+from kuntur.submit.subjects.policy import DEFERRED
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 LATER = "or set skip_filechecks = true if it will be there by the time the job starts"
@@ -131,8 +133,15 @@ def _is_here(name: str) -> bool:
 
 
 def _report(job: Job, command: str, cause: str, fix: str) -> None:
-    skip = job.text("skip_filechecks") or "false"
-    if skip.lower() == "warn":
+    skip = job.text("skip_filechecks") or job.config[settings.SUBMIT_SKIP_FILECHECKS] or "false"
+    if skip.lower() != "warn" and read_boolean(skip):
+        return
+    if skip.lower() == "warn" or (command != "log" and _starts_later(job)):
         job.warn(command, cause)
-    elif not read_boolean(skip):
+    else:
         raise KunturError(cause, fix, job.where(command))
+
+
+def _starts_later(job: Job) -> bool:
+    """The files of such a job may well be made in the meantime."""
+    return read_boolean(job.text("hold") or "false") or DEFERRED.met(job)
