@@ -53,21 +53,22 @@ def spooled(pool, job):
 
 
 def test_folders_remaps_urls_credentials_and_the_manifest(pool):
-    for name in ("data/2019/rain", "store/genome", "proxy", "token", "oauth", "stdin"):
+    for name in ("years/2019/rain", "store/genome", "proxy", "token", "oauth", "stdin"):
         pool.write(name, f"{os.path.basename(name)}\n")
     pool.run("condor_store_cred", "add-oauth", "-s", "lab", "-i", "oauth")
     submit(
         pool,
-        'cat - data/2019/rain genome "$X509_USER_PROXY" "$BEARER_TOKEN_FILE"\n'
+        'cat - years/2019/rain genome data "$X509_USER_PROXY" "$BEARER_TOKEN_FILE"\n'
         'cat "$_CONDOR_CREDS/lab.use" >&2; mkdir -p a/b; echo 1 > a/b/c; echo 2 > d; echo 3 > e',
-        f"transfer_input_files = data/2019/, file://{pool.work}/store/genome\ninput = stdin",
+        f"transfer_input_files = years/2019/, file://{pool.work}/store/genome, data:,inline%0A",
+        "input = stdin",
         "transfer_output_files = a/b, d, e\npreserve_relative_paths = true\nmanifest_dir = record",
         f'transfer_output_remaps = "d = new/d2; e = file://{pool.work}/store/e"\nmanifest = true',
         "x509userproxy = proxy\nuse_scitokens = true\nscitokens_file = token",
         "use_oauth_services = lab",
     )
     logged(pool, 5)
-    assert pool.read("out").split() == ["stdin", "rain", "genome", "proxy", "token"]
+    assert pool.read("out").split() == ["stdin", "rain", "genome", "inline", "proxy", "token"]
     assert '"access_token": "oauth"' in pool.read("err")
     assert [pool.read(name) for name in ("a/b/c", "new/d2", "store/e")] == ["1\n", "2\n", "3\n"]
     assert "  a/b/c\n" in pool.read("record/out")

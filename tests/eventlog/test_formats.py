@@ -38,11 +38,11 @@ TABLE = [
 SAMPLES = {
     Event.SUBMIT: (
         {"SubmitHost": "<a>", "LogNotes": "DAG Node: x", "UserNotes": "mine"},
-        ["Job submitted from host: <a>", "    DAG Node: x", "    mine"],
+        ["Job submitted from host: <a:0>", "    DAG Node: x", "    mine"],
     ),
     Event.EXECUTE: (
         {"ExecuteHost": "<b>", "SlotName": "slot1_1@b", "Attributes": {"Z": '"z"', "Cpus": "1"}},
-        ["Job executing on host: <b>", "\tSlotName: slot1_1@b", "\tCpus = 1", '\tZ = "z"'],
+        ["Job executing on host: <b:0>", "\tSlotName: slot1_1@b", "\tCpus = 1", '\tZ = "z"'],
     ),
     Event.EVICTED: (
         USAGE | {"Reason": "why"},
@@ -99,14 +99,14 @@ SAMPLES = {
             "TriggerEventTypeNumber = 0",
         ],
     ),
-    Event.CLUSTER_SUBMIT: ({"SubmitHost": "<a>"}, ["Cluster submitted from host: <a>"]),
+    Event.CLUSTER_SUBMIT: ({"SubmitHost": "<a>"}, ["Cluster submitted from host: <a:0>"]),
     Event.CLUSTER_REMOVE: (
         {"Materialized": 4, "Complete": True},
         ["Cluster removed", "\tMaterialized 4 jobs from 0 items.\tComplete"],
     ),
     Event.FILE_TRANSFER: (
         {"Direction": "input", "Finished": False, "Host": "<b>"},
-        ["Started transferring input files", "\tTransferring to host: <b>"],
+        ["Started transferring input files", "\tTransferring to host: <b:0>"],
     ),
 }
 FORGED = "...\n005 (005.000.000) 2030-01-02 03:04:05 Job terminated."

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from kuntur.transfer.wire import Parcel, decode
+
 TREE = "mkdir -p d/sub d/empty; echo a > d/a; echo b > d/sub/b; echo t > top"
 
 
@@ -42,6 +44,31 @@ def test_by_default_only_new_and_changed_top_files_return(site):
 def test_where_outputs_go(site, job, delivered):
     site.run(TREE, **job)
     assert site.files() == delivered
+
+
+def test_outputs_that_would_share_a_name_all_arrive(site):
+    script = "mkdir x y z; for d in x y z; do echo $d > $d/f; done; echo file > out; echo stream"
+    site.run(script, TransferOutput="x/f, y/f, z/f, out", Out="out")
+    assert {name: site.read(name).strip() for name in site.files()} == {
+        "f": "z",
+        "f.from_job": "y",
+        "f.from_job.2": "x",
+        "out": "stream",
+        "out.from_job": "file",
+    }
+
+
+def test_several_outputs_can_be_thrown_away(site):
+    run = site.start(TransferOutputRemaps="a = /dev/null; b = /dev/null")
+    run.finish("touch a b")
+    parcel = (site.root / f"pool/spool/staged/{run.number}/parcel").read_bytes()
+    assert [output.base for output in decode(parcel, Parcel).outputs] == ["/dev/null"] * 2
+
+
+def test_remaps_apply_on_a_shared_file_system_too(site):
+    job = {"ShouldTransferFiles": "IF_NEEDED", "FileSystemDomain": "here"}
+    site.run("touch result", TransferOutputRemaps="result = result.7", **job)
+    assert site.files() == {"result.7"}
 
 
 def test_an_empty_folder_returns(site):

@@ -43,6 +43,12 @@ def _text(value: object, limit: int = MAX_TEXT) -> str:
     return line.encode(errors="replace")[:limit].decode(errors="ignore")
 
 
+def _address(host: str) -> str:
+    """HTCondor's condor_userlog crashes on a `<host>` that has no port."""
+    text = _text(host)
+    return f"{text[:-1]}:0>" if text.endswith(">") and ":" not in text else text
+
+
 def _assignments(details: Details) -> Iterator[str]:
     for name, text in sorted(details.get("Attributes", {}).items()):
         if name.isidentifier():
@@ -96,14 +102,14 @@ def _amount(number: float | None) -> str:
 
 
 def _submitted(details: Details, when: float) -> Iterator[str]:
-    yield f"Job submitted from host: {_text(details['SubmitHost'])}"
+    yield f"Job submitted from host: {_address(details['SubmitHost'])}"
     for notes in ("LogNotes", "UserNotes"):
         if details.get(notes):
             yield f"    {_text(details[notes])}"
 
 
 def _executing(details: Details, when: float) -> Iterator[str]:
-    yield f"Job executing on host: {_text(details['ExecuteHost'])}"
+    yield f"Job executing on host: {_address(details['ExecuteHost'])}"
     yield f"\tSlotName: {_text(details['SlotName'])}"
     yield from (f"\t{line}" for line in _assignments(details))
 
@@ -179,7 +185,7 @@ def _information(details: Details, when: float) -> Iterator[str]:
 
 
 def _cluster_submitted(details: Details, when: float) -> Iterator[str]:
-    yield f"Cluster submitted from host: {_text(details['SubmitHost'])}"
+    yield f"Cluster submitted from host: {_address(details['SubmitHost'])}"
 
 
 def _cluster_removed(details: Details, when: float) -> Iterator[str]:
@@ -192,7 +198,7 @@ def _transfer(details: Details, when: float) -> Iterator[str]:
     finished, direction = details["Finished"], details["Direction"]
     yield f"{'Finished' if finished else 'Started'} transferring {direction} files"
     if direction == "input" and not finished and details.get("Host"):
-        yield f"\tTransferring to host: {_text(details['Host'])}"
+        yield f"\tTransferring to host: {_address(details['Host'])}"
 
 
 def _unsuspended(details: Details, when: float) -> Iterator[str]:

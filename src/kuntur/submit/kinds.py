@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from kuntur.classad import ClassAdSyntaxError, Value, evaluate, from_old, parse, quote, unparse
 from kuntur.errors import KunturError, did_you_mean
+from kuntur.model.file_names import scheme_of, split_files
 from kuntur.submit.job import Job
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -35,13 +36,11 @@ def names_in(text: str) -> list[str]:
 
 
 def files_in(text: str) -> list[str]:
-    """Only commas separate files, whose names may have blanks."""
-    return [name for part in unquote(text).split(",") if (name := part.strip())]
+    return split_files(unquote(text))
 
 
 def url_scheme(name: str) -> str | None:
-    scheme, found, _ = name.partition("://")
-    return scheme if found and re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*", scheme) else None
+    return scheme_of(name) or None
 
 
 def read_expression(text: str) -> str:

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable
 
 from kuntur.model.codes import Hold
-from kuntur.transfer.rules import Rules, last_part, scheme_of
+from kuntur.model.file_names import scheme_of
+from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.streams import Stream
 from kuntur.transfer.wire import FOLDER, Input, TransferError
 

@@ -3,11 +3,13 @@
 import errno
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterator
 
+from kuntur.model.file_names import scheme_of
 from kuntur.transfer import credentials
 from kuntur.transfer.client import Outgoing
-from kuntur.transfer.rules import Rules, scheme_of
+from kuntur.transfer.rules import Rules
 from kuntur.transfer.streams import STDERR, STDOUT, Stream
 from kuntur.transfer.walk import Found, is_inside, walk
 from kuntur.transfer.wire import FOLDER, Output
@@ -16,7 +18,7 @@ RUNNERS_FILES = (".job.ad", ".machine.ad", ".chirp.config", credentials.FOLDER_N
 RUNNERS_PREFIX = ".kuntur"
 NAMES_AT_URL = {STDOUT: "_condor_stdout", STDERR: "_condor_stderr"}
 OUTSIDE = "it lies outside the job's folder"
-BESIDE_LOG = ".from_job"  # Ends the name of an output that would replace the job's event log.
+BESIDE = ".from_job"  # Ends the name of an output whose own name is taken.
 
 Stamp = tuple[int, int, int]
 
@@ -35,14 +37,13 @@ class Outputs:
     def note_inputs(self) -> None:
         self._before = {name: _stamp(status) for _, name, status in self._top_files()}
 
-    def results(self) -> list[Outgoing]:
+    def results(self, streams: list[Stream]) -> list[Outgoing]:
         listed = self._rules.names("TransferOutput")
-        if listed is None:
-            return [self._routed(found, "") for found in self._changed()]
-        files = []
-        for name in listed:
+        files = [self._routed(found, "") for found in self._changed()] if listed is None else []
+        for name in listed or ():
             arrival = self._rules.arrival(name)
             files += [self._routed(found, arrival, name) for found in self._walk(name, arrival)]
+        _keep_apart(files, [*self._rules.logs, *(self._place_of(stream) for stream in streams)])
         return files
 
     def state(self) -> list[Outgoing]:
@@ -62,14 +63,18 @@ class Outputs:
 
     def stream(self, stream: Stream, *, final: bool) -> list[Outgoing]:
         """Unless the result is `final`, an input of the same name is left for the next run."""
-        base = stream.home
-        if stream.named in self._rules.remaps:
-            base = self._route(stream.named, stream.named)[0]
-        elif scheme_of(base) and base.rstrip("/") == self._rules.destination.rstrip("/"):
-            base = f"{base.rstrip('/')}/{NAMES_AT_URL[os.path.basename(stream.path)]}"
-        elif stream.is_input and not final:
+        base = self._place_of(stream)
+        if base == stream.home and stream.is_input and not final:
             base += ".partial"
         return [outgoing(found, base, "") for found in self._walk(stream.path, "")]
+
+    def _place_of(self, stream: Stream) -> str:
+        base = stream.home
+        if stream.named in self._rules.remaps:
+            return self._route(stream.named, stream.named)[0]
+        if scheme_of(base) and base.rstrip("/") == self._rules.destination.rstrip("/"):
+            return f"{base.rstrip('/')}/{NAMES_AT_URL[os.path.basename(stream.path)]}"
+        return base
 
     def _walk(self, name: str, arrival: str) -> list[Found]:
         path = os.path.join(self._scratch, name)
@@ -117,10 +122,7 @@ class Outputs:
         name, remaps = found[1], self._rules.remaps
         if arrival and arrival not in remaps and listed in remaps:  # As listed, not as it arrives.
             name, arrival = listed + name.removeprefix(arrival), listed
-        base, name = self._route(name, arrival)
-        if os.path.normpath(os.path.join(base, name)) in self._rules.logs:
-            base, name = (base, name + BESIDE_LOG) if name else (base + BESIDE_LOG, name)
-        return outgoing(found, base, name)
+        return outgoing(found, *self._route(name, arrival))
 
     def _route(self, name: str, chosen: str) -> tuple[str, str]:
         """Split a destination into the user's part and the job's. The user chose `chosen`."""
@@ -142,6 +144,24 @@ def outgoing(found: Found, base: str, name: str) -> Outgoing:
     path, _, status = found
     size = FOLDER if stat.S_ISDIR(status.st_mode) else status.st_size
     return path, Output(base, name, size, status.st_mode & 0o777)
+
+
+def _keep_apart(files: list[Outgoing], reserved: list[str]) -> None:
+    """Rename what would replace a log, a stream or a later file of the same run."""
+    sources = dict.fromkeys(map(os.path.normpath, reserved), "")
+    clashes: Counter[str] = Counter()
+    for path, output in reversed(files):
+        target = os.path.normpath(os.path.join(output.base, output.name))
+        source = os.path.normpath(path)
+        if output.size == FOLDER or target == os.devnull:
+            continue
+        if sources.setdefault(target, source) != source:
+            clashes[target] += 1
+            suffix = BESIDE + (f".{clashes[target]}" if clashes[target] > 1 else "")
+            if output.name:
+                output.name += suffix
+            else:
+                output.base += suffix
 
 
 def _stamp(status: os.stat_result) -> Stamp:

@@ -20,10 +20,11 @@ from kuntur.classad import Ad, read_ads, unparse
 from kuntur.config.settings.transfer import ENDPOINT_URL, URL_RETRY_SECONDS
 from kuntur.errors import KunturError
 from kuntur.model.codes import Hold
+from kuntur.model.file_names import scheme_of
 from kuntur.transfer import schemes
 from kuntur.transfer.client import Cancellation, Client, Outgoing, total_size
 from kuntur.transfer.outputs import RUNNERS_PREFIX
-from kuntur.transfer.rules import Rules, last_part, scheme_of
+from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.schemes import Plugin
 from kuntur.transfer.wire import FOLDER, Needed, TransferError
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from kuntur.classad import Ad
 from kuntur.errors import KunturError
-from kuntur.transfer.rules import scheme_of
+from kuntur.model.file_names import scheme_of
 
 SILENCE_SECONDS = 300
 

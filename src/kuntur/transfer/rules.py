@@ -7,18 +7,12 @@ from urllib.parse import unquote
 
 from kuntur.classad import Ad
 from kuntur.model.codes import Universe
+from kuntur.model.file_names import scheme_of, split_files
 from kuntur.model.runs import Exit
 
 SPOOLED = "StageInFinish"  # When the job was submitted, if that was with -spool.
 
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://|(data):[^,]*,")
 _REMAP = re.compile(r"((?:\\.|[^=;])*)=((?:\\.|[^;])*)")
-
-
-def scheme_of(name: str) -> str:
-    """Empty for a path."""
-    found = _URL.match(name)
-    return (found[1] or found[2]).lower() if found else ""
 
 
 def last_part(name: str) -> str:
@@ -90,13 +84,7 @@ class Rules:
     def names(self, attribute: str) -> list[str] | None:
         """A list of files. An empty one is not the same as none."""
         text = self.job.value(attribute)
-        if not isinstance(text, str):
-            return None
-        names = [name for part in text.split(",") if (name := part.strip())]
-        for index in reversed(range(len(names) - 1)):
-            if names[index].lower().startswith("data:"):  # Such a URL has one comma of its own.
-                names[index] += f",{names.pop(index + 1)}"
-        return names
+        return split_files(text) if isinstance(text, str) else None
 
     def at_home(self, name: str) -> str:
         """A name from the submit file, as the submit side knows it."""
@@ -124,5 +112,4 @@ class Rules:
             return True
         # No shared file system stands in for these.
         single = map(self.job.string, ("Cmd", "In", "Out", "Err"))
-        names = (*single, *self.inputs, *self.remaps.values())
-        return bool(self.destination) or any(map(scheme_of, names))
+        return bool(self.destination or self.remaps) or any(map(scheme_of, (*single, *self.inputs)))

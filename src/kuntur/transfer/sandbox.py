@@ -9,6 +9,7 @@ from msgspec import Struct
 from kuntur.classad import Ad
 from kuntur.host.home import Home
 from kuntur.model.codes import Hold
+from kuntur.model.file_names import scheme_of
 from kuntur.model.runs import Exit, Fault
 from kuntur.transfer import inputs
 from kuntur.transfer.cache import Cache
@@ -18,7 +19,7 @@ from kuntur.transfer.disk import explain
 from kuntur.transfer.manifest import Manifest
 from kuntur.transfer.outputs import Outputs, outgoing
 from kuntur.transfer.plugins import Plugins
-from kuntur.transfer.rules import Rules, last_part, scheme_of
+from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.streams import Streams
 from kuntur.transfer.walk import walk
 from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError, Wanted
@@ -166,7 +167,7 @@ class Sandbox:
         self._streams.recover()
         outputs.problems.clear()
         wanted = rules.succeeded(exit) if rules.when == "ON_SUCCESS" else exit is not None
-        files = outputs.results() if self.transfers and wanted else []
+        files = outputs.results(self._streams.outgoing) if self.transfers and wanted else []
         if outputs.problems and exit is not None:
             outcome.fault = self._unsent(outputs.problems[0], exit)
         try:

@@ -9,9 +9,10 @@ import stat
 
 from kuntur.host.home import Home
 from kuntur.model.codes import Hold
+from kuntur.model.file_names import scheme_of
 from kuntur.transfer import disk
 from kuntur.transfer.live import LiveInput, LiveOutput
-from kuntur.transfer.rules import Rules, last_part, scheme_of
+from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.wire import TransferError
 
 STDOUT = ".kuntur.stdout"
@@ -38,7 +39,8 @@ class Stream:
             paths = {os.path.normpath(rules.at_home(name)) for name in inputs}
             self.is_input = os.path.normpath(self.home) in paths
         carried = rules.job.boolean(f"Transfer{attribute}", default=True)
-        in_reach = not (rules.spooled or scheme_of(self.named))
+        remapped = attribute != "In" and self.named in rules.remaps
+        in_reach = not (rules.spooled or remapped or scheme_of(self.named))
         streamed = in_reach and rules.job.boolean(f"Stream{attribute}")
         if rules.transfers and not carried:
             self.path = os.path.join(scratch, self.named)

@@ -7,7 +7,7 @@ from kuntur.agent.containers.plan import OWN_FOLDER, Plan, refusal
 from kuntur.agent.protocol import Terms
 from kuntur.host.processes import MARK
 from kuntur.host.spawn import Launch
-from kuntur.transfer.rules import scheme_of
+from kuntur.model.file_names import scheme_of
 
 FAILED = 255
 # With no PID namespace, a death by signal is seen as one. --no-eval keeps text from a shell.

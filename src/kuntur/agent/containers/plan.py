@@ -12,8 +12,9 @@ from kuntur.classad import Ad
 from kuntur.config.setting import words
 from kuntur.host.spawn import Launch
 from kuntur.model.codes import Hold
+from kuntur.model.file_names import scheme_of
 from kuntur.submit.words import job_environment
-from kuntur.transfer.rules import Rules, last_part, scheme_of
+from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.walk import is_inside
 from kuntur.transfer.wire import TransferError
 
