@@ -16,7 +16,7 @@ from kuntur.submit.files import Files
 from kuntur.submit.words import join_words
 
 PROGRAM = "condor_dagman"
-FILE_ATTRIBUTE = "KunturDagFile"
+FILE_ATTRIBUTE = "DAG_File"
 VARIABLES = "KUNTUR_* CONDOR_CONFIG _CONDOR_* XDG_* PATH PYTHONPATH PERL* PEGASUS_* TZ HOME USER"
 # The job's attributes that hold its throttles, which may be edited while it runs.
 THROTTLES = {
