@@ -36,6 +36,7 @@ def test_errands_that_come_again_are_answered_and_not_done_again(access, log):
     access.post(notes(log, 1, 2))
     access.do(notes(log, 1, 2, 3))
     access.do(notes(log, 2, 3, 4), settled=2)
+    access.do(notes(log, 1))  # From a store that was restored.
     assert said(log.read_bytes()) == [1, 2, 3, 4]
 
 

@@ -195,6 +195,16 @@ def test_a_crash_in_mid_upload_leaves_the_previous_checkpoint_whole(site):
     assert site.files() == {"out", "a", "b"}  # Restored files are still the job's own work.
 
 
+def test_a_restored_pool_goes_on_from_the_checkpoint_that_replaced_the_one_it_names(site):
+    run = site.start(**CHECKPOINTING)
+    run.execute("echo old > state")
+    old = run.sandbox.checkpoint()
+    run.execute("echo new > state")
+    site.spool.clear("7.0", keep=run.sandbox.checkpoint())
+    site.run("cat state", KunturCheckpoint=old, **CHECKPOINTING)
+    assert site.read("out") == "new\n"
+
+
 def test_only_checkpoints_older_than_the_current_one_are_cleared(site):
     run = site.start(**CHECKPOINTING)
     run.execute("touch state")

@@ -133,14 +133,15 @@ def _make_room(target: Database, *, force: bool) -> None:
 
 def _skip_numbers(restored: Database, old: Database | None) -> None:
     """Logs, workers and couriers remember numbers that were given out after the backup."""
-    [[cluster, run, errand]] = restored.read("SELECT last_cluster, last_run, last_errand FROM pool")
-    known = old.read("SELECT last_cluster FROM pool")[0][0] if old else 0
+    counters = "SELECT last_cluster, last_run, last_errand FROM pool"
+    [[cluster, run, errand]] = restored.read(counters)
+    known, old_run, old_errand = old.read(counters)[0] if old else (0, 0, 0)
     beyond = int(time.time() * 1000)  # No pool keeps up a thousand runs or errands a second.
     restored.write(
         "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ?",
         known if known >= cluster else cluster + SKIPPED_CLUSTERS,
-        max(run, beyond),
-        max(errand, beyond),
+        max(run, old_run, beyond),
+        max(errand, old_errand, beyond),
     )
 
 

@@ -45,11 +45,11 @@ def prepare(database: Database) -> None:
 
 
 def upgrade(database: Database) -> None:
+    logging.getLogger("alembic").setLevel(logging.WARNING)
     # These take half a second to import, which only the first start of a new release should pay.
     import sqlalchemy as sa
     from alembic import command, config
 
-    logging.getLogger("alembic").setLevel(logging.WARNING)
     # SQLite's driver leaves changes of the schema out of its transactions, so one is begun here.
     engine = sa.create_engine(
         database.dialect,

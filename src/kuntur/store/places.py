@@ -15,7 +15,7 @@ def connect(home: Home, url: str) -> Database:
     """It refuses a setting that would hide the pool's jobs behind an empty queue."""
     path = home.path(FILE)
     if url and os.path.exists(path):
-        fix = "run `kuntur move_database`, or delete that file if its jobs and history can go"
+        fix = "run `kuntur move_database`, or unset it; or delete that file and lose its jobs"
         raise KunturError(f"DATABASE_URL is set, but this host's queue is in {path}", fix)
     if not url and not os.path.exists(path) and os.path.exists(home.path(MOVED)):
         fix = "set it again, or `kuntur restore` a backup to go back to SQLite"

@@ -59,6 +59,7 @@ class Store:
         self._database, self._read = database, database.read
         prepare(database)
         with database.transaction():
+            self.check()  # Or a manager that stalled since it took charge would depose the next.
             # A courier may remember the errands of a store that was here before this new one.
             now = int(time.time() * 1000)
             database.write("UPDATE pool SET last_errand = ? WHERE epoch = 0", now)

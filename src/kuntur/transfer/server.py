@@ -106,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
             _input(found) for path, name in files for found in _walk(path, name, wanted.image)
         ]
         if wanted.checkpoint:
-            folder = self.server.spool.checkpoint(wanted.job, wanted.checkpoint)
+            folder = self.server.spool.to_resume(wanted.job, wanted.checkpoint)
             inputs += (_input(found, restored=True) for found in _walk(folder, ""))
         self._answer(HTTPStatus.OK, inputs)
 

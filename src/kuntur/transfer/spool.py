@@ -52,6 +52,14 @@ class Spool:
             raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, reason)
         return os.path.join(self._job(job), name)
 
+    def to_resume(self, job: str, name: str) -> str:
+        """A store that was restored may name a checkpoint that a newer one has since replaced."""
+        folder = self.checkpoint(job, name)
+        if os.path.exists(folder):
+            return folder
+        kept = glob.glob("*.*", root_dir=self._job(job))
+        return self.checkpoint(job, max([name, *kept], key=_age))
+
     def store(self, parcel: Parcel, read: Callable[[int], bytes]) -> None:
         """Take a parcel's contents from `read`. If it is here already, that copy stands."""
         for output in parcel.outputs:

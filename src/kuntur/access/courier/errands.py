@@ -63,9 +63,11 @@ class Courier:
         for errand in message.errands:
             if errand.id in self._stalls:  # It is sent again to a new courier or by a new manager.
                 self._send(Stalled(self._owner, errand.id, self._stalls[errand.id]))
-            if errand.id in self._working or errand.id < self._journal.settled:
+            if errand.id in self._working:
                 continue
-            if errand.id not in self._done:
+            if errand.id < self._journal.settled:  # It comes from a store that was restored.
+                again.append(errand.id)
+            elif errand.id not in self._done:
                 self._start(errand)
             elif fault := self._done[errand.id]:
                 self._send(ErrandsDone(self._owner, [errand.id], fault))
