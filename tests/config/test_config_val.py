@@ -1,8 +1,11 @@
+import re
+
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, reject, settings
 from hypothesis import strategies as st
 
 from kuntur.cli import config_val
+from kuntur.errors import KunturError
 
 
 @pytest.fixture
@@ -75,13 +78,16 @@ def test_a_printed_configuration_reads_back_the_same(ask, load, lines):
     def texts(text):
         return {one.name: one.text for one in load(text).table if one.text}
 
-    text = "\n\n".join(
+    # Appending can make a value with " # " in it, which no line could give with comments on.
+    text = "TRAILING_COMMENTS = false\n" + "\n\n".join(
         form.format(name, value if "@" in form else value.replace("\n", ""))
         + "\n" * value.endswith("\\")
         for form, name, value in lines
     )
     try:
         expected = texts(text)
-    except config_val.KunturError:
-        return
+    except KunturError:
+        reject()
+    # Only a continuation onto a blank line leaves a line empty, or a backslash at its end.
+    assume(not any(re.search(r"(?m)^$|\\$", value) for value in expected.values()))
     assert texts(ask(text, "-summary")) == expected
