@@ -16,6 +16,9 @@ COMMANDS = {
     "q": ("q:main", "Show the queue."),
     "status": ("status:main", "Show the machines and their slots."),
     "history": ("history:main", "Show jobs that have left the queue."),
+    "why": ("why:main", "Say why a job waits, is held or was evicted, and what to do."),
+    "usage": ("usage:main", "Compare what jobs requested with what they used."),
+    "userprio": ("userprio:main", "Show or set users' priorities."),
     "wait": ("wait:main", "Wait until the jobs in an event log have ended."),
     "rm": ("control:remove", "Remove jobs."),
     "hold": ("control:hold", "Stop jobs, and keep them from starting."),
@@ -43,10 +46,7 @@ COMMANDS = {
     "restore": ("database:restore", "Put a backup in the pool's store."),
     "move_database": ("database:move", "Move the pool's store from SQLite to PostgreSQL."),
 }
-NOT_BUILT = (
-    "userprio",
-    *("run", "why", "doctor", "rerun", "usage", "energy", "web", "init", "invite", "join"),
-)
+NOT_BUILT = (*("run", "doctor", "rerun", "energy", "web", "init", "invite", "join"),)
 
 
 def main() -> None:

@@ -30,13 +30,15 @@ COMMAND = Command(
         Option("run", "", "Show running jobs and where they run.", aliases=("r", "running")),
         Option("hold", "", "Show held jobs and why they are held.", aliases=("held",)),
         Option("idle", "", "Show waiting jobs and what they ask for.", aliases=("i",)),
+        Option("analyze", "", "Say how many machines could run each job, and why it waits."),
+        Option("better-analyze", "", "The same, with the slots that meet each of its clauses."),
         Option("totals", "", "Show only how many jobs are in each state."),
         Option("currentrun", "", "Let RUN_TIME be that of the present run, as by default."),
         Option("stream-results", "", "Print jobs as they arrive, as by default."),
         *OUTPUT_OPTIONS,
         *POOL_OPTIONS,
         *not_built(
-            "better-analyze analyze reverse-analyze unmatchable machine mconstraint slotads "
+            "reverse-analyze unmatchable machine mconstraint slotads "
             "userprios nouserprios verbose schedd-constraint jobads userlog factory jobset "
             "autocluster cputime cumulative-time grid goodput io print-format expert debug"
         ),
@@ -62,6 +64,10 @@ def main(argv: list[str]) -> int:
     if not (words or arguments.has("allusers")):
         selection["mine"] = True
     pool = connect(arguments)
+    if arguments.has("analyze") or arguments.has("better-analyze"):
+        from kuntur.cli.why import analyze
+
+        return analyze(pool, selection, better=arguments.has("better-analyze"))
     if for_scripts(arguments):
         print_ads(arguments, Jobs(pool, "queue", selection, limit(arguments)), jobs=True)
     else:

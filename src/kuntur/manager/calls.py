@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kuntur.errors import KunturError
-from kuntur.manager import admin, commands, machines, queries
+from kuntur.manager import admin, commands, explanations, machines, priorities, queries
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.errands import Answer, Call
@@ -33,6 +33,9 @@ OPERATIONS = {
     "summary": Operation(api.Selection, queries.summary),
     "slots": Operation(api.Nothing, queries.slots),
     "manage": Operation(api.Manage, machines.manage, once=True),
+    "why": Operation(api.AskWhy, explanations.why),
+    "accounts": Operation(api.Nothing, priorities.accounts),
+    "edit_account": Operation(api.EditAccount, priorities.edit_account, once=True),
     "settings": Operation(api.Nothing, admin.settings),
     "reconfig": Operation(api.Nothing, admin.reconfig),
     "open": Operation(api.Nothing, admin.open_pool),

@@ -3,6 +3,7 @@ returns, so that the change and the memory of its answer share one commit."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 
 from kuntur.admission import Admitted
 from kuntur.classad import evaluate, load, parse, unparse
@@ -13,11 +14,11 @@ from kuntur.model.codes import Status
 from kuntur.model.errands import LogEvent
 from kuntur.model.records import Description
 from kuntur.scheduler import clusters, control
-from kuntur.scheduler.hopeless import never_runs
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.local import is_local
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.state import State
+from kuntur.scheduler.why.hopeless import never_runs
 
 LOG_PATIENCE_SECONDS = 15
 MAX_FIT_CHECKS = 100
@@ -65,13 +66,19 @@ def _awaits_runtimes(state: State, job: Job) -> bool:
 
 
 def _cannot_run(state: State, cluster: Cluster) -> list[str]:
-    for template in cluster.templates[:MAX_FIT_CHECKS]:
-        job = cluster.jobs.get(template.first)
-        idle = job and job.status == Status.IDLE
-        if job and (is_local(job) or _awaits_runtimes(state, job)):
+    """Tries the first jobs of the cluster, and of each of its blocks, that differ from the rest."""
+    firsts = (cluster.jobs.get(template.first) for template in cluster.templates[:MAX_FIT_CHECKS])
+    tried = set()
+    for job in (*islice(cluster.jobs.values(), MAX_FIT_CHECKS), *filter(None, firsts)):
+        if job.status != Status.IDLE or is_local(job) or _awaits_runtimes(state, job):
             continue
-        if job and idle and (reason := never_runs(state, job)):
-            return [f"job {job!r} is queued, but no machine can run it: {reason()}"]
+        if (kind := state.matchmaker.sorter.classify(job)) in tried:
+            continue
+        tried.add(kind)
+        if found := never_runs(state, job):
+            first, *rest = found.lines
+            reasons = " ".join([first[0].lower() + first[1:], *rest])
+            return [f"job {job!r} is queued, but no machine can run it: {reasons} Fix: {found.fix}"]
     return []
 
 

@@ -71,7 +71,7 @@ async def _page(
     selector = Selector(query["select"], caller, engine.state.now)
     if query["source"] == "history":
         await engine.committed()
-    source = _queue if query["source"] == "queue" else _history
+    source = _queue if query["source"] == "queue" else history
     page: list[T] = []
     limit, room = query.get("limit", math.inf), PAGE_BYTES
     deadline = math.inf  # Until the first job, so that every page gets further.
@@ -93,7 +93,7 @@ def _queue(engine: Engine, selector: Selector, query: api.Query) -> Iterator[tup
     return ((job, job) for job in selector.queue(engine.state, (cluster, proc or 0)))
 
 
-def _history(
+def history(
     engine: Engine, selector: Selector, query: api.Query
 ) -> Iterator[tuple[Job | None, int]]:
     """None stands for a job that was read and is not named: reading those takes time too."""

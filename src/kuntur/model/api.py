@@ -170,3 +170,89 @@ class Manage(TypedDict):
 
 class Managed(TypedDict):
     machines: list[str]
+
+
+Cause = Literal[
+    # A job that waits.
+    "no_machine",
+    "too_large",
+    "limit",
+    "quota",
+    "busy",
+    "kept",
+    "user_cap",
+    "owner",
+    "hours",
+    "closed",
+    "reserved",
+    "preempting",
+    "starting",
+    "deferred",
+    "local",
+    "unmade",
+    # Any other.
+    "held",
+    "running",
+    "suspended",
+    "silent",
+    "leaving",
+    "succeeded",
+    "failed",
+    "removed",
+]
+
+
+class AskWhy(TypedDict):
+    """`why` explains the selected jobs, and answers with `Whys`."""
+
+    select: Selection
+    analyze: bool
+
+
+class Analysis(TypedDict):
+    """Expressions are in the syntax of submit files."""
+
+    requirements: str
+    attributes: dict[str, str]  # The job's own that its requirements read.
+    clauses: list[tuple[str, int]]  # Each with the slots that would meet it if they were empty.
+    machines: dict[str, int]  # By what they say to the job.
+
+
+class Why(TypedDict):
+    job: str
+    alike: int  # Other selected jobs in the same plight.
+    cause: Cause
+    lines: list[str]
+    fix: str
+    analysis: NotRequired[Analysis]
+
+
+class Whys(TypedDict):
+    whys: list[Why]
+    untold: int  # Selected jobs that none of them stands for.
+
+
+AccountAction = Literal[
+    "setfactor",
+    "setprio",
+    "setfloor",
+    "setceiling",
+    "setaccum",
+    "setbegin",
+    "setlast",
+    "resetusage",
+    "resetall",
+    "delete",
+]
+
+
+class EditAccount(TypedDict):
+    """`edit_account` answers with the account's full name. `accounts` lists them all, as `Ads`."""
+
+    action: AccountAction
+    name: NotRequired[str]
+    value: NotRequired[float]
+
+
+class Named(TypedDict):
+    name: str

@@ -51,6 +51,11 @@ class Account(Tally):
     def factor(self) -> float:
         return self.past.factor or self._usual_factor
 
+    @property
+    def is_known(self) -> bool:
+        """Whether anything has ever been charged to it or set for it."""
+        return self.past != Past(self.past.at)
+
     def real_priority(self, now: float) -> float:
         """It moves towards the weighted cores in use, half of the way in each half-life."""
         kept: float = 0.5 ** (max(now - self.past.at, 0) / self._halflife)

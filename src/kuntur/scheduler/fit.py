@@ -1,8 +1,9 @@
 """Whether a job fits in a slot. The check that refuses a match also gives the reason."""
 
 import math
+from collections.abc import Iterator
 from random import Random
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from kuntur.classad import ERROR, Expr, Scope, Value, conjuncts, evaluate, is_true, unparse
 from kuntur.model.records import Claim
@@ -18,6 +19,24 @@ class Reason(Protocol):
     """Refusals are many and few are read, so each is put into words only on demand."""
 
     def __call__(self) -> str: ...
+
+
+class OverUserCap(NamedTuple):
+    wanted: int
+    used: int
+    cap: int
+    owner: str
+    machine: str
+
+    def __call__(self) -> str:
+        return (
+            f"it needs {self.wanted} MiB of memory, and {self.owner} has {self.used} of the "
+            f"{self.cap} MiB that {self.machine} allows each user (its MAX_MEMORY_PER_USER)"
+        )
+
+
+Obstacle = tuple[str, str]
+"""The check that fails, and for which resource or clause."""
 
 
 class Fit:
@@ -40,6 +59,23 @@ class Fit:
         if not reason:
             self._weigh()
         return reason
+
+    def obstacles(self) -> Iterator[Obstacle]:
+        """Every check that fails, where `refusal` stops at the first."""
+        short = [kind for kind in self.slot.amounts if self._amount(kind)]
+        wanted = (kind for kind in self.slot.devices if self.claim.amounts.get(kind))
+        unfit = [kind for kind in wanted if self._device(kind)]
+        yield from (("amount", kind) for kind in short)
+        yield from (("devices", kind) for kind in unfit)
+        told = {f"request{kind}" for kind in short + unfit}
+        for index, clause in enumerate(requirement_clauses(self.job)):
+            repeats = isinstance(clause, Expr) and not told.isdisjoint(clause.references)
+            if not repeats and self._unmet(clause, self.job, self.slot):
+                yield "clause", str(index)
+        if self._start():
+            yield "start", ""
+        if "memory" not in short and self._memory_per_user():
+            yield "user_cap", ""
 
     def rank(self) -> float:
         rank = self._evaluate(self.job.lookup("rank"), self.job, self.slot)
@@ -116,10 +152,7 @@ class Fit:
         used = 0 if self.slot.ideal else machine.memory_in_use[owner] + self.kept_memory
         if used + (wanted := self.claim.amounts["memory"]) <= cap:
             return None
-        return lambda: (
-            f"it needs {wanted} MiB of memory, and {owner} has {used} of the {cap} MiB that "
-            f"{machine.name} allows each user (its MAX_MEMORY_PER_USER)"
-        )
+        return OverUserCap(wanted, used, cap, owner, machine.name)
 
     def _requirements(self) -> Reason | None:
         clause = self._unmet(self.job.lookup("requirements"), self.job, self.slot)
@@ -143,6 +176,13 @@ class Fit:
             return unparse(next(unmet, test), old=True)
 
         return first_false_clause
+
+
+def requirement_clauses(job: Job) -> list[Value | Expr]:
+    test = job.lookup("requirements")
+    if isinstance(test, Expr):
+        return [*conjuncts(test)]
+    return [] if test is None else [test]
 
 
 def counts_cores(partition: Partition) -> bool:

@@ -44,7 +44,7 @@ class Matchmaker:
         self.placer = Placer(self, rng)
         self.retry_at = math.inf  # For what reads the clock.
         self.looks: list[tuple[float, JobClass]] = []  # A heap of the classes' `look_at`.
-        self._sorter = Sorter(ALWAYS_READ.union(*(e.references for e in site.sharing.expressions)))
+        self.sorter = Sorter(ALWAYS_READ.union(*(e.references for e in site.sharing.expressions)))
         self._stirred: dict[Line, None] = {}  # They have something new to try.
         self._offered = 0  # The openings' version when all lines had last had their turn.
         self._timed: dict[JobClass, None] = {}
@@ -52,7 +52,7 @@ class Matchmaker:
     # Jobs
 
     def add(self, job: Job) -> None:
-        signature, reads_clock = self._sorter.classify(job)
+        signature, reads_clock = self.sorter.classify(job)
         group = self.classes.get(signature) or self._new_class(signature, job, reads_clock)
         job.place, job.turn = group, turn_of(job)
         group.size += 1
@@ -108,7 +108,7 @@ class Matchmaker:
         """Call this when a machine may have opened or closed, or has other slots or attributes.
         If only attributes changed, name them: most matter to no job."""
         self._replace(machine.name, list(machine.partitions.values()))
-        if self._sorter.widen(self.offers.survey(machine, attributes, self.now)):
+        if self.sorter.widen(self.offers.survey(machine, attributes, self.now)):
             self._sort_again()
         names = [name.lower() for name in attributes or ()]
         matters = attributes is None or any(map(self._is_read, names))
@@ -124,7 +124,7 @@ class Matchmaker:
         self._divide()
 
     def _is_read(self, name: str) -> bool:
-        return name in self._sorter.read or name in self._sorter.roots or name in self.offers.read
+        return name in self.sorter.read or name in self.sorter.roots or name in self.offers.read
 
     def _replace(self, name: str, partitions: list[Partition]) -> None:
         for one in self.offers.replace(name, partitions):
@@ -147,7 +147,7 @@ class Matchmaker:
         self.accounts.reconfigure(site.sharing, self.now)
         self.complaints.all.clear()
         read = set[str]().union(*(expr.references for expr in site.sharing.expressions))
-        if self._sorter.widen(read) or renamed:
+        if self.sorter.widen(read) or renamed:
             self._sort_again()
         self.try_all_again()
 

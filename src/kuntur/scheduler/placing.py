@@ -38,9 +38,12 @@ class Placer:
             self._pool.complaints.note(setting, item, job, slot.machine.name)
         return fit, reason
 
-    def claim_when_empty(self, job: Job, partition: Partition) -> Claim | None:
+    def when_empty(self, job: Job, partition: Partition) -> tuple[Fit, Reason | None]:
         room = room_after(partition, map(claim_of, partition.runs.values()))
-        fit, reason = self.fit(job, room, -partition.machine.memory_in_use[job.cluster.owner])
+        return self.fit(job, room, -partition.machine.memory_in_use[job.cluster.owner])
+
+    def claim_when_empty(self, job: Job, partition: Partition) -> Claim | None:
+        fit, reason = self.when_empty(job, partition)
         return None if reason else fit.claim
 
     def offer(self, job: Job, partition: Partition) -> tuple[Fit, Reason | None]:

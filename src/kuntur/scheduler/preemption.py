@@ -23,6 +23,10 @@ class Victim(NamedTuple):
     by_rank: bool
     costs: bool  # It is not leaving anyway.
     rank: float  # PREEMPTION_RANK
+    wait: float  # The seconds that are left of its retirement.
+
+    def order(self, size: float) -> tuple[float, ...]:
+        return self.costs, self.wait > 0, size, self.wait, -self.rank
 
 
 class Plan(NamedTuple):
@@ -105,9 +109,10 @@ def _victim(state: State, job: Job, rank: float, gain: float, other: Job) -> Vic
         if not is_true(verdict):
             return None
     order = state.site.sharing.preemption_rank
-    return Victim(
-        other, claim, by_rank, costs, pool.placer.score("PREEMPTION_RANK", order, contest, job, "")
-    )
+    score = pool.placer.score("PREEMPTION_RANK", order, contest, job, claim.machine)
+    retirement = retirement_seconds(partition.machine.slot(claim), other, state.now)
+    wait = other.run.since + min(FOREVER_SECONDS, retirement) - state.now
+    return Victim(other, claim, by_rank, costs, score, max(wait, 0) * costs)
 
 
 class _Search:
@@ -142,13 +147,13 @@ class _Search:
         def use(victim: Victim) -> float:
             return sum(min(victim.claim.amounts.get(kind, 0) / n, 1) for kind, n in short.items())
 
-        victims = sorted(victims, key=lambda victim: (victim.costs, -use(victim), -victim.rank))
+        victims = sorted(victims, key=lambda victim: victim.order(-use(victim)))
         if not self.claim_without(victims):
             return None
         count = next(n for n in range(len(victims) + 1) if self.claim_without(victims[:n]))
         chosen = victims[:count]
         if chosen:
-            others = sorted(victims[count - 1 :], key=lambda v: (v.costs, v.claim.weight, -v.rank))
+            others = sorted(victims[count - 1 :], key=lambda v: v.order(v.claim.weight))
             chosen[-1] = next(one for one in others if self.claim_without([*chosen[:-1], one]))
         for one in sorted(chosen, key=lambda victim: (not victim.costs, victim.rank)):
             rest = [other for other in chosen if other is not one]
@@ -178,14 +183,7 @@ def plan(state: State, job: Job, partition: Partition) -> Plan | None:
             return None
     if not (claim := search.claim_without(chosen)):
         return None
-    ends = [_retirement_end(state, victim.job) for victim in chosen if victim.costs]
-    return Plan(partition, claim, chosen, max([state.now, *ends]))
-
-
-def _retirement_end(state: State, job: Job) -> float:
-    assert job.run
-    slot = state.machines[job.run.claim.machine].slot(job.run.claim)
-    return job.run.since + min(FOREVER_SECONDS, retirement_seconds(slot, job, state.now))
+    return Plan(partition, claim, chosen, state.now + max((v.wait for v in chosen), default=0))
 
 
 def carry_out(state: State, job: Job, plan: Plan) -> None:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from kuntur.classad import Expr, unparse
@@ -65,13 +65,22 @@ class JobClass:
         self.options: list[Option] = []
 
     def first(self, clusters: dict[int, Cluster]) -> Job:
-        while True:
-            turn = self.turns[0]
-            cluster = clusters.get(turn >> ID_BITS & ID_MASK)
-            job = cluster.jobs.get(turn & ID_MASK) if cluster else None
-            if job is not None and job.place is self and job.turn == turn:
-                return job
+        while (job := self._job_at(self.turns[0], clusters)) is None:
             heapq.heappop(self.turns)
+        return job
+
+    def before(self, turn: int, clusters: dict[int, Cluster]) -> Iterator[Job]:
+        """In no order. A job that left and came back has its turn twice."""
+        met = set()
+        for earlier in self.turns:
+            if earlier < turn and earlier not in met and (job := self._job_at(earlier, clusters)):
+                met.add(earlier)
+                yield job
+
+    def _job_at(self, turn: int, clusters: dict[int, Cluster]) -> Job | None:
+        cluster = clusters.get(turn >> ID_BITS & ID_MASK)
+        job = cluster.jobs.get(turn & ID_MASK) if cluster else None
+        return job if job is not None and job.place is self and job.turn == turn else None
 
 
 class Line:

@@ -48,6 +48,9 @@ SECTIONS = (
         Command("accounting_group", "AcctGroup", WORD, "The group to charge.", "AccountingGroup"),
         Command("accounting_group_user", "AcctGroupUser", WORD, "The user to charge."),
         Command("nice_user", "", BOOLEAN, "Run only when nobody else wants to.", "NiceUser"),
+    ),
+    Section(
+        "Logins",
         Command(
             "run_as_owner",
             "RunAsOwner",
@@ -127,6 +130,8 @@ def notification(job: Job) -> None:
 def accounting(job: Job) -> None:
     group, user = job.string("AcctGroup"), job.string("AcctGroupUser")
     if read_boolean(job.text("nice_user") or "false"):
+        if group and group != NICE_GROUP:
+            job.warn("nice_user", f"the job has the priority of its accounting_group {group}")
         group = group or NICE_GROUP
         job.default("MaxJobRetirementTime", "0")
     if group:

@@ -1,0 +1,69 @@
+"""The operation behind `kuntur why` and `condor_q -better-analyze`."""
+
+from kuntur.manager import queries
+from kuntur.manager.engine import Engine
+from kuntur.model import api
+from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.selection import Selector
+from kuntur.scheduler.why import analysis, stories
+from kuntur.scheduler.why.survey import Verdict, survey
+
+MAX_EXPLANATIONS = 10
+MAX_FROM_HISTORY = 10_000
+OUTCOME = ("holdreasoncode", "exitcode", "exitsignal")
+
+
+async def why(engine: Engine, caller: str, request: api.AskWhy) -> api.Whys:
+    """Of the selected jobs that are in the same plight, only the first is explained."""
+    await engine.committed()
+    selector = Selector(request["select"], caller, engine.state.now)
+    kinds: dict[object, tuple[Job, int]] = {}
+
+    def note(job: Job) -> None:
+        if selector.accepts(job):
+            key = _plight(job, selector)
+            first, count = kinds.get(key, (job, 0))
+            kinds[key] = first, count + 1
+
+    async for job in engine.paced(selector.queue(engine.state)):
+        note(job)
+    if selector.cluster_ids and not request["analyze"]:
+        budget = MAX_FROM_HISTORY
+        query = api.Query(source="history", select=request["select"], columns=[])
+        async for ended, _ in engine.paced(queries.history(engine, selector, query)):
+            if (budget := budget - 1) < 0:
+                break
+            if ended:
+                note(ended)
+    found = list(kinds.values())
+    whys = []
+    for job, count in found[:MAX_EXPLANATIONS]:
+        whys.append(await _explain(engine, job, selector, analyze=request["analyze"]))
+        whys[-1]["alike"] = count - 1
+    for id, procs in selector.procs.items():
+        if (cluster := engine.state.clusters.get(id)) and cluster.unmade and not request["analyze"]:
+            unmade = [proc for proc in sorted(procs) if cluster.record.made <= proc < cluster.total]
+            whys += [stories.tell_unmade(cluster, proc) for proc in unmade[:MAX_EXPLANATIONS]]
+    return {"whys": whys, "untold": sum(count for _, count in found[MAX_EXPLANATIONS:])}
+
+
+def _plight(job: Job, selector: Selector) -> object:
+    if job.proc in selector.procs.get(job.cluster.id, ()):
+        return repr(job)
+    return job.place or (job.cluster.id, job.status, *(str(job.lookup(key)) for key in OUTCOME))
+
+
+async def _explain(engine: Engine, job: Job, selector: Selector, *, analyze: bool) -> api.Why:
+    state, place = engine.state, job.place
+    verdicts: list[Verdict] = []
+    met = []
+    async for verdict in engine.paced(survey(state, job) if place or analyze else ()):
+        verdicts.append(verdict)
+        if analyze:
+            met.append(analysis.clauses_met(state, job, verdict.partition))
+    if job.place not in (place, None):  # It was edited or evicted meanwhile.
+        verdicts = list(survey(state, job))
+    told = stories.tell(engine.state, job, verdicts, closed=engine.scheduler.closed)
+    if analyze:
+        told["analysis"] = analysis.analyze(job, job, verdicts, met)
+    return told

@@ -1,0 +1,176 @@
+"""Why a job would not start even if the pool were empty, and the least change that mends it."""
+
+from collections import defaultdict
+from shlex import quote
+
+from kuntur.classad import ERROR, Expr, Scope, conjuncts, evaluate, is_true, unparse
+from kuntur.errors import did_you_mean
+from kuntur.scheduler.allowances import Shortage
+from kuntur.scheduler.fit import UNITS, Fit, Obstacle, requirement_clauses
+from kuntur.scheduler.groups import Group
+from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.slots import Slot
+from kuntur.scheduler.state import State
+from kuntur.scheduler.why.nearest import Pair, name_of, nearest
+from kuntur.scheduler.why.survey import Verdict, unmet_start, when_empty
+from kuntur.scheduler.why.words import Explanation, sentence, some
+
+MAX_OBSTACLES = 3
+DO_WITHOUT = "add such a machine, or submit the job without that need"
+Finding = tuple[str, str]  # What is wrong, and what to do.
+
+
+def never_runs(state: State, job: Job) -> Explanation | None:
+    """Quick unless the answer is yes, or few machines suit the job."""
+    verdicts = []
+    for partition in state.matchmaker.offers.partitions:
+        if partition.machine.listed or partition.machine.bars:
+            verdict = when_empty(state, job, partition)
+            if not verdict or verdict.cause == "hours":
+                return None
+            verdicts.append(verdict)
+    return explain(state, job, verdicts)
+
+
+def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
+    if not verdicts:
+        fix = "start a machine's agent, with `kuntur up` there"
+        return Explanation("no_machine", ["No machine is connected."], fix)
+    if shortages := [one.reason for one in verdicts if isinstance(one.reason, Shortage)]:
+        return _too_large(min(shortages, key=lambda short: short.wanted))
+    by_obstacles: dict[tuple[Obstacle, ...], list[Verdict]] = defaultdict(list)
+    for verdict in verdicts:
+        by_obstacles[verdict.obstacles].append(verdict)
+    obstacles = min(by_obstacles, key=lambda key: _distance(by_obstacles[key]))
+    closest = by_obstacles[obstacles]
+    findings = []
+    for obstacle in obstacles[:MAX_OBSTACLES]:
+        everywhere = all(obstacle in key for key in by_obstacles)
+        which = "machine" if everywhere else "machine that suits it otherwise"
+        findings.append(FINDERS[obstacle[0]](state, job, obstacle[1], closest, which))
+    findings = findings or [_any_reason(state, job, "", closest, "")]
+    fixes = dict.fromkeys(fix for _, fix in findings)
+    return Explanation("no_machine", [sentence(text) for text, _ in findings], ", and ".join(fixes))
+
+
+def _distance(alike: list[Verdict]) -> tuple[int, int]:
+    """Having none of a resource is further off than having too little."""
+    obstacles, slots = alike[0].obstacles, _slots(alike)
+    lacking = (key for check, key in obstacles if check == "amount")
+    absent = sum(not any(slot.amounts[kind] for slot in slots) for kind in lacking)
+    return len(obstacles) + absent, -len(alike)
+
+
+def _too_large(short: Shortage) -> Explanation:
+    if isinstance(short.of, str):
+        fix = f"ask for less in concurrency_limits, or have {short.of.upper()}_LIMIT raised"
+    elif isinstance(short.of, Group):
+        fix = f"request less, or have the quota of {short.of.name} raised or its surplus allowed"
+    else:
+        fix = f"request less, or have it raised: condor_userprio -setceiling {short.of.name} N"
+    return Explanation("too_large", [sentence(short())], fix)
+
+
+def _slots(verdicts: list[Verdict]) -> list[Slot]:
+    return [verdict.partition.whole for verdict in verdicts]
+
+
+def _amount(state: State, job: Job, kind: str, closest: list[Verdict], which: str) -> Finding:
+    slot = max(_slots(closest), key=lambda slot: slot.amounts[kind])
+    most, unit, name = slot.amounts[kind], UNITS.get(kind, ""), slot.machine.spellings[kind]
+    asked = evaluate(job.lookup(f"request{kind}"), job, slot, now=state.now)
+    if not isinstance(asked, int | float) or not asked >= 0:
+        problem = f"its Request{name} is {unparse(asked)}, not an amount"
+        return problem, f"condor_qedit {job!r} Request{name} {min(most, 1024 if unit else 1)}"
+    needs = f"it needs {unparse(asked)}{unit} of {kind}"
+    if not most:
+        return (
+            f"{needs}, and no {which} has any",
+            f"leave out request_{kind}, or add such a machine",
+        )
+    return (
+        f"{needs}, and the most in a slot of any {which} is {most}{unit} ({slot.machine.name})",
+        f"condor_qedit {job!r} Request{name} {most}",
+    )
+
+
+def _devices(state: State, job: Job, kind: str, closest: list[Verdict], which: str) -> Finding:
+    test, slots = job.lookup(f"require{kind}"), _slots(closest)
+    name = slots[0].machine.spellings[kind]
+    pairs: list[Pair] = [
+        (s.machine.devices[kind][id], job) for s in slots for id in s.devices[kind]
+    ]
+    for clause in conjuncts(test) if isinstance(test, Expr) and pairs else ():
+        rest = [pair for pair in pairs if is_true(evaluate(clause, *pair, now=state.now))]
+        if rest:
+            pairs = rest
+            continue
+        problem = f"no {which} has {name} for which {unparse(clause, old=True)}"
+        if not (near := nearest(clause, job, pairs, state.now)):
+            return problem, f"change require_{kind}; condor_status -long shows each device"
+        if near.attribute:
+            return f"{problem}; {near.fact}", f"condor_qedit {job!r} {near.attribute} {near.value}"
+        return f"{problem}; {near.fact}", f"ask for {near.clause} in require_{kind}"
+    return _any_reason(state, job, kind, closest, which)[0], f"lower request_{kind}"
+
+
+def _clause(state: State, job: Job, index: str, closest: list[Verdict], which: str) -> Finding:
+    clause, slots = requirement_clauses(job)[int(index)], _slots(closest)
+    problem = f"no {which} meets its requirement {unparse(clause, old=True)}"
+    rewrite = "in its requirements, and submit it again"
+    if not isinstance(clause, Expr):
+        return problem, f"change that {rewrite}"
+    if near := nearest(clause, job, [(job, slot) for slot in slots], state.now):
+        if near.attribute:
+            fix = f"condor_qedit {job!r} {near.attribute} {quote(near.value)}"
+        else:
+            fix = f"write {near.clause} {rewrite}"
+        return f"{problem}; {near.fact}", fix
+    if evaluate(clause, job, slots[0], now=state.now) is ERROR:
+        return f"{problem}, which evaluates to error", f"compare like with like {rewrite}"
+    for name in _unknown_names(clause, job, slots):
+        guess = did_you_mean(name, list(slots[0].texts()))
+        fix = f"write {guess} {rewrite}" if guess else DO_WITHOUT
+        return f"{problem}; none has the attribute {name}", fix
+    return problem, DO_WITHOUT
+
+
+def _unknown_names(clause: Expr, job: Job, slots: list[Slot]) -> list[str]:
+    names, pending = [], [clause]
+    while pending:
+        node = pending.pop()
+        if name := name_of(node):
+            names.append(name)
+        else:
+            pending += reversed(node.parts)
+    scopes: list[Scope] = [job, *slots]
+    return [name for name in names if all(one.lookup(name.lower()) is None for one in scopes)]
+
+
+def _start(state: State, job: Job, _: str, closest: list[Verdict], which: str) -> Finding:
+    partition = closest[0].partition
+    machines = some(dict.fromkeys(verdict.partition.machine.name for verdict in closest))
+    if not (unmet := unmet_start(state, job, partition)):
+        return f"{partition.machine.name} takes no jobs (its START)", f"change START on {machines}"
+    problem = _any_reason(state, job, "", closest, which)[0]
+    if evaluate(unmet[0], partition.whole, job, now=state.now) is ERROR:
+        return f"{problem}, and that evaluates to error", f"have START mended on {machines}"
+    return problem, f"make the job meet that, or have START changed on {machines}"
+
+
+def _user_cap(state: State, job: Job, _: str, closest: list[Verdict], which: str) -> Finding:
+    return _any_reason(state, job, "", closest, which)[0], "lower request_memory"
+
+
+def _any_reason(state: State, job: Job, _: str, closest: list[Verdict], which: str) -> Finding:
+    reason = Fit(job, closest[0].partition.whole, state.now, state.rng).refusal()
+    return reason() if reason else "no machine takes it", f"see condor_q {job!r} -better-analyze"
+
+
+FINDERS = {
+    "amount": _amount,
+    "devices": _devices,
+    "clause": _clause,
+    "start": _start,
+    "user_cap": _user_cap,
+}

@@ -1,0 +1,172 @@
+"""Explains a job in any state: what it is doing, what has happened to it, and what to do."""
+
+from kuntur.classad import unparse
+from kuntur.model import api
+from kuntur.model.codes import Hold, Status
+from kuntur.model.records import Publishing, Run
+from kuntur.scheduler.jobs import Cluster, Job, number, string, value, whole_number
+from kuntur.scheduler.local import is_local
+from kuntur.scheduler.state import State
+from kuntur.scheduler.why import waits
+from kuntur.scheduler.why.survey import Verdict
+from kuntur.scheduler.why.words import Explanation, counted, span
+
+MAX_COMPLAINTS = 3
+
+
+def tell(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = False) -> api.Why:
+    """`verdicts` are the survey of a job that waits for a slot."""
+    ago = span(state.now - (number(job, "enteredcurrentstatus") or state.now))
+    if job.status == Status.IDLE:
+        headline, found = f"has been waiting for {ago}", _idle(state, job, verdicts, closed)
+    elif job.status == Status.HELD:
+        headline, found = f"has been held for {ago}", _held(job)
+    elif job.run and job.status in (Status.RUNNING, Status.SUSPENDED):
+        doing = Status(job.status).name.lower()
+        headline = f"has been {doing} on {job.run.claim.machine} for {ago}"
+        found = _running(state, job, job.run)
+    else:
+        verb = "was removed" if job.status == Status.REMOVED else "ended"
+        headline, found = f"{verb} {ago} ago", _over(state, job)
+    lines = [f"Job {job!r} {headline}.", *found.lines, *_past(state, job)]
+    if job.place:
+        complaints = list(state.matchmaker.complaints.all.values())[:MAX_COMPLAINTS]
+        lines += (f"The pool's configuration has a fault: {text}." for text in complaints)
+    return api.Why(job=repr(job), alike=0, cause=found.cause, lines=lines, fix=found.fix)
+
+
+def tell_unmade(cluster: Cluster, proc: int) -> api.Why:
+    job = f"{cluster.id}.{proc}"
+    most = (("max_materialize", cluster.max_jobs), ("max_idle", cluster.max_idle))
+    limits = " and ".join(f"{name} = {count}" for name, count in most if count is not None)
+    lines = [
+        f"Job {job} is not in the queue yet.",
+        f"Its cluster has {limits}, and {counted(proc - cluster.record.made, 'job')} to add first.",
+    ]
+    fix = f"wait; `kuntur why {cluster.id}` tells of those that are in the queue"
+    return api.Why(job=job, alike=0, cause="unmade", lines=lines, fix=fix)
+
+
+def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Explanation:
+    if closed:
+        return Explanation("closed", ["The pool is being shut down."], "run `kuntur up`")
+    if job.place:
+        return waits.explain(state, job, verdicts)
+    if job.run:
+        return _leaving(state, job, job.run)
+    start = number(job, "kunturstarttime") or number(job, "deferraltime", state.now) or 0
+    if start > state.now:
+        timed = "cron_* commands" if job.lookup("cronminute") is not None else "deferral_time"
+        line = f"It is not due for another {span(start - state.now)}, by its {timed}."
+        return Explanation("deferred", [line], "wait")
+    if is_local(job) and (refusal := state.local.refusal(job, state.site, state.now)):
+        return Explanation("local", [f"{refusal[:1].replace('i', 'I')}{refusal[1:]}."], "wait")
+    if job.wake_at is not None and (ends := whole_number(job, "numjobcompletions")):
+        line = f"It has exited {ends} times and been queued again, so it pauses between runs."
+        return Explanation("deferred", [line], "see why it fails, or change its on_exit_remove")
+    return Explanation("starting", ["It is just being filed."], "ask again in a moment")
+
+
+def _held(job: Job) -> Explanation:
+    reason, code = string(job, "holdreason"), whole_number(job, "holdreasoncode")
+    if code in (Hold.USER_REQUEST, Hold.SUBMITTED_ON_HOLD):
+        return Explanation("held", [f"It was held {_by_hand(reason)}."], f"condor_release {job!r}")
+    if code == Hold.SPOOLING_INPUT:
+        fix = "wait for condor_submit to finish; if that was stopped, remove the job"
+        return Explanation("held", ["Its input files are being copied to the spool."], fix)
+    problem, found, command = reason.partition(": condor_qedit ")
+    if found:  # The reason ends with a sentence that says what to do.
+        problem, _, aim = problem.rpartition(". ")
+        return Explanation("held", [f"{problem}."], f"{aim.lower()}: condor_qedit {command}")
+    fix = f"mend that, then: condor_release {job!r}"
+    return Explanation("held", [f"{reason.rstrip('.')}."], fix)
+
+
+def _by_hand(reason: str) -> str:
+    return reason if reason.startswith("via ") else f"with the reason: {reason.rstrip('.')}"
+
+
+def _running(state: State, job: Job, run: Run) -> Explanation:
+    machine = state.machines.get(run.claim.machine)
+    if run.stop or run.result:
+        return _leaving(state, job, run)
+    if machine and not machine.connected:
+        silence = state.now - machine.heard
+        line = f"Nothing has been heard from {machine.name} for {span(silence)}."
+        fix = f"wait: unless the machine is back within {span(run.lease - silence)}, it runs again"
+        return Explanation("silent", [line], fix)
+    if job.status == Status.SUSPENDED and run.paused:
+        return Explanation("suspended", ["A command suspended it."], f"condor_continue {job!r}")
+    if job.status == Status.SUSPENDED:
+        line = f"{run.claim.machine} suspended it, to make way for its owner (its SUSPEND)."
+        return Explanation("suspended", [line], "wait: it goes on, or is evicted and runs again")
+    lines = []
+    if job.lookup("jobcurrentstartexecutingdate") is None:
+        lines.append("Its program has not begun: its input files or its container are on the way.")
+    partition = machine.partitions.get(run.claim.partition) if machine else None
+    handover = state.matchmaker.reservations.handovers.get(partition) if partition else None
+    if handover and job in handover.victims:
+        heir, left = handover.heirs[0].group.account.name, span(handover.due - state.now)
+        lines.append(f"It is retiring: unless it ends within {left}, a job of {heir} preempts it.")
+    return Explanation("running", lines, f"nothing; condor_vacate_job {job!r} would move it")
+
+
+def _leaving(state: State, job: Job, run: Run) -> Explanation:
+    if isinstance(run.result, Publishing):
+        lines = ["Its run is over, and its output files are being put in place."]
+        if stalled := state.outbox.stalled.get(run.result.errand):
+            return Explanation("leaving", [*lines, f"That is stuck: {stalled}."], "mend that")
+        return Explanation(
+            "leaving", lines, "wait; if this lasts, run `kuntur up` where you submit"
+        )
+    stop = run.stop
+    lines = [stop.reason, f"It has up to {span(stop.grace)} to leave."] if stop else []
+    return Explanation("leaving", lines, f"wait, or end the run at once: {_hurry(job)}")
+
+
+def _hurry(job: Job) -> str:
+    removed = job.status == Status.REMOVED
+    return f"condor_rm -forcex {job!r}" if removed else f"condor_vacate_job -fast {job!r}"
+
+
+def _over(state: State, job: Job) -> Explanation:
+    if job.run and job.in_queue:
+        return _leaving(state, job, job.run)
+    if job.status == Status.REMOVED:
+        lines = [f"The reason: {string(job, 'removereason').rstrip('.')}."]
+        found = Explanation("removed", lines, "submit it again, if you want it to run")
+    else:
+        found = _exit(job)
+    if not job.in_queue:
+        return found
+    test = unparse(job.lookup("leavejobinqueue") or False, old=True)
+    fetch = f"condor_transfer_data {job!r}, then " if job.lookup("stageinfinish") else ""
+    line = f"It stays in the queue for as long as {test} (its leave_in_queue)."
+    return Explanation(found.cause, [*found.lines, line], f"{fetch}condor_rm {job!r}")
+
+
+def _exit(job: Job) -> Explanation:
+    host = string(job, "lastremotehost").rpartition("@")[2]
+    ran = (
+        f"after {span(number(job, 'lastremotewallclocktime') or 0)} on {host}" if host else "unrun"
+    )
+    errors = string(job, "err")
+    look = f"read {errors}" if errors not in ("", "/dev/null") else "set `error = FILE`, to see why"
+    if value(job, "exitbysignal") is True:
+        line = f"Signal {whole_number(job, 'exitsignal')} killed it {ran}."
+        return Explanation("failed", [line], look)
+    code = whole_number(job, "exitcode")
+    lines = [f"It exited with status {code} {ran}."]
+    if code == (whole_number(job, "jobsuccessexitcode") or 0):
+        return Explanation("succeeded", lines, "nothing")
+    return Explanation("failed", lines, look)
+
+
+def _past(state: State, job: Job) -> list[str]:
+    reason, when = string(job, "vacatereason"), number(job, "lastvacatetime")
+    by_command = reason.startswith(("The job was put on hold", "The job was removed"))
+    if not reason or when is None or by_command or reason == string(job, "holdreason"):
+        return []
+    count = whole_number(job, "numvacates") or 1
+    often = f" That was the last of {count} runs that it had to start over." if count > 1 else ""
+    return [f"It was evicted {span(state.now - when)} ago: {reason.rstrip('.')}.{often}"]

@@ -1,0 +1,205 @@
+"""Why a job that some machine could run is still waiting."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from kuntur.classad import unparse
+from kuntur.model.api import Cause
+from kuntur.scheduler.accounts import Account, parting
+from kuntur.scheduler.allowances import Shortage
+from kuntur.scheduler.groups import Group
+from kuntur.scheduler.jobs import Job, number
+from kuntur.scheduler.reservations import Kept, Reservation, claim_of, free_by
+from kuntur.scheduler.state import State
+from kuntur.scheduler.waiting import JobClass
+from kuntur.scheduler.why import hopeless
+from kuntur.scheduler.why.survey import Verdict
+from kuntur.scheduler.why.words import Explanation, counted, sentence, some, span
+
+MAX_COUNTED = 10_000
+# A machine counts under the first of these that any of its slots gives, and so does the job.
+NEAREST_FIRST: tuple[Cause, ...]
+NEAREST_FIRST = (
+    "starting",
+    "limit",
+    "quota",
+    "kept",
+    "user_cap",
+    "busy",
+    "owner",
+    "hours",
+    "closed",
+)
+
+
+def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
+    group: JobClass = job.place
+    able = [verdict for verdict in verdicts if verdict.cause in NEAREST_FIRST]
+    if not able:
+        return hopeless.explain(state, job, verdicts)
+    kept = group.reservations
+    if kept and (ahead := _count(_jobs_before(state, job, [group]))) < len(kept):
+        return _room_is_coming(state, job, kept[ahead])
+    machines = _by_cause(able)
+    cause, first = next((cause, found[0]) for cause, found in machines.items())
+    short = state.matchmaker.placer.shortage_anywhere(group) or first.reason
+    if isinstance(short, Shortage):
+        return _short(state, job, short)
+    if cause == "starting":
+        return Explanation(cause, [f"{first.partition.machine.name} has room for it."], "wait")
+    total = sum(map(len, machines.values()))
+    lines = [f"{counted(total, 'machine')} could run it, but not now:"]
+    for found in machines.values():
+        lines += (f"  {line}" for line in _about_machines(state, job, found))
+    if "busy" in machines:
+        lines += _who_is_ahead(state, job)
+    return Explanation(cause, lines, _fix(state, job, first))
+
+
+def _by_cause(verdicts: list[Verdict]) -> dict[Cause, list[Verdict]]:
+    machines: dict[str, Verdict] = {}
+    for verdict in sorted(verdicts, key=lambda verdict: NEAREST_FIRST.index(verdict.cause)):
+        machines.setdefault(verdict.partition.machine.name, verdict)
+    causes = defaultdict(list)
+    for verdict in machines.values():
+        causes[verdict.cause].append(verdict)
+    return causes
+
+
+def _about_machines(state: State, job: Job, found: list[Verdict]) -> Iterator[str]:
+    alike = defaultdict(list)  # Machines are closed for different reasons.
+    for verdict in found:
+        alike[next(iter(verdict.partition.machine.bars), "")].append(verdict)
+    for first, *rest in alike.values():
+        names = [verdict.partition.machine.name for verdict in rest]
+        if first.cause == "busy":
+            runs = [j for verdict in found for j in verdict.partition.runs.values()]
+            names.insert(0, first.partition.machine.name)
+            yield f"{some(names)} {'are' if rest else 'is'} busy with jobs of {_holders(runs)}."
+        else:
+            likewise = f" Likewise {some(names)}." if rest else ""
+            yield f"{_about_machine(state, first).rstrip('.')}.{likewise}"
+
+
+def _about_machine(state: State, verdict: Verdict) -> str:
+    assert verdict.reason
+    partition = verdict.partition
+    if isinstance(kept := verdict.reason, Kept):
+        whose = f"job {kept.reservation.job!r} of {kept.reservation.group.account.name}"
+        return f"{partition.machine.name} has room, but keeps it for {whose}"
+    if verdict.cause != "owner":
+        return verdict.reason()
+    idle = number(partition.free, "keyboardidle", state.now)
+    typing = "" if idle is None else f", last at the keyboard {span(idle)} ago"
+    return f"{partition.machine.name} is in use by its owner{typing}: {verdict.reason()}"
+
+
+def _holders(runs: Iterable[Job]) -> str:
+    counts = Counter(claim_of(job).account for job in runs)
+    return some(f"{name} ({count:,})" for name, count in counts.most_common())
+
+
+def _jobs_before(state: State, job: Job, groups: Iterable[JobClass]) -> Iterator[Job]:
+    return (other for group in groups for other in group.before(job.turn, state.clusters))
+
+
+def _count(jobs: Iterator[Job]) -> int:
+    return sum(1 for _ in islice(jobs, MAX_COUNTED))
+
+
+def _who_is_ahead(state: State, job: Job) -> Iterator[str]:
+    pool, now, mine = state.matchmaker, state.now, job.place.account
+    waiting = sorted((line.account for line in pool.lines.values()), key=lambda a: a.standing(now))
+    if ahead := [one for one in waiting if one.standing(now) < mine.standing(now)]:
+        yield f"{ahead[0].name} is served first{_because(ahead[0], mine, now)}."
+        if ahead[1:]:
+            yield f"Also ahead of it: {some(one.name for one in ahead[1:])}."
+    elif len(waiting) > 1:
+        yield f"Of the {len(waiting)} users who wait, {mine.name} is served first."
+    if own := _count(_jobs_before(state, job, job.place.line.classes)):
+        least = "At least " if own == MAX_COUNTED else ""
+        yield f"{least}{counted(own, 'job')} of the same user come{'s' * (own == 1)} before it."
+    test = state.site.sharing.preemption_requirements
+    if test is not None and any(
+        one.jobs for one in pool.accounts.named.values() if one is not mine
+    ):
+        yield f"It preempts only users above their share, and only if {unparse(test, old=True)}."
+
+
+def _because(first: Account, mine: Account, now: float) -> str:
+    if groups := parting(first, mine):
+        one, other = (f"{g.name} uses {g.in_use:g} of its quota of {g.quota:g}" for g in groups)
+        return f": the group {one}, and {other}"
+    if first.in_use < first.past.floor:
+        return f": it uses {first.in_use:g} weighted cores, and has a floor of {first.past.floor:g}"
+    return (
+        f": priority {first.priority(now):.6g} against {mine.priority(now):.6g} (lower is "
+        f"better), with {first.in_use:g} weighted cores in use against {mine.in_use:g}"
+    )
+
+
+def _fix(state: State, job: Job, nearest: Verdict) -> str:
+    if isinstance(kept := nearest.reason, Kept) and kept.gap >= 1:
+        return (
+            f"wait; or, if it ends within {span(kept.gap)}, say so, and it may fill the gap: "
+            f"condor_qedit {job!r} AllowedJobDuration {int(kept.gap * 0.9)}"
+        )
+    if nearest.cause == "busy" and any(_jobs_before(state, job, job.place.line.classes)):
+        jobs = (group.first(state.clusters) for group in job.place.line.classes)
+        best = max(number(one, "jobprio") or 0 for one in jobs)
+        return f"wait; or put it first among your jobs: condor_prio -p {best + 1:.0f} {job!r}"
+    return FIXES.get(nearest.cause, "wait for a running job to end")
+
+
+FIXES: dict[Cause, str] = {
+    "owner": "wait: it starts when an owner has been away for long enough",
+    "hours": "wait: it starts when a machine's START lets it",
+    "closed": "wait for one of these machines to be back in service",
+    "user_cap": "wait for one of your jobs to end, or request less memory",
+}
+
+
+def _short(state: State, job: Job, short: Shortage) -> Explanation:
+    counts_in = state.matchmaker.allowances.counts_in
+    running = (one for account in state.matchmaker.accounts.named.values() for one in account.jobs)
+    runs = [one for one in running if counts_in(claim_of(one), short.of)]
+    lines = [sentence(short())]
+    if runs:
+        lines.append(f"Jobs of {_holders(runs)} hold it.")
+    if (kept := short.taken - sum(counts_in(claim_of(one), short.of) for one in runs)) > 1e-6:
+        lines.append(f"Of what is taken, {kept:g} is kept for jobs that are ahead of it.")
+    if isinstance(short.of, str):
+        more = f"have {short.of.upper()}_LIMIT raised"
+    elif isinstance(short.of, Group):
+        more = f"have GROUP_ACCEPT_SURPLUS_{short.of.name} set, to use what others leave"
+    else:
+        more = f"have the ceiling lifted: condor_userprio -setceiling {short.of.name} -1"
+    cause: Cause = "limit" if isinstance(short.of, str) else "quota"
+    return Explanation(cause, lines, f"wait for one of those jobs to end, or {more}")
+
+
+def _room_is_coming(state: State, job: Job, kept: Reservation) -> Explanation:
+    reservations, partition = state.matchmaker.reservations, kept.partition
+    machine = partition.machine.name
+    if reservations.is_for_large(kept):
+        runs = partition.runs.values()
+        when = free_by(partition, kept.claim, runs, state.now) - state.now
+        lines = [
+            f"Smaller jobs passed it, so {machine} has kept room for it for "
+            f"{span(state.now - kept.since)}.",
+            f"It starts when enough of the {counted(len(runs), 'job')} there have ended"
+            f"{f', in {span(when)} at the latest' if 0 < when < math.inf else ''}.",
+        ]
+        if short := state.matchmaker.placer.shortage_anywhere(kept.group):
+            lines[1] = sentence(short())
+        return Explanation("reserved", lines, "wait; with smaller requests it would start sooner")
+    handover = reservations.handovers[partition]
+    victims = some(f"{one!r} of {claim.account}" for one, claim in handover.victims.items())
+    line = (
+        f"It is to have the room of job{'s' * (len(handover.victims) > 1)} {victims} on {machine}"
+    )
+    if handover.due < math.inf:
+        line += f", once their retirement time is over in {span(handover.due - state.now)}"
+    return Explanation("preempting", [f"{line}."], "wait for them to save their work and leave")
