@@ -1,124 +1,177 @@
 """The access point's process: it vouches for callers, and passes errands on to couriers."""
 
 import asyncio
+import contextlib
 import itertools
+import json
+import logging
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
-from kuntur.host import daemons
+from kuntur.access.couriers import Couriers
+from kuntur.errors import KunturError
+from kuntur.host import accounts, membership
 from kuntur.host.home import Home
-from kuntur.host.peers import login_name, peer_uid
-from kuntur.model.errands import Answer, Call, CourierReady, FromCourier, ToAccess
+from kuntur.host.peers import login_name, peer_process
+from kuntur.model.api import MAX_REQUEST_BYTES
+from kuntur.model.errands import Answer, Call, Errands, FromCourier, ToAccess, Welcome
 from kuntur.net.daemon import run_daemon
-from kuntur.net.link import Link, dial, listen, serve_http
+from kuntur.net.link import Link, listen, refusal, serve_http, unix_listener
+from kuntur.net.uplink import Uplink
 
-MAX_REQUEST_BYTES = 900 << 20  # A cluster is one value in SQLite, which allows 10**9 bytes.
-COURIER_CHECK_SECONDS = 0.2
-LAST_RESTART_SECONDS = 10
+if TYPE_CHECKING:
+    from kuntur.access.relay import Relay
+
+MANAGER_PATIENCE_SECONDS = 15  # Longer than a standby takes to step in.
+MAX_COURIER_BATCH_BYTES = 64 << 20
+MAX_QUERY_BYTES = 16 << 20
+NEED_A_COURIER = ("reserve", "submit", "courier")
+
+log = logging.getLogger(__name__)
 
 
 class AccessPoint:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, tasks: asyncio.TaskGroup) -> None:
         self._home = home
-        self._owner = login_name(os.getuid())
+        self._own = own = membership.load(home)
+        self._tasks = tasks
         self._manager: Link[Any] | None = None
-        self._courier: Link[Any] | None = None
-        self._no_courier = asyncio.Event()
-        self._no_courier.set()
+        self._connected = asyncio.Event()
         self._calls: dict[int, asyncio.Future[Answer | None]] = {}
         self._ids = itertools.count()
+        self._uplink = Uplink(home, "access")
+        self._relay: Relay | None = None
+        self.couriers = Couriers(home, own, self._tell_manager)
+        tasks.create_task(self._uplink.keep(ToAccess, self._serve_manager))
+        if not own or own.role != "worker":
+            tasks.create_task(self.couriers.keep())
+        if own and own.role != "worker":
+            from kuntur.access import relay
+
+            self._relay = relay.Relay(home, own, self.couriers, self._check_ticket)
+            tasks.create_task(self._relay.serve())
 
     async def serve_request(self, request: web.Request) -> web.Response:
-        uid = peer_uid(request.get_extra_info("socket"))
-        if uid != os.getuid():
-            cause = f"this is {self._owner}'s personal pool, and you are {login_name(uid)}"
-            return _refusal(403, cause, "unset KUNTUR_HOME to have a pool of your own")
+        uid = peer_process(request.get_extra_info("socket")).uid
+        name, operation = login_name(uid), request.match_info["operation"]
+        most = MAX_REQUEST_BYTES if operation == "submit" else MAX_QUERY_BYTES
         try:
-            body = await request.read()
+            self._admit(uid, operation)
+            if operation == "courier":
+                async with self.couriers.using((self._own and self._own.owner) or name):
+                    return web.json_response({})
+            body = await request.clone(client_max_size=most).read()
         except web.HTTPRequestEntityTooLarge:
-            cause = f"the request is larger than {MAX_REQUEST_BYTES >> 20} MiB"
-            return _refusal(413, cause, "submit the jobs in several parts")
+            cause = f"the request is larger than {most >> 20} MiB"
+            return _refusal(413, name, KunturError(cause, "send it in several parts"))
         except ConnectionError:
-            return _refusal(400, "the request was cut short", "send it again")
+            return _refusal(400, name, KunturError("the request was cut short", "send it again"))
+        except KunturError as error:
+            return _refusal(403, name, error)
         key = request.headers.get("Idempotency-Key") or os.urandom(16).hex()
-        call = Call(next(self._ids), self._owner, request.match_info["operation"], key, body)
-        answer = await self._ask(call)
-        if answer is None:
-            return _refusal(503, "the pool's manager is not running", "run `kuntur up`")
+        answer = await self._ask(Call(0, name, operation, key, body, uid in (0, os.getuid())))
         return web.Response(status=answer.status, body=answer.body, content_type="application/json")
 
-    async def _ask(self, call: Call) -> Answer | None:
-        if self._manager is None:
-            return None
-        self._calls[call.id] = asyncio.get_running_loop().create_future()
-        self._manager.send(call)
-        return await self._calls[call.id]
+    def _admit(self, uid: int, operation: str) -> None:
+        if not self._home.is_shared and uid != os.getuid():
+            cause = f"this is {login_name(os.getuid())}'s own pool, and you are {login_name(uid)}"
+            raise KunturError(cause, "unset KUNTUR_HOME to have a pool of your own")
+        if self._home.is_shared:
+            if accounts.is_free(uid):
+                cause = f"you are {uid}, an account that this machine lends to jobs"
+                raise KunturError(cause, "run the command on a submit host")
+            if operation in NEED_A_COURIER:
+                accounts.for_jobs(login_name(uid))
 
-    async def serve_manager(self, link: Link[ToAccess]) -> None:
+    async def _check_ticket(self, ticket: str) -> Answer:
+        body = json.dumps({"name": ticket}).encode()
+        return await self._ask(
+            Call(0, accounts.SERVICE, "ticket", os.urandom(16).hex(), body, True)
+        )
+
+    async def _ask(self, call: Call) -> Answer:
+        """A personal pool's commands start a missing manager. Any other is waited for."""
+        while await self._has_manager():
+            call.id = next(self._ids)
+            waiter: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
+            self._calls[call.id] = waiter
+            self._tell_manager(call)
+            if answer := await waiter:
+                return answer
+        trouble = self._uplink.trouble
+        failure = json.dumps({"cause": trouble.cause, "fix": trouble.fix}).encode()
+        runs_manager = not self._own or self._own.role == "manager"
+        return Answer(call.id, 503 if runs_manager else 504, failure)
+
+    async def _has_manager(self) -> bool:
+        if self._own and not self._manager and not self._uplink.refused:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._connected.wait(), MANAGER_PATIENCE_SECONDS)
+        return bool(self._manager)
+
+    def _tell_manager(self, message: object) -> None:
+        if self._manager:
+            self._manager.send(message)
+
+    async def _serve_manager(self, link: Link[ToAccess]) -> None:
         self._manager = link
-        if self._courier:
-            link.send(CourierReady(self._owner))
+        self._connected.set()
+        self.couriers.announce()
         try:
             async for batch in link.batches():
                 for message in batch:
-                    if isinstance(message, Answer):
-                        self._settle(message.id, message)
-                    elif self._courier:
-                        self._courier.send(message)
+                    match message:
+                        case Answer():
+                            self._settle(message.id, message)
+                        case Errands():
+                            self.couriers.deliver(message, self._tasks)
+                        case Welcome():
+                            self._welcomed(message)
         finally:
             self._manager = None
+            self._connected.clear()
             for id in list(self._calls):
                 self._settle(id, None)
+
+    def _welcomed(self, welcome: Welcome) -> None:
+        if self._relay:
+            self._relay.present(welcome.certificate)
+        if self._own and self._own.managers != welcome.managers:
+            self._own = self._own._replace(managers=welcome.managers)
+            try:
+                self._own.save(self._home)
+            except OSError as error:
+                log.error("cannot note the pool's managers: %s", error)
 
     def _settle(self, id: int, answer: Answer | None) -> None:
         waiter = self._calls.pop(id, None)
         if waiter and not waiter.done():
             waiter.set_result(answer)
 
-    async def serve_courier(self, link: Link[FromCourier]) -> None:
-        self._courier = link
-        self._no_courier.clear()
-        try:
-            async for batch in link.batches():
-                for message in batch:
-                    if self._manager and message.owner == self._owner:
-                        self._manager.send(message)
-        finally:
-            if self._courier is link:
-                self._courier = None
-                self._no_courier.set()
 
-    async def keep_courier(self) -> None:
-        """A courier that outlived the last access point dials in again. A dead one is replaced."""
-        child, delay = None, COURIER_CHECK_SECONDS
-        while await self._no_courier.wait():
-            status = child.poll() if child else 0
-            if status is not None and not daemons.holder(self._home, "courier"):
-                # One that failed by itself, as on a faulty setting, will likely fail again.
-                delay = (
-                    min(delay * 2, LAST_RESTART_SECONDS) if status > 0 else COURIER_CHECK_SECONDS
-                )
-                child = daemons.start(self._home, "courier", "kuntur.access.courier")
-            await asyncio.sleep(delay)
-
-
-def _refusal(status: int, cause: str, fix: str) -> web.Response:
-    return web.json_response({"cause": cause, "fix": fix}, status=status)
+def _refusal(status: int, user: str, error: KunturError) -> web.Response:
+    log.warning("refused %s: %s", user, error.cause)
+    return refusal(status, error.cause, error.fix)
 
 
 async def serve(home: Home) -> None:
-    point = AccessPoint(home)
-    application = web.Application(client_max_size=MAX_REQUEST_BYTES)
-    application.router.add_post("/v1/{operation}", point.serve_request)
-    async with (
-        listen(Home.COURIERS_SOCKET, FromCourier, point.serve_courier),
-        serve_http(Home.API_SOCKET, application),
-        asyncio.TaskGroup() as tasks,
-    ):
-        tasks.create_task(point.keep_courier())
-        tasks.create_task(dial(Home.ACCESS_SOCKET, ToAccess, point.serve_manager))
+    async with asyncio.TaskGroup() as tasks:
+        point, public = AccessPoint(home, tasks), home.is_shared
+        application = web.Application()
+        application.router.add_post("/v1/{operation}", point.serve_request)
+        async with (
+            listen(
+                Home.COURIERS_SOCKET,
+                FromCourier,
+                point.couriers.serve,
+                public=public,
+                most=MAX_COURIER_BATCH_BYTES,
+            ),
+            serve_http(unix_listener(Home.API_SOCKET, public=public), application),
+        ):
+            await asyncio.Future()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The agent's process: it stands between the manager and the runner, and holds the lease."""
+"""The agent's process: it stands between the manager and the runners, and holds the lease."""
 
 import asyncio
 import logging
@@ -8,49 +8,35 @@ from typing import Any
 from kuntur import config
 from kuntur.agent import runtimes
 from kuntur.agent.machine import Machine, changing_attributes
-from kuntur.agent.protocol import RUNNER_PROTOCOL, FromRunner, Holding, Recall, Spawned
-from kuntur.agent.sweep import sweep
+from kuntur.agent.protocol import FromRunner
+from kuntur.agent.runners import Runners
 from kuntur.errors import KunturError
-from kuntur.host import daemons, processes
-from kuntur.host.clock import uptime
+from kuntur.host import daemons
+from kuntur.host.clock import boot_id, uptime
 from kuntur.host.home import Home
-from kuntur.model.runs import (
-    Ended,
-    Order,
-    Readvertise,
-    Renew,
-    Renewed,
-    Report,
-    Restart,
-    RunLost,
-    StartRun,
-)
+from kuntur.model.runs import ForgetRun, Order, Readvertise, Renew, Renewed, Restart
 from kuntur.net.daemon import run_daemon
-from kuntur.net.link import Link, dial, listen
+from kuntur.net.link import Link, listen
+from kuntur.net.uplink import Uplink
 
-RUNNER_CHECK_SECONDS = 0.1
 RENEWALS_PER_LEASE = 4
 LEASE_CHECK_SECONDS = 2
 RUNNER_PATIENCE_SECONDS = 6  # After the lease. The manager waits longer before it reruns a job.
+MAX_RUNNER_BATCH_BYTES = 32 << 20
 
 log = logging.getLogger(__name__)
 
 
 class Agent:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, tasks: asyncio.TaskGroup) -> None:
         self._home = home
         self._machine = Machine(config.load(), home)
         self._manager: Link[Any] | None = None
         self._advertised = False  # Until then, the manager listens to nothing else.
-        self._runner: Link[Any] | None = None
-        self._runner_name = ""
-        self._no_runner = asyncio.Event()
-        self._no_runner.set()
-        self._leaders: dict[int, tuple[int, int]] = {}  # Of the runs that have not ended.
-        self._lease: Renewed | None = None
         self._renewed = asyncio.Event()
         self._runtimes = runtimes.before_probe(self._machine.terms)
         self._reconfigured = asyncio.Event()
+        self.runners = Runners(home, lambda: self._machine, self._tell_manager, self._recall, tasks)
 
     async def serve_manager(self, link: Link[Order]) -> None:
         self._manager = link
@@ -59,81 +45,38 @@ class Agent:
             async for batch in link.batches():
                 for order in batch:
                     if isinstance(order, Renewed):
-                        self._lease = order
                         self._renewed.set()
                     if isinstance(order, Restart):
                         self._restart()
-                        continue
-                    if isinstance(order, StartRun) and order.runner not in ("", self._runner_name):
-                        continue
-                    if self._runner:  # A new runner's `Holding` makes the manager repeat itself.
-                        self._runner.send(order)
+                    else:
+                        self.runners.obey(order)
         finally:
             self._manager, self._advertised = None, False
 
-    async def serve_runner(self, link: Link[FromRunner]) -> None:
-        self._runner = link
-        self._runner_name = str(processes.identity(daemons.holder(self._home, "runner") or 0))
-        self._no_runner.clear()
-        self._recall()
-        try:
-            async for batch in link.batches():
-                for message in batch:
-                    self._from_runner(message)
-        finally:
-            if self._runner is link:
-                self._runner = None
-                self._no_runner.set()
-
     def _recall(self) -> None:
-        if self._runner:
-            self._runner.send(Recall(self._machine.terms))
+        """Tell the manager all anew. It then repeats its own orders."""
+        if self._manager and self.runners.are_ready:
+            self._advertised = True
+            advert = self._machine.advertise(list(self.runners.held))
+            advert.ad |= self._runtimes
+            advert.runner = boot_id()
+            self._tell_manager(advert)
+            self._tell_manager(Renew(uptime()))
+        for seat in self.runners.seats.values():
+            seat.recall()
 
     def _tell_manager(self, message: object) -> None:
         if self._manager and self._advertised:
             self._manager.send(message)
 
-    def _from_runner(self, message: FromRunner) -> None:
-        match message:
-            case Spawned(run, leader):
-                self._leaders[run] = leader
-            case Holding(protocol) if protocol != RUNNER_PROTOCOL:
-                self._kill_runner(f"it speaks protocol {protocol}")
-            case Holding(_, runs):
-                self._advertised = self._manager is not None
-                advert = self._machine.advertise(runs)
-                advert.ad |= self._runtimes
-                advert.runner = self._runner_name
-                self._tell_manager(advert)
-                self._tell_manager(Renew(uptime()))
-            case Report(run, news=Ended()):
-                self._leaders.pop(run, None)
-                self._tell_manager(message)
-            case _:
-                self._tell_manager(message)
-
-    def _kill_runner(self, reason: str) -> None:
-        if pid := daemons.holder(self._home, "runner"):
-            log.error("killing the runner: %s", reason)
-            processes.send([pid])
-
-    async def keep_runner(self) -> None:
-        """A runner that outlived the last agent dials in again. A dead one is replaced."""
-        child = None
-        while await self._no_runner.wait():
-            starting = child is not None and child.poll() is None
-            if not starting and not daemons.holder(self._home, "runner"):
-                await asyncio.to_thread(sweep, self._machine.terms, list(self._leaders.values()))
-                for run in self._leaders:
-                    reason = f"The runner on {self._machine.name} died, so the job was killed."
-                    self._tell_manager(RunLost(run, reason))
-                self._leaders.clear()
-                child = daemons.start(self._home, "runner", "kuntur.agent.runner")
-            await asyncio.sleep(RUNNER_CHECK_SECONDS)
+    def give_up_runs(self) -> None:
+        """This host is no longer a member, and its jobs are running elsewhere by now."""
+        for run in list(self.runners.held):
+            self.runners.obey(ForgetRun(run))
 
     async def keep_in_touch(self) -> None:
         await self._renewed.wait()
-        while lease := self._lease:
+        while lease := self.runners.lease:
             await asyncio.sleep(
                 min(self._machine.update_seconds, lease.seconds / RENEWALS_PER_LEASE)
             )
@@ -149,15 +92,16 @@ class Agent:
             await self._reconfigured.wait()
 
     async def enforce_lease(self) -> None:
-        """The runner kills its jobs when the lease ends, unless it is stuck."""
+        """A runner kills its jobs when the lease ends, unless it is stuck."""
         overdue = 0
         while True:
             await asyncio.sleep(LEASE_CHECK_SECONDS)
-            lease = self._lease
-            late = lease and self._leaders and uptime() > lease.sent + lease.seconds
+            lease = self.runners.lease
+            busy = [seat for seat in self.runners.seats.values() if seat.unended]
+            late = lease and busy and uptime() > lease.sent + lease.seconds
             overdue = overdue + LEASE_CHECK_SECONDS if late else 0
             if overdue >= RUNNER_PATIENCE_SECONDS:
-                self._kill_runner("its jobs have outlived their lease")
+                await asyncio.gather(*(one.kill("its jobs outlived their lease") for one in busy))
 
     def _restart(self) -> None:
         try:
@@ -180,17 +124,21 @@ class Agent:
 
 
 async def serve(home: Home) -> None:
-    agent = Agent(home)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, agent.reconfigure)
-    async with (
-        listen(Home.RUNNERS_SOCKET, FromRunner, agent.serve_runner),
-        asyncio.TaskGroup() as tasks,
-    ):
-        tasks.create_task(agent.keep_runner())
+    async with asyncio.TaskGroup() as tasks:
+        agent = Agent(home, tasks)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, agent.reconfigure)
         tasks.create_task(agent.keep_in_touch())
         tasks.create_task(agent.enforce_lease())
         tasks.create_task(agent.find_runtimes())
-        tasks.create_task(dial(Home.AGENTS_SOCKET, Order, agent.serve_manager))
+        tasks.create_task(agent.runners.retire_idle())
+        async with listen(
+            Home.RUNNERS_SOCKET,
+            FromRunner,
+            agent.runners.serve,
+            public=home.is_shared,
+            most=MAX_RUNNER_BATCH_BYTES,
+        ):
+            await Uplink(home, "agent", agent.give_up_runs).keep(Order, agent.serve_manager)
 
 
 if __name__ == "__main__":

@@ -15,8 +15,9 @@ from kuntur.config import Config, layout, version
 from kuntur.config.setting import Setting
 from kuntur.config.settings import general, owner, slots
 from kuntur.config.settings import machine as settings
+from kuntur.config.settings import pool as pools
 from kuntur.errors import KunturError
-from kuntur.host import hardware
+from kuntur.host import hardware, membership
 from kuntur.host.home import Home
 from kuntur.model.api import Attributes
 from kuntur.model.runs import PROTOCOL, Advertise, SlotShape
@@ -67,9 +68,14 @@ class Machine:
         self.config = config
         self.plans = layout.divide(config, self._amounts)
         self.shapes = list(_shapes(config, self.plans, self._devices))
+        self.uid_domain = config[general.UID_DOMAIN]
+        self.first_dedicated_uid = config[pools.FIRST_DEDICATED_UID]
+        own, base = membership.load(home), config[settings.BASE_CGROUP]
         self.terms = Terms(
+            machine=self.name,
+            authority=own.authority if own else "",
             execute=execute,
-            cgroup_base=config[settings.BASE_CGROUP],
+            cgroup_base="." if base and home.is_shared else base,  # The one from the helper.
             cgroup_name=pool,
             limits_memory=config[settings.CGROUP_MEMORY_LIMIT_POLICY].lower() != "none",
             limits_disk=config[settings.STARTD_ENFORCE_DISK_LIMITS],
@@ -102,6 +108,8 @@ def _execute_folder(config: Config, home: Home, pool: str) -> str:
         os.makedirs(folder, mode=0o700, exist_ok=True)
         if os.lstat(folder).st_uid != os.getuid():
             raise PermissionError(0, "it is another user's")
+        if home.is_shared:
+            os.chmod(folder, 0o1733)  # Each account makes a folder of its own in it.
     except OSError as error:
         cause = f"cannot keep scratch folders in {folder}: {error.strerror}"
         raise KunturError(cause, "set EXECUTE to a folder that you can write to") from None

@@ -44,6 +44,14 @@ class Terms(Struct):
     thread_variables: list[str]
     device_variables: list[DeviceVariable]
     runtimes: Runtimes = Runtimes()
+    authority: str = ""  # The pool's certificate.
+    machine: str = ""
+
+
+class Sweep(Struct):
+    terms: Terms
+    leaders: list[tuple[int, int]]
+    runner: int  # Its process, if it lives.
 
 
 class Recall(Message):

@@ -1,13 +1,19 @@
 """The final kill: removing all that a runner's jobs have left on the machine."""
 
+import contextlib
 import glob
 import os
+import sys
+
+import msgspec
 
 from kuntur.agent import runtimes
-from kuntur.agent.protocol import Terms
-from kuntur.host import folders, processes
+from kuntur.agent.protocol import Sweep, Terms
+from kuntur.host import accounts, folders, processes
 from kuntur.host.cgroups import Groups
 from kuntur.host.family import kill_until_gone
+
+PUBLIC_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 def sweep(terms: Terms, leaders: list[tuple[int, int]]) -> None:
@@ -31,3 +37,25 @@ def sweep(terms: Terms, leaders: list[tuple[int, int]]) -> None:
         if scratch.endswith(runtimes.FOLDER_SUFFIX):
             runtimes.remove_container(terms, scratch)
         folders.remove(scratch)
+
+
+def main() -> None:
+    """On a shared host, the root helper runs this as the account that is to be swept."""
+    order = msgspec.json.decode(sys.stdin.buffer.read(), type=Sweep)
+    processes.send(filter(None, [order.runner]))
+    is_dedicated = accounts.is_free(os.getuid())
+    if is_dedicated:
+        processes.send([-1])  # Every other process of this account, at one stroke.
+    sweep(order.terms, order.leaders)
+    if is_dedicated:
+        leftovers = [*map(glob.escape, PUBLIC_FOLDERS), glob.escape(order.terms.execute)]
+        for path in (
+            path for top in leftovers for path in glob.glob(f"{top}/*", include_hidden=True)
+        ):
+            with contextlib.suppress(OSError):
+                if os.lstat(path).st_uid == os.getuid():
+                    folders.remove(path)
+
+
+if __name__ == "__main__":
+    main()

@@ -41,12 +41,17 @@ COMMANDS = {
     "version": ("version:main", "Print the version."),
     "up": ("pool:up", "Start this host's daemons, or those that have died."),
     "down": ("pool:down", "Stop this host's daemons. Running jobs go back to the queue."),
+    "init": ("members:init", "Make a pool that other machines can join."),
+    "invite": ("members:invite", "Print the line with which a machine or a user joins."),
+    "join": ("members:join", "Join a pool, with the line from an invite."),
+    "members": ("members:members", "List the pool's hosts and remote users."),
+    "revoke": ("members:revoke", "Shut a host or a user out of the pool."),
     "ps": ("pool:ps", "List this host's daemons."),
     "backup": ("database:backup", "Write the queue and history to a file."),
     "restore": ("database:restore", "Put a backup in the pool's store."),
     "move_database": ("database:move", "Move the pool's store from SQLite to PostgreSQL."),
 }
-NOT_BUILT = (*("run", "doctor", "rerun", "energy", "web", "init", "invite", "join"),)
+NOT_BUILT = ("run", "doctor", "rerun", "energy", "web")
 
 
 def main() -> None:

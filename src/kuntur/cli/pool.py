@@ -1,5 +1,6 @@
 """kuntur up, down and ps, and condor_reconfig."""
 
+import os
 import signal
 import sys
 
@@ -7,16 +8,17 @@ from kuntur import config
 from kuntur.cli.connect import connect, refuse_other_pools
 from kuntur.cli.options import Arguments, Command, Option
 from kuntur.errors import KunturError
-from kuntur.host import daemons
+from kuntur.host import daemons, membership
 from kuntur.host.home import Home
 from kuntur.launch import personal
 
 GRACE_SECONDS = 30
 
 UP = Command(
-    "kuntur up",
+    "kuntur up [-restart]",
     "Start this host's daemons, or those that have died, and return when jobs can run.\n"
     "KUNTUR_HOME names the pool's folder, and KUNTUR_CONFIG its configuration file.",
+    [Option("restart", "", "First stop all but the runners, as after an upgrade. Jobs run on.")],
 )
 DOWN = Command(
     "kuntur down [-fast]",
@@ -27,17 +29,18 @@ DOWN = Command(
 PS = Command("kuntur ps", "List this host's daemons, as ROLE PID. This starts none.")
 RECONFIG = Command(
     "condor_reconfig",
-    "Make the pool read its configuration again. A faulty one is refused, and changes nothing.",
+    "Make the pool read its configuration again. A faulty one is refused, and changes nothing.\n"
+    "On a worker, this concerns that machine alone. Elsewhere it concerns the manager too.",
 )
 
 
 def up(argv: list[str]) -> int:
-    _parse(UP, argv)
+    restart = _parse(UP, argv).has("restart")
     settings, home = config.load(), Home.locate()
     settings.check()
     refuse_other_pools(settings)
     _warn(_other_file(home) if personal.running(home) else settings.warnings)
-    personal.up(home)
+    personal.up(home, restart=restart)
     return 0
 
 
@@ -56,9 +59,15 @@ def ps(argv: list[str]) -> int:
 def reconfig(argv: list[str]) -> int:
     _parse(RECONFIG, argv)
     pool = connect()
-    _warn(pool.call("reconfig", {})["warnings"] + _other_file(pool.home))
-    for role in ("agent", "courier"):
-        personal.signal_daemon(pool.home, role, signal.SIGHUP)
+    own, settings = membership.load(pool.home), config.load()
+    if own and own.role == "worker":
+        settings.check()
+        _warn(settings.warnings)
+    else:
+        _warn(pool.call("reconfig", {})["warnings"])
+    if not (own and own.role != "worker" and pool.home.is_shared and os.geteuid()):
+        _warn(_other_file(pool.home))
+        personal.signal_daemon(pool.home, "agent", signal.SIGHUP)
     print('Sent "Reconfig" command to the pool')
     return 0
 

@@ -1,11 +1,15 @@
 """condor_store_cred"""
 
+import os
 import time
 
 from kuntur.cli.options import Command, Option
 from kuntur.cli.output import not_built
+from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
+from kuntur.host import membership
 from kuntur.host.home import Home
+from kuntur.host.peers import login_name
 from kuntur.text import read_text
 from kuntur.transfer.tokens import StoredToken, Token
 
@@ -31,7 +35,7 @@ def main(argv: list[str]) -> int:
         raise KunturError(cause, f"usage: {COMMAND.usage}")
     if not service or (action == "add-oauth" and not path):
         raise KunturError(f"{action} needs {'-i' if service else '-s'}", f"usage: {COMMAND.usage}")
-    home = Home.locate()
+    home = _own_home()
     stored = StoredToken(home, service, arguments.last("H") or "")
     if action == "add-oauth" and path:
         try:
@@ -50,3 +54,12 @@ def main(argv: list[str]) -> int:
         renewed = ", and can be renewed" if token.refresh_token else ""
         print(f"A token for {stored.name} is stored{ends}{renewed}.")
     return 0
+
+
+def _own_home() -> Home:
+    home = Home.locate()
+    if (own := membership.load(home)) and own.role in ("user", "worker"):
+        raise KunturError("tokens are kept on submit hosts", "log in to one, and store it there")
+    if home.is_shared:
+        Pool(home).call("courier", {})  # With it comes the folder.
+    return home.of(login_name(os.getuid()))

@@ -14,34 +14,42 @@ from kuntur.model import api
 
 ATTEMPTS = 4
 ANSWER_SECONDS = 300
+RESTART_SECONDS = 2  # For daemons that only root may start, and may be restarting.
 
 
 class UnreachableError(KunturError):
     pass
 
 
+class ManagerAwayError(UnreachableError):
+    """It is on another host, so nothing that is started here would help."""
+
+
 class Pool:
-    """This host's personal pool, which is started, or mended, when it does not answer."""
+    """This host's pool, whose daemons are started, or mended, when they do not answer."""
 
     def __init__(self, home: Home | None = None, *, start: bool = True) -> None:
         self.home = home or Home.locate()
+        self.where = api.Where()  # To keep to one submit host.
         self._start = start
 
     def site(self) -> api.Site:
-        return cast(api.Site, self.call("site", {}))
+        return cast(api.Site, self.call("site", self.where))
 
     def reserve(self) -> int:
         return cast(api.Reserved, self.call("reserve", {}))["cluster"]
 
     def submit(self, clusters: list[api.NewCluster]) -> list[str]:
         """Queue the clusters, and return the pool's warnings about them."""
-        return cast(api.Warnings, self.call("submit", api.Submit(clusters=clusters)))["warnings"]
+        answer = self.call("submit", {"clusters": clusters, **self.where})
+        return cast(api.Warnings, answer)["warnings"]
 
     def act(self, request: api.Act) -> api.Acted:
-        return cast(api.Acted, self.call("act", request))
+        select = {**request["select"], **self.where}
+        return cast(api.Acted, self.call("act", {**request, "select": select}))
 
     def summary(self, select: api.Selection) -> api.Summary:
-        return cast(api.Summary, self.call("summary", select))
+        return cast(api.Summary, self.call("summary", {**select, **self.where}))
 
     def rows(self, query: api.Query) -> Iterator[list[api.Cell]]:
         return self._pages("rows", query)
@@ -54,6 +62,7 @@ class Pool:
 
     def _pages(self, operation: str, query: api.Query) -> Iterator[Any]:
         query = query.copy()
+        query["select"] = {**query["select"], **self.where}
         while True:
             page = self.call(operation, query)
             yield from page[operation]
@@ -69,6 +78,8 @@ class Pool:
         for _ in range(ATTEMPTS - 1 if self._start else 0):
             try:
                 return self._exchange(operation, key, body)
+            except ManagerAwayError:
+                raise
             except UnreachableError:
                 self._bring_up()
         return self._exchange(operation, key, body)
@@ -89,10 +100,13 @@ class Pool:
         except (OSError, ValueError) as error:
             why = error.strerror if isinstance(error, OSError) else "it stopped in mid-answer"
             cause = f"cannot reach the pool in {self.home.root}: {why}"
-            raise UnreachableError(cause, "run `kuntur up`") from None
+            who = " as root" if self.home.is_shared else ""
+            raise UnreachableError(cause, f"run `kuntur up`{who}") from None
         code = status.split()[1]
         if code != b"200":
-            raise (UnreachableError if code == b"503" else KunturError)(**answer)
+            raise {b"503": UnreachableError, b"504": ManagerAwayError}.get(code, KunturError)(
+                **answer
+            )
         return answer
 
     def _connect(self) -> socket.socket:
@@ -112,7 +126,11 @@ class Pool:
 
     def _bring_up(self) -> None:
         import subprocess
+        import time
 
+        if self.home.is_shared and os.geteuid():
+            time.sleep(RESTART_SECONDS)
+            return
         result = subprocess.run(
             [sys.executable, "-P", "-m", "kuntur", "up"],
             env={**os.environ, "KUNTUR_HOME": self.home.root},

@@ -16,6 +16,7 @@ from kuntur.text import MissingFileError, decode, read_text
 COMMAND_SECONDS = 60
 MAX_LOCAL_FILES = 1000
 _OVERRIDE = "_condor_"
+_SHARED_HOME = "/var/lib/kuntur"
 
 
 def load(environment: Mapping[str, str] = os.environ) -> Config:
@@ -34,6 +35,9 @@ def _main_file(environment: Mapping[str, str]) -> tuple[str, str]:
     for variable in ("KUNTUR_CONFIG", "CONDOR_CONFIG"):
         if path := environment.get(variable):
             return ("", "") if path == "ONLY_ENV" else (os.path.abspath(path), variable)
+    hosts = os.path.join(environment.get("KUNTUR_HOME") or _SHARED_HOME, "kuntur.conf")
+    if os.path.exists(hosts):  # On a shared host, a link to the file that all must read.
+        return os.path.realpath(hosts), ""
     # Where platformdirs puts it. Importing that would add a quarter to each command's time.
     folder = environment.get("XDG_CONFIG_HOME", "").strip() or os.path.expanduser("~/.config")
     return os.path.join(folder, "kuntur", "kuntur.conf"), ""

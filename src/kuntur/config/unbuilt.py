@@ -17,14 +17,13 @@ REASONS = {
         "KBDD* SLOTS_CONNECTED_TO_* STARTD_HAS_BAD_UTMP STARTD_LATCH_EXPRS"
     ),
     "HIBERNATE_COMMAND and WAKE_* take its place": "HIBERNATION_* ROOSTER_* UNHIBERNATE OFFLINE_*",
-    "pools of several machines are not built yet": (
-        "FLOCK_* CCB_* *SHARED_PORT* NETWORK_INTERFACE BIND_ALL_INTERFACES ENABLE_IPV[46] "
-        "*LOWPORT *HIGHPORT PRIVATE_NETWORK_* HAD_* HA_* REPLICATION_* COLLECTOR_* SCHEDD_HOST "
-        "DEFAULT_DOMAIN_NAME NO_DNS TRUST_* SOFT_UID_DOMAIN DEFRAG_* DEDICATEDSCHEDULER"
+    "hosts dial the manager that their invite names; see `kuntur invite -help`": (
+        "CCB_* *SHARED_PORT* BIND_ALL_INTERFACES ENABLE_IPV[46] *LOWPORT *HIGHPORT HAD_* HA_* "
+        "PRIVATE_NETWORK_* REPLICATION_* COLLECTOR_* SCHEDD_HOST DEFAULT_DOMAIN_NAME NO_DNS"
     ),
-    "this pool opens no port, and serves only its owner": (
-        "SEC_* ALLOW_* DENY_* HOSTALLOW_* AUTH_* KERBEROS_* CERTIFICATE_MAPFILE "
-        "QUEUE_SUPER_USER* CONDOR_IDS"
+    "a pool admits those who were invited, over TLS, and POOL_ADMINISTRATORS rule it": (
+        "SEC_* ALLOW_* DENY_* HOSTALLOW_* AUTH_* KERBEROS_* CERTIFICATE_MAPFILE CONDOR_IDS "
+        "QUEUE_SUPER_USER* TRUST_* SOFT_UID_DOMAIN"
     ),
     "Kuntur acts on each change at once, with no cycle to time": (
         "NEGOTIATOR_INTERVAL NEGOTIATOR_MIN_INTERVAL NEGOTIATOR_CYCLE_DELAY SCHEDD_INTERVAL "
@@ -39,7 +38,10 @@ REASONS = {
     "history is in the store, and HISTORY_RETENTION_DAYS bounds it": "HISTORY MAX_HISTORY_*",
     "Kuntur reruns an evicted job at once": "SYSTEM_ON_VACATE_COOL_DOWN",
     "this part of hooks is not built": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
-    "Kuntur lacks this setting": "NEGOTIATOR_* EVENT_LOG* MAX_JOBS_* JOB_ROUTER_* GRIDMANAGER_*",
+    "Kuntur lacks this setting": (
+        "NEGOTIATOR_* EVENT_LOG* MAX_JOBS_* JOB_ROUTER_* GRIDMANAGER_* FLOCK_* DEFRAG_* "
+        "DEDICATEDSCHEDULER"
+    ),
 }
 
 # Values that ask for what Kuntur does anyway.

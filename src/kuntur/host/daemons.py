@@ -6,21 +6,30 @@ import struct
 import subprocess
 import sys
 
+from kuntur.host.accounts import Account
 from kuntur.host.home import Home
 
 CONFIG_VARIABLES = ("KUNTUR_CONFIG", "CONDOR_CONFIG")
+USERS_MODULES = {"courier": "kuntur.access.courier", "runner": "kuntur.agent.runner"}
+PUBLIC_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", *CONFIG_VARIABLES)
 _FLOCK = "hhqqi4x"  # Linux's struct flock: type, whence, start, length, pid.
 
 
 def claim(home: Home, role: str) -> bool:
     """Take the role's lock until this process ends. False if another process has it."""
-    descriptor = os.open(home.lock(role), os.O_RDWR | os.O_CREAT, 0o600)
+    # A user's daemon on a shared host may not open its lock, and is handed it as standard input.
+    descriptor = 0 if "." in role else open_own(home.lock(role), os.O_RDWR)
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         os.close(descriptor)
         return False
     return True
+
+
+def open_own(path: str, flags: int) -> int:
+    """Root opens these too, in folders where the service account could have put a link."""
+    return os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
 
 def holder(home: Home, role: str) -> int | None:
@@ -43,11 +52,26 @@ def own_environment() -> dict[str, str]:
     return {**os.environ, **absolute}
 
 
+def public_environment() -> dict[str, str]:
+    """Those of them that every user of a shared host may see."""
+    return {
+        name: value
+        for name, value in own_environment().items()
+        if name in PUBLIC_VARIABLES or name.lower().startswith("_condor_")
+    }
+
+
 def start(
-    home: Home, role: str, module: str, environment: dict[str, str] | None = None
+    home: Home,
+    role: str,
+    module: str,
+    environment: dict[str, str] | None = None,
+    account: Account | None = None,
 ) -> subprocess.Popen[bytes]:
     """Run `module` in a session of its own, so that it outlives whoever started it."""
-    with open(home.log(role), "ab") as log:
+    with open(home.log(role), "ab", opener=open_own) as log:
+        if account:
+            os.fchown(log.fileno(), account.uid, account.gid)
         return subprocess.Popen(
             [sys.executable, "-P", "-m", module],
             cwd=home.root,
@@ -56,6 +80,7 @@ def start(
             stdout=log,
             stderr=log,
             start_new_session=True,
+            **(account.becoming() if account else {}),
         )
 
 

@@ -2,6 +2,8 @@
 
 import os
 
+SHARED_ROOT = "/var/lib/kuntur"
+
 
 class Home:
     """Daemons work in `root` and name sockets relative to it, since a socket's path is short."""
@@ -11,6 +13,7 @@ class Home:
     ACCESS_SOCKET = "run/access.sock"
     RUNNERS_SOCKET = "run/runners.sock"
     COURIERS_SOCKET = "run/couriers.sock"
+    HELPER_SOCKET = "run/helper.sock"
 
     def __init__(self, root: str) -> None:
         self.root = os.path.abspath(root)
@@ -19,10 +22,27 @@ class Home:
     def locate(cls) -> "Home":
         if root := os.environ.get("KUNTUR_HOME"):
             return cls(root)
-        import platformdirs
-
+        if (shared := cls(SHARED_ROOT)).is_shared:
+            return shared
         # Home folders are often shared between hosts, and SQLite's files must not be.
-        return cls(os.path.join(platformdirs.user_state_dir("kuntur"), os.uname().nodename))
+        return cls(os.path.join(_user_state(), os.uname().nodename))
+
+    @classmethod
+    def visited(cls, manager: str) -> "Home":
+        """Where a remote user keeps the token for a pool other than this host's."""
+        return cls(os.path.join(_user_state(), "pools", manager.lower()))
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether root has set this host up to serve all of its users."""
+        return os.path.isdir(self.path("users"))
+
+    def of(self, account: str) -> "Home":
+        """Where an account's courier and runner keep their files."""
+        return Home(self.path("users", account)) if self.is_shared else self
+
+    def daemon_name(self, role: str, account: str) -> str:
+        return f"{role}.{account}" if self.is_shared else role
 
     def path(self, *parts: str) -> str:
         return os.path.join(self.root, *parts)
@@ -37,3 +57,9 @@ class Home:
         os.makedirs(self.root, mode=0o700, exist_ok=True)
         for folder in ("run", "log", "spool", "execute"):
             os.makedirs(self.path(folder), mode=0o700, exist_ok=True)
+
+
+def _user_state() -> str:
+    import platformdirs
+
+    return platformdirs.user_state_dir("kuntur")

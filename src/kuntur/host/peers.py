@@ -3,14 +3,20 @@
 import pwd
 import socket
 import struct
+from typing import NamedTuple
 
 
-def peer_uid(connection: socket.socket) -> int:
-    credentials = connection.getsockopt(
-        socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3I")
+class Process(NamedTuple):
+    pid: int
+    uid: int
+
+
+def peer_process(connection: socket.socket) -> Process:
+    size = struct.calcsize("3I")
+    pid, uid, _ = struct.unpack(
+        "3I", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, size)
     )
-    _, uid, _ = struct.unpack("3I", credentials)
-    return int(uid)
+    return Process(pid, uid)
 
 
 def login_name(uid: int) -> str:

@@ -1,1 +1,1 @@
-"""Starts and stops the daemons of a personal pool."""
+"""Sets a host up, and starts and stops its daemons."""

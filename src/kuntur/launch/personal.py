@@ -1,70 +1,101 @@
-"""A personal pool: all the daemons under one user, started and stopped under one lock."""
+"""This host's daemons, started and stopped under one lock."""
 
 import contextlib
 import fcntl
+import glob
 import os
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 
-from kuntur.client.pool import Pool, UnreachableError
+from kuntur.client.pool import ManagerAwayError, Pool, UnreachableError
 from kuntur.errors import KunturError
-from kuntur.host import daemons, processes
+from kuntur.host import accounts, daemons, membership, processes
 from kuntur.host.home import Home
+from kuntur.launch import shared
 
-STARTED = ("manager", "access", "agent")  # The last two start the courier and the runner.
-ROLES = ("manager", "access", "courier", "agent", "runner")
+ROLES = ("helper", "manager", "access", "courier", "agent", "runner")
 # A parent goes before its child, which it would otherwise start again.
-STOP_ORDER = (("agent", "access"), ("runner", "courier", "manager"))
+STOP_ORDER = (("agent", "access"), ("runner", "courier", "manager"), ("helper",))
 START_SECONDS = 120
 STOP_SECONDS = 20
 LOOK_SECONDS = 0.02
 
+Children = dict[str, "subprocess.Popen[bytes] | None"]  # None for one that systemd has started.
+
 
 def running(home: Home) -> dict[str, int]:
-    return {role: pid for role in ROLES if (pid := daemons.holder(home, role))}
+    """On a shared host, a user's daemons are named as in `runner.alice`."""
+    if home.is_shared and os.geteuid():
+        fix = "ask an administrator, or set KUNTUR_HOME to have a pool of your own"
+        raise KunturError("only root may start, stop or list the daemons of this shared host", fix)
+    locks = glob.glob("*.*.lock", root_dir=home.path("run")) if home.is_shared else []
+    names = [*ROLES, *sorted(name.removesuffix(".lock") for name in locks)]
+    return {name: pid for name in names if (pid := daemons.holder(home, name))}
 
 
 def environment(home: Home) -> dict[str, str]:
     """That of the running daemons, if there are any: all must read the same configuration."""
+    own = membership.load(home)
+    if own and home.is_shared:
+        return shared.environment(own)
     theirs = filter(None, map(processes.environment, running(home).values()))
-    return next(theirs, None) or daemons.own_environment()
+    name = {"_CONDOR_NETWORK_HOSTNAME": own.name} if own else {}
+    return next(theirs, None) or daemons.own_environment() | name
 
 
-def up(home: Home) -> None:
-    """Start what is not running, and return when jobs can run. A first start is all or nothing."""
+def up(home: Home, *, restart: bool = False) -> None:
+    """Start what is not running, and return when jobs can run. A first start is all or nothing,
+    except that a member whose manager is away goes on dialling it."""
     with _one_at_a_time(home):
-        first = not running(home)
-        children: dict[str, subprocess.Popen[bytes]] = {}
+        first, variables = not running(home), environment(home)
+        for roles in STOP_ORDER if restart else ():
+            _stop(home, tuple(role for role in roles if role != "runner"))
+        children: Children = {}
         try:
-            _start(home, children)
-        except KunturError:
-            if first:
-                for child in children.values():
+            _start(home, children, variables)
+        except KunturError as error:
+            if first and not isinstance(error, ManagerAwayError):
+                for child in filter(None, children.values()):
                     child.terminate()
                     child.wait()
                 _stop(home, ROLES)
             raise
 
 
-def _start(home: Home, children: dict[str, subprocess.Popen[bytes]]) -> None:
-    variables = environment(home)
+def _start(home: Home, children: Children, variables: dict[str, str] | None = None) -> None:
+    variables, own = variables or environment(home), membership.load(home)
+    roles = shared.roles(own, is_shared=home.is_shared)
+    needed = {*roles, *(() if own else ("courier", "runner"))}
 
     def ready() -> bool:
         alive = running(home)
-        for role in STARTED:
-            if role in children:
-                _check_alive(home, role, children[role])
-            elif role not in alive:
-                children[role] = daemons.start(home, role, f"kuntur.{role}", variables)
-        with contextlib.suppress(UnreachableError):
-            return len(alive) == len(ROLES) and Pool(home, start=False).call("open", {})["ready"]
-        return False
+        for role in roles:
+            if child := children.get(role):
+                _check_alive(home, role, child)
+            elif role not in alive and role not in children:
+                children[role] = _start_one(home, role, variables)
+        try:
+            return needed <= alive.keys() and Pool(home, start=False).call("open", {})["ready"]
+        except ManagerAwayError as error:
+            error.cause = f"this host's daemons run, and keep trying, but {error.cause}"
+            raise
+        except UnreachableError:
+            return False
 
-    if not _wait(ready, START_SECONDS):
+    if roles and not _wait(ready, START_SECONDS):
         cause = f"the pool was not ready after {START_SECONDS} seconds"
         raise KunturError(cause, f"see the logs in {home.path('log')}")
+
+
+def _start_one(
+    home: Home, role: str, variables: dict[str, str]
+) -> "subprocess.Popen[bytes] | None":
+    if home.is_shared and shared.start_by_systemd(home, role):
+        return None
+    account = accounts.service() if home.is_shared and role != "helper" else None
+    return daemons.start(home, role, f"kuntur.{role}", variables, account)
 
 
 def _check_alive(home: Home, role: str, child: subprocess.Popen[bytes]) -> None:
@@ -105,15 +136,17 @@ def _stop(home: Home, roles: tuple[str, ...]) -> None:
     for how in (signal.SIGTERM, signal.SIGKILL):
         for role in roles:
             signal_daemon(home, role, how)
-        if _wait(lambda: running(home).keys().isdisjoint(roles), STOP_SECONDS):
+        if _wait(lambda: not _holders(home, roles), STOP_SECONDS):
             return
     raise KunturError(f"the {' or '.join(roles)} will not stop", "`kuntur ps` shows its process")
 
 
 def signal_daemon(home: Home, role: str, how: signal.Signals) -> None:
-    if pid := daemons.holder(home, role):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, how)
+    processes.send(_holders(home, (role,)), how)
+
+
+def _holders(home: Home, roles: tuple[str, ...]) -> list[int]:
+    return [pid for name, pid in running(home).items() if name.partition(".")[0] in roles]
 
 
 def _wait(done: Callable[[], bool], seconds: float) -> bool:
@@ -127,9 +160,10 @@ def _wait(done: Callable[[], bool], seconds: float) -> bool:
 
 @contextlib.contextmanager
 def _one_at_a_time(home: Home) -> Iterator[None]:
+    running(home)  # It refuses those who may not.
     try:
         home.create()
-        lock = open(home.lock("launch"), "w")  # noqa: SIM115
+        lock = open(home.lock("launch"), "a", opener=daemons.open_own)  # noqa: SIM115
     except OSError as error:
         cause = f"cannot keep the pool in {home.root}: {error.strerror}"
         raise KunturError(cause, "set KUNTUR_HOME to a folder of your own") from None

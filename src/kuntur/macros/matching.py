@@ -7,7 +7,7 @@ from kuntur.errors import KunturError
 from kuntur.macros.syntax import check_size, closing_parentheses, excerpt
 
 if TYPE_CHECKING:
-    from kuntur.classad import Scope
+    from kuntur.classad import Ad, Scope
 
 
 def expand_match(text: str, job: "Scope", slot: "Scope") -> str:
@@ -62,3 +62,20 @@ def _expression(text: str, job: "Scope", slot: "Scope") -> str:
             "use only attributes that the job or the slot has",
         )
     return value if isinstance(value, str) else unparse(value, old=True)
+
+
+def expanded(job: dict[str, str], slot: "Ad") -> dict[str, str]:
+    """A job's attributes with each `$$(...)` filled in. An error's place is the attribute."""
+    from kuntur.classad import Ad, quote
+
+    changed = {}
+    for name in [name for name, text in job.items() if "$$(" in text]:
+        ad = Ad.from_texts(job)
+        try:
+            if isinstance(value := ad[name], str):
+                changed[name] = quote(expand_match(value, ad, slot))
+            else:
+                changed[name] = expand_match(job[name], ad, slot)
+        except KunturError as error:
+            raise error.at(name) from None
+    return job | changed

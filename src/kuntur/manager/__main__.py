@@ -1,5 +1,6 @@
 """The manager's process."""
 
+import contextlib
 import gc
 
 from kuntur.host.home import Home
@@ -20,10 +21,19 @@ async def serve(home: Home) -> None:
 async def _open_sockets(engine: Engine) -> None:
     links = Links(engine)
     async with (
+        _gate(engine, links),
         listen(Home.AGENTS_SOCKET, WorkerMessage, links.serve_agent),
         listen(Home.ACCESS_SOCKET, FromAccess, links.serve_access),
     ):
         await engine.crashed
+
+
+def _gate(engine: Engine, links: Links) -> contextlib.AbstractAsyncContextManager[None]:
+    if not engine.members.own:
+        return contextlib.nullcontext()
+    from kuntur.manager.gate import open_gate
+
+    return open_gate(engine, links, engine.members.own)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,16 @@ from kuntur.config.settings.site import EXTENDED_SUBMIT_HELPFILE
 from kuntur.errors import KunturError
 from kuntur.manager.engine import Engine
 from kuntur.model import api
+from kuntur.model.identity import Caller, courier_place
+from kuntur.scheduler import control
+from kuntur.scheduler.machines import Machine
 from kuntur.text import read_text
 
 FLUSH_SECONDS = 5
+STOPPING = "Kuntur is being stopped there"
 
 
-async def site(engine: Engine, caller: str, request: api.Nothing) -> api.Site:
+async def site(engine: Engine, caller: Caller, request: api.Where) -> api.Site:
     help = engine.config[EXTENDED_SUBMIT_HELPFILE]
     if help and "://" not in help:
         try:
@@ -18,14 +22,15 @@ async def site(engine: Engine, caller: str, request: api.Nothing) -> api.Site:
         except KunturError as error:
             help = str(error)
     commands = engine.rules.extended_commands
-    return {"name": engine.state.site.name, "extended_commands": commands, "extended_help": help}
+    name = engine.members.submit_host(request.get("host"), caller).point or engine.state.site.name
+    return {"name": name, "extended_commands": commands, "extended_help": help}
 
 
-async def settings(engine: Engine, caller: str, request: api.Nothing) -> dict[str, object]:
+async def settings(engine: Engine, caller: Caller, request: api.Nothing) -> dict[str, object]:
     return engine.config.snapshot()
 
 
-async def reconfig(engine: Engine, caller: str, request: api.Nothing) -> api.Warnings:
+async def reconfig(engine: Engine, caller: Caller, request: api.Nothing) -> api.Warnings:
     """A faulty configuration is refused, and the running one stays."""
     fresh = config.load()
     fresh.check()
@@ -33,22 +38,39 @@ async def reconfig(engine: Engine, caller: str, request: api.Nothing) -> api.War
     return {"warnings": fresh.warnings}
 
 
-async def open_pool(engine: Engine, caller: str, request: api.Nothing) -> api.Readiness:
-    """Let jobs start, and say whether they can."""
+async def open_host(engine: Engine, caller: Caller, request: api.Nothing) -> api.Readiness:
+    """Let jobs start on the caller's host, and say whether they can."""
     engine.scheduler.closed = False
-    machines = engine.state.machines.values()
-    return {"ready": caller in engine.couriers and any(machine.usable for machine in machines)}
+    machines = _machines(engine, caller)
+    for machine in machines:
+        if machine.bars.pop("stopping", None):
+            engine.state.matchmaker.try_all_again()
+    return {"ready": any(machine.connected and machine.lease for machine in machines)}
 
 
-async def close_pool(engine: Engine, caller: str, request: api.Close) -> api.Nothing:
-    """Evict what runs, and wait for its outputs and events."""
-    engine.scheduler.close(request["grace"], engine.state.now)
+async def close_host(engine: Engine, caller: Caller, request: api.Close) -> api.Nothing:
+    """Evict what runs on the caller's host, and wait for its outputs and events."""
+    state = engine.state
+    if engine.members.own:
+        for machine in _machines(engine, caller):
+            machine.bars["stopping"] = STOPPING
+            for job in list(machine.runs.values()):
+                reason = f"Kuntur was stopped on {machine.name}."
+                control.stop(state, job, reason, "killsig", request["grace"])
+    else:
+        engine.scheduler.close(request["grace"], state.now)
 
     def quiet() -> bool:
-        state = engine.state
-        running = any(machine.runs for machine in state.machines.values() if machine.usable)
-        unwritten = any(state.outbox.pending[owner] for owner in engine.couriers)
-        return not running and not unwritten
+        running = any(machine.runs for machine in _machines(engine, caller) if machine.connected)
+        unwritten = [name for name, pending in engine.state.outbox.pending.items() if pending]
+        return not running and all(
+            courier_place(name)[1] != caller.peer.point for name in unwritten
+        )
 
     await engine.until(quiet, request["grace"] + FLUSH_SECONDS)
     return {}
+
+
+def _machines(engine: Engine, caller: Caller) -> list[Machine]:
+    machines = engine.state.machines.values()
+    return [one for one in machines if not engine.members.own or one.name == caller.peer.name]

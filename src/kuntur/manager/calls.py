@@ -8,10 +8,22 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kuntur.errors import KunturError
-from kuntur.manager import admin, commands, explanations, machines, priorities, queries
+from kuntur.manager import (
+    admin,
+    commands,
+    enrolment,
+    explanations,
+    machines,
+    priorities,
+    queries,
+    rights,
+    tickets,
+)
 from kuntur.manager.engine import Engine
+from kuntur.manager.rights import Right
 from kuntur.model import api
 from kuntur.model.errands import Answer, Call
+from kuntur.model.identity import Caller, Peer
 from kuntur.store.database import LostError
 
 log = logging.getLogger(__name__)
@@ -19,27 +31,35 @@ log = logging.getLogger(__name__)
 
 class Operation(NamedTuple):
     request: Any
-    run: Callable[[Engine, str, Any], Awaitable[object]]
+    run: Callable[[Engine, Caller, Any], Awaitable[object]]
+    right: Right = rights.administrator
     once: bool = False  # Doing it twice would not be the same as doing it once.
 
 
 OPERATIONS = {
-    "site": Operation(api.Nothing, admin.site),
-    "reserve": Operation(api.Nothing, commands.reserve),
-    "submit": Operation(api.Submit, commands.submit, once=True),
-    "act": Operation(api.Act, commands.act, once=True),
-    "rows": Operation(api.Query, queries.rows),
-    "ads": Operation(api.Query, queries.ads),
-    "summary": Operation(api.Selection, queries.summary),
-    "slots": Operation(api.Nothing, queries.slots),
-    "manage": Operation(api.Manage, machines.manage, once=True),
-    "why": Operation(api.AskWhy, explanations.why),
-    "accounts": Operation(api.Nothing, priorities.accounts),
+    "site": Operation(api.Where, admin.site, rights.anyone),
+    "reserve": Operation(api.Nothing, commands.reserve, rights.submitter),
+    "submit": Operation(api.Submit, commands.submit, rights.submitter, once=True),
+    "act": Operation(api.Act, commands.act, rights.anyone, once=True),
+    "rows": Operation(api.Query, queries.rows, rights.anyone),
+    "ads": Operation(api.Query, queries.ads, rights.anyone),
+    "summary": Operation(api.Selection, queries.summary, rights.anyone),
+    "slots": Operation(api.Nothing, queries.slots, rights.anyone),
+    "manage": Operation(api.Manage, machines.manage, rights.anyone, once=True),
+    "why": Operation(api.AskWhy, explanations.why, rights.anyone),
+    "accounts": Operation(api.Nothing, priorities.accounts, rights.anyone),
     "edit_account": Operation(api.EditAccount, priorities.edit_account, once=True),
     "settings": Operation(api.Nothing, admin.settings),
     "reconfig": Operation(api.Nothing, admin.reconfig),
-    "open": Operation(api.Nothing, admin.open_pool),
-    "close": Operation(api.Close, admin.close_pool),
+    "open": Operation(api.Nothing, admin.open_host, rights.keeper),
+    "close": Operation(api.Close, admin.close_host, rights.keeper),
+    "invite": Operation(api.Invite, enrolment.invite),
+    "revoke_host": Operation(api.Named, enrolment.revoke_host),
+    "revoke_user": Operation(api.Named, enrolment.revoke_user),
+    "restore_user": Operation(api.Named, enrolment.restore_user, once=True),
+    "members": Operation(api.Nothing, enrolment.roll, rights.anyone),
+    "route": Operation(api.Where, tickets.route, rights.submitter),
+    "ticket": Operation(api.Named, tickets.check, rights.keeper),
 }
 
 
@@ -48,10 +68,10 @@ class Calls:
         self._engine = engine
         self._under_way: dict[str, asyncio.Task[bytes]] = {}
 
-    async def answer(self, call: Call) -> Answer:
-        key = f"{call.caller} {call.operation} {call.key}"
+    async def answer(self, call: Call, peer: Peer) -> Answer:
+        key = f"{peer.point} {call.caller} {call.operation} {call.key}"
         if key not in self._under_way:
-            self._under_way[key] = asyncio.create_task(self._perform(call, key))
+            self._under_way[key] = asyncio.create_task(self._perform(call, peer, key))
             self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
         try:
             return Answer(call.id, 200, await self._under_way[key])
@@ -65,25 +85,32 @@ class Calls:
             status, failure = 500, api.Failure(cause=f"a bug in Kuntur: {error!r}", fix=fix)
         return Answer(call.id, status, msgspec.json.encode(failure))
 
-    async def _perform(self, call: Call, key: str) -> bytes:
+    async def _perform(self, call: Call, peer: Peer, key: str) -> bytes:
         engine, operation = self._engine, OPERATIONS.get(call.operation)
         if operation is None:
-            fix = "run `kuntur down`, if Kuntur was upgraded since the pool started"
+            fix = "run `kuntur up -restart`, if Kuntur was upgraded since the pool started"
             raise KunturError(f"the pool has no operation {call.operation!r}", fix)
         try:
             request = msgspec.json.decode(call.body, type=operation.request)
-        except (msgspec.DecodeError, UnicodeError) as error:
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise KunturError(
                 f"the pool cannot read this {call.operation} request: {error}"
             ) from None
+        caller = engine.members.caller(call.caller, peer, call.keeps_host)
+        refusal = operation.right(caller)
+        if refusal or operation.right is rights.administrator:
+            asked = {"request": request} if operation.right is rights.administrator else {}
+            engine.audit.record(caller, call.operation, not refusal, **asked)
+        if refusal:
+            raise refusal
         answer = engine.store.answer(key) if operation.once else None
         if answer is None:
-            answer = msgspec.json.encode(await operation.run(engine, call.caller, request))
+            answer = msgspec.json.encode(await operation.run(engine, caller, request))
             if operation.once:
                 engine.answers[key] = answer
         await engine.committed()
         if operation.run is commands.submit:
             warnings = msgspec.json.decode(answer)["warnings"]
-            warnings += await commands.await_submit_events(engine, call.caller, request)
+            warnings += await commands.await_submit_events(engine, caller, request)
             return msgspec.json.encode(api.Warnings(warnings=warnings))
         return answer

@@ -12,6 +12,7 @@ from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.codes import Status
 from kuntur.model.errands import LogEvent
+from kuntur.model.identity import Caller, courier_name
 from kuntur.model.records import Description
 from kuntur.scheduler import clusters, control
 from kuntur.scheduler.jobs import Cluster, Job
@@ -25,14 +26,15 @@ MAX_FIT_CHECKS = 100
 COMMANDS = {"remove": "rm", "forcex": "rm", "vacate": "vacate_job", "vacate_fast": "vacate_job"}
 
 
-async def reserve(engine: Engine, caller: str, request: api.Nothing) -> api.Reserved:
+async def reserve(engine: Engine, caller: Caller, request: api.Nothing) -> api.Reserved:
     engine.state.counters.cluster += 1
     return {"cluster": engine.state.counters.cluster}
 
 
-async def submit(engine: Engine, caller: str, request: api.Submit) -> api.Warnings:
+async def submit(engine: Engine, caller: Caller, request: api.Submit) -> api.Warnings:
     state = engine.state
     warnings: list[str] = []
+    host = engine.members.submit_host(request.get("host"), caller)
     admitted: dict[int, tuple[Cluster, Description]] = {}
     for new in request["clusters"]:
         id, total = new["id"], sum(block["count"] for block in new["blocks"])
@@ -40,11 +42,11 @@ async def submit(engine: Engine, caller: str, request: api.Submit) -> api.Warnin
             raise KunturError(f"cluster {id} has no jobs")
         if id in admitted or not 0 < id <= state.counters.cluster:
             raise _not_reserved(id)
-        given = clusters.given_attributes(state, id, caller, total)
+        given = clusters.given_attributes(state, id, caller.name, total, host.point)
         async for _ in engine.paced(engine.rules.admit(new["blocks"], given, result := Admitted())):
             pass
         description = Description(id, given, result.blocks)
-        admitted[id] = clusters.new_cluster(caller, description), description
+        admitted[id] = clusters.new_cluster(caller.name, description, host.point), description
         warnings += result.warnings.values()
     for id in admitted:  # After the last pause, in which another request may have taken it.
         if id in state.clusters or engine.store.cluster(id):
@@ -82,10 +84,11 @@ def _cannot_run(state: State, cluster: Cluster) -> list[str]:
     return []
 
 
-async def await_submit_events(engine: Engine, caller: str, request: api.Submit) -> list[str]:
+async def await_submit_events(engine: Engine, caller: Caller, request: api.Submit) -> list[str]:
     """A script's next command is often condor_wait, which must find the jobs in their log."""
     ids, outbox = {new["id"] for new in request["clusters"]}, engine.state.outbox
-    pending = outbox.pending[caller]
+    host = engine.members.submit_host(request.get("host"), caller)
+    pending = outbox.pending[courier_name(caller.name, host.point)]
     ours = [
         id for id, e in pending.items() if isinstance(e.task, LogEvent) and e.task.cluster in ids
     ]
@@ -102,10 +105,12 @@ async def await_submit_events(engine: Engine, caller: str, request: api.Submit) 
     return [f"the jobs are queued, but their event log is not written yet: {reason}"]
 
 
-async def act(engine: Engine, caller: str, request: api.Act) -> api.Acted:
+async def act(engine: Engine, caller: Caller, request: api.Act) -> api.Acted:
     state = engine.state
     selector = Selector(request["select"], caller, state.now)
     jobs = [job async for job in engine.paced(selector.queue(state)) if selector.accepts(job)]
+    if others := sorted({job.cluster.owner for job in jobs} - {caller.name}):
+        engine.audit.record(caller, "act", caller.is_admin, owners=others, **_gist(request))
     if request["action"] == "edit":
         return await _edit(engine, caller, request, selector, jobs)
     action = _action(request, caller)
@@ -116,18 +121,28 @@ async def act(engine: Engine, caller: str, request: api.Act) -> api.Acted:
     result = api.Acted(matched=0, done=0, refusal=None)
     async for job in engine.paced(jobs):
         if job.in_queue:
-            refusal = action(state, job) if job.cluster.owner == caller else _not_yours(job)
+            allowed = caller.commands(job.cluster.owner)
+            refusal = action(state, job) if allowed else _not_yours(job, caller)
             result["matched"] += 1
             result["done"] += refusal is None
             result["refusal"] = result["refusal"] or refusal
     return result
 
 
-def _not_yours(job: Job) -> str:
-    return f"belongs to {job.cluster.owner}"
+def _gist(request: api.Act) -> dict[str, object]:
+    """An edit's values stay out of the audit log: one may be an environment."""
+    edited = list(request.get("attributes", ()))
+    return {"action": request["action"], "select": request["select"], "attributes": edited}
 
 
-def _action(request: api.Act, caller: str) -> Callable[[State, Job], str | None]:
+def _not_yours(job: Job, caller: Caller) -> str:
+    return (
+        f"belongs to {job.cluster.owner}, and you are {caller}: only its owner and those in "
+        "POOL_ADMINISTRATORS may change it"
+    )
+
+
+def _action(request: api.Act, caller: Caller) -> Callable[[State, Job], str | None]:
     name = request["action"]
     reason = (
         f"{request.get('reason') or f'via condor_{COMMANDS.get(name, name)}'} (by user {caller})"
@@ -137,12 +152,12 @@ def _action(request: api.Act, caller: str) -> Callable[[State, Job], str | None]
     return lambda state, job: control.ACTIONS[name](state, job, reason)
 
 
-def _whole_factories(state: State, selector: Selector, caller: str) -> list[Cluster]:
+def _whole_factories(state: State, selector: Selector, caller: Caller) -> list[Cluster]:
     """The clusters whose jobs that are not yet made are selected too."""
     return [
         cluster
         for cluster in selector.clusters(state)
-        if cluster.unmade and cluster.owner == caller and selector.names_all_of(cluster)
+        if cluster.unmade and caller.commands(cluster.owner) and selector.names_all_of(cluster)
         if selector.accepts(cluster.templates[-1]) and not _reads_job_state(selector)
     ]
 
@@ -153,7 +168,7 @@ def _reads_job_state(selector: Selector) -> bool:
 
 
 async def _edit(
-    engine: Engine, caller: str, request: api.Act, selector: Selector, jobs: list[Job]
+    engine: Engine, caller: Caller, request: api.Act, selector: Selector, jobs: list[Job]
 ) -> api.Acted:
     """Check every job first, and then change them all in one commit."""
     state, asked = engine.state, request.get("attributes", {})
@@ -162,8 +177,8 @@ async def _edit(
     unmade = {cluster: range(cluster.record.made, cluster.total) for cluster in factories}
     edits = []
     async for job in engine.paced(jobs):
-        if job.cluster.owner != caller:
-            raise KunturError(f"job {job!r} {_not_yours(job)}", "select only your own jobs")
+        if not caller.commands(job.cluster.owner):
+            raise KunturError(f"job {job!r} {_not_yours(job, caller)}", "select only your own jobs")
         values = {
             name: unparse(evaluate(item, job, now=state.now)) for name, item in formulas.items()
         }

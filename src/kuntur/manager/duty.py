@@ -34,7 +34,7 @@ async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> Non
             with contextlib.closing(database):
                 await _await_turn(database)
                 settings = _fresh(settings)
-                await _take_turn(Engine(Store(database), settings), serve)
+                await _take_turn(Engine(Store(database), settings, home=home), serve)
         except LostError as error:
             if not url:
                 raise

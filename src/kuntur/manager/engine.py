@@ -8,7 +8,11 @@ from typing import Any, TypeVar
 
 from kuntur.admission import Rules
 from kuntur.config import Config
+from kuntur.host.home import Home
+from kuntur.manager.audit import Audit
+from kuntur.manager.members import Members
 from kuntur.model.errands import FromCourier
+from kuntur.model.identity import courier_place
 from kuntur.net.link import Link
 from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
 from kuntur.scheduler.site import Site
@@ -27,7 +31,11 @@ log = logging.getLogger(__name__)
 
 class Engine:
     def __init__(
-        self, store: Store, config: Config, clock: Callable[[], float] = time.time
+        self,
+        store: Store,
+        config: Config,
+        clock: Callable[[], float] = time.time,
+        home: Home | None = None,
     ) -> None:
         self.store = store
         self.slice_seconds = SLICE_SECONDS
@@ -35,7 +43,9 @@ class Engine:
         self.config, self.rules = config, Rules(config)
         self.scheduler = Scheduler(Site.from_config(config), store.load(), self._clock())
         self.agents: dict[str, Link[Any]] = {}
-        self.couriers: dict[str, Link[Any]] = {}  # By owner: the link to their access point.
+        self.access_points: dict[str, Link[Any]] = {}  # By `Peer.point`.
+        self.members = Members(self, home)
+        self.audit = Audit(home.log("audit") if home and self.members.own else "")
         self.answers: dict[str, bytes] = {}
         self._loop = asyncio.get_running_loop()
         self.crashed: asyncio.Future[None] = self._loop.create_future()
@@ -140,9 +150,10 @@ class Engine:
             log.warning("%s", warning)
         for name, order in step.orders:
             if link := self.agents.get(name):
+                self.members.add_route(order)
                 link.send(order)
         for errands in step.errands:
-            if link := self.couriers.get(errands.owner):
+            if link := self.access_points.get(courier_place(errands.owner)[1]):
                 link.send(errands)
 
     def _start_over(self, error: StoreError) -> None:
@@ -151,5 +162,5 @@ class Engine:
         self.scheduler = Scheduler(self.scheduler.state.site, self.store.load(), self._clock())
         self._next = self._loop.call_later(RETRY_SECONDS, self._guarded_step)
         self.step_is_due = True
-        for link in {*self.agents.values(), *self.couriers.values()}:
+        for link in {*self.agents.values(), *self.access_points.values()}:
             link.close_soon()

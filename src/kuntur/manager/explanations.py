@@ -3,6 +3,7 @@
 from kuntur.manager import queries
 from kuntur.manager.engine import Engine
 from kuntur.model import api
+from kuntur.model.identity import Caller
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.why import analysis, stories
@@ -13,7 +14,7 @@ MAX_FROM_HISTORY = 10_000
 OUTCOME = ("holdreasoncode", "exitcode", "exitsignal")
 
 
-async def why(engine: Engine, caller: str, request: api.AskWhy) -> api.Whys:
+async def why(engine: Engine, caller: Caller, request: api.AskWhy) -> api.Whys:
     """Of the selected jobs that are in the same plight, only the first is explained."""
     await engine.committed()
     selector = Selector(request["select"], caller, engine.state.now)

@@ -1,13 +1,16 @@
-"""Takes in what agents and access points send."""
+"""Takes in what agents and access points send. Each may speak only of what is its own."""
 
 import asyncio
 import logging
 
+from kuntur.classad import load
+from kuntur.errors import KunturError
 from kuntur.manager.calls import Calls
 from kuntur.manager.chirped import vetted
 from kuntur.manager.engine import Engine
 from kuntur.model.errands import Call, CourierReady, FromAccess
-from kuntur.model.runs import PROTOCOL, Advertise, WorkerMessage
+from kuntur.model.identity import Peer, courier_place
+from kuntur.model.runs import Advertise, Readvertise, WorkerMessage
 from kuntur.net.link import Link
 from kuntur.scheduler.core import Disconnected, FromMachine
 
@@ -17,43 +20,85 @@ log = logging.getLogger(__name__)
 class Links:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._calls = Calls(engine)
+        self.calls = Calls(engine)
         self._answering: set[asyncio.Task[None]] = set()
 
-    async def serve_agent(self, link: Link[WorkerMessage]) -> None:
+    async def serve_agent(self, link: Link[WorkerMessage], peer: Peer | None = None) -> None:
+        """With no `peer`, it is this host's own."""
         engine, name = self._engine, None
         try:
             async for batch in link.batches():
                 for message in batch:
+                    if flaw := self._flaw(message, peer):
+                        return await link.refuse(flaw)
                     if isinstance(message, Advertise) and name is None:
-                        if message.protocol != PROTOCOL:
-                            log.error("%s speaks protocol %d", message.name, message.protocol)
-                            return
                         name = message.name
+                        if before := engine.agents.get(name):
+                            before.close_soon()
                         engine.agents[name] = link
-                    if name is not None:
+                        if peer and peer.role == "submit":
+                            engine.state.machine(name).bars["submit"] = "is only a submit host"
+                    if name is not None and engine.agents.get(name) is link:
                         engine.handle(FromMachine(name, vetted(engine, name, message)))
         finally:
             if name is not None and engine.agents.get(name) is link:
                 del engine.agents[name]
                 engine.handle(Disconnected(name))
 
-    async def serve_access(self, link: Link[FromAccess]) -> None:
-        couriers = self._engine.couriers
+    def _flaw(self, message: WorkerMessage, peer: Peer | None) -> str:
+        if peer is None:
+            return ""
+        if isinstance(message, Advertise) and message.name != peer.name:
+            return f"the ad of {message.name[:80]!r}, which is not its name"
+        if isinstance(message, Advertise | Readvertise):
+            return _flaw_in_ad(message)
+        job = self._engine.state.runs.get(getattr(message, "run", 0))
+        if job and job.run and job.run.claim.machine != peer.name:
+            return f"news of run {job.run.id}, which is another machine's"
+        return ""
+
+    async def serve_access(self, link: Link[FromAccess], peer: Peer | None = None) -> None:
+        engine, peer = self._engine, peer or self._engine.members.local
+        if before := engine.access_points.get(peer.point):
+            before.close_soon()
+        engine.access_points[peer.point] = link
+        engine.members.welcome(peer)
+        for courier, pending in list(engine.state.outbox.pending.items()):
+            if pending and courier_place(courier)[1] == peer.point:
+                engine.handle(CourierReady(courier))  # Errands make an access point start one.
         try:
             async for batch in link.batches():
                 for message in batch:
                     if isinstance(message, Call):
-                        task = asyncio.create_task(self._answer(link, message))
+                        task = asyncio.create_task(self._answer(link, message, peer))
                         self._answering.add(task)
                         task.add_done_callback(self._answering.discard)
-                        continue
-                    if isinstance(message, CourierReady):
-                        couriers[message.owner] = link
-                    self._engine.handle(message)
+                    elif courier_place(message.owner)[1] == peer.point:
+                        engine.handle(message)
+                    else:
+                        return await link.refuse("news of another host's courier")
         finally:
-            for owner in [owner for owner, theirs in couriers.items() if theirs is link]:
-                del couriers[owner]
+            if engine.access_points.get(peer.point) is link:
+                del engine.access_points[peer.point]
 
-    async def _answer(self, link: Link[FromAccess], call: Call) -> None:
-        link.send(await self._calls.answer(call))
+    async def _answer(self, link: Link[FromAccess], call: Call, peer: Peer) -> None:
+        link.send(await self.calls.answer(call, peer))
+
+
+def _flaw_in_ad(message: Advertise | Readvertise) -> str:
+    ads = [message.ad]
+    if isinstance(message, Advertise):
+        ads += [slot.ad for slot in message.slots]
+        ads += [ad for devices in message.devices.values() for ad in devices.values()]
+        if (
+            min(message.resources.values(), default=0) < 0
+            or message.devices.keys() - message.resources
+        ):
+            return "an ad whose resources make no sense"
+    try:
+        for ad in ads:
+            for text in ad.values():
+                load(text)
+    except KunturError as error:
+        return f"an ad that does not parse: {error.cause}"
+    return ""

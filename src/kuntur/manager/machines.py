@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from kuntur.classad import Ad, evaluate, is_true, parse
 from kuntur.errors import KunturError, did_you_mean
+from kuntur.manager import rights
 from kuntur.manager.engine import Engine
 from kuntur.model import api
+from kuntur.model.identity import Caller
 from kuntur.model.runs import Restart
 from kuntur.scheduler import control, upkeep
 from kuntur.scheduler.machines import Machine, slot_name
@@ -13,15 +15,22 @@ from kuntur.scheduler.slot_ads import listing
 from kuntur.scheduler.state import State
 
 MAX_REASON_LETTERS = 200
+FOR_ANYONE_THERE = ("drain", "cancel", "vacate")  # A person at a machine may have it back.
 
 Chosen = dict[str, set[str] | None]
 """By machine, the names of the slots that were chosen, or None for all."""
 
 
-async def manage(engine: Engine, caller: str, request: api.Manage) -> api.Managed:
+async def manage(engine: Engine, caller: Caller, request: api.Manage) -> api.Managed:
     """Every machine is checked before any is changed."""
     state, action = engine.state, request["action"]
-    chosen = _choose(state, request, state.site.host)
+    chosen = _choose(state, request, caller.peer.name)
+    is_there = caller.peer.role == "worker" and action in FOR_ANYONE_THERE
+    own = set(chosen) == {caller.peer.name} and (caller.keeps_host or is_there)
+    refusal = None if own else rights.administrator(caller)
+    engine.audit.record(caller, "manage", not refusal, request=request)
+    if refusal:
+        raise refusal
     for name in chosen:
         _check(state, name, request)
     for name, slots in chosen.items():

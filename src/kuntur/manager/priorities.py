@@ -7,6 +7,7 @@ from kuntur.classad import Value, unparse
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.manager.engine import Engine
 from kuntur.model import api
+from kuntur.model.identity import Caller
 from kuntur.scheduler.accounts import BEST_PRIORITY, Account, Past
 from kuntur.scheduler.groups import Group
 from kuntur.scheduler.state import State
@@ -25,7 +26,7 @@ SETTABLE = {
 }
 
 
-async def accounts(engine: Engine, caller: str, request: api.Nothing) -> api.Ads:
+async def accounts(engine: Engine, caller: Caller, request: api.Nothing) -> api.Ads:
     state = engine.state
     pool, now = state.matchmaker, state.now
     asked: Counter[str] = Counter()
@@ -84,7 +85,7 @@ def _group(state: State, group: Group, users: list[dict[str, Value]]) -> dict[st
     }
 
 
-async def edit_account(engine: Engine, caller: str, request: api.EditAccount) -> api.Named:
+async def edit_account(engine: Engine, caller: Caller, request: api.EditAccount) -> api.Named:
     state, action = engine.state, request["action"]
     book, name = state.matchmaker.accounts, _full_name(state, request.get("name", ""), action)
     if action in SETTABLE:

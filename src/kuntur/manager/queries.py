@@ -13,9 +13,10 @@ from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, unp
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.codes import Status
+from kuntur.model.identity import Caller
 from kuntur.model.records import JobRecord
 from kuntur.scheduler.jobs import Cluster, Job, string, whole_number
-from kuntur.scheduler.selection import Selector, parse_id
+from kuntur.scheduler.selection import Selector, Veiled, parse_id
 from kuntur.scheduler.slot_ads import listing
 from kuntur.store.store import Store
 
@@ -29,16 +30,16 @@ BATCH_KEYS = ("jobbatchname", "jobbatchid")
 STATUS_NAMES = {status.value: status.name.lower() for status in Status}
 
 
-async def rows(engine: Engine, caller: str, query: api.Query) -> api.Rows:
+async def rows(engine: Engine, caller: Caller, query: api.Query) -> api.Rows:
     readers = [_reader(parse(text), engine.state.now) for text in query["columns"]]
     page, after = await _page(engine, caller, query, lambda job: [f(job) for f in readers])
     return {"rows": page, "next": after}
 
 
-async def ads(engine: Engine, caller: str, query: api.Query) -> api.Ads:
+async def ads(engine: Engine, caller: Caller, query: api.Query) -> api.Ads:
     wanted, now = {name.lower() for name in query["columns"]}, str(int(engine.state.now))
 
-    def attributes(job: Job) -> api.Attributes:
+    def attributes(job: Job | Veiled) -> api.Attributes:
         texts = job.texts() | {"ServerTime": now}
         return {k: v for k, v in texts.items() if k.lower() in wanted} if wanted else texts
 
@@ -46,11 +47,11 @@ async def ads(engine: Engine, caller: str, query: api.Query) -> api.Ads:
     return {"ads": page, "next": after}
 
 
-def _reader(column: Expr, now: float) -> Callable[[Job], api.Cell]:
+def _reader(column: Expr, now: float) -> Callable[[Job | Veiled], api.Cell]:
     key = column.text.lower()
     is_name = column.references == {key} and not column.reads_clock
 
-    def read(job: Job) -> api.Cell:
+    def read(job: Job | Veiled) -> api.Cell:
         if is_name and ((found := job.lookup(key)) is None or type(found) in (int, str)):
             return found  # type: ignore[return-value]
         return _cell(evaluate(column, job, now=now))
@@ -65,7 +66,7 @@ def _cell(found: Value) -> api.Cell:
 
 
 async def _page(
-    engine: Engine, caller: str, query: api.Query, show: Callable[[Job], T]
+    engine: Engine, caller: Caller, query: api.Query, show: Callable[[Job | Veiled], T]
 ) -> tuple[list[T], str | None]:
     """What `show` makes of the next selected jobs, and where to go on from."""
     selector = Selector(query["select"], caller, engine.state.now)
@@ -81,7 +82,7 @@ async def _page(
         if (now := time.monotonic()) > deadline or room <= 0:
             return page, str(position)
         if job and selector.accepts(job):
-            page.append(show(job))
+            page.append(show(selector.visible(job)))
             room -= len(msgspec.json.encode(page[-1]))
         deadline = min(deadline, now + PAGE_SECONDS)
     _finished_cluster.cache_clear()
@@ -105,7 +106,7 @@ def history(
         if cluster is None:
             continue  # It has passed its retention since the record was read.
         job = cluster.restore(record)
-        if since and is_true(evaluate(since, job)):
+        if since and is_true(evaluate(since, selector.visible(job))):
             return
         yield job if selector.names(job) else None, position + 1
 
@@ -134,7 +135,7 @@ def _finished_cluster(store: Store, id: int) -> Cluster | None:
     return Cluster(*stored) if stored else None
 
 
-async def summary(engine: Engine, caller: str, select: api.Selection) -> api.Summary:
+async def summary(engine: Engine, caller: Caller, select: api.Selection) -> api.Summary:
     selector = Selector(select, caller, engine.state.now)
     groups: list[api.Group] = []
     totals: Counter[int] = Counter()
@@ -200,7 +201,7 @@ def _group(first: Job) -> api.Group:
     }
 
 
-async def slots(engine: Engine, caller: str, request: api.Nothing) -> api.Ads:
+async def slots(engine: Engine, caller: Caller, request: api.Nothing) -> api.Ads:
     state = engine.state
     client = state.site.name.rpartition("@")[2]
     found = [ad for m in state.machines.values() if m.listed for ad in listing(m, client)]

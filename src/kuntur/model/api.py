@@ -6,6 +6,10 @@ manager checks them. A failure is a status of 400 or more with a `Failure` as it
 
 from typing import Literal, NotRequired, TypedDict
 
+from kuntur.model.identity import Role
+
+MAX_REQUEST_BYTES = 900 << 20  # A cluster is one value in SQLite, which allows 10**9 bytes.
+
 Attributes = dict[str, str]
 """An ad: each attribute's name, and its expression as text in the new ClassAd syntax."""
 
@@ -22,8 +26,12 @@ class Nothing(TypedDict):
     pass
 
 
+class Where(TypedDict, total=False):
+    host: str  # A submit host, if it is not the caller's.
+
+
 class Site(TypedDict):
-    """The answer to `site`."""
+    """The answer to `site`, which takes a `Where`."""
 
     name: str
     extended_commands: Attributes
@@ -57,6 +65,7 @@ class Submit(TypedDict):
     """`submit` queues all of the clusters or none, and answers with `Warnings`."""
 
     clusters: list[NewCluster]
+    host: NotRequired[str]  # The submit host that has their files, if it is not the caller's.
 
 
 class Warnings(TypedDict):
@@ -72,6 +81,7 @@ class Selection(TypedDict, total=False):
     mine: bool  # Only the caller's jobs.
     batch_ids: bool  # A cluster in `ids` also names the clusters whose JobBatchId starts with it.
     constraint: str
+    host: str  # Only the jobs of this submit host.
 
 
 class Query(TypedDict):
@@ -146,7 +156,7 @@ class Acted(TypedDict):
 class Readiness(TypedDict):
     """The answer to `open`, which lets jobs start again after a `close`."""
 
-    ready: bool  # A machine and the caller's courier are connected.
+    ready: bool  # The agent of the caller's host is connected.
 
 
 class Close(TypedDict):
@@ -256,3 +266,60 @@ class EditAccount(TypedDict):
 
 class Named(TypedDict):
     name: str
+
+
+class Invite(TypedDict):
+    """`invite` answers with `Invited`."""
+
+    role: Role
+    seconds: float
+    user: NotRequired[str]  # For the role `user`.
+    member_seconds: NotRequired[float]  # After which a worker that joined is forgotten.
+
+
+class Invited(TypedDict):
+    address: str
+    code: str
+
+
+class Join(TypedDict):
+    """The body of `POST /join`, which answers with `Joined`."""
+
+    secret: str
+    name: str
+    address: str  # With no host in it, the manager puts in the one that it sees.
+
+
+class Joined(TypedDict):
+    name: str
+    role: Role
+    token: str
+    managers: list[str]
+    owner: str
+    address: str
+    authority: str  # With its key, for a standby manager.
+
+
+class Roll(TypedDict):
+    """The answer to `members`."""
+
+    members: list[list[str]]  # Name, role, standing and address.
+    time: float
+
+
+class FilesRoute(TypedDict):
+    """The answer to `route`, which takes a `Where`."""
+
+    here: bool  # It is the caller's own host, and the rest is not needed.
+    address: str
+    server: str
+    ticket: str
+
+
+class Admitted(TypedDict):
+    """The answer to `ticket`. With a ticket from `route`, there is no run."""
+
+    owner: str
+    run: int
+    job: Attributes
+    slot: Attributes

@@ -1,7 +1,8 @@
 """What the manager and an access point say: users' requests, and errands for their couriers.
 
 An errand is committed to the store's outbox with the change that caused it, and is sent on each
-new connection until the courier's answer is committed. Its id is never used again.
+new connection until the courier's answer is committed. Its id is never used again. An
+`owner` here is a courier's name, as `courier_name` makes it.
 """
 
 from typing import Any
@@ -97,6 +98,18 @@ class Call(Message):
     operation: str
     key: str
     body: bytes
+    keeps_host: bool = False  # As in `Caller`.
+
+
+class Welcome(Message):
+    """Sent when an access point connects, and again before its certificate expires."""
+
+    managers: list[str]
+    certificate: str  # With its key. Empty for a host that serves no files.
+
+
+class Rest(Message):
+    """A courier that has nothing to do may end."""
 
 
 class Answer(Message):
@@ -107,4 +120,5 @@ class Answer(Message):
 
 FromCourier = CourierReady | ErrandsDone | Stalled
 FromAccess = Call | FromCourier
-ToAccess = Answer | Errands
+ToAccess = Answer | Errands | Welcome
+ToCourier = Errands | Rest

@@ -82,6 +82,7 @@ class ClusterRecord(Struct):
     closed: bool = False  # No more will be.
     spellings: dict[str, str] = {}  # Of the names in its jobs' own attributes.
     edits: Attributes = {}  # For the jobs that are still to be materialized.
+    point: str = ""  # The submit host, as in `Peer`.
 
 
 class Description(Struct):

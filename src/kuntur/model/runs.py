@@ -4,15 +4,31 @@ A run is one attempt at a job. Its number is never used again, so a late message
 Every order may be repeated, and a repeat changes nothing.
 """
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from kuntur.model.api import Attributes
 
-PROTOCOL = 1
+# A release speaks all of these. A new field with a default needs no new protocol.
+OLDEST_PROTOCOL = PROTOCOL = 1
+
+# A runner is not trusted, and nothing that it reports may be too much for the manager to handle.
+Amount = Annotated[int, Meta(ge=0, le=1 << 60)]
+Seconds = Annotated[float, Meta(ge=0, le=1e11)]
+Small = Annotated[int, Meta(ge=-(1 << 31), le=1 << 32)]
 
 
 class Message(Struct, tag=True, gc=False):
     pass
+
+
+class Route(Struct, gc=False):
+    """How a run reaches its courier over the network."""
+
+    address: str
+    server: str  # The name in the access point's certificate.
+    ticket: str
 
 
 class StartRun(Message):
@@ -20,7 +36,8 @@ class StartRun(Message):
     owner: str
     job: Attributes
     slot: Attributes  # The machine's ad, with the slot's Name, Cpus, Memory, AssignedGPUs...
-    runner: str = ""  # From `Advertise`. Any other runner must not see this order.
+    runner: str = ""  # From `Advertise`.
+    route: Route | None = None
 
 
 class StopRun(Message):
@@ -67,24 +84,24 @@ Order = RunnerOrder | MachineOrder
 
 
 class Usage(Struct, gc=False):
-    user_cpu: float = 0.0  # seconds
-    system_cpu: float = 0.0
-    memory_kib: int = 0  # peak
-    disk_kib: int = 0  # peak
-    bytes_in: int = 0
-    bytes_out: int = 0
+    user_cpu: Seconds = 0.0  # seconds
+    system_cpu: Seconds = 0.0
+    memory_kib: Amount = 0  # peak
+    disk_kib: Amount = 0  # peak
+    bytes_in: Amount = 0
+    bytes_out: Amount = 0
 
 
 class Exit(Struct, gc=False):
-    number: int
+    number: Small
     by_signal: bool = False
 
 
 class Fault(Struct, gc=False):
     """Why the job must be held, in its owner's terms."""
 
-    code: int
-    subcode: int
+    code: Small
+    subcode: Small
     reason: str
 
 
@@ -100,7 +117,7 @@ class Started(Message):
 
 class Paused(Message):
     paused: bool
-    processes: int = 0
+    processes: Small = 0
 
 
 class Checkpointed(Message):
@@ -133,7 +150,7 @@ class Report(Message):
 
     run: int
     number: int
-    time: float
+    time: Seconds
     news: News
 
 
@@ -172,7 +189,7 @@ class Advertise(Message):
     resources: dict[str, int]  # Cpus, Memory (MiB), Disk (KiB), GPUs, and the site's own.
     devices: dict[str, dict[str, Attributes]]  # Resource, then device id, then its properties.
     runs: list[int]
-    runner: str = ""  # Changes when runs may have been forgotten: none is sent to two runners.
+    runner: str = ""  # Changes when runs may have been forgotten, as at a reboot.
     slots: list[SlotShape] = []  # With none, the machine is one partitionable slot.
 
 

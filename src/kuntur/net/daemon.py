@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import signal
+import sys
 from collections.abc import Callable, Coroutine
 
 import uvloop
@@ -12,6 +13,7 @@ import uvloop
 from kuntur.errors import KunturError
 from kuntur.host import daemons
 from kuntur.host.home import Home
+from kuntur.host.peers import login_name
 
 HOME_CHECK_SECONDS = 10
 STARTED_BY = {"courier": "access", "runner": "agent"}
@@ -23,6 +25,13 @@ def run_daemon(role: str, serve: Callable[[Home], Coroutine[None, None, None]]) 
     """Run `serve` until SIGTERM, or the deletion of the pool's folder, cancels it."""
     home = Home.locate()
     os.chdir(home.root)
+    if home.is_shared and role not in STARTED_BY:
+        os.umask(0o077)
+    own, for_user = home, role in STARTED_BY and home.is_shared
+    if for_user:
+        account = login_name(os.getuid())
+        own, role = home.of(account), home.daemon_name(role, account)
+        own.create()
     if not daemons.claim(home, role):
         return
     if role in STARTED_BY and not daemons.holder(home, STARTED_BY[role]):
@@ -31,9 +40,13 @@ def run_daemon(role: str, serve: Callable[[Home], Coroutine[None, None, None]]) 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     log.info("%s started as process %d", role, os.getpid())
     try:
-        uvloop.run(_until_stopped(serve(home), home.lock(role)))
-    except KunturError as error:
-        raise SystemExit(f"ERROR: {error}") from None
+        uvloop.run(_until_stopped(serve(own), home.lock(role)))
+    except* KunturError as errors:
+        first: BaseException = errors
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        sys.stderr.write(f"ERROR: {first}\n")
+        os._exit(1)
     log.info("%s stopped", role)
 
 

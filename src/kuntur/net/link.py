@@ -2,7 +2,11 @@
 
 import asyncio
 import contextlib
+import json
 import logging
+import os
+import socket
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Generic, TypeVar
 
@@ -10,21 +14,37 @@ import aiohttp
 import msgspec
 from aiohttp import web
 
+from kuntur import __version__
+from kuntur.errors import KunturError
+from kuntur.host.peers import Process, peer_process
+from kuntur.model.runs import OLDEST_PROTOCOL, PROTOCOL
+
 In = TypeVar("In")
 
 MAX_BATCH_BYTES = 1 << 31
 FIRST_RETRY_SECONDS = 0.02
 LAST_RETRY_SECONDS = 0.5
 CLOSE_SECONDS = 0.1
+# Silence over a network draws a ping, and half as much again without an answer ends the link.
+DIALLER_SILENCE_SECONDS = 16
+LISTENER_SILENCE_SECONDS = 30
+SPEAKS = "Kuntur-Protocols"  # The oldest, the newest, and the release.
+REFUSAL = "Kuntur-Refusal"  # aiohttp shows a refused WebSocket's headers, but not its body.
 
 log = logging.getLogger(__name__)
 
 
 class Link(Generic[In]):
     def __init__(
-        self, socket: web.WebSocketResponse | aiohttp.ClientWebSocketResponse, incoming: Any
+        self,
+        socket: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
+        incoming: Any,
+        name: str = "",
     ) -> None:
         """`incoming` is the union of the message types that the other side may send."""
+        self.name = name or "a daemon on this host"
+        self.process: Process | None = None  # Who dialled, over a Unix socket.
+        self.protocol = PROTOCOL  # The newest that both speak, as the listener knows it.
         self._socket = socket
         self._decode = msgspec.msgpack.Decoder(list[incoming]).decode
         self._unsent: list[object] = []
@@ -39,7 +59,7 @@ class Link(Generic[In]):
 
     async def _send_all(self) -> None:
         # What a broken link drops is made good when its two ends next meet.
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(OSError):
             while self._unsent:
                 batch, self._unsent = self._unsent, []
                 await self._socket.send_bytes(msgspec.msgpack.encode(batch))
@@ -51,11 +71,22 @@ class Link(Generic[In]):
         while (frame := await self._socket.receive()).type is aiohttp.WSMsgType.BINARY:
             try:
                 batch = self._decode(frame.data)
-            except msgspec.DecodeError as error:
-                log.error("closing a link that sent a malformed message: %s", error)
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                await self.refuse(f"a malformed message: {error}")
                 return
             if not self._closer:
                 yield batch
+        if frame.type is aiohttp.WSMsgType.TEXT:
+            await self.refuse("a message in text")
+        elif frame.type is aiohttp.WSMsgType.ERROR:
+            log.warning("the link with %s broke: %s", self.name, frame.data or "silence")
+        elif frame.type is aiohttp.WSMsgType.CLOSE and frame.extra:
+            log.error("%s refused %r", self.name, frame.extra)
+
+    async def refuse(self, what: str) -> None:
+        log.error("closing the link with %s, which sent %s", self.name, what)
+        reason = what.encode("ascii", "replace")[:120]  # As much as a closing frame holds.
+        await self._socket.close(code=aiohttp.WSCloseCode.POLICY_VIOLATION, message=reason)
 
     async def close(self) -> None:
         await self._socket.close()
@@ -72,14 +103,47 @@ class Link(Generic[In]):
 Serve = Callable[[Link[Any]], Awaitable[None]]
 
 
+def greeting() -> dict[str, str]:
+    return {SPEAKS: f"{OLDEST_PROTOCOL} {PROTOCOL} {__version__}"}
+
+
+def agreed_protocol(theirs: str) -> int:
+    oldest, newest, release = [*theirs.split(), "", "", ""][:3]
+    if oldest.isdecimal() and newest.isdecimal():
+        best = min(int(newest[:9]), PROTOCOL)
+        if best >= max(int(oldest[:9]), OLDEST_PROTOCOL):
+            return best
+    cause = (
+        f"Kuntur {release[:40]} speaks protocols {oldest[:9]} to {newest[:9]}, and Kuntur "
+        f"{__version__}, which it dialled, {OLDEST_PROTOCOL} to {PROTOCOL}"
+    )
+    raise KunturError(cause, "upgrade the older of the two, and run `kuntur up -restart` there")
+
+
+def refusal(status: int, cause: str, fix: str) -> web.Response:
+    text = json.dumps({"cause": cause, "fix": fix})
+    return web.json_response(text=text, status=status, headers={REFUSAL: text})
+
+
+def refusal_in(error: BaseException) -> KunturError | None:
+    if isinstance(error, aiohttp.WSServerHandshakeError) and REFUSAL in (error.headers or ()):
+        assert error.headers
+        return KunturError(**json.loads(error.headers[REFUSAL]))
+    return None
+
+
 async def dial(path: str, incoming: Any, serve: Serve) -> None:
     """Stay connected to the Unix socket at `path`, and call `serve` for each connection."""
     delay = FIRST_RETRY_SECONDS
     async with aiohttp.ClientSession(connector=aiohttp.UnixConnector(path)) as session:
         while True:
             try:
-                socket = await session.ws_connect("http://pool/link", max_msg_size=MAX_BATCH_BYTES)
-            except (aiohttp.ClientError, OSError):
+                socket = await session.ws_connect(
+                    "http://pool/link", headers=greeting(), max_msg_size=MAX_BATCH_BYTES
+                )
+            except (aiohttp.ClientError, OSError) as error:
+                if refused := refusal_in(error):
+                    raise refused from None
                 delay = min(delay * 1.2, LAST_RETRY_SECONDS)
             else:
                 delay = FIRST_RETRY_SECONDS
@@ -88,26 +152,58 @@ async def dial(path: str, incoming: Any, serve: Serve) -> None:
             await asyncio.sleep(delay)
 
 
-def listen(path: str, incoming: Any, serve: Serve) -> contextlib.AbstractAsyncContextManager[None]:
+async def accept(
+    request: web.Request, incoming: Any, serve: Serve, name: str = "", most: int = MAX_BATCH_BYTES
+) -> web.WebSocketResponse:
+    """`name` is that of the host that has dialled, or empty over a Unix socket."""
+    protocol = agreed_protocol(request.headers.get(SPEAKS, ""))
+    heartbeat = LISTENER_SILENCE_SECONDS if name else None
+    socket = web.WebSocketResponse(
+        max_msg_size=most, compress=False, heartbeat=heartbeat, timeout=2
+    )
+    process = None if name else peer_process(request.get_extra_info("socket"))
+    await socket.prepare(request)
+    link: Link[Any] = Link(socket, incoming, name)
+    link.protocol, link.process = protocol, process
+    await serve(link)
+    return socket
+
+
+def listen(
+    path: str, incoming: Any, serve: Serve, *, public: bool = False, most: int = MAX_BATCH_BYTES
+) -> contextlib.AbstractAsyncContextManager[None]:
     """Accept links on the Unix socket at `path`, and call `serve` for each."""
 
-    async def accept(request: web.Request) -> web.WebSocketResponse:
-        socket = web.WebSocketResponse(max_msg_size=MAX_BATCH_BYTES, compress=False)
-        await socket.prepare(request)
-        await serve(Link(socket, incoming))
-        return socket
+    async def greet(request: web.Request) -> web.StreamResponse:
+        try:
+            return await accept(request, incoming, serve, most=most)
+        except KunturError as error:
+            log.error("refused a link: %s", error.cause)
+            return refusal(400, error.cause, error.fix)
 
     application = web.Application()
-    application.router.add_get("/link", accept)
-    return serve_http(path, application)
+    application.router.add_get("/link", greet)
+    return serve_http(unix_listener(path, public=public), application)
+
+
+def unix_listener(path: str, *, public: bool) -> socket.socket:
+    """Whoever serves a `public` socket must look at who has connected."""
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(path)
+    os.chmod(path, 0o666 if public else 0o600)
+    return listener
 
 
 @contextlib.asynccontextmanager
-async def serve_http(path: str, application: web.Application) -> AsyncIterator[None]:
+async def serve_http(
+    listener: socket.socket, application: web.Application, context: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.05)
     await runner.setup()
     try:
-        await web.UnixSite(runner, path, backlog=1024).start()
+        await web.SockSite(runner, listener, ssl_context=context, backlog=4096).start()
         yield
     finally:
         await runner.cleanup()

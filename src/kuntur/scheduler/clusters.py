@@ -12,22 +12,24 @@ from kuntur.scheduler.jobs import Cluster
 from kuntur.scheduler.state import State
 
 
-def given_attributes(state: State, cluster_id: int, owner: str, total: int) -> Attributes:
+def given_attributes(
+    state: State, cluster_id: int, owner: str, total: int, point: str = ""
+) -> Attributes:
     """What the pool, and not the submitter, says about a new cluster's jobs."""
     return {
         "ClusterId": str(cluster_id),
         "Owner": quote(owner),
         "User": quote(f"{owner}@{state.site.uid_domain}"),
-        "ScheddName": quote(state.site.name),
-        "KunturSubmitHost": quote(state.site.host),
+        "ScheddName": quote(point or state.site.name),
+        "KunturSubmitHost": quote(point or state.site.host),
         "QDate": str(int(state.now)),
         "EnteredCurrentStatus": str(int(state.now)),
         "TotalSubmitProcs": str(total),
     }
 
 
-def new_cluster(owner: str, description: Description) -> Cluster:
-    return Cluster(ClusterRecord(description.id, owner), description)
+def new_cluster(owner: str, description: Description, point: str = "") -> Cluster:
+    return Cluster(ClusterRecord(description.id, owner, point=point), description)
 
 
 def submit(state: State, cluster: Cluster, description: Description) -> None:
@@ -43,7 +45,7 @@ def fill(state: State, cluster: Cluster) -> None:
     elif not cluster.jobs and not cluster.unmade and cluster.id in state.clusters:
         state.drop_cluster(cluster)
         if cluster.templates[0].lookup("stageinfinish"):  # It was submitted with -spool.
-            state.outbox.post(cluster.owner, ClearSpool(cluster.id, -1))
+            state.outbox.post(cluster.courier, ClearSpool(cluster.id, -1))
         if cluster.is_factory:
             log_cluster(state, cluster, Event.CLUSTER_REMOVE)
 

@@ -165,7 +165,7 @@ def _grace(state: State, job: Job, run: Run) -> float:
 
 
 def publish(state: State, job: Job, run: Run, ended: Ended) -> None:
-    errand = state.outbox.post(job.cluster.owner, Publish(run.id))
+    errand = state.outbox.post(job.cluster.courier, Publish(run.id))
     run.result = Publishing(ended, errand, state.now)
     state.publishing[errand] = job
     if job.status == Status.REMOVED:
@@ -178,14 +178,14 @@ def abandon(state: State, job: Job, run: Run) -> None:
     if not run.result:
         state.free_claim(job, run)
         state.order(run, ForgetRun(run.id))
-    state.outbox.post(job.cluster.owner, Discard(run.id))
+    state.outbox.post(job.cluster.courier, Discard(run.id))
     state.detach(job, run)
     log_deferred(state, job, run)
 
 
 def log_deferred(state: State, job: Job, run: Run) -> None:
     for event in run.stop.events if run.stop else ():
-        state.outbox.post(job.cluster.owner, event)
+        state.outbox.post(job.cluster.courier, event)
 
 
 def record_exit(state: State, job: Job, exit: Exit) -> None:
@@ -211,7 +211,7 @@ def notify_start(state: State, job: Job) -> None:
 
 def _notify(state: State, job: Job, event: Event, wishes: tuple[int, ...]) -> None:
     if whole_number(job, "jobnotification") in wishes:
-        state.outbox.post(job.cluster.owner, Notify(event.value, job.texts()))
+        state.outbox.post(job.cluster.courier, Notify(event.value, job.texts()))
 
 
 def leave_if_free(state: State, job: Job) -> None:
@@ -224,7 +224,7 @@ def leave(state: State, job: Job) -> None:
     # A run that was lost may have stored a checkpoint of which nothing was heard.
     cut_short = number(job, "numshadowstarts") != number(job, "numjobcompletions")
     if cut_short or job.lookup("kunturcheckpoint") is not None or job.lookup("stageinfinish"):
-        state.outbox.post(job.cluster.owner, ClearSpool(job.cluster.id, job.proc))
+        state.outbox.post(job.cluster.courier, ClearSpool(job.cluster.id, job.proc))
     if job.status == Status.REMOVED and job.lookup("otherjobremoverequirements"):
         state.to_follow.append(job)
     state.drop(job)

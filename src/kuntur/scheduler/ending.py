@@ -37,7 +37,7 @@ def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
 
 
 def lose(state: State, job: Job, run: Run, reason: str) -> None:
-    state.outbox.post(job.cluster.owner, Discard(run.id))
+    state.outbox.post(job.cluster.courier, Discard(run.id))
     end(state, job, run, Ended(Usage(), lost=reason), state.now)
 
 
@@ -65,7 +65,7 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
         control.hold(state, job, reason, fault.code, fault.subcode)
         return
     if fault:
-        state.outbox.post(job.cluster.owner, Discard(run.id))
+        state.outbox.post(job.cluster.courier, Discard(run.id))
         if own := ended.fault:
             fault = Fault(own.code, own.subcode, f"{own.reason}. Also: {fault.reason}")
         ended = Ended(ended.usage, ended.exit, fault)

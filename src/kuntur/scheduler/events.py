@@ -18,7 +18,7 @@ SHAPES_SUBMIT_EVENT = frozenset({*LOGS, *SUBMIT_NOTES.values()})
 
 def log(state: State, job: Job, code: Event, details: dict[str, Any], at: float = 0) -> None:
     for event in events(state, job, code, details, at):
-        state.outbox.post(job.cluster.owner, event)
+        state.outbox.post(job.cluster.courier, event)
 
 
 def announce(state: State, job: Job, code: Event, details: dict[str, Any]) -> None:
@@ -55,22 +55,25 @@ def log_submitted(state: State, jobs: list[Job]) -> None:
     together = alike and "jobadinformationattrs" not in template.spellings
     for job in jobs[:1] if together else jobs:
         notes = {name: text for name, key in SUBMIT_NOTES.items() if (text := string(job, key))}
-        for event in events(state, job, Event.SUBMIT, _submit_host(state) | notes):
+        for event in events(state, job, Event.SUBMIT, _submit_host(state, job.cluster) | notes):
             event.count = len(jobs) if together else 1
-            state.outbox.post(job.cluster.owner, event)
+            state.outbox.post(job.cluster.courier, event)
 
 
 def log_cluster(state: State, cluster: Cluster, code: Event) -> None:
     made = cluster.record.made
-    details = _submit_host(state) | {"Materialized": made, "Complete": made == cluster.total}
+    details = _submit_host(state, cluster) | {
+        "Materialized": made,
+        "Complete": made == cluster.total,
+    }
     for key in LOGS:
         if path := string(cluster.templates[0], key):
             event = LogEvent(path, code.value, cluster.id, -1, state.now, details)
-            state.outbox.post(cluster.owner, event)
+            state.outbox.post(cluster.courier, event)
 
 
-def _submit_host(state: State) -> dict[str, Any]:
-    return {"SubmitHost": f"<{state.site.name}>"}
+def _submit_host(state: State, cluster: Cluster) -> dict[str, Any]:
+    return {"SubmitHost": f"<{cluster.record.point or state.site.name}>"}
 
 
 def values_of(scope: Scope, wanted: list[str], now: float) -> Attributes:

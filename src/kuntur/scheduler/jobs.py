@@ -10,6 +10,7 @@ from msgspec import Struct
 from kuntur.classad import Expr, Scope, Value, evaluate, load, quote, unparse
 from kuntur.model.api import Attributes, Block
 from kuntur.model.codes import Status
+from kuntur.model.identity import courier_name
 from kuntur.model.records import ClusterRecord, Description, JobRecord, Run, Values
 
 _COUNTERS = (
@@ -75,6 +76,7 @@ class Cluster:
         self.record = record
         self.id = record.id
         self.owner = record.owner
+        self.courier = courier_name(record.owner, record.point)
         self.templates: list[Template] = []
         self.total = 0
         for block in description.blocks:

@@ -44,7 +44,7 @@ class Machine:
     @property
     def listed(self) -> bool:
         """Whether it counts as part of the pool, though it may take no jobs just now."""
-        return (self.usable or "asleep" in self.bars) and "off" not in self.bars
+        return (self.usable or "asleep" in self.bars) and not self.bars.keys() & {"off", "submit"}
 
     def unbar(self, *kinds: str) -> None:
         for kind in kinds:

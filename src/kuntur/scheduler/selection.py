@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from kuntur.classad import Scope, evaluate, is_true, parse
+from kuntur.classad import Expr, Scope, Value, evaluate, is_true, parse
 from kuntur.errors import KunturError
-from kuntur.model.api import Selection
+from kuntur.model.api import Attributes, Selection
+from kuntur.model.identity import Caller
 from kuntur.scheduler.jobs import Cluster, Job, string
 from kuntur.scheduler.state import State
 
 JOB_ID = re.compile(r"(\d{1,12})(?:\.(\d{1,12}))?", re.ASCII)
+PRIVATE = frozenset({"environment", "env", "ec2userdata"})  # They often hold passwords and keys.
 
 
 def parse_id(text: str) -> tuple[int, int | None]:
@@ -19,10 +21,25 @@ def parse_id(text: str) -> tuple[int, int | None]:
     return int(found[1]), None if found[2] is None else int(found[2])
 
 
+class Veiled:
+    """Another user's job, without the attributes that only its owner may read."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        return None if key in PRIVATE else self._job.lookup(key)
+
+    def texts(self) -> Attributes:
+        return {k: text for k, text in self._job.texts().items() if k.lower() not in PRIVATE}
+
+
 class Selector:
-    def __init__(self, select: Selection, caller: str, now: float) -> None:
+    def __init__(self, select: Selection, caller: Caller, now: float) -> None:
         self.now = now
-        self.only_owner = caller if select.get("mine") else None
+        self.caller = caller
+        self.only_owner = caller.name if select.get("mine") else None
+        self.host = select.get("host", "").lower()
         self.users = {user.partition("@")[0] for user in select.get("users", ())}
         self.constraint = parse(select["constraint"]) if select.get("constraint") else None
         self.whole: set[int] = set()
@@ -41,7 +58,7 @@ class Selector:
         return named if named and not self.users else None
 
     def names_all_of(self, cluster: Cluster) -> bool:
-        if self.only_owner not in (None, cluster.owner):
+        if not self._admits(cluster):
             return False
         if not (self.whole or self.procs or self.users):
             return True
@@ -54,14 +71,25 @@ class Selector:
         return bool(JOB_ID.fullmatch(head)) and int(head) in self.whole
 
     def _named_procs(self, cluster: Cluster) -> set[int]:
-        allowed = self.only_owner in (None, cluster.owner)
-        return self.procs.get(cluster.id, set()) if allowed else set()
+        return self.procs.get(cluster.id, set()) if self._admits(cluster) else set()
+
+    def _admits(self, cluster: Cluster) -> bool:
+        if self.host and string(cluster.templates[0], "scheddname").lower() != self.host:
+            return False
+        return self.only_owner in (None, cluster.owner)
 
     def names(self, job: Job) -> bool:
         return self.names_all_of(job.cluster) or job.proc in self._named_procs(job.cluster)
 
     def accepts(self, scope: Scope) -> bool:
-        return self.constraint is None or is_true(evaluate(self.constraint, scope, now=self.now))
+        if self.constraint is None:
+            return True
+        seen = self.visible(scope) if isinstance(scope, Job) else scope
+        return is_true(evaluate(self.constraint, seen, now=self.now))
+
+    def visible(self, job: Job) -> Job | Veiled:
+        """All that the caller's expressions and listings may see of a job."""
+        return job if self.caller.commands(job.cluster.owner) else Veiled(job)
 
     def clusters(self, state: State) -> list[Cluster]:
         ids = None if self.by_batch_id else self.cluster_ids

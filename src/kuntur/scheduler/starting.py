@@ -70,7 +70,7 @@ def on_report(state: State, job: Job, run: Run, report: Report) -> None:
             state.set(job, KunturCheckpoint=name, LastCkptTime=int(report.time))
             state.to_review.append(job)
             state.add(job, NumCkpts=1)
-            state.outbox.post(job.cluster.owner, ClearSpool(job.cluster.id, job.proc, keep=name))
+            state.outbox.post(job.cluster.courier, ClearSpool(job.cluster.id, job.proc, keep=name))
         case Chirped(attributes, note):
             state.edit(job, attributes)
             if note:

@@ -17,7 +17,9 @@ from typing import TypeVar
 from kuntur.host.home import Home
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
+from kuntur.net import tls
 from kuntur.transfer import disk, wire
+from kuntur.transfer.away import RemoteHome, is_network_failure
 from kuntur.transfer.wire import (
     FOLDER,
     FileAnswer,
@@ -86,8 +88,9 @@ class Client:
     def __init__(
         self, home: Home, cancellation: Cancellation, patience: float = PATIENCE_SECONDS
     ) -> None:
-        self._patience = patience
         self._home = home
+        self._remote = home if isinstance(home, RemoteHome) else None
+        self._patience = self._remote.patience if self._remote else patience
         self._cancellation = cancellation
 
     def find(self, wanted: Wanted) -> list[Input]:
@@ -117,7 +120,8 @@ class Client:
     def store(self, parcel: Parcel, files: list[Outgoing]) -> int:
         """Send `files` as the parcel's outputs, and return the number of bytes in them."""
         parcel.outputs = [output for _, output in files]
-        if not parcel.checkpoint:  # After a checkpoint, the job goes on to change its files.
+        # After a checkpoint, the job goes on to change its files.
+        if not parcel.checkpoint and not self._remote:
             _share(files, os.stat(self._home.path("spool")).st_dev)
         sent = [file for file in files if not file[1].shared]
 
@@ -160,17 +164,19 @@ class Client:
             self._cancellation.asked.wait(delay)
 
     def _attempt(self, exchange: Callable[[socket.socket], Result]) -> Result:
-        idle = _idle_sockets(self._home.root)
+        idle = self._remote.idle if self._remote else _idle_sockets(self._home.root)
         try:
             peer = idle.pop()
         except IndexError:
-            peer = self._connect()
+            peer = self._remote.connect() if self._remote else self._connect()
         try:
             with self._cancellation.by(lambda: peer.shutdown(socket.SHUT_RDWR)):
                 result = exchange(peer)
-        except BaseException:
+        except BaseException as error:
             peer.close()
             idle.clear()  # If the courier has gone, they are all dead.
+            if is_network_failure(error):
+                raise ConnectionError(0, tls.explain(error)) from None
             raise
         idle.append(peer)
         return result

@@ -23,7 +23,7 @@ class Credentials:
         job = rules.job
         paths = {key: path for key in FILES if key in job and (path := job.string(key))}
         services = job.string("OAuthServicesNeeded").replace(",", " ").split()
-        self._needed = Needed({key: rules.at_home(path) for key, path in paths.items()}, services)
+        self.needed = Needed({key: rules.at_home(path) for key, path in paths.items()}, services)
         self.environment = {FILES[key]: f"{self._folder}/{key}" for key in paths}
         if services:
             self.environment["_CONDOR_CREDS"] = self._folder
@@ -31,7 +31,7 @@ class Credentials:
     def fetch(self, client: Client) -> None:
         if self.environment:
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
-            secrets = client.secrets(self._needed)
+            secrets = client.secrets(self.needed)
             self._write(secrets)
             self._stop = Cancellation()
             threading.Thread(target=self._keep, args=(secrets, self._stop), daemon=True).start()
@@ -43,7 +43,7 @@ class Credentials:
     def _keep(self, secrets: Secrets, stop: Cancellation) -> None:
         while not stop.asked.wait(secrets.seconds) and os.path.isdir(self._folder):
             with contextlib.suppress(TransferError, OSError):  # The job keeps what it has.
-                fresh = Client(self._home, stop).secrets(self._needed)
+                fresh = Client(self._home, stop).secrets(self.needed)
                 if fresh != secrets:
                     self._write(fresh)
                     secrets = fresh

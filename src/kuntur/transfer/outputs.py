@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ RUNNERS_PREFIX = ".kuntur"
 NAMES_AT_URL = {STDOUT: "_condor_stdout", STDERR: "_condor_stderr"}
 OUTSIDE = "it lies outside the job's folder"
 BESIDE = ".from_job"  # Ends the name of an output whose own name is taken.
+_ADDED = re.compile(rf"({re.escape(BESIDE)}(\.\d+)?|\.partial)$")
 
 Stamp = tuple[int, int, int]
 
@@ -75,6 +77,14 @@ class Outputs:
         if scheme_of(base) and base.rstrip("/") == self._rules.destination.rstrip("/"):
             return f"{base.rstrip('/')}/{NAMES_AT_URL[os.path.basename(stream.path)]}"
         return base
+
+    def unchosen(self, outputs: list[Output], streams: list[Stream]) -> list[str]:
+        """The bases that the submit file did not choose, whatever the job has made."""
+        rules, listed = self._rules, self._rules.names("TransferOutput") or []
+        names = {"", *rules.remaps, *listed, *map(rules.arrival, listed)}
+        chosen = {self._route(name, name)[0] for name in names} | set(map(self._place_of, streams))
+        bases = {output.base for output in outputs} - chosen
+        return [base for base in bases if _ADDED.sub("", base) not in chosen]
 
     def _walk(self, name: str, arrival: str) -> list[Found]:
         path = os.path.join(self._scratch, name)

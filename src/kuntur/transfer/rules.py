@@ -36,6 +36,11 @@ class Rules:
         return f"{self.job.integer('ClusterId')}.{self.job.integer('ProcId')}"
 
     @property
+    def undelivered(self) -> str:
+        """The folder for results that could not be sent to their URL."""
+        return f"undelivered.{self.id}"
+
+    @property
     def when(self) -> str:
         return self.job.string("WhenToTransferOutput", "ON_EXIT").upper()
 

@@ -194,7 +194,7 @@ class Sandbox:
         try:
             self.bytes_out += self._plugins.upload(files, self._plugin_environment())
         except TransferError as error:
-            folder = self._rules.at_home(f"undelivered.{self._rules.id}")
+            folder = self._rules.at_home(self._rules.undelivered)
             error.fault.reason += f". The results are kept in {folder}"
             outcome.fault = error.fault
             return [

@@ -17,8 +17,10 @@ from kuntur import config
 from kuntur.config.settings.transfer import SEC_CREDENTIAL_REFRESH
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
+from kuntur.model.api import Admitted
 from kuntur.model.codes import Hold
 from kuntur.transfer import disk, wire
+from kuntur.transfer.grant import Grant
 from kuntur.transfer.spool import Spool
 from kuntur.transfer.tokens import StoredToken
 from kuntur.transfer.walk import Found, walk
@@ -26,6 +28,7 @@ from kuntur.transfer.wire import FOLDER, Input, Kept, Needed, Parcel, Secrets, T
 
 NO_LIMIT = 1 << 30
 MAX_SECRET_BYTES = 1 << 20
+MAX_MESSAGE = 256 << 20  # Bytes of JSON, enough to list a million files.
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,9 @@ def serve_files(home: Home, spool: Spool, uploads: int, downloads: int) -> Itera
         os.unlink(home.path(wire.SOCKET))
     with wire.address(home) as address:
         server = _Server(address, _Handler)
+    if home.root != Home.locate().root:  # On a shared host. Only the access point gets this far.
+        os.chmod(home.path(wire.SOCKET), 0o666)
+        os.chmod(home.path("run"), 0o711)
     with server:
         server.home, server.spool = home, spool
         server.uploads = threading.Semaphore(uploads if uploads > 0 else NO_LIMIT)
@@ -71,6 +77,7 @@ class _Server(socketserver.ThreadingUnixStreamServer):
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     server: _Server
+    _grant: Grant | None = None  # For a connection from another host.
 
     def handle(self) -> None:
         with contextlib.suppress(ConnectionError):
@@ -88,14 +95,22 @@ class _Handler(BaseHTTPRequestHandler):
             "/chirp": self._chirp,
             "/keep": self._keep,
             "/retrieve": self._retrieve,
+            "/grant": self._restrict,
         }
         try:
             self._unread = int(self.headers.get("Content-Length", 0))
-            serve[self.path](self._read(int(self.headers.get(wire.MESSAGE_LENGTH, 0))))
+            message = self._read(min(int(self.headers.get(wire.MESSAGE_LENGTH, 0)), MAX_MESSAGE))
+            if self._grant:
+                self._grant.check(self.path, message)
+            serve[self.path](message)
         except TransferError as error:
             self._answer(HTTPStatus.UNPROCESSABLE_ENTITY, error.fault)
         except (KeyError, ValueError):
             self.send_error(HTTPStatus.BAD_REQUEST)
+
+    def _restrict(self, message: bytes) -> None:
+        self._grant = Grant(wire.decode(message, Admitted), self.server.spool)
+        self._answer(HTTPStatus.OK, None)
 
     def _list(self, message: bytes) -> None:
         wanted = wire.decode(message, Wanted)

@@ -60,6 +60,10 @@ class Spool:
         kept = glob.glob("*.*", root_dir=self._job(job))
         return self.checkpoint(job, max([name, *kept], key=_age))
 
+    def folders(self, job: str) -> tuple[str, str]:
+        """The job's own, and that of its cluster's inputs."""
+        return self._job(job), self._job(f"{job.partition('.')[0]}.-1")
+
     def store(self, parcel: Parcel, read: Callable[[int], bytes]) -> None:
         """Take a parcel's contents from `read`. If it is here already, that copy stands."""
         for output in parcel.outputs:

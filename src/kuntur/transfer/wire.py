@@ -7,6 +7,7 @@
     POST /chirp     FileCall  ->  FileAnswer
     POST /keep      Kept, from condor_submit -spool
     POST /retrieve  a job's id, from condor_transfer_data
+    POST /grant     Admitted, from the access point: the one run that this connection may serve
 
 The header Kuntur-Message-Length says where the request's JSON ends. Status 422 carries the Fault
 that holds the job, and 503 one that may pass. Any request may be repeated.

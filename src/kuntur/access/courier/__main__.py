@@ -8,7 +8,7 @@ from kuntur.access.courier.errands import Courier
 from kuntur.config.settings.transfer import MAX_CONCURRENT_DOWNLOADS, MAX_CONCURRENT_UPLOADS
 from kuntur.host.home import Home
 from kuntur.host.peers import login_name
-from kuntur.model.errands import Errands
+from kuntur.model.errands import ToCourier
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import dial
 from kuntur.transfer.server import serve_files
@@ -22,7 +22,7 @@ async def serve(home: Home) -> None:
     with serve_files(home, spool, *limits):
         async with asyncio.TaskGroup() as tasks:
             courier = Courier(login_name(os.getuid()), home, spool, tasks)
-            await dial(Home.COURIERS_SOCKET, Errands, courier.serve)
+            await dial(Home.COURIERS_SOCKET, ToCourier, courier.serve)
 
 
 if __name__ == "__main__":

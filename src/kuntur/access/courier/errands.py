@@ -5,6 +5,7 @@ import contextlib
 import functools
 import heapq
 import logging
+import signal
 
 from kuntur.access.courier.appends import Entry
 from kuntur.access.courier.journal import Journal
@@ -22,7 +23,9 @@ from kuntur.model.errands import (
     LogEvent,
     Notify,
     Publish,
+    Rest,
     Stalled,
+    ToCourier,
 )
 from kuntur.model.runs import Fault
 from kuntur.net.link import Link
@@ -36,7 +39,7 @@ class Courier:
         self._owner = owner
         self._spool = spool
         self._tasks = tasks
-        self._link: Link[Errands] | None = None
+        self._link: Link[ToCourier] | None = None
         self._journal = Journal(home.path("spool", "courier.db"))
         self._logs = Logs(self._journal, tasks, self._finish, self._stall)
         self._threads = Threads()
@@ -48,13 +51,16 @@ class Courier:
         self._unsure = {errand: append for append in unsure for errand in append.ids}
         self._remembered = sorted([*self._done, *self._unsure])  # A heap of the two dicts' keys.
 
-    async def serve(self, link: Link[Errands]) -> None:
+    async def serve(self, link: Link[ToCourier]) -> None:
         self._link = link
         link.send(CourierReady(self._owner))
         caught_up = False
         async for batch in link.batches():
             for message in batch:
-                if caught_up := caught_up or not message.sequel:
+                if isinstance(message, Rest):
+                    if not self._working:
+                        signal.raise_signal(signal.SIGTERM)
+                elif caught_up := caught_up or not message.sequel:
                     self._take(message)
         self._link = None
 

@@ -4,10 +4,10 @@ import re
 
 from kuntur.agent.protocol import DeviceVariable
 from kuntur.agent.runner.workplace import Workplace
-from kuntur.classad import Ad, quote, to_old
+from kuntur.classad import Ad, to_old
 from kuntur.errors import KunturError
 from kuntur.host.spawn import Launch
-from kuntur.macros.matching import expand_match
+from kuntur.macros import matching
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Hold
 from kuntur.submit.words import job_arguments, job_environment
@@ -18,19 +18,11 @@ MACHINE_AD = ".machine.ad"
 
 
 def expanded(job: Attributes, slot: Ad) -> Attributes:
-    """The job's attributes with each `$$(...)` filled in."""
-    changed = {}
-    for name in [name for name, text in job.items() if "$$(" in text]:
-        ad = Ad.from_texts(job)
-        try:
-            if isinstance(value := ad[name], str):
-                changed[name] = quote(expand_match(value, ad, slot))
-            else:
-                changed[name] = expand_match(job[name], ad, slot)
-        except KunturError as error:
-            reason = f"In {name}, {error.cause}; {error.fix}"
-            raise TransferError(Hold.UNSPECIFIED, 0, reason) from None
-    return job | changed
+    try:
+        return matching.expanded(job, slot)
+    except KunturError as error:
+        reason = f"In {error.where}, {error.cause}; {error.fix}"
+        raise TransferError(Hold.UNSPECIFIED, 0, reason) from None
 
 
 def ad_file(attributes: Attributes) -> bytes:

@@ -33,6 +33,7 @@ from kuntur.model.runs import (
     StartRun,
     Transferring,
 )
+from kuntur.transfer.away import RemoteHome
 from kuntur.transfer.sandbox import Sandbox, TransferError
 
 if TYPE_CHECKING:
@@ -61,6 +62,10 @@ class Run:
         self._group: Group | None = None
         self._container: Container | None = None
         self._extras = contextlib.ExitStack()  # What only some jobs have.
+        self._home = place.home
+        if order.route:
+            self._home = RemoteHome(place.home.root, order.route, place.terms.authority)
+            self._extras.callback(self._home.hang_up)
         self._editing = threading.Lock()
         self._lock = threading.Lock()  # Over the rest.
         self._family: Family | None = None
@@ -90,7 +95,7 @@ class Run:
         attributes = launch.expanded(self._order.job, slot)
         job = Ad.from_texts(attributes)
         self._make_scratch(attributes)
-        self._sandbox = sandbox = Sandbox(job, slot, self._id, self._scratch, self._place.home)
+        self._sandbox = sandbox = Sandbox(job, slot, self._id, self._scratch, self._home)
         command = launch.launch(job, slot, sandbox, self._scratch, self._place)
         sandbox.job_environment = command.environment
         if sandbox.stages:
@@ -119,7 +124,7 @@ class Run:
         from kuntur.agent.runner.chirp import ad, server
 
         own = ad.JobAd(lambda: self._order.job, self.edit, self._tell)
-        chirp = server.Server(own, self._place.home, job.string("Iwd"), self._scratch)
+        chirp = server.Server(own, self._home, job.string("Iwd"), self._scratch)
         self._extras.callback(chirp.close)
         return chirp.environment
 

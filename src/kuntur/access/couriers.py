@@ -1,0 +1,125 @@
+"""This host's couriers. On a shared host, a user's runs only while there is work for it."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.host.membership import Membership
+from kuntur.host.peers import login_name
+from kuntur.model.errands import CourierReady, Errands, FromCourier, Rest, Stalled
+from kuntur.model.identity import courier_name, courier_place
+from kuntur.net.children import Child, account_behind
+from kuntur.net.link import Link
+
+RETRY_SECONDS = 5
+IDLE_SECONDS = 600
+
+log = logging.getLogger(__name__)
+
+
+class Couriers:
+    def __init__(self, home: Home, own: Membership | None, tell: Callable[[object], None]) -> None:
+        """`tell` sends a message to the manager, if it is there."""
+        self._home = home
+        self._tell = tell
+        self._point = own.peer.point if own else ""
+        self._login = login_name(os.getuid())
+        self._only = "" if home.is_shared else (own and own.owner) or self._login
+        self._children: dict[str, Child] = {}  # By owner, as are the next three.
+        self._summons: dict[str, asyncio.Task[None]] = {}
+        self._users: Counter[str] = Counter()
+        self._used: set[str] = set()
+        self._waiting: dict[str, list[int]] = {}
+
+    def _child(self, owner: str) -> Child:
+        if self._only not in ("", owner):
+            cause = f"this submit host joined the pool without root, and serves only {self._only}"
+            raise KunturError(cause, "use another submit host")
+        if owner not in self._children:
+            account = self._login if self._only else owner
+            self._children[owner] = Child(self._home, "courier", account)
+        return self._children[owner]
+
+    @contextlib.asynccontextmanager
+    async def using(self, owner: str) -> AsyncIterator[Child]:
+        """The owner's courier, running, and kept from resting."""
+        self._users[owner] += 1
+        try:
+            child = self._child(owner)
+            if not child.link:
+                if owner not in self._summons or self._summons[owner].done():
+                    self._summons[owner] = asyncio.create_task(_summon(child))
+                await asyncio.shield(self._summons[owner])
+            yield child
+        finally:
+            self._users[owner] -= 1
+            self._used.add(owner)
+
+    def announce(self) -> None:
+        for owner, child in self._children.items():
+            if child.link:
+                self._tell(CourierReady(courier_name(owner, self._point)))
+
+    def deliver(self, message: Errands, tasks: asyncio.TaskGroup) -> None:
+        owner = courier_place(message.owner)[0]
+        self._used.add(owner)
+        if (child := self._children.get(owner)) and child.link:
+            child.link.send(message)
+        elif message.errands:
+            if owner not in self._waiting:
+                tasks.create_task(self._fetch(owner))
+            self._waiting.setdefault(owner, []).extend(errand.id for errand in message.errands)
+
+    async def _fetch(self, owner: str) -> None:
+        """Once it has dialled in, the manager sends all of its errands again."""
+        name = courier_name(owner, self._point)
+        try:
+            async with self.using(owner):
+                del self._waiting[owner]
+        except KunturError as error:
+            log.error("%s", error.cause)
+            for id in self._waiting[owner]:
+                self._tell(Stalled(name, id, f"{error.cause}; {error.fix}"))
+            await asyncio.sleep(RETRY_SECONDS)
+            del self._waiting[owner]
+            self._tell(CourierReady(name))
+
+    async def serve(self, link: Link[FromCourier]) -> None:
+        if not (account := account_behind(link, self._home, "courier")):
+            await link.refuse("a greeting, though it is no courier")
+            return
+        owner = self._only or account
+        name = courier_name(owner, self._point)
+        with self._child(owner).connected(link):
+            async for batch in link.batches():
+                for message in batch:
+                    message.owner = name  # Whatever it says, it speaks only for its own user.
+                    self._tell(message)
+        self._tell(CourierReady(name))  # If it has errands left, they bring a new one.
+
+    async def keep(self) -> None:
+        while self._only and await self._child(self._only).away.wait():
+            try:
+                async with self.using(self._only):
+                    pass
+            except KunturError as error:
+                log.error("%s", error.cause)
+                await asyncio.sleep(RETRY_SECONDS)
+        while True:
+            self._used.clear()
+            await asyncio.sleep(IDLE_SECONDS)
+            for owner, child in self._children.items():
+                if child.link and owner not in self._used and not self._users[owner]:
+                    child.link.send(Rest())
+
+
+async def _summon(child: Child) -> None:
+    if not await child.arrives():
+        await child.start()
+        if not await child.arrives():
+            raise child.stillborn

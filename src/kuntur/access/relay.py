@@ -1,0 +1,118 @@
+"""The access point's port: it checks a ticket, and then only passes bytes to and from a courier."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+
+from kuntur import config
+from kuntur.access.couriers import Couriers
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.host.membership import Membership, files_address
+from kuntur.host.peers import login_name, peer_process
+from kuntur.model.errands import Answer
+from kuntur.net import ports, tls
+from kuntur.transfer import wire
+
+GREETING = re.compile(
+    rb"CONNECT courier HTTP/1\.1\r\nAuthorization: Bearer ([!-~]{1,1500})\r\n\r\n"
+)
+GREETING_SECONDS = 30
+CHUNK_BYTES = 1 << 18
+
+log = logging.getLogger(__name__)
+
+
+class Relay:
+    def __init__(
+        self,
+        home: Home,
+        own: Membership,
+        couriers: Couriers,
+        check: Callable[[str], Awaitable[Answer]],
+    ) -> None:
+        self._home = home
+        self._couriers = couriers
+        self._check = check
+        self._listener = ports.listener(files_address(own.address), config.load())
+        self._context = tls.serving()
+        self._certified = asyncio.Event()
+
+    def present(self, certificate: str) -> None:
+        tls.present(self._context, certificate)
+        self._certified.set()
+
+    async def serve(self) -> None:
+        await self._certified.wait()
+        await asyncio.start_server(
+            self._accept, sock=self._listener, ssl=self._context, backlog=ports.BACKLOG
+        )
+
+    async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+            tls.keep_alive(writer.get_extra_info("socket"))
+            try:
+                answer = await self._check(await _ticket(reader))
+                if answer.status != HTTPStatus.OK:
+                    return _refuse(writer, answer.status, json.loads(answer.body)["cause"])
+                await self._connect(answer.body, reader, writer)
+            except KunturError as error:
+                _refuse(writer, HTTPStatus.FORBIDDEN, f"{error.cause}; {error.fix}".rstrip("; "))
+
+    async def _connect(
+        self, admitted: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        terms = json.loads(admitted)
+        async with self._couriers.using(terms["owner"]) as courier:
+            path = self._home.of(courier.account).path(wire.SOCKET)
+            answers, requests = await asyncio.open_unix_connection(
+                path.removeprefix(f"{self._home.root}/")
+            )
+            with contextlib.closing(requests):
+                # The folder is the user's, who could have put a link to another socket there.
+                if (
+                    login_name(peer_process(requests.get_extra_info("socket")).uid)
+                    != courier.account
+                ):
+                    raise KunturError(f"{path} is not the socket of {courier.account}'s courier")
+                if terms["run"]:  # The courier's answer to this is the runner's too.
+                    sizes = (
+                        f"Content-Length: {len(admitted)}\r\n{wire.MESSAGE_LENGTH}: {len(admitted)}"
+                    )
+                    requests.write(f"POST /grant HTTP/1.1\r\n{sizes}\r\n\r\n".encode() + admitted)
+                else:
+                    writer.write(_head(HTTPStatus.OK, 0))
+                await asyncio.gather(_pour(reader, requests), _pour(answers, writer))
+
+
+async def _ticket(reader: asyncio.StreamReader) -> str:
+    with contextlib.suppress(TimeoutError, asyncio.LimitOverrunError):
+        head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), GREETING_SECONDS)
+        if found := GREETING.fullmatch(head):
+            return found[1].decode()
+    raise KunturError("the request has no ticket")
+
+
+async def _pour(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    with contextlib.closing(sink), contextlib.suppress(OSError):
+        while (data := await source.read(CHUNK_BYTES)) and not sink.is_closing():
+            sink.write(data)
+            await sink.drain()
+
+
+def _refuse(writer: asyncio.StreamWriter, status: int, cause: str) -> None:
+    passing = status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    if not passing:
+        log.warning("refused files to %s: %r", writer.get_extra_info("peername"), cause)
+    body = json.dumps(cause).encode()
+    code = HTTPStatus.SERVICE_UNAVAILABLE if passing else HTTPStatus.FORBIDDEN
+    if not writer.is_closing():
+        writer.write(_head(code, len(body)) + body)
+
+
+def _head(status: HTTPStatus, length: int) -> bytes:
+    return f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: {length}\r\n\r\n".encode()

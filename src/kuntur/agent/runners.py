@@ -1,0 +1,174 @@
+"""This machine's runners: one, or on a shared host one for each account that has work."""
+
+import asyncio
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from kuntur.agent.ledger import Ledger
+from kuntur.agent.machine import Machine
+from kuntur.agent.protocol import FromRunner, Terms
+from kuntur.agent.seat import Seat
+from kuntur.classad import Ad
+from kuntur.errors import KunturError
+from kuntur.host import accounts, membership
+from kuntur.host.home import Home
+from kuntur.host.peers import login_name
+from kuntur.model.runs import ForgetRun, Renewed, RunLost, RunnerOrder, StartRun
+from kuntur.net.children import account_behind
+from kuntur.net.link import Link
+
+IDLE_SECONDS = 600
+
+log = logging.getLogger(__name__)
+
+
+class Runners:
+    def __init__(
+        self,
+        home: Home,
+        machine: Callable[[], Machine],
+        tell: Callable[[object], None],
+        on_arrival: Callable[[], None],
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self.seats: dict[str, Seat] = {}  # By account.
+        self.held: dict[int, Seat] = {}  # By run.
+        self.lease: Renewed | None = None
+        self._home = home
+        self._shared = home.is_shared
+        self._machine = machine
+        self._tell = tell
+        self._on_arrival = on_arrival
+        self._tasks = tasks
+        self._ledger = Ledger(home)
+        self._secret = membership.read(home, membership.TOKEN) if self._shared else ""
+        self._login = login_name(os.getuid())
+        self._busy: set[Seat] = set()
+        self._wanted: dict[Seat, asyncio.Event] = {}
+        for run, account, owner in self._ledger.load():
+            self.held[run] = seat = self._seat(account if self._shared else self._login, owner)
+            seat.runs.add(run)
+            seat.unended.add(run)
+        if not self._shared:
+            self._seat(self._login)
+
+    @property
+    def are_ready(self) -> bool:
+        return self._shared or self.seats[self._login].is_ready
+
+    def _seat(self, account: str, owner: str = "", *, afresh: bool = False) -> Seat:
+        if account not in self.seats:
+            terms = partial(self._terms, account)
+            self.seats[account] = seat = Seat(
+                self._home, account, terms, self._tell, self._on_arrival
+            )
+            seat.lease, seat.guest = self.lease, owner if account.isdecimal() else ""
+            self._wanted[seat] = asyncio.Event()
+            self._tasks.create_task(self._keep(seat, afresh))
+        return self.seats[account]
+
+    def _terms(self, account: str) -> Terms:
+        terms = self._machine().terms
+        if not self._shared:
+            return terms
+        # Anybody may make a folder beside it, so its name must not be known before it is made.
+        name = hashlib.sha256(f"{self._secret} {account}".encode()).hexdigest()[:12]
+        return msgspec.structs.replace(terms, execute=f"{terms.execute}/{name}")
+
+    async def _keep(self, seat: Seat, afresh: bool) -> None:
+        """A runner that outlived the last agent dials in again. A dead one is replaced."""
+        wanted = self._wanted[seat]
+        while afresh and not await self._cleared(seat):
+            pass
+        while self.seats.get(seat.child.account) is seat:
+            wanted.clear()
+            await seat.replace_runner()
+            if seat.child.link:
+                await seat.child.away.wait()
+            elif self._shared and not seat.is_wanted and not seat.unended:
+                await wanted.wait()
+        del self._wanted[seat]
+
+    async def _cleared(self, seat: Seat) -> bool:
+        try:
+            await seat.clear()
+        except KunturError as error:
+            await seat.give_up(error)
+            return False
+        return True
+
+    async def retire_idle(self) -> None:
+        while self._shared:
+            self._busy.clear()
+            await asyncio.sleep(IDLE_SECONDS)
+            for seat in list(self.seats.values()):
+                if (
+                    not (seat.runs or seat in self._busy)
+                    and await self._cleared(seat)
+                    and not seat.runs
+                ):
+                    del self.seats[seat.child.account]
+                    self._wanted[seat].set()
+
+    async def serve(self, link: Link[FromRunner]) -> None:
+        if account := account_behind(link, self._home, "runner"):
+            await self._seat(account).serve(link)
+        else:
+            await link.refuse("a greeting, though it is no runner")
+
+    def obey(self, order: RunnerOrder) -> None:
+        if isinstance(order, Renewed):
+            self.lease = order
+            for seat in self.seats.values():
+                seat.send(order)
+        elif isinstance(order, StartRun):
+            if order.run not in self.held:
+                self._start(order)
+        elif holder := self.held.get(order.run):
+            holder.send(order)
+            if isinstance(order, ForgetRun):
+                del self.held[order.run]
+                self._ledger.remove(order.run)
+
+    def _start(self, order: StartRun) -> None:
+        try:
+            seat = self._seat_for(order) if self._shared else self.seats[self._login]
+        except KunturError as error:
+            self._tell(RunLost(order.run, error.cause))
+            return
+        if order.route and not self._shared and self._comes_from_here(order):
+            order.route = None
+        self._ledger.add(order.run, seat.child.account, order.owner)
+        self.held[order.run] = seat
+        seat.send(order)
+        self._busy.add(seat)
+        self._wanted[seat].set()
+
+    def _comes_from_here(self, order: StartRun) -> bool:
+        return _facts(order).string("KunturSubmitHost") == self._machine().name
+
+    def _seat_for(self, order: StartRun) -> Seat:
+        """The owner's account where it is the same person's, and otherwise a dedicated one."""
+        job, machine = _facts(order), self._machine()
+        same = job.string("User").rpartition("@")[2].lower() == machine.uid_domain.lower()
+        here, account = self._comes_from_here(order), accounts.named(order.owner)
+        wishes = job.boolean("RunAsOwner", default=True)
+        if (same or here) and wishes and account and not accounts.is_system(account.uid):
+            return self._seat(account.name)
+        order.slot["FileSystemDomain"] = '"(none)"'  # Its owner's files are closed to it.
+        if lent := next((seat for seat in self.seats.values() if seat.guest == order.owner), None):
+            return lent
+        for uid in range(machine.first_dedicated_uid, accounts.DEDICATED_UIDS.stop):
+            if str(uid) not in self.seats and accounts.is_free(uid):
+                return self._seat(str(uid), order.owner, afresh=True)
+        raise KunturError(f"{machine.name} has no dedicated account left; see FIRST_DEDICATED_UID.")
+
+
+def _facts(order: StartRun) -> Ad:
+    wanted = ("user", "runasowner", "kuntursubmithost")
+    return Ad.from_texts({name: text for name, text in order.job.items() if name.lower() in wanted})

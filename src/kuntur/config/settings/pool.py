@@ -1,0 +1,40 @@
+"""Pools of several machines and users."""
+
+from kuntur.config.setting import Setting, boolean, integer, number, string, words
+
+POOL_ADMINISTRATORS = Setting(
+    "POOL_ADMINISTRATORS",
+    words,
+    "$(QUEUE_SUPER_USERS:root)",
+    "Users who may administer a shared pool and everybody's jobs, from any submit host.",
+)
+QUEUE_SUPER_USERS = Setting("QUEUE_SUPER_USERS", words, "", "HTCondor's name for those users.")
+NETWORK_INTERFACE = Setting(
+    "NETWORK_INTERFACE",
+    string,
+    "*",
+    "The IP address on which a manager and an access point listen, or * for all of the host's.",
+)
+CERTIFICATE_LIFETIME = Setting(
+    "CERTIFICATE_LIFETIME",
+    number,
+    "30 * 86400",
+    "Seconds for which a server's certificate holds. It is replaced after a third of that.",
+)
+USER_TOKEN_LIFETIME = Setting(
+    "USER_TOKEN_LIFETIME", number, "180 * 86400", "Seconds for which a remote user's token holds."
+)
+FIRST_DEDICATED_UID = Setting(
+    "FIRST_DEDICATED_UID",
+    integer,
+    "60600",
+    "The first user id under which a shared host runs the jobs of users whom it does not know. "
+    "They go up to 61183, and must be no account's.",
+)
+RUN_OTHERS_JOBS = Setting(
+    "RUN_OTHERS_JOBS",
+    boolean,
+    "false",
+    "Whether a machine that joined a shared pool without root takes other users' jobs too. "
+    "They all run as the user who joined, with nothing to keep them apart.",
+)

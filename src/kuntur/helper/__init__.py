@@ -1,0 +1,1 @@
+"""The root helper of a shared host."""

@@ -1,0 +1,132 @@
+"""The one process that keeps root's rights. It starts Kuntur's own programs as users, for the
+service account alone, and uses nothing but the standard library."""
+
+import contextlib
+import json
+import logging
+import os
+import shutil
+import signal
+import socketserver
+import subprocess
+import sys
+import threading
+from typing import Any
+
+from kuntur.errors import KunturError
+from kuntur.host import accounts, daemons
+from kuntur.host.accounts import Account
+from kuntur.host.delegation import Delegation
+from kuntur.host.home import Home
+from kuntur.host.peers import peer_process
+
+MAX_REQUEST_BYTES = 1 << 20
+SWEEP_SECONDS = 300
+
+log = logging.getLogger(__name__)
+
+
+class Helper:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.service = accounts.service()
+        self.groups = Delegation(home)
+
+    def start(self, account: Account, role: str) -> int:
+        name = self.home.daemon_name(role, account.name)
+        with open(daemons.open_own(self.home.lock(name), os.O_RDWR), "rb") as lock:
+            os.fchown(lock.fileno(), 0, self.service.gid)
+            os.fchmod(lock.fileno(), 0o640)
+            child = self._spawn(account, role, daemons.USERS_MODULES[role], lock)
+        threading.Thread(target=child.wait, daemon=True).start()
+        return child.pid
+
+    def sweep(self, account: Account, terms: str) -> int:
+        """Kill the account's runner and jobs, and have what they left removed."""
+        self.groups.kill(account)
+        child = self._spawn(account, "runner", "kuntur.agent.sweep", subprocess.PIPE)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.communicate(terms.encode(), SWEEP_SECONDS)
+        child.kill()
+        if child.wait():
+            raise KunturError(f"could not clear up after the jobs of account {account.name}")
+        if not account.folder:
+            shutil.rmtree(self.home.of(account.name).root)
+            os.unlink(self.home.log(self.home.daemon_name("runner", account.name)))
+        return 0
+
+    def _spawn(
+        self, account: Account, role: str, module: str, stdin: Any
+    ) -> subprocess.Popen[bytes]:
+        folder = self.home.of(account.name).root
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        os.chown(folder, account.uid, self.service.gid)
+        os.chmod(folder, 0o710)  # The access point must reach the courier's socket.
+        identity = {"HOME": account.folder or folder, "USER": account.name, "LOGNAME": account.name}
+        path = self.home.log(self.home.daemon_name(role, account.name))
+        with open(path, "ab", opener=daemons.open_own) as output:
+            os.fchown(output.fileno(), account.uid, account.gid)
+            child = subprocess.Popen(
+                [sys.executable, "-P", "-m", module],
+                env={**daemons.public_environment(), **identity, "KUNTUR_HOME": self.home.root},
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                umask=0o022,
+                **account.becoming(),
+            )
+        if role == "runner":
+            try:
+                self.groups.admit(account, child.pid)  # Long before it can have a job to start.
+            except OSError as error:
+                log.warning("the jobs of %s get no cgroups: %s", account.name, error)
+        return child
+
+
+class Handler(socketserver.StreamRequestHandler):
+    """A request is a line of JSON: a verb, an account and a word. So is the answer."""
+
+    helper: Helper
+
+    def handle(self) -> None:
+        verbs = {"start": self.helper.start, "sweep": self.helper.sweep}
+        try:
+            if (uid := peer_process(self.request).uid) not in (0, self.helper.service.uid):
+                raise KunturError(f"user {uid} is not the service account")
+            verb, name, word = json.loads(self.rfile.readline(MAX_REQUEST_BYTES))
+            answer: object = verbs[verb](accounts.for_jobs(name), word)
+        except KunturError as error:
+            answer = {"cause": error.cause, "fix": error.fix}
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            answer = {"cause": f"the root helper failed: {error}", "fix": "run `kuntur doctor`"}
+        if isinstance(answer, dict):
+            log.warning("refused: %s", answer["cause"])
+        with contextlib.suppress(OSError):
+            self.wfile.write(json.dumps(answer).encode())
+
+
+def main() -> None:
+    home = Home.locate()
+    os.chdir(home.root)
+    if not daemons.claim(home, "helper"):
+        return
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log.info("helper started as process %d", os.getpid())
+    Handler.helper = Helper(home)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(Home.HELPER_SOCKET)
+    os.umask(0)
+    server = socketserver.ThreadingUnixStreamServer(Home.HELPER_SOCKET, Handler)
+    os.umask(0o022)
+    server.daemon_threads = True
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        while True:
+            server.handle_request()
+    finally:
+        Handler.helper.groups.remove_empty()
+
+
+if __name__ == "__main__":
+    main()

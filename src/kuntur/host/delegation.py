@@ -1,0 +1,61 @@
+"""Root gives each account a cgroup, in which its runner makes one for each job."""
+
+import contextlib
+import glob
+import hashlib
+import os
+
+from kuntur.host import cgroups
+from kuntur.host.accounts import Account
+from kuntur.host.family import kill_until_gone
+from kuntur.host.home import Home
+
+DOORS = ("", "tasks", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control")
+
+
+class Delegation:
+    def __init__(self, home: Home) -> None:
+        name = f"kuntur-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]}-users"
+        own, root = cgroups._folders("."), cgroups._folders("")
+        # Version 2's lie outside the service's own group, which systemd must be able to restart.
+        self._unified = "memory" not in own
+        self._leaf = "kuntur-daemons" if self._unified else "."
+        bases = [own.get(kind) for kind in cgroups.CONTROLLERS]
+        found = [root.get(cgroups.UNIFIED)] if self._unified else bases
+        self._tops = [f"{base}/{name}" for base in found if base and os.access(base, os.W_OK)]
+
+    def admit(self, account: Account, pid: int) -> None:
+        for top in self._tops:
+            group = f"{top}/user.{account.name}"
+            os.makedirs(f"{group}/{self._leaf}", exist_ok=True)
+            for above in (os.path.dirname(top), top) if self._unified else ():
+                for kind in cgroups.CONTROLLERS:
+                    with contextlib.suppress(OSError):
+                        cgroups._write(f"{above}/cgroup.subtree_control", f"+{kind}")
+            for folder in (group, f"{group}/{self._leaf}"):
+                for door in DOORS:
+                    with contextlib.suppress(FileNotFoundError):
+                        os.chown(f"{folder}/{door}", account.uid, account.gid)
+            cgroups._write(f"{group}/{self._leaf}/cgroup.procs", pid)
+
+    def kill(self, account: Account) -> None:
+        def members() -> list[int]:
+            lists = [
+                cgroups._read(f"{folder}/cgroup.procs")
+                for top in self._tops
+                for folder, _, _ in os.walk(f"{top}/user.{account.name}")
+            ]
+            return [pid for pid in map(int, " ".join(lists).split()) if pid]
+
+        kill_until_gone(members)
+
+    def remove_empty(self) -> None:
+        """An account's groups stay whole for as long as its runner lives."""
+        for top in self._tops:
+            for group in glob.glob(f"{glob.escape(top)}/user.*"):
+                if not cgroups._read(f"{group}/{self._leaf}/cgroup.procs").strip():
+                    for folder, _, _ in os.walk(group, topdown=False):
+                        with contextlib.suppress(OSError):
+                            os.rmdir(folder)
+            with contextlib.suppress(OSError):
+                os.rmdir(top)

@@ -1,0 +1,120 @@
+"""Makes this host the first of a new pool, or a member of one that exists."""
+
+import os
+import secrets
+from typing import get_args
+
+from kuntur.client import remote
+from kuntur.errors import KunturError
+from kuntur.host import membership
+from kuntur.host.home import SHARED_ROOT, Home
+from kuntur.host.membership import Membership
+from kuntur.host.peers import login_name
+from kuntur.launch import personal, shared
+from kuntur.model import api
+from kuntur.model.identity import Role
+from kuntur.net import tls
+
+PERSONAL_STATE = ("queue.sqlite", "queue.sqlite-wal", "queue.sqlite-shm", "spool", "run", "log")
+SHARED, PERSONAL = "shared", "personal"
+
+
+def init(name: str, address: str, *, is_shared: bool) -> Home:
+    """A personal pool keeps its queue as it grows."""
+    from kuntur.net.authority import Authority
+
+    address = membership.join_address(*membership.split_address(address))
+    home = _prepare(is_shared=is_shared, keeps_queue=not is_shared)
+    authority, owner = Authority.create(), "" if is_shared else login_name(os.getuid())
+    token = f"{tls.pin(authority.certificate)}.{secrets.token_hex(32)}.{name}"
+    own = Membership(name, "manager", authority.certificate, [address], owner, address, first=True)
+    _save(home, own, {membership.TOKEN: token, membership.AUTHORITY: authority.text})
+    return home
+
+
+def invite_line(invited: api.Invited, role: Role, *, is_shared: bool) -> str:
+    """The role and the kind of pool are there so that a host can prepare before it uses it up."""
+    import shlex
+
+    code = f"{role}.{SHARED if is_shared else PERSONAL}.{invited['code']}"
+    return shlex.join(["kuntur", "join", invited["address"], code])
+
+
+def join(manager: str, code: str, name: str, address: str) -> tuple[Home, Membership]:
+    role, kind, pin, secret = [*code.split("."), "", "", ""][:4]
+    if role not in get_args(Role) or len(pin) != tls.PIN_LETTERS or not secret:
+        fix = "copy the whole line that `kuntur invite` prints"
+        raise KunturError("this is not an invite's code, or it is cut short", fix)
+    is_shared = kind == SHARED and role != "user" and os.geteuid() == 0
+    if role == "user":
+        home = _home_for_user(manager)
+    else:
+        _check(_home_for_host(is_shared=is_shared), is_shared=is_shared)
+    authority, joined = remote.join(
+        manager, pin, api.Join(secret=secret, name=name, address=address)
+    )
+    if role != "user":
+        home = _prepare(is_shared=is_shared, keeps_queue=False)
+    managers = joined["managers"]
+    own = Membership(
+        joined["name"], joined["role"], authority, managers, joined["owner"], joined["address"]
+    )
+    home.create()
+    _save(home, own, {membership.TOKEN: joined["token"], membership.AUTHORITY: joined["authority"]})
+    return home, own
+
+
+def _home_for_user(manager: str) -> Home:
+    """Where the commands look by default, unless that has a pool. Then -pool finds it."""
+    home, host = Home.locate(), membership.split_address(manager)[0]
+    own = membership.load(home)
+    if own and own.role == "user" and any(one.startswith(f"{host}:") for one in own.managers):
+        return home
+    return Home.visited(host) if own or os.path.exists(home.lock("manager")) else home
+
+
+def _home_for_host(*, is_shared: bool) -> Home:
+    return Home(os.environ.get("KUNTUR_HOME") or SHARED_ROOT) if is_shared else Home.locate()
+
+
+def _check(home: Home, *, is_shared: bool) -> None:
+    if own := membership.load(home):
+        cause = f"this host is in a pool already, as the {own.role} {own.name}"
+        fix = f"set KUNTUR_HOME for a second pool, or run `kuntur down` and move {home.root} away"
+        raise KunturError(cause, fix)
+    if personal.running(home):
+        raise KunturError("a personal pool is running here", "stop it first with `kuntur down`")
+    if is_shared:
+        shared.check(home)
+    try:
+        os.makedirs(home.root, mode=0o700, exist_ok=True)
+        if not os.access(home.root, os.W_OK):
+            raise PermissionError(0, "it is another user's")
+    except OSError as error:
+        cause = f"cannot keep the pool in {home.root}: {error.strerror}"
+        raise KunturError(cause, "set KUNTUR_HOME to a folder of your own") from None
+
+
+def _prepare(*, is_shared: bool, keeps_queue: bool) -> Home:
+    home = _home_for_host(is_shared=is_shared)
+    _check(home, is_shared=is_shared)
+    if not keeps_queue and os.path.exists(home.lock("manager")):
+        # Job and errand numbers start again, and must not meet the old ones.
+        aside = home.path(f"personal.{secrets.token_hex(2)}")
+        os.mkdir(aside, 0o700)
+        for name in filter(lambda name: os.path.exists(home.path(name)), PERSONAL_STATE):
+            os.rename(home.path(name), os.path.join(aside, name))
+    if is_shared:
+        shared.lay_out(home)
+    home.create()
+    return home
+
+
+def _save(home: Home, own: Membership, private: dict[str, str]) -> None:
+    written = [name for name, text in private.items() if text]
+    for name in written:
+        membership.write(home, name, private[name])
+    own.save(home)
+    if home.is_shared:
+        shared.hand_over(home, [*written, membership.FILE])
+        shared.write_units(home, own)

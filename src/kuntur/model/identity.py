@@ -1,0 +1,41 @@
+"""Who is speaking: a member of the pool, and the person that it vouches for."""
+
+from typing import Literal, NamedTuple
+
+Role = Literal["manager", "submit", "worker", "user"]
+HOST_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}"
+
+
+class Peer(NamedTuple):
+    """An enrolled host, or a remote user."""
+
+    name: str
+    role: Role = "manager"
+    point: str = ""  # Its name as a submit host. Empty for the pool's first, which may be renamed.
+
+
+class Caller(NamedTuple):
+    """A person. One who is logged in on a worker is `NAME@HOST`, and so owns no job."""
+
+    name: str
+    peer: Peer
+    is_admin: bool = True
+    keeps_host: bool = True  # Root, or the account of the daemons, on the host that they call from.
+
+    def commands(self, owner: str) -> bool:
+        """Whether they may change, and read all of, the jobs of `owner`."""
+        return self.is_admin or self.name == owner
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def courier_name(owner: str, point: str) -> str:
+    """A user has a courier on each submit host. The @ is always there if the name has one."""
+    return f"{owner}@{point}" if point or "@" in owner else owner
+
+
+def courier_place(courier: str) -> tuple[str, str]:
+    """The owner and the submit host."""
+    owner, at, point = courier.rpartition("@")
+    return (owner, point) if at else (courier, "")

@@ -1,0 +1,102 @@
+"""An account's courier or runner: a process that outlives its parent, and dials back in."""
+
+import asyncio
+import contextlib
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from typing import Any
+
+from kuntur.errors import KunturError
+from kuntur.host import daemons, processes
+from kuntur.host.home import Home
+from kuntur.host.peers import login_name
+from kuntur.net.link import Link
+
+LOOK_SECONDS = 0.1
+HELPER_PATIENCE_SECONDS = 10
+
+
+class Child:
+    def __init__(self, home: Home, role: str, account: str) -> None:
+        self.account = account
+        self.link: Link[Any] | None = None
+        self.away = asyncio.Event()
+        self.away.set()
+        self._home = home
+        self._role = role
+        self._name = home.daemon_name(role, account)
+        self._here = asyncio.Event()
+        self._started = 0, 0
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def pid(self) -> int | None:
+        return daemons.holder(self._home, self._name)
+
+    def is_alive(self) -> bool:
+        if self._process:
+            self._process.poll()
+        pid = self._started[0]
+        starting = processes.is_alive(pid) and processes.identity(pid) == self._started
+        return starting or bool(self.pid)
+
+    async def start(self) -> None:
+        if self._home.is_shared:
+            pid = await ask_helper("start", self.account, self._role)
+        else:
+            module = daemons.USERS_MODULES[self._role]
+            pid = (process := daemons.start(self._home, self._role, module)).pid
+            self._process = process
+        self._started = processes.identity(pid)
+
+    async def arrives(self) -> bool:
+        """Wait until it has dialled in. False if it has died instead."""
+        while not self.link and self.is_alive():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._here.wait(), LOOK_SECONDS)
+        return bool(self.link)
+
+    @property
+    def stillborn(self) -> KunturError:
+        cause = f"the {self._role} of {self.account} on {os.uname().nodename} ended at once"
+        return KunturError(cause, f"see {self._home.log(self._name)}")
+
+    @contextlib.contextmanager
+    def connected(self, link: Link[Any]) -> Iterator[None]:
+        self.link = link
+        self.away.clear()
+        self._here.set()
+        try:
+            yield
+        finally:
+            if self.link is link:
+                self.link = None
+                self._here.clear()
+                self.away.set()
+
+
+def account_behind(link: Link[Any], home: Home, role: str) -> str | None:
+    """The account whose courier or runner has dialled. None if it is any other process."""
+    assert link.process
+    account = login_name(link.process.uid)
+    link.name = f"the {role} of {account}"
+    genuine = daemons.holder(home, home.daemon_name(role, account)) == link.process.pid
+    return account if genuine else None
+
+
+async def ask_helper(verb: str, account: str, word: str) -> int:
+    """Waits a while for a helper that is being restarted."""
+    for _ in range(int(HELPER_PATIENCE_SECONDS / LOOK_SECONDS)):
+        with contextlib.suppress(OSError, ValueError):
+            reader, writer = await asyncio.open_unix_connection(Home.HELPER_SOCKET)
+            with contextlib.closing(writer):
+                writer.write(json.dumps([verb, account, word]).encode() + b"\n")
+                answer = json.loads(await reader.read())
+            if isinstance(answer, dict):
+                raise KunturError(**answer)
+            return int(answer)
+        await asyncio.sleep(LOOK_SECONDS)
+    host = os.uname().nodename
+    raise KunturError(f"the root helper on {host} is not running", "run `kuntur up` there as root")

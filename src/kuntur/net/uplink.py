@@ -1,0 +1,102 @@
+"""A daemon's link to whichever of the pool's managers is active. It always dials out."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable
+from typing import Any
+
+import aiohttp
+
+from kuntur.errors import KunturError
+from kuntur.host import membership
+from kuntur.host.home import Home
+from kuntur.net import link, tls
+from kuntur.net.link import Link, Serve
+
+SOCKETS = {"agent": Home.AGENTS_SOCKET, "access": Home.ACCESS_SOCKET}
+CONNECT_SECONDS = 4
+LAST_RETRY_SECONDS = 1.5
+REFUSED_RETRY_SECONDS = 30
+SHORT_LIVED_SECONDS = 1  # A link that ends sooner is not dialled again at once.
+
+log = logging.getLogger(__name__)
+
+
+class Uplink:
+    def __init__(
+        self, home: Home, daemon: str, on_expelled: Callable[[], None] = lambda: None
+    ) -> None:
+        self._home = home
+        self._daemon = daemon
+        self._on_expelled = on_expelled
+        self._troubles: dict[str, str] = {}
+        self.refused: KunturError | None = None
+
+    @property
+    def trouble(self) -> KunturError:
+        """Why there is no link now."""
+        tried = "; ".join(f"at {address}, {why}" for address, why in self._troubles.items())
+        cause = f"cannot reach the pool's manager: {tried or 'it is not answering yet'}"
+        return self.refused or KunturError(cause, "run `kuntur up` there, or `kuntur doctor` here")
+
+    async def keep(self, incoming: Any, serve: Serve) -> None:
+        if not membership.load(self._home):
+            await link.dial(SOCKETS[self._daemon], incoming, serve)
+        delay, clock = link.FIRST_RETRY_SECONDS, asyncio.get_running_loop().time
+        while own := membership.load(self._home):  # The list of managers may have grown.
+            for address in own.managers:
+                since = clock()
+                if await self._visit(own, address, incoming, serve):
+                    lasted = clock() - since > SHORT_LIVED_SECONDS
+                    delay = link.FIRST_RETRY_SECONDS if lasted else delay
+            delay = min(delay * 1.5, LAST_RETRY_SECONDS)
+            pause = REFUSED_RETRY_SECONDS if self.refused else delay
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+
+    async def _visit(
+        self, own: membership.Membership, address: str, incoming: Any, serve: Serve
+    ) -> bool:
+        options: dict[str, Any] = {"headers": link.greeting(), "max_msg_size": link.MAX_BATCH_BYTES}
+        connector: aiohttp.BaseConnector
+        if own.role == "manager" and address == own.address:
+            connector, url = aiohttp.UnixConnector(SOCKETS[self._daemon]), "http://pool/link"
+        else:
+            connector = aiohttp.TCPConnector(ssl=tls.trusting(own.authority))
+            url = f"https://{address}/{self._daemon}"
+            token = membership.read(self._home, membership.TOKEN)
+            options["headers"]["Authorization"] = f"Bearer {token}"
+            options |= {
+                "server_hostname": tls.MANAGER_NAME,
+                "heartbeat": link.DIALLER_SILENCE_SECONDS,
+            }
+        async with aiohttp.ClientSession(connector=connector) as session:
+            try:
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    socket = await session.ws_connect(url, **options)
+            except (aiohttp.ClientError, OSError) as error:
+                self._note(address, error)
+                return False
+            self._troubles.clear()
+            self.refused = None
+            log.info("connected to the manager at %s", address)
+            await serve(Link(socket, incoming, f"the manager at {address}"))
+            log.info("lost the manager at %s", address)
+            return True
+
+    def _note(self, address: str, error: Exception) -> None:
+        if refused := link.refusal_in(error):
+            self.refused = KunturError(
+                f"the manager refuses this host: {refused.cause}", refused.fix
+            )
+            why = refused.cause
+            if getattr(error, "status", 0) == 401:
+                self._on_expelled()
+        else:
+            inner = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
+            why = (
+                "it is not running" if isinstance(inner, FileNotFoundError) else tls.explain(inner)
+            )
+        if self._troubles.get(address) != why:
+            log.error("no link to the manager at %s: %s", address, why)
+        self._troubles[address] = why

@@ -1,0 +1,104 @@
+"""What a ticket opens: the files that one run's job names, in the direction that it names them."""
+
+import errno
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from kuntur.classad import Ad
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.macros.matching import expanded
+from kuntur.model.api import Admitted
+from kuntur.model.codes import Hold
+from kuntur.transfer import inputs, remote_files, wire
+from kuntur.transfer.credentials import Credentials
+from kuntur.transfer.outputs import Outputs
+from kuntur.transfer.plugins import KEY_FILES
+from kuntur.transfer.rules import Rules
+from kuntur.transfer.spool import Spool
+from kuntur.transfer.streams import Streams
+from kuntur.transfer.wire import FileCall, Input, Needed, Parcel, TransferError, Wanted
+
+NOWHERE = "/nowhere"  # In place of the worker's folders, which do not matter here.
+
+log = logging.getLogger(__name__)
+
+
+class Grant:
+    """Each `_may` method returns what is not allowed, or nothing."""
+
+    def __init__(self, admitted: Admitted, spool: Spool) -> None:
+        slot = Ad.from_texts(admitted["slot"])
+        try:
+            job = Ad.from_texts(expanded(admitted["job"], slot))
+        except KunturError as error:
+            raise TransferError(Hold.UNSPECIFIED, 0, error.cause) from None
+        self._run = admitted["run"]
+        self._spool = spool
+        self._rules = rules = Rules(job, slot)
+        rules.transfers = True  # A machine may decide so too, for a user whom it does not know.
+        self._streams = Streams(rules, NOWHERE, Home(NOWHERE))
+        self._inputs = {path for path, _ in inputs.sources(rules, self._streams.input)[0]}
+
+    def check(self, request: str, message: bytes) -> None:
+        checks: dict[str, tuple[type, Callable[[Any], str]]] = {
+            "/list": (Wanted, self._may_list),
+            "/read": (Input, self._may_read),
+            "/store": (Parcel, self._may_store),
+            "/secrets": (Needed, self._may_know),
+            "/chirp": (FileCall, self._may_call),
+        }
+        kind, test = checks.get(request, (None, None))
+        if refused := test(wire.decode(message, kind)) if kind and test else request:
+            log.warning("run %d of job %s was refused %r", self._run, self._rules.id, refused)
+            reason = f"The machine asked for {refused}, which the job's submit file does not name"
+            raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EACCES, reason)
+
+    def _may_list(self, wanted: Wanted) -> str:
+        if wanted.job != self._rules.id:
+            return f"the files of job {wanted.job}"
+        return next((path for path, _ in wanted.files if path not in self._inputs), "")
+
+    def _may_read(self, source: Input) -> str:
+        if source.path in self._inputs:
+            return ""
+        for root in (*self._inputs, *self._spool.folders(self._rules.id)):
+            rest = source.path.removeprefix(f"{root.rstrip('/')}/")
+            if rest != source.path and ".." not in rest.split("/"):
+                return ""
+        return source.path
+
+    def _may_store(self, parcel: Parcel) -> str:
+        rules = self._rules
+        runs = {str(parcel.run), parcel.checkpoint.partition(".")[0] or str(parcel.run)}
+        if parcel.job != rules.id or runs != {str(self._run)}:
+            return f"a place for run {parcel.run} of job {parcel.job}"
+        if shared := next((output.shared for output in parcel.outputs if output.shared), ""):
+            return shared
+        if parcel.checkpoint:
+            return ""
+        own = filter(None, (rules.manifest, rules.undelivered))
+        extras, streams = {rules.at_home(name).rstrip("/") for name in own}, self._streams.outgoing
+        results = [one for one in parcel.outputs if one.base not in extras]
+        homes = tuple(stream.home for stream in streams)
+        size = sum(max(one.size, 0) for one in results if not one.base.startswith(homes))
+        inputs.check_size(rules, "output", size, Hold.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED)
+        return next(iter(Outputs(rules, NOWHERE, set()).unchosen(results, streams)), "")
+
+    def _may_know(self, needed: Needed) -> str:
+        rules = self._rules
+        own = Credentials(rules, NOWHERE, Home(NOWHERE)).needed
+        keys = [rules.at_home(rules.job.string(key)) for key in KEY_FILES if key in rules.job]
+        files = set(needed.files.values()) - {*own.files.values(), *keys}
+        return next(iter(files | set(needed.services) - set(own.services)), "")
+
+    def _may_call(self, call: FileCall) -> str:
+        streams, rules = self._streams, self._rules
+        if call.verb in remote_files.STREAMS:
+            live = {stream.home for stream in (streams.output, streams.error) if stream.is_live}
+            return next((path for path in call.paths if path not in live), "")
+        if call.verb == "read" and streams.input.is_live and call.paths == [streams.input.home]:
+            return ""
+        chirps = rules.job.boolean("WantIOProxy") and call.folder == rules.iwd
+        return "" if chirps else f"{call.verb} of {', '.join(call.paths)}"
