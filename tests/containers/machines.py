@@ -1,5 +1,6 @@
 """Real runtimes and a real registry, in network and mount namespaces of their own."""
 
+import json
 import os
 import pwd
 import shutil
@@ -17,7 +18,9 @@ REGISTRY = "127.0.0.1:5000"
 BOX = f"{REGISTRY}/box"
 USER = pwd.getpwnam("nobody")
 SYSTEM_PYTHON = "/usr/bin/python3"  # Root's own may lie where no other user can reach it.
+DOCKER = Path("/opt/kuntur-tests/docker")
 ENDINGS = {5, 9, 12}
+DIES_WITH_US = ("setpriv", "--pdeathsig", "KILL")
 SET_UP = """
 ip link set lo up
 for folder in /run /var/lib; do mount -t tmpfs none $folder; done
@@ -44,7 +47,7 @@ class Site:
             f"storage: {{filesystem: {{rootdirectory: '{root}/registry'}}}}\n"
         )
         self._holder = subprocess.Popen(
-            ["setpriv", "--pdeathsig", "KILL", "unshare", "--net", "--mount", "sh", "-ec", SET_UP],
+            [*DIES_WITH_US, "unshare", "--net", "--mount", "sh", "-ec", SET_UP],
             cwd=root,
             stdout=subprocess.DEVNULL,
         )
@@ -99,8 +102,10 @@ class Machine(Pool):
         self.site, self.runtime, self.ordinary = site, runtime, ordinary
         self.root = site.root / f"{runtime[0]}{int(ordinary)}"  # Podman wants short paths.
         self.root.mkdir()
+        self._cgroup = f"{site.root.name}-{self.root.name}"
         super().__init__(self.root)
-        self.podman = site.podman(self.root)
+        self.engine = site.podman(self.root) if runtime == "podman" else []
+        self._daemon = self._start_docker() if runtime == "docker" else None
         self.env |= {
             "HOME": str(self.root),
             "XDG_RUNTIME_DIR": str(self.root),
@@ -109,17 +114,33 @@ class Machine(Pool):
             "APPTAINER_CACHEDIR": str(self.root / "cache"),
             "APPTAINER_NOHTTPS": "true",
         }
-        self._cgroup = site.root.name
-        self.image = f"docker://{BOX}" if runtime == "podman" else site.root / "box.sif"
+        self.image = f"docker://{BOX}" if self.engine else site.root / "box.sif"
         if runtime == "apptainer":
             self.configure("SINGULARITY = apptainer")
         else:
-            self.configure(f"DOCKER = {' '.join(self.podman)}")
+            self.configure(f"DOCKER = {' '.join(self.engine)}")
+        if runtime == "podman" and not ordinary:
             # A relative parent keeps containers inside whatever limits the tests run under.
             options = f"--cgroups=no-conmon --cgroup-parent={self._cgroup}"
-            self.configure(f"DOCKER_EXTRA_ARGUMENTS = {'' if ordinary else options}")
+            self.configure(f"DOCKER_EXTRA_ARGUMENTS = {options}")
         self.configure("MACHINE_RESOURCE_GPUs = GPU-a, GPU-b")
         self.give(self.root)
+
+    def _start_docker(self):
+        need(DOCKER.exists(), ".ci/components unpacks Docker")
+        root = self.root
+        (root / "daemon.json").write_text(json.dumps({"deprecated-key-path": f"{root}/key.json"}))
+        host = f"--host=unix://{root}/docker.sock"
+        self.engine = [f"{DOCKER}/bin/docker", host]
+        places = {"config-file": "daemon.json", "data-root": "d", "exec-root": "e", "pidfile": "p"}
+        options = [f"--{option}={root}/{name}" for option, name in places.items()]
+        options += [host, f"--cgroup-parent={self._cgroup}"]
+        daemon = subprocess.Popen(
+            [*self.site.enter, *DIES_WITH_US, "dockerd", *options],
+            env={**os.environ, "PATH": f"{DOCKER}/bin:{DOCKER}/sbin:{os.environ['PATH']}"},
+        )
+        until(lambda: subprocess.run([*self.engine, "ps"], capture_output=True).returncode == 0)
+        return daemon
 
     def give(self, folder):
         if self.ordinary:
@@ -168,11 +189,14 @@ class Machine(Pool):
 
     def leftovers(self, containers=True):
         """Scratch folders and containers."""
-        listed = containers and self.runtime == "podman" and self.run(*self.podman, "ps", "-aq")
+        listed = containers and self.engine and self.run(*self.engine, "ps", "-aq")
         return [*self.home.glob("execute/dir_*"), *(listed or "").split()]
 
     def close(self):
         super().close()
+        if self._daemon:
+            self._daemon.terminate()
+            self._daemon.wait()
         # Without root, Podman leaves a process to hold its user namespace.
         for file in self.root.glob("**/pause.pid"):
             os.kill(int(file.read_text()), 9)
@@ -190,4 +214,4 @@ def on(*names):
 
 
 BOTH = ("apptainer", "podman")
-ALL = (*BOTH, "apptainer-rootless", "podman-rootless")
+ALL = (*BOTH, "docker", "apptainer-rootless", "podman-rootless")

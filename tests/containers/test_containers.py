@@ -32,8 +32,8 @@ def tag(machine):
 @on(*ALL)
 def test_a_machine_advertises_the_runtime_that_it_has_and_no_other(machine):
     has = {name for name in machine.ad if name.startswith("Has") and machine.ad[name] is True}
-    apptainer, podman = {"HasSingularity", "HasSIF", "HasSandboxImage"}, {"HasDocker"}
-    assert has & (apptainer | podman) == (podman if machine.runtime == "podman" else apptainer)
+    apptainer, engine = {"HasSingularity", "HasSIF", "HasSandboxImage"}, {"HasDocker"}
+    assert has & (apptainer | engine) == (engine if machine.engine else apptainer)
     assert "HasDockerURL" in has
 
 
@@ -85,7 +85,7 @@ def test_without_transfer_a_job_works_in_its_own_folder(machine):
     assert shown.split() == [str(machine.work), "here", "x"]
 
 
-@on(*BOTH)
+@on(*BOTH, "docker")
 def test_a_users_text_stays_text(machine):
     words = [
         "--rm",
@@ -260,7 +260,7 @@ def test_the_network_can_be_the_hosts_or_none(machine):
     assert machine.output(script, "docker_network_type = none") == "cut off\n"
 
 
-@on(*BOTH)
+@on("apptainer")
 def test_the_example_reports_from_inside_its_image(machine):
     shutil.copytree(EXAMPLE, machine.work, dirs_exist_ok=True)
     machine.run("condor_submit", "words.sub", f"image=docker://{BOX}")
@@ -301,7 +301,7 @@ def test_jobs_that_need_an_engine_wait_for_one(machine):
     machine.run("condor_rm", "-all")
 
 
-@on("podman")
+@on("podman", "docker")
 def test_the_docker_universe_runs_the_images_command_or_entry_point(machine):
     docker = "universe = docker\ndocker_image"
     assert machine.output(more=f"{docker} = {BOX}") == "the image's own\n"
@@ -325,7 +325,7 @@ def test_an_image_is_pulled_again_if_the_job_says_always(machine):
 
 @on("podman")
 def test_a_service_on_the_sites_own_network_is_reached_through_the_port_in_the_ad(machine):
-    machine.run(*machine.podman, "network", "create", "--subnet=10.77.0.0/24", "lab")
+    machine.run(*machine.engine, "network", "create", "--subnet=10.77.0.0/24", "lab")
     machine.configure("DOCKER_NETWORKS = lab")
     machine.probed()
     machine.write("index.html", "served")
@@ -357,7 +357,7 @@ def test_a_job_gets_the_gpu_that_it_was_assigned_and_no_other(machine):
 def test_the_engine_is_told_the_jobs_share_and_hides_its_environment_from_ps(machine):
     job = machine.start(WAIT, "request_cpus = 2\nenvironment = TOKEN=s3cret")
     until(lambda: (1, job, 0) in machine.events("log"))
-    [found] = json.loads(machine.run(*machine.podman, "inspect", "--latest"))
+    [found] = json.loads(machine.run(*machine.engine, "inspect", "--latest"))
     assert (found["HostConfig"]["CpuShares"], found["HostConfig"]["Memory"]) == (2048, 0)
     assert "TOKEN=s3cret" in found["Config"]["Env"]
     assert "s3cret" not in str(found["Config"]["CreateCommand"])

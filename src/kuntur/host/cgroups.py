@@ -35,10 +35,10 @@ def _counts(path: str) -> dict[str, int]:
     return {name: int(value) for name, value in map(str.split, _read(path).splitlines())}
 
 
-def _folders(base: str) -> dict[str, str]:
-    """By controller, the folder of the group `base`, where `.` is this process's own."""
+def _folders(base: str, pid: int | str = "self") -> dict[str, str]:
+    """By controller, the folder of the group `base`, where `.` is the process's own."""
     own: dict[str, str] = {}
-    for line in _read("/proc/self/cgroup").splitlines():
+    for line in _read(f"/proc/{pid}/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         own |= dict.fromkeys(controllers.split(","), path)
     found = {}
@@ -168,6 +168,13 @@ class Group:
         for folder in itertools.chain(*map(_tree, self.folders.values())):
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
+
+
+def group_of(pid: int, name: str) -> Group | None:
+    """The group that another program has put a process in, if `name` is in its path."""
+    folders = _folders(".", pid)
+    kind = "memory" if "memory" in folders else UNIFIED
+    return Group({kind: folders[kind]}, {}) if name in folders.get(kind, "") else None
 
 
 class Groups:

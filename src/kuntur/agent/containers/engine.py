@@ -16,7 +16,7 @@ from kuntur.agent.protocol import Terms
 from kuntur.agent.runner.launch import JOB_AD, ad_file
 from kuntur.agent.runtimes import container_name, remove_container
 from kuntur.host import processes
-from kuntur.host.cgroups import Group
+from kuntur.host.cgroups import Group, group_of
 from kuntur.host.family import Family, kill_until_gone
 from kuntur.host.spawn import Launch
 from kuntur.transfer.wire import TransferError
@@ -40,6 +40,8 @@ class Engine(Container):
         self._runs_program = False  # As opposed to an entry point.
         self._created = False
         self._state: dict[str, Any] = {}
+        self._group: Group | None = None  # The engine's, which is gone once the job has ended.
+        self._ran_out = False
 
     def prepare(self) -> Launch:
         plan = self.plan
@@ -57,6 +59,7 @@ class Engine(Container):
             with leader:
                 leader.kill()
             raise
+        self._group = group_of(found["State"]["Pid"], found["Id"])
         family = _Contained(leader, found["State"]["Pid"], self)
         for pid in family.members() if self.terms.nice else []:
             with contextlib.suppress(OSError):
@@ -73,8 +76,10 @@ class Engine(Container):
         return found
 
     def ran_out(self) -> bool:
+        self._ran_out |= bool(self._group and self._group.ran_out())
         # Podman 4 leaves OOMKilled false, but its monitor makes this file.
-        return bool(self._state.get("OOMKilled")) or os.path.exists(f"{self.folder}/oom")
+        told = self._state.get("OOMKilled") or os.path.exists(f"{self.folder}/oom")
+        return self._ran_out or bool(told)
 
     def check_exit(self, status: int) -> None:
         if self._state["StartedAt"].startswith("0001"):
