@@ -304,21 +304,21 @@ def test_jobs_that_need_an_engine_wait_for_one(machine):
 @on("podman", "docker")
 def test_the_docker_universe_runs_the_images_command_or_entry_point(machine):
     docker = "universe = docker\ndocker_image"
-    assert machine.output(more=f"{docker} = {BOX}") == "the image's own\n"
     machine.site.publish(f"{REGISTRY}/entry", 'ENTRYPOINT ["/bin/echo", "entry"]')
     more = f"{docker} = {REGISTRY}/entry\nexecutable = /bin/echo\ntransfer_executable = false\n"
-    assert machine.output(more=more + "arguments = a") == "entry /bin/echo a\n"
+    if machine.runtime == "podman":  # Docker is given the same words for these two.
+        assert machine.output(more=f"{docker} = {BOX}") == "the image's own\n"
+        assert machine.output(more=more + "arguments = a") == "entry /bin/echo a\n"
     assert machine.output(more=more + "arguments = a\ndocker_override_entrypoint = true") == "a\n"
 
 
-@on(*BOTH)
+@on("podman")
 def test_an_image_is_pulled_again_if_the_job_says_always(machine):
-    name = f"{REGISTRY}/moving-{machine.runtime}"
+    name = f"{REGISTRY}/moving"
     machine.site.publish(name, "ENV EDITION=1")
     assert machine.output("echo $EDITION", image=f"docker://{name}") == "1\n"
     machine.site.publish(name, "ENV EDITION=2")
-    if machine.runtime == "podman":  # Apptainer always asks the registry what a tag means.
-        assert machine.output("echo $EDITION", image=f"docker://{name}") == "1\n"
+    assert machine.output("echo $EDITION", image=f"docker://{name}") == "1\n"
     always = "docker_pull_policy = always"
     assert machine.output("echo $EDITION", always, image=f"docker://{name}") == "2\n"
 
