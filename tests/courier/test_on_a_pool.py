@@ -72,6 +72,7 @@ def test_folders_remaps_urls_credentials_and_the_manifest(pool):
     assert '"access_token": "oauth"' in pool.read("err")
     assert [pool.read(name) for name in ("a/b/c", "new/d2", "store/e")] == ["1\n", "2\n", "3\n"]
     assert "  a/b/c\n" in pool.read("record/out")
+    assert "TimeExecute (s)" in pool.read("log")
     assert "oauth" not in pool.read("record/environment")
     assert [code for code, *_ in pool.events("log") if code != 6] == [0, 40, 40, 1, 40, 40, 5]
 

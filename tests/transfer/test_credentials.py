@@ -83,7 +83,7 @@ def test_a_missing_token_holds_the_job_with_the_command_that_mends_it(site, issu
     assert fault.reason.endswith("condor_store_cred add-oauth -s lab -i FILE")
 
 
-@pytest.mark.parametrize("saved", ["T", "\ufeffT\r\n", '{"access_token": "T", "scope": "x"}'])
+@pytest.mark.parametrize("saved", ["T", "\ufeffT\r\n", '{"access_token": "T", "expires_in": null}'])
 def test_store_cred_adds_shows_and_deletes(site, capsys, saved):
     which = ["-s", "lab", "-H", "mine"]
     store_cred.main(["add-oauth", *which, "-i", str(site.write("file", saved))])

@@ -95,6 +95,9 @@ def account(state: State, job: Job, run: Run, ended: Ended) -> dict[str, Any]:
         spellings.get(kind, kind.title()): [used.get(kind), number(job, f"request{kind}"), amount]
         for kind, amount in run.claim.amounts.items()
     }
+    if began := number(job, "jobcurrentstartexecutingdate"):
+        for row, since in (("TimeExecute", max(began, run.since)), ("TimeSlotBusy", run.since)):
+            resources[row] = [int(max(state.now - since, 0)), None, None]
     return {
         "RunUserCpu": usage.user_cpu,
         "RunSysCpu": usage.system_cpu,

@@ -41,8 +41,9 @@ class Token(Struct, omit_defaults=True):
         """From a server's JSON, or a bare access token."""
         text = text.strip()
         try:
-            bare = not text.startswith("{")
-            token = cls(text) if bare else msgspec.json.decode(text, type=cls, strict=False)
+            fields = msgspec.json.decode(text) if text.startswith("{") else {"access_token": text}
+            stated = {name: value for name, value in fields.items() if value is not None}
+            token = msgspec.convert(stated, cls, strict=False)
         except msgspec.MsgspecError as error:
             raise KunturError(f"this is not a token: {error}") from None
         if len(token.access_token.split()) > 1 or not (token.access_token or token.refresh_token):
