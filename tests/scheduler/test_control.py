@@ -1,19 +1,10 @@
 """Holding, removing, evicting and suspending, at awkward moments too."""
 
 import pytest
-from simulator.world import World
 
 from kuntur.model.codes import Status
 
 SIGNALS = "kill_sig = SIGUSR1\nhold_kill_sig = 1\nremove_kill_sig = SIGUSR2"
-
-
-@pytest.fixture
-def world(tmp_path):
-    world = World(tmp_path)
-    world.add_machine()
-    yield world
-    world.kill_manager()
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,9 @@
 import pytest
-from simulator.world import START, World
+from simulator.world import START
 
 from kuntur.model.codes import Status
 
 assert START % 1800 == 0  # So it is on a quarter of an hour in every time zone.
-
-
-@pytest.fixture
-def world(tmp_path):
-    world = World(tmp_path)
-    world.add_machine()
-    yield world
-    world.kill_manager()
 
 
 def starts(world, job="1.0"):

@@ -1,17 +1,6 @@
 """What a job asks to have recorded in its ad and its log."""
 
-import pytest
-from simulator.world import World
-
 from kuntur.classad import UNDEFINED
-
-
-@pytest.fixture
-def world(tmp_path):
-    world = World(tmp_path)
-    world.add_machine()
-    yield world
-    world.kill_manager()
 
 
 def test_machine_attributes_of_past_runs_keep_a_job_off_the_machine_that_it_failed_on(world):

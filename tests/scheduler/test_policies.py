@@ -1,21 +1,12 @@
 """Periodic and exit policies, retries and time limits."""
 
 import pytest
-from simulator.world import World
 
 from kuntur.model.codes import MEMORY_EXCEEDED, Status
 from kuntur.model.runs import Exit, Fault, Measured, Usage
 
 HOLD = ("HoldReasonCode", "HoldReasonSubCode", "HoldReason")
 OUT_OF_MEMORY = {"exit": None, "fault": Fault(34, MEMORY_EXCEEDED, "Out of memory")}
-
-
-@pytest.fixture
-def world(tmp_path):
-    world = World(tmp_path)
-    world.add_machine()
-    yield world
-    world.kill_manager()
 
 
 def test_periodic_hold_and_release_follow_the_clock_through_a_restart(world):

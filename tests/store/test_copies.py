@@ -2,10 +2,14 @@
 
 import os
 import stat
+import tempfile
 
 import pytest
+from pools import need
 
 from kuntur.errors import KunturError
+from kuntur.host import accounts
+from kuntur.host.home import Home
 from kuntur.model.codes import Status
 from kuntur.store import copies, places
 
@@ -96,6 +100,26 @@ def test_a_bad_backup_changes_nothing(place, tmp_path, backup, spoil):
     with pytest.raises(KunturError, match=r"bad is (not a backup|damaged)"):
         copies.restore(place.home, place.url, str(tmp_path / "bad"), force=True)
     assert place.world().get("1.0", "ExitCode") == 7
+
+
+def test_on_a_shared_host_root_keeps_the_backup_and_the_service_account_the_store(
+    new_place, backup, monkeypatch
+):
+    need(os.getuid() == 0, "acting as another account needs root")
+    monkeypatch.setattr(accounts, "SERVICE", "nobody")
+    place = new_place("sqlite")
+    busy(place)
+    copies.back_up(place.home, "", backup)
+    with tempfile.TemporaryDirectory() as folder:
+        home, service = Home(folder), accounts.service()
+        os.mkdir(home.path("users"))
+        os.chown(folder, 0, service.gid)
+        os.chmod(folder, 0o1775)
+        copies.restore(home, "", backup, force=False)
+        assert copies.back_up(home, "", backup) == (1, 1)
+        store = os.stat(home.path(places.FILE))
+        assert (store.st_uid, stat.S_IMODE(store.st_mode)) == (service.uid, 0o600)
+    assert os.stat(backup).st_uid == os.geteuid() == 0
 
 
 def test_nothing_is_restored_under_a_manager(new_place, backup):

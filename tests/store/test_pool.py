@@ -1,5 +1,6 @@
 """Real daemons on PostgreSQL."""
 
+import asyncio
 import contextlib
 import os
 import signal
@@ -15,6 +16,8 @@ from pools import until
 from kuntur import config
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
+from kuntur.host.membership import Membership
+from kuntur.manager.duty import on_duty
 from kuntur.model.records import Changes
 from kuntur.store import places
 from kuntur.store.database import LostError
@@ -117,6 +120,14 @@ def test_a_standby_takes_over_from_a_manager_that_froze_or_died(tmp_path, server
         assert not first.listens()
         second.process.kill()
         until(first.listens)
+
+
+def test_a_standby_never_starts_a_queue_of_its_own(place, monkeypatch):
+    Membership("second", "manager", "", [], "", "").save(place.home)
+    monkeypatch.setenv("_CONDOR_DATABASE_URL", place.url)
+    with pytest.raises(KunturError, match="is a standby manager, but"):
+        asyncio.run(on_duty(place.home, None))
+    assert os.listdir(place.folder) == ["pool.json"]
 
 
 def test_a_takeover_does_not_wait_for_the_last_managers_open_transaction(new_place):

@@ -49,8 +49,9 @@ def restore(argv: list[str]) -> int:
     arguments, home = _parse(RESTORE, argv, 1), Home.locate()
     url = _url(home)
     home.create()
-    if not daemons.claim(home, "manager"):
-        raise KunturError("the pool's manager is running", "run `kuntur down` first")
+    with places.as_manager(home):
+        if not daemons.claim(home, "manager"):
+            raise KunturError("the pool's manager is running", "run `kuntur down` first")
     tally = copies.restore(home, url, arguments.words[0], force=arguments.has("force"))
     print(f"Restored {_told(tally)}. Start the pool with `kuntur up`.")
     return 0

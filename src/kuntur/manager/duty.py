@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from collections.abc import Awaitable, Callable
 
@@ -10,10 +11,12 @@ from kuntur import config
 from kuntur.config import Config
 from kuntur.config.settings.store import DATABASE_URL, HISTORY_RETENTION_DAYS
 from kuntur.errors import KunturError
+from kuntur.host import membership
 from kuntur.host.home import Home
 from kuntur.manager.engine import Engine
 from kuntur.store import places
 from kuntur.store.database import Database, LostError, StoreError
+from kuntur.store.migrate import format_of
 from kuntur.store.store import Store
 
 LOOK_SECONDS = 0.5
@@ -28,7 +31,7 @@ async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> Non
     """Call `serve`, which must end when `engine.crashed` does, for each turn in charge."""
     settings = config.load()
     url = settings[DATABASE_URL]
-    database = places.connect(home, url)  # A first failure is most likely a wrong setting.
+    database = _first_connection(home, url)
     while True:
         try:
             with contextlib.closing(database):
@@ -40,6 +43,19 @@ async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> Non
                 raise
             log.warning("%s", error.cause)
         database = await _await_database(url)
+
+
+def _first_connection(home: Home, url: str) -> Database:
+    """A failure now is most likely a wrong setting, so it is not waited out."""
+    own = membership.load(home)
+    if not own or own.first or os.path.exists(home.path(places.FILE)):
+        return places.connect(home, url)
+    # A standby with a store of its own would be a second manager in charge.
+    if url and format_of(database := places.connect(home, url)):
+        return database
+    cause = f"{url} holds no pool" if url else "DATABASE_URL is not set"
+    fix = "set DATABASE_URL as on the first manager, which must use PostgreSQL too"
+    raise KunturError(f"this host is a standby manager, but {cause}", fix)
 
 
 async def _await_turn(database: Database) -> None:

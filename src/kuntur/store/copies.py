@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
@@ -25,15 +25,16 @@ class Tally(NamedTuple):
 
 
 def back_up(home: Home, url: str, path: str) -> Tally:
-    with (
-        contextlib.closing(_existing(home, url)) as source,
-        _draft_beside(path) as draft,
-    ):
-        if not (found := migrate.format_of(source)):
+    with contextlib.ExitStack() as stack:
+        with places.as_manager(home):
+            source = stack.enter_context(contextlib.closing(_existing(home, url)))
+            found = migrate.format_of(source)
+        if not found:
             raise KunturError(f"{source.name} holds no pool yet", "check DATABASE_URL")
         if found < migrate.FORMAT:
             fix = "start the pool, which upgrades it, or use the Kuntur that wrote it"
             raise KunturError(f"the store {source.name} has the older format {found}", fix)
+        draft = stack.enter_context(_draft_beside(path))
         with contextlib.closing(SQLite(draft, durable=False)) as target:
             tally = _copy(source, target)
         _put_in_place(draft, path)
@@ -44,15 +45,17 @@ def _existing(home: Home, url: str) -> Database:
     if os.path.exists(path := home.path(places.FILE)):
         return SQLite(path, create=False)
     if not url:
-        raise KunturError(f"there is no pool's store in {home.root}", "check KUNTUR_HOME")
+        fix = "check KUNTUR_HOME, and run this on the manager's host"
+        raise KunturError(f"there is no pool's store in {home.root}", fix)
     return places.postgres(url)
 
 
 def restore(home: Home, url: str, backup: str, *, force: bool) -> Tally:
     """The caller keeps this host's manager stopped."""
     path = home.path(places.FILE)
-    with _draft_beside(path) as draft:
-        _copy_backup(backup, draft)
+    with _open_backup(backup) as file, places.as_manager(home), _draft_beside(path) as draft:
+        with open(draft, "wb") as copy:
+            shutil.copyfileobj(file, copy)
         if not _is_sound(draft):
             raise KunturError(f"the backup {backup} is damaged", "restore another one")
         with contextlib.closing(SQLite(draft, create=False)) as source:
@@ -70,15 +73,16 @@ def restore(home: Home, url: str, backup: str, *, force: bool) -> Tally:
     return tally
 
 
-def _copy_backup(backup: str, draft: str) -> None:
-    with open(backup, "rb") as file:
-        if file.read(len(SIGNATURE)) != SIGNATURE:
-            fix = "name a file that `kuntur backup` wrote, and unpack it if it is compressed"
-            raise KunturError(f"{backup} is not a backup of a pool", fix)
+@contextlib.contextmanager
+def _open_backup(backup: str) -> Iterator[BinaryIO]:
     if os.path.exists(log := f"{backup}-wal") and os.path.getsize(log):
         fix = "take a backup with `kuntur backup`, and restore that"
         raise KunturError(f"{backup} is a store in use: part of it is in {log}", fix)
-    shutil.copyfile(backup, draft)
+    with open(backup, "rb") as file:
+        if not file.peek().startswith(SIGNATURE):
+            fix = "name a file that `kuntur backup` wrote, and unpack it if it is compressed"
+            raise KunturError(f"{backup} is not a backup of a pool", fix)
+        yield file
 
 
 def _is_sound(path: str) -> bool:
@@ -100,6 +104,7 @@ def move(home: Home, url: str, *, force: bool) -> Tally:
     """From this host's file to PostgreSQL. The caller keeps this host's manager stopped."""
     path = home.path(places.FILE)
     with (
+        places.as_manager(home),
         contextlib.closing(SQLite(path, create=False)) as source,
         contextlib.closing(places.postgres(url)) as target,
     ):
@@ -117,7 +122,7 @@ def check_move(home: Home, url: str, *, force: bool) -> None:
         raise KunturError("DATABASE_URL is not set, so there is nowhere to move to", fix)
     if not os.path.exists(path := home.path(places.FILE)):
         raise KunturError(f"there is nothing to move: {path} does not exist")
-    with contextlib.closing(places.postgres(url)) as target:
+    with places.as_manager(home), contextlib.closing(places.postgres(url)) as target:
         _make_room(target, force=force)
 
 

@@ -1,8 +1,11 @@
 """Where a pool's store is: in its folder, or at DATABASE_URL."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 
 from kuntur.errors import KunturError
+from kuntur.host import accounts
 from kuntur.host.home import Home
 from kuntur.store.database import Database
 from kuntur.store.sqlite import SQLite
@@ -30,3 +33,22 @@ def postgres(url: str) -> Database:
         cause = f"DATABASE_URL needs psycopg: {error}"
         raise KunturError(cause, "run `pip install 'kuntur[postgres]'`") from None
     return Postgres(url)
+
+
+@contextlib.contextmanager
+def as_manager(home: Home) -> Iterator[None]:
+    """On a shared host root gives the commands, but the store and its password are the service
+    account's: root must leave no file there that the manager cannot open."""
+    if not home.is_shared or os.geteuid():
+        yield
+        return
+    service, group, own_home = accounts.service(), os.getegid(), os.environ.get("HOME", "/root")
+    os.environ["HOME"] = service.folder  # For ~/.pgpass.
+    os.setegid(service.gid)
+    os.seteuid(service.uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(group)
+        os.environ["HOME"] = own_home
