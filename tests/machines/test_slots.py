@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from machines import configured
+from simulator.desktops import Desktop, load
 
 from kuntur.config import Config, layout
 from kuntur.errors import KunturError
@@ -34,7 +34,7 @@ TWO_TYPES = """
     ],
 )
 def test_the_machine_is_divided_as_written(tmp_path, text, slots):
-    config = configured.load(tmp_path, text)
+    config = load(tmp_path, text)
     plans = layout.divide(config, {"Cpus": 4, "Memory": 8192, "Disk": 1000})
     assert [(p.amounts["Cpus"], p.amounts["Memory"], p.static) for p in plans] == slots
     assert config.warnings == []
@@ -57,11 +57,11 @@ def test_the_machine_is_divided_as_written(tmp_path, text, slots):
 )
 def test_a_fault_is_refused_with_its_line(tmp_path, text, message):
     with pytest.raises(KunturError, match=f"(?s)node.conf:6: .*{message}"):
-        configured.load(tmp_path, text).check()
+        load(tmp_path, text).check()
 
 
 def test_a_setting_that_slots_cannot_have_draws_a_warning(tmp_path):
-    [warning] = configured.load(tmp_path, "SLOT1_START = true\nSLOT1_EXECUTE = /x").warnings
+    [warning] = load(tmp_path, "SLOT1_START = true\nSLOT1_EXECUTE = /x").warnings
     assert "SLOT1_EXECUTE has no effect" in warning
 
 
@@ -84,7 +84,7 @@ def test_slots_never_have_more_than_the_machine(types):
 
 
 def test_a_job_takes_the_whole_of_a_static_slot_that_it_fits(world):
-    configured.add(world, TWO_TYPES)
+    Desktop(world, TWO_TYPES)
     world.submit("request_memory = 2000\nqueue 2")
     world.submit("queue 3")
     world.restart_manager()
@@ -94,7 +94,7 @@ def test_a_job_takes_the_whole_of_a_static_slot_that_it_fits(world):
         "slot3@node": ("1.0", 4096, "Static"),
     }
     [warning] = world.submit("request_memory = 5000\nqueue")
-    assert "5120 MiB" in warning or "5000 MiB" in warning
+    assert "no machine can run it" in warning
 
 
 def test_slots_have_their_own_start_attributes_and_devices(world):
@@ -106,14 +106,14 @@ def test_slots_have_their_own_start_attributes_and_devices(world):
     Lane = "slow"
     SLOT2_Lane = "fast"
     """
-    configured.add(world, TWO_TYPES + own)
+    Desktop(world, TWO_TYPES + own)
     world.submit('+Queue = "fast"\nrequest_gpus = 1\nqueue 2')
     assert world.running() == {"1.0": "node"}
     assert world.slots("JobId", "AssignedGPUs")["slot2@node"] == ("1.0", "g1")
 
 
 def test_each_user_has_a_cap_on_each_machine(world):
-    configured.add(world, "MAX_MEMORY_PER_USER = 2048")
+    Desktop(world, "MAX_MEMORY_PER_USER = 2048")
     world.submit("request_memory = 1024\nqueue 3")
     world.submit("request_memory = 1024\nqueue", user="ben")
     assert set(world.running()) == {"1.0", "1.1", "2.0"}
@@ -123,11 +123,9 @@ def test_each_user_has_a_cap_on_each_machine(world):
 
 
 def test_new_slots_wait_for_the_jobs_of_the_old_ones(world):
-    node = configured.add(world, "")
+    node = Desktop(world, "")
     world.submit("request_cpus = 4\nqueue\nrequest_cpus = 1\nqueue 4")
-    node.slots = configured.add(world, "NUM_SLOTS = 4", "spare").slots
-    world.manage("drain", "spare")
-    node.advertise()
+    node.configure("NUM_SLOTS = 4")
     world.settle()
     assert world.running() == {"1.0": "node"}
     world.finish("1.0")

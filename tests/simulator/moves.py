@@ -87,7 +87,7 @@ def things_come_back(sim):
             wire.hang_up()
             sim.manager.wires.remove(wire)
     for worker in sim.workers.values():
-        worker.on = worker.on or sim.rng.random() < 0.2
+        worker.on = worker.on or (not worker.asleep and sim.rng.random() < 0.2)
     for peer in sim.peers:
         if not peer.connected and sim.rng.random() < 0.8:
             peer.connect()

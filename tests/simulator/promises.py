@@ -161,6 +161,8 @@ def a_submit_is_all_or_nothing_and_lasts(sim):
 
 @promise(SOMETIMES)
 def an_edit_lasts_and_applies_once(sim):
+    if sim.manager.engine.step_is_due:
+        return  # A job may have left the queue, and not yet be in history.
     for job, requests in sim.edits.items():
         done = sum(request.answer["done"] for request in requests if request.status == 200)
         unsure = sum(request.status != 200 for request in requests)
@@ -191,7 +193,7 @@ def every_job_has_ended_and_its_log_tells_it_all(sim):
 
 @promise(AT_THE_END)
 def restarts_and_broken_links_alone_rerun_nothing(sim):
-    if sim.kinds.isdisjoint({"users", "losses"}):
+    if sim.kinds.isdisjoint({"users", "losses", "machines"}):
         assert set(Counter(run.job for run in sim.started).values()) <= {1}
 
 

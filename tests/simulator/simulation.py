@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 from random import Random
 
-from simulator import promises
+from simulator import machine_moves, promises
+from simulator.desktops import Desktop
 from simulator.moves import MOVES
 from simulator.world import USERS, World
 
@@ -40,10 +41,14 @@ class Simulation(World):
         self.set_lease(60 if "losses" in self.kinds else FOREVER)
         self.add_machine("small", cpus=2, memory=1024)
         self.add_machine("large", cpus=4, gpus={"a": {}, "b": {}})
+        if "machines" in self.kinds:
+            Desktop(self, "NUM_CPUS = 0", "hub")
+            Desktop(self, machine_moves.DESK, "desk")
 
     def set_lease(self, seconds):
         self.configure(
-            f"SOLVER_LIMIT = {self.SOLVER_LIMIT}\nJOB_DEFAULT_LEASE_DURATION = {seconds}"
+            f"SOLVER_LIMIT = {self.SOLVER_LIMIT}\nJOB_DEFAULT_LEASE_DURATION = {seconds}\n"
+            f"BAD_MACHINE_REST = {5 * ('machines' in self.kinds)}"
         )
 
     def start_manager(self):
@@ -95,13 +100,15 @@ class Simulation(World):
             self.start_manager()
         self.manager.store.fate = None
         for worker in self.workers.values():
-            worker.on = True
+            worker.on = not worker.asleep
         for courier in self.couriers.values():
             courier.disk_full = False
         for _ in range(MAX_CALM_ROUNDS):
             self.wait(2)
             if not self.state.clusters and not self.access.unanswered:
                 break
+            if "machines" in self.kinds:
+                machine_moves.calm(self)
             for user in USERS:
                 for action in ("release", "continue"):
                     self.access.ask(user, "act", {"action": action, "select": {"mine": True}})

@@ -46,6 +46,7 @@ class Worker:
         self.wire = None
         self.lease_end = 0
         self.on = True
+        self.asleep = ""  # The word that its sleep command was given.
         self.obedient = True  # Its jobs end as soon as they are asked to.
 
     @property
@@ -92,24 +93,27 @@ class Worker:
 
     def obey(self, most=None):
         for order in self.wire.fetch(most):
-            run = self.runs.get(getattr(order, "run", None))
-            match order:
-                case runs.Renewed(sent, seconds):
-                    self.lease_end = sent + seconds
-                case runs.Restart():
-                    self.own_orders.append(order)
-                case runs.StartRun() if run is None and order.runner == str(self.runner):
-                    self.runs[order.run] = Run(order)
-                case runs.ForgetRun() if run:
-                    if run.alive and not run.stop:
-                        self.world.disturbed.append(run.job)
-                    del self.runs[run.id]
-                case runs.StopRun() if run:
-                    run.stop = order
-                case runs.EditRun() if run:
-                    run.ad |= order.attributes
-                case runs.PauseRun() if run:
-                    self._pause(run, order.paused)
+            self.carry_out(order)
+
+    def carry_out(self, order):
+        run = self.runs.get(getattr(order, "run", None))
+        match order:
+            case runs.Renewed(sent, seconds):
+                self.lease_end = sent + seconds
+            case runs.Restart():
+                self.own_orders.append(order)
+            case runs.StartRun() if run is None and order.runner == str(self.runner):
+                self.runs[order.run] = Run(order)
+            case runs.ForgetRun() if run:
+                if run.alive and not run.stop:
+                    self.world.disturbed.append(run.job)
+                del self.runs[run.id]
+            case runs.StopRun() if run:
+                run.stop = order
+            case runs.EditRun() if run:
+                run.ad |= order.attributes
+            case runs.PauseRun() if run:
+                self._pause(run, order.paused)
 
     def _pause(self, run, paused):
         if run.paused != paused:

@@ -13,7 +13,7 @@ from kuntur.agent.protocol import DeviceVariable, Terms
 from kuntur.classad import Expr, Value, evaluate, is_true, parse, unparse
 from kuntur.config import Config, layout, version
 from kuntur.config.setting import Setting
-from kuntur.config.settings import general, owner, slots
+from kuntur.config.settings import energy, general, owner, slots
 from kuntur.config.settings import machine as settings
 from kuntur.config.settings import pool as pools
 from kuntur.errors import KunturError
@@ -43,6 +43,12 @@ PER_SLOT: dict[str, Setting[Any]] = {
     "SlotWeight": settings.SLOT_WEIGHT,
     "MaxJobRetirementTime": settings.MAX_JOB_RETIREMENT_TIME,
     "IsOwner": owner.IS_OWNER,
+}
+POWER: dict[str, Setting[Any]] = {
+    "WakeOnDemand": energy.WAKE_ON_DEMAND,
+    "WakeTimeout": energy.WAKE_TIMEOUT,
+    "IdleWatts": energy.IDLE_WATTS,
+    "AsleepWatts": energy.ASLEEP_WATTS,
 }
 ABILITIES = (
     "HasFileTransfer",
@@ -135,6 +141,10 @@ def _ad(config: Config, resource_names: list[str]) -> Attributes:
         **{name: config[setting] for name, setting in PER_SLOT.items() if config[setting]},
         **layout.SlotPlan(0, "", static=False, amounts={}).attributes(config),
     }
+    if config[energy.HIBERNATE]:
+        values |= {name: config[setting] for name, setting in POWER.items()}
+        schedule = config[energy.WAKE_SCHEDULE]
+        values["WakeSchedule"] = "; ".join(schedule)
     return {name: unparse(value) for name, value in values.items()}
 
 

@@ -31,6 +31,7 @@ COMMANDS = {
     "off": ("machines:off", "Take a machine out of the pool."),
     "on": ("machines:on", "Bring it back, or wake it."),
     "restart": ("machines:restart", "Restart a machine's agent."),
+    "energy": ("energy:main", "Show what sleeping machines have saved."),
     "qedit": ("edit:qedit", "Change attributes of queued jobs."),
     "prio": ("edit:prio", "Change the order of your own jobs."),
     "transfer_data": ("transfer_data:main", "Fetch the outputs of jobs submitted with -spool."),
@@ -51,7 +52,7 @@ COMMANDS = {
     "restore": ("database:restore", "Put a backup in the pool's store."),
     "move_database": ("database:move", "Move the pool's store from SQLite to PostgreSQL."),
 }
-NOT_BUILT = ("run", "doctor", "rerun", "energy", "web")
+NOT_BUILT = ("run", "doctor", "rerun", "web")
 
 
 def main() -> None:

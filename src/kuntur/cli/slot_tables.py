@@ -27,6 +27,8 @@ def listing(table: Table, rows: Slots) -> Iterator[str]:
 
 def summary(table: Table, slots: Slots) -> Iterator[str]:
     groups = [*sorted(slots.grouped_by(table.summed_by).items()), ("Total", slots.all)]
+    if "Owner" in table.figures and any(ad.boolean("Offline") for ad in slots.all):
+        table = table._replace(figures=table.figures | {"Asleep": _count_of("Asleep")})
     columns = [Column("", width=14, right=True), *(Column(h, right=True) for h in table.figures)]
     rows = [[key, *(figure(ads) for figure in table.figures.values())] for key, ads in groups]
     headings, *lines, total = map(str.rstrip, lay_out(columns, rows))

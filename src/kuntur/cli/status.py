@@ -20,6 +20,7 @@ COMMAND = Command(
         CONSTRAINT,
         Option("avail", "", "Show the slots that can take a job.", aliases=("available",)),
         Option("claimed", "", "Show the slots that are in use, and by whom."),
+        Option("offline", "", "Show the slots that are asleep."),
         Option("gpus", "", "Show the slots that have GPUs."),
         Option("compact", "", "Show a row for each machine."),
         Option("total", "", "Show only the summary.", aliases=("t", "totals")),
@@ -29,7 +30,7 @@ COMMAND = Command(
         *OUTPUT_OPTIONS,
         *POOL_OPTIONS,
         *not_built(
-            "absent offline any annex-name annex-slots cod collector data defrag direct generic "
+            "absent any annex-name annex-slots cod collector data defrag direct generic "
             "grid java vm license master negotiator run schedd server state storage submitters "
             "subsystem statistics target merge natural print-format diagnose expert debug"
         ),
@@ -37,6 +38,7 @@ COMMAND = Command(
 )
 FILTERS = {
     "avail": 'State == "Unclaimed" && Cpus > 0 && Memory > 0',
+    "offline": "Offline",
     "claimed": 'State == "Claimed"',
     "gpus": "GPUs > 0 || (PartitionableSlot =?= true && TotalGPUs > 0)",
 }

@@ -33,11 +33,10 @@ ActivationTimer = (time() - (JobStart ?: time()))"""
 _DESKTOP = """if ! defined PolicyExprFragments
     use FEATURE : Policy_Expr_Fragments
 endif
-START = KeyboardIdle > $(StartIdleTime) && $(CpuIdle)
-SUSPEND = KeyboardIdle < min({60, $(StartIdleTime), $(ContinueIdleTime)}) || CpuBusyTime > 120
-WANT_SUSPEND = $(SUSPEND)
-CONTINUE = KeyboardIdle > $(ContinueIdleTime) && $(CpuIdle)
-PREEMPT = Activity == "Suspended" ? $(ActivityTimer) > $(MaxSuspendTime) : SUSPEND
+START = (KeyboardIdle > $(StartIdleTime) && $(CpuIdle))
+SUSPEND = (KeyboardIdle < min({60, $(StartIdleTime), $(ContinueIdleTime)}) || CpuBusyTime > 120)
+CONTINUE = (KeyboardIdle > $(ContinueIdleTime) && $(CpuIdle))
+PREEMPT = (Activity == "Suspended" ? $(ActivityTimer) > $(MaxSuspendTime) : SUSPEND)
 MaxJobRetirementTime = 0"""
 _PREEMPT_IF = f"""{_needs(1, "the name of the setting that holds the condition")}\
 PREEMPT = ($($(1))) =?= true || ($(PREEMPT))

@@ -108,3 +108,8 @@ def memory_kib(pids: list[int]) -> int:
 
 def _field_sum(path: str, names: tuple[bytes, ...]) -> int:
     return sum(int(line.split()[1]) for line in _read(path).splitlines() if line.startswith(names))
+
+
+def terminals(pids: Iterable[int]) -> set[int]:
+    """The device numbers of their controlling terminals."""
+    return {int(fields[4]) for fields in filter(None, map(_stat, pids))} - {0}

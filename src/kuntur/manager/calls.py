@@ -11,6 +11,7 @@ from kuntur.errors import KunturError
 from kuntur.manager import (
     admin,
     commands,
+    energy,
     enrolment,
     explanations,
     machines,
@@ -45,6 +46,7 @@ OPERATIONS = {
     "ads": Operation(api.Query, queries.ads, rights.anyone),
     "summary": Operation(api.Selection, queries.summary, rights.anyone),
     "slots": Operation(api.Nothing, queries.slots, rights.anyone),
+    "energy": Operation(api.Nothing, energy.energy, rights.anyone),
     "manage": Operation(api.Manage, machines.manage, rights.anyone, once=True),
     "why": Operation(api.AskWhy, explanations.why, rights.anyone),
     "accounts": Operation(api.Nothing, priorities.accounts, rights.anyone),

@@ -9,7 +9,7 @@ from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.identity import Caller
 from kuntur.model.runs import Restart
-from kuntur.scheduler import control, upkeep
+from kuntur.scheduler import control, resting, sleeping, upkeep
 from kuntur.scheduler.machines import Machine, slot_name
 from kuntur.scheduler.slot_ads import listing
 from kuntur.scheduler.state import State
@@ -89,7 +89,8 @@ def _check(state: State, name: str, request: api.Manage) -> None:
     if before and before.then == "off" and drains:
         raise KunturError(f"{name} is turned off", f"run `condor_on {name}` first")
     if action == "restart" and not (machine and machine.usable):
-        raise KunturError(f"{name} is not connected", "run `kuntur up` on it")
+        fix = f"run `kuntur up` on it or, if it is asleep, `condor_on {name}`"
+        raise KunturError(f"{name} is not connected", fix)
     if check := request.get("check"):
         for ad in _ads(state, name):
             if not is_true(evaluate(parse(check), ad, now=state.now)):
@@ -102,11 +103,20 @@ def _drain(state: State, name: str, _: object, by: str, request: api.Manage) -> 
     then = action if action in ("off", "restart") else request.get("then", "stay")
     order = upkeep.Drain(state.now, by, reason, request.get("pace", "graceful"), then)
     if machine := state.machines.get(name):
+        if action == "off":
+            sleeping.forget(state, machine)
         upkeep.drain(state, machine, order)
 
 
 def _cancel(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
     upkeep.resume(state, name)
+
+
+def _on(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
+    upkeep.resume(state, name)
+    resting.end(state, name)
+    if machine := state.machines.get(name):
+        sleeping.wake(state, machine, f"for {by}")
 
 
 def _restart(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
@@ -133,6 +143,6 @@ ACTIONS: dict[str, Callable[[State, str, set[str] | None, str, api.Manage], None
     "cancel": _cancel,
     "vacate": _vacate,
     "off": _drain,
-    "on": _cancel,
+    "on": _on,
     "restart": _restart,
 }

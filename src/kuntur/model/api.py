@@ -323,3 +323,20 @@ class Admitted(TypedDict):
     run: int
     job: Attributes
     slot: Attributes
+
+
+class Saving(TypedDict):
+    machine: str
+    now: str  # awake, asleep, waking, failed (to wake) or gone.
+    sleeps: int
+    hours_asleep: float
+    kwh: float
+    co2_kg: float
+    note: str  # Why it failed to wake, or stays awake.
+
+
+class Energy(TypedDict):
+    """The answer to `energy`."""
+
+    co2_kg_per_kwh: float
+    machines: list[Saving]

@@ -78,8 +78,26 @@ class Restart(Message):
     """The agent starts afresh, unless its configuration is faulty. Its runs go on."""
 
 
+class Tenant(Message):
+    """The ads of a run that the agent named among its `strangers`."""
+
+    run: int
+    job: Attributes
+    slot: Attributes
+
+
+class Sleep(Message):
+    """The answer to `WantSleep`. The machine gets no job until it advertises itself again."""
+
+
+class SendWakeUp(Message):
+    """Broadcast a magic packet on the machine's own subnet."""
+
+    hardware_address: str
+
+
 RunnerOrder = StartRun | StopRun | PauseRun | EditRun | ForgetRun | Renewed
-MachineOrder = Restart  # These are for the agent itself.
+MachineOrder = Restart | Tenant | Sleep | SendWakeUp  # These are for the agent itself.
 Order = RunnerOrder | MachineOrder
 
 
@@ -191,17 +209,33 @@ class Advertise(Message):
     runs: list[int]
     runner: str = ""  # Changes when runs may have been forgotten, as at a reboot.
     slots: list[SlotShape] = []  # With none, the machine is one partitionable slot.
+    strangers: list[int] = []  # Runs whose ads its owner's policy needs, since it was restarted.
+    drowsy: bool = False  # It is still obeying `Sleep`.
+    sleepless: bool = False  # It could not obey the last one.
 
 
 class Readvertise(Message):
     """Attributes of the machine that have changed, such as its load."""
 
     ad: Attributes
-    gone: list[str] = []
+    slots: list[Attributes] = []  # If any has changed, each slot's own ad, whole.
+
+
+class Evicting(Message):
+    """The owner's policy has asked a run to end. This is said again after each `Advertise`."""
+
+    run: int
+    reason: str
+    grace: float
+    hold: Fault | None = None
+
+
+class WantSleep(Message):
+    """HIBERNATE says so. The manager may have a reason to keep the machine awake."""
 
 
 class Renew(Message):
     sent: float  # On the worker's clock.
 
 
-WorkerMessage = Advertise | Readvertise | Renew | Report | Measured | RunLost
+WorkerMessage = Advertise | Readvertise | Renew | Report | Measured | RunLost | Evicting | WantSleep

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from kuntur.classad import Ad, evaluate, is_true, load, unparse
+from kuntur.classad import Ad, is_true, load, unparse
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event, Hold, Status
 from kuntur.model.errands import ClearSpool, Discard, Notify, Publish
@@ -12,11 +12,11 @@ from kuntur.model.runs import EditRun, Ended, Exit, ForgetRun, PauseRun, StopRun
 from kuntur.scheduler import deferral
 from kuntur.scheduler.events import announce, log
 from kuntur.scheduler.jobs import Job, number, value, whole_number
+from kuntur.scheduler.slots import grace_seconds
 from kuntur.scheduler.state import State
 
 ACTIVE = (Status.RUNNING, Status.SUSPENDED)
 OVER = (Status.REMOVED, Status.COMPLETED)
-DEFAULT_GRACE_SECONDS = 600
 NOTIFY_ALWAYS, NOTIFY_COMPLETE, NOTIFY_ERROR, NOTIFY_START = 1, 2, 3, 4
 HOLD_LABELS = {code.value: code.label for code in Hold}
 
@@ -156,12 +156,7 @@ def _grace(state: State, job: Job, run: Run) -> float:
         wish = value(job, "wantgracefulremoval", state.now)
         if not (state.site.policies.graceful_removal if wish is None else is_true(wish)):
             return 0
-    machine = state.machines[run.claim.machine].ad
-    most = evaluate(machine.lookup("machinemaxvacatetime"), machine, job, now=state.now)
-    if not isinstance(most, int | float):
-        most = DEFAULT_GRACE_SECONDS
-    wishes = (number(job, key, state.now) for key in ("jobmaxvacatetime", "killsigtimeout"))
-    return max(0, min(next((seconds for seconds in wishes if seconds is not None), most), most))
+    return grace_seconds(state.machines[run.claim.machine].ad, job, state.now)
 
 
 def publish(state: State, job: Job, run: Run, ended: Ended) -> None:

@@ -17,6 +17,7 @@ from kuntur.scheduler import (
     ending,
     making_room,
     policy,
+    sleeping,
     starting,
     workers,
 )
@@ -47,6 +48,7 @@ class Scheduler:
     def __init__(self, site: Site, snapshot: Snapshot, now: float, seed: int = 0) -> None:
         self.state = State(site, snapshot, now, seed)
         self.closed = False
+        sleeping.restore_all(self.state)
 
     def at(self, now: float) -> State:
         """The state, for a user's request to read or change."""
@@ -92,7 +94,7 @@ class Scheduler:
         workers.look_after(state)
         orders, state.orders = state.orders, []
         changes = state.take_changes()
-        warnings = state.matchmaker.complaints.take_fresh()
+        warnings = state.matchmaker.complaints.take_fresh() + state.fleet.take_warnings()
         return Step(changes, orders, state.outbox.take_messages(), self._next_wake(), warnings)
 
     def _ring_timers(self) -> None:

@@ -4,7 +4,7 @@ from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Event, Hold, Stat
 from kuntur.model.errands import Discard
 from kuntur.model.records import Publishing, Run, Undelivered
 from kuntur.model.runs import Ended, Fault, ForgetRun, Usage
-from kuntur.scheduler import control, deferral, policy
+from kuntur.scheduler import control, deferral, policy, resting
 from kuntur.scheduler.events import account, log
 from kuntur.scheduler.jobs import Job, number, value
 from kuntur.scheduler.state import State
@@ -30,6 +30,8 @@ def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
         BytesSent=usage.bytes_in,  # As the access point sees it.
         BytesRecvd=usage.bytes_out,
     )
+    if excuse := resting.judge(state, job, run, ended):  # Before its slot gets another job.
+        ended = Ended(usage, lost=excuse, staged=ended.staged)
     if ended.staged:
         control.publish(state, job, run, ended)
     else:

@@ -1,15 +1,16 @@
 """Machines, as their agents describe them, and the runs that they hold."""
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
-from kuntur.classad import Ad, quote
+from msgspec.structs import replace
+
+from kuntur.classad import Ad
 from kuntur.model.api import Attributes
 from kuntur.model.records import Claim
 from kuntur.model.runs import Advertise, SlotShape
 from kuntur.scheduler.jobs import Job
-from kuntur.scheduler.slots import Partition, Slot
+from kuntur.scheduler.slots import Partition, Slot, pinned
 
 RESHAPING = "has new slots, which wait until the jobs in its old ones have ended"
 
@@ -26,6 +27,8 @@ class Machine:
         self.bars: dict[str, str] = {}  # Why it takes no jobs, by kind, in words after its name.
         self.marks: dict[str, Attributes] = {}  # What the pool adds to its ads, by kind.
         self.drained_since = now
+        self.stays_awake = ""  # Why it was last refused its sleep.
+        self._advert: Advertise | None = None
         self.partitions: dict[int, Partition] = {}  # By SlotID.
         self.runs: dict[int, Job] = {}  # With those that take no slot.
         self.local_runs: Counter[int] = Counter()  # By universe.
@@ -39,7 +42,7 @@ class Machine:
     @property
     def usable(self) -> bool:
         """Whether it can be given orders."""
-        return self.connected and self.lease > 0
+        return self.connected and self.lease > 0 and "asleep" not in self.bars
 
     @property
     def listed(self) -> bool:
@@ -52,7 +55,7 @@ class Machine:
             self.marks.pop(kind, None)
 
     def describe(self, advert: Advertise) -> None:
-        self.runner = advert.runner
+        self.runner, self._advert = advert.runner, advert
         self.spellings |= {name.lower(): name for name in advert.resources}
         self.devices = {
             kind.lower(): {id: Ad.from_texts(ad) for id, ad in devices.items()}
@@ -75,16 +78,24 @@ class Machine:
         }
         self.update(advert.ad)
 
-    def update(self, attributes: Attributes, gone: Iterable[str] = ()) -> None:
-        """An agent cannot pass its machine off as another."""
-        identity = {"MyType": '"Machine"', "Machine": quote(self.name)}
-        dropped = {"name", "slotid", *map(str.lower, (*gone, *identity))}
-        texts = self.texts | attributes
-        self.texts = {n: text for n, text in texts.items() if n.lower() not in dropped} | identity
+    def update(self, attributes: Attributes, slots: Sequence[Attributes] = ()) -> list[str]:
+        """Returns the names that may have changed."""
+        changed = list(attributes)
+        for partition, ad in zip(self.partitions.values(), slots, strict=False):
+            before, partition.shape = partition.shape, replace(partition.shape, ad=ad)
+            changed += {name for name, _ in before.ad.items() ^ ad.items()}
+        self.texts = pinned(self.texts | attributes, self.name)
         self.ad = Ad.from_texts(self.texts)
         self.revision = self.heard, self.revision[1] + 1
         for partition in self.partitions.values():
             partition.refresh(self.heard)
+        return changed
+
+    def advert(self) -> Advertise:
+        """What would describe it as it is now, with no runs."""
+        assert self._advert
+        shapes = [partition.shape for partition in self.partitions.values()]
+        return replace(self._advert, ad=self.texts, slots=shapes, runs=[], strangers=[])
 
     def _partition(self, claim: Claim) -> Partition | None:
         return None if claim.universe else self.partitions.get(claim.partition)
@@ -130,17 +141,6 @@ class Machine:
         }
         amounts = {kind: claim.amounts.get(kind, 0) for kind in partition.whole.amounts}
         return Slot(partition, amounts, devices)
-
-
-class Fleet:
-    """What is under way among the machines."""
-
-    def __init__(self) -> None:
-        self.emptying: dict[str, None] = {}  # Those whose drain is not complete.
-        self.due = math.inf  # When to look at them again, if nothing happens before.
-
-    def look_by(self, time: float) -> None:
-        self.due = min(self.due, time)
 
 
 def partitions(machines: dict[str, Machine]) -> Iterator[Partition]:

@@ -70,6 +70,7 @@ class Matchmaker:
         group = self.classes[signature] = JobClass(signature, job, self.lines[name], self.now)
         group.line.join(group)
         if reads_clock:
+            group.reads_clock = True
             self._timed[group] = None
         return group
 

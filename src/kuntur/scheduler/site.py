@@ -24,6 +24,8 @@ class Site(Struct, frozen=True):
     default_limit: float
     default_limits: dict[str, float]  # For the limits `set.name`, by set.
     sharing: Sharing
+    rest_seconds: float
+    quick_seconds: float
 
     @classmethod
     def from_config(cls, config: Config) -> "Site":
@@ -43,5 +45,7 @@ class Site(Struct, frozen=True):
             default_limits={
                 name.lower(): n for name, n in config.family(queue.CONCURRENCY_LIMIT_SET).items()
             },
+            rest_seconds=config[queue.BAD_MACHINE_REST],
+            quick_seconds=config[queue.BAD_MACHINE_FAILURE_TIME],
             sharing=Sharing.from_config(config),
         )

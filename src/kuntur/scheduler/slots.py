@@ -10,17 +10,25 @@ from kuntur.classad import Ad, Expr, Scope, Value, evaluate, is_true, quote, unp
 from kuntur.model.api import Attributes
 from kuntur.model.records import Claim
 from kuntur.model.runs import SlotShape
-from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.jobs import Job, number
 
 if TYPE_CHECKING:
     from kuntur.scheduler.machines import Machine
 
+DEFAULT_GRACE_SECONDS = 600
+IDENTITY = frozenset({"mytype", "machine", "name", "slotid"})
 OWNER_AWAY: dict[str, Value] = {
     **dict.fromkeys(("keyboardidle", "consoleidle"), 10**9),
     **dict.fromkeys(("loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg"), 0.0),
     "cpubusytime": 0,
     "cpuisbusy": False,
 }
+
+
+def pinned(texts: Attributes, machine: str) -> Attributes:
+    """An agent cannot pass its machine off as another, in any letter case."""
+    own = {name: text for name, text in texts.items() if name.lower() not in IDENTITY}
+    return own | {"MyType": '"Machine"', "Machine": quote(machine)}
 
 
 class Slot:
@@ -78,7 +86,8 @@ class Partition:
         devices = {kind.lower(): ids for kind, ids in shape.devices.items()}
         self.whole = Slot(self, amounts, devices, ideal=True)
         self.free = Slot(self, amounts.copy(), {kind: ids[:] for kind, ids in devices.items()})
-        self._own = shape.ad | {
+        self.shape = shape
+        self._identity = {
             "Name": quote(self.name),
             "SlotID": str(number),
             **{f"TotalSlot{name}": str(amount) for name, amount in shape.amounts.items()},
@@ -100,7 +109,7 @@ class Partition:
     def refresh(self, now: float) -> None:
         """Take in the machine's ad. With no IS_OWNER, the state is Owner for as long as the
         owner's typing or load is what makes START false."""
-        self.texts = self.machine.texts | self._own
+        self.texts = pinned(self.machine.texts | self.shape.ad, self.machine.name) | self._identity
         self.ad = Ad.from_texts(self.texts)
         start, test = self.ad.lookup("start"), self.ad.lookup("isowner")
         self._kept_for_owner = present = is_true(evaluate(test, self.free, now=now))
@@ -144,3 +153,12 @@ def retirement_seconds(slot: Scope, job: Scope, now: float) -> float:
     if not isinstance(given, int | float):
         return 0
     return min(given, wanted) if isinstance(wanted, int | float) else given
+
+
+def grace_seconds(slot: Scope, job: Scope, now: float) -> float:
+    """Between the soft kill and the hard one: the job's wish, within the machine's."""
+    most = evaluate(slot.lookup("machinemaxvacatetime"), slot, job, now=now)
+    if not isinstance(most, int | float):
+        most = DEFAULT_GRACE_SECONDS
+    wishes = (number(job, key, now) for key in ("jobmaxvacatetime", "killsigtimeout"))
+    return max(0, min(next((seconds for seconds in wishes if seconds is not None), most), most))

@@ -12,10 +12,11 @@ from kuntur.model.api import Attributes
 from kuntur.model.codes import Status
 from kuntur.model.records import Changes, Counters, Description, Publishing, Run, Snapshot
 from kuntur.model.runs import Order
+from kuntur.scheduler.fleet import Fleet
 from kuntur.scheduler.jobs import Cluster, Job, number
 from kuntur.scheduler.ledger import Ledger
 from kuntur.scheduler.local import LocalJobs
-from kuntur.scheduler.machines import Fleet, Machine
+from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.matching import Matchmaker
 from kuntur.scheduler.outbox import Outbox
 from kuntur.scheduler.site import Site

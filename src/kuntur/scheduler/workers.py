@@ -2,8 +2,10 @@
 
 import math
 
+from kuntur.model.codes import Hold
 from kuntur.model.runs import (
     Advertise,
+    Evicting,
     ForgetRun,
     Measured,
     PauseRun,
@@ -12,10 +14,13 @@ from kuntur.model.runs import (
     Renewed,
     Report,
     RunLost,
+    Tenant,
+    WantSleep,
     WorkerMessage,
 )
-from kuntur.scheduler import control, ending, starting, upkeep
+from kuntur.scheduler import control, ending, resting, sleeping, starting, upkeep
 from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.slot_ads import claimed
 from kuntur.scheduler.state import State
 
 LEASE_MARGIN_SECONDS = 10  # Time for a worker to kill its runs once their lease has ended.
@@ -25,19 +30,23 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
     machine = state.machine(name)
     machine.heard = state.now
     match message:
-        case Report() | Measured() | RunLost():
+        case Report() | Measured() | RunLost() | Evicting():
             _about_run(state, machine, message)
         case Renew(sent):
             _renew(state, machine, sent)
         case Advertise():
+            sleeping.on_advert(state, machine, message)
             machine.describe(message)
             machine.connected, machine.lease = True, 0
             upkeep.restore(state, machine)
+            resting.restore(state, machine)
             state.matchmaker.machine_changed(machine)
+            _introduce(state, machine, message.strangers)
             _reconcile(state, machine, message.runs)
-        case Readvertise(ad, gone):
-            machine.update(ad, gone)
-            state.matchmaker.machine_changed(machine, [*ad, *gone])
+        case Readvertise(ad, slots):
+            state.matchmaker.machine_changed(machine, machine.update(ad, slots))
+        case WantSleep():
+            sleeping.on_wish(state, machine)
 
 
 def _renew(state: State, machine: Machine, sent: float) -> None:
@@ -55,7 +64,9 @@ def _renew(state: State, machine: Machine, sent: float) -> None:
     state.orders.append((machine.name, Renewed(sent, seconds)))
 
 
-def _about_run(state: State, machine: Machine, message: Report | Measured | RunLost) -> None:
+def _about_run(
+    state: State, machine: Machine, message: Report | Measured | RunLost | Evicting
+) -> None:
     job = machine.runs.get(message.run)
     if job is None or job.run is None:
         state.orders.append((machine.name, ForgetRun(message.run)))  # The job has moved on.
@@ -63,8 +74,18 @@ def _about_run(state: State, machine: Machine, message: Report | Measured | RunL
         starting.on_report(state, job, job.run, message)
     elif isinstance(message, Measured):
         starting.on_measured(state, job, message.usage)
-    else:
+    elif isinstance(message, RunLost):
         ending.lose(state, job, job.run, message.reason)
+    else:
+        if (hold := message.hold) and not job.run.stop:
+            control.hold(state, job, hold.reason, Hold.STARTD_HELD_JOB, hold.subcode)
+        control.stop(state, job, message.reason, "killsig", max(0, message.grace))
+
+
+def _introduce(state: State, machine: Machine, strangers: list[int]) -> None:
+    for id in machine.runs.keys() & strangers:
+        job = machine.runs[id]
+        state.orders.append((machine.name, Tenant(id, job.texts(), claimed(machine, job))))
 
 
 def _reconcile(state: State, machine: Machine, held: list[int]) -> None:
@@ -94,11 +115,15 @@ def look_after(state: State) -> None:
     """The last part of each step, when all the jobs that can start have started."""
     state.fleet.due = math.inf
     upkeep.look(state)
+    resting.look(state)
+    sleeping.look(state)
 
 
 def lease_end(state: State, machine: Machine) -> float:
     """When the machine will next lose something, if it stays silent."""
-    if machine.connected and not (machine.lease or machine.runs):
+    if sleeping.ASLEEP in machine.bars or (
+        machine.connected and not (machine.lease or machine.runs)
+    ):
         return math.inf
     leases = [job.run.lease for job in machine.runs.values() if job.run]
     return machine.heard + max(leases, default=state.site.lease_seconds) + LEASE_MARGIN_SECONDS

@@ -16,6 +16,15 @@ PERIODIC_EXPR_INTERVAL = Setting(
     "Seconds between two looks at a policy that reads the clock, and the least time for which a "
     "job stays held before a policy releases it.",
 )
+BAD_MACHINE_REST = Setting(
+    "BAD_MACHINE_REST",
+    number,
+    "600",
+    "Seconds of the first rest of a machine that fails jobs which do well elsewhere; 0 for none.",
+)
+BAD_MACHINE_FAILURE_TIME = Setting(
+    "BAD_MACHINE_FAILURE_TIME", number, "60", "A failure after more seconds never blames a machine."
+)
 START_LOCAL_UNIVERSE = Setting(
     "START_LOCAL_UNIVERSE",
     expression,

@@ -1,0 +1,29 @@
+"""Programs that a site names, which a daemon runs and must not leave behind."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Mapping
+
+
+@contextlib.asynccontextmanager
+async def running(
+    command: list[str], environment: Mapping[str, str], folder: str, longest_line: int
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Its output is a pipe, and its errors go to the daemon's log."""
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        env=environment,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        limit=longest_line,
+    )
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,52 @@
+"""Sleep, and wake-on-LAN."""
+
+import contextlib
+import ipaddress
+import re
+import socket
+import time
+from typing import NamedTuple
+
+WAKE_PORT = 9
+HARDWARE_ADDRESS = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
+
+
+class Card(NamedTuple):
+    hardware_address: str
+    interface: ipaddress.IPv4Interface
+
+
+def seconds_slept() -> float:
+    """Since the machine started."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - time.clock_gettime(time.CLOCK_MONOTONIC)
+
+
+def card(name: str) -> Card | None:
+    """The named card, or that of the default route, or else the only one there is."""
+    import psutil
+
+    cards = {}
+    for one, addresses in psutil.net_if_addrs().items():
+        link = next((a.address for a in addresses if a.family == psutil.AF_LINK), "")
+        inet = next((a for a in addresses if a.family == socket.AF_INET and a.netmask), None)
+        if inet and HARDWARE_ADDRESS.fullmatch(link) and link.strip("0:"):
+            cards[one] = Card(link, ipaddress.IPv4Interface(f"{inet.address}/{inet.netmask}"))
+    only = next(iter(cards)) if len(cards) == 1 else ""
+    return cards.get(name or _default_route() or only)
+
+
+def _default_route() -> str:
+    with contextlib.suppress(OSError), open("/proc/net/route") as lines:
+        routes = [row for row in map(str.split, lines) if row[1] == row[7] == "00000000"]
+        return min(routes, key=lambda row: int(row[6]))[0] if routes else ""
+    return ""
+
+
+def send_magic_packet(hardware_address: str, through: Card) -> None:
+    """It goes to that card's own subnet, and nowhere else."""
+    if not HARDWARE_ADDRESS.fullmatch(hardware_address):
+        raise ValueError(f"{hardware_address[:40]!r} is not a hardware address")
+    packet = b"\xff" * 6 + bytes.fromhex(hardware_address.replace(":", "")) * 16
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+        sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+        sender.sendto(packet, (str(through.interface.network.broadcast_address), WAKE_PORT))

@@ -1,0 +1,110 @@
+"""A machine with a configuration file, the agent's real steward, and an owner to come and go."""
+
+import textwrap
+
+from simulator.workers import Worker
+
+from kuntur import config
+from kuntur.agent.machine import Machine
+from kuntur.agent.steward import Steward
+from kuntur.classad import quote, unparse
+from kuntur.host.home import Home
+from kuntur.model import runs
+
+HARDWARE = "NUM_CPUS = 4\nMEMORY = 8192\nDISK = 10000000\nMACHINE_RESOURCE_GPUs = 0\n"
+DAY = 86400
+
+
+def load(folder, text, name="node"):
+    path = folder / f"{name}.conf"
+    path.write_text(f"FULL_HOSTNAME = {name}\n{HARDWARE}{textwrap.dedent(text)}")
+    return config.load({"KUNTUR_CONFIG": str(path)})
+
+
+class Desktop(Worker):
+    """Making one adds it to the world. It looks at its owner at each tick."""
+
+    def __init__(self, world, text, name="node", subnet="10.0.0.0/24"):
+        super().__init__(world, name, {}, {}, {})
+        self.subnet = subnet
+        self.address = f"02:00:00:00:00:{len(world.workers):02x}"
+        self.typing = False
+        self.last_key = world.now - DAY
+        self.load = self.busy_since = 0.0
+        self.deaf = False
+        self.calls = []  # The addresses to which it has sent magic packets.
+        self.steward = None
+        self.configure(text)
+        world.workers[name] = self
+        world.settle()
+
+    def configure(self, text):
+        world = self.world
+        self.machine = Machine(load(world.folder, text, self.name), Home(str(world.folder)))
+        advert = self.machine.advertise([])
+        self.resources, self.devices, self.slots = advert.resources, advert.devices, advert.slots
+        self.ad = advert.ad | {"Subnet": quote(self.subnet), "HardwareAddress": quote(self.address)}
+        if self.steward:
+            self.steward.configure(self.machine, world.now)
+            self.advertise()
+        else:
+            self.restart_agent()
+
+    def restart_agent(self):
+        self.steward = Steward(self.machine, super().carry_out, super().post, self.world.now)
+        self.steward.facts = self.facts()
+        if self.wire:
+            self.wire.hang_up()
+        self.repeat_reports()
+
+    def facts(self):
+        now = self.world.now
+        self.last_key = now if self.typing else self.last_key
+        self.busy_since = self.busy_since or now if self.load >= 0.5 else 0
+        values = {
+            "KeyboardIdle": int(now - self.last_key),
+            "LoadAvg": self.load,
+            "CondorLoadAvg": 0.0,
+            "CpuBusyTime": int(now - self.busy_since) if self.busy_since else 0,
+        }
+        return {name: unparse(value) for name, value in values.items()}
+
+    def post(self, message):
+        if isinstance(message, runs.Advertise):
+            message.ad = message.ad.copy()
+            self.steward.advertise(message)
+        else:
+            self.steward.hear(message, self.world.now)
+
+    def renew(self):
+        if self.on:
+            super().renew()
+            self.steward.look(self.facts(), self.world.now)
+
+    def carry_out(self, order):
+        match order:
+            case runs.Sleep() if self.steward.depth:
+                self.asleep, self.on = self.steward.depth, False
+                self.wire.cut()
+            case runs.Sleep():
+                self.wake()
+            case runs.SendWakeUp(address):
+                self.calls.append(address)
+                for other in self.world.workers.values():
+                    heard = isinstance(other, Desktop) and other.subnet == self.subnet
+                    if heard and other.asleep and other.address == address and not other.deaf:
+                        other.wake()
+            case runs.Restart():
+                self.restart_agent()
+            case _:
+                self.steward.obey(order, self.world.now)
+
+    def wake(self):
+        self.asleep, self.on = "", True
+        self.steward.wake(self.world.now)
+        self.wire.cut()
+
+    def lose_power(self):
+        super().lose_power()
+        self.asleep = ""
+        self.restart_agent()
