@@ -7,14 +7,15 @@ from typing import Any
 
 from kuntur import config
 from kuntur.agent import runtimes
-from kuntur.agent.machine import Machine, changing_attributes
+from kuntur.agent.machine import Machine
 from kuntur.agent.protocol import FromRunner
 from kuntur.agent.runners import Runners
+from kuntur.agent.watch import Watch
 from kuntur.errors import KunturError
 from kuntur.host import daemons
 from kuntur.host.clock import boot_id, uptime
 from kuntur.host.home import Home
-from kuntur.model.runs import ForgetRun, Order, Readvertise, Renew, Renewed, Restart
+from kuntur.model.runs import ForgetRun, Order, Renew, Renewed, Restart
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, listen
 from kuntur.net.uplink import Uplink
@@ -36,7 +37,8 @@ class Agent:
         self._renewed = asyncio.Event()
         self._runtimes = runtimes.before_probe(self._machine.terms)
         self._reconfigured = asyncio.Event()
-        self.runners = Runners(home, lambda: self._machine, self._tell_manager, self._recall, tasks)
+        self.runners = Runners(home, lambda: self._machine, self._from_runner, self._recall, tasks)
+        self.watch = Watch(self._machine, self.runners, self._tell_manager, self._reconnect)
 
     async def serve_manager(self, link: Link[Order]) -> None:
         self._manager = link
@@ -47,9 +49,9 @@ class Agent:
                     if isinstance(order, Renewed):
                         self._renewed.set()
                     if isinstance(order, Restart):
-                        self._restart()
+                        await self._restart()
                     else:
-                        self.runners.obey(order)
+                        self.watch.obey(order)
         finally:
             self._manager, self._advertised = None, False
 
@@ -60,10 +62,17 @@ class Agent:
             advert = self._machine.advertise(list(self.runners.held))
             advert.ad |= self._runtimes
             advert.runner = boot_id()
-            self._tell_manager(advert)
+            self.watch.advertise(advert)
             self._tell_manager(Renew(uptime()))
         for seat in self.runners.seats.values():
             seat.recall()
+
+    def _from_runner(self, message: object) -> None:
+        self.watch.hear(message)
+
+    def _reconnect(self) -> None:
+        if self._manager:
+            self._manager.close_soon()
 
     def _tell_manager(self, message: object) -> None:
         if self._manager and self._advertised:
@@ -72,7 +81,7 @@ class Agent:
     def give_up_runs(self) -> None:
         """This host is no longer a member, and its jobs are running elsewhere by now."""
         for run in list(self.runners.held):
-            self.runners.obey(ForgetRun(run))
+            self.watch.obey(ForgetRun(run))
 
     async def keep_in_touch(self) -> None:
         await self._renewed.wait()
@@ -81,7 +90,6 @@ class Agent:
                 min(self._machine.update_seconds, lease.seconds / RENEWALS_PER_LEASE)
             )
             self._tell_manager(Renew(uptime()))
-            self._tell_manager(Readvertise(changing_attributes()))
 
     async def find_runtimes(self) -> None:
         while True:
@@ -103,22 +111,24 @@ class Agent:
             if overdue >= RUNNER_PATIENCE_SECONDS:
                 await asyncio.gather(*(one.kill("its jobs outlived their lease") for one in busy))
 
-    def _restart(self) -> None:
+    async def _restart(self) -> None:
         try:
             Machine(config.load(), self._home)
         except KunturError as error:
-            log.error("not restarting: %s", error)
+            self.watch.refuse(error)
             return
+        await self.watch.close()
         daemons.start_afresh()
 
     def reconfigure(self) -> None:
         try:
             machine = Machine(config.load(), self._home)
         except KunturError as error:
-            log.error("keeping the old configuration: %s", error)
+            self.watch.refuse(error)
             return
         machine.name = self._machine.name  # The manager knows our runs by it.
         self._machine = machine
+        self.watch.configure(machine)
         self._reconfigured.set()
         self._recall()
 
@@ -128,6 +138,7 @@ async def serve(home: Home) -> None:
         agent = Agent(home, tasks)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, agent.reconfigure)
         tasks.create_task(agent.keep_in_touch())
+        tasks.create_task(agent.watch.keep())
         tasks.create_task(agent.enforce_lease())
         tasks.create_task(agent.find_runtimes())
         tasks.create_task(agent.runners.retire_idle())

@@ -60,7 +60,7 @@ class Hooks:
                 problem = f"cannot start: {error.filename or hook.program}: {error.strerror}"
             except KunturError as error:
                 problem = f"failed: {error.cause}"
-            self._complain(hook.name, problem and f"the hook {hook.name} {problem}")
+            self._complain(f"hook {hook.name}", problem and f"the hook {hook.name} {problem}")
             self._publish()
             if hook.mode == "oneshot":
                 return

@@ -95,16 +95,10 @@ class Machine:
         )
 
     def advertise(self, runs: list[int]) -> Advertise:
-        ad = self._ad | changing_attributes()
+        ad = self._ad.copy()
         return Advertise(
             PROTOCOL, self.name, ad, self._amounts, self._devices, runs, "", self.shapes
         )
-
-
-def changing_attributes() -> Attributes:
-    now, load = time.localtime(), f"{hardware.load():.2f}"
-    clock = {"ClockMin": str(now.tm_hour * 60 + now.tm_min), "ClockDay": str((now.tm_wday + 1) % 7)}
-    return {"LoadAvg": load, "TotalLoadAvg": load, **clock}
 
 
 def _execute_folder(config: Config, home: Home, pool: str) -> str:

@@ -5,10 +5,11 @@ import contextlib
 import logging
 import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from kuntur.agent.hooks import Hooks
 from kuntur.agent.machine import Machine
+from kuntur.agent.runners import Runners
 from kuntur.agent.senses import Senses
 from kuntur.agent.steward import Steward
 from kuntur.classad import Ad, quote
@@ -24,6 +25,7 @@ from kuntur.submit.words import split_words
 PROMPT_SECONDS = 2
 DOZING_SECONDS = 60
 SLEPT_SECONDS = 0.5
+LEAST_PAUSE_SECONDS = 0.1  # Between two looks, however much a hook has to say.
 
 log = logging.getLogger(__name__)
 
@@ -32,15 +34,14 @@ class Watch:
     def __init__(
         self,
         machine: Machine,
-        obey: Callable[[runs.RunnerOrder], None],
+        runners: Runners,
         tell: Callable[[object], None],
-        runners: Callable[[], Iterable[int]],
         reconnect: Callable[[], None],
     ) -> None:
         self._machine = machine
         self._runners = runners
         self._reconnect = reconnect
-        self._steward = Steward(machine, obey, tell, time.time())
+        self._steward = Steward(machine, runners.obey, tell, time.time())
         self._senses = Senses()
         self._nudged = asyncio.Event()
         self._hooks = Hooks(self._show, self._steward.complain)
@@ -53,8 +54,8 @@ class Watch:
         self._hooks.configure(layout.hooks(machine.config))
 
     def refuse(self, error: KunturError) -> None:
-        self._steward.complain("", "")
-        self._steward.complain("", f"the old configuration stays: {error}")
+        self._steward.complain("configuration", "")
+        self._steward.complain("configuration", f"keeping the old configuration: {error}")
         self._nudged.set()
 
     def _show(self, ads: list[Ad]) -> None:
@@ -94,18 +95,23 @@ class Watch:
                 if steward.is_watchful:
                     seconds = min(seconds, config[owner.POLLING_INTERVAL])
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._nudged.wait(), seconds)
+                    await asyncio.wait_for(self._nudged.wait(), seconds - LEAST_PAUSE_SECONDS)
                 self._nudged.clear()
                 if steward.drowsy:
                     await self._sleep()
                 else:
                     await self._look()
+                await asyncio.sleep(LEAST_PAUSE_SECONDS)
         finally:
-            await self._hooks.close()
+            await self.close()
+
+    async def close(self) -> None:
+        await self._hooks.close()
 
     async def _look(self) -> None:
         tenants = self._steward.tenants
-        known = list(self._runners()), bool(tenants.all), tenants.unseen_load()
+        pids = [pid for seat in self._runners.seats.values() if (pid := seat.child.pid)]
+        known = pids, bool(tenants.all), tenants.unseen_load()
         facts = await asyncio.to_thread(self._senses.facts, self._machine.config, *known)
         self._steward.look(facts, time.time())
 

@@ -29,10 +29,6 @@ def processor() -> dict[str, str | bool]:
     return found
 
 
-def load() -> float:
-    return os.getloadavg()[0]
-
-
 def gpus() -> dict[str, Properties]:
     """NVIDIA's devices, by the name that CUDA_VISIBLE_DEVICES takes, within that variable."""
     import pynvml

@@ -10,7 +10,7 @@ from kuntur.manager.chirped import vetted
 from kuntur.manager.engine import Engine
 from kuntur.model.errands import Call, CourierReady, FromAccess
 from kuntur.model.identity import Peer, courier_place
-from kuntur.model.runs import Advertise, Readvertise, WorkerMessage
+from kuntur.model.runs import Advertise, Readvertise, SlotShape, WorkerMessage
 from kuntur.net.link import Link
 from kuntur.scheduler.core import Disconnected, FromMachine
 
@@ -87,12 +87,16 @@ class Links:
 
 def _flaw_in_ad(message: Advertise | Readvertise) -> str:
     ads = [message.ad]
-    if isinstance(message, Advertise):
+    if isinstance(message, Readvertise):
+        ads += message.slots
+    else:
         ads += [slot.ad for slot in message.slots]
         ads += [ad for devices in message.devices.values() for ad in devices.values()]
         if (
             min(message.resources.values(), default=0) < 0
             or message.devices.keys() - message.resources
+            or {"Cpus", "Memory", "Disk"} - message.resources.keys()
+            or not all(_is_part(slot, message) for slot in message.slots)
         ):
             return "an ad whose resources make no sense"
     try:
@@ -102,3 +106,10 @@ def _flaw_in_ad(message: Advertise | Readvertise) -> str:
     except KunturError as error:
         return f"an ad that does not parse: {error.cause}"
     return ""
+
+
+def _is_part(slot: SlotShape, machine: Advertise) -> bool:
+    if set(slot.amounts) != set(machine.resources) or set(slot.devices) != set(machine.devices):
+        return False
+    known = all(machine.devices[kind].keys() >= set(ids) for kind, ids in slot.devices.items())
+    return known and all(0 <= n <= machine.resources[kind] for kind, n in slot.amounts.items())
