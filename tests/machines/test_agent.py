@@ -99,9 +99,10 @@ def test_a_faulty_policy_is_refused_and_the_running_one_stays(desk):
     reconfigure(desk, "START = Cpus > 0")
     until(lambda: "Cpus > 0" in desk.run("condor_status", "-long"))
     desk.configure("PREEMPT = KeyboardIdle <")
-    assert "pool.conf:6: PREEMPT" in desk.attempt("condor_reconfig").stderr
+    line = f"pool.conf:{len(desk.config.read_text().splitlines())}:"
+    assert f"{line} PREEMPT" in desk.attempt("condor_reconfig").stderr
     reconfigure(desk, "START = Cpus > 0\nSLOT_TYPE_1 = disk = 100000T")
-    until(lambda: "pool.conf:4: the slots need" in " ".join(shown(desk, "MachineProblems")))
+    until(lambda: f"{line} the slots need" in " ".join(shown(desk, "MachineProblems")))
     assert shown(desk, "Cpus", "Start") == ["4", "true"]
     reconfigure(desk, "")
 
