@@ -1,5 +1,6 @@
 """Idle machines sleep, and are woken when they are wanted."""
 
+import json
 from datetime import datetime
 
 import pytest
@@ -116,3 +117,11 @@ def test_a_sleeper_that_is_turned_off_is_forgotten(world):
     world.manage("off", "pc0")
     world.restart_manager()
     assert list(world.slots("State")) == ["slot1@head"]
+
+
+def test_a_waiting_job_is_told_of_the_sleepers(world):
+    lab(world, 2, "WAKE_ON_DEMAND = false")
+    world.submit()
+    why = json.dumps(world.call("why", {"select": {"ids": ["1.0"]}, "analyze": False}))
+    assert "pc0 is asleep. Likewise pc1" in why
+    assert "condor_on pc0" in why

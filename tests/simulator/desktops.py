@@ -8,6 +8,7 @@ from kuntur import config
 from kuntur.agent.machine import Machine
 from kuntur.agent.steward import Steward
 from kuntur.classad import quote, unparse
+from kuntur.config.settings.owner import HIGH_LOAD
 from kuntur.host.home import Home
 from kuntur.model import runs
 
@@ -60,11 +61,14 @@ class Desktop(Worker):
     def facts(self):
         now = self.world.now
         self.last_key = now if self.typing else self.last_key
-        self.busy_since = self.busy_since or now if self.load >= 0.5 else 0
+        self.busy_since = (
+            self.busy_since or now if self.load >= self.machine.config[HIGH_LOAD] else 0
+        )
         values = {
             "KeyboardIdle": int(now - self.last_key),
             "LoadAvg": self.load,
             "CondorLoadAvg": 0.0,
+            "CpuIsBusy": bool(self.busy_since),
             "CpuBusyTime": int(now - self.busy_since) if self.busy_since else 0,
         }
         return {name: unparse(value) for name, value in values.items()}

@@ -80,7 +80,7 @@ def _why_unknown(config: "Config", definition: Definition, name: str) -> str | N
     for reason, patterns in unbuilt.REASONS.items():
         if any(fnmatchcase(name.upper(), pattern) for pattern in patterns.split()):
             return reason + _hint(name, [])
-    if name.lower() in config.mentioned:
+    if name.lower() in config.mentioned or ": use " in definition.where:  # Or a template offers it.
         return None
     return f"Kuntur has no such setting, and no other uses it{_hint(name, [])}"
 

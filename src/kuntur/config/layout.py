@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+BASIC = {"Cpus", "Memory", "Disk"}
 MAX_SLOTS = 4096
 MOST = 10**15  # Stands for an amount that only the agent can find out.
 # The settings that SLOT<n>_ or SLOT_TYPE_<n>_ may be put before, besides those in STARTD_ATTRS.
@@ -78,15 +79,21 @@ def divide(config: "Config", amounts: dict[str, int]) -> list[SlotPlan]:
     if not counts:
         return [SlotPlan(1, "", static=False, amounts=amounts)]
     shares = {type: _shares(config, type, amounts) for type in counts}
+    fixed = {type: set(own) for type, own in shares.items()}
     for resource, total in amounts.items():
         _share_out(config, resource, total, shares, counts)
     types = list(Counter(counts).elements())
     flexible = config.family(slots.SLOT_TYPE_PARTITIONABLE)
     lone = len(types) == 1 and types != [""]
-    return [
+    plans = [
         SlotPlan(number, type, not flexible.get(type, lone), {r: shares[type][r] for r in amounts})
         for number, type in enumerate(types, 1)
     ]
+    for resource in amounts.keys() - BASIC:  # Two GPUs among twelve slots must not vanish.
+        left = amounts[resource] - sum(plan.amounts[resource] for plan in plans)
+        for plan in [plan for plan in plans if resource not in fixed[plan.type]][:left]:
+            plan.amounts[resource] += 1
+    return plans
 
 
 def _counts(config: "Config") -> dict[str, int]:
@@ -167,7 +174,7 @@ def _share_out(
     takers = sum(count for type, count in counts.items() if resource not in shares[type])
     for type in counts:
         got = shares[type].setdefault(resource, left // max(takers, 1))
-        if not got and resource in ("Cpus", "Memory", "Disk"):
+        if not got and resource in BASIC:
             cause = f"some slots would have no {resource}, of the machine's {total}{unit}"
             raise KunturError(cause, fix, _where(config, type))
 

@@ -11,6 +11,7 @@ from kuntur.scheduler.accounts import Account, parting
 from kuntur.scheduler.allowances import Shortage
 from kuntur.scheduler.groups import Group
 from kuntur.scheduler.jobs import Job, number
+from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.reservations import Kept, Reservation, claim_of, free_by
 from kuntur.scheduler.state import State
 from kuntur.scheduler.waiting import JobClass
@@ -146,11 +147,21 @@ def _fix(state: State, job: Job, nearest: Verdict) -> str:
             f"wait; or, if it ends within {span(kept.gap)}, say so, and it may fill the gap: "
             f"condor_qedit {job!r} AllowedJobDuration {int(kept.gap * 0.9)}"
         )
+    if nearest.cause == "closed" and (fix := _back_in_service(nearest.partition.machine)):
+        return fix
     if nearest.cause == "busy" and any(_jobs_before(state, job, job.place.line.classes)):
         jobs = (group.first(state.clusters) for group in job.place.line.classes)
         best = max(number(one, "jobprio") or 0 for one in jobs)
         return f"wait; or put it first among your jobs: condor_prio -p {best + 1:.0f} {job!r}"
     return FIXES.get(nearest.cause, "wait for a running job to end")
+
+
+def _back_in_service(machine: Machine) -> str:
+    if machine.bars.keys() != {"asleep"}:
+        return ""
+    if machine.ad.boolean("WakeOnDemand") and "WakeFailure" not in machine.marks["asleep"]:
+        return "wait: machines are woken for it"
+    return f"wait for a machine to wake, or have one woken now: condor_on {machine.name}"
 
 
 FIXES: dict[Cause, str] = {
