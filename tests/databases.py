@@ -41,6 +41,9 @@ class Server:
         self._process = self._spawn("postgres", "-F", "-h", "", "-k", self._folder, "-B", "16MB")
         until(lambda: psycopg.pq.PGconn.ping(self.url("postgres").encode()) == 0, "PostgreSQL")
 
+    def open_to_all(self):
+        os.chmod(self._folder, 0o711)
+
     def crash(self):
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()

@@ -19,6 +19,7 @@ from kuntur.config.settings import pool as pools
 from kuntur.errors import KunturError
 from kuntur.host import hardware, membership
 from kuntur.host.home import Home
+from kuntur.host.peers import login_name
 from kuntur.model.api import Attributes
 from kuntur.model.runs import PROTOCOL, Advertise, SlotShape
 from kuntur.submit.words import read_environment
@@ -77,6 +78,11 @@ class Machine:
         self.uid_domain = config[general.UID_DOMAIN]
         self.first_dedicated_uid = config[pools.FIRST_DEDICATED_UID]
         own, base = membership.load(home), config[settings.BASE_CGROUP]
+        if own and not (own.owner or home.is_shared or config[pools.RUN_OTHERS_JOBS]):
+            # Without root, another's job would run as this user, and could read their files.
+            for ad in (self._ad, *(shape.ad for shape in self.shapes)):
+                mine = f"TARGET.Owner =?= {unparse(login_name(os.getuid()))}"
+                ad["Start"] = f"({ad.get('Start', 'true')}) && {mine}"
         self.terms = Terms(
             machine=self.name,
             authority=own.authority if own else "",

@@ -37,6 +37,12 @@ def connect(arguments: Arguments | None = None, *options: Option) -> Pool:
     return pool
 
 
+def is_remote_user(arguments: Arguments) -> bool:
+    manager = arguments.last("pool")
+    own = membership.load(_home_of(manager, config.load()) if manager else Home.locate())
+    return bool(own and own.role == "user")
+
+
 def refuse_other_pools(settings: config.Config) -> None:
     """A pool that is configured and out of reach must never turn into an empty personal one."""
     if not membership.load(Home.locate()):
@@ -51,7 +57,7 @@ def _configured_manager(settings: config.Config) -> str:
 
 def _home_of(manager: str, settings: config.Config) -> Home:
     home = Home.locate()
-    if not manager or _is_this_host(manager, settings):
+    if not manager:
         return home
     host = membership.split_address(manager.split(",")[0].strip())[0]
     for place in (home, Home.visited(host)):
@@ -59,6 +65,8 @@ def _home_of(manager: str, settings: config.Config) -> Home:
         hosts = [membership.split_address(address)[0] for address in own.managers] if own else []
         if any(host in (name, name.partition(".")[0]) for name in hosts):
             return place
+    if _is_this_host(manager, settings):
+        return home
     if (own := membership.load(home)) and host in _managers_names(home, own):
         return home
     fix = "run the line that `kuntur invite` prints there, or drop -pool and CONDOR_HOST"

@@ -9,7 +9,7 @@ from itertools import count
 
 from kuntur import config as configuration
 from kuntur.classad import parse_ad, unparse
-from kuntur.cli.connect import POOL_OPTIONS, connect
+from kuntur.cli.connect import POOL_OPTIONS, connect, is_remote_user
 from kuntur.cli.options import Arguments, Command, Option
 from kuntur.client.pool import Pool
 from kuntur.config import Config
@@ -92,7 +92,10 @@ def _submit(arguments: Arguments, pool: Callable[[], Pool]) -> None:
 
 
 def _spools(arguments: Arguments) -> bool:
-    return arguments.has("spool") or arguments.has("remote")
+    """A remote user's files are out of every submit host's reach."""
+    if arguments.has("spool") or arguments.has("remote"):
+        return True
+    return not arguments.has("dry-run") and is_remote_user(arguments)
 
 
 def _queue(arguments: Arguments, pool: Pool, clusters: list[NewCluster]) -> list[str]:

@@ -1,8 +1,10 @@
 """condor_transfer_data, and the first half of its work: condor_submit -spool."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
+from functools import cache
 
 from kuntur.classad import Ad
 from kuntur.cli.connect import POOL_OPTIONS, connect
@@ -12,9 +14,13 @@ from kuntur.cli.selection import CONSTRAINT
 from kuntur.cli.targets import Target, complain, targets
 from kuntur.client.pool import Pool, UnreachableError
 from kuntur.errors import KunturError
+from kuntur.host import membership
+from kuntur.host.peers import login_name
 from kuntur.model import api
 from kuntur.model.codes import Status
-from kuntur.transfer import inputs
+from kuntur.model.runs import Route
+from kuntur.transfer import inputs, remote_spool
+from kuntur.transfer.away import RemoteHome
 from kuntur.transfer.client import Cancellation, Client
 from kuntur.transfer.rules import SPOOLED, Rules
 from kuntur.transfer.streams import Stream
@@ -49,27 +55,24 @@ def main(argv: list[str]) -> int:
 
 
 def _fetch(pool: Pool, target: Target, *, everything: bool) -> bool:
-    columns = ["ClusterId", "ProcId", "JobStatus", SPOOLED]
+    columns = ["ClusterId", "ProcId", "JobStatus", SPOOLED, "ScheddName", "Iwd", "UserLog"]
     select: api.Selection = {**target.selection, "mine": True}
-    rows = list(pool.rows(api.Query(source="queue", select=select, columns=columns)))
-    if not everything and not rows:
+    ads = list(
+        map(Ad.from_texts, pool.ads(api.Query(source="queue", select=select, columns=columns)))
+    )
+    if not everything and not ads:
         complain(target, "fetch", api.Acted(matched=0, done=0, refusal=None))
         return False
-    jobs = {f"{cluster}.{proc}": status for cluster, proc, status, spooled in rows if spooled}
-    if rows and not jobs:
+    jobs = [rules for ad in ads if (rules := Rules(ad, Ad())).spooled]
+    if ads and not jobs:
         print(f"WARNING: {target.name}: not spooled, so nothing waits here", file=sys.stderr)
-    fetched, errors = [], []
-    for job, status in jobs.items():
-        try:
-            _courier(pool).retrieve(job)
-        except KunturError as error:
-            errors.append(KunturError(f"job {job}: {error.cause}", "mend that, and fetch again"))
-        else:
-            fetched += [job] if status == Status.COMPLETED else []
-    if unfinished := [job for job, status in jobs.items() if status != Status.COMPLETED]:
+    done = {job.id for job in jobs if job.job.integer("JobStatus") == Status.COMPLETED}
+    failures = _retrieve(pool, jobs)
+    errors = [KunturError(f"job {id}: {why}", "mend that, and fetch again") for id, why in failures]
+    if unfinished := [job.id for job in jobs if job.id not in done]:
         cause = f"{len(unfinished)} job(s) have not finished, among them {unfinished[0]}"
         errors.append(KunturError(cause, "what they have sent so far is here; fetch again later"))
-    if fetched:
+    if fetched := sorted(done - dict(failures).keys()):
         stamp = {"StageOutFinish": str(int(time.time()))}
         pool.act(api.Act(action="edit", select={"ids": fetched}, attributes=stamp))
     for failure in errors:
@@ -77,12 +80,33 @@ def _fetch(pool: Pool, target: Target, *, everything: bool) -> bool:
     return not errors
 
 
+def _retrieve(pool: Pool, jobs: list[Rules]) -> list[tuple[str, str]]:
+    """The jobs for which it failed, and why."""
+    failures, logs = [], set()
+    courier_on = cache(lambda host: _courier(pool, api.Where(host=host)))
+    for job in jobs:
+        courier, log = courier_on(job.job.string("ScheddName")), job.job.string("UserLog")
+        try:
+            if not courier.remote:
+                courier.retrieve(job.id)
+                continue
+            remote_spool.fetch_results(courier, job.id, job.iwd)
+            if log not in logs:
+                remote_spool.fetch_log(courier, job.job.integer("ClusterId"), log)
+                logs.add(log)
+        except KunturError as error:
+            failures.append((job.id, error.cause))
+        except OSError as error:
+            failures.append((job.id, f"{error.filename}: {error.strerror}"))
+    return failures
+
+
 def submit_spooled(pool: Pool, clusters: list[api.NewCluster]) -> list[str]:
     """Have the inputs copied, and then queue the jobs. Returns the pool's warnings."""
-    courier = _courier(pool)
+    courier = _courier(pool, pool.where)
     try:
         for cluster in clusters:
-            courier.keep_inputs(cluster["id"], list(dict.fromkeys(_input_paths(cluster))))
+            _spool(courier, cluster)
         return pool.submit(clusters)
     except UnreachableError:
         raise  # The jobs may have been queued.
@@ -92,12 +116,31 @@ def submit_spooled(pool: Pool, clusters: list[api.NewCluster]) -> list[str]:
         raise
 
 
-def _courier(pool: Pool) -> Client:
-    return Client(pool.home, Cancellation(), PATIENCE_SECONDS)
+def _spool(courier: Client, cluster: api.NewCluster) -> None:
+    paths: dict[str, None] = {}
+    logs: set[str] = set()
+    for rules in _jobs(cluster):
+        found, _ = inputs.sources(rules, Stream(rules, "In", "/", ""))
+        # A name with $$( in it is known only once the job is matched.
+        paths |= dict.fromkeys(path for path, _ in found if "$$(" not in path)
+        logs |= rules.logs
+    if courier.remote:
+        remote_spool.upload(courier, cluster["id"], paths, logs)
+        remote_spool.move_logs(courier, cluster["id"], cluster["blocks"])
+    else:
+        courier.keep_inputs(cluster["id"], list(paths))
 
 
-def _input_paths(cluster: api.NewCluster) -> Iterator[str]:
-    """A name with $$( in it is known only once the job is matched."""
+def _courier(pool: Pool, where: api.Where) -> Client:
+    home, found = pool.home, pool.call("route", where)
+    if own := not found["here"] and membership.load(home):
+        route = Route(found["address"], found["server"], found["ticket"])
+        return Client(RemoteHome(home.root, route, own.authority, PATIENCE_SECONDS), Cancellation())
+    pool.call("courier", {})
+    return Client(home.of(login_name(os.getuid())), Cancellation(), PATIENCE_SECONDS)
+
+
+def _jobs(cluster: api.NewCluster) -> Iterator[Rules]:
     proc = 0
     for block in cluster["blocks"]:
         for index in range(block["count"]):
@@ -105,7 +148,5 @@ def _input_paths(cluster: api.NewCluster) -> Iterator[str]:
             own |= {
                 name: text for name, texts in block["columns"].items() if (text := texts[index])
             }
-            rules = Rules(Ad.from_texts(block["shared"] | own), Ad())
-            paths, _ = inputs.sources(rules, Stream(rules, "In", "/", ""))
-            yield from (path for path, _ in paths if "$$(" not in path)
+            yield Rules(Ad.from_texts(block["shared"] | own), Ad())
             proc += 1

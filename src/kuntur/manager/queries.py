@@ -204,7 +204,9 @@ def _group(first: Job) -> api.Group:
 async def slots(engine: Engine, caller: Caller, request: api.Nothing) -> api.Ads:
     state = engine.state
     client = state.site.name.rpartition("@")[2]
-    found = [ad for m in state.machines.values() if m.listed for ad in listing(m, client)]
+    found = [
+        ad for m in state.machines.values() if m.listed or m.is_lost for ad in listing(m, client)
+    ]
     now = str(int(state.now))
     times = {"MyCurrentTime": now, "LastHeardFrom": now}
     return {"ads": [ad | times for ad in found], "next": None}

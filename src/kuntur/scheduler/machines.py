@@ -54,6 +54,12 @@ class Machine:
             self.bars.pop(kind, None)
             self.marks.pop(kind, None)
 
+    @property
+    def is_lost(self) -> bool:
+        """Its link broke unannounced, and its jobs may be running still."""
+        gone = self.partitions and not self.connected
+        return bool(gone) and not self.bars.keys() & {"asleep", "off", "submit", "stopping"}
+
     def describe(self, advert: Advertise) -> None:
         self.runner, self._advert = advert.runner, advert
         self.spellings |= {name.lower(): name for name in advert.resources}

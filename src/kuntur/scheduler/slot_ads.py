@@ -17,6 +17,8 @@ def listing(machine: Machine, client: str) -> Iterator[Attributes]:
     for claim, job in busy:
         ads[claim.partition, claim.slot] = claimed(machine, job) | {"ClientMachine": quote(client)}
     marks = {name: text for marks in machine.marks.values() for name, text in marks.items()}
+    if machine.is_lost:
+        marks |= _state("Lost", "Unknown", machine.heard)
     return (ads[key] | marks for key in sorted(ads))
 
 

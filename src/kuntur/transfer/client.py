@@ -89,8 +89,8 @@ class Client:
         self, home: Home, cancellation: Cancellation, patience: float = PATIENCE_SECONDS
     ) -> None:
         self._home = home
-        self._remote = home if isinstance(home, RemoteHome) else None
-        self._patience = self._remote.patience if self._remote else patience
+        self.remote = home if isinstance(home, RemoteHome) else None
+        self._patience = self.remote.patience if self.remote else patience
         self._cancellation = cancellation
 
     def find(self, wanted: Wanted) -> list[Input]:
@@ -104,6 +104,9 @@ class Client:
 
     def retrieve(self, job: str) -> None:
         self._ask("/retrieve", job)
+
+    def spooled(self, job: str) -> wire.Spooled:
+        return wire.decode(self._ask("/spooled", job), wire.Spooled)
 
     def call(self, call: FileCall) -> FileAnswer:
         return wire.decode(self._ask("/chirp", call), FileAnswer)
@@ -121,7 +124,7 @@ class Client:
         """Send `files` as the parcel's outputs, and return the number of bytes in them."""
         parcel.outputs = [output for _, output in files]
         # After a checkpoint, the job goes on to change its files.
-        if not parcel.checkpoint and not self._remote:
+        if not parcel.checkpoint and not self.remote:
             _share(files, os.stat(self._home.path("spool")).st_dev)
         sent = [file for file in files if not file[1].shared]
 
@@ -164,11 +167,11 @@ class Client:
             self._cancellation.asked.wait(delay)
 
     def _attempt(self, exchange: Callable[[socket.socket], Result]) -> Result:
-        idle = self._remote.idle if self._remote else _idle_sockets(self._home.root)
+        idle = self.remote.idle if self.remote else _idle_sockets(self._home.root)
         try:
             peer = idle.pop()
         except IndexError:
-            peer = self._remote.connect() if self._remote else self._connect()
+            peer = self.remote.connect() if self.remote else self._connect()
         try:
             with self._cancellation.by(lambda: peer.shutdown(socket.SHUT_RDWR)):
                 result = exchange(peer)

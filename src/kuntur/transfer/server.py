@@ -95,6 +95,7 @@ class _Handler(BaseHTTPRequestHandler):
             "/chirp": self._chirp,
             "/keep": self._keep,
             "/retrieve": self._retrieve,
+            "/spooled": self._spooled,
             "/grant": self._restrict,
         }
         try:
@@ -175,6 +176,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _retrieve(self, message: bytes) -> None:
         fault = self.server.spool.retrieve(wire.decode(message, str))
         self._answer(HTTPStatus.UNPROCESSABLE_ENTITY if fault else HTTPStatus.OK, fault)
+
+    def _spooled(self, message: bytes) -> None:
+        self._answer(HTTPStatus.OK, self.server.spool.waiting(wire.decode(message, str)))
 
     def _read(self, size: int) -> bytes:
         data = self.rfile.read(min(size, self._unread))

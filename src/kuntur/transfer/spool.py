@@ -27,9 +27,10 @@ from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
 from kuntur.transfer import delivery, disk
 from kuntur.transfer.walk import walk
-from kuntur.transfer.wire import FOLDER, Parcel, TransferError, decode, encode
+from kuntur.transfer.wire import FOLDER, Parcel, Spooled, TransferError, decode, encode
 
 DISCARDS_REMEMBERED = 1000
+INPUTS = "inputs"  # In place of a checkpoint's name, for a cluster's inputs from another host.
 
 _JOB = re.compile(r"\d+\.-?\d+")
 _NUMBERS = re.compile(r"(\d+)\.(\d+)")
@@ -71,7 +72,9 @@ class Spool:
             if not anchored or output.name.startswith("/") or ".." in output.name.split("/"):
                 reason = f"The output {output.name} would leave the job's folder"
                 raise TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.EPERM, reason)
-        if parcel.checkpoint:
+        if parcel.checkpoint == INPUTS:
+            shutil.rmtree(final := self._job(parcel.job), ignore_errors=True)
+        elif parcel.checkpoint:
             final = self.checkpoint(parcel.job, parcel.checkpoint)
             self._make_job(parcel.job)
         else:
@@ -94,16 +97,20 @@ class Spool:
             return delivery.undelivered("the results", error)
 
     def retrieve(self, job: str) -> Fault | None:
-        folder = self._job(job)
         with self._retrieving[job]:
-            runs = (
-                name.removeprefix("results.") for name in glob.glob("results.*", root_dir=folder)
-            )
-            for run in sorted(runs, key=int):
-                staged = f"{folder}/results.{run}"
+            for staged in self._results(job):
                 if fault := _deliver(_parcel_in(staged), staged):
                     return fault
         return None
+
+    def waiting(self, job: str) -> Spooled:
+        parcels = [(path, parcel) for path in self._results(job) if (parcel := _parcel_in(path))]
+        return Spooled(self._job(job), parcels)
+
+    def _results(self, job: str) -> list[str]:
+        folder = self._job(job)
+        runs = (name.removeprefix("results.") for name in glob.glob("results.*", root_dir=folder))
+        return [f"{folder}/results.{run}" for run in sorted(runs, key=int)]
 
     def keep_inputs(self, cluster: int, paths: list[str]) -> None:
         """Copy what a cluster's jobs will read, in place of any earlier copies."""
@@ -114,7 +121,7 @@ class Spool:
 
     def input(self, job: str, path: str) -> str:
         """The copy of an input. One that was named only after the submit has none."""
-        copy = os.path.join(self._job(f"{job.partition('.')[0]}.-1"), _digest(path))
+        copy = os.path.join(self._job(f"{job.partition('.')[0]}.-1"), digest(path))
         return copy if os.path.exists(copy) else path
 
     def discard(self, run: int) -> None:
@@ -182,14 +189,14 @@ def _deliver(parcel: Parcel | None, staged: str) -> Fault | None:
     return None
 
 
-def _digest(path: str) -> str:
+def digest(path: str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
 
 
 def _copy_inputs(paths: list[str], folder: str) -> set[str]:
     written = {folder}
     for top in paths:
-        for path, name, status in walk(top, _digest(top)):
+        for path, name, status in walk(top, digest(top)):
             written.add(copy := os.path.join(folder, name))
             if stat.S_ISDIR(status.st_mode):
                 os.mkdir(copy)

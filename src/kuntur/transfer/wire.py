@@ -7,6 +7,7 @@
     POST /chirp     FileCall  ->  FileAnswer
     POST /keep      Kept, from condor_submit -spool
     POST /retrieve  a job's id, from condor_transfer_data
+    POST /spooled   a job's id  ->  Spooled, for the same from another host
     POST /grant     Admitted, from the access point: the one run that this connection may serve
 
 The header Kuntur-Message-Length says where the request's JSON ends. Status 422 carries the Fault
@@ -72,6 +73,11 @@ class Parcel(Struct):
     checkpoint: str
     outputs: list[Output]
     spooled: bool = False  # The results wait for condor_transfer_data.
+
+
+class Spooled(Struct):
+    folder: str
+    parcels: list[tuple[str, Parcel]]  # Each with the folder that has its files, oldest first.
 
 
 class Needed(Struct):

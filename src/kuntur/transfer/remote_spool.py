@@ -1,0 +1,74 @@
+"""condor_submit -spool and condor_transfer_data, from a host that is not the jobs' submit host."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+
+from kuntur.model.api import Block
+from kuntur.model.codes import Hold
+from kuntur.transfer import delivery
+from kuntur.transfer.client import Client
+from kuntur.transfer.outputs import outgoing
+from kuntur.transfer.spool import INPUTS, digest
+from kuntur.transfer.walk import walk
+from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError
+
+LOGS = "logs"  # In the cluster's spool folder. Below it, each log has its whole path.
+END_OF_EVENT = b"...\n"
+
+
+def upload(client: Client, cluster: int, paths: Iterable[str], logs: Iterable[str]) -> None:
+    try:
+        files = [outgoing(found, "", found[1]) for top in paths for found in walk(top, digest(top))]
+        files += [("", Output("", LOGS + os.path.dirname(log), FOLDER, 0o700)) for log in logs]
+        client.store(Parcel(f"{cluster}.-1", 0, INPUTS, []), files)
+    except OSError as error:
+        what = f"cannot spool {error.filename or 'the inputs'}"
+        raise TransferError.of(Hold.SPOOLING_INPUT, what, error) from None
+
+
+def move_logs(client: Client, cluster: int, blocks: list[Block]) -> None:
+    """Have the jobs' events written in the spool, since their own log is out of reach there."""
+    folder = f"{client.spooled(f'{cluster}.-1').folder}/{LOGS}".replace("\\", "\\\\")
+
+    def moved(text: str) -> str:
+        return '"' + folder.replace('"', '\\"') + text[1:] if text.startswith('"/') else text
+
+    for block in blocks:
+        if text := block["shared"].get("UserLog"):
+            block["shared"]["UserLog"] = moved(text)
+        if pieces := block["numbered"].get("UserLog"):
+            pieces[0] = moved(pieces[0])
+        if cells := block["columns"].get("UserLog"):
+            cells[:] = [cell and moved(cell) for cell in cells]
+
+
+def fetch_results(client: Client, job: str, folder: str) -> None:
+    """`folder` is the job's own, whose disk is likelier to have room than that of /tmp."""
+    for path, parcel in client.spooled(job).parcels:
+        os.makedirs(folder, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".kuntur", dir=folder) as staged:
+            for index, output in enumerate(parcel.outputs):
+                if output.size != FOLDER:
+                    _download(client, f"{path}/{index}", f"{staged}/{index}")
+                    os.chmod(f"{staged}/{index}", output.mode & 0o777 | 0o400)
+            if fault := delivery.deliver(parcel, staged):
+                raise TransferError(Hold(fault.code), fault.subcode, fault.reason)
+
+
+def fetch_log(client: Client, cluster: int, spooled: str) -> None:
+    """Add the events that the user's own log lacks. Other clusters may share it."""
+    _, moved, own = spooled.partition(f"/{cluster}.-1/{LOGS}/")
+    if not moved:
+        return
+    with tempfile.NamedTemporaryFile() as copy:
+        _download(client, spooled, copy.name)
+        events = copy.read().split(END_OF_EVENT)[:-1]
+    with open(f"/{own}", "a+b") as log:
+        log.seek(0)
+        known = set(log.read().split(END_OF_EVENT))
+        log.writelines(event + END_OF_EVENT for event in events if event not in known)
+
+
+def _download(client: Client, source: str, target: str) -> None:
+    client.read(Input(source, "", 0, 0, 0, ""), target)

@@ -1,0 +1,321 @@
+"""Shared pools of real hosts and users. They share names, so they are in one file and take turns."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+from campus import UIDS, Campus
+from databases import Server
+from pools import need_program, until
+
+pytestmark = pytest.mark.timeout(400)
+
+SAME_USERS = "UID_DOMAIN = campus\n"
+JOBS_EACH = 9
+WORK = """
+touch "$WORK/started.$(hostname).$1"
+await go
+sha256sum < data > "sum.$1"
+echo "$(hostname) $(id -u)"
+"""
+
+
+class TestUsersAreKeptApart:
+    @pytest.fixture(scope="class")
+    def site(self):
+        with Campus() as campus:
+            head = campus.found("head", f"{SAME_USERS}START = false\nPOOL_ADMINISTRATORS = root")
+            known, strange = campus.join("known", SAME_USERS), campus.join("strange", uids={})
+            alice, bob = head.login("alice"), head.login("bob")
+            alice.write("notes", "alice's notes")
+            alice.write("token", "alices-token")
+            alice.run("condor_store_cred", "add-oauth", "-s", "box", "-i", "token")
+            alice.script("job.sh", 'echo $$ $PWD > "$WORK/$(hostname)"; await never')
+            job = alice.submit("""
+                executable = job.sh
+                environment = PASSWORD=hunter2
+                +Copy = Environment
+                transfer_input_files = notes
+                use_oauth_services = box
+                requirements = Machine == "$(Item)"
+                log = log
+                queue in known, strange
+            """)
+            for name in ("known", "strange"):
+                until(lambda n=name: campus.notices(n) and (campus.board / n).read_text())
+            yield SimpleNamespace(**locals())
+            assert alice.run("condor_q", job, "-af", "JobStatus", "NumJobStarts") == "2 1\n2 1\n"
+            for host in reversed(campus.hosts):
+                host.kuntur("down", "-fast")
+                assert host.spaces.sh("pgrep -fc '[k]untur[.]' || true") == "0\n"
+            campus.check_logs()
+
+    def run_on(self, user, machine, script, more=""):
+        user.script("probe.sh", script)
+        where = f'requirements = Machine == "{machine}"'
+        job = user.submit(
+            f"executable = probe.sh\noutput = out\nerror = out\n{where}\n{more}\nqueue"
+        )
+        user.wait_gone(job)
+        return user.read("out")
+
+    def test_only_the_helper_is_root_and_systemd_accepts_the_units(self, site):
+        need_program("systemd-analyze")
+        users = {
+            role: site.head.spaces.sh(f"ps -o user= -p {pid}").strip()
+            for role, pid in site.head.root.daemons().items()
+        }
+        service = dict.fromkeys(("manager", "access", "agent"), "kuntur")
+        assert users.items() >= {"helper": "root", "courier.alice": "alice", **service}.items()
+        units = [
+            f"{site.head.home}/systemd/{unit.name}" for unit in site.head.path("systemd").iterdir()
+        ]
+        verified = site.head.root.attempt("systemd-analyze", "verify", *units)
+        assert (len(units), verified.returncode, verified.stderr) == (4, 0, "")
+
+    def test_a_job_runs_as_its_owner_or_under_a_dedicated_account(self, site):
+        bob = site.bob
+        assert self.run_on(bob, "known", "id -u") == f"{UIDS['bob']}\n"
+        assert (bob.work / "out").stat().st_uid == UIDS["bob"]
+        assert self.run_on(bob, "known", "id -u", "run_as_owner = false") == "60600\n"
+        assert self.run_on(bob, "strange", "id -u; id -G") == "60601\n60601\n"
+        site.head.root.write("job.sub", "executable = /bin/true\nqueue")
+        assert (
+            "root is a system account" in site.head.root.attempt("condor_submit", "job.sub").stderr
+        )
+
+    def test_a_users_job_is_held_to_its_memory(self, site):
+        hog = "executable = /usr/bin/tail\narguments = /dev/zero\nrequest_memory = 64\nqueue"
+        job = site.bob.submit(hog)
+        assert site.bob.wait_status(job, 5)["HoldReasonCode"] == 34
+        site.bob.run("condor_rm", job)
+        assert "/user.bob/" in self.run_on(site.bob, "known", "cat /proc/self/cgroup")
+
+    @pytest.mark.parametrize(
+        "command",
+        [
+            "condor_rm JOB",
+            "condor_rm alice",
+            "condor_rm -constraint true",
+            "condor_hold JOB",
+            "condor_vacate_job JOB",
+            "condor_suspend JOB",
+            "condor_prio -p 5 JOB",
+            "condor_qedit JOB Cmd 1",
+        ],
+    )
+    def test_anothers_job_cannot_be_changed(self, site, command):
+        result = site.bob.attempt(*command.replace("JOB", str(site.job)).split())
+        assert result.returncode == 1
+        assert "belongs to alice, and you are bob" in result.stdout + result.stderr
+
+    def test_nobody_becomes_another(self, site):
+        bob = site.bob
+        bob.write("as.sub", 'executable = /bin/true\nhold = true\n+Owner = "alice"\nqueue')
+        assert "another user" in bob.attempt("condor_submit", "as.sub").stderr
+        job = bob.submit('executable = /bin/true\nhold = true\n+User = "alice@campus"\nqueue')
+        assert "immutable" in bob.attempt("condor_qedit", job, "Owner", '"alice"').stderr
+        assert bob.run("condor_q", job, "-af", "Owner", "User") == "bob bob@campus\n"
+        bob.run("condor_rm", job)
+        there = site.known.login("alice").attempt("condor_rm", site.job)
+        assert "you are alice@known" in there.stdout + there.stderr
+
+    def test_anothers_environment_cannot_be_read_or_guessed(self, site):
+        alice, bob, guess = site.alice, site.bob, 'regexp("hunter", Copy) =?= true'
+        over = alice.submit("executable=/bin/true\nenvironment=A=hunter2\n+Copy=Environment\nqueue")
+        alice.wait_gone(over)
+        for words in (
+            ("condor_q", "alice", "-long"),
+            ("condor_q", "alice", "-af", "Environment", "Copy", 'eval("Environment")'),
+            ("condor_q", "alice", "-af", "Owner", "-constraint", guess),
+            ("condor_q", "alice", "-totals", "-constraint", guess),
+            ("condor_history", over, "-json"),
+            ("condor_history", "-af", "ClusterId", "-constraint", guess),
+            ("condor_history", over, "-af", "ClusterId", "-since", guess),
+        ):
+            hers, his = (re.sub(r"@ .*|ServerTime.*", "", one.run(*words)) for one in (alice, bob))
+            assert "hunter" not in his and his != hers, words
+        for words in (("kuntur", "why", site.job), ("condor_status", "-long")):
+            assert "hunter" not in bob.run(*words)
+        right, wrong = (
+            bob.attempt("condor_hold", "-constraint", guess.replace("hunter", word))
+            for word in ("hunter", "gather")
+        )
+        assert (
+            right.stderr.replace("hunter", "gather") == wrong.stderr and "alice" not in right.stderr
+        )
+
+    def test_anothers_files_and_credentials_are_closed_on_the_submit_host(self, site):
+        bob, home = site.bob, site.head.home
+        assert site.head.path("users/alice/tokens/box.json").exists()
+        for path in ("users/alice/tokens/box.json", "queue.sqlite", "token", "authority.pem"):
+            assert "Permission denied" in bob.attempt("cat", f"{home}/{path}").stderr
+        assert "no token" in bob.attempt("condor_store_cred", "query-oauth", "-s", "box").stderr
+        for line in (
+            "transfer_input_files = /home/alice/notes",
+            "x509userproxy = /home/alice/token",
+            "output = /home/alice/notes",
+        ):
+            job = bob.submit("executable = /bin/echo\nhold = true\nqueue")
+            name = {"t": "TransferInput", "x": "x509userproxy", "o": "Out"}[line[0]]
+            bob.run("condor_qedit", job, name, json.dumps(line.split()[-1]))
+            bob.run("condor_release", job)
+            assert "ermission" in bob.wait_status(job, 5)["HoldReason"]
+            bob.run("condor_rm", job)
+        assert site.alice.read("notes") == "alice's notes"
+
+    @pytest.mark.parametrize("machine", ["known", "strange"])
+    def test_anothers_running_job_is_closed_on_the_worker(self, site, machine):
+        pid, scratch = (site.campus.board / machine).read_text().split()
+        home = getattr(site, machine).home
+        tries = [f"cat {scratch}/{name}" for name in ("notes", ".job.ad", ".condor_creds/box.use")]
+        tries += [f"cat /proc/{pid}/environ", f"cat {home}/token", f"touch {scratch}/planted"]
+        said = self.run_on(site.bob, machine, "\n".join([*tries, f"kill {pid}"]))
+        assert said.count("Permission denied") == len(tries) and "not permitted" in said
+
+    def test_the_daemons_sockets_serve_no_user(self, site):
+        home = site.head.home
+        dial = (
+            "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]);"
+            """s.sendall(b'["start", "alice", "runner"]\\n'); print(s.recv(999))"""
+        )
+        for path in ("run/agents.sock", "run/access.sock", "users/alice/run/files.sock"):
+            assert (
+                "Permission denied"
+                in site.bob.attempt("python", "-c", dial, f"{home}/{path}").stderr
+            )
+        assert "not the service account" in site.bob.run(
+            "python", "-c", dial, f"{home}/run/helper.sock"
+        )
+
+    def test_only_administrators_administer_and_it_is_recorded(self, site):
+        bob, root = site.bob, site.head.root
+        for command in (
+            "kuntur invite",
+            "kuntur revoke known",
+            "condor_drain known",
+            "condor_reconfig",
+        ):
+            said = bob.attempt(*command.split()).stderr
+            assert "you are bob" in said and "POOL_ADMINISTRATORS" in said and "fix:" in said
+        assert "only root" in bob.attempt("kuntur", "down").stderr
+        job = bob.submit("executable = /bin/true\nhold = true\nqueue")
+        root.run("kuntur", "revoke", "-user", "bob")
+        assert "bob has been revoked" in bob.attempt("condor_q").stderr
+        root.run("condor_rm", job)
+        root.run("kuntur", "revoke", "-user", "bob", "-undo")
+        assert "by user root" in bob.wait_gone(job)[0]["RemoveReason"]
+        lines = map(json.loads, site.head.path("log/audit.log").read_text().splitlines())
+        acts = {(line["user"], line["act"], line["allowed"]) for line in lines}
+        assert acts >= {
+            ("bob", "invite", False),
+            ("root", "revoke_user", True),
+            ("root", "act", True),
+        }
+
+    def test_a_dedicated_account_is_cleaned_before_another_user_gets_it(self, site):
+        strange, left = site.strange, f"/var/tmp/{site.campus.folder.name}"
+        assert (
+            self.run_on(site.bob, "strange", f"echo x > ~/mine; echo x > {left}; id -u")
+            == "60601\n"
+        )
+        strange.spaces.sh("setsid -f setpriv --reuid 60601 sleep 999 >/dev/null 2>&1")
+        strange.kill("runner.60601")
+        until(lambda: not os.path.exists(left) and not strange.path("users/60601").exists())
+        assert strange.spaces.sh("pgrep -cu 60601 || true") == "0\n"
+
+    def test_a_machine_that_joins_without_root_takes_only_its_users_jobs(self, site):
+        desk = site.campus.host("desk")
+        bob = desk.login("bob")
+        bob.env["KUNTUR_HOME"] = "/home/bob/pool"
+        assert "serves only you" in bob.attempt(*site.head.kuntur("invite").split()).stderr
+        bob.run("kuntur", "up")
+        hers = site.alice.submit('executable = /bin/true\nrequirements = Machine == "desk"\nqueue')
+        assert self.run_on(site.bob, "desk", "id -un") == "bob\n"
+        assert site.alice.run("condor_q", hers, "-af", "NumJobMatches") == "0\n"
+        site.alice.run("condor_rm", hers)
+        bob.run("kuntur", "down")
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_every_job_commits_one_result_through_cuts_and_kills(store):
+    with Campus() as campus:
+        settings = f"{SAME_USERS}START = false\nJOB_DEFAULT_LEASE_DURATION = 25\n"
+        if store == "postgres":
+            server = campus.enter_context(contextlib.closing(Server()))
+            settings += f"DATABASE_URL = {server.new_database()}\n"
+            server.open_to_all()
+        head = campus.found("head", settings)
+        second = campus.join("second", settings, "manager" if store == "postgres" else "submit")
+        cut, dead = campus.join("cut", SAME_USERS), campus.join("dead", SAME_USERS)
+        steady = campus.join("steady", uids={})
+        users = [head.login("alice"), second.login("bob")]
+        for user in users:
+            user.write("data", os.urandom(300_000))
+            user.script("job.sh", WORK)
+            user.cluster = user.submit(f"""
+                executable = job.sh
+                arguments = $(JobId)
+                transfer_input_files = data
+                output = out.$(JobId)
+                log = log
+                queue {JOBS_EACH}
+            """)
+        started = until(lambda: (found := campus.notices("started.*"))[5:] and found)
+        began_on = {name.split(".", 2)[2]: name.split(".")[1] for name in started}
+
+        cut.cut()
+        dead.crash()
+        until(lambda: "Lost" in users[1].run("condor_status", "dead", "-af", "State"))
+        steady.cut()
+        steady.kill("agent")
+        head.kill("manager")
+        campus.post("go")
+        if store == "sqlite":
+            head.kuntur("up")
+        steady.heal()
+        steady.kuntur("up")
+        for user in users:
+            until(lambda u=user: sum(code == 5 for code, *_ in u.events("log")) == JOBS_EACH)
+        results = [_results(user) for user in users]
+
+        cut.heal()
+        for host in (head, dead, cut):
+            host.kuntur("up")
+        for host in (cut, dead):
+            until(lambda h=host: not list(h.path("execute").glob("*/dir_*")), "a clean scratch")
+            probe = f'executable = /bin/true\nrequirements = Machine == "{host.name}"\nqueue'
+            assert users[0].wait_gone(users[0].submit(probe))[0]["ExitCode"] == 0
+        for user, before in zip(users, results, strict=True):
+            assert _results(user) == before
+            _check_jobs(user, began_on)
+        if store == "postgres":
+            until(lambda: "standing by" in head.path("log/manager.log").read_text())
+        campus.check_logs()
+
+
+def _results(user):
+    files = [*user.work.glob("sum.*"), *user.work.glob("out.*"), user.work / "log"]
+    return {path.name: (path.stat().st_ino, path.read_text()) for path in files}
+
+
+def _check_jobs(user, began_on):
+    digest = hashlib.sha256((user.work / "data").read_bytes()).hexdigest()
+    ads, events = user.wait_gone(user.cluster), user.events("log")
+    assert [ad["ProcId"] for ad in ads] == list(range(JOBS_EACH))
+    assert user.read("log").count("\n...\n") == len(events)
+    for ad in ads:
+        id = f"{user.cluster}.{ad['ProcId']}"
+        codes = [code for code, _, proc in events if proc == ad["ProcId"]]
+        counts, rerun = Counter(codes), began_on.get(id) in ("cut", "dead")
+        assert (codes[0], codes[-1], counts[0], counts[5]) == (0, 5, 1, 1)
+        assert counts[4] == ad["NumShadowStarts"] - 1 == rerun
+        assert user.read(f"sum.{id}").split()[0] == digest
+        assert user.read(f"out.{id}").split()[0] == "steady"
+        if rerun:
+            assert f"Nothing was heard from {began_on[id]}" in user.read("log")
