@@ -78,7 +78,7 @@ def test_a_second_submit_host_shares_the_queue_and_offers_no_slot(pair):
     head.run("condor_rm", ours)
     head.run("condor_release", theirs)
     second.run("condor_wait", "log")
-    assert second.read("said") == "hello\n" and "<second>" in second.read("log")
+    assert second.read("said") == "hello\n" and "<second:0>" in second.read("log")
     local = second.submit("executable = /bin/true\nuniverse = local\nqueue")
     assert second.wait_gone(local)[0]["LastRemoteHost"].endswith("second")
 

@@ -11,7 +11,7 @@ from kuntur.scheduler.machines import Machine
 from kuntur.text import read_text
 
 FLUSH_SECONDS = 5
-STOPPING = "Kuntur is being stopped there"
+STOPPING = "was stopped by `kuntur down`"
 
 
 async def site(engine: Engine, caller: Caller, request: api.Where) -> api.Site:
@@ -44,7 +44,7 @@ async def open_host(engine: Engine, caller: Caller, request: api.Nothing) -> api
     machines = _machines(engine, caller)
     for machine in machines:
         if machine.bars.pop("stopping", None):
-            engine.state.matchmaker.try_all_again()
+            engine.state.matchmaker.machine_changed(machine)
     return {"ready": any(machine.connected and machine.lease for machine in machines)}
 
 
@@ -54,6 +54,7 @@ async def close_host(engine: Engine, caller: Caller, request: api.Close) -> api.
     if engine.members.own:
         for machine in _machines(engine, caller):
             machine.bars["stopping"] = STOPPING
+            state.matchmaker.machine_changed(machine)
             for job in list(machine.runs.values()):
                 reason = f"Kuntur was stopped on {machine.name}."
                 control.stop(state, job, reason, "killsig", request["grace"])

@@ -21,6 +21,7 @@ from kuntur.manager import (
     tickets,
 )
 from kuntur.manager.engine import Engine
+from kuntur.manager.members import NotYetError
 from kuntur.manager.rights import Right
 from kuntur.model import api
 from kuntur.model.errands import Answer, Call
@@ -79,7 +80,7 @@ class Calls:
             return Answer(call.id, 200, await self._under_way[key])
         except KunturError as error:
             cause = f"{error.where}: {error.cause}" if error.where else error.cause
-            status = 503 if isinstance(error, LostError) else 400  # The client tries a 503 again.
+            status = 503 if isinstance(error, LostError | NotYetError) else 400  # A 503 is retried.
             failure = api.Failure(cause=cause, fix=error.fix)
         except Exception as error:
             log.exception("%s failed", call.operation)

@@ -16,6 +16,7 @@ from kuntur.model import api
 from kuntur.model.identity import HOST_NAME, Caller, Role
 from kuntur.net import tls
 from kuntur.scheduler import ending
+from kuntur.scheduler.core import Disconnected
 
 USER_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}")
 REMEMBERED_SECONDS = 30 * 86400  # An expired invite is known as such for this long.
@@ -110,7 +111,10 @@ async def revoke_host(engine: Engine, caller: Caller, request: api.Named) -> api
     for link in (engine.agents.get(name), engine.access_points.get(member.peer.point)):
         if link:
             link.close_soon()
-    for job in list(machine.runs.values()) if (machine := state.machines.get(name)) else ():
+    if machine := state.machines.get(name):
+        machine.bars["stopping"] = "was revoked"
+        engine.handle(Disconnected(name))
+    for job in list(machine.runs.values()) if machine else ():
         assert job.run
         ending.lose(state, job, job.run, f"The machine {name} was revoked by {caller}.")
     return {}

@@ -32,18 +32,22 @@ class Links:
                     if flaw := self._flaw(message, peer):
                         return await link.refuse(flaw)
                     if isinstance(message, Advertise) and name is None:
-                        name = message.name
-                        if before := engine.agents.get(name):
-                            before.close_soon()
-                        engine.agents[name] = link
-                        if peer and peer.role == "submit":
-                            engine.state.machine(name).bars["submit"] = "is only a submit host"
+                        self._seat(name := message.name, link, peer)
                     if name is not None and engine.agents.get(name) is link:
                         engine.handle(FromMachine(name, vetted(engine, name, message)))
         finally:
             if name is not None and engine.agents.get(name) is link:
                 del engine.agents[name]
                 engine.handle(Disconnected(name))
+
+    def _seat(self, name: str, link: Link[WorkerMessage], peer: Peer | None) -> None:
+        if before := self._engine.agents.get(name):
+            before.close_soon()
+        self._engine.agents[name] = link
+        bars = self._engine.state.machine(name).bars
+        bars.pop("stopping", None)
+        if peer and peer.role == "submit":
+            bars["submit"] = "is only a submit host"
 
     def _flaw(self, message: WorkerMessage, peer: Peer | None) -> str:
         if peer is None:

@@ -30,6 +30,10 @@ class RefusedError(KunturError):
     """The speaker is unknown, or may not do this."""
 
 
+class NotYetError(KunturError):
+    """The same request may succeed in a moment."""
+
+
 class Member(Struct):
     """A stored format. Of a token, only its digest is kept."""
 

@@ -4,7 +4,7 @@ import hmac
 import time
 
 from kuntur.manager.engine import Engine
-from kuntur.manager.members import RefusedError
+from kuntur.manager.members import NotYetError, RefusedError
 from kuntur.model import api
 from kuntur.model.identity import Caller
 from kuntur.scheduler import starting
@@ -47,5 +47,8 @@ def _for_run(engine: Engine, caller: Caller, id: int) -> api.Admitted:
         or job.cluster.record.point != caller.peer.point
     ):
         raise RefusedError(f"run {id} has ended, or is not from this submit host")
-    order = starting.start_order(engine.state.machines[job.run.claim.machine], job, job.run)
+    machine = engine.state.machines[job.run.claim.machine]
+    if not machine.texts:
+        raise NotYetError(f"the agent of {machine.name} has not reached the manager yet")
+    order = starting.start_order(machine, job, job.run)
     return {"owner": order.owner, "run": id, "job": order.job, "slot": order.slot}

@@ -48,16 +48,15 @@ SECTIONS = (
         Command("accounting_group", "AcctGroup", WORD, "The group to charge.", "AccountingGroup"),
         Command("accounting_group_user", "AcctGroupUser", WORD, "The user to charge."),
         Command("nice_user", "", BOOLEAN, "Run only when nobody else wants to.", "NiceUser"),
-    ),
-    Section(
-        "Logins",
         Command(
             "run_as_owner",
             "RunAsOwner",
             BOOLEAN,
             "In a shared pool, false runs it under a dedicated account and not under yours.",
-            support="acts",
         ),
+    ),
+    Section(
+        "Logins",
         Command("primary_unix_group", "PrimaryUnixGroup", TEXT, "The group to run as."),
         Command("load_profile", "LoadProfile", BOOLEAN, "Load the user's profile on Windows."),
         support="warned",
