@@ -1,4 +1,4 @@
-"""Shared pools of real hosts and users. They share names, so they are in one file and take turns."""
+"""Shared pools of real hosts and users. They share names, so they take turns in one file."""
 
 import contextlib
 import hashlib
@@ -25,36 +25,39 @@ echo "$(hostname) $(id -u)"
 """
 
 
-class TestUsersAreKeptApart:
-    @pytest.fixture(scope="class")
-    def site(self):
-        with Campus() as campus:
-            head = campus.found("head", f"{SAME_USERS}START = false\nPOOL_ADMINISTRATORS = root")
-            known, strange = campus.join("known", SAME_USERS), campus.join("strange", uids={})
-            alice, bob = head.login("alice"), head.login("bob")
-            alice.write("notes", "alice's notes")
-            alice.write("token", "alices-token")
-            alice.run("condor_store_cred", "add-oauth", "-s", "box", "-i", "token")
-            alice.script("job.sh", 'echo $$ $PWD > "$WORK/$(hostname)"; await never')
-            job = alice.submit("""
-                executable = job.sh
-                environment = PASSWORD=hunter2
-                +Copy = Environment
-                transfer_input_files = notes
-                use_oauth_services = box
-                requirements = Machine == "$(Item)"
-                log = log
-                queue in known, strange
-            """)
-            for name in ("known", "strange"):
-                until(lambda n=name: campus.notices(n) and (campus.board / n).read_text())
-            yield SimpleNamespace(**locals())
-            assert alice.run("condor_q", job, "-af", "JobStatus", "NumJobStarts") == "2 1\n2 1\n"
-            for host in reversed(campus.hosts):
-                host.kuntur("down", "-fast")
-                assert host.spaces.sh("pgrep -fc '[k]untur[.]' || true") == "0\n"
-            campus.check_logs()
+@pytest.fixture(scope="class")
+def site():
+    with Campus() as campus:
+        head = campus.found("head", f"{SAME_USERS}START = false\nPOOL_ADMINISTRATORS = root")
+        known, strange = campus.join("known", SAME_USERS), campus.join("strange", uids={})
+        alice, bob = head.login("alice"), head.login("bob")
+        alice.write("notes", "alice's notes")
+        alice.write("token", "alices-token")
+        alice.run("condor_store_cred", "add-oauth", "-s", "box", "-i", "token")
+        alice.script("job.sh", 'echo $$ $PWD > "$WORK/$(hostname)"; await never')
+        job = alice.submit("""
+            executable = job.sh
+            environment = PASSWORD=hunter2
+            +Copy = Environment
+            transfer_input_files = notes
+            use_oauth_services = box
+            requirements = Machine == "$(Item)"
+            log = log
+            queue in known, strange
+        """)
+        for name in ("known", "strange"):
+            until(lambda n=name: campus.notices(n) and (campus.board / n).read_text())
+        yield SimpleNamespace(
+            campus=campus, head=head, known=known, strange=strange, alice=alice, bob=bob, job=job
+        )
+        assert alice.run("condor_q", job, "-af", "JobStatus", "NumJobStarts") == "2 1\n2 1\n"
+        for host in reversed(campus.hosts):
+            host.kuntur("down", "-fast")
+            assert host.spaces.sh("pgrep -fc '[k]untur[.]' || true") == "0\n"
+        campus.check_logs()
 
+
+class TestUsersAreKeptApart:
     def run_on(self, user, machine, script, more=""):
         user.script("probe.sh", script)
         where = f'requirements = Machine == "{machine}"'
