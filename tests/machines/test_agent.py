@@ -2,12 +2,15 @@
 
 import os
 import pty
+import subprocess
 import time
 
 import psutil
 import pytest
 from pools import Pool, until
 
+from kuntur.agent import senses
+from kuntur.config import Config
 from kuntur.host import presence
 
 POLICY = """
@@ -113,6 +116,18 @@ def test_a_static_slot_limits_a_job_that_asked_for_no_memory(desk):
     desk.script("job.sh", "exec python -c 'import time; x = b\"x\" * (200 << 20); time.sleep(60)'")
     job = desk.submit("executable = job.sh\ngetenv = true\nqueue")
     assert desk.wait_status(job, 5)["HoldReasonCode"] == 34
+    desk.run("condor_rm", job)
+
+
+def test_a_sleep_command_that_fails_is_reported_and_saves_nothing(desk):
+    desk.script("sleep.sh", 'echo "$1" > "$WORK/asked"; exit 3')
+    reconfigure(
+        desk, f'HIBERNATE = "S4"\nHIBERNATE_COMMAND = {desk.work}/sleep.sh\nPOLLING_INTERVAL = 0.3'
+    )
+    until(lambda: "HIBERNATE_COMMAND ended with status 3" in desk.run("kuntur", "energy"))
+    assert desk.read("asked") == "hibernate\n"
+    assert desk.run("kuntur", "energy").splitlines()[1].split()[1:3] == ["awake", "0"]
+    reconfigure(desk, "")
 
 
 @pytest.mark.parametrize(
@@ -132,3 +147,23 @@ def test_logind_tells_of_graphical_sessions(tmp_path, monkeypatch, session, idle
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     used = presence.last_graphical_use(str(tmp_path))
     assert used == 0 if idle is None else time.time() - used == pytest.approx(idle, abs=60)
+
+
+def test_a_jobs_cores_and_its_terminal_are_not_the_owners(monkeypatch):
+    monkeypatch.setattr(senses, "LOAD_SECONDS", 0.2)
+    keyboard, terminal = pty.openpty()
+    os.utime(terminal, (0, 0))
+    config, feeler = Config(), senses.Senses()
+    config.table.define("CONSOLE_DEVICES", "", "")
+    config.table.define("KEYBOARD_DEVICES", os.ttyname(terminal), "")
+    spin = f'exec < {os.ttyname(terminal)}; read line; while [ "$SECONDS" -lt 60 ]; do :; done'
+    with subprocess.Popen(["bash", "-c", spin], start_new_session=True) as job:
+        try:
+            os.write(keyboard, b"typed by the job's own user\n")
+            until(lambda: os.stat(terminal).st_atime)
+            until(lambda: float(feeler.facts(config, (), True, 0)["CondorLoadAvg"]) > 0)
+            assert int(feeler.facts(config, (), True, 0)["KeyboardIdle"]) > 5
+        finally:
+            job.kill()
+    os.close(keyboard)
+    os.close(terminal)

@@ -125,3 +125,13 @@ def test_a_waiting_job_is_told_of_the_sleepers(world):
     why = json.dumps(world.call("why", {"select": {"ids": ["1.0"]}, "analyze": False}))
     assert "pc0 is asleep. Likewise pc1" in why
     assert "condor_on pc0" in why
+
+
+def test_a_machine_that_keeps_hours_is_woken_when_they_begin(world):
+    soon = datetime.fromtimestamp(world.now + 3000)
+    _, pcs = lab(world, 1, f"START = ClockMin == {soon.hour * 60 + soon.minute}")
+    world.submit()
+    world.wait(2200)
+    assert awake(pcs) == []
+    world.wait(150)
+    assert awake(pcs) == ["pc0"]

@@ -75,7 +75,8 @@ class Watch:
         self._steward.hear(message, time.time())
 
     def advertise(self, advert: runs.Advertise) -> None:
-        advert.ad |= self._network()
+        if self._machine.terms.authority:  # A pool of one has nobody to wake, or be woken by.
+            advert.ad |= self._network()
         self._steward.advertise(advert)
 
     def _network(self) -> Attributes:

@@ -15,7 +15,7 @@ from kuntur.manager.members import BARRED, INVITE, MEMBER, REJOIN, Member, Refus
 from kuntur.model import api
 from kuntur.model.identity import HOST_NAME, Caller, Role
 from kuntur.net import tls
-from kuntur.scheduler import ending
+from kuntur.scheduler import ending, sleeping
 from kuntur.scheduler.core import Disconnected
 
 USER_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}")
@@ -112,6 +112,7 @@ async def revoke_host(engine: Engine, caller: Caller, request: api.Named) -> api
         if link:
             link.close_soon()
     if machine := state.machines.get(name):
+        sleeping.forget(state, machine)
         machine.bars["stopping"] = "was revoked"
         engine.handle(Disconnected(name))
     for job in list(machine.runs.values()) if machine else ():

@@ -44,16 +44,16 @@ class _Plan:
     def fill(self, machine: Machine, group: JobClass, most: int) -> int:
         """How many of the class it has room for. They are then counted as being there."""
         placed, state = 0, self._state
-        misfits = state.fleet.misfits.setdefault(group, set())
+        misfits = state.fleet.misfits.setdefault(group, {})
         for one in machine.partitions.values():
-            if (key := (one.name, machine.revision[0])) in misfits:
+            if misfits.get(one.name) == machine.revision:
                 continue
             is_empty = one not in self._rooms and not one.runs
             while placed < most and (fit := self._fit(group, one)) and self._take(group, fit):
                 placed, is_empty = placed + 1, False
             timed = group.reads_clock or one in state.matchmaker.offers.timed
             if is_empty and placed < most and not timed and not self._fit(group, one):
-                misfits.add(key)
+                misfits[one.name] = machine.revision
         return placed
 
     def _fit(self, group: JobClass, partition: Partition) -> Fit | None:

@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct
@@ -18,7 +17,7 @@ class Tally(Struct, gc=False):
     bad: int = 0
 
 
-class Failure(NamedTuple):
+class Failure(Struct):
     job: Job
     run: int  # 0 once it has been made good.
     batch: Batch
@@ -35,14 +34,14 @@ class Waking(Struct):
 class Fleet:
     def __init__(self) -> None:
         self.due = math.inf  # When to look at them again, if nothing happens before.
-        self.emptying: dict[str, None] = {}  # Those whose drain is not complete.
+        self.emptying: dict[str, float] = {}  # Unfinished drains, and when each next evicts.
         self.tallies: dict[Batch, dict[str, Tally]] = {}  # By machine; the latest batch last.
         self.streaks: dict[str, deque[Failure]] = {}  # Each machine's quick failures in a row.
         self.next_rest_look = 0.0
         self.alarms: dict[str, float] = {}  # When a sleeper's schedule next wakes it.
         self.waking: dict[str, Waking] = {}
         self.woken: dict[str, float] = {}  # Until when each counts as room that is on its way.
-        self.misfits: WeakKeyDictionary[JobClass, set[tuple[str, float]]] = WeakKeyDictionary()
+        self.misfits: WeakKeyDictionary[JobClass, dict[str, object]] = WeakKeyDictionary()
         self.last_sleep_look = -math.inf
         self.warnings: list[str] = []  # For the manager's log.
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from kuntur.model.codes import Hold, Status
 from kuntur.model.records import Publishing, Run
-from kuntur.model.runs import Ended
+from kuntur.model.runs import Ended, Exit
 from kuntur.scheduler import control
 from kuntur.scheduler.fit import Fit
 from kuntur.scheduler.fleet import Batch, Failure, Tally
@@ -55,13 +55,12 @@ def judge(state: State, job: Job, run: Run, ended: Ended) -> str:
     name, fleet, exit = run.claim.machine, state.fleet, ended.exit
     if ended.fault.code not in START_FAULTS if ended.fault else not exit:
         return ""
-    good = exit and not ended.fault and not exit.by_signal
-    good = good and exit and exit.number == (whole_number(job, "jobsuccessexitcode") or 0)
+    good = not ended.fault and exit == Exit(whole_number(job, "jobsuccessexitcode") or 0)
     seconds = number(job, "lastremotewallclocktime") or 0
     if not good and seconds > state.site.quick_seconds:
         fleet.streaks.pop(name, None)
         return ""
-    batch = whole_number(job, "dagmanjobid") or job.cluster.id, string(job, "cmd")
+    batch = _batch(job)
     tally = _tally(state, batch, name)
     if good:
         tally.good += 1
@@ -74,6 +73,10 @@ def judge(state: State, job: Job, run: Run, ended: Ended) -> str:
         return ""
     failure = Failure(job, run.id, batch, ended.fault.code if ended.fault else 0)
     return _blame(state, state.machines[name], failure, seconds, _words(ended))
+
+
+def _batch(job: Job) -> Batch:
+    return whole_number(job, "dagmanjobid") or job.cluster.id, string(job, "cmd")
 
 
 def _words(ended: Ended) -> str:
@@ -116,13 +119,25 @@ def _blame(state: State, machine: Machine, failure: Failure, seconds: float, wor
         return ""
     streak = state.fleet.streaks.setdefault(name, deque(maxlen=LONGEST_STREAK))
     streak.append(failure)
-    if len(streak) < SHORTEST_STREAK or not _may_run_elsewhere(state, job, machine):
+    if len(streak) < SHORTEST_STREAK:
         return ""
-    before, old_enough = _find(state, name), max(OUTLIVES_SECONDS, OUTLIVES_FACTOR * seconds)
-    count, resting = before.count if before else 0, _is_resting(state, name)
-    rates, hopes = _failure_rates(state, name, streak, old_enough)
-    if rates[failure.batch] == 1 or _chance(streak, rates) > MOST_CHANCE:
-        if not resting and _chance(streak, hopes) <= MOST_CHANCE:
+    known = {batch: _failure_rate(state, batch, name) for batch in {one.batch for one in streak}}
+    rates = {batch: 1 if rate is None else rate for batch, rate in known.items()}
+    age = (
+        _oldest_elsewhere(state, job, failure.batch, name) if known[failure.batch] is None else None
+    )
+    if age is not None:
+        rates[failure.batch] = 0
+    is_unlikely = rates[failure.batch] < 1 and _chance(streak, rates) <= MOST_CHANCE
+    if not is_unlikely or not _may_run_elsewhere(state, job, machine):
+        return ""
+    before, resting = _find(state, name), _is_resting(state, name)
+    count, old_enough = (
+        before.count if before else 0,
+        max(OUTLIVES_SECONDS, OUTLIVES_FACTOR * seconds),
+    )
+    if age is not None and age < old_enough:
+        if not resting:
             why = f"pauses for {old_enough:.0f} s, to see whether its last jobs fail elsewhere too"
             _rest(state, machine, Rest(state.now + old_enough, why, failure.batch, "", count))
         return ""
@@ -134,11 +149,10 @@ def _blame(state: State, machine: Machine, failure: Failure, seconds: float, wor
         )
         _rest(state, machine, Rest(state.now + length, why, failure.batch, repr(job), count + 1))
         state.fleet.warnings.append(f"{name} {why}")
-    for index, earlier in enumerate(list(streak)[:-1]):
+    for earlier in list(streak)[:-1]:
         if rates[earlier.batch] < 1:
             _refund(state, earlier, name)
-            streak[index] = earlier._replace(run=0)
-    streak[-1] = failure._replace(run=0)
+    failure.run = 0
     state.add(job, KunturExcuses=1)
     return _excuse(name, words)
 
@@ -154,42 +168,29 @@ def _may_run_elsewhere(state: State, job: Job, machine: Machine) -> bool:
     )
 
 
-def _failure_rates(
-    state: State, name: str, streak: deque[Failure], old_enough: float
-) -> tuple[dict[Batch, float], dict[Batch, float]]:
-    """How often each batch fails on the other machines, and how often at best, if its young runs
-    there live on. Machines count alike, since a bad one gets through the most jobs."""
-    rates, hopes = {}, {}
-    for batch in {failure.batch for failure in streak}:
-        tallies = state.fleet.tallies.get(batch, {})
-        known = {
-            other: tally.bad / (tally.good + tally.bad)
-            for other, tally in tallies.items()
-            if other != name and not _is_blamed(state, other)
-        }
-        ages = {} if known else _ages(state, batch, name)
-        proven = known or {other: 0.0 for other, age in ages.items() if age >= old_enough}
-        rates[batch] = sum(proven.values()) / len(proven) if proven else 1.0
-        hopes[batch] = 0.0 if ages else rates[batch]
-    return rates, hopes
+def _failure_rate(state: State, batch: Batch, here: str) -> float | None:
+    """On the other machines. These count alike, since a bad one gets through the most jobs."""
+    rates = [
+        tally.bad / (tally.good + tally.bad)
+        for name, tally in state.fleet.tallies.get(batch, {}).items()
+        if name != here and not state.ledger[REST].get(name, {}).get("count")
+    ]
+    return sum(rates) / len(rates) if rates else None
 
 
-def _is_blamed(state: State, name: str) -> bool:
-    return bool(state.ledger[REST].get(name, {}).get("count"))
-
-
-def _ages(state: State, batch: Batch, here: str) -> dict[str, float]:
-    """For how long the batch's oldest run on each other machine has been going."""
-    ages: dict[str, float] = {}
-    for job in state.runs.values():
-        run, id = job.run, whole_number(job, "dagmanjobid") or job.cluster.id
-        if run and run.claim.machine != here and (id, string(job, "cmd")) == batch:
-            began = (
-                number(job, "jobcurrentstartexecutingdate") if job.status == Status.RUNNING else 0
-            )
-            age = state.now - max(began, run.since) if began else 0
-            ages[run.claim.machine] = max(ages.get(run.claim.machine, 0), age)
-    return ages
+def _oldest_elsewhere(state: State, job: Job, batch: Batch, here: str) -> float | None:
+    """For how many seconds a run of the batch has been going on another machine."""
+    if job.cluster.total == 1 and batch[0] == job.cluster.id:
+        return None
+    ages = []
+    for other in state.runs.values():
+        run = other.run
+        if other.cluster.owner != job.cluster.owner or not run or run.claim.machine == here:
+            continue
+        if _batch(other) == batch:
+            began = other.status == Status.RUNNING and number(other, "jobcurrentstartexecutingdate")
+            ages.append(state.now - max(began, run.since) if began else 0)
+    return max(ages, default=None)
 
 
 def _chance(streak: deque[Failure], rates: dict[Batch, float]) -> float:
@@ -198,10 +199,10 @@ def _chance(streak: deque[Failure], rates: dict[Batch, float]) -> float:
 
 def _refund(state: State, failure: Failure, name: str) -> None:
     """A job that has left the queue cannot be helped: its log has said that it ended."""
-    job = failure.job
-    if not failure.run or not job.in_queue or job.status in control.OVER:
+    job, run, failure.run = failure.job, failure.run, 0
+    if not run or not job.in_queue or job.status in control.OVER:
         return
-    if job.run and job.run.id == failure.run and isinstance(result := job.run.result, Publishing):
+    if job.run and job.run.id == run and isinstance(result := job.run.result, Publishing):
         excuse = _excuse(name, _words(result.ended))
         result.ended = Ended(result.ended.usage, lost=excuse, staged=True)
         state.add(job, KunturExcuses=1)

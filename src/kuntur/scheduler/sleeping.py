@@ -22,6 +22,7 @@ DEFAULT_TIMEOUT_SECONDS = 180
 SETTLE_SECONDS = 120  # A machine that has just woken may be too busy to take jobs at once.
 RETRY_SECONDS = 3600
 MAX_SCHEDULE_LINES = 100
+CLOCKS = {"clockmin", "clockday"}
 JOULES_PER_KWH = 3.6e6
 
 
@@ -239,6 +240,16 @@ def _wake_for_jobs(state: State) -> None:
         and (not failed[name] or failed[name] + RETRY_SECONDS <= state.now)
         if (machine := state.machines[name]).ad.boolean("WakeOnDemand")
     ]
+    for machine in spare if state.matchmaker.offers.read & CLOCKS else ():
+        _set_clock(machine, state.now)
     willing = [[one for one in some if one.bars.keys() <= {ASLEEP}] for some in (coming, spare)]
     for machine in demand.wanted(state, *willing):
         wake(state, machine, "for waiting jobs")
+
+
+def _set_clock(machine: Machine, now: float) -> None:
+    """A sleeper's START may keep hours, and its agent is not there to tell the time."""
+    time = datetime.fromtimestamp(now)
+    clock = {"ClockMin": str(time.hour * 60 + time.minute), "ClockDay": str(time.isoweekday() % 7)}
+    if not clock.items() <= machine.texts.items():
+        machine.update(clock)

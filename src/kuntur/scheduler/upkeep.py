@@ -1,5 +1,6 @@
 """Taking machines out of service by hand: draining them, and turning them off and on."""
 
+import math
 from typing import Literal
 
 import msgspec
@@ -46,7 +47,7 @@ def restore(state: State, machine: Machine) -> None:
         machine.bars[DRAIN] = f"was {what} by {order.by}{why}, until `{undo} {machine.name}`"
         machine.marks[DRAIN] = {"Draining": "true", "DrainReason": quote(order.reason)}
         machine.drained_since = order.since
-        state.fleet.emptying[machine.name] = None
+        state.fleet.emptying[machine.name] = 0
         state.matchmaker.machine_changed(machine)
 
 
@@ -67,33 +68,35 @@ def occupants(machine: Machine) -> list[Job]:
 
 def look(state: State) -> None:
     """Evict the jobs whose time is up, and finish the drains that have none left."""
-    for name in list(state.fleet.emptying):
-        machine, order = state.machines.get(name), find(state, name)
-        if not machine or not order:
-            del state.fleet.emptying[name]
+    emptying = state.fleet.emptying
+    for name, due in list(emptying.items()):
+        machine = state.machines.get(name)
+        if machine and state.now < due and len(machine.runs) > machine.local_runs.total():
+            state.fleet.look_by(due)
+        elif not machine or not (order := find(state, name)):
+            del emptying[name]
         elif jobs := occupants(machine):
-            if order.pace != "peaceful":
-                for job in jobs:
-                    _evict_in_time(state, machine, order, job)
+            emptying[name] = min([_evict_in_time(state, machine, order, job) for job in jobs])
+            state.fleet.look_by(emptying[name])
         elif machine.usable or order.then != "restart":
             _finish(state, machine, order)
 
 
-def _evict_in_time(state: State, machine: Machine, order: Drain, job: Job) -> None:
+def _evict_in_time(state: State, machine: Machine, order: Drain, job: Job) -> float:
+    """Returns when it must be looked at again."""
     run = job.run
     assert run
-    if run.stop and not (order.pace == "fast" and run.stop.grace):
-        return
-    due = run.since
+    if order.pace == "peaceful" or (run.stop and not (order.pace == "fast" and run.stop.grace)):
+        return math.inf
     if order.pace == "graceful":
-        due += retirement_seconds(machine.slot(run.claim), job, state.now)
-    if state.now < due:
-        state.fleet.look_by(due)
-        return
+        due = run.since + retirement_seconds(machine.slot(run.claim), job, state.now)
+        if state.now < due:
+            return due
     what = {"off": "turned off", "restart": "restarted"}.get(order.then, "drained")
     why = f": {order.reason}" if order.reason else "."
     reason = f"{machine.name} was {what} by {order.by}{why}"
     control.vacate(state, job, reason, 0 if order.pace == "fast" else None)
+    return math.inf
 
 
 def _finish(state: State, machine: Machine, order: Drain) -> None:
