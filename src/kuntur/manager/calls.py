@@ -10,6 +10,7 @@ import msgspec
 from kuntur.errors import KunturError
 from kuntur.manager import (
     admin,
+    batches,
     commands,
     energy,
     enrolment,
@@ -24,6 +25,7 @@ from kuntur.manager.engine import Engine
 from kuntur.manager.members import NotYetError
 from kuntur.manager.rights import Right
 from kuntur.model import api
+from kuntur.model.batches import ClusterId
 from kuntur.model.errands import Answer, Call
 from kuntur.model.identity import Caller, Peer
 from kuntur.store.database import LostError
@@ -46,6 +48,10 @@ OPERATIONS = {
     "rows": Operation(api.Query, queries.rows, rights.anyone),
     "ads": Operation(api.Query, queries.ads, rights.anyone),
     "summary": Operation(api.Selection, queries.summary, rights.anyone),
+    "tallies": Operation(api.Selection, batches.tallies, rights.anyone),
+    "job_sets": Operation(api.Selection, batches.job_sets, rights.anyone),
+    "forget_job_set": Operation(api.Named, batches.forget_job_set, rights.anyone),
+    "original": Operation(ClusterId, batches.original, rights.anyone),
     "slots": Operation(api.Nothing, queries.slots, rights.anyone),
     "energy": Operation(api.Nothing, energy.energy, rights.anyone),
     "manage": Operation(api.Manage, machines.manage, rights.anyone, once=True),

@@ -8,13 +8,14 @@ from itertools import islice
 from kuntur.admission import Admitted
 from kuntur.classad import evaluate, load, parse, unparse
 from kuntur.errors import KunturError
+from kuntur.manager import batches
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.codes import Status
 from kuntur.model.errands import LogEvent
 from kuntur.model.identity import Caller, courier_name
 from kuntur.model.records import Description
-from kuntur.scheduler import clusters, control
+from kuntur.scheduler import clusters, control, outcomes
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.local import is_local
 from kuntur.scheduler.selection import Selector
@@ -48,11 +49,17 @@ async def submit(engine: Engine, caller: Caller, request: api.Submit) -> api.War
         description = Description(id, given, result.blocks)
         admitted[id] = clusters.new_cluster(caller.name, description, host.point), description
         warnings += result.warnings.values()
+    if any(cluster.templates[0].lookup("runafter") for cluster, _ in admitted.values()):
+        # A job that has just ended is in neither the queue nor history until its step is done.
+        await engine.until(lambda: not engine.step_is_due, LOG_PATIENCE_SECONDS)
+        for cluster, _ in admitted.values():
+            cluster.record.awaits = batches.awaited(engine, cluster)
     for id in admitted:  # After the last pause, in which another request may have taken it.
         if id in state.clusters or engine.store.cluster(id):
             raise _not_reserved(id)
     for cluster, description in admitted.values():
         clusters.submit(state, cluster, description)
+        outcomes.note_waiter(state, cluster)
         warnings += _cannot_run(state, cluster)
     return {"warnings": warnings}
 

@@ -83,6 +83,10 @@ class ClusterRecord(Struct):
     spellings: dict[str, str] = {}  # Of the names in its jobs' own attributes.
     edits: Attributes = {}  # For the jobs that are still to be materialized.
     point: str = ""  # The submit host, as in `Peer`.
+    failed: int = 0  # Jobs that completed without success.
+    removed: int = 0
+    awaits: list[str] = []  # Its jobs wait until these clusters and jobs have succeeded.
+    doomed: str = ""  # Why all its jobs are to be removed, if they are.
 
 
 class Description(Struct):

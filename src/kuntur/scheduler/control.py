@@ -9,7 +9,7 @@ from kuntur.model.codes import Event, Hold, Status
 from kuntur.model.errands import ClearSpool, Discard, Notify, Publish
 from kuntur.model.records import Publishing, Run, Stop, Undelivered
 from kuntur.model.runs import EditRun, Ended, Exit, ForgetRun, PauseRun, StopRun
-from kuntur.scheduler import deferral
+from kuntur.scheduler import deferral, outcomes
 from kuntur.scheduler.events import announce, log
 from kuntur.scheduler.jobs import Job, number, value, whole_number
 from kuntur.scheduler.slots import grace_seconds
@@ -78,6 +78,7 @@ def remove(state: State, job: Job, reason: str) -> str | None:
     stop(state, job, f"The job was removed: {reason}", "removekillsig")
     if not had_ended:
         announce(state, job, Event.ABORTED, {"Reason": reason})
+        outcomes.record(state, job, "removed")
     leave_if_free(state, job)
     return None
 
@@ -194,6 +195,7 @@ def complete(state: State, job: Job, exit: Exit, details: dict[str, Any]) -> Non
     state.set_status(job, Status.COMPLETED)
     log(state, job, Event.TERMINATED, details)
     failed = exit.by_signal or exit.number != (whole_number(job, "jobsuccessexitcode") or 0)
+    outcomes.record(state, job, "failed" if failed else "succeeded")
     wishes = (NOTIFY_ALWAYS, NOTIFY_COMPLETE, *([NOTIFY_ERROR] if failed else []))
     _notify(state, job, Event.TERMINATED, wishes)
     leave_if_free(state, job)
@@ -221,5 +223,5 @@ def leave(state: State, job: Job) -> None:
     if cut_short or job.lookup("kunturcheckpoint") is not None or job.lookup("stageinfinish"):
         state.outbox.post(job.cluster.courier, ClearSpool(job.cluster.id, job.proc))
     if job.status == Status.REMOVED and job.lookup("otherjobremoverequirements"):
-        state.to_follow.append(job)
+        outcomes.doom_followers(state, job)
     state.drop(job)

@@ -13,7 +13,6 @@ from kuntur.model.runs import Order, WorkerMessage
 from kuntur.scheduler import (
     clusters,
     control,
-    dependents,
     ending,
     making_room,
     policy,
@@ -115,8 +114,6 @@ class Scheduler:
             budget -= len(jobs)
             for job in jobs:
                 policy.review(state, job)
-            while state.to_follow:
-                dependents.remove(state, state.to_follow.pop())
             while state.to_fill:
                 clusters.fill(state, state.to_fill.popitem()[0])
             # Priorities hold only if every job that waits has been filed.

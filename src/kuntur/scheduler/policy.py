@@ -43,6 +43,11 @@ def review(state: State, job: Job) -> None:
     state.local.discard(job)
     if not job.in_queue:
         return
+    if job.cluster.record.doomed and job.status not in control.OVER:
+        control.remove(state, job, job.cluster.record.doomed)
+        return
+    if job.cluster.record.awaits and job.status == Status.IDLE:
+        return
     if _has_rules(state, job) and _apply_rules(state, job):
         return
     if job.status == Status.IDLE:

@@ -44,7 +44,6 @@ class State:
         self.orders: list[tuple[str, Order]] = []
         self.to_review: list[Job] = []
         self.to_fill: dict[Cluster, None] = {}  # Clusters that may have room, or be empty.
-        self.to_follow: list[Job] = []  # Removed jobs that take others with them.
         self._saved_counters: Counters = structs.replace(self.counters)
         self._new: list[Description] = []
         self._changed_jobs: dict[Job, None] = {}

@@ -13,6 +13,7 @@ from kuntur.submit.kinds import (
     LABEL,
     NAMES,
     PATH,
+    POSITIVE,
     TEXT,
     choice,
     names_in,
@@ -30,7 +31,17 @@ def _one_word(text: str) -> str:
     return text
 
 
+def _job_ids(text: str) -> str:
+    ids = names_in(text)
+    if wrong := [id for id in ids if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,12})?", id)]:
+        raise KunturError(
+            f"{wrong[0]!r} is not a job id", "write a cluster, as 12, or a job, as 12.3"
+        )
+    return ",".join(ids)
+
+
 WORD = textual("name", _one_word)
+JOB_IDS = textual("job ids", _job_ids)
 
 SECTIONS = (
     Section(
@@ -101,7 +112,11 @@ SECTIONS = (
     ),
     Section(
         "Workflows",
-        Command("jobset", "JobSetName", LABEL, "The set that the job joins.", support="warned"),
+        Command("jobset", "JobSetName", LABEL, "The set that the job joins."),
+        Command("run_after", "RunAfter", JOB_IDS, "Wait until these jobs or clusters succeed."),
+        Command(
+            "max_failures", "MaxFailures", POSITIVE, "Remove the cluster when so many jobs fail."
+        ),
         Command("dag_node_name", "DAGNodeName", TEXT, "The job's node in the workflow."),
         Command("dagman_job_id", "DAGManJobId", COUNT, "The workflow's cluster."),
         Command(

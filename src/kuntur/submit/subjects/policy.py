@@ -25,7 +25,11 @@ DEFERRED = Need(
     "deferral_time or a cron_ command", lambda job: any(map(job.has, ("DeferralTime", *CRON)))
 )
 NO_LIMIT = str(2**31 - 1)
-CLUSTER_WIDE = {"JobMaterializeMaxIdle": "max_idle", "JobMaterializeLimit": "max_materialize"}
+CLUSTER_WIDE = {
+    "JobMaterializeMaxIdle": "max_idle",
+    "JobMaterializeLimit": "max_materialize",
+    "RunAfter": "run_after",
+}
 
 
 def _signal(text: str, job: Job) -> str:

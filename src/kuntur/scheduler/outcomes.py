@@ -1,0 +1,95 @@
+"""What follows from the end of a job for other jobs, and for the totals of its cluster and set.
+
+Nothing here removes a job. A cluster is marked as doomed, and its jobs go as they are reviewed.
+"""
+
+from kuntur.classad import evaluate, is_true, parse
+from kuntur.errors import KunturError
+from kuntur.model.batches import Outcome
+from kuntur.model.codes import Status
+from kuntur.scheduler.jobs import Cluster, Job, string, whole_number
+from kuntur.scheduler.state import State
+
+AWAITED = "awaited"  # In the ledger, by cluster: the clusters that wait for it or a job of it.
+JOB_SETS = "job set"  # By owner and name: how many of its jobs had each outcome, and when last.
+SET_SECONDS = 30 * 86400  # A set's totals are forgotten so long after the end of its last job.
+
+
+def outcome(job: Job) -> Outcome | None:
+    """A job that was removed after it had completed keeps that outcome."""
+    if job.status == Status.REMOVED and job.lookup("lastjobstatus") != Status.COMPLETED:
+        return "removed"
+    if job.status not in (Status.REMOVED, Status.COMPLETED):
+        return None
+    wanted = whole_number(job, "jobsuccessexitcode") or 0
+    return "succeeded" if job.lookup("exitcode") == wanted else "failed"
+
+
+def unfinished(cluster: Cluster) -> int:
+    over = cluster.counts[Status.COMPLETED] + cluster.counts[Status.REMOVED]
+    return len(cluster.jobs) - over + cluster.unmade
+
+
+def record(state: State, job: Job, how: Outcome) -> None:
+    """Once for each job, as it completes or is removed."""
+    cluster = job.cluster
+    if how != "succeeded":
+        cluster.record.failed += how == "failed"
+        cluster.record.removed += how == "removed"
+        state.save_cluster(cluster)
+    if how == "failed" and 0 < (whole_number(job, "maxfailures") or 0) <= cluster.record.failed:
+        doom(state, cluster, f"{cluster.record.failed} jobs of its cluster failed (max_failures)")
+    if name := string(job, "jobsetname"):
+        _add_to_set(state, f"{cluster.owner} {name}", how)
+    if str(cluster.id) in state.ledger[AWAITED]:
+        _tell_waiters(state, job, how)
+
+
+def doom(state: State, cluster: Cluster, reason: str) -> None:
+    if not cluster.record.doomed:
+        cluster.record.doomed, cluster.record.closed = reason, True
+        state.save_cluster(cluster)
+        state.to_review += cluster.jobs.values()
+
+
+def doom_followers(state: State, leader: Job) -> None:
+    """The owner's clusters that meet a removed job's OtherJobRemoveRequirements, such as a DAG's
+    nodes. This is for when the job leaves, so that a DAG which is running tidies up by itself."""
+    try:
+        condition = parse(string(leader, "otherjobremoverequirements"), old=True)
+    except KunturError:
+        return
+    for cluster in state.clusters.values():
+        is_owners = cluster.owner == leader.cluster.owner
+        if is_owners and is_true(evaluate(condition, cluster.templates[0], now=state.now)):
+            doom(state, cluster, f"removed along with job {leader!r}")
+
+
+def note_waiter(state: State, waiter: Cluster) -> None:
+    for id in {job.partition(".")[0] for job in waiter.record.awaits}:
+        state.ledger.put(AWAITED, id, [*state.ledger[AWAITED].get(id, ()), waiter.id])
+
+
+def _tell_waiters(state: State, job: Job, how: Outcome) -> None:
+    id, is_last = str(job.cluster.id), not unfinished(job.cluster)
+    for waiter in filter(None, map(state.clusters.get, state.ledger[AWAITED][id])):
+        awaits = waiter.record.awaits
+        met = {repr(job), *([id] if is_last or how != "succeeded" else [])}.intersection(awaits)
+        if met and how != "succeeded":
+            verb = "failed" if how == "failed" else "was removed"
+            doom(state, waiter, f"it was to run after job {job!r}, which {verb}")
+        elif met:
+            waiter.record.awaits = [one for one in awaits if one not in met]
+            state.save_cluster(waiter)
+            state.to_review += () if waiter.record.awaits else waiter.jobs.values()
+    if is_last:
+        state.ledger.delete(AWAITED, id)
+
+
+def _add_to_set(state: State, key: str, how: Outcome) -> None:
+    sets = state.ledger[JOB_SETS]
+    if key not in sets:
+        for old in [one for one, body in sets.items() if body["time"] < state.now - SET_SECONDS]:
+            state.ledger.delete(JOB_SETS, old)
+    totals = sets.get(key, {})
+    state.ledger.put(JOB_SETS, key, {**totals, how: totals.get(how, 0) + 1, "time": state.now})
