@@ -10,6 +10,10 @@ from kuntur.errors import KunturError, did_you_mean
 # `condor_NAME` and `kuntur NAME` call the function `module:name` with the remaining words.
 COMMANDS = {
     "submit": ("submit:main", "Queue the jobs that a submit file describes."),
+    "run": ("run:run", "Queue a command, with no submit file."),
+    "rerun": ("run:rerun", "Queue a batch's failed jobs again."),
+    "job": ("job:main", "Submit a job, or say how it is doing."),
+    "jobset": ("jobset:main", "Submit, list and remove sets of jobs."),
     "submit_dag": ("submit_dag:main", "Queue a workflow of jobs that depend on each other."),
     "dag": ("dag:main", "Show a workflow's status, rerun its nodes, or halt it."),
     "dagman": ("submit_dag:dagman", "The program that runs a workflow."),
@@ -19,6 +23,7 @@ COMMANDS = {
     "why": ("why:main", "Say why a job waits, is held or was evicted, and what to do."),
     "usage": ("usage:main", "Compare what jobs requested with what they used."),
     "userprio": ("userprio:main", "Show or set users' priorities."),
+    "watch_q": ("watch_q:main", "Show the progress of batches as it happens."),
     "wait": ("wait:main", "Wait until the jobs in an event log have ended."),
     "rm": ("control:remove", "Remove jobs."),
     "hold": ("control:hold", "Stop jobs, and keep them from starting."),
@@ -52,7 +57,7 @@ COMMANDS = {
     "restore": ("database:restore", "Put a backup in the pool's store."),
     "move_database": ("database:move", "Move the pool's store from SQLite to PostgreSQL."),
 }
-NOT_BUILT = ("run", "doctor", "rerun", "web")
+NOT_BUILT = ("doctor", "web")
 
 
 def main() -> None:

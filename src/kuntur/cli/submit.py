@@ -76,7 +76,7 @@ def main(argv: list[str]) -> int:
 
 
 def _submit(arguments: Arguments, pool: Callable[[], Pool]) -> None:
-    context = _context(arguments, configuration.load(), pool)
+    context = new_context(arguments, configuration.load(), pool)
     try:
         clusters = _read(arguments, context)
         if context.dry_run:
@@ -106,7 +106,7 @@ def _queue(arguments: Arguments, pool: Pool, clusters: list[NewCluster]) -> list
     return submit_spooled(pool, clusters)
 
 
-def _context(arguments: Arguments, config: Config, pool: Callable[[], Pool]) -> Context:
+def new_context(arguments: Arguments, config: Config, pool: Callable[[], Pool]) -> Context:
     dry_run = arguments.has("dry-run")
 
     def extended_commands() -> Attributes:

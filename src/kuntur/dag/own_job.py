@@ -13,7 +13,7 @@ from kuntur.dag.keywords import assignments
 from kuntur.dag.request import Request
 from kuntur.errors import KunturError
 from kuntur.submit.files import Files
-from kuntur.submit.words import join_words
+from kuntur.submit.words import join_words, literal
 
 PROGRAM = "condor_dagman"
 FILE_ATTRIBUTE = "DAG_File"
@@ -26,11 +26,6 @@ THROTTLES = {
     "DAGMan_MaxPostScripts": settings.DAGMAN_MAX_POST_SCRIPTS,
     "DAGMan_MaxHoldScripts": settings.DAGMAN_MAX_HOLD_SCRIPTS,
 }
-
-
-def literal(text: str) -> str:
-    """Text as the value of a submit command, with no macros in it."""
-    return text.replace("$", "$(DOLLAR)")
 
 
 def describe(request: Request, dag: Dag, config: Config) -> tuple[dict[str, str], str]:

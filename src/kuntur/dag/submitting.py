@@ -14,7 +14,6 @@ from kuntur.config import Config
 from kuntur.config.settings import dag as settings
 from kuntur.dag import checks, journal, own_job, rescue
 from kuntur.dag.graph import Dag, Inline, Node
-from kuntur.dag.own_job import literal
 from kuntur.dag.request import Request
 from kuntur.dag.workflow import Workflow
 from kuntur.errors import KunturError
@@ -23,6 +22,7 @@ from kuntur.model.api import NewCluster
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.submission import Submission
+from kuntur.submit.words import literal
 
 MAX_PARENTS_NAMED = 100
 # Submit commands of the nodes, and the attributes of the DAG's job that give their values.
@@ -171,7 +171,11 @@ def prepare(request: Request, warn: Callable[[str], None]) -> tuple[Dag, Config,
 def refuse_if_queued(pool: Pool, request: Request) -> None:
     constraint = f"{own_job.FILE_ATTRIBUTE} =?= {quote(request.path())} && JobStatus != 4"
     query = pool.rows(
-        {"source": "queue", "select": {"constraint": constraint}, "columns": ["ClusterId"]}
+        {
+            "source": "queue",
+            "select": {"constraint": constraint, "mine": True},
+            "columns": ["ClusterId"],
+        }
     )
     for (job,) in query:
         fix = f"wait until it has left the queue, which `condor_rm {job}` brings about"

@@ -45,6 +45,11 @@ def join_words(words: Iterable[str]) -> str:
     )
 
 
+def literal(text: str) -> str:
+    """Text as the value of a submit command, with no macros in it."""
+    return text.replace("$", "$(DOLLAR)")
+
+
 def read_arguments(text: str) -> tuple[str, bool]:
     """The value of `arguments` as an ad keeps it, and whether it is in the new syntax."""
     if text.startswith('"'):

@@ -50,6 +50,9 @@ def tell_unmade(cluster: Cluster, proc: int) -> api.Why:
 def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Explanation:
     if closed:
         return Explanation("closed", ["The pool is being shut down."], "run `kuntur up`")
+    if awaits := job.cluster.record.awaits:
+        line = f"It is to run when {', '.join(awaits[:MAX_COMPLAINTS])} has succeeded (run_after)."
+        return Explanation("deferred", [line], f"wait, or see `kuntur why {awaits[0]}`")
     if job.place:
         return waits.explain(state, job, verdicts)
     if job.run:

@@ -1,0 +1,99 @@
+"""Job set files: a name, a table, and jobs that are each queued once for every row."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kuntur.errors import KunturError
+from kuntur.macros import Definition
+from kuntur.macros.lines import Lines, check_typography, without_comment
+from kuntur.macros.syntax import excerpt
+from kuntur.model.api import NewCluster
+from kuntur.submit.context import Context
+from kuntur.submit.submission import Submission
+from kuntur.submit.words import literal
+
+FORMS = "write `name = NAME`, `iterator = table A,B FILE` or `job [X=A,Y=B] FILE`; { opens a block"
+
+_NAME = re.compile(r"(?i)name\s*=\s*(.+)")
+_ITERATOR = re.compile(r"(?i)iterator\s*=\s*table\s+(\w+(?:\s*,\s*\w+)*)\s*(\{|(?<=\s)\S+)")
+_JOB = re.compile(r"(?i)job\s*((?:\w+\s*=\s*\w+[\s,]*)*)(\{|(?<=\s)[^\s=]+)")
+_QUEUE = re.compile(r"(?im)^[ \t]*queue(?![\w.])")
+
+
+class Job(NamedTuple):
+    text: str
+    name: str
+    aliases: dict[str, str]  # Its own macros, and the table's variables that they stand for.
+    where: str
+
+
+class JobSet(NamedTuple):
+    name: str
+    variables: list[str]
+    rows: str  # What follows `from` in a queue statement.
+    jobs: list[Job]
+
+
+def read(path: str, context: Context) -> JobSet:
+    lines = Lines(context.files.read(path, "job set file"), path)
+    found = JobSet("", [], "", [])
+    while taken := lines.take_joined():
+        line, where = without_comment(taken[0]), taken[1]
+        try:
+            check_typography(line, where)
+            found = _with_line(found, line, where, lines, context)
+        except KunturError as error:
+            raise error.at(where) from None
+    for part, word in ((found.name, "name"), (found.variables, "iterator"), (found.jobs, "job")):
+        if not part:
+            raise KunturError(f"the job set has no {word}", FORMS, path)
+    return found
+
+
+def _with_line(found: JobSet, line: str, where: str, lines: Lines, context: Context) -> JobSet:
+    if job := _JOB.fullmatch(line):
+        aliases = dict(re.findall(r"(\w+)\s*=\s*(\w+)", job[1]))
+        if job[2] == "{":
+            text, name = "\n".join(_block(lines)), f"{where}: its description"
+        else:
+            text, name = context.files.read(job[2], "submit file"), job[2]
+        found.jobs.append(Job(text, name, aliases, where))
+        return found
+    named, table = _NAME.fullmatch(line), _ITERATOR.fullmatch(line)
+    if (named and found.name) or (table and found.variables):
+        raise KunturError("a job set has one name and one iterator", "drop this line")
+    if named:
+        return found._replace(name=named[1].strip('"'))
+    if not table:
+        raise KunturError(f"{excerpt(line)} is no line of a job set", FORMS)
+    rows = "\n".join(["(", *_block(lines), ")"]) if table[2] == "{" else literal(table[2])
+    return found._replace(variables=re.findall(r"\w+", table[1]), rows=rows)
+
+
+def _block(lines: Lines) -> Iterator[str]:
+    while (line := lines.take()) is not None:
+        if without_comment(line).strip() == "}":
+            return
+        yield line
+    raise KunturError("this block never ends", "end it with a line that is just }")
+
+
+def clusters(job_set: JobSet, context: Context) -> list[NewCluster]:
+    """A job's own queue statement, and all after it, gives way to the table."""
+    variables, made = [name.lower() for name in job_set.variables], []
+    queue = f"queue {','.join(job_set.variables)} from table(csv) {job_set.rows}\n"
+    for job in job_set.jobs:
+        append = [Definition("jobset", literal(job_set.name), job.where)]
+        for own, shared in job.aliases.items():
+            if shared.lower() not in variables or own.lower() in variables:
+                cause = f"{own}={shared} does not give a new name to a variable of the table"
+                raise KunturError(cause, f"the table has {', '.join(job_set.variables)}", job.where)
+            append.append(Definition(own, f"$({shared})", job.where))
+        text = _QUEUE.split(job.text, maxsplit=1)[0]
+        before = [Definition("batch_name", literal(job_set.name), job.where)]
+        submission = Submission(context, before=before, append=append, warn_unused=False)
+        made += submission.read(f"{text}\n{queue}", job.name, is_file=False)
+    if not made:
+        raise KunturError(f"the table of {job_set.name} has no rows", "add some")
+    return made

@@ -1,0 +1,134 @@
+"""The submit file that stands for a command line."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from itertools import pairwise
+
+from kuntur.errors import KunturError
+from kuntur.macros.syntax import excerpt
+from kuntur.submit.files import checked_name, is_unicode
+from kuntur.submit.words import join_words, literal
+
+SLOT = "{}"
+TASK_VARIABLE = "KUNTUR_TASK"
+NUMBERS_PER_LINE = 20
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?")
+_PLAIN = re.compile(r"[\w./:=@%+,{}-]+", re.ASCII)
+# Characters that a submit file would change or refuse, even in quotes.
+_AWKWARD = re.compile(r"[^ -~\w]|#")
+
+
+def task_numbers(text: str, most: int) -> list[int]:
+    """`1-5,10-15`, or with a step `0-100:10`."""
+    ranges = []
+    for part in text.replace(" ", "").split(","):
+        found = _RANGE.fullmatch(part)
+        if not found or int(found[2] or found[1]) < int(found[1]) or not int(found[3] or 1):
+            fix = "write numbers and rising ranges, as in 1-5,8 or with a step 0-100:10"
+            raise KunturError(f"{excerpt(part)} in -t is not a range", fix)
+        ranges.append(range(int(found[1]), int(found[2] or found[1]) + 1, int(found[3] or 1)))
+    if (count := sum(map(len, ranges))) > most:
+        cause = f"{count:,} jobs are more than the {most:,} that one submission may have"
+        raise KunturError(cause, "submit them in parts, or raise MAX_JOBS_PER_SUBMISSION")
+    numbers = [number for part in ranges for number in part]
+    if twice := [a for a, b in pairwise(sorted(numbers)) if a == b]:
+        raise KunturError(f"-t names {twice[0]} twice", "let the ranges not overlap")
+    return numbers
+
+
+def seconds(text: str) -> int:
+    """`90s`, `30m`, `1h30m`, `2d` or `1:30:00`. A bare number could be seconds or minutes."""
+    if clock := re.fullmatch(r"([0-9]{1,5}):([0-5][0-9]):([0-5][0-9])", text):
+        text = "{}h{}m{}s".format(*clock.groups())
+    parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd])", text.lower())
+    total = round(sum(float(number) * UNITS[unit] for number, unit in parts))
+    if not total or "".join(map("".join, parts)) != text.lower():
+        raise KunturError(
+            f"{excerpt(text)} is not a length of time", "write 90s, 30m, 2h or 1:30:00"
+        )
+    return total
+
+
+def find_program(name: str) -> str:
+    path = shutil.which(name) or (name if os.path.isfile(name) else None)
+    if path is None:
+        fix = "put the shell's syntax in a shell, as in -- sh -c 'A | B'" if " " in name else ""
+        raise KunturError(f"there is no program {excerpt(name)}", fix or "check its name")
+    if not os.access(path, os.X_OK):
+        raise KunturError(f"{name} has no run bit", "give it one with chmod +x")
+    return checked_name(os.path.abspath(path))
+
+
+def describe(
+    command: list[str], folder: str, tasks: list[int], lines: dict[int, str], own: list[str]
+) -> str:
+    """A job for each of `tasks`, or else of the numbered `lines`, or else one. `folder` is for
+    the logs, and `own` are further submit commands."""
+    escapes = _Escapes()
+    program, *words = command
+    stem = f"{escapes.text(folder)}/$(Cluster)"
+    name = f"{stem}.$(task)" if tasks or lines else stem
+    if lines:
+        words += [] if any(SLOT in word for word in words) else [SLOT]
+        rows = (f"{n} {escapes.words(words, line)}" for n, line in lines.items())
+        arguments, queue = "$(words)", ["queue task, words from (", *rows, ")"]
+    elif tasks:
+        arguments = escapes.words(words).replace(SLOT, "$(task)")
+        queue = ["queue task in (", *_number_lines(tasks), ")"]
+    else:
+        arguments, queue = escapes.words(words), ["queue"]
+    body = [
+        f"executable = {escapes.text(find_program(program))}",
+        f'arguments = "{arguments}"',
+        *([f"environment = {TASK_VARIABLE}=$(task)"] if tasks or lines else []),
+        "getenv = true",
+        "should_transfer_files = no",
+        "transfer_executable = false",
+        f"output = {name}.out",
+        f"error = {name}.err",
+        f"log = {stem}.log",
+        f"batch_name = {escapes.text(os.path.basename(program))}",
+    ]
+    return "\n".join([*escapes.definitions(), *body, *own, *queue, ""])
+
+
+def _number_lines(numbers: list[int]) -> Iterator[str]:
+    for start in range(0, len(numbers), NUMBERS_PER_LINE):
+        yield " ".join(map(str, numbers[start : start + NUMBERS_PER_LINE]))
+
+
+class _Escapes:
+    """Writes any text so that a submit file gives it back. An awkward character becomes a macro,
+    which is defined in a block, between two empty macros so that nothing trims it."""
+
+    def __init__(self) -> None:
+        self._used: set[str] = set()
+
+    def words(self, words: list[str], line: str | None = None) -> str:
+        """For the inside of `arguments = "..."`, with `line` in each slot."""
+        words = words if line is None else [word.replace(SLOT, line) for word in words]
+        quoted = (w if _PLAIN.fullmatch(w) else _in_single_quotes(w) for w in words)
+        return self.text(" ".join(quoted).replace('"', '""'))
+
+    def text(self, text: str) -> str:
+        if not is_unicode(text):
+            raise KunturError(f"{excerpt(text)} is not UTF-8 text", "pass it in a file")
+        # $$( would be filled in from the slot.
+        return _AWKWARD.sub(self._macro, literal(text.replace("$$(", "$$(DOLLARDOLLAR)(")))
+
+    def _macro(self, found: re.Match[str]) -> str:
+        self._used.add(found[0])
+        return f"$(character{ord(found[0])})"
+
+    def definitions(self) -> Iterator[str]:
+        for character in sorted(self._used):
+            yield f"character{ord(character)} @=end\n$(nothing){character}$(nothing)\n@end"
+
+
+def _in_single_quotes(word: str) -> str:
+    quoted = join_words([word])
+    return quoted if quoted.startswith("'") else f"'{quoted}'"

@@ -1,0 +1,126 @@
+"""Makes a new cluster of the jobs of a batch that did not succeed."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple, cast
+
+from kuntur.classad import quote
+from kuntur.client.pool import Pool
+from kuntur.errors import KunturError
+from kuntur.model import api
+from kuntur.model.batches import Original, Tallies, Tally
+from kuntur.model.codes import Hold, Status
+
+SOURCES: tuple[Literal["queue", "history"], ...] = ("queue", "history")
+ON_PURPOSE = (Hold.USER_REQUEST, Hold.SUBMITTED_ON_HOLD, Hold.SPOOLING_INPUT)
+IS_STUCK = f"JobStatus == 5 && !member(HoldReasonCode, {{{', '.join(map(str, ON_PURPOSE))}}})"
+HAS_COMPLETED = "(JobStatus == 4 || LastJobStatus =?= 4)"
+HAS_FAILED = (
+    f"{HAS_COMPLETED} ? ExitCode =!= (JobSuccessExitCode ?: 0) : JobStatus == 3 || {IS_STUCK}"
+)
+AFRESH: dict[str, str | None] = {
+    "JobStatus": str(Status.IDLE.value),
+    **dict.fromkeys(("HoldReason", "HoldReasonCode", "HoldReasonSubCode")),
+}
+
+
+class Failures(NamedTuple):
+    cluster: int
+    procs: list[int]
+    held: list[int]  # Those of them that are still in the queue, on hold.
+    blocks: list[api.Block]
+
+
+def find(pool: Pool, word: str, job: str | None) -> list[Failures]:
+    """`word` names a batch or a job set, unless it is the id `job`."""
+    ids = [job] if job else _last_submission(pool, word)
+    select = api.Selection(ids=[id.partition(".")[0] for id in ids], mine=True)
+    tallies = cast(Tallies, pool.call("tallies", select))["clusters"]
+    if not tallies:
+        raise KunturError(f"you have no batch {word}", "see condor_q and condor_history")
+    if any("dag" in tally or "nodes" in tally for tally in tallies):
+        dag = tallies[0].get("dag", tallies[0]["cluster"])
+        raise KunturError(f"{word} belongs to a DAG", f"run `htcondor dag rerun {dag}`")
+    found = [_failures(pool, tally, job or str(tally["cluster"])) for tally in tallies]
+    return [failures for failures in found if failures.procs]
+
+
+def _last_submission(pool: Pool, name: str) -> list[str]:
+    """The newest clusters with this name. An older batch may have had the name too."""
+    named = f"(JobBatchName =?= {quote(name)} || JobSetName =?= {quote(name)})"
+    select = api.Selection(mine=True, constraint=named)
+    queued = [group["submitted"] for group in pool.summary(select)["groups"]]
+    last = pool.rows({"source": "history", "select": select, "columns": ["QDate"], "limit": 1})
+    since = max([*queued, *(cast(int, row[0]) for row in last)], default=None)
+    rows = list(_since(pool, named, ["QDate", "ClusterId"], since)) if since else []
+    if not rows:
+        raise KunturError(f"you have no batch {name}", "see condor_q and condor_history")
+    newest = max(cast(int, date) for date, _ in rows)
+    return sorted({str(cluster) for date, cluster in rows if date == newest})
+
+
+def _since(pool: Pool, constraint: str, columns: list[str], time: int) -> Iterator[list[api.Cell]]:
+    """Jobs that were submitted from `time` on. Older history is not read."""
+    select = api.Selection(mine=True, constraint=f"QDate >= {time} && {constraint}")
+    ended_earlier = f"EnteredCurrentStatus < {time} && JobStatus == 4 && LeaveJobInQueue =?= false"
+    for source in SOURCES:
+        yield from pool.rows(
+            api.Query(source=source, select=select, columns=columns, since=ended_earlier)
+        )
+
+
+def _failures(pool: Pool, tally: Tally, job: str) -> Failures:
+    id, statuses = tally["cluster"], {}
+    select = api.Selection(ids=[job], constraint=HAS_FAILED)
+    for source in SOURCES:
+        for proc, status in pool.rows(
+            api.Query(source=source, select=select, columns=["ProcId", "JobStatus"])
+        ):
+            statuses[cast(int, proc)] = status
+    original = cast(Original, pool.call("original", {"cluster": id}))
+    if any("StageInFinish" in block["shared"] for block in original["blocks"]):
+        raise KunturError(f"cluster {id} was spooled, and its files are gone", "submit it again")
+    total = sum(block["count"] for block in original["blocks"])
+    procs = {*statuses, *(() if "." in job else range(total - original["never_made"], total))}
+    reruns = _since(
+        pool, f"RerunOfCluster =?= {id}", ["RerunOfProc", "ClusterId"], tally["submitted"]
+    )
+    successors = {proc: cluster for proc, cluster in reruns if proc in procs}
+    left = sorted(proc for proc in procs if proc not in successors)
+    if procs and not left and "." in job:
+        raise KunturError(
+            f"job {job} was rerun already", f"rerun {successors.popitem()[1]} instead"
+        )
+    held = [proc for proc in left if statuses.get(proc) == Status.HELD]
+    return Failures(id, left, held, original["blocks"])
+
+
+def blocks_for(failures: Failures, changes: Mapping[str, str | None]) -> list[api.Block]:
+    """The failed jobs as they were submitted, but for `changes`, in which None deletes."""
+    changes = {**AFRESH, **changes, "RerunOfCluster": str(failures.cluster), "RerunOfProc": None}
+    changed, blocks, first = set(map(str.lower, changes)), [], 0
+    for block in failures.blocks:
+        ends = (bisect_left(failures.procs, end) for end in (first, first + block["count"]))
+        if chosen := failures.procs[slice(*ends)]:
+            new = _part(block, first, chosen, changed)
+            new["shared"] |= {name: text for name, text in changes.items() if text is not None}
+            new["columns"]["RerunOfProc"] = [str(one) for one in chosen]
+            blocks.append(new)
+        first += block["count"]
+    return blocks
+
+
+def _part(block: api.Block, first: int, procs: list[int], without: set[str]) -> api.Block:
+    """What held a job's number keeps the old one, so that it has its own files and arguments."""
+    columns: dict[str, list[str | None]] = {
+        **{name: [str(n).join(parts) for n in procs] for name, parts in block["numbered"].items()},
+        **{name: [cells[n - first] for n in procs] for name, cells in block["columns"].items()},
+    }
+    return api.Block(
+        count=len(procs),
+        shared={
+            name: text for name, text in block["shared"].items() if name.lower() not in without
+        },
+        numbered={},
+        columns={name: cells for name, cells in columns.items() if name.lower() not in without},
+    )

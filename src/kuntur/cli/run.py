@@ -1,0 +1,163 @@
+"""kuntur run, which queues a command with no submit file, and kuntur rerun."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+
+from kuntur import config as configuration
+from kuntur.batches import one_line
+from kuntur.classad import load
+from kuntur.cli.connect import connect
+from kuntur.cli.options import Arguments, Command, Option, warn
+from kuntur.cli.selection import job_id
+from kuntur.cli.submit import COMMAND as SUBMIT
+from kuntur.cli.submit import new_context
+from kuntur.client.pool import Pool
+from kuntur.config.settings.site import MAX_JOBS_PER_SUBMISSION
+from kuntur.errors import KunturError
+from kuntur.macros import Definition
+from kuntur.model.api import NewCluster
+from kuntur.submit.context import Context
+from kuntur.submit.files import checked_name
+from kuntur.submit.submission import Submission
+from kuntur.submit.table import BY_SPELLING
+from kuntur.submit.words import literal
+
+# Options that both commands have, and the submit command that each one is.
+REQUESTS = {
+    Option("cpus", "N", "Cores for each job.", aliases=("c",)): "request_cpus",
+    Option("memory", "SIZE", "Memory, such as 500M or 4G.", aliases=("m",)): "request_memory",
+    Option("disk", "SIZE", "Scratch space."): "request_disk",
+    Option("gpus", "N", "GPUs."): "request_gpus",
+    Option("time", "LENGTH", "Hold a job that runs longer: 30m, 2h."): "allowed_execute_duration",
+    Option("after", "JOB", "Start when this job or cluster has succeeded."): "run_after",
+    Option("max-failures", "N", "Remove the other jobs when N have failed."): "max_failures",
+    Option("name", "NAME", "What condor_q calls the batch."): "batch_name",
+}
+WAIT = Option("wait", "", "Show the output or the progress, and pass on the exit status.")
+TERSE = Option("terse", "", "Print only the cluster's id, as for --after.")
+RUN = Command(
+    "kuntur run [OPTION...] -- COMMAND [WORD...]",
+    "Queue a command, to run in this folder and with this environment. Its output goes to the\n"
+    "folder COMMAND.logs. In a batch, {} in a word and $KUNTUR_TASK tell the jobs apart.",
+    [
+        Option("tasks", "RANGES", "A job for each number of 1-5,10-15; {} is it.", aliases=("t",)),
+        Option("lines", "FILE", "A job for each line of FILE, or -; {} or a last word is it."),
+        *REQUESTS,
+        Option("set", "LINE", "Any submit command, such as 'max_retries = 2'."),
+        Option("logs", "FOLDER", "Another folder for output and event logs."),
+        Option("print", "", "Print the submit file that this stands for, and queue nothing."),
+        WAIT,
+        TERSE,
+    ],
+)
+RERUN = Command(
+    "kuntur rerun BATCH [OPTION...]",
+    "Queue again the jobs that failed, were removed or were held by a fault, with their own\n"
+    "arguments and files. BATCH is a cluster, a job, or the name of a batch or a job set.",
+    [*REQUESTS, Option("dry-run", "", "Only list the jobs."), WAIT, TERSE],
+)
+
+
+def run(argv: list[str]) -> int:
+    split = argv.index("--") if "--" in argv else len(argv)
+    arguments = RUN.parse(argv[:split])
+    command = argv[split + 1 :] if "--" in argv else arguments.words
+    if not command or ("--" in argv and arguments.words):
+        raise KunturError("options come before --, and the command after it", f"usage: {RUN.usage}")
+    pool = cache(connect)
+    context = new_context(Arguments(), configuration.load(), pool)
+    folder = arguments.last("logs") or f"{os.path.basename(command[0])}.logs"
+    tasks, lines = _items(arguments, context)
+    own = [f"{one.name} = {one.text}" for one in _checked_requests(arguments, pool)[0]]
+    text = one_line.describe(command, folder, tasks, lines, [*own, *arguments.all("set")])
+    os.makedirs(folder, exist_ok=True)
+    if arguments.has("print"):
+        print(text, end="")
+        return 0
+    [new] = Submission(context).read(text, "the file that --print shows", is_file=False)
+    for warning in (*context.warnings, *pool().submit([new])):
+        warn(warning)
+    shared = new["blocks"][0]["shared"]
+    streams = None if tasks or lines else (str(load(shared["Out"])), str(load(shared["Err"])))
+    return _report(arguments, pool(), [new], f"Logs are in {folder}.", streams)
+
+
+def _items(arguments: Arguments, context: Context) -> tuple[list[int], dict[int, str]]:
+    if arguments.has("tasks") and arguments.has("lines"):
+        raise KunturError("-t and --lines exclude each other", "give one of them")
+    if arguments.has("tasks"):
+        most = context.config[MAX_JOBS_PER_SUBMISSION]
+        return one_line.task_numbers(",".join(arguments.all("tasks")), most), {}
+    if (path := arguments.last("lines")) is None:
+        return [], {}
+    numbered = enumerate(context.files.read(path, "list").split("\n"), start=1)
+    if not (lines := {number: line.strip() for number, line in numbered if line.strip()}):
+        raise KunturError(f"the list {path} has no lines", "write one item on each")
+    return [], lines
+
+
+def _checked_requests(
+    arguments: Arguments, pool: Callable[[], Pool]
+) -> tuple[list[Definition], dict[str, str | None]]:
+    """The submit commands that the options stand for, and the attributes that they make."""
+    definitions = []
+    for option, command in REQUESTS.items():
+        if values := arguments.all(option.name):
+            text = literal(checked_name(",".join(values) if option.name == "after" else values[-1]))
+            text = str(one_line.seconds(text)) if option.name == "time" else text
+            definitions.append(Definition(command, text, f"--{option.name}"))
+    dry_run = SUBMIT.parse(["-dry-run", "-"])
+    context = new_context(dry_run, configuration.load(), pool)
+    submission = Submission(context, before=definitions, warn_unused=False)
+    [sample] = submission.read("executable = /bin/sh\nqueue", "", is_file=False)
+    shared = sample["blocks"][0]["shared"]
+    attributes: dict[str, str | None] = {}
+    for definition in definitions:
+        name = BY_SPELLING[definition.name].attribute
+        attributes |= {name: shared.get(name), f"Default{name}": None}
+    return definitions, attributes
+
+
+def rerun(argv: list[str]) -> int:
+    from kuntur.batches.rerun import blocks_for, find
+
+    arguments = RERUN.parse(argv)
+    if len(arguments.words) != 1:
+        raise KunturError("name one batch", f"usage: {RERUN.usage}")
+    word, pool = arguments.words[0], cache(connect)
+    _, changes = _checked_requests(arguments, pool)
+    if not (found := find(pool(), word, job_id(word))):
+        print(f"{word} has no failed job that is yet to be rerun.", file=sys.stderr)
+        return 0
+    if arguments.has("dry-run"):
+        print("\n".join(f"{one.cluster}.{proc}" for one in found for proc in one.procs))
+        return 0
+    clusters = [NewCluster(id=pool().reserve(), blocks=blocks_for(one, changes)) for one in found]
+    for warning in pool().submit(clusters):
+        warn(warning)
+    for old, new in zip(found, clusters, strict=True):
+        if ids := [f"{old.cluster}.{proc}" for proc in old.held]:
+            reason = f"rerun in cluster {new['id']}"
+            pool().act({"action": "remove", "select": {"ids": ids}, "reason": reason})
+    return _report(arguments, pool(), clusters, "They write over the files of the first try.")
+
+
+def _report(
+    arguments: Arguments,
+    pool: Pool,
+    clusters: list[NewCluster],
+    note: str,
+    streams: tuple[str, str] | None = None,
+) -> int:
+    waits = arguments.has("wait")
+    for new in clusters:
+        jobs = sum(block["count"] for block in new["blocks"])
+        said = f"{jobs} job(s) submitted to cluster {new['id']}. {note}"
+        print(new["id"] if arguments.has("terse") else said, file=sys.stderr if waits else None)
+    if not waits:
+        return 0
+    from kuntur.cli.waiting import wait
+
+    return wait(pool, [new["id"] for new in clusters], streams)
