@@ -33,7 +33,7 @@ def test_one_command_runs_here_streams_its_output_and_passes_on_its_status(user)
 def test_tasks_that_fail_are_rerun_with_their_own_numbers_and_more_memory(user):
     user.script("task.sh", "echo $1 $KUNTUR_TASK >> trace; [ $1 -lt 10 ] || [ -e fixed ] || exit 3")
     result = user.attempt("kuntur", "run", "-t", "1-2,10-11", "--wait", "--", "./task.sh", "{}")
-    cluster = result.stderr.split()[4].rstrip(".")
+    cluster = result.stderr.split()[5].rstrip(".")
     assert result.returncode == 3
     assert "task.sh: 4/4 ended; 2 succeeded, 2 failed" in result.stderr
     assert f"Job {cluster}.2 exited with code 3; see task.sh.logs/{cluster}.10.err" in result.stderr
@@ -43,7 +43,7 @@ def test_tasks_that_fail_are_rerun_with_their_own_numbers_and_more_memory(user):
     said = user.attempt("kuntur", "rerun", "task.sh", "--memory", "1G", "--wait")
     assert said.returncode == 0, said.stderr
     assert sorted(user.read("trace").splitlines()) == ["10 10", "11 11"]
-    again = user.wait_gone(said.stderr.split()[4].rstrip("."))
+    again = user.wait_gone(said.stderr.split()[5].rstrip("."))
     assert [(ad["RequestMemory"], ad["RerunOfProc"]) for ad in again] == [(1024, 2), (1024, 3)]
     assert "no failed job" in user.attempt("kuntur", "rerun", cluster).stderr
 

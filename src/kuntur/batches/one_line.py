@@ -17,7 +17,7 @@ NUMBERS_PER_LINE = 20
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?")
-_PLAIN = re.compile(r"[\w./:=@%+,{}-]+", re.ASCII)
+_PLAIN = re.compile(r"[\w./:=@%+{}-]+", re.ASCII)
 # Characters that a submit file would change or refuse, even in quotes.
 _AWKWARD = re.compile(r"[^ -~\w]|#")
 

@@ -17,9 +17,8 @@ from kuntur.model.batches import Tally
 FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.25
 PLAIN_LINE_SECONDS = 5
 MAX_LISTED = 10
-UNWELL = (
-    "JobStatus == 3 || JobStatus == 5 || (JobStatus == 4 && ExitCode =!= (JobSuccessExitCode ?: 0))"
-)
+FAILED = "JobStatus == 4 && ExitCode =!= (JobSuccessExitCode ?: 0)"
+UNWELL = f"JobStatus == 3 || JobStatus == 5 || ({FAILED})"
 
 
 def wait(pool: Pool, clusters: list[int], streams: tuple[str, str] | None = None) -> int:

@@ -9,6 +9,7 @@ from kuntur.submit.context import Context
 from kuntur.submit.queue import Queue
 from kuntur.submit.rows import columns
 from kuntur.submit.series import Column, Gauge, Numbered, Series, collapse, spread
+from kuntur.submit.words import literal
 
 PER_JOB = {"cluster", "clusterid", "process", "procid", "row", "itemindex", "step"}
 
@@ -76,6 +77,8 @@ class BlockMacros:
     def _each(self, template: Template, values: dict[str, Series]) -> Series:
         count = len(self.procs)
         inputs = [spread(series, count) for series in values.values()]
+        # The items' own macros are expanded by now, so a dollar that is left stands for itself.
+        inputs = [[text and literal(text) for text in column] for column in inputs]
         rows: Iterable[tuple[str, ...]] = zip(*inputs, strict=True) if values else repeat((), count)
         texts = (template.expand(dict(zip(values, row, strict=True))) for row in rows)
         return collapse(list(map(Gauge(count).add, texts)))
