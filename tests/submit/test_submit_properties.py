@@ -1,11 +1,12 @@
 import re
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from kuntur.admission.soundness import check_block
 from kuntur.classad import parse, to_old
 from kuntur.errors import KunturError
+from kuntur.submit.subjects.policy import CLUSTER_WIDE
 from kuntur.submit.table import COMMANDS
 from kuntur.submit.words import job_arguments, job_environment, join_words
 
@@ -99,6 +100,8 @@ def test_a_jobs_attributes_written_as_a_submit_file_give_the_same_job(desk, name
 @often
 @given(COMMAND_NAMES, VALUES, VALUES)
 def test_a_count_makes_the_jobs_that_single_statements_would(desk, name, before, after):
+    assume(name not in CLUSTER_WIDE.values())  # These may not differ within one statement.
+
     def outcome(statements):
         try:
             return desk.texts(f"{name} = {before}$(Process){after} \n\n{statements}", dry_run=True)

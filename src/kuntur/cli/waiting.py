@@ -22,7 +22,7 @@ UNWELL = f"JobStatus == 3 || JobStatus == 5 || ({FAILED})"
 
 
 def wait(pool: Pool, clusters: list[int], streams: tuple[str, str] | None = None) -> int:
-    """`streams` are the files of a single job's output and errors, to be shown in place of a bar."""
+    """`streams` are a single job's output and error files, to be shown in place of a bar."""
     select = api.Selection(ids=list(map(str, clusters)))
     try:
         if streams:
