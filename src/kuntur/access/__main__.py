@@ -18,7 +18,7 @@ from kuntur.host.peers import login_name, peer_process
 from kuntur.model.api import MAX_REQUEST_BYTES
 from kuntur.model.errands import Answer, Call, Errands, FromCourier, ToAccess, Welcome
 from kuntur.net.daemon import run_daemon
-from kuntur.net.link import Link, listen, refusal, serve_http, unix_listener
+from kuntur.net.link import Link, listen, refusal, request_key, serve_http, unix_listener
 from kuntur.net.uplink import Uplink
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class AccessPoint:
             return _refusal(400, name, KunturError("the request was cut short", "send it again"))
         except KunturError as error:
             return _refusal(403, name, error)
-        key = request.headers.get("Idempotency-Key") or os.urandom(16).hex()
+        key = request_key(request)
         answer = await self._ask(Call(0, name, operation, key, body, uid in (0, os.getuid())))
         return web.Response(status=answer.status, body=answer.body, content_type="application/json")
 
@@ -160,7 +160,7 @@ async def serve(home: Home) -> None:
     async with asyncio.TaskGroup() as tasks:
         point, public = AccessPoint(home, tasks), home.is_shared
         application = web.Application()
-        application.router.add_post("/v1/{operation}", point.serve_request)
+        application.router.add_post("/v1/{operation:[a-z_]+}", point.serve_request)
         async with (
             listen(
                 Home.COURIERS_SOCKET,

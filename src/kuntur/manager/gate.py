@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
 import time
 from collections.abc import AsyncIterator
 from typing import Any
@@ -73,7 +72,7 @@ class Gate:
 
     async def _call(self, request: web.Request) -> web.Response:
         member = self._member(request, is_user=True)
-        key = request.headers.get("Idempotency-Key") or os.urandom(16).hex()
+        key = link.request_key(request)
         call = Call(0, member.user, request.match_info["operation"], key, await request.read())
         answer = await self._links.calls.answer(call, member.peer)
         return web.Response(status=answer.status, body=answer.body, content_type="application/json")

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import hashlib
 import json
 import logging
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import aiohttp
@@ -22,6 +23,7 @@ from kuntur.model.runs import OLDEST_PROTOCOL, PROTOCOL
 In = TypeVar("In")
 
 MAX_BATCH_BYTES = 1 << 31
+FRAME_BYTES = 8 << 20  # Below every listener's limit. Only a single message may be larger.
 FIRST_RETRY_SECONDS = 0.02
 LAST_RETRY_SECONDS = 0.5
 CLOSE_SECONDS = 0.1
@@ -62,7 +64,8 @@ class Link(Generic[In]):
         with contextlib.suppress(OSError):
             while self._unsent:
                 batch, self._unsent = self._unsent, []
-                await self._socket.send_bytes(msgspec.msgpack.encode(batch))
+                for frame in _frames(batch):
+                    await self._socket.send_bytes(frame)
         self._unsent.clear()
         self._sender = None
 
@@ -101,6 +104,39 @@ class Link(Generic[In]):
 
 
 Serve = Callable[[Link[Any]], Awaitable[None]]
+
+
+def _frames(batch: list[object]) -> Iterator[bytes]:
+    """Many users share a link, so neither a backlog nor one bad message may stop it."""
+    try:
+        frame = msgspec.msgpack.encode(batch)
+    except (UnicodeError, OverflowError):
+        frame = msgspec.msgpack.encode(_fitted(msgspec.to_builtins(batch, builtin_types=[bytes])))
+    if len(frame) <= FRAME_BYTES or len(batch) == 1:
+        yield frame
+    else:
+        yield from _frames(batch[: len(batch) // 2])
+        yield from _frames(batch[len(batch) // 2 :])
+
+
+def _fitted(item: object) -> object:
+    """With what msgpack cannot hold, such as a file's name that is not UTF-8, made to fit."""
+    match item:
+        case str():
+            return item.encode(errors="replace").decode()
+        case int() if item.bit_length() > 63:
+            return (1 << 63) - 1 if item > 0 else -(1 << 63)
+        case list() | tuple():
+            return list(map(_fitted, item))
+        case dict():
+            return {_fitted(key): _fitted(value) for key, value in item.items()}
+    return item
+
+
+def request_key(request: web.Request) -> str:
+    """The same for each attempt at a request, and fit for the store whatever the caller sent."""
+    given = os.fsencode(request.headers.get("Idempotency-Key", "")) or os.urandom(16)
+    return hashlib.sha256(given).hexdigest()[:32]
 
 
 def greeting() -> dict[str, str]:
