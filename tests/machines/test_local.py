@@ -61,3 +61,12 @@ def test_one_really_runs_in_its_own_folder(pool):
     job = pool.submit("universe = scheduler\nexecutable = job.sh\noutput = out\nlog = log\nqueue")
     assert pool.wait_gone(job)[0]["ExitCode"] == 0
     assert pool.read("out") == f"{pool.work}\n"
+
+
+def test_none_starts_on_a_host_that_is_being_stopped(world):
+    world.add_machine("head")
+    world.state.machines["head"].bars["stopping"] = "is being stopped"
+    world.submit("universe = local\nqueue")
+    assert (world.running(), why(world, 1)) == ({}, "it runs on head, which is being stopped")
+    world.call("open")
+    assert world.running() == {"1.0": "head"}

@@ -1,6 +1,6 @@
 """What happens to machines: owners come and go, people drain them, they sleep and wake."""
 
-from simulator.moves import MOVES, move
+from simulator.moves import MOVES, move, user_submits
 
 MOVES["machines"] = {}
 
@@ -36,6 +36,16 @@ def owner_comes_or_goes(sim):
     desk.typing = sim.rng.random() < 0.3
     if desk.typing and desk.asleep:
         desk.wake()
+    if desk.typing and desk.on:
+        sim.tick(0.01)
+        known = {id for id, tenant in desk.steward.tenants.all.items() if tenant.known}
+        for run in [run for run in desk.runs.values() if run.id in known]:
+            assert run.paused or run.stop or run.ended, f"{run.job} did not yield"
+
+
+@move("machines", 0.5)
+def user_submits_to_the_submit_host(sim):
+    user_submits(sim, f"universe = {sim.rng.choice(('local', 'scheduler'))}\nqueue 3")
 
 
 @move("machines", 1)

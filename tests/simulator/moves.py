@@ -128,9 +128,10 @@ def job_works(sim):
 
 
 @move("life", 4)
-def user_submits(sim):
+def user_submits(sim, description=None):
     user, ids = sim.rng.choice(USERS), []
-    description = sim.rng.choice(JOBS + JOBS_WITH_POLICIES if "users" in sim.kinds else JOBS)
+    choices = JOBS + JOBS_WITH_POLICIES if "users" in sim.kinds else JOBS
+    description = description or sim.rng.choice(choices)
 
     def reserved(answer):
         ids.append(answer["cluster"])

@@ -89,7 +89,7 @@ def check_publication(sim, job, id):
 @promise(ALWAYS)
 def no_machine_is_overcommitted(sim):
     for worker in sim.workers.values():
-        slots = [run.slot for run in worker.runs.values() if run.alive]
+        slots = [run.slot for run in worker.runs.values() if run.alive and "SlotID" in run.slot]
         for kind, total in worker.resources.items():
             assert sum(slot[kind] for slot in slots) <= total, f"{kind} of {worker.name}"
         gpus = [id for slot in slots for id in slot.get("AssignedGPUs", "").split(",") if id]

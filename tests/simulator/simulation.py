@@ -48,6 +48,7 @@ class Simulation(World):
     def set_lease(self, seconds):
         self.configure(
             f"SOLVER_LIMIT = {self.SOLVER_LIMIT}\nJOB_DEFAULT_LEASE_DURATION = {seconds}\n"
+            "FULL_HOSTNAME = hub\nSTART_LOCAL_UNIVERSE = TotalLocalJobsRunning < 2\n"
             f"BAD_MACHINE_REST = {5 * ('machines' in self.kinds)}"
         )
 

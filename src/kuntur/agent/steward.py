@@ -44,7 +44,6 @@ class Steward:
         self._obey = obey
         self._tell = tell
         self._idle_since = now
-        self._told: object = None
         self._told_at = self._asked_at = -math.inf
         self._told_slots: list[Attributes] = []
         self._hook_ads: list[Ad] = []
@@ -53,6 +52,7 @@ class Steward:
     def configure(self, machine: Machine, now: float) -> None:
         config, self._machine = machine.config, machine
         self._problems: dict[str, str] = {}
+        self._told: object = None  # The slots' states, as the manager last heard them.
         self._view = machines.Machine(machine.name, now)  # As the manager sees it.
         self._view.describe(machine.advertise([]))
         self._rules = {

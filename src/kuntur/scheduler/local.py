@@ -87,6 +87,8 @@ class LocalJobs:
         machine, cap = self._machines.get(host), site.local_starts[universe]
         if not machine or not machine.usable:
             return f"it runs on {host}, whose agent is not connected; `kuntur up` there starts it"
+        if stopping := machine.bars.get("stopping"):
+            return f"it runs on {host}, which {stopping}"
         needs = job.lookup("requirements")
         if needs is not None and not is_true(evaluate(needs, job, _Host(machine), now=now)):
             return f"it runs on {host}, which does not meet its requirements {unparse(needs)}"
@@ -104,4 +106,4 @@ def _holds(cap: Expr, machine: Machine, job: Job, now: float) -> bool:
 
 
 def _facts(machine: Machine, cap: Expr) -> object:
-    return machine.revision, cap.text, dict(machine.local_runs)
+    return machine.revision, cap.text, dict(machine.local_runs), list(machine.bars)
