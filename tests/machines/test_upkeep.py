@@ -4,6 +4,8 @@ import pytest
 from pools import until
 
 from kuntur.errors import KunturError
+from kuntur.host import daemons
+from kuntur.host.home import Home
 from kuntur.model.runs import Restart
 
 
@@ -97,9 +99,14 @@ def test_the_commands_and_a_restart_that_disturbs_no_job(pool):
     job = pool.submit("executable = job.sh\nlog = log\nqueue")
     until((pool.work / "up").exists)
     name = pool.ads("condor_status")[0]["Machine"]
+    agent, log = pool.daemons()["agent"], pool.home / "log" / "agent.log"
     assert name in pool.run("condor_restart")
-    log = pool.home / "log" / "agent.log"
-    until(lambda: log.read_text().count("agent started") == 2)
+
+    def has_restarted():
+        assert daemons.holder(Home(str(pool.home)), "agent") == agent, "kuntur down would miss it"
+        return log.read_text().count("agent started") == 2
+
+    until(has_restarted)
     until(lambda: pool.ads("condor_status"))
     pool.run("condor_drain", "-peaceful", "-reason", "fan", name)
     assert pool.run("condor_status", "-af", "State").split() == ["Drained", "Claimed"]

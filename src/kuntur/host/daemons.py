@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -13,6 +14,7 @@ CONFIG_VARIABLES = ("KUNTUR_CONFIG", "CONDOR_CONFIG")
 USERS_MODULES = {"courier": "kuntur.access.courier", "runner": "kuntur.agent.runner"}
 PUBLIC_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", *CONFIG_VARIABLES)
 _FLOCK = "hhqqi4x"  # Linux's struct flock: type, whence, start, length, pid.
+_locks: list[int] = []
 
 
 def claim(home: Home, role: str) -> bool:
@@ -24,6 +26,7 @@ def claim(home: Home, role: str) -> bool:
     except (BlockingIOError, PermissionError):
         os.close(descriptor)
         return False
+    _locks.append(descriptor)
     return True
 
 
@@ -86,4 +89,7 @@ def start(
 
 def start_afresh() -> None:
     """Run this daemon's program again in this process, so that whoever watches it sees no end."""
+    for descriptor in _locks:
+        os.set_inheritable(descriptor, True)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Unlike a handler, this lasts until it is ready.
     os.execv(sys.executable, sys.orig_argv)
