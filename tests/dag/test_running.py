@@ -180,3 +180,38 @@ def test_files_that_nodes_write_and_a_dag_submitted_by_its_submit_file(user):
     job = user.run("condor_submit", "-terse", "flow.dag.condor.sub").partition(".")[0]
     assert user.finish(job)["ExitCode"] == 0
     assert sorted(user.trace()) == ["a", "c", "d"]
+
+
+def test_a_hold_script_runs_and_a_removed_factory_fails_its_node(user):
+    user.prepare("JOB a held.sub\nSCRIPT HOLD a node.sh held $JOB")
+    policy = 'periodic_hold = true\nperiodic_hold_reason = "no licence"\nmax_materialize = 1'
+    user.write("held.sub", f"executable = node.sh\n{policy}\nqueue 5")
+    job = user.submit_dag("flow.dag")
+    user.wait_trace("held a")
+    shown = user.run("htcondor", "dag", "status", job)
+    assert ".0 is held: no licence" in shown
+    user.run("condor_rm", shown.partition("Node a: job ")[2].partition(".")[0])
+    assert user.finish(job)["ExitCode"] == 1
+    assert "was removed\n  via condor_rm" in user.run("htcondor", "dag", "status", job)
+
+
+def test_an_abort_gives_its_code_and_an_older_rescue_file_can_be_chosen(user):
+    user.prepare(
+        "JOB a node.sub\nJOB b node.sub\nPARENT a CHILD b\nABORT-DAG-ON b 3 RETURN 7", "exit 3"
+    )
+    user.write("flow.dag.rescue001", "# As HTCondor writes it.\nDONE a\nRETRY b 1\n")
+    user.write("flow.dag.rescue002", "DONE a\nDONE b\n")
+    assert user.run_dag("-DoRescueFrom", "1") == 7
+    assert user.trace() == ["b"]
+    assert user.read("flow.dag.rescue002.old") == "DONE a\nDONE b\n"
+    assert user.read("flow.dag.rescue002").endswith("#   b,<ENDLIST>\n\nDONE a\n")
+
+
+def test_nodes_that_are_ready_together_each_run_once(user):
+    names = [f"n{n}" for n in range(50)]
+    user.prepare(
+        "".join(f"JOB {name} node.sub\n" for name in names) + 'VARS n7 +Owner="\\"other\\""'
+    )
+    assert user.run_dag("-maxidle", "40") == 1
+    assert sorted([*user.trace(), "n7"]) == sorted(names)
+    assert "for another user" in user.run("htcondor", "dag", "status", "flow.dag")

@@ -36,8 +36,9 @@ class Pool:
     def site(self) -> api.Site:
         return cast(api.Site, self.call("site", self.where))
 
-    def reserve(self) -> int:
-        return cast(api.Reserved, self.call("reserve", {}))["cluster"]
+    def reserve(self, count: int = 1) -> int:
+        """The first of `count` consecutive cluster ids."""
+        return cast(api.Reserved, self.call("reserve", {"count": count}))["cluster"]
 
     def submit(self, clusters: list[api.NewCluster]) -> list[str]:
         """Queue the clusters, and return the pool's warnings about them."""

@@ -18,7 +18,7 @@ from kuntur.dag import journal, reports, rescue, scripts
 from kuntur.dag.graph import Dag, Node
 from kuntur.dag.journal import Entry, Journal, Saved
 from kuntur.dag.own_job import THROTTLES
-from kuntur.dag.progress import DagStatus, Stop
+from kuntur.dag.progress import DagStatus, Phase, Stop
 from kuntur.dag.reporter import Log, Reporter
 from kuntur.dag.request import Request
 from kuntur.dag.submitting import INHERITED, NodeSubmitter, Submitter
@@ -30,7 +30,9 @@ from kuntur.host.watch import Watch
 from kuntur.model.api import NewCluster
 
 BATCH_SECONDS = 0.1  # Nodes that are ready together share one sync and one request.
+MAX_IDS_AHEAD = 32
 REPORT_SECONDS = 1.0
+IDLE_SECONDS = 5.0  # Between two looks at the throttles, while nothing happens.
 CHECK_SECONDS = 300.0  # In case the event log has lost something.
 RETRY_SECONDS = 0.5
 REMOVAL = Stop(DagStatus.REMOVED, 2, "the DAG was removed")
@@ -142,7 +144,8 @@ class Driver:
             {name: value for name, value in own.items() if isinstance(value, str)},
         )
         self._reported: dict[str, str] = {}
-        self._report_at = 0.0
+        self._report_at = self._limits_read = 0.0
+        self._ids: list[int] = []  # Reserved, and not yet used.
         self._check_at = time.monotonic() + CHECK_SECONDS
 
     def run(self, signals: Signals) -> int:
@@ -213,12 +216,19 @@ class Driver:
 
     def _make(self, node: Node, cluster: int = 0) -> NewCluster | None:
         try:
-            new = self._submitter.make(self._flow, node, cluster)
+            new = self._submitter.make(self._flow, node, cluster or self._next_id())
         except (KunturError, OSError) as error:
             self._flow.not_submitted(node, " ".join(str(error).replace("\n", ";").split()))
             return None
         self._flow.submitting(node, new["id"], sum(block["count"] for block in new["blocks"]))
         return new
+
+    def _next_id(self) -> int:
+        if not self._ids:
+            count = min(self._flow.counts[Phase.READY], MAX_IDS_AHEAD)
+            first = self._pool.reserve(count)
+            self._ids = list(range(first, first + count))
+        return self._ids.pop(0)
 
     def _deliver(self, batch: dict[Node, NewCluster]) -> None:
         try:
@@ -246,18 +256,20 @@ class Driver:
         rows = list(self._pool.rows({"source": "queue", "select": {"ids": ids}, "columns": names}))
         return dict(zip(names, rows[0], strict=True)) if rows else {}
 
+    def _read_limits(self) -> None:
+        values = self._own_values(list(THROTTLES))
+        jobs, idle, *scripts = (n if isinstance(n := values.get(k), int) else 0 for k in THROTTLES)
+        self._flow.limits = Limits(jobs, idle, dict(zip(self._flow.scripts, scripts, strict=True)))
+
     def _report(self) -> None:
         """Show progress, and take up throttles that were edited."""
         began, attributes = time.monotonic(), reports.attributes(self._flow)
         changes = {k: v for k, v in attributes.items() if self._reported.get(k) != v}
         self._reporter.snapshot(time.time(), changed=bool(changes), first=not self._reported)
         try:
-            values = self._own_values(list(THROTTLES)).values()
-            if len(limits := [value for value in values if isinstance(value, int)]) == len(
-                THROTTLES
-            ):
-                scripts = dict(zip(self._flow.scripts, limits[2:], strict=True))
-                self._flow.limits = Limits(limits[0], limits[1], scripts)
+            if changes or began > self._limits_read + IDLE_SECONDS:
+                self._limits_read = began
+                self._read_limits()
             if changes:
                 ids = [str(self._start.job)]
                 self._pool.act({"action": "edit", "select": {"ids": ids}, "attributes": changes})

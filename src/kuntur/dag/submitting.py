@@ -86,7 +86,7 @@ class NodeSubmitter:
         self._job = job
         self._inherited = {key: literal(ad[name]) for key, name in INHERITED.items() if name in ad}
 
-    def make(self, flow: Workflow, node: Node, cluster: int = 0) -> NewCluster:
+    def make(self, flow: Workflow, node: Node, cluster: int) -> NewCluster:
         folder = os.path.normpath(os.path.join(self._request.folder, node.folder))
         before, append = self._macros(flow, node)
         if isinstance(node.source, Inline):

@@ -42,7 +42,7 @@ class Operation(NamedTuple):
 
 OPERATIONS = {
     "site": Operation(api.Where, admin.site, rights.anyone),
-    "reserve": Operation(api.Nothing, commands.reserve, rights.submitter),
+    "reserve": Operation(api.Reserve, commands.reserve, rights.submitter),
     "submit": Operation(api.Submit, commands.submit, rights.submitter, once=True),
     "act": Operation(api.Act, commands.act, rights.anyone, once=True),
     "rows": Operation(api.Query, queries.rows, rights.anyone),

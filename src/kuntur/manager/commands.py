@@ -23,13 +23,17 @@ from kuntur.scheduler.state import State
 from kuntur.scheduler.why.hopeless import never_runs
 
 LOG_PATIENCE_SECONDS = 15
+MAX_RESERVED = 1000
 MAX_FIT_CHECKS = 100
 COMMANDS = {"remove": "rm", "forcex": "rm", "vacate": "vacate_job", "vacate_fast": "vacate_job"}
 
 
-async def reserve(engine: Engine, caller: Caller, request: api.Nothing) -> api.Reserved:
-    engine.state.counters.cluster += 1
-    return {"cluster": engine.state.counters.cluster}
+async def reserve(engine: Engine, caller: Caller, request: api.Reserve) -> api.Reserved:
+    counters, count = engine.state.counters, request.get("count", 1)
+    if not 0 < count <= MAX_RESERVED:
+        raise KunturError(f"cannot reserve {count} cluster ids", f"ask for 1 to {MAX_RESERVED}")
+    counters.cluster += count
+    return {"cluster": counters.cluster - count + 1}
 
 
 async def submit(engine: Engine, caller: Caller, request: api.Submit) -> api.Warnings:

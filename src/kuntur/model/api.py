@@ -38,8 +38,12 @@ class Site(TypedDict):
     extended_help: str
 
 
+class Reserve(TypedDict, total=False):
+    count: int  # Of consecutive cluster ids; 1 by default.
+
+
 class Reserved(TypedDict):
-    """The answer to `reserve`."""
+    """The answer to `reserve`: the first of the ids."""
 
     cluster: int
 
