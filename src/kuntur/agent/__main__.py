@@ -141,7 +141,6 @@ async def serve(home: Home) -> None:
         tasks.create_task(agent.watch.keep())
         tasks.create_task(agent.enforce_lease())
         tasks.create_task(agent.find_runtimes())
-        tasks.create_task(agent.runners.retire_idle())
         async with listen(
             Home.RUNNERS_SOCKET,
             FromRunner,

@@ -48,8 +48,6 @@ class Runners:
         self._ledger = Ledger(home)
         self._secret = membership.read(home, membership.TOKEN) if self._shared else ""
         self._login = login_name(os.getuid())
-        self._busy: set[Seat] = set()
-        self._wanted: dict[Seat, asyncio.Event] = {}
         for run, account, owner in self._ledger.load():
             self.held[run] = seat = self._seat(account if self._shared else self._login, owner)
             seat.runs.add(run)
@@ -68,8 +66,8 @@ class Runners:
                 self._home, account, terms, self._tell, self._on_arrival
             )
             seat.lease, seat.guest = self.lease, owner if account.isdecimal() else ""
-            self._wanted[seat] = asyncio.Event()
-            self._tasks.create_task(self._keep(seat, afresh))
+            seat.is_tainted = afresh
+            self._tasks.create_task(self._keep(seat))
         return self.seats[account]
 
     def _terms(self, account: str) -> Terms:
@@ -80,19 +78,30 @@ class Runners:
         name = hashlib.sha256(f"{self._secret} {account}".encode()).hexdigest()[:12]
         return msgspec.structs.replace(terms, execute=f"{terms.execute}/{name}")
 
-    async def _keep(self, seat: Seat, afresh: bool) -> None:
-        """A runner that outlived the last agent dials in again. A dead one is replaced."""
-        wanted = self._wanted[seat]
-        while afresh and not await self._cleared(seat):
-            pass
-        while self.seats.get(seat.child.account) is seat:
-            wanted.clear()
+    async def _keep(self, seat: Seat) -> None:
+        """A runner that outlived the last agent dials in again. A dead one is replaced, and an
+        idle one retired. One task does it all, so that no late sweep meets the next runner."""
+        while seat.is_tainted:
+            await self._cleared(seat)
+        while True:
             await seat.replace_runner()
-            if seat.child.link:
-                await seat.child.away.wait()
-            elif self._shared and not seat.is_wanted and not seat.unended:
-                await wanted.wait()
-        del self._wanted[seat]
+            if await self._falls_idle(seat) and await self._cleared(seat) and not seat.runs:
+                del self.seats[seat.child.account]
+                return
+
+    async def _falls_idle(self, seat: Seat) -> bool:
+        """False as soon as the seat needs a new runner."""
+        while seat.child.link or (self._shared and not seat.is_wanted and not seat.unended):
+            event = seat.child.away if (had := seat.child.link) else seat.stirred
+            seat.stirred.clear()
+            try:
+                await asyncio.wait_for(event.wait(), IDLE_SECONDS if self._shared else None)
+            except TimeoutError:
+                if not (seat.runs or seat.stirred.is_set()):
+                    return True
+            if had and not seat.child.link:
+                break
+        return False
 
     async def _cleared(self, seat: Seat) -> bool:
         try:
@@ -101,19 +110,6 @@ class Runners:
             await seat.give_up(error)
             return False
         return True
-
-    async def retire_idle(self) -> None:
-        while self._shared:
-            self._busy.clear()
-            await asyncio.sleep(IDLE_SECONDS)
-            for seat in list(self.seats.values()):
-                if (
-                    not (seat.runs or seat in self._busy)
-                    and await self._cleared(seat)
-                    and not seat.runs
-                ):
-                    del self.seats[seat.child.account]
-                    self._wanted[seat].set()
 
     async def serve(self, link: Link[FromRunner]) -> None:
         if account := account_behind(link, self._home, "runner"):
@@ -146,8 +142,6 @@ class Runners:
         self._ledger.add(order.run, seat.child.account, order.owner)
         self.held[order.run] = seat
         seat.send(order)
-        self._busy.add(seat)
-        self._wanted[seat].set()
 
     def _comes_from_here(self, order: StartRun) -> bool:
         return _facts(order).string("KunturSubmitHost") == self._machine().name

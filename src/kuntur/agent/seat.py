@@ -40,7 +40,9 @@ class Seat:
         """`tell` passes a message to the manager. After `on_arrival` it repeats its orders."""
         self.child = Child(home, "runner", account)
         self.guest = ""  # For a dedicated account, the user to whom it is lent.
+        self.is_tainted = False  # The account may have another user's things, until it is cleared.
         self.is_ready = False
+        self.stirred = asyncio.Event()  # By each order to start.
         self.lease: Renewed | None = None
         self.runs: set[int] = set()  # Until the manager has forgotten them.
         self.unended: set[int] = set()
@@ -51,7 +53,7 @@ class Seat:
         self._on_arrival = on_arrival
         self._waiting: list[StartRun] = []
         self._lost: dict[int, RunLost] = {}
-        self._sweeping = False
+        self._sweeping = asyncio.Lock()  # A sweep kills any other of the same account.
 
     def send(self, order: RunnerOrder) -> None:
         if isinstance(order, Renewed):
@@ -59,6 +61,7 @@ class Seat:
         elif isinstance(order, StartRun):
             self.runs.add(order.run)
             self.unended.add(order.run)
+            self.stirred.set()
         elif isinstance(order, ForgetRun):
             self.runs.discard(order.run)
             self._lost.pop(order.run, None)
@@ -80,7 +83,7 @@ class Seat:
             self._tell(lost)
 
     async def serve(self, link: Link[FromRunner]) -> None:
-        if self._sweeping:
+        if self._sweeping.locked() or self.is_tainted:
             return
         with self.child.connected(link):
             self.is_ready = False
@@ -149,18 +152,17 @@ class Seat:
 
     async def clear(self) -> None:
         """The final kill."""
-        self._sweeping, self.is_ready = True, False
-        begun = self.runs - {order.run for order in self._waiting}
-        leaders = list(self.leaders.values())
-        try:
+        async with self._sweeping:
+            self.is_ready = False
+            begun = self.runs - {order.run for order in self._waiting}
+            leaders = list(self.leaders.values())
             if self._home.is_shared:
                 order = Sweep(self._terms(), leaders, self.child.pid or 0)
                 await ask_helper("sweep", self.child.account, msgspec.json.encode(order).decode())
             else:
                 processes.send(filter(None, [self.child.pid]))
                 await asyncio.to_thread(sweep, self._terms(), leaders)
-        finally:
-            self._sweeping = False
+        self.is_tainted = False
         self.leaders.clear()
         self._lose(begun & self.runs, "died, so the job was killed")
         self.unended &= self.runs

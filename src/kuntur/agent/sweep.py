@@ -12,6 +12,9 @@ from kuntur.agent.protocol import Sweep, Terms
 from kuntur.host import accounts, folders, processes
 from kuntur.host.cgroups import Groups
 from kuntur.host.family import kill_until_gone
+from kuntur.host.home import Home
+from kuntur.host.peers import login_name
+from kuntur.transfer.cache import Cache
 
 PUBLIC_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 
@@ -47,6 +50,7 @@ def main() -> None:
     if is_dedicated:
         processes.send([-1])  # Every other process of this account, at one stroke.
     sweep(order.terms, order.leaders)
+    Cache.wipe(Home.locate().of(login_name(os.getuid())))
     if is_dedicated:
         leftovers = [*map(glob.escape, PUBLIC_FOLDERS), glob.escape(order.terms.execute)]
         for path in (

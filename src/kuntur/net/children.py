@@ -33,7 +33,9 @@ class Child:
 
     @property
     def pid(self) -> int | None:
-        return daemons.holder(self._home, self._name)
+        with contextlib.suppress(PermissionError):  # The root helper is still making the lock.
+            return daemons.holder(self._home, self._name)
+        return None
 
     def is_alive(self) -> bool:
         if self._process:

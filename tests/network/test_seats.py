@@ -1,0 +1,107 @@
+"""When a shared host's agent has an account swept. The root helper is played by the test."""
+
+import asyncio
+import contextlib
+from types import SimpleNamespace
+
+import pytest
+
+from kuntur import config
+from kuntur.agent import runners, seat
+from kuntur.agent.machine import Machine
+from kuntur.agent.protocol import RUNNER_PROTOCOL, Holding
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.model.runs import ForgetRun, StartRun
+from kuntur.net import children
+
+
+class Runner:
+    """The agent's end of a runner's link."""
+
+    def __init__(self):
+        self.orders, self.dead = [], asyncio.Event()
+        self.send = self.orders.append
+
+    async def batches(self):
+        yield [Holding(RUNNER_PROTOCOL, [])]
+        await self.dead.wait()
+
+
+@pytest.fixture
+def on_host(tmp_path, monkeypatch):
+    home = Home(str(tmp_path))
+    home.create()
+    (tmp_path / "users").mkdir()
+    (tmp_path / "token").write_text("secret")
+    (tmp_path / "conf").write_text("SINGULARITY =\nDOCKER =\n")
+    machine = Machine(config.load({"KUNTUR_CONFIG": str(tmp_path / "conf")}), home)
+    host = SimpleNamespace(sweeps=[], runner=None, fails=False)
+
+    async def helper(verb, account, word):
+        if verb == "start":
+            host.runner = Runner()
+            host.tasks.create_task(host.runners.seats[account].serve(host.runner))
+            await asyncio.sleep(0)
+            return 1 << 30  # No process has it.
+        host.sweeps.append("begun")
+        if host.fails:
+            raise KunturError("the root helper is not running")
+        if host.runner:
+            host.runner.dead.set()
+        await asyncio.sleep(0.02)
+        host.sweeps.append("ended")
+        return 0
+
+    for module in (seat, children):
+        monkeypatch.setattr(module, "ask_helper", helper)
+    monkeypatch.setattr(runners, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(seat, "RETRY_SECONDS", 0.01)
+
+    async def play(story):
+        with contextlib.suppress(asyncio.CancelledError):
+            async with asyncio.timeout(30), asyncio.TaskGroup() as host.tasks:
+                parts = lambda: machine, lambda _: None, lambda: None
+                host.runners = runners.Runners(home, *parts, host.tasks)
+                await story(host)
+                asyncio.current_task().cancel()
+
+    return lambda story: asyncio.run(play(story))
+
+
+async def when(probe):
+    while not probe():  # noqa: ASYNC110
+        await asyncio.sleep(0.001)
+
+
+def start(run):
+    return StartRun(run, "a stranger", {}, {})
+
+
+def test_a_runner_retires_when_idle_and_no_two_sweeps_overlap(on_host):
+    async def story(host):
+        host.runners.obey(first := start(1))
+        await when(lambda: host.runner and first in host.runner.orders)
+        await asyncio.sleep(3 * runners.IDLE_SECONDS)
+        assert not host.runner.dead.is_set()
+        host.runners.obey(ForgetRun(1))
+        await when(host.runner.dead.is_set)
+        host.runners.obey(second := start(2))  # In the middle of the retiring sweep.
+        await when(lambda: second in host.runner.orders and not host.runner.dead.is_set())
+        host.runners.obey(ForgetRun(2))
+        await when(lambda: not host.runners.seats)
+        assert host.sweeps == ["begun", "ended"] * (len(host.sweeps) // 2)
+
+    on_host(story)
+
+
+def test_the_last_guests_runner_gets_no_job_while_the_account_cannot_be_swept(on_host):
+    async def story(host):
+        host.fails, old = True, Runner()
+        old.dead.set()
+        host.runners.obey(start(1))
+        await when(lambda: host.sweeps)
+        await host.runners.held[1].serve(old)
+        assert old.orders == []
+
+    on_host(story)
