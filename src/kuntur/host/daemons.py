@@ -1,5 +1,6 @@
 """Starting a daemon and finding it again. A daemon holds its role's lock while it lives."""
 
+import contextlib
 import fcntl
 import os
 import signal
@@ -31,7 +32,10 @@ def claim(home: Home, role: str) -> bool:
 
 
 def open_own(path: str, flags: int) -> int:
-    """Root opens these too, in folders where the service account could have put a link."""
+    """Root opens these too, in folders where the service account could have put a link. Those
+    are sticky, so fs.protected_regular refuses even root an O_CREAT of another's file there."""
+    with contextlib.suppress(FileNotFoundError):
+        return os.open(path, flags & ~os.O_CREAT | os.O_NOFOLLOW)
     return os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
 
@@ -73,8 +77,9 @@ def start(
 ) -> subprocess.Popen[bytes]:
     """Run `module` in a session of its own, so that it outlives whoever started it."""
     with open(home.log(role), "ab", opener=open_own) as log:
-        if account:
-            os.fchown(log.fileno(), account.uid, account.gid)
+        if account:  # It stays root's, since systemd would open it with O_CREAT.
+            os.fchown(log.fileno(), 0, account.gid)
+            os.fchmod(log.fileno(), 0o660)
         return subprocess.Popen(
             [sys.executable, "-P", "-m", module],
             cwd=home.root,

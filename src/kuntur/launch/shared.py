@@ -26,6 +26,7 @@ User={user}
 ExecStart={python} -P -m kuntur.{role}
 StandardOutput=append:{log}
 StandardError=inherit
+UMask=0077
 Restart=on-failure
 RestartSec=1
 # Runners and couriers outlive a restart, and with them the jobs.
