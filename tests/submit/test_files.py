@@ -121,3 +121,26 @@ def test_submitting_creates_and_empties_nothing(desk):
     desk.clusters("input = data\noutput = data\nerror = err\nlog = log")
     assert (desk.folder / "data").read_text() == "precious"
     assert {path.name for path in desk.folder.iterdir()} == {"data", "job.sh", "job.sub"}
+
+
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ("output = ~/a.out", "write $ENV(HOME)/a.out,"),
+        ("log = ${HOME}/a.log", "write $ENV(HOME)/a.log,"),
+        ("initialdir = ~", "write $ENV(HOME),"),
+        ("executable = $HOME/fit", "write $ENV(HOME)/fit,"),
+        ("transfer_input_files = job.sh, ~/data", "write $ENV(HOME)/data,"),
+        ('executable = "job.sh"', "write job.sh without the quotes"),
+        ("executable = job.sh -n 3", "add the line: arguments = -n 3"),
+        ("executable =\nExectuable = job.sh", "write executable for Exectuable"),
+    ],
+)
+def test_a_name_written_as_for_a_shell_gets_the_right_spelling(desk, line, fix):
+    assert fix in desk.refusal(line)
+
+
+@pytest.mark.parametrize("command", ["output", "error", "log"])
+@pytest.mark.parametrize(("name", "role"), [("job.sh", "executable"), ("./job.sub", "submit file")])
+def test_a_job_may_not_write_over_its_program_or_submit_file(desk, command, name, role):
+    assert f"is the {role}" in desk.refusal(f"{command} = {name}")

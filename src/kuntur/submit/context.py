@@ -37,6 +37,7 @@ class Context:
         self.dry_run = dry_run
         self.check_files = check_files and not dry_run
         self.allow_crlf_script = allow_crlf_script
+        self.submit_file = ""
         self._warnings: dict[str, None] = {}
 
     def warn(self, text: str) -> None:

@@ -62,6 +62,7 @@ class Submission:
     def read(self, text: str, name: str, *, is_file: bool = True) -> list[NewCluster]:
         """The clusters that `text` describes. Warnings go to the context."""
         self._file = name if is_file else ""
+        self._context.submit_file = self._context.files.absolute(self._file)
         self._table = new_table(self._context, self._file)
         self._reader = Reader(
             self._table,

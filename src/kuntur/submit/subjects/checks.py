@@ -5,6 +5,7 @@ passes, only its folder mattered; if not, each job's name is checked.
 """
 
 import os
+import re
 
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
@@ -23,6 +24,7 @@ def initial_folder(job: Job) -> None:
     if not job.files.can_run(os.path.join(folder, ".")):
         why = "cannot be entered" if job.files.is_folder(folder) else "does not exist"
         fix = f"mkdir -p {shell_word(folder)}, or name another folder"
+        fix = _shell_habit(job.text("initialdir", verbatim=True) or "") or fix
         raise job.error("initialdir", f"the initial folder {folder} {why}", fix)
 
 
@@ -55,11 +57,27 @@ def _finding(job: Job) -> str:
     import shutil
 
     name, folders = job.text("executable") or "", job.context.environment.get("PATH", "")
+    program, _, rest = name.partition(" ")
+    if habit := _shell_habit(name):
+        return habit
+    if rest and (
+        job.files.is_file(job.files.absolute(program)) or shutil.which(program, path=folders)
+    ):
+        return f"name only the program here, and add the line: arguments = {rest.strip()}"
     if job.files.is_file(path := job.path(name)):
         return f"write executable = {path}, since initialdir does not apply to it"
     if "/" not in name and (found := shutil.which(name, path=folders)):
         return f"write executable = {found}, since PATH is not searched"
     return "give its path, or set transfer_executable = false if it is only on the machines"
+
+
+def _shell_habit(name: str) -> str:
+    """Advice for a name that only a shell would understand."""
+    if name[:1] in ("'", '"') and name.endswith(name[0]):
+        return f"write {name[1:-1]} without the quotes, even if it has blanks"
+    plain = re.sub(r"^~(?=/|$)", "$ENV(HOME)", name)
+    plain = re.sub(r"\$\{?([A-Z_][A-Z\d_]*)\b\}?(?!\()", r"$ENV(\1)", plain)
+    return f"write {plain}, since no shell expands the name" if plain != name else ""
 
 
 def _fault(job: Job, path: str) -> tuple[str, str] | None:
@@ -93,6 +111,8 @@ def inputs(command: str, attribute: str) -> Rule:
 
 
 def _input_advice(name: str) -> str:
+    if habit := _shell_habit(name):
+        return habit
     if "*" in name:
         return "wildcards are not expanded here: list the files, or name their folder"
     if " " in name:
@@ -119,12 +139,24 @@ def _writable(job: Job, command: str, path: str) -> None:
             _report(job, command, f"the {command} {path} is a folder", "name a file")
         elif not job.files.can_write(path):
             _report(job, command, f"the {command} {path} cannot be written", "name another file")
+        elif job.files.is_file(path):
+            _spares_sources(job, command, path)
     elif not job.files.can_write_in(folder):
         cause = f"the folder {folder} for the {command} {os.path.basename(path)}"
         if job.files.is_folder(folder):
             _report(job, command, f"{cause} cannot be written", "name another folder")
         else:
-            _report(job, command, f"{cause} does not exist", f"mkdir -p {shell_word(folder)}")
+            habit = _shell_habit(job.text(command, verbatim=True) or "")
+            fix = habit or f"mkdir -p {shell_word(folder)}"
+            _report(job, command, f"{cause} does not exist", fix)
+
+
+def _spares_sources(job: Job, command: str, path: str) -> None:
+    sources = {"executable": job.path(job.string("Cmd")), "submit file": job.context.submit_file}
+    for role, source in sources.items():
+        if job.files.is_file(source) and os.path.samefile(source, path):
+            cause = f"the {command} {path} is the {role}, which the job would spoil"
+            raise job.error(command, cause, f"name another file, such as {path}.{command}")
 
 
 def _is_here(name: str) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from kuntur.classad import Expr, quote
 from kuntur.config.setting import Setting
 from kuntur.config.settings import submit as settings
-from kuntur.errors import KunturError
+from kuntur.errors import KunturError, did_you_mean
 from kuntur.model.codes import Universe
 from kuntur.submit import words
 from kuntur.submit.command import Command, Need, Section
@@ -117,6 +117,9 @@ def executable(job: Job) -> None:
     else:
         sent = bool(name) and job.value("TransferExecutable") is not False
     if not (name or job.has("DockerImage") or job.has("ContainerImage")):
+        if slip := did_you_mean("executable", [word for word in job.names if word != "executable"]):
+            fix = f"write executable for {job.names[slip]}"
+            raise job.error(slip, "the job has no executable", fix)
         raise KunturError("the job has no executable", "add `executable = PROGRAM` before queue")
     job.set_string("Cmd", job.files.absolute(name) if name and sent else name or "")
     if not sent:
