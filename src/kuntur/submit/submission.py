@@ -16,6 +16,7 @@ from kuntur.submit.items import run_command
 from kuntur.submit.joining import absorb
 from kuntur.submit.macros import BlockMacros
 from kuntur.submit.queue import Queue, read_queue
+from kuntur.submit.slips import warn_about_slips
 from kuntur.submit.subjects.policy import CLUSTER_WIDE, NO_LIMIT
 from kuntur.submit.table import make_block
 from kuntur.submit.unused import likely_command, warn_about_unused
@@ -90,6 +91,7 @@ class Submission:
             raise KunturError("there is no queue statement", "end the file with `queue`", where)
         if self._clusters and self._warn_unused:
             warn_about_unused(self._table, self._queued_with, self._variables, self._context)
+            warn_about_slips(self._table, self._variables, self._clusters, self._context)
         for cluster in self._clusters:
             self._spread_limits(cluster["blocks"])
         return self._clusters

@@ -1,0 +1,89 @@
+"""Warnings about submit files that are valid, but most likely not what was meant."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain, islice, repeat
+
+from kuntur.errors import did_you_mean
+from kuntur.macros import MacroTable
+from kuntur.model.api import Block, NewCluster
+from kuntur.submit.context import MAX_WARNINGS, Context
+from kuntur.submit.table import BY_SPELLING, find
+
+BUILT_IN = ("Process", "ProcId", "Cluster", "ClusterId", "ItemIndex", "Step", "JobId")
+SHELL_VARIABLES = ("HOME", "USER", "PWD")
+MAX_JOBS_COMPARED = 10_000
+
+_AS_IN_A_SHELL = re.compile(r"\$\{?(Process|ProcId|Cluster|ClusterId)\b\}?", re.IGNORECASE)
+_MACRO = re.compile(r"(?<!\$)\$\((\w{1,99})\)")
+_CALL = re.compile(r"\([^()]*\)")
+_SHELL_SYNTAX = re.compile(r"(?<!\S)(2>&1|[12&]?>>?|<|\||&&)(?!\S)")
+
+
+def warn_about_slips(
+    table: MacroTable, variables: Collection[str], clusters: list[NewCluster], context: Context
+) -> None:
+    slips = chain(
+        _macros(table, variables, context), _redirection(table), _shared_output(table, clusters)
+    )
+    for slip in islice(slips, MAX_WARNINGS):
+        context.warn(slip)
+
+
+def _macros(table: MacroTable, variables: Collection[str], context: Context) -> Iterator[str]:
+    defined = {name.lower() for name in (*BUILT_IN, *variables, "dollar", "row", "item")}
+    for line in (line for line in table if "$" in line.text and find(line.name)):
+        for found in _AS_IN_A_SHELL.finditer(line.text):
+            if found[1].lower() not in table.used:  # Or it may be the job's own variable.
+                yield f"{line.where}: {found[0]} is left as it is; write $({found[1]})"
+        for name in _MACRO.findall(line.text):
+            if name.lower() in defined or table.get(name):
+                continue
+            defined.add(name.lower())  # Once is enough.
+            if name in SHELL_VARIABLES and name in context.environment:
+                yield f"{line.where}: $({name}) is not defined, so it is empty; write $ENV({name})"
+            elif guess := did_you_mean(name, list(BUILT_IN)):
+                yield f"{line.where}: $({name}) is not defined, so it is empty; write $({guess})"
+
+
+def _redirection(table: MacroTable) -> Iterator[str]:
+    for line in filter(None, map(table.get, BY_SPELLING["arguments"].spellings)):
+        # What is in single quotes may well be meant for a shell.
+        if "'" not in line.text and (found := _SHELL_SYNTAX.search(_CALL.sub("", line.text))):
+            yield (
+                f"{line.where}: the program gets {found[0]} as an argument, since no shell reads "
+                "this line; use `output = FILE` and `input = FILE`, or `shell = COMMAND LINE`"
+            )
+
+
+def _shared_output(table: MacroTable, clusters: list[NewCluster]) -> Iterator[str]:
+    line = next(filter(None, map(table.get, BY_SPELLING["output"].spellings)), None)
+    if not line:
+        return
+    seen: set[tuple[str, str]] = set()
+    for cluster in clusters:
+        first = 0
+        for block in cluster["blocks"]:
+            names = ("Out", "Iwd", "OutputDestination", "TransferOutputRemaps")
+            jobs = zip(*(_texts(block, name, first) for name in names), strict=False)
+            for out, *rest in islice(jobs, min(block["count"], MAX_JOBS_COMPARED)):
+                name = out.strip('"')
+                if name in ("", os.devnull) or "$$(" in name:
+                    continue
+                if (place := (name, "".join(rest))) in seen:
+                    yield (
+                        f"{line.where}: several jobs have the output {name}, and each will write "
+                        "over the others; put $(Process) in the name"
+                    )
+                    return
+                seen.add(place)
+            first += block["count"]
+
+
+def _texts(block: Block, name: str, first: int) -> Iterator[str]:
+    if pieces := block["numbered"].get(name):
+        return (str(first + index).join(pieces) for index in range(block["count"]))
+    if column := block["columns"].get(name):
+        return (text or "" for text in column)
+    return repeat(block["shared"].get(name, ""))
