@@ -363,3 +363,11 @@ def test_the_engine_is_told_the_jobs_share_and_hides_its_environment_from_ps(mac
     assert "s3cret" not in str(found["Config"]["CreateCommand"])
     machine.write("go")
     machine.outcome(job)
+
+
+@on(*ALL)
+def test_an_interactive_shell_is_inside_the_container(machine):
+    machine.write("shell.sub", f"container_image = {machine.image}\n{SENT}\nqueue")
+    typed = "cat /etc/edition; echo kept > by_hand"
+    assert machine.run("condor_submit", "-i", "shell.sub", stdin=typed).endswith("first\n")
+    assert machine.read("by_hand") == "kept\n"

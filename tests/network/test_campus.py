@@ -87,6 +87,7 @@ class TestUsersAreKeptApart:
         assert (bob.work / "out").stat().st_uid == UIDS["bob"]
         assert self.run_on(bob, "known", "id -u", "run_as_owner = false") == "60600\n"
         assert self.run_on(bob, "strange", "id -u; id -G") == "60601\n60601\n"
+        assert site.alice.run("condor_ssh_to_job", f"{site.job}.1", "id -u") == "60600\n"
         site.head.root.write("job.sub", "executable = /bin/true\nqueue")
         assert (
             "root is a system account" in site.head.root.attempt("condor_submit", "job.sub").stderr
@@ -110,6 +111,8 @@ class TestUsersAreKeptApart:
             "condor_suspend JOB",
             "condor_prio -p 5 JOB",
             "condor_qedit JOB Cmd 1",
+            "condor_ssh_to_job JOB.0 true",
+            "condor_tail JOB.0 notes",
         ],
     )
     def test_anothers_job_cannot_be_changed(self, site, command):

@@ -39,6 +39,8 @@ COMMANDS = {
     "energy": ("energy:main", "Show what sleeping machines have saved."),
     "qedit": ("edit:qedit", "Change attributes of queued jobs."),
     "prio": ("edit:prio", "Change the order of your own jobs."),
+    "ssh_to_job": ("inside:ssh", "Open a shell in a running job."),
+    "tail": ("inside:tail", "Print the end of a running job's output."),
     "transfer_data": ("transfer_data:main", "Fetch the outputs of jobs submitted with -spool."),
     "store_cred": ("store_cred:main", "Keep a token for jobs to use."),
     "chirp": ("chirp:main", "From inside a job, reach its ad, its log and its owner's files."),

@@ -25,6 +25,13 @@ from kuntur.submit.submission import Submission
 
 MAX_DOTS = 60
 REMOTE = Option("remote", "NAME", "The same as -name NAME -spool.")
+# The program is not run, so its files are left alone. The runner keeps the place with its own.
+INTERACTIVE_LINES = (
+    "MY.InteractiveJob = true",
+    "description = interactive job",
+    "executable = $(executable:/bin/sh)",
+    *(f"{name} =" for name in ("shell", "input", "output", "error")),
+)
 
 COMMAND = Command(
     "condor_submit [OPTION...] [NAME=VALUE...] [FILE | -]",
@@ -55,7 +62,8 @@ COMMAND = Command(
         *POOL_OPTIONS,
         Option("spool", "", "Copy the inputs now, and keep the outputs.", aliases=("s",)),
         REMOTE,
-        *(Option(name, "", "", built=False) for name in ("interactive", "address", "password")),
+        Option("interactive", "", "Open a shell in place of the first job's program."),
+        *(Option(name, "", "", built=False) for name in ("address", "password")),
         Option("debug", "", "Accepted, with no effect."),
     ),
 )
@@ -70,15 +78,20 @@ def main(argv: list[str]) -> int:
         print(explain(name))
     elif arguments.has("capabilities"):
         print("\n".join(_capabilities(pool().site())))
-    else:
-        _submit(arguments, pool)
+    elif (clusters := _submit(arguments, pool)) and arguments.has("interactive"):
+        from kuntur.cli.inside import interact
+
+        return interact(pool(), f"{clusters[0]['id']}.0")
     return 0
 
 
-def _submit(arguments: Arguments, pool: Callable[[], Pool]) -> None:
+def _submit(arguments: Arguments, pool: Callable[[], Pool]) -> list[NewCluster]:
+    """Returns what was queued."""
     context = new_context(arguments, configuration.load(), pool)
     try:
         clusters = _read(arguments, context)
+        if arguments.has("interactive"):
+            clusters = list(map(_first_job, clusters[:1]))
         if context.dry_run:
             _write_ads(arguments.last("dry-run") or "-", clusters, context)
         elif clusters:
@@ -89,6 +102,13 @@ def _submit(arguments: Arguments, pool: Callable[[], Pool]) -> None:
         sys.stdout.flush()
         for warning in context.warnings:
             print(f"WARNING: {warning}", file=sys.stderr)
+    return [] if context.dry_run else clusters
+
+
+def _first_job(cluster: NewCluster) -> NewCluster:
+    block = cluster["blocks"][0]
+    block["count"], block["columns"] = 1, {k: cells[:1] for k, cells in block["columns"].items()}
+    return {"id": cluster["id"], "blocks": [block]}
 
 
 def _spools(arguments: Arguments) -> bool:
@@ -137,10 +157,11 @@ def _read(arguments: Arguments, context: Context) -> list[NewCluster]:
         from kuntur.cli.transfer_data import SPOOL_LINES
 
         settings = [*SPOOL_LINES, *settings]
+    interactive = INTERACTIVE_LINES if arguments.has("interactive") else ()
     submission = Submission(
         context,
         before=settings,
-        append=[*arguments.all("append"), *_batch_lines(arguments)],
+        append=[*arguments.all("append"), *_batch_lines(arguments), *interactive],
         queue=" ".join(arguments.all("queue")) if arguments.has("queue") else None,
         max_jobs=arguments.integer("maxjobs"),
         single_cluster=arguments.has("single-cluster"),
@@ -148,7 +169,9 @@ def _read(arguments: Arguments, context: Context) -> list[NewCluster]:
         warn_unused=context.config[WARN_ON_UNUSED_SUBMIT_FILE_MACROS] != arguments.has("unused"),
     )
     if path is None:
-        return submission.read("", "the command line", is_file=False)
+        return submission.read(
+            "" if arguments.has("queue") else "queue", "the command line", is_file=False
+        )
     text = context.files.read(path, "submit file")
     return submission.read(text, "<stdin>" if path == "-" else path, is_file=path != "-")
 
@@ -165,7 +188,7 @@ def _submit_file(arguments: Arguments, settings: list[str]) -> str | None:
         raise KunturError(f"-dry-run would overwrite {ads}", fix)
     if paths:
         return checked_name(paths[0])
-    if arguments.has("queue"):
+    if arguments.has("queue") or arguments.has("interactive"):
         return None
     if os.isatty(0):
         raise KunturError("no submit file is named", f"usage: {COMMAND.usage}")

@@ -1,6 +1,5 @@
 """condor_transfer_data, and the first half of its work: condor_submit -spool."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -8,24 +7,20 @@ from functools import cache
 
 from kuntur.classad import Ad
 from kuntur.cli.connect import POOL_OPTIONS, connect
+from kuntur.cli.couriers import courier_of
 from kuntur.cli.options import Command, Option
 from kuntur.cli.output import not_built
 from kuntur.cli.selection import CONSTRAINT
 from kuntur.cli.targets import Target, complain, targets
 from kuntur.client.pool import Pool, UnreachableError
 from kuntur.errors import KunturError
-from kuntur.host import membership
-from kuntur.host.peers import login_name
 from kuntur.model import api
 from kuntur.model.codes import Status
-from kuntur.model.runs import Route
 from kuntur.transfer import inputs, remote_spool
-from kuntur.transfer.away import RemoteHome
-from kuntur.transfer.client import Cancellation, Client
+from kuntur.transfer.client import Client
 from kuntur.transfer.rules import SPOOLED, Rules
 from kuntur.transfer.streams import Stream
 
-PATIENCE_SECONDS = 20
 KEPT_SECONDS = 10 * 86400
 # What -spool puts before the submit file's first line. Results that nobody fetched never expire.
 SPOOL_LINES = (
@@ -83,7 +78,7 @@ def _fetch(pool: Pool, target: Target, *, everything: bool) -> bool:
 def _retrieve(pool: Pool, jobs: list[Rules]) -> list[tuple[str, str]]:
     """The jobs for which it failed, and why."""
     failures, logs = [], set()
-    courier_on = cache(lambda host: _courier(pool, api.Where(host=host)))
+    courier_on = cache(lambda host: courier_of(pool, api.Where(host=host)))
     for job in jobs:
         courier, log = courier_on(job.job.string("ScheddName")), job.job.string("UserLog")
         try:
@@ -103,7 +98,7 @@ def _retrieve(pool: Pool, jobs: list[Rules]) -> list[tuple[str, str]]:
 
 def submit_spooled(pool: Pool, clusters: list[api.NewCluster]) -> list[str]:
     """Have the inputs copied, and then queue the jobs. Returns the pool's warnings."""
-    courier = _courier(pool, pool.where)
+    courier = courier_of(pool, pool.where)
     try:
         for cluster in clusters:
             _spool(courier, cluster)
@@ -129,15 +124,6 @@ def _spool(courier: Client, cluster: api.NewCluster) -> None:
         remote_spool.move_logs(courier, cluster["id"], cluster["blocks"])
     else:
         courier.keep_inputs(cluster["id"], list(paths))
-
-
-def _courier(pool: Pool, where: api.Where) -> Client:
-    home, found = pool.home, pool.call("route", where)
-    if own := not found["here"] and membership.load(home):
-        route = Route(found["address"], found["server"], found["ticket"])
-        return Client(RemoteHome(home.root, route, own.authority, PATIENCE_SECONDS), Cancellation())
-    pool.call("courier", {})
-    return Client(home.of(login_name(os.getuid())), Cancellation(), PATIENCE_SECONDS)
 
 
 def _jobs(cluster: api.NewCluster) -> Iterator[Rules]:

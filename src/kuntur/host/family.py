@@ -22,13 +22,14 @@ class Family:
 
     def __init__(self, leader: subprocess.Popen[bytes], group: Group | None, mark: str) -> None:
         self.leader = leader
+        self.guests: list[subprocess.Popen[bytes]] = []  # Visitors' shells.
         self._group = group
         self._mark = mark
         self._seen: set[tuple[int, int]] = set()
         self._lock = threading.Lock()  # Once the leader is reaped, its id may be another's.
 
     def members(self) -> list[int]:
-        leader = [self.leader.pid] if self.leader.returncode is None else []
+        leader = [one.pid for one in (self.leader, *self.guests) if one.returncode is None]
         if self._group:  # The leader may still be on its way in.
             return list({*leader, *self._group.members()})
         roots = [*filter(self._is_ours, processes.orphans()), *leader]
@@ -81,7 +82,7 @@ class Family:
                 os.killpg(pid, signal.SIGKILL)
             _, status, usage = os.wait4(pid, 0)
             self.leader.returncode = os.waitstatus_to_exitcode(status)
-        if processes.orphans():  # Whatever outlives the leader descends from one.
+        if processes.orphans() or self.guests:  # Whatever outlives the leader descends from one.
             if self._group:
                 self._group.kill()
             kill_until_gone(self.members)

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import time
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from kuntur.host.cgroups import Group
 
@@ -25,6 +25,10 @@ class Launch(Struct):
     stack_kib: int = 0  # 0 leaves it as it is.
     core_bytes: int = 0  # Less than 0 for no limit.
     nice: int = 0
+
+    def with_program(self, argv: list[str], terminal: str) -> "Launch":
+        environment = self.environment | ({"TERM": terminal} if terminal else {})
+        return structs.replace(self, argv=argv, environment=environment)
 
 
 def prepare_to_spawn() -> None:

@@ -20,6 +20,7 @@ from kuntur.manager import (
     queries,
     rights,
     tickets,
+    visits,
 )
 from kuntur.manager.engine import Engine
 from kuntur.manager.members import NotYetError
@@ -55,6 +56,7 @@ OPERATIONS = {
     "slots": Operation(api.Nothing, queries.slots, rights.anyone),
     "energy": Operation(api.Nothing, energy.energy, rights.anyone),
     "manage": Operation(api.Manage, machines.manage, rights.anyone, once=True),
+    "visit": Operation(api.Named, visits.visit, rights.anyone),
     "why": Operation(api.AskWhy, explanations.why, rights.anyone),
     "accounts": Operation(api.Nothing, priorities.accounts, rights.anyone),
     "edit_account": Operation(api.EditAccount, priorities.edit_account, once=True),

@@ -344,3 +344,12 @@ class Energy(TypedDict):
 
     co2_kg_per_kwh: float
     machines: list[Saving]
+
+
+class Visit(TypedDict):
+    """The answer to `visit`, which takes a job's id as a `Named`."""
+
+    job: str
+    host: str  # The submit host, at whose courier the runner will call.
+    slot: str
+    key: str  # Empty while the job is idle.

@@ -61,6 +61,13 @@ class EditRun(Message):
     attributes: Attributes
 
 
+class VisitRun(Message):
+    """The job's owner waits at their courier, under `key`, to look inside."""
+
+    run: int
+    key: str
+
+
 class ForgetRun(Message):
     """The manager has the run's result, or wants none: kill and delete what is left of it."""
 
@@ -96,7 +103,7 @@ class SendWakeUp(Message):
     hardware_address: str
 
 
-RunnerOrder = StartRun | StopRun | PauseRun | EditRun | ForgetRun | Renewed
+RunnerOrder = StartRun | StopRun | PauseRun | EditRun | VisitRun | ForgetRun | Renewed
 MachineOrder = Restart | Tenant | Sleep | SendWakeUp  # These are for the agent itself.
 Order = RunnerOrder | MachineOrder
 

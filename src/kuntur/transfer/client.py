@@ -20,6 +20,7 @@ from kuntur.model.runs import Fault
 from kuntur.net import tls
 from kuntur.transfer import disk, wire
 from kuntur.transfer.away import RemoteHome, is_network_failure
+from kuntur.transfer.meetings import JOINED
 from kuntur.transfer.wire import (
     FOLDER,
     FileAnswer,
@@ -110,6 +111,19 @@ class Client:
 
     def call(self, call: FileCall) -> FileAnswer:
         return wire.decode(self._ask("/chirp", call), FileAnswer)
+
+    def meet(self, key: str) -> socket.socket:
+        """A connection to whoever else names `key` to the courier."""
+        try:
+            peer = self.remote.connect() if self.remote else self._connect()
+            _request(peer, "/meet", key)
+            with peer.makefile("rb", buffering=0) as answer:  # Nothing beyond it may be read.
+                if answer.readline() + answer.readline() == JOINED:
+                    return peer
+            peer.close()
+            raise TimeoutError(errno.ETIMEDOUT, "the job's machine did not answer; try again")
+        except OSError as error:
+            raise TransferError.of(Hold.UNSPECIFIED, "cannot reach the job", error) from None
 
     def read(self, source: Input, path: str) -> None:
         def exchange(peer: socket.socket) -> None:

@@ -48,6 +48,7 @@ class Grant:
             "/store": (Parcel, self._may_store),
             "/secrets": (Needed, self._may_know),
             "/chirp": (FileCall, self._may_call),
+            "/meet": (str, lambda key: ""),
         }
         kind, test = checks.get(request, (None, None))
         if refused := test(wire.decode(message, kind)) if kind and test else request:

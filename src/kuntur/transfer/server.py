@@ -21,6 +21,7 @@ from kuntur.model.api import Admitted
 from kuntur.model.codes import Hold
 from kuntur.transfer import disk, wire
 from kuntur.transfer.grant import Grant
+from kuntur.transfer.meetings import Meetings
 from kuntur.transfer.spool import Spool
 from kuntur.transfer.tokens import StoredToken
 from kuntur.transfer.walk import Found, walk
@@ -61,6 +62,7 @@ class _Server(socketserver.ThreadingUnixStreamServer):
     spool: Spool
     uploads: threading.Semaphore
     downloads: threading.Semaphore
+    meetings = Meetings()
     _stopped = False
 
     def accept_all(self) -> None:
@@ -96,6 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
             "/keep": self._keep,
             "/retrieve": self._retrieve,
             "/spooled": self._spooled,
+            "/meet": self._meet,
             "/grant": self._restrict,
         }
         try:
@@ -176,6 +179,10 @@ class _Handler(BaseHTTPRequestHandler):
     def _retrieve(self, message: bytes) -> None:
         fault = self.server.spool.retrieve(wire.decode(message, str))
         self._answer(HTTPStatus.UNPROCESSABLE_ENTITY if fault else HTTPStatus.OK, fault)
+
+    def _meet(self, message: bytes) -> None:
+        self.close_connection = True
+        self.server.meetings.attend(wire.decode(message, str), self.connection)
 
     def _spooled(self, message: bytes) -> None:
         self._answer(HTTPStatus.OK, self.server.spool.waiting(wire.decode(message, str)))

@@ -8,6 +8,7 @@
     POST /keep      Kept, from condor_submit -spool
     POST /retrieve  a job's id, from condor_transfer_data
     POST /spooled   a job's id  ->  Spooled, for the same from another host
+    POST /meet      a key: the connection then leads to whoever else names it
     POST /grant     Admitted, from the access point: the one run that this connection may serve
 
 The header Kuntur-Message-Length says where the request's JSON ends. Status 422 carries the Fault

@@ -46,6 +46,11 @@ class Apptainer(Container):
             self.terms.nice,
         )
 
+    def enter(self, argv: list[str], terminal: str) -> Launch:
+        """A second container, with the same image and the same folders."""
+        launch = Launch([], self.environment(), self.folder, nice=self.terms.nice)
+        return launch.with_program(self._argv("exec", *argv), terminal)
+
     def environment(self) -> dict[str, str]:
         own = self.plan.environment
         inner = {f"APPTAINERENV_{name}": own[name] for name in own if name.isidentifier()}

@@ -50,6 +50,10 @@ class Container(ABC):
         """Get the image ready, and return the command that runs the job."""
 
     @abstractmethod
+    def enter(self, argv: list[str], terminal: str) -> Launch:
+        """The command that runs `argv` beside the job. `terminal` is its TERM, if it has one."""
+
+    @abstractmethod
     def check_exit(self, status: int) -> None:
         """Raise if the job's program never ran."""
 

@@ -52,6 +52,11 @@ class Engine(Container):
             raise refusal(said(done))
         return Launch(self._start(plan.reads_input), self.environment(), self.folder)
 
+    def enter(self, argv: list[str], terminal: str) -> Launch:
+        options = ["--interactive", *(["--tty", f"--env=TERM={terminal}"] if terminal else [])]
+        argv = [*self._command, "exec", *options, self._name, *argv]
+        return Launch(argv, self.environment(), self.folder)
+
     def family(self, leader: subprocess.Popen[bytes], group: Group | None, mark: str) -> Family:
         try:
             found = self._await_start(leader.pid)

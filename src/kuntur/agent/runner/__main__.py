@@ -27,6 +27,7 @@ from kuntur.model.runs import (
     Report,
     StartRun,
     StopRun,
+    VisitRun,
 )
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, dial
@@ -84,7 +85,7 @@ class Runner:
                 if run := self._active.get(order.run):
                     self._steer(run, order)
 
-    def _steer(self, run: Run, order: StopRun | PauseRun | EditRun) -> None:
+    def _steer(self, run: Run, order: StopRun | PauseRun | EditRun | VisitRun) -> None:
         match order:
             case StopRun(_, signal, grace, final):
                 run.stop(spawn.signal_number(signal), final=final)
@@ -93,6 +94,8 @@ class Runner:
                 run.pause(paused)
             case EditRun(_, attributes):
                 run.edit(attributes)
+            case VisitRun(_, key):
+                self._threads.submit(run.visits.receive, key)
 
     def _kill(self, id: int) -> None:
         if run := self._active.get(id):

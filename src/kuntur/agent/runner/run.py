@@ -13,6 +13,7 @@ import msgspec
 from kuntur.agent.protocol import Spawned
 from kuntur.agent.runner import launch
 from kuntur.agent.runner.meter import Meter
+from kuntur.agent.runner.visits import OWN_SHELL, PLACEHOLDER, Inside, Visits
 from kuntur.agent.runner.workplace import Workplace
 from kuntur.classad import Ad, quote
 from kuntur.host import folders, processes, spawn
@@ -66,6 +67,7 @@ class Run:
         if order.route:
             self._home = RemoteHome(place.home.root, order.route, place.terms.authority)
             self._extras.callback(self._home.hang_up)
+        self.visits = Visits(self._home)
         self._editing = threading.Lock()
         self._lock = threading.Lock()  # Over the rest.
         self._family: Family | None = None
@@ -97,6 +99,9 @@ class Run:
         self._make_scratch(attributes)
         self._sandbox = sandbox = Sandbox(job, slot, self._id, self._scratch, self._home)
         command = launch.launch(job, slot, sandbox, self._scratch, self._place)
+        if job.boolean("InteractiveJob"):
+            command.argv = PLACEHOLDER
+            job = Ad.from_texts(attributes | OWN_SHELL)
         sandbox.job_environment = command.environment
         if sandbox.stages:
             self._transfer("input", sandbox, sandbox.stage_in)
@@ -164,6 +169,9 @@ class Run:
         """Run the program, and again each time that it exits to have its checkpoint stored."""
         to_checkpoint = job.value("SuccessCheckpointExitCode")
         while family := self._spawn(job, sandbox, command):
+            enter = self._container.enter if self._container else command.with_program
+            inside = Inside(family, self._group, enter, sandbox.cwd, *sandbox.stream_paths)
+            self.visits.open(inside, is_interactive=job.boolean("InteractiveJob"))
             status, reaped = family.wait()
             with self._lock:
                 self._family = None
@@ -221,6 +229,7 @@ class Run:
             self._tell(Checkpointed(outcome.checkpoint))
 
     def _clean_up(self) -> None:
+        self.visits.close()
         self._extras.close()
         if self._sandbox:
             self._sandbox.close()
