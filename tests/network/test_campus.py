@@ -300,6 +300,10 @@ def test_every_job_commits_one_result_through_cuts_and_kills(store):
         for user, before in zip(users, results, strict=True):
             assert _results(user) == before
             _check_jobs(user, began_on)
+        local = users[0].submit(
+            "executable = /bin/hostname\nuniverse = local\noutput = here\nqueue"
+        )
+        assert users[0].wait_gone(local)[0]["ScheddName"] == users[0].read("here").strip() == "head"
         if store == "postgres":
             until(lambda: "standing by" in head.path("log/manager.log").read_text())
         campus.check_logs()

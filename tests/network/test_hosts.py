@@ -81,6 +81,11 @@ def test_a_second_submit_host_shares_the_queue_and_offers_no_slot(pair):
     assert second.read("said") == "hello\n" and "<second:0>" in second.read("log")
     local = second.submit("executable = /bin/true\nuniverse = local\nqueue")
     assert second.wait_gone(local)[0]["LastRemoteHost"].endswith("second")
+    second.configure("SUBMIT_HOST_RUNS_JOBS = true")
+    second.run("condor_reconfig")
+    until(lambda: "second" in head.run("condor_status", "-af", "Machine"))
+    second.run("kuntur", "down")
+    until(lambda: "second" not in head.run("condor_status", "-af", "Machine"))
 
 
 def test_a_remote_user_submits_and_fetches_with_a_token(pair):

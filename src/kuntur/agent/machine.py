@@ -134,6 +134,7 @@ def _ad(config: Config, resource_names: list[str]) -> Attributes:
         "CondorVersion": version.VERSION_LINE,
         "CondorPlatform": version.platform_line(),
         "DaemonStartTime": int(time.time()),
+        **({"SubmitHostRunsJobs": True} if config[pools.SUBMIT_HOST_RUNS_JOBS] else {}),
         "MachineResources": " ".join(resource_names),
         "HasFileTransferPluginMethods": ",".join(schemes.available(config)),
         "MachineMaxVacateTime": _vacate_time(config),

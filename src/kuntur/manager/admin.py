@@ -22,7 +22,8 @@ async def site(engine: Engine, caller: Caller, request: api.Where) -> api.Site:
         except KunturError as error:
             help = str(error)
     commands = engine.rules.extended_commands
-    name = engine.members.submit_host(request.get("host"), caller).point or engine.state.site.name
+    host = engine.members.submit_host(request.get("host"), caller)
+    name = engine.members.if_other(host) or engine.state.site.name
     return {"name": name, "extended_commands": commands, "extended_help": help}
 
 

@@ -47,7 +47,9 @@ async def submit(engine: Engine, caller: Caller, request: api.Submit) -> api.War
             raise KunturError(f"cluster {id} has no jobs")
         if id in admitted or not 0 < id <= state.counters.cluster:
             raise _not_reserved(id)
-        given = clusters.given_attributes(state, id, caller.name, total, host.point)
+        given = clusters.given_attributes(
+            state, id, caller.name, total, engine.members.if_other(host)
+        )
         async for _ in engine.paced(engine.rules.admit(new["blocks"], given, result := Admitted())):
             pass
         description = Description(id, given, result.blocks)

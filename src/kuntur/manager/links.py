@@ -32,7 +32,9 @@ class Links:
                     if flaw := self._flaw(message, peer):
                         return await link.refuse(flaw)
                     if isinstance(message, Advertise) and name is None:
-                        self._seat(name := message.name, link, peer)
+                        self._seat(name := message.name, link)
+                    if isinstance(message, Advertise) and peer and peer.role == "submit":
+                        self._offer_slots(message)
                     if name is not None and engine.agents.get(name) is link:
                         engine.handle(FromMachine(name, vetted(engine, name, message)))
         finally:
@@ -40,14 +42,18 @@ class Links:
                 del engine.agents[name]
                 engine.handle(Disconnected(name))
 
-    def _seat(self, name: str, link: Link[WorkerMessage], peer: Peer | None) -> None:
+    def _seat(self, name: str, link: Link[WorkerMessage]) -> None:
         if before := self._engine.agents.get(name):
             before.close_soon()
         self._engine.agents[name] = link
-        bars = self._engine.state.machine(name).bars
-        bars.pop("stopping", None)
-        if peer and peer.role == "submit":
-            bars["submit"] = "is only a submit host"
+        self._engine.state.machine(name).bars.pop("stopping", None)
+
+    def _offer_slots(self, advert: Advertise) -> None:
+        bars = self._engine.state.machine(advert.name).bars
+        if advert.ad.get("SubmitHostRunsJobs") == "true":
+            bars.pop("submit", None)
+        else:
+            bars["submit"] = "is only a submit host; SUBMIT_HOST_RUNS_JOBS there changes that"
 
     def _flaw(self, message: WorkerMessage, peer: Peer | None) -> str:
         if peer is None:

@@ -25,8 +25,7 @@ async def manage(engine: Engine, caller: Caller, request: api.Manage) -> api.Man
     """Every machine is checked before any is changed."""
     state, action = engine.state, request["action"]
     chosen = _choose(state, request, caller.peer.name)
-    is_there = caller.peer.role == "worker" and action in FOR_ANYONE_THERE
-    own = set(chosen) == {caller.peer.name} and (caller.keeps_host or is_there)
+    own = set(chosen) == {caller.peer.name} and (caller.keeps_host or action in FOR_ANYONE_THERE)
     refusal = None if own else rights.administrator(caller)
     engine.audit.record(caller, "manage", not refusal, request=request)
     if refusal:

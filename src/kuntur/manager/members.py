@@ -142,8 +142,12 @@ class Members:
         fix = f"name one of {', '.join(host.name for host in hosts)}"
         raise KunturError(f"the pool has no submit host {name}", fix)
 
+    def if_other(self, host: Peer) -> str:
+        """Its name, unless it is the host of this manager, which may be a standby."""
+        return "" if host == self.local else host.name
+
     def _names(self, host: Member) -> set[str]:
-        queue = self._engine.state.site.name if host.first else host.name
+        queue = self._engine.state.site.name if host.peer == self.local else host.name
         return {name.lower() for name in (queue, host.name, host.name.partition(".")[0])}
 
     def files_route(self, point: str, ticket: str) -> Route:

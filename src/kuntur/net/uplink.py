@@ -16,6 +16,7 @@ from kuntur.net.link import Link, Serve
 
 SOCKETS = {"agent": Home.AGENTS_SOCKET, "access": Home.ACCESS_SOCKET}
 CONNECT_SECONDS = 4
+STANDBY_SILENCE_SECONDS = 5  # With another manager to turn to, a silent one is soon given up.
 LAST_RETRY_SECONDS = 1.5
 REFUSED_RETRY_SECONDS = 30
 SHORT_LIVED_SECONDS = 1  # A link that ends sooner is not dialled again at once.
@@ -68,7 +69,9 @@ class Uplink:
             options["headers"]["Authorization"] = f"Bearer {token}"
             options |= {
                 "server_hostname": tls.MANAGER_NAME,
-                "heartbeat": link.DIALLER_SILENCE_SECONDS,
+                "heartbeat": STANDBY_SILENCE_SECONDS
+                if own.managers[1:]
+                else link.DIALLER_SILENCE_SECONDS,
             }
         async with aiohttp.ClientSession(connector=connector) as session:
             try:

@@ -13,15 +13,16 @@ from kuntur.scheduler.state import State
 
 
 def given_attributes(
-    state: State, cluster_id: int, owner: str, total: int, point: str = ""
+    state: State, cluster_id: int, owner: str, total: int, host: str = ""
 ) -> Attributes:
-    """What the pool, and not the submitter, says about a new cluster's jobs."""
+    """What the pool, and not the submitter, says about a new cluster's jobs. `host` is the
+    submit host, if it is not the manager's."""
     return {
         "ClusterId": str(cluster_id),
         "Owner": quote(owner),
         "User": quote(f"{owner}@{state.site.uid_domain}"),
-        "ScheddName": quote(point or state.site.name),
-        "KunturSubmitHost": quote(point or state.site.host),
+        "ScheddName": quote(host or state.site.name),
+        "KunturSubmitHost": quote(host or state.site.host),
         "QDate": str(int(state.now)),
         "EnteredCurrentStatus": str(int(state.now)),
         "TotalSubmitProcs": str(total),

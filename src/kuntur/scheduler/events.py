@@ -55,14 +55,14 @@ def log_submitted(state: State, jobs: list[Job]) -> None:
     together = alike and "jobadinformationattrs" not in template.spellings
     for job in jobs[:1] if together else jobs:
         notes = {name: text for name, key in SUBMIT_NOTES.items() if (text := string(job, key))}
-        for event in events(state, job, Event.SUBMIT, _submit_host(state, job.cluster) | notes):
+        for event in events(state, job, Event.SUBMIT, _submit_host(job.cluster) | notes):
             event.count = len(jobs) if together else 1
             state.outbox.post(job.cluster.courier, event)
 
 
 def log_cluster(state: State, cluster: Cluster, code: Event) -> None:
     made = cluster.record.made
-    details = _submit_host(state, cluster) | {
+    details = _submit_host(cluster) | {
         "Materialized": made,
         "Complete": made == cluster.total,
     }
@@ -72,8 +72,8 @@ def log_cluster(state: State, cluster: Cluster, code: Event) -> None:
             state.outbox.post(cluster.courier, event)
 
 
-def _submit_host(state: State, cluster: Cluster) -> dict[str, Any]:
-    return {"SubmitHost": f"<{cluster.record.point or state.site.name}>"}
+def _submit_host(cluster: Cluster) -> dict[str, Any]:
+    return {"SubmitHost": f"<{string(cluster.templates[0], 'scheddname')}>"}
 
 
 def values_of(scope: Scope, wanted: list[str], now: float) -> Attributes:

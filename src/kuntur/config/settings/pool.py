@@ -38,3 +38,9 @@ RUN_OTHERS_JOBS = Setting(
     "Whether a machine that joined a shared pool without root takes other users' jobs too. "
     "They all run as the user who joined, with nothing to keep them apart.",
 )
+SUBMIT_HOST_RUNS_JOBS = Setting(
+    "SUBMIT_HOST_RUNS_JOBS",
+    boolean,
+    "false",
+    "Whether a machine that joined as a submit host offers slots too, as a workstation may.",
+)
