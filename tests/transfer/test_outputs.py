@@ -148,6 +148,12 @@ def test_a_failed_jobs_missing_output_leads_with_its_exit_and_last_errors(site):
     assert site.files() == {"made", "err"}
 
 
+def test_the_last_errors_are_told_even_with_no_error_file(site):
+    fault = site.attempt("seq 100000 >&2; echo chatter; exit 3", TransferOutput="result")
+    assert "its standard error ends: 99998 | 99999 | 100000. " in fault.reason
+    assert site.files() == set()
+
+
 def test_outputs_over_the_limit_stay_behind_but_the_streams_return(site):
     fault = site.attempt("head -c 2000000 /dev/zero > big", MaxTransferOutputMB=1, Out="out")
     assert (fault.code, site.files()) == (33, {"out"})

@@ -46,7 +46,6 @@ class Sandbox:
         extras = self._streams.outgoing or rules.manifest or self.environment
         self.stages = rules.transfers or bool(extras)
         self.stream_paths = self._streams.output.path, self._streams.error.path
-        self.streams_are_null = self._streams.are_null
         self.cwd = scratch if rules.transfers else rules.iwd
         command = job.string("Cmd")
         carried = rules.transfers and job.boolean("TransferExecutable", default=True)

@@ -10,15 +10,13 @@ import stat
 from kuntur.host.home import Home
 from kuntur.model.codes import Hold
 from kuntur.model.file_names import scheme_of
-from kuntur.transfer import disk
+from kuntur.transfer import disk, tail
 from kuntur.transfer.live import LiveInput, LiveOutput
 from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.wire import TransferError
 
 STDOUT = ".kuntur.stdout"
 STDERR = ".kuntur.stderr"
-TAIL_BYTES = 600
-TAIL_LINES = 3
 
 _OWN_DESCRIPTOR = re.compile(r"/dev/(std(in|out|err)|fd/\d+)|/proc/self/.*")
 
@@ -62,7 +60,8 @@ class Streams:
         if os.path.normpath(self.error.home) == os.path.normpath(self.output.home):
             self.error = self.output
         self.outgoing = [s for s in dict.fromkeys((self.output, self.error)) if s.travels]
-        self.are_null = self.input.path == self.output.path == self.error.path == os.devnull
+        self._may_miss_outputs = rules.transfers and bool(rules.names("TransferOutput"))
+        self._sink: tail.Sink | None = None
         self._kept: dict[str, int] = {}  # By path, the descriptors of the outgoing streams.
         job = rules.job
         erases = job.boolean("EraseOutputAndErrorOnRestart", default=not rules.checkpoints_itself)
@@ -77,7 +76,10 @@ class Streams:
             undo.callback(os.close, stdin)
             stdout = self._open_output(self.output, "output", stdin)
             undo.callback(os.close, stdout)
-            if self.error is self.output:
+            if self.error.path == os.devnull and self._may_miss_outputs:
+                self._sink = tail.Sink()
+                stderr = self._sink.descriptor
+            elif self.error is self.output:
                 stderr = os.dup(stdout)
             else:
                 stderr = self._open_output(self.error, "error", stdin)
@@ -121,15 +123,7 @@ class Streams:
 
     def last_errors(self) -> str:
         """The last few lines of standard error, on one line."""
-        try:
-            with disk.open_without_waiting(self.error.path) as file:
-                file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
-                tail = file.read(TAIL_BYTES).decode(errors="replace")
-        except OSError:
-            return ""
-        return " | ".join(
-            [line for line in map(str.strip, tail.splitlines()) if line][-TAIL_LINES:]
-        )
+        return self._sink.last_lines() if self._sink else tail.last_lines(self.error.path)
 
     def _open_input(self) -> int:
         path = self.input.path
