@@ -198,3 +198,12 @@ def test_asking_for_mail_that_cannot_be_sent_draws_a_warning(pool):
     command = "condor_submit", "-dry-run", "-", "job.sub"
     assert "SMTP_SERVER" in pool.attempt(*command, env={"KUNTUR_CONFIG": "ONLY_ENV"}).stderr
     assert pool.attempt(*command).stderr == ""
+
+
+def test_why_names_the_folders_that_did_not_come_back(pool):
+    (pool.work / "data").mkdir()
+    (pool.work / "data/in").touch()
+    script = "mkdir results empty __pycache__; touch results/a __pycache__/b"
+    job = submit(pool, script, "transfer_input_files = data")
+    logged(pool, 5)
+    assert "these folders did not: results.\n" in pool.run("kuntur", "why", job)

@@ -164,6 +164,7 @@ class Ended(Message):
     fault: Fault | None = None
     lost: str = ""  # Why the worker ended it unasked, through no fault of the job.
     staged: bool = False  # The courier holds outputs of this run, to be published.
+    left_behind: list[str] = []  # Folders that the job made, and did not ask to have back.
 
 
 News = Transferring | Started | Paused | Checkpointed | Chirped | Ended

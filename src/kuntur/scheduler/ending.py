@@ -30,6 +30,8 @@ def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
         BytesSent=usage.bytes_in,  # As the access point sees it.
         BytesRecvd=usage.bytes_out,
     )
+    if ended.left_behind or job.lookup("kunturleftbehind"):
+        state.set(job, KunturLeftBehind=", ".join(ended.left_behind) or None)
     if excuse := resting.judge(state, job, run, ended):  # Before its slot gets another job.
         ended = Ended(usage, lost=excuse, staged=ended.staged)
     if ended.staged:

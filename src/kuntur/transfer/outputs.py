@@ -16,6 +16,7 @@ from kuntur.transfer.walk import Found, is_inside, walk
 from kuntur.transfer.wire import FOLDER, Output
 
 RUNNERS_FILES = (".job.ad", ".machine.ad", ".chirp.config", credentials.FOLDER_NAME)
+MAX_FOLDERS_NAMED = 5
 RUNNERS_PREFIX = ".kuntur"
 NAMES_AT_URL = {STDOUT: "_condor_stdout", STDERR: "_condor_stderr"}
 OUTSIDE = "it lies outside the job's folder"
@@ -35,9 +36,23 @@ class Outputs:
         self._scratch = scratch
         self._never = never
         self._before: dict[str, Stamp] = {}
+        self._input_folders: set[str] = set()
 
     def note_inputs(self) -> None:
         self._before = {name: _stamp(status) for _, name, status in self._top_files()}
+        self._input_folders = self._filled_folders()
+
+    def left_behind(self) -> list[str]:
+        """The job's own folders. With no list of outputs, only files come back."""
+        if self._rules.names("TransferOutput") is not None:
+            return []
+        return sorted(self._filled_folders() - self._input_folders)[:MAX_FOLDERS_NAMED]
+
+    def _filled_folders(self) -> set[str]:
+        with os.scandir(self._scratch) as entries:
+            folders = [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
+        plain = [entry for entry in folders if entry.name.isprintable()]
+        return {e.name for e in plain if not e.name.startswith((".", "_")) and _is_filled(e.path)}
 
     def results(self, streams: list[Stream]) -> list[Outgoing]:
         listed = self._rules.names("TransferOutput")
@@ -172,6 +187,14 @@ def _keep_apart(files: list[Outgoing], reserved: list[str]) -> None:
                 output.name += suffix
             else:
                 output.base += suffix
+
+
+def _is_filled(folder: str) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return any(entries)
+    except OSError:
+        return False
 
 
 def _stamp(status: os.stat_result) -> Stamp:

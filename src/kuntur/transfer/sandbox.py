@@ -31,6 +31,7 @@ class Outcome(Struct):
     staged: bool = False
     checkpoint: str | None = None
     fault: Fault | None = None
+    left_behind: list[str] = []
 
 
 class Sandbox:
@@ -168,6 +169,7 @@ class Sandbox:
         outputs.problems.clear()
         wanted = rules.succeeded(exit) if rules.when == "ON_SUCCESS" else exit is not None
         files = outputs.results(self._streams.outgoing) if self.transfers and wanted else []
+        outcome.left_behind = outputs.left_behind() if self.transfers and wanted else []
         if outputs.problems and exit is not None:
             outcome.fault = self._unsent(outputs.problems[0], exit)
         try:

@@ -225,6 +225,7 @@ class Run:
         evicted = bool(self._stop_signal) and not (self._final or self._killed or ended.fault)
         outcome = sandbox.stage_out(ended.exit, evicted=evicted)
         ended.staged, ended.fault = outcome.staged, ended.fault or outcome.fault
+        ended.left_behind = outcome.left_behind
         if outcome.checkpoint:
             self._tell(Checkpointed(outcome.checkpoint))
 

@@ -161,6 +161,10 @@ def _exit(job: Job) -> Explanation:
     code = whole_number(job, "exitcode")
     lines = [f"It exited with status {code} {ran}."]
     if code == (whole_number(job, "jobsuccessexitcode") or 0):
+        if folders := string(job, "kunturleftbehind"):
+            lines.append(f"Only files come back unasked, so these folders did not: {folders}.")
+            fix = "if you need them, list all outputs in transfer_output_files, and run it again"
+            return Explanation("succeeded", lines, fix)
         return Explanation("succeeded", lines, "nothing")
     return Explanation("failed", lines, look)
 
