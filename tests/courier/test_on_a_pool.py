@@ -108,11 +108,15 @@ def test_undeliverable_results_wait_for_the_release_across_a_restart(pool):
     assert (pool.read("result"), pool.read("runs")) == ("42\n", "ran\n")
 
 
-def test_a_hold_for_another_cause_also_names_what_was_not_delivered(pool):
-    submit(pool, 'ln -sf /dev/full "$WORK/out"; echo hi', "transfer_output_files = result")
+def test_undeliverable_results_are_kept_under_a_hold_for_another_cause(pool):
+    job = submit(pool, 'ln -sf /dev/full "$WORK/out"; echo hi', "transfer_output_files = result")
     reason = hold_reason(pool)
     assert "did not make result" in reason
-    assert reason.endswith("out: No space left on device")
+    assert "out: No space left on device. The results are kept" in reason
+    (pool.work / "out").unlink()
+    pool.run("condor_release", job)
+    assert hold_reason(pool, 2).endswith("which transfer_output_files lists")
+    assert pool.read("out") == "hi\n"
 
 
 def test_streamed_output_loses_nothing_when_the_courier_dies(pool):

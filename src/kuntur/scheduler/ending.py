@@ -63,15 +63,15 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
     run = job.run
     assert run and isinstance(run.result, Publishing)
     ended = run.result.ended
-    if fault and ended.exit and not ended.fault and job.status in control.ACTIVE:
+    if fault and (own := ended.fault):
+        fault = Fault(own.code, own.subcode, f"{own.reason}. Also: {fault.reason}")
+    if fault and ended.exit and job.status in control.ACTIVE:
         run.result, run.stop = Undelivered(ended), None
         reason = f"{fault.reason}. The results are kept: mend that, then use condor_release"
         control.hold(state, job, reason, fault.code, fault.subcode)
         return
     if fault:
         state.outbox.post(job.cluster.courier, Discard(run.id))
-        if own := ended.fault:
-            fault = Fault(own.code, own.subcode, f"{own.reason}. Also: {fault.reason}")
         ended = Ended(ended.usage, ended.exit, fault)
     _conclude(state, job, run, ended)
 
