@@ -54,6 +54,7 @@ COMMANDS = {
     "join": ("members:join", "Join a pool, with the line from an invite."),
     "members": ("members:members", "List the pool's hosts and remote users."),
     "revoke": ("members:revoke", "Shut a host or a user out of the pool."),
+    "slurm": ("slurm:main", "Borrow machines from Slurm while jobs wait."),
     "ps": ("pool:ps", "List this host's daemons."),
     "backup": ("database:backup", "Write the queue and history to a file."),
     "restore": ("database:restore", "Put a backup in the pool's store."),

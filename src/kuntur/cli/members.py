@@ -78,7 +78,7 @@ def invite(argv: list[str]) -> int:
         raise KunturError(f"-role {role} does not fit", f"name one of {ROLES}; -user is for user")
     if role == "user" and not (user := own.owner or user):
         raise KunturError("a remote user needs a name", "add -user NAME")
-    seconds = _seconds(arguments.last("expires") or "1h")
+    seconds = seconds_in(arguments.last("expires") or "1h")
     request = api.Invite(role=cast(Role, role), seconds=seconds, user=user or "")
     print(enrol.invite_line(pool.call("invite", request), request["role"], is_shared=not own.owner))
     return 0
@@ -140,7 +140,7 @@ def _own_name() -> str:
     return name
 
 
-def _seconds(text: str) -> float:
+def seconds_in(text: str) -> float:
     if found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd])", text.lower(), re.ASCII):
         return float(found[1]) * UNITS[found[2]]
     raise KunturError(f"{text!r} is not a length of time", "write one such as 30m, 12h or 7d")

@@ -11,6 +11,7 @@ from kuntur.errors import KunturError
 from kuntur.manager import (
     admin,
     batches,
+    borrowing,
     commands,
     energy,
     enrolment,
@@ -27,6 +28,7 @@ from kuntur.manager.members import NotYetError
 from kuntur.manager.rights import Right
 from kuntur.model import api
 from kuntur.model.batches import ClusterId
+from kuntur.model.borrowing import AskDemand
 from kuntur.model.errands import Answer, Call
 from kuntur.model.identity import Caller, Peer
 from kuntur.store.database import LostError
@@ -69,6 +71,8 @@ OPERATIONS = {
     "revoke_user": Operation(api.Named, enrolment.revoke_user),
     "restore_user": Operation(api.Named, enrolment.restore_user, once=True),
     "members": Operation(api.Nothing, enrolment.roll, rights.anyone),
+    "demand": Operation(AskDemand, borrowing.demand, rights.submitter),
+    "occupancy": Operation(api.Nothing, borrowing.occupancy, rights.keeper),
     "route": Operation(api.Where, tickets.route, rights.submitter),
     "ticket": Operation(api.Named, tickets.check, rights.keeper),
 }

@@ -15,7 +15,7 @@ from kuntur.model.codes import Status
 from kuntur.model.errands import LogEvent
 from kuntur.model.identity import Caller, courier_name
 from kuntur.model.records import Description
-from kuntur.scheduler import clusters, control, outcomes
+from kuntur.scheduler import clusters, control, outcomes, prospects
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.local import is_local
 from kuntur.scheduler.selection import Selector
@@ -90,7 +90,7 @@ def _cannot_run(state: State, cluster: Cluster) -> list[str]:
         if (kind := state.matchmaker.sorter.classify(job)) in tried:
             continue
         tried.add(kind)
-        if found := never_runs(state, job):
+        if not prospects.notes(state, job) and (found := never_runs(state, job)):
             first, *rest = found.lines
             reasons = " ".join([first[0].lower() + first[1:], *rest])
             return [f"job {job!r} is queued, but no machine can run it: {reasons} Fix: {found.fix}"]

@@ -203,6 +203,7 @@ Cause = Literal[
     "starting",
     "deferred",
     "local",
+    "borrowing",
     "unmade",
     # Any other.
     "held",

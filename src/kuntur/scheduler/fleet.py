@@ -6,7 +6,9 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
+from kuntur.model.borrowing import AskDemand
 from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.waiting import JobClass
 
 Batch = tuple[int, str]  # A cluster or a DAG, and a program.
@@ -31,6 +33,13 @@ class Waking(Struct):
     caller: str = ""  # The last machine that was asked to send the packet.
 
 
+class Prospect(NamedTuple):
+    """Machines that could be borrowed."""
+
+    asked: AskDemand
+    copies: list[Machine]
+
+
 class Fleet:
     def __init__(self) -> None:
         self.due = math.inf  # When to look at them again, if nothing happens before.
@@ -42,6 +51,7 @@ class Fleet:
         self.waking: dict[str, Waking] = {}
         self.woken: dict[str, float] = {}  # Until when each counts as room that is on its way.
         self.misfits: WeakKeyDictionary[JobClass, dict[str, object]] = WeakKeyDictionary()
+        self.prospects: dict[str, Prospect] = {}  # By the domain of their names.
         self.last_sleep_look = -math.inf
         self.warnings: list[str] = []  # For the manager's log.
 

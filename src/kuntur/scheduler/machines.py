@@ -20,7 +20,7 @@ class Machine:
 
     def __init__(self, name: str, now: float) -> None:
         self.name = name
-        self.heard = self.since = now
+        self.heard = self.since = self.last_end = now
         self.connected = False
         self.runner = ""
         self.lease = 0.0  # The seconds last granted over its present link; 0 once they ran out.
@@ -129,7 +129,7 @@ class Machine:
             self.local_runs[claim.universe] += 1
 
     def give_back(self, run: int, claim: Claim) -> None:
-        job = self.runs.pop(run)
+        job, self.last_end = self.runs.pop(run), self.heard
         self.memory_in_use[job.cluster.owner] -= claim.amounts.get("memory", 0)
         if partition := self._partition(claim):
             partition.give_back(run, claim)

@@ -4,6 +4,7 @@ from kuntur.classad import unparse
 from kuntur.model import api
 from kuntur.model.codes import Hold, Status
 from kuntur.model.records import Publishing, Run
+from kuntur.scheduler import prospects
 from kuntur.scheduler.jobs import Cluster, Job, number, string, value, whole_number
 from kuntur.scheduler.local import is_local
 from kuntur.scheduler.state import State
@@ -54,7 +55,7 @@ def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Expl
         line = f"It is to run when {', '.join(awaits[:MAX_COMPLAINTS])} has succeeded (run_after)."
         return Explanation("deferred", [line], f"wait, or see `kuntur why {awaits[0]}`")
     if job.place:
-        return waits.explain(state, job, verdicts)
+        return prospects.amend(state, job, waits.explain(state, job, verdicts))
     if job.run:
         return _leaving(state, job, job.run)
     start = number(job, "kunturstarttime") or number(job, "deferraltime", state.now) or 0

@@ -1,0 +1,126 @@
+"""The program of a Slurm allocation: it joins the pool as a worker, serves, and leaves."""
+
+import contextlib
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from queue import Empty, SimpleQueue
+
+import msgspec
+
+from kuntur.client.pool import Pool
+from kuntur.errors import KunturError
+from kuntur.host import hardware, membership
+from kuntur.host.home import Home
+from kuntur.launch import enrol, personal
+from kuntur.model import api
+from kuntur.model.borrowing import Occupancy
+from kuntur.provision import slurm
+from kuntur.provision.plan import INVITE, Plan
+from kuntur.provision.shift import Shift
+
+HURRIED_GRACE_SECONDS = 15  # By default, Slurm kills 30 seconds after it has asked.
+GRACE_SHARE = 2 / 3  # The rest of an eviction's time is for sending files back.
+LOG_LINES = 20
+SWEEPER = 'read -r _; "$0" -P -m kuntur down -fast; chmod -R u+w "$1"; rm -rf "$1"'
+
+log = logging.getLogger(__name__)
+
+
+def run(plan: Plan, id: int) -> None:
+    signals: SimpleQueue[int] = SimpleQueue()
+    for number in (signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, lambda number, _: signals.put(number))
+    end = _end(plan, id)
+    cpus = int(os.environ.get("SLURM_CPUS_ON_NODE") or plan.cpus)
+    memory = int(os.environ.get("SLURM_MEM_PER_NODE") or 0) or plan.memory
+    os.environ.update(plan.variables(id, end, cpus, memory) | _gpus(plan))
+    with _own_home(id) as home:
+        invited = json.loads(membership.read(Home(plan.folder), INVITE))
+        code = f"worker.{enrol.PERSONAL}.{invited['code']}"
+        enrol.join(invited["address"], code, plan.machine(id), "")
+        personal.up(home)
+        log.info("joined as %s on %s", plan.machine(id), os.uname().nodename)
+        was_told = _serve(home, Shift(plan, end, time.time()), signals)
+        grace = max(min(plan.eviction, end - time.time()), 0) * GRACE_SHARE
+        personal.down(home, min(grace, HURRIED_GRACE_SECONDS) if was_told else grace)
+
+
+def _serve(home: Home, shift: Shift, signals: SimpleQueue[int]) -> bool:
+    """True if a signal ended it."""
+    pool, trouble = Pool(home, start=False), KunturError("")
+    while True:
+        with contextlib.suppress(Empty):
+            log.info(
+                "leaving: %s", signal.Signals(signals.get(timeout=shift.pause(time.time()))).name
+            )
+            return True
+        seen = None
+        try:
+            if not personal.running(home).keys() >= {"access", "agent"}:
+                personal.up(home)
+            seen = msgspec.convert(pool.call("occupancy", {}), Occupancy)
+        except KunturError as error:
+            trouble = error
+        move = shift.next(time.time(), seen)
+        if move.kind == "fail":
+            raise trouble
+        if move.kind == "leave":
+            log.info("leaving: %s", move.why)
+            return False
+        if move.kind == "drain":
+            log.info("draining: %s", move.why)
+            with contextlib.suppress(KunturError):  # The next turn tries again.
+                pool.call("manage", api.Manage(action="drain", pace="peaceful", reason=move.why))
+
+
+def _end(plan: Plan, id: int) -> float:
+    """Slurm may have given less time than was asked for."""
+    asked = time.time() + plan.seconds
+    with contextlib.suppress(KunturError):  # Some sites' nodes lack Slurm's commands.
+        ends = [one.end for one in slurm.allocations(plan.job_name) if one.id == id and one.end]
+        return min([asked, *ends])
+    return asked
+
+
+def _gpus(plan: Plan) -> dict[str, str]:
+    """Where Slurm does not hide the others' GPUs, only its variable says which are ours."""
+    ours = os.environ.get("CUDA_VISIBLE_DEVICES", "") if plan.gpus else ""
+    if ours and len(hardware.gpus()) == len(ours.split(",")):
+        return {}
+    return {"_CONDOR_MACHINE_RESOURCE_GPUs": f"{ours}," if ours else "0"}  # "0," lists a device.
+
+
+@contextlib.contextmanager
+def _own_home(id: int) -> Iterator[Home]:
+    """A process apart clears up, even after SIGKILL: Slurm may not track a daemon's session."""
+    home = Home(tempfile.mkdtemp(prefix=f"kuntur-{id}-"))
+    os.environ["KUNTUR_HOME"] = home.root
+    command = ["/bin/sh", "-c", SWEEPER, sys.executable, home.root]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        try:
+            yield home
+        except KunturError:
+            with contextlib.suppress(OSError), open(home.log("agent"), errors="replace") as file:
+                log.info("the end of the agent's log:\n%s", "".join(file.readlines()[-LOG_LINES:]))
+            raise
+
+
+def main(folder: str) -> int:
+    logging.basicConfig(level="INFO", format="%(asctime)s %(message)s")
+    try:
+        run(Plan.load(folder), int(os.environ["SLURM_JOB_ID"]))
+    except (KunturError, OSError) as error:
+        print(f"ERROR: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

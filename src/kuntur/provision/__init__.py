@@ -1,0 +1,1 @@
+"""Borrows machines from Slurm while jobs wait. It is a client of the pool, and runs as a job."""

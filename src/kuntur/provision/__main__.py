@@ -1,0 +1,46 @@
+"""The provisioner's process: `python -m kuntur.provision JOB FOLDER`."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+from logging.handlers import RotatingFileHandler
+
+from kuntur.client.pool import Pool
+from kuntur.errors import KunturError
+from kuntur.provision import own_job
+from kuntur.provision.driver import Driver
+from kuntur.provision.plan import INVITE, Plan
+
+MAX_LOG_BYTES = 4 << 20
+
+log = logging.getLogger(__name__)
+
+
+def main(job: int, folder: str) -> int:
+    """With any status but 0, the pool runs it again."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])  # Until it is between two looks.
+    file = RotatingFileHandler(os.path.join(folder, own_job.LOG), "a", MAX_LOG_BYTES, 1)
+    logging.basicConfig(
+        handlers=[file], level="INFO", format="%(asctime)s %(levelname)s %(message)s"
+    )
+    log.info("started as job %d, process %d", job, os.getpid())
+    try:
+        plan, pool = Plan.load(folder), Pool(start=False)
+        namesakes = [one for one in own_job.find(pool) if one.name == plan.name]
+        if not namesakes or namesakes[0].job != job:  # Two were started at the same moment.
+            log.info("leaving the work to an older job")
+            return 0
+        Driver(pool, plan, namesakes[0]).run()
+    except KunturError as error:
+        log.error("%s", error)
+        return 1
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(plan.path(INVITE))
+    log.info("stopped")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), sys.argv[2]))

@@ -1,0 +1,48 @@
+"""What the next allocation will be like: as the last one was or, before any, a guess."""
+
+import contextlib
+import tempfile
+
+import msgspec
+
+from kuntur import config
+from kuntur.agent.machine import Machine
+from kuntur.host import membership
+from kuntur.host.home import Home
+from kuntur.model.runs import Advertise
+from kuntur.provision.plan import SAMPLE, SECONDS_LEFT, Plan
+
+# A job that needs one of these is worth an allocation, which then shows whether nodes have it.
+HOPED_FOR = "HasContainer HasSingularity HasSandboxImage HasSIF HasDockerURL HasDocker"
+HOPED_DISK_KIB = 1 << 30
+
+
+def guess(plan: Plan, pool_home: Home) -> Advertise:
+    """This host, with the allocation's size and settings. Raises if those are faulty."""
+    variables = plan.variables(0, 0, plan.cpus, plan.memory)
+    variables |= {"_CONDOR_MACHINE_RESOURCE_GPUs": str(plan.gpus), "_CONDOR_EXECUTE": ""}
+    variables |= {"_CONDOR_DISK": str(HOPED_DISK_KIB)}
+    with tempfile.TemporaryDirectory() as folder:
+        if own := membership.load(pool_home):  # It decides whose jobs a worker takes.
+            own.save(Home(folder))
+        advert = Machine(config.load(variables), Home(folder)).advertise([])
+    advert.ad |= dict.fromkeys(HOPED_FOR.split(), "true")
+    return _fresh(plan, advert)
+
+
+def recall(plan: Plan) -> Advertise | None:
+    with contextlib.suppress(OSError, msgspec.DecodeError), open(plan.path(SAMPLE), "rb") as file:
+        return msgspec.json.decode(file.read(), type=Advertise)
+    return None
+
+
+def learn(plan: Plan, sample: Advertise) -> Advertise:
+    plan.write(SAMPLE, msgspec.json.encode(_fresh(plan, sample)).decode())
+    return sample
+
+
+def _fresh(plan: Plan, advert: Advertise) -> Advertise:
+    """With the time that a new one has left by when it has joined."""
+    for ad in (advert.ad, *(shape.ad for shape in advert.slots)):
+        ad[SECONDS_LEFT] = str(int(plan.seconds - plan.eviction))
+    return advert

@@ -1,0 +1,152 @@
+"""The scheduler universe job that runs a provisioner. Its ad shows everybody how it fares."""
+
+import getpass
+import os
+import sys
+import time
+
+from msgspec import Struct, structs
+
+from kuntur import config
+from kuntur.classad import quote, unparse
+from kuntur.client.pool import Pool
+from kuntur.errors import KunturError
+from kuntur.macros import Definition
+from kuntur.model.codes import Status
+from kuntur.provision import slurm
+from kuntur.provision.plan import Plan
+from kuntur.submit.context import Context
+from kuntur.submit.files import Files
+from kuntur.submit.submission import Submission
+from kuntur.submit.words import join_words
+
+LOG = "provisioner.log"
+LEAVING_SECONDS = 120
+
+
+class Report(Struct, rename=lambda name: f"Slurm{name.title().replace('_', '')}"):
+    """What the provisioner writes in its ad."""
+
+    allocations: str = ""  # The ids of those that it watches.
+    running: int = 0
+    pending: int = 0
+    pending_reason: str = ""
+    failures: int = 0
+    failure: str = ""  # The last.
+    failed_at: int = 0
+    retry_at: int = 0
+    trouble: str = ""  # Why it cannot look at all.
+    has_looked: bool = False
+
+
+class Provisioner(Struct):
+    job: int
+    status: int
+    owner: str
+    name: str
+    partition: str
+    folder: str
+    ceiling: int
+    is_stopping: bool
+    hold_reason: str
+    report: Report
+
+    @property
+    def is_removed(self) -> bool:
+        return self.status in (Status.REMOVED, Status.COMPLETED)
+
+    def fault(self) -> KunturError | None:
+        report, log = self.report, os.path.join(self.folder, LOG)
+        if self.status == Status.HELD:
+            cause = f"its job {self.job} is held: {self.hold_reason}"
+            return KunturError(cause, f"mend that, then run `condor_release {self.job}`")
+        if self.status == Status.IDLE:
+            fix = f"see `kuntur why {self.job}`, and {log}"
+            return KunturError(f"its job {self.job} is not running", fix)
+        if report.trouble:
+            return KunturError(report.trouble, f"it keeps trying; see {log}")
+        if report.failures:
+            when = time.strftime("%H:%M:%S", time.localtime(report.retry_at))
+            cause = f"allocations are failing ({report.failures} in a row). {report.failure}"
+            return KunturError(cause, f"mend that; see {self.folder}. It tries again from {when}")
+        return None
+
+
+FACTS = {
+    "ClusterId": 0,
+    "JobStatus": 0,
+    "Owner": "",
+    "SlurmName": "",
+    "SlurmPartition": "",
+    "SlurmFolder": "",
+    "SlurmMax": 0,
+    "SlurmStopping": False,
+    "HoldReason": "",
+}
+REPORTED = {field.encode_name: field.default for field in structs.fields(Report)}
+
+
+def find(pool: Pool, job: int | None = None) -> list[Provisioner]:
+    """The pool's provisioners, oldest first. An attribute of the wrong kind counts as unset."""
+    defaults = FACTS | REPORTED
+    constraint = "JobUniverse == 7 && isString(SlurmName) && isString(SlurmFolder)"
+    rows = pool.rows(
+        {
+            "source": "queue",
+            "select": {"constraint": constraint, "ids": [str(job)] if job else []},
+            "columns": list(defaults),
+        }
+    )
+    found = []
+    for row in rows:
+        pairs = zip(row, defaults.values(), strict=True)
+        cells = [cell if type(cell) is type(default) else default for cell, default in pairs]
+        found.append(Provisioner(*cells[: len(FACTS)], Report(*cells[len(FACTS) :])))  # type: ignore[arg-type, call-arg]
+    return found
+
+
+def edit(pool: Pool, job: int, values: dict[str, int | str]) -> None:
+    attributes = {name: unparse(value) for name, value in values.items()}
+    pool.act({"action": "edit", "select": {"ids": [str(job)]}, "attributes": attributes})
+
+
+def publish(pool: Pool, job: int, report: Report) -> None:
+    edit(pool, job, dict(zip(REPORTED, structs.astuple(report), strict=True)))
+
+
+def submit(pool: Pool, plan: Plan, ceiling: int) -> int:
+    def literal(text: str) -> str:
+        return text.replace("$", "$(DOLLAR)")
+
+    folder = literal(join_words([plan.folder]).replace('"', '""'))
+    commands = {
+        "universe": "scheduler",
+        "executable": literal(sys.executable),
+        "arguments": f'"-P -m kuntur.provision $(ClusterId) {folder}"',
+        "getenv": f"KUNTUR_* {slurm.VARIABLES}",
+        "batch_name": f"slurm:{plan.name}",
+        "error": "provisioner.err",
+        "notification": "never",
+        "on_exit_remove": "ExitCode =?= 0",
+        "remove_kill_sig": "SIGUSR1",
+        "want_graceful_removal": "true",
+        "job_max_vacate_time": str(LEAVING_SECONDS),
+        "MY.SlurmName": quote(plan.name),
+        "MY.SlurmPartition": literal(quote(plan.partition)),
+        "MY.SlurmFolder": literal(quote(plan.folder)),
+        "MY.SlurmMax": str(ceiling),
+    }
+    context = Context(
+        config=config.load(),
+        files=Files(plan.folder),
+        environment=os.environ,
+        user=getpass.getuser(),
+        now=time.time(),
+        new_cluster=pool.reserve,
+        extended_commands=lambda: pool.site()["extended_commands"],
+    )
+    where = "kuntur slurm start"
+    before = [Definition(name, text, where) for name, text in commands.items()]
+    clusters = Submission(context, before=before, warn_unused=False).read("queue", where)
+    pool.submit(clusters)
+    return clusters[0]["id"]

@@ -1,0 +1,240 @@
+"""A real pool beside real Slurm, run by an ordinary account where that can reach this Python."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+from pools import NO_RUNTIMES, Pool, need, until
+
+from kuntur.launch.shared import python_trouble
+
+WITH_SLURM = Path(__file__).parents[3] / "shared" / "peers" / "with-slurm"
+JOB = """
+executable = job.sh
+arguments = $(Cluster).$(Process)
+output = out.$(Cluster).$(Process)
+log = jobs.log
+request_memory = 128
+"""
+
+
+class Site(Pool):
+    """The head node runs no jobs itself. Every command runs in the cluster's namespaces."""
+
+    def __init__(self, root, inside, slurm_conf):
+        super().__init__(root, "NUM_CPUS = 0\n")
+        self.root, self.logs = root, root / "slurm" / "main"
+        self.env |= {"SLURM_CONF": slurm_conf, "HOME": str(root)}
+        self.enter = ["nsenter", f"--target={inside}", "--net", "--pid", "--mount", "--uts"]
+        self.enter += [f"--wdns={self.work}"]
+        self.become = []
+        if not python_trouble():
+            self.become = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+            for folder in (root, self.work):
+                shutil.chown(folder, "nobody")
+        self.write("worker.conf", NO_RUNTIMES)
+        self.script("job.sh", 'grep "^Machine =" "$_CONDOR_MACHINE_AD"; await "go.${1%.*}"')
+
+    def attempt(self, *command, **options):
+        return super().attempt(*self.enter, *self.become, *command, **options)
+
+    def slurm(self, *command):
+        """As Slurm's administrator."""
+        done = super().attempt(*self.enter, *command)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def borrow(self, *options):
+        usual = "-folder", self.logs.parent, "-config", "worker.conf", "-interval", "0.5s"
+        said = self.run("kuntur", "slurm", "start", "main", *usual, "-cpus", 2, *options)
+        return int(said.split()[1])
+
+    def allocations(self, *options):
+        listing = self.slurm("squeue", "--noheader", "--format=%i %T", *options)
+        return {int(id): state for id, state in map(str.split, listing.splitlines())}
+
+    def story(self, name="provisioner"):
+        return (self.logs / f"{name}.log").read_text()
+
+    def asked(self):
+        lines = self.story().splitlines()
+        return [int(line.split()[-1]) for line in lines if "asked for allocation" in line]
+
+    def started(self, cluster, count):
+        until(
+            lambda: sum(e[:2] == (1, cluster) for e in self.events("jobs.log")) >= count, "starts"
+        )
+
+    def ended(self, cluster, count):
+        until(lambda: sum(e[:2] == (5, cluster) for e in self.events("jobs.log")) == count, "ends")
+
+    def stopped(self):
+        until(lambda: self.story().endswith("stopped\n"), "the provisioner to stop")
+        until(lambda: "Nothing is borrowed" in self.run("kuntur", "slurm", "status"))
+
+    def processes(self, word):
+        """Those in the cluster that have `word` in their command line or environment."""
+        ours, found = os.readlink(f"/proc/{self.enter[1].partition('=')[2]}/ns/pid"), []
+        for process in psutil.process_iter(["cmdline", "environ"]):
+            words = [*(process.info["cmdline"] or ()), *(process.info["environ"] or {}).values()]
+            if any(word in one for one in words) and _namespace(process.pid) == ours:
+                found.append(process)
+        return found
+
+
+def _namespace(pid):
+    try:
+        return os.readlink(f"/proc/{pid}/ns/pid")
+    except OSError:
+        return None
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    need(WITH_SLURM.exists() and os.geteuid() == 0, "needs root, and ../shared/peers/with-slurm")
+    command = [WITH_SLURM, "sh", "-c", 'echo "$SLURM_CONF"; read -r _']
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as slurm,
+    ):
+        conf = slurm.stdout.readline().strip()
+        inside = [one for one in psutil.Process(slurm.pid).children(True) if one.name() == "slurmd"]
+        site = Site(Path(folder), inside[0].pid, conf)
+        site.run("kuntur", "init", "-personal", "-address", "127.0.0.1")
+        site.run("kuntur", "up")
+        yield site
+        site.close()
+
+
+@pytest.fixture
+def site(cluster):
+    shutil.rmtree(cluster.logs, ignore_errors=True)
+    yield cluster
+    cluster.attempt("condor_rm", "-all")
+    until(lambda: not cluster.allocations() and not cluster.ads("condor_q"), "all to end")
+    assert not (cluster.logs / "provisioner.err").exists() or not cluster.read(
+        cluster.logs / "provisioner.err"
+    )
+
+
+def test_allocations_come_while_jobs_wait_survive_a_restart_and_go_when_idle(site):
+    site.borrow("-max", 2, "-memory", "1G", "-idle", "3s")
+    unsuited = site.submit(JOB + "request_cpus = 3\nqueue")
+    site.write("job.sub", JOB + "queue 6")
+    assert site.attempt("condor_submit", "job.sub").stderr == ""
+    jobs = unsuited + 1
+    site.started(jobs, 4)
+    first = site.allocations()
+    assert list(first.values()) == ["RUNNING", "RUNNING"]
+    slots = site.ads("condor_status", "-constraint", "SlurmJobId > 0 && PartitionableSlot")
+    sizes = {ad["Machine"]: (ad["TotalCpus"], ad["TotalMemory"]) for ad in slots}
+    assert sizes == {f"job{id}.main.slurm": (2, 1024) for id in first}
+    assert "partition main would suit it" in site.run("kuntur", "why", f"{jobs}.5")
+    assert "partition main" not in site.attempt("kuntur", "why", unsuited).stdout
+
+    secret = json.loads((site.logs / "invite").read_text())["code"].partition(".")[2]
+    assert (site.logs / "invite").stat().st_mode & 0o777 == 0o600
+    assert not site.processes(secret)
+    shown = [site.run("condor_q", "-long"), site.run("condor_status", "-long")]
+    shown += [site.slurm("scontrol", "write", "batch_script", id, "-") for id in first]
+    shown += [path.read_text() for path in site.root.rglob("*.log")]
+    assert not [text for text in shown if secret in text]
+
+    [provisioner] = site.processes("kuntur.provision")
+    provisioner.kill()
+    until(lambda: site.story().count("started as job") == 2, "its second life")
+    site.write(f"go.{jobs}")
+    site.ended(jobs, 6)
+    assert site.read(f"out.{jobs}.5").startswith('Machine = "job')
+    until(lambda: not site.allocations(), "idle allocations to end")
+    assert site.asked() == sorted(first)
+    assert {site.allocations("--states=all")[id] for id in first} == {"COMPLETED"}
+    until(lambda: "slurm" not in site.run("kuntur", "members"), "the pool to forget them")
+    assert "slurm" not in site.run("condor_status")
+    assert not [path for id in first for path in Path("/tmp").glob(f"kuntur-{id}-*")]
+    site.run("kuntur", "slurm", "stop")
+    site.stopped()
+    assert not (site.logs / "invite").exists()
+
+
+def test_an_allocation_drains_and_evicts_before_slurm_would_kill_it(site):
+    site.borrow("-max", 1, "-time", "1m", "-drain", "36s")
+    too_long = site.submit(JOB + "allowed_job_duration = 3600\nqueue")
+    job = site.submit(JOB + "queue")
+    site.started(job, 1)
+    [first] = site.asked()
+    until(lambda: "draining: its time" in site.story(first), "the drain")
+    until(lambda: "Drained" in site.run("condor_status"))
+    late = site.submit(JOB + "queue")
+    site.write(f"go.{late}")
+    site.ended(late, 1)
+    assert site.read(f"out.{late}.0") == f'Machine = "job{first + 1}.main.slurm"\n'
+    assert site.allocations("--states=all")[first] == "COMPLETED"
+    site.started(job, 2)
+    assert (1, too_long, 0) not in site.events("jobs.log")
+
+    site.run("kuntur", "slurm", "stop", "-fast")
+    site.stopped()
+    assert not site.allocations()
+    assert site.events("jobs.log").count((4, job, 0)) == 2
+    assert "slurm" not in site.run("kuntur", "members")
+
+
+def test_failures_are_reported_and_retried_until_the_fault_is_mended(site):
+    site.write("worker.conf", NO_RUNTIMES + "EXECUTE = /proc/nowhere\n")
+    site.borrow("-max", 3)
+    job = site.submit(JOB + "queue")
+    until(lambda: site.story().count("ended as FAILED") >= 2, "two failures")
+    cause = "cannot keep scratch folders in /proc/nowhere"
+    assert cause in site.run("kuntur", "slurm", "status")
+    until(lambda: cause in site.run("kuntur", "why", job))
+
+    site.write("worker.conf", NO_RUNTIMES)
+    site.started(job, 1)
+    until(lambda: site.run("kuntur", "slurm", "status").split()[-1] == "ok")
+
+    # Its lease is 40 minutes, so the job runs again only because Slurm's word is taken.
+    [id] = site.allocations()
+    [pilot] = site.processes("kuntur.launch.pilot")
+    pilot.kill()
+    site.started(job, 2)
+    assert f"Allocation {id} ended as" in site.story()
+    until(lambda: not site.processes(f"/kuntur-{id}-"), "its daemons to be swept up")
+    assert not list(Path("/tmp").glob(f"kuntur-{id}-*"))
+
+
+def test_pending_allocations_are_withdrawn_when_their_jobs_go(site):
+    site.borrow("-max", 5, "-sbatch", "--begin=now+1hour")
+    job = site.submit(JOB + "queue 5")
+    until(lambda: "waiting for Slurm (BeginTime)" in site.run("kuntur", "slurm", "status"))
+    assert list(site.allocations().values()) == ["PENDING"] * 3
+    again = site.attempt("kuntur", "slurm", "start", "main", "-max", 1)
+    assert "main is there already" in again.stderr
+    site.run("condor_rm", job)
+    until(lambda: not site.allocations(), "their withdrawal")
+    assert site.run("kuntur", "slurm", "status").split()[-1] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("mian -max 1", "no partition mian\n  fix: name one of main"),
+        ("main", "-max N"),
+        ("main -max 1 -cpus 99", "node configuration is not available"),
+        ("main -max 1 -memory lots", "not an amount of memory"),
+        ("main -max 1 -sbatch --array=1-9", "leave out --array"),
+        ("main -max 1 -config absent.conf", "absent.conf"),
+    ],
+)
+def test_what_cannot_work_is_refused_at_once(cluster, options, said):
+    done = cluster.attempt("kuntur", "slurm", "start", *options.split())
+    assert done.returncode == 1
+    assert said in done.stderr
+    assert "Traceback" not in done.stderr
