@@ -108,7 +108,8 @@ class AccessPoint:
     async def _has_manager(self) -> bool:
         if self._own and not self._manager and not self._uplink.refused:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._connected.wait(), MANAGER_PATIENCE_SECONDS)
+                async with asyncio.timeout(MANAGER_PATIENCE_SECONDS):
+                    await self._connected.wait()
         return bool(self._manager)
 
     def _tell_manager(self, message: object) -> None:

@@ -91,7 +91,8 @@ class Relay:
 
 async def _ticket(reader: asyncio.StreamReader) -> str:
     with contextlib.suppress(TimeoutError, asyncio.LimitOverrunError):
-        head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), GREETING_SECONDS)
+        async with asyncio.timeout(GREETING_SECONDS):
+            head = await reader.readuntil(b"\r\n\r\n")
         if found := GREETING.fullmatch(head):
             return found[1].decode()
     raise KunturError("the request has no ticket")

@@ -95,7 +95,8 @@ class Runners:
             event = seat.child.away if (had := seat.child.link) else seat.stirred
             seat.stirred.clear()
             try:
-                await asyncio.wait_for(event.wait(), IDLE_SECONDS if self._shared else None)
+                async with asyncio.timeout(IDLE_SECONDS if self._shared else None):
+                    await event.wait()
             except TimeoutError:
                 if not (seat.runs or seat.stirred.is_set()):
                     return True

@@ -96,7 +96,8 @@ class Watch:
                 if steward.is_watchful:
                     seconds = min(seconds, config[owner.POLLING_INTERVAL])
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._nudged.wait(), seconds - LEAST_PAUSE_SECONDS)
+                    async with asyncio.timeout(seconds - LEAST_PAUSE_SECONDS):
+                        await self._nudged.wait()
                 self._nudged.clear()
                 if steward.drowsy:
                     await self._sleep()

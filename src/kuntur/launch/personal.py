@@ -58,7 +58,7 @@ def up(home: Home, *, restart: bool = False) -> None:
         except KunturError as error:
             if first and not isinstance(error, ManagerAwayError):
                 for child in filter(None, children.values()):
-                    child.terminate()
+                    child.kill()  # It may have no lock yet, and has nothing to finish.
                     child.wait()
                 _stop(home, ROLES)
             raise

@@ -57,7 +57,8 @@ class Child:
         """Wait until it has dialled in. False if it has died instead."""
         while not self.link and self.is_alive():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._here.wait(), LOOK_SECONDS)
+                async with asyncio.timeout(LOOK_SECONDS):
+                    await self._here.wait()
         return bool(self.link)
 
     @property

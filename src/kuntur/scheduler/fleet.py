@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct
