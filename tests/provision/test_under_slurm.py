@@ -1,19 +1,16 @@
 """A real pool beside real Slurm, run by an ordinary account where that can reach this Python."""
 
 import json
-import os
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
-import psutil
 import pytest
-from pools import NO_RUNTIMES, Pool, need, until
+import slurm
+from pools import NO_RUNTIMES, until
 
 from kuntur.launch.shared import python_trouble
 
-WITH_SLURM = Path(__file__).parents[3] / "shared" / "peers" / "with-slurm"
 JOB = """
 executable = job.sh
 arguments = $(Cluster).$(Process)
@@ -23,16 +20,13 @@ request_memory = 128
 """
 
 
-class Site(Pool):
-    """The head node runs no jobs itself. Every command runs in the cluster's namespaces."""
+class Site(slurm.SlurmPool):
+    """The head node runs no jobs itself."""
 
-    def __init__(self, root, inside, slurm_conf):
-        super().__init__(root, "NUM_CPUS = 0\n")
+    def __init__(self, root, cluster):
+        super().__init__(root, cluster, "NUM_CPUS = 0\n")
         self.root, self.logs = root, root / "slurm" / "main"
-        self.env |= {"SLURM_CONF": slurm_conf, "HOME": str(root)}
-        self.enter = ["nsenter", f"--target={inside}", "--net", "--pid", "--mount", "--uts"]
-        self.enter += [f"--wdns={self.work}"]
-        self.become = []
+        self.env["HOME"] = str(root)
         if not python_trouble():
             self.become = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
             for folder in (root, self.work):
@@ -40,23 +34,10 @@ class Site(Pool):
         self.write("worker.conf", NO_RUNTIMES)
         self.script("job.sh", 'grep "^Machine =" "$_CONDOR_MACHINE_AD"; await "go.${1%.*}"')
 
-    def attempt(self, *command, **options):
-        return super().attempt(*self.enter, *self.become, *command, **options)
-
-    def slurm(self, *command):
-        """As Slurm's administrator."""
-        done = super().attempt(*self.enter, *command)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
     def borrow(self, *options):
         usual = "-folder", self.logs.parent, "-config", "worker.conf", "-interval", "0.5s"
         said = self.run("kuntur", "slurm", "start", "main", *usual, "-cpus", 2, *options)
         return int(said.split()[1])
-
-    def allocations(self, *options):
-        listing = self.slurm("squeue", "--noheader", "--format=%i %T", *options)
-        return {int(id): state for id, state in map(str.split, listing.splitlines())}
 
     def story(self, name="provisioner"):
         return (self.logs / f"{name}.log").read_text()
@@ -77,36 +58,11 @@ class Site(Pool):
         until(lambda: self.story().endswith("stopped\n"), "the provisioner to stop")
         until(lambda: "Nothing is borrowed" in self.run("kuntur", "slurm", "status"))
 
-    def processes(self, word):
-        """Those in the cluster that have `word` in their command line or environment."""
-        ours, found = os.readlink(f"/proc/{self.enter[1].partition('=')[2]}/ns/pid"), []
-        for process in psutil.process_iter(["cmdline", "environ"]):
-            words = [*(process.info["cmdline"] or ()), *(process.info["environ"] or {}).values()]
-            if any(word in one for one in words) and _namespace(process.pid) == ours:
-                found.append(process)
-        return found
-
-
-def _namespace(pid):
-    try:
-        return os.readlink(f"/proc/{pid}/ns/pid")
-    except OSError:
-        return None
-
 
 @pytest.fixture(scope="module")
 def cluster():
-    need(WITH_SLURM.exists() and os.geteuid() == 0, "needs root, and ../shared/peers/with-slurm")
-    command = [WITH_SLURM, "sh", "-c", 'echo "$SLURM_CONF"; read -r _']
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        ) as slurm,
-    ):
-        conf = slurm.stdout.readline().strip()
-        inside = [one for one in psutil.Process(slurm.pid).children(True) if one.name() == "slurmd"]
-        site = Site(Path(folder), inside[0].pid, conf)
+    with tempfile.TemporaryDirectory() as folder, slurm.cluster() as inside:
+        site = Site(Path(folder), inside)
         site.run("kuntur", "init", "-personal", "-address", "127.0.0.1")
         site.run("kuntur", "up")
         yield site
