@@ -200,3 +200,18 @@ def test_suspending_freezes_every_process_of_the_job(machine):
     until(lambda: {member.status() for member in family} == {psutil.STATUS_STOPPED})
     machine.run("condor_continue", job)
     until(lambda: {member.status() for member in family} == {psutil.STATUS_SLEEPING})
+
+
+def test_short_jobs_find_nothing_of_each_other_in_scratch(machine):
+    machine.script(
+        "job.sh",
+        """
+        cd "$_CONDOR_SCRATCH_DIR"; echo $(stat -c %a .) $(ls -A) >> "$WORK/found"
+        case $(($1 % 4)) in
+            0) touch file .hidden;; 1) mkdir -p a/b;; 2) chmod 755 .;; 3) ln -s "$WORK" link;;
+        esac
+        """,
+    )
+    machine.wait_gone(machine.submit("executable = job.sh\narguments = $(Process)\nqueue 24"))
+    assert machine.read("found").splitlines() == ["700 .job.ad .machine.ad"] * 24
+    until(lambda: not list((machine.home / "execute").iterdir()), "the scratch folders to go")

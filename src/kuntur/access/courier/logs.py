@@ -19,6 +19,8 @@ from kuntur.transfer import disk
 
 LOGS_PER_BATCH = 64
 ENTRIES_PER_APPEND = 4096
+BUSY_ENTRIES = 5  # More than one job's events. The next ones then gather, to share their syncs.
+GATHER_SECONDS = 0.015
 FIRST_RETRY_SECONDS = 0.02
 LAST_RETRY_SECONDS = 2.0
 HUNG_SECONDS = 30.0
@@ -99,6 +101,8 @@ class Logs:
                 else:
                     del self._logs[log.path]
             self._written(written)
+            if BUSY_ENTRIES <= len(written) < ENTRIES_PER_APPEND:
+                await asyncio.sleep(GATHER_SECONDS)
         del self._ready[folder]
 
     async def _write(self, folder: str, appends: list[Append]) -> dict[str, str]:

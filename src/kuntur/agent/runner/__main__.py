@@ -25,8 +25,10 @@ from kuntur.model.runs import (
     PauseRun,
     Renewed,
     Report,
+    Started,
     StartRun,
     StopRun,
+    Transferring,
     VisitRun,
 )
 from kuntur.net.daemon import run_daemon
@@ -123,15 +125,16 @@ class Runner:
         if isinstance(news, Spawned):
             self._spawned[id] = news
         if isinstance(news, Spawned | Measured):
-            self._send(news)
+            self._send(news, can_wait=True)
         else:
             reports = self._reports.get(id, [])  # A forgotten run's end is news to the agent.
             reports.append(Report(id, len(reports) + 1, at, news))
-            self._send(reports[-1])
+            self._send(reports[-1], can_wait=isinstance(news, Started | Transferring))
 
-    def _send(self, message: object) -> None:
+    def _send(self, message: object, *, can_wait: bool = False) -> None:
+        """A short job's start can leave with its end, and then shares its commit."""
         if self._link:
-            self._link.send(message)
+            (self._link.send_later if can_wait else self._link.send)(message)
 
     def _enforce_lease(self) -> None:
         now = uptime()
@@ -149,6 +152,8 @@ class Runner:
             for run in self._active.values():
                 if run.meter.is_due():
                     self._threads.submit(run.measure)
+            if self._place:
+                self._threads.submit(self._place.scratches.drop_spares)
             if not self._active:
                 processes.send(processes.with_descendants(strays))  # No job is left to own them.
                 if not strays:

@@ -149,7 +149,7 @@ class Run:
 
     def _make_scratch(self, job: Attributes) -> None:
         try:
-            os.makedirs(self._scratch, mode=0o700)
+            self._place.scratches.make(self._scratch)
             for name, ad in ((launch.JOB_AD, job), (launch.MACHINE_AD, self._order.slot)):
                 with open(f"{self._scratch}/{name}", "wb", buffering=0) as file:
                     file.write(launch.ad_file(ad))
@@ -234,9 +234,12 @@ class Run:
         self._extras.close()
         if self._sandbox:
             self._sandbox.close()
-        if self._group and uptime() < self.since + REUSE_SECONDS and self._ended.exit:
+        is_short = uptime() < self.since + REUSE_SECONDS and self._ended.exit
+        if self._group and is_short and not self._container:
             self._place.groups.give_back(self._group)
-        elif self._group:
+            self._place.scratches.give_back(self._scratch)
+            return
+        if self._group:
             self._group.remove()
         folders.remove(self._scratch)
 

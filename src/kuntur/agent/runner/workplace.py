@@ -4,6 +4,7 @@ import os
 import sysconfig
 
 from kuntur.agent.protocol import Terms
+from kuntur.agent.runner.scratch import Scratches
 from kuntur.host.cgroups import Groups
 from kuntur.host.home import Home
 from kuntur.host.peers import login_name
@@ -20,6 +21,7 @@ class Workplace:
         self.groups: Groups = (
             before.groups if before else Groups(terms.cgroup_base, terms.cgroup_name)
         )
+        self.scratches: Scratches = before.scratches if before else Scratches()
         commands = sysconfig.get_path("scripts")
         user = login_name(os.getuid())
         self.environment = {
