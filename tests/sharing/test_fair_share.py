@@ -207,6 +207,25 @@ def test_a_job_is_tried_again_when_what_it_reads_changes(pool):
     assert list(pool.running()) == ["1.0", "2.0", "3.0"]
 
 
+def test_a_start_that_is_false_for_nobody_in_particular_may_be_true_for_a_job(pool):
+    start = "KeyboardIdle > 900 || TARGET.Urgent =?= true"
+    pool.add_machine("desk", Start=start, KeyboardIdle="0")
+    pool.add_machine("later", Start=f"time() > {pool.now + 30:.0f}")
+    pool.submit("queue\n+Urgent = true\nqueue")
+    assert pool.running() == {"1.1": "desk"}
+    pool.wait(45)
+    assert pool.running()["1.0"] == "later"
+
+
+def test_a_periodic_policy_that_is_an_error_is_reported_once(pool, caplog):
+    pool.configure('SYSTEM_PERIODIC_HOLD = time() > "noon"')
+    pool.add_machine()
+    pool.submit("queue 9")
+    pool.wait(30)
+    assert len(pool.running()) == 4
+    assert [record.message.split()[0] for record in caplog.records] == ["SYSTEM_PERIODIC_HOLD"]
+
+
 def test_a_policy_that_is_an_error_is_reported_once_and_stops_nothing_else(pool, caplog):
     pool.add_machine("broken", Start='Memory > "lots"')
     pool.add_machine("odd", SlotWeight='Cpus * "x"', Rank="1 / 0")

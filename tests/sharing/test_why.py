@@ -80,7 +80,7 @@ def test_a_machine_that_is_only_away_draws_no_warning_and_is_named(pool):
     cause, text = pool.why("1.0")
     assert cause == "owner"
     assert "3 machines could run it" in text
-    assert "desk is in use by its owner, last at the keyboard 12 s ago" in text
+    assert "desk is in use by its owner (keyboard idle for 12 s)" in text
     assert "night takes only jobs for which ClockMin > 1200" in text
     assert "spare was drained by ana (new disk)" in text
 

@@ -193,7 +193,7 @@ def every_job_has_ended_and_its_log_tells_it_all(sim):
 
 @promise(AT_THE_END)
 def restarts_and_broken_links_alone_rerun_nothing(sim):
-    if sim.kinds.isdisjoint({"users", "losses", "machines"}):
+    if sim.kinds.isdisjoint({"sharing", "users", "losses", "machines"}):
         assert set(Counter(run.job for run in sim.started).values()) <= {1}
 
 

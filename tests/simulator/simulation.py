@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from random import Random
 
-from simulator import machine_moves, promises
+from simulator import machine_moves, promises, sharing_moves
 from simulator.desktops import Desktop
 from simulator.moves import MOVES
 from simulator.world import USERS, World
@@ -41,6 +41,8 @@ class Simulation(World):
         self.set_lease(60 if "losses" in self.kinds else FOREVER)
         self.add_machine("small", cpus=2, memory=1024)
         self.add_machine("large", cpus=4, gpus={"a": {}, "b": {}})
+        if "sharing" in self.kinds:
+            sharing_moves.prepare(self)
         if "machines" in self.kinds:
             Desktop(self, "NUM_CPUS = 0", "hub")
             Desktop(self, machine_moves.DESK, "desk")
@@ -49,7 +51,8 @@ class Simulation(World):
         self.configure(
             f"SOLVER_LIMIT = {self.SOLVER_LIMIT}\nJOB_DEFAULT_LEASE_DURATION = {seconds}\n"
             "FULL_HOSTNAME = hub\nSTART_LOCAL_UNIVERSE = TotalLocalJobsRunning < 2\n"
-            f"BAD_MACHINE_REST = {5 * ('machines' in self.kinds)}"
+            f"BAD_MACHINE_REST = {5 * ('machines' in self.kinds)}\n"
+            + (sharing_moves.SETTINGS if "sharing" in self.kinds else "")
         )
 
     def start_manager(self):

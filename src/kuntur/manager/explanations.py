@@ -66,5 +66,5 @@ async def _explain(engine: Engine, job: Job, selector: Selector, *, analyze: boo
         verdicts = list(survey(state, job))
     told = stories.tell(engine.state, job, verdicts, closed=engine.scheduler.closed)
     if analyze:
-        told["analysis"] = analysis.analyze(job, job, verdicts, met)
+        told["analysis"] = analysis.analyze(job, selector.visible(job), verdicts, met)
     return told

@@ -14,6 +14,7 @@ BEST_PRIORITY = 0.5
 NICE = "nice-user."
 HALF_A_CORE = 0.5  # Counting this much more makes an order that favours neither large nor small.
 BELOW_FLOOR = 1e-15  # Puts a user who is below their floor ahead of all who are not.
+MAX_DRIFT = 1e-4  # Cores times half-lives, by which a stored record may be out.
 READ = frozenset({"owner", "accountinggroup", "niceuser"})
 
 
@@ -37,6 +38,7 @@ class Account(Tally):
         self.past = past
         self.jobs: dict[Job, None] = {}  # Those that run.
         self.saved_in_use: float | None = 0.0
+        self.drift = 0.0  # From the moments between one job's end and the next one's start.
         self.configure(sharing, groups)
 
     def configure(self, sharing: Sharing, groups: Groups) -> None:
@@ -76,9 +78,10 @@ class Account(Tally):
 
     def catch_up(self, now: float) -> None:
         past = self.past
-        past.priority = self.real_priority(now)
+        past.priority, seconds = self.real_priority(now), max(now - past.at, 0)
+        self.drift += abs(self.in_use - (self.saved_in_use or 0)) * seconds / self._halflife
         if self.in_use:
-            past.weighted_seconds += self.in_use * max(now - past.at, 0)
+            past.weighted_seconds += self.in_use * seconds
             past.last_use = now
         past.at = now
 
@@ -161,8 +164,8 @@ class Accounts:
     def save(self) -> None:
         """When one job follows another, the stored record stays true, and costs no write."""
         for account in self._changed:
-            if account.in_use != account.saved_in_use:
-                account.saved_in_use = account.in_use
+            if account.in_use != account.saved_in_use or account.drift > MAX_DRIFT:
+                account.saved_in_use, account.drift = account.in_use, 0
                 self._ledger.put(KIND, account.name, account.past)
         self._changed.clear()
 

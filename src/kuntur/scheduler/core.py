@@ -138,5 +138,5 @@ class Scheduler:
             return state.now
         times = [state.next_lease_check, state.fleet.due, *(timer[0] for timer in state.timers[:1])]
         if not self.closed:
-            times += state.matchmaker.retry_at, making_room.next_wake(state)
+            times += state.matchmaker.next_wake(), making_room.next_wake(state)
         return min(times)

@@ -37,10 +37,10 @@ class Matchmaker:
         self.lines: dict[str, Line] = {}  # By account.
         self.accounts = Accounts(site.sharing, ledger)
         self.allowances = Allowances(site, self.accounts)
-        self.reservations = Reservations(self.accounts, self.allowances)
+        self.reservations = Reservations(self.accounts, self.allowances, clusters)
         self.complaints = Complaints()
         self.offers = Offers(rng)
-        self.openings = Openings()
+        self.openings = Openings(self.offers.timed)
         self.placer = Placer(self, rng)
         self.retry_at = math.inf  # For what reads the clock.
         self.looks: list[tuple[float, JobClass]] = []  # A heap of the classes' `look_at`.
@@ -216,6 +216,11 @@ class Matchmaker:
                 return
             self._offered, self._stirred = version, {}
             yield from self._round(lines)
+
+    def next_wake(self) -> float:
+        """A machine may have opened since the last match."""
+        fresh = self._offered < self.openings.version and self.lines and self.openings.places
+        return self.now if fresh or self.reservations.released else self.retry_at
 
     def _retry(self) -> None:
         self.retry_at = math.inf

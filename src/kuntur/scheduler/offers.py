@@ -11,6 +11,7 @@ from kuntur.scheduler.openings import is_choosy
 from kuntur.scheduler.slots import Partition
 
 POLICIES = frozenset({"start", "rank", "slotweight", "maxmemoryperuser"})
+OUT_OF_THE_POOL = ("off", "submit")  # Other bars pass, and must not make quotas swing.
 
 
 class Offers:
@@ -57,6 +58,7 @@ class Offers:
                 kind.setdefault(one) if holds else kind.pop(one, None)
             weight = weight_of(one.whole, None, now, self._rng)
             weight = one.whole.amounts.get("cpus", 0) if weight is None else weight
+            weight *= machine.bars.keys().isdisjoint(OUT_OF_THE_POOL)
             self.total_weight = round(self.total_weight + weight - self._weights.get(one, 0), 6)
             self._weights[one] = weight
         self.read |= names

@@ -4,10 +4,10 @@ Each change takes the next version. So a waiting job need only try what is newer
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from kuntur.classad import Expr
+from kuntur.classad import Expr, conjuncts, evaluate
 from kuntur.scheduler.slots import Partition
 
 
@@ -22,6 +22,25 @@ class Size(NamedTuple):
 
 def is_choosy(partition: Partition) -> bool:
     return isinstance(partition.ad.lookup("rank"), Expr)
+
+
+class _Nobody:
+    """Stands in for a job, and notes whether anything was asked of it."""
+
+    asked = False
+
+    def lookup(self, key: str) -> None:
+        self.asked = True
+
+
+def refuses_all(partition: Partition) -> bool:
+    """Whether a clause of its START is false whatever the job, as when its owner is typing."""
+    start = partition.ad.lookup("start")
+    for clause in conjuncts(start) if isinstance(start, Expr) else ():
+        job = _Nobody()
+        if evaluate(clause, partition.free, job, now=0) is False and not job.asked:
+            return True
+    return start is False
 
 
 class Shelf:
@@ -39,7 +58,9 @@ class Shelf:
 
 
 class Openings:
-    def __init__(self) -> None:
+    def __init__(self, timed: Container[Partition]) -> None:
+        """The `timed` partitions may change their minds unannounced."""
+        self._timed = timed
         self.version = 0
         self.places: dict[Partition, tuple[Shelf, int]] = {}
         self._shelves: dict[Size, Shelf] = {}
@@ -50,6 +71,8 @@ class Openings:
         self.remove(partition)
         free = partition.free.amounts
         if free.get("cpus", 0) <= 0 or free.get("memory", 0) <= 0 or not partition.open:
+            return
+        if partition not in self._timed and refuses_all(partition):
             return
         gpus = free.get("gpus", 0) > 0
         size = Size(is_choosy(partition), gpus, free["cpus"], free["memory"].bit_length())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kuntur.classad import Expr, Scope, Value, evaluate, evaluate_timed, is_true
+from kuntur.classad import ERROR, Expr, Scope, Value, evaluate, evaluate_timed, is_true
 from kuntur.model.codes import Hold, Status
 from kuntur.model.records import Publishing, Run
 from kuntur.model.runs import Exit, Fault
@@ -139,6 +139,8 @@ def _periodic(state: State, job: Job) -> bool:
         for policy in _policies(state, job, verb):
             verdict, read_clock = _evaluate(state, policy.test, scope)
             timed |= read_clock
+            if verdict is ERROR and policy.is_sites:
+                state.matchmaker.complaints.note(policy.name, policy.test, job)
             if is_true(verdict) and _may(state, job, verb):
                 act(state, job, verb, _why(state, scope, policy))
                 return True

@@ -110,7 +110,11 @@ def _victim(state: State, job: Job, rank: float, gain: float, other: Job) -> Vic
             return None
     order = state.site.sharing.preemption_rank
     score = pool.placer.score("PREEMPTION_RANK", order, contest, job, claim.machine)
-    retirement = retirement_seconds(partition.machine.slot(claim), other, state.now)
+    slot = partition.machine.slot(claim)
+    if not (retirement := retirement_seconds(slot, other, state.now)):
+        item = slot.lookup("maxjobretirementtime")
+        if evaluate(item, slot, other, now=state.now) is ERROR:
+            pool.complaints.note("MaxJobRetirementTime", item, other, claim.machine)
     wait = other.run.since + min(FOREVER_SECONDS, retirement) - state.now
     return Victim(other, claim, by_rank, costs, score, max(wait, 0) * costs)
 
@@ -189,7 +193,7 @@ def plan(state: State, job: Job, partition: Partition) -> Plan | None:
 def carry_out(state: State, job: Job, plan: Plan) -> None:
     group: JobClass = job.place
     reservations = state.matchmaker.reservations
-    heir = Reservation(group, job, plan.partition, plan.claim, state.now)
+    heir = Reservation(group, plan.partition, plan.claim, state.now)
     handover = reservations.hand_over(heir, [victim.job for victim in plan.victims])
     handover.makeup = len(handover.heirs), len(plan.partition.runs)
     reservations.trim(group)
@@ -200,7 +204,15 @@ def carry_out(state: State, job: Job, plan: Plan) -> None:
         if victim.costs:
             control.stop(state, victim.job, _reason(state, job, victim), "killsig")
             if not victim.by_rank:
-                state.truces[group.account.name, victim.claim.account] = state.now + TRUCE_SECONDS
+                _call_truce(state, (group.account.name, victim.claim.account))
+
+
+def _call_truce(state: State, parties: tuple[str, str]) -> None:
+    truces = state.truces
+    truces.pop(parties, None)  # So that they stay in the order of their ends.
+    truces[parties] = state.now + TRUCE_SECONDS
+    while truces[oldest := next(iter(truces))] <= state.now:
+        del truces[oldest]
 
 
 def _reason(state: State, job: Job, victim: Victim) -> str:

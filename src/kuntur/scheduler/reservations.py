@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kuntur.model.records import Claim
 from kuntur.scheduler.accounts import Accounts, lead
 from kuntur.scheduler.allowances import Allowances
-from kuntur.scheduler.jobs import Job, number
+from kuntur.scheduler.jobs import Cluster, Job, number
 from kuntur.scheduler.slots import Partition, Slot
 from kuntur.scheduler.waiting import JobClass
 
@@ -22,11 +22,8 @@ CLEAR_LEAD = 1.1  # Less than this is not worth a disturbance, and would soon be
 class Reservation:
     """For whichever job of the class is first when the room is free."""
 
-    def __init__(
-        self, group: JobClass, job: Job, partition: Partition, claim: Claim, now: float
-    ) -> None:
+    def __init__(self, group: JobClass, partition: Partition, claim: Claim, now: float) -> None:
         self.group = group
-        self.job = job  # The first when it was made.
         self.partition = partition
         self.claim = claim
         self.since = now
@@ -100,7 +97,10 @@ def free_by(partition: Partition, claim: Claim, runs: Iterable[Job], now: float)
 
 
 class Reservations:
-    def __init__(self, accounts: Accounts, allowances: Allowances) -> None:
+    def __init__(
+        self, accounts: Accounts, allowances: Allowances, clusters: dict[int, Cluster]
+    ) -> None:
+        self._clusters = clusters
         self._accounts = accounts
         self._allowances = allowances
         self.handovers: dict[Partition, Handover] = {}
@@ -190,7 +190,7 @@ class Reservations:
             return None
         mine, theirs, weight = job.place.account, large.group.account, large.claim.weight
         if mine is theirs:
-            return large if job.turn > large.job.turn else None
+            return large if job.turn > large.group.first(self._clusters).turn else None
         return None if lead(mine, 2 * weight, theirs, weight, now) > CLEAR_LEAD else large
 
     def _intrusion(self, large: Reservation, job: Job, claim: Claim, now: float) -> Kept | None:

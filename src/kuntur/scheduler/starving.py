@@ -34,7 +34,6 @@ def reserve(state: State, job: Job, group: JobClass) -> None:
 def _review(state: State, job: Job, group: JobClass) -> None:
     pool = state.matchmaker
     for kept in [one for one in group.reservations if pool.reservations.is_for_large(one)]:
-        kept.job = job
         if state.now > kept.since + PATIENCE_SECONDS:
             group.since = state.now + PATIENCE_SECONDS
         if group.since > state.now or not pool.placer.claim_when_empty(job, kept.partition):
@@ -73,7 +72,7 @@ def _choices(state: State, job: Job, group: JobClass) -> list[Reservation]:
         if found := pool.placer.claim_when_empty(job, one):
             claim = None if one.static else found
             if _is_larger(state, group, found, one, passed):
-                choices.append(Reservation(group, job, one, found, now))
+                choices.append(Reservation(group, one, found, now))
         if len(choices) >= CHOICES_PER_LOOK:
             break
     return choices

@@ -12,7 +12,7 @@ from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.slots import Slot
 from kuntur.scheduler.state import State
 from kuntur.scheduler.why.nearest import Pair, name_of, nearest
-from kuntur.scheduler.why.survey import Verdict, unmet_start, when_empty
+from kuntur.scheduler.why.survey import Verdict, candidates, unmet_start, when_empty
 from kuntur.scheduler.why.words import Explanation, sentence, some
 
 MAX_OBSTACLES = 3
@@ -23,12 +23,11 @@ Finding = tuple[str, str]  # What is wrong, and what to do.
 def never_runs(state: State, job: Job) -> Explanation | None:
     """Quick unless the answer is yes, or few machines suit the job."""
     verdicts = []
-    for partition in state.matchmaker.offers.partitions:
-        if partition.machine.listed or partition.machine.bars:
-            verdict = when_empty(state, job, partition)
-            if not verdict or verdict.cause == "hours":
-                return None
-            verdicts.append(verdict)
+    for partition in candidates(state):
+        verdict = when_empty(state, job, partition)
+        if not verdict or verdict.cause == "hours":
+            return None
+        verdicts.append(verdict)
     return explain(state, job, verdicts)
 
 

@@ -112,7 +112,7 @@ def _running(state: State, job: Job, run: Run) -> Explanation:
     if handover and job in handover.victims:
         heir, left = handover.heirs[0].group.account.name, span(handover.due - state.now)
         lines.append(f"It is retiring: unless it ends within {left}, a job of {heir} preempts it.")
-    return Explanation("running", lines, f"nothing; condor_vacate_job {job!r} would move it")
+    return Explanation("running", lines, "nothing")
 
 
 def _leaving(state: State, job: Job, run: Run) -> Explanation:

@@ -25,9 +25,13 @@ class Verdict(NamedTuple):
 
 def survey(state: State, job: Job) -> Iterator[Verdict]:
     """The pool may change between two verdicts."""
-    for partition in state.matchmaker.offers.partitions[:]:
-        if partition.machine.listed or partition.machine.bars:
-            yield when_empty(state, job, partition) or _now(state, job, partition)
+    for partition in list(candidates(state)):
+        yield when_empty(state, job, partition) or _now(state, job, partition)
+
+
+def candidates(state: State) -> Iterator[Partition]:
+    """With those that are closed, since they may open again."""
+    return (one for one in state.matchmaker.offers.partitions if "submit" not in one.machine.bars)
 
 
 def when_empty(state: State, job: Job, partition: Partition) -> Verdict | None:

@@ -88,12 +88,13 @@ def _about_machine(state: State, verdict: Verdict) -> str:
     assert verdict.reason
     partition = verdict.partition
     if isinstance(kept := verdict.reason, Kept):
-        whose = f"job {kept.reservation.job!r} of {kept.reservation.group.account.name}"
+        group = kept.reservation.group
+        whose = f"job {group.first(state.clusters)!r} of {group.account.name}"
         return f"{partition.machine.name} has room, but keeps it for {whose}"
     if verdict.cause != "owner":
         return verdict.reason()
     idle = number(partition.free, "keyboardidle", state.now)
-    typing = "" if idle is None else f", last at the keyboard {span(idle)} ago"
+    typing = "" if idle is None else f" (keyboard idle for {span(idle)})"
     return f"{partition.machine.name} is in use by its owner{typing}: {verdict.reason()}"
 
 
