@@ -175,7 +175,8 @@ def test_pending_allocations_are_withdrawn_when_their_jobs_go(site):
     assert "main is there already" in again.stderr
     site.run("condor_rm", job)
     until(lambda: not site.allocations(), "their withdrawal")
-    assert site.run("kuntur", "slurm", "status").split()[-1] == "ok"
+    until(lambda: site.run("kuntur", "slurm", "status").split()[-1] == "ok")
+    assert "ERROR" not in site.story()
 
 
 @pytest.mark.parametrize(
