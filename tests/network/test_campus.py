@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 from collections import Counter
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from pools import need_program, until
 pytestmark = pytest.mark.timeout(400)
 
 SAME_USERS = "UID_DOMAIN = campus\n"
+PYTHON = os.path.realpath(sys.executable)
 JOBS_EACH = 9
 WORK = """
 touch "$WORK/started.$(hostname).$1"
@@ -66,6 +68,22 @@ class TestUsersAreKeptApart:
         )
         user.wait_gone(job)
         return user.read("out")
+
+    def test_the_doctor_serves_root_and_users(self, site):
+        said = site.known.root.run("kuntur", "doctor")
+        assert re.search(r"ok +cgroups.*ok +python", said, re.DOTALL)
+        assert re.search(r"skipped +daemons.*ok +pool", site.bob.run("kuntur", "doctor"), re.DOTALL)
+
+        closed = f"cp {PYTHON} own; chmod 700 own; mount --bind own {PYTHON}; exec kuntur doctor"
+        done = site.known.root.attempt("unshare", "--mount", "sh", "-ec", closed)
+        assert re.findall(r"ERROR +(\w+)", done.stdout) == ["python"]
+
+        site.head.spaces.sh("nft add table inet shut")
+        rule = "{ type filter hook input priority 0; tcp dport 9619 tcp flags syn drop; }"
+        site.head.spaces.sh(f"nft 'add chain inet shut input {rule}'")
+        done = site.known.root.attempt("kuntur", "doctor")
+        site.head.spaces.sh("nft delete table inet shut")
+        assert re.search(r"ERROR +files .*firewall.*\n.*TCP port 9619", done.stdout)
 
     def test_only_the_helper_is_root_and_systemd_accepts_the_units(self, site):
         need_program("systemd-analyze")

@@ -151,6 +151,7 @@ def test_failures_are_reported_and_retried_until_the_fault_is_mended(site):
     cause = "cannot keep scratch folders in /proc/nowhere"
     assert cause in site.run("kuntur", "slurm", "status")
     until(lambda: cause in site.run("kuntur", "why", job))
+    assert cause in site.run("kuntur", "doctor")
 
     site.write("worker.conf", NO_RUNTIMES)
     site.started(job, 1)

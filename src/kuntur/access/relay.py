@@ -16,6 +16,7 @@ from kuntur.host.membership import Membership, files_address
 from kuntur.host.peers import login_name, peer_process
 from kuntur.model.errands import Answer
 from kuntur.net import ports, tls
+from kuntur.net.handshakes import serve_tls
 from kuntur.transfer import wire
 
 GREETING = re.compile(
@@ -48,9 +49,11 @@ class Relay:
 
     async def serve(self) -> None:
         await self._certified.wait()
-        await asyncio.start_server(
-            self._accept, sock=self._listener, ssl=self._context, backlog=ports.BACKLOG
-        )
+        async with serve_tls(self._listener, self._context, self._protocol):
+            await asyncio.Future()
+
+    def _protocol(self) -> asyncio.Protocol:
+        return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._accept)
 
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):

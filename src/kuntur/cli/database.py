@@ -8,7 +8,7 @@ from kuntur.config.settings.store import DATABASE_URL
 from kuntur.errors import KunturError
 from kuntur.host import daemons
 from kuntur.host.home import Home
-from kuntur.launch import personal
+from kuntur.launch import lifecycle
 from kuntur.store import copies, places
 
 REPLACE = Option("force", "", "Replace the pool that the store already holds.")
@@ -61,14 +61,14 @@ def move(argv: list[str]) -> int:
     force, home = _parse(MOVE, argv, 0).has("force"), Home.locate()
     url = _url(home)
     copies.check_move(home, url, force=force)
-    with personal.without_manager(home):
+    with lifecycle.without_manager(home):
         tally = copies.move(home, url, force=force)
         print(f"Moved {_told(tally)} to {url}. The old store is {home.path(places.MOVED)}.")
     return 0
 
 
 def _url(home: Home) -> str:
-    return config.load(personal.environment(home))[DATABASE_URL]
+    return config.load(lifecycle.environment(home))[DATABASE_URL]
 
 
 def _told(tally: copies.Tally) -> str:

@@ -55,12 +55,13 @@ COMMANDS = {
     "members": ("members:members", "List the pool's hosts and remote users."),
     "revoke": ("members:revoke", "Shut a host or a user out of the pool."),
     "slurm": ("slurm:main", "Borrow machines from Slurm while jobs wait."),
+    "doctor": ("doctor:main", "Look for faults on this host and in its pool."),
     "ps": ("pool:ps", "List this host's daemons."),
     "backup": ("database:backup", "Write the queue and history to a file."),
     "restore": ("database:restore", "Put a backup in the pool's store."),
     "move_database": ("database:move", "Move the pool's store from SQLite to PostgreSQL."),
 }
-NOT_BUILT = ("doctor", "web")
+NOT_BUILT = ("web",)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from kuntur.cli.options import Arguments, Command, Option
 from kuntur.errors import KunturError
 from kuntur.host import daemons, membership
 from kuntur.host.home import Home
-from kuntur.launch import personal
+from kuntur.launch import lifecycle
 
 GRACE_SECONDS = 30
 
@@ -39,19 +39,19 @@ def up(argv: list[str]) -> int:
     settings, home = config.load(), Home.locate()
     settings.check()
     refuse_other_pools(settings)
-    _warn(_other_file(home) if personal.running(home) else settings.warnings)
-    personal.up(home, restart=restart)
+    _warn(_other_file(home) if lifecycle.running(home) else settings.warnings)
+    lifecycle.up(home, restart=restart)
     return 0
 
 
 def down(argv: list[str]) -> int:
-    personal.down(Home.locate(), 0 if _parse(DOWN, argv).has("fast") else GRACE_SECONDS)
+    lifecycle.down(Home.locate(), 0 if _parse(DOWN, argv).has("fast") else GRACE_SECONDS)
     return 0
 
 
 def ps(argv: list[str]) -> int:
     _parse(PS, argv)
-    for role, pid in personal.running(Home.locate()).items():
+    for role, pid in lifecycle.running(Home.locate()).items():
         print(role, pid)
     return 0
 
@@ -67,13 +67,13 @@ def reconfig(argv: list[str]) -> int:
         _warn(pool.call("reconfig", {})["warnings"])
     if not (own and own.role != "worker" and pool.home.is_shared and os.geteuid()):
         _warn(_other_file(pool.home))
-        personal.signal_daemon(pool.home, "agent", signal.SIGHUP)
+        lifecycle.signal_daemon(pool.home, "agent", signal.SIGHUP)
     print('Sent "Reconfig" command to the pool')
     return 0
 
 
 def _other_file(home: Home) -> list[str]:
-    ours, theirs = daemons.own_environment(), personal.environment(home)
+    ours, theirs = daemons.own_environment(), lifecycle.environment(home)
     return [
         f"the pool was started with {name}={theirs.get(name, '')}, and keeps to that. "
         f"To change to {ours[name]}, run `kuntur down` and `kuntur up`."

@@ -20,8 +20,8 @@ RETRY_SECONDS = 1
 
 
 class RemotePool(Pool):
-    def __init__(self, home: Home, own: membership.Membership) -> None:
-        super().__init__(home)
+    def __init__(self, home: Home, own: membership.Membership, *, start: bool = True) -> None:
+        super().__init__(home, start=start)
         self._own = own
 
     def _exchange(self, operation: str, key: str, body: bytes) -> Any:

@@ -15,7 +15,7 @@ DAEMONS = "kuntur-daemons"  # A group that has processes cannot give controllers
 log = logging.getLogger(__name__)
 
 
-def _write(path: str, text: object) -> None:
+def write_control(path: str, text: object) -> None:
     descriptor = os.open(path, os.O_WRONLY)
     try:
         os.write(descriptor, str(text).encode())
@@ -23,7 +23,7 @@ def _write(path: str, text: object) -> None:
         os.close(descriptor)
 
 
-def _read(path: str) -> str:
+def read_control(path: str) -> str:
     try:
         with open(path, "rb", buffering=0) as file:
             return file.readall().decode()
@@ -32,19 +32,19 @@ def _read(path: str) -> str:
 
 
 def _counts(path: str) -> dict[str, int]:
-    return {name: int(value) for name, value in map(str.split, _read(path).splitlines())}
+    return {name: int(value) for name, value in map(str.split, read_control(path).splitlines())}
 
 
-def _folders(base: str, pid: int | str = "self") -> dict[str, str]:
+def folders_of(base: str, pid: int | str = "self") -> dict[str, str]:
     """By controller, the folder of the group `base`, where `.` is the process's own."""
     own: dict[str, str] = {}
-    for line in _read(f"/proc/{pid}/cgroup").splitlines():
+    for line in read_control(f"/proc/{pid}/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         own |= dict.fromkeys(controllers.split(","), path)
     found = {}
     if UNIFIED in own:
         own[UNIFIED] = own[UNIFIED].removesuffix(DAEMONS)
-    for line in _read("/proc/self/mountinfo").splitlines():
+    for line in read_control("/proc/self/mountinfo").splitlines():
         if mount := re.fullmatch(r"\S+ \S+ \S+ (\S+) (\S+) .* - cgroup(2?) \S+ (\S+)", line):
             root, point, unified, options = mount.groups()
             for name in own.keys() & ({UNIFIED} if unified else set(options.split(","))):
@@ -63,24 +63,41 @@ def _tree(folder: str) -> list[str]:
 
 
 def _pids(folder: str) -> list[int]:
-    return [pid for pid in map(int, _read(f"{folder}/cgroup.procs").split()) if pid]
+    return [pid for pid in map(int, read_control(f"{folder}/cgroup.procs").split()) if pid]
+
+
+def has_memory(folder: str, file: str) -> bool:
+    """Whether version 2 lists that controller in `controllers` or in `subtree_control`."""
+    return "memory" in read_control(f"{folder}/cgroup.{file}").split()
+
+
+def _occupants(base: str) -> list[int]:
+    """Those that keep a group from limiting its children. In the root, none does."""
+    return _pids(base) if os.path.exists(f"{base}/cgroup.type") else []
+
+
+def _all_work_in(pids: list[int], folder: str) -> bool:
+    try:
+        return all(os.path.samefile(f"/proc/{pid}/cwd", folder) for pid in pids)
+    except OSError:
+        return False
 
 
 def _enable_controllers(base: str) -> bool:
     """For version 2. The pool's daemons step aside, but another's process is never moved."""
-    if "memory" not in _read(f"{base}/cgroup.controllers").split():
+    if not has_memory(base, "controllers"):
         return False
     with contextlib.suppress(OSError):
-        if os.path.exists(f"{base}/cgroup.type") and (pids := _pids(base)):  # The root has none.
-            if not all(os.path.samefile(f"/proc/{pid}/cwd", ".") for pid in pids):
+        if pids := _occupants(base):
+            if not _all_work_in(pids, "."):
                 return False
             os.makedirs(f"{base}/{DAEMONS}", exist_ok=True)
             for pid in pids:
-                _write(f"{base}/{DAEMONS}/cgroup.procs", pid)
+                write_control(f"{base}/{DAEMONS}/cgroup.procs", pid)
         # Memory must be first. Beside processes, cpu alone is allowed, and shuts every child.
         for name in CONTROLLERS:
-            _write(f"{base}/cgroup.subtree_control", f"+{name}")
-    return "memory" in _read(f"{base}/cgroup.subtree_control").split()
+            write_control(f"{base}/cgroup.subtree_control", f"+{name}")
+    return has_memory(base, "subtree_control")
 
 
 class Group:
@@ -105,11 +122,11 @@ class Group:
         moved = [] if self._unified else list(self.folders)
         try:
             for name in moved:
-                _write(f"{self.folders[name]}/tasks", 0)
+                write_control(f"{self.folders[name]}/tasks", 0)
             yield
         finally:
             for name in moved:
-                _write(f"{self._homes[name]}/tasks", 0)
+                write_control(f"{self._homes[name]}/tasks", 0)
 
     def limit(self, memory_mib: int, cpus: int) -> None:
         """No memory means no limit."""
@@ -134,7 +151,7 @@ class Group:
                 writes.append((f"{self.folders['cpu']}/cpu.shares", 1024 * cpus))
         for path, value in writes:
             with contextlib.suppress(FileNotFoundError):  # A controller or swap that is off.
-                _write(path, value)
+                write_control(path, value)
 
     def members(self) -> list[int]:
         return [pid for folder in _tree(self._main) for pid in _pids(folder) if pid != os.getpid()]
@@ -150,7 +167,7 @@ class Group:
     def _order(self, file: str, value: int) -> bool:
         with contextlib.suppress(OSError):
             if self._unified:
-                _write(f"{self._main}/{file}", value)
+                write_control(f"{self._main}/{file}", value)
                 return True
         return False
 
@@ -172,7 +189,7 @@ class Group:
 
 def group_of(pid: int, name: str) -> Group | None:
     """The group that another program has put a process in, if `name` is in its path."""
-    folders = _folders(".", pid)
+    folders = folders_of(".", pid)
     kind = "memory" if "memory" in folders else UNIFIED
     return Group({kind: folders[kind]}, {}) if name in folders.get(kind, "") else None
 
@@ -180,10 +197,10 @@ def group_of(pid: int, name: str) -> Group | None:
 class Groups:
     """A pool's groups, all named `name`.N. Emptied ones are used again, which is quicker."""
 
-    def __init__(self, base: str, name: str) -> None:
+    def __init__(self, base: str, name: str, maker: int | str = "self") -> None:
         self._name = name
-        self._homes = _folders(".")
-        self._bases = self._usable(_folders(base)) if base else {}
+        self._homes = folders_of(".", maker)
+        self._bases = self._usable(folders_of(base, maker)) if base else {}
         self._numbers = itertools.count()
         self._spare: list[Group] = []
         self._lacks_controllers = UNIFIED in self._bases
@@ -200,6 +217,11 @@ class Groups:
         # To move a process, one must also be allowed to write to the groups' common ancestor.
         above = os.path.commonpath([folders[UNIFIED], self._homes[UNIFIED]])
         return {UNIFIED: folders[UNIFIED]} if os.access(f"{above}/cgroup.procs", os.W_OK) else {}
+
+    def can_limit(self, pool_folder: str) -> bool:
+        if not (base := self._bases.get(UNIFIED)):
+            return bool(self._bases)
+        return has_memory(base, "controllers") and _all_work_in(_occupants(base), pool_folder)
 
     def _group(self, name: str) -> Group:
         return Group({kind: f"{base}/{name}" for kind, base in self._bases.items()}, self._homes)

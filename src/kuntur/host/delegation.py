@@ -14,15 +14,19 @@ DOORS = ("", "tasks", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"
 
 
 class Delegation:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, helper: int | str = "self") -> None:
         name = f"kuntur-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]}-users"
-        own, root = cgroups._folders("."), cgroups._folders("")
+        own, root = cgroups.folders_of(".", helper), cgroups.folders_of("", helper)
         # Version 2's lie outside the service's own group, which systemd must be able to restart.
         self._unified = "memory" not in own
-        self._leaf = "kuntur-daemons" if self._unified else "."
+        self._leaf = cgroups.DAEMONS if self._unified else "."
         bases = [own.get(kind) for kind in cgroups.CONTROLLERS]
         found = [root.get(cgroups.UNIFIED)] if self._unified else bases
         self._tops = [f"{base}/{name}" for base in found if base and os.access(base, os.W_OK)]
+
+    def can_limit(self) -> bool:
+        roots = map(os.path.dirname, self._tops)
+        return any(not self._unified or cgroups.has_memory(root, "controllers") for root in roots)
 
     def admit(self, account: Account, pid: int) -> None:
         for top in self._tops:
@@ -31,17 +35,17 @@ class Delegation:
             for above in (os.path.dirname(top), top) if self._unified else ():
                 for kind in cgroups.CONTROLLERS:
                     with contextlib.suppress(OSError):
-                        cgroups._write(f"{above}/cgroup.subtree_control", f"+{kind}")
+                        cgroups.write_control(f"{above}/cgroup.subtree_control", f"+{kind}")
             for folder in (group, f"{group}/{self._leaf}"):
                 for door in DOORS:
                     with contextlib.suppress(FileNotFoundError):
                         os.chown(f"{folder}/{door}", account.uid, account.gid)
-            cgroups._write(f"{group}/{self._leaf}/cgroup.procs", pid)
+            cgroups.write_control(f"{group}/{self._leaf}/cgroup.procs", pid)
 
     def kill(self, account: Account) -> None:
         def members() -> list[int]:
             lists = [
-                cgroups._read(f"{folder}/cgroup.procs")
+                cgroups.read_control(f"{folder}/cgroup.procs")
                 for top in self._tops
                 for folder, _, _ in os.walk(f"{top}/user.{account.name}")
             ]
@@ -53,7 +57,7 @@ class Delegation:
         """An account's groups stay whole for as long as its runner lives."""
         for top in self._tops:
             for group in glob.glob(f"{glob.escape(top)}/user.*"):
-                if not cgroups._read(f"{group}/{self._leaf}/cgroup.procs").strip():
+                if not cgroups.read_control(f"{group}/{self._leaf}/cgroup.procs").strip():
                     for folder, _, _ in os.walk(group, topdown=False):
                         with contextlib.suppress(OSError):
                             os.rmdir(folder)

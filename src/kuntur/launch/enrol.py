@@ -10,7 +10,7 @@ from kuntur.host import membership
 from kuntur.host.home import SHARED_ROOT, Home
 from kuntur.host.membership import Membership
 from kuntur.host.peers import login_name
-from kuntur.launch import personal, shared
+from kuntur.launch import lifecycle, shared
 from kuntur.model import api
 from kuntur.model.identity import Role
 from kuntur.net import tls
@@ -82,7 +82,7 @@ def _check(home: Home, *, is_shared: bool) -> None:
         cause = f"this host is in a pool already, as the {own.role} {own.name}"
         fix = f"set KUNTUR_HOME for a second pool, or run `kuntur down` and move {home.root} away"
         raise KunturError(cause, fix)
-    if personal.running(home):
+    if lifecycle.running(home):
         raise KunturError("a personal pool is running here", "stop it first with `kuntur down`")
     if is_shared:
         shared.check(home)

@@ -18,7 +18,7 @@ from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.host import hardware, membership
 from kuntur.host.home import Home
-from kuntur.launch import enrol, personal
+from kuntur.launch import enrol, lifecycle
 from kuntur.model import api
 from kuntur.model.borrowing import Occupancy
 from kuntur.provision import slurm
@@ -45,11 +45,11 @@ def run(plan: Plan, id: int) -> None:
         invited = json.loads(membership.read(Home(plan.folder), INVITE))
         code = f"worker.{enrol.PERSONAL}.{invited['code']}"
         enrol.join(invited["address"], code, plan.machine(id), "")
-        personal.up(home)
+        lifecycle.up(home)
         log.info("joined as %s on %s", plan.machine(id), os.uname().nodename)
         was_told = _serve(home, Shift(plan, end, time.time()), signals)
         grace = max(min(plan.eviction, end - time.time()), 0) * GRACE_SHARE
-        personal.down(home, min(grace, HURRIED_GRACE_SECONDS) if was_told else grace)
+        lifecycle.down(home, min(grace, HURRIED_GRACE_SECONDS) if was_told else grace)
 
 
 def _serve(home: Home, shift: Shift, signals: SimpleQueue[int]) -> bool:
@@ -63,8 +63,8 @@ def _serve(home: Home, shift: Shift, signals: SimpleQueue[int]) -> bool:
             return True
         seen = None
         try:
-            if not personal.running(home).keys() >= {"access", "agent"}:
-                personal.up(home)
+            if not lifecycle.running(home).keys() >= {"access", "agent"}:
+                lifecycle.up(home)
             seen = msgspec.convert(pool.call("occupancy", {}), Occupancy)
         except KunturError as error:
             trouble = error

@@ -19,6 +19,7 @@ from kuntur import __version__
 from kuntur.errors import KunturError
 from kuntur.host.peers import Process, peer_process
 from kuntur.model.runs import OLDEST_PROTOCOL, PROTOCOL
+from kuntur.net.handshakes import serve_tls
 
 In = TypeVar("In")
 
@@ -253,7 +254,12 @@ async def serve_http(
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.05)
     await runner.setup()
     try:
-        await web.SockSite(runner, listener, ssl_context=context, backlog=4096).start()
-        yield
+        if context:
+            assert runner.server
+            async with serve_tls(listener, context, runner.server):
+                yield
+        else:
+            await web.SockSite(runner, listener, backlog=4096).start()
+            yield
     finally:
         await runner.cleanup()

@@ -44,10 +44,14 @@ def present(context: ssl.SSLContext, key_and_certificate: str) -> None:
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
 
 
+def is_untimely(error: ssl.SSLCertVerificationError) -> bool:
+    return "expired" in error.verify_message or "not yet valid" in error.verify_message
+
+
 def explain(error: BaseException) -> str:
     """Why a connection failed, in a user's terms."""
     if isinstance(error, ssl.SSLCertVerificationError):
-        if "expired" in error.verify_message or "not yet valid" in error.verify_message:
+        if is_untimely(error):
             return f"its {error.verify_message}; compare the two hosts' clocks"
         return "its certificate is not from this pool; another pool may have taken its address"
     if isinstance(error, ssl.SSLError):

@@ -1,0 +1,1 @@
+"""Looks for faults on this host and in its pool. It changes nothing."""

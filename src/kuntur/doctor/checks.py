@@ -1,0 +1,62 @@
+"""The table of checks, and running them."""
+
+import signal
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from kuntur.doctor import here, pool
+from kuntur.doctor.exam import Exam, Finding, Findings
+from kuntur.errors import KunturError
+
+CHECK_SECONDS = 20
+
+
+class Check(NamedTuple):
+    name: str
+    look: Callable[[Exam], Findings]  # It yields nothing where it does not apply.
+    fix: str  # For a fault that brings no fix of its own.
+
+
+CHECKS = (
+    Check("settings", here.settings, "mend that setting; `condor_config_val -v NAME` finds it"),
+    Check("daemons", here.daemons, "check who owns the pool's folder"),
+    Check("manager", pool.manager, "check this host's network and name service"),
+    Check("pool", pool.answers, "see the manager's log, and `kuntur ps` on its host"),
+    Check("files", pool.files, "check this host's network and name service"),
+    Check("certificates", pool.certificates, "see the manager's log"),
+    Check("secrets", here.secrets, "check who owns the pool's folder"),
+    Check("clock", pool.clock, "compare the hosts' clocks"),
+    Check("members", pool.members, "see `kuntur members`"),
+    Check("slurm", pool.slurm, "see `kuntur slurm status`"),
+    Check("cgroups", here.cgroups, "check BASE_CGROUP"),
+    Check("containers", here.containers, "check SINGULARITY and DOCKER"),
+    Check("disk", here.disk, "check that KUNTUR_HOME and EXECUTE are on disks that answer"),
+    Check("python", here.python, "install Kuntur on a local disk that all users can read"),
+)
+
+
+def examine(exam: Exam) -> Iterator[tuple[str, Finding]]:
+    """A check that fails or hangs is a finding too, and the others still run."""
+    signal.signal(signal.SIGALRM, _give_up)
+    for check in CHECKS:
+        for finding in _findings(check, exam):
+            is_fault = finding.level in ("warning", "error")
+            yield check.name, finding._replace(fix=finding.fix or (check.fix if is_fault else ""))
+
+
+def _findings(check: Check, exam: Exam) -> list[Finding]:
+    found: list[Finding] = []
+    try:
+        signal.alarm(CHECK_SECONDS)
+        found.extend(check.look(exam))
+    except KunturError as error:
+        found.append(Finding.of(error))
+    except OSError as error:
+        found.append(Finding("error", str(error)))
+    finally:
+        signal.alarm(0)
+    return found
+
+
+def _give_up(*_: object) -> None:
+    raise KunturError(f"no answer came within {CHECK_SECONDS} seconds")

@@ -1,0 +1,54 @@
+"""What the checks share, and what they find."""
+
+import os
+import ssl
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from kuntur.classad import Ad
+from kuntur.client.pool import Pool
+from kuntur.client.remote import RemotePool
+from kuntur.config import Config
+from kuntur.errors import KunturError
+from kuntur.host import membership
+from kuntur.host.home import Home
+
+Level = Literal["ok", "skipped", "warning", "error"]
+
+
+class Finding(NamedTuple):
+    level: Level
+    text: str
+    fix: str = ""
+
+    @classmethod
+    def of(cls, error: KunturError, level: Level = "error") -> "Finding":
+        text = f"{error.where}: {error.cause}" if error.where else error.cause
+        return cls(level, text, error.fix)
+
+
+Findings = Iterator[Finding]
+
+
+class Exam:
+    """A check leaves here what later ones need. What it could not learn stays empty."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.own = own = membership.load(home)
+        self.is_remote_user = bool(own and own.role == "user")
+        self.may_see_daemons = not (home.is_shared and os.geteuid())
+        self.pool = Pool(home, start=False)
+        if own and self.is_remote_user:
+            self.pool = RemotePool(home, own, start=False)
+        self.config: Config | None = None
+        self.daemons: dict[str, int] = {}
+        self.handshakes: dict[str, float | ssl.SSLCertVerificationError] = {}  # By address.
+        self.has_manager = False
+        self.clock_lead: float | None = None  # Over the manager's. None if it has not answered.
+        self.members: list[list[str]] = []
+        self.slots: list[Ad] = []
+
+    @property
+    def as_keeper(self) -> str:
+        return " as root" if self.home.is_shared else ""

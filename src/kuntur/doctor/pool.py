@@ -1,0 +1,133 @@
+"""Checks of the pool, as this host sees it."""
+
+import socket
+import ssl
+import time
+
+from kuntur.classad import Ad, parse
+from kuntur.doctor.exam import Exam, Finding, Findings, Level
+from kuntur.host import membership
+from kuntur.net import tls
+from kuntur.provision import own_job
+
+CONNECT_SECONDS = 3
+CLOCK_TOLERANCE_SECONDS = 30
+MOST_NAMES = 10
+SET_CLOCK = "keep the clocks of both hosts by NTP: `timedatectl set-ntp true`"
+UNANSWERED = Finding("skipped", "the pool does not answer")
+
+
+def _shake_hands(exam: Exam, address: str, server: str) -> str:
+    """Why the port is out of reach, if it is. A bad certificate is for `certificates`."""
+    assert exam.own
+    try:
+        with (
+            socket.create_connection(membership.split_address(address), CONNECT_SECONDS) as plain,
+            tls.trusting(exam.own.authority).wrap_socket(plain, server_hostname=server) as peer,
+        ):
+            end = str((peer.getpeercert() or {})["notAfter"])
+            exam.handshakes[address] = ssl.cert_time_to_seconds(end)
+    except ssl.SSLCertVerificationError as error:
+        exam.handshakes[address] = error
+    except OSError as error:
+        return tls.explain(error)
+    return ""
+
+
+def _unreachable(level: Level, what: str, address: str, why: str) -> Finding:
+    host, port = membership.split_address(address)
+    fix = f"run `kuntur up` on {host}, and open its TCP port {port} to this host"
+    return Finding(level, f"cannot reach {what} at {address}: {why}", fix)
+
+
+def manager(exam: Exam) -> Findings:
+    """A standby opens no port, so one manager is enough."""
+    if not exam.own:
+        exam.has_manager = {"manager", "access"} <= exam.daemons.keys()
+        return
+    troubles = {one: _shake_hands(exam, one, tls.MANAGER_NAME) for one in exam.own.managers}
+    is_trusted = any(not isinstance(one, OSError) for one in exam.handshakes.values())
+    exam.has_manager = is_trusted or "manager" in exam.daemons
+    for address, why in troubles.items():
+        if not why:
+            yield Finding("ok", f"{address} can be reached")
+        elif not exam.handshakes:
+            yield _unreachable("error", "the manager", address, why)
+
+
+def answers(exam: Exam) -> Findings:
+    if not exam.has_manager:
+        yield Finding("skipped", "there is no manager to ask")
+        return
+    before = time.time()
+    roll = exam.pool.call("members", {})
+    # The manager read its clock at some moment of the call. Take the most favourable.
+    exam.clock_lead = min(max(roll["time"], before), time.time()) - roll["time"]
+    exam.members = roll["members"]
+    exam.slots = [Ad({name: parse(ad[name]) for name in ad}) for ad in exam.pool.slots()]
+    count = len({ad.value("Machine") for ad in exam.slots})
+    if count:
+        yield Finding("ok", f"it answers, and has {count} machine(s)")
+    else:
+        fix = "add one with `kuntur invite`, or see log/agent.log on one that should be there"
+        yield Finding("warning", "it answers, but has no machine to run jobs on", fix)
+
+
+def files(exam: Exam) -> Findings:
+    if exam.own and exam.clock_lead is None:
+        yield UNANSWERED
+    for name, role, standing, address in exam.members:
+        if role in ("manager", "submit") and standing != "revoked":
+            port = membership.files_address(address)
+            if why := _shake_hands(exam, port, tls.files_name(name)):
+                level: Level = "error" if standing == "connected" else "warning"
+                yield _unreachable(level, f"the files of {name}", port, why)
+            else:
+                yield Finding("ok", f"{name} serves them at {port}")
+
+
+def certificates(exam: Exam) -> Findings:
+    if exam.own and not exam.handshakes:
+        yield Finding("skipped", "no server of the pool can be reached")
+    ends = []
+    for address, result in exam.handshakes.items():
+        if not isinstance(result, OSError):
+            ends.append(result)
+            continue
+        rejoin = "if the pool was made anew, move this host's folder away and `kuntur join` again"
+        fix = SET_CLOCK if tls.is_untimely(result) else rejoin
+        yield Finding("error", f"at {address}, {tls.explain(result)}", fix)
+    if ends:
+        day = time.strftime("%Y-%m-%d", time.localtime(min(ends)))
+        yield Finding("ok", f"{len(ends)} are this pool's, and renew themselves before {day}")
+
+
+def clock(exam: Exam) -> Findings:
+    if not exam.own:
+        return
+    if (lead := exam.clock_lead) is None:
+        yield UNANSWERED
+    elif abs(lead) <= CLOCK_TOLERANCE_SECONDS:
+        yield Finding("ok", "it agrees with the manager's")
+    else:
+        way = "ahead of" if lead > 0 else "behind"
+        yield Finding("warning", f"it is {abs(lead):.0f} seconds {way} the manager's", SET_CLOCK)
+
+
+def members(exam: Exam) -> Findings:
+    asleep = {ad.value("Machine") for ad in exam.slots if ad.boolean("Offline")}
+    away = [name for name, _, how, _ in exam.members if how == "away" and name not in asleep]
+    if away:
+        more = f" and {len(away) - MOST_NAMES} more" if len(away) > MOST_NAMES else ""
+        fix = "run `kuntur doctor` there, or `kuntur revoke HOST` if it is gone for good"
+        yield Finding("warning", f"not connected: {', '.join(away[:MOST_NAMES])}{more}", fix)
+    elif exam.members:
+        yield Finding("ok", "every host is connected or asleep")
+
+
+def slurm(exam: Exam) -> Findings:
+    for one in own_job.find(exam.pool) if exam.members else ():
+        if fault := one.fault():
+            yield Finding("warning", f"{one.name}: {fault.cause}", fault.fix)
+        else:
+            yield Finding("ok", f"{one.name} has {one.report.running} allocation(s)")
