@@ -58,12 +58,14 @@ class Courier:
             case errands.LogEvent():
                 for proc in range(task.proc, task.proc + task.count):
                     self.world.log(f"{task.cluster}.{proc}", task)
-            case errands.Publish(run) if run in self.staged:
-                if self.disk_full:
-                    return DISK_FULL
-                self.world.publish(self.staged.pop(run), run)
-            case errands.Discard(run):
-                self.staged.pop(run, None)
+            case errands.Publish(whole, nodes):
+                for run in filter(self.staged.__contains__, nodes or [whole]):
+                    if self.disk_full:
+                        return DISK_FULL
+                    self.world.publish(self.staged.pop(run), run)
+            case errands.Discard(whole, nodes):
+                for run in nodes or [whole]:
+                    self.staged.pop(run, None)
             case errands.ClearSpool(cluster, proc, keep):
                 names = self.checkpoints.pop(f"{cluster}.{proc}", [])
                 if keep in names:

@@ -52,6 +52,12 @@ class Proxy:
             raise KunturError(f"{self._what}: {reason}", FIXES.get((subject, reason), ""))
         return number
 
+    def hand_over(self, *words: str | int) -> socket.socket:
+        """For a request after which the connection carries something else."""
+        self.ask(*words)
+        self._input.close()
+        return self._peer
+
     def line(self) -> bytes:
         return self._whole(self._input.readline())
 

@@ -161,15 +161,15 @@ def _visit(pool: Pool, found: api.Visit, wish: Wish) -> int:
             stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
             tty.setraw(0, termios.TCSADRAIN)
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that it is set back.
-        kind, last = _converse(line, wish)
+        kind, last = converse(line, wish)
     if kind == Kind.EXIT:
         return int(last)
     raise KunturError(f"job {found['job']}: {printable(last.decode(errors='replace'))}")
 
 
-def _converse(line: Line, wish: Wish) -> tuple[int, bytes]:
+def converse(line: Line, wish: Wish, *, reads: bool = True) -> tuple[int, bytes]:
     """Returns the last frame."""
-    reading, size = isinstance(wish, Shell), wish.size if isinstance(wish, Shell) else b""
+    reading, size = reads and isinstance(wish, Shell), wish.size if isinstance(wish, Shell) else b""
     while True:
         for kind, data in line.frames():
             if kind not in (Kind.OUTPUT, Kind.ERRORS):

@@ -44,6 +44,8 @@ COMMANDS = {
     "transfer_data": ("transfer_data:main", "Fetch the outputs of jobs submitted with -spool."),
     "store_cred": ("store_cred:main", "Keep a token for jobs to use."),
     "chirp": ("chirp:main", "From inside a job, reach its ad, its log and its owner's files."),
+    "mpirun": ("mpi:mpirun", "From inside a parallel job, run an MPI program on all its nodes."),
+    "rsh": ("mpi:rsh", "From inside a parallel job, run a command in another node."),
     "config_val": ("config_val:main", "Print settings."),
     "reconfig": ("pool:reconfig", "Make the pool read its configuration again."),
     "version": ("version:main", "Print the version."),

@@ -17,6 +17,7 @@ from kuntur.config.settings import site
 from kuntur.config.settings.submit import WARN_ON_UNUSED_SUBMIT_FILE_MACROS
 from kuntur.errors import KunturError
 from kuntur.model.api import Attributes, NewCluster, Site
+from kuntur.model.parallel import job_count
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files, checked_name
 from kuntur.submit.kinds import unquote
@@ -217,7 +218,7 @@ def _write_ads(path: str, clusters: list[NewCluster], context: Context) -> None:
 
 
 def _report(clusters: list[NewCluster], arguments: Arguments, context: Context) -> None:
-    sizes = {c["id"]: sum(block["count"] for block in c["blocks"]) for c in clusters}
+    sizes = {c["id"]: job_count(c["blocks"]) for c in clusters}
     if arguments.has("terse"):
         for cluster, jobs in sizes.items():
             print(f"{cluster}.0 - {cluster}.{jobs - 1}")

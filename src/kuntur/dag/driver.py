@@ -28,6 +28,7 @@ from kuntur.dag.workflow import Workflow
 from kuntur.errors import KunturError
 from kuntur.host.watch import Watch
 from kuntur.model.api import NewCluster
+from kuntur.model.parallel import job_count
 
 BATCH_SECONDS = 0.1  # Nodes that are ready together share one sync and one request.
 MAX_IDS_AHEAD = 32
@@ -220,7 +221,7 @@ class Driver:
         except (KunturError, OSError) as error:
             self._flow.not_submitted(node, " ".join(str(error).replace("\n", ";").split()))
             return None
-        self._flow.submitting(node, new["id"], sum(block["count"] for block in new["blocks"]))
+        self._flow.submitting(node, new["id"], job_count(new["blocks"]))
         return new
 
     def _next_id(self) -> int:

@@ -33,8 +33,8 @@ def describe(event: LogEvent) -> bytes:
     return f"{stamp} {lines}\n{END}".encode(errors="replace")
 
 
-def heading(code: int, cluster: int, proc: int) -> bytes:
-    return b"%03d (%03d.%03d.000) " % (code, cluster, proc)
+def heading(code: int, cluster: int, proc: int, node: int = 0) -> bytes:
+    return b"%03d (%03d.%03d.%03d) " % (code, cluster, proc, node)
 
 
 def _text(value: object, limit: int = MAX_TEXT) -> str:
@@ -67,8 +67,9 @@ def _duration(seconds: float) -> str:
 
 
 def _bytes(details: Details, span: str, prefix: str = "") -> Iterator[str]:
+    who = "Node" if "Node" in details else "Job"
     for way in ("Sent", "Received"):
-        yield f"\t{details.get(f'{prefix}{way}Bytes') or 0:.0f}  -  {span} Bytes {way} By Job"
+        yield f"\t{details.get(f'{prefix}{way}Bytes') or 0:.0f}  -  {span} Bytes {way} By {who}"
 
 
 def _exit(details: Details) -> Iterator[str]:
@@ -108,9 +109,14 @@ def _submitted(details: Details, when: float) -> Iterator[str]:
             yield f"    {_text(details[notes])}"
 
 
+def _who(details: Details) -> str:
+    return f"Node {details['Node']}" if "Node" in details else "Job"
+
+
 def _executing(details: Details, when: float) -> Iterator[str]:
-    yield f"Job executing on host: {_address(details['ExecuteHost'])}"
-    yield f"\tSlotName: {_text(details['SlotName'])}"
+    yield f"{_who(details)} executing on host: {_address(details['ExecuteHost'])}"
+    if "SlotName" in details:
+        yield f"\tSlotName: {_text(details['SlotName'])}"
     yield from (f"\t{line}" for line in _assignments(details))
 
 
@@ -128,13 +134,15 @@ def _evicted(details: Details, when: float) -> Iterator[str]:
 
 
 def _terminated(details: Details, when: float) -> Iterator[str]:
-    yield "Job terminated."
+    yield f"{_who(details)} terminated."
     yield from _exit(details)
     yield from _cpu(details, "Run")
     yield from _cpu(details, "Total")
     yield from _bytes(details, "Run")
     yield from _bytes(details, "Total", "Total")
     yield from _resources(details)
+    if "Node" in details:
+        return
     signal = details.get("TerminatedBySignal")
     how = f"exit-code {details['ReturnValue']}" if signal is None else f"signal {signal}"
     stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(when))
@@ -223,6 +231,8 @@ _FORMATS = {
     Event.UNSUSPENDED: _Format("JOB_UNSUSPENDED", "JobUnsuspended", _unsuspended),
     Event.HELD: _Format("JOB_HELD", "JobHeld", _held),
     Event.RELEASED: _Format("JOB_RELEASED", "JobRelease", _with_reason("Job was released.")),
+    Event.NODE_EXECUTE: _Format("NODE_EXECUTE", "NodeExecute", _executing),
+    Event.NODE_TERMINATED: _Format("NODE_TERMINATED", "NodeTerminated", _terminated),
     Event.JOB_AD_INFORMATION: _Format("JOB_AD_INFORMATION", "JobAdInformation", _information),
     Event.CLUSTER_SUBMIT: _Format("CLUSTER_SUBMIT", "ClusterSubmit", _cluster_submitted),
     Event.CLUSTER_REMOVE: _Format("CLUSTER_REMOVE", "ClusterRemove", _cluster_removed),

@@ -14,12 +14,14 @@ from kuntur.model import api
 from kuntur.model.codes import Status
 from kuntur.model.errands import LogEvent
 from kuntur.model.identity import Caller, courier_name
+from kuntur.model.parallel import job_count
 from kuntur.model.records import Description
 from kuntur.scheduler import clusters, control, outcomes, prospects
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.local import is_local
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.state import State
+from kuntur.scheduler.why import parallel
 from kuntur.scheduler.why.hopeless import never_runs
 
 LOG_PATIENCE_SECONDS = 15
@@ -42,7 +44,7 @@ async def submit(engine: Engine, caller: Caller, request: api.Submit) -> api.War
     host = engine.members.submit_host(request.get("host"), caller)
     admitted: dict[int, tuple[Cluster, Description]] = {}
     for new in request["clusters"]:
-        id, total = new["id"], sum(block["count"] for block in new["blocks"])
+        id, total = new["id"], job_count(new["blocks"])
         if total <= 0:
             raise KunturError(f"cluster {id} has no jobs")
         if id in admitted or not 0 < id <= state.counters.cluster:
@@ -90,7 +92,9 @@ def _cannot_run(state: State, cluster: Cluster) -> list[str]:
         if (kind := state.matchmaker.sorter.classify(job)) in tried:
             continue
         tried.add(kind)
-        if not prospects.notes(state, job) and (found := never_runs(state, job)):
+        if prospects.notes(state, job):
+            continue
+        if found := never_runs(state, job) or parallel.never_runs(state, job):
             first, *rest = found.lines
             reasons = " ".join([first[0].lower() + first[1:], *rest])
             return [f"job {job!r} is queued, but no machine can run it: {reasons} Fix: {found.fix}"]

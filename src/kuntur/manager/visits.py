@@ -24,6 +24,8 @@ async def visit(engine: Engine, caller: Caller, request: api.Named) -> api.Visit
     if job.status != Status.RUNNING or not run or run.result:
         state = "ending" if job.status == Status.RUNNING else Status(job.status).name.lower()
         raise KunturError(f"job {job!r} is not running: it is {state}", why)
+    if run.gang and (run := run.gang.runs[0]).id not in engine.state.runs:
+        raise KunturError(f"node 0 of job {job!r} has ended", why)
     if not engine.state.machines[run.claim.machine].connected:
         raise KunturError(f"{run.claim.machine}, which runs job {job!r}, is out of touch", why)
     engine.state.order(run, order := VisitRun(run.id, secrets.token_hex(16)))

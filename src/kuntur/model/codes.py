@@ -79,6 +79,8 @@ class Event(IntEnum):
     UNSUSPENDED = 11
     HELD = 12  # HoldReason, HoldReasonCode, HoldReasonSubCode
     RELEASED = 13  # Reason
+    NODE_EXECUTE = 14  # Node, ExecuteHost, SlotName
+    NODE_TERMINATED = 15  # Node, and as TERMINATED
     JOB_AD_INFORMATION = 28  # Attributes (name to expression text)
     CLUSTER_SUBMIT = 35  # SubmitHost; the proc is -1
     CLUSTER_REMOVE = 36  # Materialized, Complete; the proc is -1

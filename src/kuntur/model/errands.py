@@ -29,12 +29,14 @@ class Publish(Message):
     """Move a run's staged outputs into place. If that fails they are kept, for another try."""
 
     run: int
+    nodes: tuple[int, ...] = ()  # Their runs, if the job is parallel.
 
 
 class Discard(Message):
     """Delete a run's staged outputs."""
 
     run: int
+    nodes: tuple[int, ...] = ()
 
 
 class ClearSpool(Message):

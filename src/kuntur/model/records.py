@@ -53,6 +53,17 @@ class Undelivered(Struct, tag=True, gc=False):
     ended: Ended
 
 
+class Gang(Struct, gc=False):
+    """The nodes of a parallel job's run, by number."""
+
+    runs: list["Run"]
+    procs: list[int]  # That which describes each.
+    started: int = 0
+    ended: dict[int, Ended] = {}
+    outcome: Ended | None = None  # How the whole run is to end, once that is known.
+    last_call: float = 0  # When the nodes that have outlived node 0 are stopped.
+
+
 class Run(Struct, gc=False):
     id: int
     claim: Claim
@@ -63,6 +74,7 @@ class Run(Struct, gc=False):
     result: Publishing | Undelivered | None = None  # None for as long as it has its claim.
     runner: str = ""  # The one to which it was sent.
     lease: float = 0  # The longest that its machine was granted since it began, in seconds.
+    gang: Gang | None = None  # With one, the claim is only for show: each node has its own.
 
 
 class JobRecord(Struct, array_like=True, gc=False):

@@ -156,6 +156,13 @@ class Chirped(Message):
     note: str = ""  # For the event log.
 
 
+class Calling(Message):
+    """A node of a parallel job waits at the courier, under `key`, to visit another."""
+
+    node: Small
+    key: Annotated[str, Meta(max_length=100)]
+
+
 class Ended(Message):
     """A run's last report. Its processes are gone, and its slot is free."""
 
@@ -167,7 +174,7 @@ class Ended(Message):
     left_behind: list[str] = []  # Folders that the job made, and did not ask to have back.
 
 
-News = Transferring | Started | Paused | Checkpointed | Chirped | Ended
+News = Transferring | Started | Paused | Checkpointed | Chirped | Calling | Ended
 
 
 class Report(Message):

@@ -12,6 +12,7 @@ from kuntur.model.runs import EditRun, Ended, Exit, ForgetRun, PauseRun, StopRun
 from kuntur.scheduler import deferral, outcomes
 from kuntur.scheduler.events import announce, log
 from kuntur.scheduler.jobs import Job, number, value, whole_number
+from kuntur.scheduler.nodes import node_runs
 from kuntur.scheduler.slots import grace_seconds
 from kuntur.scheduler.state import State
 
@@ -24,6 +25,7 @@ HOLD_LABELS = {code.value: code.label for code in Hold}
 def hold(
     state: State, job: Job, reason: str, code: int = Hold.USER_REQUEST, subcode: int = 0
 ) -> str | None:
+    job = job.whole
     if job.status == Status.HELD:
         return None
     if job.status in OVER:
@@ -129,7 +131,8 @@ ACTIONS: dict[str, Callable[[State, Job, str], str | None]] = {
 
 
 def stop(state: State, job: Job, reason: str, signal_key: str, grace: float | None = None) -> None:
-    """Ask the job's run, if it has one, to end."""
+    """Ask the job's run, if it has one, to end. A node takes all the others with it."""
+    job = job.whole
     run = job.run
     if not run or isinstance(run.result, Undelivered):
         return
@@ -148,7 +151,7 @@ def stop(state: State, job: Job, reason: str, signal_key: str, grace: float | No
 
 
 def stop_order(job: Job, run: Run, stop: Stop) -> StopRun:
-    return StopRun(run.id, stop.signal, stop.grace, final=job.status == Status.REMOVED)
+    return StopRun(run.id, stop.signal, stop.grace, final=job.whole.status == Status.REMOVED)
 
 
 def _grace(state: State, job: Job, run: Run) -> float:
@@ -157,11 +160,12 @@ def _grace(state: State, job: Job, run: Run) -> float:
         wish = value(job, "wantgracefulremoval", state.now)
         if not (state.site.policies.graceful_removal if wish is None else is_true(wish)):
             return 0
-    return grace_seconds(state.machines[run.claim.machine].ad, job, state.now)
+    runs = [node.run for node in state.nodes(run) if node.run] or [run]
+    return min(grace_seconds(state.machines[one.claim.machine].ad, job, state.now) for one in runs)
 
 
 def publish(state: State, job: Job, run: Run, ended: Ended) -> None:
-    errand = state.outbox.post(job.cluster.courier, Publish(run.id))
+    errand = state.outbox.post(job.cluster.courier, Publish(run.id, node_runs(run)))
     run.result = Publishing(ended, errand, state.now)
     state.publishing[errand] = job
     if job.status == Status.REMOVED:
@@ -174,7 +178,7 @@ def abandon(state: State, job: Job, run: Run) -> None:
     if not run.result:
         state.free_claim(job, run)
         state.order(run, ForgetRun(run.id))
-    state.outbox.post(job.cluster.courier, Discard(run.id))
+    state.outbox.post(job.cluster.courier, Discard(run.id, node_runs(run)))
     state.detach(job, run)
     log_deferred(state, job, run)
 

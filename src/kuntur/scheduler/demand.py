@@ -21,7 +21,7 @@ def wanted(state: State, coming: list[Machine], spare: list[Machine]) -> list[Ma
             break
         if state.matchmaker.placer.shortage_anywhere(group):
             continue
-        left, unused_now = group.size, set(unused)
+        left, unused_now = group.size * group.nodes, set(unused)
         for machine in (*coming, *chosen, *unused):
             if not left or plan.fits >= MAX_FITS:
                 break

@@ -4,15 +4,20 @@ from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Event, Hold, Stat
 from kuntur.model.errands import Discard
 from kuntur.model.records import Publishing, Run, Undelivered
 from kuntur.model.runs import Ended, Fault, ForgetRun, Usage
-from kuntur.scheduler import control, deferral, policy, resting
+from kuntur.scheduler import control, deferral, parallel, policy, resting
 from kuntur.scheduler.events import account, log
 from kuntur.scheduler.jobs import Job, number, value
+from kuntur.scheduler.nodes import Node, node_runs
 from kuntur.scheduler.state import State
 
 EXCEEDED = {MEMORY_EXCEEDED: "RequestMemory", DISK_EXCEEDED: "RequestDisk"}
 
 
 def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
+    if isinstance(job, Node):
+        if (whole := parallel.on_ended(state, job, run, ended)) and job.whole.run:
+            end(state, job.whole, job.whole.run, whole, at)
+        return
     state.free_claim(job, run)
     state.order(run, ForgetRun(run.id))
     usage, seconds = ended.usage, round(max(0.0, at - run.since), 3)
@@ -32,7 +37,9 @@ def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
     )
     if ended.left_behind or job.lookup("kunturleftbehind"):
         state.set(job, KunturLeftBehind=", ".join(ended.left_behind) or None)
-    if excuse := resting.judge(state, job, run, ended):  # Before its slot gets another job.
+    if run.gang:
+        state.set(job, RemoteHosts=None, KunturNodeCpus=None)
+    elif excuse := resting.judge(state, job, run, ended):  # Before its slot gets another job.
         ended = Ended(usage, lost=excuse, staged=ended.staged)
     if ended.staged:
         control.publish(state, job, run, ended)
@@ -71,7 +78,7 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
         control.hold(state, job, reason, fault.code, fault.subcode)
         return
     if fault:
-        state.outbox.post(job.cluster.courier, Discard(run.id))
+        state.outbox.post(job.cluster.courier, Discard(run.id, node_runs(run)))
         ended = Ended(ended.usage, ended.exit, fault)
     _conclude(state, job, run, ended)
 

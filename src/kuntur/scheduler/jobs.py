@@ -11,6 +11,7 @@ from kuntur.classad import Expr, Scope, Value, evaluate, load, quote, unparse
 from kuntur.model.api import Attributes, Block
 from kuntur.model.codes import Status
 from kuntur.model.identity import courier_name
+from kuntur.model.parallel import job_count
 from kuntur.model.records import ClusterRecord, Description, JobRecord, Run, Values
 
 _COUNTERS = (
@@ -78,10 +79,11 @@ class Cluster:
         self.owner = record.owner
         self.courier = courier_name(record.owner, record.point)
         self.templates: list[Template] = []
-        self.total = 0
+        self.described = 0
         for block in description.blocks:
-            self.templates.append(Template(block, self.total, description.given))
-            self.total += block["count"]
+            self.templates.append(Template(block, self.described, description.given))
+            self.described += block["count"]
+        self.total = job_count(description.blocks)
         first = self.templates[0]
         self.max_jobs = whole_number(first, "jobmaterializelimit")
         self.max_idle = whole_number(first, "jobmaterializemaxidle")
@@ -130,6 +132,11 @@ class Job(Struct, eq=False, gc=False):
 
     def __repr__(self) -> str:
         return f"{self.cluster.id}.{self.proc}"
+
+    @property
+    def whole(self) -> "Job":
+        """Itself, unless it is only a node of a parallel job."""
+        return self
 
     @property
     def in_queue(self) -> bool:

@@ -3,7 +3,7 @@
 import heapq
 import math
 
-from kuntur.scheduler import preemption, starving
+from kuntur.scheduler import gathering, preemption, starving
 from kuntur.scheduler.effort import (
     CHOICES_PER_LOOK,
     WORK_OF_A_TRY,
@@ -52,10 +52,10 @@ def make_room(state: State) -> None:
     while line and not is_tired(state):
         _, group = heapq.heappop(line)
         job = group.first(pool.clusters)
-        if _preempt(state, job, group):
+        if not group.is_parallel and _preempt(state, job, group):
             heapq.heappush(line, (_order(state, group), group))
             continue
-        starving.reserve(state, job, group)
+        (gathering if group.is_parallel else starving).reserve(state, job, group)
         spend(state, WORK_OF_A_TRY)
         pool.look(group, state.now + _pause(state, group))
     for _, group in line:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from random import Random
 
 from kuntur.model.records import Claim
-from kuntur.scheduler import accounts
+from kuntur.scheduler import accounts, nodes
 from kuntur.scheduler.accounts import HALF_A_CORE, Accounts, account_name
 from kuntur.scheduler.allowances import Allowances
 from kuntur.scheduler.complaints import Complaints
@@ -23,7 +23,7 @@ from kuntur.scheduler.slots import Partition
 from kuntur.scheduler.waiting import JobClass, Line, Signature, Sorter, turn_of
 
 ALWAYS_READ = {"requirements", "rank", "concurrencylimits", *DURATIONS, *accounts.READ}
-ALWAYS_READ |= {"requestcpus", "requestmemory"}
+ALWAYS_READ |= {"requestcpus", "requestmemory", *nodes.READ}
 
 
 class Matchmaker:
@@ -57,7 +57,7 @@ class Matchmaker:
         job.place, job.turn = group, turn_of(job)
         group.size += 1
         heapq.heappush(group.turns, job.turn)
-        if group not in group.line.passed:
+        if group.is_parallel or group not in group.line.passed:
             group.line.file(group)
             self._stirred[group.line] = None
         if group.size == len(group.reservations) + 1:
@@ -81,6 +81,8 @@ class Matchmaker:
         group.size -= 1
         if group.reservations:
             self.reservations.trim(group)
+        if group.is_parallel and group.size:
+            self._try_again(group, afresh=False)
         if not group.size:
             del self.classes[group.signature]
             self._timed.pop(group, None)

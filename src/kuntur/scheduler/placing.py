@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from kuntur.classad import ERROR, Expr, Scope, evaluate
 from kuntur.model.records import Claim
+from kuntur.scheduler import seating
 from kuntur.scheduler.allowances import SLACK, Shortage
 from kuntur.scheduler.fit import Fit, Reason, wanted_limits
 from kuntur.scheduler.jobs import Job
@@ -80,6 +81,8 @@ class Placer:
         if self.shortage_anywhere(group):
             self.held_back.setdefault(group, False)
             return None
+        if group.is_parallel:
+            return seating.place(self._pool, job)
         found = [fit for fit in (self._scan(job, group), self._best_option(job, group)) if fit]
         if not found:
             return None
@@ -148,7 +151,7 @@ class Placer:
         rivals = []
         for group in pool.classes.values():
             job = group.first(pool.clusters)
-            if (rank := self.machine_rank(job, partition)) > least:
+            if not group.is_parallel and (rank := self.machine_rank(job, partition)) > least:
                 rivals.append(((-rank, group.account.standing(pool.now), job.turn), job))
         rivals.sort(key=lambda rival: rival[0])
         return next(filter(None, (self._try(job, partition) for _, job in rivals)), None)

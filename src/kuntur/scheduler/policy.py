@@ -48,6 +48,10 @@ def review(state: State, job: Job) -> None:
         return
     if job.cluster.record.awaits and job.status == Status.IDLE:
         return
+    if (run := job.run) and (gang := run.gang) and gang.last_call and not (run.stop or run.result):
+        if _has_come(state, job, gang.last_call):
+            control.stop(state, job, "Node 0 has ended.", "killsig")
+        return
     if _has_rules(state, job) and _apply_rules(state, job):
         return
     if job.status == Status.IDLE:

@@ -26,6 +26,7 @@ class Reservation:
         self.group = group
         self.partition = partition
         self.claim = claim
+        self.stake = claim.weight  # Of all its nodes, if the job is parallel.
         self.since = now
 
 
@@ -152,7 +153,8 @@ class Reservations:
 
     def trim(self, group: JobClass) -> None:
         """Keep room for no more jobs than wait. That which costs least to give up goes first."""
-        while len(group.reservations) > group.size:
+        most = math.inf if group.is_parallel and group.size else group.size
+        while len(group.reservations) > most:
             self.drop(max(group.reservations, key=self._uncertainty))
 
     def _uncertainty(self, reservation: Reservation) -> tuple[bool, bool, float]:
@@ -188,7 +190,7 @@ class Reservations:
         large = self.for_large.get(partition)
         if not large or large.group is job.place:
             return None
-        mine, theirs, weight = job.place.account, large.group.account, large.claim.weight
+        mine, theirs, weight = job.place.account, large.group.account, large.stake
         if mine is theirs:
             return large if job.turn > large.group.first(self._clusters).turn else None
         return None if lead(mine, 2 * weight, theirs, weight, now) > CLEAR_LEAD else large

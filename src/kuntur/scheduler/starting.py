@@ -1,10 +1,16 @@
 """Starts runs, and takes in what they report until they end."""
 
+from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
+
 from kuntur.classad import quote
-from kuntur.model.codes import Event, Status
+from kuntur.model.codes import Event, Status, Universe
 from kuntur.model.errands import ClearSpool
-from kuntur.model.records import Claim, Run
+from kuntur.model.records import Claim, Gang, Run
 from kuntur.model.runs import (
+    Calling,
     Checkpointed,
     Chirped,
     Ended,
@@ -15,20 +21,73 @@ from kuntur.model.runs import (
     Transferring,
     Usage,
 )
-from kuntur.scheduler import control, ending, machine_history
+from kuntur.scheduler import control, ending, machine_history, parallel
 from kuntur.scheduler.events import log, values_of
-from kuntur.scheduler.jobs import Job, names, number, string
+from kuntur.scheduler.jobs import Job, names, number
 from kuntur.scheduler.machines import Machine, slot_name
+from kuntur.scheduler.nodes import Node, node_of
+from kuntur.scheduler.seating import Seat
 from kuntur.scheduler.slot_ads import claimed
 from kuntur.scheduler.state import State
+from kuntur.scheduler.waiting import JobClass
 
 
 def start(state: State, job: Job, claim: Claim) -> None:
-    machine, now = state.machines[claim.machine], int(state.now)
+    if job.place and job.place.is_parallel:
+        _start_together(state, job.place)
+    else:
+        _start_alone(state, job, claim)
+
+
+def _new_run(state: State, claim: Claim) -> Run:
+    machine = state.machines[claim.machine]
     claim.slot = machine.free_slot_number(claim)
     state.counters.run += 1
-    run = Run(state.counters.run, claim, state.now, runner=machine.runner, lease=machine.lease)
+    return Run(state.counters.run, claim, state.now, runner=machine.runner, lease=machine.lease)
+
+
+def _start_alone(state: State, job: Job, claim: Claim) -> None:
+    run = _new_run(state, claim)
     state.attach(job, run)
+    _record_start(state, job, claim)
+    state.order(run, start_order(state.machines[claim.machine], job, run))
+
+
+def _start_together(state: State, group: JobClass) -> None:
+    seating, group.seating = group.seating, None
+    assert seating
+    reservations, first = state.matchmaker.reservations, group.first(state.clusters)
+    for partition, claim in seating.shares.items():
+        reservations.on_start(first, partition, claim, state.now)
+    while group.reservations:
+        reservations.drop(group.reservations[-1])
+    for job, own in groupby(seating.seats, lambda seat: seat.node.whole):
+        seats = list(own)
+        if len(seats) == 1 and job.lookup("jobuniverse") != Universe.PARALLEL:
+            _start_alone(state, job, seats[0].claim)
+        else:
+            _start_nodes(state, job, seats)
+
+
+def _start_nodes(state: State, job: Job, seats: list[Seat]) -> None:
+    cores = [seat.claim.amounts["cpus"] for seat in seats]
+    state.set(job, KunturNodeCpus=",".join(map(str, cores)))
+    gang = Gang([], [seat.node.proc for seat in seats])
+    for n, seat in enumerate(seats):
+        gang.runs.append(part := _new_run(state, seat.claim))
+        state.attach(node_of(job, seat.node.proc, n, part), part)
+    first = gang.runs[0].claim
+    job.run = run = _new_run(state, replace(first, amounts=first.amounts | {"cpus": sum(cores)}))
+    run.gang, state.runs[run.id] = gang, job
+    _record_start(state, job, first)
+    hosts = ",".join(slot_name(part.claim) for part in gang.runs)
+    state.set(job, CurrentHosts=len(seats), RemoteHosts=hosts, AllRemoteHosts=hosts)
+    for node, part in zip(state.nodes(run), gang.runs, strict=True):
+        state.order(part, start_order(state.machines[part.claim.machine], node, part))
+
+
+def _record_start(state: State, job: Job, claim: Claim) -> None:
+    machine, now = state.machines[claim.machine], int(state.now)
     state.set_status(job, Status.RUNNING)
     state.set(
         job,
@@ -44,7 +103,6 @@ def start(state: State, job: Job, claim: Claim) -> None:
     )
     state.add(job, NumJobMatches=1, NumShadowStarts=1, JobRunCount=1)
     machine_history.record(state, job, machine, claim)
-    state.order(run, start_order(machine, job, run))
 
 
 def start_order(machine: Machine, job: Job, run: Run) -> StartRun:
@@ -56,23 +114,28 @@ def on_report(state: State, job: Job, run: Run, report: Report) -> None:
         return
     run.reports += 1
     state.save(job)
+    node, job = job, job.whole
     match report.news:
         case Started() as started:
-            _started(state, job, run, started, report.time)
+            _started(state, node, run, started, report.time)
         case Ended() as ended:
-            ending.end(state, job, run, ended, report.time)
+            ending.end(state, node, run, ended, report.time)
+        case Calling(other, key) if isinstance(node, Node):
+            parallel.on_call(state, node, other, key)
         case Transferring(direction, finished):
             details = {"Direction": direction, "Finished": finished, "Host": _host(run)}
             log(state, job, Event.FILE_TRANSFER, details, report.time)
         case Paused() as paused:
             _paused(state, job, paused)
-        case Checkpointed(name):
+        case Checkpointed(name) if node is job:  # One node's is of no use to the next run.
             state.set(job, KunturCheckpoint=name, LastCkptTime=int(report.time))
             state.to_review.append(job)
             state.add(job, NumCkpts=1)
             state.outbox.post(job.cluster.courier, ClearSpool(job.cluster.id, job.proc, keep=name))
         case Chirped(attributes, note):
             state.edit(job, attributes)
+            if isinstance(node, Node) and attributes:
+                parallel.tell_others(state, node, attributes)
             if note:
                 log(state, job, Event.GENERIC, {"Info": note}, report.time)
 
@@ -82,21 +145,25 @@ def _host(run: Run) -> str:
 
 
 def _started(state: State, job: Job, run: Run, started: Started, at: float) -> None:
-    machine = state.machines[run.claim.machine]
+    details = _whereabouts(state, job, run, started)
+    if isinstance(job, Node):
+        if not parallel.on_started(state, job, details, at):
+            return
+        job, details = job.whole, {"ExecuteHost": "MPI_job"}  # HTCondor's word.
     state.edit(job, started.attributes)
     state.set(job, JobCurrentStartExecutingDate=int(at))
     state.add(job, NumJobStarts=1)
+    log(state, job, Event.EXECUTE, details, at)
+    control.notify_start(state, job)
+
+
+def _whereabouts(state: State, job: Job, run: Run, started: Started) -> dict[str, Any]:
+    machine = state.machines[run.claim.machine]
     shown = {machine.spellings.get(kind, kind): str(n) for kind, n in run.claim.amounts.items()}
     shown["CondorScratchDir"] = quote(started.scratch)
     if wanted := names(job, "userlogexecuteeventattrs"):
         shown |= values_of(machine.slot(run.claim), wanted, state.now)
-    details = {
-        "ExecuteHost": _host(run),
-        "SlotName": string(job, "remotehost"),
-        "Attributes": shown,
-    }
-    log(state, job, Event.EXECUTE, details, at)
-    control.notify_start(state, job)
+    return {"ExecuteHost": _host(run), "SlotName": slot_name(run.claim), "Attributes": shown}
 
 
 def _paused(state: State, job: Job, news: Paused) -> None:
@@ -112,6 +179,10 @@ def _paused(state: State, job: Job, news: Paused) -> None:
 
 
 def on_measured(state: State, job: Job, usage: Usage) -> None:
+    if isinstance(job, Node):
+        job.usage = usage
+        usage = parallel.usage(state, job)
+        job = job.whole
     before = number(job, "memoryusage") or 0
     ending.record_usage(state, job, usage)
     state.to_review.append(job)

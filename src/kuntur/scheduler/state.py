@@ -11,13 +11,14 @@ from kuntur.classad import evaluate, is_true, load
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Status
 from kuntur.model.records import Changes, Counters, Description, Publishing, Run, Snapshot
-from kuntur.model.runs import Order
+from kuntur.model.runs import ForgetRun, Order
 from kuntur.scheduler.fleet import Fleet
 from kuntur.scheduler.jobs import Cluster, Job, number
 from kuntur.scheduler.ledger import Ledger
 from kuntur.scheduler.local import LocalJobs
 from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.matching import Matchmaker
+from kuntur.scheduler.nodes import Node, node_of
 from kuntur.scheduler.outbox import Outbox
 from kuntur.scheduler.site import Site
 
@@ -88,7 +89,7 @@ class State:
         self._changed_clusters[cluster] = None
 
     def save(self, job: Job) -> None:
-        self._changed_jobs[job] = None
+        self._changed_jobs[job.whole] = None
 
     def set(self, job: Job, /, **attributes: Any) -> None:
         """Change a job's attributes. None deletes one."""
@@ -135,13 +136,33 @@ class State:
         self.runs[run.id] = job
         if isinstance(run.result, Publishing):
             self.publishing[run.result.errand] = job
-        if run.result is None:
+        if gang := run.gang:
+            for n, (part, proc) in enumerate(zip(gang.runs, gang.procs, strict=True)):
+                if n not in gang.ended:
+                    self.attach(node_of(job, proc, n, part), part, restored=restored)
+        elif run.result is None:
             machine = self.machine(run.claim.machine)
             machine.take(run.id, job, run.claim)
             if not run.claim.universe:
                 self.matchmaker.take(job, run.claim, machine, restored=restored)
 
+    def nodes(self, run: Run) -> list[Node]:
+        """Those of a parallel job's run that have not ended."""
+        found = map(self.runs.get, (part.id for part in run.gang.runs)) if run.gang else ()
+        return [node for node in found if isinstance(node, Node)]
+
+    def drop_node(self, node: Node) -> None:
+        assert node.run
+        self.free_claim(node, node.run)
+        self.order(node.run, ForgetRun(node.run.id))
+        del self.runs[node.run.id]
+        self.save(node)
+
     def free_claim(self, job: Job, run: Run) -> None:
+        if run.gang:
+            for node in self.nodes(run):
+                self.drop_node(node)
+            return
         machine = self.machines[run.claim.machine]
         machine.give_back(run.id, run.claim)
         if not run.claim.universe:
@@ -161,7 +182,15 @@ class State:
         return self.machines[name]
 
     def order(self, run: Run, order: Order) -> None:
-        self.orders.append((run.claim.machine, order))
+        """An order for a parallel job's run goes to each of its nodes."""
+        if not run.gang:
+            self.orders.append((run.claim.machine, order))
+            return
+        for node in self.nodes(run):
+            assert node.run
+            node.run.paused = run.paused
+            node.run.stop = run.stop and structs.replace(run.stop, events=[])
+            self.order(node.run, structs.replace(order, run=node.run.id))
 
     def wake(self, job: Job, at: float) -> None:
         """Review the job again at `at`, or sooner if that is already arranged."""

@@ -9,11 +9,13 @@ from kuntur.classad import Expr, unparse
 from kuntur.scheduler.accounts import Account
 from kuntur.scheduler.fit import wanted_limits
 from kuntur.scheduler.jobs import Cluster, Job, all_reads, whole_number
+from kuntur.scheduler.nodes import is_parallel
 from kuntur.scheduler.openings import Size
 from kuntur.scheduler.slots import Partition
 
 if TYPE_CHECKING:
     from kuntur.scheduler.reservations import Reservation
+    from kuntur.scheduler.seating import Seating
 
 ID_BITS = 40
 ID_MASK = (1 << ID_BITS) - 1
@@ -46,6 +48,12 @@ class JobClass:
         self.limits = (
             None if isinstance(job.lookup("concurrencylimits"), Expr) else wanted_limits(job)
         )
+        self.is_parallel = is_parallel(job)
+        self.nodes = max(whole_number(job, "maxhosts") or 1, 1) if self.is_parallel else 1
+        self.seating: Seating | None = None  # For a parallel job that is about to start.
+        self.search_at = 0.0  # No seating is sought before.
+        if self.is_parallel and job.cluster.described > 1:
+            self.cpus = self.memory = 1  # Its nodes may differ.
         self.size = 0
         self.turns: list[int] = []  # A heap, in which jobs that have left stay until they are met.
         self.filed: int | None = None  # The turn under which it stands in the line's heap.
@@ -168,6 +176,9 @@ class Sorter:
         items = [(key, item) for key in sorted(read) if (item := job.lookup(key)) is not None]
         self.read.update(*(item.references for _, item in items if isinstance(item, Expr)))
         verdict = tuple((key, unparse(item)) for key, item in items), reads_clock
+        if is_parallel(job):  # Many things open its way, so it is also tried on a timer.
+            cluster = job.cluster.id if job.cluster.described > 1 else 0
+            verdict = (*verdict[0], ("", str(cluster))), True
         if read.isdisjoint(template.varying) and read.isdisjoint(job.own or ()):
             template.notes["class"] = self.roots, read, verdict
         return verdict

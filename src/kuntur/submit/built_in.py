@@ -3,6 +3,7 @@
 import time
 
 from kuntur.macros import MacroTable
+from kuntur.model.parallel import NODE_MARK
 from kuntur.submit.context import Context
 
 FROM_CONFIGURATION = ("arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool")
@@ -26,7 +27,7 @@ def new_table(context: Context, submit_file: str) -> MacroTable:
             return time.strftime(DATE_FORMATS[name], time.localtime(context.now))
         if name == "node":
             universe = table.get("universe")
-            return "#pArAlLeLnOdE#" if universe and universe.text.lower() == "parallel" else ""
+            return NODE_MARK if universe and universe.text.lower() == "parallel" else ""
         return fixed.get(name)
 
     table = MacroTable(default)

@@ -27,6 +27,7 @@ class Entry(Struct, array_like=True, gc=False):
     proc: int
     count: int
     text: bytes
+    node: int = 0
 
 
 class Append(Struct, gc=False):
@@ -42,7 +43,7 @@ class Append(Struct, gc=False):
     def events(self) -> Iterator[bytes]:
         for entry in self.entries:
             for proc in range(entry.proc, entry.proc + entry.count):
-                yield heading(entry.code, entry.cluster, proc) + entry.text
+                yield heading(entry.code, entry.cluster, proc, entry.node) + entry.text
 
 
 class OpenLog:

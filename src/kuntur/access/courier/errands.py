@@ -107,6 +107,7 @@ class Courier:
             self._finish([errand])
             return
         entry = Entry(errand, event.code, event.cluster, event.proc, event.count, text)
+        entry.node = event.details.get("Node", 0)
         self._logs.add(event.path, entry)
 
     async def _move_files(self, errand: int, task: Publish | Discard | ClearSpool) -> None:
@@ -115,9 +116,11 @@ class Courier:
     def _move(self, task: Publish | Discard | ClearSpool) -> Fault | None:
         match task:
             case Publish():
-                return self._spool.publish(task.run)
+                faults = [self._spool.publish(run) for run in task.nodes or [task.run]]
+                return next(filter(None, faults), None)
             case Discard():
-                self._spool.discard(task.run)
+                for run in task.nodes or [task.run]:
+                    self._spool.discard(run)
             case ClearSpool():
                 self._spool.clear(f"{task.cluster}.{task.proc}", task.keep)
         return None

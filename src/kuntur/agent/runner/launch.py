@@ -51,6 +51,9 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: Workplace) 
         "_CONDOR_JOB_IWD": sandbox.cwd,
         "_CONDOR_SLOT": slot.string("Name").partition("@")[0],
     }
+    if "KunturNode" in job:
+        environment["_CONDOR_PROCNO"] = str(job.integer("KunturNode"))
+        environment["_CONDOR_NPROCS"] = str(job.integer("CurrentHosts"))
     if "PWD" in environment:  # From getenv, it would name the folder of submission.
         environment["PWD"] = sandbox.cwd
     return Launch(

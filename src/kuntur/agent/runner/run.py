@@ -1,6 +1,7 @@
 """One run, from its scratch folder's making to its removal."""
 
 import contextlib
+import functools
 import logging
 import os
 import signal
@@ -126,10 +127,11 @@ class Run:
             self._transfer("output", sandbox, lambda: self._send_results(sandbox))
 
     def _serve_chirp(self, job: Ad) -> dict[str, str]:
-        from kuntur.agent.runner.chirp import ad, server
+        from kuntur.agent.runner.chirp import ad, calls, server
 
         own = ad.JobAd(lambda: self._order.job, self.edit, self._tell)
-        chirp = server.Server(own, self._home, job.string("Iwd"), self._scratch)
+        call = functools.partial(calls.call, self._home, self._tell)
+        chirp = server.Server(own, self._home, job.string("Iwd"), self._scratch, call)
         self._extras.callback(chirp.close)
         return chirp.environment
 

@@ -8,9 +8,9 @@ from kuntur.scheduler import prospects
 from kuntur.scheduler.jobs import Cluster, Job, number, string, value, whole_number
 from kuntur.scheduler.local import is_local
 from kuntur.scheduler.state import State
-from kuntur.scheduler.why import waits
+from kuntur.scheduler.why import parallel, waits
 from kuntur.scheduler.why.survey import Verdict
-from kuntur.scheduler.why.words import Explanation, counted, span
+from kuntur.scheduler.why.words import Explanation, counted, some, span
 
 MAX_COMPLAINTS = 3
 
@@ -24,7 +24,9 @@ def tell(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = Fals
         headline, found = f"has been held for {ago}", _held(job)
     elif job.run and job.status in (Status.RUNNING, Status.SUSPENDED):
         doing = Status(job.status).name.lower()
-        headline = f"has been {doing} on {job.run.claim.machine} for {ago}"
+        runs = job.run.gang.runs if job.run.gang else [job.run]
+        machines = some(dict.fromkeys(run.claim.machine for run in runs))
+        headline = f"has been {doing} on {machines} for {ago}"
         found = _running(state, job, job.run)
     else:
         verb = "was removed" if job.status == Status.REMOVED else "ended"
@@ -55,7 +57,8 @@ def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Expl
         line = f"It is to run when {', '.join(awaits[:MAX_COMPLAINTS])} has succeeded (run_after)."
         return Explanation("deferred", [line], f"wait, or see `kuntur why {awaits[0]}`")
     if job.place:
-        return prospects.amend(state, job, waits.explain(state, job, verdicts))
+        explain = parallel.explain if job.place.is_parallel else waits.explain
+        return prospects.amend(state, job, explain(state, job, verdicts))
     if job.run:
         return _leaving(state, job, job.run)
     start = number(job, "kunturstarttime") or number(job, "deferraltime", state.now) or 0
@@ -91,6 +94,8 @@ def _by_hand(reason: str) -> str:
 
 
 def _running(state: State, job: Job, run: Run) -> Explanation:
+    parts = (node.run for node in state.nodes(run) if node.run)
+    run = next((one for one in parts if not state.machines[one.claim.machine].connected), run)
     machine = state.machines.get(run.claim.machine)
     if run.stop or run.result:
         return _leaving(state, job, run)

@@ -47,7 +47,7 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     cause, first = next((cause, found[0]) for cause, found in machines.items())
     short = state.matchmaker.placer.shortage_anywhere(group) or first.reason
     if isinstance(short, Shortage):
-        return _short(state, job, short)
+        return short_of(state, job, short)
     if cause == "starting":
         return Explanation(cause, [f"{first.partition.machine.name} has room for it."], "wait")
     total = sum(map(len, machines.values()))
@@ -173,7 +173,7 @@ FIXES: dict[Cause, str] = {
 }
 
 
-def _short(state: State, job: Job, short: Shortage) -> Explanation:
+def short_of(state: State, job: Job, short: Shortage) -> Explanation:
     counts_in = state.matchmaker.allowances.counts_in
     running = (one for account in state.matchmaker.accounts.named.values() for one in account.jobs)
     runs = [one for one in running if counts_in(claim_of(one), short.of)]

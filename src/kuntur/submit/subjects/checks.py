@@ -10,6 +10,7 @@ import re
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
 from kuntur.model.codes import Universe
+from kuntur.model.parallel import NODE_MARK
 from kuntur.submit.files import shell_word
 from kuntur.submit.job import Job, Rule
 from kuntur.submit.kinds import files_in, read_boolean, url_scheme
@@ -161,7 +162,7 @@ def _spares_sources(job: Job, command: str, path: str) -> None:
 
 def _is_here(name: str) -> bool:
     """Whether a name is a file of this host that is known before the job is matched."""
-    return bool(name) and "$$(" not in name and not url_scheme(name)
+    return bool(name) and "$$(" not in name and NODE_MARK not in name and not url_scheme(name)
 
 
 def _report(job: Job, command: str, cause: str, fix: str) -> None:

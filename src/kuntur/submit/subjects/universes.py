@@ -20,6 +20,7 @@ from kuntur.submit.kinds import (
     files_in,
     size,
 )
+from kuntur.submit.subjects.parallel import check_parallel
 from kuntur.submit.subjects.program import UNIVERSE, grid_type, in_universe
 
 NEEDED_BY_GRID_TYPE = {
@@ -44,7 +45,12 @@ KEY = Kind("file", lambda text, job: quote(text if text == "FROM INSTANCE" else 
 SECTIONS = (
     Section(
         "Parallel jobs",
-        Command("WantParallelScheduling", "WantParallelScheduling", BOOLEAN, "Start as a group."),
+        Command(
+            "WantParallelScheduling",
+            "WantParallelScheduling",
+            BOOLEAN,
+            "Start the cluster's jobs together.",
+        ),
         Command(
             "machine_count",
             "MaxHosts",
@@ -54,7 +60,6 @@ SECTIONS = (
             need=IN_PARALLEL,
             named_by_attribute=False,
         ),
-        support="refused",
     ),
     Section(
         "Java",
@@ -161,7 +166,7 @@ SECTIONS = (
 
 def refuse_unbuilt(job: Job) -> None:
     universe = job.value("JobUniverse")
-    if isinstance(universe, int) and universe in _SPECIFICS:
+    if isinstance(universe, int) and universe in _SPECIFICS and universe != Universe.PARALLEL:
         fix = "leave universe out, and start the program from a script"
         job.refuse("universe", f"the {Universe(universe).name.lower()} universe", fix)
 
@@ -172,6 +177,7 @@ def universe_specifics(job: Job) -> None:
         job.default("KillSig", quote("SIGTERM"))
     if IN_PARALLEL.met(job):
         _require(job, "machine_count")
+        check_parallel(job)
     job.default("MaxHosts", "1")
     job.set("MinHosts", job.attribute("MaxHosts") or "1")
     if isinstance(universe, int) and universe in _SPECIFICS:

@@ -7,7 +7,7 @@ import threading
 
 from kuntur.agent.runner.chirp.ad import JobAd
 from kuntur.agent.runner.chirp.files import Files
-from kuntur.agent.runner.chirp.session import Session
+from kuntur.agent.runner.chirp.session import Call, Session
 from kuntur.host.home import Home
 from kuntur.model.chirp import CONFIG_FILE, CONFIG_VARIABLE
 from kuntur.transfer.client import Cancellation, Client
@@ -18,9 +18,10 @@ MAX_CONNECTIONS = 64  # More wait their turn.
 
 
 class Server:
-    def __init__(self, ad: JobAd, home: Home, folder: str, scratch: str) -> None:
+    def __init__(self, ad: JobAd, home: Home, folder: str, scratch: str, call: Call) -> None:
         """`folder` is the job's own on the submit side."""
         self._ad, self._home, self._folder = ad, home, folder
+        self._call = call
         self._cookie = secrets.token_hex(32)
         self._places = threading.Semaphore(MAX_CONNECTIONS)
         self._lock = threading.Lock()
@@ -46,7 +47,7 @@ class Server:
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 files = Files(Client(self._home, cancellation), self._folder)
                 if not self._closed:
-                    Session(peer, self._cookie, self._ad, files).serve()
+                    Session(peer, self._cookie, self._ad, files, self._call).serve()
         finally:
             with self._lock, peer:
                 del self._peers[peer]

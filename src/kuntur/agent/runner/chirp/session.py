@@ -12,6 +12,9 @@ from kuntur.agent.runner.chirp.ad import JobAd
 from kuntur.agent.runner.chirp.files import Files, OpenFile, field, pieces
 from kuntur.host.peers import login_name
 from kuntur.model import chirp
+from kuntur.model.parallel import MAX_NODES
+
+Call = Callable[[int, socket.socket], None]
 
 LOGIN_SECONDS = 10
 # How a word is read: a path, text, a number, or a number that is not negative.
@@ -40,7 +43,9 @@ BY_NUMBER = {
 
 
 class Session:
-    def __init__(self, peer: socket.socket, cookie: str, ad: JobAd, files: Files) -> None:
+    def __init__(
+        self, peer: socket.socket, cookie: str, ad: JobAd, files: Files, call: Call
+    ) -> None:
         self._peer, self._cookie, self._ad, self._files = peer, cookie, ad, files
         self._input = peer.makefile("rb")
         bind, user = functools.partial, login_name(os.getuid())
@@ -53,6 +58,7 @@ class Session:
             "set_job_attr": ("tt", self._done(bind(ad.put, delayed=False))),
             "set_job_attr_delayed": ("tt", self._done(bind(ad.put, delayed=True))),
             "ulog": ("t", self._done(ad.note)),
+            "node": ("c", bind(self._node, call)),
             "version": ("", lambda: self._answer(chirp.VERSION)),
             "whoami": ("c", lambda most: self._sized(user.encode()[:most])),
             "whoareyou": ("tc", lambda host, most: self._sized(b"UNKNOWN"[:most])),
@@ -103,6 +109,15 @@ class Session:
             handle(*values)
         except OSError as error:
             self._answer(chirp.ERRORS.get(error.errno or 0, chirp.UNKNOWN))
+
+    def _node(self, call: Call, number: int) -> None:
+        """Kuntur's own verb. The caller's next word is the first frame of a visit to that node."""
+        if number >= MAX_NODES:
+            raise OSError(errno.EINVAL, "")
+        self._answer(0)
+        self._peer.recv(1, socket.MSG_PEEK)  # Or a frame could reach it along with the answer.
+        call(number, self._peer)
+        raise EOFError
 
     def _answer(self, number: int, data: bytes = b"") -> None:
         self._peer.sendall(b"%d\n%b" % (number, data))

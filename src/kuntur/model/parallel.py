@@ -1,0 +1,14 @@
+"""What submit, the manager and a worker agree on about parallel jobs."""
+
+from kuntur.model.api import Block
+from kuntur.model.codes import Universe
+
+NODE_MARK = "#pArAlLeLnOdE#"  # What $(Node) is until a node starts.
+MAX_NODES = 1024  # Each node's ad names all of them.
+
+
+def job_count(blocks: list[Block]) -> int:
+    """All that a cluster of the parallel universe queues is one job."""
+    if blocks and blocks[0]["shared"].get("JobUniverse") == str(Universe.PARALLEL.value):
+        return 1
+    return sum(block["count"] for block in blocks)

@@ -1,0 +1,110 @@
+"""Nodes as real processes, and Open MPI on one machine and across two."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from campus import Campus
+from pools import Pool, need_program, until
+
+EXAMPLE = Path(__file__).parents[2] / "examples/mpi"
+PI = "pi is 3.141592654"
+
+
+@pytest.fixture(scope="module")
+def pi(tmp_path_factory):
+    need_program("mpicc")
+    path = tmp_path_factory.mktemp("mpi") / "pi"
+    subprocess.run(["mpicc", EXAMPLE / "pi.c", "-o", path], check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory):
+    pool = Pool(tmp_path_factory.mktemp("parallel"))
+    yield pool
+    pool.close()
+
+
+def test_nodes_have_their_numbers_files_and_events_and_reach_each_other(pool):
+    body = """
+        echo "$1 $_CONDOR_PROCNO of $_CONDOR_NPROCS, $(cat in.$1)"
+        echo "$1" > made.$1; echo "$1" > same
+        [ "$1" = 0 ] || { await over; exit 5; }
+        echo piped | kuntur rsh 1 'cat; echo $_CONDOR_PROCNO; exit 4'; echo "status $?"
+        kuntur rsh 2 true 2>&1
+        touch "$WORK/over"; exit 3
+    """
+    pool.script("node.sh", body)
+    pool.write("in.0", "zero")
+    pool.write("in.1", "one")
+    job = pool.submit("""
+        universe = parallel
+        executable = node.sh
+        arguments = $(Node)
+        should_transfer_files = yes
+        transfer_input_files = in.$(Node)
+        output = out.$(Node)
+        log = nodes.log
+        machine_count = 2
+        +ParallelShutdownPolicy = "WAIT_FOR_ALL"
+        queue
+    """)
+    pool.run("condor_wait", "nodes.log")
+    assert pool.read("out.0").startswith("0 0 of 2, zero\npiped\n1\nstatus 4\nERROR: name a node")
+    assert pool.read("out.1") == "1 1 of 2, one\n"
+    assert [pool.read(name) for name in ("made.0", "made.1", "same")] == ["0\n", "1\n", "0\n"]
+    assert [ad["ExitCode"] for ad in pool.wait_gone(job)] == [3]
+    log = pool.read("nodes.log")
+    assert re.search(r"^014 \(\d+\.000\.001\) .* Node 1 executing on host: <", log, re.M)
+    assert re.search(r"^001 .* Job executing on host: MPI_job\n\.\.\.$", log, re.M)
+    assert re.search(r"^015 \(\d+\.000\.001\) .* Node 1 terminated.\n.*value 5\)", log, re.M)
+
+
+def test_two_nodes_of_an_mpi_job_share_a_machine(pool, pi):
+    shutil.copy(pi, pool.work)
+    pool.run("condor_submit", EXAMPLE / "pi.sub")
+    pool.run("condor_wait", "pi.log")
+    assert PI in pool.read("pi.0.out"), pool.read("pi.0.err") + pool.read("pi.log")
+    assert pool.read("pi.0.out").count("of 4 is on") == 4
+
+
+def test_mpirun_as_the_executable_of_a_plain_job(pool, pi):
+    # As root, and with more ranks than this machine may have real cores, it needs those flags.
+    pool.wait_gone(
+        pool.submit(f"""
+            executable = /usr/bin/mpirun
+            arguments = --allow-run-as-root --oversubscribe -np 2 {pi}
+            request_cpus = 2
+            output = plain.out
+            error = plain.err
+            queue
+        """)
+    )
+    assert PI in pool.read("plain.out"), pool.read("plain.err")
+
+
+def test_mpi_across_two_hosts_outlives_the_manager_and_the_access_point(pi):
+    with Campus() as campus:
+        head = campus.found("head")
+        campus.join("worker")
+        alice = head.login("alice")
+        alice.write("pi", pi.read_bytes()).chmod(0o755)
+        alice.script("rank.sh", 'touch "$WORK/rank.$OMPI_COMM_WORLD_RANK"; await go; exec ./pi')
+        text = (EXAMPLE / "pi.sub").read_text().replace("./pi", "./rank.sh")
+        job = alice.submit(text.replace("files = pi", "files = pi, rank.sh"))
+        until(lambda: len(campus.notices("rank.*")) == 4 or "terminated" in alice.read("pi.log"))
+        head.kill("manager")
+        head.kill("access")
+        head.kuntur("up")
+        campus.post("go")
+        alice.run("condor_wait", "pi.log")
+        said = alice.read("pi.0.out")
+        assert PI in said, alice.read("pi.0.err") + alice.read("pi.log")
+        assert sorted(re.findall(r"is on (\w+)", said)) == ["head", "head", "worker", "worker"]
+        [ad] = alice.wait_gone(job)
+        assert (ad["ExitCode"], ad["NumJobStarts"]) == (0, 1)
+        assert alice.read("pi.log").count("Normal termination (return value 0)") == 3
+        campus.check_logs()
