@@ -84,6 +84,27 @@ SAMPLES = {
         ["Job was held.", "\twhy", "\tCode 13 Subcode 2"],
     ),
     Event.RELEASED: ({"Reason": "why"}, ["Job was released.", "\twhy"]),
+    Event.NODE_EXECUTE: (
+        {"Node": 1, "ExecuteHost": "<a>", "SlotName": "slot1_1@a"},
+        ["Node 1 executing on host: <a:0>", "\tSlotName: slot1_1@a"],
+    ),
+    Event.NODE_TERMINATED: (
+        {"Node": 1, "ReturnValue": 5},
+        [
+            "Node 1 terminated.",
+            "\t(1) Normal termination (return value 5)",
+            *(
+                f"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} {side} Usage"
+                for span in ("Run", "Total")
+                for side in ("Remote", "Local")
+            ),
+            *(
+                f"\t0  -  {span} Bytes {way} By Node"
+                for span in ("Run", "Total")
+                for way in ("Sent", "Received")
+            ),
+        ],
+    ),
     Event.JOB_AD_INFORMATION: (
         {"Attributes": {"Note": "1", "TriggerEventTypeNumber": "0"}},
         [

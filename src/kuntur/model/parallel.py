@@ -9,6 +9,6 @@ MAX_NODES = 1024  # Each node's ad names all of them.
 
 def job_count(blocks: list[Block]) -> int:
     """All that a cluster of the parallel universe queues is one job."""
-    if blocks and blocks[0]["shared"].get("JobUniverse") == str(Universe.PARALLEL.value):
+    if {block["shared"].get("JobUniverse") for block in blocks} == {str(Universe.PARALLEL.value)}:
         return 1
     return sum(block["count"] for block in blocks)

@@ -9,7 +9,7 @@ from kuntur.model.parallel import MAX_NODES
 from kuntur.model.records import Claim
 from kuntur.scheduler.fit import Fit, Reason
 from kuntur.scheduler.jobs import Job
-from kuntur.scheduler.nodes import Node, kinds_of
+from kuntur.scheduler.nodes import Node, is_parallel, kinds_of
 from kuntur.scheduler.reservations import claim_of, room_after
 from kuntur.scheduler.slots import Partition, Slot
 from kuntur.scheduler.waiting import JobClass, Signature
@@ -30,7 +30,8 @@ class Seat(NamedTuple):
 
 def party(job: Job) -> list[Job]:
     """The jobs that start together: those of the cluster that neither run nor are over."""
-    return [one for one in job.cluster.jobs.values() if one.status in (Status.IDLE, Status.HELD)]
+    waiting = (one for one in job.cluster.jobs.values() if one.status in (Status.IDLE, Status.HELD))
+    return list(filter(is_parallel, waiting))
 
 
 def combined(claims: list[Claim]) -> Claim:

@@ -95,9 +95,10 @@ def _by_hand(reason: str) -> str:
 
 def _running(state: State, job: Job, run: Run) -> Explanation:
     parts = (node.run for node in state.nodes(run) if node.run)
-    run = next((one for one in parts if not state.machines[one.claim.machine].connected), run)
+    silent = next((one for one in parts if not state.machines[one.claim.machine].connected), None)
+    run = silent or run
     machine = state.machines.get(run.claim.machine)
-    if run.stop or run.result:
+    if not silent and (run.stop or run.result):
         return _leaving(state, job, run)
     if machine and not machine.connected:
         silence = state.now - machine.heard

@@ -1,4 +1,4 @@
-"""The java, parallel, vm and grid universes. Their jobs get attributes, and no pool runs them."""
+"""The java, parallel, vm and grid universes. A pool runs only parallel jobs."""
 
 from kuntur.classad import quote
 from kuntur.errors import KunturError
