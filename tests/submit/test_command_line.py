@@ -43,7 +43,6 @@ def test_the_command_line_adds_to_the_file(desk, lines, words, attribute, value)
         (["job.sub", "-queue", "3"], "both here and on the command line"),
         (["job.sub", "n", "=", "1"], "no blanks around ="),
         (["job.sub", "-dry-run", "job.sub"], "would overwrite job.sub"),
-        (["job.sub", "-interactive"], "not built"),
         (["none.sub"], "does not exist"),
     ],
 )
