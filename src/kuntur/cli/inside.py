@@ -13,10 +13,10 @@ from typing import cast
 from msgspec import msgpack
 
 from kuntur.cli.connect import POOL_OPTIONS, connect
-from kuntur.cli.couriers import courier_of
 from kuntur.cli.options import Command, Option
 from kuntur.cli.output import not_built
 from kuntur.cli.tables import printable
+from kuntur.client.couriers import courier_of
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.host.terminals import size_of

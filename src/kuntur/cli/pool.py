@@ -5,8 +5,9 @@ import signal
 import sys
 
 from kuntur import config
-from kuntur.cli.connect import connect, refuse_other_pools
+from kuntur.cli.connect import connect
 from kuntur.cli.options import Arguments, Command, Option
+from kuntur.client.finding import refuse_other_pools
 from kuntur.errors import KunturError
 from kuntur.host import daemons, membership
 from kuntur.host.home import Home

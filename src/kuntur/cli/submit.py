@@ -122,7 +122,7 @@ def _spools(arguments: Arguments) -> bool:
 def _queue(arguments: Arguments, pool: Pool, clusters: list[NewCluster]) -> list[str]:
     if not _spools(arguments):
         return pool.submit(clusters)
-    from kuntur.cli.transfer_data import submit_spooled
+    from kuntur.client.spooling import submit_spooled
 
     return submit_spooled(pool, clusters)
 
@@ -155,7 +155,7 @@ def _read(arguments: Arguments, context: Context) -> list[NewCluster]:
     settings = [word for word in arguments.words if "=" in word and not os.path.isfile(word)]
     path = _submit_file(arguments, settings)
     if _spools(arguments):
-        from kuntur.cli.transfer_data import SPOOL_LINES
+        from kuntur.client.spooling import SPOOL_LINES
 
         settings = [*SPOOL_LINES, *settings]
     interactive = INTERACTIVE_LINES if arguments.has("interactive") else ()

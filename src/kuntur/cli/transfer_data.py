@@ -1,33 +1,17 @@
-"""condor_transfer_data, and the first half of its work: condor_submit -spool."""
+"""condor_transfer_data."""
 
 import sys
-import time
-from collections.abc import Iterator
-from functools import cache
 
 from kuntur.classad import Ad
 from kuntur.cli.connect import POOL_OPTIONS, connect
-from kuntur.cli.couriers import courier_of
 from kuntur.cli.options import Command, Option
 from kuntur.cli.output import not_built
 from kuntur.cli.selection import CONSTRAINT
 from kuntur.cli.targets import Target, complain, targets
-from kuntur.client.pool import Pool, UnreachableError
-from kuntur.errors import KunturError
+from kuntur.client import spooling
+from kuntur.client.pool import Pool
 from kuntur.model import api
-from kuntur.model.codes import Status
-from kuntur.transfer import inputs, remote_spool
-from kuntur.transfer.client import Client
-from kuntur.transfer.rules import SPOOLED, Rules
-from kuntur.transfer.streams import Stream
-
-KEPT_SECONDS = 10 * 86400
-# What -spool puts before the submit file's first line. Results that nobody fetched never expire.
-SPOOL_LINES = (
-    f"MY.{SPOOLED} = $(SUBMIT_TIME)",
-    "leave_in_queue = JobStatus == 4 && "
-    f"(StageOutFinish =?= undefined || time() - CompletionDate < {KEPT_SECONDS})",
-)
+from kuntur.transfer.rules import Rules
 
 COMMAND = Command(
     "condor_transfer_data [CLUSTER | CLUSTER.PROC | USER]... [options]",
@@ -50,89 +34,14 @@ def main(argv: list[str]) -> int:
 
 
 def _fetch(pool: Pool, target: Target, *, everything: bool) -> bool:
-    columns = ["ClusterId", "ProcId", "JobStatus", SPOOLED, "ScheddName", "Iwd", "UserLog"]
-    select: api.Selection = {**target.selection, "mine": True}
-    ads = list(
-        map(Ad.from_texts, pool.ads(api.Query(source="queue", select=select, columns=columns)))
-    )
+    ads = spooling.own_jobs(pool, target.selection)
     if not everything and not ads:
         complain(target, "fetch", api.Acted(matched=0, done=0, refusal=None))
         return False
     jobs = [rules for ad in ads if (rules := Rules(ad, Ad())).spooled]
     if ads and not jobs:
         print(f"WARNING: {target.name}: not spooled, so nothing waits here", file=sys.stderr)
-    done = {job.id for job in jobs if job.job.integer("JobStatus") == Status.COMPLETED}
-    failures = _retrieve(pool, jobs)
-    errors = [KunturError(f"job {id}: {why}", "mend that, and fetch again") for id, why in failures]
-    if unfinished := [job.id for job in jobs if job.id not in done]:
-        cause = f"{len(unfinished)} job(s) have not finished, among them {unfinished[0]}"
-        errors.append(KunturError(cause, "what they have sent so far is here; fetch again later"))
-    if fetched := sorted(done - dict(failures).keys()):
-        stamp = {"StageOutFinish": str(int(time.time()))}
-        pool.act(api.Act(action="edit", select={"ids": fetched}, attributes=stamp))
+    errors = spooling.fetch(pool, jobs)
     for failure in errors:
         print(f"ERROR: {failure}", file=sys.stderr)
     return not errors
-
-
-def _retrieve(pool: Pool, jobs: list[Rules]) -> list[tuple[str, str]]:
-    """The jobs for which it failed, and why."""
-    failures, logs = [], set()
-    courier_on = cache(lambda host: courier_of(pool, api.Where(host=host)))
-    for job in jobs:
-        courier, log = courier_on(job.job.string("ScheddName")), job.job.string("UserLog")
-        try:
-            if not courier.remote:
-                courier.retrieve(job.id)
-                continue
-            remote_spool.fetch_results(courier, job.id, job.iwd)
-            if log not in logs:
-                remote_spool.fetch_log(courier, job.job.integer("ClusterId"), log)
-                logs.add(log)
-        except KunturError as error:
-            failures.append((job.id, error.cause))
-        except OSError as error:
-            failures.append((job.id, f"{error.filename}: {error.strerror}"))
-    return failures
-
-
-def submit_spooled(pool: Pool, clusters: list[api.NewCluster]) -> list[str]:
-    """Have the inputs copied, and then queue the jobs. Returns the pool's warnings."""
-    courier = courier_of(pool, pool.where)
-    try:
-        for cluster in clusters:
-            _spool(courier, cluster)
-        return pool.submit(clusters)
-    except UnreachableError:
-        raise  # The jobs may have been queued.
-    except KunturError:
-        for cluster in clusters:
-            courier.keep_inputs(cluster["id"], [])
-        raise
-
-
-def _spool(courier: Client, cluster: api.NewCluster) -> None:
-    paths: dict[str, None] = {}
-    logs: set[str] = set()
-    for rules in _jobs(cluster):
-        found, _ = inputs.sources(rules, Stream(rules, "In", "/", ""))
-        # A name with $$( in it is known only once the job is matched.
-        paths |= dict.fromkeys(path for path, _ in found if "$$(" not in path)
-        logs |= rules.logs
-    if courier.remote:
-        remote_spool.upload(courier, cluster["id"], paths, logs)
-        remote_spool.move_logs(courier, cluster["id"], cluster["blocks"])
-    else:
-        courier.keep_inputs(cluster["id"], list(paths))
-
-
-def _jobs(cluster: api.NewCluster) -> Iterator[Rules]:
-    proc = 0
-    for block in cluster["blocks"]:
-        for index in range(block["count"]):
-            own = {name: str(proc).join(pieces) for name, pieces in block["numbered"].items()}
-            own |= {
-                name: text for name, texts in block["columns"].items() if (text := texts[index])
-            }
-            yield Rules(Ad.from_texts(block["shared"] | own), Ad())
-            proc += 1

@@ -28,6 +28,8 @@ class ManagerAwayError(UnreachableError):
 class Pool:
     """This host's pool, whose daemons are started, or mended, when they do not answer."""
 
+    is_remote = False  # Whether the caller's files are out of every submit host's reach.
+
     def __init__(self, home: Home | None = None, *, start: bool = True) -> None:
         self.home = home or Home.locate()
         self.where = api.Where()  # To keep to one submit host.

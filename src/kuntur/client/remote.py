@@ -20,6 +20,8 @@ RETRY_SECONDS = 1
 
 
 class RemotePool(Pool):
+    is_remote = True
+
     def __init__(self, home: Home, own: membership.Membership, *, start: bool = True) -> None:
         super().__init__(home, start=start)
         self._own = own

@@ -30,7 +30,7 @@ class BlockMacros:
         self._table = table
         self._queue = queue
         self._cluster = cluster
-        values = columns(
+        values = queue.values or columns(
             queue.names, queue.items, queue.layout, lambda text: context.warn(f"{where}: {text}")
         )
         self._items = dict(zip(map(str.lower, queue.names), values, strict=True))

@@ -24,6 +24,7 @@ class Queue:
         self.items = items
         self.rows = rows
         self.layout = layout
+        self.values: list[list[str]] | None = None  # Of each variable, if no row needs splitting.
 
     @property
     def jobs(self) -> int:

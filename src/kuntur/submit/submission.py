@@ -35,18 +35,22 @@ class Submission:
         before: Sequence[str | Definition] = (),
         append: Sequence[str | Definition] = (),
         queue: str | None = None,
+        default: Queue | None = None,
         max_jobs: int | None = None,
         single_cluster: bool = False,
         factory: bool = False,
         warn_unused: bool = True,
     ) -> None:
         """`before` are lines that precede the file. `append` are lines that precede each queue
-        statement. `queue` is the rest of the statement, for a file that has none."""
+        statement. `queue` is the rest of the statement, for a file that has none. `default` is
+        queued if there is no statement at all."""
         self._context = context
         self._before = before
         self._queues = [line for line in append if isinstance(line, str) and _QUEUE.match(line)]
         self._append = [line for line in append if line not in self._queues]
         self._queues += [] if queue is None else [f"queue {queue}"]
+        self._default = default
+        self.used_default = False
         self._max_jobs = max_jobs
         self._single_cluster = single_cluster
         self._factory = factory
@@ -83,6 +87,10 @@ class Submission:
             for line in self._queues:
                 for statement in self._reader.read(line, COMMAND_LINE):
                     self._obey(statement)
+            if self._default and self._queued_with is None:
+                self.used_default = True
+                self._table.used.update(map(str.lower, self._default.names))
+                self._obey(Statement("queue", name, lambda: None), self._default)
         finally:
             for warning in self._reader.warnings:
                 self._context.warn(warning)
@@ -104,7 +112,7 @@ class Submission:
             for statement in self._reader.read(line, COMMAND_LINE):
                 raise _not_a_command(statement)
 
-    def _obey(self, statement: Statement) -> None:
+    def _obey(self, statement: Statement, given: Queue | None = None) -> None:
         keyword = _QUEUE.match(statement.text)
         if not keyword:
             raise _not_a_command(statement)
@@ -112,7 +120,7 @@ class Submission:
         self._queued_with = list(self._table)
         try:
             text = self._table.expand(statement.text[keyword.end() :], statement.where)
-            queue = read_queue(text, statement, self._context)
+            queue = given or read_queue(text, statement, self._context)
             self._count(queue.jobs)
             if queue.jobs:
                 self._add_block(queue, statement.where)

@@ -1,0 +1,88 @@
+"""Which pool a client talks to."""
+
+import os
+
+from kuntur import config
+from kuntur.client.pool import Pool
+from kuntur.config.settings.general import COLLECTOR_HOST, CONDOR_HOST, FULL_HOSTNAME
+from kuntur.errors import KunturError
+from kuntur.host import membership
+from kuntur.host.home import Home
+
+LOOPBACK = ("localhost", "127.0.0.1")
+
+
+def find(manager: str | None = None) -> Pool:
+    """The pool whose manager is on that host; by default the configured one, or this host's."""
+    settings = config.load()
+    home = _home_of(manager or _configured_manager(settings), settings)
+    own = membership.load(home)
+    if own and own.role == "user":
+        from kuntur.client.remote import RemotePool
+
+        return RemotePool(home, own)
+    return Pool(home)
+
+
+def keep_to(pool: Pool, host: str, option: str) -> None:
+    """Keep to one submit host, which the user named with `option`."""
+    if membership.load(pool.home):
+        pool.where = {"host": host}
+        pool.where = {"host": pool.site()["name"]}
+    elif not _is_this_host(host.rpartition("@")[2], config.load()):
+        cause = f"cannot reach {host}: this host's personal pool has no other submit host"
+        raise KunturError(cause, f"leave out {option}, or join that pool with `kuntur join`")
+
+
+def is_remote_user(manager: str | None) -> bool:
+    own = membership.load(_home_of(manager, config.load()) if manager else Home.locate())
+    return bool(own and own.role == "user")
+
+
+def refuse_other_pools(settings: config.Config) -> None:
+    """A pool that is configured and out of reach must never turn into an empty personal one."""
+    if not membership.load(Home.locate()):
+        _home_of(_configured_manager(settings), settings)
+
+
+def _configured_manager(settings: config.Config) -> str:
+    if not any(setting.name in settings.table for setting in (COLLECTOR_HOST, CONDOR_HOST)):
+        return ""  # Looking up a default would load every setting.
+    return settings[COLLECTOR_HOST]
+
+
+def _home_of(manager: str, settings: config.Config) -> Home:
+    home = Home.locate()
+    if not manager:
+        return home
+    host = membership.split_address(manager.split(",")[0].strip())[0]
+    for place in (home, Home.visited(host)):
+        own = membership.load(place)
+        hosts = [membership.split_address(address)[0] for address in own.managers] if own else []
+        if any(host in (name, name.partition(".")[0]) for name in hosts):
+            return place
+    if _is_this_host(manager, settings):
+        return home
+    if (own := membership.load(home)) and host in _managers_names(home, own):
+        return home
+    fix = "run the line that `kuntur invite` prints there, or drop -pool and CONDOR_HOST"
+    raise KunturError(f"cannot reach the pool on {manager}: you have not joined it", fix)
+
+
+def _managers_names(home: Home, own: membership.Membership) -> set[str]:
+    """A manager may be dialled by one name, or by number, and be known by another."""
+    from kuntur.client.remote import RemotePool
+
+    pool = RemotePool(home, own) if own.role == "user" else Pool(home)
+    names = [
+        name.lower() for name, role, *_ in pool.call("members", {})["members"] if role == "manager"
+    ]
+    return {*names, *(name.partition(".")[0] for name in names)}
+
+
+def _is_this_host(address: str, settings: config.Config) -> bool:
+    host = address.partition(":")[0].lower()
+    if host in LOOPBACK:
+        return True
+    names = (settings[FULL_HOSTNAME].lower(), os.uname().nodename.lower())
+    return any(host in (name, name.partition(".")[0]) for name in names)

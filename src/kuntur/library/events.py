@@ -1,0 +1,82 @@
+"""The events of a log as objects."""
+
+import os
+import time
+import weakref
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Self
+
+from kuntur.eventlog.details import read_details, read_time
+from kuntur.eventlog.reader import LogReader
+from kuntur.model.codes import Event as EventType
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.2
+_TYPES = {kind.value: kind for kind in EventType}
+
+
+@dataclass(frozen=True)
+class Event:
+    type: EventType | int  # A plain number for an event that only HTCondor writes.
+    cluster: int
+    proc: int
+    time: datetime | None  # On the submit host's clock, with no time zone.
+    details: Mapping[str, Any]  # Under HTCondor's names, such as ReturnValue and HoldReason.
+    text: str = field(repr=False)
+
+    @property
+    def job(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+
+class EventLog:
+    """Reads an event log, and each of its events once. It needs no pool."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._reader = LogReader(os.path.abspath(path))
+        self._close = weakref.finalize(self, self._reader.close)
+        self._unread = self._reader.events()  # Kept, since a caller may stop at any event.
+
+    def read(self) -> Iterator[Event]:
+        """The events that have not been given yet. It never waits."""
+        while event := self._next():
+            yield event
+
+    def follow(self, timeout: float | None = None) -> Iterator[Event]:
+        """Events as they come, without end, or for `timeout` seconds."""
+        for _ in looks(timeout):
+            yield from self.read()
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _next(self) -> Event | None:
+        if not self._close.alive:
+            return None
+        logged = next(self._unread, None)
+        while not logged:
+            self._unread = self._reader.events()
+            if not (logged := next(self._unread, None)) and not self._reader.follow_replacement():
+                return None
+        code, cluster, proc, data = logged
+        text = data.decode(errors="replace")
+        details = read_details(code, text)
+        return Event(_TYPES.get(code, code), cluster, proc, read_time(text), details, text)
+
+
+def looks(timeout: float | None) -> Iterator[None]:
+    """Yields at once, then after pauses that grow, and a last time when `timeout` has passed."""
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    pause = FIRST_PAUSE
+    yield
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(pause, left))
+        pause = min(pause * 1.2, LONGEST_PAUSE)
+        yield

@@ -1,0 +1,213 @@
+"""What a program can ask of a pool."""
+
+import os
+import time
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Literal, cast
+
+from kuntur import config
+from kuntur.classad import Ad, from_old, unparse
+from kuntur.client import finding
+from kuntur.config.settings.site import MAX_JOBS_PER_SUBMISSION
+from kuntur.config.settings.submit import WARN_ON_UNUSED_SUBMIT_FILE_MACROS
+from kuntur.errors import KunturError
+from kuntur.host.peers import login_name
+from kuntur.library.batch import Batch
+from kuntur.library.description import Description, Item, Setting
+from kuntur.library.job import ALWAYS, Attributes, Job, Which, selection
+from kuntur.library.values import to_classad
+from kuntur.model import api
+from kuntur.submit.context import Context
+from kuntur.submit.files import Files
+from kuntur.submit.submission import Submission
+from kuntur.text import decode
+
+
+class KunturWarning(UserWarning):
+    """What a command would print after WARNING."""
+
+
+class Pool:
+    """The pool that the commands would use. It may be shared between threads."""
+
+    def __init__(self, manager: str | None = None, *, submit_host: str | None = None) -> None:
+        """The two arguments are the commands' -pool and -name."""
+        self.connection = finding.find(manager)
+        if submit_host:
+            finding.keep_to(self.connection, submit_host, "submit_host")
+
+    def submit(
+        self,
+        text: str = "",
+        /,
+        *,
+        file: str | os.PathLike[str] | None = None,
+        items: Iterable[Item] | None = None,
+        count: int | None = None,
+        attributes: Mapping[str, object] | None = None,
+        spool: bool = False,
+        **commands: Setting,
+    ) -> Batch:
+        """Queue `count` jobs for each of `items`: all of them, or none.
+
+        Further keywords are submit commands or macros, and overrule those of `text` or `file`.
+        `attributes` are the jobs' own, as with `+Name`.
+        """
+        context = self._context()
+        text, name = _source(text, file, context)
+        most = context.config[MAX_JOBS_PER_SUBMISSION]
+        description = Description(items, 1 if count is None else count, most)
+        for command, setting in commands.items():
+            description.add(command, setting)
+        for attribute, value in (attributes or {}).items():
+            description.add_attribute(attribute, value)
+        before: Sequence[str] = ()
+        if spool := spool or self.connection.is_remote:
+            from kuntur.client import spooling
+
+            before = spooling.SPOOL_LINES
+        submission = Submission(
+            context,
+            before=before,
+            append=description.definitions,
+            default=description.queue(),
+            warn_unused=context.config[WARN_ON_UNUSED_SUBMIT_FILE_MACROS],
+        )
+        clusters = submission.read(text, name, is_file=file is not None)
+        if not submission.used_default and (items is not None or count is not None):
+            fix = "take the statement out, or leave out items and count"
+            raise KunturError("there is a queue statement as well as items or a count", fix, name)
+        _warn(context.warnings)  # First, so that nothing is queued if warnings are errors.
+        if clusters and spool:
+            _warn(spooling.submit_spooled(self.connection, clusters))
+        elif clusters:
+            _warn(self.connection.submit(clusters))
+        return Batch(self, [cluster["id"] for cluster in clusters])
+
+    def batch(self, *clusters: int) -> Batch:
+        """Jobs that were submitted earlier, by anything."""
+        return Batch(self, list(map(int, clusters)))
+
+    def jobs(
+        self,
+        which: Which | None = None,
+        *,
+        where: str | None = None,
+        columns: Sequence[str] = (),
+        limit: int | None = None,
+        all_users: bool = False,
+    ) -> list[Job]:
+        """Jobs in the queue, by id: your own, unless you name others.
+
+        With `columns`, which may be expressions, the rest of the attributes are not fetched.
+        """
+        return self._query("queue", which, where, columns, limit, all_users)
+
+    def history(
+        self,
+        which: Which | None = None,
+        *,
+        where: str | None = None,
+        columns: Sequence[str] = (),
+        limit: int | None = None,
+        all_users: bool = False,
+    ) -> list[Job]:
+        """As `jobs`, for those that have left the queue, newest first."""
+        return self._query("history", which, where, columns, limit, all_users)
+
+    def slots(self) -> list[Attributes]:
+        return [Attributes(Ad.from_texts(ad)) for ad in self.connection.slots()]
+
+    def why(self, which: Which) -> str:
+        """Why jobs wait, are held or have ended, and what to do about it."""
+        request = api.AskWhy(select=selection(which, None), analyze=False)
+        return "\n".join(
+            str(KunturError(f"Job {why['job']}: {' '.join(why['lines'])}", why["fix"]))
+            for why in cast(api.Whys, self.connection.call("why", request))["whys"]
+        )
+
+    def hold(
+        self, which: Which | None = None, *, where: str | None = None, reason: str = ""
+    ) -> int:
+        """Like `release`, `remove` and `edit`, returns how many jobs it changed."""
+        return self._act(api.Act(action="hold", select={}, reason=reason), which, where)
+
+    def release(
+        self, which: Which | None = None, *, where: str | None = None, reason: str = ""
+    ) -> int:
+        return self._act(api.Act(action="release", select={}, reason=reason), which, where)
+
+    def remove(
+        self, which: Which | None = None, *, where: str | None = None, reason: str = ""
+    ) -> int:
+        return self._act(api.Act(action="remove", select={}, reason=reason), which, where)
+
+    def edit(
+        self, which: Which | None = None, *, where: str | None = None, **attributes: object
+    ) -> int:
+        """Set attributes, such as RequestMemory=2048, to values or to an Expression."""
+        if not attributes:
+            raise KunturError("there is no attribute to set", "write one as RequestMemory=2048")
+        texts = {name: unparse(to_classad(value)) for name, value in attributes.items()}
+        return self._act(api.Act(action="edit", select={}, attributes=texts), which, where)
+
+    def _act(self, request: api.Act, which: Which | None, where: str | None) -> int:
+        if which is None and where is None:
+            raise KunturError("no jobs are named", 'give ids, or for all of yours where="true"')
+        select: api.Selection = {**selection(which, where), "mine": which is None}
+        acted = self.connection.act({**request, "select": select})
+        if acted["matched"] and not acted["done"]:
+            jobs = "the job: it" if acted["matched"] == 1 else "the jobs: the first"
+            fix = "condor_q -nobatch shows each job's state"
+            raise KunturError(f"cannot {request['action']} {jobs} {acted['refusal']}", fix)
+        return acted["done"]
+
+    def _query(
+        self,
+        source: Literal["queue", "history"],
+        which: Which | None,
+        where: str | None,
+        columns: Sequence[str],
+        limit: int | None,
+        all_users: bool,
+    ) -> list[Job]:
+        select: api.Selection = {**selection(which, where), "mine": which is None and not all_users}
+        query = api.Query(source=source, select=select, columns=[])
+        if limit is not None:
+            query["limit"] = limit
+        if not columns:
+            return [Job(Ad.from_texts(ad)) for ad in self.connection.ads(query)]
+        names = [*([columns] if isinstance(columns, str) else columns), *ALWAYS]
+        query["columns"] = list(map(from_old, names))
+        return [Job.from_row(names, row) for row in self.connection.rows(query)]
+
+    def _context(self) -> Context:
+        return Context(
+            config=config.load(),
+            files=Files(os.getcwd()),
+            environment=os.environ,
+            user=login_name(os.getuid()),
+            now=time.time(),
+            new_cluster=self.connection.reserve,
+            extended_commands=cache(lambda: self.connection.site()["extended_commands"]),
+        )
+
+
+def _source(text: str, file: str | os.PathLike[str] | None, context: Context) -> tuple[str, str]:
+    """The text to read, and its name in messages."""
+    if file is not None and text:
+        raise KunturError("there is both a text and a file to submit", "give one of them")
+    if file is not None:
+        return context.files.read(os.fspath(file), "submit file"), os.fspath(file)
+    if not isinstance(text, str) or os.path.isfile(text):
+        fix = f"for a file, write file={str(text)!r}"
+        raise KunturError(f"{str(text)!r} is not the text of a submit file", fix)
+    name = "the text" if text else "the keywords"
+    return decode(text.encode(errors="surrogatepass"), name), name
+
+
+def _warn(texts: list[str]) -> None:
+    for text in texts:
+        warnings.warn(text, KunturWarning, stacklevel=3)
