@@ -5,6 +5,7 @@ import pty
 import subprocess
 from contextlib import suppress
 
+import pytest
 from pools import PATIENCE, until
 
 
@@ -28,6 +29,26 @@ def test_one_command_runs_here_streams_its_output_and_passes_on_its_status(user)
     assert first == f"it's $(x)|{user.work}|1\n"
     assert (waiter.returncode, errors.splitlines()[1:]) == (7, ["late"])
     assert user.attempt("kuntur", "run", "--wait", "--", "sh", "-c", "kill -9 $$").returncode == 137
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run wc -c list", "-c could be meant for kuntur run or for wc"),
+        ("run true --wait", "put -- before the command"),
+        ("run --memory lots -- true", "write --memory 2G"),
+        ("run -- A=1 env", "put the shell's syntax in a shell"),
+        ("run -t 1-2 --set Environment=A=1 -- true", "set the variable in the shell"),
+        ("run --set max_retries -- true", "is no submit command"),
+        ("run --logs f.dag.dagman.log -- true", "name another with --logs"),
+        ("rerun f.dag", "htcondor dag rerun f.dag"),
+    ],
+)
+def test_slips_on_the_command_line_are_refused(user, words, message):
+    user.write("f.dag.dagman.log")
+    result = user.attempt("kuntur", *words.split())
+    assert result.returncode == 1 and message in result.stderr, result.stderr
+    assert not list(user.work.glob("*.logs"))
 
 
 def test_tasks_that_fail_are_rerun_with_their_own_numbers_and_more_memory(user):

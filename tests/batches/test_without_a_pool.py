@@ -59,12 +59,16 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
 def test_words_and_lines_reach_the_job_as_they_were_typed(words, line):
     command = ["/bin/sh", *words]
     assert words_given(command, "logs", [], {}) == [words]
-    assert words_given([*command, "a{}"], "logs", [3, 7], {}) == [[*words, "a3"], [*words, "a7"]]
+    assert words_given([*command, "a{}"], "logs", ["3", "07"], {}) == [
+        [*words, "a3"],
+        [*words, "a07"],
+    ]
     assert words_given(command, "logs", [], {1: line, 4: "b"}) == [[*words, line], [*words, "b"]]
 
 
 def test_ranges_and_times():
-    assert one_line.task_numbers("1-3, 10-20:5,7", 100) == [1, 2, 3, 10, 15, 20, 7]
+    assert one_line.task_numbers("1-3, 10-20:5,7", 100) == ["1", "2", "3", "10", "15", "20", "7"]
+    assert one_line.task_numbers("0-1,009-010", 100) == ["0", "1", "009", "010"]
     assert [*map(one_line.seconds, ("90s", "1H30m", "1:30:00", "0.5d"))] == [90, 5400, 5400, 43200]
     for text, message in [
         *((bad, "is not a range") for bad in ("5-1", "1-", "a", "1,,2", "1-5:0", "")),

@@ -15,6 +15,13 @@ SLOT = "{}"
 TASK_VARIABLE = "KUNTUR_TASK"
 NUMBERS_PER_LINE = 20
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+# What --set may not set, since the command line says it, and what to do instead.
+TAKEN = {
+    **dict.fromkeys(("executable", "arguments"), "write the command after --"),
+    **dict.fromkeys(("environment", "env"), "set the variable in the shell: A=1 kuntur run ..."),
+    "initialdir": "cd to that folder first",
+    "queue": "make a batch with -t or --lines",
+}
 
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?")
 _PLAIN = re.compile(r"[\w./:=@%+{}-]+", re.ASCII)
@@ -22,22 +29,23 @@ _PLAIN = re.compile(r"[\w./:=@%+{}-]+", re.ASCII)
 _AWKWARD = re.compile(r"[^ -~\w]|#")
 
 
-def task_numbers(text: str, most: int) -> list[int]:
-    """`1-5,10-15`, or with a step `0-100:10`."""
-    ranges = []
+def task_numbers(text: str, most: int) -> list[str]:
+    """`1-5,10-15`, or with a step `0-100:10`. As in a shell, `01-10` keeps its zeros."""
+    ranges, widths = [], []
     for part in text.replace(" ", "").split(","):
         found = _RANGE.fullmatch(part)
         if not found or int(found[2] or found[1]) < int(found[1]) or not int(found[3] or 1):
             fix = "write numbers and rising ranges, as in 1-5,8 or with a step 0-100:10"
             raise KunturError(f"{excerpt(part)} in -t is not a range", fix)
         ranges.append(range(int(found[1]), int(found[2] or found[1]) + 1, int(found[3] or 1)))
+        widths.append(len(found[1]) if found[1].startswith("0") else 0)
     if (count := sum(map(len, ranges))) > most:
         cause = f"{count:,} jobs are more than the {most:,} that one submission may have"
         raise KunturError(cause, "submit them in parts, or raise MAX_JOBS_PER_SUBMISSION")
     numbers = [number for part in ranges for number in part]
     if twice := [a for a, b in pairwise(sorted(numbers)) if a == b]:
         raise KunturError(f"-t names {twice[0]} twice", "let the ranges not overlap")
-    return numbers
+    return [f"{n:0{width}}" for part, width in zip(ranges, widths, strict=True) for n in part]
 
 
 def seconds(text: str) -> int:
@@ -56,15 +64,28 @@ def seconds(text: str) -> int:
 def find_program(name: str) -> str:
     path = shutil.which(name) or (name if os.path.isfile(name) else None)
     if path is None:
-        fix = "put the shell's syntax in a shell, as in -- sh -c 'A | B'" if " " in name else ""
-        raise KunturError(f"there is no program {excerpt(name)}", fix or "check its name")
+        fix = "check its name"
+        if re.search(r"[ =;|&<>]", name) or name in ("cd", "source", "export"):
+            fix = "put the shell's syntax in a shell, as in -- sh -c 'A | B'"
+        raise KunturError(f"there is no program {excerpt(name)}", fix)
     if not os.access(path, os.X_OK):
         raise KunturError(f"{name} has no run bit", "give it one with chmod +x")
     return checked_name(os.path.abspath(path))
 
 
+def checked_line(line: str) -> str:
+    """A submit command that --set gives."""
+    name = re.split(r"[\s=]", line.strip(), maxsplit=1)[0].lower()
+    if name in TAKEN:
+        raise KunturError(f"--set cannot change {name}", TAKEN[name])
+    if "=" not in line:
+        cause = f"{excerpt(line)} after --set is no submit command"
+        raise KunturError(cause, "write it in quotes: --set 'max_retries = 2'")
+    return line
+
+
 def describe(
-    command: list[str], folder: str, tasks: list[int], lines: dict[int, str], own: list[str]
+    command: list[str], folder: str, tasks: list[str], lines: dict[int, str], own: list[str]
 ) -> str:
     """A job for each of `tasks`, or else of the numbered `lines`, or else one. `folder` is for
     the logs, and `own` are further submit commands."""
@@ -96,9 +117,9 @@ def describe(
     return "\n".join([*escapes.definitions(), *body, *own, *queue, ""])
 
 
-def _number_lines(numbers: list[int]) -> Iterator[str]:
+def _number_lines(numbers: list[str]) -> Iterator[str]:
     for start in range(0, len(numbers), NUMBERS_PER_LINE):
-        yield " ".join(map(str, numbers[start : start + NUMBERS_PER_LINE]))
+        yield " ".join(numbers[start : start + NUMBERS_PER_LINE])
 
 
 class _Escapes:

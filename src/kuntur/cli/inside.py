@@ -59,11 +59,10 @@ TAIL = Command(
 
 
 def ssh(argv: list[str]) -> int:
-    job_at = _first_word(SSH, argv)
-    arguments, command = SSH.parse(argv[: job_at + 1]), " ".join(argv[job_at + 1 :])
+    arguments = SSH.parse(argv, options_first=True)
     if not arguments.words:
         raise KunturError("no job is named", f"usage: {SSH.usage}")
-    pool, job = connect(arguments), arguments.words[0]
+    pool, job, command = connect(arguments), arguments.words[0], " ".join(arguments.words[1:])
     with _removing(pool, job, when=arguments.has("remove-on-interrupt")):
         found = _find(pool, job, patient=arguments.has("auto-retry"))
     shells = (arguments.last("shells") or "").split(",")
@@ -101,15 +100,6 @@ def interact(pool: Pool, job: str) -> int:
     if rows and rows[0][0] == Status.IDLE:  # It was evicted, and would only wait for nobody.
         pool.act(api.Act(action="remove", select={"ids": [job]}))
     return status
-
-
-def _first_word(command: Command, argv: list[str]) -> int:
-    """What follows it is not for us, though it may look like options."""
-    for index in range(len(argv)):
-        with contextlib.suppress(KunturError):
-            if command.parse(argv[: index + 1]).words:
-                return index
-    return len(argv)
 
 
 @contextlib.contextmanager

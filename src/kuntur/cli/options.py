@@ -66,7 +66,8 @@ class Command:
         self.about = about
         self.options = [*options, HELP]
 
-    def parse(self, argv: Sequence[str]) -> Arguments:
+    def parse(self, argv: Sequence[str], *, options_first: bool = False) -> Arguments:
+        """With `options_first`, all that follows the first word is words, whatever its looks."""
         found = Arguments()
         rest = list(reversed(argv))
         while rest:
@@ -74,8 +75,11 @@ class Command:
             if word.startswith(_OTHER_DASHES):
                 cause = f"{word!r} starts with a typographic dash, as pasted from a document"
                 raise KunturError(cause, "retype the dash as a plain minus sign (-)")
-            if not _is_option(word):
+            if not is_option(word):
                 found.words.append(word)
+                if options_first:
+                    found.words += reversed(rest)
+                    break
                 continue
             name, _, letters = word.lstrip("-").partition(":")
             option = self._find(name)
@@ -111,7 +115,7 @@ class Command:
     def _take(self, option: Option, rest: list[str]) -> list[str]:
         values = []
         if option.takes.endswith("..."):
-            while rest and not _is_option(rest[-1]):
+            while rest and not is_option(rest[-1]):
                 values.append(rest.pop())
         else:
             values = [rest.pop() for _ in option.takes.split() if rest]
@@ -130,6 +134,6 @@ def _version() -> str:
     return f"{version.VERSION_LINE}\n{version.platform_line()}"
 
 
-def _is_option(word: str) -> bool:
+def is_option(word: str) -> bool:
     """A lone dash is standard input, and -5 is a number."""
     return word.startswith("-") and word.lstrip("-")[:1].isalpha()

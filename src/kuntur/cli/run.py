@@ -9,7 +9,7 @@ from kuntur import config as configuration
 from kuntur.batches import one_line
 from kuntur.classad import load
 from kuntur.cli.connect import connect
-from kuntur.cli.options import Arguments, Command, Option, warn
+from kuntur.cli.options import Arguments, Command, Option, is_option, warn
 from kuntur.cli.selection import job_id
 from kuntur.cli.submit import COMMAND as SUBMIT
 from kuntur.cli.submit import new_context
@@ -61,18 +61,19 @@ RERUN = Command(
 
 
 def run(argv: list[str]) -> int:
-    split = argv.index("--") if "--" in argv else len(argv)
-    arguments = RUN.parse(argv[:split])
-    command = argv[split + 1 :] if "--" in argv else arguments.words
-    if not command or ("--" in argv and arguments.words):
-        raise KunturError("options come before --, and the command after it", f"usage: {RUN.usage}")
+    arguments, command = _options_and_command(argv)
     pool = cache(connect)
     context = new_context(Arguments(), configuration.load(), pool)
     folder = arguments.last("logs") or f"{os.path.basename(command[0])}.logs"
     tasks, lines = _items(arguments, context)
     own = [f"{one.name} = {one.text}" for one in _checked_requests(arguments, pool)[0]]
-    text = one_line.describe(command, folder, tasks, lines, [*own, *arguments.all("set")])
-    os.makedirs(folder, exist_ok=True)
+    own += map(one_line.checked_line, arguments.all("set"))
+    text = one_line.describe(command, folder, tasks, lines, own)
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        cause = f"cannot make the folder {folder} for the logs: {error.strerror}"
+        raise KunturError(cause, "name another with --logs") from None
     if arguments.has("print"):
         print(text, end="")
         return 0
@@ -84,7 +85,19 @@ def run(argv: list[str]) -> int:
     return _report(arguments, pool(), [new], f"Logs are in {folder}.", streams)
 
 
-def _items(arguments: Arguments, context: Context) -> tuple[list[int], dict[int, str]]:
+def _options_and_command(argv: list[str]) -> tuple[Arguments, list[str]]:
+    split = argv.index("--") if "--" in argv else len(argv)
+    arguments = RUN.parse(argv[:split], options_first=True)
+    words, after = arguments.words, argv[split + 1 :]
+    if not (words or after) or (words and "--" in argv):
+        raise KunturError("options come before --, and the command after it", f"usage: {RUN.usage}")
+    if option := next(filter(is_option, words), None):
+        cause = f"{option} could be meant for kuntur run or for {words[0]}"
+        raise KunturError(cause, f"put -- before the command: {RUN.usage}")
+    return arguments, words or after
+
+
+def _items(arguments: Arguments, context: Context) -> tuple[list[str], dict[int, str]]:
     if arguments.has("tasks") and arguments.has("lines"):
         raise KunturError("-t and --lines exclude each other", "give one of them")
     if arguments.has("tasks"):
@@ -107,6 +120,10 @@ def _checked_requests(
         if values := arguments.all(option.name):
             text = literal(checked_name(",".join(values) if option.name == "after" else values[-1]))
             text = str(one_line.seconds(text)) if option.name == "time" else text
+            # A submit file would take a word for an attribute's name, and the job never start.
+            if command.startswith("request_") and not text.lstrip(".")[:1].isdecimal():
+                cause = f"--{option.name} takes an amount, not {values[-1]!r}"
+                raise KunturError(cause, f"write --{option.name} 2{'G' * (option.takes == 'SIZE')}")
             definitions.append(Definition(command, text, f"--{option.name}"))
     dry_run = SUBMIT.parse(["-dry-run", "-"])
     context = new_context(dry_run, configuration.load(), pool)
@@ -127,6 +144,8 @@ def rerun(argv: list[str]) -> int:
     if len(arguments.words) != 1:
         raise KunturError("name one batch", f"usage: {RERUN.usage}")
     word, pool = arguments.words[0], cache(connect)
+    if os.path.exists(f"{word}.dagman.log"):
+        raise KunturError(f"{word} is a DAG", f"run `htcondor dag rerun {word}`")
     _, changes = _checked_requests(arguments, pool)
     if not (found := find(pool(), word, job_id(word))):
         print(f"{word} has no failed job that is yet to be rerun.", file=sys.stderr)

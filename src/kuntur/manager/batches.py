@@ -138,7 +138,7 @@ def awaited(engine: Engine, cluster: Cluster) -> list[str]:
             pending = proc >= record.made and not record.closed
             failed = not pending
         if failed:
-            fix = f"`kuntur rerun {id}` tries it again, under a new id to run after"
+            fix = f"`kuntur rerun {id}` tries it again; name its new id in --after or run_after"
             raise KunturError(
                 f"job {word} has failed or was removed, so nothing runs after it", fix
             )
