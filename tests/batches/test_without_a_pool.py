@@ -85,15 +85,20 @@ def test_ranges_and_times():
 def read_set(folder, text):
     (folder / "my.set").write_text(text)
     (folder / "rows.csv").write_text("in a.txt,1\r\n\r\nb.txt, 2\r\n")
-    (folder / "old.sub").write_text("executable = /bin/sh\narguments = $(x)\nqueue a in (\n1\n)")
+    (folder / "my rows.csv").write_text('"File","n"\nin a.txt,1\nb.txt,2')
+    (folder / "old one.sub").write_text(
+        "executable = /bin/sh\narguments = $(x)\nqueue a in (\n1\n)"
+    )
     own = context(folder)
     return job_sets.clusters(job_sets.read("my.set", own), own)
 
 
-@pytest.mark.parametrize("rows", ["rows.csv", "{\n in a.txt,1\n b.txt,2\n }"])
+@pytest.mark.parametrize(
+    "rows", ["rows.csv", "my rows.csv", '"my rows.csv"', "{\n in a.txt,1\n b.txt,2\n }"]
+)
 def test_each_job_of_a_set_is_queued_for_each_row(tmp_path, rows):
     inline = "JOB {\nexecutable = /bin/sh\narguments = $(file):$(n)\n}"
-    text = f"# A set\nname = My set\niterator = table file, n {rows}\njob x=n old.sub\n{inline}"
+    text = f"# A set\nname = My set\niterator = table file, n {rows}\njob x=n old one.sub\n{inline}"
     jobs = list(ads(read_set(tmp_path, text)))
     assert [job["Args"] for job in jobs] == ["1", "2", "in a.txt:1", "b.txt:2"]
     assert {job["JobSetName"] for job in jobs} == {"My set"}
@@ -107,7 +112,7 @@ def test_each_job_of_a_set_is_queued_for_each_row(tmp_path, rows):
         ("executable = x", "my.set:3: 'executable = x' is no line of a job set"),
         ("job gone.sub", "my.set:3: the submit file .*gone.sub does not exist"),
         ("job {\nexecutable = x", "my.set:3: this block never ends"),
-        ("job x=typo old.sub", "my.set:3: x=typo does not give a new name"),
+        ("job x=typo old one.sub", "my.set:3: x=typo does not give a new name"),
         ("job {\nexecutable = x\nrequest_cpus = 1 2\n}", "my.set:3: its description:2"),
     ],
 )
@@ -129,3 +134,12 @@ def test_a_bar_has_one_width_and_is_full_only_at_the_end(counts):
     text = "".join(piece for piece, _ in bar(Counter(counts)))
     assert len(text) == BAR_WIDTH
     assert (text == "#" * BAR_WIDTH) == (list(counts) == ["succeeded"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("gone.csv", "my.set:2: the table .*gone.csv does not"), ("{\n1\n\u201c2\n}", "my.set:4: ")],
+)
+def test_faults_in_a_table_are_not_blamed_on_a_job(tmp_path, rows, message):
+    with pytest.raises(KunturError, match=message):
+        read_set(tmp_path, f"name = a\niterator = table x {rows}\njob old one.sub")

@@ -95,6 +95,7 @@ def test_no_items_make_no_jobs_and_a_warning(desk, statement):
         ("1;2", "too few values"),
         ('x"a b" 1', "quotes"),
         ("# a note", "no comments"),
+        ("sep=,\n1,2", "spreadsheet"),
         ("a,1,", "ends with a comma"),
         ("a,1\nbig cat,2", "split at a blank"),
     ],

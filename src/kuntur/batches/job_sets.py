@@ -10,15 +10,15 @@ from kuntur.macros.lines import Lines, check_typography, without_comment
 from kuntur.macros.syntax import excerpt
 from kuntur.model.api import NewCluster
 from kuntur.submit.context import Context
+from kuntur.submit.queue import QUEUE_LINE
 from kuntur.submit.submission import Submission
 from kuntur.submit.words import literal
 
 FORMS = "write `name = NAME`, `iterator = table A,B FILE` or `job [X=A,Y=B] FILE`; { opens a block"
 
 _NAME = re.compile(r"(?i)name\s*=\s*(.+)")
-_ITERATOR = re.compile(r"(?i)iterator\s*=\s*table\s+(\w+(?:\s*,\s*\w+)*)\s*(\{|(?<=\s)\S+)")
-_JOB = re.compile(r"(?i)job\s*((?:\w+\s*=\s*\w+[\s,]*)*)(\{|(?<=\s)[^\s=]+)")
-_QUEUE = re.compile(r"(?im)^[ \t]*queue(?![\w.])")
+_ITERATOR = re.compile(r"(?i)iterator\s*=\s*table\s+(\w+(?:\s*,\s*\w+)*)\s*(\{|(?<=\s)\S.*)")
+_JOB = re.compile(r"(?i)job\s*((?:\w+\s*=\s*\w+[\s,]*)*)(\{|(?<=\s)[^\s=][^=]*)")
 
 
 class Job(NamedTuple):
@@ -32,12 +32,13 @@ class JobSet(NamedTuple):
     name: str
     variables: list[str]
     rows: str  # What follows `from` in a queue statement.
+    rows_where: str
     jobs: list[Job]
 
 
 def read(path: str, context: Context) -> JobSet:
     lines = Lines(context.files.read(path, "job set file"), path)
-    found = JobSet("", [], "", [])
+    found = JobSet("", [], "", "", [])
     while taken := lines.take_joined():
         line, where = without_comment(taken[0]), taken[1]
         try:
@@ -57,7 +58,8 @@ def _with_line(found: JobSet, line: str, where: str, lines: Lines, context: Cont
         if job[2] == "{":
             text, name = "\n".join(_block(lines)), f"{where}: its description"
         else:
-            text, name = context.files.read(job[2], "submit file"), job[2]
+            name = job[2].strip('"')
+            text = context.files.read(name, "submit file")
         found.jobs.append(Job(text, name, aliases, where))
         return found
     named, table = _NAME.fullmatch(line), _ITERATOR.fullmatch(line)
@@ -67,8 +69,15 @@ def _with_line(found: JobSet, line: str, where: str, lines: Lines, context: Cont
         return found._replace(name=named[1].strip('"'))
     if not table:
         raise KunturError(f"{excerpt(line)} is no line of a job set", FORMS)
-    rows = "\n".join(["(", *_block(lines), ")"]) if table[2] == "{" else literal(table[2])
-    return found._replace(variables=re.findall(r"\w+", table[1]), rows=rows)
+    variables, source = re.findall(r"\w+", table[1]), table[2].strip('"')
+    if source == "{":
+        text = "\n".join(_block(lines))
+        rows = f"(\n{text}\n)"
+    else:
+        text, rows = context.files.read(source, "table"), literal(source)
+    first = re.findall(r"[^\s,\"]+", text.lstrip().partition("\n")[0].lower())
+    is_heading = first == [name.lower() for name in variables]
+    return found._replace(variables=variables, rows="[1:] " * is_heading + rows, rows_where=where)
 
 
 def _block(lines: Lines) -> Iterator[str]:
@@ -82,7 +91,7 @@ def _block(lines: Lines) -> Iterator[str]:
 def clusters(job_set: JobSet, context: Context) -> list[NewCluster]:
     """A job's own queue statement, and all after it, gives way to the table."""
     variables, made = [name.lower() for name in job_set.variables], []
-    queue = f"queue {','.join(job_set.variables)} from table(csv) {job_set.rows}\n"
+    queue = f"{','.join(job_set.variables)} from table(csv) {job_set.rows}"
     for job in job_set.jobs:
         append = [Definition("jobset", literal(job_set.name), job.where)]
         for own, shared in job.aliases.items():
@@ -90,10 +99,17 @@ def clusters(job_set: JobSet, context: Context) -> list[NewCluster]:
                 cause = f"{own}={shared} does not give a new name to a variable of the table"
                 raise KunturError(cause, f"the table has {', '.join(job_set.variables)}", job.where)
             append.append(Definition(own, f"$({shared})", job.where))
-        text = _QUEUE.split(job.text, maxsplit=1)[0]
+        text = QUEUE_LINE.split(job.text, maxsplit=1)[0]
         before = [Definition("batch_name", literal(job_set.name), job.where)]
-        submission = Submission(context, before=before, append=append, warn_unused=False)
-        made += submission.read(f"{text}\n{queue}", job.name, is_file=False)
+        submission = Submission(
+            context,
+            before=before,
+            append=append,
+            queue=queue,
+            queue_where=job_set.rows_where,
+            warn_unused=False,
+        )
+        made += submission.read(text, job.name, is_file=False)
     if not made:
         raise KunturError(f"the table of {job_set.name} has no rows", "add some")
     return made

@@ -11,6 +11,7 @@ from kuntur.submit.context import Context
 from kuntur.submit.rows import VARIABLE, Layout, headings, table_layout
 
 FORMS = "write `queue N`, `queue X in (a, b)`, `queue X, Y from FILE` or `queue X matching *.dat`"
+QUEUE_LINE = re.compile(r"(?im)^[ \t]*queue(?![\w.])")
 
 
 class Queue:

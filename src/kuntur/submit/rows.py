@@ -81,6 +81,8 @@ def columns(
     split = layout.splitter(len(names))
     if items and list(map(str.lower, split(items[0]))) == list(map(str.lower, names)):
         warn("the first row looks like a heading but makes a job; `from [1:]` leaves it out")
+    if items and re.fullmatch(r"sep=.?", items[0]):
+        warn("the first row is a spreadsheet's `sep=` mark but makes a job; delete it")
     if comment := next((item for item in items if item.startswith("#")), None):
         warn(f"the row {excerpt(comment)} makes a job, since a list of items has no comments")
     if len(names) < 2 and not layout.separator:

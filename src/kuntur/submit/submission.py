@@ -36,14 +36,15 @@ class Submission:
         append: Sequence[str | Definition] = (),
         queue: str | None = None,
         default: Queue | None = None,
+        queue_where: str = f"{COMMAND_LINE}:1",
         max_jobs: int | None = None,
         single_cluster: bool = False,
         factory: bool = False,
         warn_unused: bool = True,
     ) -> None:
         """`before` are lines that precede the file. `append` are lines that precede each queue
-        statement. `queue` is the rest of the statement, for a file that has none. `default` is
-        queued if there is no statement at all."""
+        statement. `queue` is the rest of the statement, for a file that has none, and
+        `queue_where` its place. `default` is queued if there is no statement at all."""
         self._context = context
         self._before = before
         self._queues = [line for line in append if isinstance(line, str) and _QUEUE.match(line)]
@@ -51,6 +52,7 @@ class Submission:
         self._queues += [] if queue is None else [f"queue {queue}"]
         self._default = default
         self.used_default = False
+        self._queue_where = queue_where
         self._max_jobs = max_jobs
         self._single_cluster = single_cluster
         self._factory = factory
@@ -84,8 +86,9 @@ class Submission:
                     cause = "there is a queue statement both here and on the command line"
                     raise KunturError(cause, "keep one of them", statement.where)
                 self._obey(statement)
+            source, _, number = self._queue_where.rpartition(":")
             for line in self._queues:
-                for statement in self._reader.read(line, COMMAND_LINE):
+                for statement in self._reader.read("\n" * (int(number) - 1) + line, source):
                     self._obey(statement)
             if self._default and self._queued_with is None:
                 self.used_default = True
