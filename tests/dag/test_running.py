@@ -101,6 +101,20 @@ def test_status_gives_each_cause_and_a_second_run_does_the_rest(user):
     assert (user.work / "flow.dag.rescue001.old").exists()
 
 
+def test_status_tells_of_a_script_that_cannot_start_and_a_job_that_never_will(user):
+    user.prepare('JOB a node.sub\nSCRIPT PRE a pre.sh\nJOB b node.sub\nVARS b request_cpus="99"')
+    user.write("pre.sh", b"#!/bin/sh\r\ntrue\r\n").chmod(0o755)
+    result = user.attempt("condor_submit_dag", "flow.dag")
+    assert "flow.dag:2: the script pre.sh cannot run: it has Windows line ends" in result.stderr
+    job = result.stdout.partition("to cluster ")[2].partition(".")[0]
+    wanted = ("cannot run pre.sh: it has Windows line ends. Mend that with: sed", "Node b: job")
+    until(lambda: all(map(user.run("htcondor", "dag", "status", job).__contains__, wanted)))
+    assert "What to do: condor_qedit" in user.run("htcondor", "dag", "status", job)
+    assert f"htcondor dag status {job}" in user.run("kuntur", "why", job)
+    user.run("condor_rm", job)
+    user.finish(job)
+
+
 def test_the_queue_shows_a_dag_and_its_throttle_can_be_edited(user):
     user.prepare("JOB a none NOOP\nSUBDAG EXTERNAL b inner.dag\nJOB c node.sub", "await go")
     user.write("inner.dag", "JOB d node.sub")
@@ -159,6 +173,9 @@ def test_removal_stops_jobs_and_scripts_and_runs_final(user):
         ("JOB a flow.dag", "", "flow.dag:1: 'JOB a flow.dag' is neither"),
         ("SUBDAG EXTERNAL a flow.dag", "", "sub-DAGs run each other without end"),
         ("SUBDAG EXTERNAL a node.sub", "", "node.sub:1: 'executable' is no keyword"),
+        ("JOB a node.sh", "", "node.sh:3: "),
+        ("JOB a /dev/null", "", "flow.dag:1: /dev/null has no queue statement"),
+        ("JOB a node.sub\nPARENT a CHILD b,c", "", "put blanks between names"),
         ("# nothing", "", "the DAG has no nodes"),
         ("JOB a node.sub", "-maxjobs few", "-maxjobs takes a whole number"),
         ("JOB a node.sub", "-dorescuefrom 2", "flow.dag.rescue002 does not exist"),

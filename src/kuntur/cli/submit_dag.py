@@ -64,15 +64,15 @@ def submit(argv: list[str]) -> tuple[Request, int | None, str]:
     arguments = COMMAND.parse(_in_lower_case(argv))
     if not arguments.words:
         raise KunturError("no DAG file is named", f"usage: {COMMAND.usage}")
-    from kuntur.dag import own_job, submitting
+    from kuntur.dag import own_job, starting
 
     gc.disable()  # A large graph holds no garbage.
     request = _request(arguments, arguments.words)
-    dag, config, rescue_file = submitting.prepare(request, warn)
+    dag, config, rescue_file = starting.prepare(request, warn)
     if arguments.has("no_submit"):
         own_job.write_submit_file(request, *own_job.describe(request, dag, config))
         return request, None, rescue_file
-    return request, submitting.submit(connect(arguments), request, dag, config, warn), rescue_file
+    return request, starting.submit(connect(arguments), request, dag, config, warn), rescue_file
 
 
 def dagman(argv: list[str]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from kuntur.cli.connect import POOL_OPTIONS, connect
-from kuntur.cli.options import Command, Option
+from kuntur.cli.options import Command, Option, warn
 from kuntur.cli.selection import CONSTRAINT, constraints, select
 from kuntur.cli.tables import printable, write
 from kuntur.client.pool import Pool
@@ -70,6 +70,8 @@ def analyze(pool: Pool, selection: api.Selection, *, better: bool) -> int:
     lines = ["", "", f"-- Schedd: {pool.site()['name']} : <local>"]
     for why in answer["whys"]:
         lines += _analysis(why, better=better)
+    if not answer["whys"] and selection.get("ids"):
+        warn(f"no job {' or '.join(selection['ids'])} is in the queue; try `kuntur why JOB`")
     write(f"{printable(line)}\n" for line in [*lines, *_untold(answer)])
     return 0
 

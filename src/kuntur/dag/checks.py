@@ -1,6 +1,7 @@
 """What can be found wrong with a DAG's files before anything runs."""
 
 import os
+import re
 import shutil
 from collections import defaultdict
 from itertools import islice
@@ -19,6 +20,8 @@ from kuntur.text import read_text
 MAX_FILES_READ = 500  # Of further submit files and sub-DAGs, only that they exist is checked.
 MAX_DEPTH = 20
 MADE_LATER = "if an earlier node writes it, submit with -no_check"
+
+_MAY_QUEUE = re.compile(r"(?im)^[ \t]*(queue|@?include|use)(?![\w.])")
 
 
 def check(request: Request, dag: Dag, config: Config) -> None:
@@ -65,7 +68,10 @@ class _Checker:
         name = os.path.join(node.folder, str(node.source))
         if not node.is_subdag:
             if self._files_left > 0:
-                self._check_form(read_text(path, "submit file"), name)
+                self._check_form(text := read_text(path, "submit file"), name)
+                if not _MAY_QUEUE.search(text):
+                    cause = f"{name} has no queue statement, so {node.name} would have no job"
+                    raise KunturError(cause, f"end it with `queue`; {MADE_LATER}", node.where)
             return
         inner = request.inner(node.folder, str(node.source))
         if inner.path() in outer or len(outer) > MAX_DEPTH:
@@ -95,8 +101,9 @@ class _Checker:
             for _, script in node.scripts
         }
         for (folder, name), where in islice(programs.items(), MAX_FILES_READ):
+            from kuntur.host.spawn import flaw  # Slow to import, and many DAGs have no script.
+
             path = find_program(name, os.path.join(request.folder, folder))
-            if not (path and os.access(path, os.X_OK)):
-                fault = "has no run bit" if path else "does not exist yet"
-                self._warnings.append(f"{where}: the script {name} {fault}")
+            if fault := flaw(path, path) if path else "it does not exist yet":
+                self._warnings.append(f"{where}: the script {name} cannot run: {fault}")
                 return

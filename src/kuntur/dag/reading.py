@@ -54,6 +54,8 @@ def unknown_node(name: str, known: Sequence[str], where: str = "") -> KunturErro
     other_case = (one for one in known if one.lower() == name.lower())
     guess = next(other_case, None) or did_you_mean(name, list(known[:MAX_GUESSED_AMONG]))
     fix = f"did you mean {guess}?" if guess else "use a name that a JOB line gives"
+    if "," in name:
+        fix = "put blanks between names, and no commas"
     return KunturError(f"there is no node {excerpt(name)}", fix, where)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from kuntur.client.pool import Pool
-from kuntur.dag import journal, rescue, submitting
+from kuntur.dag import journal, rescue, starting
 from kuntur.dag.graph import Dag, Node, descendants
 from kuntur.dag.progress import Phase, Progress
 from kuntur.dag.reading import unknown_node
@@ -40,12 +40,12 @@ def plan(path: str, patterns: list[str]) -> tuple[Request, list[Progress]]:
 
 
 def submit(pool: Pool, request: Request, nodes: list[Progress], warn: Callable[[str], None]) -> int:
-    submitting.refuse_if_queued(pool, request)
+    starting.refuse_if_queued(pool, request)
     path = request.path(".rerun")
     rescue.write(path, request, nodes)
     request = request._replace(flags=request.flags | {"rescuefile": [path]})
-    dag, config, _ = submitting.prepare(request, warn)
-    return submitting.submit(pool, request, dag, config, warn)
+    dag, config, _ = starting.prepare(request, warn)
+    return starting.submit(pool, request, dag, config, warn)
 
 
 def _named(dag: Dag, pattern: str) -> list[Node]:

@@ -86,7 +86,9 @@ class Scripts:
                 command, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err
             )
         except OSError as error:
-            said = f"cannot run {name}: {error.strerror}"
+            from kuntur.host.spawn import why_not  # Slow to import, and seldom needed.
+
+            said = f"cannot run {name}: {why_not(command[0], command[0], error)}"
             self.unstarted.append(Ended(node, kind, CANNOT_RUN, said))
         else:
             self._running[process] = _Running(node, kind, script, folder, out, err)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 from time import time
-from typing import Literal
+from typing import Literal, cast
 
 from kuntur.classad import quote
 from kuntur.client.pool import Pool
@@ -28,6 +28,7 @@ PHASES = {
     Phase.FAILED: "failed",
     Phase.FUTILE: "blocked by a failure",
 }
+ORDINARY_WAITS = ("busy", "starting", "unmade")
 BAR_WIDTH = 40
 MAX_DEPTH = 5
 
@@ -93,7 +94,8 @@ def _state(saved: Saved, own: Facts | None, path: str) -> str:
 
 
 def _queued(pool: Pool, saved: Saved, most: int | None) -> Iterator[str]:
-    ids = [str(p.cluster) for p in saved.nodes.values() if p.phase == Phase.QUEUED]
+    nodes = {str(p.cluster): p.name for p in saved.nodes.values() if p.phase == Phase.QUEUED}
+    ids = list(nodes)
     counts: Counter[str] = Counter()
     for group in pool.summary({"ids": ids})["groups"] if ids else ():
         counts.update(group["counts"])
@@ -104,6 +106,14 @@ def _queued(pool: Pool, saved: Saved, most: int | None) -> Iterator[str]:
         names = ("DAGNodeName", "ClusterId", "ProcId", "HoldReason")
         for job in _jobs(pool, "queue", held, *names, limit=most):
             yield "Node {}: job {}.{} is held: {}".format(*job.values())
+    if counts["idle"]:
+        idle = api.Selection(ids=ids, constraint=f"JobStatus == {Status.IDLE.value}")
+        whys = cast(api.Whys, pool.call("why", api.AskWhy(select=idle, analyze=False)))["whys"]
+        for why in [one for one in whys if one["cause"] not in ORDINARY_WAITS][:most]:
+            alike = f", like {why['alike']} more" if why["alike"] else ""
+            node, said = nodes[why["job"].partition(".")[0]], " ".join(why["lines"][1:])
+            yield f"Node {node}: job {why['job']} waits{alike}. {said}"
+            yield f"  What to do: {why['fix']}"
 
 
 def _failure(pool: Pool, progress: Progress, most: int | None, depth: int) -> Iterator[str]:

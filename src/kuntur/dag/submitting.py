@@ -1,4 +1,4 @@
-"""Makes the jobs of a node, and the job of a whole DAG, in this process."""
+"""Makes the jobs of a node in this process, as condor_submit would."""
 
 import getpass
 import os
@@ -12,8 +12,8 @@ from kuntur.classad import quote
 from kuntur.client.pool import Pool
 from kuntur.config import Config
 from kuntur.config.settings import dag as settings
-from kuntur.dag import checks, journal, own_job, rescue
-from kuntur.dag.graph import Dag, Inline, Node
+from kuntur.dag import checks, own_job
+from kuntur.dag.graph import Inline, Node
 from kuntur.dag.request import Request
 from kuntur.dag.workflow import Workflow
 from kuntur.errors import KunturError
@@ -21,6 +21,7 @@ from kuntur.macros import Definition
 from kuntur.model.api import NewCluster
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
+from kuntur.submit.queue import QUEUE_LINE
 from kuntur.submit.submission import Submission
 from kuntur.submit.words import literal
 
@@ -33,7 +34,6 @@ INHERITED = {
     "accounting_group_user": "AcctGroupUser",
 }
 
-_QUEUE = re.compile(r"(?im)^[ \t]*queue(?![\w.])")
 # htcondor2.dags ends a node's file with a second queue line, which HTCondor does not read.
 _SECOND_QUEUE = re.compile(r"(?im)^([ \t]*queue\b.*\n)\s*queue\s*\Z")
 
@@ -91,10 +91,10 @@ class NodeSubmitter:
         before, append = self._macros(flow, node)
         if isinstance(node.source, Inline):
             text, name = node.source.text, f"{node.source.where}: its description"
-            text += "" if _QUEUE.search(text) else "\nqueue"
+            text += "" if QUEUE_LINE.search(text) else "\nqueue"
         elif node.is_subdag:
             commands, text = self._describe_subdag(flow, node)
-            before, name = [*_defined(commands, node.where), *before], f"{node.source}.condor.sub"
+            before, name = [*defined(commands, node.where), *before], f"{node.source}.condor.sub"
         else:
             text = _SECOND_QUEUE.sub(r"\1", Files(folder).read(node.source, "submit file"))
             name = node.source
@@ -144,61 +144,13 @@ class NodeSubmitter:
             **({"log": ""} if config[settings.DAGMAN_SUPPRESS_JOB_LOGS] else {}),
             **({"notification": "never"} if config[settings.DAGMAN_SUPPRESS_NOTIFICATION] else {}),
         }
-        first = _defined(before, node.where)
+        first = defined(before, node.where)
         last: list[Definition] = []
         for var in node.vars:
             late = config[settings.DAGMAN_DEFAULT_APPEND_VARS] if var.append is None else var.append
             (last if late else first).append(Definition(var.name, var.text, node.where))
-        return first, [*last, *_defined(append, node.where)]
+        return first, [*last, *defined(append, node.where)]
 
 
-def prepare(request: Request, warn: Callable[[str], None]) -> tuple[Dag, Config, str]:
-    """Read and check a DAG that a user submits. The text is its rescue file, if it uses one."""
-    dag, config = request.read()
-    earlier = rescue.earlier_run(request)
-    if earlier and earlier.exit_code == 0 and "update_submit" not in request.flags:
-        name = request.files[0]
-        fix = f"-force runs all of it again, and `htcondor dag rerun {name} NODE` a part"
-        raise KunturError(f"{name} has run already, and succeeded", fix)
-    if file := rescue.chosen_file(request, config, earlier):
-        rescue.apply(file, dag)
-    checks.check(request, dag, config)
-    for warning in dag.warnings:
-        warn(warning)
-    return dag, config, file
-
-
-def refuse_if_queued(pool: Pool, request: Request) -> None:
-    constraint = f"{own_job.FILE_ATTRIBUTE} =?= {quote(request.path())} && JobStatus != 4"
-    query = pool.rows(
-        {
-            "source": "queue",
-            "select": {"constraint": constraint, "mine": True},
-            "columns": ["ClusterId"],
-        }
-    )
-    for (job,) in query:
-        fix = f"wait until it has left the queue, which `condor_rm {job}` brings about"
-        raise KunturError(f"{request.files[0]} is in the queue already, as job {job}", fix)
-
-
-def submit(
-    pool: Pool, request: Request, dag: Dag, config: Config, warn: Callable[[str], None]
-) -> int:
-    """Queue the DAG's own job, and return its cluster."""
-    refuse_if_queued(pool, request)
-    commands, rest = own_job.describe(request, dag, config)
-    name = f"{request.files[0]}.condor.sub"
-    before = _defined(commands, name)
-    new = Submitter(pool, config, warn).make(request.folder, rest, name, before, is_file=True)
-    own_job.write_submit_file(request, commands, rest)
-    for suffix in (".halt", *([journal.SUFFIX] if "force" in request.flags else [])):
-        if os.path.lexists(request.path(suffix)):
-            os.unlink(request.path(suffix))
-    for warning in pool.submit([new]):
-        warn(warning)
-    return new["id"]
-
-
-def _defined(commands: dict[str, str], where: str) -> list[Definition]:
+def defined(commands: dict[str, str], where: str) -> list[Definition]:
     return [Definition(name, text, where) for name, text in commands.items()]

@@ -92,10 +92,15 @@ def _capped(kind: int, size: int, unit: int) -> str:
     return str(min(sizes) // unit) if sizes else "unlimited"
 
 
+def flaw(program: str, original: str) -> str:
+    """What would keep `program` from starting. It may be a copy of the user's file `original`."""
+    found = _flaw(program)
+    return found[1].replace("FILE", shlex.quote(original)) if found else ""
+
+
 def why_not(program: str, original: str, error: Exception) -> str:
-    """`original` is the user's own file, of which `program` may be a copy."""
-    if found := _flaw(program):
-        return found[1].replace("FILE", shlex.quote(original))
+    if found := flaw(program, original):
+        return found
     if getattr(error, "errno", 0) == errno.ENOENT:
         return "the loader or interpreter that it names is not on this machine"
     if getattr(error, "errno", 0) == errno.ENOEXEC:

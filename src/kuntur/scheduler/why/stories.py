@@ -31,6 +31,8 @@ def tell(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = Fals
     else:
         verb = "was removed" if job.status == Status.REMOVED else "ended"
         headline, found = f"{verb} {ago} ago", _over(state, job)
+    if found.cause in ("running", "failed") and job.lookup("dag_file") is not None:
+        found = Explanation(found.cause, found.lines, f"see `htcondor dag status {job.cluster.id}`")
     lines = [f"Job {job!r} {headline}.", *found.lines, *_past(state, job)]
     if job.place:
         complaints = list(state.matchmaker.complaints.all.values())[:MAX_COMPLAINTS]
