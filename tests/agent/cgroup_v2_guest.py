@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 import traceback
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -132,7 +133,8 @@ def as_a_user(scenario):
         subprocess.Popen(["/bin/sleep", "300"], cwd="/")
     processes.adopt_orphans()
     terms = Terms(str(home / "execute"), ".", "pool", True, True, 0, {}, [], [])
-    for what, seen in scenario(Workplace(Home(str(home)), terms, None)):
+    place = Workplace(Home(str(home)), terms, None)
+    for what, seen in chain([("can limit", place.groups.can_limit(str(home)))], scenario(place)):
         print("saw", json.dumps({f"{name}: {what}": seen}), flush=True)
     sweep(terms, [])
     left = [path.name for path in group.iterdir() if path.is_dir()]

@@ -102,6 +102,10 @@ def test_beside_other_processes_nothing_is_moved_and_memory_is_polled(saw):
     assert saw["crowded: over"]["usage"]["memory_kib"] > 16 << 10
 
 
+def test_the_doctor_can_tell_beforehand_which_group_will_limit(saw):
+    assert (saw["alone: can limit"], saw["crowded: can limit"]) == (True, False)
+
+
 def test_no_jobs_group_is_left(saw):
     assert saw["alone: groups left"] == saw["crowded: after the sweep"] == []
     assert saw["alone: after the sweep"] == ["kuntur-daemons"]

@@ -142,7 +142,7 @@ def test_hosts_that_are_down_and_another_pool_in_their_place(machines):
     found = until(lambda: "warning" in (seen := findings(head))["members"] and seen)
     assert "not connected: login" in found["members"]
     assert "warning: cannot reach the files of login" in found["files"]
-    assert errors(findings(login)) == {"daemons", "pool"}
+    assert errors(findings(login)) == {"daemons"}
 
     login.run("kuntur", "up")
     head.run("kuntur", "down")

@@ -1,6 +1,7 @@
 """A pool of several machines, made and used by the documented commands."""
 
 import os
+import shutil
 import stat
 
 import psutil
@@ -176,6 +177,30 @@ def test_a_dead_machine_is_shown_as_lost_and_a_revoked_ones_jobs_move(pair):
         str.split, head.run("kuntur", "members").splitlines()
     )
     assert '"act": "revoke_host", "allowed": true' in head.log("audit")
+
+    doomed.run(*(line := head.invite()))
+    assert head.run("condor_status", "doomed", "-af", "State") == "Unclaimed\n"
+    assert "already has a host named doomed" in doomed.attempt(*line).stderr
+    doomed.run("kuntur", "down")
+
+
+def test_a_new_head_takes_the_old_ones_place(machines):
+    old, worker = machines.new("old", "START = false"), machines.new("worker")
+    old.found()
+    worker.join(old)
+    job = old.submit("executable = /bin/true\nlog = log\nhold = true\nqueue")
+    old.run("kuntur", "backup", "saved")
+    old.run("kuntur", "down")
+
+    new = machines.new("new", "START = false")
+    new.run("kuntur", "init", "-personal")
+    for name in ("pool.json", "token", "authority.pem"):
+        shutil.copyfile(old.home / name, new.home / name)
+    new.run("kuntur", "restore", old.work / "saved")
+    new.run("kuntur", "up")
+    new.run("condor_release", job)
+    assert new.wait_gone(job)[0]["LastRemoteHost"].endswith("@worker")
+    new.run("kuntur", "doctor")
 
 
 def test_secrets_are_private_and_in_no_log(pair):

@@ -53,7 +53,7 @@ def secrets(exam: Exam) -> Findings:
     names = [membership.TOKEN, *([membership.AUTHORITY] if exam.own.role == "manager" else [])]
     for path in map(exam.home.path, names):
         if not os.path.exists(path):
-            fix = "restore it from a backup, or move the pool's folder away and `kuntur join` again"
+            fix = "restore it from a backup, or have this member revoked and `kuntur join` again"
             yield Finding("error", f"{path} is missing", fix)
         elif os.stat(path).st_mode & 0o077:
             yield Finding("error", f"{path} is open to other users", f"run `chmod 600 {path}`")

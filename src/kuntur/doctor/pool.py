@@ -59,6 +59,9 @@ def answers(exam: Exam) -> Findings:
     if not exam.has_manager:
         yield Finding("skipped", "there is no manager to ask")
         return
+    if exam.may_see_daemons and not (exam.is_remote_user or "access" in exam.daemons):
+        yield Finding("skipped", "this host's access point is not there to ask it")
+        return
     before = time.time()
     roll = exam.pool.call("members", {})
     # The manager read its clock at some moment of the call. Take the most favourable.
@@ -99,7 +102,7 @@ def certificates(exam: Exam) -> Findings:
         yield Finding("error", f"at {address}, {tls.explain(result)}", fix)
     if ends:
         day = time.strftime("%Y-%m-%d", time.localtime(min(ends)))
-        yield Finding("ok", f"{len(ends)} are this pool's, and renew themselves before {day}")
+        yield Finding("ok", f"valid until {day} or later, and renewed before that")
 
 
 def clock(exam: Exam) -> Findings:

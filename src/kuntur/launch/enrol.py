@@ -46,14 +46,17 @@ def join(manager: str, code: str, name: str, address: str) -> tuple[Home, Member
         fix = "copy the whole line that `kuntur invite` prints"
         raise KunturError("this is not an invite's code, or it is cut short", fix)
     is_shared = kind == SHARED and role != "user" and os.geteuid() == 0
-    if role == "user":
-        home = _home_for_user(manager)
-    else:
-        _check(_home_for_host(is_shared=is_shared), is_shared=is_shared)
+    home = _home_for_user(manager) if role == "user" else _home_for_host(is_shared=is_shared)
+    was = None if role == "user" else _former_self(home, role, pin)
+    if was:
+        name, address = was.name, address or was.address
+    elif role != "user":
+        _check(home, is_shared=is_shared)
+    is_running = bool(was and lifecycle.running(home))
     authority, joined = remote.join(
         manager, pin, api.Join(secret=secret, name=name, address=address)
     )
-    if role != "user":
+    if role != "user" and not was:
         home = _prepare(is_shared=is_shared, keeps_queue=False)
     managers = joined["managers"]
     own = Membership(
@@ -61,7 +64,15 @@ def join(manager: str, code: str, name: str, address: str) -> tuple[Home, Member
     )
     home.create()
     _save(home, own, {membership.TOKEN: joined["token"], membership.AUTHORITY: joined["authority"]})
+    if is_running:
+        lifecycle.up(home, restart=True)
     return home, own
+
+
+def _former_self(home: Home, role: str, pin: str) -> Membership | None:
+    """A host that was revoked joins again in place. The manager refuses one that was not."""
+    own = membership.load(home)
+    return own if own and own.role == role and tls.pin(own.authority) == pin else None
 
 
 def _home_for_user(manager: str) -> Home:

@@ -59,7 +59,7 @@ async def join(engine: Engine, request: api.Join, seen_at: str) -> api.Joined:
     name = f"{terms.user}@{request['name']}" if terms.role == "user" else request["name"]
     known = members.find(name)
     if known and terms.role != "user" and (known.first or not known.revoked):
-        fix = f"set NETWORK_HOSTNAME to another, or have `kuntur revoke {name}` run first"
+        fix = f"for a new host, set NETWORK_HOSTNAME; to replace it, `kuntur revoke {name}` first"
         raise RefusedError(f"the pool already has a host named {name}", fix)
     token = f"{tls.pin(members.authority.certificate)}.{secrets.token_hex(32)}.{name}"
     member = Member(name, terms.role, digest(token), now, user=terms.user, invite=key)
