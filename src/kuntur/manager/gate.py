@@ -53,7 +53,9 @@ class Gate:
     async def _join(self, request: web.Request) -> web.Response:
         body = await request.clone(client_max_size=MAX_JOIN_BYTES).read()
         asked = msgspec.json.decode(body, type=api.Join)
-        return web.json_response(await enrolment.join(self._engine, asked, request.remote or ""))
+        # A dual-stack port shows an IPv4 address in a form that only hosts with IPv6 can dial.
+        seen_at = (request.remote or "").removeprefix("::ffff:")
+        return web.json_response(await enrolment.join(self._engine, asked, seen_at))
 
     def _member(self, request: web.Request, *, is_user: bool) -> Member:
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
