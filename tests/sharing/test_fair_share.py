@@ -78,6 +78,25 @@ def test_a_nice_job_gets_only_what_nobody_wants(pool):
     assert pool.cores() == {"ben": 3, "nice-user.ana": 1}
 
 
+def test_a_nice_job_has_no_claim_on_the_quota_that_groups_leave(pool):
+    pool.configure("GROUP_NAMES = chem\nGROUP_QUOTA_chem = 1\nGROUP_ACCEPT_SURPLUS = true")
+    pool.submit("nice_user = true\nqueue 4")
+    pool.submit("accounting_group = chem\nqueue 3", "ben")
+    pool.add_machine(cpus=4)
+    assert pool.cores() == {"chem.ben": 3, "nice-user.ana": 1}
+
+
+def test_a_misspelt_group_draws_a_warning(pool):
+    pool.configure(f"{GROUPS}GROUP_QUOTA_chme = 2")
+    pool.add_machine(cpus=16)
+    [warning] = pool.config.warnings
+    assert warning.endswith("GROUP_QUOTA_chme has no effect: GROUP_NAMES does not list it")
+    assert pool.submit("nice_user = true\nqueue") == []
+    assert pool.submit("accounting_group = Physics.hep.atlas\nqueue") == []
+    [warning] = pool.submit("accounting_group = phisics\nqueue")
+    assert "no accounting group phisics" in warning and "did you mean physics?" in warning
+
+
 def test_an_edit_moves_a_waiting_job_to_another_account_but_not_a_running_one(pool):
     pool.add_machine(cpus=1)
     pool.submit("queue 2")

@@ -56,6 +56,7 @@ def test_userprio_sets_a_factor_and_shows_use_by_group(real):
         ("-setfactor eve 0.5", "0.5 is not a priority factor"),
         ("-setfactor eve nan", "takes a number"),
         ("-setfactor eve@lap 5", "write eve@lab"),
+        ("-setfactor chem 5", "chem is a group, not a user"),
         ("-delete nobody", "there is no account nobody@lab"),
     ],
 )
@@ -72,6 +73,7 @@ def test_submit_why_and_better_analyze_agree(real):
     assert fix in result.stderr
     told = real.run("kuntur", "why", job.partition(".")[0]).splitlines()
     assert told[0].endswith("2 more are like it.") and told[-1] == f"What to do: {fix}"
+    assert "not built" in real.attempt("condor_q", job, "-better-analyze:reverse").stderr
     table = real.run("condor_q", job, "-better-analyze")
     assert re.search(r"\n\[\d\] +0  TARGET.Memory >= RequestMemory\n", table) and fix in table
     assert "      1 are rejected by your job's requirements" in table

@@ -21,7 +21,10 @@ def site(pool):
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
-        ("request_memory = 64G", "most in a slot of any machine is 16000 MiB (north)"),
+        ("request_memory = 64G", "most in a slot of any machine is 15.6 GiB (north)"),
+        ("request_memory = 16001", "needs 15.7 GiB of memory"),
+        ("request_disk = 100T", "needs 100 TiB of disk"),
+        ("request_cpus = 12", "needs 12 cores, and the most in a slot of any machine is 8 cores"),
         ("request_cpus = 9", "condor_qedit 1.0 RequestCpus 8"),
         ("request_gpus = 3", "condor_qedit 1.0 RequestGPUs 2"),
         ("request_gpus = 1\nrequest_cpus = 6", "suits it otherwise"),
@@ -60,6 +63,7 @@ def test_a_start_that_refuses_the_job_is_quoted(pool):
     pool.add_machine(Start='TARGET.Queue =?= "short"')
     [warning] = pool.submit()
     assert 'node takes only jobs for which TARGET.Queue =?= "short"' in warning
+    assert "The machine node takes only" in pool.why("1.0")[1]
 
 
 def test_with_no_machine_it_says_so(pool):
@@ -111,6 +115,27 @@ def test_a_busy_pool_says_who_is_ahead_and_why(pool):
     assert "with 0 weighted cores in use against 4" in text
     assert "3 jobs of the same user come before it" in text and "condor_prio -p 1 1.7" in text
     assert "Of the 2 users who wait, ben@pool is served first" in pool.why("2.0")[1]
+
+
+def test_jobs_that_could_not_take_its_room_are_not_ahead_of_it(pool):
+    pool.configure("SOLVER_LIMIT = 1")
+    pool.add_machine()
+    pool.submit("concurrency_limits = solver\nqueue 3")
+    pool.submit("request_memory = 1T\nqueue 5")
+    pool.submit("queue 4")
+    pool.submit("requirements = false\nqueue", "ben")
+    pool.submit("concurrency_limits = solver\nqueue", "cat")
+    assert pool.why("3.3")[1].splitlines()[2:] == [
+        "  node is busy with jobs of ana@pool (4).",
+        "wait for a running job to end",
+    ]
+
+
+def test_a_nice_job_is_told_that_it_comes_last(pool):
+    pool.add_machine()
+    pool.submit("queue 5", "ben")
+    pool.submit("nice_user = true\nqueue")
+    assert "ben@pool is served first: this job has nice_user" in pool.why("2.0")[1]
 
 
 def test_a_job_is_explained_in_every_state(pool):

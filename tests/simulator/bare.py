@@ -11,8 +11,6 @@ from kuntur.model.records import Counters, Description, Snapshot
 from kuntur.scheduler import clusters
 from kuntur.scheduler.core import FromMachine, Scheduler
 from kuntur.scheduler.site import Site
-from kuntur.scheduler.why import stories
-from kuntur.scheduler.why.survey import survey
 
 USAGE = runs.Usage()
 
@@ -72,6 +70,3 @@ class Bare:
         for pending in self.state.outbox.pending.values():
             pending.clear()
         return step.orders
-
-    def why(self, job):
-        return stories.tell(self.state, job, list(survey(self.state, job)))

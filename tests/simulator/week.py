@@ -9,6 +9,7 @@ The checks use this file's own record of what runs where, and none of the schedu
 import argparse
 import heapq
 import math
+import re
 import tempfile
 from collections import Counter
 from itertools import count
@@ -20,12 +21,14 @@ from simulator.bare import Bare
 from simulator.world import START
 
 from kuntur.model import runs
+from kuntur.scheduler.why import stories
+from kuntur.scheduler.why.survey import survey
 
 HOUR, DAY = 3600, 86400
 TICK = 10  # Events come at multiples of this, so that some come together.
 AWAY = 900  # For how long a keyboard must have been idle.
 GRACE = 30
-AUDIT = 5 * HOUR  # Between two checks of reasons, which so fall on all hours of the day.
+AUDIT = 11 * HOUR  # Between two checks of reasons, which so fall on all hours of the day.
 TOLERANCE = 0.05
 
 
@@ -241,14 +244,22 @@ class Week(Bare):
                 assert not any(map(desktop.takes, kinds)), f"a job waits beside {desktop.name}"
 
     def _check_reasons(self):
-        """Of each cluster, the first job that waits and one at random."""
-        self.audit_is_due = False
-        for id, cluster in self.state.clusters.items():
-            if jobs := [job for job in cluster.jobs.values() if job.status == 1]:
-                for job in (jobs[0], self.rng.choice(jobs)):
-                    why = self.why(job)
-                    assert self._is_true(why, self.batches[id][1]), why
-                    self.reasons[why["cause"]] += 1
+        """Of every job that waits. Those of one cluster are alike, and share one survey."""
+        self.audit_is_due, state = False, self.state
+        for id, cluster in state.clusters.items():
+            jobs = [job for job in cluster.jobs.values() if job.status == 1]
+            verdicts = list(survey(state, jobs[0])) if jobs else []
+            for job in jobs:
+                why = stories.tell(state, job, verdicts)
+                assert self._is_true(why, self.batches[id][1]), why
+                self.reasons[why["cause"]] += 1
+
+    def _compete(self, text, desktops):
+        """Whether each user who is said to be ahead has a waiting job that suits one of these."""
+        said = " ".join(re.findall(r"\S+ is served first:|Also ahead of it: .*?\.(?: |$)", text))
+        wanting = (key for key, n in self.waiting.items() if n and self._has_licence(key[1]))
+        rivals = {name for name, kind in wanting if any(one.suits(kind) for one in desktops)}
+        return set(re.findall(r"(\w+)@pool", said)) <= rivals
 
     def _is_true(self, why, kind):
         text, (reserved, solvers) = " ".join(why["lines"]), self._kept()
@@ -264,7 +275,7 @@ class Week(Bare):
                 taken = f"{self.solvers_in_use + solvers:g} of its {self.solvers}"
                 return not self._has_licence(kind, solvers) and (solvers or taken in text)
             case "busy":
-                return counted and unowned and not free
+                return counted and unowned and not free and self._compete(text, unowned)
             case "owner":
                 return counted and suitable and not unowned
             case "kept":

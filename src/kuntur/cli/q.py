@@ -67,7 +67,7 @@ def main(argv: list[str]) -> int:
     if arguments.has("analyze") or arguments.has("better-analyze"):
         from kuntur.cli.why import analyze
 
-        return analyze(pool, selection, better=arguments.has("better-analyze"))
+        return analyze(pool, selection, arguments)
     if for_scripts(arguments):
         print_ads(arguments, Jobs(pool, "queue", selection, limit(arguments)), jobs=True)
     else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from kuntur.cli.connect import POOL_OPTIONS, connect
-from kuntur.cli.options import Command, Option, warn
+from kuntur.cli.options import Arguments, Command, Option, warn
 from kuntur.cli.selection import CONSTRAINT, constraints, select
 from kuntur.cli.tables import printable, write
 from kuntur.client.pool import Pool
@@ -65,11 +65,14 @@ def _untold(answer: api.Whys) -> list[str]:
     return [f"{count:,} more differ from these. Name a job to hear of it."] if count else []
 
 
-def analyze(pool: Pool, selection: api.Selection, *, better: bool) -> int:
+def analyze(pool: Pool, selection: api.Selection, arguments: Arguments) -> int:
+    for use in arguments.uses:
+        if use.name.endswith("analyze") and use.letters:
+            raise KunturError(f"-{use.name}:{use.letters} is not built yet", f"write -{use.name}")
     answer = _ask(pool, selection, analyze=True)
     lines = ["", "", f"-- Schedd: {pool.site()['name']} : <local>"]
     for why in answer["whys"]:
-        lines += _analysis(why, better=better)
+        lines += _analysis(why, better=arguments.has("better-analyze"))
     if not answer["whys"] and selection.get("ids"):
         warn(f"no job {' or '.join(selection['ids'])} is in the queue; try `kuntur why JOB`")
     write(f"{printable(line)}\n" for line in [*lines, *_untold(answer)])

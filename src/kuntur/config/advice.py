@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from kuntur.config import layout, settings, unbuilt
 from kuntur.config.detected import DETECTED
 from kuntur.config.setting import Setting, verbatim, words
-from kuntur.config.settings import policies, site, submit
+from kuntur.config.settings import policies, sharing, site, submit
 from kuntur.errors import did_you_mean
 from kuntur.macros import Definition
 
@@ -22,6 +22,8 @@ _LISTS: dict[Setting[Any], Setting[list[str]]] = {
     submit.SUBMIT_TEMPLATE: submit.SUBMIT_TEMPLATE_NAMES,
     **policies.LISTED_BY,
 }
+# The same, where a name in the list needs no member.
+_OPTIONAL = dict.fromkeys(sharing.PER_GROUP, sharing.GROUP_NAMES)
 _DAEMONS = {"MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "STARTD"}
 # A job has these variables, and may start a pool of its own.
 _JOB_VARIABLES = r"(?i)scratch_dir|job_\w+|machine_ad|slot(_name)?|chirp_\w+|assigned\w+|creds"
@@ -62,7 +64,7 @@ def why_unread(config: "Config", definition: Definition) -> str | None:
             return f"write it as {bare}, with no prefix"
         name = bare
     if setting := settings.find(name):
-        names = _LISTS.get(setting)
+        names = _LISTS.get(setting) or _OPTIONAL.get(setting)
         if names and setting.member(key) not in map(str.lower, config[names]):
             return None if key in config.mentioned else f"{names.name} does not list it"
         return None

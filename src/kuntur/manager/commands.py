@@ -7,7 +7,7 @@ from itertools import islice
 
 from kuntur.admission import Admitted
 from kuntur.classad import evaluate, load, parse, unparse
-from kuntur.errors import KunturError
+from kuntur.errors import KunturError, did_you_mean
 from kuntur.manager import batches
 from kuntur.manager.engine import Engine
 from kuntur.model import api
@@ -17,7 +17,8 @@ from kuntur.model.identity import Caller, courier_name
 from kuntur.model.parallel import job_count
 from kuntur.model.records import Description
 from kuntur.scheduler import clusters, control, outcomes, prospects
-from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.groups import NICE, ROOT
+from kuntur.scheduler.jobs import Cluster, Job, string
 from kuntur.scheduler.local import is_local
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.state import State
@@ -68,12 +69,23 @@ async def submit(engine: Engine, caller: Caller, request: api.Submit) -> api.War
     for cluster, description in admitted.values():
         clusters.submit(state, cluster, description)
         outcomes.note_waiter(state, cluster)
-        warnings += _cannot_run(state, cluster)
+        warnings += _unknown_group(state, cluster) + _cannot_run(state, cluster)
     return {"warnings": warnings}
 
 
 def _not_reserved(id: int) -> KunturError:
     return KunturError(f"cluster {id} was not reserved for this submission", "submit again")
+
+
+def _unknown_group(state: State, cluster: Cluster) -> list[str]:
+    groups, job = state.matchmaker.accounts.groups, next(iter(cluster.jobs.values()), None)
+    name = string(job, "acctgroup") if groups and job else ""
+    if not name or f"{name}.".startswith(NICE) or groups.leaf_of(f"{name}@").name != ROOT:
+        return []
+    known = [rule.name for rule in state.site.sharing.groups]
+    guess = did_you_mean(name, known)
+    fix = f"did you mean {guess}?" if guess else "condor_userprio -quotas lists the groups"
+    return [f"the pool has no accounting group {name}, so no quota is kept for these jobs; {fix}"]
 
 
 def _awaits_runtimes(state: State, job: Job) -> bool:

@@ -115,6 +115,9 @@ def _full_name(state: State, name: str, action: str) -> str:
             raise KunturError(f"no job of this pool is charged to {domain}", f"write {full}")
         full = name
     known = state.matchmaker.accounts.named
+    if not domain and full not in known and user.lower() in state.matchmaker.accounts.groups.named:
+        fix = f"write {user}.USER; GROUP_QUOTA_{user} and GROUP_PRIO_FACTOR_{user} are the group's"
+        raise KunturError(f"{user} is a group, not a user", fix)
     if action not in SETTABLE and full not in known:
         guess = did_you_mean(full, list(known))
         fix = f"did you mean {guess}?" if guess else "condor_userprio -allusers lists them"

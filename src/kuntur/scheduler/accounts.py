@@ -4,14 +4,13 @@ import math
 
 from msgspec import Struct, convert
 
-from kuntur.scheduler.groups import Group, Groups, Tally
+from kuntur.scheduler.groups import NICE, Group, Groups, Tally
 from kuntur.scheduler.jobs import Job, string, value
 from kuntur.scheduler.ledger import Ledger
 from kuntur.scheduler.sharing import Sharing
 
 KIND = "account"
 BEST_PRIORITY = 0.5
-NICE = "nice-user."
 HALF_A_CORE = 0.5  # Counting this much more makes an order that favours neither large nor small.
 BELOW_FLOOR = 1e-15  # Puts a user who is below their floor ahead of all who are not.
 MAX_DRIFT = 1e-4  # Cores times half-lives, by which a stored record may be out.
@@ -35,6 +34,7 @@ class Account(Tally):
     def __init__(self, name: str, past: Past, sharing: Sharing, groups: Groups) -> None:
         super().__init__()
         self.name = name
+        self.is_nice = name.startswith(NICE)
         self.past = past
         self.jobs: dict[Job, None] = {}  # Those that run.
         self.saved_in_use: float | None = 0.0
@@ -46,7 +46,7 @@ class Account(Tally):
         self.group = groups.leaf_of(self.name)
         for group in self.group.path:
             group.in_use += self.in_use
-        nice = sharing.nice_factor if self.name.startswith(NICE) else None
+        nice = sharing.nice_factor if self.is_nice else None
         self._usual_factor = nice or groups.factor_of(self.name) or sharing.default_factor
 
     @property

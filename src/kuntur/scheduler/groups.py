@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kuntur.scheduler.sharing import GroupRule, Sharing
 
 ROOT = "<none>"
+NICE = "nice-user."
 NO_QUOTA = 1e-9  # So that groups without a quota share equally what all others leave.
 
 
@@ -50,6 +51,9 @@ class Groups:
             key: Group(GroupRule(group.name), group) if group.children else group
             for key, group in self.named.items()
         }
+        if self:  # Or else nice jobs would have a claim on the quota of those in no group.
+            nice = self.leaves.setdefault(NICE[:-1], Group(GroupRule(ROOT), self.root))
+            nice.quota = NO_QUOTA**2
 
     def __bool__(self) -> bool:
         return len(self.named) > 1

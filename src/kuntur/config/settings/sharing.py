@@ -1,6 +1,7 @@
 """Sharing the pool: priorities, groups, preemption and reservations."""
 
 import math
+from typing import Any
 
 from kuntur.config.setting import Setting, boolean, expression, number, optional, words
 from kuntur.errors import KunturError
@@ -58,6 +59,8 @@ GROUP_ACCEPTS_SURPLUS = Setting("GROUP_ACCEPT_SURPLUS_<name>", boolean, "", "The
 GROUP_PRIO_FACTOR = Setting(
     "GROUP_PRIO_FACTOR_<name>", factor, "", "The default factor of a group's users."
 )
+PER_GROUP: tuple[Setting[Any], ...]
+PER_GROUP = GROUP_QUOTA, GROUP_QUOTA_DYNAMIC, GROUP_ACCEPTS_SURPLUS, GROUP_PRIO_FACTOR
 NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION = Setting(
     "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION",
     boolean,

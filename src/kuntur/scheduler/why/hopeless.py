@@ -1,6 +1,7 @@
 """Why a job would not start even if the pool were empty, and the least change that mends it."""
 
 from collections import defaultdict
+from math import ceil, floor, inf
 from shlex import quote
 
 from kuntur.classad import ERROR, Expr, Scope, conjuncts, evaluate, is_true, unparse
@@ -13,7 +14,7 @@ from kuntur.scheduler.slots import Slot
 from kuntur.scheduler.state import State
 from kuntur.scheduler.why.nearest import Pair, name_of, nearest
 from kuntur.scheduler.why.survey import Verdict, candidates, unmet_start, when_empty
-from kuntur.scheduler.why.words import Explanation, sentence, some
+from kuntur.scheduler.why.words import Explanation, amount, sentence, some
 
 MAX_OBSTACLES = 3
 DO_WITHOUT = "add such a machine, or submit the job without that need"
@@ -49,7 +50,9 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
         findings.append(FINDERS[obstacle[0]](state, job, obstacle[1], closest, which))
     findings = findings or [_any_reason(state, job, "", closest, "")]
     fixes = dict.fromkeys(fix for _, fix in findings)
-    return Explanation("no_machine", [sentence(text) for text, _ in findings], ", and ".join(fixes))
+    named = f"{closest[0].partition.machine.name} "  # A capital would change the name.
+    lines = [sentence("the machine " * text.startswith(named) + text) for text, _ in findings]
+    return Explanation("no_machine", lines, ", and ".join(fixes))
 
 
 def _distance(alike: list[Verdict]) -> tuple[int, int]:
@@ -78,17 +81,18 @@ def _amount(state: State, job: Job, kind: str, closest: list[Verdict], which: st
     slot = max(_slots(closest), key=lambda slot: slot.amounts[kind])
     most, unit, name = slot.amounts[kind], UNITS.get(kind, ""), slot.machine.spellings[kind]
     asked = evaluate(job.lookup(f"request{kind}"), job, slot, now=state.now)
-    if not isinstance(asked, int | float) or not asked >= 0:
+    if not isinstance(asked, int | float) or not 0 <= asked < inf:
         problem = f"its Request{name} is {unparse(asked)}, not an amount"
         return problem, f"condor_qedit {job!r} Request{name} {min(most, 1024 if unit else 1)}"
-    needs = f"it needs {unparse(asked)}{unit} of {kind}"
+    needs = f"it needs {amount(asked, kind, ceil)}{f' of {kind}' if unit else ''}"
     if not most:
         return (
             f"{needs}, and no {which} has any",
             f"leave out request_{kind}, or add such a machine",
         )
     return (
-        f"{needs}, and the most in a slot of any {which} is {most}{unit} ({slot.machine.name})",
+        f"{needs}, and the most in a slot of any {which} is {amount(most, kind, floor)} "
+        f"({slot.machine.name})",
         f"condor_qedit {job!r} Request{name} {most}",
     )
 

@@ -3,11 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
-from kuntur.classad import unparse
 from kuntur.model.api import Cause
-from kuntur.scheduler.accounts import Account, parting
 from kuntur.scheduler.allowances import Shortage
 from kuntur.scheduler.groups import Group
 from kuntur.scheduler.jobs import Job, number
@@ -16,10 +13,10 @@ from kuntur.scheduler.reservations import Kept, Reservation, claim_of, free_by
 from kuntur.scheduler.state import State
 from kuntur.scheduler.waiting import JobClass
 from kuntur.scheduler.why import hopeless
+from kuntur.scheduler.why.rivals import Rivals, count_before
 from kuntur.scheduler.why.survey import Verdict
 from kuntur.scheduler.why.words import Explanation, counted, sentence, some, span
 
-MAX_COUNTED = 10_000
 # A machine counts under the first of these that any of its slots gives, and so does the job.
 NEAREST_FIRST: tuple[Cause, ...]
 NEAREST_FIRST = (
@@ -41,7 +38,7 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     if not able:
         return hopeless.explain(state, job, verdicts)
     kept = group.reservations
-    if kept and (ahead := _count(_jobs_before(state, job, [group]))) < len(kept):
+    if kept and (ahead := count_before(state, job, [group])) < len(kept):
         return _room_is_coming(state, job, kept[ahead])
     machines = _by_cause(able)
     cause, first = next((cause, found[0]) for cause, found in machines.items())
@@ -54,9 +51,14 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     lines = [f"{counted(total, 'machine')} could run it, but not now:"]
     for found in machines.values():
         lines += (f"  {line}" for line in _about_machines(state, job, found))
+    fix = _fix(job, first)
     if "busy" in machines:
-        lines += _who_is_ahead(state, job)
-    return Explanation(cause, lines, _fix(state, job, first))
+        rivals = Rivals(state, job, [one.partition for one in able if one.cause == "busy"])
+        lines += rivals.lines()
+        if cause == "busy" and rivals.own_before:
+            best = max(number(one.first(state.clusters), "jobprio") or 0 for one in rivals.own)
+            fix = f"wait; or put it first among your jobs: condor_prio -p {best + 1:.0f} {job!r}"
+    return Explanation(cause, lines, fix)
 
 
 def _by_cause(verdicts: list[Verdict]) -> dict[Cause, list[Verdict]]:
@@ -103,46 +105,7 @@ def _holders(runs: Iterable[Job]) -> str:
     return some(f"{name} ({count:,})" for name, count in counts.most_common())
 
 
-def _jobs_before(state: State, job: Job, groups: Iterable[JobClass]) -> Iterator[Job]:
-    return (other for group in groups for other in group.before(job.turn, state.clusters))
-
-
-def _count(jobs: Iterator[Job]) -> int:
-    return sum(1 for _ in islice(jobs, MAX_COUNTED))
-
-
-def _who_is_ahead(state: State, job: Job) -> Iterator[str]:
-    pool, now, mine = state.matchmaker, state.now, job.place.account
-    waiting = sorted((line.account for line in pool.lines.values()), key=lambda a: a.standing(now))
-    if ahead := [one for one in waiting if one.standing(now) < mine.standing(now)]:
-        yield f"{ahead[0].name} is served first{_because(ahead[0], mine, now)}."
-        if ahead[1:]:
-            yield f"Also ahead of it: {some(one.name for one in ahead[1:])}."
-    elif len(waiting) > 1:
-        yield f"Of the {len(waiting)} users who wait, {mine.name} is served first."
-    if own := _count(_jobs_before(state, job, job.place.line.classes)):
-        least = "At least " if own == MAX_COUNTED else ""
-        yield f"{least}{counted(own, 'job')} of the same user come{'s' * (own == 1)} before it."
-    test = state.site.sharing.preemption_requirements
-    if test is not None and any(
-        one.jobs for one in pool.accounts.named.values() if one is not mine
-    ):
-        yield f"It preempts only users above their share, and only if {unparse(test, old=True)}."
-
-
-def _because(first: Account, mine: Account, now: float) -> str:
-    if groups := parting(first, mine):
-        one, other = (f"{g.name} uses {g.in_use:g} of its quota of {g.quota:g}" for g in groups)
-        return f": the group {one}, and {other}"
-    if first.in_use < first.past.floor:
-        return f": it uses {first.in_use:g} weighted cores, and has a floor of {first.past.floor:g}"
-    return (
-        f": priority {first.priority(now):.6g} against {mine.priority(now):.6g} (lower is "
-        f"better), with {first.in_use:g} weighted cores in use against {mine.in_use:g}"
-    )
-
-
-def _fix(state: State, job: Job, nearest: Verdict) -> str:
+def _fix(job: Job, nearest: Verdict) -> str:
     if isinstance(kept := nearest.reason, Kept) and kept.gap >= 1:
         return (
             f"wait; or, if it ends within {span(kept.gap)}, say so, and it may fill the gap: "
@@ -150,10 +113,6 @@ def _fix(state: State, job: Job, nearest: Verdict) -> str:
         )
     if nearest.cause == "closed" and (fix := _back_in_service(nearest.partition.machine)):
         return fix
-    if nearest.cause == "busy" and any(_jobs_before(state, job, job.place.line.classes)):
-        jobs = (group.first(state.clusters) for group in job.place.line.classes)
-        best = max(number(one, "jobprio") or 0 for one in jobs)
-        return f"wait; or put it first among your jobs: condor_prio -p {best + 1:.0f} {job!r}"
     return FIXES.get(nearest.cause, "wait for a running job to end")
 
 

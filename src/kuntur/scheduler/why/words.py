@@ -1,11 +1,12 @@
 """What an explanation is, and small pieces of its wording."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from kuntur.model.api import Cause
 
 UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+SIZES = ((2**20, "TiB"), (2**10, "GiB"), (1, "MiB"))
 NAMES_SHOWN = 3
 
 
@@ -22,6 +23,16 @@ def span(seconds: float) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,g} {noun}{'' if count == 1 else 's'}"
+
+
+def amount(count: float, kind: str, rounding: Callable[[float], int]) -> str:
+    """Of a resource, in which memory counts MiB and disk KiB."""
+    if kind not in ("memory", "disk"):
+        noun = {"cpus": "core", "gpus": "GPU"}.get(kind)
+        return counted(count, noun) if noun else f"{count:,g} {kind}"
+    mib = count / 1024 if kind == "disk" else count
+    size, unit = next(pair for pair in SIZES if mib >= pair[0] or pair[1] == "MiB")
+    return f"{rounding(mib / size * 10) / 10:,g} {unit}"
 
 
 def some(names: Iterable[str]) -> str:
