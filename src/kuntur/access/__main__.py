@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
+from kuntur import config
+from kuntur.access import monitoring
 from kuntur.access.couriers import Couriers
+from kuntur.config.settings.monitoring import METRICS_ADDRESS
 from kuntur.errors import KunturError
 from kuntur.host import accounts, membership
 from kuntur.host.home import Home
@@ -19,6 +22,7 @@ from kuntur.model.api import MAX_REQUEST_BYTES
 from kuntur.model.errands import Answer, Call, Errands, FromCourier, ToAccess, Welcome
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, listen, refusal, request_key, serve_http, unix_listener
+from kuntur.net.ports import plain_listener
 from kuntur.net.uplink import Uplink
 
 if TYPE_CHECKING:
@@ -84,6 +88,9 @@ class AccessPoint:
                 raise KunturError(cause, "run the command on a submit host")
             if operation in NEED_A_COURIER:
                 accounts.for_jobs(login_name(uid))
+
+    async def ask_for_anyone(self, operation: str) -> Answer:
+        return await self._ask(Call(0, "nobody", operation, os.urandom(16).hex(), b"{}", False))
 
     async def _check_ticket(self, ticket: str) -> Answer:
         body = json.dumps({"name": ticket}).encode()
@@ -157,12 +164,23 @@ def _refusal(status: int, user: str, error: KunturError) -> web.Response:
     return refusal(status, error.cause, error.fix)
 
 
+def _metrics_port(home: Home, point: AccessPoint) -> contextlib.AbstractAsyncContextManager[None]:
+    own = membership.load(home)
+    if (own and own.role == "worker") or not (address := config.load()[METRICS_ADDRESS]):
+        return contextlib.nullcontext()
+    application = web.Application()
+    monitoring.add_routes(application, point.ask_for_anyone)
+    return serve_http(plain_listener(*address, "change METRICS_ADDRESS"), application)
+
+
 async def serve(home: Home) -> None:
     async with asyncio.TaskGroup() as tasks:
         point, public = AccessPoint(home, tasks), home.is_shared
         application = web.Application()
         application.router.add_post("/v1/{operation:[a-z_]+}", point.serve_request)
+        monitoring.add_routes(application, point.ask_for_anyone)
         async with (
+            _metrics_port(home, point),
             listen(
                 Home.COURIERS_SOCKET,
                 FromCourier,

@@ -61,7 +61,10 @@ class Pool:
         return self._pages("ads", query)
 
     def slots(self) -> list[api.Attributes]:
-        return cast(api.Ads, self.call("slots", {}))["ads"]
+        pages = [self.call("slots", {})]
+        while pages[-1]["next"] is not None:
+            pages.append(self.call("slots", {"after": pages[-1]["next"]}))
+        return [ad for page in pages for ad in page["ads"]]
 
     def _pages(self, operation: str, query: api.Query) -> Iterator[Any]:
         query = query.copy()

@@ -17,6 +17,7 @@ from kuntur.manager import (
     enrolment,
     explanations,
     machines,
+    overview,
     priorities,
     queries,
     rights,
@@ -43,7 +44,13 @@ class Operation(NamedTuple):
     once: bool = False  # Doing it twice would not be the same as doing it once.
 
 
-OPERATIONS = {
+async def _describe(engine: Engine, caller: Caller, request: api.Nothing) -> dict[str, Any]:
+    from kuntur.manager.openapi import document
+
+    return document({name: (one.request, one.run, one.once) for name, one in OPERATIONS.items()})
+
+
+OPERATIONS: dict[str, Operation] = {
     "site": Operation(api.Where, admin.site, rights.anyone),
     "reserve": Operation(api.Reserve, commands.reserve, rights.submitter),
     "submit": Operation(api.Submit, commands.submit, rights.submitter, once=True),
@@ -55,7 +62,13 @@ OPERATIONS = {
     "job_sets": Operation(api.Selection, batches.job_sets, rights.anyone),
     "forget_job_set": Operation(api.Named, batches.forget_job_set, rights.anyone),
     "original": Operation(ClusterId, batches.original, rights.anyone),
-    "slots": Operation(api.Nothing, queries.slots, rights.anyone),
+    "slots": Operation(api.Page, queries.slots, rights.anyone),
+    "machines": Operation(api.Nothing, overview.machines, rights.anyone),
+    "holds": Operation(api.Selection, overview.holds, rights.anyone),
+    "samples": Operation(api.Nothing, overview.samples, rights.anyone),
+    "metrics": Operation(api.Nothing, overview.metrics, rights.anyone),
+    "whoami": Operation(api.Nothing, overview.whoami, rights.anyone),
+    "openapi": Operation(api.Nothing, _describe, rights.anyone),
     "energy": Operation(api.Nothing, energy.energy, rights.anyone),
     "manage": Operation(api.Manage, machines.manage, rights.anyone, once=True),
     "visit": Operation(api.Named, visits.visit, rights.anyone),

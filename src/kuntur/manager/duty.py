@@ -14,6 +14,7 @@ from kuntur.errors import KunturError
 from kuntur.host import membership
 from kuntur.host.home import Home
 from kuntur.manager.engine import Engine
+from kuntur.manager.gauges import SAMPLE_SECONDS
 from kuntur.store import places
 from kuntur.store.database import Database, LostError, StoreError
 from kuntur.store.migrate import format_of
@@ -89,7 +90,7 @@ def _fresh(last: Config) -> Config:
 
 
 async def _take_turn(engine: Engine, serve: Callable[[Engine], Awaitable[None]]) -> None:
-    chores = [asyncio.create_task(chore(engine)) for chore in (_watch, _trim_history)]
+    chores = [asyncio.create_task(chore(engine)) for chore in (_watch, _trim_history, _sample)]
     try:
         await serve(engine)
     finally:
@@ -105,6 +106,14 @@ async def _watch(engine: Engine) -> None:
             engine.store.check()
     except LostError as error:
         engine.stop(error)
+
+
+async def _sample(engine: Engine) -> None:
+    while True:
+        await asyncio.sleep(SAMPLE_SECONDS)
+        if engine.gauges.keep_sample(engine.state):
+            with contextlib.suppress(StoreError):  # The engine has logged it.
+                await engine.committed()
 
 
 async def _trim_history(engine: Engine) -> None:

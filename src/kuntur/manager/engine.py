@@ -10,9 +10,11 @@ from kuntur.admission import Rules
 from kuntur.config import Config
 from kuntur.host.home import Home
 from kuntur.manager.audit import Audit
+from kuntur.manager.gauges import Gauges
 from kuntur.manager.members import Members
 from kuntur.model.errands import FromCourier
 from kuntur.model.identity import courier_place
+from kuntur.model.runs import StartRun
 from kuntur.net.link import Link
 from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
 from kuntur.scheduler.site import Site
@@ -46,6 +48,7 @@ class Engine:
         self.access_points: dict[str, Link[Any]] = {}  # By `Peer.point`.
         self.members = Members(self, home)
         self.audit = Audit(home.log("audit") if home and self.members.own else "")
+        self.gauges = Gauges(self.scheduler.state)
         self.answers: dict[str, bytes] = {}
         self._loop = asyncio.get_running_loop()
         self.crashed: asyncio.Future[None] = self._loop.create_future()
@@ -133,7 +136,9 @@ class Engine:
         step = self.scheduler.step(now)
         step.changes.answers, self.answers = self.answers, {}
         try:
-            self.store.commit(step.changes, now)
+            began = time.perf_counter()
+            if self.store.commit(step.changes, now):
+                self.gauges.note_commit(time.perf_counter() - began)
         except LostError:
             raise
         except StoreError as error:
@@ -152,6 +157,8 @@ class Engine:
             if link := self.agents.get(name):
                 self.members.add_route(order)
                 link.send(order)
+            if isinstance(order, StartRun):
+                self.gauges.note_start(self.scheduler.state, order.run)
         for errands in step.errands:
             if link := self.access_points.get(courier_place(errands.owner)[1]):
                 link.send(errands)

@@ -201,12 +201,18 @@ def _group(first: Job) -> api.Group:
     }
 
 
-async def slots(engine: Engine, caller: Caller, request: api.Nothing) -> api.Ads:
-    state = engine.state
-    client = state.site.name.rpartition("@")[2]
-    found = [
-        ad for m in state.machines.values() if m.listed or m.is_lost for ad in listing(m, client)
-    ]
-    now = str(int(state.now))
+async def slots(engine: Engine, caller: Caller, request: api.Page) -> api.Ads:
+    """By the machines' names. One machine's slots are on one page."""
+    state, first = engine.state, request.get("after", "")
+    client, now = state.site.name.rpartition("@")[2], str(int(state.now))
     times = {"MyCurrentTime": now, "LastHeardFrom": now}
-    return {"ads": [ad | times for ad in found], "next": None}
+    page: list[api.Attributes] = []
+    room = PAGE_BYTES
+    for name, machine in sorted(state.machines.items()):
+        if name >= first and (machine.listed or machine.is_lost):
+            if room <= 0:
+                return {"ads": page, "next": name}
+            found = [ad | times for ad in listing(machine, client)]
+            page += found
+            room -= len(msgspec.json.encode(found))
+    return {"ads": page, "next": None}

@@ -100,6 +100,10 @@ class Query(TypedDict):
     after: NotRequired[str]  # The `next` of the page before.
 
 
+class Page(TypedDict, total=False):
+    after: str  # The `next` of the page before.
+
+
 class Rows(TypedDict):
     rows: list[list[Cell]]
     next: str | None

@@ -13,6 +13,7 @@ import uvloop
 from kuntur.errors import KunturError
 from kuntur.host import daemons
 from kuntur.host.home import Home
+from kuntur.host.logs import DaemonLog
 from kuntur.host.peers import login_name
 
 HOME_CHECK_SECONDS = 10
@@ -37,7 +38,8 @@ def run_daemon(role: str, serve: Callable[[Home], Coroutine[None, None, None]]) 
     if role in STARTED_BY and not daemons.holder(home, STARTED_BY[role]):
         return  # The pool was stopped before this process had a lock to be found by.
     signal.signal(signal.SIGHUP, lambda *_: None)  # Until the daemon asks for it, to reconfigure.
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    handler = DaemonLog(role, f"{own.log(role)}.old")
+    logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])
     log.info("%s started as process %d", role, os.getpid())
     try:
         uvloop.run(_until_stopped(serve(own), home.lock(role)))

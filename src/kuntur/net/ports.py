@@ -26,9 +26,20 @@ def listener(address: str, config: Config) -> socket.socket:
             (interface, port), family=family, backlog=BACKLOG, dualstack_ipv6=both
         )
     except OSError as error:
-        why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         fix = "stop what uses that port (HTCondor does too), or check NETWORK_INTERFACE"
-        raise KunturError(f"cannot listen on port {port}: {why}", fix) from None
+        raise KunturError(f"cannot listen on port {port}: {_why(error)}", fix) from None
+
+
+def plain_listener(host: str, port: int, fix: str) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise KunturError(f"cannot listen on {host}, port {port}: {_why(error)}", fix) from None
+
+
+def _why(error: OSError) -> str | None:
+    return os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
 
 
 def _is_loopback(host: str) -> bool:

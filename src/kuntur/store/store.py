@@ -84,17 +84,18 @@ class Store:
             yield
         self._counters = counters
 
-    def commit(self, changes: Changes, now: float) -> None:
-        """When this returns, the changes are on the disk. After a failure, `load` again."""
+    def commit(self, changes: Changes, now: float) -> bool:
+        """Put the changes on the disk. False if there were none. After a failure, `load` again."""
         self.check()  # Even with nothing to write: only the manager in charge may renew a lease.
         rows = _rows(changes, int(now), self._position)
         if not changes.counters and not any(rows.values()):
-            return
+            return False
         with self._transaction(changes.counters or self._counters):
             for name, parameters in rows.items():
                 if parameters:
                     self._database.write_many(WRITES[name], parameters)
         self._position += len(changes.finished_jobs)
+        return True
 
     def trim(self, before: float) -> bool:
         """Forget a slice of the clusters that ended before then. False if none was left.

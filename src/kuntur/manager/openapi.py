@@ -1,0 +1,66 @@
+"""The OpenAPI document, made from the table of operations and the types of their messages."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, get_type_hints
+
+import msgspec
+
+from kuntur import __version__
+from kuntur.model import api
+
+FAILURES = {
+    "400": "The request is faulty, or the caller may not make it.",
+    "401": "The token is missing, unknown or revoked.",
+    "403": "The caller may not use this socket.",
+    "413": "The request is too large.",
+    "500": "A bug in Kuntur.",
+    "503": "The manager is away. Send the request again, with the same key.",
+    "504": "The manager, which is on another host, cannot be reached.",
+}
+KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "The same on each attempt at one request, which then applies once.",
+    "schema": {"type": "string"},
+}
+
+
+def document(operations: Mapping[str, tuple[Any, Callable[..., Any], bool]]) -> dict[str, Any]:
+    """Each operation is its request's type, its function, and whether it heeds the key."""
+    types: list[Any] = [api.Failure]
+    for request, run, _ in operations.values():
+        types += [request, get_type_hints(run)["return"]]
+    (failure, *schemas), components = msgspec.json.schema_components(
+        types,
+        ref_template="#/components/schemas/{name}",
+        schema_hook=lambda _: {},  # `object`
+    )
+    failures = {code: {"$ref": f"#/components/responses/{code}"} for code in FAILURES}
+    paths = {
+        f"/v1/{name}": {
+            "post": {
+                "operationId": name,
+                "parameters": [KEY] if once else [],
+                "requestBody": {"required": True, **_body(request)},
+                "responses": {"200": {"description": "Done.", **_body(answer)}, **failures},
+            }
+        }
+        for (name, (*_, once)), request, answer in zip(
+            operations.items(), schemas[::2], schemas[1::2], strict=True
+        )
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Kuntur", "version": __version__},
+        "paths": paths,
+        "security": [{}, {"token": []}],  # A Unix socket's caller needs none.
+        "components": {
+            "schemas": components,
+            "responses": {c: {"description": why, **_body(failure)} for c, why in FAILURES.items()},
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _body(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}
