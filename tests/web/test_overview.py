@@ -12,7 +12,7 @@ SLEEPY = 'HIBERNATE = $(StateTimer) > 600 ? "RAM" : "NONE"\nHIBERNATE_COMMAND = 
 
 @pytest.fixture
 def world(tmp_path):
-    world = World(tmp_path)
+    world = World(tmp_path, "FULL_HOSTNAME = head\n")
     yield world
     world.kill_manager()
 
@@ -30,9 +30,11 @@ def test_each_machine_has_one_state(world):
     world.add_machine("old")
     world.manage("drain", "old")
     Desktop(world, SLEEPY + "UPDATE_INTERVAL = 600\nIDLE_WATTS = 100\n", "pc")
+    Desktop(world, "NUM_CPUS = 0", "head")  # To wake it.
     world.wait(700)
     found = {one["name"]: one for one in world.call("machines")["machines"]}
     states = {"full": "busy", "spare": "free", "desk": "owner", "old": "draining", "pc": "asleep"}
+    del found["head"]
     assert {name: one["state"] for name, one in found.items()} == states
     assert (found["full"]["cores"], found["full"]["cores_used"], found["full"]["jobs"]) == (2, 2, 1)
     assert world.call("metrics")["cores"]["free"] == 4

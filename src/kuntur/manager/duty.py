@@ -38,7 +38,7 @@ async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> Non
             with contextlib.closing(database):
                 await _await_turn(database)
                 settings = _fresh(settings)
-                await _take_turn(Engine(Store(database), settings, home=home), serve)
+                await _take_turn(Engine(Store(database), settings, home=home), serve, url)
         except LostError as error:
             if not url:
                 raise
@@ -89,8 +89,9 @@ def _fresh(last: Config) -> Config:
     return settings
 
 
-async def _take_turn(engine: Engine, serve: Callable[[Engine], Awaitable[None]]) -> None:
-    chores = [asyncio.create_task(chore(engine)) for chore in (_watch, _trim_history, _sample)]
+async def _take_turn(engine: Engine, serve: Callable[[Engine], Awaitable[None]], url: str) -> None:
+    watch = [_watch] if url else []  # SQLite has no standby to lose the store to.
+    chores = [asyncio.create_task(chore(engine)) for chore in (*watch, _trim_history, _sample)]
     try:
         await serve(engine)
     finally:

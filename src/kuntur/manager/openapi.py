@@ -33,7 +33,7 @@ def document(operations: Mapping[str, tuple[Any, Callable[..., Any], bool]]) -> 
     (failure, *schemas), components = msgspec.json.schema_components(
         types,
         ref_template="#/components/schemas/{name}",
-        schema_hook=lambda _: {},  # `object`
+        schema_hook=lambda _: {"description": "Any value."},  # For `object`.
     )
     failures = {code: {"$ref": f"#/components/responses/{code}"} for code in FAILURES}
     paths = {
