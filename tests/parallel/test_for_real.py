@@ -71,40 +71,78 @@ def test_two_nodes_of_an_mpi_job_share_a_machine(pool, pi):
     assert pool.read("pi.0.out").count("of 4 is on") == 4
 
 
-def test_mpirun_as_the_executable_of_a_plain_job(pool, pi):
-    # As root, and with more ranks than this machine may have real cores, it needs those flags.
-    pool.wait_gone(
-        pool.submit(f"""
-            executable = /usr/bin/mpirun
-            arguments = --allow-run-as-root --oversubscribe -np 2 {pi}
-            request_cpus = 2
-            output = plain.out
-            error = plain.err
-            queue
-        """)
-    )
-    assert PI in pool.read("plain.out"), pool.read("plain.err")
-
-
-def test_mpi_across_two_hosts_outlives_the_manager_and_the_access_point(pi):
+@pytest.fixture(scope="module")
+def campus(pi):
     with Campus() as campus:
-        head = campus.found("head")
+        campus.found("head").login("alice").write("pi", pi.read_bytes()).chmod(0o755)
         campus.join("worker")
-        alice = head.login("alice")
-        alice.write("pi", pi.read_bytes()).chmod(0o755)
-        alice.script("rank.sh", 'touch "$WORK/rank.$OMPI_COMM_WORLD_RANK"; await go; exec ./pi')
-        text = (EXAMPLE / "pi.sub").read_text().replace("./pi", "./rank.sh")
-        job = alice.submit(text.replace("files = pi", "files = pi, rank.sh"))
-        until(lambda: len(campus.notices("rank.*")) == 4 or "terminated" in alice.read("pi.log"))
-        head.kill("manager")
-        head.kill("access")
-        head.kuntur("up")
-        campus.post("go")
-        alice.run("condor_wait", "pi.log")
-        said = alice.read("pi.0.out")
-        assert PI in said, alice.read("pi.0.err") + alice.read("pi.log")
-        assert sorted(re.findall(r"is on (\w+)", said)) == ["head", "head", "worker", "worker"]
-        [ad] = alice.wait_gone(job)
-        assert (ad["ExitCode"], ad["NumJobStarts"]) == (0, 1)
-        assert alice.read("pi.log").count("Normal termination (return value 0)") == 3
+        yield campus
         campus.check_logs()
+
+
+def test_mpirun_as_the_executable_of_a_plain_job(campus):
+    alice = campus.hosts[0].login("alice")
+    job = alice.submit("""
+        executable = /usr/bin/mpirun
+        # The machine may have fewer real cores than its slot.
+        arguments = --oversubscribe -np 2 ./pi
+        request_cpus = 2
+        requirements = Machine == "worker"
+        should_transfer_files = yes
+        transfer_input_files = pi
+        output = plain.out
+        error = plain.err
+        queue
+    """)
+    alice.wait_gone(job)
+    assert PI in alice.read("plain.out"), alice.read("plain.err")
+
+
+def test_mpi_across_two_hosts_outlives_the_manager_and_the_access_point(campus):
+    head = campus.hosts[0]
+    alice = head.login("alice")
+    alice.script("rank.sh", 'touch "$WORK/rank.$OMPI_COMM_WORLD_RANK"; await go; exec ./pi')
+    text = (EXAMPLE / "pi.sub").read_text().replace("./pi", "./rank.sh")
+    job = alice.submit(text.replace("files = pi", "files = pi, rank.sh"))
+    until(lambda: len(campus.notices("rank.*")) == 4 or "terminated" in alice.read("pi.log"))
+    head.kill("manager")
+    head.kill("access")
+    head.kuntur("up")
+    campus.post("go")
+    alice.run("condor_wait", "pi.log")
+    said = alice.read("pi.0.out")
+    assert PI in said, alice.read("pi.0.err") + alice.read("pi.log")
+    assert sorted(re.findall(r"is on (\w+)", said)) == ["head", "head", "worker", "worker"]
+    [ad] = alice.wait_gone(job)
+    assert (ad["ExitCode"], ad["NumJobStarts"]) == (0, 1)
+    assert alice.read("pi.log").count("Normal termination (return value 0)") == 3
+
+
+def test_a_workflow_and_a_rerun_take_unlike_nodes_as_one_job(pool):
+    pool.script("try.sh", 'echo "$1 $_CONDOR_NPROCS" >> "$WORK/tries"; [ -e "$WORK/mended" ]')
+    text = """
+        universe = parallel
+        executable = try.sh
+        log = tries.log
+        +ParallelShutdownPolicy = "WAIT_FOR_ALL"
+        machine_count = 1
+        queue arguments in (first, second)
+    """
+    pool.wait_gone(job := pool.submit(text))
+    pool.write("mended")
+    pool.run("kuntur", "rerun", job)
+    pool.run("condor_wait", "tries.log")
+    pool.write("flow.dag", "JOB only job.sub\n")
+    pool.run("condor_submit_dag", "flow.dag")
+    assert [ad["ExitCode"] for ad in pool.wait_gone(job + 2)] == [0]
+    assert sorted(pool.read("tries").splitlines()) == ["first 2"] * 3 + ["second 2"] * 3
+
+
+def test_spooling_takes_each_nodes_input(pool):
+    pool.write("part.0", "zero")
+    pool.write("part.1", "one")
+    text = "executable = /bin/cat\ninput = part.$(Node)\noutput = copy.$(Node)\nmachine_count = 2"
+    job = pool.submit(f"universe = parallel\n{text}\nqueue", "-spool")
+    pool.wait_status(job, 4)
+    pool.run("condor_transfer_data", job)
+    assert (pool.read("copy.0"), pool.read("copy.1")) == ("zero", "one")

@@ -74,6 +74,29 @@ def test_node_0_ends_the_job_and_gives_its_status(pool):
     assert pool.runs() == []
 
 
+def test_a_quick_node_0_cuts_off_no_node_that_is_still_starting(pool):
+    slow = pool.workers["b"]
+    slow.advance = lambda run: None
+    pool.parallel(2, 'request_cpus = 2\nrank = Machine == "a"')
+    pool.end_node("1.0", 0)
+    pool.wait(60)
+    del slow.advance
+    pool.settle()
+    pool.wait(10)
+    assert (
+        pool.story("1.0") == "submit node_execute node_terminated node_execute execute terminated"
+    )
+
+
+def test_preempting_one_node_evicts_all(pool):
+    pool.add_machine("c", cpus=1, Rank='Owner == "ben"')
+    pool.parallel(5)
+    pool.submit('requirements = Machine == "c"\nqueue', "ben")
+    pool.wait(10)
+    assert pool.running() == {"2.0": "c"}
+    assert "preempted" in pool.get("1.0", "VacateReason")
+
+
 def test_wait_for_all(pool):
     pool.parallel(2, '+ParallelShutdownPolicy = "WAIT_FOR_ALL"')
     pool.end_node("1.0", 0, 3)

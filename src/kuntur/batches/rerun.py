@@ -10,6 +10,7 @@ from kuntur.errors import KunturError
 from kuntur.model import api
 from kuntur.model.batches import Original, Tallies, Tally
 from kuntur.model.codes import Hold, Status
+from kuntur.model.parallel import job_count
 
 SOURCES: tuple[Literal["queue", "history"], ...] = ("queue", "history")
 ON_PURPOSE = (Hold.USER_REQUEST, Hold.SUBMITTED_ON_HOLD, Hold.SPOOLING_INPUT)
@@ -80,7 +81,7 @@ def _failures(pool: Pool, tally: Tally, job: str) -> Failures:
     original = cast(Original, pool.call("original", {"cluster": id}))
     if any("StageInFinish" in block["shared"] for block in original["blocks"]):
         raise KunturError(f"cluster {id} was spooled, and its files are gone", "submit it again")
-    total = sum(block["count"] for block in original["blocks"])
+    total = job_count(original["blocks"])
     procs = {*statuses, *(() if "." in job else range(total - original["never_made"], total))}
     reruns = _since(
         pool, f"RerunOfCluster =?= {id}", ["RerunOfProc", "ClusterId"], tally["submitted"]
@@ -99,9 +100,12 @@ def blocks_for(failures: Failures, changes: Mapping[str, str | None]) -> list[ap
     """The failed jobs as they were submitted, but for `changes`, in which None deletes."""
     changes = {**AFRESH, **changes, "RerunOfCluster": str(failures.cluster), "RerunOfProc": None}
     changed, blocks, first = set(map(str.lower, changes)), [], 0
+    procs, described = failures.procs, sum(block["count"] for block in failures.blocks)
+    if procs and job_count(failures.blocks) < described:  # They are the nodes of one job.
+        procs = list(range(described))
     for block in failures.blocks:
-        ends = (bisect_left(failures.procs, end) for end in (first, first + block["count"]))
-        if chosen := failures.procs[slice(*ends)]:
+        ends = (bisect_left(procs, end) for end in (first, first + block["count"]))
+        if chosen := procs[slice(*ends)]:
             new = _part(block, first, chosen, changed)
             new["shared"] |= {name: text for name, text in changes.items() if text is not None}
             new["columns"]["RerunOfProc"] = [str(one) for one in chosen]

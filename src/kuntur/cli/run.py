@@ -18,6 +18,7 @@ from kuntur.config.settings.site import MAX_JOBS_PER_SUBMISSION
 from kuntur.errors import KunturError
 from kuntur.macros import Definition
 from kuntur.model.api import NewCluster
+from kuntur.model.parallel import job_count
 from kuntur.submit.context import Context
 from kuntur.submit.files import checked_name
 from kuntur.submit.submission import Submission
@@ -172,7 +173,7 @@ def _report(
 ) -> int:
     waits = arguments.has("wait")
     for new in clusters:
-        jobs = sum(block["count"] for block in new["blocks"])
+        jobs = job_count(new["blocks"])
         said = f"{jobs} job(s) submitted to cluster {new['id']}. {note}"
         print(new["id"] if arguments.has("terse") else said, file=sys.stderr if waits else None)
     if not waits:

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Iterator
 from functools import cache
+from itertools import count, islice
 
 from kuntur.classad import Ad
 from kuntur.client.couriers import courier_of
 from kuntur.client.pool import Pool, UnreachableError
 from kuntur.errors import KunturError
 from kuntur.model import api
-from kuntur.model.codes import Status
+from kuntur.model.codes import Status, Universe
+from kuntur.model.parallel import for_node
 from kuntur.transfer import inputs, remote_spool
 from kuntur.transfer.client import Client
 from kuntur.transfer.rules import SPOOLED, Rules
@@ -98,12 +100,17 @@ def _spool(courier: Client, cluster: api.NewCluster) -> None:
 
 
 def _jobs(cluster: api.NewCluster) -> Iterator[Rules]:
-    proc = 0
+    proc, nodes = 0, count()
     for block in cluster["blocks"]:
         for index in range(block["count"]):
             own = {name: str(proc).join(pieces) for name, pieces in block["numbered"].items()}
             own |= {
                 name: text for name, texts in block["columns"].items() if (text := texts[index])
             }
-            yield Rules(Ad.from_texts(block["shared"] | own), Ad())
+            texts = block["shared"] | own
+            if block["shared"].get("JobUniverse") != str(Universe.PARALLEL.value):
+                yield Rules(Ad.from_texts(texts), Ad())
+            else:
+                for node in islice(nodes, Ad.from_texts(texts).integer("MaxHosts", 1)):
+                    yield Rules(Ad.from_texts(for_node(texts, node)), Ad())
             proc += 1

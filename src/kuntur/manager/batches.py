@@ -8,6 +8,7 @@ from kuntur.manager.engine import Engine
 from kuntur.model import api, batches
 from kuntur.model.codes import Status
 from kuntur.model.identity import Caller
+from kuntur.model.parallel import job_count
 from kuntur.scheduler import outcomes
 from kuntur.scheduler.jobs import Cluster, Job, names, string, whole_number
 from kuntur.scheduler.selection import Selector, parse_id
@@ -115,7 +116,7 @@ async def original(engine: Engine, caller: Caller, request: batches.ClusterId) -
     if not stored or stored[0].owner != caller.name:
         raise KunturError(f"you have no cluster {request['cluster']}", "see condor_history")
     record, description = stored
-    total = sum(block["count"] for block in description.blocks)
+    total = job_count(description.blocks)
     return {"blocks": description.blocks, "never_made": total - record.made if record.closed else 0}
 
 

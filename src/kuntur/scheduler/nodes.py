@@ -8,7 +8,7 @@ from typing import Any
 from kuntur.classad import quote
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Status, Universe
-from kuntur.model.parallel import NODE_MARK
+from kuntur.model.parallel import for_node
 from kuntur.model.records import Run
 from kuntur.model.runs import Usage
 from kuntur.scheduler.jobs import Job, whole_number
@@ -34,7 +34,7 @@ class Node(Job, eq=False, gc=False):
     def texts(self) -> Attributes:
         assert self.run
         number = str(self.number)
-        texts = {name: text.replace(NODE_MARK, number) for name, text in super().texts().items()}
+        texts = for_node(super().texts(), self.number)
         host = quote(slot_name(self.run.claim))
         own = {"ProcId": str(self.job.proc), "RemoteHost": host, "Node": number}
         return texts | own | {"KunturNode": number}  # No user can set that one.

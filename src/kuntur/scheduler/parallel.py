@@ -32,7 +32,16 @@ def on_started(state: State, node: Node, details: dict[str, Any], at: float) -> 
     gang = _gang(node)[1]
     log(state, node.whole, Event.NODE_EXECUTE, details | {"Node": node.number}, at)
     gang.started += 1
+    _set_last_call(state, node)
     return gang.started == len(gang.runs)
+
+
+def _set_last_call(state: State, node: Node) -> None:
+    """However quick node 0 is, no node is stopped before it has begun."""
+    gang = _gang(node)[1]
+    if gang.outcome and gang.started == len(gang.runs):
+        gang.last_call = state.now + LINGER_SECONDS
+        state.to_review.append(node.whole)
 
 
 def on_call(state: State, node: Node, number: int, key: str) -> None:
@@ -77,8 +86,7 @@ def on_ended(state: State, node: Node, run: Run, ended: Ended) -> Ended | None:
         if not (outcome := gang.outcome) or outcome is before or whole.stop:
             return None
         if outcome.exit and not outcome.fault:
-            gang.last_call = state.now + LINGER_SECONDS
-            state.to_review.append(job)
+            _set_last_call(state, node)
         else:
             control.stop(
                 state, job, outcome.fault.reason if outcome.fault else outcome.lost, "killsig"
@@ -100,7 +108,8 @@ def _outcome(node: Node, run: Run, ended: Ended) -> Ended | None:
         if fault and (ended.exit or not whole.stop):
             return replace(known, fault=fault)
         # An MPI program fails when it loses a node, long before the manager is sure of the loss.
-        return loss if ended.lost and known.exit.number else known
+        spoilt = known.exit.number or gang.started < len(gang.runs)
+        return loss if ended.lost and spoilt else known
     if whole.stop:
         return Ended(ended.usage, lost=whole.stop.reason)
     if fault:
