@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sysconfig
 import threading
 import time
 import traceback
@@ -142,6 +143,7 @@ def as_a_user(scenario):
 
 
 if __name__ == "__main__":
+    sysconfig.get_config_vars()  # It imports a module, and this Python may be root's alone.
     (ROOT / "cgroup.subtree_control").write_text("+memory +cpu")
     for scenario in (alone, crowded):
         if not os.fork():

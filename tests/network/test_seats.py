@@ -65,6 +65,7 @@ def on_host(tmp_path, monkeypatch):
                 host.runners = runners.Runners(home, *parts, host.tasks)
                 await story(host)
                 asyncio.current_task().cancel()
+                await asyncio.Future()
 
     return lambda story: asyncio.run(play(story))
 

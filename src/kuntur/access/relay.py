@@ -56,7 +56,8 @@ class Relay:
         return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._accept)
 
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+        ends = OSError, EOFError, asyncio.CancelledError  # Python 3.11 would log the last as a bug.
+        with contextlib.closing(writer), contextlib.suppress(*ends):
             tls.keep_alive(writer.get_extra_info("socket"))
             try:
                 answer = await self._check(await _ticket(reader))
