@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from kuntur.cli.connect import connect
-from kuntur.cli.options import Arguments, Command, Option, warn
+from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json, warn
 from kuntur.cli.tables import printable
 from kuntur.cli.verbs import Verbs, dispatch
 from kuntur.client.pool import Pool
@@ -14,7 +14,7 @@ MAX_LISTED = 20
 STATUS = Command(
     "htcondor dag status FILE | ID",
     "Show how far a DAG has come, and why its nodes failed or are held.",
-    [Option("all", "", f"List all of those nodes, and not the first {MAX_LISTED}.")],
+    [Option("all", "", f"List all of those nodes, and not the first {MAX_LISTED}."), JSON],
 )
 RERUN = Command(
     "htcondor dag rerun FILE | ID [NODE...]",
@@ -39,12 +39,15 @@ def submit(argv: list[str]) -> int:
 
 
 def status(argv: list[str]) -> int:
-    from kuntur.dag.status import report
+    from kuntur.dag.status import facts, report
 
     arguments = STATUS.parse(argv)
     pool, path = _locate(STATUS, arguments)
-    for line in report(pool, path, None if arguments.has("all") else MAX_LISTED):
-        print(printable(line))
+    lines = list(report(pool, path, None if arguments.has("all") else MAX_LISTED))
+    if arguments.has("json"):
+        printed_json(arguments, facts(path) | {"lines": lines})
+    else:
+        print("\n".join(map(printable, lines)))
     return 0
 
 

@@ -1,10 +1,8 @@
 """kuntur doctor."""
 
-import json
-
 from kuntur import config
 from kuntur.cli.connect import POOL, connect
-from kuntur.cli.options import Arguments, Command, Option
+from kuntur.cli.options import Arguments, Command, Option, printed_json
 from kuntur.cli.tables import printable
 from kuntur.doctor.checks import CHECKS, examine
 from kuntur.doctor.exam import Exam
@@ -30,8 +28,7 @@ def main(argv: list[str]) -> int:
             level = one.level.upper() if one.fix else one.level
             fix = f"\n{'':{9 + width}}  fix: {printable(one.fix)}" if one.fix else ""
             print(f"{level:7}  {name:{width}}  {printable(one.text)}{fix}", flush=True)
-    if arguments.has("json"):
-        print(json.dumps(found, indent=2))
+    printed_json(arguments, found)
     return int(any(one["level"] == "error" for one in found))
 
 

@@ -1,10 +1,9 @@
 """kuntur energy: hours asleep, and the power and CO2 that they saved."""
 
-import json
 from typing import cast
 
 from kuntur.cli.connect import POOL, connect
-from kuntur.cli.options import Command, Option
+from kuntur.cli.options import JSON, Command, printed_json
 from kuntur.cli.tables import Column, lay_out
 from kuntur.errors import KunturError
 from kuntur.model import api
@@ -13,7 +12,7 @@ COMMAND = Command(
     "kuntur energy [-json]",
     "Show for how long each machine has slept, and what that saved by its IDLE_WATTS and\n"
     "ASLEEP_WATTS. A machine that failed to wake, or cannot sleep, says why.",
-    [Option("json", "", "Print JSON."), POOL],
+    [JSON, POOL],
 )
 COLUMNS = (
     Column("MACHINE"),
@@ -27,7 +26,8 @@ def main(argv: list[str]) -> int:
     if arguments.words:
         raise KunturError(f"{arguments.words[0]!r} was not expected", f"usage: {COMMAND.usage}")
     answer = cast(api.Energy, connect(arguments, POOL).call("energy", {}))
-    print(json.dumps(answer, indent=2) if arguments.has("json") else report(answer))
+    if not printed_json(arguments, answer):
+        print(report(answer))
     return 0
 
 

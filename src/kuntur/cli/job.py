@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from kuntur.cli.connect import connect
-from kuntur.cli.options import Arguments, Command, Option, warn
+from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json, warn
 from kuntur.cli.progress import in_words, tallies
 from kuntur.cli.selection import job_id
 from kuntur.cli.sources import Jobs
@@ -22,7 +22,7 @@ SUBMIT = Command(
 STATUS = Command(
     "htcondor job status ID",
     "Say how a job is doing. For a cluster of several jobs, count them by state.",
-    [Option("skip-history", "", "Do not look among the jobs that have left the queue.")],
+    [Option("skip-history", "", "Do not look among the jobs that have left the queue."), JSON],
 )
 ATTRIBUTES = (
     "JobStatus ServerTime QDate EnteredCurrentStatus RemoteHost HoldReason RemoveReason ExitCode "
@@ -58,16 +58,19 @@ def status(argv: list[str]) -> int:
     pool, names = connect(), ATTRIBUTES.split()
     for tally in tallies(pool, {"ids": [job.partition(".")[0]]}):
         counts, awaits = Counter(tally["counts"]), ", ".join(tally["awaits"])
+        ad = None
         if counts.total() > 1 and "." not in job:
             lines = [f"Cluster {job} has {counts.total()} jobs: {in_words(counts)}."]
         else:
             rows = list(Jobs(pool, "queue", {"ids": [job]}).rows(names))
             if not (rows or arguments.has("skip-history")):
                 rows = list(Jobs(pool, "history", {"ids": [job]}).rows(names))
-            lines = list(_story(job, dict(zip(names, rows[0], strict=True)))) if rows else []
+            ad = dict(zip(names, rows[0], strict=True)) if rows else None
+            lines = list(_story(job, ad)) if ad else []
         if lines:
             lines += [f"It runs after {awaits} has succeeded."] if awaits and counts["idle"] else []
-            print("\n".join(map(printable, lines)))
+            if not printed_json(arguments, {"id": job, "cluster": tally["counts"], "ad": ad}):
+                print("\n".join(map(printable, lines)))
             return 0
     raise KunturError(f"there is no job {job}", "see condor_q and condor_history")
 

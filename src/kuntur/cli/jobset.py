@@ -6,7 +6,7 @@ from typing import cast
 
 from kuntur.classad import quote
 from kuntur.cli.connect import connect
-from kuntur.cli.options import Arguments, Command, Option, warn
+from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json, warn
 from kuntur.cli.progress import ENDED
 from kuntur.cli.tables import Column, lay_out, printable
 from kuntur.cli.verbs import Verbs, dispatch
@@ -23,12 +23,13 @@ LIST = Command(
     [
         Option("allusers", "", "Everybody's.", aliases=("a",)),
         Option("ended", "", "Those whose jobs have all ended too."),
+        JSON,
     ],
 )
 STATUS = Command(
     "htcondor jobset status NAME",
     "Show a job set's totals and its clusters.",
-    [OWNER, Option("skip-history", "", "Accepted: the totals need no history.")],
+    [OWNER, Option("skip-history", "", "Accepted: the totals need no history."), JSON],
 )
 REMOVE = Command("htcondor jobset remove NAME", "Remove a set's jobs and forget it.", [OWNER])
 COLUMNS = ("idle", "running", "held", *ENDED)
@@ -57,10 +58,12 @@ def list_sets(argv: list[str]) -> int:
     arguments = LIST.parse(argv)
     everybody = arguments.has("allusers")
     sets = _sets(connect(), {} if everybody else {"mine": True})
+    sets = [one for one in sets if one["clusters"] or arguments.has("ended")]
+    if printed_json(arguments, sets):
+        return 0
     rows = [
         [one["owner"]] * everybody + [one["name"], *(str(one["counts"].get(c, 0)) for c in COLUMNS)]
         for one in sets
-        if one["clusters"] or arguments.has("ended")
     ]
     columns = [Column("OWNER")] * everybody + [Column("JOB_SET_NAME")]
     columns += [Column(name.upper(), right=True) for name in COLUMNS]
@@ -71,6 +74,8 @@ def list_sets(argv: list[str]) -> int:
 def status(argv: list[str]) -> int:
     arguments = STATUS.parse(argv)
     found = _named(connect(), STATUS, arguments)
+    if printed_json(arguments, found):
+        return 0
     name, counts = printable(found["name"]), Counter(found["counts"])
     counts["completed"] = counts["succeeded"] + counts["failed"]
     states = ["idle", "running", *(s for s in ("suspended", "held", "removed") if counts[s])]

@@ -48,6 +48,7 @@ COMMANDS = {
     "rsh": ("mpi:rsh", "From inside a parallel job, run a command in another node."),
     "config_val": ("config_val:main", "Print settings."),
     "reconfig": ("pool:reconfig", "Make the pool read its configuration again."),
+    "completion": ("completion:main", "Print a script with which a shell completes commands."),
     "version": ("version:main", "Print the version."),
     "up": ("pool:up", "Start this host's daemons, or those that have died."),
     "down": ("pool:down", "Stop this host's daemons. Running jobs go back to the queue."),

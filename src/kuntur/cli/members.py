@@ -7,7 +7,7 @@ from typing import cast, get_args
 
 from kuntur import config
 from kuntur.cli.connect import connect
-from kuntur.cli.options import Arguments, Command, Option
+from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json
 from kuntur.config.settings.general import FULL_HOSTNAME
 from kuntur.errors import KunturError
 from kuntur.host import membership
@@ -43,7 +43,7 @@ JOIN = Command(
     "Join a pool, with the line that `kuntur invite` printed. NETWORK_HOSTNAME names this host.",
     [Option("address", "HOST[:PORT]", "Where the others reach a submit host or a standby.")],
 )
-MEMBERS = Command("kuntur members", "List the pool's hosts and remote users.")
+MEMBERS = Command("kuntur members", "List the pool's hosts and remote users.", [JSON])
 REVOKE = Command(
     "kuntur revoke MEMBER | -user NAME [-undo]",
     "Shut a member out at once, and withdraw its invite. Its jobs run again elsewhere.",
@@ -103,8 +103,11 @@ def join(argv: list[str]) -> int:
 
 
 def members(argv: list[str]) -> int:
-    _parse(MEMBERS, argv, 0)
-    rows = [["NAME", "ROLE", "STANDING", "ADDRESS"], *connect().call("members", {})["members"]]
+    arguments, fields = _parse(MEMBERS, argv, 0), ("name", "role", "standing", "address")
+    found = connect().call("members", {})["members"]
+    if printed_json(arguments, [dict(zip(fields, row, strict=True)) for row in found]):
+        return 0
+    rows = [list(map(str.upper, fields)), *found]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

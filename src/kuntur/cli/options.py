@@ -25,6 +25,7 @@ class Option:
 
 
 HELP = Option("help", "", "Show this help.", aliases=("h",))
+JSON = Option("json", "", "Print JSON.")
 VERSION = Option("version", "", "Print the version.")
 
 
@@ -126,6 +127,15 @@ class Command:
 
 def warn(text: str) -> None:
     print(f"WARNING: {text}", file=sys.stderr)
+
+
+def printed_json(arguments: Arguments, report: object) -> bool:
+    """Print the report if -json asks for that."""
+    if arguments.has("json"):
+        import json
+
+        print(json.dumps(report, indent=2))
+    return arguments.has("json")
 
 
 def _version() -> str:

@@ -6,7 +6,7 @@ import sys
 
 from kuntur import config
 from kuntur.cli.connect import connect
-from kuntur.cli.options import Arguments, Command, Option
+from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json
 from kuntur.client.finding import refuse_other_pools
 from kuntur.errors import KunturError
 from kuntur.host import daemons, membership
@@ -27,7 +27,7 @@ DOWN = Command(
     "and go back to the queue. The queue is kept, and the next command starts the pool again.",
     [Option("fast", "", "Kill running jobs at once.")],
 )
-PS = Command("kuntur ps", "List this host's daemons, as ROLE PID. This starts none.")
+PS = Command("kuntur ps", "List this host's daemons, as ROLE PID. This starts none.", [JSON])
 RECONFIG = Command(
     "condor_reconfig",
     "Make the pool read its configuration again. A faulty one is refused, and changes nothing.\n"
@@ -51,9 +51,10 @@ def down(argv: list[str]) -> int:
 
 
 def ps(argv: list[str]) -> int:
-    _parse(PS, argv)
-    for role, pid in lifecycle.running(Home.locate()).items():
-        print(role, pid)
+    arguments, running = _parse(PS, argv), lifecycle.running(Home.locate())
+    if not printed_json(arguments, running):
+        for role, pid in running.items():
+            print(role, pid)
     return 0
 
 

@@ -10,7 +10,7 @@ import platformdirs
 
 from kuntur.cli.connect import connect
 from kuntur.cli.members import seconds_in
-from kuntur.cli.options import Arguments, Command, Option, warn
+from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json, warn
 from kuntur.cli.tables import Column, lay_out, printable
 from kuntur.cli.verbs import Verbs, dispatch
 from kuntur.client.pool import Pool
@@ -49,7 +49,7 @@ START = Command(
         Option("interval", "TIME", "Between two looks at the queues: 15s."),
     ],
 )
-STATUS = Command("kuntur slurm status", "Show the allocations, and why any are failing.")
+STATUS = Command("kuntur slurm status", "Show the allocations, and why any are failing.", [JSON])
 STOP = Command(
     "kuntur slurm stop [NAME] [-fast]",
     "Ask for no more allocations, and give each back when its jobs have ended.",
@@ -185,12 +185,11 @@ def _await_first_look(pool: Pool, job: int) -> None:
 
 
 def status(argv: list[str]) -> int:
-    if words := STATUS.parse(argv).words:
+    arguments = STATUS.parse(argv)
+    if words := arguments.words:
         raise KunturError(f"{words[0]!r} was not expected", f"usage: {STATUS.usage}")
-    if not (found := own_job.find(connect())):
-        print("Nothing is borrowed from Slurm. `kuntur slurm start -help` says how to begin.")
-        return 0
-    headings = "NAME PARTITION OWNER JOB RUNNING PENDING MAX STATE"
+    found = own_job.find(connect())
+    fields = ("name", "partition", "owner", "job", "running", "pending", "max", "state")
     rows = [
         (
             one.name,
@@ -204,7 +203,17 @@ def status(argv: list[str]) -> int:
         )
         for one in found
     ]
-    print("\n".join(lay_out(list(map(Column, headings.split())), (map(str, row) for row in rows))))
+    reports = [
+        dict(zip(fields, row, strict=True), fault=str(one.fault() or ""))
+        for one, row in zip(found, rows, strict=True)
+    ]
+    if printed_json(arguments, reports):
+        return 0
+    if not found:
+        print("Nothing is borrowed from Slurm. `kuntur slurm start -help` says how to begin.")
+        return 0
+    columns = [Column(field.upper()) for field in fields]
+    print("\n".join(lay_out(columns, (map(str, row) for row in rows))))
     for one in found:
         if fault := one.fault():
             print(f"\n{printable(f'{one.name}: {fault.cause}')}\n  fix: {printable(fault.fix)}")

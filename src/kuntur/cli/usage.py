@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kuntur.cli.connect import POOL_OPTIONS, connect
-from kuntur.cli.options import Command, Option
+from kuntur.cli.options import JSON, Command, Option, printed_json
 from kuntur.cli.selection import CONSTRAINT, constraints, limit, select
 from kuntur.cli.sources import Jobs
 from kuntur.cli.tables import Column, duration, lay_out, printable, write_lines
@@ -21,6 +21,7 @@ COMMAND = Command(
         CONSTRAINT,
         Option("allusers", "", "Show everybody's batches."),
         Option("limit", "N", f"Read the newest N jobs in history, and not {HISTORY:,}."),
+        JSON,
         *POOL_OPTIONS,
     ],
 )
@@ -139,12 +140,22 @@ def main(argv: list[str]) -> int:
         if key not in batches:
             batches[key] = Batch()
         batches[key].add(next(figures), next(figures), next(figures), cells)
-    if not batches:
-        print("None of these jobs has run yet, so there is no usage to show.")
-        return 0
     ordered = sorted(batches.items(), key=lambda item: item[1].first_cluster)
-    write_lines(_report(dict(ordered)), arguments)
+    if printed_json(arguments, [_facts(*key, batch) for key, batch in ordered]):
+        return 0
+    if batches:
+        write_lines(_report(dict(ordered)), arguments)
+    else:
+        print("None of these jobs has run yet, so there is no usage to show.")
     return 0
+
+
+def _facts(owner: str, name: str, batch: Batch) -> dict[str, object]:
+    """Sizes are in MiB, and `suggested` is a value for a submit file."""
+    return {"owner": owner, "batch": name, "jobs": batch.jobs, "longest_seconds": batch.longest} | {
+        one.resource.command: {"asked": one.asked, "used": one.used, "suggested": one.suggestion()}
+        for one in batch.tallies
+    }
 
 
 def _report(batches: dict[tuple[str, str], Batch]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from kuntur.cli.connect import POOL_OPTIONS, connect
-from kuntur.cli.options import Arguments, Command, Option, warn
+from kuntur.cli.options import Arguments, Command, Option, printed_json, warn
 from kuntur.cli.selection import CONSTRAINT, constraints, select
 from kuntur.cli.tables import printable, write
 from kuntur.client.pool import Pool
@@ -36,11 +36,9 @@ def main(argv: list[str]) -> int:
     if not answer["whys"] and arguments.words:
         fix = "condor_q lists the jobs in the queue, and condor_history those that have left it"
         raise KunturError(f"there is no job {' or '.join(arguments.words)}", fix)
-    if arguments.has("json"):
-        import json
-
-        print(json.dumps(answer["whys"], indent=2, ensure_ascii=False))
-    elif not answer["whys"]:
+    if printed_json(arguments, answer["whys"]):
+        return 0
+    if not answer["whys"]:
         print("You have no jobs in the queue. Name one that has left it: kuntur why 12.3")
     else:
         stories = ["\n".join(_story(why)) for why in answer["whys"]]

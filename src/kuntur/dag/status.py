@@ -77,6 +77,21 @@ def report(pool: Pool, path: str, most: int | None, depth: int = 0) -> Iterator[
         yield f"To go on: htcondor dag rerun {name}"
 
 
+def facts(path: str) -> dict[str, object]:
+    """`nodes` leaves out those that still wait for their parents."""
+    saved = journal.load(path + journal.SUFFIX)
+    return {
+        "file": path,
+        "job": saved and saved.start.job,
+        "exit_code": saved and saved.exit_code,
+        "total": saved and saved.start.nodes,
+        "nodes": {
+            name: {"phase": one.phase.name.lower(), "cluster": one.cluster, "cause": one.cause}
+            for name, one in (saved.nodes if saved else {}).items()
+        },
+    }
+
+
 def _state(saved: Saved, own: Facts | None, path: str) -> str:
     took = timedelta(seconds=int((time() if own else saved.time) - saved.start.time))
     why = f": {saved.stop.cause}" if saved.stop else ""
