@@ -1,5 +1,6 @@
 import pytest
 
+from kuntur.macros import MacroTable
 from kuntur.submit import files
 
 SHOW = "arguments = $(x)/$(y)\n"
@@ -145,3 +146,16 @@ def test_a_clusters_limits_hold_for_all_its_jobs(desk):
 
 def test_a_limit_of_nothing_is_no_limit(desk):
     assert desk.job("max_materialize = 0").integer("JobMaterializeLimit") > 10_000_000
+
+
+def test_macros_are_not_gone_through_at_each_queue_statement(desk, monkeypatch):
+    passes, go_through = [], MacroTable.__iter__
+    monkeypatch.setattr(MacroTable, "__iter__", lambda self: passes.append(1) or go_through(self))
+
+    def count_passes(statements):
+        passes.clear()
+        lines = "".join(f"m{n} = {n}\narguments = $(m{n})\nqueue\n" for n in range(statements))
+        assert desk.arguments(lines) == [str(n) for n in range(statements)]
+        return len(passes)
+
+    assert count_passes(50) <= count_passes(2)

@@ -35,6 +35,7 @@ class MacroTable:
         self.scope = scope
         self._defaults = defaults
         self._definitions: dict[str, Definition] = {}
+        self._recent: dict[str, Definition] = {}
         self._characters = 0
 
     def __iter__(self) -> Iterator[Definition]:
@@ -62,7 +63,12 @@ class MacroTable:
                 raise too_large()
         except KunturError as error:
             raise error.at(where) from None
-        self._definitions[key] = Definition(name, text, where)
+        self._definitions[key] = self._recent[key] = Definition(name, text, where)
+
+    def take_recent(self) -> dict[str, Definition]:
+        """What was defined since the last call, by lower-case name."""
+        recent, self._recent = self._recent, {}
+        return recent
 
     def compile(self, text: str, where: str, variables: Collection[str] = ()) -> Template:
         """`variables` are the lower-case names whose values differ from job to job. The template

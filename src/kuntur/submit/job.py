@@ -36,6 +36,7 @@ class Job:
         self.config = context.config
         self.files = context.files
         self.names = macros.names
+        self.all_names = macros.all_names
         self.varying: list[Varying] = []
         self._macros = macros
         self._attributes = attributes
@@ -125,7 +126,7 @@ class Job:
         self.warn(command, f"{what} is not built yet, so only a dry run takes this job")
 
     def _defined(self, command: str) -> list[str]:
-        return [name for name in self._spellings(command) if name in self.names]
+        return [name for name in self._spellings(command) if self._macros.has(name)]
 
     def _note(self, series: Series) -> Series:
         if not (series is None or isinstance(series, str)):

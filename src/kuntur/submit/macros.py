@@ -18,15 +18,17 @@ class BlockMacros:
     def __init__(
         self,
         table: MacroTable,
+        commands: dict[str, str],
         queue: Queue,
         where: str,
         procs: range,
         cluster: Callable[[], int],
         context: Context,
     ) -> None:
+        """`commands` are the table's submit commands and attributes as they are spelled, by
+        lower-case name. Its other macros may be many, and are never gone through."""
         self.statement = where
         self.procs = procs
-        self.names = {definition.name.lower(): definition.name for definition in table}
         self._table = table
         self._queue = queue
         self._cluster = cluster
@@ -34,8 +36,14 @@ class BlockMacros:
             queue.names, queue.items, queue.layout, lambda text: context.warn(f"{where}: {text}")
         )
         self._items = dict(zip(map(str.lower, queue.names), values, strict=True))
-        self._variables = {*(PER_JOB - self.names.keys()), *self._items}
-        self.names |= {name.lower(): name for name in queue.names}
+        self._variables = {*(name for name in PER_JOB if name not in table), *self._items}
+        self.names = commands | {name.lower(): name for name in queue.names}
+
+    def has(self, name: str) -> bool:
+        return name in self._items or name in self._table
+
+    def all_names(self) -> dict[str, str]:
+        return {definition.name.lower(): definition.name for definition in self._table} | self.names
 
     def where(self, name: str) -> str:
         definition = None if name in self._items else self._table.get(name)
@@ -49,7 +57,7 @@ class BlockMacros:
         )
 
     def expand(self, name: str) -> Series:
-        """The value of one of `names`."""
+        """The value of a macro that it has."""
         if name in self._items:
             return self._variable(name)
         definition = self._table.get(name)

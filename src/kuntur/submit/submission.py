@@ -18,7 +18,7 @@ from kuntur.submit.macros import BlockMacros
 from kuntur.submit.queue import Queue, read_queue
 from kuntur.submit.slips import warn_about_slips
 from kuntur.submit.subjects.policy import CLUSTER_WIDE, NO_LIMIT
-from kuntur.submit.table import make_block
+from kuntur.submit.table import is_command, make_block
 from kuntur.submit.unused import likely_command, warn_about_unused
 
 COMMAND_LINE = "the command line"
@@ -62,7 +62,8 @@ class Submission:
         self._jobs = 0
         self._next_proc = 0
         self._in_run = False
-        self._queued_with: list[Definition] | None = None
+        self._has_queued = False
+        self._commands: dict[str, str] = {}  # As BlockMacros takes them.
         self._variables: dict[str, str] = {}
         self._file = ""
 
@@ -90,18 +91,20 @@ class Submission:
             for line in self._queues:
                 for statement in self._reader.read("\n" * (int(number) - 1) + line, source):
                     self._obey(statement)
-            if self._default and self._queued_with is None:
+            if self._default and not self._has_queued:
                 self.used_default = True
                 self._table.used.update(map(str.lower, self._default.names))
                 self._obey(Statement("queue", name, lambda: None), self._default)
         finally:
             for warning in self._reader.warnings:
                 self._context.warn(warning)
-        if self._queued_with is None:
+        if not self._has_queued:
             where = f"{name}:{text.rstrip().count(chr(10)) + 1}"
             raise KunturError("there is no queue statement", "end the file with `queue`", where)
         if self._clusters and self._warn_unused:
-            warn_about_unused(self._table, self._queued_with, self._variables, self._context)
+            warn_about_unused(
+                self._table, self._table.take_recent(), self._variables, self._context
+            )
             warn_about_slips(self._table, self._variables, self._clusters, self._context)
         for cluster in self._clusters:
             self._spread_limits(cluster["blocks"])
@@ -120,7 +123,9 @@ class Submission:
         if not keyword:
             raise _not_a_command(statement)
         self._define(self._append)
-        self._queued_with = list(self._table)
+        self._has_queued = True
+        recent = self._table.take_recent()
+        self._commands |= {key: one.name for key, one in recent.items() if is_command(key)}
         try:
             text = self._table.expand(statement.text[keyword.end() :], statement.where)
             queue = given or read_queue(text, statement, self._context)
@@ -156,7 +161,9 @@ class Submission:
         if 0 < (most := self._context.config[settings.SUBMIT_MAX_PROCS_IN_CLUSTER]) < procs.stop:
             cause = f"{procs.stop:,} jobs are more than the {most:,} that a cluster may have"
             raise KunturError(cause, "submit them in parts, or raise SUBMIT_MAX_PROCS_IN_CLUSTER")
-        macros = BlockMacros(self._table, queue, where, procs, self._cluster_id, self._context)
+        macros = BlockMacros(
+            self._table, self._commands, queue, where, procs, self._cluster_id, self._context
+        )
         block = make_block(self._context, macros)
         for name, command in CLUSTER_WIDE.items():
             if name in block["numbered"] or name in block["columns"]:

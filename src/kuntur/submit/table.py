@@ -104,6 +104,10 @@ def find(name: str) -> Command | None:
     return next(filter(None, (family.member(name) for family in FAMILIES)), None)
 
 
+def is_command(key: str) -> bool:
+    return key.startswith(custom.PREFIX) or find(key) is not None
+
+
 def make_block(context: Context, macros: BlockMacros) -> Block:
     builder = BlockBuilder(context, macros, _spellings)
     own = [name for key, name in macros.names.items() if key.startswith(custom.PREFIX)]
@@ -111,7 +115,7 @@ def make_block(context: Context, macros: BlockMacros) -> Block:
         builder.apply(rule)
     builder.apply(transfer.sizes, first_job_only=True)
     for name, sample in context.extended_commands().items():
-        if name.lower() in macros.names:
+        if macros.has(name.lower()):
             builder.apply(custom.extended_command(name, sample).apply)
     for rule in (*map(custom.own_attribute, own), *LAST):
         builder.apply(rule)

@@ -1,9 +1,9 @@
 """Warnings about lines and queue variables that had no effect on any job."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from kuntur.errors import did_you_mean
-from kuntur.macros import Definition, MacroTable
+from kuntur.macros import MacroTable
 from kuntur.macros.syntax import excerpt
 from kuntur.submit.context import MAX_WARNINGS, Context
 from kuntur.submit.subjects.resources import SLIPS
@@ -32,13 +32,12 @@ MAX_NAME_LENGTH = 100  # Comparing names takes quadratic time.
 
 
 def warn_about_unused(
-    table: MacroTable, queued_with: list[Definition], variables: Mapping[str, str], context: Context
+    table: MacroTable, late: Collection[str], variables: Mapping[str, str], context: Context
 ) -> None:
-    """`queued_with` is what the table held at the last queue statement. `variables` gives the
-    place of each variable that a queue statement named."""
+    """`late` are the lower-case names that were defined after the last queue statement.
+    `variables` gives the place of each variable that a queue statement named."""
     site = list(context.extended_commands())
     read = table.used | {name.lower() for name in site}
-    in_time = set(map(id, queued_with))
 
     def is_unused(name: str) -> bool:
         return not (name.lower() in read or name.lower().startswith("my.") or find(name))
@@ -55,7 +54,7 @@ def warn_about_unused(
         if len(context.warnings) > MAX_WARNINGS:
             return
         line = f"{definition.where}: the line {excerpt(f'{definition.name} = {definition.text}')}"
-        if id(definition) not in in_time:
+        if definition.name.lower() in late:
             context.warn(f"{line} comes after the last queue statement, so it has no effect")
         elif is_unused(definition.name):
             context.warn(f"{line} was unused by condor_submit. {advice(definition.name)}")

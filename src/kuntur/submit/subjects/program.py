@@ -117,8 +117,9 @@ def executable(job: Job) -> None:
     else:
         sent = bool(name) and job.value("TransferExecutable") is not False
     if not (name or job.has("DockerImage") or job.has("ContainerImage")):
-        if slip := did_you_mean("executable", [word for word in job.names if word != "executable"]):
-            fix = f"write executable for {job.names[slip]}"
+        names = job.all_names()
+        if slip := did_you_mean("executable", [word for word in names if word != "executable"]):
+            fix = f"write executable for {names[slip]}"
             raise job.error(slip, "the job has no executable", fix)
         raise KunturError("the job has no executable", "add `executable = PROGRAM` before queue")
     job.set_string("Cmd", job.files.absolute(name) if name and sent else name or "")
@@ -145,7 +146,7 @@ def environment(job: Job) -> None:
 
 def _one_syntax(job: Job, command: str) -> str | None:
     text = job.text(command, verbatim=True)
-    if f"{command}2" not in job.names or not (new := job.text(f"{command}2", verbatim=True)):
+    if not (new := job.text(f"{command}2", verbatim=True)):
         return text
     if text != new and not read_boolean(job.text(f"allow_{command}_v1") or "false"):
         raise KunturError(f"{command} and {command}2 are both set", "keep one of them")
