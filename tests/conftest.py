@@ -16,3 +16,23 @@ def pool(tmp_path):
     pool = Pool(tmp_path)
     yield pool
     pool.close()
+
+
+@pytest.fixture(scope="module")
+def new_pool():
+    """Makes `shared_pool` from a folder. A module that needs another kind overrides this."""
+    return Pool
+
+
+@pytest.fixture(scope="module")
+def shared_pool(new_pool, tmp_path_factory):
+    pool = new_pool(tmp_path_factory.mktemp("pool"))
+    yield pool
+    pool.close()
+
+
+@pytest.fixture
+def user(shared_pool, tmp_path):
+    """The module's pool, with a folder for this test."""
+    shared_pool.work = tmp_path
+    return shared_pool

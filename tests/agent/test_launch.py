@@ -3,24 +3,20 @@
 import os
 
 import pytest
-from pools import Pool
 
 HELD = 5
 
 
 @pytest.fixture(scope="module")
-def one_pool(tmp_path_factory):
-    pool = Pool(tmp_path_factory.mktemp("pool"))
-    pool.configure('STARTER_JOB_ENVIRONMENT = "SITE=north"\nJOB_RENICE_INCREMENT = 19')
-    pool.env["SECRET_OF_THE_SHELL"] = "1"
-    yield pool
-    pool.close()
+def shared_pool(shared_pool):
+    shared_pool.configure('STARTER_JOB_ENVIRONMENT = "SITE=north"\nJOB_RENICE_INCREMENT = 19')
+    shared_pool.env["SECRET_OF_THE_SHELL"] = "1"
+    return shared_pool
 
 
 @pytest.fixture
-def pool(one_pool, tmp_path):
-    one_pool.work = tmp_path
-    return one_pool
+def pool(user):
+    return user
 
 
 def test_a_job_has_a_home_a_path_its_ads_and_nothing_of_the_daemons(pool):

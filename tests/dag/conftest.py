@@ -50,16 +50,12 @@ class User(Pool):
 
 
 @pytest.fixture(scope="module")
-def shared_pool(tmp_path_factory):
-    pool = User(tmp_path_factory.mktemp("pool"))
-    yield pool
-    pool.close()
+def new_pool():
+    return User
 
 
 @pytest.fixture
-def user(shared_pool, tmp_path):
-    """The module's pool, with a folder for this test."""
-    shared_pool.work = tmp_path
-    yield shared_pool
+def user(user, tmp_path):
+    yield user
     for errors in tmp_path.rglob("*.lib.err"):
         assert "Traceback" not in errors.read_text(), errors.read_text()

@@ -1,22 +1,14 @@
 """Signals and checkpoints, with real processes."""
 
 import pytest
-from pools import Pool, until
+from pools import until
 
 JOB = "executable = job.sh\nlog = log\noutput = out\nshould_transfer_files = yes\n"
 
 
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    pool = Pool(tmp_path_factory.mktemp("pool"))
-    yield pool
-    pool.close()
-
-
 @pytest.fixture
-def pool(shared, tmp_path):
-    shared.work = tmp_path
-    return shared
+def pool(user):
+    return user
 
 
 def test_each_way_to_stop_sends_its_own_signal_even_to_a_suspended_job(pool):
