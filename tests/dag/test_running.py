@@ -189,6 +189,14 @@ def test_a_bad_dag_is_refused_and_leaves_no_file(user, dag, options, message):
     assert not list(user.work.glob("flow.dag.*"))
 
 
+def test_a_dag_in_another_folder_whose_lock_is_tidied_away(user):
+    user.write("sub/job.sub", "executable = /bin/true\nqueue")
+    user.write("sub/f.dag", "JOB a job.sub\nSCRIPT POST a rm f.dag.lock")
+    assert "add -usedagdir" in user.attempt("condor_submit_dag", "sub/f.dag").stderr
+    job = user.submit_dag("-usedagdir", "sub/f.dag")
+    assert user.finish(job, "sub/f.dag.dagman.log")["ExitCode"] == 0
+
+
 def test_files_that_nodes_write_and_a_dag_submitted_by_its_submit_file(user):
     user.prepare("JOB a node.sub\nSUBDAG EXTERNAL b late.dag\nJOB c late.sub\nPARENT a CHILD b c")
     user.write("flow.dag", user.read("flow.dag") + "\nSCRIPT POST a write.sh")

@@ -61,6 +61,8 @@ class _Checker:
                 names = shortened([node.name for node in nodes])
                 cause = f"the {kind} file {os.path.join(folder, source)} of {names} does not exist"
                 fix = f"check its name, which starts at {request.folder}; {MADE_LATER}"
+                if os.path.exists(os.path.join(os.path.dirname(request.path()), folder, source)):
+                    fix = "add -usedagdir, so that names start at the DAG file's own folder"
                 raise KunturError(cause, fix, nodes[0].where)
         self._check_scripts(request, dag)
 

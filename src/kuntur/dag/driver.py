@@ -9,6 +9,7 @@ import gc
 import os
 import signal
 import time
+from pathlib import Path
 from typing import Any
 
 from kuntur.client.pool import Pool, UnreachableError
@@ -87,7 +88,7 @@ def run(request: Request, job: int) -> int:
             log.say(f"ERROR: {error}", _last_words(1))
             raise
         finally:
-            os.unlink(lock.name)
+            Path(lock.name).unlink(missing_ok=True)
     log.say(_last_words(code))
     return code
 
