@@ -110,6 +110,14 @@ def test_qedit_sets_several_attributes(user):
     assert values(user, cluster, "A", "B") == [r"-1 C:\x", r"-1 C:\x", "true undefined"]
 
 
+def test_qedit_warns_of_a_submit_command_and_of_text_without_quotes(user):
+    cluster = user.submit(f"{WAITING}queue\n")
+    said = user.attempt("condor_qedit", cluster, "request_memory", "9", "Out", "new.txt").stderr
+    assert "request_memory is a submit command, and its attribute is RequestMemory" in said
+    assert """for text, write '"new.txt"'""" in said
+    assert not user.attempt("condor_qedit", cluster, "A_b", "ProcId", "C", "undefined").stderr
+
+
 def test_a_refused_qedit_changes_nothing(user):
     cluster = user.submit(f"{WAITING}queue\n")
     assert "ProcId" in refusal(user, "condor_qedit", cluster, "A", "1", "ProcId", "7")

@@ -4,10 +4,11 @@ import re
 from itertools import takewhile
 
 from kuntur.cli.connect import POOL_OPTIONS, connect
-from kuntur.cli.options import Arguments, Command, Option
+from kuntur.cli.options import Arguments, Command, Option, warn
 from kuntur.cli.output import not_built
 from kuntur.cli.selection import CONSTRAINT, constraints, expression, job_id, select
 from kuntur.cli.targets import Target, complain, targets
+from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.model import api
 
@@ -40,14 +41,31 @@ def qedit(argv: list[str]) -> int:
     target, edits = _split(arguments)
     attributes = _attributes(edits)
     request = api.Act(action="edit", select=target.selection, attributes=attributes)
-    acted = connect(arguments).act(request)
+    pool = connect(arguments)
+    acted = pool.act(request)
     if acted["done"]:
-        for name in attributes:
+        for name, text in attributes.items():
             print(f'Set attribute "{name}" for {acted["done"]} matching jobs.')
+            _warn_about_slips(pool, target.selection, name, text)
     if 0 < acted["done"] == acted["matched"]:
         return 0
     complain(target, "edit", acted)
     return 1
+
+
+def _warn_about_slips(pool: Pool, selection: api.Selection, name: str, text: str) -> None:
+    if "_" in name:
+        from kuntur.submit.table import BY_SPELLING
+
+        command = BY_SPELLING.get(name.lower())
+        if command and command.attribute.lower() not in ("", name.lower()):
+            warn(f"{name} is a submit command, and its attribute is {command.attribute}")
+    if re.fullmatch(r"(?ai)(?!target\.|undefined$)[a-z_][\w.]*", text):
+        query = api.Query(
+            source="queue", select=selection, columns=[f"{text} is undefined"], limit=1
+        )
+        if list(pool.rows(query)) == [[True]]:
+            warn(f"""{name} is undefined, like the job's {text}; for text, write '"{text}"'""")
 
 
 def prio(argv: list[str]) -> int:
