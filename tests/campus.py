@@ -115,7 +115,7 @@ class Host:
         lines.append(f"mount --bind {self.folder}/lib /var/lib")
         lines.append(f"mount --bind {self.folder}/home /home")
         lines += [f"useradd -lM -u {uid} {user}" for user, uid in self.uids.items()]
-        settings = f"NUM_CPUS = 2\nMEMORY = 2048\nSINGULARITY =\nDOCKER =\n{config}\n"
+        settings = f"NUM_CPUS = 2\nMEMORY = 2048\nSINGULARITY =\nDOCKER =\nJAVA =\n{config}\n"
         lines.append(f"mkdir /etc/kuntur; echo {shlex.quote(settings)} > /etc/kuntur/kuntur.conf")
         self.spaces.sh("\n".join(lines))
 

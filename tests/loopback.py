@@ -21,7 +21,7 @@ def free_ports():
 class Machine(Pool):
     def __init__(self, root, name, config=""):
         (root / name).mkdir()
-        common = "NUM_CPUS = 2\nMEMORY = 2048\nSINGULARITY =\nDOCKER =\n"
+        common = "NUM_CPUS = 2\nMEMORY = 2048\nSINGULARITY =\nDOCKER =\nJAVA =\n"
         super().__init__(root / name, f"NETWORK_HOSTNAME = {name}\n{common}{config}\n")
         self.env["XDG_STATE_HOME"] = str(root / name / "state")
         self.name = name

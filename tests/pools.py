@@ -16,7 +16,8 @@ import pytest
 
 BIN = Path(sys.executable).parent
 PATIENCE = 60
-NO_RUNTIMES = "SINGULARITY =\nDOCKER =\n"  # Or each pool would spend seconds on trying them.
+# Or each pool would spend seconds on trying them.
+NO_RUNTIMES = "SINGULARITY =\nDOCKER =\nJAVA =\n"
 
 
 def until(probe, what="the condition"):

@@ -34,7 +34,7 @@ def on_host(tmp_path, monkeypatch):
     home.create()
     (tmp_path / "users").mkdir()
     (tmp_path / "token").write_text("secret")
-    (tmp_path / "conf").write_text("SINGULARITY =\nDOCKER =\n")
+    (tmp_path / "conf").write_text("SINGULARITY =\nDOCKER =\nJAVA =\n")
     machine = Machine(config.load({"KUNTUR_CONFIG": str(tmp_path / "conf")}), home)
     host = SimpleNamespace(sweeps=[], runner=None, fails=False)
 

@@ -21,7 +21,7 @@ class DeviceVariable(Struct):
 
 
 class Runtimes(Struct, frozen=True):
-    """The commands of the installed container runtimes. The machine's ad says which work."""
+    """The commands of the installed runtimes. The machine's ad says which work."""
 
     apptainer: list[str] = []
     apptainer_options: list[str] = []
@@ -29,6 +29,11 @@ class Runtimes(Struct, frozen=True):
     engine_options: list[str] = []
     networks: list[str] = []
     folders: list[str] = []
+    java: list[str] = []
+    java_options: list[str] = []
+    class_path: list[str] = []
+    qemu: list[str] = []
+    uses_kvm: bool = True
 
 
 class Terms(Struct):

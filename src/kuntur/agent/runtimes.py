@@ -1,4 +1,4 @@
-"""The agent's part in containers: finding which runtimes work, and clearing up after a runner."""
+"""The agent's part in runtimes: finding which work, and clearing up a runner's containers."""
 
 import asyncio
 import contextlib
@@ -11,8 +11,10 @@ import sys
 import msgspec
 
 from kuntur.agent.protocol import Runtimes, Terms
+from kuntur.agent.universes import abilities
 from kuntur.config import Config
 from kuntur.config.settings import containers as settings
+from kuntur.config.settings import universes
 from kuntur.model.api import Attributes
 from kuntur.submit.words import split_words
 
@@ -37,18 +39,32 @@ def configured(config: Config) -> Runtimes:
         engine_options=split_words(config[settings.DOCKER_EXTRA_ARGUMENTS]),
         networks=config[settings.DOCKER_NETWORKS],
         folders=config[settings.CONTAINER_FOLDERS],
+        java=command(config[universes.JAVA]),
+        java_options=split_words(config[universes.JAVA_EXTRA_ARGUMENTS]),
+        class_path=config[universes.JAVA_CLASSPATH_DEFAULT],
+        qemu=command(config[universes.QEMU]),
+        uses_kvm=config[universes.VM_USE_KVM],
     )
 
 
 def before_probe(terms: Terms) -> Attributes:
-    return PROBING if terms.runtimes.apptainer or terms.runtimes.engine else {}
+    return abilities.presumed(terms.runtimes) | (PROBING if _has_containers(terms) else {})
+
+
+def _has_containers(terms: Terms) -> bool:
+    return bool(terms.runtimes.apptainer or terms.runtimes.engine)
 
 
 async def probe(terms: Terms) -> Attributes:
-    """Attributes for the machine's ad. Another process does the work, and is soon gone."""
-    if not before_probe(terms):
-        return {}
-    await asyncio.sleep(PROBE_DELAY_SECONDS)
+    """Attributes for the machine's ad."""
+    if before_probe(terms):
+        await asyncio.sleep(PROBE_DELAY_SECONDS)
+    found = await abilities.probed(terms.runtimes)
+    return found | await _probe_containers(terms) if _has_containers(terms) else found
+
+
+async def _probe_containers(terms: Terms) -> Attributes:
+    """Another process does the work, and is soon gone."""
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "kuntur.agent.containers.probe"),
         stdin=subprocess.PIPE,

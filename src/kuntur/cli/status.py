@@ -22,6 +22,8 @@ COMMAND = Command(
         Option("claimed", "", "Show the slots that are in use, and by whom."),
         Option("offline", "", "Show the slots that are asleep."),
         Option("gpus", "", "Show the slots that have GPUs."),
+        Option("java", "", "Show the slots that run java universe jobs."),
+        Option("vm", "", "Show the slots that run virtual machines."),
         Option("compact", "", "Show a row for each machine."),
         Option("total", "", "Show only the summary.", aliases=("t", "totals")),
         Option("sort", "EXPR", "Sort by this value, and not by name."),
@@ -31,7 +33,7 @@ COMMAND = Command(
         *POOL_OPTIONS,
         *not_built(
             "absent any annex-name annex-slots cod collector data defrag direct generic "
-            "grid java vm license master negotiator run schedd server state storage submitters "
+            "grid license master negotiator run schedd server state storage submitters "
             "subsystem statistics target merge natural print-format diagnose expert debug"
         ),
     ],
@@ -39,6 +41,8 @@ COMMAND = Command(
 FILTERS = {
     "avail": 'State == "Unclaimed" && Cpus > 0 && Memory > 0',
     "offline": "Offline",
+    "java": "HasJava",
+    "vm": "HasVM",
     "claimed": 'State == "Claimed"',
     "gpus": "GPUs > 0 || (PartitionableSlot =?= true && TotalGPUs > 0)",
 }

@@ -67,6 +67,7 @@ AFTER_ROWS: Sequence[Rule] = (
     checks.executable,
     checks.inputs("input", "In"),
     checks.inputs("transfer_input_files", "TransferInput"),
+    checks.inputs("jar_files", "JarFiles"),
     containers.image_transfer,
     checks.inputs("container_image", "ContainerImageFullPath"),
     checks.output("output", "Out"),

@@ -75,6 +75,13 @@ class Sandbox:
             what = f"Cannot put {getattr(error, 'filename', None) or 'the inputs'} on the machine"
             raise TransferError.of(Hold.TRANSFER_INPUT_ERROR, what, error) from None
 
+    def place_of(self, name: str) -> str:
+        """Where the job finds an input that the submit file lists."""
+        return os.path.join(self.cwd, self._rules.arrival(name) if self.transfers else name)
+
+    def last_errors(self) -> str:
+        return self._streams.last_errors()
+
     def open_streams(self) -> tuple[int, int, int]:
         descriptors = self._streams.open()
         self._started = True

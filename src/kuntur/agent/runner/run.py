@@ -22,9 +22,10 @@ from kuntur.host.cgroups import Group
 from kuntur.host.clock import uptime
 from kuntur.host.family import Family
 from kuntur.model.api import Attributes
-from kuntur.model.codes import Hold
+from kuntur.model.codes import Hold, Universe
 from kuntur.model.runs import (
     Checkpointed,
+    Chirped,
     Ended,
     Exit,
     Fault,
@@ -40,6 +41,7 @@ from kuntur.transfer.sandbox import Sandbox, TransferError
 
 if TYPE_CHECKING:
     from kuntur.agent.containers.container import Container
+    from kuntur.agent.universes.engine import Engine
 
 REUSE_SECONDS = 1  # A longer job may leave shared memory that would count against the next.
 
@@ -63,6 +65,7 @@ class Run:
         self._sandbox: Sandbox | None = None
         self._group: Group | None = None
         self._container: Container | None = None
+        self._engine: Engine | None = None
         self._extras = contextlib.ExitStack()  # What only some jobs have.
         self._home = place.home
         if order.route:
@@ -110,6 +113,8 @@ class Run:
         if job.boolean("WantIOProxy"):
             command.environment |= self._serve_chirp(job)
         self.meter.start(job, slot, self._place.terms)
+        if job.integer("JobUniverse") in (Universe.JAVA, Universe.VM):
+            self._use_engine(job, sandbox, command)
         if job.boolean("WantContainer") or job.boolean("WantDocker"):
             command = self._contain(job, slot, command)
         if not self._container or self._container.stays_in_group:
@@ -144,6 +149,23 @@ class Run:
         )
         self._extras.callback(container.close)
         return command if self._stop_signal else container.prepare()
+
+    def _use_engine(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> None:
+        from kuntur.agent.universes.choice import ENGINES
+
+        if not job.boolean("InteractiveJob"):
+            kind, meter = ENGINES[job.integer("JobUniverse")], self.meter
+            self._engine = engine = kind(job, sandbox, self._scratch, self._place.terms.runtimes)
+            command.argv = engine.command(command, meter.memory_mib)
+            meter.memory_mib += engine.overhead_mib if meter.memory_mib else 0
+
+    def _exit(self, status: int) -> Exit:
+        exit = Exit(abs(status), by_signal=status < 0)
+        try:
+            return self._engine.interpret(exit) if self._engine else exit
+        finally:
+            if self._engine and self._engine.attributes:
+                self._tell(Chirped(self._engine.attributes))
 
     def _ran_out(self) -> bool:
         limited = (self._group, self._container) if self.meter.memory_mib else ()
@@ -186,7 +208,7 @@ class Run:
             if self._container and not stopped:
                 self._container.check_exit(status)
             if status != to_checkpoint:
-                self._ended.exit = None if stopped else Exit(abs(status), by_signal=status < 0)
+                self._ended.exit = None if stopped else self._exit(status)
                 return
             if name := sandbox.checkpoint():
                 self._tell(Checkpointed(name))

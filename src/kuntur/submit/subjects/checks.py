@@ -103,12 +103,17 @@ def inputs(command: str, attribute: str) -> Rule:
         if attribute == "In" and job.attribute("TransferIn") == "false":
             return
         text = job.string(attribute) if job.context.check_files else ""
-        for name in files_in(text) if attribute == "TransferInput" else [text]:
-            if _is_here(name) and not job.files.can_read(path := job.path(name)):
-                why = "cannot be read" if job.files.exists(path) else "does not exist"
-                _report(job, command, f"the input {path} {why}", _input_advice(name))
+        is_list = attribute in ("TransferInput", "JarFiles")
+        readable(job, command, files_in(text) if is_list else [text])
 
     return rule
+
+
+def readable(job: Job, command: str, names: list[str]) -> None:
+    for name in names if job.context.check_files else ():
+        if _is_here(name) and not job.files.can_read(path := job.path(name)):
+            why = "cannot be read" if job.files.exists(path) else "does not exist"
+            _report(job, command, f"the input {path} {why}", _input_advice(name))
 
 
 def _input_advice(name: str) -> str:

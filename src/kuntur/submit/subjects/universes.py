@@ -20,6 +20,7 @@ from kuntur.submit.kinds import (
     files_in,
     size,
 )
+from kuntur.submit.subjects import guests
 from kuntur.submit.subjects.parallel import check_parallel
 from kuntur.submit.subjects.program import UNIVERSE, grid_type, in_universe
 
@@ -71,7 +72,7 @@ SECTIONS = (
             "Arguments for the Java machine.",
             *("java_vm_arguments", "java_vm_arguments2"),
         ),
-        support="warned",
+        need=in_universe(Universe.JAVA),
     ),
     Section(
         "Virtual machines",
@@ -81,16 +82,19 @@ SECTIONS = (
         Command("vm_disk", "VMPARAM_vm_Disk", TEXT, "Its disks, as `file:device:permission`."),
         Command("vm_checkpoint", "JobVMCheckpoint", BOOLEAN, "Save the guest when evicted."),
         Command("vm_networking", "JobVMNetworking", BOOLEAN, "Give it a network."),
-        Command("vm_networking_type", "JobVMNetworkingType", TEXT, "`nat` or `bridge`."),
+        Command("vm_networking_type", "JobVMNetworkingType", TEXT, "Only `nat`, or `user`."),
         Command("vm_macaddr", "JobVM_MACADDR", TEXT, "Its hardware address."),
         Command("vm_vnc", "JobVMVNCConsole", BOOLEAN, "Give it a console."),
         Command("vm_no_output_vm", "VMPARAM_No_Output_VM", BOOLEAN, "Bring no disk back."),
+        need=in_universe(Universe.VM),
+    ),
+    Section(
+        "Xen",
         Command("xen_kernel", "VMPARAM_Xen_Kernel", TEXT, "A kernel file, or `included`."),
         Command("xen_initrd", "VMPARAM_Xen_Initrd", TEXT, "The kernel's RAM disk."),
         Command("xen_root", "VMPARAM_Xen_Root", TEXT, "Its root device."),
         Command("xen_kernel_params", "VMPARAM_Xen_Kernel_Params", LABEL, "Its command line."),
-        support="warned",
-        need=in_universe(Universe.VM),
+        support="refused",
     ),
     Section(
         "Other batch systems and clouds",
@@ -166,7 +170,7 @@ SECTIONS = (
 
 def refuse_unbuilt(job: Job) -> None:
     universe = job.value("JobUniverse")
-    if isinstance(universe, int) and universe in _SPECIFICS and universe != Universe.PARALLEL:
+    if isinstance(universe, int) and universe == Universe.GRID:
         fix = "leave universe out, and start the program from a script"
         job.refuse("universe", f"the {Universe(universe).name.lower()} universe", fix)
 
@@ -195,8 +199,17 @@ def _parallel(job: Job) -> None:
     job.set("JobRequiresSandbox", "true")
 
 
+def _uncontained(job: Job) -> None:
+    for command in filter(job.text, ("container_image", "docker_image")):
+        cause = f"{command} cannot go with universe = {job.text('universe')}"
+        raise job.error(command, cause, "keep one of the two lines")
+
+
 def _java(job: Job) -> None:
-    _require(job, "arguments")
+    _uncontained(job)
+    if not job.text("arguments", verbatim=True):
+        fix = "make it the first of the arguments, as in: arguments = Main"
+        raise job.error("universe", "the job does not name its main class", fix)
     if text := job.text("java_vm_args", verbatim=True):
         value, new = words.read_arguments(text)
         job.set_string("JavaVMArguments" if new else "JavaVMArgs", value)
@@ -208,22 +221,13 @@ def _java(job: Job) -> None:
 
 
 def _vm(job: Job) -> None:
+    _uncontained(job)
     _require(job, "vm_type vm_memory vm_disk")
+    guests.describe(job)
     if job.string("JobVMType") == "xen":
         _require(
             job, "xen_kernel" if job.text("xen_kernel") == "included" else "xen_kernel xen_root"
         )
-    for disk in files_in(job.string("VMPARAM_vm_Disk")):
-        if disk.count(":") not in (2, 3):
-            fix = "write file:device:permission, as in disk.img:vda:w"
-            raise job.error("vm_disk", f"{disk!r} does not describe a disk", fix)
-    job.default("JobVM_VCPUS", "1")
-    job.default("RequestMemory", "MY.JobVMMemory")
-    for name in ("JobVMCheckpoint", "JobVMNetworking", "JobVMVNCConsole"):
-        job.default(name, "false")
-    saved = job.value("JobVMCheckpoint")
-    job.set_string("ShouldTransferFiles", "YES")
-    job.set_string("WhenToTransferOutput", "ON_EXIT_OR_EVICT" if saved else "ON_EXIT")
 
 
 def _grid(job: Job) -> None:

@@ -1,0 +1,1 @@
+"""Universes whose jobs are not simply a program to start."""

@@ -1,0 +1,60 @@
+"""What a machine advertises about Java and virtual machines."""
+
+import asyncio
+import contextlib
+import re
+import subprocess
+
+from kuntur.agent.protocol import Runtimes
+from kuntur.classad import quote
+from kuntur.model.api import Attributes
+
+JAVA_SECONDS = 60
+JAVA_PROPERTIES = {
+    "java.vendor": "JavaVendor",
+    "java.version": "JavaVersion",
+    "java.specification.version": "JavaSpecificationVersion",
+}
+GUESTS = {
+    "HasVM": "true",
+    "VM_Type": '"kvm"',
+    "VM_Memory": "TotalMemory",
+    "VM_AvailNum": "Cpus",
+    "VM_Networking": "true",
+    "VM_Networking_Types": '"nat,user"',
+}
+
+
+def presumed(runtimes: Runtimes) -> Attributes:
+    """From what is installed, so that no job waits for a probe."""
+    return ({"HasJava": "true"} if runtimes.java else {}) | (GUESTS if runtimes.qemu else {})
+
+
+async def probed(runtimes: Runtimes) -> Attributes:
+    java = await _try_java([*runtimes.java, *runtimes.java_options]) if runtimes.java else {}
+    return presumed(runtimes) | java
+
+
+async def _try_java(java: list[str]) -> Attributes:
+    try:
+        status, said = await _run(*java, "-XshowSettings:properties", "-version")
+    except OSError as error:
+        status, said = 1, error.strerror or f"it did not answer in {JAVA_SECONDS} s"
+    if status:
+        return {"HasJava": "false", "JavaOfflineReason": quote(" ".join(said.split())[:500])}
+    found = dict(re.findall(r"(?m)^\s+(\S+) = (.*)$", said))
+    return {name: quote(found[key]) for key, name in JAVA_PROPERTIES.items() if key in found}
+
+
+async def _run(*argv: str) -> tuple[int, str]:
+    process = await asyncio.create_subprocess_exec(
+        *argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    try:
+        async with asyncio.timeout(JAVA_SECONDS):
+            said, _ = await process.communicate()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        status = await process.wait()
+    return status, said.decode(errors="replace")

@@ -1,0 +1,20 @@
+"""This machine's Java and QEMU, for the java and vm universes."""
+
+from kuntur.config.setting import Setting, boolean, string, words
+
+JAVA = Setting("JAVA", string, "java", "The Java command, or nothing to run no java universe jobs.")
+JAVA_EXTRA_ARGUMENTS = Setting(
+    "JAVA_EXTRA_ARGUMENTS", string, "", "Options for Java, which come before a job's own."
+)
+JAVA_CLASSPATH_DEFAULT = Setting(
+    "JAVA_CLASSPATH_DEFAULT", words, ".", "Folders and archives on every job's class path."
+)
+QEMU = Setting(
+    "QEMU",
+    string,
+    "qemu-system-x86_64",
+    "The QEMU command, with any options of its own, or nothing to run no vm universe jobs.",
+)
+VM_USE_KVM = Setting(
+    "VM_USE_KVM", boolean, "true", "Use KVM where the job's account may, and not emulation."
+)
