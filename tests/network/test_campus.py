@@ -305,6 +305,7 @@ def test_every_job_commits_one_result_through_cuts_and_kills(store):
             head.kuntur("up")
         steady.heal()
         steady.kuntur("up")
+        until(lambda: any("evicted" in user.read("log") for user in users), "the leases to end")
         for user in users:
             until(lambda u=user: sum(code == 5 for code, *_ in u.events("log")) == JOBS_EACH)
         results = [_results(user) for user in users]
