@@ -176,3 +176,9 @@ def test_watching_draws_bars_on_a_terminal_and_exits_as_asked(user):
     os.close(ours)
     assert watcher.wait() == 9
     assert f"[red]mix {'#' * 12}{'x' * 12} 4/4 2 succeeded, 2 failed" in shown.decode()
+
+
+def test_a_local_job_that_its_host_cannot_take_is_not_told_to_wait(user):
+    job = run(user, "--cpus", "999", "--set", "universe = local", "--", "true")
+    assert "What to do: change its requirements or requests" in user.run("kuntur", "why", job)
+    user.run("condor_rm", job)

@@ -69,7 +69,8 @@ def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Expl
         line = f"It is not due for another {span(start - state.now)}, by its {timed}."
         return Explanation("deferred", [line], "wait")
     if is_local(job) and (refusal := state.local.refusal(job, state.site, state.now)):
-        return Explanation("local", [f"{refusal[:1].replace('i', 'I')}{refusal[1:]}."], "wait")
+        fix = "change its requirements or requests" if "its requirements" in refusal else "wait"
+        return Explanation("local", [f"{refusal[:1].replace('i', 'I')}{refusal[1:]}."], fix)
     if job.wake_at is not None and (ends := whole_number(job, "numjobcompletions")):
         line = f"It has exited {ends} times and been queued again, so it pauses between runs."
         return Explanation("deferred", [line], "see why it fails, or change its on_exit_remove")
