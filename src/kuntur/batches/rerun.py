@@ -8,7 +8,7 @@ from kuntur.classad import quote
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.model import api
-from kuntur.model.batches import Original, Tallies, Tally
+from kuntur.model.batches import EXITED_BADLY, Original, Tallies, Tally
 from kuntur.model.codes import Hold, Status
 from kuntur.model.parallel import job_count
 
@@ -16,9 +16,7 @@ SOURCES: tuple[Literal["queue", "history"], ...] = ("queue", "history")
 ON_PURPOSE = (Hold.USER_REQUEST, Hold.SUBMITTED_ON_HOLD, Hold.SPOOLING_INPUT)
 IS_STUCK = f"JobStatus == 5 && !member(HoldReasonCode, {{{', '.join(map(str, ON_PURPOSE))}}})"
 HAS_COMPLETED = "(JobStatus == 4 || LastJobStatus =?= 4)"
-HAS_FAILED = (
-    f"{HAS_COMPLETED} ? ExitCode =!= (JobSuccessExitCode ?: 0) : JobStatus == 3 || {IS_STUCK}"
-)
+HAS_FAILED = f"{HAS_COMPLETED} ? {EXITED_BADLY} : JobStatus == 3 || {IS_STUCK}"
 AFRESH: dict[str, str | None] = {
     "JobStatus": str(Status.IDLE.value),
     **dict.fromkeys(("HoldReason", "HoldReasonCode", "HoldReasonSubCode")),

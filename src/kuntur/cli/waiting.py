@@ -12,12 +12,11 @@ from kuntur.cli.sources import Jobs
 from kuntur.cli.tables import printable
 from kuntur.client.pool import Pool
 from kuntur.model import api
-from kuntur.model.batches import Tally
+from kuntur.model.batches import FAILED, Tally
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.25
 PLAIN_LINE_SECONDS = 5
 MAX_LISTED = 10
-FAILED = "JobStatus == 4 && ExitCode =!= (JobSuccessExitCode ?: 0)"
 UNWELL = f"JobStatus == 3 || JobStatus == 5 || ({FAILED})"
 
 

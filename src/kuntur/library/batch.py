@@ -9,13 +9,12 @@ from kuntur.errors import KunturError
 from kuntur.library.events import Event, EventLog, looks
 from kuntur.library.job import Job, JobError, selection
 from kuntur.model import api
-from kuntur.model.batches import Tallies, Tally
+from kuntur.model.batches import FAILED, Tallies, Tally
 from kuntur.model.codes import Event as EventType
 
 if TYPE_CHECKING:
     from kuntur.library.pool import Pool
 
-FAILED = "JobStatus == 4 && ExitCode =!= (JobSuccessExitCode ?: 0)"
 OPENS = (EventType.SUBMIT, EventType.CLUSTER_SUBMIT)
 CLOSES = (EventType.TERMINATED, EventType.ABORTED, EventType.CLUSTER_REMOVE)
 

@@ -6,6 +6,10 @@ from kuntur.model.api import Block
 
 Outcome = Literal["succeeded", "failed", "removed"]
 
+# Constraints on jobs.
+EXITED_BADLY = "ExitCode =!= (JobSuccessExitCode ?: 0)"
+FAILED = f"JobStatus == 4 && {EXITED_BADLY}"
+
 
 class Tally(TypedDict):
     """A cluster's jobs, counted by outcome, or else by status, each in lower case."""
