@@ -27,6 +27,8 @@ week: .venv/has-kuntur
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--extra all --group dev pyproject.toml --output-file requirements-dev.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml tests/clients/requirements.in --output-file tests/clients/requirements.txt
 
 .venv/has-kuntur: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

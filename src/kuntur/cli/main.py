@@ -49,6 +49,7 @@ COMMANDS = {
     "config_val": ("config_val:main", "Print settings."),
     "reconfig": ("pool:reconfig", "Make the pool read its configuration again."),
     "completion": ("completion:main", "Print a script with which a shell completes commands."),
+    "bindings": ("bindings:main", "Let programs for HTCondor's Python bindings use Kuntur."),
     "version": ("version:main", "Print the version."),
     "up": ("pool:up", "Start this host's daemons, or those that have died."),
     "down": ("pool:down", "Stop this host's daemons. Running jobs go back to the queue."),

@@ -8,7 +8,9 @@ from itertools import islice
 from numbers import Real
 from typing import TypeAlias
 
+from kuntur import config
 from kuntur.classad import unparse
+from kuntur.config.settings.site import MAX_JOBS_PER_SUBMISSION
 from kuntur.errors import KunturError
 from kuntur.library.values import Expression, to_classad
 from kuntur.macros import Definition
@@ -29,18 +31,20 @@ _MACRO = re.compile(r"\$\(([\w.]+)\)")
 class Description:
     """The lines and the queue that the arguments of `Pool.submit` stand for."""
 
-    def __init__(self, items: Iterable[Item] | None, count: int, most: int) -> None:
+    def __init__(self, items: Iterable[Item] | None, count: int | None) -> None:
+        self.says_how_many = items is not None or count is not None
+        count = 1 if count is None else count
         if not isinstance(count, int) or count < 0:
             raise KunturError(f"count={count!r} is not a number of jobs", "give a whole number")
         self.definitions: list[Definition] = []
         self._count = count
         self._has_items = items is not None
-        self._columns = {} if items is None else _columns(items, most)
+        self._columns = {} if items is None else _columns(items)
 
     def add(self, name: str, value: Setting) -> None:
         if value is not None:
             text = _setting(name, value, self._in_quotes)
-            self.definitions.append(Definition(_macro_name(name), text, f"keyword {name}"))
+            self.definitions.append(Definition(macro_name(name), text, f"keyword {name}"))
 
     def add_attribute(self, name: str, value: object) -> None:
         self.add(f"MY.{name}", unparse(to_classad(value), old=True))
@@ -67,11 +71,12 @@ class Description:
         return f"$({name}{QUOTED})"
 
 
-def _columns(items: Iterable[Item], most: int) -> dict[str, list[str]]:
+def _columns(items: Iterable[Item]) -> dict[str, list[str]]:
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         cause = f"items is one {type(items).__name__}, not a series of items"
         raise KunturError(cause, "give a list or another iterable, with an item for each job")
     columns: dict[str, list[str]] = {}
+    most = config.load()[MAX_JOBS_PER_SUBMISSION]  # With one more, the submission is refused.
     for number, item in enumerate(islice(items, most + 1)):
         row = _row(item)
         if not number:
@@ -83,7 +88,7 @@ def _columns(items: Iterable[Item], most: int) -> dict[str, list[str]]:
             text = "" if value is None else _setting(name, value, _doubled)
             # $$( would be filled in from the slot.
             columns[name].append(literal(text.replace("$$(", "$$(DOLLARDOLLAR)(")))
-    return {_macro_name(name): values for name, values in columns.items()}
+    return {macro_name(name): values for name, values in columns.items()}
 
 
 def _row(item: object) -> Mapping[str, Setting]:
@@ -97,7 +102,7 @@ def _row(item: object) -> Mapping[str, Setting]:
     return {"Item": _word("an item", item)}
 
 
-def _macro_name(name: str) -> str:
+def macro_name(name: str) -> str:
     spelt = re.sub(r"^\+", "MY.", str(name))
     if not is_name(spelt):
         raise KunturError(f"{name!r} cannot be a name", "use only letters, digits, _ and .")

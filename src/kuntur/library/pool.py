@@ -1,32 +1,20 @@
 """What a program can ask of a pool."""
 
 import os
-import time
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Literal, cast
 
-from kuntur import config
 from kuntur.classad import Ad, from_old, unparse
 from kuntur.client import finding
-from kuntur.config.settings.site import MAX_JOBS_PER_SUBMISSION
-from kuntur.config.settings.submit import WARN_ON_UNUSED_SUBMIT_FILE_MACROS
 from kuntur.errors import KunturError
-from kuntur.host.peers import login_name
+from kuntur.library import submitting
 from kuntur.library.batch import Batch
 from kuntur.library.description import Description, Item, Setting
 from kuntur.library.job import ALWAYS, Attributes, Job, Which, selection
 from kuntur.library.values import to_classad
 from kuntur.model import api
-from kuntur.submit.context import Context
 from kuntur.submit.files import Files
-from kuntur.submit.submission import Submission
 from kuntur.text import decode
-
-
-class KunturWarning(UserWarning):
-    """What a command would print after WARNING."""
 
 
 class Pool:
@@ -55,35 +43,16 @@ class Pool:
         Further keywords are submit commands or macros, and overrule those of `text` or `file`.
         `attributes` are the jobs' own, as with `+Name`.
         """
-        context = self._context()
-        text, name = _source(text, file, context)
-        most = context.config[MAX_JOBS_PER_SUBMISSION]
-        description = Description(items, 1 if count is None else count, most)
+        text, name = _source(text, file)
+        description = Description(items, count)
         for command, setting in commands.items():
             description.add(command, setting)
         for attribute, value in (attributes or {}).items():
             description.add_attribute(attribute, value)
-        before: Sequence[str] = ()
-        if spool := spool or self.connection.is_remote:
-            from kuntur.client import spooling
-
-            before = spooling.SPOOL_LINES
-        submission = Submission(
-            context,
-            before=before,
-            append=description.definitions,
-            default=description.queue(),
-            warn_unused=context.config[WARN_ON_UNUSED_SUBMIT_FILE_MACROS],
+        clusters = submitting.read(
+            self.connection, text, name, description, is_file=file is not None, spool=spool
         )
-        clusters = submission.read(text, name, is_file=file is not None)
-        if not submission.used_default and (items is not None or count is not None):
-            fix = "take the statement out, or leave out items and count"
-            raise KunturError("there is a queue statement as well as items or a count", fix, name)
-        _warn(context.warnings)  # First, so that nothing is queued if warnings are errors.
-        if clusters and spool:
-            _warn(spooling.submit_spooled(self.connection, clusters))
-        elif clusters:
-            _warn(self.connection.submit(clusters))
+        submitting.queue(self.connection, clusters, spool=spool)
         return Batch(self, [cluster["id"] for cluster in clusters])
 
     def batch(self, *clusters: int) -> Batch:
@@ -183,31 +152,15 @@ class Pool:
         query["columns"] = list(map(from_old, names))
         return [Job.from_row(names, row) for row in self.connection.rows(query)]
 
-    def _context(self) -> Context:
-        return Context(
-            config=config.load(),
-            files=Files(os.getcwd()),
-            environment=os.environ,
-            user=login_name(os.getuid()),
-            now=time.time(),
-            new_cluster=self.connection.reserve,
-            extended_commands=cache(lambda: self.connection.site()["extended_commands"]),
-        )
 
-
-def _source(text: str, file: str | os.PathLike[str] | None, context: Context) -> tuple[str, str]:
+def _source(text: str, file: str | os.PathLike[str] | None) -> tuple[str, str]:
     """The text to read, and its name in messages."""
     if file is not None and text:
         raise KunturError("there is both a text and a file to submit", "give one of them")
     if file is not None:
-        return context.files.read(os.fspath(file), "submit file"), os.fspath(file)
+        return Files(os.getcwd()).read(os.fspath(file), "submit file"), os.fspath(file)
     if not isinstance(text, str) or os.path.isfile(text):
         fix = f"for a file, write file={str(text)!r}"
         raise KunturError(f"{str(text)!r} is not the text of a submit file", fix)
     name = "the text" if text else "the keywords"
     return decode(text.encode(errors="surrogatepass"), name), name
-
-
-def _warn(texts: list[str]) -> None:
-    for text in texts:
-        warnings.warn(text, KunturWarning, stacklevel=3)

@@ -1,0 +1,12 @@
+"""HTCondor's Python bindings, on Kuntur's API.
+
+The folder `modules` has them under their own top-level names. Python searches it only if asked to.
+"""
+
+import os
+
+MODULES = os.path.join(os.path.dirname(__file__), "modules")
+
+
+def lacking(module: str, name: str) -> AttributeError:
+    return AttributeError(f"{module}.{name} is not built in Kuntur; docs/clients.md lists what is")

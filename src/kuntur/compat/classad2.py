@@ -1,0 +1,141 @@
+"""HTCondor's `classad2`."""
+
+from collections.abc import Iterator, Mapping, MutableMapping
+from enum import IntEnum
+from typing import Any
+
+from kuntur import classad
+from kuntur.compat import lacking
+from kuntur.errors import KunturError
+from kuntur.library.values import to_classad, to_python
+
+ClassAdException = KunturError
+
+
+class Value(IntEnum):
+    Error = 1
+    Undefined = 2
+
+
+class ExprTree:
+    def __init__(self, expr: "str | ExprTree" = "undefined") -> None:
+        self._expr = classad.parse(str(expr))
+        self._scope: ClassAd | None = None
+
+    def eval(self, scope: "ClassAd | None" = None, target: "ClassAd | None" = None) -> Any:
+        scope = self._scope if scope is None else scope
+        ads = (None if one is None else one._ad for one in (scope, target))
+        return _outward(classad.evaluate(self._expr, *ads))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ExprTree) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __repr__(self) -> str:
+        return self._expr.text
+
+
+class ClassAd(MutableMapping[str, Any]):
+    """A constant comes out as a plain value, and any other expression as an ExprTree."""
+
+    def __init__(self, input: str | Mapping[str, Any] | None = None) -> None:
+        self._ad = classad.parse_ad(input) if isinstance(input, str) else classad.Ad()
+        if isinstance(input, Mapping):
+            self.update(input)
+
+    @classmethod
+    def _of(cls, ad: classad.Ad) -> "ClassAd":
+        made = cls()
+        made._ad = ad
+        return made
+
+    def eval(self, attr: str) -> Any:
+        return self.lookup(attr).eval()
+
+    def lookup(self, attr: str) -> ExprTree:
+        tree = ExprTree(classad.unparse(self._ad[attr]))
+        tree._scope = self
+        return tree
+
+    def matches(self, ad: "ClassAd") -> bool:
+        """Whether this ad meets the Requirements of `ad`."""
+        return classad.is_true(ad._ad.value("Requirements", self._ad))
+
+    def symmetricMatch(self, ad: "ClassAd") -> bool:
+        return self.matches(ad) and ad.matches(self)
+
+    def printOld(self) -> str:
+        return "".join(f"{k} = {classad.unparse(v, old=True)}\n" for k, v in self._ad.items())
+
+    def __getitem__(self, key: str) -> Any:
+        item = self._ad[key]
+        if not isinstance(item, classad.Expr):
+            return _outward(item)
+        return self.eval(key) if _is_constant(item) else self.lookup(key)
+
+    def __setitem__(self, key: str, value: object) -> None:
+        self._ad[key] = _inward(value)
+
+    def __delitem__(self, key: str) -> None:
+        del self._ad[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ad)
+
+    def __len__(self) -> int:
+        return len(self._ad)
+
+    def __repr__(self) -> str:
+        return classad.unparse(self._ad)
+
+
+def quote(input: str) -> str:
+    return classad.quote(input)
+
+
+def unquote(input: str) -> str:
+    if not isinstance(text := classad.load(input), str):
+        raise ValueError(f"{input} is not a quoted string")
+    return text
+
+
+def parseAds(input: Any) -> Iterator[ClassAd]:
+    """`input` is text or an open file."""
+    text = input if isinstance(input, str) else input.read()
+    return map(ClassAd._of, classad.read_ads(text, ""))
+
+
+def parseOne(input: Any) -> ClassAd:
+    return ClassAd(input if isinstance(input, str) else input.read())
+
+
+def _is_constant(item: classad.Expr) -> bool:
+    return classad.unparse(classad.evaluate(item)) == item.text
+
+
+def _outward(value: classad.Value) -> Any:
+    if isinstance(value, list):
+        return list(map(_outward, value))
+    if isinstance(value, classad.Ad):
+        return ClassAd._of(value)
+    if value is classad.UNDEFINED or value is classad.ERROR:
+        return Value[value.name.title()]
+    return to_python(value)
+
+
+def _inward(value: object) -> classad.Value | classad.Expr:
+    if isinstance(value, ExprTree):
+        return value._expr
+    if isinstance(value, Value):
+        return classad.load(value.name.lower())
+    if isinstance(value, Mapping):
+        return ClassAd(value)._ad
+    if isinstance(value, list | tuple):
+        return classad.parse(f"{{{', '.join(classad.unparse(_inward(one)) for one in value)}}}")
+    return to_classad(value)
+
+
+def __getattr__(name: str) -> object:
+    raise lacking("classad2", name)

@@ -1,0 +1,126 @@
+"""`Submit`: submit commands, and the text from the first queue statement on."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from typing import Any, Self
+
+from kuntur import config
+from kuntur.client.pool import Pool
+from kuntur.config.settings.general import TRAILING_COMMENTS
+from kuntur.dag import own_job
+from kuntur.dag.request import TAKES, Request
+from kuntur.dag.starting import prepare
+from kuntur.errors import KunturError
+from kuntur.library import KunturWarning, submitting
+from kuntur.library.description import Description, macro_name
+from kuntur.macros import Definition, MacroTable, Reader
+from kuntur.model.api import NewCluster
+from kuntur.submit.files import Files
+from kuntur.text import decode
+
+NAME = "the Submit object"
+_QUEUE = re.compile(r"\s*queue(?![\w.])", re.IGNORECASE)
+
+
+class Submit(MutableMapping[str, str]):
+    def __init__(self, input: str | Mapping[str, Any] | None = None, **kwargs: Any) -> None:
+        self._lines: dict[str, Definition] = {}
+        self._rest = ""
+        if isinstance(input, str):
+            self._parse(decode(input.encode(errors="surrogatepass"), NAME))
+        elif input:
+            self.update(input)
+        self.update(kwargs)
+
+    @classmethod
+    def from_dag(cls, filename: str, options: Mapping[str, Any] | None = None) -> Self:
+        """`options` are those of condor_submit_dag, with no dash."""
+        request = Request(os.getcwd(), [os.fspath(filename)], _flags(options or {}))
+        dag, settings, _ = prepare(request, lambda text: warnings.warn(text, KunturWarning, 4))
+        commands, rest = own_job.describe(request, dag, settings)
+        own_job.write_submit_file(request, commands, rest)
+        made = cls(commands)
+        made._parse(rest)
+        return made
+
+    def getQArgs(self) -> str:
+        return _QUEUE.sub("", self._rest, count=1).strip()
+
+    def setQArgs(self, args: str) -> None:
+        self._rest = f"queue {args}"
+
+    def issue_credentials(self) -> None:
+        """There is never a page to visit: tokens come from condor_store_cred."""
+
+    def _clusters(self, pool: Pool, count: int, itemdata: Iterable[Any] | None) -> list[NewCluster]:
+        """A count or items take the place of a plain queue statement."""
+        rest, own = self._rest, self.getQArgs()
+        if (count or itemdata is not None) and re.fullmatch(r"[0-9]{0,18}", own):
+            rest, count = "", count or int(own or 1)
+        description, lines = Description(itemdata, count or None), list(self._lines.values())
+        clusters = submitting.read(pool, rest, NAME, description, before=lines)
+        if not clusters:
+            raise KunturError("there are no jobs to submit", "give at least one item")
+        return clusters
+
+    def _parse(self, text: str) -> None:
+        table, files = MacroTable(), Files(os.getcwd())
+        reader = Reader(
+            table,
+            submit=True,
+            trailing_comments=config.load()[TRAILING_COMMENTS],
+            include=lambda path: files.read(path, "included file"),
+            run=lambda command: files.run(command.split()),
+            templates=lambda category, name: None,
+        )
+        for statement in reader.read(text, NAME):
+            if not _QUEUE.match(statement.text):
+                cause = f"{statement.text!r} is neither `name = value` nor a queue statement"
+                raise KunturError(cause, "mend it, or make it a comment", statement.where)
+            self._rest = "\n".join([statement.text, *iter(statement.take_line, None)])
+        self._lines |= {line.name.lower(): line for line in table}
+        for warning in reader.warnings:
+            warnings.warn(warning, KunturWarning, stacklevel=3)
+
+    def __getitem__(self, key: str) -> str:
+        return self._lines[_key(key)].text
+
+    def __setitem__(self, key: str, value: object) -> None:
+        text = os.fsdecode(value) if isinstance(value, bytes) else str(value)
+        if key.lower() == "queue":
+            self.setQArgs(text)
+        else:
+            line = Definition(macro_name(key), "" if value is None else text.strip(), f"key {key}")
+            self._lines[_key(key)] = line
+
+    def __delitem__(self, key: str) -> None:
+        del self._lines[_key(key)]
+
+    def __iter__(self) -> Iterator[str]:
+        return (line.name for line in self._lines.values())
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __str__(self) -> str:
+        lines = (f"{k} @=end\n{v}\n@end" if "\n" in v else f"{k} = {v}" for k, v in self.items())
+        return "\n".join([*lines, self._rest.rstrip() or "queue", ""])
+
+
+def _key(name: str) -> str:
+    return re.sub(r"^\+", "my.", name.lower())
+
+
+def _flags(options: Mapping[str, Any]) -> dict[str, list[str]]:
+    known = {re.sub("[-_]", "", name): name for name in TAKES}
+    flags: dict[str, list[str]] = {}
+    for option, value in options.items():
+        if not (name := known.get(re.sub("[-_]", "", option.lower()), "")):
+            raise KunturError(f"from_dag has no option {option}", "see condor_submit_dag -help")
+        if TAKES[name]:
+            flags[name] = [str(int(value) if isinstance(value, bool) else value)]
+        elif str(value).lower() not in ("false", "0"):
+            flags[name] = []
+    return flags

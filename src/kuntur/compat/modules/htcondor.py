@@ -1,0 +1,5 @@
+import sys
+
+from kuntur.compat import htcondor
+
+sys.modules[__name__] = htcondor

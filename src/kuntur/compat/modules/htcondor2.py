@@ -1,0 +1,5 @@
+import sys
+
+from kuntur.compat import htcondor2
+
+sys.modules[__name__] = htcondor2
