@@ -125,13 +125,13 @@ def large_dag(nodes: int) -> Iterator[tuple[str, float]]:
     call("condor_wait", "large.dag.dagman.log")
 
 
-def measures(jobs: int, queued: int) -> Iterator[tuple[str, float]]:
+def measures(jobs: int, queued: int, links: int) -> Iterator[tuple[str, float]]:
     batch(TRIVIAL, 1)  # Not timed: this starts Kuntur's pool.
     yield "empty condor_q", statistics.median(seconds(lambda: call("condor_q")) for _ in range(15))
     yield "one job, submit to wait", statistics.median(batch(TRIVIAL, 1) for _ in range(7))
     yield f"{jobs} trivial jobs", batch(TRIVIAL, jobs)
     yield f"{jobs // 5} jobs, 1 MB in, a file out", staged(jobs // 5)
-    yield f"a chain of {jobs // 5} nodes", chain(jobs // 5)
+    yield f"a chain of {links} nodes", chain(links)
     yield from large_dag(queued)
     yield from backlog(queued)
 
@@ -152,6 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=1000, help="jobs to run")
     parser.add_argument("--queued", type=int, default=100_000, help="jobs to queue; nodes in a DAG")
+    parser.add_argument("--chain", type=int, default=200, help="nodes to run one after another")
     parser.add_argument("--save", type=Path, help="write the figures to this file, as JSON")
     parser.add_argument("--against", type=Path, help="show ratios to the figures in this file")
     options = parser.parse_args()
@@ -160,7 +161,7 @@ def main() -> None:
     print(call("condor_version").splitlines()[0])
     figures = {}
     with workplace():
-        for name, took in measures(options.jobs, options.queued):
+        for name, took in measures(options.jobs, options.queued, options.chain):
             figures[name] = took
             unit, better = ("MB", "small") if name.endswith(MEMORY) else ("s ", "fast")
             ratio = f"{other[name] / took:8.2f} times as {better}" if name in other else ""

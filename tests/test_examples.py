@@ -65,7 +65,7 @@ def test_the_gpu_jobs_take_turns_on_the_one_device_that_fits(pool):
 
 
 def test_the_benchmark_runs_every_measure_and_compares(pool):
-    sizes = ("--jobs", "10", "--queued", "20")
+    sizes = ("--jobs", "10", "--queued", "20", "--chain", "2")
     pool.write("peer.json", json.dumps({"10 trivial jobs": 1e6}))
     files = ("--against", "peer.json", "--save", "ours.json")
     shown = pool.run(sys.executable, PROJECT / "bench/bench.py", *sizes, *files)
