@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from pools import BIN
 
-from kuntur.cli.main import COMMANDS, NOT_BUILT
+from kuntur.cli.main import COMMANDS
 from kuntur.cli.options import Command, Option
 from kuntur.errors import KunturError
 
@@ -72,8 +72,6 @@ def test_version_is_an_option_too(command):
 
 def test_missing_commands_are_named(command):
     assert "did you mean status?" in command("kuntur", "stauts").err
-    for name in NOT_BUILT:
-        assert command(f"condor_{name}")[:2] == (1, "")
 
 
 @pytest.mark.parametrize("line", QUERIES)

@@ -6,9 +6,10 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
+from kuntur.batches.counting import tallies
 from kuntur.cli.connect import connect
 from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json, warn
-from kuntur.cli.progress import in_words, tallies
+from kuntur.cli.progress import in_words
 from kuntur.cli.selection import job_id
 from kuntur.cli.sources import Jobs
 from kuntur.cli.tables import printable

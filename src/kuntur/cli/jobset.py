@@ -4,10 +4,10 @@ from collections import Counter
 from functools import cache
 from typing import cast
 
+from kuntur.batches.counting import ENDED
 from kuntur.classad import quote
 from kuntur.cli.connect import connect
 from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json, warn
-from kuntur.cli.progress import ENDED
 from kuntur.cli.tables import Column, lay_out, printable
 from kuntur.cli.verbs import Verbs, dispatch
 from kuntur.client.pool import Pool

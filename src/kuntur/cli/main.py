@@ -24,6 +24,7 @@ COMMANDS = {
     "usage": ("usage:main", "Compare what jobs requested with what they used."),
     "userprio": ("userprio:main", "Show or set users' priorities."),
     "watch_q": ("watch_q:main", "Show the progress of batches as it happens."),
+    "web": ("web:main", "Serve a dashboard to your browser."),
     "wait": ("wait:main", "Wait until the jobs in an event log have ended."),
     "rm": ("control:remove", "Remove jobs."),
     "hold": ("control:hold", "Stop jobs, and keep them from starting."),
@@ -65,7 +66,6 @@ COMMANDS = {
     "restore": ("database:restore", "Put a backup in the pool's store."),
     "move_database": ("database:move", "Move the pool's store from SQLite to PostgreSQL."),
 }
-NOT_BUILT = ("web",)
 
 
 def main() -> None:
@@ -120,8 +120,6 @@ def _run(program: str, argv: list[str]) -> int:
     else:
         name, *argv = argv
         name = name.lstrip("-")
-    if name in NOT_BUILT:
-        raise KunturError(f"the command {name} is not built yet", "`kuntur help` lists what is")
     if name not in COMMANDS:
         guess = did_you_mean(name, list(COMMANDS))
         fix = f"did you mean {guess}?" if guess else "`kuntur help` lists the commands"

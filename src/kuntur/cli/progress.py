@@ -2,19 +2,15 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterable
 from datetime import timedelta
-from typing import TYPE_CHECKING, TextIO, cast
+from typing import TYPE_CHECKING, TextIO
 
+from kuntur.batches.counting import ended
 from kuntur.cli.tables import printable
-from kuntur.client.pool import Pool
-from kuntur.model import api
-from kuntur.model.batches import Tallies, Tally
 
 if TYPE_CHECKING:
     from rich.table import Table
 
-ENDED = ("succeeded", "failed", "removed")
 # Each state's sign and colour in a bar, from left to right.
 STATES = {
     "succeeded": ("#", "green"),
@@ -28,37 +24,6 @@ STATES = {
 }
 BAR_WIDTH = 24
 RATE_SECONDS = 300  # The rate is that of so long a past.
-
-
-def tallies(pool: Pool, select: api.Selection) -> list[Tally]:
-    return cast(Tallies, pool.call("tallies", select))["clusters"]
-
-
-def ended(counts: Counter[str]) -> int:
-    return sum(counts[state] for state in ENDED)
-
-
-def add_up(clusters: Iterable[Tally]) -> Counter[str]:
-    """A DAG counts by its nodes, and those that are not in the queue yet are waiting."""
-    counts: Counter[str] = Counter()
-    clusters = list(clusters)
-    dags = {tally["cluster"] for tally in clusters if "nodes" in tally}
-    unended = 0
-    for tally in clusters:
-        own = Counter(tally["counts"])
-        if "nodes" in tally and tally.get("dag") not in dags:
-            nodes = tally["nodes"]
-            counts.update(succeeded=nodes["succeeded"], failed=nodes["failed"], held=own["held"])
-            rest = nodes["total"] - nodes["succeeded"] - nodes["failed"]
-            counts["removed"] += rest if ended(own) else 0
-            unended += 0 if ended(own) else max(rest, 1)
-        elif tally.get("dag") in dags:
-            active = {state: n for state, n in own.items() if state not in ENDED}
-            counts.update({} if "nodes" in tally else active)
-            unended -= bool(active) and "nodes" not in tally
-        else:
-            counts.update(own)
-    return counts + Counter(waiting=max(unended, 0))
 
 
 class Pace:

@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from kuntur.cli.progress import Display, add_up, ended, tallies
+from kuntur.batches.counting import add_up, ended, tallies
+from kuntur.cli.progress import Display
 from kuntur.cli.sources import Jobs
 from kuntur.cli.tables import printable
 from kuntur.client.pool import Pool

@@ -8,9 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
+from kuntur.batches.counting import ENDED, add_up, ended, tallies
 from kuntur.cli.connect import POOL_OPTIONS, connect
 from kuntur.cli.options import Arguments, Command, Option
-from kuntur.cli.progress import ENDED, STATES, Display, add_up, ended, tallies
+from kuntur.cli.progress import STATES, Display
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.eventlog.reader import LogReader
