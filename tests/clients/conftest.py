@@ -2,25 +2,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from pools import Pool, need
+from pools import need
 
 import kuntur
 
 CLIENTS = Path("/opt/kuntur-tests/clients/bin")  # .ci/components makes it from requirements.txt.
-
-
-@pytest.fixture(scope="module")
-def shared_pool(tmp_path_factory):
-    pool = Pool(tmp_path_factory.mktemp("pool"))
-    yield pool
-    pool.close()
-
-
-@pytest.fixture
-def user(shared_pool, tmp_path):
-    """The module's pool, with a folder for this test."""
-    shared_pool.work = tmp_path
-    return shared_pool
 
 
 @pytest.fixture

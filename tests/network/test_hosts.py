@@ -112,6 +112,9 @@ def test_a_remote_user_submits_and_fetches_with_a_token(pair):
     assert [laptop.read(name) for name in ("out.0", "out.1", "made.1")] == ["one", "one", "1\n"]
     assert [code for code, *_ in laptop.events("runs.log")].count(0) == 2
     laptop.run("condor_rm", job)
+    program = "import kuntur; batch = kuntur.Pool().submit(shell='echo api', output='from.py'); "
+    laptop.run("python", "-c", f"{program}batch.wait(); batch.fetch(); batch.remove()")
+    assert laptop.read("from.py") == "api\n"
 
     name = laptop.membership["name"]
     pair.head.run("kuntur", "revoke", name)

@@ -132,6 +132,9 @@ class Batch:
         return answer["clusters"]
 
     def _log(self) -> str:
+        if self.pool.connection.is_remote:
+            fix = "use wait(), and then fetch(), which brings the log"
+            raise KunturError("a remote user's log stays on the submit host", fix)
         logs = {job["UserLog"] for job in self.jobs(columns=["UserLog"])}
         if len(logs) != 1 or None in logs:
             fix = 'submit them with one log, such as log="jobs.log"'
