@@ -149,6 +149,9 @@ def test_hold_release_and_remove(site, browser):
     browser.visit("batches", "1 of 3 ended", "huge")
     browser.find_element("css selector", "input").send_keys("OWN")
     until(lambda: browser.texts(".batch h2") == ["own"])
+    browser.find_element("css selector", "input").send_keys("\ue003" * 3, "2.1")  # Backspace.
+    browser.click("a[href='#/job/2.1']")
+    browser.shows("Job 2.1 has been waiting")
 
 
 def test_a_port_that_is_taken_is_named(site):

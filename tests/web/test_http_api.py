@@ -16,6 +16,8 @@ from openapi_spec_validator import validate
 from pools import Pool, until
 from prometheus_client.parser import text_string_to_metric_families
 
+from kuntur.config.settings.monitoring import address
+from kuntur.errors import KunturError
 from kuntur.host import logs
 
 QUERY = {"source": "queue", "select": {}, "columns": ["Owner", "0.5", "{1}", "undefined"]}
@@ -117,6 +119,13 @@ def test_metrics_and_health_are_on_the_port_that_was_asked_for(site):
     until(lambda: ask(site, "/health")[0] == "503")
     site.run("kuntur", "up")
     until(lambda: ask(site, "/health")[0] == "200")
+
+
+@pytest.mark.parametrize("text", ["host", "http://host:80", "70000", "::1:80"])
+def test_a_faulty_metrics_address_is_refused(text):
+    assert address("[::1]:80") == ("::1", 80)
+    with pytest.raises(KunturError, match="write PORT, or HOST:PORT"):
+        address(text)
 
 
 def test_a_log_is_lines_of_json(site):

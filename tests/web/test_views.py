@@ -1,15 +1,17 @@
 """The dashboard's views of a simulated pool with several users, and of large DAGs."""
 
 import json
+import sys
 
 import pytest
+from simulator.workers import Worker
 from simulator.world import World
 
 from kuntur.client.pool import Pool
 from kuntur.dag.progress import Phase, Progress
 from kuntur.dag.reading import read_dag
 from kuntur.errors import KunturError
-from kuntur.web import batches, graph, jobs, overview
+from kuntur.web import batches, graph, jobs, overview, server
 from kuntur.web.user import User
 
 
@@ -48,13 +50,24 @@ def test_time_left_follows_the_pace(world, monkeypatch):
     assert found["seconds_left"] == pytest.approx(300, abs=10)
 
 
-def test_a_large_queue_makes_small_answers(world):
+def test_a_large_pool_makes_small_answers(world):
+    resources = {"Cpus": 1, "Memory": 1024, "Disk": 10**7}
+    world.workers |= {f"pc{n}": Worker(world, f"pc{n}", resources, {}, {}) for n in range(1000)}
     world.submit("queue 100000")
     ana, views = logged_in(world, "ana"), batches.Batches()
     listing = views.listing(ana, {"everyone": True, "search": ""})
-    assert listing["batches"][0]["counts"] == {"idle": 100_000}
+    assert listing["batches"][0]["counts"] == {"idle": 99_000, "running": 1000}
     answers = [listing, views.one(ana, {"cluster": 1}), jobs.job(ana, {"job": "1.99999"})]
-    assert len(json.dumps([*answers, overview.pool(ana, {})])) < 20_000
+    assert len(json.dumps(answers)) < 20_000
+    pool = overview.pool(ana, {})
+    assert len(pool["machines"]) == pool["cores"]["used"] == 1000
+    assert len(json.dumps(pool)) < 200_000
+
+
+def test_without_the_extra_the_error_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "plotly", None)
+    with pytest.raises(KunturError, match=r"pip install 'kuntur\[web\]'"):
+        server.plotting_library()
 
 
 def test_use_falls_to_nothing_between_samples():

@@ -39,7 +39,7 @@ def add_routes(application: web.Application, ask: Callable[[str], Awaitable[Answ
 
         application.router.add_get(path, handle)
 
-    # Any answer comes after a commit, so it shows that the manager and its store work.
+    # Any answer comes after a step of the manager, which checks that it is still in charge.
     route("/health", "whoami", lambda _: web.json_response({"status": "ok"}))
     route("/metrics", "metrics", _exposition)
     route("/v1/openapi.json", "openapi", web.json_response)

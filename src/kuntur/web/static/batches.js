@@ -16,7 +16,8 @@ const among = (counts, states) => sum(states.map((state) => counts[state] ?? 0))
 export async function batches(_, draw) {
   const { everyone, search } = session;
   const { batches, more } = await ask("batches", { everyone, search });
-  const box = { type: "search", placeholder: "Search", "aria-label": "Search", value: search };
+  const isJob = /^\d+\.\d+$/.test(search.trim());
+  const box = { type: "search", placeholder: "Name or job id", "aria-label": "Search", value: search };
   draw(
     heading("Batches", h("input", { ...box, "data-keep": "" }), whose()),
     batches.map((one) =>
@@ -25,7 +26,8 @@ export async function batches(_, draw) {
           h("div", h("h2", h("a", { href: `#/batch/${one.cluster}` }, one.name)), origin(one)),
           buttons(one)),
         progress(one))),
-    !batches.length && empty("No batches", search ? "None matches." : "What you submit shows here."),
+    isJob && card(null, h("p", "Go to job ", jobLink(search.trim()))),
+    !batches.length && !isJob && empty("No batches", search ? "None matches." : "What you submit shows here."),
     more > 0 && note(`${count(more)} older batches are not shown. Search to find one.`),
   );
 }
