@@ -44,6 +44,18 @@ SAMPLES = {
         {"ExecuteHost": "<b>", "SlotName": "slot1_1@b", "Attributes": {"Z": '"z"', "Cpus": "1"}},
         ["Job executing on host: <b:0>", "\tSlotName: slot1_1@b", "\tCpus = 1", '\tZ = "z"'],
     ),
+    Event.GRID_RESOURCE_UP: (
+        {"GridResource": "batch slurm"},
+        ["Grid Resource Back Up", "    GridResource: batch slurm"],
+    ),
+    Event.GRID_RESOURCE_DOWN: (
+        {"GridResource": "batch slurm"},
+        ["Detected Down Grid Resource", "    GridResource: batch slurm"],
+    ),
+    Event.GRID_SUBMIT: (
+        {"GridResource": "slurm", "GridJobId": "a 7"},
+        ["Job submitted to grid resource", "    GridResource: slurm", "    GridJobId: a 7"],
+    ),
     Event.EVICTED: (
         USAGE | {"Reason": "why"},
         ["Job was evicted.", "\t(0) CPU times", *RUN_CPU, *RUN_BYTES, "\twhy", *TABLE],

@@ -188,7 +188,7 @@ def test_a_line_with_no_effect_draws_one_warning(desk, line, said):
 
 
 @pytest.mark.parametrize(
-    "lines", ["universe = grid\ngrid_resource = batch slurm", "encrypt_execute_directory = true"]
+    "lines", ["universe = grid\ngrid_resource = batch pbs", "encrypt_execute_directory = true"]
 )
 def test_what_is_not_built_passes_only_a_dry_run(desk, lines):
     assert "is not built yet" in desk.refusal(lines)

@@ -13,6 +13,8 @@ from kuntur.submit.words import job_arguments, job_environment, join_words
 # Each example writes job.sub afresh, and changes nothing else in the folder.
 often = settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
+# A statement's jobs all get those of its first.
+SIZES = {"ExecutableSize", "ImageSize", "DiskUsage", "TransferInputSizeMB"}
 NAMES = st.from_regex(r"[A-Z_][A-Z0-9_]{0,4}", fullmatch=True)
 WORDS = st.text(st.sampled_from("ab \t'\"\\#=;,|()é$"), max_size=8)
 COMMAND_NAMES = st.sampled_from([re.sub("<.*?>", "my", command.name) for command in COMMANDS])
@@ -104,9 +106,10 @@ def test_a_count_makes_the_jobs_that_single_statements_would(desk, name, before,
 
     def outcome(statements):
         try:
-            return desk.texts(f"{name} = {before}$(Process){after} \n\n{statements}", dry_run=True)
+            jobs = desk.texts(f"{name} = {before}$(Process){after} \n\n{statements}", dry_run=True)
         except KunturError:
             return "refused"
+        return [{key: job[key] for key in job.keys() - SIZES} for job in jobs]
 
     assert outcome("queue 11") == outcome("queue\n" * 11)
 

@@ -19,6 +19,7 @@ _BYTES = tuple(
 )
 _REASON = (r"\A.*\n\t(?P<Reason>.*)",)
 _SUBMITTED = (r"\A.*? host: (?P<SubmitHost>.*)", r"\A.*\n    (?P<LogNotes>.*)")
+_GRID = (r"^    GridResource: (?P<GridResource>.*)", r"^    GridJobId: (?P<GridJobId>.*)")
 PATTERNS: dict[int, tuple[str, ...]] = {
     Event.SUBMIT: _SUBMITTED,
     Event.CLUSTER_SUBMIT: _SUBMITTED,
@@ -31,6 +32,9 @@ PATTERNS: dict[int, tuple[str, ...]] = {
         r"^\t(?P<ResidentSetSize>\d{1,18})  -  ResidentSetSize",
     ),
     Event.GENERIC: (r"\A(?P<Info>.*)",),
+    Event.GRID_RESOURCE_UP: _GRID,
+    Event.GRID_RESOURCE_DOWN: _GRID,
+    Event.GRID_SUBMIT: _GRID,
     Event.ABORTED: _REASON,
     Event.RELEASED: _REASON,
     Event.SUSPENDED: (r"suspended: (?P<NumberOfPIDs>\d{1,18})",),
@@ -40,6 +44,7 @@ PATTERNS: dict[int, tuple[str, ...]] = {
     ),
 }
 TEXTS = {"SubmitHost", "LogNotes", "ExecuteHost", "SlotName", "Info", "Reason", "HoldReason"}
+TEXTS |= {"GridResource", "GridJobId"}
 
 
 def read_time(text: str) -> datetime | None:

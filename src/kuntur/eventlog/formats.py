@@ -209,6 +209,10 @@ def _transfer(details: Details, when: float) -> Iterator[str]:
         yield f"\tTransferring to host: {_address(details['Host'])}"
 
 
+def _about_grid(title: str, *names: str) -> Callable[[Details, float], Iterator[str]]:
+    return lambda details, when: iter((title, *(f"    {n}: {_text(details[n])}" for n in names)))
+
+
 def _unsuspended(details: Details, when: float) -> Iterator[str]:
     yield "Job was unsuspended."
 
@@ -233,6 +237,19 @@ _FORMATS = {
     Event.RELEASED: _Format("JOB_RELEASED", "JobRelease", _with_reason("Job was released.")),
     Event.NODE_EXECUTE: _Format("NODE_EXECUTE", "NodeExecute", _executing),
     Event.NODE_TERMINATED: _Format("NODE_TERMINATED", "NodeTerminated", _terminated),
+    Event.GRID_RESOURCE_UP: _Format(
+        "GRID_RESOURCE_UP", "GridResourceUp", _about_grid("Grid Resource Back Up", "GridResource")
+    ),
+    Event.GRID_RESOURCE_DOWN: _Format(
+        "GRID_RESOURCE_DOWN",
+        "GridResourceDown",
+        _about_grid("Detected Down Grid Resource", "GridResource"),
+    ),
+    Event.GRID_SUBMIT: _Format(
+        "GRID_SUBMIT",
+        "GridSubmit",
+        _about_grid("Job submitted to grid resource", "GridResource", "GridJobId"),
+    ),
     Event.JOB_AD_INFORMATION: _Format("JOB_AD_INFORMATION", "JobAdInformation", _information),
     Event.CLUSTER_SUBMIT: _Format("CLUSTER_SUBMIT", "ClusterSubmit", _cluster_submitted),
     Event.CLUSTER_REMOVE: _Format("CLUSTER_REMOVE", "ClusterRemove", _cluster_removed),

@@ -207,6 +207,7 @@ Cause = Literal[
     "starting",
     "deferred",
     "local",
+    "grid",
     "borrowing",
     "unmade",
     # Any other.

@@ -81,6 +81,9 @@ class Event(IntEnum):
     RELEASED = 13  # Reason
     NODE_EXECUTE = 14  # Node, ExecuteHost, SlotName
     NODE_TERMINATED = 15  # Node, and as TERMINATED
+    GRID_RESOURCE_UP = 25  # GridResource
+    GRID_RESOURCE_DOWN = 26  # GridResource
+    GRID_SUBMIT = 27  # GridResource, GridJobId
     JOB_AD_INFORMATION = 28  # Attributes (name to expression text)
     CLUSTER_SUBMIT = 35  # SubmitHost; the proc is -1
     CLUSTER_REMOVE = 36  # Materialized, Complete; the proc is -1

@@ -38,6 +38,7 @@ class StartRun(Message):
     slot: Attributes  # The machine's ad, with the slot's Name, Cpus, Memory, AssignedGPUs...
     runner: str = ""  # From `Advertise`.
     route: Route | None = None
+    is_grid: bool = False
 
 
 class StopRun(Message):
@@ -174,7 +175,19 @@ class Ended(Message):
     left_behind: list[str] = []  # Folders that the job made, and did not ask to have back.
 
 
-News = Transferring | Started | Paused | Checkpointed | Chirped | Calling | Ended
+class Afar(Message):
+    """How a grid job fares. The manager answers `begins` and `outcome` with an `EditRun`."""
+
+    begins: bool = False  # The job is about to be submitted.
+    id: str = ""
+    status: str = ""
+    has_started: bool = False
+    facts: dict[str, str] = {}
+    trouble: str = ""  # Why its service cannot be reached.
+    outcome: Ended | None = None
+
+
+News = Afar | Transferring | Started | Paused | Checkpointed | Chirped | Calling | Ended
 
 
 class Report(Message):

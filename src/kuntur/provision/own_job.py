@@ -11,9 +11,9 @@ from kuntur import config
 from kuntur.classad import quote, unparse
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
+from kuntur.host import slurm
 from kuntur.macros import Definition
 from kuntur.model.codes import Status
-from kuntur.provision import slurm
 from kuntur.provision.plan import Plan
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files

@@ -1,24 +1,15 @@
-"""Slurm's commands."""
+"""What the provisioner asks of Slurm."""
 
 import os
 import re
 import shlex
-import subprocess
 import sys
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from kuntur.errors import KunturError
+from kuntur.host.slurm import ENDED, run, submitted_id
 from kuntur.provision.plan import Plan
 
-COMMAND_SECONDS = 120
-# All that Slurm's commands, and so the allocations, get of the environment.
-VARIABLES = (
-    "PATH HOME USER LOGNAME LANG LC_* TZ PYTHONPATH LD_LIBRARY_PATH SLURM_CONF SLURM_CONF_SERVER "
-    "SBATCH_ACCOUNT SBATCH_QOS"
-)
-# Any other state, one that a later Slurm adds too, counts against the ceiling.
-ENDED = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT"
 NUMBER = re.compile(r"\d+")
 
 
@@ -31,7 +22,7 @@ class Allocation(NamedTuple):
 
     @property
     def is_alive(self) -> bool:
-        return self.state not in ENDED.split()
+        return self.state not in ENDED
 
     @property
     def is_pending(self) -> bool:
@@ -46,32 +37,9 @@ class Limits(NamedTuple):
     seconds: int | None
 
 
-def _run(*command: str, stdin: str = "") -> str:
-    patterns = VARIABLES.split()
-    variables = {k: v for k, v in os.environ.items() if any(fnmatchcase(k, p) for p in patterns)}
-    try:
-        done = subprocess.run(
-            command,
-            env=variables | {"SLURM_TIME_FORMAT": "%s"},
-            input=stdin,
-            capture_output=True,
-            errors="replace",
-            timeout=COMMAND_SECONDS,
-        )
-    except OSError as error:
-        fix = "run this on a host where Slurm's commands work, and put them on PATH"
-        raise KunturError(f"cannot run {command[0]}: {error.strerror}", fix) from None
-    except subprocess.TimeoutExpired:
-        raise KunturError(f"{command[0]} did not answer in {COMMAND_SECONDS} seconds") from None
-    if done.returncode:
-        said = "; ".join(re.sub(r"(?m)^\w+: error: ", "", done.stderr).strip().splitlines())
-        raise KunturError(f"{command[0]} failed: {said or f'status {done.returncode}'}")
-    return done.stdout
-
-
 def limits(partition: str) -> Limits:
     """`partition` may list several, with commas, of which Slurm takes the first that has room."""
-    listing = _run("sinfo", "--noheader", "--all", "--exact", "--format=%R|%c|%m|%l")
+    listing = run("sinfo", "--noheader", "--all", "--exact", "--format=%R|%c|%m|%l")
     rows = [line.split("|") for line in listing.splitlines() if line.count("|") == 3]
     known = dict.fromkeys(row[0] for row in rows)
     if unknown := [name for name in partition.split(",") if name not in known]:
@@ -96,7 +64,7 @@ def _duration(text: str) -> int:
 def allocations(job_name: str) -> list[Allocation]:
     """With those that ended in the last minutes, for as long as Slurm remembers them."""
     mine = f"--user={os.getuid()}", f"--name={job_name}"
-    listing = _run("squeue", "--noheader", "--all", "--states=all", *mine, "-o", "%A|%T|%S|%e|%r")
+    listing = run("squeue", "--noheader", "--all", "--states=all", *mine, "-o", "%A|%T|%S|%e|%r")
     rows = [line.split("|", 4) for line in listing.splitlines() if line.count("|") >= 4]
     return sorted(
         Allocation(int(id), state, reason, _first_number(start), _first_number(end))
@@ -107,7 +75,7 @@ def allocations(job_name: str) -> list[Allocation]:
 def _sbatch(plan: Plan, *more: str) -> str:
     """Of two options the later holds, so the user's cannot undo those that Kuntur relies on."""
     pilot = shlex.join([sys.executable, "-P", "-m", "kuntur.launch.pilot", plan.folder])
-    return _run(
+    return run(
         "sbatch",
         *plan.options,
         f"--job-name={plan.job_name}",
@@ -138,24 +106,21 @@ def rehearse(plan: Plan) -> None:
 
 
 def submit(plan: Plan) -> int:
-    said = _sbatch(plan)
-    if found := re.search(r"(?m)^(\d+)(;.*)?$", said):
-        return int(found[1])
-    raise KunturError(f"sbatch printed {said[:200]!r} in place of a job's id")
+    return submitted_id(_sbatch(plan))
 
 
 def withdraw(ids: list[int]) -> None:
     """One that has started meanwhile is left to run."""
     if ids:
-        _run("scancel", "--quiet", "--state=PENDING", *map(str, ids))
+        run("scancel", "--quiet", "--state=PENDING", *map(str, ids))
 
 
 def cancel(ids: list[int]) -> None:
     if ids:
-        _run("scancel", "--quiet", *map(str, ids))
+        run("scancel", "--quiet", *map(str, ids))
 
 
 def dismiss(ids: list[int]) -> None:
     """Tell the pilots alone, which then evict their jobs in good order."""
     if ids:
-        _run("scancel", "--quiet", "--batch", "--signal=USR1", *map(str, ids))
+        run("scancel", "--quiet", "--batch", "--signal=USR1", *map(str, ids))

@@ -5,13 +5,14 @@ from typing import Any
 
 from kuntur.classad import Ad, is_true, load, unparse
 from kuntur.model.api import Attributes
-from kuntur.model.codes import Event, Hold, Status
+from kuntur.model.codes import Event, Hold, Status, Universe
 from kuntur.model.errands import ClearSpool, Discard, Notify, Publish
 from kuntur.model.records import Publishing, Run, Stop, Undelivered
 from kuntur.model.runs import EditRun, Ended, Exit, ForgetRun, PauseRun, StopRun
 from kuntur.scheduler import deferral, outcomes
 from kuntur.scheduler.events import announce, log
 from kuntur.scheduler.jobs import Job, number, value, whole_number
+from kuntur.scheduler.local import has_remote_job
 from kuntur.scheduler.nodes import node_runs
 from kuntur.scheduler.slots import grace_seconds
 from kuntur.scheduler.state import State
@@ -90,6 +91,7 @@ def force_out(state: State, job: Job, reason: str) -> str | None:
         return "has not been removed; run condor_rm on it first"
     if job.run:
         abandon(state, job, job.run)
+    state.local.discard(job)
     leave(state, job)
     return None
 
@@ -97,6 +99,8 @@ def force_out(state: State, job: Job, reason: str) -> str | None:
 def vacate(state: State, job: Job, reason: str, grace: float | None = None) -> str | None:
     if job.status not in ACTIVE or not job.run or job.run.result:
         return "is not running"
+    if job.run.claim.universe == Universe.GRID:
+        return "is a grid job, which cannot be evicted; hold it and release it"
     stop(state, job, reason, "killsig", grace)
     return None
 
@@ -105,6 +109,8 @@ def _pause(state: State, job: Job, paused: bool) -> str | None:
     run = job.run
     if not run or run.stop or run.result or run.paused == paused:
         return "is not running" if paused else "is not suspended"
+    if run.claim.universe == Universe.GRID:
+        return "is a grid job, which cannot be suspended"
     run.paused = paused
     state.save(job)
     state.order(run, PauseRun(run.id, paused))
@@ -217,7 +223,7 @@ def _notify(state: State, job: Job, event: Event, wishes: tuple[int, ...]) -> No
 
 def leave_if_free(state: State, job: Job) -> None:
     """A job that is over goes to history in the commit that logs its end, unless it is kept."""
-    if not job.run and not state.holds(job, "leavejobinqueue"):
+    if not (job.run or has_remote_job(job) or state.holds(job, "leavejobinqueue")):
         leave(state, job)
 
 

@@ -1,10 +1,10 @@
 """The end of a run: free the slot, put the outputs in place, and only then decide and log."""
 
-from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Event, Hold, Status
+from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Event, Hold, Status, Universe
 from kuntur.model.errands import Discard
 from kuntur.model.records import Publishing, Run, Undelivered
 from kuntur.model.runs import Ended, Fault, ForgetRun, Usage
-from kuntur.scheduler import control, deferral, parallel, policy, resting
+from kuntur.scheduler import control, deferral, grid, parallel, policy, resting
 from kuntur.scheduler.events import account, log
 from kuntur.scheduler.jobs import Job, number, value
 from kuntur.scheduler.nodes import Node, node_runs
@@ -17,6 +17,8 @@ def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
     if isinstance(job, Node):
         if (whole := parallel.on_ended(state, job, run, ended)) and job.whole.run:
             end(state, job.whole, job.whole.run, whole, at)
+        return
+    if run.claim.universe == Universe.GRID and grid.let_go(state, job, run, ended):
         return
     state.free_claim(job, run)
     state.order(run, ForgetRun(run.id))

@@ -1,9 +1,9 @@
-"""Local and scheduler universe jobs, which run on the host they came from and take no slot."""
+"""Local, scheduler and grid jobs, whose runs are on the host they came from and take no slot."""
 
 from collections.abc import Iterator
 
 from kuntur.classad import Expr, Value, evaluate, is_true, unparse
-from kuntur.model.codes import Universe
+from kuntur.model.codes import Status, Universe
 from kuntur.model.records import Claim
 from kuntur.scheduler.jobs import Job, string, whole_number
 from kuntur.scheduler.machines import Machine
@@ -12,12 +12,26 @@ from kuntur.scheduler.site import Site
 TOTALS = {
     "totallocaljobsrunning": Universe.LOCAL.value,
     "totalschedulerjobsrunning": Universe.SCHEDULER.value,
+    "totalgridjobsrunning": Universe.GRID.value,
 }
 UNIVERSES = tuple(TOTALS.values())
 
 
 def is_local(job: Job) -> bool:
     return job.lookup("jobuniverse") in UNIVERSES
+
+
+def has_remote_job(job: Job) -> bool:
+    """Whether another system may have a job for this one."""
+    return bool(job.own and job.own.get("kunturgridattempt")) and _home(job)[1] == Universe.GRID
+
+
+def is_to_be_cancelled(job: Job) -> bool:
+    """A hold counts even if the job has been released since."""
+    return has_remote_job(job) and (
+        job.status not in (Status.IDLE, Status.RUNNING)
+        or (job.lookup("numholds") or 0) != job.lookup("kunturgridholds")
+    )
 
 
 def _home(job: Job) -> tuple[str, int]:
@@ -43,7 +57,7 @@ class _Line:
     """The jobs of one universe that wait on one host."""
 
     def __init__(self) -> None:
-        self.turns: dict[Job, tuple[int, int, int]] = {}
+        self.turns: dict[Job, tuple[bool, int, int, int]] = {}
         self.tried: object = None  # All that the last look depended on; None once a job has come.
 
 
@@ -55,7 +69,8 @@ class LocalJobs:
 
     def add(self, job: Job) -> None:
         self._places[job] = line = self._lines.setdefault(_home(job), _Line())
-        line.turns[job] = -(whole_number(job, "jobprio") or 0), job.cluster.id, job.proc
+        priority = whole_number(job, "jobprio") or 0
+        line.turns[job] = not has_remote_job(job), -priority, job.cluster.id, job.proc
         line.tried = None
 
     def discard(self, job: Job) -> None:
@@ -89,6 +104,8 @@ class LocalJobs:
             return f"it runs on {host}, whose agent is not connected; `kuntur up` there starts it"
         if stopping := machine.bars.get("stopping"):
             return f"it runs on {host}, which {stopping}"
+        if has_remote_job(job):
+            return None
         needs = job.lookup("requirements")
         if needs is not None and not is_true(evaluate(needs, job, _Host(machine), now=now)):
             return f"it runs on {host}, which does not meet its requirements {unparse(needs)}"

@@ -9,7 +9,7 @@ from kuntur.model.runs import Exit, Fault
 from kuntur.scheduler import control, deferral
 from kuntur.scheduler.events import NO_USAGE, exit_details
 from kuntur.scheduler.jobs import Job, number, whole_number
-from kuntur.scheduler.local import is_local
+from kuntur.scheduler.local import is_local, is_to_be_cancelled
 from kuntur.scheduler.site_policies import Policy
 from kuntur.scheduler.state import State
 
@@ -43,6 +43,8 @@ def review(state: State, job: Job) -> None:
     state.local.discard(job)
     if not job.in_queue:
         return
+    if job.own and not job.run and is_to_be_cancelled(job):
+        state.local.add(job)
     if job.cluster.record.doomed and job.status not in control.OVER:
         control.remove(state, job, job.cluster.record.doomed)
         return

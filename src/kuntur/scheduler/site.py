@@ -35,6 +35,7 @@ class Site(Struct, frozen=True):
             local_starts={
                 Universe.LOCAL: config[queue.START_LOCAL_UNIVERSE],
                 Universe.SCHEDULER: config[queue.START_SCHEDULER_UNIVERSE],
+                Universe.GRID: config[queue.START_GRID_UNIVERSE],
             },
             uid_domain=config[general.UID_DOMAIN],
             lease_seconds=max(config[queue.JOB_DEFAULT_LEASE_DURATION], SHORTEST_INTERVAL_SECONDS),

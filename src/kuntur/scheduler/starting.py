@@ -10,6 +10,7 @@ from kuntur.model.codes import Event, Status, Universe
 from kuntur.model.errands import ClearSpool
 from kuntur.model.records import Claim, Gang, Run
 from kuntur.model.runs import (
+    Afar,
     Calling,
     Checkpointed,
     Chirped,
@@ -21,7 +22,7 @@ from kuntur.model.runs import (
     Transferring,
     Usage,
 )
-from kuntur.scheduler import control, ending, machine_history, parallel
+from kuntur.scheduler import control, ending, grid, machine_history, parallel
 from kuntur.scheduler.events import log, values_of
 from kuntur.scheduler.jobs import Job, names, number
 from kuntur.scheduler.machines import Machine, slot_name
@@ -49,7 +50,10 @@ def _new_run(state: State, claim: Claim) -> Run:
 def _start_alone(state: State, job: Job, claim: Claim) -> None:
     run = _new_run(state, claim)
     state.attach(job, run)
-    _record_start(state, job, claim)
+    if claim.universe == Universe.GRID:
+        grid.prepare(state, job)
+    else:
+        _record_start(state, job, claim)
     state.order(run, start_order(state.machines[claim.machine], job, run))
 
 
@@ -106,7 +110,9 @@ def _record_start(state: State, job: Job, claim: Claim) -> None:
 
 
 def start_order(machine: Machine, job: Job, run: Run) -> StartRun:
-    return StartRun(run.id, job.cluster.owner, job.texts(), claimed(machine, job), run.runner)
+    order = StartRun(run.id, job.cluster.owner, job.texts(), claimed(machine, job), run.runner)
+    order.is_grid = run.claim.universe == Universe.GRID
+    return order
 
 
 def on_report(state: State, job: Job, run: Run, report: Report) -> None:
@@ -120,6 +126,8 @@ def on_report(state: State, job: Job, run: Run, report: Report) -> None:
             _started(state, node, run, started, report.time)
         case Ended() as ended:
             ending.end(state, node, run, ended, report.time)
+        case Afar() as news if run.claim.universe == Universe.GRID:
+            grid.on_news(state, job, run, news, report.time)
         case Calling(other, key) if isinstance(node, Node):
             parallel.on_call(state, node, other, key)
         case Transferring(direction, finished):

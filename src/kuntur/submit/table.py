@@ -53,7 +53,6 @@ BEFORE_ROWS: Sequence[Rule] = (
     _constants,
     custom.configured_attributes(forced=False),
     program.universe,
-    universes.refuse_unbuilt,
     program.initial_folder,
     checks.initial_folder,
 )
@@ -89,7 +88,6 @@ AFTER_ROWS: Sequence[Rule] = (
     custom.configured_attributes(forced=True),
 )
 LAST: Sequence[Rule] = (
-    universes.refuse_unbuilt,  # Again, for +JobUniverse.
     resources.defaults,
     resources.gpu_properties,
     requirements.requirements,

@@ -7,7 +7,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kuntur.agent.protocol import RUNNER_PROTOCOL, Holding, Recall, Spawned, ToRunner
 from kuntur.agent.runner.run import Run
@@ -35,6 +35,9 @@ from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, dial
 from kuntur.transfer.cache import Cache
 
+if TYPE_CHECKING:
+    from kuntur.agent.grid.run import GridRun
+
 WATCH_SECONDS = 0.5
 CLOSE_SECONDS = 3
 FIRST_RENEWAL_SECONDS = 5  # An order to start may come just before its lease.
@@ -50,7 +53,7 @@ class Runner:
         self._place: Workplace | None = None
         self._link: Link[Any] | None = None
         self._reports: dict[int, list[Report]] = {}
-        self._active: dict[int, Run] = {}
+        self._active: dict[int, Run | GridRun] = {}
         self._spawned: dict[int, Spawned] = {}
         self._busy = asyncio.Event()
         self._lease_end = 0.0
@@ -87,7 +90,7 @@ class Runner:
                 if run := self._active.get(order.run):
                     self._steer(run, order)
 
-    def _steer(self, run: Run, order: StopRun | PauseRun | EditRun | VisitRun) -> None:
+    def _steer(self, run: "Run | GridRun", order: StopRun | PauseRun | EditRun | VisitRun) -> None:
         match order:
             case StopRun(_, signal, grace, final):
                 run.stop(spawn.signal_number(signal), final=final)
@@ -112,7 +115,12 @@ class Runner:
         def tell(news: News | Measured | Spawned) -> None:
             self._loop.call_soon_threadsafe(self._hear, order.run, news, time.time())
 
-        self._active[order.run] = run = Run(order, self._place, tell)
+        kind: type[Run | GridRun] = Run
+        if order.is_grid:
+            from kuntur.agent.grid import run as grid
+
+            kind = grid.GridRun
+        self._active[order.run] = run = kind(order, self._place, tell)
         self._busy.set()
         self._threads.submit(run.live)
 

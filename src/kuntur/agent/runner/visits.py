@@ -41,7 +41,7 @@ class Visits:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._inside: Inside | None = None
-        self._over = False
+        self._over = ""  # Why nobody may visit any more.
         self._shells: set[Line] = set()
         self._timer: threading.Timer | None = None
 
@@ -52,8 +52,8 @@ class Visits:
             self._timer.daemon = True
             self._timer.start()
 
-    def close(self) -> None:
-        self._over = True
+    def close(self, why: str = "the job has ended") -> None:
+        self._over = why
         if self._timer:
             self._timer.cancel()
 
@@ -79,7 +79,7 @@ class Visits:
             line.wait([], [], LOOK_SECONDS, listen=not first)
             first = first or next(line.frames(), None)
         if self._over or not (first and self._inside):
-            raise OSError(0, "the job has ended")
+            raise OSError(0, self._over or "the job has ended")
         wish: Wish = msgpack.decode(first[1], type=Wish)
         if isinstance(wish, Shell):
             self._shell(line, wish, self._inside)

@@ -37,6 +37,12 @@ START_SCHEDULER_UNIVERSE = Setting(
     "TotalSchedulerJobsRunning < 500",
     "When it starts another scheduler universe job, such as a DAG.",
 )
+START_GRID_UNIVERSE = Setting(
+    "START_GRID_UNIVERSE",
+    expression,
+    "TotalGridJobsRunning < 1000",
+    "When it hands another grid universe job to its resource.",
+)
 CONCURRENCY_LIMIT = Setting(
     "<name>_LIMIT", number, "", "How much of a concurrency limit running jobs may use in all."
 )

@@ -2,13 +2,13 @@
 
 from kuntur.classad import unparse
 from kuntur.model import api
-from kuntur.model.codes import Hold, Status
+from kuntur.model.codes import Hold, Status, Universe
 from kuntur.model.records import Publishing, Run
 from kuntur.scheduler import prospects
 from kuntur.scheduler.jobs import Cluster, Job, number, string, value, whole_number
-from kuntur.scheduler.local import is_local
+from kuntur.scheduler.local import is_local, is_to_be_cancelled
 from kuntur.scheduler.state import State
-from kuntur.scheduler.why import parallel, waits
+from kuntur.scheduler.why import afar, parallel, waits
 from kuntur.scheduler.why.survey import Verdict
 from kuntur.scheduler.why.words import Explanation, counted, some, span
 
@@ -33,6 +33,9 @@ def tell(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = Fals
         headline, found = f"{verb} {ago} ago", _over(state, job)
     if found.cause in ("running", "failed") and job.lookup("dag_file") is not None:
         found = Explanation(found.cause, found.lines, f"see `htcondor dag status {job.cluster.id}`")
+    is_watched = job.run and job.run.claim.universe == Universe.GRID
+    if (is_watched or is_to_be_cancelled(job)) and job.in_queue and job.status != Status.HELD:
+        found = afar.explain(job)
     lines = [f"Job {job!r} {headline}.", *found.lines, *_past(state, job)]
     if job.place:
         complaints = list(state.matchmaker.complaints.all.values())[:MAX_COMPLAINTS]

@@ -24,7 +24,7 @@ UNIVERSE = Command(
         _UNIVERSES | dict.fromkeys(("container", "docker"), Universe.VANILLA.value),
         {str(number): name for name, number in _UNIVERSES.items()},
     ),
-    "Vanilla by default. Grid is refused outside a dry run.",
+    "Vanilla by default; see [universes](universes.md).",
     "JobUniverse",
 )
 CLOUDS = ("ec2", "gce", "azure")

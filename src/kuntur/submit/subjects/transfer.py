@@ -182,7 +182,6 @@ SECTIONS = (
         Command("starter_debug", "JobStarterDebug", LABEL, "How much that log says."),
         Command("skip_if_dataflow", "SkipIfDataflow", BOOLEAN, "Skip if outputs are up to date."),
         Command("public_input_files", "PublicInputFiles", FILES, "Inputs for a web cache."),
-        Command("remote_initialdir", "RemoteIwd", FILE, "The folder to run in, on the machine."),
         Command(
             "encrypt_execute_directory",
             "EncryptExecuteDirectory",

@@ -1,4 +1,4 @@
-"""The java, parallel, vm and grid universes. A pool runs only parallel jobs."""
+"""The commands of the java, parallel, vm and grid universes, and what each universe needs."""
 
 from kuntur.classad import quote
 from kuntur.errors import KunturError
@@ -9,6 +9,7 @@ from kuntur.submit.job import Job
 from kuntur.submit.kinds import (
     BOOLEAN,
     EXPRESSION,
+    FILE,
     FILES,
     LABEL,
     MIB,
@@ -20,12 +21,12 @@ from kuntur.submit.kinds import (
     files_in,
     size,
 )
-from kuntur.submit.subjects import guests
+from kuntur.submit.subjects import grid, guests
 from kuntur.submit.subjects.parallel import check_parallel
 from kuntur.submit.subjects.program import UNIVERSE, grid_type, in_universe
 
 NEEDED_BY_GRID_TYPE = {
-    **dict.fromkeys(("batch", "pbs", "sge", "lsf", "condor", "arc"), ""),
+    **dict.fromkeys(("batch", "slurm", "pbs", "sge", "lsf", "condor", "arc"), ""),
     "ec2": "ec2_access_key_id ec2_secret_access_key ec2_ami_id",
     "gce": "gce_image gce_machine_type",
     "azure": "azure_image azure_location azure_size azure_admin_username azure_admin_key",
@@ -97,16 +98,13 @@ SECTIONS = (
         support="refused",
     ),
     Section(
-        "Other batch systems and clouds",
-        Command("grid_resource", "GridResource", TEXT, "The kind of service, then its address."),
+        "Slurm and EC2",
+        Command("grid_resource", "GridResource", TEXT, "`batch slurm`, or `ec2` and its URL."),
         Command("batch_queue", "BatchQueue", TEXT, "The other system's queue."),
         Command("batch_project", "BatchProject", TEXT, "The account to charge there."),
         Command("batch_runtime", "BatchRuntime", EXPRESSION, "The time limit there, in seconds."),
         Command("batch_extra_submit_args", "BatchExtraSubmitArgs", TEXT, "Options to submit with."),
-        Command("arc_application", "ArcApplication", TEXT, "XML for the application."),
-        Command("arc_data_staging", "ArcDataStaging", TEXT, "XML for staging data."),
-        Command("arc_resources", "ArcResources", TEXT, "XML for resources."),
-        Command("arc_rte", "ArcRte", TEXT, "Runtime environments."),
+        Command("remote_initialdir", "RemoteIwd", FILE, "The folder to run in there."),
         Command(
             "ec2_access_key_id", "EC2AccessKeyId", KEY, "The key's id.", named_by_attribute=False
         ),
@@ -138,6 +136,14 @@ SECTIONS = (
         Command("ec2_tag_<name>", "EC2Tag<name>", TEXT, "One tag."),
         Command("ec2_parameter_names", "EC2ParamNames", TEXT, "The spelling of its parameters."),
         Command("ec2_parameter_<name>", "EC2Param_<name>", TEXT, "One parameter of the request."),
+        need=in_universe(Universe.GRID),
+    ),
+    Section(
+        "Other grids and clouds",
+        Command("arc_application", "ArcApplication", TEXT, "XML for the application."),
+        Command("arc_data_staging", "ArcDataStaging", TEXT, "XML for staging data."),
+        Command("arc_resources", "ArcResources", TEXT, "XML for resources."),
+        Command("arc_rte", "ArcRte", TEXT, "Runtime environments."),
         Command("cloud_label_names", "CloudLabelNames", TEXT, "The spelling of its labels."),
         Command("cloud_label_<name>", "CloudLabel<name>", TEXT, "One label."),
         Command("gce_auth_file", "GceAuthFile", PATH, "Credentials."),
@@ -154,8 +160,7 @@ SECTIONS = (
         Command("azure_size", "AzureSize", TEXT, "The kind of instance."),
         Command("azure_admin_username", "AzureAdminUsername", TEXT, "The account to make on it."),
         Command("azure_admin_key", "AzureAdminKey", TEXT, "That account's SSH key."),
-        support="warned",
-        need=in_universe(Universe.GRID),
+        support="refused",
     ),
     Section(
         "Jobs that are handed on",
@@ -166,13 +171,6 @@ SECTIONS = (
         support="warned",
     ),
 )
-
-
-def refuse_unbuilt(job: Job) -> None:
-    universe = job.value("JobUniverse")
-    if isinstance(universe, int) and universe == Universe.GRID:
-        fix = "leave universe out, and start the program from a script"
-        job.refuse("universe", f"the {Universe(universe).name.lower()} universe", fix)
 
 
 def universe_specifics(job: Job) -> None:
@@ -231,10 +229,12 @@ def _vm(job: Job) -> None:
 
 
 def _grid(job: Job) -> None:
+    _uncontained(job)
     _require(job, "grid_resource")
     if (kind := grid_type(job)) not in NEEDED_BY_GRID_TYPE:
-        fix = f"start it with one of {', '.join(NEEDED_BY_GRID_TYPE)}"
+        fix = "write `batch slurm`, or `ec2` and a URL"
         raise KunturError(f"grid_resource names no known kind of service: {kind}", fix)
+    grid.check(job)
     _require(job, NEEDED_BY_GRID_TYPE[kind])
     for prefix, attribute in LISTED_BY_NAME.items():
         names = [name[len(prefix) :] for key, name in job.names.items() if key.startswith(prefix)]

@@ -1,0 +1,171 @@
+"""`grid_resource = ec2 URL`: the job is an instance, and ends when that shuts down."""
+
+import re
+import threading
+from functools import lru_cache
+from typing import Any
+
+from kuntur.agent.grid import ec2_request
+from kuntur.agent.grid.service import AwayError, Service, Sight, exited, failed
+from kuntur.classad import Ad
+from kuntur.errors import KunturError
+from kuntur.host.clock import uptime
+
+CALL_SECONDS = 20
+VISIBLE_SECONDS = 300  # EC2 may take minutes to list a new instance.
+OVER = ("stopped", "terminated")
+PASSING = re.compile("RequestLimitExceeded|Throttl|Unavailable|Internal|InvalidInstanceID.NotFound")
+
+_making = threading.Lock()
+
+
+class RefusedError(KunturError):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(f"EC2 says: {message} ({code})")
+        self.code = code
+
+
+class Ec2(Service):
+    longest_pause = 120
+
+    def __init__(self, job: Ad, name: str, id: str) -> None:
+        super().__init__(job, name, id)
+        self._url = job.string("GridResource").split()[-1]
+        self._seen = uptime()
+        self._key_file = "" if job.string("EC2KeyPair") else job.string("EC2KeyPairFile")
+
+    @property
+    def prefix(self) -> str:
+        return f"ec2 {self._url}"
+
+    def _call(self, operation: str, **parameters: object) -> Any:
+        try:
+            from botocore import exceptions
+        except ImportError:
+            raise KunturError("boto3 is missing", "install kuntur[ec2] on this host") from None
+        named = re.search(r"//ec2[\w-]*\.([\w-]+)\.(amazonaws|api\.aws)", self._url)
+        region = named[1] if named else self.job.string("AWSRegion", "us-east-1")
+        keys = [_key(self.job.string(name)) for name in ("EC2AccessKeyId", "EC2SecretAccessKey")]
+        token = _key(path) if (path := self.job.string("EC2SessionToken")) else None
+        try:
+            with _making:
+                client = _client(self._url, region, *keys, token)
+            return getattr(client, operation)(**parameters)
+        except exceptions.ClientError as error:
+            said = error.response["Error"]
+            refusal = RefusedError(said.get("Code", ""), said.get("Message", ""))
+            status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
+            is_passing = status >= 500 or PASSING.search(refusal.code)
+            raise (AwayError(refusal.cause) if is_passing else refusal) from None
+        except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
+            raise AwayError(str(error)) from None
+        except exceptions.BotoCoreError as error:
+            raise KunturError(str(error)) from None
+
+    def _instances(self) -> list[Any]:
+        filters = [{"Name": f"tag:{ec2_request.TAG}", "Values": [self.name]}]
+        found = []
+        more: dict[str, str] = {}
+        while True:  # With a filter, even a page before the last can be empty.
+            page = self._call("describe_instances", Filters=filters, **more)
+            found += [one for batch in page["Reservations"] for one in batch["Instances"]]
+            if not page.get("NextToken"):
+                return found
+            more = {"NextToken": page["NextToken"]}
+
+    def check(self) -> None:
+        ec2_request.describe(self.job, self.name)
+        self._instances()
+
+    def look(self, max_age: float) -> Sight | None:
+        if instances := self._instances():
+            self._seen = uptime()
+            return _sight(instances[0])
+        if not self.id:
+            return None
+        if uptime() < self._seen + VISIBLE_SECONDS:
+            return Sight(self.id, "pending")
+        return Sight(self.id, "terminated", True, exited(0))  # EC2 forgets after an hour or so.
+
+    def submit(self) -> Sight:
+        """EC2 makes one instance for all the requests with one ClientToken."""
+        request = ec2_request.describe(self.job, self.name)
+        if self._key_file:
+            self._make_key()
+            request["KeyName"] = self.name
+        self._seen = uptime()
+        instance = self._call("run_instances", **request)["Instances"][0]
+        return Sight(instance["InstanceId"], instance["State"]["Name"])
+
+    def _make_key(self) -> None:
+        """The private half is made here and kept first, so that no kill can lose it."""
+        try:
+            self._call("describe_key_pairs", KeyNames=[self.name])
+        except RefusedError as error:
+            if error.code != "InvalidKeyPair.NotFound":
+                raise
+            public = ec2_request.write_new_key(self._key_file)
+            self._call("import_key_pair", KeyName=self.name, PublicKeyMaterial=public)
+
+    def equip(self) -> None:
+        if address := self.job.string("EC2ElasticIp"):
+            found = self._call("describe_addresses", PublicIps=[address])["Addresses"][0]
+            allocation = found.get("AllocationId")
+            which = {"AllocationId": allocation} if allocation else {"PublicIp": address}
+            if found.get("InstanceId") != self.id:
+                self._call("associate_address", InstanceId=self.id, **which)
+        for volume, device in ec2_request.pairs(self.job, "EC2ElasticBlockStorageVolumes"):
+            found = self._call("describe_volumes", VolumeIds=[volume])["Volumes"][0]
+            if all(one["InstanceId"] != self.id for one in found.get("Attachments", ())):
+                self._call("attach_volume", InstanceId=self.id, VolumeId=volume, Device=device)
+
+    def clear(self) -> bool:
+        states = {one["InstanceId"]: one["State"]["Name"] for one in self._instances()}
+        if self.id and not states and uptime() < self._seen + VISIBLE_SECONDS:
+            states[self.id] = "pending"
+        if alive := [id for id, state in states.items() if state != "terminated"]:
+            self._call("terminate_instances", InstanceIds=alive)
+        if self._key_file:
+            self._call("delete_key_pair", KeyName=self.name)
+        return True
+
+
+def _sight(instance: Any) -> Sight:
+    state, reason = instance["State"]["Name"], instance.get("StateReason", {})
+    facts = {
+        "EC2InstanceName": instance["InstanceId"],
+        "EC2RemoteVirtualMachineName": instance.get("PublicDnsName", ""),
+        "EC2StatusReasonCode": reason.get("Code", ""),
+    }
+    sight = Sight(instance["InstanceId"], state, state != "pending", facts=facts)
+    if state in OVER:
+        is_asked = re.fullmatch(
+            r"|Client\.(Instance|User)Initiated\w+", facts["EC2StatusReasonCode"]
+        )
+        said = reason.get("Message", "")
+        sight.outcome = exited(0) if is_asked else failed(f"EC2 ended the instance: {said}")
+    return sight
+
+
+def _key(path: str) -> str:
+    with open(path, encoding="utf-8-sig") as file:
+        if key := file.read(1 << 16).strip():
+            return key
+    raise KunturError(f"{path} is empty", "put the key in it")
+
+
+@lru_cache(maxsize=16)
+def _client(url: str, region: str, id: str, secret: str, token: str | None) -> Any:
+    """With its keys and mode given, boto3 asks no metadata service for either."""
+    from boto3 import Session
+    from botocore.config import Config
+
+    config = Config(
+        connect_timeout=CALL_SECONDS,
+        read_timeout=CALL_SECONDS,
+        retries={"total_max_attempts": 1},
+        defaults_mode="standard",
+    )
+    client = Session(id, secret, token, region).client("ec2", endpoint_url=url, config=config)
+    ec2_request.allow_raw_parameters(client)
+    return client

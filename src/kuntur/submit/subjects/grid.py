@@ -1,0 +1,39 @@
+"""What is checked of a grid job before it is queued."""
+
+import shlex
+
+from kuntur.errors import KunturError
+from kuntur.model.grid import kind_of
+from kuntur.submit.job import Job
+from kuntur.submit.subjects import checks
+
+FROM_INSTANCE = "FROM INSTANCE"
+EC2_FILES = {
+    "ec2_access_key_id": "EC2AccessKeyId",
+    "ec2_secret_access_key": "EC2SecretAccessKey",
+    "ec2_user_data_file": "EC2UserDataFile",
+}
+TRANSFERS = (
+    *("transfer_input_files", "transfer_output_files", "transfer_output_remaps"),
+    "output_destination",
+)
+
+
+def check(job: Job) -> None:
+    try:
+        kind_of(resource := job.string("GridResource"))
+    except KunturError as error:
+        job.refuse("grid_resource", f"grid_resource = {resource}", error.fix)
+    for command in TRANSFERS:
+        if job.text(command, verbatim=True):
+            job.warn(command, f"{command} has no effect: a grid job uses its files where they are")
+    try:
+        shlex.split(job.string("BatchExtraSubmitArgs"))
+    except ValueError as error:
+        cause = f"batch_extra_submit_args cannot be split: {str(error).lower()}"
+        raise job.error("batch_extra_submit_args", cause, "write it as for a shell") from None
+    for command, attribute in EC2_FILES.items():
+        if (path := job.string(attribute)) == FROM_INSTANCE:
+            job.refuse(command, f"{command} = {path}", "name a file that holds the key")
+        else:
+            checks.readable(job, command, [path])
