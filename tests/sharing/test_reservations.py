@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 
@@ -33,6 +35,19 @@ def test_a_large_job_gets_its_turn(pool, large, user):
     assert list(pool.running()) == ["2.0"]
     pool.finish("2.0")
     assert pool.cores() == {"ana": 4}
+
+
+def test_a_job_larger_than_anybodys_share_gets_its_turn_and_no_more(pool):
+    pool.configure("PRIORITY_HALFLIFE = 1000\nJOB_DEFAULT_LEASE_DURATION = 100000")
+    for user in range(8):
+        pool.submit(f"accounting_group_user = u{user}\nqueue 200")
+    pool.submit("request_cpus = 8\nqueue 200", "ben")
+    pool.add_machine(cpus=8)
+    used = Counter()
+    for _ in range(300):
+        used.update(pool.cores())
+        pool.turn_over(1, 30)
+    assert 0.7 < used["ben"] / used["u0"] < 1.5, used
 
 
 def test_no_room_is_kept_for_a_job_whose_turn_has_not_come(pool):

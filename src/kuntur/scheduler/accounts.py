@@ -71,6 +71,10 @@ class Account(Tally):
         load = (self.in_use + more) * self.priority(now)
         return load * BELOW_FLOOR if self.in_use + more < self.past.floor else load
 
+    def lasting_load(self, now: float) -> float:
+        """The same, for what it has had on average."""
+        return self.real_priority(now) * self.priority(now)
+
     def standing(self, now: float, more: float = 0) -> tuple[float, ...]:
         """The least is served first."""
         more += HALF_A_CORE

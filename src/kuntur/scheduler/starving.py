@@ -3,7 +3,7 @@
 import math
 
 from kuntur.model.records import Claim
-from kuntur.scheduler.accounts import lead
+from kuntur.scheduler.accounts import Account, lead, parting
 from kuntur.scheduler.effort import (
     CHOICES_PER_LOOK,
     WORK_OF_A_TRY,
@@ -47,10 +47,20 @@ def _distance(choice: Reservation, now: float) -> tuple[float, float]:
     return free_by(partition, claim, partition.runs.values(), now), lacking
 
 
+def _is_ahead(group: JobClass, other: Account, now: float) -> bool:
+    """A job that is larger than its user's share can have that share only on average, by turns."""
+    mine = group.account
+    if lead(mine, group.cpus, other, 1, now) > CLEAR_LEAD:
+        return True
+    if mine.in_use or mine.promised or parting(mine, other):
+        return False
+    return mine.lasting_load(now) < other.lasting_load(now)
+
+
 def _choices(state: State, job: Job, group: JobClass) -> list[Reservation]:
     pool, now, mine = state.matchmaker, state.now, group.account
     others = (one for one in busy_accounts(state) if one is not mine)
-    behind = {one.name for one in others if lead(mine, group.cpus, one, 1, now) > CLEAR_LEAD}
+    behind = {one.name for one in others if _is_ahead(group, one, now)}
     stalled = not group.reservations and now >= group.last_start + state.site.sharing.reserve_after
 
     def has_passed(other: Job) -> bool:
