@@ -97,6 +97,13 @@ def test_a_misspelt_group_draws_a_warning(pool):
     assert "no accounting group phisics" in warning and "did you mean physics?" in warning
 
 
+def test_a_policy_in_quotes_draws_a_warning(pool):
+    sound = 'START = "a" == "a"\nWANT_HOLD_REASON = "Too hot"'
+    pool.configure(f'PREEMPTION_REQUIREMENTS = "RemoteUserPrio > 9"\n{sound}')
+    [warning] = pool.config.warnings
+    assert "PREEMPTION_REQUIREMENTS is in quotes" in warning
+
+
 def test_an_edit_moves_a_waiting_job_to_another_account_but_not_a_running_one(pool):
     pool.add_machine(cpus=1)
     pool.submit("queue 2")

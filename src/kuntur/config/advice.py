@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from kuntur.config import layout, settings, unbuilt
 from kuntur.config.detected import DETECTED
 from kuntur.config.setting import Setting, verbatim, words
-from kuntur.config.settings import policies, sharing, site, submit
+from kuntur.config.settings import machine, owner, policies, sharing, site, submit
 from kuntur.errors import did_you_mean
 from kuntur.macros import Definition
 
@@ -24,6 +24,11 @@ _LISTS: dict[Setting[Any], Setting[list[str]]] = {
 }
 # The same, where a name in the list needs no member.
 _OPTIONAL = dict.fromkeys(sharing.PER_GROUP, sharing.GROUP_NAMES)
+_NEVER_TEXT = (
+    *(sharing.PREEMPTION_REQUIREMENTS, sharing.PREEMPTION_RANK),
+    *(machine.START, machine.RANK, machine.SLOT_WEIGHT),
+    *(owner.SUSPEND, owner.CONTINUE, owner.PREEMPT, owner.KILL),
+)
 _DAEMONS = {"MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "STARTD"}
 # A job has these variables, and may start a pool of its own.
 _JOB_VARIABLES = r"(?i)scratch_dir|job_\w+|machine_ad|slot(_name)?|chirp_\w+|assigned\w+|creds"
@@ -40,6 +45,8 @@ def _remarks(config: "Config", definition: Definition) -> Iterator[str]:
     if reason := why_unread(config, definition):
         if definition.text.lower() not in ("", unbuilt.HARMLESS.get(name.lower())):
             yield f"{name} has no effect: {reason}"
+    elif settings.find(name) in _NEVER_TEXT and re.fullmatch(r'"[^"]*"', definition.text):
+        yield f"{name} is in quotes, which make it text and never true; remove them"
     elif (setting := settings.find(name)) is None or setting.parse is not verbatim:
         for used in dict.fromkeys(re.findall(r"(?<!\$)\$\((\w+)\)", definition.text)):
             if config.table.get(used) is None and used.lower() != "dollar":
