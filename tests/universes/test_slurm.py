@@ -60,7 +60,7 @@ def test_a_job_runs_with_its_words_files_and_requests(pool):
     job = pool.submit(
         f"""{JOB}
         executable = show.sh
-        arguments = "'a b' ; `id`"
+        arguments = "'a b' ; `id` $$([1+1])"
         environment = "A='it''s *'"
         input = in put
         remote_initialdir = there
@@ -74,7 +74,7 @@ def test_a_job_runs_with_its_words_files_and_requests(pool):
     )
     ad = pool.wait_gone(job)[0]
     assert (ad["ExitCode"], ad["GridJobStatus"]) == (0, "COMPLETED")
-    expected = f"{pool.work}/there\ninput\na b\n;\n`id`\nit's *\nmain 2:00 2 100M two words\n"
+    expected = f"{pool.work}/there\ninput\na b\n;\n`id`\n2\nit's *\nmain 2:00 2 100M two words\n"
     assert pool.read(f"{job}.out") == expected
     assert f"    GridJobId: {ad['GridJobId']}\n" in pool.read(f"{job}.log")
 

@@ -20,6 +20,7 @@ from kuntur.agent.runner.workplace import Workplace
 from kuntur.classad import Ad
 from kuntur.errors import KunturError
 from kuntur.host.clock import uptime
+from kuntur.macros import matching
 from kuntur.model import grid
 from kuntur.model.api import Attributes
 from kuntur.model.runs import Afar, Ended, StartRun, Usage
@@ -58,7 +59,7 @@ class GridRun:
     def live(self) -> None:
         ended = Ended(Usage(), lost="The run was stopped.")
         try:
-            ended = self._work(_remote_ad(self._order.job))
+            ended = self._work()
         except _StoppedError:
             pass
         except Exception as error:
@@ -69,8 +70,9 @@ class GridRun:
         finally:
             self._tell(ended)
 
-    def _work(self, job: Ad) -> Ended:
+    def _work(self) -> Ended:
         try:
+            job = _remote_ad(matching.expanded(self._order.job, Ad.from_texts(self._order.slot)))
             service = self._service(job)
             self._longest_pause = service.longest_pause
             if not job.integer(grid.ATTEMPT):
