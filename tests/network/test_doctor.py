@@ -72,7 +72,8 @@ def test_faulty_settings(pool):
     assert findings(pool)["settings"].startswith("warning: ")
     pool.configure("MEMORY = lots and lots")
     found = findings(pool)
-    assert (errors(found), "pool.conf:6" in found["settings"]) == ({"settings"}, True)
+    where = f"pool.conf:{len(pool.config.read_text().splitlines())}:"
+    assert (errors(found), where in found["settings"]) == ({"settings"}, True)
 
 
 def test_a_broken_container_runtime(pool):
