@@ -18,6 +18,7 @@ class Outbox:
         self._afresh: set[str] = set()  # Owners whose unsent errands are all that is pending.
         for owner, errand in errands:
             self.pending[owner][errand.id] = errand
+        self._loaded = set(self.pending)  # Their errands may never have been sent.
 
     def post(self, owner: str, task: Task) -> int:
         if isinstance(task, LogEvent) and self._new and self._new[-1][0] == owner:
@@ -30,6 +31,8 @@ class Outbox:
         self.pending[owner][errand.id] = errand
         self._new.append((owner, errand))
         self._unsent[owner].append(errand)
+        if owner in self._loaded:
+            self.send_again(owner)
         return errand.id
 
     def finish(self, owner: str, id: int) -> bool:
@@ -43,6 +46,7 @@ class Outbox:
     def send_again(self, owner: str) -> None:
         self._unsent[owner] = list(self.pending[owner].values())
         self._afresh.add(owner)
+        self._loaded.discard(owner)
 
     def take_changes(self) -> tuple[list[tuple[str, Errand]], list[int]]:
         changes = self._new, self._done

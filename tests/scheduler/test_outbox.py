@@ -1,0 +1,11 @@
+from kuntur.model.errands import Discard, Errand
+from kuntur.model.records import Counters
+from kuntur.scheduler.outbox import Outbox
+
+
+def test_no_errand_overtakes_one_that_was_committed_and_never_sent():
+    outbox = Outbox(Counters(errand=1), [("ana", Errand(1, Discard(1)))])
+    for run, sent in ((2, [1, 2]), (3, [3])):
+        outbox.post("ana", Discard(run))
+        [message] = outbox.take_messages()
+        assert [errand.id for errand in message.errands] == sent
