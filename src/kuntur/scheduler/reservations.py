@@ -116,6 +116,7 @@ class Reservations:
         handover = self.handovers.setdefault(heir.partition, Handover())
         handover.heirs.append(heir)
         self._promise(heir)
+        self.released[heir.partition] = None  # The heir may now have what was kept for another.
         for job in victims:
             claim = handover.victims[job] = claim_of(job)
             self._accounts.named[claim.account].count(leaving=claim.weight)
