@@ -6,13 +6,13 @@ import http.client
 import json
 import socket
 import ssl
-from collections import deque
 
 from kuntur.host.home import Home
 from kuntur.host.membership import split_address
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Route
 from kuntur.net import tls
+from kuntur.transfer.idle import IdleSockets
 from kuntur.transfer.wire import TransferError
 
 CONNECT_SECONDS = 30
@@ -30,7 +30,7 @@ class RemoteHome(Home):
     ) -> None:
         super().__init__(root)
         self.patience = patience
-        self.idle: deque[socket.socket] = deque()
+        self.idle = IdleSockets()
         self._route = route
         self._authority = authority
 
@@ -64,8 +64,7 @@ class RemoteHome(Home):
             raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EACCES, reason)
 
     def hang_up(self) -> None:
-        while self.idle:
-            self.idle.pop().close()
+        self.idle.clear()
 
 
 def is_network_failure(error: BaseException) -> bool:

@@ -9,7 +9,6 @@ import socket
 import stat
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import TypeVar
@@ -20,6 +19,7 @@ from kuntur.model.runs import Fault
 from kuntur.net import tls
 from kuntur.transfer import disk, wire
 from kuntur.transfer.away import RemoteHome, is_network_failure
+from kuntur.transfer.idle import IdleSockets
 from kuntur.transfer.meetings import JOINED
 from kuntur.transfer.wire import (
     FOLDER,
@@ -42,7 +42,6 @@ PATIENCE_SECONDS = 1200
 FIRST_RETRY_SECONDS = 0.02
 LAST_RETRY_SECONDS = 0.5
 FULL_SPOOL_RETRY_SECONDS = 5
-IDLE_CONNECTIONS = 16
 
 
 class Cancellation:
@@ -81,8 +80,8 @@ class _SpoolFull(TransferError):
 
 
 @functools.cache
-def _idle_sockets(root: str) -> deque[socket.socket]:
-    return deque(maxlen=IDLE_CONNECTIONS)
+def _idle_sockets(root: str) -> IdleSockets:
+    return IdleSockets()
 
 
 class Client:
@@ -182,10 +181,7 @@ class Client:
 
     def _attempt(self, exchange: Callable[[socket.socket], Result]) -> Result:
         idle = self.remote.idle if self.remote else _idle_sockets(self._home.root)
-        try:
-            peer = idle.pop()
-        except IndexError:
-            peer = self.remote.connect() if self.remote else self._connect()
+        peer = idle.take() or (self.remote.connect() if self.remote else self._connect())
         try:
             with self._cancellation.by(lambda: peer.shutdown(socket.SHUT_RDWR)):
                 result = exchange(peer)
@@ -195,7 +191,7 @@ class Client:
             if is_network_failure(error):
                 raise ConnectionError(0, tls.explain(error)) from None
             raise
-        idle.append(peer)
+        idle.keep(peer)
         return result
 
     def _connect(self) -> socket.socket:
