@@ -188,3 +188,36 @@ def test_a_log_gives_each_event_once_however_its_reader_stops(tmp_path):
         path.rename(tmp_path / "old")
         path.write_text(event(3))
         assert [one.proc for one in log.read()] == [2, 3]
+
+
+def test_attributes_come_back_as_they_were_given(api):
+    rng = random.Random(2)
+    texts = ["C:\\", *("".join(rng.choices('a\\", ', k=3)) for _ in range(30))]
+    own = {"Texts": texts, "Nested": {"folder": "C:\\", "more": [texts[:3]]}, "Alone": "C:\\"}
+    more = {"Minute": datetime.timedelta(minutes=1), "Numbered": {1: 2}}
+    batch = api.submit(**TRUE, hold=True, attributes=own | more)
+    [job] = batch.jobs()
+    assert {name: job[name] for name in own} == own
+    assert (job["Minute"], job["Numbered"]) == (60, {"1": 2})
+    batch.remove()
+
+
+@pytest.mark.parametrize(
+    ("slip", "said"),
+    [
+        (lambda api: api.submit(**TRUE, attributes=["a"]), "give a dict"),
+        (lambda api: api.batch("12.3"), "before the dot"),
+        (lambda api: api.why(99999), "no job '99999'"),
+        (lambda api: api.edit(99999, request_memory=2048), "write RequestMemory"),
+        (lambda api: api.edit(99999, RequestMemory="2G"), "a number of MiB"),
+    ],
+)
+def test_a_newcomers_slips_are_explained(api, slip, said):
+    with pytest.raises(KunturError, match=said):
+        slip(api)
+
+
+def test_a_program_that_spools_leaves_no_socket_open(user):
+    code = "import kuntur; kuntur.Pool().submit(executable='/bin/true', spool=True).remove()"
+    result = user.attempt(sys.executable, "-W", "error", "-c", code)
+    assert (result.returncode, result.stderr) == (0, "")

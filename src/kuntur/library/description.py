@@ -9,10 +9,9 @@ from numbers import Real
 from typing import TypeAlias
 
 from kuntur import config
-from kuntur.classad import unparse
 from kuntur.config.settings.site import MAX_JOBS_PER_SUBMISSION
 from kuntur.errors import KunturError
-from kuntur.library.values import Expression, to_classad
+from kuntur.library.values import Expression, as_written
 from kuntur.macros import Definition
 from kuntur.macros.syntax import excerpt, is_name
 from kuntur.submit.files import is_unicode
@@ -47,7 +46,7 @@ class Description:
             self.definitions.append(Definition(macro_name(name), text, f"keyword {name}"))
 
     def add_attribute(self, name: str, value: object) -> None:
-        self.add(f"MY.{name}", unparse(to_classad(value), old=True))
+        self.add(f"MY.{name}", as_written(value))
 
     def queue(self) -> Queue:
         if not self._has_items:

@@ -12,9 +12,18 @@ from kuntur.library.batch import Batch
 from kuntur.library.description import Description, Item, Setting
 from kuntur.library.job import ALWAYS, Attributes, Job, Which, selection
 from kuntur.library.values import to_classad
+from kuntur.macros.syntax import excerpt
 from kuntur.model import api
 from kuntur.submit.files import Files
+from kuntur.submit.table import BY_SPELLING
 from kuntur.text import decode
+
+UNITS = {
+    "requestmemory": "MiB",
+    "requestdisk": "KiB",
+    "requestcpus": "cores",
+    "requestgpus": "GPUs",
+}
 
 
 class Pool:
@@ -47,6 +56,9 @@ class Pool:
         description = Description(items, count)
         for command, setting in commands.items():
             description.add(command, setting)
+        if not isinstance(attributes, Mapping | None):
+            cause = f"attributes is a {type(attributes).__name__}"
+            raise KunturError(cause, 'give a dict, such as {"Project": "birds"}')
         for attribute, value in (attributes or {}).items():
             description.add_attribute(attribute, value)
         clusters = submitting.read(
@@ -57,6 +69,9 @@ class Pool:
 
     def batch(self, *clusters: int) -> Batch:
         """Jobs that were submitted earlier, by anything."""
+        if wrong := [one for one in clusters if not str(one).strip().isdecimal()]:
+            fix = "give the number before the dot: 12 for the job 12.3"
+            raise KunturError(f"{wrong[0]!r} is not a cluster", fix)
         return Batch(self, list(map(int, clusters)))
 
     def jobs(
@@ -92,9 +107,13 @@ class Pool:
     def why(self, which: Which) -> str:
         """Why jobs wait, are held or have ended, and what to do about it."""
         request = api.AskWhy(select=selection(which, None), analyze=False)
+        whys = cast(api.Whys, self.connection.call("why", request))["whys"]
+        if not whys:
+            fix = "pool.jobs() lists the queue, and pool.history() the jobs that have left it"
+            raise KunturError(f"there is no job {excerpt(str(which))}", fix)
         return "\n".join(
             str(KunturError(f"Job {why['job']}: {' '.join(why['lines'])}", why["fix"]))
-            for why in cast(api.Whys, self.connection.call("why", request))["whys"]
+            for why in whys
         )
 
     def hold(
@@ -119,6 +138,8 @@ class Pool:
         """Set attributes, such as RequestMemory=2048, to values or to an Expression."""
         if not attributes:
             raise KunturError("there is no attribute to set", "write one as RequestMemory=2048")
+        for name, value in attributes.items():
+            _check_edit(name, value)
         texts = {name: unparse(to_classad(value)) for name, value in attributes.items()}
         return self._act(api.Act(action="edit", select={}, attributes=texts), which, where)
 
@@ -151,6 +172,17 @@ class Pool:
         names = [*([columns] if isinstance(columns, str) else columns), *ALWAYS]
         query["columns"] = list(map(from_old, names))
         return [Job.from_row(names, row) for row in self.connection.rows(query)]
+
+
+def _check_edit(name: str, value: object) -> None:
+    """What `submit` takes would be stored here too, and never have the effect that was meant."""
+    command = BY_SPELLING.get(name.lower())
+    if command and "_" in name and command.attribute.lower() not in ("", name.lower()):
+        cause = f"{name} is a submit command, and edit takes attributes"
+        raise KunturError(cause, f"write {command.attribute}")
+    if isinstance(value, str) and (unit := UNITS.get(name.lower())):
+        fix = f"give a number of {unit}, or a kuntur.Expression"
+        raise KunturError(f"{name} cannot be the string {value!r}", fix)
 
 
 def _source(text: str, file: str | os.PathLike[str] | None) -> tuple[str, str]:

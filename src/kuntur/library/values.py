@@ -45,16 +45,35 @@ def to_classad(value: object) -> Value | Expr:
             return value
         case Integral():
             return parse(str(int(value)))  # The parser knows how large a number may be.
+        case timedelta():
+            return round(value.total_seconds())
         case Real():
             return float(value)
         case str() | os.PathLike():
             return os.fsdecode(value)
         case Mapping():
-            return Ad({name: to_classad(item) for name, item in value.items()})
+            return Ad({str(name): to_classad(item) for name, item in value.items()})
         case list() | tuple():
             return parse(f"{{{', '.join(unparse(to_classad(item)) for item in value)}}}")
-    fix = "give a number, a string, a bool, a list, a dict, None or a kuntur.Expression"
+    fix = "give a number, string, bool, timedelta, list or dict, None or a kuntur.Expression"
     raise KunturError(f"an attribute cannot hold a {type(value).__name__}", fix)
+
+
+def as_written(value: object) -> str:
+    """What follows `+Name =` in a submit file."""
+    return unparse(to_classad(value if isinstance(value, str) else _writable(value)), old=True)
+
+
+def _writable(value: object) -> object:
+    """In that syntax, only the last string of a line can end in a backslash."""
+    match value:
+        case str() | os.PathLike() if (text := os.fsdecode(value)).endswith("\\"):
+            return Expression(f"substr({unparse(text + '.', old=True)}, 0, -1)")
+        case Mapping():
+            return {name: _writable(item) for name, item in value.items()}
+        case list() | tuple():
+            return list(map(_writable, value))
+    return value
 
 
 def to_python(value: Value) -> Any:
