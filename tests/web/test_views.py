@@ -95,3 +95,9 @@ def test_a_deep_dag_is_shown_where_the_work_is():
     names = [f"n{n}" for n in range(500)]
     found = drawn(names, "".join(f"PARENT n{n} CHILD n{n + 1}\n" for n in range(499)), names[:200])
     assert (found["first"], len(found["rows"]), found["depth"]) == (197, graph.MAX_ROWS, 500)
+
+
+def test_an_action_that_names_no_job_is_not_one_on_all(world):
+    world.submit("queue", "ana")
+    with pytest.raises(KunturError, match="no jobs are named"):
+        jobs.act(logged_in(world, "ana"), {"action": "remove", "ids": []})

@@ -136,6 +136,8 @@ def _live(user: User, id: str, names: list[str]) -> dict[str, bytes | None]:
 
 
 def act(user: User, asked: AskAct) -> api.Acted:
+    if not asked["ids"]:  # To the pool, no ids are all jobs.
+        raise KunturError("no jobs are named", "give their ids")
     select = api.Selection(ids=asked["ids"], mine=True)
     if asked["action"] == "hold":
         select["constraint"] = "JobStatus != 5"  # Or those that were held would count.
