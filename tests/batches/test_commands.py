@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 from contextlib import suppress
 
@@ -16,6 +17,21 @@ def run(user, *words):
 def start(user, *command, **options):
     options = {"stdout": subprocess.PIPE, "text": True, **options}
     return subprocess.Popen(command, cwd=user.work, env=user.env, **options)
+
+
+def on_a_terminal(user, *command):
+    """Its exit status, and what it showed."""
+    ours, theirs = pty.openpty()
+    process = start(
+        user, "env", "-u", "NO_COLOR", "TERM=xterm", *command, stdout=theirs, stderr=theirs
+    )
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):
+        while piece := os.read(ours, 4096):
+            shown += piece
+    os.close(ours)
+    return process.wait(), shown.decode()
 
 
 def test_one_command_runs_here_streams_its_output_and_passes_on_its_status(user):
@@ -158,24 +174,18 @@ def test_watching_prints_lines_and_counts_a_dag_by_its_nodes(user):
 def test_watching_draws_bars_on_a_terminal_and_exits_as_asked(user):
     cluster = run(user, "-t", "0-3", "--name", "[red]mix", "--", "sh", "-c", "exit $(({} / 2))")
     exits = ("-exit", "any,held,1", "-exit", "all,done,9")
-    ours, theirs = pty.openpty()
-    watcher = start(
-        user,
-        "condor_watch_q",
-        "-files",
-        f"sh.logs/{cluster}.log",
-        "-no-color",
-        *exits,
-        stdout=theirs,
-    )
-    os.close(theirs)
-    shown = b""
-    with suppress(OSError):
-        while piece := os.read(ours, 4096):
-            shown += piece
-    os.close(ours)
-    assert watcher.wait() == 9
-    assert f"[red]mix {'#' * 12}{'x' * 12} 4/4 2 succeeded, 2 failed" in shown.decode()
+    watch = ("condor_watch_q", "-files", f"sh.logs/{cluster}.log", *exits)
+    status, shown = on_a_terminal(user, *watch, "-no-color")
+    assert status == 9
+    assert f"[red]mix {'#' * 12}{'x' * 12} 4/4 2 succeeded, 2 failed" in shown
+
+
+@pytest.mark.parametrize("setting", ["TERM=xterm", "NO_COLOR=1"])
+def test_no_color_leaves_the_bars_and_takes_their_colour(user, setting):
+    command = ("kuntur", "run", "-t", "1-2", "--wait", "--", "true")
+    status, shown = on_a_terminal(user, setting, *command)
+    assert status == 0 and "#" * 24 in shown
+    assert bool(re.search(r"\x1b\[3\dm", shown)) == (setting != "NO_COLOR=1")
 
 
 def test_a_local_job_that_its_host_cannot_take_is_not_told_to_wait(user):

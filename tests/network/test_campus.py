@@ -14,6 +14,8 @@ from campus import UIDS, Campus
 from databases import Server
 from pools import need_program, until
 
+from kuntur.host import logs
+
 pytestmark = pytest.mark.timeout(400)
 
 SAME_USERS = "UID_DOMAIN = campus\n"
@@ -68,6 +70,20 @@ class TestUsersAreKeptApart:
         )
         user.wait_gone(job)
         return user.read("out")
+
+    def test_a_users_full_log_is_set_aside_where_only_they_read_it(self, site):
+        site.bob.script("quick.sh", "true")
+        quick = "executable = quick.sh\nlog = quick.log\nqueue"
+        site.bob.wait_gone(site.bob.submit(quick))
+        log = site.head.path("log", "courier.bob.log")
+        site.head.kill("courier.bob")
+        with log.open("a") as file:
+            file.write("\n" * logs.MAX_BYTES)
+        site.bob.wait_gone(site.bob.submit(quick))
+        until(lambda: 0 < log.stat().st_size < logs.MAX_BYTES, "the log to begin again")
+        old = site.head.path("users", "bob", "log", "courier.bob.log.old").stat()
+        assert old.st_size > logs.MAX_BYTES
+        assert (old.st_uid, old.st_mode & 0o077) == (UIDS["bob"], 0)
 
     def test_the_doctor_serves_root_and_users(self, site):
         said = site.known.root.run("kuntur", "doctor")

@@ -1,5 +1,6 @@
 """A pool of several machines, made and used by the documented commands."""
 
+import json
 import os
 import shutil
 import stat
@@ -228,3 +229,11 @@ def test_a_personal_pool_grows_with_its_queue(machines):
     head.run("condor_release", job)
     head.run("condor_wait", "log")
     assert "in a pool already" in head.attempt("kuntur", "init", "-personal").stderr
+
+
+def test_members_come_as_json(pair):
+    listed = json.loads(pair.head.run("kuntur", "members", "--json"))
+    heading, *rows = map(str.split, pair.head.run("kuntur", "members").splitlines())
+    assert [" ".join(one.values()).split() for one in listed] == rows
+    assert all(list(map(str.upper, one)) == heading for one in listed)
+    assert {one["name"]: one["role"] for one in listed}["worker"] == "worker"
