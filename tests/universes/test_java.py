@@ -1,13 +1,9 @@
 """The java universe, on the machine's real Java."""
 
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 from pools import Pool, need_program, until
-
-from kuntur.agent.universes.java import LAUNCHER
 
 MAIN = """
 public class Main {
@@ -38,9 +34,7 @@ def pool(tmp_path_factory):
     pool.configure("JAVA = java")
     pool.write("Main.java", MAIN)
     pool.write("Words.java", LIBRARY)
-    shutil.copy(Path(LAUNCHER, "KunturLauncher.java"), pool.work)
-    sources = "Main.java", "Words.java", "KunturLauncher.java"
-    pool.run("javac", "--release", "8", "-g:none", "-d", "built", *sources)
+    pool.run("javac", "-d", "built", "Main.java", "Words.java")
     (pool.work / "built/Main.class").rename(pool.work / "Main.class")
     shutil.make_archive(pool.work / "jars/words", "zip", pool.work / "built", "lib")
     (pool.work / "jars/words.zip").rename(pool.work / "jars/words.jar")
@@ -108,14 +102,6 @@ def test_a_missing_jar_is_refused(pool):
     assert "none.jar does not exist" in pool.attempt("condor_submit", "job.sub").stderr
 
 
-def test_the_shipped_launcher_is_built_from_its_source(pool):
-    def code(folder):
-        command = "javap", "-c", "-p", "-cp", folder, "KunturLauncher"
-        return subprocess.run(command, capture_output=True, check=True).stdout
-
-    assert code(LAUNCHER) == code(pool.work / "built")
-
-
 def test_a_machine_advertises_its_java_only_if_it_works(pool):
     def advertised(name):
         return [ad for ad in pool.ads("condor_status") if name in ad]
@@ -127,6 +113,9 @@ def test_a_machine_advertises_its_java_only_if_it_works(pool):
     pool.run("condor_reconfig")
     assert "-nonsense" in until(lambda: advertised("JavaOfflineReason"))[0]["JavaOfflineReason"]
     assert not pool.ads("condor_status", "-java")
+    pool.configure("JAVA_EXTRA_ARGUMENTS = --limit-modules=java.base")
+    pool.run("condor_reconfig")
+    until(lambda: "no compiler" in pool.run("condor_status", "-af", "JavaOfflineReason"))
     pool.configure("JAVA_EXTRA_ARGUMENTS =")
     pool.run("condor_reconfig")
     until(lambda: advertised("JavaVersion"))

@@ -10,6 +10,7 @@ from kuntur.classad import quote
 from kuntur.model.api import Attributes
 
 JAVA_SECONDS = 60
+COMPILER = "jdk.compiler"  # The launcher is a source file.
 JAVA_PROPERTIES = {
     "java.vendor": "JavaVendor",
     "java.version": "JavaVersion",
@@ -37,11 +38,13 @@ async def probed(runtimes: Runtimes) -> Attributes:
 
 async def _try_java(java: list[str]) -> Attributes:
     try:
-        status, said = await _run(*java, "-XshowSettings:properties", "-version")
+        status, said = await _run(*java, "-XshowSettings:properties", "--list-modules")
     except OSError as error:
         status, said = 1, error.strerror or f"it did not answer in {JAVA_SECONDS} s"
-    if status:
-        return {"HasJava": "false", "JavaOfflineReason": quote(" ".join(said.split())[:500])}
+    if status or COMPILER not in said:
+        cause = " ".join(said.split())[:500] if status else "It has no compiler."
+        reason = f"Jobs need a working Java, 11 or later, with the module {COMPILER}. {cause}"
+        return {"HasJava": "false", "JavaOfflineReason": quote(reason)}
     found = dict(re.findall(r"(?m)^\s+(\S+) = (.*)$", said))
     return {name: quote(found[key]) for key, name in JAVA_PROPERTIES.items() if key in found}
 

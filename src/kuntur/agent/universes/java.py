@@ -14,7 +14,7 @@ from kuntur.model.runs import Exit
 from kuntur.submit.words import job_arguments
 from kuntur.transfer.sandbox import TransferError
 
-LAUNCHER = os.path.join(os.path.dirname(__file__), "launcher")
+LAUNCHER = os.path.join(os.path.dirname(__file__), "KunturLauncher.java")
 RECORD = ".kuntur_java"  # Made as the launcher starts. It lists an exception's classes.
 MAX_RECORD = 4096
 HEAP_SHARE = 0.75  # Of the job's memory. Java would take a quarter.
@@ -38,7 +38,7 @@ class Java(Engine):
             *("-classpath", os.pathsep.join(self._class_path())),
             f"-Djava.io.tmpdir={self.scratch}",
             *options,
-            *("KunturLauncher", os.path.join(self.scratch, RECORD), *plain.argv[1:]),
+            *(LAUNCHER, os.path.join(self.scratch, RECORD), *plain.argv[1:]),
         ]
 
     def _own_options(self) -> list[str]:
@@ -59,7 +59,7 @@ class Java(Engine):
                 places.append(os.path.dirname(self.sandbox.place_of(name)))
         # Relative names, since a folder's may hold the separator.
         own = (os.path.relpath(one, self.sandbox.cwd) if ":" in one else one for one in places)
-        return list(dict.fromkeys([LAUNCHER, *self.runtimes.class_path, *own]))
+        return list(dict.fromkeys([*self.runtimes.class_path, *own]))
 
     def interpret(self, exit: Exit) -> Exit:
         if exit.by_signal:

@@ -1,5 +1,5 @@
 // Calls a job's main method, and records an exception that ends it. An exit code cannot tell.
-// After a change: javac --release 8 -g:none KunturLauncher.java
+// Java runs this file as it is, compiling it in memory.
 
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -14,7 +14,8 @@ final class KunturLauncher {
         OutputStream record = new FileOutputStream(words[0]);
         Throwable thrown = null;
         try {
-            Method main = Class.forName(words[1]).getMethod("main", String[].class);
+            Class<?> job = Class.forName(words[1], true, ClassLoader.getSystemClassLoader());
+            Method main = job.getMethod("main", String[].class);
             main.setAccessible(true);
             main.invoke(null, (Object) Arrays.copyOfRange(words, 2, words.length));
         } catch (InvocationTargetException wrapper) {
