@@ -1,5 +1,6 @@
 """Nodes as real processes, and Open MPI on one machine and across two."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -61,6 +62,31 @@ def test_nodes_have_their_numbers_files_and_events_and_reach_each_other(pool):
     assert re.search(r"^014 \(\d+\.000\.001\) .* Node 1 executing on host: <", log, re.M)
     assert re.search(r"^001 .* Job executing on host: MPI_job\n\.\.\.$", log, re.M)
     assert re.search(r"^015 \(\d+\.000\.001\) .* Node 1 terminated.\n.*value 5\)", log, re.M)
+
+
+def test_usage_compares_the_request_with_one_node(pool):
+    job = pool.submit("""
+        universe = parallel
+        executable = /bin/true
+        machine_count = 2
+        leave_in_queue = true
+        queue
+    """)
+    pool.wait_status(job, 4)
+    for name, seconds in (
+        ("RemoteUserCpu", 180),
+        ("RemoteSysCpu", 0),
+        ("LastRemoteWallClockTime", 100),
+    ):
+        pool.run("condor_qedit", job, name, seconds)
+    [batch] = json.loads(pool.run("kuntur", "usage", job, "-json"))
+    assert batch["request_cpus"] == {"asked": 1, "used": 0.9, "suggested": None}
+
+
+def test_a_job_without_a_slot_is_told_that_it_has_no_nodes(pool):
+    lines = "universe = local\nwantParallelScheduling = true\nmachine_count = 2"
+    pool.write("job.sub", f"executable = /bin/true\n{lines}\nqueue")
+    assert "takes no slot" in pool.attempt("condor_submit", "-dry-run", "ads", "job.sub").stderr
 
 
 def test_two_nodes_of_an_mpi_job_share_a_machine(pool, pi):

@@ -11,6 +11,7 @@ from kuntur.cli.sources import Jobs
 from kuntur.cli.tables import Column, duration, lay_out, printable, write_lines
 from kuntur.model import api
 from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Hold
+from kuntur.model.parallel import CPU_SECONDS_PER_NODE
 
 HISTORY = 10_000
 COMMAND = Command(
@@ -43,7 +44,7 @@ class Resource(NamedTuple):
     exceeded: int = 0  # The subcode of the hold.
 
 
-CORES = Resource("request_cpus", "RequestCpus", "(RemoteUserCpu + RemoteSysCpu) / " + SECONDS)
+CORES = Resource("request_cpus", "RequestCpus", f"{CPU_SECONDS_PER_NODE} / {SECONDS}")
 RESOURCES = (
     CORES,
     Resource("request_memory", "RequestMemory", "MemoryUsage", MEMORY_EXCEEDED),

@@ -4,6 +4,9 @@ from kuntur.model.api import Attributes, Block
 from kuntur.model.codes import Universe
 
 NODE_MARK = "#pArAlLeLnOdE#"  # What $(Node) is until a node starts.
+# A job's CPU time is the sum over its nodes, but its requests are for one.
+# It has no blanks, so that it fits in a list of columns.
+CPU_SECONDS_PER_NODE = '(RemoteUserCpu+RemoteSysCpu)/real(size(split(AllRemoteHosts?:"one",",")))'
 MAX_NODES = 1024  # Each node's ad names all of them.
 
 

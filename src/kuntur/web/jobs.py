@@ -10,6 +10,7 @@ from kuntur.client.couriers import courier_of
 from kuntur.errors import KunturError
 from kuntur.model import api
 from kuntur.model.codes import Status
+from kuntur.model.parallel import CPU_SECONDS_PER_NODE
 from kuntur.model.visits import Kind, Tail
 from kuntur.net.line import Line
 from kuntur.web.user import Facts, User
@@ -35,7 +36,7 @@ ARRIVALS = {
 COLUMNS = f"""{" ".join(MOMENTS)} ClusterId ProcId Owner JobStatus JobBatchName Cmd Arguments Args
     Iwd RemoteHost LastRemoteHost NumJobStarts ExitCode EnteredCurrentStatus LastJobStatus
     VacateReason DAGManJobId RequestCpus RequestMemory RequestDisk MemoryUsage DiskUsage
-    RemoteUserCpu RemoteSysCpu LastRemoteWallClockTime"""
+    {CPU_SECONDS_PER_NODE} LastRemoteWallClockTime"""
 
 
 class AskJob(TypedDict):
@@ -85,7 +86,7 @@ def _use(facts: Facts) -> list[tuple[str, str, float | None, float | None]]:
     )
     if began and facts["JobStatus"] in (Status.RUNNING, Status.SUSPENDED):
         seconds = time.time() - began
-    busy = (_amount(facts, "RemoteUserCpu") or 0) + (_amount(facts, "RemoteSysCpu") or 0)
+    busy = _amount(facts, CPU_SECONDS_PER_NODE) or 0
     memory, disk = (_amount(facts, n) if began else None for n in ("MemoryUsage", "DiskUsage"))
     return [
         ("Cores", "", round(busy / seconds, 2) if seconds else None, _amount(facts, "RequestCpus")),

@@ -8,6 +8,9 @@ POLICIES = ("WAIT_FOR_NODE0", "WAIT_FOR_ALL")
 
 
 def check_parallel(job: Job) -> None:
+    if job.value("JobUniverse") in (Universe.LOCAL, Universe.SCHEDULER, Universe.GRID):
+        cause = "WantParallelScheduling has no effect on a job that takes no slot"
+        job.warn("WantParallelScheduling", cause)
     count = job.value("MaxHosts")
     if isinstance(count, int) and count > MAX_NODES:
         fix = "use fewer nodes, each with more request_cpus"
