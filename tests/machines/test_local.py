@@ -47,6 +47,13 @@ def test_one_waits_for_its_host_and_its_requirements(world):
     assert world.running() == {"1.0": "head"}
 
 
+@pytest.mark.parametrize("universe", ["local", "scheduler"])
+def test_one_that_its_host_cannot_run_draws_a_warning(world, universe):
+    world.add_machine("head")
+    [warning] = world.submit(f"universe = {universe}\nrequest_memory = 900T\nqueue 3")
+    assert "its requirements: (TARGET.Memory >= RequestMemory). Fix" in warning
+
+
 def test_a_job_cannot_choose_another_host(world):
     world.add_machine("worker")
     world.submit('universe = local\n+KunturSubmitHost = "worker"\nqueue')

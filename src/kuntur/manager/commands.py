@@ -19,7 +19,7 @@ from kuntur.model.records import Description
 from kuntur.scheduler import clusters, control, outcomes, prospects
 from kuntur.scheduler.groups import NICE, ROOT
 from kuntur.scheduler.jobs import Cluster, Job, string
-from kuntur.scheduler.local import is_local
+from kuntur.scheduler.local import IF_UNFIT, is_local
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.state import State
 from kuntur.scheduler.why import parallel
@@ -99,7 +99,11 @@ def _cannot_run(state: State, cluster: Cluster) -> list[str]:
     firsts = (cluster.jobs.get(template.first) for template in cluster.templates[:MAX_FIT_CHECKS])
     tried = set()
     for job in (*islice(cluster.jobs.values(), MAX_FIT_CHECKS), *filter(None, firsts)):
-        if job.status != Status.IDLE or is_local(job) or _awaits_runtimes(state, job):
+        if job.status != Status.IDLE or _awaits_runtimes(state, job):
+            continue
+        if is_local(job):
+            if unfit := state.local.unfit(job, state.now):
+                return [f"job {job!r} is queued, but cannot start: {unfit}. Fix: {IF_UNFIT}"]
             continue
         if (kind := state.matchmaker.sorter.classify(job)) in tried:
             continue

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kuntur.classad import Expr, Value, evaluate, is_true, unparse
+from kuntur.classad import Expr, Value, conjuncts, evaluate, is_true, unparse
 from kuntur.model.codes import Status, Universe
 from kuntur.model.records import Claim
 from kuntur.scheduler.jobs import Job, string, whole_number
@@ -15,6 +15,7 @@ TOTALS = {
     "totalgridjobsrunning": Universe.GRID.value,
 }
 UNIVERSES = tuple(TOTALS.values())
+IF_UNFIT = "change its requirements or requests"
 
 
 def is_local(job: Job) -> bool:
@@ -106,9 +107,8 @@ class LocalJobs:
             return f"it runs on {host}, which {stopping}"
         if has_remote_job(job):
             return None
-        needs = job.lookup("requirements")
-        if needs is not None and not is_true(evaluate(needs, job, _Host(machine), now=now)):
-            return f"it runs on {host}, which does not meet its requirements {unparse(needs)}"
+        if unfit := self.unfit(job, now):
+            return unfit
         if not _holds(cap, machine, job, now):
             kind, count = Universe(universe).name, machine.local_runs[universe]
             return (
@@ -116,6 +116,19 @@ class LocalJobs:
                 f"{unparse(cap)} (START_{kind}_UNIVERSE)"
             )
         return None
+
+    def unfit(self, job: Job, now: float) -> str | None:
+        """What the job requires and its host lacks, which no waiting will mend."""
+        machine, needs = self._machines.get(_home(job)[0]), job.lookup("requirements")
+        if not machine or not machine.usable or needs is None:
+            return None
+        host = _Host(machine)
+        if is_true(evaluate(needs, job, host, now=now)):
+            return None
+        clauses = conjuncts(needs) if isinstance(needs, Expr) else [needs]
+        unmet = (one for one in clauses if not is_true(evaluate(one, job, host, now=now)))
+        text = " && ".join(map(unparse, unmet))
+        return f"it runs on {machine.name}, which does not meet its requirements: {text}"
 
 
 def _holds(cap: Expr, machine: Machine, job: Job, now: float) -> bool:

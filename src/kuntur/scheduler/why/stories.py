@@ -6,7 +6,7 @@ from kuntur.model.codes import Hold, Status, Universe
 from kuntur.model.records import Publishing, Run
 from kuntur.scheduler import prospects
 from kuntur.scheduler.jobs import Cluster, Job, number, string, value, whole_number
-from kuntur.scheduler.local import is_local, is_to_be_cancelled
+from kuntur.scheduler.local import IF_UNFIT, is_local, is_to_be_cancelled
 from kuntur.scheduler.state import State
 from kuntur.scheduler.why import afar, parallel, waits
 from kuntur.scheduler.why.survey import Verdict
@@ -72,7 +72,7 @@ def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Expl
         line = f"It is not due for another {span(start - state.now)}, by its {timed}."
         return Explanation("deferred", [line], "wait")
     if is_local(job) and (refusal := state.local.refusal(job, state.site, state.now)):
-        fix = "change its requirements or requests" if "its requirements" in refusal else "wait"
+        fix = IF_UNFIT if refusal == state.local.unfit(job, state.now) else "wait"
         return Explanation("local", [f"{refusal[:1].replace('i', 'I')}{refusal[1:]}."], fix)
     if job.wake_at is not None and (ends := whole_number(job, "numjobcompletions")):
         line = f"It has exited {ends} times and been queued again, so it pauses between runs."
