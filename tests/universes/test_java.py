@@ -102,6 +102,19 @@ def test_a_missing_jar_is_refused(pool):
     assert "none.jar does not exist" in pool.attempt("condor_submit", "job.sub").stderr
 
 
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        ("arguments = Main.class exit", "its name and not its file's"),
+        ('arguments = "-Xmx1g Main"', "go in java_vm_args"),
+        ("executable = Main.java\narguments = Main", "run javac"),
+    ],
+)
+def test_habits_of_the_command_line_draw_a_warning(pool, lines, said):
+    pool.write("job.sub", f"{JOB}{lines}\nqueue")
+    assert said in pool.attempt("condor_submit", "-dry-run", "ads", "job.sub").stderr
+
+
 def test_a_machine_advertises_its_java_only_if_it_works(pool):
     def advertised(name):
         return [ad for ad in pool.ads("condor_status") if name in ad]

@@ -65,7 +65,7 @@ def test_a_job_runs_with_its_words_files_and_requests(pool):
         input = in put
         remote_initialdir = there
         batch_queue = main
-        batch_runtime = 90
+        batch_runtime = 1.5 * 60
         batch_extra_submit_args = --comment='two words' --job-name=mine
         request_memory = 100
         +remote_NodeNumber = 2
@@ -149,3 +149,21 @@ def test_a_job_cancelled_in_slurm_is_held(pool):
     assert "grid job" in pool.attempt("condor_suspend", job).stderr
     pool.slurm("scancel", id)
     assert pool.wait_status(job, 5)["HoldReason"] == "The job was cancelled in Slurm"
+
+
+def test_condor_q_grid_shows_each_job_as_slurm_has_it(pool):
+    job, id = running(pool)
+    other = pool.submit("executable = job.sh\nhold = true\nqueue")
+    *_, heading, row = pool.run("condor_q", "-grid", job, other).splitlines()
+    assert heading.split()[2:] == ["STATUS", "GRID_RESOURCE", "GRID_JOB_ID"]
+    assert row.split()[2:] == ["RUNNING", "batch", "slurm", str(id)]
+    pool.run("condor_hold", job)
+    assert " HELD " in pool.run("condor_q", "-grid", job)
+    pool.run("condor_rm", job, other)
+    pool.wait_gone(job)
+
+
+@pytest.mark.parametrize("time", ["1:00:00", "2-00:00", "2h", "30 min", '"1:00:00"'])
+def test_a_time_limit_in_other_units_is_refused(pool, time):
+    pool.write("job.sub", f"{JOB}batch_runtime = {time}\nqueue")
+    assert "write seconds" in pool.attempt("condor_submit", "job.sub").stderr

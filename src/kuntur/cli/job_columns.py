@@ -44,6 +44,16 @@ def _description(description: Cell, command: Cell, *arguments: Cell) -> str:
     return _command_line(plain(command).rpartition("/")[2], *arguments).rstrip()
 
 
+def _grid_status(status: int, remote: Cell) -> str:
+    """The other system's last word is stale once the job is held or removed."""
+    ours = {"H": "HELD", "X": "REMOVED"}.get(_state(status))
+    return ours or (remote if isinstance(remote, str) else "IDLE")
+
+
+def _remote_id(id: Cell) -> str:
+    return id.rpartition(" ")[2] if isinstance(id, str) else "?"
+
+
 _IDS = ("ClusterId", "ProcId")
 _COMMAND = ("Cmd", "Args", "Arguments")
 _OWNER = Column("OWNER", "Owner", width=14)
@@ -80,6 +90,12 @@ IDLE = (
     Column("MEMORY", "RequestMemory", number("%d"), right=True),
     Column("STARTS", "NumJobStarts", number("%d", "0"), right=True),
     Column("LAST_HOST", "LastRemoteHost"),
+)
+GRID = (
+    *_WHOSE,
+    Column("STATUS", ("JobStatus", "GridJobStatus"), _grid_status, 10),
+    Column("GRID_RESOURCE", "GridResource"),
+    Column("GRID_JOB_ID", "GridJobId", _remote_id),
 )
 ENDED = (
     Column(" ID", _IDS, "{}.{}".format, 7),

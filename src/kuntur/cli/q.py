@@ -30,6 +30,7 @@ COMMAND = Command(
         Option("run", "", "Show running jobs and where they run.", aliases=("r", "running")),
         Option("hold", "", "Show held jobs and why they are held.", aliases=("held",)),
         Option("idle", "", "Show waiting jobs and what they ask for.", aliases=("i",)),
+        Option("grid", "", "Show grid jobs, with their state and id in Slurm or EC2."),
         Option("analyze", "", "Say how many machines could run each job, and why it waits."),
         Option("better-analyze", "", "The same, with the slots that meet each of its clauses."),
         Option("totals", "", "Show only how many jobs are in each state."),
@@ -40,7 +41,7 @@ COMMAND = Command(
         *not_built(
             "reverse-analyze unmatchable machine mconstraint slotads "
             "userprios nouserprios verbose schedd-constraint jobads userlog factory jobset "
-            "autocluster cputime cumulative-time grid goodput io print-format expert debug"
+            "autocluster cputime cumulative-time goodput io print-format expert debug"
         ),
     ],
 )
@@ -49,6 +50,7 @@ VIEWS = {
     "run": ("JobStatus == 2 || JobStatus == 7", job_columns.RUNNING, False),
     "hold": ("JobStatus == 5", job_columns.HELD, True),
     "idle": ("JobStatus == 1", job_columns.IDLE, False),
+    "grid": ("JobUniverse == 9", job_columns.GRID, False),
 }
 STATES = ("completed", "removed", "idle", "running", "held", "suspended")
 

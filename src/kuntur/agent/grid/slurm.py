@@ -2,6 +2,7 @@
 record of its own, in a folder that the submit host and the nodes share."""
 
 import contextlib
+import math
 import os
 import re
 import shlex
@@ -95,6 +96,12 @@ def _queue(job: Ad) -> str:
     return job.string("Queue") or job.string("BatchQueue")
 
 
+def _amount(job: Ad, name: str) -> int:
+    """Rounded up, since `1.5 * 3600` is a real number. 0 leaves the choice to Slurm."""
+    value = job.value(name)
+    return math.ceil(value) if isinstance(value, int | float) and math.isfinite(value) else 0
+
+
 class Slurm(Service):
     longest_pause = 30
     prefix = "batch slurm"
@@ -165,14 +172,14 @@ class Slurm(Service):
     def _options(self) -> list[str]:
         """Of two options the later holds, so the user's cannot undo those that Kuntur needs."""
         job = self.job
-        memory = 0 if job.boolean("DefaultRequestMemory") else job.integer("RequestMemory")
+        memory = 0 if job.boolean("DefaultRequestMemory") else _amount(job, "RequestMemory")
         wishes = {
             "--partition={}": _queue(job).partition("@")[0],
             "--account={}": job.string("BatchProject"),
-            "--time={}": -(-job.integer("BatchRuntime") // 60),
-            "--cpus-per-task={}": job.integer("NodeNumber") or job.integer("RequestCpus"),
+            "--time={}": math.ceil(_amount(job, "BatchRuntime") / 60),
+            "--cpus-per-task={}": _amount(job, "NodeNumber") or _amount(job, "RequestCpus"),
             "--mem={}M": memory,
-            "--gres=gpu:{}": job.integer("RequestGPUs"),
+            "--gres=gpu:{}": _amount(job, "RequestGPUs"),
         }
         return [
             *(option.format(value) for option, value in wishes.items() if value),

@@ -1,10 +1,12 @@
 """What is checked of a grid job before it is queued."""
 
+import re
 import shlex
 
 from kuntur.errors import KunturError
 from kuntur.model.grid import kind_of
 from kuntur.submit.job import Job
+from kuntur.submit.kinds import Kind, read_expression
 from kuntur.submit.subjects import checks
 
 FROM_INSTANCE = "FROM INSTANCE"
@@ -17,6 +19,16 @@ TRANSFERS = (
     *("transfer_input_files", "transfer_output_files", "transfer_output_remaps"),
     "output_destination",
 )
+SLURM_TIME = r'(?i)"[^"]*"|[\d-]+:[\d:]+|[\d.]+\s*[a-z]+'
+
+
+def _read_runtime(text: str, _: Job) -> str:
+    if re.fullmatch(SLURM_TIME, text):
+        raise KunturError(f"{text} is not a number", "write seconds, as in 7200 or 2 * 3600")
+    return read_expression(text)
+
+
+RUNTIME = Kind("expression", _read_runtime, verbatim=True)
 
 
 def check(job: Job) -> None:

@@ -8,7 +8,6 @@ from kuntur.submit.command import Command, Need, Section
 from kuntur.submit.job import Job
 from kuntur.submit.kinds import (
     BOOLEAN,
-    EXPRESSION,
     FILE,
     FILES,
     LABEL,
@@ -102,7 +101,7 @@ SECTIONS = (
         Command("grid_resource", "GridResource", TEXT, "`batch slurm`, or `ec2` and its URL."),
         Command("batch_queue", "BatchQueue", TEXT, "The other system's queue."),
         Command("batch_project", "BatchProject", TEXT, "The account to charge there."),
-        Command("batch_runtime", "BatchRuntime", EXPRESSION, "The time limit there, in seconds."),
+        Command("batch_runtime", "BatchRuntime", grid.RUNTIME, "The time limit there, in seconds."),
         Command("batch_extra_submit_args", "BatchExtraSubmitArgs", TEXT, "Options to submit with."),
         Command("remote_initialdir", "RemoteIwd", FILE, "The folder to run in there."),
         Command(
@@ -208,6 +207,7 @@ def _java(job: Job) -> None:
     if not job.text("arguments", verbatim=True):
         fix = "make it the first of the arguments, as in: arguments = Main"
         raise job.error("universe", "the job does not name its main class", fix)
+    _warn_of_java_habits(job)
     if text := job.text("java_vm_args", verbatim=True):
         value, new = words.read_arguments(text)
         job.set_string("JavaVMArguments" if new else "JavaVMArgs", value)
@@ -216,6 +216,19 @@ def _java(job: Job) -> None:
         job.set_string("TransferInput", ",".join(files_in(",".join(sent))))
         job.set_string("Cmd", "java")
         job.set("TransferExecutable", "false")
+
+
+def _warn_of_java_habits(job: Job) -> None:
+    if job.string("Cmd").endswith(".java"):
+        job.warn("executable", "Java source is not compiled here; run javac, and name the class")
+    first = (job.string("Arguments") or job.string("Args")).strip().partition(" ")[0]
+    if first.startswith("-"):
+        advice = "options for Java go in java_vm_args, and archives in jar_files"
+    elif first.endswith((".class", ".jar", ".java")):
+        advice = "write its name and not its file's, as in Main or my.package.Main"
+    else:
+        return
+    job.warn("arguments", f"{first} will be taken for the main class; {advice}")
 
 
 def _vm(job: Job) -> None:
