@@ -26,17 +26,16 @@ def add_up(clusters: Iterable[Tally]) -> Counter[str]:
     dags = {tally["cluster"] for tally in clusters if "nodes" in tally}
     unended = 0
     for tally in clusters:
-        own = Counter(tally["counts"])
         if "nodes" in tally and tally.get("dag") not in dags:
-            nodes = tally["nodes"]
+            nodes, own = tally["nodes"], Counter(tally["counts"])
             counts.update(succeeded=nodes["succeeded"], failed=nodes["failed"], held=own["held"])
             rest = nodes["total"] - nodes["succeeded"] - nodes["failed"]
             counts["removed"] += rest if ended(own) else 0
             unended += 0 if ended(own) else max(rest, 1)
         elif tally.get("dag") in dags:
-            active = {state: n for state, n in own.items() if state not in ENDED}
+            active = {state: n for state, n in tally["counts"].items() if state not in ENDED}
             counts.update({} if "nodes" in tally else active)
             unended -= bool(active) and "nodes" not in tally
         else:
-            counts.update(own)
+            counts.update(tally["counts"])
     return counts + Counter(waiting=max(unended, 0))

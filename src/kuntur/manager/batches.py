@@ -33,9 +33,11 @@ def _job(engine: Engine, cluster: Cluster, proc: int) -> Job | None:
     return cluster.restore(rows[0][1]) if rows else None
 
 
-def _active(cluster: Cluster) -> Counter[str]:
-    counts = Counter({name: cluster.counts[status] for status, name in ACTIVE.items()})
-    return counts + Counter(idle=cluster.unmade)
+def _active(cluster: Cluster) -> dict[str, int]:
+    """No Counter: with a cluster for each job, its arithmetic would be most of a listing's cost."""
+    counts = {name: cluster.counts[status] for status, name in ACTIVE.items()}
+    counts["idle"] += cluster.unmade
+    return {name: count for name, count in counts.items() if count > 0}
 
 
 async def tallies(engine: Engine, caller: Caller, select: api.Selection) -> batches.Tallies:
@@ -51,16 +53,16 @@ async def tallies(engine: Engine, caller: Caller, select: api.Selection) -> batc
 
 def _tally(engine: Engine, cluster: Cluster) -> batches.Tally:
     record, first, counts = cluster.record, cluster.templates[0], _active(cluster)
-    counts.update(failed=record.failed)
-    counts.update(removed=record.removed + cluster.total - record.made - cluster.unmade)
-    counts["succeeded"] = cluster.total - counts.total()
+    counts["failed"] = record.failed
+    counts["removed"] = record.removed + cluster.total - record.made - cluster.unmade
+    counts["succeeded"] = cluster.total - sum(counts.values())
     tally = batches.Tally(
         cluster=cluster.id,
         owner=cluster.owner,
         batch_name=string(first, "jobbatchname"),
         log=string(first, "userlog"),
         submitted=whole_number(first, "qdate") or 0,
-        counts=+counts,
+        counts={name: count for name, count in counts.items() if count > 0},
         awaits=record.awaits,
     )
     if first.lookup("dag_nodestotal") and (job := _job(engine, cluster, 0)):
@@ -92,7 +94,7 @@ async def job_sets(engine: Engine, caller: Caller, select: api.Selection) -> bat
     return {"sets": sets}
 
 
-def _parts(cluster: Cluster) -> Iterator[tuple[Cluster, str, Counter[str]]]:
+def _parts(cluster: Cluster) -> Iterator[tuple[Cluster, str, dict[str, int]]]:
     """The cluster's unfinished jobs by set: all at once, unless they may differ in that."""
     named = {string(template, "jobsetname") for template in cluster.templates}
     varies = any("jobsetname" in template.varying for template in cluster.templates)
@@ -101,7 +103,7 @@ def _parts(cluster: Cluster) -> Iterator[tuple[Cluster, str, Counter[str]]]:
         return
     for job in list(cluster.jobs.values()):
         if job.status in ACTIVE:
-            yield cluster, string(job, "jobsetname"), Counter([ACTIVE[job.status]])
+            yield cluster, string(job, "jobsetname"), {ACTIVE[job.status]: 1}
 
 
 async def forget_job_set(engine: Engine, caller: Caller, request: api.Named) -> api.Nothing:
