@@ -20,6 +20,11 @@ CAUSES = {hold.value: hold.name.replace("_", " ").capitalize() for hold in Hold}
     Hold.TRANSFER_OUTPUT_ERROR: "An output could not be returned",
     Hold.IWD_ERROR: "The job's folder is out of reach",
     Hold.STARTD_HELD_JOB: "Held by the machine's policy",
+    Hold.JOB_POLICY: "Held by the job's own policy",
+    Hold.SYSTEM_POLICY: "Held by the pool's policy",
+    Hold.UNABLE_TO_INIT_USER_LOG: "The event log cannot be written",
+    Hold.JOB_DURATION_EXCEEDED: "Out of time, with its transfers",
+    Hold.JOB_EXECUTE_EXCEEDED: "Out of time",
 }
 EXHAUSTED = {MEMORY_EXCEEDED: "Out of memory", DISK_EXCEEDED: "Out of disk"}
 
