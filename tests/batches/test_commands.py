@@ -192,3 +192,11 @@ def test_a_local_job_that_its_host_cannot_take_is_not_told_to_wait(user):
     job = run(user, "--cpus", "999", "--set", "universe = local", "--", "true")
     assert "What to do: change its requirements or requests" in user.run("kuntur", "why", job)
     user.run("condor_rm", job)
+
+
+def test_a_value_may_be_joined_to_its_option_as_for_sbatch(user):
+    apart = ("--memory", "8G", "--time", "2:00:00", "--set", "priority=3")
+    joined = ("--mem=8G", "--time=2:00:00", "--set=priority=3")
+    printed = [user.run("kuntur", "run", "--print", *way, "--", "true") for way in (apart, joined)]
+    assert printed[0] == printed[1] and "8G" in printed[0]
+    assert "-wait takes no value" in user.attempt("kuntur", "run", "--wait=no", "true").stderr

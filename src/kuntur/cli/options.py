@@ -82,8 +82,12 @@ class Command:
                     found.words += reversed(rest)
                     break
                 continue
-            name, _, letters = word.lstrip("-").partition(":")
+            head, joined, value = word.partition("=") if word[:2] == "--" else (word, "", "")
+            name, _, letters = head.lstrip("-").partition(":")
             option = self._find(name)
+            if joined and not option.takes:
+                raise KunturError(f"-{option.name} takes no value", f"leave out ={value}")
+            rest += [value] if joined else []
             if option in (HELP, VERSION):
                 print(self.help() if option is HELP else _version())
                 raise SystemExit(0)
