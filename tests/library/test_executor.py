@@ -75,3 +75,8 @@ def test_cancelling_removes_a_job_even_as_it_runs(executor, api):
 def test_the_executors_own_commands_are_refused(user):
     with pytest.raises(kuntur.KunturError, match="sets log itself"):
         kuntur.Executor(log="mine")
+
+
+def test_a_number_of_workers_is_explained():
+    with pytest.raises(kuntur.KunturError, match="4, is not a pool"):
+        kuntur.Executor(4)

@@ -78,6 +78,7 @@ def test_jobs_are_found_changed_and_followed(api, user):
     [last] = api.jobs(batch, where="ProcId == 2", columns=["ProcId * 2", "Missing"])
     assert (last.status, last["ProcId * 2"], last["Missing"]) == (Status.HELD, 4, None)
     assert "Cmd" not in last and "hold" in last.hold_reason and last.id in api.why(last)
+    assert api.why(last).startswith(f"Job {last.id} has been held")
     assert len(api.jobs(batch.cluster, limit=2)) == 2
     assert api.edit(last, Note="a\\b", JobPrio=5) == 1
     assert user.run("condor_q", last.id, "-af", "Note", "JobPrio") == "a\\b 5\n"

@@ -156,6 +156,6 @@ def explained(pool: "Pool", job: str, opening: str = "") -> JobError:
     request = api.AskWhy(select={"ids": [job]}, analyze=False)
     error = JobError(f"{opening}Job {job} is not known to the pool")
     for why in cast(api.Whys, pool.connection.call("why", request))["whys"]:
-        error = JobError(f"{opening}Job {job}: {' '.join(why['lines'])}", why["fix"])
+        error = JobError(opening + " ".join(why["lines"]), why["fix"])
     error.job = job
     return error

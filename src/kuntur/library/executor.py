@@ -119,6 +119,9 @@ class Executor(futures.Executor):
     def __init__(
         self, pool: Pool | None = None, *, python: str = sys.executable, **commands: Setting
     ) -> None:
+        if not isinstance(pool, Pool | None):
+            fix = "give a kuntur.Pool or nothing: the pool's slots decide how many calls run"
+            raise KunturError(f"the Executor's first argument, {pool!r}, is not a pool", fix)
         self._dumps = _pickler()
         for name in set(map(str.lower, commands)).intersection(OWN_COMMANDS.split()):
             raise KunturError(f"the Executor sets {name} itself", "leave it out")

@@ -111,10 +111,7 @@ class Pool:
         if not whys:
             fix = "pool.jobs() lists the queue, and pool.history() the jobs that have left it"
             raise KunturError(f"there is no job {excerpt(str(which))}", fix)
-        return "\n".join(
-            str(KunturError(f"Job {why['job']}: {' '.join(why['lines'])}", why["fix"]))
-            for why in whys
-        )
+        return "\n".join(str(KunturError(" ".join(why["lines"]), why["fix"])) for why in whys)
 
     def hold(
         self, which: Which | None = None, *, where: str | None = None, reason: str = ""
