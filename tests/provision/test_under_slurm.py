@@ -42,6 +42,12 @@ class Site(slurm.SlurmPool):
     def story(self, name="provisioner"):
         return (self.logs / f"{name}.log").read_text()
 
+    def homes(self):
+        """Of the allocations that run now. Other clusters share /tmp, and have the same ids."""
+        variables = (one.info["environ"] or {} for one in self.processes("/tmp/kuntur-"))
+        named = {one.get("KUNTUR_HOME", "") for one in variables}
+        return [Path(path) for path in named if path.startswith("/tmp/kuntur-")]
+
     def asked(self):
         lines = self.story().splitlines()
         return [int(line.split()[-1]) for line in lines if "asked for allocation" in line]
@@ -103,6 +109,8 @@ def test_allocations_come_while_jobs_wait_survive_a_restart_and_go_when_idle(sit
     shown += [path.read_text() for path in site.root.rglob("*.log")]
     assert not [text for text in shown if secret in text]
 
+    homes = site.homes()
+    assert len(homes) == len(first)
     [provisioner] = site.processes("kuntur.provision")
     provisioner.kill()
     until(lambda: site.story().count("started as job") == 2, "its second life")
@@ -114,7 +122,7 @@ def test_allocations_come_while_jobs_wait_survive_a_restart_and_go_when_idle(sit
     assert {site.allocations("--states=all")[id] for id in first} == {"COMPLETED"}
     until(lambda: "slurm" not in site.run("kuntur", "members"), "the pool to forget them")
     assert "slurm" not in site.run("condor_status")
-    assert not [path for id in first for path in Path("/tmp").glob(f"kuntur-{id}-*")]
+    assert not any(home.exists() for home in homes)
     site.run("kuntur", "slurm", "stop")
     site.stopped()
     assert not (site.logs / "invite").exists()
@@ -160,11 +168,12 @@ def test_failures_are_reported_and_retried_until_the_fault_is_mended(site):
     # Its lease is 40 minutes, so the job runs again only because Slurm's word is taken.
     [id] = site.allocations()
     [pilot] = site.processes("kuntur.launch.pilot")
+    [home] = site.homes()
     pilot.kill()
     site.started(job, 2)
     assert f"Allocation {id} ended as" in site.story()
     until(lambda: not site.processes(f"/kuntur-{id}-"), "its daemons to be swept up")
-    assert not list(Path("/tmp").glob(f"kuntur-{id}-*"))
+    assert not home.exists()
 
 
 def test_pending_allocations_are_withdrawn_when_their_jobs_go(site):
