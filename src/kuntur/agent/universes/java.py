@@ -25,6 +25,8 @@ TYPES = ("java.lang.LinkageError", "java.lang.RuntimeException", "java.lang.Exce
 
 
 class Java(Engine):
+    overhead_mib = 64  # The compiler of the launcher stays loaded.
+
     def command(self, plain: Launch, memory_mib: int) -> list[str]:
         if not self.runtimes.java:
             raise self.failure("This machine has no Java", "Set JAVA in its configuration")
