@@ -4,13 +4,14 @@ import json
 import sys
 
 import pytest
-from simulator.workers import Worker
+from simulator.workers import USAGE, Worker
 from simulator.world import World
 
 from kuntur.client.pool import Pool
 from kuntur.dag.progress import Phase, Progress
 from kuntur.dag.reading import read_dag
 from kuntur.errors import KunturError
+from kuntur.model.runs import Exit
 from kuntur.web import batches, graph, jobs, overview, server
 from kuntur.web.user import User
 
@@ -26,6 +27,18 @@ def logged_in(world, name):
     pool = Pool()
     pool.call = lambda operation, request: world.call(operation, request, name)
     return User(pool)
+
+
+@pytest.mark.parametrize("lines", ["", "universe = parallel\nmachine_count = 2\n"])
+def test_the_cores_used_are_those_of_one_node(world, lines):
+    worker = world.add_machine("worker", cpus=2)
+    world.submit(f"{lines}queue", "ana")
+    world.wait(10)
+    for run in list(worker.runs.values()):
+        worker.end(run, exit=Exit(0), staged=True)
+    world.settle()
+    cores = jobs.job(logged_in(world, "ana"), {"job": "1.0"})["use"][0][2]
+    assert cores == pytest.approx((USAGE.user_cpu + USAGE.system_cpu) / 10) and cores
 
 
 def test_anothers_jobs_are_seen_but_not_changed_or_read(world):
