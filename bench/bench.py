@@ -141,6 +141,7 @@ def workplace() -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("pool.conf").write_text(f"NUM_CPUS = {SLOTS}\n")
         os.environ.update(KUNTUR_HOME=f"{folder}/pool", KUNTUR_CONFIG=f"{folder}/pool.conf")
+        os.environ["_CONDOR_DAGMAN_USE_STRICT"] = "0"  # Or HTCondor refuses a DAG under /tmp.
         try:
             yield
         finally:

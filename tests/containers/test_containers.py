@@ -168,11 +168,15 @@ def test_what_a_job_writes_to_tmp_counts_as_its_disk(machine):
 @on(*BOTH)
 def test_limits_reach_the_job_and_its_use_reaches_the_ad(machine):
     script = """
-        ulimit -s; ulimit -c; dd if=/dev/zero bs=60M count=1 2>/dev/null | sleep 2 &
+        ulimit -s; ulimit -c; dd if=/dev/zero bs=60M count=1 2>/dev/null | sleep 300 &
         until [ $(cut -d' ' -f14 /proc/$$/stat) -ge 60 ]; do
             n=0; while [ $n -lt 9999 ]; do n=$((n + 1)); done
-        done; wait"""
-    ad = machine.outcome(machine.start(script, "stack_size = 4096\ncore_size = 51200"))
+        done; """
+    job = machine.start(script + WAIT, f"stack_size = 4096\ncore_size = 51200\n{SHARED}")
+    sampled = "RemoteUserCpu >= 0.6 && MemoryUsage >= 60"
+    until(lambda: machine.ads("condor_q", job, "-constraint", sampled), "a sample of its use")
+    machine.write("go")
+    ad = machine.outcome(job)
     assert machine.read("out").split() == ["4096", "100"]
     assert 60 <= ad["MemoryUsage"] < 128
     assert ad["RemoteUserCpu"] >= 0.6

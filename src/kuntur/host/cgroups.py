@@ -1,12 +1,15 @@
 """Control groups, of either version: they hold all of a job's processes, and limit them."""
 
 import contextlib
+import functools
 import glob
 import itertools
 import logging
 import os
 import re
 from collections.abc import Iterator
+
+from kuntur.host import small_files
 
 CONTROLLERS = ("memory", "cpu")
 UNIFIED = ""  # Version 2's one hierarchy, which /proc/self/cgroup gives no controller.
@@ -16,19 +19,11 @@ log = logging.getLogger(__name__)
 
 
 def write_control(path: str, text: object) -> None:
-    descriptor = os.open(path, os.O_WRONLY)
-    try:
-        os.write(descriptor, str(text).encode())
-    finally:
-        os.close(descriptor)
+    small_files.write(path, str(text).encode())
 
 
 def read_control(path: str) -> str:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall().decode()
-    except OSError:
-        return ""
+    return small_files.read(path).decode()
 
 
 def _counts(path: str) -> dict[str, int]:
@@ -52,6 +47,11 @@ def folders_of(base: str, pid: int | str = "self") -> dict[str, str]:
                 if not path.startswith(".."):
                     found[name] = os.path.normpath(os.path.join(point, path))
     return found
+
+
+@functools.cache
+def _home_door(folder: str) -> int:
+    return os.open(f"{folder}/tasks", os.O_WRONLY)
 
 
 def _tree(folder: str) -> list[str]:
@@ -126,7 +126,7 @@ class Group:
             yield
         finally:
             for name in moved:
-                write_control(f"{self._homes[name]}/tasks", 0)
+                os.write(_home_door(self._homes[name]), b"0")
 
     def limit(self, memory_mib: int, cpus: int) -> None:
         """No memory means no limit."""

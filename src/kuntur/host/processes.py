@@ -6,23 +6,17 @@ import os
 import signal
 from collections.abc import Iterable
 
+from kuntur.host.small_files import read
+
 MARK = "_CONDOR_SCRATCH_DIR"  # A job's processes inherit it, wherever else they stray.
 PR_SET_CHILD_SUBREAPER = 36
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") >> 10
 
 
-def _read(path: str) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
-    except OSError:
-        return b""
-
-
 def _stat(pid: int) -> list[bytes]:
     """The fields after the program's name, which may hold anything."""
-    return _read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+    return read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
 
 
 def adopt_orphans() -> None:
@@ -33,7 +27,7 @@ def adopt_orphans() -> None:
 def orphans() -> list[int]:
     """The adopted processes that still live. The main thread must start none of its own."""
     living = []
-    for pid in map(int, _read(f"/proc/self/task/{os.getpid()}/children").split()):
+    for pid in map(int, read(f"/proc/self/task/{os.getpid()}/children").split()):
         with contextlib.suppress(ChildProcessError):
             if os.waitpid(pid, os.WNOHANG)[0] == 0:
                 living.append(pid)
@@ -49,7 +43,7 @@ def with_descendants(pids: Iterable[int]) -> list[int]:
     for pid in found:
         with contextlib.suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
-                found += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+                found += map(int, read(f"/proc/{pid}/task/{thread}/children").split())
     return list(dict.fromkeys(found))
 
 
@@ -72,7 +66,7 @@ def session(pid: int) -> int:
 
 
 def environment(pid: int) -> dict[str, str]:
-    variables = os.fsdecode(_read(f"/proc/{pid}/environ")).split("\0")
+    variables = os.fsdecode(read(f"/proc/{pid}/environ")).split("\0")
     return {name: value for name, _, value in (one.partition("=") for one in variables) if name}
 
 
@@ -107,7 +101,7 @@ def memory_kib(pids: list[int]) -> int:
 
 
 def _field_sum(path: str, names: tuple[bytes, ...]) -> int:
-    return sum(int(line.split()[1]) for line in _read(path).splitlines() if line.startswith(names))
+    return sum(int(line.split()[1]) for line in read(path).splitlines() if line.startswith(names))
 
 
 def terminals(pids: Iterable[int]) -> set[int]:

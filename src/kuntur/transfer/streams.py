@@ -127,6 +127,8 @@ class Streams:
 
     def _open_input(self) -> int:
         path = self.input.path
+        if path == os.devnull:
+            return os.open(path, os.O_RDONLY)
         try:
             if self.input.is_live:
                 self._live_input = LiveInput(self._home, path)

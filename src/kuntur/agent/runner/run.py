@@ -17,7 +17,7 @@ from kuntur.agent.runner.meter import Meter
 from kuntur.agent.runner.visits import OWN_SHELL, PLACEHOLDER, Inside, Visits
 from kuntur.agent.runner.workplace import Workplace
 from kuntur.classad import Ad, quote
-from kuntur.host import folders, processes, spawn
+from kuntur.host import folders, processes, small_files, spawn
 from kuntur.host.cgroups import Group
 from kuntur.host.clock import uptime
 from kuntur.host.family import Family
@@ -175,8 +175,8 @@ class Run:
         try:
             self._place.scratches.make(self._scratch)
             for name, ad in ((launch.JOB_AD, job), (launch.MACHINE_AD, self._order.slot)):
-                with open(f"{self._scratch}/{name}", "wb", buffering=0) as file:
-                    file.write(launch.ad_file(ad))
+                flags = os.O_CREAT | os.O_TRUNC
+                small_files.write(f"{self._scratch}/{name}", launch.ad_file(ad), flags)
         except OSError as error:
             what = f"Cannot make the scratch folder {self._scratch}"
             raise TransferError.of(Hold.FAILED_TO_CREATE_PROCESS, what, error) from None
