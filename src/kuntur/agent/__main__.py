@@ -94,7 +94,8 @@ class Agent:
     async def find_runtimes(self) -> None:
         while True:
             self._reconfigured.clear()
-            if (found := await runtimes.probe(self._machine.terms)) != self._runtimes:
+            found = await runtimes.probe(self._machine.terms, lambda: self.runners.starts)
+            if found != self._runtimes:
                 self._runtimes = found
                 self._recall()
             await self._reconfigured.wait()

@@ -39,6 +39,7 @@ class Runners:
         self.seats: dict[str, Seat] = {}  # By account.
         self.held: dict[int, Seat] = {}  # By run.
         self.lease: Renewed | None = None
+        self.starts = 0
         self._home = home
         self._shared = home.is_shared
         self._machine = machine
@@ -140,6 +141,7 @@ class Runners:
             return
         if order.route and not self._shared and self._comes_from_here(order):
             order.route = None
+        self.starts += 1
         self._ledger.add(order.run, seat.child.account, order.owner)
         self.held[order.run] = seat
         seat.send(order)

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 
 import msgspec
 
@@ -21,6 +22,8 @@ from kuntur.submit.words import split_words
 FOLDER_SUFFIX = ".container"  # Beside a run's scratch folder lies one for its runtime.
 PROBING = {"ProbingContainers": "true"}
 PROBE_DELAY_SECONDS = 2  # A new pool's first jobs go first.
+BURST_RUNS = 20  # So many in one delay earn another.
+MOST_DELAYS = 10
 REMOVE_SECONDS = 60
 
 log = logging.getLogger(__name__)
@@ -55,10 +58,13 @@ def _has_containers(terms: Terms) -> bool:
     return bool(terms.runtimes.apptainer or terms.runtimes.engine)
 
 
-async def probe(terms: Terms) -> Attributes:
-    """Attributes for the machine's ad."""
-    if before_probe(terms):
+async def probe(terms: Terms, starts: Callable[[], int]) -> Attributes:
+    """Attributes for the machine's ad. `starts` counts the runs that the machine has begun."""
+    for _ in range(MOST_DELAYS if before_probe(terms) else 0):
+        before = starts()
         await asyncio.sleep(PROBE_DELAY_SECONDS)
+        if starts() - before < BURST_RUNS:
+            break
     found = await abilities.probed(terms.runtimes)
     return found | await _probe_containers(terms) if _has_containers(terms) else found
 
