@@ -54,6 +54,7 @@ def move(world, rng):
     """Something that a user does, and what they are told."""
     select = {"constraint": rng.choice(CONSTRAINTS)}
     select["ids"] = rng.choice([[], [str(rng.randint(1, 3))], [f"1.{rng.randrange(12)}"]])
+    select = {key: value for key, value in select.items() if value} or {"all": True}
     match rng.choice(["submit", "act", "act", "edit", "edit", "wait", "finish", "restart", "add"]):
         case "submit":
             items = " ".join(rng.choices("123", k=rng.randint(1, 4)))

@@ -176,7 +176,8 @@ class World:
         return self.call("act", {"action": action, "select": {"ids": ids}, **more}, user)
 
     def manage(self, action, *names, **more):
-        return self.call("manage", {"action": action, "names": names, **more})["machines"]
+        named = {"names": names} if names else {}
+        return self.call("manage", {"action": action, **named, **more})["machines"]
 
     def pages(self, operation, body):
         """A page also ends when the real clock says so, as it may on a busy machine."""

@@ -21,7 +21,7 @@ def targets(arguments: Arguments, words: list[str]) -> list[Target]:
     if arguments.has("all"):
         if words or conditions:
             raise KunturError("-all cannot go with a job, a user or a constraint", "leave it out")
-        return [Target({}, "jobs")]
+        return [Target({"all": True}, "jobs")]
     if not (words or conditions):
         raise KunturError("no jobs are named", "give a job id, a cluster, a user or -constraint")
     matching = f" matching constraint ({all_of(arguments.all('constraint'))})" if conditions else ""

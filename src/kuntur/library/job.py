@@ -105,7 +105,7 @@ def selection(which: Which | None, where: str | None) -> api.Selection:
         except KunturError as error:
             raise error.at("where") from None
     if which is not None:
-        # To the pool, no ids are all jobs. No job has the cluster 0.
+        # A query with no ids has all jobs, and a change is refused. No job has the cluster 0.
         select["ids"] = list(_ids(which)) or ["0"]
     return select
 

@@ -55,7 +55,7 @@ async def tallies(engine: Engine, caller: Caller, select: api.Selection) -> batc
 def _tally(engine: Engine, cluster: Cluster) -> batches.Tally:
     record, first, counts = cluster.record, cluster.templates[0], _active(cluster)
     counts["failed"] = record.failed
-    counts["removed"] = record.removed + cluster.total - record.made - cluster.unmade
+    counts["removed"] = record.removed + cluster.total - cluster.materialized - cluster.unmade
     counts["succeeded"] = cluster.total - sum(counts.values())
     tally = batches.Tally(
         cluster=cluster.id,

@@ -34,6 +34,7 @@ from kuntur.model.batches import ClusterId
 from kuntur.model.borrowing import AskDemand
 from kuntur.model.errands import Answer, Call
 from kuntur.model.identity import Caller, Peer
+from kuntur.model.requests import decode_strictly
 from kuntur.store.database import LostError, StoreError
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,9 @@ class Operation(NamedTuple):
 async def _describe(engine: Engine, caller: Caller, request: api.Nothing) -> dict[str, Any]:
     from kuntur.manager.openapi import document
 
-    return document({name: (one.request, one.run, one.once) for name, one in OPERATIONS.items()})
+    return document(
+        {name: (one.request, one.run, one.once) for name, one in OPERATIONS.items()}, READS
+    )
 
 
 OPERATIONS: dict[str, Operation] = {
@@ -91,6 +94,12 @@ OPERATIONS: dict[str, Operation] = {
     "route": Operation(api.Where, tickets.route, rights.submitter),
     "ticket": Operation(api.Named, tickets.check, rights.keeper),
 }
+# These change nothing, and ignore unknown fields. Every other operation refuses them.
+READS = frozenset(
+    {"site", "rows", "ads", "summary", "tallies", "job_sets", "original", "holds", "why"}
+    | {"slots", "machines", "energy", "samples", "metrics", "whoami", "accounts", "openapi"}
+    | {"settings", "members", "demand", "occupancy", "ticket"}
+)
 
 
 class Calls:
@@ -122,7 +131,10 @@ class Calls:
             fix = "run `kuntur up -restart`, if Kuntur was upgraded since the pool started"
             raise KunturError(f"the pool has no operation {call.operation!r}", fix)
         try:
-            request = msgspec.json.decode(call.body, type=operation.request)
+            if call.operation in READS:
+                request = msgspec.json.decode(call.body, type=operation.request)
+            else:
+                request = decode_strictly(call.body, operation.request)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise KunturError(
                 f"the pool cannot read this {call.operation} request: {error}"

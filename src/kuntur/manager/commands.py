@@ -7,9 +7,9 @@ from functools import partial
 from itertools import compress, islice
 
 from kuntur.admission import Admitted
-from kuntur.classad import Expr, evaluate, load, parse, unparse
+from kuntur.classad import Expr, evaluate, parse, unparse
 from kuntur.errors import KunturError, did_you_mean
-from kuntur.manager import batches
+from kuntur.manager import batches, factories
 from kuntur.manager.engine import Engine
 from kuntur.manager.pacing import pulled
 from kuntur.model import api
@@ -18,12 +18,12 @@ from kuntur.model.errands import LogEvent
 from kuntur.model.identity import Caller, courier_name
 from kuntur.model.parallel import job_count
 from kuntur.model.records import Description
-from kuntur.scheduler import clusters, control, outcomes, prospects, together
+from kuntur.scheduler import clusters, control, outcomes, prospects, together, unmade
 from kuntur.scheduler.groups import NICE, ROOT
 from kuntur.scheduler.item_tables import pack
 from kuntur.scheduler.jobs import Cluster, Job, own_item, string
 from kuntur.scheduler.local import IF_UNFIT, is_local
-from kuntur.scheduler.selection import Selector
+from kuntur.scheduler.selection import Selector, check_named
 from kuntur.scheduler.state import State
 from kuntur.scheduler.stretches import Columns, agree, stretches
 from kuntur.scheduler.why import parallel
@@ -145,29 +145,42 @@ async def await_submit_events(engine: Engine, caller: Caller, request: api.Submi
 
 
 async def act(engine: Engine, caller: Caller, request: api.Act) -> api.Acted:
-    state = engine.state
-    selector = Selector(request["select"], caller, state.now)
+    check_named(request["select"])
+    selector = Selector(request["select"], caller, engine.state.now)
+    with factories.paused(engine.state, selector, request["action"]) as paused:
+        return await _act(engine, request, selector, paused)
+
+
+async def _act(
+    engine: Engine, request: api.Act, selector: Selector, paused: list[Cluster]
+) -> api.Acted:
+    state, caller = engine.state, selector.caller
     jobs: list[Job] = []
     owners = set()
     async for stretch, accepted in pulled(engine, selector.sift(selector.queue(state))):
         if accepted:
             jobs += stretch
             owners.add(stretch[0].cluster.owner)
+    # A cluster that is removed whole just ends: events for a million unmade jobs would help nobody.
+    ends_clusters = request["action"] == "remove" and selector.constraint is None
+    ended = dict.fromkeys(filter(selector.names_all_of, paused) if ends_clusters else ())
+    parts = await factories.select(engine, selector, [one for one in paused if one not in ended])
+    owners |= {cluster.owner for cluster in (*ended, *(part.cluster for part in parts))}
     if others := sorted(owners - {caller.name}):
         engine.audit.record(caller, "act", caller.is_admin, owners=others, **_gist(request))
     if request["action"] == "edit":
         async with AsyncExitStack() as stack:  # An edit pauses between its reading and its writing.
             for owner in sorted(filter(caller.commands, owners)):
                 await stack.enter_async_context(engine.editing[owner])
-            return await _edit(engine, caller, request, selector, jobs)
-    action = _action(request, caller)
-    if request["action"] == "remove":
-        for cluster in _whole_factories(state, selector, caller):
-            cluster.record.closed = True
-            state.save_cluster(cluster)
+            return await _edit(engine, caller, request, jobs, parts)
+    count = factories.close(state, list(ended))
+    result = api.Acted(matched=count, done=count, refusal=None)
     is_final = request["action"] in ("remove", "hold")
     with _withheld(state, _commanded(jobs, caller, owners) if is_final else []):
-        return await _apply(engine, caller, action, jobs)
+        await _apply(engine, caller, _action(request, caller), jobs, result)
+    async for part in engine.paced(parts):
+        factories.apply(state, part, request, _reason(request, caller), result)
+    return result
 
 
 def _commanded(jobs: list[Job], caller: Caller, owners: set[str]) -> list[Job]:
@@ -188,10 +201,13 @@ def _withheld(state: State, jobs: list[Job]) -> Iterator[None]:
 
 
 async def _apply(
-    engine: Engine, caller: Caller, action: Callable[[State, Job], str | None], jobs: list[Job]
-) -> api.Acted:
-    state, result = engine.state, api.Acted(matched=0, done=0, refusal=None)
-    last = jobs[-1:]
+    engine: Engine,
+    caller: Caller,
+    action: Callable[[State, Job], str | None],
+    jobs: list[Job],
+    result: api.Acted,
+) -> None:
+    state, last = engine.state, jobs[-1:]
     jobs.reverse()  # Each is let go in its turn: freeing a million at once would be a long step.
     async for unit in pulled(engine, together.units(state, (jobs.pop() for _ in range(len(jobs))))):
         if unit[0].in_queue:
@@ -203,7 +219,6 @@ async def _apply(
             result["refusal"] = result["refusal"] or refusal
         if unit[-1] in last:
             break  # Before another pause.
-    return result
 
 
 def _gist(request: api.Act) -> dict[str, object]:
@@ -219,57 +234,41 @@ def _not_yours(job: Job, caller: Caller) -> str:
     )
 
 
+def _reason(request: api.Act, caller: Caller) -> str:
+    command = COMMANDS.get(request["action"], request["action"])
+    return f"{request.get('reason') or f'via condor_{command}'} (by user {caller})"
+
+
 def _action(request: api.Act, caller: Caller) -> Callable[[State, Job], str | None]:
-    name = request["action"]
-    reason = (
-        f"{request.get('reason') or f'via condor_{COMMANDS.get(name, name)}'} (by user {caller})"
-    )
+    name, reason = request["action"], _reason(request, caller)
     if name == "hold":
         return partial(control.hold, reason=reason, subcode=request.get("subcode", 0))
     return lambda state, job: control.ACTIONS[name](state, job, reason)
 
 
-def _whole_factories(state: State, selector: Selector, caller: Caller) -> list[Cluster]:
-    """The clusters whose jobs that are not yet made are selected too."""
-    return [
-        cluster
-        for cluster in selector.clusters(state)
-        if cluster.unmade and caller.commands(cluster.owner) and selector.names_all_of(cluster)
-        if selector.accepts(cluster.templates[-1]) and not _reads_job_state(selector)
-    ]
-
-
-def _reads_job_state(selector: Selector) -> bool:
-    constraint = selector.constraint
-    return bool(constraint and constraint.references & {"jobstatus", "procid"})
-
-
 async def _edit(
-    engine: Engine, caller: Caller, request: api.Act, selector: Selector, jobs: list[Job]
+    engine: Engine, caller: Caller, request: api.Act, jobs: list[Job], parts: list[factories.Part]
 ) -> api.Acted:
     """Check every job first, and then change them all in one commit."""
     state, asked = engine.state, request.get("attributes", {})
     formulas = {name: parse(text) for name, text in asked.items() if request.get("evaluate")}
-    factories = [] if formulas or not jobs else _whole_factories(state, selector, caller)
-    unmade = {cluster: range(cluster.record.made, cluster.total) for cluster in factories}
+    edits = []
+    async for part in engine.paced(parts):
+        if previews := unmade.previews(state, *part):
+            values = await _checked_values(engine, caller, previews, asked, formulas)
+            rows = zip(*values.values(), strict=True)
+            texts = [dict(zip(values, map(unparse, row), strict=True)) for row in rows]
+            edits.append(factories.Edit.of(previews, texts or [asked]))
     values = await _checked_values(engine, caller, jobs, asked, formulas)
-    if engine.rules.has_requirements:
-        async for job in engine.paced(_future_jobs(unmade)):
-            engine.rules.check_edit(job, asked)
-    for cluster, procs in unmade.items():  # Some may have been made meanwhile.
-        jobs += filter(None, map(cluster.jobs.get, range(procs.start, cluster.record.made)))
-    queued = [job.cluster.jobs.get(job.proc) is job for job in jobs]
+    queued = [job.in_queue for job in jobs]
     jobs = list(compress(jobs, queued))
     if formulas:
         values = {name: list(compress(items, queued)) for name, items in values.items()}
         together.edit_each(state, jobs, values)
     else:
         together.edit(state, jobs, asked)
-    for cluster in factories:
-        if jobs and cluster.unmade:
-            cluster.record.edits |= asked
-            state.save_cluster(cluster)
-    return {"matched": len(jobs), "done": len(jobs), "refusal": None}
+    count = len(jobs) + sum(edit.apply(state) for edit in edits)
+    return {"matched": count, "done": count, "refusal": None}
 
 
 async def _checked_values(
@@ -302,11 +301,3 @@ async def _checked_values(
         if unit[-1] is jobs[-1]:
             break  # Before another pause, in which the job might change.
     return values
-
-
-def _future_jobs(unmade: dict[Cluster, range]) -> Iterator[Job]:
-    """The jobs as their factories would make them, with the edits so far."""
-    for cluster, procs in unmade.items():
-        edited = {name.lower(): load(text) for name, text in cluster.record.edits.items()}
-        for proc in procs:
-            yield Job(cluster, cluster.template(proc), proc, Status.IDLE.value, edited)

@@ -20,6 +20,7 @@ from kuntur.manager.links import Links
 from kuntur.manager.members import Member, RefusedError
 from kuntur.model import api
 from kuntur.model.errands import Call, FromAccess
+from kuntur.model.requests import decode_strictly
 from kuntur.model.runs import WorkerMessage
 from kuntur.net import answers, link, ports, tls
 
@@ -52,7 +53,7 @@ class Gate:
 
     async def _join(self, request: web.Request) -> web.Response:
         body = await request.clone(client_max_size=MAX_JOIN_BYTES).read()
-        asked = msgspec.json.decode(body, type=api.Join)
+        asked = decode_strictly(body, api.Join)
         # A dual-stack port shows an IPv4 address in a form that only hosts with IPv6 can dial.
         seen_at = (request.remote or "").removeprefix("::ffff:")
         return web.json_response(await enrolment.join(self._engine, asked, seen_at))

@@ -11,6 +11,7 @@ from kuntur.model.identity import Caller
 from kuntur.model.runs import Restart
 from kuntur.scheduler import control, resting, sleeping, upkeep
 from kuntur.scheduler.machines import Machine, slot_name
+from kuntur.scheduler.selection import check_constraint
 from kuntur.scheduler.slot_ads import listing
 from kuntur.scheduler.state import State
 
@@ -41,6 +42,12 @@ def _choose(state: State, request: api.Manage, here: str) -> Chosen:
     known = [name for name, machine in state.machines.items() if machine.partitions]
     known += [name for name in state.ledger[upkeep.DRAIN] if name not in known]
     words, constraint = request.get("names", []), request.get("constraint")
+    if constraint is not None:
+        check_constraint(constraint)
+    if "names" in request and not (words or request.get("all")):
+        raise KunturError("no machines are named: `names` is empty", "name at least one")
+    if words and request.get("all"):
+        raise KunturError("`all` cannot go with the names of machines", "leave it out")
     chosen: Chosen = {}
     if request.get("all") or (constraint and not words):
         chosen = dict.fromkeys(known)

@@ -1,6 +1,6 @@
 """The OpenAPI document, made from the table of operations and the types of their messages."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, get_type_hints
 
 import msgspec
@@ -17,6 +17,8 @@ FAILURES = {
     "503": "The manager is away. Send the request again, with the same key.",
     "504": "The manager, which is on another host, cannot be reached.",
 }
+READING = "It changes nothing, and ignores unknown fields."
+CHANGING = "It refuses a request that has an unknown field at any depth."
 KEY = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -25,8 +27,11 @@ KEY = {
 }
 
 
-def document(operations: Mapping[str, tuple[Any, Callable[..., Any], bool]]) -> dict[str, Any]:
-    """Each operation is its request's type, its function, and whether it heeds the key."""
+def document(
+    operations: Mapping[str, tuple[Any, Callable[..., Any], bool]], reads: Collection[str]
+) -> dict[str, Any]:
+    """Each operation is its request's type, its function, and whether it heeds the key. `reads`
+    names those that change nothing."""
     types: list[Any] = [api.Failure]
     for request, run, _ in operations.values():
         types += [request, get_type_hints(run)["return"]]
@@ -40,8 +45,12 @@ def document(operations: Mapping[str, tuple[Any, Callable[..., Any], bool]]) -> 
         f"/v1/{name}": {
             "post": {
                 "operationId": name,
+                "description": READING if name in reads else CHANGING,
                 "parameters": [KEY] if once else [],
-                "requestBody": {"required": True, **_body(request)},
+                "requestBody": {
+                    "required": True,
+                    **_body(request if name in reads else _closed(request, components)),
+                },
                 "responses": {"200": {"description": "Done.", **_body(answer)}, **failures},
             }
         }
@@ -60,6 +69,16 @@ def document(operations: Mapping[str, tuple[Any, Callable[..., Any], bool]]) -> 
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _closed(schema: Any, components: dict[str, Any]) -> Any:
+    """A copy of a schema that allows no unknown field. Other operations share the components."""
+    if not isinstance(schema, dict):
+        return schema
+    if "$ref" in schema:
+        return _closed(components[schema["$ref"].rpartition("/")[2]], components)
+    closed = {key: _closed(part, components) for key, part in schema.items()}
+    return closed | {"additionalProperties": False} if "properties" in schema else closed
 
 
 def _body(schema: dict[str, Any]) -> dict[str, Any]:

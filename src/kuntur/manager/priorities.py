@@ -87,6 +87,8 @@ def _group(state: State, group: Group, users: list[dict[str, Value]]) -> dict[st
 
 async def edit_account(engine: Engine, caller: Caller, request: api.EditAccount) -> api.Named:
     state, action = engine.state, request["action"]
+    if action == "resetall" and "name" in request:
+        raise KunturError("resetall takes no name: it resets every account", "write resetusage")
     book, name = state.matchmaker.accounts, _full_name(state, request.get("name", ""), action)
     if action in SETTABLE:
         field, number = SETTABLE[action][0], _checked(action, request.get("value", math.nan))

@@ -77,9 +77,13 @@ class Warnings(TypedDict):
 
 
 class Selection(TypedDict, total=False):
-    """The jobs that any of `ids` and `users` names (all, if both are empty) and that meet
-    `constraint`."""
+    """The jobs that any of `ids` and `users` names and that meet `constraint`.
 
+    For reading, a selection that names nobody has all jobs. `act` refuses such a selection unless
+    it has `all`, `mine` or a constraint, and always refuses one that has only empty lists.
+    """
+
+    all: bool  # All jobs. It cannot go with `ids`, `users` or `constraint`.
     ids: list[str]  # "12" or "12.3"
     users: list[str]
     mine: bool  # Only the caller's jobs.
@@ -154,7 +158,8 @@ Action = Literal[
 
 
 class Act(TypedDict):
-    """`act` applies an action to the selected jobs, and answers with `Acted`."""
+    """`act` applies an action to the selected jobs, and answers with `Acted`. A removal, hold,
+    release or edit also applies to the selected jobs that are not yet materialized."""
 
     action: Action
     select: Selection
@@ -183,7 +188,8 @@ class Close(TypedDict):
 
 
 class Manage(TypedDict):
-    """`manage` acts on machines, by default the caller's own, and answers with `Managed`."""
+    """`manage` acts on machines, by default the caller's own, and answers with `Managed`.
+    It refuses empty `names` or an empty `constraint`. For all machines, it needs `all`."""
 
     action: Literal["drain", "cancel", "vacate", "off", "on", "restart"]
     names: NotRequired[list[str]]  # Of machines or slots.

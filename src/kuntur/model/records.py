@@ -105,12 +105,13 @@ class ClusterRecord(Struct):
     made: int = 0  # The procs below this have been materialized.
     closed: bool = False  # No more will be.
     spellings: dict[str, str] = {}  # Of the names in its jobs' own attributes.
-    edits: Attributes = {}  # For the jobs that are still to be materialized.
+    edits: Attributes = {}  # For all unmade jobs. Only earlier releases wrote it; see `unmade`.
     point: str = ""  # The submit host, as in `Peer`.
     failed: int = 0  # Jobs that completed without success.
     removed: int = 0
     awaits: list[str] = []  # Its jobs wait until these clusters and jobs have succeeded.
     doomed: str = ""  # Why all its jobs are to be removed, if they are.
+    early: int = 0  # Jobs from `made` on that were materialized before their turn, to be removed.
 
 
 class PackedColumn(Struct, array_like=True):

@@ -1,13 +1,16 @@
 """A cluster's life: it is submitted, makes jobs as its limits allow, and goes when it is empty."""
 
+from collections.abc import Callable, Iterator
+from itertools import groupby
+
 from kuntur.classad import quote
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event, Status
 from kuntur.model.errands import ClearSpool
 from kuntur.model.records import ClusterRecord, Description
-from kuntur.scheduler import together
+from kuntur.scheduler import control, together, unmade
 from kuntur.scheduler.events import log_cluster, log_submitted
-from kuntur.scheduler.jobs import Cluster
+from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.outcomes import cluster_has_gone
 from kuntur.scheduler.state import State
 
@@ -49,11 +52,12 @@ def fill(state: State, cluster: Cluster) -> None:
         if cluster.templates[0].lookup("stageinfinish"):  # It was submitted with -spool.
             state.outbox.post(cluster.courier, ClearSpool(cluster.id, -1))
         if cluster.is_factory:
+            unmade.forget(state, cluster)
             log_cluster(state, cluster, Event.CLUSTER_REMOVE)
 
 
 def _room(cluster: Cluster) -> int:
-    room = cluster.unmade
+    room = 0 if cluster.pauses else cluster.unmade
     if cluster.max_jobs is not None:
         room = min(room, max(cluster.max_jobs, 1) - len(cluster.jobs))
     if cluster.max_idle is not None:
@@ -64,11 +68,68 @@ def _room(cluster: Cluster) -> int:
 
 def _materialize(state: State, cluster: Cluster, count: int) -> None:
     record = cluster.record
-    procs = range(record.made, record.made + count)
-    record.made += count
-    state.save_cluster(cluster)
+    for procs, pending in _next_procs(state, cluster, count):
+        record.made = procs.stop
+        if pending.made:
+            record.early -= len(procs)
+        else:
+            state.to_review += _make(state, cluster, procs, pending)
+    _save(state, cluster)
+
+
+def _next_procs(
+    state: State, cluster: Cluster, count: int
+) -> Iterator[tuple[range, unmade.Pending]]:
+    """The next `count` unmade procs, and those among them that were materialized early."""
+    rest = range(cluster.record.made, cluster.total)
+    if not cluster.is_factory:
+        yield rest, unmade.Pending()
+        return
+    for procs, pending in unmade.pending(state, cluster, rest):
+        yield procs if pending.made else procs[:count], pending
+        count -= 0 if pending.made else len(procs)
+        if count <= 0:
+            return
+
+
+def remove_unmade(state: State, cluster: Cluster, procs: list[int], reason: str) -> None:
+    """Materialize some procs of one chunk now and remove them, so that each has its events and
+    its place in history."""
+    wanted, jobs = set(procs), []
+    for part, pending in unmade.pending(state, cluster, range(procs[0], procs[-1] + 1)):
+        for is_wanted, same in groupby(part, wanted.__contains__):
+            if is_wanted and (run := list(same)):
+                jobs += _make(state, cluster, range(run[0], run[-1] + 1), pending)
+    made = unmade.Pending(made=True)
+    unmade.revise(state, cluster, procs, lambda *_: made)
+    cluster.record.early += len(procs)
+    _save(state, cluster)
+    _act(state, jobs, lambda job: control.remove(state, job, reason))
+
+
+def _make(state: State, cluster: Cluster, procs: range, pending: unmade.Pending) -> list[Job]:
+    made = []
     for jobs in cluster.make(procs):
-        state.to_review += jobs
-        if record.edits:
-            together.edit(state, jobs, record.edits)
+        if edits := cluster.record.edits | dict(pending.edits):
+            together.edit(state, jobs, edits)
         log_submitted(state, jobs)
+        made += jobs
+    if pending.release:
+        _act(state, made, lambda job: control.release(state, job, pending.release))
+    if pending.hold:
+        _act(
+            state, made, lambda job: control.hold(state, job, pending.hold, subcode=pending.subcode)
+        )
+    return made
+
+
+def _act(state: State, jobs: list[Job], action: Callable[[Job], object]) -> None:
+    for unit in together.units(state, jobs):
+        with state.flock(unit) as job:
+            action(job)
+
+
+def _save(state: State, cluster: Cluster) -> None:
+    if cluster.materialized == cluster.total:
+        cluster.record.made, cluster.record.early = cluster.total, 0
+    state.save_cluster(cluster)

@@ -137,20 +137,32 @@ class Cluster:
         self.max_idle = whole_number(first, "jobmaterializemaxidle")
         self.jobs: dict[int, Job] = {}
         self.counts: Counter[int] = Counter()
+        self.pauses = 0  # Requests under way, during which it materializes nothing.
 
     @property
     def is_factory(self) -> bool:
         return self.max_jobs is not None or self.max_idle is not None
 
     @property
+    def materialized(self) -> int:
+        return self.record.made + self.record.early
+
+    @property
     def unmade(self) -> int:
-        return 0 if self.record.closed else self.total - self.record.made
+        return 0 if self.record.closed else self.total - self.materialized
 
     def template(self, proc: int) -> Template:
         return self.templates[bisect_right(self.templates, proc, key=lambda t: t.first) - 1]
 
     def make(self, procs: range) -> Iterator[list["Job"]]:
         """Put jobs in the queue as they were submitted, and yield those of each template."""
+        for jobs in self.describe(procs):
+            self.jobs.update(zip([job.proc for job in jobs], jobs, strict=True))
+            self.counts.update([job.status for job in jobs])
+            yield jobs
+
+    def describe(self, procs: range) -> Iterator[list["Job"]]:
+        """The jobs of each template as they were submitted. They are not put in the queue."""
         proc = procs.start
         while proc < procs.stop:
             template = self.template(proc)
@@ -159,11 +171,7 @@ class Cluster:
                 statuses = [int(template.text("jobstatus", n) or Status.IDLE) for n in part]
             else:
                 statuses = [whole_number(template, "jobstatus") or Status.IDLE.value] * len(part)
-            numbers = list(part)  # A job and its key are to share one object.
-            jobs = list(map(Job, repeat(self), repeat(template), numbers, statuses))
-            self.jobs.update(zip(numbers, jobs, strict=True))
-            self.counts.update(statuses)
-            yield jobs
+            yield list(map(Job, repeat(self), repeat(template), part, statuses))
             proc = part.stop
 
     def restore(self, record: JobRecord) -> "Job":

@@ -1,7 +1,7 @@
 """Finds the jobs that a user names."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from kuntur.classad import Expr, Scope, Value, evaluate_costed, is_true, parse
@@ -23,6 +23,29 @@ def parse_id(text: str) -> tuple[int, int | None]:
     if not found:
         raise KunturError(f"{text!r} is not a job id", "write one such as 12 or 12.3")
     return int(found[1]), None if found[2] is None else int(found[2])
+
+
+def check_constraint(text: str) -> None:
+    """Refuse a constraint for a change that is true of everything only by mistake."""
+    if not text.strip():
+        raise KunturError("the constraint is empty", "write an expression, or leave it out")
+    if JOB_ID.fullmatch(text.strip("() ")):
+        cause = f"the constraint {text.strip()} is a number, which would select everything"
+        raise KunturError(cause, "give an id as an id, or write `true` if you mean everything")
+
+
+def check_named(select: Selection) -> None:
+    """Refuse a selection for a change that would take all jobs without saying so."""
+    named = bool(select.get("ids") or select.get("users"))
+    if "constraint" in select and (select["constraint"] or not select.get("ids")):
+        check_constraint(select["constraint"])
+    if not named and (empty := select.keys() & {"ids", "users"}):
+        raise KunturError(f"no jobs are named: `{min(empty)}` is empty", "name at least one")
+    if select.get("all") and (named or "constraint" in select):
+        raise KunturError("`all` cannot go with ids, users or a constraint", "leave it out")
+    if not (named or "constraint" in select or select.get("all") or select.get("mine")):
+        fix = 'give ids, users or a constraint; for all jobs, write "all": true'
+        raise KunturError("no jobs are named", fix)
 
 
 class Veiled:
@@ -123,11 +146,18 @@ class Selector:
 
     def candidates(self, cluster: Cluster, start: int = 0) -> Iterator[Job]:
         """The named jobs from proc `start` on. The queue may change between two of them."""
-        if self.names_all_of(cluster):
-            procs: range | list[int] = range(start, cluster.record.made)
-        else:
-            procs = sorted(proc for proc in self._named_procs(cluster) if proc >= start)
+        made = cluster.record.made
+        procs: Iterable[int] = self.procs_of(cluster, start, made)
+        if cluster.record.early:
+            rest = self.procs_of(cluster, max(start, made), cluster.total)
+            procs = chain(procs, sorted(filter(rest.__contains__, cluster.jobs)))
         return filter(None, map(cluster.jobs.get, procs))
+
+    def procs_of(self, cluster: Cluster, start: int, stop: int) -> Sequence[int]:
+        """The named procs from `start` up to `stop`, whether they are in the queue or not."""
+        if self.names_all_of(cluster):
+            return range(start, stop)
+        return sorted(proc for proc in self._named_procs(cluster) if start <= proc < stop)
 
     def queue(self, state: State, start: tuple[int, int] = (0, 0)) -> Iterator[Job]:
         return chain.from_iterable(

@@ -70,11 +70,19 @@ class State:
         for record, description in snapshot.clusters:
             cluster = self.clusters[record.id] = Cluster(record, description)
             deque(cluster.make(range(record.made)), maxlen=0)
+        gone: dict[int, set[int]] = {id: set() for id, c in self.clusters.items() if c.record.early}
         for cluster_id, procs in snapshot.finished:
             jobs = self.clusters[cluster_id].jobs
+            if cluster_id in gone:
+                gone[cluster_id].update(procs := list(procs))
             for proc in procs:
                 jobs.pop(proc, None)
         for row in snapshot.jobs:
+            if row.cluster in gone:  # A job that was materialized early is known by its row.
+                cluster = self.clusters[row.cluster]
+                for proc in range(max(row.proc, cluster.record.made), row.proc + row.count):
+                    if proc not in gone[row.cluster]:
+                        deque(cluster.make(range(proc, proc + 1)), maxlen=0)
             if row.count > 1:
                 restore(self.clusters[row.cluster], row)
                 continue

@@ -45,7 +45,7 @@ class AskJob(TypedDict):
 
 class AskAct(TypedDict):
     action: Literal["hold", "release", "remove"]
-    ids: Annotated[list[str], Meta(min_length=1)]  # With none, the pool would take every job.
+    ids: Annotated[list[str], Meta(min_length=1)]
     held_for: NotRequired[tuple[int, int]]  # A code and a subcode.
 
 
@@ -137,8 +137,6 @@ def _live(user: User, id: str, names: list[str]) -> dict[str, bytes | None]:
 
 
 def act(user: User, asked: AskAct) -> api.Acted:
-    if not asked["ids"]:  # To the pool, no ids are all jobs.
-        raise KunturError("no jobs are named", "give their ids")
     select = api.Selection(ids=asked["ids"], mine=True)
     if asked["action"] == "hold":
         select["constraint"] = "JobStatus != 5"  # Or those that were held would count.

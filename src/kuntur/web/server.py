@@ -19,6 +19,7 @@ from aiohttp.typedefs import Handler
 
 from kuntur.client.pool import Pool, UnreachableError
 from kuntur.errors import KunturError
+from kuntur.model.requests import decode_strictly
 from kuntur.web import graph, jobs, overview
 from kuntur.web.batches import Batches
 from kuntur.web.user import User
@@ -109,9 +110,15 @@ def _sending(path: Path) -> Handler:
 def _answering(user: User, view: Callable[[User, Any], object]) -> Handler:
     kind = get_type_hints(view)["asked"]
 
+    def decode(body: bytes) -> Any:
+        changes = view is jobs.act
+        return decode_strictly(body, kind) if changes else msgspec.json.decode(body, type=kind)
+
     async def answer(request: web.Request) -> web.StreamResponse:
         try:
-            asked = msgspec.json.decode(await request.read(), type=kind)
+            asked = decode(await request.read())
+        except KunturError as error:
+            return _failure(400, error)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             return _failure(400, KunturError(f"the request is malformed: {error}"))
         try:
