@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from simulator.moves.hosts import share
 
 from kuntur.errors import KunturError
 
@@ -59,6 +60,7 @@ def test_a_hold_and_a_release_keep_to_the_limit(world):
 
 def test_another_user_changes_no_unmade_job(world):
     world.submit(f"max_materialize = 1\n{FATES}")
+    share(world)
     assert act(world, "remove", "true", "ben")["done"] == 0
     finish_all(world)
     assert len(world.published) == 6

@@ -27,6 +27,7 @@ def given_attributes(
         "ScheddName": quote(host or state.site.name),
         "KunturSubmitHost": quote(host or state.site.host),
         "QDate": str(int(state.now)),
+        "KunturSubmitTime": repr(round(float(state.now), 3)),  # To compare with a file's time.
         "EnteredCurrentStatus": str(int(state.now)),
         "TotalSubmitProcs": str(total),
     }

@@ -36,11 +36,12 @@ def hold(
     result = job.run and job.run.result
     if job.status in ACTIVE and isinstance(result, Publishing) and result.ended.exit:
         return "has just exited; if it stays in the queue, try again"
+    state.set_status(job, Status.HELD)
+    # Before the hold has a code, by which `stop` could take the run for a redelivery.
     stop(state, job, f"The job was put on hold: {reason}", "holdkillsig")
     why = {"HoldReason": reason, "HoldReasonCode": int(code), "HoldReasonSubCode": subcode}
     state.set(job, **why)
     _count_hold(state, job, code)
-    state.set_status(job, Status.HELD)
     announce(state, job, Event.HELD, why)
     if code != Hold.USER_REQUEST:
         _notify(state, job, Event.HELD, (NOTIFY_ALWAYS, NOTIFY_ERROR))
@@ -172,7 +173,10 @@ def stop(state: State, job: Job, reason: str, signal_key: str, grace: float | No
 
 
 def stop_order(job: Job, run: Run, stop: Stop) -> StopRun:
-    return StopRun(run.id, stop.signal, stop.grace, final=job.whole.status == Status.REMOVED)
+    status = job.whole.status
+    return StopRun(
+        run.id, stop.signal, stop.grace, final=status == Status.REMOVED, held=status == Status.HELD
+    )
 
 
 def _grace(state: State, job: Job, run: Run) -> float:
@@ -189,6 +193,8 @@ def publish(state: State, job: Job, run: Run, ended: Ended) -> None:
     errand = state.outbox.post(job.cluster.courier, Publish(run.id, node_runs(run)))
     run.result = Publishing(ended, errand, state.now)
     state.publishing[errand] = job
+    if job.lookup("stageinfinish"):
+        state.set(job, KunturHasSpooledResults=True)  # So that their loss is noticed.
     if job.status == Status.REMOVED:
         state.to_review.append(job)
     state.save(job)
