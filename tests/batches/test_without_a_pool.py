@@ -16,7 +16,7 @@ from kuntur.macros import expand_match
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.submission import Submission
-from kuntur.submit.words import split_words
+from kuntur.submit.words import job_arguments, split_words
 
 
 def context(folder="/"):
@@ -100,7 +100,7 @@ def test_each_job_of_a_set_is_queued_for_each_row(tmp_path, rows):
     inline = "JOB {\nexecutable = /bin/sh\narguments = $(file):$(n)\n}"
     text = f"# A set\nname = My set\niterator = table file, n {rows}\njob x=n old one.sub\n{inline}"
     jobs = list(ads(read_set(tmp_path, text)))
-    assert [job["Args"] for job in jobs] == ["1", "2", "in a.txt:1", "b.txt:2"]
+    assert list(map(job_arguments, jobs)) == [["1"], ["2"], ["in a.txt:1"], ["b.txt:2"]]
     assert {job["JobSetName"] for job in jobs} == {"My set"}
 
 

@@ -155,7 +155,7 @@ def test_errors_and_warnings_are_the_commands_own(api, user):
         (lambda api: api.submit(**TRUE, items="abc"), "items is one str"),
         (lambda api: api.submit(**TRUE, items=[(1, 2)]), "have no names"),
         (lambda api: api.submit(**TRUE, items=[{"a": 1}, {"b": 1}]), "item 1 has the keys"),
-        (lambda api: api.submit(**TRUE, items=[{"a b": 1}]), "cannot be a name"),
+        (lambda api: api.submit(**TRUE, items=[{"a b": 1, "A_b": 2}]), "named twice"),
         (lambda api: api.submit(**TRUE, items=["\udc80"]), "not UTF-8"),
         (lambda api: api.submit(**TRUE, items=itertools.count()), "more than the 50"),
         (lambda api: api.remove(), "no jobs are named"),

@@ -1,7 +1,7 @@
 """Job set files: a name, a table, and jobs that are each queued once for every row."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kuntur.errors import KunturError
@@ -75,7 +75,7 @@ def _with_line(found: JobSet, line: str, where: str, lines: Lines, context: Cont
         rows = f"(\n{text}\n)"
     else:
         text, rows = context.files.read(source, "table"), literal(source)
-    first = re.findall(r"[^\s,\"]+", text.lstrip().partition("\n")[0].lower())
+    first = re.findall(r"[^\s,;\"]+", text.lstrip().partition("\n")[0].lower())
     is_heading = first == [name.lower() for name in variables]
     return found._replace(variables=variables, rows="[1:] " * is_heading + rows, rows_where=where)
 
@@ -88,8 +88,9 @@ def _block(lines: Lines) -> Iterator[str]:
     raise KunturError("this block never ends", "end it with a line that is just }")
 
 
-def clusters(job_set: JobSet, context: Context) -> list[NewCluster]:
-    """A job's own queue statement, and all after it, gives way to the table."""
+def clusters(job_set: JobSet, context: Context, first: Sequence[str] = ()) -> list[NewCluster]:
+    """A job's own queue statement, and all after it, gives way to the table.
+    `first` are lines that precede each job's own."""
     variables, made = [name.lower() for name in job_set.variables], []
     queue = f"{','.join(job_set.variables)} from table(csv) {job_set.rows}"
     for job in job_set.jobs:
@@ -103,7 +104,7 @@ def clusters(job_set: JobSet, context: Context) -> list[NewCluster]:
         before = [Definition("batch_name", literal(job_set.name), job.where)]
         submission = Submission(
             context,
-            before=before,
+            before=[*first, *before],
             append=append,
             queue=queue,
             queue_where=job_set.rows_where,

@@ -3,12 +3,13 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from kuntur.errors import KunturError
 from kuntur.macros.syntax import excerpt
 from kuntur.submit.files import checked_name, is_unicode
+from kuntur.submit.shell_words import fill_script, find_script
 from kuntur.submit.words import join_words, literal
 
 SLOT = "{}"
@@ -95,7 +96,8 @@ def describe(
     name = f"{stem}.$(task)" if tasks or lines else stem
     if lines:
         words += [] if any(SLOT in word for word in words) else [SLOT]
-        rows = (f"{n} {escapes.words(words, line)}" for n, line in lines.items())
+        fill = _filler([program, *words])
+        rows = (f"{n} {escapes.words(fill(line))}" for n, line in lines.items())
         arguments, queue = "$(words)", ["queue task, words from (", *rows, ")"]
     elif tasks:
         arguments = escapes.words(words).replace(SLOT, "$(task)")
@@ -117,6 +119,16 @@ def describe(
     return "\n".join([*escapes.definitions(), *body, *own, *queue, ""])
 
 
+def _filler(command: list[str]) -> Callable[[str], list[str]]:
+    """What gives the command's arguments for a line. In a shell's script, the line stays text."""
+    script, shell = find_script(command) or (0, "")
+    words = list(enumerate(word.split(SLOT) for word in command))[1:]
+    return lambda line: [
+        fill_script(texts, [line] * (len(texts) - 1), shell) if n == script else line.join(texts)
+        for n, texts in words
+    ]
+
+
 def _number_lines(numbers: list[str]) -> Iterator[str]:
     for start in range(0, len(numbers), NUMBERS_PER_LINE):
         yield " ".join(numbers[start : start + NUMBERS_PER_LINE])
@@ -129,9 +141,8 @@ class _Escapes:
     def __init__(self) -> None:
         self._used: set[str] = set()
 
-    def words(self, words: list[str], line: str | None = None) -> str:
-        """For the inside of `arguments = "..."`, with `line` in each slot."""
-        words = words if line is None else [word.replace(SLOT, line) for word in words]
+    def words(self, words: list[str]) -> str:
+        """For the inside of `arguments = "..."`."""
         quoted = (w if _PLAIN.fullmatch(w) else _in_single_quotes(w) for w in words)
         return self.text(" ".join(quoted).replace('"', '""'))
 

@@ -59,7 +59,8 @@ class Submit(MutableMapping[str, str]):
         rest, own = self._rest, self.getQArgs()
         if (count or itemdata is not None) and re.fullmatch(r"[0-9]{0,18}", own):
             rest, count = "", count or int(own or 1)
-        description, lines = Description(itemdata, count or None), list(self._lines.values())
+        description = Description(itemdata, count or None, are_data=False)
+        lines = list(self._lines.values())
         clusters = submitting.read(pool, rest, NAME, description, before=lines)
         if not clusters:
             raise KunturError("there are no jobs to submit", "give at least one item")

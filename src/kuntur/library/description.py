@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
 from itertools import islice
 from numbers import Real
 from typing import TypeAlias
@@ -11,26 +12,27 @@ from typing import TypeAlias
 from kuntur import config
 from kuntur.config.settings.site import MAX_JOBS_PER_SUBMISSION
 from kuntur.errors import KunturError
+from kuntur.library import frames
 from kuntur.library.values import Expression, as_written
 from kuntur.macros import Definition
 from kuntur.macros.syntax import excerpt, is_name
 from kuntur.submit.files import is_unicode
-from kuntur.submit.queue import Queue
-from kuntur.submit.rows import Layout
-from kuntur.submit.words import literal
+from kuntur.submit.queue import Queue, table_queue
 
-Word: TypeAlias = str | float | os.PathLike[str] | timedelta | Expression
+Word: TypeAlias = str | float | os.PathLike[str] | timedelta | date | Expression
 Setting: TypeAlias = Word | Sequence[Word] | Mapping[str, Word] | None
 Item: TypeAlias = Word | Mapping[str, Setting]
 
-QUOTED = "_in_quotes"  # Ends the name of a variable's twin, whose quotes are doubled.
-_MACRO = re.compile(r"\$\(([\w.]+)\)")
+Items: TypeAlias = Iterable[Item] | Mapping[str, Iterable[Setting]] | frames.Frame
+
+STREAMS = ("input", "output", "error", "log")
 
 
 class Description:
     """The lines and the queue that the arguments of `Pool.submit` stand for."""
 
-    def __init__(self, items: Iterable[Item] | None, count: int | None) -> None:
+    def __init__(self, items: Items | None, count: int | None, *, are_data: bool = True) -> None:
+        """Unless the items `are_data`, they are text of a submit file, as HTCondor's are."""
         self.says_how_many = items is not None or count is not None
         count = 1 if count is None else count
         if not isinstance(count, int) or count < 0:
@@ -38,11 +40,17 @@ class Description:
         self.definitions: list[Definition] = []
         self._count = count
         self._has_items = items is not None
-        self._columns = {} if items is None else _columns(items)
+        self._are_data = are_data
+        table = frames.columns(items)
+        self._is_table = table is not None
+        if table is not None:
+            self._columns = {name: [_cell(name, cell) for cell in table[name]] for name in table}
+        else:
+            self._columns = {} if items is None else _columns(items)
 
     def add(self, name: str, value: Setting) -> None:
         if value is not None:
-            text = _setting(name, value, self._in_quotes)
+            text = _setting(name, value)
             self.definitions.append(Definition(macro_name(name), text, f"keyword {name}"))
 
     def add_attribute(self, name: str, value: object) -> None:
@@ -50,44 +58,46 @@ class Description:
 
     def queue(self) -> Queue:
         if not self._has_items:
-            return Queue(self._count, [], [], range(1), Layout())
+            return Queue(self._count, [], [], range(1))
         values = list(self._columns.values()) or [[]]
         names = list(self._columns) or ["Item"]
-        queue = Queue(self._count, names, values[0], range(len(values[0])), Layout())
-        queue.values = values
+        queue = table_queue(self._count, names, values, values[0], range(len(values[0])))
+        queue.is_data = self._are_data
+        if not self._is_table:
+            queue.commands = [name for name in queue.names if not self._is_only_a_macro(name)]
         return queue
 
-    def _in_quotes(self, word: str) -> str:
-        """A word of a list stays one word, whatever the items put into it."""
-        return _MACRO.sub(self._twin, _doubled(word))
-
-    def _twin(self, macro: re.Match[str]) -> str:
-        name = next((name for name in self._columns if name.lower() == macro[1].lower()), "")
-        values = self._columns.get(name, [])
-        if (doubled := list(map(_doubled, values))) == values:
-            return macro[0]
-        self._columns[name + QUOTED] = doubled
-        return f"$({name}{QUOTED})"
+    def _is_only_a_macro(self, key: str) -> bool:
+        """An item's key sets the command of its name, unless a keyword does that, or the key
+        names a file that the program is told of, as in `arguments=["-o", "$(output)"]`."""
+        key = key.lower()
+        return any(
+            line.name.lower() == key or (key in STREAMS and f"({key})" in line.text.lower())
+            for line in self.definitions
+        )
 
 
-def _columns(items: Iterable[Item]) -> dict[str, list[str]]:
+def _columns(items: object) -> dict[str, list[str]]:
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         cause = f"items is one {type(items).__name__}, not a series of items"
         raise KunturError(cause, "give a list or another iterable, with an item for each job")
     columns: dict[str, list[str]] = {}
     most = config.load()[MAX_JOBS_PER_SUBMISSION]  # With one more, the submission is refused.
     for number, item in enumerate(islice(items, most + 1)):
-        row = _row(item)
+        row = _row(frames.plain(item))
         if not number:
             columns = {name: [] for name in row}
         if not row or row.keys() != columns.keys():
             cause = f"item {number} has the keys {list(row)}, and the first has {list(columns)}"
             raise KunturError(cause, "give every item the same keys, and at least one")
         for name, value in row.items():
-            text = "" if value is None else _setting(name, value, _doubled)
-            # $$( would be filled in from the slot.
-            columns[name].append(literal(text.replace("$$(", "$$(DOLLARDOLLAR)(")))
-    return {macro_name(name): values for name, values in columns.items()}
+            columns[name].append(_cell(name, value))
+    return {str(name): values for name, values in columns.items()}
+
+
+def _cell(name: str, value: object) -> str:
+    value = frames.plain(value)
+    return "" if value is None else _setting(name, value)
 
 
 def _row(item: object) -> Mapping[str, Setting]:
@@ -98,7 +108,7 @@ def _row(item: object) -> Mapping[str, Setting]:
     if isinstance(item, tuple | list):
         fix = 'give each item as a dict, such as {"size": 3, "seed": 1} for $(size) and $(seed)'
         raise KunturError(f"the values of the item {excerpt(repr(item))} have no names", fix)
-    return {"Item": _word("an item", item)}
+    return {"Item": "" if item is None else _word("an item", item)}
 
 
 def macro_name(name: str) -> str:
@@ -108,8 +118,9 @@ def macro_name(name: str) -> str:
     return spelt
 
 
-def _setting(name: str, value: object, in_quotes: Callable[[str], str]) -> str:
+def _setting(name: str, value: object) -> str:
     key = str(name).lower()
+    value = frames.unwrapped(value)
     if key == "environment" and isinstance(value, Mapping):
         words = [f"{variable}={_word(name, text)}" for variable, text in value.items()]
     elif isinstance(value, list | tuple):
@@ -117,7 +128,7 @@ def _setting(name: str, value: object, in_quotes: Callable[[str], str]) -> str:
     else:
         return _word(name, value)
     if key in ("arguments", "environment"):
-        return '"{}"'.format(" ".join(f"'{in_quotes(word)}'" for word in words))
+        return '"{}"'.format(" ".join(f"'{_doubled(word)}'" for word in words))
     if split := next((word for word in words if "," in word), None):
         raise KunturError(f"{split!r} has a comma, where {name} would split it", "rename it")
     return ", ".join(words)
@@ -128,12 +139,14 @@ def _doubled(text: str) -> str:
 
 
 def _word(name: str, value: object) -> str:
-    match value:
+    match value := frames.unwrapped(value):
         case bool():
             return str(value).lower()
         case timedelta():
             return str(round(value.total_seconds()))
-        case Real() | Expression():
+        case date() | time():
+            return value.isoformat()
+        case Real() | Decimal() | Expression():
             return str(value)
         case str() | os.PathLike():
             text = os.fsdecode(value)
@@ -141,5 +154,5 @@ def _word(name: str, value: object) -> str:
                 cause = f"{name} has {excerpt(repr(text))}, which is not UTF-8 text without NUL"
                 raise KunturError(cause, "pass it in a file")
             return text
-    fix = "give a string, a number, a bool, a path or a timedelta, or a list of those"
+    fix = "give a string, a number, a bool, a path, a date or a timedelta, or a list of those"
     raise KunturError(f"{name} cannot be a {type(value).__name__}", fix)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from kuntur.errors import KunturError
 from kuntur.macros import paths
-from kuntur.macros.syntax import excerpt, split_outside_parentheses
+from kuntur.macros.syntax import MARK, excerpt, split_outside_parentheses
 
 if TYPE_CHECKING:
     from kuntur.classad import Scope, Value
@@ -178,6 +178,15 @@ def macros_read(function: str, body: str) -> list[str]:
 def is_random(function: str, inputs: str) -> bool:
     """Whether a call whose body and macros hold `inputs` must be made anew for each job."""
     return function.startswith("RANDOM") or bool(re.search(r"(?i)\brandom\s*\(", inputs))
+
+
+def as_data(function: str, result: str) -> str:
+    """Mark the result of a call that read data, if the function gives a part of what it reads."""
+    if function in _FUNCTIONS and function not in ("STRING", "SUBSTR", "BASENAME", "DIRNAME"):
+        return result
+    if function not in _FUNCTIONS and "q" in function.lower():
+        return f"{result[0]}{MARK}{result[1:-1]}{MARK}{result[-1]}"
+    return f"{MARK}{result}{MARK}"
 
 
 def call(

@@ -13,6 +13,8 @@ MAX_CHARACTERS = 8 << 20
 MAX_PARENTHESES = 200_000  # In one text that has macros.
 MAX_PARENTHESES_DEPTH = 1000
 
+MARK = "\0"  # Stands on each side of a value that is data, such as a table's cell. No text has it.
+
 
 class Reference:
     """`$FUNCTION(body)`, which is `text[start:end]`. The function of `$(body)` is empty."""

@@ -15,12 +15,20 @@ MAX_TABLE_CHARACTERS = 64 << 20
 
 
 class Definition:
-    __slots__ = ("name", "text", "where")
+    """In `text`, the macro's own name has been replaced by its earlier value. `unresolved` keeps
+    the name where there was none, since a table's column of that name may yet give one."""
 
-    def __init__(self, name: str, text: str, where: str) -> None:
+    __slots__ = ("name", "text", "unresolved", "where")
+
+    def __init__(self, name: str, text: str, where: str, unresolved: str = "") -> None:
         self.name = name
         self.text = text
         self.where = where
+        self.unresolved = unresolved or text
+
+
+def _size(definition: Definition) -> int:
+    return max(len(definition.text), len(definition.unresolved))
 
 
 class MacroTable:
@@ -54,16 +62,21 @@ class MacroTable:
     def define(self, name: str, text: str, where: str) -> None:
         """In `text`, the macro's own name stands for the value that it has had so far."""
         key = name.lower()
+        earlier, unresolved = self._definitions.get(key), text
         try:
             if "$" in text and key in text.lower():
+                if earlier:
+                    own = {("", key): earlier.unresolved}
+                    unresolved = rewrite(text, is_function, lambda f, b: own.get((f, b.lower())))
                 text = rewrite(text, is_function, lambda f, body: self._earlier(key, f, body))
             check_size(len(text))
-            self._characters += len(text) - (len(self._definitions[key].text) if key in self else 0)
+            definition = Definition(name, text, where, unresolved)
+            self._characters += _size(definition) - (_size(earlier) if earlier else 0)
             if self._characters > MAX_TABLE_CHARACTERS:
                 raise too_large()
         except KunturError as error:
             raise error.at(where) from None
-        self._definitions[key] = self._recent[key] = Definition(name, text, where)
+        self._definitions[key] = self._recent[key] = definition
 
     def take_recent(self) -> dict[str, Definition]:
         """What was defined since the last call, by lower-case name."""

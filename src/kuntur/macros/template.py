@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from kuntur.errors import KunturError
 from kuntur.macros import functions
 from kuntur.macros.syntax import (
+    MARK,
     MAX_CHARACTERS,
     Reference,
     check_depth,
@@ -55,6 +56,8 @@ _Parts = list[str | Variable | _Deferred]
 class Template:
     """`constant` is the text, if it is the same for every job. `pieces` is set if the text is plain
     substitution, and holds for values with no macros in them. `variables` has all that it may read.
+
+    A value between two MARKs is data. It has no macros, and keeps its marks in the result.
     """
 
     def __init__(
@@ -114,27 +117,30 @@ class Template:
         fixed = _constant(name)
         if fixed is None:
             return [self._computed_name(name, self._compile(default_text))]
-        if not is_name(fixed):  # Such as the shell's $(date +%s).
+        if not (is_name(fixed) or fixed.lower() in self._all_variables):  # As in $(date +%s).
             return ["$(", *name, ":" if rest else "", *self._compile(default_text), ")"]
         value = self._macro(fixed)
         if not value:
             return self._compile(default_text)
-        if not default_text or not all(isinstance(part, Variable) for part in value):
+        if not rest or not all(isinstance(part, Variable) for part in value):
             return value
         default = self._compile(default_text)
         return [
             _Deferred(
-                lambda values: self._run(value, values) or self._run(default, values),
+                lambda values: (
+                    _unless_empty(self._run(value, values)) or self._run(default, values)
+                ),
                 _variables(value + default),
             )
         ]
 
     def _computed_name(self, name: _Parts, default: _Parts) -> _Deferred:
         def expand(values: Values) -> str:
-            chosen = self._run(name, values)
+            chosen = self._run(name, values).replace(MARK, "")
             if not is_name(chosen):
                 return f"$({chosen})"
-            return self._look_up(chosen, values) or self._run(default, values)
+            text = self._look_up(chosen, values) or ""
+            return (_unless_empty(text) if default else text) or self._run(default, values)
 
         return _Deferred(expand, self._all_variables)
 
@@ -145,14 +151,19 @@ class Template:
         def expand(values: Values) -> str:
             self._spend(_STEPS_PER_CALL, 0)
 
+            read = []
+
             def argument(name: str) -> str | None:
                 text = self._look_up(name, values)
                 self._spend(len(text or "") // _PARSED_PER_STEP, 0)
-                return text
+                read.append(text or "")
+                return text and text.replace(MARK, "")
 
             try:
-                text = self._run(body, values)
-                return functions.call(function, text, argument, self._table.scope)
+                read.append(self._run(body, values))
+                text = read[0].replace(MARK, "")
+                text = functions.call(function, text, argument, self._table.scope)
+                return functions.as_data(function, text) if MARK in "".join(read) else text
             except KunturError as error:
                 raise error.at(where) from None
 
@@ -203,7 +214,7 @@ class Template:
     def _variable(self, name: str, values: Values) -> str:
         """An item may itself use macros."""
         text = values.get(name, "")
-        if "$" in text:
+        if "$" in text and text[0] != MARK:
             self._enter(name, "")
             text = self._run(self._compile(text), values)
             self._expanding.pop()
@@ -240,6 +251,10 @@ class Template:
         self._steps += steps + characters // _CHARACTERS_PER_STEP
         if self._steps > MAX_STEPS:
             raise too_large()
+
+
+def _unless_empty(text: str) -> str:
+    return text if text.strip(MARK) else ""
 
 
 def _merge(parts: _Parts) -> _Parts:

@@ -12,13 +12,25 @@ MAX_LINES = 30_000_000  # Ten million items, and room for blank lines and slices
 WORD = r"[^ \t\n,]+"
 
 
+class Source:
+    """The lines of a table, and where the first of them is."""
+
+    def __init__(self, lines: list[str], name: str, first: int = 1) -> None:
+        self.lines = lines
+        self._name = name
+        self._first = first
+
+    def where(self, index: int) -> str:
+        return f"{self._name}:{self._first + index}"
+
+
 def words(source: str, statement: Statement) -> list[str]:
     """The items after `in`, or the patterns after `matching`."""
-    lines = _continued(_inline(source, statement), " \t") if source.startswith("(") else [source]
+    lines = _continued(_inline(source, statement)) if source.startswith("(") else [source]
     return [word for line in lines for word in re.findall(WORD, line)]
 
 
-def rows(source: str, separator: str, statement: Statement, context: Context) -> list[str]:
+def rows(source: str, statement: Statement, context: Context) -> list[str]:
     """The items after `from`."""
     lines: Iterable[str]
     if source.startswith("("):
@@ -29,9 +41,18 @@ def rows(source: str, separator: str, statement: Statement, context: Context) ->
         return found
     else:
         lines = _checked(context.files.read(source, "item list"), source)
-    blanks = " \t".replace(separator, "")
-    empty = " \t," + separator  # A spreadsheet saves an empty row as its separators.
-    return [line for line in _continued(lines, blanks) if line.strip(empty)]
+    # A spreadsheet saves an empty row as its separators.
+    return [line for line in _continued(lines) if line.strip(" \t,;")]
+
+
+def table_source(source: str, statement: Statement, context: Context) -> Source:
+    """The lines after `from table`. A backslash at the end of one is a part of its last cell."""
+    if source.startswith("("):
+        name, _, first = statement.where.rpartition(":")
+        return Source(list(_inline(source, statement, blank_comments=True)), name, int(first))
+    if source.endswith("|"):
+        return Source(_lines(run_command(source[:-1], context)), f"the output of {source[:-1]}")
+    return Source(_lines(context.files.read(source, "table")), source)
 
 
 def matches(patterns: list[str], kind: str, context: Context) -> list[str]:
@@ -74,11 +95,14 @@ def _checked(text: str, name: str) -> list[str]:
     return lines
 
 
-def _inline(text: str, statement: Statement) -> Iterable[str]:
-    return [text[1:-1]] if text.endswith(")") else _until_closed(text[1:], statement)
+def _inline(text: str, statement: Statement, *, blank_comments: bool = False) -> Iterable[str]:
+    """With `blank_comments`, a comment gives an empty line, so that lines keep their numbers."""
+    return (
+        [text[1:-1]] if text.endswith(")") else _until_closed(text[1:], statement, blank_comments)
+    )
 
 
-def _until_closed(first: str, statement: Statement) -> Iterator[str]:
+def _until_closed(first: str, statement: Statement, blank_comments: bool) -> Iterator[str]:
     yield first
     name, _, start = statement.where.rpartition(":")
     number = int(start)
@@ -89,12 +113,14 @@ def _until_closed(first: str, statement: Statement) -> Iterator[str]:
         if not line.lstrip().startswith("#"):
             check_typography(line, f"{name}:{number}")
             yield line
+        elif blank_comments:
+            yield ""
     raise KunturError("the list of items is never closed", "end it with ) on a line of its own")
 
 
-def _continued(lines: Iterable[str], blanks: str) -> Iterator[str]:
+def _continued(lines: Iterable[str]) -> Iterator[str]:
     """As in a submit file, a backslash at the end of a line joins the next one to it."""
-    pieces = []
+    pieces, blanks = [], " \t"
     for line in lines:
         line = line.strip(blanks)
         if line.endswith("\\"):

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 from itertools import repeat
 
+from kuntur.errors import KunturError
 from kuntur.macros import MacroTable, Template
-from kuntur.macros.syntax import excerpt
+from kuntur.macros.syntax import MARK, excerpt
 from kuntur.submit.context import Context
 from kuntur.submit.queue import Queue
 from kuntur.submit.rows import columns
@@ -33,20 +34,22 @@ class BlockMacros:
         self._queue = queue
         self._cluster = cluster
         values = queue.values or columns(
-            queue.names, queue.items, queue.layout, lambda text: context.warn(f"{where}: {text}")
+            queue.names, queue.items, lambda text: context.warn(f"{where}: {text}")
         )
         self._items = dict(zip(map(str.lower, queue.names), values, strict=True))
+        self._items |= {heading: self._items[name] for heading, name in queue.headings.items()}
         self._variables = {*(name for name in PER_JOB if name not in table), *self._items}
-        self.names = commands | {name.lower(): name for name in queue.names}
+        self._item_commands = {name.lower(): name for name in queue.commands}
+        self.names = commands | self._item_commands
 
     def has(self, name: str) -> bool:
-        return name in self._items or name in self._table
+        return name in self._item_commands or name in self._table
 
     def all_names(self) -> dict[str, str]:
         return {definition.name.lower(): definition.name for definition in self._table} | self.names
 
     def where(self, name: str) -> str:
-        definition = None if name in self._items else self._table.get(name)
+        definition = None if name in self._item_commands else self._table.get(name)
         return definition.where if definition else self.statement
 
     def describe(self, index: int) -> str:
@@ -58,15 +61,37 @@ class BlockMacros:
 
     def expand(self, name: str) -> Series:
         """The value of a macro that it has."""
-        if name in self._items:
-            return self._variable(name)
+        if name in self._item_commands:
+            return self._item_command(name)
         definition = self._table.get(name)
         assert definition
-        template = self._table.compile(definition.text, definition.where, self._variables)
+        text = definition.unresolved if name in self._items else definition.text
+        template = self._table.compile(text, definition.where, self._variables)
         if template.constant is not None:
             return template.constant
         values = {name: self._variable(name) for name in template.variables}
-        return self._numbered(template, values) or self._each(template, values)
+        if not (self._queue.is_data and values.keys() & self._items.keys()):
+            return self._numbered(template, values) or self._each(template, values)
+        from kuntur.submit.cells import cell_writer
+
+        try:
+            return self._each(template, values, cell_writer(name, self._executable))
+        except KunturError as error:
+            raise error.at(definition.where) from None
+
+    def _item_command(self, name: str) -> Series:
+        """A variable that is a command is written in that command's own syntax."""
+        series = self._variable(name)
+        if not self._queue.is_data:
+            return series
+        texts = spread(series, len(self.procs))
+        # $$( would be filled in from the slot.
+        return collapse([text and text.replace("$$(", "$$(DOLLARDOLLAR)(") for text in texts])
+
+    def _executable(self) -> str:
+        """The program, if all the jobs have the same."""
+        program = self.expand("executable") if self.has("executable") else ""
+        return program.strip() if isinstance(program, str) else ""
 
     def _numbered(self, template: Template, values: dict[str, Series]) -> Series:
         if template.pieces is None:
@@ -82,20 +107,26 @@ class BlockMacros:
                 return None
         return Numbered(pieces, self.procs) if len(pieces) > 1 else pieces[0]
 
-    def _each(self, template: Template, values: dict[str, Series]) -> Series:
+    def _each(
+        self, template: Template, values: dict[str, Series], finish: Callable[[str], str] = str
+    ) -> Series:
         count = len(self.procs)
-        inputs = [spread(series, count) for series in values.values()]
-        # The items' own macros are expanded by now, so a dollar that is left stands for itself.
-        inputs = [[text and literal(text) for text in column] for column in inputs]
+        inputs = [self._inert(name, spread(series, count)) for name, series in values.items()]
         rows: Iterable[tuple[str, ...]] = zip(*inputs, strict=True) if values else repeat((), count)
         texts = (template.expand(dict(zip(values, row, strict=True))) for row in rows)
-        return collapse(list(map(Gauge(count).add, texts)))
+        return collapse(list(map(Gauge(count).add, map(finish, texts))))
+
+    def _inert(self, name: str, column: Column) -> list[str]:
+        """The items' own macros are expanded by now, so a dollar that is left stands for itself."""
+        if self._queue.is_data and name in self._items:
+            return [f"{MARK}{text}{MARK}" for text in column]
+        return [literal(text or "") for text in column]
 
     def _variable(self, name: str) -> Series:
         if name not in self._items:
             return self._built_in(name)
         column = self._repeated(self._items[name], self._queue.count)
-        if any("$" in item for item in self._items[name]):
+        if not self._queue.is_data and any("$" in item for item in self._items[name]):
             self._expand_items(column, name)
         return collapse(column)
 

@@ -1,14 +1,15 @@
 """The queue statement: `queue [COUNT] [VARIABLES] [in|from|matching [SLICE] ITEMS]`."""
 
 import re
+from collections.abc import Callable, Collection
 
 from kuntur.errors import KunturError
-from kuntur.macros import Statement
+from kuntur.macros import MacroTable, Statement
 from kuntur.macros.functions import evaluate_number
 from kuntur.macros.syntax import excerpt
 from kuntur.submit import items
 from kuntur.submit.context import Context
-from kuntur.submit.rows import VARIABLE, Layout, headings, table_layout
+from kuntur.submit.rows import VARIABLE, Layout, column_name, splitter, table_layout
 
 FORMS = "write `queue N`, `queue X in (a, b)`, `queue X, Y from FILE` or `queue X matching *.dat`"
 QUEUE_LINE = re.compile(r"(?im)^[ \t]*queue(?![\w.])")
@@ -17,26 +18,39 @@ QUEUE_LINE = re.compile(r"(?im)^[ \t]*queue(?![\w.])")
 class Queue:
     """`count` jobs for each item. `rows` numbers the items as they were before any slice."""
 
-    def __init__(
-        self, count: int, names: list[str], items: list[str], rows: range, layout: Layout
-    ) -> None:
+    def __init__(self, count: int, names: list[str], items: list[str], rows: range) -> None:
         self.count = count
         self.names = names
         self.items = items
         self.rows = rows
-        self.layout = layout
         self.values: list[list[str]] | None = None  # Of each variable, if no row needs splitting.
+        self.is_data = False  # Whether the values stay whole, and have no macros in them.
+        self.commands: Collection[str] = names  # The variables that set a command of their name.
+        self.headings: dict[str, str] = {}  # Further names of variables, all in lower case.
 
     @property
     def jobs(self) -> int:
         return self.count * len(self.rows)
 
 
-def read_queue(text: str, statement: Statement, context: Context) -> Queue:
+def table_queue(
+    count: int, headings: list[str], values: list[list[str]], items: list[str], rows: range
+) -> Queue:
+    """A queue whose values are data. A column with no heading is called by its number."""
+    names = [column_name(heading) or f"column{n}" for n, heading in enumerate(headings, start=1)]
+    kept = [n for n, heading in enumerate(headings) if heading or any(values[n])]
+    queue = Queue(count, _distinct([names[n] for n in kept]), items, rows)
+    queue.values, queue.is_data = [values[n] for n in kept], True
+    queue.commands = [name for name in names if name.lower().startswith("my.")]
+    queue.headings = {headings[n].lower(): names[n].lower() for n in kept if headings[n]}
+    return queue
+
+
+def read_queue(text: str, statement: Statement, macros: MacroTable, context: Context) -> Queue:
     """`text` is what follows the word `queue`, with its macros expanded."""
     keyword = re.search(r"(?i)(?<![^\s,])(in|from|matching)(?![^\s(\[])", text)
     if not keyword:
-        return Queue(_count(text), [], [], range(1), Layout())
+        return Queue(_count(text), [], [], range(1))
     count, names = _count_and_names(text[: keyword.start()])
     mode, rest = keyword[1].lower(), text[keyword.end() :].strip()
     chosen, rest = _slice(rest)
@@ -49,27 +63,48 @@ def read_queue(text: str, statement: Statement, context: Context) -> Queue:
         chosen, rest = _slice(rest)
     if not rest:
         raise KunturError(f"no items follow `{mode}`", FORMS)
-    if mode == "from":
-        found = items.rows(rest, layout.separator, statement, context)
-    else:
-        found = items.words(rest, statement)
+    if layout.separator:
+        from kuntur.submit.spreadsheet import TableReader
+
+        reader = TableReader(items.table_source(rest, statement, context), context.warn)
+        table = reader.read(layout, names, chosen, _is_used(names, macros))
+        rows = [table.rows[index] for index in table.chosen]
+        values = [[row.cells[n] for row in rows] for n in range(len(table.headings))]
+        queue = table_queue(count, table.headings, values, [row.text for row in rows], table.chosen)
+        _check_among(names, queue.names)
+        queue.commands = [*queue.commands, *names]
+        return queue
+    found = items.rows(rest, statement, context) if mode == "from" else items.words(rest, statement)
     if mode == "matching":
         found = items.matches(found, kind, context)
     if layout.has_heading and found:
-        names = _among(names, headings(found.pop(0), layout))
+        headings = splitter(0)(found.pop(0))
+        _check_among(names, headings)
+        names = list(map(column_name, headings))
+    chosen = chosen or slice(None)
+    return Queue(count, _distinct(names or ["Item"]), found[chosen], range(len(found))[chosen])
+
+
+def _is_used(names: list[str], macros: MacroTable) -> Callable[[str], bool]:
+    """Whether the statement names a heading, or some line reads it as a macro."""
+    text = "\n".join(line.unresolved for line in macros if "$" in line.unresolved).lower()
+    read = re.findall(r"\$\w*\((?=((?:[^$():,]|\([^$()]*\)){1,200})[:,)])", text)
+    used = {*read, *map(str.lower, names)}
+    return lambda heading: heading.lower() in used or column_name(heading).lower() in used
+
+
+def _distinct(names: list[str]) -> list[str]:
     if len({name.lower() for name in names}) < len(names):
         raise KunturError(f"a variable is named twice in {excerpt(', '.join(names))}", "rename one")
-    chosen = chosen or slice(None)
-    return Queue(count, names or ["Item"], found[chosen], range(len(found))[chosen], layout)
+    return names
 
 
-def _among(names: list[str], headings: list[str]) -> list[str]:
+def _check_among(names: list[str], headings: list[str]) -> None:
     """A table's headings are its variables, whatever the statement calls them."""
     for name in names:
         if name.lower() not in map(str.lower, headings):
             cause = f"the table has no column {name}, only {excerpt(', '.join(headings))}"
             raise KunturError(cause, "if its first row is no heading, write table(csv)")
-    return headings
 
 
 def _count(text: str) -> int:

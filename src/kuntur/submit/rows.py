@@ -13,37 +13,24 @@ TABLE_OPTIONS = "csv, standard, header=none, sep=tab or sep=CHARACTER"
 
 
 class Layout:
-    """With no `separator`, commas, spaces and tabs all separate values."""
+    """With no `separator` it is a plain list, in which commas, spaces and tabs separate values."""
 
     def __init__(self, separator: str = "", *, has_heading: bool = False) -> None:
         self.separator = separator
         self.has_heading = has_heading
+        self.any_separator = True  # Until the user names one.
 
-    def splitter(self, count: int) -> Callable[[str], list[str]]:
-        """Splits a row into `count` values at most, or into all that it has if `count` is 0."""
-        pattern = re.compile(r"[ \t]++,?[ \t]*+|,[ \t]*+")
 
-        def split(row: str) -> list[str]:
-            if UNIT_SEPARATOR in row:
-                return [value.strip(" \t") for value in row.split(UNIT_SEPARATOR)]
-            if self.separator:
-                return self._cells(row, count)
-            return [row] if count == 1 else pattern.split(row, maxsplit=max(count - 1, 0))
+def splitter(count: int) -> Callable[[str], list[str]]:
+    """Splits a list's row into `count` values at most, or into all that it has if `count` is 0."""
+    pattern = re.compile(r"[ \t]++,?[ \t]*+|,[ \t]*+")
 
-        return split
+    def split(row: str) -> list[str]:
+        if UNIT_SEPARATOR in row:
+            return [value.strip(" \t") for value in row.split(UNIT_SEPARATOR)]
+        return [row] if count == 1 else pattern.split(row, maxsplit=max(count - 1, 0))
 
-    def _cells(self, row: str, count: int) -> list[str]:
-        import csv
-
-        try:
-            cells = next(csv.reader([row], delimiter=self.separator, skipinitialspace=True))
-        except csv.Error as error:
-            raise KunturError(f"cannot read the row {excerpt(row)}: {error}", "mend it") from None
-        while len(cells) > count and not cells[-1].strip():
-            cells.pop()
-        if 0 < count < len(cells):
-            cells[count - 1 :] = [self.separator.join(cells[count - 1 :])]
-        return [cell.strip(" \t") for cell in cells]
+    return split
 
 
 def table_layout(options: str) -> Layout:
@@ -55,44 +42,40 @@ def table_layout(options: str) -> Layout:
         elif option.lower() in ("header=0", "header=none"):
             layout.has_heading = option.endswith("0")
         elif option.lower() == "sep=tab":
-            layout.separator = "\t"
+            layout.separator, layout.any_separator = "\t", False
         elif option[:-1].lower() == "sep=" and option[-1] != '"':
-            layout.separator = option[-1]
+            layout.separator, layout.any_separator = option[-1], False
         else:
             raise KunturError(f"table has no option {excerpt(option)}", f"write {TABLE_OPTIONS}")
     return layout
 
 
-def headings(row: str, layout: Layout) -> list[str]:
-    names = layout.splitter(0)(row)
-    for name in names:
-        if not re.fullmatch(VARIABLE, name):
-            fix = "start the file with a row of names, each of letters, digits and _"
-            if separator := re.search(r"[;|\t]", name):
-                fix = "write table(sep={})".format(separator[0].replace("\t", "tab"))
-            raise KunturError(f"the heading {excerpt(name)} cannot be a variable's name", fix)
-    return names
+def column_name(heading: str) -> str:
+    """The variable for a heading: `Learning rate` gives `Learning_rate`, and `+Site` `MY.Site`."""
+    if re.fullmatch(r"\+?[\w.]+", heading):
+        return heading.replace("+", "MY.")
+    return re.sub(r"\W+", "_", heading).strip("_")
 
 
-def columns(
-    names: list[str], items: list[str], layout: Layout, warn: Callable[[str], None]
-) -> list[list[str]]:
+def columns(names: list[str], items: list[str], warn: Callable[[str], None]) -> list[list[str]]:
     """Each variable's value in each item. The last variable takes the rest of the row."""
-    split = layout.splitter(len(names))
+    split = splitter(len(names))
     if items and list(map(str.lower, split(items[0]))) == list(map(str.lower, names)):
         warn("the first row looks like a heading but makes a job; `from [1:]` leaves it out")
     if items and re.fullmatch(r"sep=.?", items[0]):
         warn("the first row is a spreadsheet's `sep=` mark but makes a job; delete it")
     if comment := next((item for item in items if item.startswith("#")), None):
         warn(f"the row {excerpt(comment)} makes a job, since a list of items has no comments")
-    if len(names) < 2 and not layout.separator:
+    if len(items) > 1 and re.match(r"(?i)(grand )?totals?:?([\s,;]|$)", items[-1]):
+        warn(f"the row {excerpt(items[-1])} looks like a total but makes a job")
+    if len(names) < 2:
         return [items] * len(names)
     found = [list[str]() for _ in names]
     doubts: dict[str, str] = {}
     for item in items:
         values = split(item)
         if len(values) < len(names) or '"' in item or "," in values[-1]:
-            doubts.setdefault(_doubt(item, values, len(names), layout), item)
+            doubts.setdefault(_doubt(item, values, len(names)), item)
             values += [""] * (len(names) - len(values))
         for column, value in zip(found, values, strict=False):
             column.append(value)
@@ -104,13 +87,10 @@ def columns(
     return found
 
 
-def _doubt(item: str, values: list[str], count: int, layout: Layout) -> str:
+def _doubt(item: str, values: list[str], count: int) -> str:
     """How a row may have been misread, if at all."""
     if len(values) < count:
-        between = repr(layout.separator) if layout.separator else "commas, spaces and tabs"
-        return f"has too few values, so some are empty; they are separated only by {between}"
-    if layout.separator:
-        return "has a quote that its line does not close" if item.count('"') % 2 else ""
+        return "has too few values, so some are empty; only commas, spaces and tabs separate them"
     if any(value.count('"') % 2 for value in values):
         return "is split inside its quotes; they group only with `from table(csv)`"
     if values[-1].endswith(","):

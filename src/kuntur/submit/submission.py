@@ -93,7 +93,6 @@ class Submission:
                     self._obey(statement)
             if self._default and not self._has_queued:
                 self.used_default = True
-                self._table.used.update(map(str.lower, self._default.names))
                 self._obey(Statement("queue", name, lambda: None), self._default)
         finally:
             for warning in self._reader.warnings:
@@ -128,15 +127,29 @@ class Submission:
         self._commands |= {key: one.name for key, one in recent.items() if is_command(key)}
         try:
             text = self._table.expand(statement.text[keyword.end() :], statement.where)
-            queue = given or read_queue(text, statement, self._context)
+            queue = given or read_queue(text, statement, self._table, self._context)
             self._count(queue.jobs)
             if queue.jobs:
                 self._add_block(queue, statement.where)
-                self._variables |= dict.fromkeys(queue.names, statement.where)
+                self._note_variables(queue, statement.where)
             else:
                 self._context.warn(f"{statement.where}: this queue statement makes no jobs")
         except KunturError as error:
             raise error.at(statement.where) from None
+
+    def _note_variables(self, queue: Queue, where: str) -> None:
+        used = self._table.used
+        used.update([name for heading, name in queue.headings.items() if heading in used])
+        self._variables |= dict.fromkeys(queue.names, where)
+        commands = {name.lower() for name in queue.commands}
+        for name in queue.names:
+            if is_command(key := name.lower()) and key not in used and key not in commands:
+                self._context.warn(
+                    f"{where}: the column {name} is unused, and does not set the command of its "
+                    f"name; for that, add the line `{name} = $({name})`"
+                )
+        if queue is self._default:
+            used.update(map(str.lower, queue.names))
 
     def _count(self, jobs: int) -> None:
         self._jobs += jobs

@@ -27,7 +27,7 @@ def job_arguments(job: Ad, split_old: Callable[[str], list[str]] | None = None) 
 def job_environment(job: Ad) -> dict[str, str]:
     if new := job.string("Environment"):
         return _variables(split_words(new))
-    return _old_environment(job.string("Env"), job.string("EnvDelim") or ";")
+    return _variables(_old_entries(job.string("Env"), job.string("EnvDelim") or ";"))
 
 
 def split_words(text: str) -> list[str]:
@@ -62,9 +62,14 @@ def read_arguments(text: str) -> tuple[str, bool]:
 
 
 def read_environment(text: str) -> dict[str, str]:
+    return _variables(environment_entries(text))
+
+
+def environment_entries(text: str) -> list[str]:
+    """Each NAME=value in the value of `environment`."""
     if text.startswith('"'):
-        return _variables(split_words(_inside_quotes(text)))
-    return _old_environment(text, text[0] if text and text[0] in _OLD_DELIMITERS else ";")
+        return split_words(_inside_quotes(text))
+    return _old_entries(text, text[0] if text and text[0] in _OLD_DELIMITERS else ";")
 
 
 def environment_text(variables: Mapping[str, str]) -> str:
@@ -89,9 +94,9 @@ def _inside_quotes(text: str) -> str:
     return match[1].replace('""', '"')
 
 
-def _old_environment(text: str, delimiter: str) -> dict[str, str]:
+def _old_entries(text: str, delimiter: str) -> list[str]:
     entries = text.replace("\n", delimiter).split(delimiter)
-    return _variables(entry.lstrip() for entry in entries if entry.strip())
+    return [entry.lstrip() for entry in entries if entry.strip()]
 
 
 def _variables(entries: Iterable[str]) -> dict[str, str]:
