@@ -20,7 +20,10 @@ import stat
 import tempfile
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec import structs
 
 from kuntur.host.home import Home
 from kuntur.model.codes import Hold
@@ -31,6 +34,7 @@ from kuntur.transfer.wire import FOLDER, Parcel, Spooled, TransferError, decode,
 
 DISCARDS_REMEMBERED = 1000
 INPUTS = "inputs"  # In place of a checkpoint's name, for a cluster's inputs from another host.
+INDEX = "index"  # Among a cluster's inputs: the digests of all that were copied.
 
 _JOB = re.compile(r"\d+\.-?\d+")
 _NUMBERS = re.compile(r"(\d+)\.(\d+)")
@@ -97,10 +101,17 @@ class Spool:
             return delivery.undelivered("the results", error)
 
     def retrieve(self, job: str) -> Fault | None:
+        """Deliver a spooled job's results. An empty parcel stays, to show that none was lost."""
         with self._retrieving[job]:
-            for staged in self._results(job):
-                if fault := _deliver(_parcel_in(staged), staged):
-                    return fault
+            for staged, parcel in self.waiting(job).parcels:
+                try:
+                    if fault := _check_whole(parcel, staged) or delivery.deliver(parcel, staged):
+                        return fault
+                    Path(staged, "empty").write_bytes(encode(structs.replace(parcel, outputs=[])))
+                    disk.sync_files({f"{staged}/empty"})
+                    os.replace(f"{staged}/empty", f"{staged}/parcel")
+                except OSError as error:
+                    return delivery.undelivered("the results", error)
         return None
 
     def waiting(self, job: str) -> Spooled:
@@ -120,9 +131,15 @@ class Spool:
             self._fill(final, lambda partial: _copy_inputs(paths, partial))
 
     def input(self, job: str, path: str) -> str:
-        """The copy of an input. One that was named only after the submit has none."""
-        copy = os.path.join(self._job(f"{job.partition('.')[0]}.-1"), digest(path))
-        return copy if os.path.exists(copy) else path
+        """The copy of an input. Only one that was named after the submit is read in place."""
+        folder, name = self.folders(job)[1], digest(path)
+        if os.path.exists(copy := os.path.join(folder, name)):
+            return copy
+        with contextlib.suppress(OSError):
+            if name not in Path(folder, INDEX).read_text():
+                return path
+        reason = f"The spooled copy of the input {path} is gone from {folder}. Submit the job again"
+        raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.ENOENT, reason)
 
     def discard(self, run: int) -> None:
         self._discarded.append(run)
@@ -193,8 +210,27 @@ def digest(path: str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
 
 
+def write_index(paths: Iterable[str], folder: str) -> str:
+    """Write the list of a cluster's inputs, by which a lost copy is noticed. Returns its path."""
+    index = Path(folder, INDEX)
+    index.write_text("".join(f"{digest(path)}\n" for path in paths))
+    return str(index)
+
+
+def _check_whole(parcel: Parcel, staged: str) -> Fault | None:
+    """Find a lost file before the first delivery. After that, a missing file was delivered."""
+    if not (begun := Path(staged, "begun")).exists():
+        for index, output in enumerate(parcel.outputs):
+            if output.size != FOLDER and not os.path.lexists(f"{staged}/{index}"):
+                name = os.path.join(output.base, output.name).rstrip("/")
+                reason = f"The result {name} is gone from {staged}"
+                return TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.ENOENT, reason).fault
+        begun.touch()
+    return None
+
+
 def _copy_inputs(paths: list[str], folder: str) -> set[str]:
-    written = {folder}
+    written = {folder, write_index(paths, folder)}
     for top in paths:
         for path, name, status in walk(top, digest(top)):
             written.add(copy := os.path.join(folder, name))
