@@ -40,7 +40,7 @@ def make_scratch(folder: str, mode: int) -> None:
 def is_as_new(folder: str, mode: int) -> bool:
     """Apart from the files in it."""
     status = os.lstat(folder)
-    is_small = status.st_size <= status.st_blksize and status.st_nlink <= 2
+    is_small = status.st_size <= status.st_blksize and status.st_nlink <= 3
     return status.st_mode == stat.S_IFDIR | mode and is_small and not os.listxattr(folder)
 
 
