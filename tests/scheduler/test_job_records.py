@@ -4,7 +4,7 @@ from kuntur.classad import UNDEFINED
 
 
 def test_machine_attributes_of_past_runs_keep_a_job_off_the_machine_that_it_failed_on(world):
-    world.configure("SYSTEM_JOB_MACHINE_ATTRS = Cpus, machine")
+    world.configure("SYSTEM_JOB_MACHINE_ATTRS = Cpus, machine\nBAD_MACHINE_REST = 0")
     world.submit("""
         job_machine_attrs = Machine, Rack
         job_machine_attrs_history_length = 2

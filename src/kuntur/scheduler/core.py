@@ -15,6 +15,7 @@ from kuntur.scheduler import (
     clusters,
     control,
     ending,
+    failures,
     making_room,
     sleeping,
     starting,
@@ -50,6 +51,7 @@ class Scheduler:
         self.state = State(site, snapshot, now, seed)
         self.closed = False
         sleeping.restore_all(self.state)
+        failures.restore(self.state)
 
     def at(self, now: float) -> State:
         """The state, for a user's request to read or change."""
@@ -91,6 +93,7 @@ class Scheduler:
         state = self.at(now)
         workers.expire_leases(state)
         self._ring_timers()
+        ending.settle_failures(state)
         state.matchmaker.begin_step()
         self._settle()
         workers.look_after(state)
@@ -143,6 +146,7 @@ class Scheduler:
         if state.to_review:
             return state.now
         times = [state.next_lease_check, state.fleet.due, *(timer[0] for timer in state.timers[:1])]
+        times.append(state.fleet.next_decision)
         if not self.closed:
             times += state.matchmaker.next_wake(), making_room.next_wake(state)
         return min(times)

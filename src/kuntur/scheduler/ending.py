@@ -15,12 +15,12 @@ from kuntur.model.runs import Ended, Fault, ForgetRun, Usage
 from kuntur.scheduler import (
     control,
     deferral,
+    failures,
     full_disks,
     grid,
     handover,
     parallel,
     policy,
-    resting,
 )
 from kuntur.scheduler.events import account, log
 from kuntur.scheduler.jobs import Job, number, value
@@ -60,8 +60,20 @@ def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
         state.set(job, KunturLeftBehind=", ".join(ended.left_behind) or None)
     if run.gang:
         state.set(job, RemoteHosts=None, KunturNodeCpus=None)
-    elif excuse := resting.judge(state, job, run, ended):  # Before its slot gets another job.
-        ended = Ended(usage, lost=excuse, staged=ended.staged)
+    elif failures.defer(state, job, run, ended):
+        return
+    _deliver(state, job, run, ended)
+
+
+def settle_failures(state: State) -> None:
+    """Finish the failed runs that have been decided. This comes before their slots are filled."""
+    for job, run, ended in failures.decide(state):
+        assert run.result
+        run.since += max(0, state.now - run.result.since)  # The wait is no part of the run.
+        _deliver(state, job, run, ended)
+
+
+def _deliver(state: State, job: Job, run: Run, ended: Ended) -> None:
     if ended.staged:
         control.publish(state, job, run, ended)
     else:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from kuntur.classad import ERROR, Expr, Scope, Value, conjuncts, evaluate, is_true, unparse
 from kuntur.model.records import Claim
-from kuntur.scheduler.jobs import Job, whole_number
+from kuntur.scheduler.jobs import Job, names, whole_number
 from kuntur.scheduler.slots import Partition, Slot
 
 # As in HTCondor, requests are rounded up to these steps.
@@ -56,6 +56,7 @@ class Fit:
         if not reason and self.slot.partition.static:
             self._take_all()
         reason = reason or self._requirements() or self._start() or self._memory_per_user()
+        reason = reason or self.avoidance()
         if not reason:
             self._weigh()
         return reason
@@ -76,6 +77,13 @@ class Fit:
             yield "start", ""
         if "memory" not in short and self._memory_per_user():
             yield "user_cap", ""
+
+    def avoidance(self) -> Reason | None:
+        """The refusal of a machine that has just failed the job, and may be at fault."""
+        name = self.slot.machine.name
+        if name not in names(self.job, "kunturavoids"):
+            return None
+        return lambda: f"{name} has failed it and may be at fault, so it waits for another machine"
 
     def rank(self) -> float:
         rank = self._evaluate(self.job.lookup("rank"), self.job, self.slot)

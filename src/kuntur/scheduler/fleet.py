@@ -8,23 +8,59 @@ from weakref import WeakKeyDictionary
 from msgspec import Struct
 
 from kuntur.model.borrowing import AskDemand
-from kuntur.scheduler.jobs import Job
+from kuntur.model.runs import Ended
+from kuntur.scheduler.jobs import Job, string
 from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.waiting import JobClass
 
-Batch = tuple[int, str]  # A cluster or a DAG, and a program.
+Batch = tuple[int, str]  # A cluster or a DAG, and its owner with a program or without.
+PROOF_FACTOR, LEAST_PROOF_SECONDS = 3, 5
 
 
 class Tally(Struct, gc=False):
-    good: int = 0
-    bad: int = 0
+    """The successes and the quick failures of one batch on one machine."""
+
+    good: float = 0
+    bad: float = 0
+    in_a_row: int = 0  # Failures since the last success.
+    failed_at: float = 0
 
 
 class Failure(Struct):
+    """A run that failed quickly, in a pool of several machines."""
+
     job: Job
-    run: int  # 0 once it has been made good.
+    run: int
+    machine: str
     batch: Batch
-    hold_code: int  # 0 if it exited.
+    ended: Ended
+    at: float
+    seconds: float
+    chance: float = 1  # That such a job fails on a sound machine, as far as that is known.
+    is_restored: bool = False  # It happened before the manager was restarted.
+    is_jobs_fault: bool = False
+    was_counted: bool = False
+
+    @property
+    def began(self) -> float:
+        return self.at - self.seconds
+
+    @property
+    def proof_seconds(self) -> float:
+        """A run of the same batch that has lasted this long has got past the failure."""
+        return max(LEAST_PROOF_SECONDS, PROOF_FACTOR * self.seconds)
+
+    @property
+    def name(self) -> str:
+        """The job's name, which is the same for each retry, of a DAG's node too."""
+        return string(self.job, "dagnodename") or repr(self.job)
+
+    @property
+    def words(self) -> str:
+        if self.ended.fault:
+            return self.ended.fault.reason[:300]
+        assert self.ended.exit
+        return f"{'signal' if self.ended.exit.by_signal else 'exit code'} {self.ended.exit.number}"
 
 
 class Waking(Struct):
@@ -47,6 +83,10 @@ class Fleet:
         self.emptying: dict[str, float] = {}  # Unfinished drains, and when each next evicts.
         self.tallies: dict[Batch, dict[str, Tally]] = {}  # By machine; the latest batch last.
         self.streaks: dict[str, deque[Failure]] = {}  # Each machine's quick failures in a row.
+        self.undecided: dict[int, Failure] = {}  # By run.
+        self.to_decide: list[Failure] = []  # In this step. The others wait for `next_decision`.
+        self.next_decision = math.inf
+        self.trials: dict[Batch, Job] = {}  # The job that was sent to try a batch elsewhere.
         self.next_rest_look = 0.0
         self.alarms: dict[str, float] = {}  # When a sleeper's schedule next wakes it.
         self.waking: dict[str, Waking] = {}

@@ -47,6 +47,13 @@ def _move_waits(state: State, seconds: float) -> None:
         handover.due += seconds
     for waking in fleet.waking.values():
         waking.since += seconds
+    streaks = (failure for streak in fleet.streaks.values() for failure in streak)
+    for failure in {one.run: one for one in (*streaks, *fleet.undecided.values())}.values():
+        failure.at += seconds
+    for by_machine in fleet.tallies.values():
+        for tally in by_machine.values():
+            tally.failed_at += seconds
+    fleet.next_decision += seconds
     for name, rest in list(state.ledger[resting.REST].items()):
         state.ledger.put(resting.REST, name, rest | {"until": rest["until"] + seconds})
     state.truces = {parties: end + seconds for parties, end in state.truces.items()}

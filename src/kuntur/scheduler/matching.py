@@ -25,7 +25,7 @@ from kuntur.scheduler.stretches import stretches
 from kuntur.scheduler.waiting import JobClass, Line, Signature, Sorter
 
 ALWAYS_READ = {"requirements", "rank", "concurrencylimits", *DURATIONS, *accounts.READ}
-ALWAYS_READ |= {"requestcpus", "requestmemory", *nodes.READ}
+ALWAYS_READ |= {"requestcpus", "requestmemory", "kunturavoids", *nodes.READ}
 # A large pool fills, and is looked over, in several steps, so that nobody waits long for an answer.
 MATCHES_PER_STEP = 1000
 RETRIES_PER_STEP = 50

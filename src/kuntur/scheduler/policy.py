@@ -58,6 +58,7 @@ def review(state: State, job: Job) -> None:
     if _has_rules(state, job) and _apply_rules(state, job):
         return
     if job.status == Status.IDLE:
+        _stop_avoiding(state, job)
         if job.place is None and not job.run and not (job.own and _reruns_too_fast(state, job)):
             (state.local if is_local(job) else state.matchmaker).add(job)
     elif job.status == Status.HELD:
@@ -74,6 +75,16 @@ def _await_room(state: State, job: Job) -> None:
         control.publish(state, job, job.run, job.run.result.ended)
     else:
         control.release(state, job, "The disk that was full may have room now")
+
+
+def _stop_avoiding(state: State, job: Job) -> None:
+    """A job waits only so long for another machine than those that have failed it."""
+    if job.run or not job.own or "kunturavoidseconds" not in job.own:
+        return
+    seconds = number(job, "kunturavoidseconds") or 0
+    if _has_passed(state, job, number(job, "enteredcurrentstatus") or 0, seconds):
+        state.matchmaker.discard(job)
+        state.set(job, KunturAvoids=None, KunturAvoidSeconds=None)
 
 
 def _reruns_too_fast(state: State, job: Job) -> bool:

@@ -2,11 +2,12 @@
 
 from simulator.access import ROOT
 from simulator.desktops import Desktop
-from simulator.kinds import AT_THE_END, Kind, rule
+from simulator.kinds import ALWAYS, AT_AN_EVENT, AT_THE_END, Kind, rule
 from simulator.moves.life import submit
 
 from kuntur.model import runs
-from kuntur.model.codes import FULL_DISK, Hold
+from kuntur.model.codes import FULL_DISK, Event, Hold
+from kuntur.scheduler.failures import MAX_EXCUSES, is_undecided
 
 DESK = """
     NUM_CPUS = 3
@@ -44,7 +45,11 @@ NO_PROGRAM = runs.Fault(Hold.FAILED_TO_CREATE_PROCESS.value, 2, "The program is 
 
 upkeep = Kind("upkeep")
 desktops = Kind("desktops", jobs=('requirements = Machine == "desk"\nqueue 2',))
-lemons = Kind("lemons", jobs=("max_retries = 1\nqueue 10",), settings=("BAD_MACHINE_REST = 5",))
+lemons = Kind(
+    "lemons",
+    jobs=("max_retries = 1\nqueue 10", "queue 6", 'rank = Machine == "lemon"\nqueue'),
+    settings=("BAD_MACHINE_REST = 5",),
+)
 
 
 @upkeep.move(1.2)
@@ -128,3 +133,19 @@ def the_lemon_fails_its_jobs(sim):
     for run in lemon.runs.values():
         if run.alive and not run.paused:
             lemon.end(run, **how)
+
+
+@rule(AT_AN_EVENT)
+def a_jobs_failures_are_excused_only_a_few_times(sim, job, event):
+    if event.code == Event.EVICTED:
+        reasons = [one.details.get("Reason", "") for one in sim.events[job]]
+        assert sum("is not counted" in reason for reason in reasons) <= MAX_EXCUSES, job
+
+
+@rule(ALWAYS)
+def no_failure_stays_undecided(sim):
+    """Each is known to the part that decides, after a restart too, and has a time for that."""
+    fleet = sim.state.fleet
+    for id, job in sim.state.runs.items():
+        if is_undecided(job.run):
+            assert id in fleet.undecided and fleet.next_decision <= sim.state.now + 1, job

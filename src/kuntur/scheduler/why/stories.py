@@ -4,7 +4,7 @@ from kuntur.classad import unparse
 from kuntur.model import api
 from kuntur.model.codes import Hold, Status, Universe
 from kuntur.model.records import Publishing, Run
-from kuntur.scheduler import full_disks, prospects
+from kuntur.scheduler import failures, full_disks, prospects
 from kuntur.scheduler.jobs import Cluster, Job, number, string, value, whole_number
 from kuntur.scheduler.local import IF_UNFIT, is_local, is_to_be_cancelled
 from kuntur.scheduler.state import State
@@ -137,6 +137,12 @@ def _running(state: State, job: Job, run: Run) -> Explanation:
 
 
 def _leaving(state: State, job: Job, run: Run) -> Explanation:
+    if failures.is_undecided(run) and (failure := state.fleet.undecided.get(run.id)):
+        lines = [
+            f"It has failed ({failure.words}).",
+            f"The pool is looking at other runs, to see whether {failure.machine} is at fault.",
+        ]
+        return Explanation("leaving", lines, "wait: in a moment it ends, or runs again elsewhere")
     if isinstance(run.result, Publishing):
         lines = ["Its run is over, and its output files are being put in place."]
         if stalled := state.outbox.stalled.get(run.result.errand):

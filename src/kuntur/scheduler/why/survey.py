@@ -43,6 +43,8 @@ def when_empty(state: State, job: Job, partition: Partition) -> Verdict | None:
         short = pool.allowances.shortage_when_idle(account, fit.claim.limits, fit.claim.weight)
         return Verdict(partition, "too_large", short) if short else None
     obstacles = tuple(Fit(job, partition.whole, state.now, state.rng).obstacles())
+    if not obstacles and fit.avoidance():
+        return Verdict(partition, "closed", reason)
     if obstacles == (("start", ""),) and _keeps_hours(state, job, partition):
         return Verdict(partition, "hours", reason)
     return Verdict(partition, "no_machine", reason, obstacles)
