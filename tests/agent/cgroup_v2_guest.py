@@ -42,12 +42,12 @@ def text(path):
 class Job:
     count = 0
 
-    def __init__(self, place, script, cpus=1, memory=128):
+    def __init__(self, place, script, cpus=1, memory=128, **more):
         Job.count += 1
         self.folder = Path(f"job{Job.count}").absolute()
         self.folder.mkdir()
         (self.folder / "job.sh").write_text(f"cat /proc/self/cgroup > group\n{script}\n")
-        strings = {"Cmd": "/bin/sh", "Arguments": "job.sh", "Iwd": str(self.folder)}
+        strings = {"Cmd": "/bin/sh", "Arguments": "job.sh", "Iwd": str(self.folder), **more}
         ad = {name: quote(value) for name, value in strings.items()}
         ad |= {"RequestMemory": str(memory), "ShouldTransferFiles": '"NO"'}
         order = StartRun(Job.count, "nobody", ad, {"Cpus": str(cpus), "Memory": str(memory)})
@@ -81,6 +81,11 @@ def daemon_survives(place, script=""):
 
 
 def alone(place):
+    job = Job(place, "", Cmd="/usr/bin/env", Arguments="", Environment="my.setting=1", Out="out")
+    yield "variables", [job.end(), job.read("out")]
+    Path("foreign").write_bytes(b"\x7fELF" + bytes(100))
+    Path("foreign").chmod(0o755)
+    yield "foreign", Job(place, "", Cmd=os.path.abspath("foreign")).end()
     yield "over", Job(place, HOG.format(60, 300), memory=24).end()
     yield "own group", text("/proc/self/cgroup").strip()
     job = Job(place, HOG.format(30, 300))

@@ -69,6 +69,11 @@ def test_a_pool_that_has_its_group_to_itself_steps_aside_to_get_controllers(saw)
     assert saw["alone: own group"] == "0::/alone/kuntur-daemons"
 
 
+def test_no_shell_stands_between_the_runner_and_a_job(saw):
+    assert "my.setting=1" in saw["alone: variables"][1].splitlines()
+    assert "not a program for this machine's processor" in saw["alone: foreign"]["fault"]["reason"]
+
+
 def test_the_peak_is_measured(saw):
     assert saw["alone: peak"]["fault"] is None
     assert 30 << 10 < saw["alone: peak"]["usage"]["memory_kib"] < 40 << 10

@@ -29,7 +29,7 @@ def test_a_job_has_a_home_a_path_its_ads_and_nothing_of_the_daemons(pool):
     assert found["HOME"] == os.path.expanduser("~")
     assert "/usr/bin" in found["PATH"].split(":")
     assert (found["A"], found["SITE"], found["OMP_NUM_THREADS"]) == ("b c", "north", "2")
-    assert found["TMPDIR"] == found["_CONDOR_SCRATCH_DIR"]
+    assert found["TMPDIR"] == found["TMP"] == found["TEMP"] != found["_CONDOR_SCRATCH_DIR"]
     assert "SECRET_OF_THE_SHELL" not in found
     assert {f"ClusterId = {job}", "Cpus = 2"} <= set(pool.read("ads").splitlines())
 
@@ -81,20 +81,25 @@ def test_what_a_short_job_does_to_its_scratch_folder_does_not_reach_the_next(poo
         "job.sh",
         """
         cd "$_CONDOR_SCRATCH_DIR"
-        echo $1 $(ls -A) $(grep -e ^ProcId -e ^junk .job.ad) >>"$WORK/seen"
-        case $(($1 % 5)) in
+        temporary="$(ls -A "$TMPDIR") $(stat -c %a "$TMPDIR")"
+        echo $1 $(ls -A) $temporary $(grep -e ^ProcId -e ^junk .job.ad) >>"$WORK/seen"
+        case $(($1 % 10)) in
             0) ln .job.ad "$WORK/kept.$1";;
             1) ln -sf "$WORK/precious" .job.ad;;
             2) yes junk | head -999 >>.job.ad; touch litter;;
             3) rm .machine.ad; mkfifo .machine.ad;;
             4) chmod 400 .job.ad;;
+            6) mktemp;;
+            7) chmod 777 "$TMPDIR";;
+            8) rmdir "$TMPDIR"; ln -s "$WORK" .kuntur-tmp;;
+            9) rmdir "$TMPDIR";;
         esac
         """,
     )
     pool.write("precious", "mine")
     pool.submit("executable = job.sh\narguments = $(Process)\nlog = log\nqueue 60")
     pool.run("condor_wait", "log")
-    wanted = {f"{n} .job.ad .machine.ad ProcId = {n}" for n in range(60)}
+    wanted = {f"{n} .job.ad .kuntur-tmp .machine.ad 700 ProcId = {n}" for n in range(60)}
     assert set(pool.read("seen").splitlines()) == wanted
     assert pool.read("precious") == "mine"
-    assert all(f"\nProcId = {n}\n" in pool.read(f"kept.{n}") for n in range(0, 60, 5))
+    assert all(f"\nProcId = {n}\n" in pool.read(f"kept.{n}") for n in range(0, 60, 10))

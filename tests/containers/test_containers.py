@@ -375,3 +375,102 @@ def test_an_interactive_shell_is_inside_the_container(machine):
     typed = "cat /etc/edition; echo kept > by_hand"
     assert machine.run("condor_submit", "-i", "shell.sub", stdin=typed).endswith("first\n")
     assert machine.read("by_hand") == "kept\n"
+
+
+def submitted_with(machine, variables, *how):
+    """What a job prints that was submitted from a shell with these variables."""
+    before, machine.env = machine.env, machine.env | variables
+    try:
+        return machine.output(*how)
+    finally:
+        machine.env = before
+
+
+@on(*ALL)
+def test_getenv_does_not_hide_the_image(machine):
+    shell = {
+        "PATH": f"/of/the/host:{machine.env['PATH']}",
+        "HOME": "/home/somebody",
+        "TMPDIR": "/var/lib",
+        "JAVA_HOME": "/usr/lib/jvm",
+        "PERL5LIB": f"/usr/share/perl:{machine.work}/lib",
+        "R_HOME": "/opt/R",
+    }
+    script = """
+        case $PATH in /of/the/host*) echo hidden;; esac; touch "$HOME/x" && mktemp >/dev/null &&
+        echo $TMPDIR ${JAVA_HOME-none} $PERL5LIB $R_HOME"""
+    shown = submitted_with(machine, shell, script, f"getenv = *, R_HOME\n{SHARED}")
+    assert shown.split() == ["/tmp", "none", f"{machine.work}/lib", "/opt/R"]
+
+
+@on(*BOTH)
+def test_a_path_and_a_home_that_the_file_sets_are_obeyed(machine):
+    more = 'getenv = true\nenvironment = "PATH=/mine:/bin HOME=/var/tmp"'
+    assert machine.output("echo $PATH $HOME", more).split() == ["/mine:/bin", "/var/tmp"]
+
+
+@on("apptainer")
+def test_variables_that_apptainer_cannot_carry_are_named_and_harm_no_other(machine):
+    shell = {"BASH_FUNC_f%%": "() { :\n}", "LATIN": "\udce9", "KEY": 'a\n"$(id)"'}
+    shown = submitted_with(machine, shell, 'echo "$KEY"', "getenv = true")
+    assert (shown, machine.read("err")) == (shell["KEY"] + "\n", "")
+    warned = machine.attempt("condor_submit", "-dry-run", "-", "job.sub", env=shell).stderr
+    assert "'BASH_FUNC_f%%'" in warned and "'LATIN'" in warned and "'KEY'" not in warned
+
+
+@on("podman", "docker")
+def test_functions_and_line_breaks_reach_a_container(machine):
+    shell = {"BASH_FUNC_f%%": "() {  echo '$(id)'\n}", "my.setting": "1", "KEY": 'a\n"b"\n'}
+    more = "getenv = true\nexecutable = /bin/env\narguments = -0\ntransfer_executable = false"
+    shown = submitted_with(machine, shell, None, more)
+    assert set(shown.split("\0")) >= set(map("=".join, shell.items()))
+
+
+@on(*ALL)
+def test_shared_memory_may_use_the_jobs_memory(machine):
+    script = "dd if=/dev/zero of=/dev/shm/batch bs=1M count=100 && echo fits"
+    assert machine.output(script, "request_memory = 256") == "fits\n"
+
+
+@on(*BOTH)
+def test_the_umask_reaches_a_container(machine):
+    before = os.umask(0o007)
+    try:
+        job = machine.start("umask", SHARED)
+    finally:
+        os.umask(before)
+    machine.outcome(job)
+    assert machine.read("out") == "0007\n"
+
+
+def edition(machine, lines, *edit):
+    """The ad of a job that prints a file which only the image has."""
+    machine.write("job.sh", "#!/bin/sh\ncat /etc/edition\n").chmod(0o755)
+    job = machine.submit(f"executable = job.sh\noutput = out\nlog = log\n{lines}\nqueue")
+    if edit:
+        machine.run("condor_qedit", job, *edit)
+    return machine.outcome(job)
+
+
+@on("apptainer")
+def test_singularity_image_is_used_however_it_is_written(machine):
+    root = machine.site.root
+    shutil.copy(root / "box.sif", machine.work)
+    for lines, *edit in (
+        [f'+SingularityImage = "{root}/box.sif"'],
+        [f'my.singularityimage = "{root}/box/"\n{SENT}'],
+        [f'+SingularityImage = "./box.sif"\ntransfer_input_files = box.sif\n{SENT}'],
+        [f'+SingularityImage = TARGET.Cpus > 0 ? "{root}/box.sif" : "none"'],
+        ["requirements = Go", "SingularityImage", f'"{root}/box.sif"', "Go", "true"],
+    ):
+        ad = edition(machine, lines, *edit)
+        assert (ad.get("ExitCode"), machine.read("out")) == (0, "first\n"), ad.get("HoldReason")
+    assert not (machine.work / "box").exists()
+
+
+@on("podman")
+def test_singularity_image_never_runs_on_the_bare_host(machine):
+    assert edition(machine, f'+SingularityImage = "docker://{BOX}"')["ExitCode"] == 0
+    for value, code in {'"/images/box.sif"': 6, "Unquoted": 35, "7": 35}.items():
+        ad = edition(machine, "requirements = Go", "singularityIMAGE", value, "Go", "true")
+        assert ad["HoldReasonCode"] == code

@@ -4,7 +4,8 @@ import pytest
 
 from kuntur.classad import Ad
 from kuntur.submit.table import COMMANDS
-from kuntur.submit.words import job_arguments, job_environment
+from kuntur.submit.variables import job_variables
+from kuntur.submit.words import job_arguments
 
 
 def machine(**changes):
@@ -80,13 +81,16 @@ def test_arguments_reach_the_job_as_words(desk, line, words):
         ("environment = \"A='x y' B=a=b\"", {"A": "x y", "B": "a=b"}),
         ("environment = A=x y; B=", {"A": "x y", "B": ""}),
         ("env = |A=1;2|B=3", {"A": "1;2", "B": "3"}),
-        ("getenv = my_*, !*2", {"MY_1": "one"}),
-        ("getenv = MY_*\nenvironment = MY_2=mine", {"MY_1": "one", "MY_2": "mine"}),
+        ("getenv = my_*, !*2", {"MY_1": "one", "MY_FUNCTION": "() {\n}"}),
+        (
+            "getenv = MY_*\nenvironment = MY_2=mine;MY_FUNCTION=",
+            {"MY_1": "one", "MY_2": "mine", "MY_FUNCTION": ""},
+        ),
     ],
 )
 def test_the_environment_reaches_the_job(desk, lines, variables):
     desk.environment |= {"MY_1": "one", "MY_2": "two", "MY_FUNCTION": "() {\n}"}
-    assert job_environment(desk.job(lines)) == variables
+    assert job_variables(desk.job(lines)) == variables
 
 
 def test_a_machines_attribute_may_stand_for_entries_of_the_environment(desk):

@@ -9,6 +9,7 @@ import msgspec
 
 from kuntur.agent import runtimes
 from kuntur.agent.protocol import Sweep, Terms
+from kuntur.agent.runner import temporary
 from kuntur.host import accounts, folders, processes, system
 from kuntur.host.cgroups import Groups
 from kuntur.host.family import kill_until_gone
@@ -39,6 +40,7 @@ def sweep(terms: Terms, leaders: list[tuple[int, int]]) -> None:
         if scratch.endswith(runtimes.FOLDER_SUFFIX):
             runtimes.remove_container(terms, scratch)
         folders.remove(scratch)
+    temporary.remove_links(terms.execute)
 
 
 def main() -> None:

@@ -40,6 +40,7 @@ def up(argv: list[str]) -> int:
     refuse_other_pools(settings)
     _warn(_other_file(home) if lifecycle.running(home) else settings.warnings)
     lifecycle.up(home, restart=restart)
+    _warn(_low_priority(home))
     return 0
 
 
@@ -87,6 +88,16 @@ def _parse(command: Command, argv: list[str]) -> Arguments:
     if arguments.words:
         raise KunturError(f"{arguments.words[0]!r} was not expected", f"usage: {command.usage}")
     return arguments
+
+
+def _low_priority(home: Home) -> list[str]:
+    runner = daemons.holder(home, "runner")
+    if not (priority := runner and daemons.low_priority(runner)):
+        return []
+    return [
+        f"the pool was started with {priority}, which only root can undo, so all jobs inherit it. "
+        "To end that, run `kuntur down`, and then `kuntur up` in a shell of normal priority"
+    ]
 
 
 def _warn(warnings: list[str]) -> None:

@@ -4,6 +4,8 @@ from typing import Protocol
 
 from msgspec import Struct, structs
 
+from kuntur.host.system import USUAL_UMASK
+
 
 class Process(Protocol):
     pid: int
@@ -14,6 +16,10 @@ class Process(Protocol):
     def wait(self, timeout: float | None = None) -> int: ...
 
 
+class SetUpError(OSError):
+    """The machine could not give a process what it should have. The program is not at fault."""
+
+
 class Launch(Struct):
     argv: list[str]
     environment: dict[str, str]
@@ -21,6 +27,7 @@ class Launch(Struct):
     stack_kib: int = 0  # 0 leaves it as it is.
     core_bytes: int = 0  # Less than 0 for no limit.
     nice: int = 0
+    umask: int = USUAL_UMASK
 
     def with_program(self, argv: list[str], terminal: str) -> "Launch":
         environment = self.environment | ({"TERM": terminal} if terminal else {})

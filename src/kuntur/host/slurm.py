@@ -27,9 +27,8 @@ def run(*command: str, stdin: str = "", more: dict[str, str] | None = None) -> s
         done = subprocess.run(
             command,
             env=variables | (more or {}) | {"SLURM_TIME_FORMAT": "%s"},
-            input=stdin,
+            input=os.fsencode(stdin),  # A job's variables may be any bytes.
             capture_output=True,
-            errors="replace",
             timeout=COMMAND_SECONDS,
         )
     except OSError as error:
@@ -37,10 +36,11 @@ def run(*command: str, stdin: str = "", more: dict[str, str] | None = None) -> s
         raise KunturError(f"cannot run {command[0]}: {error.strerror}", fix) from None
     except subprocess.TimeoutExpired:
         raise KunturError(f"{command[0]} did not answer in {COMMAND_SECONDS} seconds") from None
+    output, errors = (one.decode(errors="replace") for one in (done.stdout, done.stderr))
     if done.returncode:
-        said = "; ".join(re.sub(r"(?m)^\w+: error: ", "", done.stderr).strip().splitlines())
+        said = "; ".join(re.sub(r"(?m)^\w+: error: ", "", errors).strip().splitlines())
         raise KunturError(f"{command[0]} failed: {said or f'status {done.returncode}'}")
-    return done.stdout
+    return output
 
 
 def submitted_id(said: str) -> int:

@@ -20,6 +20,7 @@ LINUX_ONLY = (
     *("manager", "submit host", "runtimes", "shells", "init", "submit_dag", "dagman", "dag"),
     *("ssh_to_job", "slurm", "mpirun", "rsh", "backup", "restore", "move_database", "web"),
 )
+USUAL_UMASK = 0o022
 
 # ruff: noqa: F403
 if sys.platform == "win32":
@@ -156,6 +157,19 @@ def node_name() -> str:
 
 def user_name() -> str:
     return login_name(uid())
+
+
+def umask() -> int:
+    """This process's. Where it can be read, it is not changed, since other threads share it."""
+    if NAME == "Linux":
+        with open("/proc/self/status", "rb") as status:
+            for line in status:
+                if line.startswith(b"Umask:"):
+                    return int(line.split()[1], 8)
+    if NAME == "Windows":
+        return USUAL_UMASK
+    os.umask(found := os.umask(0o077))
+    return found
 
 
 def lacks(what: str) -> bool:

@@ -99,7 +99,7 @@ def _start_one(
     if home.is_shared and services.start(home, role):
         return None
     account = accounts.service() if home.is_shared and role != "helper" else None
-    return daemons.start(home, role, f"kuntur.{role}", variables, account)
+    return daemons.start_from_shell(home, role, variables, account)
 
 
 def _check_alive(home: Home, role: str, child: subprocess.Popen[bytes]) -> None:

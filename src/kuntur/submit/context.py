@@ -1,9 +1,10 @@
-"""What a submission knows of the world. The caller supplies all of it."""
+"""What a submission knows of the world. The caller supplies all but the umask."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
 
 from kuntur.config import Config
+from kuntur.host import system
 from kuntur.model.api import Attributes
 from kuntur.submit.files import Files
 
@@ -30,6 +31,7 @@ class Context:
         self.setting: Callable[[str], str] = cache(lambda name: config.text(name) or "")
         self.files = files
         self.environment = environment
+        self.umask = system.umask()
         self.user = user
         self.now = now
         self.new_cluster = new_cluster

@@ -8,6 +8,7 @@ from kuntur.agent.protocol import Terms
 from kuntur.host.processes import MARK
 from kuntur.host.spawn import Launch
 from kuntur.model.file_names import scheme_of
+from kuntur.submit.variables import is_identifier
 
 FAILED = 255
 # With no PID namespace, a death by signal is seen as one. --no-eval keeps text from a shell.
@@ -44,16 +45,19 @@ class Apptainer(Container):
             plan.stack_kib,
             plan.core_bytes,
             self.terms.nice,
+            plan.umask,
         )
 
     def enter(self, argv: list[str], terminal: str) -> Launch:
         """A second container, with the same image and the same folders."""
-        launch = Launch([], self.environment(), self.folder, nice=self.terms.nice)
+        launch = Launch(
+            [], self.environment(), self.folder, nice=self.terms.nice, umask=self.plan.umask
+        )
         return launch.with_program(self._argv("exec", *argv), terminal)
 
     def environment(self) -> dict[str, str]:
         own = self.plan.environment
-        inner = {f"APPTAINERENV_{name}": own[name] for name in own if name.isidentifier()}
+        inner = {f"APPTAINERENV_{name}": own[name] for name in own if is_identifier(name)}
         inner.pop("APPTAINERENV_HOME", None)  # Only --home sets it.
         return {**os.environ, **inner, "APPTAINER_TMPDIR": self.folder, MARK: self.plan.scratch}
 

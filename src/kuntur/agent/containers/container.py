@@ -72,12 +72,12 @@ class Container(ABC):
         """The runtime's own. The job's variables, such as LD_PRELOAD, are not for it."""
         return dict(os.environ)
 
-    def tool(self, *argv: str, slow: bool = False) -> Done:
-        """A `slow` one may take any time, and ends if the run is stopped."""
+    def tool(self, *argv: str, slow: bool = False, more: dict[str, str] | None = None) -> Done:
+        """A `slow` one may take any time, and ends if the run is stopped. `more` are variables."""
         try:
             process = subprocess.Popen(
                 argv,
-                env=self.environment(),
+                env=self.environment() | (more or {}),
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

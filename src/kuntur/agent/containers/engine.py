@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from kuntur.agent.containers.plan import DOCKER_URL, Plan, refusal, with_tempora
 from kuntur.agent.protocol import Terms
 from kuntur.agent.runner.launch import JOB_AD, ad_file
 from kuntur.agent.runtimes import container_name, remove_container
-from kuntur.host import processes
+from kuntur.host import processes, system
 from kuntur.host.cgroups import Group, group_of
 from kuntur.host.family import Family, kill_until_gone
 from kuntur.host.program import Process
@@ -26,6 +27,7 @@ INIT_FAILURES = (1, 126, 127)  # How catatonit and tini exit if they cannot star
 MIN_MEMORY_MIB = 6  # Docker refuses less.
 MAX_FILE_VALUE = 8000  # Engines read lines of up to 64 KiB.
 LOOK_SECONDS = 0.25  # About as long as an engine takes to start a container.
+AFFECTS_ENGINE = re.compile(r"^(LD_|XDG_|_?CONTAINER|DOCKER|PODMAN|PATH$|HOME$)|\*$")
 NO_USAGE = resource.struct_rusage((0,) * 16)
 
 
@@ -127,6 +129,7 @@ class Engine(Container):
 
     def _create(self, words: list[str], *, entry_point: bool) -> subprocess.CompletedProcess[str]:
         plan, self._created = self.plan, True
+        variable_options, passed_on = self._variables()
         options = [
             f"--name={self._name}",
             "--init",  # A first process ignores every signal that it has no handler for.
@@ -140,29 +143,35 @@ class Engine(Container):
             *([f"--network={plan.network}"] if plan.network else []),
             *(f"--publish={port}" for port in {*plan.ports.values()} if plan.network != "host"),
             *_limits(plan),
-            *self._variables(),
+            *_shared_memory(plan, self.terms.runtimes.engine_options),
+            *variable_options,
             *(_for_podman(plan) if self._podman else _for_docker(plan)),
             *self.terms.runtimes.engine_options,
         ]
         if entry_point:
             first, *words = words
             options.append(f"--entrypoint={json.dumps([first]) if self._podman else first}")
-        return self.tool(*self._command, "create", *options, self._image, *words)
+        return self.tool(*self._command, "create", *options, self._image, *words, more=passed_on)
 
-    def _variables(self) -> list[str]:
-        """Anyone can read a command line, so all that fits on a line goes in a file."""
+    def _variables(self) -> tuple[list[str], dict[str, str]]:
+        """Options, and variables for the engine to pass on. Anyone can read a command line, so a
+        value stands there only if it fits no line of a file and could affect the engine."""
         variables = dict(self.plan.environment)
         variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(self.plan.gpus) or "void"
         if self.plan.gpus and "CUDA_VISIBLE_DEVICES" in variables:  # It counts from 0 inside.
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(len(self.plan.gpus))))
         options = [f"--env-file={self.folder}/environment"]
+        passed_on = {}
         with open(f"{self.folder}/environment", "w", encoding="utf-8") as file:
             for name, value in variables.items():
                 if name.isidentifier() and value.isprintable() and len(value) < MAX_FILE_VALUE:
                     file.write(f"{name}={value}\n")
-                else:
+                elif name in os.environ or AFFECTS_ENGINE.search(name):
                     options.append(f"--env={name}={value}")
-        return options
+                else:
+                    options.append(f"--env={name}")
+                    passed_on[name] = value
+        return options, passed_on
 
     def _note_ports(self, published: dict[str, Any]) -> None:
         for name, port in self.plan.ports.items():
@@ -229,10 +238,18 @@ def _limits(plan: Plan) -> list[str]:
     return options
 
 
+def _shared_memory(plan: Plan, site_options: list[str]) -> list[str]:
+    """What a job puts in /dev/shm counts as its memory, so it needs no smaller limit."""
+    if any(option.startswith("--ipc") for option in site_options):
+        return []  # Podman refuses a size for a /dev/shm that is not the container's own.
+    return [f"--shm-size={plan.memory_mib or system.memory_mib()}m"]
+
+
 def _for_podman(plan: Plan) -> list[str]:
     return [
         "--security-opt=label=disable",  # SELinux would keep the job from its own folders.
         "--stop-timeout=0",
+        f"--umask={plan.umask:04o}",
         "--pids-limit=-1",
         *(["--userns=keep-id"] if os.getuid() else []),
         *(f"--device=nvidia.com/gpu={id}" for id in plan.gpus),

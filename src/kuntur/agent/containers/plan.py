@@ -11,9 +11,10 @@ from kuntur.agent.runner.workplace import POOL_VARIABLES
 from kuntur.classad import Ad
 from kuntur.config.setting import words
 from kuntur.host.spawn import Launch
+from kuntur.host.system import USUAL_UMASK
 from kuntur.model.codes import Hold
 from kuntur.model.file_names import scheme_of
-from kuntur.submit.words import job_environment
+from kuntur.submit.variables import HOST_PATHS, TEMPORARY, job_variables, shell_variables
 from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.walk import is_inside
 from kuntur.transfer.wire import TransferError
@@ -54,6 +55,7 @@ class Plan(Struct, kw_only=True):
     memory_mib: int = 0
     stack_kib: int = 0
     core_bytes: int = 0
+    umask: int = USUAL_UMASK
 
 
 def refusal(reason: str) -> TransferError:
@@ -85,7 +87,7 @@ def plan(job: Ad, slot: Ad, command: Launch, scratch: str, terms: Terms, memory_
         program=program,
         arguments=command.argv[1:],
         mounts=sorted({one.target: one for one in mounts}.values(), key=lambda one: one.target),
-        environment=_environment(job, command, scratch, cwd, terms),
+        environment=_environment(job, command, scratch, cwd, terms, mounts),
         keeps_entry_point="DockerImage" in job and not job.boolean("DockerOverrideEntrypoint"),
         always_pull=job.string("DockerPullPolicy").lower() == "always",
         reads_input=job.string("In", os.devnull) != os.devnull,
@@ -96,6 +98,7 @@ def plan(job: Ad, slot: Ad, command: Launch, scratch: str, terms: Terms, memory_
         memory_mib=memory_mib,
         stack_kib=command.stack_kib,
         core_bytes=command.core_bytes,
+        umask=command.umask,
     )
 
 
@@ -152,10 +155,33 @@ def with_temporary_folders(plan: Plan) -> list[Mount]:
     return [mounts[target] for target in sorted(mounts)]
 
 
-def _environment(job: Ad, command: Launch, scratch: str, cwd: str, terms: Terms) -> dict[str, str]:
-    dropped = HOST_VARIABLES - job_environment(job).keys() - terms.environment.keys()
-    kept = {name: value for name, value in command.environment.items() if name not in dropped}
-    return {"HOME": scratch, **kept, "PWD": cwd, "_CONDOR_JOB_IWD": cwd}
+def _environment(
+    job: Ad, command: Launch, scratch: str, cwd: str, terms: Terms, mounts: list[Mount]
+) -> dict[str, str]:
+    """The job's variables, without those that would hide the image's own or lead nowhere."""
+    own, variables = job_variables(job), dict(command.environment)
+    from_shell = set(shell_variables(job)) & variables.keys()
+    chosen = own.keys() - from_shell
+    for name in HOST_VARIABLES - chosen:
+        variables.pop(name, None)
+    for name in filter(HOST_PATHS.fullmatch, from_shell):
+        if visible := _visible(variables.pop(name), mounts):
+            variables[name] = visible
+    for name in set(TEMPORARY) - chosen:
+        if os.path.isabs(variables[name]):
+            variables[name] = "/tmp"  # It is the job's own, and lies in scratch.
+    by_site = {name: text for name, text in terms.environment.items() if name not in variables}
+    return {"HOME": scratch, **by_site, **variables, "PWD": cwd, "_CONDOR_JOB_IWD": cwd}
+
+
+def _visible(paths: str, mounts: list[Mount]) -> str:
+    """The entries of a list such as PYTHONPATH that mean the same inside the container."""
+    shared = [mount.target for mount in mounts if mount.source == mount.target]
+    return ":".join(
+        path
+        for path in filter(None, paths.split(":"))
+        if not os.path.isabs(path) or any(is_inside(os.path.normpath(path), top) for top in shared)
+    )
 
 
 def _network(job: Ad, slot: Ad, terms: Terms) -> str:

@@ -76,6 +76,8 @@ class GridRun:
             service = self._service(job)
             self._longest_pause = service.longest_pause
             if not job.integer(grid.ATTEMPT):
+                if "SingularityImage" in job and job.value("SingularityImage") != "":
+                    raise KunturError("it runs no containers", "remove SingularityImage")
                 self._insist(service.check, unless_refused=True)
                 self._have_noted(Afar(begins=True), grid.ATTEMPT)
         except (KunturError, OSError, ValueError) as error:

@@ -14,8 +14,10 @@ from kuntur.classad import Ad
 from kuntur.errors import KunturError
 from kuntur.host import folders, slurm
 from kuntur.host.clock import uptime
+from kuntur.host.system import USUAL_UMASK
 from kuntur.model.runs import Ended, Usage
-from kuntur.submit.words import job_arguments, job_environment
+from kuntur.submit.variables import job_variables
+from kuntur.submit.words import job_arguments
 from kuntur.transfer.rules import SPOOLED
 from kuntur.transfer.tail import last_lines
 
@@ -84,7 +86,7 @@ _clusters: dict[str, Cluster] = {}
 
 
 def _cluster(job: Ad) -> Cluster:
-    own = job_environment(job)
+    own = job_variables(job)
     variables = {name: text for name, text in own.items() if name.startswith("SLURM_CONF")}
     variables["PATH"] = os.pathsep.join([*os.get_exec_path(), *os.get_exec_path(own)])
     name = _queue(job).partition("@")[2]
@@ -198,16 +200,18 @@ class Slurm(Service):
             word(os.path.join(job.string("Iwd"), job.string(name) or os.devnull))
             for name in ("In", "Out", "Err")
         )
-        variables = shlex.join(map("=".join, job_environment(job).items()))
+        variables = shlex.join(map("=".join, job_variables(job).items()))
         streams = f"<{stdin} >{stdout} 2>{'&1' if stderr == stdout else stderr}"
+        # env would take a program with = in its name for a variable, and sh would drop some.
         return f"""#!/bin/sh
 (set -C; echo "$SLURM_JOB_ID" >{started}) || exit
 exec 2>{errors}
 cd {word(folder)} || exit
 [ -f {program} ] && [ -x {program} ] ||
     {{ echo {program} is missing, or may not be run >&2; exit 1; }}
+umask {job.integer("KunturUmask", USUAL_UMASK) & 0o777:03o}
 exec {streams}
-env -- {variables} /bin/sh -c 'exec "$@"' sh {program} {shlex.join(job_arguments(job))}
+env -- {variables} "$(command -v nice)" -n 0 -- {program} {shlex.join(job_arguments(job))}
 code=$?
 echo $code >{code}
 exit $code

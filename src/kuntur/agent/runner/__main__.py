@@ -194,6 +194,7 @@ class Runner:
                 self._threads.submit(self._measure)
             if self._place:
                 self._threads.submit(self._place.scratches.drop_spares)
+                self._threads.submit(self._place.short_paths.refresh)
             if not self._active:
                 processes.send(processes.with_descendants(strays))  # No job is left to own them.
                 if not strays:

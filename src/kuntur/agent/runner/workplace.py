@@ -5,6 +5,7 @@ import sysconfig
 
 from kuntur.agent.protocol import Terms
 from kuntur.agent.runner.scratch import Scratches
+from kuntur.agent.runner.temporary import ShortPaths
 from kuntur.host import spawn, system
 from kuntur.host.cgroups import Groups
 from kuntur.host.home import Home
@@ -21,6 +22,7 @@ class Workplace:
             before.groups if before else Groups(terms.cgroup_base, terms.cgroup_name)
         )
         self.scratches: Scratches = before.scratches if before else Scratches()
+        self.short_paths: ShortPaths = before.short_paths if before else ShortPaths()
         commands = sysconfig.get_path("scripts")
         self.environment = {
             **spawn.base_environment(system.user_name(), commands),

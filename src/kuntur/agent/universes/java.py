@@ -38,7 +38,7 @@ class Java(Engine):
         return [
             *self.runtimes.java,
             *("-classpath", os.pathsep.join(self._class_path())),
-            f"-Djava.io.tmpdir={self.scratch}",
+            f"-Djava.io.tmpdir={plain.environment['TMPDIR']}",
             *options,
             *(LAUNCHER, os.path.join(self.scratch, RECORD), *plain.argv[1:]),
         ]

@@ -117,13 +117,14 @@ class Group:
         self._exits = [homes[name] for name in doors]
         name = "memory.events" if self._unified else "memory.oom_control"
         self._kills = Control(f"{self._main}/{name}", "r")
+        self.was_killed = False
         self._limits: tuple[int, int] | None = None
         self.counts_memory = not self._unified or os.path.exists(f"{self._main}/memory.max")
 
     @property
-    def door(self) -> str:
-        """The file to which a new process must itself write 0, if `entered` does not serve."""
-        return f"{self._main}/cgroup.procs" if self._unified else ""
+    def unified_directory(self) -> str:
+        """Where a new process must be started under version 2. Empty under version 1."""
+        return self._main if self._unified else ""
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
@@ -174,7 +175,7 @@ class Group:
 
     def kill(self) -> None:
         """All at once where the kernel can, so that no fork outruns it."""
-        self._order("cgroup.kill", 1)
+        self.was_killed |= self._order("cgroup.kill", 1)
 
     def _order(self, file: str, value: int) -> bool:
         with contextlib.suppress(OSError):
@@ -258,6 +259,9 @@ class Groups:
         return self._group(name) if self._bases else None
 
     def give_back(self, group: Group) -> None:
+        if group.was_killed:  # A job would start slowly in it.
+            group.remove()
+            return
         group.freeze(False)
         if group not in self._kept and len(self._kept) < MOST_KEPT_OPEN:
             self._kept.add(group)

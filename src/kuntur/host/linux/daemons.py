@@ -84,6 +84,29 @@ def start(
         )
 
 
+def start_from_shell(
+    home: Home, role: str, environment: dict[str, str], account: Account | None
+) -> subprocess.Popen[bytes]:
+    """Start a role's daemon without the priority and the CPU affinity of the calling command."""
+    from kuntur.host.linux.scheduling import start_plainly
+
+    return start_plainly(lambda: start(home, role, f"kuntur.{role}", environment, account))
+
+
+def low_priority(pid: int) -> str:
+    """Names the low priority that a daemon could not shed. Empty if it has none."""
+    from kuntur.host.linux.scheduling import is_in_allocation
+
+    if is_in_allocation():
+        return ""
+    with contextlib.suppress(OSError):
+        if os.sched_getscheduler(pid) == os.SCHED_IDLE:
+            return "the idle scheduling policy"
+        if (nice := os.getpriority(os.PRIO_PROCESS, pid)) > 0:
+            return f"nice {nice}"
+    return ""
+
+
 def start_afresh() -> None:
     """Run this daemon's program again in this process, so that whoever watches it sees no end."""
     for descriptor in _locks:

@@ -33,7 +33,7 @@ class Family:
 
     def members(self) -> list[int]:
         leader = [one.pid for one in (self.leader, *self.guests) if one.returncode is None]
-        if self._group:  # The leader may still be on its way in.
+        if self._group:  # The leader may have left it.
             return list(dict.fromkeys([*leader, *self._group.members()]))
         roots = [*filter(self._is_ours, processes.orphans()), *leader]
         found = [pid for pid in processes.with_descendants(roots) if processes.is_alive(pid)]

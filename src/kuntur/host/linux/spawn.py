@@ -9,9 +9,9 @@ import signal
 import time
 
 from kuntur.host import baton
-from kuntur.host.linux.birth import CHANGES_FOLDER, Birth
+from kuntur.host.linux.birth import Birth
 from kuntur.host.linux.cgroups import Group
-from kuntur.host.program import Launch, Process
+from kuntur.host.program import Launch, Process, SetUpError
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
 BUSY_TRIES = 200
@@ -51,8 +51,7 @@ def signal_number(name: str) -> int:
 
 def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) -> Process:
     """The process leads a new session. A stream may be `subprocess.DEVNULL`."""
-    argv = _with_set_up(launch, group.door if group else "")
-    birth, tries = Birth(argv, launch.environment, launch.cwd), 0
+    birth, tries = Birth(launch, group), 0
     while True:
         try:
             with group.entered() if group else contextlib.nullcontext():
@@ -65,29 +64,6 @@ def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) ->
             time.sleep(BUSY_SECONDS)
 
 
-def _with_set_up(launch: Launch, door: str) -> list[str]:
-    """What a process must do for itself, a shell does before it becomes the job."""
-    steps = [f"echo 0 >{shlex.quote(door)} || exit"] if door else []
-    if not CHANGES_FOLDER:
-        os.stat(f"{launch.cwd}/.")  # Or the shell's failure would pass for the job's.
-        steps.append(f"cd {shlex.quote(launch.cwd)} || exit")
-    if launch.stack_kib:
-        steps.append(f"ulimit -Ss {_capped(resource.RLIMIT_STACK, launch.stack_kib << 10, 1024)}")
-    if launch.core_bytes:
-        steps.append(f"ulimit -Sc {_capped(resource.RLIMIT_CORE, launch.core_bytes, 512)}")
-    if not steps and not launch.nice:
-        return launch.argv
-    if found := _flaw(launch.argv[0]):  # The shell would report it only as an exit code.
-        raise OSError(found[0], os.strerror(found[0]), launch.argv[0])
-    steps.append(f'exec /usr/bin/nice -n {launch.nice} "$@"' if launch.nice else 'exec "$@"')
-    return ["/bin/sh", "-c", "; ".join(steps), "kuntur", *launch.argv]
-
-
-def _capped(kind: int, size: int, unit: int) -> str:
-    sizes = [item for item in (size, resource.getrlimit(kind)[1]) if item >= 0]
-    return str(min(sizes) // unit) if sizes else "unlimited"
-
-
 def flaw(program: str, original: str) -> str:
     """What would keep `program` from starting. It may be a copy of the user's file `original`."""
     found = _flaw(program)
@@ -95,12 +71,16 @@ def flaw(program: str, original: str) -> str:
 
 
 def why_not(program: str, original: str, error: Exception) -> str:
+    if isinstance(error, SetUpError):
+        return str(error)
     if found := flaw(program, original):
         return found
     if getattr(error, "errno", 0) == errno.ENOENT:
         return "the loader or interpreter that it names is not on this machine"
     if getattr(error, "errno", 0) == errno.ENOEXEC:
         return f"it is not a program for this machine's processor, {os.uname().machine}"
+    if getattr(error, "errno", 0) == errno.E2BIG:
+        return "its arguments or variables are too long for Linux. Pass long values in a file"
     return getattr(error, "strerror", None) or str(error)
 
 

@@ -90,6 +90,23 @@ def start(
         )
 
 
+def start_from_shell(
+    home: Home, role: str, environment: dict[str, str], account: Account | None
+) -> subprocess.Popen[bytes]:
+    """Start a role's daemon without the CPU affinity of the calling command."""
+    import psutil
+
+    process = start(home, role, f"kuntur.{role}", environment, account)
+    with contextlib.suppress(psutil.Error, OSError):
+        psutil.Process(process.pid).cpu_affinity([])
+    return process
+
+
+def low_priority(pid: int) -> str:
+    """Nothing, since the runner gives each job a priority class of its own."""
+    return ""
+
+
 def start_afresh() -> None:
     """A process cannot become another, so it gives way to a new one."""
     home, module = Home.locate(), sys.orig_argv[sys.orig_argv.index("-m") + 1]

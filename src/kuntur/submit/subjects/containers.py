@@ -3,10 +3,13 @@
 import os
 from collections.abc import Iterator
 
+from kuntur.classad import Ad, load
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
 from kuntur.model.codes import Universe
+from kuntur.submit import variables
 from kuntur.submit.command import Command, Need, Section
+from kuntur.submit.files import is_unicode
 from kuntur.submit.job import Job
 from kuntur.submit.kinds import (
     BOOLEAN,
@@ -17,8 +20,10 @@ from kuntur.submit.kinds import (
     files_in,
     names_in,
     read_count,
+    read_expression,
     url_scheme,
 )
+from kuntur.submit.subjects import custom
 from kuntur.submit.subjects.program import universe_name
 
 IMAGE_KINDS = {
@@ -28,8 +33,11 @@ IMAGE_KINDS = {
 }
 BUILT_IN_NETWORKS = ("", "host", "none", "nat")
 REGISTRIES = ("docker", "oras")
+SINGULARITY_IMAGE = "my.singularityimage"
 WITH_IMAGE = Need(
-    "an image", lambda job: job.has("DockerImage") or job.has("ContainerImage"), later=True
+    "an image",
+    lambda job: job.has("DockerImage") or job.has("ContainerImage") or names_singularity_image(job),
+    later=True,
 )
 
 IN_A_SLOT = Need(
@@ -100,13 +108,23 @@ SECTIONS = (
 )
 
 
+def names_singularity_image(job: Job) -> bool:
+    """Whether the file has `+SingularityImage`, which the rules meet before the attribute."""
+    return (job.text(SINGULARITY_IMAGE, verbatim=True) or '""').lower() not in ('""', "undefined")
+
+
 def container(job: Job) -> None:
     universe = universe_name(job).lower()
     docker, image = job.string("DockerImage"), job.string("ContainerImage")
     if image and (docker or universe == "docker"):
         cause = "container_image cannot go with docker_image or the docker universe"
         raise job.error("container_image", cause, "keep one image, and leave universe out")
-    if universe in ("docker", "container") and not (docker or image):
+    singularity = names_singularity_image(job)
+    if singularity and (docker or image):
+        used = "docker_image" if docker else "container_image"
+        job.warn(SINGULARITY_IMAGE, f"{used} is used, so +SingularityImage has no effect")
+    is_named = docker or image or (singularity and universe == "container")
+    if universe in ("docker", "container") and not is_named:
         fix = f"add {universe}_image"
         raise job.error("universe", f"the {universe} universe needs an image", fix)
     if url_scheme(image) in ("library", "shub", "instance"):
@@ -126,9 +144,56 @@ def container(job: Job) -> None:
             raise job.error("container_service_names", f"the service {service} has no port", fix)
 
 
+def _singularity_transfer(job: Job) -> None:
+    """Send the image that `+SingularityImage` names, unless the machine has it or pulls it.
+
+    The runner decides on the image, since the attribute may be an expression, or be edited.
+    """
+    custom.own_attribute(job.names[SINGULARITY_IMAGE])(job)  # It refuses what is no expression.
+    value = load(read_expression(job.text(SINGULARITY_IMAGE, verbatim=True) or ""))
+    if not isinstance(value, str) or job.has("DockerImage"):
+        return
+    image = value.rstrip("/")
+    scheme, listed = url_scheme(image), files_in(job.string("TransferInput"))
+    stays = (
+        scheme in REGISTRIES
+        or job.value("TransferContainer") is False
+        or job.string("ShouldTransferFiles") == "NO"
+        or image.startswith(tuple(job.config[settings.CONTAINER_SHARED_FS]))
+        or image.removeprefix("./") in {*listed, *map(os.path.basename, listed)}
+    )
+    if not stays and (scheme or job.files.exists(job.path(image))):
+        job.set_string("TransferInput", ",".join([*listed, image]))
+
+
+def _uncarried_variables(job: Job) -> None:
+    """Name the variables that a container's runtime would drop or change."""
+    may_be_apptainer = job.has("WantContainer") or names_singularity_image(job)
+    if not (may_be_apptainer or job.has("WantDocker")):
+        return
+    found = variables.job_variables(Ad({"Environment": job.string("Environment")}))
+    command = "getenv" if job.text("getenv") else "environment"
+    if names := [name for name in found if not is_unicode(name + found[name])]:
+        text = f"a container changes variables that are not UTF-8: {', '.join(map(repr, names))}"
+        job.warn(command, text)
+    names = [name for name in found if not variables.is_identifier(name)]
+    if names and may_be_apptainer:
+        text = "Apptainer drops shell functions, and variables whose names a shell does not take"
+        job.warn(command, f"{text}: {', '.join(map(repr, names))}")
+
+
+def wants_singularity(job: Job) -> bool:
+    text = job.attribute("SingularityImage", verbatim=True) or '""'
+    has_other = job.has("WantDocker") or job.has("WantContainer")
+    return text.lower() not in ('""', "undefined") and not has_other
+
+
 def runtime_clauses(job: Job) -> Iterator[str]:
     """Only Podman and Docker have networks to join, and only Apptainer reads `oras://`."""
     own_network = job.string("DockerNetworkType") not in BUILT_IN_NETWORKS
+    if wants_singularity(job):
+        is_docker = url_scheme(job.string("SingularityImage")) == "docker"
+        yield "TARGET.HasDockerURL" if is_docker else "TARGET.HasSingularity"
     if job.has("WantContainer"):
         yield "TARGET.HasContainer"
         yield from (f"TARGET.{has}" for want, has in IMAGE_KINDS.items() if job.has(want))
@@ -141,8 +206,12 @@ def runtime_clauses(job: Job) -> Iterator[str]:
 
 
 def image_transfer(job: Job) -> None:
+    """Send the image if it must travel, and warn of the variables that cannot."""
     image = job.string("ContainerImage")
+    _uncarried_variables(job)
     if not image:
+        if names_singularity_image(job):
+            _singularity_transfer(job)
         return
     scheme, shared = url_scheme(image), tuple(job.config[settings.CONTAINER_SHARED_FS])
     if job.value("TransferContainer") is False or image.startswith(shared):

@@ -1,18 +1,16 @@
 """What a job runs: its universe, folder, executable, arguments and environment."""
 
-import re
-from collections.abc import Callable
 from functools import lru_cache
 
 from kuntur.classad import Expr, quote
 from kuntur.config.setting import Setting
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError, did_you_mean
+from kuntur.host.system import USUAL_UMASK
 from kuntur.model.codes import Universe
-from kuntur.submit import words
+from kuntur.submit import variables, words
 from kuntur.submit.command import Command, Need, Section
 from kuntur.submit.context import Context
-from kuntur.submit.files import is_unicode
 from kuntur.submit.job import Job
 from kuntur.submit.kinds import BOOLEAN, FILE, TEXT, UNLESS_FALSE, choice, names_in, read_boolean
 
@@ -140,8 +138,12 @@ def arguments(job: Job) -> None:
 def environment(job: Job) -> None:
     text = _one_syntax(job, "environment")
     own = words.read_environment(text) if text else {}
-    variables = _imported(job) | own
-    job.set_string("Environment", words.environment_text(variables))
+    entries, bound = _imported(job)
+    job.set_string("Environment", words.environment_text(entries | own))
+    if bound := [name for name in bound if name not in own]:
+        job.set_string(variables.FROM_SHELL, " ".join(bound))
+    if job.context.umask != USUAL_UMASK:
+        job.set("KunturUmask", str(job.context.umask))
 
 
 def _one_syntax(job: Job, command: str) -> str | None:
@@ -155,10 +157,11 @@ def _one_syntax(job: Job, command: str) -> str | None:
     return new
 
 
-def _imported(job: Job) -> dict[str, str]:
+def _imported(job: Job) -> tuple[dict[str, str], list[str]]:
+    """The entries that getenv adds, and the names among them that are bound to this machine."""
     text = job.text("getenv") or "false"
     if text.lower() in ("false", "0"):
-        return {}
+        return {}, []
     if text.lower() in ("yes", "no"):
         job.warn("getenv", f"getenv = {text} names a variable; write true or false")
     if text.lower() in ("true", "1"):
@@ -166,29 +169,13 @@ def _imported(job: Job) -> dict[str, str]:
             fix = "name the variables that the job needs: getenv = PATH, MY_*"
             raise KunturError("this pool does not allow getenv = true", fix)
         text = "*"
-    found, left_out = _matching_variables(job.context, text)
-    for name in left_out:
-        job.warn("getenv", f"the variable {name!r} is not UTF-8 text, and is left out")
-    return found
+    return _matching_variables(job.context, text)
 
 
 @lru_cache(maxsize=4)
 def _matching_variables(context: Context, text: str) -> tuple[dict[str, str], list[str]]:
     patterns = names_in(text.replace(";", " "))
-    wanted = _matcher([word for word in patterns if word[0] != "!"] or ["*"])
-    unwanted = _matcher([word[1:] for word in patterns if word[0] == "!"])
-    found, left_out = {}, []
-    for name, value in context.environment.items():
-        # As in HTCondor, a value of several lines, such as a shell function, stays behind.
-        if name and wanted(name) and not unwanted(name) and "\n" not in value:
-            if is_unicode(name + value):
-                found[name] = value
-            else:
-                left_out.append(name)
-    return found, left_out
-
-
-def _matcher(patterns: list[str]) -> Callable[[str], object]:
-    from fnmatch import translate
-
-    return re.compile("|".join(map(translate, patterns)) or "(?!)", re.IGNORECASE).match
+    found = variables.from_shell(context.environment, patterns)
+    return dict(map(variables.encoded, found, found.values())), variables.machine_bound(
+        found, patterns
+    )

@@ -6,7 +6,7 @@ from kuntur.classad import Expr, evaluate, parse, quote
 from kuntur.config.settings import submit as settings
 from kuntur.model.codes import Universe
 from kuntur.submit.job import Job
-from kuntur.submit.subjects.containers import runtime_clauses
+from kuntur.submit.subjects.containers import runtime_clauses, wants_singularity
 from kuntur.submit.subjects.program import for_universe
 
 OPSYS_NAMES = {
@@ -50,7 +50,7 @@ def _platform(job: Job, named: Named) -> Iterator[str]:
         yield "(TARGET.HasVM =?= true) && (TARGET.VM_Type == MY.JobVMType)"
         yield "(TARGET.VM_AvailNum > 0) && (TARGET.VM_Memory >= MY.JobVMMemory)"
         yield from ["TARGET.VM_Networking"] if job.value("JobVMNetworking") else []
-    elif job.has("WantDocker") or job.has("WantContainer"):
+    elif job.has("WantDocker") or job.has("WantContainer") or wants_singularity(job):
         yield from runtime_clauses(job)
     elif not named & OPSYS_NAMES:
         yield f"(TARGET.OpSys == {quote(job.context.setting('OPSYS'))})"

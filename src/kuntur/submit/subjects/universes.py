@@ -20,7 +20,7 @@ from kuntur.submit.kinds import (
     files_in,
     size,
 )
-from kuntur.submit.subjects import grid, guests
+from kuntur.submit.subjects import containers, grid, guests
 from kuntur.submit.subjects.parallel import check_parallel
 from kuntur.submit.subjects.program import UNIVERSE, grid_type, in_universe
 
@@ -197,6 +197,9 @@ def _parallel(job: Job) -> None:
 
 
 def _uncontained(job: Job) -> None:
+    if containers.names_singularity_image(job):
+        cause = f"+SingularityImage cannot go with universe = {job.text('universe')}"
+        raise job.error(containers.SINGULARITY_IMAGE, cause, "keep one of the two lines")
     for command in filter(job.text, ("container_image", "docker_image")):
         cause = f"{command} cannot go with universe = {job.text('universe')}"
         raise job.error(command, cause, "keep one of the two lines")
