@@ -1,6 +1,7 @@
 """Command lines and job set files as jobs, and the arithmetic of progress."""
 
 import itertools
+import subprocess
 from collections import Counter
 
 import pytest
@@ -64,6 +65,50 @@ def test_words_and_lines_reach_the_job_as_they_were_typed(words, line):
         [*words, "a07"],
     ]
     assert words_given(command, "logs", [], {1: line, 4: "b"}) == [[*words, line], [*words, "b"]]
+
+
+LINES = ["a.txt", "2", "a  b", 'Bo\'s "x"', "$(exit 1); `exit 2` $HOME * \\", "'; exit 3; '", "{}"]
+
+
+def printed(command):
+    for words in words_given(command, "logs", [], dict(enumerate(LINES))):
+        yield subprocess.check_output([command[0], *words], text=True)
+
+
+@pytest.mark.parametrize(
+    "shell", ["sh -c", "/bin/sh -ec", "bash -euo pipefail -c", "env A=1 bash --norc -c -e --"]
+)
+@pytest.mark.parametrize(
+    "script",
+    [
+        "printf '<%s>' {}",
+        "printf '<%s>' '{}'",
+        'printf "<%s>" "{}"',
+        'printf %s "<$(printf %s {})>"',
+        "printf %s \"<`printf %s '{}'`>\"",
+        "# Bo's {}\nx=; printf '<%s>' $x{} $((1 + (2))) | sed 's/<3>$//'",
+        "printf '<%s>' {}>&1",
+        "tr -d '\\n' <<END\n<{}>\nEND",
+        "tr -d '\\n' <<'END'\n<{}>\nEND\n: {}",
+    ],
+)
+def test_a_line_is_text_wherever_it_stands(shell, script):
+    assert list(printed([*shell.split(), script])) == [f"<{line}>" for line in LINES]
+
+
+def test_words_after_the_script_are_plain_arguments():
+    assert list(printed(["sh", "-c", 'printf %s "$1"', "sh", "{}"])) == LINES
+
+
+def test_a_script_that_is_only_the_line_runs_it():
+    assert words_given(["sh", "-c", "{}"], "logs", [], {1: "a | b"}) == [["-c", "a | b"]]
+
+
+@pytest.mark.parametrize("command", ["bash -c :$(({}+1))", "env tcsh -c wc<{}"])
+def test_a_line_that_cannot_be_kept_as_text_is_refused(command):
+    assert "12" in words_given(command.split(), "logs", [], {1: "12"})[0][-1]
+    with pytest.raises(KunturError, match="would be read as code"):
+        words_given(command.split(), "logs", [], {1: "a[$(exit)]"})
 
 
 def test_ranges_and_times():

@@ -1,6 +1,8 @@
 """HTCondor's bindings, called as Galaxy, Toil and Snakemake call them."""
 
+import copy
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -10,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pools import PATIENCE, until
 
-from kuntur.compat import classad2, htcondor, htcondor2
+from kuntur.compat import classad, classad2, htcondor, htcondor2
 from kuntur.compat.htcondor2 import JobAction, JobEventLog, JobEventType, Schedd, Submit
 
 HELD = {"executable": "/bin/true", "hold": True}
@@ -136,3 +138,53 @@ def test_what_is_not_built_is_named(user):
         Submit.from_dag("a.dag", {"valgrind": True})
     with pytest.raises(htcondor2.HTCondorException, match=r":2: 'oops' is neither"):
         Submit("a = 1\noops")
+
+
+def test_itemdata_is_text_of_the_submit_file(user):
+    def arguments(text, **options):
+        description = Submit(f"executable = /bin/true\nhold = true\nm = 7\n{text}")
+        cluster = Schedd().submit(description, **options).cluster()
+        return [ad["Args"] for ad in Schedd().query(f"ClusterId == {cluster}")]
+
+    items = [{"arguments": "$(m) $(Process) x$(b)", "b": " y "}, {"arguments": "$$(Name)", "b": ""}]
+    assert arguments("queue 2", itemdata=iter(items)) == ["7 0 xy", "$$(Name)"]
+    text = "arguments = $(y)/$(x)\nqueue x, y from (\na b\n)"
+    assert arguments(text, itemdata=iter(["c $(m)", "d"])) == ["7/c", "/d"]
+    assert arguments(text, count=2) == ["b/a", "b/a"]
+
+
+def test_a_description_is_changed_and_printed_as_on_htcondor():
+    assert str(htcondor.Submit("a = 1\nqueue")) == "a = 1\n"
+    assert str(htcondor.Submit("a = 1\nqueue 3")) == "a = 1\nqueue 3"
+    description = Submit({"a": "1"})
+    other = copy.copy(description)
+    other["a"] = "$(a) 2"
+    other.setQArgs("queue 3")
+    assert (str(description), str(other)) == ("a = 1\nqueue\n", "a = 1 2\nqueue 3\n")
+
+
+def test_the_older_expressions_have_the_truth_of_their_values(user):
+    tree = classad.ExprTree
+    assert [bool(tree(text)) for text in ("1 > 4", "4 > 1", "undefined", "0")] == [0, 1, 0, 0]
+    assert tree("1 + 2") == 3 and tree("1 + 2") * 2 > 5 and int(tree("1 + 2")) == 3
+    with pytest.raises(classad.ClassAdException):
+        bool(tree("error"))
+    schedd = htcondor.Schedd()
+    job = htcondor.Submit(HELD | {"+Late": "ProcId > 0", "+None": "undefined", "log": "old.log"})
+    cluster = schedd.submit(job, count=2).cluster()
+    ads = schedd.query(f"ClusterId == {cluster}")
+    assert [bool(ad["Late"]) for ad in ads] == [False, True]
+    assert not ads[0]["None"] and ads[0]["None"] != 2
+    assert str(first(htcondor.JobEventLog("old.log"), JobEventType.SUBMIT).type) == "SUBMIT"
+    schedd.act(JobAction.Remove, cluster)
+    user.wait_gone(cluster)
+    assert next(schedd.history(f"ClusterId == {cluster}", [], match=0))["ClusterId"] == cluster
+
+
+@pytest.mark.parametrize("module", [classad, classad2])
+def test_ads_are_compared_and_copied_by_value(module):
+    ad = module.ClassAd({"a": 1, "inner": {"b": module.ExprTree("c")}})
+    other = copy.copy(ad)
+    assert other == pickle.loads(pickle.dumps(ad)) == module.ClassAd("[A = 1; Inner = [b = c]]")
+    other["a"] = 2
+    assert ad["a"] == 1 and ad != other

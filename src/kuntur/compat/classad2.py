@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, MutableMapping
 from enum import IntEnum
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from kuntur import classad
 from kuntur.compat import lacking
@@ -18,6 +18,10 @@ class Value(IntEnum):
 
 
 class ExprTree:
+    # The older `classad` has types of its own.
+    _values: ClassVar[type[IntEnum]] = Value
+    _ads: ClassVar[type["ClassAd"]]
+
     def __init__(self, expr: "str | ExprTree" = "undefined") -> None:
         self._expr = classad.parse(str(expr))
         self._scope: ClassAd | None = None
@@ -25,7 +29,17 @@ class ExprTree:
     def eval(self, scope: "ClassAd | None" = None, target: "ClassAd | None" = None) -> Any:
         scope = self._scope if scope is None else scope
         ads = (None if one is None else one._ad for one in (scope, target))
-        return _outward(classad.evaluate(self._expr, *ads))
+        return self._outward(classad.evaluate(self._expr, *ads))
+
+    @classmethod
+    def _outward(cls, value: classad.Value) -> Any:
+        if isinstance(value, list):
+            return list(map(cls._outward, value))
+        if isinstance(value, classad.Ad):
+            return cls._ads._of(value.copy())
+        if value is classad.UNDEFINED or value is classad.ERROR:
+            return cls._values[value.name.title()]
+        return to_python(value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ExprTree) and str(self) == str(other)
@@ -40,13 +54,15 @@ class ExprTree:
 class ClassAd(MutableMapping[str, Any]):
     """A constant comes out as a plain value, and any other expression as an ExprTree."""
 
+    _tree: ClassVar[type[ExprTree]] = ExprTree
+
     def __init__(self, input: str | Mapping[str, Any] | None = None) -> None:
         self._ad = classad.parse_ad(input) if isinstance(input, str) else classad.Ad()
-        if isinstance(input, Mapping):
+        if not isinstance(input, str | None):
             self.update(input)
 
     @classmethod
-    def _of(cls, ad: classad.Ad) -> "ClassAd":
+    def _of(cls, ad: classad.Ad) -> Self:
         made = cls()
         made._ad = ad
         return made
@@ -55,7 +71,7 @@ class ClassAd(MutableMapping[str, Any]):
         return self.lookup(attr).eval()
 
     def lookup(self, attr: str) -> ExprTree:
-        tree = ExprTree(classad.unparse(self._ad[attr]))
+        tree = self._tree(classad.unparse(self._ad[attr]))
         tree._scope = self
         return tree
 
@@ -72,11 +88,11 @@ class ClassAd(MutableMapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         item = self._ad[key]
         if not isinstance(item, classad.Expr):
-            return _outward(item)
+            return self._tree._outward(item)
         return self.eval(key) if _is_constant(item) else self.lookup(key)
 
     def __setitem__(self, key: str, value: object) -> None:
-        self._ad[key] = _inward(value)
+        self._ad[key] = to_item(value)
 
     def __delitem__(self, key: str) -> None:
         del self._ad[key]
@@ -87,8 +103,27 @@ class ClassAd(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return len(self._ad)
 
+    def __eq__(self, other: object) -> bool:
+        """Names ignore case, and expressions are compared as they are written."""
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        ours, theirs = (
+            {name.lower(): classad.unparse(item) for name, item in ClassAd(ad)._ad.items()}
+            for ad in (self, other)
+        )
+        return ours == theirs
+
+    def __copy__(self) -> Self:
+        return self._of(self._ad.copy())
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (repr(self),)
+
     def __repr__(self) -> str:
         return classad.unparse(self._ad)
+
+
+ExprTree._ads = ClassAd
 
 
 def quote(input: str) -> str:
@@ -115,25 +150,18 @@ def _is_constant(item: classad.Expr) -> bool:
     return classad.unparse(classad.evaluate(item)) == item.text
 
 
-def _outward(value: classad.Value) -> Any:
-    if isinstance(value, list):
-        return list(map(_outward, value))
-    if isinstance(value, classad.Ad):
-        return ClassAd._of(value)
-    if value is classad.UNDEFINED or value is classad.ERROR:
-        return Value[value.name.title()]
-    return to_python(value)
-
-
-def _inward(value: object) -> classad.Value | classad.Expr:
+def to_item(value: object) -> classad.Value | classad.Expr:
+    """A Python value as an ad keeps it."""
+    if isinstance(value, bytes):
+        return value.decode()
     if isinstance(value, ExprTree):
         return value._expr
-    if isinstance(value, Value):
+    if isinstance(value, IntEnum) and value.name in Value.__members__:
         return classad.load(value.name.lower())
     if isinstance(value, Mapping):
         return ClassAd(value)._ad
     if isinstance(value, list | tuple):
-        return classad.parse(f"{{{', '.join(classad.unparse(_inward(one)) for one in value)}}}")
+        return classad.parse(f"{{{', '.join(classad.unparse(to_item(one)) for one in value)}}}")
     return to_classad(value)
 
 

@@ -3,7 +3,8 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from itertools import chain, repeat
 from typing import Any, Self
 
 from kuntur import config
@@ -18,13 +19,18 @@ from kuntur.library.description import Description, macro_name
 from kuntur.macros import Definition, MacroTable, Reader
 from kuntur.model.api import NewCluster
 from kuntur.submit.files import Files
+from kuntur.submit.rows import VARIABLE, splitter
 from kuntur.text import decode
 
 NAME = "the Submit object"
 _QUEUE = re.compile(r"\s*queue(?![\w.])", re.IGNORECASE)
 
+_HAS_ITEMS = re.compile(r"(?<![^\s,])(in|from|matching)\b", re.IGNORECASE)
+
 
 class Submit(MutableMapping[str, str]):
+    _trims_items = True
+
     def __init__(self, input: str | Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         self._lines: dict[str, Definition] = {}
         self._rest = ""
@@ -32,6 +38,8 @@ class Submit(MutableMapping[str, str]):
             self._parse(decode(input.encode(errors="surrogatepass"), NAME))
         elif input:
             self.update(input)
+        if isinstance(input, Submit):
+            self._rest = input._rest
         self.update(kwargs)
 
     @classmethod
@@ -49,22 +57,41 @@ class Submit(MutableMapping[str, str]):
         return _QUEUE.sub("", self._rest, count=1).strip()
 
     def setQArgs(self, args: str) -> None:
-        self._rest = f"queue {args}"
+        self._rest = args if _QUEUE.match(args) else f"queue {args}"
 
     def issue_credentials(self) -> None:
         """There is never a page to visit: tokens come from condor_store_cred."""
 
     def _clusters(self, pool: Pool, count: int, itemdata: Iterable[Any] | None) -> list[NewCluster]:
-        """A count or items take the place of a plain queue statement."""
+        """Items take the place of the queue statement, and a count that of its count."""
         rest, own = self._rest, self.getQArgs()
-        if (count or itemdata is not None) and re.fullmatch(r"[0-9]{0,18}", own):
-            rest, count = "", count or int(own or 1)
+        has_items = _HAS_ITEMS.search(own.partition("\n")[0])
+        if isinstance(itemdata, Iterator | list | tuple):
+            names = re.findall(VARIABLE, own[: has_items.start()]) if has_items else []
+            itemdata = map(self._item_reader(names or ["Item"]), itemdata)
+        if itemdata is not None or (count and not has_items):
+            rest = ""
+        elif count:
+            rest, count = f"queue {count} {own.lstrip('0123456789')}", 0
         description = Description(itemdata, count or None, are_data=False)
         lines = list(self._lines.values())
         clusters = submitting.read(pool, rest, NAME, description, before=lines)
         if not clusters:
             raise KunturError("there are no jobs to submit", "give at least one item")
         return clusters
+
+    def _item_reader(self, names: list[str]) -> Callable[[Any], Any]:
+        """A string is a row of values for `names`, the variables of the queue statement."""
+        split = splitter(len(names))
+
+        def read(item: Any) -> Any:
+            if isinstance(item, str):
+                return dict(zip(names, chain(split(item.strip()), repeat("")), strict=False))
+            if self._trims_items and isinstance(item, Mapping):
+                return {k: v.strip() if isinstance(v, str) else v for k, v in item.items()}
+            return item
+
+        return read
 
     def _parse(self, text: str) -> None:
         table, files = MacroTable(), Files(os.getcwd())
@@ -93,8 +120,11 @@ class Submit(MutableMapping[str, str]):
         if key.lower() == "queue":
             self.setQArgs(text)
         else:
-            line = Definition(macro_name(key), "" if value is None else text.strip(), f"key {key}")
-            self._lines[_key(key)] = line
+            name, table = macro_name(key), MacroTable()
+            if earlier := self._lines.get(_key(key)):  # For which the value's own name stands.
+                table.define(name, earlier.text, earlier.where)
+            table.define(name, "" if value is None else text.strip(), f"key {key}")
+            [self._lines[_key(key)]] = table
 
     def __delitem__(self, key: str) -> None:
         del self._lines[_key(key)]
@@ -105,9 +135,18 @@ class Submit(MutableMapping[str, str]):
     def __len__(self) -> int:
         return len(self._lines)
 
+    def __copy__(self) -> Self:
+        return type(self)(self)
+
     def __str__(self) -> str:
+        return f"{self._commands()}{self._rest.rstrip() or 'queue'}\n"
+
+    def __repr__(self) -> str:
+        return f"Submit({str(self)!r})"
+
+    def _commands(self) -> str:
         lines = (f"{k} @=end\n{v}\n@end" if "\n" in v else f"{k} = {v}" for k, v in self.items())
-        return "\n".join([*lines, self._rest.rstrip() or "queue", ""])
+        return "".join(f"{line}\n" for line in lines)
 
 
 def _key(name: str) -> str:

@@ -21,14 +21,15 @@ JobEventType = IntEnum("JobEventType", _NAMES, start=0)  # type: ignore[misc]
 
 
 class JobEvent(Mapping[str, Any]):
-    def __init__(self, event: Event) -> None:
-        self.type = JobEventType(event.type) if event.type < len(JobEventType) else event.type
+    def __init__(self, event: Event, types: type[IntEnum] = JobEventType) -> None:
+        self.type = types(event.type) if event.type < len(types) else event.type
         self.cluster, self.proc = event.cluster, event.proc
         self.timestamp = int(event.time.timestamp()) if event.time else 0
         self._text = event.text
         self._values = {
             "Cluster": event.cluster,
             "Proc": event.proc,
+            "Subproc": 0,
             "EventTypeNumber": int(event.type),
             **({"EventTime": event.time.isoformat()} if event.time else {}),
             **event.details,
@@ -51,6 +52,8 @@ class JobEvent(Mapping[str, Any]):
 
 
 class JobEventLog:
+    _types: type[IntEnum] = JobEventType
+
     def __init__(self, filename: str | os.PathLike[str]) -> None:
         self._log = EventLog(filename)
         self._events = self._log.follow()
@@ -68,7 +71,7 @@ class JobEventLog:
 
     def __next__(self) -> JobEvent:
         # Once the time has passed, what is in the log still comes.
-        return JobEvent(next(self._events, None) or next(self._log.read()))
+        return JobEvent(next(self._events, None) or next(self._log.read()), self._types)
 
     def __enter__(self) -> Self:
         return self

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 from kuntur.client.pool import Pool, UnreachableError
-from kuntur.compat import htcondor2, lacking
+from kuntur.compat import classad, htcondor2, lacking
 from kuntur.compat.classad2 import ClassAd
 from kuntur.compat.schedd import Constraint
 from kuntur.library import submitting
@@ -14,19 +15,51 @@ from kuntur.model.api import NewCluster
 HTCondorIOError = UnreachableError
 
 
+class _Named(IntEnum):
+    def __str__(self) -> str:
+        return self.name
+
+
+JobEventType: Any = _Named("JobEventType", htcondor2.JobEventType.__members__)  # type: ignore
+
+
+class JobEventLog(htcondor2.JobEventLog):
+    _types = JobEventType
+
+
+class _Ads(list[ClassAd]):
+    """History, which programs both loop over and call `next` on."""
+
+    def __next__(self) -> ClassAd:
+        if not self:
+            raise StopIteration
+        return self.pop(0)
+
+
 class Transaction(NamedTuple):
     pool: Pool
     clusters: list[NewCluster]
 
 
 class Submit(htcondor2.Submit):
+    _trims_items = False
+
     def queue(self, txn: Transaction, count: int = 0) -> int:
         clusters = self._clusters(txn.pool, count, None)
         txn.clusters.extend(clusters)
         return clusters[0]["id"]
 
+    def __str__(self) -> str:
+        """It has no bare queue statement, so that a program may add its own."""
+        return self._commands() + (self._rest.rstrip() if self.getQArgs() else "")
+
 
 class Schedd(htcondor2.Schedd):
+    _ad_type = classad.ClassAd
+
+    def history(self, *args: Any, **kwargs: Any) -> _Ads:
+        return _Ads(super().history(*args, **kwargs))
+
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Its jobs are queued together at its end, unless that is an exception."""

@@ -64,6 +64,8 @@ class SubmitResult:
 
 
 class Schedd:
+    _ad_type = ClassAd
+
     def __init__(self, location: Mapping[str, Any] | None = None) -> None:
         self._location = location or {}
 
@@ -104,7 +106,7 @@ class Schedd:
     ) -> list[ClassAd]:
         if job := _ID.fullmatch(str(since)):
             since = f"ClusterId == {job[1]}" + (f" && ProcId == {job[2]}" if job[2] else "")
-        return list(self._ads("history", constraint, projection, match, _text(since)))
+        return list(self._ads("history", constraint, projection, match or -1, _text(since)))
 
     def act(
         self, action: JobAction, job_spec: JobSpec, reason: str | tuple[str, int] | None = None
@@ -146,7 +148,7 @@ class Schedd:
             query["limit"] = limit
         if since:
             query["since"] = since
-        return (ClassAd._of(Ad.from_texts(ad)) for ad in self._pool.ads(query))
+        return (self._ad_type._of(Ad.from_texts(ad)) for ad in self._pool.ads(query))
 
 
 class Collector:

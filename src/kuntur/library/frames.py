@@ -43,7 +43,7 @@ def columns(items: Any) -> dict[str, list[Any]] | None:
 
 def unwrapped(value: Any) -> Any:
     """An array as a list, and one of numpy's scalars as one of Python's."""
-    if not hasattr(value, "dtype"):
+    if isinstance(value, tuple) or not hasattr(value, "dtype"):  # A tuple may have such a field.
         return value
     if getattr(value, "ndim", 1):
         return list(map(unwrapped, value))

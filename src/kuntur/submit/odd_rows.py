@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+from kuntur.submit.rows import NUMBER
+
 TOTAL = re.compile(
     r"(?i)(?:grand |sub[- ]?)?(?:totals?|totale|totaal|gesamt|summe|suma)( .{0,20}|:)?"
 )
 LAST_ROWS = 3  # Summaries and notes are looked for among so many.
 
+_LINE = re.compile(r"(?=.*(?:---|===|```))[-=:` ]+")
 _SUMMARY = re.compile(r"(?i)(?:sum|average|avg|mean|median|count):?|(?:source|notes?):.*")
 _UNIT = re.compile(
     r"\(.*\)|\[.*\]|[-%#]|units?:?|°[CF]"
@@ -38,7 +40,7 @@ def odd_rows(
             found[index] = "looks like a heading", has_heading and len(names) > 1
         elif row[0].startswith("#") and not any(row[1:]):
             found[index] = "looks like a comment", False
-        elif row[0].startswith(("--", "==")) and not "".join(row).strip("-=: "):
+        elif row[0][:1] in "-=:`" and _LINE.fullmatch("".join(row)):
             found[index] = "is only a line", len(names) > 1
     body = [index for index in range(len(rows)) if index not in found]
     for _ in range(min(LAST_ROWS, len(body) - 1)):

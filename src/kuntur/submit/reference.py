@@ -36,8 +36,8 @@ shows one row of this page, and `condor_submit -capabilities` lists what your si
 
 Commas, spaces and tabs separate the values in a row, quotes do not group them, and the last
 variable takes the rest. A variable may be a command, as in `queue input, arguments from runs.txt`.
-In a table only commas separate, and quotes group as in CSV. `table(sep=;)` or `table(sep=tab)`
-names another separator, and `table(csv)` is for a file with no heading. Blank rows make no job.
+In a [table](submitting.md#tables), commas, semicolons or tabs separate, quotes group as in CSV, and
+each cell arrives as one word. `table(csv)` is for a file with no heading. Blank rows make no job.
 
 All the jobs of a file form one cluster, until `executable` changes. They are queued together or
 not at all.

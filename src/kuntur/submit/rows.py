@@ -1,13 +1,15 @@
 """How the rows of an item list split into the values of variables."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from kuntur.errors import KunturError
 from kuntur.macros.syntax import excerpt
 
 UNIT_SEPARATOR = "\x1f"  # Where a row has it, nothing else separates values.
 VARIABLE = r"(?a)[A-Za-z_][\w.]*"
+NUMBER = re.compile(r"[-+]?(?:\d++[.,]?\d*+|\.\d+)(?:[eE][-+]?\d+)?")
+SAMPLE_ROWS = 30  # A table's heading is among so many rows, and they show the form of the rest.
 SPLIT_AT_A_BLANK = "is split at a blank; `from table(csv)` splits only at commas"
 TABLE_OPTIONS = "csv, standard, header=none, sep=tab or sep=CHARACTER"
 
@@ -60,14 +62,8 @@ def column_name(heading: str) -> str:
 def columns(names: list[str], items: list[str], warn: Callable[[str], None]) -> list[list[str]]:
     """Each variable's value in each item. The last variable takes the rest of the row."""
     split = splitter(len(names))
-    if items and list(map(str.lower, split(items[0]))) == list(map(str.lower, names)):
-        warn("the first row looks like a heading but makes a job; `from [1:]` leaves it out")
-    if items and re.fullmatch(r"sep=.?", items[0]):
-        warn("the first row is a spreadsheet's `sep=` mark but makes a job; delete it")
-    if comment := next((item for item in items if item.startswith("#")), None):
-        warn(f"the row {excerpt(comment)} makes a job, since a list of items has no comments")
-    if len(items) > 1 and re.match(r"(?i)(grand )?totals?:?([\s,;]|$)", items[-1]):
-        warn(f"the row {excerpt(items[-1])} looks like a total but makes a job")
+    for doubt in _list_doubts(names, items) if items else ():
+        warn(doubt)
     if len(names) < 2:
         return [items] * len(names)
     found = [list[str]() for _ in names]
@@ -85,6 +81,43 @@ def columns(names: list[str], items: list[str], warn: Callable[[str], None]) -> 
         if doubt:
             warn(f"the row {excerpt(item)} {doubt}")
     return found
+
+
+def _list_doubts(names: list[str], items: list[str]) -> Iterator[str]:
+    """The signs that a list is a spreadsheet's file, or has rows that are not meant as jobs."""
+    first, *below = map(splitter(len(names)), sample := items[:SAMPLE_ROWS])
+    if [value.lower() for value in first] == [name.lower() for name in names] or (
+        len(below) > 2 and _is_above_numbers(first, below)
+    ):
+        yield (
+            f"the row {excerpt(items[0])} looks like a heading but makes a job; "
+            "`from [1:]` leaves it out"
+        )
+    if re.fullmatch(r"sep=.?", items[0]):
+        yield "the first row is a spreadsheet's `sep=` mark but makes a job; delete it"
+    if comment := next((item for item in items if item.startswith("#")), None):
+        yield f"the row {excerpt(comment)} makes a job, since a list of items has no comments"
+    if below and re.match(r"(?i)(grand )?totals?:?([\s,;]|$)", items[-1]):
+        yield f"the row {excerpt(items[-1])} looks like a total but makes a job"
+    count = len(names) - 1
+    forms = {
+        "has semicolons, which do not separate values": r"[^;,]*;[ \t][^,]*" if count else "",
+        "has quotes, which stay in its values": r'"[^"]*"(?:[,;] ?"[^"]*")+',
+        "ends with a separator, which stays in its value": "" if count else r".*[,;]",
+        "has more values than there are variables, so the last takes the rest": (
+            rf"(?:[^,\s]*,[ \t]*){{{count + 1}}}[^,]+" if count else ""
+        ),
+    }
+    for doubt, form in forms.items():
+        if below and form and all(re.fullmatch(form, item) for item in sample):
+            yield f"the row {excerpt(items[0])} {doubt}; for a CSV file, write `from table(csv)`"
+
+
+def _is_above_numbers(first: list[str], below: list[list[str]]) -> bool:
+    return not any(map(NUMBER.fullmatch, first)) and any(
+        all(n < len(row) and NUMBER.fullmatch(row[n]) for row in below)
+        for n in range(len(first) if len(first) > 1 else 0)
+    )
 
 
 def _doubt(item: str, values: list[str], count: int) -> str:

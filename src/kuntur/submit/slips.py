@@ -17,6 +17,7 @@ MAX_JOBS_COMPARED = 10_000
 
 _AS_IN_A_SHELL = re.compile(r"\$\{?(Process|ProcId|Cluster|ClusterId)\b\}?", re.IGNORECASE)
 _MACRO = re.compile(r"(?<!\$)\$\((\w{1,99})\)")
+_FROM_THE_SHELL = re.compile(r"\$ENV\((\w{1,99})\)")
 _CALL = re.compile(r"\([^()]*\)")
 _SHELL_SYNTAX = re.compile(r"(?<!\S)(2>&1|[12&]?>>?|<|\||&&)(?!\S)")
 
@@ -37,6 +38,9 @@ def _macros(table: MacroTable, variables: Collection[str], context: Context) -> 
         for found in _AS_IN_A_SHELL.finditer(line.text):
             if found[1].lower() not in table.used:  # Or it may be the job's own variable.
                 yield f"{line.where}: {found[0]} is left as it is; write $({found[1]})"
+        for name in _FROM_THE_SHELL.findall(line.text):
+            if name not in context.environment:
+                yield f"{line.where}: {name} is not set, so $ENV({name}) is the word UNDEFINED"
         for name in _MACRO.findall(line.text):
             if name.lower() in defined or table.get(name):
                 continue

@@ -10,11 +10,10 @@ from kuntur.errors import KunturError
 from kuntur.macros import check_typography
 from kuntur.macros.syntax import excerpt
 from kuntur.submit.items import Source
-from kuntur.submit.odd_rows import NUMBER, odd_rows
-from kuntur.submit.rows import Layout, column_name
+from kuntur.submit.odd_rows import odd_rows
+from kuntur.submit.rows import NUMBER, SAMPLE_ROWS, Layout, column_name
 
 SEPARATORS = ",;\t|"
-SAMPLE_ROWS = 30  # The heading is among these, and they decide the separator.
 BLANKS = " \t\u00a0"
 
 
@@ -56,7 +55,7 @@ class TableReader:
             headings = names or ["Item"]
             separator = self._separator(samples, len(headings))
             rows = list(self._rows(separator, checked=True))
-        self._fit(rows, len(headings), separator, layout.has_heading)
+        self._fit(rows, headings, separator, layout.has_heading)
         table = self._choose(headings, rows, chosen, layout.has_heading)
         self._check_typography()
         return table
@@ -102,15 +101,17 @@ class TableReader:
             raise KunturError(f"the heading {excerpt(row.text)} is only one cell", fix, where)
         return headings
 
-    def _fit(self, rows: list[Row], count: int, separator: str, has_heading: bool) -> None:
-        """Give each row `count` cells."""
+    def _fit(self, rows: list[Row], headings: list[str], separator: str, has_heading: bool) -> None:
+        """Give each row a cell for each heading."""
+        count = len(headings)
         odd: dict[str, Row] = {}
         for row in [row for row in rows if len(row.cells) != count]:
             cells = row.cells
             while len(cells) > count and not cells[-1]:
                 cells.pop()
             if len(cells) < count:
-                odd.setdefault("has too few cells, so the last are empty", row)
+                if any(headings[len(cells) :]):
+                    odd.setdefault("has too few cells, so the last are empty", row)
                 cells += [""] * (count - len(cells))
             elif len(cells) > count and has_heading:
                 cause = f"the row {excerpt(row.text)} has more cells than the heading's {count}"

@@ -1,5 +1,5 @@
 import sys
 
-from kuntur.compat import classad2
+from kuntur.compat import classad
 
-sys.modules[__name__] = classad2
+sys.modules[__name__] = classad
