@@ -97,6 +97,10 @@ def test_no_items_make_no_jobs_and_a_warning(desk, statement):
         ('x"a b" 1', "quotes"),
         ("# a note", "no comments"),
         ("sep=,\n1,2", "spreadsheet"),
+        ("a; 1\nb; 2", "semicolons"),
+        ("a,1,p\nb,2,q", "more values than"),
+        ("a,1\nTotal,1", "like a total"),
+        ("file,n\na,1\nb,2\nc,3", "like a heading"),
         ("a,1,", "ends with a comma"),
         ("a,1\nbig cat,2", "split at a blank"),
     ],
@@ -105,6 +109,13 @@ def test_a_list_that_is_likely_misread_draws_a_warning(desk, rows, said):
     desk.write("list.txt", rows)
     desk.clusters("description = $(x) $(y)\nqueue x, y from list.txt")
     assert [said in warning for warning in desk.warnings] == [True]
+
+
+def test_a_variable_that_the_shell_lacks_draws_a_warning(desk):
+    desk.clusters("arguments = $ENV(PATH) $ENV(NO_SUCH:x) $ENV(NO_SUCH)")
+    assert desk.warnings == [
+        "job.sub:2: NO_SUCH is not set, so $ENV(NO_SUCH) is the word UNDEFINED"
+    ]
 
 
 def test_commas_in_the_last_value_draw_no_warning(desk):

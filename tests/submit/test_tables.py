@@ -78,10 +78,10 @@ def test_any_cell_is_text_to_a_shell(desk, seed, lines):
 def test_functions_and_defaults_see_the_cell_and_keep_it_whole(desk):
     lines = (
         'more_fast = -a -b\narguments = "$Fn(file) $Fqa(file) $INT(n,%03d) $(flag:) $(flag:-x -y) '
-        '$(more_$(kind)) $(flag)"'
+        '$(more_$(kind)) $(flag) $CHOICE(0,$(file),x) $CHOICE(1,$(file),-c -d)"'
     )
     assert words(desk, lines, "file,n,flag,kind\nin/Bo's a.dat,1 + 2,,fast") == [
-        ["Bo's a", "in/Bo's a.dat", "003", "-x", "-y", "-a", "-b", ""]
+        ["Bo's a", "in/Bo's a.dat", "003", "-x", "-y", "-a", "-b", "", "in/Bo's a.dat", "-c", "-d"]
     ]
 
 
@@ -130,7 +130,17 @@ def test_a_table_is_read_however_it_was_saved(desk, separator, table, named):
 
 
 @pytest.mark.parametrize(
-    "row", ["total,5", "Average,2.3,", "Source: a book", "# e,", "e,#N/A", 'e,"1,5"', "e,=SUM(B2)"]
+    "row",
+    [
+        "total,5",
+        "Total RNA,5,",
+        "Average,2.3,",
+        "Source: a book",
+        "# e,",
+        "e,#N/A",
+        'e,"1,5"',
+        "e,=SUM(B2)",
+    ],
 )
 def test_a_row_that_may_be_meant_makes_a_job_and_is_named(desk, row):
     table = f"Name,Time (s),Kind\na,1,x\nb,2,x\n{row}{',x' * (row == 'total,5')}"

@@ -74,7 +74,7 @@ class ExprTree(classad2.ExprTree):
             raise KunturError(f"{self} is {value}, and not a number", "test it with eval() first")
         return value
 
-    __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("=="), _operator("!=")
     __lt__, __le__, __gt__, __ge__ = map(_operator, ("<", "<=", ">", ">="))
     __add__, __sub__, __mul__, __truediv__ = map(_operator, "+-*/")
     and_, or_, is_, isnt_ = map(_operator, ("&&", "||", "=?=", "=!="))

@@ -180,9 +180,12 @@ def is_random(function: str, inputs: str) -> bool:
     return function.startswith("RANDOM") or bool(re.search(r"(?i)\brandom\s*\(", inputs))
 
 
-def as_data(function: str, result: str) -> str:
-    """Mark the result of a call that read data, if the function gives a part of what it reads."""
-    if function in _FUNCTIONS and function not in ("STRING", "SUBSTR", "BASENAME", "DIRNAME"):
+def as_data(function: str, result: str, read: str) -> str:
+    """Mark the result of a call that `read` marked data, if it is a part of that data."""
+    if function in ("ENV", "INT", "REAL", "RANDOM_INTEGER"):
+        return result
+    is_choice = function.endswith("CHOICE")
+    if is_choice and not any(result in data for data in read.split(MARK)[1::2]):
         return result
     if function not in _FUNCTIONS and "q" in function.lower():
         return f"{result[0]}{MARK}{result[1:-1]}{MARK}{result[-1]}"

@@ -163,7 +163,8 @@ class Template:
                 read.append(self._run(body, values))
                 text = read[0].replace(MARK, "")
                 text = functions.call(function, text, argument, self._table.scope)
-                return functions.as_data(function, text) if MARK in "".join(read) else text
+                inputs = "".join(read)
+                return functions.as_data(function, text, inputs) if MARK in inputs else text
             except KunturError as error:
                 raise error.at(where) from None
 

@@ -88,7 +88,8 @@ def _closing(row: Cells, first: Cells, above: Sequence[Cells]) -> tuple[str, boo
         return None
     is_sum = bool(above) and _has_sum(row, [first, *above])
     if is_total:
-        return "looks like a total", len(row) > 1 and (is_odd or is_sum or has_gap)
+        is_bare = not (is_total[1] or "").strip(":")  # "Total RNA" may well be a sample.
+        return "looks like a total", len(row) > 1 and (is_sum or (is_bare and (is_odd or has_gap)))
     if is_summary and (is_odd or is_sum or has_gap or ":" in label):
         return "looks like a total or a note", False
     is_note = has_gap and not any(row[1:]) and not NUMBER.fullmatch(label)

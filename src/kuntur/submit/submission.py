@@ -1,7 +1,7 @@
 """Reads a submit file, and makes a block of jobs at each queue statement."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from kuntur.classad import quote
 from kuntur.config.settings import general, site
@@ -41,10 +41,12 @@ class Submission:
         single_cluster: bool = False,
         factory: bool = False,
         warn_unused: bool = True,
+        offered: Collection[str] = (),
     ) -> None:
         """`before` are lines that precede the file. `append` are lines that precede each queue
         statement. `queue` is the rest of the statement, for a file that has none, and
-        `queue_where` its place. `default` is queued if there is no statement at all."""
+        `queue_where` its place. `default` is queued if there is no statement at all.
+        `offered` are names of macros that the file need not use."""
         self._context = context
         self._before = before
         self._queues = [line for line in append if isinstance(line, str) and _QUEUE.match(line)]
@@ -57,6 +59,7 @@ class Submission:
         self._single_cluster = single_cluster
         self._factory = factory
         self._warn_unused = warn_unused
+        self._offered = offered
         self._clusters: list[NewCluster] = []
         self._executable: str | None = None
         self._jobs = 0
@@ -72,6 +75,7 @@ class Submission:
         self._file = name if is_file else ""
         self._context.submit_file = self._context.files.absolute(self._file)
         self._table = new_table(self._context, self._file)
+        self._table.used.update(map(str.lower, self._offered))
         self._reader = Reader(
             self._table,
             submit=True,
