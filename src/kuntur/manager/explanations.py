@@ -1,36 +1,26 @@
 """The operation behind `kuntur why` and `condor_q -better-analyze`."""
 
-from msgspec import Struct
-
 from kuntur.manager import queries
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.identity import Caller
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.selection import Selector
-from kuntur.scheduler.why import analysis, stories
+from kuntur.scheduler.unmade import previews
+from kuntur.scheduler.why import analysis, past, stories
+from kuntur.scheduler.why.grouping import MAX_GROUPS, Group, Groups
 from kuntur.scheduler.why.survey import Verdict, survey
-
-MAX_EXPLANATIONS = 10
-OUTCOME = ("holdreasoncode", "exitcode", "exitsignal")
-
-
-class Alike(Struct):
-    first: Job
-    last: Job
-    count: int = 0
 
 
 async def why(engine: Engine, caller: Caller, request: api.AskWhy) -> api.Whys:
-    """Of the selected jobs that are in the same plight, only one is explained."""
+    """Of the selected jobs that have the same explanation, only one is explained."""
     await engine.committed()
     selector = Selector(request["select"], caller, engine.state.now)
-    kinds: dict[object, Alike] = {}
+    groups = Groups()
 
     def note(job: Job) -> None:
         if selector.accepts(job):
-            alike = kinds.setdefault(_plight(job, selector), Alike(job, job))
-            alike.last, alike.count = job, alike.count + 1
+            groups.add(engine.state, job, is_named=_is_named(job, selector))
 
     async for job in engine.paced(selector.queue(engine.state)):
         note(job)
@@ -40,32 +30,32 @@ async def why(engine: Engine, caller: Caller, request: api.AskWhy) -> api.Whys:
             if ended:
                 note(ended)
     whys = [
-        await _explain_one(engine, plight, alike, selector, analyze=request["analyze"])
-        for plight, alike in list(kinds.items())[:MAX_EXPLANATIONS]
+        await _explain_one(engine, groups, group, selector, analyze=request["analyze"])
+        for group in groups.chosen()
     ]
-    untold = sum(alike.count for alike in kinds.values()) - sum(1 + why["alike"] for why in whys)
+    untold = groups.jobs - sum(1 + why["alike"] for why in whys)
     for id, procs in selector.procs.items():
         if (cluster := engine.state.clusters.get(id)) and cluster.unmade and not request["analyze"]:
-            unmade = [proc for proc in sorted(procs) if cluster.record.made <= proc < cluster.total]
-            whys += [stories.tell_unmade(cluster, proc) for proc in unmade[:MAX_EXPLANATIONS]]
+            unmade = [proc for proc in sorted(procs) if previews(engine.state, cluster, [proc])]
+            whys += [stories.tell_unmade(cluster, proc) for proc in unmade[:MAX_GROUPS]]
     return {"whys": whys, "untold": untold}
 
 
-def _plight(job: Job, selector: Selector) -> object:
-    if job.proc in selector.procs.get(job.cluster.id, ()):
-        return repr(job)
-    return job.place or (job.cluster.id, job.status, *(str(job.lookup(key)) for key in OUTCOME))
+def _is_named(job: Job, selector: Selector) -> bool:
+    return job.proc in selector.procs.get(job.cluster.id, ())
 
 
 async def _explain_one(
-    engine: Engine, plight: object, alike: Alike, selector: Selector, *, analyze: bool
+    engine: Engine, groups: Groups, group: Group, selector: Selector, *, analyze: bool
 ) -> api.Why:
     """A job that has moved on meanwhile, as the first in a line does, stands for no other."""
-    for job in (alike.first, alike.last):
+    for job in (group.first, group.last):
         told = await _explain(engine, job, selector, analyze=analyze)
-        if _plight(job, selector) == plight:
-            told["alike"] = alike.count - 1
+        if groups.keys(engine.state, job, is_named=_is_named(job, selector))[1] == group.key:
+            told["alike"] = group.count - 1
             break
+    if told["alike"] and past.result_notes(job):
+        told["lines"].append("The jobs like it have such notes too. Name a job to see its own.")
     return told
 
 

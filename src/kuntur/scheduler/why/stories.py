@@ -8,7 +8,7 @@ from kuntur.scheduler import failures, full_disks, prospects
 from kuntur.scheduler.jobs import Cluster, Job, number, string, value, whole_number
 from kuntur.scheduler.local import IF_UNFIT, is_local, is_to_be_cancelled
 from kuntur.scheduler.state import State
-from kuntur.scheduler.why import afar, parallel, waits
+from kuntur.scheduler.why import afar, parallel, past, waits
 from kuntur.scheduler.why.survey import Verdict
 from kuntur.scheduler.why.words import Explanation, counted, some, span
 
@@ -17,6 +17,18 @@ MAX_COMPLAINTS = 3
 
 def tell(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = False) -> api.Why:
     """`verdicts` are the survey of a job that waits for a slot."""
+    headline, found = present(state, job, verdicts, closed=closed)
+    lines = [f"Job {job!r} {headline}.", *found.lines, *past.lines(state, job)]
+    if job.place:
+        complaints = list(state.matchmaker.complaints.all.values())[:MAX_COMPLAINTS]
+        lines += (f"The pool's configuration has a fault: {text}." for text in complaints)
+    return api.Why(job=repr(job), alike=0, cause=found.cause, lines=lines, fix=found.fix)
+
+
+def present(
+    state: State, job: Job, verdicts: list[Verdict], *, closed: bool = False
+) -> tuple[str, Explanation]:
+    """A headline for the job's present state, and the explanation of that state."""
     ago = span(state.now - (number(job, "enteredcurrentstatus") or state.now))
     if job.status == Status.IDLE:
         headline, found = f"has been waiting for {ago}", _idle(state, job, verdicts, closed)
@@ -36,11 +48,7 @@ def tell(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = Fals
     is_watched = job.run and job.run.claim.universe == Universe.GRID
     if (is_watched or is_to_be_cancelled(job)) and job.in_queue and job.status != Status.HELD:
         found = afar.explain(job)
-    lines = [f"Job {job!r} {headline}.", *found.lines, *_past(state, job)]
-    if job.place:
-        complaints = list(state.matchmaker.complaints.all.values())[:MAX_COMPLAINTS]
-        lines += (f"The pool's configuration has a fault: {text}." for text in complaints)
-    return api.Why(job=repr(job), alike=0, cause=found.cause, lines=lines, fix=found.fix)
+    return headline, found
 
 
 def tell_unmade(cluster: Cluster, proc: int) -> api.Why:
@@ -93,12 +101,8 @@ def _held(job: Job) -> Explanation:
     if full_disks.pause(job) or full_disks.is_redelivering(job):
         fix = f"make room there; it goes on by itself, or at once after condor_release {job!r}"
         return Explanation("held", [f"{reason.rstrip('.')}."], fix)
-    problem, found, command = reason.partition(": condor_qedit ")
-    if found:  # The reason ends with a sentence that says what to do.
-        problem, _, aim = problem.rpartition(". ")
-        return Explanation("held", [f"{problem}."], f"{aim.lower()}: condor_qedit {command}")
-    fix = f"mend that, then: condor_release {job!r}"
-    return Explanation("held", [f"{reason.rstrip('.')}."], fix)
+    problem, advice = past.split_advice(reason)
+    return Explanation("held", [f"{problem}."], advice or f"fix that, then: condor_release {job!r}")
 
 
 def _by_hand(reason: str) -> str:
@@ -165,7 +169,14 @@ def _over(state: State, job: Job) -> Explanation:
         return _leaving(state, job, job.run)
     if job.status == Status.REMOVED:
         lines = [f"The reason: {string(job, 'removereason').rstrip('.')}."]
-        found = Explanation("removed", lines, "submit it again, if you want it to run")
+        fix = "submit it again, if you want it to run"
+        if job.lookup("exitcode") is not None or job.lookup("exitsignal") is not None:
+            code = whole_number(job, "exitcode")
+            how = f"signal {whole_number(job, 'exitsignal')}" if code is None else f"status {code}"
+            lines.append(f"Before that, its program had ended with {how}.")
+        if past.was_removed_while_held(job):
+            fix = "fix the cause of the hold, and submit it again"
+        found = Explanation("removed", lines, fix)
     else:
         found = _exit(job)
     if not job.in_queue:
@@ -189,19 +200,5 @@ def _exit(job: Job) -> Explanation:
     code = whole_number(job, "exitcode")
     lines = [f"It exited with status {code} {ran}."]
     if code == (whole_number(job, "jobsuccessexitcode") or 0):
-        if folders := string(job, "kunturleftbehind"):
-            lines.append(f"Only files come back unasked, so these folders did not: {folders}.")
-            fix = "if you need them, list all outputs in transfer_output_files, and run it again"
-            return Explanation("succeeded", lines, fix)
         return Explanation("succeeded", lines, "nothing")
     return Explanation("failed", lines, look)
-
-
-def _past(state: State, job: Job) -> list[str]:
-    reason, when = string(job, "vacatereason"), number(job, "lastvacatetime")
-    by_command = reason.startswith(("The job was put on hold", "The job was removed"))
-    if not reason or when is None or by_command or reason == string(job, "holdreason"):
-        return []
-    count = whole_number(job, "numvacates") or 1
-    often = f" That was the last of {count} runs that it had to start over." if count > 1 else ""
-    return [f"It was evicted {span(state.now - when)} ago: {reason.rstrip('.')}.{often}"]
