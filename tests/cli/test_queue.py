@@ -152,12 +152,47 @@ def test_history_lists_the_newest_first(busy):
         (["-since", "5.0"], "2 1"),
         (["-since", "5"], ""),
         (["-since", "ExitCode =?= 1"], "2"),
+        (["-since", "2020-12-24"], "2 1 0"),
+        (["-since", "1 hour ago", "-limit", "2"], "2 1"),
+        (["-since", "tomorrow 12:00"], ""),
+        (["-since", "20991224"], ""),
+        (["-since", "4000000000"], ""),
+        (["-completedsince", "24 Dec 2020"], "2 1 0"),
+        (["-completedsince", "20991224"], "2"),
         (["-completedsince", "1"], "2 1 0"),
         (["-completedsince", "99999999999"], "2"),
     ],
 )
 def test_history_stops_where_it_is_told(busy, options, procs):
     assert busy.run("condor_history", *options, "-af", "ProcId").split() == procs.split()
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["condor_history", "-since", "3/4/2026"], "the day or the month"),
+        (["condor_history", "-since", "1 + 2"], "not a date, a job or a condition"),
+        (["condor_history", "-constraint", "QDate > 2026-12-24"], "absTime"),
+        (["condor_qedit", "2", "DeferralTime", "2027-01-05"], "absTime"),
+        (["kuntur", "usage", "-since", "soon"], "takes a date"),
+        *(
+            ([command, "-constraint", '!regexp("*sim", Cmd)'], "regular expression")
+            for command in ("condor_q", "condor_history", "condor_rm", "condor_status")
+        ),
+    ],
+)
+def test_a_misplaced_date_or_a_wrong_pattern_is_refused(busy, words, said):
+    result = busy.attempt(*words)
+    assert result.returncode == 1
+    assert said in result.stderr
+
+
+def test_usage_leaves_out_the_jobs_that_ended_before_a_date(busy):
+    def batches(date):
+        told = json.loads(busy.run("kuntur", "usage", "-since", date, "-json"))
+        return {one["batch"] for one in told}
+
+    assert batches("yesterday") - batches("2099-01-01") == {"ID: 5"}
 
 
 def test_status_shows_the_running_job(busy):

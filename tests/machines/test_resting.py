@@ -253,3 +253,12 @@ def test_an_undecided_job_can_be_removed(world):
     assert world.story(job) == "submit execute evicted aborted"
     assert job in world.published
     assert job not in world.queue()
+
+
+def test_a_cron_job_does_not_miss_the_run_that_a_broken_machine_failed(world):
+    world.add_machine("good")
+    world.add_machine("bad")
+    world.submit(f"{PREFERS_BAD}cron_minute = */5\nqueue")
+    world.wait(300)
+    live(world, 6, broken("bad", code=127))
+    assert ended(world) == [0]

@@ -1,7 +1,13 @@
+import time
+from datetime import datetime
+from itertools import pairwise
+
 import pytest
 from simulator.world import START
 
+from kuntur.errors import KunturError
 from kuntur.model.codes import Status
+from kuntur.scheduler import crontab
 
 assert START % 1800 == 0  # So it is on a quarter of an hour in every time zone.
 
@@ -64,3 +70,70 @@ def test_an_edit_or_a_release_works_out_the_next_time_anew(world):
 def test_a_date_that_never_comes_holds_the_job(world):
     world.submit("cron_month = 2\ncron_day_of_month = 30\nqueue")
     assert world.get("1.0", "HoldReasonCode") == 25
+
+
+@pytest.fixture
+def berlin(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def stamp(text):
+    return datetime.fromisoformat(f"2027-{text}").timestamp()
+
+
+@pytest.mark.parametrize(
+    ("line", "times"),
+    [
+        ("0 9 15 1,7 *", "01-01T00:00+01 01-15T09:00+01 07-15T09:00+02"),
+        ("0 9 15 11 *", "07-01T00:00+02 11-15T09:00+01"),
+        ("*/30 9 15 7 *", "01-01T00:00+01 07-15T09:00+02 07-15T09:30+02"),
+        ("30 2 * * *", "03-27T02:30+01 03-28T03:00+02 03-29T02:30+02"),
+        ("30 2 * * *", "10-30T02:30+02 10-31T02:30+02 11-01T02:30+01"),
+        ("30 2 * * *", "10-31T02:10+01 11-01T02:30+01"),
+        ("30 * * * *", "03-28T01:30+01 03-28T03:30+02"),
+        ("30 * * * *", "10-31T01:30+02 10-31T02:30+02 10-31T02:30+01 10-31T03:30+01"),
+    ],
+)
+def test_cron_times_hold_across_daylight_saving(berlin, line, times):
+    for before, after in pairwise(map(stamp, times.split())):
+        assert crontab.next_time(line, before) == after
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "deferral_time = 2027-07-15 09:00",
+        "cron_minute = 0\ncron_hour = 9\ncron_day_of_month = 15\ncron_month = 7",
+    ],
+)
+def test_a_job_submitted_in_winter_is_due_at_its_hour_in_summer(berlin, world, lines):
+    world.submit(f"{lines}\nqueue")
+    assert world.get("1.0", "DeferralTime") == stamp("07-15T09:00+02")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["deferral_time", "allowed_job_duration", "allowed_execute_duration", "batch_runtime"],
+)
+def test_a_time_that_names_nothing_is_refused(world, command):
+    grid = "universe = grid\ngrid_resource = batch slurm\n" * (command == "batch_runtime")
+    with pytest.raises(KunturError, match="has no attribute limit"):
+        world.submit(f"{grid}limit = 60\n{command} = 2 * limit\nqueue")
+    world.submit(f"{grid}+Limit = 60\n{command} = (Other ?: limit) * (NumJobStarts + 1)\nqueue")
+
+
+@pytest.mark.parametrize("line", ["priority = 2026-12-24", "allowed_job_duration = 12/24/2026"])
+def test_a_date_is_not_taken_for_arithmetic(world, line):
+    with pytest.raises(KunturError, match="looks like a date"):
+        world.submit(f"{line}\nqueue")
+
+
+def test_a_start_time_that_is_edited_into_no_number_holds_the_job(world):
+    world.submit("deferral_time = time() + 100\nqueue 2")
+    world.edit("1.0", DeferralTime='"2027-12-24"')
+    world.edit("1.1", DeferralTime="undefined")
+    assert world.queue() == {"1.0": Status.HELD, "1.1": Status.RUNNING}

@@ -10,6 +10,7 @@ from kuntur.classad.printing import from_old, to_old, unparse
 from kuntur.classad.quoting import quote
 from kuntur.classad.regex import Regex, RegexError, compile_regex
 from kuntur.classad.tree import Expr, conjuncts
+from kuntur.classad.typed import parse_typed
 from kuntur.classad.values import ERROR, UNDEFINED, AbsTime, Ad, RelTime, Scope, Value, is_true
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "load",
     "parse",
     "parse_ad",
+    "parse_typed",
     "printing",
     "quote",
     "read_ads",

@@ -7,6 +7,7 @@ from typing import Any
 from kuntur.classad.parser import KEYWORDS, WORD_OPERATORS, parse
 from kuntur.classad.quoting import quote, quote_old
 from kuntur.classad.tree import Expr
+from kuntur.classad.typed import parse_typed
 from kuntur.classad.values import AbsTime, Ad, RelTime, Special, Value
 
 _NOT_FINITE = {"inf": 'real("INF")', "-inf": 'real("-INF")', "nan": 'real("NaN")'}
@@ -137,5 +138,5 @@ def to_old(text: str) -> str:
 
 
 def from_old(text: str) -> str:
-    """Raises ClassAdSyntaxError if `text` is no expression."""
-    return parse(text, old=True).text
+    """What a person typed, in the new syntax. It is checked as in `parse_typed`."""
+    return parse_typed(text, old=True).text

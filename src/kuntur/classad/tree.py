@@ -105,7 +105,7 @@ def conjuncts(expr: Expr) -> list[Expr]:
     return [expr]
 
 
-def _nodes(expr: Expr) -> Iterator[Expr]:
+def nodes(expr: Expr) -> Iterator[Expr]:
     """Every node but the MY and TARGET in front of a name."""
     pending = [expr]
     while pending:
@@ -118,7 +118,7 @@ def _nodes(expr: Expr) -> Iterator[Expr]:
 def _survey(expr: Expr) -> tuple[frozenset[str], bool]:
     names = set()
     unsteady = False
-    for node in _nodes(expr):
+    for node in nodes(expr):
         if node.kind in REFERENCES:
             names.add(node.label.lower())
         elif node.kind == "call":

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kuntur.cli.connect import POOL_OPTIONS, connect
+from kuntur.cli.moments import required_moment
 from kuntur.cli.options import JSON, Command, Option, printed_json
 from kuntur.cli.selection import CONSTRAINT, constraints, limit, select
 from kuntur.cli.sources import Jobs
@@ -21,6 +22,7 @@ COMMAND = Command(
     [
         CONSTRAINT,
         Option("allusers", "", "Show everybody's batches."),
+        Option("since", "DATE", "Leave out the jobs that ended before this date."),
         Option("limit", "N", f"Read the newest N jobs in history, and not {HISTORY:,}."),
         JSON,
         *POOL_OPTIONS,
@@ -122,7 +124,11 @@ def _asked(resource: Resource) -> str:
 
 def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
-    selection = select(arguments.words, [*constraints(arguments), "NumJobStarts > 0"])
+    conditions = [*constraints(arguments), "NumJobStarts > 0"]
+    for text in arguments.all("since"):
+        start = required_moment(text, "-since")
+        conditions.append(f"(JobStatus != 3 && JobStatus != 4) || EnteredCurrentStatus >= {start}")
+    selection = select(arguments.words, conditions)
     if not (arguments.words or arguments.has("allusers")):
         selection["mine"] = True
     pool = connect(arguments)

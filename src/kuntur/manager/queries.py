@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, unparse
+from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, parse_typed, unparse
 from kuntur.manager.engine import Engine
 from kuntur.manager.pacing import pulled
 from kuntur.model import api
@@ -141,7 +141,7 @@ def history(
 ) -> Iterator[tuple[Job | None, int]]:
     """None stands for a job that was read and is not named: reading those takes time too."""
     before = parse_id(query["after"])[0] if "after" in query else None
-    since = parse(query["since"]) if "since" in query else None
+    since = parse_typed(query["since"]) if "since" in query else None
     clusters = engine.state.clusters
     for position, record in _records(engine.store, None if since else selector, before):
         cluster = clusters.get(record.cluster) or _finished_cluster(engine.store, record.cluster)
@@ -234,7 +234,7 @@ def _group(first: Job) -> api.Group:
         "batch_id": string(first, "jobbatchid") or None,
         "submitted": whole_number(first, "qdate") or 0,
         "total": cluster.total,
-        "done": cluster.record.made - len(cluster.jobs),
+        "done": cluster.materialized - len(cluster.jobs),
         "first_proc": first.proc,
         "last_proc": first.proc,
         "counts": {},

@@ -1,12 +1,9 @@
 """When a job with a deferral_time or cron_* commands may start."""
 
-from datetime import datetime
-
-from cronsim import CronSim, CronSimError
-
-from kuntur.classad import evaluate_timed
+from kuntur.classad import Expr, evaluate_timed, unparse
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
+from kuntur.scheduler import crontab
 from kuntur.scheduler.jobs import Job, number, value
 from kuntur.scheduler.state import State
 
@@ -42,17 +39,22 @@ def _start_time(state: State, job: Job) -> float | Fault | None:
     if (fixed := number(job, "kunturstarttime")) is not None:
         return fixed
     if line := _cron_line(job):
-        try:
-            following = next(CronSim(line, datetime.fromtimestamp(state.now).astimezone()))
-        except (CronSimError, StopIteration):
+        if (due := crontab.next_time(line, state.now)) is None:
             reason = f"Its cron_* commands ({line}) name a time that never comes"
             return Fault(Hold.INVALID_CRON_SETTINGS.value, 0, reason)
-        due = int(following.timestamp())
         state.set(job, KunturStartTime=due, DeferralTime=due)
         return due
-    found, timed = evaluate_timed(job.lookup("deferraltime"), job, state.now, state.rng)
-    if not isinstance(found, int | float) or not abs(found) < 1e18:
+    given = job.lookup("deferraltime")
+    if given is None or unparse(given) == "undefined":
         return None
+    found, timed = evaluate_timed(given, job, state.now, state.rng)
+    if not isinstance(found, int | float) or not abs(found) < 1e18:
+        value_is = f", which is {unparse(found)}" if isinstance(given, Expr) else ""
+        reason = (
+            f"Its DeferralTime is not a time: {unparse(given)}{value_is}. To give it one: "
+            f"condor_qedit {job!r} DeferralTime SECONDS_SINCE_1970, then condor_release {job!r}"
+        )
+        return Fault(Hold.MISSED_DEFERRED_EXECUTION_TIME.value, 0, reason)
     if timed:  # Or `time() + 60` would always be a minute away.
         state.set(job, KunturStartTime=int(found))
     return int(found)

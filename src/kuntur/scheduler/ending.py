@@ -128,7 +128,8 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
 
 def _conclude(state: State, job: Job, run: Run, ended: Ended) -> None:
     state.detach(job, run)
-    deferral.forget(state, job)
+    if not failures.is_excused(ended):  # Or a cron job would miss this run.
+        deferral.forget(state, job)
     details = account(state, job, run, ended)
     if not (fate := _fate(state, job, run, ended)):
         assert ended.exit

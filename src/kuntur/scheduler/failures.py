@@ -22,6 +22,7 @@ from kuntur.scheduler.state import State
 from kuntur.scheduler.tallies import SHORTEST_STREAK
 
 NO_ERRAND = 0
+EXCUSE = "This failure"
 START_FAULTS = (
     *(Hold.FAILED_TO_CREATE_PROCESS, Hold.IWD_ERROR, Hold.INVALID_CONTAINER_IMAGE),
     *(Hold.UNABLE_TO_OPEN_INPUT, Hold.UNABLE_TO_OPEN_OUTPUT, Hold.TRANSFER_INPUT_ERROR),
@@ -52,6 +53,10 @@ class Verdict(Enum):
 
 def is_undecided(run: Run) -> bool:
     return isinstance(run.result, Publishing) and run.result.errand == NO_ERRAND
+
+
+def is_excused(ended: Ended) -> bool:
+    return ended.lost.startswith(EXCUSE)
 
 
 def defer(state: State, job: Job, run: Run, ended: Ended) -> bool:
@@ -245,7 +250,7 @@ def _carry_out(state: State, failure: Failure, verdict: Verdict) -> Ended:
         Verdict.RERUN: f"{name} may be at fault, since jobs like this one do well elsewhere",
         Verdict.REST: f"{name} fails jobs that do well elsewhere",
     }[verdict]
-    excuse = f"This failure ({failure.words}) is not counted: {why}."
+    excuse = f"{EXCUSE} ({failure.words}) is not counted: {why}."
     return Ended(failure.ended.usage, lost=excuse, staged=failure.ended.staged)
 
 

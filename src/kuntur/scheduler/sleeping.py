@@ -4,12 +4,11 @@ import math
 from datetime import datetime
 
 import msgspec
-from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
 from kuntur.classad import quote
 from kuntur.model.runs import Advertise, SendWakeUp, Sleep
-from kuntur.scheduler import demand
+from kuntur.scheduler import crontab, demand
 from kuntur.scheduler.fleet import Waking
 from kuntur.scheduler.jobs import number, string
 from kuntur.scheduler.machines import Machine
@@ -128,13 +127,8 @@ def _lay_down(state: State, machine: Machine, sleeper: Sleeper) -> None:
 
 
 def _next_alarm(machine: Machine, after: float) -> float:
-    times = [math.inf]
-    for line in machine.ad.string("WakeSchedule").split(";")[:MAX_SCHEDULE_LINES]:
-        try:
-            times.append(next(CronSim(line.strip(), datetime.fromtimestamp(after))).timestamp())
-        except (CronSimError, StopIteration):
-            continue  # Empty, since its agent has checked it.
-    return min(times)
+    lines = machine.ad.string("WakeSchedule").split(";")[:MAX_SCHEDULE_LINES]
+    return min(crontab.next_time(line.strip(), after) or math.inf for line in lines)
 
 
 def on_advert(state: State, machine: Machine, advert: Advertise) -> None:

@@ -3,7 +3,15 @@
 import re
 from collections.abc import Callable, Mapping
 
-from kuntur.classad import ClassAdSyntaxError, Value, evaluate, from_old, parse, quote, unparse
+from kuntur.classad import (
+    ClassAdSyntaxError,
+    Value,
+    evaluate,
+    from_old,
+    parse_typed,
+    quote,
+    unparse,
+)
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.host.system import portable
 from kuntur.model.file_names import scheme_of, split_files
@@ -132,7 +140,7 @@ def _unit_name(unit: int) -> str:
 
 def _constant(text: str) -> Value | None:
     try:
-        return evaluate(parse(text, old=True))
+        return evaluate(parse_typed(text, old=True))
     except ClassAdSyntaxError:
         return None
 

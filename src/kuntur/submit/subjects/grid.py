@@ -19,7 +19,7 @@ TRANSFERS = (
     *("transfer_input_files", "transfer_output_files", "transfer_output_remaps"),
     "output_destination",
 )
-SLURM_TIME = r'(?i)"[^"]*"|[\d-]+:[\d:]+|[\d.]+\s*[a-z]+'
+SLURM_TIME = r'(?i)"[^"]*"|[\d-]+:[\d:]+|\d\d?-\d\d?|[\d.]+\s*[a-z]+'
 
 
 def _read_runtime(text: str, _: Job) -> str:

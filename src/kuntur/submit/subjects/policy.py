@@ -19,6 +19,7 @@ from kuntur.submit.kinds import (
     read_expression,
     read_integer,
 )
+from kuntur.submit.subjects import times
 
 CRON = ("CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek")
 DEFERRED = Need(
@@ -52,6 +53,13 @@ def _seconds(text: str, job: Job) -> str:
     return expression
 
 
+def _moment(text: str, job: Job) -> str:
+    from kuntur.classad.dates import read_date
+
+    moment = read_date(text, job.context.now)
+    return _seconds(text, job) if moment is None else str(moment)
+
+
 def _cron(least: int, most: int) -> Kind:
     def convert(text: str, job: Job) -> str:
         for part in text.replace(" ", "").split(","):
@@ -67,6 +75,7 @@ def _cron(least: int, most: int) -> Kind:
 
 SIGNAL = Kind("signal", _signal)
 SECONDS = Kind("seconds", _seconds)
+MOMENT = Kind("date or seconds", _moment)
 LIMIT = Kind("integer", lambda text, _: str(most) if (most := read_integer(text)) > 0 else NO_LIMIT)
 
 SECTIONS = (
@@ -94,7 +103,12 @@ SECTIONS = (
     ),
     Section(
         "Starting at a set time",
-        Command("deferral_time", "DeferralTime", SECONDS, "Start then, in seconds since 1970."),
+        Command(
+            "deferral_time",
+            "DeferralTime",
+            MOMENT,
+            "Start then: `2026-12-24 09:00`, or seconds since 1970.",
+        ),
         Command("cron_minute", "CronMinute", _cron(0, 59), "As in crontab: `0,30` or `*/5`."),
         Command("cron_hour", "CronHour", _cron(0, 23), "Likewise."),
         Command("cron_day_of_month", "CronDayOfMonth", _cron(1, 31), "Likewise."),
@@ -178,6 +192,7 @@ def status(job: Job) -> None:
 
 
 def deferral(job: Job) -> None:
+    times.check(job)
     if DEFERRED.met(job):
         job.default("DeferralWindow", "0")
         job.default("DeferralPrepTime", "300")

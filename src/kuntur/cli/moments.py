@@ -1,0 +1,25 @@
+"""Options whose value is a date or a Unix time."""
+
+import re
+import time
+
+from kuntur.errors import KunturError
+
+
+def moment(text: str, option: str) -> int | None:
+    """The Unix time that `text` names, or None if it is something else."""
+    from kuntur.classad.dates import read_date
+
+    try:
+        found = read_date(text, time.time())
+    except KunturError as error:
+        raise error.at(option) from None
+    is_seconds = found is None and re.fullmatch(r"[-+]?[0-9]{1,18}", text.strip())
+    return int(text) if is_seconds else found
+
+
+def required_moment(text: str, option: str) -> int:
+    if (found := moment(text, option)) is None:
+        fix = "write one such as 2026-12-24, '2026-12-24 14:30' or '3 days ago'"
+        raise KunturError(f"{option} takes a date or a Unix time, not {text!r}", fix)
+    return found
