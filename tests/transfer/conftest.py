@@ -91,7 +91,16 @@ class Site:
         return self.spool.publish(run.number) or outcome.fault
 
     def run(self, script, **attributes):
-        assert self.attempt(script, **attributes) is None
+        """Returns what its owner is told of its files."""
+        return self.end(self.start(**attributes), script)
+
+    def end(self, run, script):
+        run.outcome = run.finish(script)
+        assert (self.spool.publish(run.number) or run.outcome.fault) is None
+        return run.outcome.notes + self.spool.owners.notes(run.number)
+
+    def contents(self):
+        return {name: self.read(name).strip() for name in self.files()}
 
 
 class Run:
@@ -118,6 +127,7 @@ class Run:
 
     def finish(self, script):
         outcome = self.sandbox.stage_out(self.execute(script), evicted=False)
+        self.sandbox.close()
         shutil.rmtree(self.scratch, ignore_errors=True)
         return outcome
 

@@ -9,13 +9,15 @@ import pytest
 from kuntur.transfer.wire import Parcel, decode
 
 TREE = "mkdir -p d/sub d/empty; echo a > d/a; echo b > d/sub/b; echo t > top"
+D = {"d/a", "d/sub/b"}
 
 
-def test_by_default_only_new_and_changed_top_files_return(site):
+def test_by_default_all_that_is_new_or_changed_returns(site):
     for name in ("kept", "changed"):
         site.write(f"in/{name}", "old\n")
     site.run(f"{TREE}; echo new > changed; chmod 700 top", TransferInput="in/")
-    assert site.files() == {"in/kept", "in/changed", "changed", "top"}
+    assert site.files() == {"in/kept", "in/changed", "changed", "top", "d/a", "d/sub/b"}
+    assert (site.work / "d/empty").is_dir()
     assert (site.work / "top").stat().st_mode & 0o777 == 0o700
     assert site.spooled() == set()
 
@@ -29,15 +31,22 @@ def test_by_default_only_new_and_changed_top_files_return(site):
         ({"TransferOutput": "."}, {"d/a", "d/sub/b", "top"}),
         ({"TransferOutput": "d/sub/b, top"}, {"b", "top"}),
         ({"TransferOutput": "d/sub/b", "PreserveRelativePaths": True}, {"d/sub/b"}),
-        ({"TransferOutputRemaps": "top = new/place"}, {"new/place"}),
-        ({"TransferOutputRemaps": "top = new/"}, {"new/top"}),
-        ({"TransferOutputRemaps": r"top = a\;b\=c"}, {"a;b=c"}),
+        ({"TransferOutputRemaps": "top = new/place"}, {"new/place", *D}),
+        ({"TransferOutputRemaps": "top = new/"}, {"new/top", *D}),
+        ({"TransferOutputRemaps": r"top = a\;b\=c"}, {"a;b=c", *D}),
         ({"TransferOutput": "d", "TransferOutputRemaps": "d = e"}, {"e/a", "e/sub/b"}),
         ({"TransferOutput": "d", "TransferOutputRemaps": "d/sub/b = c"}, {"d/a", "c"}),
         ({"TransferOutput": "d/a", "TransferOutputRemaps": "d/a = c"}, {"c"}),
         ({"TransferOutput": "d/a", "TransferOutputRemaps": "a = c"}, {"c"}),
         ({"TransferOutput": "d", "OutputDirectory": "all"}, {"all/d/a", "all/d/sub/b"}),
-        ({"OutputDestination": "all/", "Out": "out"}, {"all/top", "out"}),
+        ({"OutputDestination": "all/", "Out": "out"}, {"all/top", "all/d/a", "all/d/sub/b", "out"}),
+        ({"TransferOutputRemaps": "d/sub = e"}, {"top", "d/a", "e/b"}),
+        ({"TransferOutput": "t*"}, {"top"}),
+        ({"TransferOutput": "d/?, [st]op"}, {"a", "top"}),
+        ({"TransferOutput": "**/b", "PreserveRelativePaths": True}, {"d/sub/b"}),
+        ({"TransferOutput": "*"}, {"top", *D}),
+        ({"TransferOutput": "t*", "TransferOutputRemaps": "t* = all"}, {"all/top"}),
+        ({"TransferOutput": "t*", "TransferOutputRemaps": "top = new"}, {"new"}),
         ({"TransferOutput": "", "Out": "out", "TransferOutputRemaps": "out = o"}, {"o"}),
     ],
 )
@@ -63,12 +72,6 @@ def test_several_outputs_can_be_thrown_away(site):
     run.finish("touch a b")
     parcel = (site.root / f"pool/spool/staged/{run.number}/parcel").read_bytes()
     assert [output.base for output in decode(parcel, Parcel).outputs] == ["/dev/null"] * 2
-
-
-def test_remaps_apply_on_a_shared_file_system_too(site):
-    job = {"ShouldTransferFiles": "IF_NEEDED", "FileSystemDomain": "here"}
-    site.run("touch result", TransferOutputRemaps="result = result.7", **job)
-    assert site.files() == {"result.7"}
 
 
 def test_an_empty_folder_returns(site):

@@ -8,7 +8,7 @@ import time
 from kuntur.cli.options import Arguments, Command, Option, warn
 from kuntur.errors import KunturError
 from kuntur.eventlog.reader import Logged, LogReader
-from kuntur.model.codes import Event
+from kuntur.model.codes import RESULTS_NOTE, Event
 
 COMMAND = Command(
     "condor_wait [options] LOG [CLUSTER[.PROC]]",
@@ -23,6 +23,7 @@ COMMAND = Command(
         Option("allevents", "", "Go on when all jobs have ended, until -num or -wait stops it."),
     ],
 )
+MAX_NOTES_SHOWN = 10
 OPENS = frozenset((Event.SUBMIT, Event.CLUSTER_SUBMIT))
 ENDS = frozenset((Event.TERMINATED, Event.ABORTED))
 STATUS: dict[int, str] = {
@@ -63,6 +64,23 @@ class Tally:
         return True
 
 
+class ResultNotes:
+    """Prints what a log says of outputs that got other names, or that replaced files."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._count = 0
+
+    def take(self, event: Logged) -> None:
+        _, cluster, proc, data = event
+        if note := data.decode(errors="replace").partition(f" {RESULTS_NOTE}")[2]:
+            self._count += 1
+            if self._count <= MAX_NOTES_SHOWN:
+                warn(f"job {cluster}.{proc}: {note}")
+            elif self._count == MAX_NOTES_SHOWN + 1:
+                warn(f"more jobs have such notes: search {self._path} for {RESULTS_NOTE.strip()!r}")
+
+
 def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
     if len(arguments.words) not in (1, 2):
@@ -75,11 +93,14 @@ def main(argv: list[str]) -> int:
     if any(use.letters for use in arguments.uses if use.name == "echo"):
         raise KunturError("the forms of -echo are not built yet", "use -echo with no colon")
     until_all_end = count is None and not arguments.has("allevents")
-    reader, watch = LogReader(path), None
+    reader, watch, notes = LogReader(path), None, ResultNotes(path)
     while True:
         for event in reader.events():
-            if tally.take(*event[:3]) and (echo or status):
+            is_wanted = tally.take(*event[:3])
+            if is_wanted and (echo or status):
                 _show(event, echo, status)
+            if is_wanted and event[0] == Event.GENERIC:
+                notes.take(event)
             if tally.ended == count:
                 print(f"Specified number of jobs ({count}) done.")
                 return 0

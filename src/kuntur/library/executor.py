@@ -5,6 +5,7 @@ import io
 import marshal
 import os
 import pickle
+import shutil
 import sys
 import tempfile
 import threading
@@ -23,6 +24,7 @@ from kuntur.library.description import Setting
 from kuntur.library.events import Event, EventLog
 from kuntur.library.job import JobError
 from kuntur.library.pool import Pool
+from kuntur.model.codes import RESULTS_NOTE
 from kuntur.model.codes import Event as EventType
 from kuntur.submit.words import literal
 
@@ -31,9 +33,15 @@ T = TypeVar("T")
 
 PAUSE_SECONDS = 0.02
 PROGRAM = os.path.join(os.path.dirname(__file__), "kuntur_call.py")
+# Runs the copy of PROGRAM that was transferred, or else the one in the Executor's directory.
+BOOT = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "import os, runpy; path = sys.argv[1]; name = os.path.basename(path); "
+    'runpy.run_path(name if os.path.exists(name) else path, run_name="__main__")'
+)
 OWN_COMMANDS = (
     "executable arguments shell output error log initialdir items count file spool "
-    "should_transfer_files transfer_executable transfer_output_files transfer_output_remaps"
+    "transfer_executable transfer_output_files transfer_output_remaps"
 )
 ENDS = (EventType.TERMINATED, EventType.ABORTED)
 
@@ -67,6 +75,10 @@ class JobFuture(futures.Future[T]):
     def _take(self, event: Event) -> None:
         if event.type in (EventType.EXECUTE, EventType.EVICTED):
             self._executing = event.type == EventType.EXECUTE
+        elif event.type == EventType.GENERIC and RESULTS_NOTE in event.text:
+            note = event.text.partition(RESULTS_NOTE)[2].splitlines()[0]
+            if self._stem.name not in note:
+                print(f"WARNING: job {self.job}: {note}", file=sys.stderr)
         elif event.type in (*ENDS, EventType.HELD):
             self._settle(partial(self._result_of, event))
         if event.type in ENDS:
@@ -89,7 +101,7 @@ class JobFuture(futures.Future[T]):
                     self._stem.with_suffix(suffix).read_text(errors="replace"), end="", file=stream
                 )
         path = self._stem.with_suffix(".result")
-        if event.type != EventType.TERMINATED or not path.stat().st_size:
+        if event.type != EventType.TERMINATED or not (path.exists() and path.stat().st_size):
             raise self._failure(event)
         pickled, traceback = pickle.loads(path.read_bytes())
         if not traceback:
@@ -132,7 +144,10 @@ class Executor(futures.Executor):
         self._folder = Path(self._temporary.name)
         (self._folder / "log").touch()
         self._log = EventLog(self._folder / "log")
-        self._commands = _commands(python, literal(str(self._folder)), commands)
+        # Its files pass through the job's directory, where their names must be nobody else's.
+        self._stem = self._folder / self._folder.name.removeprefix(".")
+        shutil.copyfile(PROGRAM, f"{self._stem}.py")
+        self._commands = _commands(python, self._stem, commands)
         self._numbers = count()
         self._lock = threading.Lock()
         self._unended: dict[str, JobFuture[Any]] = {}
@@ -180,14 +195,14 @@ class Executor(futures.Executor):
         path, numbers = list(map(os.path.abspath, sys.path)), []
         for call in calls:
             numbers.append(number := next(self._numbers))
-            (self._folder / f"{number}.call").write_bytes(pickle.dumps((path, self._dumps(call))))
+            Path(f"{self._stem}-{number}.call").write_bytes(pickle.dumps((path, self._dumps(call))))
         if not numbers:
             return []
         with self._lock:  # So that no event is read before its future is known.
             self._check_open()
             cluster = self._pool.submit(items=numbers, **self._commands).cluster
             made = [
-                JobFuture[T](self._pool, f"{cluster}.{proc}", self._folder / str(number))
+                JobFuture[T](self._pool, f"{cluster}.{proc}", Path(f"{self._stem}-{number}"))
                 for proc, number in enumerate(numbers)
             ]
             self._unended |= {future.job: future for future in made}
@@ -267,21 +282,24 @@ def _cancel(pool: Pool, chosen: list[JobFuture[Any]]) -> None:
             future._give_up()
 
 
-def _commands(python: str, folder: str, own: dict[str, Setting]) -> dict[str, Any]:
+def _commands(python: str, stem: Path, own: dict[str, Setting]) -> dict[str, Any]:
+    """The job runs in the caller's directory where it can. Elsewhere, its files come back there."""
     own = {name.lower(): value for name, value in own.items()}
     files = own.pop("transfer_input_files", None) or []
     more = [*files] if isinstance(files, list | tuple) else str(files).split(",")
+    path, call = literal(str(stem)), f"{stem.name}-$(Item)"
+    directory = literal(str(stem.parent))
     return {
         "batch_name": "python",
+        "getenv": True,
+        "should_transfer_files": "if_needed",
         **own,
         "executable": literal(python),
         "transfer_executable": False,
-        "arguments": "kuntur_call.py $(Item).call $(Item).result",
-        "should_transfer_files": "yes",
-        "transfer_input_files": [literal(PROGRAM), f"{folder}/$(Item).call", *more],
-        "transfer_output_files": "$(Item).result",
-        "transfer_output_remaps": f'"$(Item).result = {folder}/$(Item).result"',
-        "output": f"{folder}/$(Item).out",
-        "error": f"{folder}/$(Item).err",
-        "log": f"{folder}/log",
+        "arguments": ["-c", BOOT, f"{path}.py", call],
+        "transfer_input_files": [f"{path}.py", f"{directory}/{call}.call", *more],
+        "transfer_output_remaps": f'"{call}.result = {directory}/{call}.result"',
+        "output": f"{directory}/{call}.out",
+        "error": f"{directory}/{call}.err",
+        "log": f"{directory}/log",
     }

@@ -1,5 +1,6 @@
-"""The program of an Executor's job: `python kuntur_call.py CALL RESULT`. It needs no Kuntur."""
+"""The program of an Executor's job: it runs CALL.call, which lies beside it. It needs no Kuntur."""
 
+import os
 import pickle
 import sys
 import traceback
@@ -22,13 +23,13 @@ def outcome(pickled: bytes) -> tuple[bytes, str]:
             return b"", text
 
 
-def main(call: str, result: str) -> None:
-    # Made first: a job that crashes then ends as such, and is not held for a missing output.
-    with open(result, "wb") as output, open(call, "rb") as file:
+def main(call: str) -> None:
+    stem = os.path.join(os.path.dirname(os.path.abspath(__file__)), call)
+    with open(f"{stem}.result", "wb") as output, open(f"{stem}.call", "rb") as file:
         path, pickled = pickle.load(file)
-        sys.path += [folder for folder in path if folder not in sys.path]
+        sys.path += [folder for folder in (*path, os.getcwd()) if folder not in sys.path]
         pickle.dump(outcome(pickled), output)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[-1])

@@ -3,6 +3,8 @@
 import errno
 from enum import IntEnum
 
+RESULTS_NOTE = "Results: "  # Starts a generic event that says where a job's files went.
+
 
 class Status(IntEnum):
     IDLE = 1

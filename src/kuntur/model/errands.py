@@ -7,7 +7,7 @@ new connection until the courier's answer is committed. Its id is never used aga
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from kuntur.model.api import Attributes
 from kuntur.model.runs import Fault, Message
@@ -80,6 +80,7 @@ class ErrandsDone(Message):
     owner: str
     ids: list[int]
     fault: Fault | None = None
+    notes: list[str] = field(default_factory=list)  # For the job's owner, on the published files.
 
 
 class Stalled(Message):

@@ -3,7 +3,12 @@
 import re
 
 NULL = "/dev/null"  # In a job's ad, on every system.
+REPLACED_DIRECTORY = "kuntur-replaced"  # Holds the old versions of files that outputs replaced.
+SHARES_NAMES = "KunturSharesNames"  # Jobs of its submission name the same output or stream.
+MAX_NAME_BYTES = 255
+MAX_PATH_SHOWN = 400
 
+_EXTENSION = re.compile(r"(\.[A-Za-z]\w{0,9}(?=\.(gz|bz2|xz|zst)$))?\.[A-Za-z]\w{0,9}$", re.ASCII)
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://|(data):[^,]*,", re.IGNORECASE)
 # A data URL has one comma of its own, after its media type.
 _NAME = re.compile(r"\s*data:(?://)?(?:[\w.+-]+/[\w.+-]+)?(?:;[^,]*)?,[^,]*|[^,]+", re.IGNORECASE)
@@ -18,3 +23,20 @@ def scheme_of(name: str) -> str:
 def split_files(text: str) -> list[str]:
     """Only commas separate files, whose names may have blanks."""
     return [name for part in _NAME.findall(text) if (name := part.strip())]
+
+
+def beside(path: str, job: str) -> str:
+    """The name for a job's file when `path` is taken. It keeps its extension, so that programs
+    still open it and `*.json` still finds it: `model.12.3.pkl`."""
+    start = max(path.rfind("/"), path.rfind("\\")) + 1
+    found = _EXTENSION.search(path, start + 1)
+    stem, extension = (path[start : found.start()], found[0]) if found else (path[start:], "")
+    while len(f"{stem}.{job}{extension}".encode(errors="replace")) > MAX_NAME_BYTES:
+        stem = stem[:-1]
+    return f"{path[:start]}{stem}.{job}{extension}"
+
+
+def printable(path: str) -> str:
+    """A path that a job chose, fit for a message. It need not be UTF-8, or one line."""
+    text = "".join(letter if letter.isprintable() else "?" for letter in path)
+    return text if len(text) <= MAX_PATH_SHOWN else f"...{text[-MAX_PATH_SHOWN:]}"

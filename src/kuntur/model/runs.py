@@ -175,7 +175,8 @@ class Ended(Message):
     fault: Fault | None = None
     lost: str = ""  # Why the worker ended it unasked, through no fault of the job.
     staged: bool = False  # The courier holds outputs of this run, to be published.
-    left_behind: list[str] = []  # Folders that the job made, and did not ask to have back.
+    left_behind: list[str] = []  # Caches and software that the job made, which are no results.
+    notes: list[str] = []  # What its owner should know of its files.
     room: Annotated[int, Meta(ge=0, le=MOST_AHEAD)] = 0  # For so many runs ahead, in each slot.
     declined: bool = False  # It was sent ahead, and nothing of it was begun.
 

@@ -22,7 +22,7 @@ from kuntur.model.runs import (
     Transferring,
     Usage,
 )
-from kuntur.scheduler import control, ending, grid, handover, parallel
+from kuntur.scheduler import control, ending, grid, handover, parallel, result_notes
 from kuntur.scheduler.events import log, values_of
 from kuntur.scheduler.jobs import Job, names, number
 from kuntur.scheduler.machines import slot_name
@@ -131,6 +131,7 @@ def _take_in(state: State, job: Job, run: Run, report: Report) -> None:
             _started(state, node, run, started, report.time)
         case Ended() as ended:
             state.wanted_ahead[run.claim.machine, job.cluster.owner] = ended.room
+            result_notes.on_ended(state, job, ended)
             ending.end(state, node, run, ended, report.time)
         case Afar() as news if run.claim.universe == Universe.GRID:
             grid.on_news(state, job, run, news, report.time)

@@ -101,6 +101,9 @@ class Client:
     def find(self, wanted: Wanted) -> list[Input]:
         return wire.decode(self._ask("/list", wanted), list[Input])
 
+    def claim(self, parcel: Parcel) -> wire.Claimed:
+        return wire.decode(self._ask("/claim", parcel), wire.Claimed)
+
     def secrets(self, needed: Needed) -> Secrets:
         return wire.decode(self._ask("/secrets", needed), Secrets)
 

@@ -21,12 +21,12 @@ def explain(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def open_making_folder(path: str, flags: int) -> int:
+def open_making_folder(path: str, flags: int, mode: int = 0o666) -> int:
     try:
-        return os.open(path, flags, 0o666)
+        return os.open(path, flags, mode)
     except FileNotFoundError:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        return os.open(path, flags, 0o666)
+        return os.open(path, flags, mode)
 
 
 def open_without_waiting(path: str) -> io.FileIO:
@@ -106,18 +106,27 @@ def _open_pipe(path: str, source: str) -> int:
             return descriptor
 
 
-def copy_whole(source: str, target: str, tag: str) -> None:
-    """`target` is no link. A repeat with the same `tag` overwrites what a crash left behind."""
+def write_through(source: str, target: str) -> None:
+    """Write a file's contents to a device or a pipe."""
+    with open(source, "rb") as reader, open(_open_pipe(target, source), "wb") as writer:
+        shutil.copyfileobj(reader, writer)
+
+
+def copy_synced(source: str, target: str) -> None:
+    shutil.copyfile(source, target)
+    with contextlib.suppress(PermissionError):  # Not every file system has modes.
+        shutil.copymode(source, target)
+    sync_files([target])
+
+
+def copy_whole(source: str, target: str) -> None:
+    """Copy a file so that it is never seen half written. `target` is no link."""
     if is_special(target):
-        with open(source, "rb") as reader, open(_open_pipe(target, source), "wb") as writer:
-            shutil.copyfileobj(reader, writer)
+        write_through(source, target)
         return
-    partial = os.path.join(os.path.dirname(target), f".kuntur-{tag}")
+    partial = os.path.join(os.path.dirname(target), f".kuntur-{os.urandom(8).hex()}")
     try:
-        shutil.copyfile(source, partial)
-        with contextlib.suppress(PermissionError):  # Not every file system has modes.
-            shutil.copymode(source, partial)
-        sync_files([partial])
+        copy_synced(source, partial)
         os.replace(partial, target)
     except OSError:
         with contextlib.suppress(OSError):

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +12,15 @@ from kuntur.host.home import Home
 from kuntur.macros.matching import expanded
 from kuntur.model.api import Admitted
 from kuntur.model.codes import Hold
+from kuntur.model.file_names import beside, scheme_of
 from kuntur.transfer import inputs, remote_files, wire
 from kuntur.transfer.credentials import Credentials
-from kuntur.transfer.outputs import Outputs
+from kuntur.transfer.outputs import unchosen
 from kuntur.transfer.plugins import KEY_FILES
 from kuntur.transfer.rules import Rules
 from kuntur.transfer.spool import Spool
 from kuntur.transfer.streams import Streams
-from kuntur.transfer.wire import FileCall, Input, Needed, Parcel, TransferError, Wanted
+from kuntur.transfer.wire import FileCall, Input, Needed, Origin, Parcel, TransferError, Wanted
 
 NOWHERE = "/nowhere"  # In place of the worker's folders, which do not matter here.
 
@@ -46,6 +48,7 @@ class Grant:
             "/list": (Wanted, self._may_list),
             "/read": (Input, self._may_read),
             "/store": (Parcel, self._may_store),
+            "/claim": (Parcel, self._may_claim),
             "/secrets": (Needed, self._may_know),
             "/chirp": (FileCall, self._may_call),
             "/meet": (str, lambda key: ""),
@@ -59,6 +62,8 @@ class Grant:
     def _may_list(self, wanted: Wanted) -> str:
         if wanted.job != self._rules.id:
             return f"the files of job {wanted.job}"
+        if wanted.directories not in ("", self._rules.iwd * self._rules.could_run_in_place):
+            return f"the directories in {wanted.directories}"
         return next((path for path, _ in wanted.files if path not in self._inputs), "")
 
     def _may_read(self, source: Input) -> str:
@@ -70,10 +75,23 @@ class Grant:
                 return ""
         return source.path
 
+    def _is_foreign(self, parcel: Parcel) -> bool:
+        own, told = self._rules.origin, parcel.origin
+        runs = {str(parcel.run), parcel.checkpoint.partition(".")[0] or str(parcel.run)}
+        is_own = (told.batch, told.member, told.node) == (own.batch, own.member, own.node)
+        is_own = is_own or told == Origin()  # A checkpoint has none.
+        return parcel.job != self._rules.id or runs != {str(self._run)} or not is_own
+
+    def _may_claim(self, parcel: Parcel) -> str:
+        if self._is_foreign(parcel) or any(output.name for output in parcel.outputs):
+            return f"names for run {parcel.run} of job {parcel.job}"
+        homes = self._streams.output.home, self._streams.error.home
+        bases = (output.base for output in parcel.outputs)
+        return next((base for base in bases if base not in homes and not scheme_of(base)), "")
+
     def _may_store(self, parcel: Parcel) -> str:
         rules = self._rules
-        runs = {str(parcel.run), parcel.checkpoint.partition(".")[0] or str(parcel.run)}
-        if parcel.job != rules.id or runs != {str(self._run)}:
+        if self._is_foreign(parcel):
             return f"a place for run {parcel.run} of job {parcel.job}"
         if shared := next((output.shared for output in parcel.outputs if output.shared), ""):
             return shared
@@ -85,7 +103,7 @@ class Grant:
         homes = tuple(stream.home for stream in streams)
         size = sum(max(one.size, 0) for one in results if not one.base.startswith(homes))
         inputs.check_size(rules, "output", size, Hold.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED)
-        return next(iter(Outputs(rules, NOWHERE, set()).unchosen(results, streams)), "")
+        return next(iter(unchosen(rules, results, streams)), "")
 
     def _may_know(self, needed: Needed) -> str:
         rules = self._rules
@@ -98,6 +116,8 @@ class Grant:
         streams, rules = self._streams, self._rules
         if call.verb in remote_files.STREAMS:
             live = {stream.home for stream in (streams.output, streams.error) if stream.is_live}
+            label = Parcel(rules.id, self._run, "", [], origin=rules.origin).label
+            live |= {beside(os.path.realpath(home), label) for home in live}
             return next((path for path in call.paths if path not in live), "")
         if call.verb == "read" and streams.input.is_live and call.paths == [streams.input.home]:
             return ""

@@ -6,10 +6,11 @@ import os
 from collections.abc import Callable
 
 from kuntur.host import system
-from kuntur.model.codes import Hold
+from kuntur.model.codes import Hold, Universe
 from kuntur.model.file_names import scheme_of
 from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.streams import Stream
+from kuntur.transfer.walk import parents
 from kuntur.transfer.wire import FOLDER, Input, TransferError
 
 MEBIBYTE = 1 << 20
@@ -22,9 +23,10 @@ def programs(rules: Rules) -> list[str]:
 
 
 def let_run(rules: Rules, scratch: str) -> None:
-    for program in programs(rules):
-        with contextlib.suppress(FileNotFoundError):
-            path = os.path.join(scratch, last_part(program))
+    names = [name for one in programs(rules) for name in (last_part(one), rules.own_path(one))]
+    for name in filter(None, dict.fromkeys(names)):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            path = os.path.join(scratch, name)
             os.chmod(path, os.stat(path).st_mode | 0o500)
 
 
@@ -38,9 +40,44 @@ def sources(rules: Rules, stdin: Stream) -> tuple[list[tuple[str, str]], list[tu
     return paths, [pair for pair in unique if scheme_of(pair[0])]
 
 
+def by_own_path(rules: Rules, stdin: Stream) -> list[tuple[str, str]]:
+    """As `sources`, with the names that the files have in the job's directory. A job that may run
+    in place must find them by those on any machine. Empty if they arrive by them anyway."""
+    if rules.mode != "IF_NEEDED" or rules.job.integer("JobUniverse") == Universe.VM:
+        return []
+    image = rules.job.string("ContainerImage")
+    flat = [(path, name) for path, name in sources(rules, stdin)[0] if not image or name != image]
+    own = [(path, own_path) for path, _ in flat if (own_path := rules.own_path(path))]
+    return [] if set(own).issubset(flat) else own
+
+
+def without_conflicts(flat: list[Input], own: list[Input]) -> list[Input]:
+    """Those of the flattened inputs that do not take the name of an input at its own path."""
+    names = {source.name for source in own}
+    directories = {above for name in names for above in parents(name)}
+    taken = names | directories
+    files = {source.name for source in own if source.size != FOLDER}
+    return [
+        source
+        for source in flat
+        if source.name not in taken and files.isdisjoint(parents(source.name))
+    ]
+
+
+def make_directories(names: list[str], scratch: str) -> None:
+    """An input may have taken a name, and not every system allows every name."""
+    for name in names:
+        with contextlib.suppress(OSError):
+            os.mkdir(os.path.join(scratch, name))
+
+
+def is_too_large(rules: Rules, direction: str, size: int) -> bool:
+    return 0 <= rules.job.integer(f"MaxTransfer{direction.title()}MB", -1) * MEBIBYTE < size
+
+
 def check_size(rules: Rules, direction: str, size: int, code: Hold) -> None:
-    limit = rules.job.integer(f"MaxTransfer{direction.title()}MB", default=-1)
-    if 0 <= limit * MEBIBYTE < size:
+    if is_too_large(rules, direction, size):
+        limit = rules.job.integer(f"MaxTransfer{direction.title()}MB")
         reason = (
             f"The {direction} files come to {size / MEBIBYTE:.1f} MB, over max_transfer_"
             f"{direction}_mb = {limit}. Raise it with: condor_qedit {rules.id} "

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Iterable, Mapping
 
-from kuntur.transfer.outputs import RUNNERS_PREFIX
+from kuntur.transfer.changes import RUNNERS_PREFIX
 from kuntur.transfer.walk import Found, walk
 
 FOLDER_NAME = f"{RUNNERS_PREFIX}.manifest"

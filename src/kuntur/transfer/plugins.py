@@ -21,9 +21,9 @@ from kuntur.errors import KunturError
 from kuntur.model.codes import Hold
 from kuntur.model.file_names import scheme_of
 from kuntur.transfer import schemes
+from kuntur.transfer.changes import RUNNERS_PREFIX
 from kuntur.transfer.client import Cancellation, Client, Outgoing, total_size
 from kuntur.transfer.inputs import check_names
-from kuntur.transfer.outputs import RUNNERS_PREFIX
 from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.schemes import Plugin
 from kuntur.transfer.wire import FOLDER, Needed, TransferError
@@ -55,7 +55,7 @@ class Plugins:
         return sum(os.path.getsize(path) for _, path in requests if os.path.isfile(path))
 
     def upload(self, files: list[Outgoing], environment: Mapping[str, str]) -> int:
-        requests = [(_url(o.base, o.name), path) for path, o in files if o.size != FOLDER]
+        requests = [(url_of(o.base, o.name), path) for path, o in files if o.size != FOLDER]
         self._transfer(requests, environment, Hold.TRANSFER_OUTPUT_ERROR)
         return total_size(files)
 
@@ -169,7 +169,7 @@ class Plugins:
             return process.wait()
 
 
-def _url(base: str, name: str) -> str:
+def url_of(base: str, name: str) -> str:
     """Others' plugins take a name as it is."""
     known = scheme_of(base).rpartition("+")[2] in schemes.SCHEMES
     return f"{base}/{quote(os.fsencode(name)) if known else name}" if name else base

@@ -17,7 +17,7 @@ def _file(request: Request) -> None:
     if request.upload:
         target = os.path.realpath(path)
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        disk.copy_whole(request.local, target, os.urandom(8).hex())
+        disk.copy_whole(request.local, target)
         disk.sync_folder(os.path.dirname(target))
     else:
         shutil.copyfile(path, request.local)

@@ -7,10 +7,13 @@ from urllib.parse import unquote
 
 from kuntur.classad import Ad
 from kuntur.model.codes import Universe
-from kuntur.model.file_names import scheme_of, split_files
+from kuntur.model.file_names import SHARES_NAMES, scheme_of, split_files
 from kuntur.model.runs import Exit
+from kuntur.transfer.wire import Origin
 
 SPOOLED = "StageInFinish"  # When the job was submitted, if that was with -spool.
+CRON_UNITS = ("Minute", "Hour", "DayOfMonth", "Month", "DayOfWeek")
+WILDCARD = re.compile(r"[*?[]")
 
 _REMAP = re.compile(r"((?:\\.|[^=;])*)=((?:\\.|[^;])*)")
 
@@ -29,6 +32,8 @@ class Rules:
         self.job = job
         self.iwd = job.string("Iwd", "/")
         self.spooled = job.integer(SPOOLED) > 0
+        is_local = job.integer("JobUniverse") in (Universe.LOCAL, Universe.SCHEDULER)
+        self.mode = "NO" if is_local else job.string("ShouldTransferFiles", "IF_NEEDED").upper()
         self.transfers = self.spooled or self._transfers(slot)
 
     @property
@@ -82,9 +87,78 @@ class Rules:
 
     @functools.cached_property
     def remaps(self) -> dict[str, str]:
-        pairs = _REMAP.findall(self.job.string("TransferOutputRemaps"))
+        is_applied = self.mode != "NO" or self.spooled
+        pairs = _REMAP.findall(self.job.string("TransferOutputRemaps") if is_applied else "")
         plain = ([re.sub(r"\\([=;\\])", r"\1", side.strip()) for side in pair] for pair in pairs)
         return {name.rstrip("/"): target for name, target in plain if target}
+
+    @functools.cached_property
+    def remaps_in_place(self) -> dict[str, str]:
+        """The remaps of files, by where each is in the job's directory. That is not the name by
+        which a listed `sub/a` would arrive."""
+        streams = self.job.string("Out"), self.job.string("Err")
+        listed = {self.arrival(name): name for name in self.names("TransferOutput") or ()}
+        paths = ((self.own_path(listed.get(name, name)), name) for name in self.remaps)
+        return {path: self.remaps[name] for path, name in paths if path and name not in streams}
+
+    @functools.cached_property
+    def origin(self) -> Origin:
+        job, (cluster, _, proc) = self.job, self.id.partition(".")
+        submitted = job.value("KunturSubmitTime")
+        if not isinstance(submitted, int | float):
+            submitted = job.integer("QDate", -1) + 1
+        origin = Origin(cluster, proc, str(job.integer("KunturNode")) * ("KunturNode" in job))
+        origin.submitted = origin.batch_began = submitted
+        if "DAGManJobId" in job:
+            origin.batch = f"DAG {job.string('JobBatchId') or job.integer('DAGManJobId')}"
+            origin.member, origin.is_dag_node = f"{job.string('DAGNodeName')} {proc}", True
+        elif "RerunOfCluster" in job:
+            origin.batch = str(job.integer("RerunOfCluster"))
+            origin.member = str(job.integer("RerunOfProc"))
+        origin.member += f" {origin.node}"
+        origin.batch_began = min(submitted, job.integer("KunturBatchTime") or submitted)
+        origin.runs = job.integer("NumJobStarts")
+        is_cron = any(f"Cron{unit}" in job for unit in CRON_UNITS)
+        origin.keeps_printed = not job.boolean("EraseOutputAndErrorOnRestart", default=is_cron)
+        return origin
+
+    @property
+    def shares_names(self) -> bool:
+        """Whether other jobs of its batch may have the same file for their streams."""
+        return self.job.boolean(SHARES_NAMES) or self.origin.is_dag_node or bool(self.origin.node)
+
+    @property
+    def could_run_in_place(self) -> bool:
+        """Whether it would on a machine that shares its files. A URL always needs a transfer."""
+        single = map(self.job.string, ("Cmd", "In", "Out", "Err"))
+        is_needed = self.destination or any(map(scheme_of, (*single, *self.inputs)))
+        return self.mode != "YES" and not (self.spooled or is_needed)
+
+    @property
+    def file_mode(self) -> int:
+        """For the files that Kuntur makes on the job's behalf."""
+        return 0o666 & ~self.job.integer("KunturUmask", 0o022)
+
+    def own_path(self, name: str) -> str:
+        """A listed file's path relative to the job's directory. Empty if it is not below that."""
+        path, top = (posixpath.normpath(one) for one in (self.at_home(name), self.iwd))
+        below = path.removeprefix(f"{top.rstrip('/')}/")
+        return "" if scheme_of(name) or below == path else below
+
+    def route(self, name: str, chosen: str, remaps: dict[str, str]) -> tuple[str, str]:
+        """Split an output's destination into the part that the user chose and the part that the
+        job did. `chosen` is the start of `name` that the submit file lists."""
+        folder = self.at_home(self.destination).rstrip("/") or "/"
+        head = name
+        while head and head not in remaps:
+            head = posixpath.dirname(head).rstrip("/")
+        if head:
+            target = remaps[head]
+            target += posixpath.basename(head) if target.endswith("/") else ""
+        else:
+            head = target = chosen
+        base = target if scheme_of(target) else posixpath.join(folder, target) if target else folder
+        return base, name.removeprefix(head).lstrip("/")
 
     def names(self, attribute: str) -> list[str] | None:
         """A list of files. An empty one is not the same as none."""
@@ -106,15 +180,7 @@ class Rules:
         return exit == Exit(self.job.integer("JobSuccessExitCode"))
 
     def _transfers(self, slot: Ad) -> bool:
-        should = self.job.string("ShouldTransferFiles", "IF_NEEDED").upper()
-        if should == "NO" or self.job.integer("JobUniverse") in (
-            Universe.LOCAL,
-            Universe.SCHEDULER,
-        ):
+        if self.mode == "NO":
             return False
         domain = self.job.string("FileSystemDomain").lower()
-        if should == "YES" or domain != slot.string("FileSystemDomain").lower():
-            return True
-        # No shared file system stands in for these.
-        single = map(self.job.string, ("Cmd", "In", "Out", "Err"))
-        return bool(self.destination or self.remaps) or any(map(scheme_of, (*single, *self.inputs)))
+        return domain != slot.string("FileSystemDomain").lower() or not self.could_run_in_place

@@ -1,61 +1,54 @@
 """One run's files, as the runner sees them."""
 
-import errno
+import contextlib
 import os
 import posixpath
+import shutil
 from collections.abc import Callable, Mapping
 
-from msgspec import Struct
+from msgspec import structs
 
 from kuntur.classad import Ad
-from kuntur.host import room
+from kuntur.host import room, system
 from kuntur.host.home import Home
-from kuntur.model.codes import NO_ROOM, Hold
-from kuntur.model.file_names import scheme_of
-from kuntur.model.runs import Exit, Fault
-from kuntur.transfer import inputs
+from kuntur.model.codes import NO_ROOM, Hold, Universe
+from kuntur.model.runs import Exit
+from kuntur.transfer import in_place, inputs
 from kuntur.transfer.cache import Cache
-from kuntur.transfer.client import Cancellation, Client, Outgoing, total_size
+from kuntur.transfer.client import Cancellation, Client, Outgoing
 from kuntur.transfer.credentials import Credentials
-from kuntur.transfer.disk import explain
 from kuntur.transfer.manifest import Manifest
 from kuntur.transfer.outputs import Outputs, outgoing
 from kuntur.transfer.plugins import Plugins
+from kuntur.transfer.results import Outcome, Results
 from kuntur.transfer.rules import Rules, last_part
-from kuntur.transfer.streams import STDERR, STDOUT, Streams
+from kuntur.transfer.streams import Streams
 from kuntur.transfer.walk import walk
 from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError, Wanted
 
 __all__ = ["Outcome", "Sandbox", "TransferError"]
 
 
-class Outcome(Struct):
-    staged: bool = False
-    checkpoint: str | None = None
-    fault: Fault | None = None
-    left_behind: list[str] = []
-
-
 class Sandbox:
     def __init__(self, job: Ad, slot: Ad, run: int, scratch: str, home: Home) -> None:
-        self._rules = rules = Rules(job, slot)
         self._run = run
         self._scratch = scratch = os.path.abspath(scratch)
         self._home = home
-        self._streams = Streams(rules, scratch, home)
+        self._locks = contextlib.ExitStack()
+        self._rules, self._outputs = rules, outputs = self._choose_directory(job, slot)
+        self._streams = streams = Streams(rules, scratch, home)
         self.transfers = rules.transfers
         self._credentials = Credentials(rules, scratch, home)
         self.environment = self._credentials.environment
-        extras = self._streams.outgoing or rules.manifest or self.environment
-        self.stages = rules.transfers or bool(extras)
-        self.stream_paths = self._streams.output.path, self._streams.error.path
-        self.cwd = scratch if rules.transfers else rules.iwd
-        command = job.string("Cmd")
-        carried = rules.transfers and job.boolean("TransferExecutable", default=True)
-        self.executable = os.path.join(self.cwd, last_part(command) if carried else command)
+        extras = streams.outgoing or streams.to_claim or rules.manifest or self.environment
+        self.stages = bool(outputs or extras)
+        self.stream_paths = streams.output.path, streams.error.path
+        self.cwd = outputs.root if outputs else rules.iwd
+        self.executable = os.path.join(self.cwd, self._program())
         self.job_environment: Mapping[str, str] = {}  # Set by the runner, for manifest and plugins.
         self._note: Callable[[str], None] | None = None
         self.bytes_in = self.bytes_out = 0
+        self.bytes_duplicated = 0  # Of inputs that are there under two names.
         self._started = False
         self._checkpoints = 0
         self._cancellation = Cancellation()
@@ -63,8 +56,30 @@ class Sandbox:
         if self.stages:
             self._client = Client(home, self._cancellation)
             self._plugins = Plugins(rules, scratch, self._client, self._url_cancellation)
-            never = {self.executable, self._streams.output.path, self._streams.error.path}
-            self._outputs = Outputs(rules, scratch, never)
+            self._parcel = Parcel(rules.id, run, "", [], rules.spooled, rules.origin)
+            self._results = Results(rules, scratch, outputs, streams, self._client, self._plugins)
+
+    def _choose_directory(self, job: Ad, slot: Ad) -> tuple[Rules, Outputs | None]:
+        """Where the job runs, as the root of its outputs. None if they stay where it puts them."""
+        rules = Rules(job, slot)
+        if not rules.transfers and rules.mode != "NO" and in_place.needs_view(rules, self._locks):
+            is_contained = job.boolean("WantContainer") or job.boolean("WantDocker")
+            if system.NAME == "Linux" and not is_contained:
+                return rules, in_place.ViewOutputs(rules, self._scratch)
+            slot["FileSystemDomain"] = ""  # A view's links would not work, so its files travel.
+            rules = Rules(job, slot)
+            rules.transfers = True
+        if rules.transfers:
+            return rules, Outputs(rules, self._scratch)
+        return rules, in_place.RemappedOutputs(rules) if rules.remaps_in_place else None
+
+    def _program(self) -> str:
+        """Its path in the job's directory. A script may look for its neighbours by that."""
+        rules, command = self._rules, self._rules.job.string("Cmd")
+        if not (rules.transfers and rules.job.boolean("TransferExecutable", default=True)):
+            return command
+        keeps_path = rules.could_run_in_place and rules.job.integer("JobUniverse") != Universe.VM
+        return (keeps_path and rules.own_path(command)) or last_part(command)
 
     def stage_in(self) -> None:
         try:
@@ -72,6 +87,8 @@ class Sandbox:
                 self._credentials.fetch(self._client)
             if self.transfers:
                 self._fetch_inputs()
+            elif self.stages:
+                self._note_inputs_in_place()
             if self._rules.manifest:
                 self._record("in", [self.executable, *self._rules.inputs])
         except (OSError, ValueError) as error:
@@ -86,9 +103,26 @@ class Sandbox:
         return self._streams.last_errors()
 
     def open_streams(self) -> tuple[int, int, int]:
+        if not self._started:
+            self._claim_streams()
         descriptors = self._streams.open()
         self._started = True
         return descriptors
+
+    def _claim_streams(self) -> None:
+        """Have the courier keep what the files hold, or name others if they are another job's."""
+        for stream in self._streams.to_claim:
+            origin = self._rules.origin
+            if self._streams.appends_in_place:
+                origin = structs.replace(origin, keeps_printed=False)
+            output = Output(stream.home, "", 0, self._rules.file_mode, is_stream=True)
+            claimed = self._client.claim(
+                structs.replace(self._parcel, outputs=[output], origin=origin)
+            )
+            if claimed.renamed:
+                stream.use_instead(claimed.paths[0], claimed.renamed)
+            self._results.outcome.notes += claimed.kept
+        self.stream_paths = self._streams.output.path, self._streams.error.path
 
     def checkpoint(self) -> str:
         """Without transfer, the job's state is in place already, and the name is empty."""
@@ -97,7 +131,7 @@ class Sandbox:
         try:
             return self._store_checkpoint(complete=True)
         except (OSError, ValueError) as error:
-            what = f"Cannot checkpoint {self._relative(error)}"
+            what = f"Cannot checkpoint {self._results.relative(error)}"
             raise TransferError.of(Hold.FAILED_TO_CHECKPOINT, what, error) from None
 
     def tell_of_full_disks(self, note: Callable[[str], None]) -> None:
@@ -113,23 +147,27 @@ class Sandbox:
         if full and self._note:
             self._note(f"The disk of {full} is full, so the job's output may have been cut short.")
 
-    def stage_out(self, exit: Exit | None, *, evicted: bool) -> Outcome:
-        outcome = Outcome()
+    def stage_out(self, exit: Exit | None, *, evicted: bool, held: bool = False) -> Outcome:
+        """A job that is `held` before its end sends back the files that it has made so far."""
         if not (self._started and self.stages):
-            return outcome
+            return Outcome()
+        results = self._results
         try:
-            self._send_results(exit, outcome)
+            results.gather(exit, held=held)
+            results.files += self._manifest_files()
+            results.send(self._parcel, self._plugin_environment())
             saves = self.transfers and self._rules.when == "ON_EXIT_OR_EVICT"
             if saves and evicted and exit is None:
-                outcome.checkpoint = self._store_checkpoint(complete=False)
+                results.outcome.checkpoint = self._store_checkpoint(complete=False)
         except TransferError as error:
             is_late = (
                 exit is None and self._client.hurry.is_set() and error.fault.subcode in NO_ROOM
             )
-            outcome.fault = outcome.fault or (None if is_late else error.fault)
+            results.outcome.fault = results.outcome.fault or (None if is_late else error.fault)
         except (OSError, ValueError) as error:
-            outcome.fault = outcome.fault or self._unsent(error, exit)
-        return outcome
+            results.outcome.fault = results.outcome.fault or results.unsent(error, exit)
+        self.bytes_out += results.bytes_sent + self._streams.bytes_streamed
+        return results.outcome
 
     def cancel(self) -> None:
         self._cancellation.cancel()
@@ -147,33 +185,67 @@ class Sandbox:
         self._url_cancellation.cancel()
 
     def close(self) -> None:
+        self._locks.close()
         self._streams.close()
         if self.stages:
             self._credentials.close()
             self.cancel()
 
+    def _note_inputs_in_place(self) -> None:
+        if self._outputs:
+            self._outputs.note_inputs(())
+        for name in (self._rules.job.string("In"), *self._rules.inputs):
+            with contextlib.suppress(OSError):
+                path = posixpath.normpath(self._rules.at_home(name))
+                self._results.input_times[path] = os.stat(path).st_mtime_ns
+
     def _fetch_inputs(self) -> None:
-        rules, cache = self._rules, Cache.of(self._home)
+        rules, cache, outputs = self._rules, Cache.of(self._home), self._outputs
+        assert outputs
+        fetched: dict[str, str] = {}
 
         def fetch(source: Input, path: str) -> None:
             self._cancellation.check(Hold.TRANSFER_INPUT_ERROR)
             cache.copy(source, path, self._client.read, self._cancellation)
             self.bytes_in += source.size
 
+        def fetch_first(source: Input, path: str) -> None:
+            fetch(source, path)
+            fetched[source.path] = path
+
+        def copy(source: Input, path: str) -> None:
+            """Not a link, or `sort data/a > a` would empty its own input."""
+            if source.path in fetched:
+                shutil.copyfile(fetched[source.path], path)
+                self.bytes_duplicated += source.size
+            else:
+                fetch(source, path)
+
         paths, urls = inputs.sources(rules, self._streams.input)
         wanted = Wanted(paths, rules.id, rules.job.string("KunturCheckpoint"), rules.spooled)
         wanted.image = rules.job.string("ContainerImage")
-        found = self._client.find(wanted) if paths or wanted.checkpoint else []
-        fresh = [source for source in found if not source.restored]
+        wanted.directories = rules.iwd if rules.could_run_in_place else ""
+        found = (
+            self._client.find(wanted) if paths or wanted.checkpoint or wanted.directories else []
+        )
+        fresh = [source for source in found if source.path and not source.restored]
         size = sum(source.size for source in fresh if source.size != FOLDER)
         inputs.check_size(rules, "input", size, Hold.MAX_TRANSFER_INPUT_SIZE_EXCEEDED)
-        inputs.place(fresh, self._scratch, fetch)
+        self._results.input_times = {posixpath.normpath(one.path): one.modified for one in fresh}
+        if own_paths := inputs.by_own_path(rules, self._streams.input):
+            own = self._client.find(Wanted(own_paths, rules.id, "", rules.spooled))
+            inputs.place(own, self._scratch, fetch_first)
+            fresh = inputs.without_conflicts(fresh, own)
+        inputs.place(fresh, self._scratch, copy)
         inputs.let_run(rules, self._scratch)  # Plugins must run before a program can be fetched.
         if urls:
             self.bytes_in += self._plugins.download(urls, self._plugin_environment())
             inputs.let_run(rules, self._scratch)
-        self._outputs.note_inputs()  # What is restored next is the job's own work.
-        inputs.place([source for source in found if source.restored], self._scratch, fetch)
+        inputs.make_directories([source.name for source in found if not source.path], self._scratch)
+        outputs.note_inputs({self.executable, *self.stream_paths})
+        restored = [source for source in found if source.restored]
+        inputs.place(restored, self._scratch, fetch)
+        outputs.baseline.note_restored(source.name for source in restored)
 
     def _plugin_environment(self) -> dict[str, str]:
         return {**self.job_environment, **self.environment}
@@ -183,6 +255,7 @@ class Sandbox:
         Manifest(self._scratch).record_files(name, self.cwd, tops)
 
     def _store_checkpoint(self, *, complete: bool) -> str:
+        assert self._outputs
         self._streams.recover()
         self._outputs.problems.clear()
         files = self._outputs.state()
@@ -196,48 +269,6 @@ class Sandbox:
         self.bytes_out += self._client.store(Parcel(self._rules.id, self._run, name, []), files)
         return name
 
-    def _send_results(self, exit: Exit | None, outcome: Outcome) -> None:
-        rules, outputs = self._rules, self._outputs
-        self._streams.recover()
-        outputs.problems.clear()
-        wanted = rules.succeeded(exit) if rules.when == "ON_SUCCESS" else exit is not None
-        files = outputs.results(self._streams.outgoing) if self.transfers and wanted else []
-        outcome.left_behind = outputs.left_behind() if self.transfers and wanted else []
-        if outputs.problems and exit is not None:
-            outcome.fault = self._unsent(outputs.problems[0], exit)
-        try:
-            code = Hold.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED
-            inputs.check_size(rules, "output", total_size(files), code)
-        except TransferError as error:
-            files, outcome.fault = [], error.fault
-        if exit is not None and (broken := self._streams.input_fault):
-            outcome.fault = broken.fault
-        final = rules.succeeded(exit) and outcome.fault is None
-        for stream in self._streams.undelivered():
-            files += outputs.stream(stream, final=final)
-        self.bytes_out += self._streams.bytes_streamed
-        files += self._manifest_files()
-        local = [file for file in files if not scheme_of(file[1].base)]
-        local += self._upload([file for file in files if scheme_of(file[1].base)], outcome)
-        if local:
-            parcel = Parcel(rules.id, self._run, "", [], rules.spooled)
-            self.bytes_out += self._client.store(parcel, local)
-            outcome.staged = True
-
-    def _upload(self, files: list[Outgoing], outcome: Outcome) -> list[Outgoing]:
-        """Send files to their URLs. If that fails, returns where they go instead."""
-        try:
-            self.bytes_out += self._plugins.upload(files, self._plugin_environment())
-        except TransferError as error:
-            folder = self._rules.at_home(self._rules.undelivered)
-            error.fault.reason += f". The results are kept in {folder}"
-            outcome.fault = error.fault
-            return [
-                (path, Output(folder, _kept_name(output), output.size, output.mode))
-                for path, output in files
-            ]
-        return []
-
     def _manifest_files(self) -> list[Outgoing]:
         if not self._rules.manifest:
             return []
@@ -246,26 +277,3 @@ class Sandbox:
         self._record("out", self._rules.names("TransferOutput") or [])
         folder = self._rules.at_home(self._rules.manifest).rstrip("/")
         return [outgoing(found, folder, found[1]) for found in walk(manifest.folder, "")]
-
-    def _relative(self, error: Exception) -> str:
-        path = getattr(error, "filename", None) or "the job's files"
-        return str(path).removeprefix(self._scratch + os.sep)
-
-    def _unsent(self, error: Exception, exit: Exit | None) -> Fault:
-        number, name = getattr(error, "errno", None) or 0, self._relative(error)
-        if number != errno.ENOENT:
-            reason = f"Cannot send back {name}: {explain(error)}"
-        elif name in (STDOUT, STDERR):
-            reason = "The job must not delete its scratch folder, which holds what it prints"
-        elif exit is None or self._rules.succeeded(exit):
-            reason = f"The job did not make {name}, which transfer_output_files lists"
-        else:
-            how = "was killed by signal" if exit.by_signal else "exited with code"
-            tail = self._streams.last_errors()
-            said = f", and its standard error ends: {tail}" if tail else ""
-            reason = f"The job {how} {exit.number}{said}. It did not make the listed output {name}"
-        return TransferError(Hold.TRANSFER_OUTPUT_ERROR, number, reason).fault
-
-
-def _kept_name(output: Output) -> str:
-    return posixpath.join(last_part(output.base), output.name).rstrip("/")

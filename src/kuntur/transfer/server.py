@@ -18,7 +18,8 @@ from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.model.api import Admitted
 from kuntur.model.codes import Hold
-from kuntur.transfer import disk, wire
+from kuntur.transfer import collisions, disk, wire
+from kuntur.transfer.directories import directories_below
 from kuntur.transfer.grant import Grant
 from kuntur.transfer.heads import read_head
 from kuntur.transfer.meetings import Meetings
@@ -92,6 +93,7 @@ class _Handler(socketserver.StreamRequestHandler):
             "/list": self._list,
             "/read": self._send_file,
             "/store": self._store,
+            "/claim": self._claim,
             "/secrets": self._secrets,
             "/chirp": self._chirp,
             "/keep": self._keep,
@@ -126,7 +128,24 @@ class _Handler(socketserver.StreamRequestHandler):
         if wanted.checkpoint:
             folder = self.server.spool.to_resume(wanted.job, wanted.checkpoint)
             inputs += (_input(found, restored=True) for found in _walk(folder, ""))
+        if wanted.directories:
+            inputs += (Input("", name, FOLDER, 0o700, 0, "") for name in self._directories(wanted))
         self._answer(HTTPStatus.OK, inputs)
+
+    def _directories(self, wanted: Wanted) -> Iterator[str]:
+        """Those that came back from jobs of the same cluster are left out. These jobs make them
+        on their own, and `mkdir` would fail for all but the first few."""
+        cluster = wanted.job.partition(".")[0]
+
+        def is_clusters(path: str) -> bool:
+            owner = self.server.spool.owners.of(path)
+            return bool(owner and owner.job.partition(".")[0] == cluster)
+
+        return directories_below(os.path.realpath(wanted.directories), is_clusters)
+
+    def _claim(self, message: bytes) -> None:
+        claimed = collisions.claim(wire.decode(message, Parcel), self.server.spool.owners)
+        self._answer(HTTPStatus.OK, claimed)
 
     def _send_file(self, message: bytes) -> None:
         path = wire.decode(message, Input).path

@@ -5,6 +5,7 @@
     spool/jobs/JOB/RUN.NUMBER/    a checkpoint
     spool/jobs/JOB/results.RUN/   what was staged for a job that was submitted with -spool
     spool/jobs/CLUSTER.-1/        such a cluster's inputs, each under a digest of its path
+    spool/owners.db               which job wrote each recent output
 
 A folder gets its name by a rename, once all that is in it is synced.
 """
@@ -29,6 +30,7 @@ from kuntur.host.home import Home
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
 from kuntur.transfer import delivery, disk
+from kuntur.transfer.owners import Owners
 from kuntur.transfer.walk import walk
 from kuntur.transfer.wire import FOLDER, Parcel, Spooled, TransferError, decode, encode
 
@@ -45,6 +47,7 @@ class Spool:
         self._incoming, self._staged, self._jobs = folders = [
             home.path("spool", name) for name in ("incoming", "staged", "jobs")
         ]
+        self.owners = Owners(home.path("spool", "owners.db"))
         self._retrieving: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._discarded: deque[int] = deque(maxlen=DISCARDS_REMEMBERED)
         shutil.rmtree(self._incoming, ignore_errors=True)
@@ -96,7 +99,7 @@ class Spool:
                 os.rename(staged, f"{self._make_job(parcel.job)}/results.{run}")
                 disk.sync_folder(self._job(parcel.job))
                 return None
-            return _deliver(parcel, staged)
+            return _deliver(parcel, staged, self.owners)
         except OSError as error:
             return delivery.undelivered("the results", error)
 
@@ -105,7 +108,8 @@ class Spool:
         with self._retrieving[job]:
             for staged, parcel in self.waiting(job).parcels:
                 try:
-                    if fault := _check_whole(parcel, staged) or delivery.deliver(parcel, staged):
+                    fault = _check_whole(parcel, staged)
+                    if fault := fault or delivery.deliver(parcel, staged, self.owners):
                         return fault
                     Path(staged, "empty").write_bytes(encode(structs.replace(parcel, outputs=[])))
                     disk.sync_files({f"{staged}/empty"})
@@ -196,8 +200,8 @@ def _parcel_in(staged: str) -> Parcel | None:
         return None
 
 
-def _deliver(parcel: Parcel | None, staged: str) -> Fault | None:
-    if parcel and (fault := delivery.deliver(parcel, staged)):
+def _deliver(parcel: Parcel | None, staged: str, owners: Owners) -> Fault | None:
+    if parcel and (fault := delivery.deliver(parcel, staged, owners)):
         return fault
     with contextlib.suppress(OSError):
         os.unlink(f"{staged}/parcel")

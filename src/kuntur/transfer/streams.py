@@ -37,6 +37,8 @@ class Stream:
         self.named = rules.job.string(attribute) or NULL
         is_null = self.named == NULL
         self.home = self.path = self.named if is_null else rules.at_home(self.named)
+        self.claimed = ""  # Where it is written instead, because another job has `home`.
+        self.notes: list[str] = []  # They say so.
         self.travels = False  # It is a file in scratch.
         self.is_live = False  # It passes through the courier while the job runs.
         self.is_input = False  # An output that would replace one of the job's inputs.
@@ -44,25 +46,31 @@ class Stream:
             self.path = os.devnull
             return
         if attribute != "In":
+            if self.named in rules.remaps:
+                self.home = self.path = rules.route(self.named, self.named, rules.remaps)[0]
             inputs = [rules.job.string("In"), *(rules.inputs if rules.transfers else ())]
             paths = {posixpath.normpath(rules.at_home(name)) for name in inputs}
             self.is_input = posixpath.normpath(self.home) in paths
         carried = rules.job.boolean(f"Transfer{attribute}", default=True)
-        remapped = attribute != "In" and self.named in rules.remaps
-        in_reach = not (rules.spooled or remapped or scheme_of(self.named))
+        in_reach = not (rules.spooled or scheme_of(self.home))
         streamed = in_reach and rules.job.boolean(f"Stream{attribute}")
         if rules.transfers and not carried:
             self.path = os.path.join(scratch, self.named)
-        elif self.is_input or rules.transfers:
+        elif self.is_input or rules.transfers or scheme_of(self.home):
             self.is_live = streamed and not self.is_input
             self.travels = not (self.is_live and attribute == "In")
             if self.travels:
                 self.path = os.path.join(scratch, stand_in or last_part(self.named))
 
+    def use_instead(self, path: str, notes: list[str]) -> None:
+        self.claimed, self.notes = path, notes
+        self.path = self.path if self.travels else path
+
 
 class Streams:
     def __init__(self, rules: Rules, scratch: str, home: Home) -> None:
         self._home = home
+        self._mode = rules.file_mode
         self._live_input: LiveInput | None = None
         self._live_outputs: dict[Stream, LiveOutput] = {}
         self.input = Stream(rules, "In", scratch, "")
@@ -81,6 +89,16 @@ class Streams:
             self._goes_on = not erases and bool(job.string("KunturCheckpoint"))
         else:
             self._goes_on = not erases and job.integer("NumJobStarts") > 0
+        self.appends_in_place = self._goes_on and not rules.transfers
+        is_rerun = rules.origin.runs and rules.origin.keeps_printed and not self._goes_on
+        may_collide = not rules.transfers and (rules.shares_names or is_rerun)
+        # Those that are written at home while the job runs, where there may be something to keep.
+        self.to_claim = [
+            stream
+            for stream in dict.fromkeys((self.output, self.error))
+            if stream.is_live or (may_collide and not stream.travels)
+            if stream.home != NULL and not _OWN_DESCRIPTOR.fullmatch(stream.home)
+        ]
 
     def open(self) -> tuple[int, int, int]:
         """The caller must `close_all` of them. One that leads nowhere is DEVNULL."""
@@ -116,6 +134,18 @@ class Streams:
         """Once the job has ended, the outgoing streams that are not yet in their place."""
         delivered = [stream for stream, live in self._live_outputs.items() if live.finish()]
         return [stream for stream in self.outgoing if stream not in delivered]
+
+    def notes_on_names(self) -> list[str]:
+        """Once the job has ended, what to say of streams that did not get their names. Many jobs
+        share a file for errors that they never print, so an empty one goes without a word."""
+        notes = []
+        for stream in (one for one in self.to_claim if one.claimed):
+            with contextlib.suppress(OSError):
+                if os.path.getsize(stream.path):
+                    notes += stream.notes
+                elif not stream.travels:
+                    os.unlink(stream.path)
+        return notes
 
     @property
     def bytes_streamed(self) -> int:
@@ -163,16 +193,24 @@ class Streams:
                 raise OSError(errno.EINVAL, "a job has no terminal; name a file")
             with contextlib.ExitStack() as undo:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | NO_TERMINAL
-                descriptor = disk.open_making_folder(stream.path, flags)
+                descriptor = disk.open_making_folder(stream.path, flags, self._mode)
                 undo.callback(os.close, descriptor)
                 status = os.fstat(descriptor)
+                if (
+                    self._mode & stat.S_IWGRP
+                    and stat.S_ISREG(status.st_mode)
+                    and not status.st_size
+                ):
+                    with contextlib.suppress(PermissionError):  # The runner's umask took that bit.
+                        os.chmod(stream.path, self._mode)
                 if stat.S_ISREG(status.st_mode) and status.st_size:
                     if stdin != DEVNULL and os.path.samestat(status, os.fstat(stdin)):
                         raise OSError(errno.EINVAL, "it is the job's input, under another name")
                     if not self._goes_on:
                         os.ftruncate(descriptor, 0)
                 if stream.is_live and stream not in self._live_outputs:
-                    self._live_outputs[stream] = LiveOutput(self._home, stream.home, stream.path)
+                    target = stream.claimed or stream.home
+                    self._live_outputs[stream] = LiveOutput(self._home, target, stream.path)
                     self._live_outputs[stream].start()
                 undo.pop_all()
         except (OSError, ValueError) as error:

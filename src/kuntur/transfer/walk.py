@@ -39,6 +39,11 @@ def is_inside(path: str, folder: str) -> bool:
     return (path + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
 
 
+def parents(name: str) -> list[str]:
+    """The directories above a relative name, the outermost first."""
+    return [name[:end] for end, letter in enumerate(name) if letter == "/"]
+
+
 def _children(folder: str, name: str, keep_links: bool) -> Iterator[Found]:
     with os.scandir(folder) as entries:
         for entry in entries:

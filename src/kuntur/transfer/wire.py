@@ -3,6 +3,7 @@
     POST /list      Wanted    ->  a list of Input
     POST /read      Input     ->  the file's contents
     POST /store     Parcel, then the contents of each of its files that is not shared
+    POST /claim     Parcel, of outputs that the run will write in place or to URLs  ->  Claimed
     POST /secrets   Needed    ->  Secrets
     POST /chirp     FileCall  ->  FileAnswer
     POST /keep      Kept, from condor_submit -spool
@@ -44,6 +45,7 @@ class Wanted(Struct):
     checkpoint: str
     spooled: bool = False
     image: str = ""  # The name of a container's folder, whose links mean its own files.
+    directories: str = ""  # The job's own directory, if the empty tree below it is wanted too.
 
 
 class Input(Struct, array_like=True, gc=False):
@@ -65,6 +67,21 @@ class Output(Struct, array_like=True, gc=False):
     size: int
     mode: int
     shared: str = ""  # A path at which the courier finds the contents, which then do not travel.
+    is_stream: bool = False  # It is standard output or error.
+    input_time: int = 0  # If the job got the file that this replaces as an input, its time stamp.
+
+
+class Origin(Struct):
+    """Whose outputs these are, for telling its own files from those of other jobs."""
+
+    batch: str = ""  # The same for all jobs of a cluster, of its reruns, or of a DAG.
+    member: str = ""  # Which of them. It is the same for each try of a DAG's node.
+    node: str = ""  # Of a parallel job.
+    submitted: float = 0
+    batch_began: float = 0
+    runs: int = 0  # Before this one.
+    is_dag_node: bool = False
+    keeps_printed: bool = True  # What earlier runs printed must stay readable.
 
 
 class Parcel(Struct):
@@ -75,6 +92,20 @@ class Parcel(Struct):
     checkpoint: str
     outputs: list[Output]
     spooled: bool = False  # The results wait for condor_transfer_data.
+    origin: Origin = msgspec.field(default_factory=Origin)
+    finished: bool = True  # The job was not stopped, so its files are complete.
+    succeeded: bool = True
+
+    @property
+    def label(self) -> str:
+        """What goes into the name of a file to tell it from those of other jobs."""
+        return f"{self.job}.{self.origin.node}" if self.origin.node else self.job
+
+
+class Claimed(Struct):
+    paths: list[str]  # Where to write each of the outputs.
+    kept: list[str]  # Notes for the user, on old files that were moved out of the way.
+    renamed: list[str]  # And on outputs that did not get their names.
 
 
 class Spooled(Struct):

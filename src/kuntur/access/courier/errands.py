@@ -49,7 +49,7 @@ class Courier:
         self._moved: list[int] = []  # Yet to be answered for.
         self._stalls: dict[int, str] = {}
         done, unsure = self._journal.load()
-        self._done: dict[int, Fault | None] = dict.fromkeys(done)
+        self._done: dict[int, ErrandsDone | None] = dict.fromkeys(done)
         self._unsure = {errand: append for append in unsure for errand in append.ids}
         self._remembered = sorted([*self._done, *self._unsure])  # A heap of the two dicts' keys.
 
@@ -77,8 +77,8 @@ class Courier:
                 again.append(errand.id)
             elif errand.id not in self._done:
                 self._start(errand)
-            elif fault := self._done[errand.id]:
-                self._send(ErrandsDone(self._owner, [errand.id], fault))
+            elif answer := self._done[errand.id]:
+                self._send(answer)
             else:
                 again.append(errand.id)
         if again:
@@ -114,10 +114,10 @@ class Courier:
 
     async def _move_files(self, errand: int, task: Publish | Discard | ClearSpool) -> None:
         self._moving += 1
-        fault = await self._threads.run(functools.partial(self._move, task))
+        fault, notes = await self._threads.run(functools.partial(self._move, task))
         self._moving -= 1
-        if fault:
-            self._finish([errand], fault)
+        if fault or notes:
+            self._finish([errand], ErrandsDone(self._owner, [errand], fault, notes))
             return
         self._moved.append(errand)
         if self._moving and len(self._moved) == 1:  # So that their answers share a commit.
@@ -127,17 +127,19 @@ class Courier:
         moved, self._moved = self._moved, []
         self._finish(moved)
 
-    def _move(self, task: Publish | Discard | ClearSpool) -> Fault | None:
+    def _move(self, task: Publish | Discard | ClearSpool) -> tuple[Fault | None, list[str]]:
         match task:
             case Publish():
-                faults = [self._spool.publish(run) for run in task.nodes or [task.run]]
-                return next(filter(None, faults), None)
+                runs = task.nodes or [task.run]
+                faults = [self._spool.publish(run) for run in runs]
+                notes = [note for run in runs for note in self._spool.owners.notes(run)]
+                return next(filter(None, faults), None), notes
             case Discard():
                 for run in task.nodes or [task.run]:
                     self._spool.discard(run)
             case ClearSpool():
                 self._spool.clear(f"{task.cluster}.{task.proc}", task.keep)
-        return None
+        return None, []
 
     async def _mail(self, errand: int, task: Notify) -> None:
         def send() -> None:
@@ -151,14 +153,15 @@ class Courier:
             await self._threads.run(send)
         self._finish([errand])
 
-    def _finish(self, errands: list[int], fault: Fault | None = None) -> None:
+    def _finish(self, errands: list[int], answer: ErrandsDone | None = None) -> None:
+        """`answer` is for an errand of which there is more to say than that it is done."""
         self._working.difference_update(errands)
         for errand in errands:
-            self._done[errand] = fault
+            self._done[errand] = answer
             self._stalls.pop(errand, None)
             heapq.heappush(self._remembered, errand)
         if errands:
-            self._send(ErrandsDone(self._owner, errands, fault))
+            self._send(answer or ErrandsDone(self._owner, errands))
 
     def _stall(self, errand: int, reason: str) -> None:
         if errand not in self._stalls:

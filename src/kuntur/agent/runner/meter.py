@@ -29,12 +29,13 @@ class Meter:
         self._next_look = math.inf
         self._next_disk = self._next_news = self._started = 0.0
 
-    def start(self, job: Ad, slot: Ad, terms: Terms) -> None:
-        """A job is held to a static slot's size, but to no default that it never asked for."""
+    def start(self, job: Ad, slot: Ad, terms: Terms, bytes_duplicated: int) -> None:
+        """A job is held to a static slot's size, but to no default that it never asked for. The
+        second copies of its inputs do not count against it."""
         if terms.limits_memory and (_asked(job, "Memory") or slot.string("SlotType") == "Static"):
             self.memory_mib = slot.integer("Memory")
         if terms.limits_disk and _asked(job, "Disk"):
-            self._disk_kib = slot.integer("Disk")
+            self._disk_kib = slot.integer("Disk") + (bytes_duplicated >> 10)
         self._job = f"{job.integer('ClusterId')}.{job.integer('ProcId')}"
         self._started = now = time.monotonic()
         self._next_look = now + LOOK_SECONDS / 2

@@ -80,6 +80,7 @@ class Run:
         self._begun = False  # Until then there is no process, and nothing worth waiting for.
         self._stop_signal = 0
         self._final = False
+        self._held = False
         self._killed = False  # Its grace time ran out, so its files may be half written.
         self._paused = False
 
@@ -106,13 +107,12 @@ class Run:
         slot = Ad.from_texts(self._order.slot | {"CondorScratchDir": quote(self._scratch)})
         attributes = launch.expanded(self._order.job, slot)
         job = Ad.from_texts(attributes)
-        sandbox = Sandbox(job, slot, self._id, self._scratch, self._home)
+        self._sandbox = sandbox = Sandbox(job, slot, self._id, self._scratch, self._home)
         command = launch.launch(job, slot, sandbox, self._scratch, self._place)
         if job.boolean("InteractiveJob"):
             command.argv = _placeholder()
             job = Ad.from_texts(attributes | OWN_SHELL)
         sandbox.job_environment = command.environment
-        self._sandbox = sandbox
         sandbox.tell_of_full_disks(functools.partial(_note, self._tell))
         self._make_scratch(launch.ad_files(attributes, self._order.slot))
         if sandbox.stages:
@@ -120,7 +120,7 @@ class Run:
         command.environment |= sandbox.environment
         if job.boolean("WantIOProxy"):
             command.environment |= self._serve_chirp(job)
-        self.meter.start(job, slot, self._place.terms)
+        self.meter.start(job, slot, self._place.terms, sandbox.bytes_duplicated)
         if job.integer("JobUniverse") in (Universe.JAVA, Universe.VM):
             self._use_engine(job, sandbox, command)
         if job.boolean("WantContainer") or job.boolean("WantDocker"):
@@ -264,9 +264,10 @@ class Run:
     def _send_results(self, sandbox: Sandbox) -> None:
         ended = self._ended
         evicted = bool(self._stop_signal) and not (self._final or self._killed or ended.fault)
-        outcome = sandbox.stage_out(ended.exit, evicted=evicted)
+        held = (self._held or bool(ended.fault)) and not self._final
+        outcome = sandbox.stage_out(ended.exit, evicted=evicted, held=held)
         ended.staged, ended.fault = outcome.staged, ended.fault or outcome.fault
-        ended.left_behind = outcome.left_behind
+        ended.left_behind, ended.notes = outcome.left_behind, outcome.notes
         if outcome.checkpoint:
             self._tell(Checkpointed(outcome.checkpoint))
 
@@ -284,11 +285,12 @@ class Run:
             self._group.remove()
         folders.remove(self._scratch)
 
-    def stop(self, number: int, *, final: bool) -> None:
+    def stop(self, number: int, *, final: bool, held: bool = False) -> None:
         """Ask the job to end. A run that is still staging, or stuck at that, ends at once."""
         with self._lock:
             first, self._stop_signal = not self._stop_signal, number
             self._final |= final
+            self._held |= held
             if final and self._sandbox:
                 self._sandbox.hurry()  # Its own files may be what fills the disk.
             if not self._begun:

@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import time
+from collections.abc import Iterator
 
 from kuntur.host.windows import rights, system
 
@@ -44,6 +45,29 @@ def _unprotect(_: object, path: str, error: object) -> None:
     with contextlib.suppress(OSError):
         if not os.lstat(path).st_reparse_tag:
             os.chmod(path, stat.S_IWRITE)
+
+
+def mounts_below(folder: str) -> set[str]:
+    """A mounted volume counts as a link here."""
+    return set()
+
+
+def is_link(status: os.stat_result) -> bool:
+    return bool(status.st_reparse_tag)
+
+
+@contextlib.contextmanager
+def try_lock(path: str) -> Iterator[bool]:
+    """Lock a file that exists only for that. Windows deletes it when its holder ends."""
+    try:
+        descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
+    except OSError:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        os.close(descriptor)
 
 
 def make_scratch(folder: str, mode: int) -> None:

@@ -6,7 +6,7 @@ from kuntur.errors import KunturError
 from kuntur.host.system import portable
 from kuntur.model.file_names import NULL
 from kuntur.submit.command import Command, Section
-from kuntur.submit.job import Job, Rule
+from kuntur.submit.job import ANY_PROC, Job, Rule
 from kuntur.submit.kinds import (
     BOOLEAN,
     COUNT,
@@ -92,7 +92,7 @@ SECTIONS = (
             "transfer_output_files",
             "TransferOutput",
             FILES,
-            'What to bring back, or `""`. By default, new and changed top-level files.',
+            'What to bring back, or `""`. It takes wildcards. By default, all that the job made.',
             "TransferOutputFiles",
             named_by_attribute=False,
         ),
@@ -137,7 +137,8 @@ SECTIONS = (
             "erase_output_and_error_on_restart",
             "EraseOutputAndErrorOnRestart",
             BOOLEAN,
-            "False to append to output and error after a restart.",
+            "True to erase what earlier runs printed, and false to append to it. By default it is "
+            "kept as `NAME.run1`.",
         ),
         Command(
             "checkpoint_destination",
@@ -240,6 +241,42 @@ def mode(job: Job) -> None:
         raise job.error("output_directory", cause, "keep one of them")
     if job.has("SuccessCheckpointExitCode"):
         job.set("WantFTOnCheckpoint", "true")
+
+
+def surprising_places(job: Job) -> None:
+    """Warn of listed files that will not be where their names suggest."""
+    mode = job.string("ShouldTransferFiles")
+    if job.attribute("PreserveRelativePaths") == "true":
+        return
+    if mode == "IF_NEEDED" and (name := _flattened_output(job)):
+        arrival = name.rpartition("/")[2]
+        there = f"it arrives as {arrival}" if arrival else "its contents arrive without it"
+        cause = f"the output {name} stays there on a machine that shares your files, but {there}"
+        _warn_of_place(job, "transfer_output_files", f"{cause} from any other")
+    arrivals: dict[str, str] = {}
+    for name in files_in(job.string("TransferInput")) if mode == "YES" else ():
+        arrival = name.rpartition("/")[2]
+        if arrival and (first := arrivals.setdefault(arrival, name)) != name:
+            cause = f"the inputs {first} and {name} both arrive as {arrival}"
+            _warn_of_place(job, "transfer_input_files", cause)
+            return
+
+
+def _flattened_output(job: Job) -> str:
+    """A listed output that loses its directory when it is transferred."""
+    outputs = (name.removeprefix("./") for name in files_in(job.string("TransferOutput")))
+    nested = [name for name in outputs if "/" in name and not name.startswith("/")]
+    if not nested or job.has("OutputDestination") or job.has("OutputDirectory"):
+        return ""
+    pairs = job.string("TransferOutputRemaps").split(";")
+    remapped = {pair.partition("=")[0].strip() for pair in pairs}
+    moved = (name for name in nested if remapped.isdisjoint((name, name.rpartition("/")[2])))
+    return next(moved, "")
+
+
+def _warn_of_place(job: Job, command: str, cause: str) -> None:
+    cause = cause.replace(ANY_PROC, "$(Process)")
+    job.warn(command, f"{cause}; to keep their paths, add preserve_relative_paths = true")
 
 
 def _refuse_transfers(job: Job) -> None:

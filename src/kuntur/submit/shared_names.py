@@ -1,0 +1,57 @@
+"""Finds the jobs of a submission that name the same file for a stream or an output."""
+
+from collections.abc import Iterator
+from itertools import islice, repeat
+
+from kuntur.classad import load
+from kuntur.model.api import Block, NewCluster
+from kuntur.model.file_names import NULL, SHARES_NAMES, split_files
+
+MAX_JOBS_COMPARED = 10_000  # In each block, unless its names come from a table.
+PLACE = ("Iwd", "OutputDestination", "OutputDirectory")
+
+
+def mark_shared_names(clusters: list[NewCluster]) -> None:
+    """Have such jobs ask for their files' names before they write to them in place."""
+    streams = shared_name(clusters, "Out") or shared_name(clusters, "Err")
+    if streams or shared_name(clusters, "TransferOutput"):
+        for cluster in clusters:
+            for block in cluster["blocks"]:
+                block["shared"][SHARES_NAMES] = "true"
+
+
+def shared_name(clusters: list[NewCluster], attribute: str) -> str:
+    """The first file in `attribute` that two jobs have, if there is one."""
+    seen: set[str] = set()
+    for cluster in clusters:
+        first = 0
+        for block in cluster["blocks"]:
+            for text, remaps, *place in _jobs(block, first, attribute):
+                names = load(text) if "\\" in text else text.strip('"')
+                listed = split_files(str(names)) if attribute == "TransferOutput" else [str(names)]
+                for name in set(listed) - {"", NULL}:
+                    key = "\n".join((name, remaps if name in remaps else "", *place))
+                    if key in seen and "$$(" not in key:
+                        return name
+                    seen.add(key)
+            first += block["count"]
+    return ""
+
+
+def _jobs(block: Block, first: int, attribute: str) -> Iterator[tuple[str, ...]]:
+    """For each job, the texts of `attribute` and of all else that says where its file goes."""
+    names = (attribute, "TransferOutputRemaps", *PLACE)
+    is_set = any(attribute in block[part] for part in ("shared", "numbered", "columns"))
+    if not is_set or block["shared"].get(attribute) == f'"{NULL}"':
+        return iter(())
+    is_from_table = not block["columns"].keys().isdisjoint(names)
+    count = block["count"] if is_from_table else min(block["count"], MAX_JOBS_COMPARED)
+    return islice(zip(*(_texts(block, name, first) for name in names), strict=False), count)
+
+
+def _texts(block: Block, name: str, first: int) -> Iterator[str]:
+    if pieces := block["numbered"].get(name):
+        return (str(first + index).join(pieces) for index in range(block["count"]))
+    if column := block["columns"].get(name):
+        return (text or "" for text in column)
+    return repeat(block["shared"].get(name, ""))
