@@ -40,6 +40,19 @@ def test_a_call_finds_the_callers_modules_and_its_input_files(user, monkeypatch)
         executor.submit(abs, 1)
 
 
+@pytest.mark.parametrize("transfers", ["if_needed", "yes"])
+def test_a_call_has_the_callers_variables_and_directory(user, monkeypatch, transfers):
+    def train(number):
+        Path("models").mkdir(exist_ok=True)
+        Path(f"models/{number}.pkl").write_text(os.environ["SEED"])
+
+    monkeypatch.setenv("SEED", "4\n2")
+    with kuntur.Executor(should_transfer_files=transfers) as executor:
+        list(executor.map(train, range(3)))
+    made = {str(path): path.read_text() for path in Path().rglob("*") if path.is_file()}
+    assert made == {f"models/{number}.pkl": "4\n2" for number in range(3)}
+
+
 def test_an_exception_comes_back_with_its_traceback(executor):
     def divide():
         return 1 / 0

@@ -53,16 +53,18 @@ def test_no_link_comes_back_as_a_link(site, outside):
     assert not (site.work / "near").is_symlink()
 
 
-@pytest.mark.parametrize(
-    ("link", "target", "listed"), [("d/way", "", {"TransferOutput": "d"}), ("x", "secret", {})]
-)
-def test_a_name_that_the_job_chose_follows_no_link_out_of_the_folder(
-    site, outside, link, target, listed
-):
+def test_a_name_that_the_job_chose_follows_no_link_to_a_file_outside(site, outside):
+    (site.work / "x").symlink_to(outside / "secret")
+    assert "a link leads out of" in site.attempt("echo new > x").reason
+
+
+@pytest.mark.parametrize("listed", [{}, {"TransferOutput": "d"}])
+def test_results_for_a_link_to_a_directory_outside_arrive_beside_it(site, outside, listed):
     (site.work / "d").mkdir()
-    (site.work / link).symlink_to(outside / target)
-    fault = site.attempt("mkdir -p d/way; echo evil | tee d/way/secret d/way/new > x", **listed)
-    assert "a link leads out of" in fault.reason
+    (site.work / "d/way").symlink_to(outside)
+    [note] = site.run("mkdir -p d/way; echo new | tee d/way/secret > d/way/new", **listed)
+    assert site.contents() == {"d/way.7.0/secret": "new", "d/way.7.0/new": "new"}
+    assert f"{site.work}/d/way.7.0" in note
 
 
 def test_a_name_that_the_user_chose_is_written_through_its_link(site):

@@ -105,21 +105,23 @@ class Baseline:
     def _copy_links(self, links: list[Found], changes: Changes) -> None:
         """A link comes back as a copy of the file, or of the results in the directory, to which it
         leads. It would mean nothing on another machine if it led out of the job's directory."""
-        root, results = os.path.realpath(self._root), list(changes.results)
+        root = os.path.realpath(self._root)
+        to_directories: dict[str, list[str]] = {}
         for path, name, _ in links:
             target = os.path.realpath(path)
             if is_inside(target, root) and os.path.isfile(target):
                 changes.results.append((path, name, os.stat(path)))
-                continue
-            prefix = target.removeprefix(root + os.sep).replace(os.sep, "/") + "/"
-            below = results if is_inside(target, root) and os.path.isdir(target) else []
-            copies = [
-                (source, f"{name}/{inner.removeprefix(prefix)}", status)
-                for source, inner, status in below
-                if inner.startswith(prefix)
-            ]
-            changes.results += copies
-            changes.left_out.update([] if copies else [name])
+            elif is_inside(target, root) and os.path.isdir(target) and target != root:
+                inner = target.removeprefix(root + os.sep).replace(os.sep, "/")
+                to_directories.setdefault(inner, []).append(name)
+            else:
+                changes.left_out.add(name)
+        changes.results += [
+            (path, link + name.removeprefix(above), status)
+            for path, name, status in (changes.results if to_directories else ())
+            for above in parents(name)
+            for link in to_directories.get(above, ())
+        ]
 
     def _leave_out_unpacked(self, changes: Changes) -> None:
         inputs = {known[1:] for known in self._stamps.values()}
