@@ -47,7 +47,8 @@ def ads(clusters):
 
 def words_given(*arguments):
     text = one_line.describe(*arguments, [])
-    jobs = ads(Submission(context()).read(text, "text", is_file=False))
+    jobs = ads(Submission(own := context()).read(text, "text", is_file=False))
+    assert not [warning for warning in own.warnings if "the row" in warning]
     return [split_words(expand_match(job.string("Arguments"), job, Ad())) for job in jobs]
 
 
@@ -94,6 +95,11 @@ def printed(command):
 )
 def test_a_line_is_text_wherever_it_stands(shell, script):
     assert list(printed([*shell.split(), script])) == [f"<{line}>" for line in LINES]
+
+
+@pytest.mark.parametrize("line", ["a,b", "a; b", "total"])
+def test_lines_are_not_taken_for_a_spreadsheet(line):
+    assert words_given(["echo"], "logs", [], {1: line, 2: line}) == [[line], [line]]
 
 
 def test_words_after_the_script_are_plain_arguments():

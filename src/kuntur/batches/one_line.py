@@ -97,7 +97,7 @@ def describe(
     if lines:
         words += [] if any(SLOT in word for word in words) else [SLOT]
         fill = _filler([program, *words])
-        rows = (f"{n} {escapes.words(fill(line))}" for n, line in lines.items())
+        rows = (f"{n}, {escapes.words(fill(line))}" for n, line in lines.items())
         arguments, queue = "$(words)", ["queue task, words from (", *rows, ")"]
     elif tasks:
         arguments = escapes.words(words).replace(SLOT, "$(task)")

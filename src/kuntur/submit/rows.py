@@ -101,11 +101,11 @@ def _list_doubts(names: list[str], items: list[str]) -> Iterator[str]:
         yield f"the row {excerpt(items[-1])} looks like a total but makes a job"
     count = len(names) - 1
     forms = {
-        "has semicolons, which do not separate values": r"[^;,]*;[ \t][^,]*" if count else "",
+        "has semicolons, which do not separate values": r"[^;,\s]*;[ \t][^,]*" if count else "",
         "has quotes, which stay in its values": r'"[^"]*"(?:[,;] ?"[^"]*")+',
         "ends with a separator, which stays in its value": "" if count else r".*[,;]",
         "has more values than there are variables, so the last takes the rest": (
-            rf"(?:[^,\s]*,[ \t]*){{{count + 1}}}[^,]+" if count else ""
+            rf"(?:[^,\s']*,[ \t]*){{{count + 1}}}[^,]+" if count else ""
         ),
     }
     for doubt, form in forms.items():
