@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 
 from kuntur.errors import did_you_mean
 from kuntur.macros import MacroTable
-from kuntur.model.api import Block, NewCluster
-from kuntur.model.file_names import NULL
+from kuntur.model.api import NewCluster
 from kuntur.submit.context import MAX_WARNINGS, Context
+from kuntur.submit.shared_names import shared_name
 from kuntur.submit.table import BY_SPELLING, find
 
 BUILT_IN = ("Process", "ProcId", "Cluster", "ClusterId", "ItemIndex", "Step", "JobId")
 SHELL_VARIABLES = ("HOME", "USER", "PWD")
-MAX_JOBS_COMPARED = 10_000
 
 _AS_IN_A_SHELL = re.compile(r"\$\{?(Process|ProcId|Cluster|ClusterId)\b\}?", re.IGNORECASE)
 _MACRO = re.compile(r"(?<!\$)\$\((\w{1,99})\)")
@@ -63,31 +62,8 @@ def _redirection(table: MacroTable) -> Iterator[str]:
 
 def _shared_output(table: MacroTable, clusters: list[NewCluster]) -> Iterator[str]:
     line = next(filter(None, map(table.get, BY_SPELLING["output"].spellings)), None)
-    if not line:
-        return
-    seen: set[tuple[str, str]] = set()
-    for cluster in clusters:
-        first = 0
-        for block in cluster["blocks"]:
-            names = ("Out", "Iwd", "OutputDestination", "TransferOutputRemaps")
-            jobs = zip(*(_texts(block, name, first) for name in names), strict=False)
-            for out, *rest in islice(jobs, min(block["count"], MAX_JOBS_COMPARED)):
-                name = out.strip('"')
-                if name in ("", NULL) or "$$(" in name:
-                    continue
-                if (place := (name, "".join(rest))) in seen:
-                    yield (
-                        f"{line.where}: several jobs have the output {name}, and each will write "
-                        "over the others; put $(Process) in the name"
-                    )
-                    return
-                seen.add(place)
-            first += block["count"]
-
-
-def _texts(block: Block, name: str, first: int) -> Iterator[str]:
-    if pieces := block["numbered"].get(name):
-        return (str(first + index).join(pieces) for index in range(block["count"]))
-    if column := block["columns"].get(name):
-        return (text or "" for text in column)
-    return repeat(block["shared"].get(name, ""))
+    if line and (name := shared_name(clusters, "Out")):
+        yield (
+            f"{line.where}: several jobs have the output {name}, so all but the first get their "
+            "job's id in its name; to choose the names, put $(Process) in it"
+        )

@@ -16,6 +16,7 @@ from kuntur.submit.items import run_command
 from kuntur.submit.joining import absorb
 from kuntur.submit.macros import BlockMacros
 from kuntur.submit.queue import Queue, read_queue
+from kuntur.submit.shared_names import mark_shared_names
 from kuntur.submit.slips import warn_about_slips
 from kuntur.submit.subjects.policy import CLUSTER_WIDE, NO_LIMIT
 from kuntur.submit.table import is_command, make_block
@@ -109,6 +110,7 @@ class Submission:
                 self._table, self._table.take_recent(), self._variables, self._context
             )
             warn_about_slips(self._table, self._variables, self._clusters, self._context)
+        mark_shared_names(self._clusters)
         for cluster in self._clusters:
             self._spread_limits(cluster["blocks"])
         return self._clusters

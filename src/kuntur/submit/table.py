@@ -74,6 +74,7 @@ AFTER_ROWS: Sequence[Rule] = (
     checks.output("log", "UserLog"),
     universes.universe_specifics,
     transfer.url_methods,
+    transfer.surprising_places,
     resources.likely_slips,
     resources.retries,
     resources.rank,
