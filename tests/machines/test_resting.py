@@ -189,6 +189,26 @@ def test_a_lone_job_that_finds_no_program_on_a_machine_is_tried_on_another(world
     assert "This failure (exit code 127) is not counted" in explained(world, "1.0")
 
 
+@pytest.mark.parametrize("job", ["", "+DAGManJobId = 99\nexecutable = /bin/node{n}"])
+def test_no_job_stays_failed_when_each_is_submitted_after_the_last_has_ended(world, job):
+    world.add_machine("good")
+    world.add_machine("bad")
+    for n in range(5):
+        world.submit(f"{PREFERS_BAD}{job.format(n=n)}\nqueue")
+        live(world, 10, broken("bad"))
+        assert ended(world) == [0] * (n + 1)
+
+
+@pytest.mark.parametrize(("first", "starts"), [(0, [1, 1]), (1, [1, 2])])
+def test_a_lone_failure_counts_on_a_machine_that_is_known_to_work(world, first, starts):
+    world.add_machine("good")
+    world.add_machine("bad")
+    for code in (first, 1):
+        world.submit(f"{PREFERS_BAD}queue")
+        live(world, 20, broken("good", "bad", code=code))
+    assert ended(world, "NumJobStarts") == starts
+
+
 def test_failed_jobs_wait_for_a_machine_that_is_busy_with_other_work(world):
     world.add_machine("good", cpus=1)
     world.submit(user="ben")
@@ -210,7 +230,7 @@ def test_jobs_that_fail_everywhere_end_soon_with_one_extra_run_at_most(world, co
         world.submit(f"{rank}queue")
     live(world, 5, lambda *_: code)
     assert ended(world) == [code] * count
-    assert sum(ended(world, "NumJobStarts")) <= count + (code == 127 or count > 2)
+    assert sum(ended(world, "NumJobStarts")) <= count + 1
 
 
 def test_jobs_that_fail_everywhere_end_though_the_other_machine_stays_busy(world):

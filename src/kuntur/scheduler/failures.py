@@ -72,6 +72,7 @@ def defer(state: State, job: Job, run: Run, ended: Ended) -> bool:
     if good:
         tallies.record(state, job, name, good=True)
         resting.on_success(state, name)
+        fleet.trusted.add((name, job.cluster.owner))
     if good or (number(job, "lastremotewallclocktime") or 0) > state.site.quick_seconds:
         _end_streak(state, job, run, good=good)
         return False
@@ -168,7 +169,8 @@ def _judge(state: State, failure: Failure) -> Verdict:
         for one in _places_elsewhere(state, failure)
     )
     is_suspect = _is_typical(failure) and not tallies.works_here(state, failure, batch)
-    if is_streak or (is_suspect and has_room):
+    is_new = (failure.machine, job.cluster.owner) not in state.fleet.trusted
+    if is_streak or ((is_suspect or is_new) and has_room):
         state.fleet.trials[batch] = job
         return Verdict.TRIAL
     return Verdict.COUNTS
@@ -231,6 +233,8 @@ def _carry_out(state: State, failure: Failure, verdict: Verdict) -> Ended:
         failure.was_counted = True
         if _excuses(job):  # Its batch's other failures may be waiting to hear of this.
             fleet.next_decision = state.now
+            tried = (name, *names(job, "kunturfailedon"))
+            fleet.trusted.update((machine, job.cluster.owner) for machine in tried)
         resting.acquit_others(state, failure)
         return failure.ended
     failed_on = ",".join(dict.fromkeys([*names(job, "kunturfailedon"), name]))

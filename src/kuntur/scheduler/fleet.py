@@ -83,6 +83,8 @@ class Fleet:
         self.emptying: dict[str, float] = {}  # Unfinished drains, and when each next evicts.
         self.tallies: dict[Batch, dict[str, Tally]] = {}  # By machine; the latest batch last.
         self.streaks: dict[str, deque[Failure]] = {}  # Each machine's quick failures in a row.
+        # Machines, each with a user whose job has succeeded there, or failed elsewhere too.
+        self.trusted: set[tuple[str, str]] = set()
         self.undecided: dict[int, Failure] = {}  # By run.
         self.to_decide: list[Failure] = []  # In this step. The others wait for `next_decision`.
         self.next_decision = math.inf
