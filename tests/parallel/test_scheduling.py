@@ -300,7 +300,7 @@ def test_whatever_happens_each_job_ends_once_and_nothing_stays_taken(pool, seed)
         pool.act("release", job, user=user)
     for _ in range(8 * len(jobs)):
         end()
-        pool.settle()
+        pool.wait(1)
     assert (pool.queue(), pool.state.runs, pool.disturbed) == ({}, {}, [])
     assert not any(
         one.in_use or one.promised for one in pool.state.matchmaker.accounts.named.values()

@@ -17,6 +17,7 @@ from kuntur.scheduler import (
     ending,
     failures,
     making_room,
+    result_notes,
     sleeping,
     starting,
     together,
@@ -65,9 +66,10 @@ class Scheduler:
                 workers.on_message(state, name, message)
             case Disconnected(name):
                 workers.on_disconnect(state, name)
-            case ErrandsDone(owner, ids, fault):
+            case ErrandsDone(owner, ids, fault, notes):
                 for id in ids:
                     if state.outbox.finish(owner, id) and (job := state.publishing.pop(id, None)):
+                        result_notes.add(state, job, notes)
                         ending.on_published(state, job, fault)
             case CourierReady(owner):
                 state.outbox.send_again(owner)
