@@ -13,6 +13,13 @@ public class Main {
                 System.out.println(lib.Words.greet(words[1]) + System.getProperty("mark"));
                 break;
             case "heap": System.out.println(Runtime.getRuntime().maxMemory() >> 20); break;
+            case "thread":
+                Thread first = Thread.currentThread();
+                new Thread(() -> {
+                    try { first.join(); } catch (InterruptedException e) { return; }
+                    System.out.println("after main");
+                }).start();
+                break;
             case "exit": System.exit(1);
             case "throw": throw new java.io.FileNotFoundException("no data");
             case "error": throw new OutOfMemoryError();
@@ -59,6 +66,11 @@ def test_a_class_runs_with_its_jars_and_options(pool, transfer):
         """,
     )
     assert (ad["ExitCode"], out) == (0, "hello you two !\n")
+
+
+def test_threads_that_outlive_main_finish_their_work(pool):
+    ad, out, _ = ended(pool, "arguments = Main thread")
+    assert (ad["ExitCode"], out) == (0, "after main\n")
 
 
 def test_an_exit_code_is_no_exception(pool):

@@ -24,7 +24,7 @@ final class KunturLauncher {
             thrown = problem;
         }
         if (thrown == null) {
-            System.exit(0);
+            return; // Java now waits for the job's other threads, as it does outside the pool.
         }
         for (Class<?> kind = thrown.getClass(); kind != null; kind = kind.getSuperclass()) {
             record.write(kind.getName().getBytes("UTF-8"));
