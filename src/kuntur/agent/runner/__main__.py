@@ -107,8 +107,8 @@ class Runner:
 
     def _steer(self, run: "Run | GridRun", order: StopRun | PauseRun | EditRun | VisitRun) -> None:
         match order:
-            case StopRun(_, signal, grace, final):
-                run.stop(spawn.signal_number(signal), final=final)
+            case StopRun(_, signal, grace, final, held):
+                run.stop(spawn.signal_number(signal), final=final, held=held)
                 self._loop.call_later(grace, self._kill, order.run)
             case PauseRun(_, paused):
                 run.pause(paused)
