@@ -19,9 +19,9 @@ BACKUP = Command(
     [Option("force", "", "Replace FILE if it exists.")],
 )
 RESTORE = Command(
-    "kuntur restore [-force] FILE",
+    "kuntur restore [-force] (FILE | -empty)",
     "Put a backup in the store that the settings name. The manager must be stopped.",
-    [REPLACE],
+    [REPLACE, Option("empty", "", "With no backup: begin an empty queue, with unused job ids.")],
 )
 MOVE = Command(
     "kuntur move_database [-force]",
@@ -46,13 +46,16 @@ def backup(argv: list[str]) -> int:
 
 
 def restore(argv: list[str]) -> int:
-    arguments, home = _parse(RESTORE, argv, 1), Home.locate()
+    words = 0 if RESTORE.parse(argv).has("empty") else 1
+    arguments, home = _parse(RESTORE, argv, words), Home.locate()
     url = _url(home)
     home.create()
     with places.as_manager(home):
         if not daemons.claim(home, "manager"):
             raise KunturError("the pool's manager is running", "run `kuntur down` first")
-    tally = copies.restore(home, url, arguments.words[0], force=arguments.has("force"))
+    tally = copies.restore(
+        home, url, arguments.words[0] if words else None, force=arguments.has("force")
+    )
     print(f"Restored {_told(tally)}. Start the pool with `kuntur up`.")
     return 0
 

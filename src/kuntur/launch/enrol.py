@@ -14,7 +14,10 @@ from kuntur.model import api
 from kuntur.model.identity import Role
 from kuntur.net import tls
 
-PERSONAL_STATE = ("queue.sqlite", "queue.sqlite-wal", "queue.sqlite-shm", "spool", "run", "log")
+PERSONAL_STATE = (
+    *("queue.sqlite", "queue.sqlite-wal", "queue.sqlite-shm", "queue.made"),
+    *("spool", "run", "log"),
+)
 SHARED, PERSONAL = "shared", "personal"
 
 

@@ -17,7 +17,7 @@ from kuntur.host.clock import uptime
 from kuntur.host.home import Home
 from kuntur.manager.engine import Engine
 from kuntur.manager.gauges import SAMPLE_SECONDS
-from kuntur.store import places
+from kuntur.store import loss, places
 from kuntur.store.database import Database, LostError, StoreError
 from kuntur.store.migrate import format_of
 from kuntur.store.store import Store
@@ -34,13 +34,17 @@ async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> Non
     """Call `serve`, which must end when `engine.crashed` does, for each turn in charge."""
     settings = config.load()
     url = settings[DATABASE_URL]
+    if not url:
+        loss.check_file(home)
     database = _first_connection(home, url)
     while True:
         try:
             with contextlib.closing(database):
                 await _await_turn(database)
                 settings = _fresh(settings)
+                loss.check(home, database)
                 engine = Engine(Store(database), settings, home=home, uptime=uptime)
+                loss.mark(home, engine.state.counters.cluster)
                 await _take_turn(engine, serve, url)
         except LostError as error:
             if not url:

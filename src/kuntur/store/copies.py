@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
-from kuntur.store import migrate, places
+from kuntur.store import loss, migrate, places
 from kuntur.store.database import Database, StoreError
 from kuntur.store.sqlite import SQLite
 
@@ -51,23 +51,25 @@ def _existing(home: Home, url: str) -> Database:
     return places.postgres(url)
 
 
-def restore(home: Home, url: str, backup: str, *, force: bool) -> Tally:
-    """The caller keeps this host's manager stopped."""
+def restore(home: Home, url: str, backup: str | None, *, force: bool) -> Tally:
+    """With no backup, the new store is empty. The caller keeps this host's manager stopped."""
     path = home.path(places.FILE)
-    with _open_backup(backup) as file, places.as_manager(home), _draft_beside(path) as draft:
-        with open(draft, "wb") as copy:
-            shutil.copyfileobj(file, copy)
-        if not _is_sound(draft):
-            raise KunturError(f"the backup {backup} is damaged", "restore another one")
+    opened = contextlib.nullcontext() if backup is None else _open_backup(backup)
+    with opened as file, places.as_manager(home), _draft_beside(path) as draft:
+        if file:
+            with open(draft, "wb") as copy:
+                shutil.copyfileobj(file, copy)
+            if not _is_sound(draft):
+                raise KunturError(f"the backup {backup} is damaged", "restore another one")
         with contextlib.closing(SQLite(draft, create=False)) as source:
-            source.name = backup
+            source.name = backup or path
             migrate.prepare(source)
             if url:
                 with contextlib.closing(places.connect(home, url)) as target:
                     _make_room(target, force=force)
-                    _skip_numbers(source, target)
+                    _skip_numbers(home, source, target)
                     return _copy(source, target)
-            _succeed_file(source, path, force=force)
+            _succeed_file(home, source, force=force)
             tally = _tally(source)
         _set_aside(path, home.path(REPLACED))
         _put_in_place(draft, path)
@@ -92,13 +94,15 @@ def _is_sound(path: str) -> bool:
     return False
 
 
-def _succeed_file(source: Database, path: str, *, force: bool) -> None:
-    try:
-        with contextlib.closing(SQLite(path, create=False)) as old:
+def _succeed_file(home: Home, source: Database, *, force: bool) -> None:
+    """The old store may be missing, emptied or damaged, which is what backups are for."""
+    path = home.path(places.FILE)
+    if os.path.exists(path) and os.path.getsize(path):  # Opening an emptied one deletes its log.
+        with contextlib.suppress(StoreError), contextlib.closing(SQLite(path, create=False)) as old:
             _make_room(old, force=force)
-            _skip_numbers(source, old)
-    except StoreError:  # It is missing or damaged, which is what backups are for.
-        _skip_numbers(source, None)
+            _skip_numbers(home, source, old)
+            return
+    _skip_numbers(home, source, None)
 
 
 def move(home: Home, url: str, *, force: bool) -> Tally:
@@ -123,6 +127,7 @@ def check_move(home: Home, url: str, *, force: bool) -> None:
         raise KunturError("DATABASE_URL is not set, so there is nowhere to move to", fix)
     if not os.path.exists(path := home.path(places.FILE)):
         raise KunturError(f"there is nothing to move: {path} does not exist")
+    loss.check_file(home)
     with places.as_manager(home), contextlib.closing(places.postgres(url)) as target:
         _make_room(target, force=force)
 
@@ -137,11 +142,13 @@ def _make_room(target: Database, *, force: bool) -> None:
         raise KunturError(f"{target.name} already holds a pool", fix)
 
 
-def _skip_numbers(restored: Database, old: Database | None) -> None:
+def _skip_numbers(home: Home, restored: Database, old: Database | None) -> None:
     """Logs, workers and couriers remember numbers that were given out after the backup."""
     counters = "SELECT last_cluster, last_run, last_errand FROM pool"
     [[cluster, run, errand]] = restored.read(counters)
-    known, old_run, old_errand = old.read(counters)[0] if old else (0, 0, 0)
+    cluster = max(cluster, loss.last_cluster(home) or 0)
+    used = old.read(f"{counters} WHERE epoch > 0") if old else []  # A new one knows no numbers.
+    known, old_run, old_errand = used[0] if used else (-1, 0, 0)
     beyond = int(time.time() * 1000)  # No pool keeps up a thousand runs or errands a second.
     restored.write(
         "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ?",
@@ -159,7 +166,7 @@ def _copy(source: Database, target: Database) -> Tally:
 
 def _fill(source: Database, target: Database, format: int) -> Tally:
     with source.snapshot(), target.transaction():
-        [[epoch]] = target.read("SELECT epoch FROM pool")
+        [[epoch]] = target.read("SELECT coalesce(max(epoch), 0) FROM pool")
         for table in sorted(source.tables() & target.tables() - {"alembic_version"}):
             target.write(f"DELETE FROM {table}")
             target.fill(table, source.stream(table))

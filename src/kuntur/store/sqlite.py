@@ -41,7 +41,7 @@ class SQLite:
         except sqlite3.Error as error:
             fix = "check that its disk has room and can be written"
             if type(error) is sqlite3.DatabaseError:  # Its subclasses are the faults that can pass.
-                fix = "`kuntur restore` a sound backup, or move it away for an empty queue"
+                fix = "`kuntur restore` a sound backup, or run `kuntur restore -empty`"
             why: object = error
             # SQLite calls a quota, or no room for its index of the log, an I/O error.
             if isinstance(error, sqlite3.OperationalError) and room.is_full(self._folder):
