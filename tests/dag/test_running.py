@@ -240,3 +240,21 @@ def test_nodes_that_are_ready_together_each_run_once(user):
     assert user.run_dag("-maxidle", "40") == 1
     assert sorted([*user.trace(), "n7"]) == sorted(names)
     assert "for another user" in user.run("htcondor", "dag", "status", "flow.dag")
+
+
+def test_the_warnings_of_nodes_are_shown_and_like_ones_are_counted(user):
+    names = ["alpha", "beta", "gamma", "delta", "omega"]
+    nodes = "".join(f'JOB {name} {name}.sub\nVARS {name} spare="1"\n' for name in names)
+    user.prepare(f"{nodes}JOB clean node.sub\nSUBDAG EXTERNAL in in.dag\n")
+    user.write("in.dag", "JOB odd odd.sub")
+    for name in names:
+        user.write(f"{name}.sub", f"executable = /bin/true\noutput = {name}\nqueue 2")
+    user.write("odd.sub", "executable = /bin/true\nreqest_memory = 10\nqueue")
+    assert user.run_dag() == 0
+    status = user.run("htcondor", "dag", "status", "flow.dag").splitlines()
+    first, second, odd = [line for line in status if "WARNING" in line]
+    assert first.startswith("WARNING: Node alpha: alpha.sub:2: ")
+    assert second.endswith("(and 3 more like it)")
+    assert "Node odd" in odd and "request_memory" in odd
+    out = user.read("flow.dag.dagman.out")
+    assert all(line in out for line in (first, second, odd)) and out.count("WARNING") == 4

@@ -16,7 +16,3 @@ def connect(arguments: Arguments | None = None, *options: Option) -> Pool:
         if name:
             finding.keep_to(pool, name, f"-{option}")
     return pool
-
-
-def is_remote_user(arguments: Arguments) -> bool:
-    return finding.is_remote_user(arguments.last("pool"))

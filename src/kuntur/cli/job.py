@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import cache
 from typing import Any
 
 from kuntur.batches.counting import tallies
 from kuntur.cli.connect import connect
-from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json, warn
+from kuntur.cli.options import JSON, Command, Option, printed_json, warn
 from kuntur.cli.progress import in_words
 from kuntur.cli.selection import job_id
 from kuntur.cli.sources import Jobs
@@ -37,15 +36,16 @@ def main(argv: list[str]) -> int:
 
 def submit(argv: list[str]) -> int:
     from kuntur import config
-    from kuntur.cli.submit import new_context
-    from kuntur.submit.submission import Submission
+    from kuntur.client.submitting import Submitter, queue
 
-    words, pool = SUBMIT.parse(argv).words, cache(connect)
+    words = SUBMIT.parse(argv).words
     if len(words) != 1:
         raise KunturError("name one submit file", f"usage: {SUBMIT.usage}")
-    context = new_context(Arguments(), config.load(), pool)
-    clusters = Submission(context).read(context.files.read(words[0], "submit file"), words[0])
-    for warning in (*context.warnings, *(pool().submit(clusters) if clusters else ())):
+    submitter = Submitter(connect, config.load())
+    context = submitter.context()
+    text = context.files.read(words[0], "submit file")
+    clusters = submitter.submission(context).read(text, words[0])
+    for warning in (*context.warnings, *queue(submitter.pool(), clusters)):
         warn(warning)
     for new in clusters:
         print(f"Job {new['id']} was submitted.")

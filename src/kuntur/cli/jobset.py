@@ -1,7 +1,6 @@
 """htcondor jobset"""
 
 from collections import Counter
-from functools import cache
 from typing import cast
 
 from kuntur.batches.counting import ENDED
@@ -42,13 +41,13 @@ def main(argv: list[str]) -> int:
 def submit(argv: list[str]) -> int:
     from kuntur import config
     from kuntur.batches import job_sets
-    from kuntur.cli.submit import new_context
+    from kuntur.client.submitting import Submitter, queue
 
-    path, pool = _one_word(SUBMIT, SUBMIT.parse(argv)), cache(connect)
-    context = new_context(Arguments(), config.load(), pool)
+    path, submitter = _one_word(SUBMIT, SUBMIT.parse(argv)), Submitter(connect, config.load())
+    context = submitter.context()
     job_set = job_sets.read(path, context)
-    clusters = job_sets.clusters(job_set, context)
-    for warning in (*context.warnings, *pool().submit(clusters)):
+    clusters = job_sets.clusters(job_set, context, submitter.first_lines)
+    for warning in (*context.warnings, *queue(submitter.pool(), clusters)):
         warn(warning)
     print(printable(f"Submitted job set {job_set.name} containing {len(clusters)} job clusters."))
     return 0

@@ -1,8 +1,8 @@
 """kuntur run, which queues a command with no submit file, and kuntur rerun."""
 
 import os
+import re
 import sys
-from collections.abc import Callable
 from functools import cache
 
 from kuntur import config as configuration
@@ -11,9 +11,8 @@ from kuntur.classad import load
 from kuntur.cli.connect import connect
 from kuntur.cli.options import Arguments, Command, Option, is_option, warn
 from kuntur.cli.selection import job_id
-from kuntur.cli.submit import COMMAND as SUBMIT
-from kuntur.cli.submit import new_context
 from kuntur.client.pool import Pool
+from kuntur.client.submitting import Submitter, is_spooled, queue
 from kuntur.config.settings.site import MAX_JOBS_PER_SUBMISSION
 from kuntur.errors import KunturError
 from kuntur.macros import Definition
@@ -21,7 +20,6 @@ from kuntur.model.api import NewCluster
 from kuntur.model.parallel import job_count
 from kuntur.submit.context import Context
 from kuntur.submit.files import checked_name
-from kuntur.submit.submission import Submission
 from kuntur.submit.table import BY_SPELLING
 from kuntur.submit.words import literal
 
@@ -36,6 +34,7 @@ REQUESTS = {
     Option("max-failures", "N", "Remove the other jobs when N have failed."): "max_failures",
     Option("name", "NAME", "What condor_q calls the batch."): "batch_name",
 }
+RELATIVE_NAME = re.compile(r"[\w.][\w./+=@-]*")  # One that a list of inputs takes as it is.
 WAIT = Option("wait", "", "Show the output or the progress, and pass on the exit status.")
 TERSE = Option("terse", "", "Print only the cluster's id, as for --after.")
 RUN = Command(
@@ -63,11 +62,12 @@ RERUN = Command(
 
 def run(argv: list[str]) -> int:
     arguments, command = _options_and_command(argv)
-    pool = cache(connect)
-    context = new_context(Arguments(), configuration.load(), pool)
+    submitter = Submitter(connect, configuration.load())
+    pool, context = submitter.pool, submitter.context()
     folder = arguments.last("logs") or f"{os.path.basename(command[0])}.logs"
     tasks, lines = _items(arguments, context)
-    own = [f"{one.name} = {one.text}" for one in _checked_requests(arguments, pool)[0]]
+    own = [f"{one.name} = {one.text}" for one in _checked_requests(arguments)[0]]
+    own += _transfer_lines(command) if submitter.spools else []
     own += map(one_line.checked_line, arguments.all("set"))
     text = one_line.describe(command, folder, tasks, lines, own)
     try:
@@ -78,12 +78,27 @@ def run(argv: list[str]) -> int:
     if arguments.has("print"):
         print(text, end="")
         return 0
-    [new] = Submission(context).read(text, "the file that --print shows", is_file=False)
-    for warning in (*context.warnings, *pool().submit([new])):
+    [new] = submitter.submission(context).read(text, "the file that --print shows", is_file=False)
+    for warning in (*context.warnings, *queue(pool(), [new])):
         warn(warning)
     shared = new["blocks"][0]["shared"]
     streams = None if tasks or lines else (str(load(shared["Out"])), str(load(shared["Err"])))
-    return _report(arguments, pool(), [new], f"Logs are in {folder}.", streams)
+    note = f"Logs are in {folder}."
+    if is_spooled(new) and not arguments.has("wait"):
+        note = f"`condor_transfer_data {new['id']}` fetches the results, and the logs to {folder}."
+    return _report(arguments, pool(), [new], note, streams)
+
+
+def _transfer_lines(command: list[str]) -> list[str]:
+    """A spooled job cannot work in place, so it takes the files that its command names here."""
+    program, *words = command
+    names = [word for word in words if RELATIVE_NAME.fullmatch(word) and os.path.isfile(word)]
+    is_own = "/" in program and not os.path.isabs(program)
+    return [
+        "should_transfer_files = yes",
+        f"transfer_executable = {str(is_own).lower()}",
+        f"transfer_input_files = {', '.join(dict.fromkeys(names))}",
+    ]
 
 
 def _options_and_command(argv: list[str]) -> tuple[Arguments, list[str]]:
@@ -112,9 +127,7 @@ def _items(arguments: Arguments, context: Context) -> tuple[list[str], dict[int,
     return [], lines
 
 
-def _checked_requests(
-    arguments: Arguments, pool: Callable[[], Pool]
-) -> tuple[list[Definition], dict[str, str | None]]:
+def _checked_requests(arguments: Arguments) -> tuple[list[Definition], dict[str, str | None]]:
     """The submit commands that the options stand for, and the attributes that they make."""
     definitions = []
     for option, command in REQUESTS.items():
@@ -126,9 +139,8 @@ def _checked_requests(
                 cause = f"--{option.name} takes an amount, not {values[-1]!r}"
                 raise KunturError(cause, f"write --{option.name} 2{'G' * (option.takes == 'SIZE')}")
             definitions.append(Definition(command, text, f"--{option.name}"))
-    dry_run = SUBMIT.parse(["-dry-run", "-"])
-    context = new_context(dry_run, configuration.load(), pool)
-    submission = Submission(context, before=definitions, warn_unused=False)
+    submitter = Submitter(connect, configuration.load(), dry_run=True)
+    submission = submitter.submission(submitter.context(), before=definitions, warn_unused=False)
     [sample] = submission.read("executable = /bin/sh\nqueue", "", is_file=False)
     shared = sample["blocks"][0]["shared"]
     attributes: dict[str, str | None] = {}
@@ -147,7 +159,7 @@ def rerun(argv: list[str]) -> int:
     word, pool = arguments.words[0], cache(connect)
     if os.path.exists(f"{word}.dagman.log"):
         raise KunturError(f"{word} is a DAG", f"run `htcondor dag rerun {word}`")
-    _, changes = _checked_requests(arguments, pool)
+    _, changes = _checked_requests(arguments)
     if not (found := find(pool(), word, job_id(word))):
         print(f"{word} has no failed job that is yet to be rerun.", file=sys.stderr)
         return 0
@@ -155,7 +167,7 @@ def rerun(argv: list[str]) -> int:
         print("\n".join(f"{one.cluster}.{proc}" for one in found for proc in one.procs))
         return 0
     clusters = [NewCluster(id=pool().reserve(), blocks=blocks_for(one, changes)) for one in found]
-    for warning in pool().submit(clusters):
+    for warning in queue(pool(), clusters):
         warn(warning)
     for old, new in zip(found, clusters, strict=True):
         if ids := [f"{old.cluster}.{proc}" for proc in old.held]:
@@ -180,4 +192,4 @@ def _report(
         return 0
     from kuntur.cli.waiting import wait
 
-    return wait(pool, [new["id"] for new in clusters], streams)
+    return wait(pool, [new["id"] for new in clusters], streams, fetch=is_spooled(clusters[0]))

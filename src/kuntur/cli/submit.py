@@ -2,28 +2,24 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import count
 
 from kuntur import config as configuration
-from kuntur.classad import parse_ad, unparse
-from kuntur.cli.connect import POOL_OPTIONS, connect, is_remote_user
+from kuntur.classad import unparse
+from kuntur.cli.connect import POOL_OPTIONS, connect
 from kuntur.cli.options import Arguments, Command, Option
 from kuntur.client.pool import Pool
-from kuntur.config import Config
-from kuntur.config.settings import site
+from kuntur.client.submitting import Submitter, queue
 from kuntur.config.settings.submit import WARN_ON_UNUSED_SUBMIT_FILE_MACROS
 from kuntur.errors import KunturError
 from kuntur.host import system
-from kuntur.model.api import Attributes, NewCluster, Site
+from kuntur.model.api import NewCluster, Site
 from kuntur.model.parallel import job_count
 from kuntur.submit.context import Context
-from kuntur.submit.files import Files, checked_name
+from kuntur.submit.files import checked_name
 from kuntur.submit.kinds import unquote
 from kuntur.submit.subjects.custom import extended_command
-from kuntur.submit.submission import Submission
 
 MAX_DOTS = 60
 REMOTE = Option("remote", "NAME", "The same as -name NAME -spool.")
@@ -91,15 +87,20 @@ def main(argv: list[str]) -> int:
 
 def _submit(arguments: Arguments, pool: Callable[[], Pool]) -> list[NewCluster]:
     """Returns what was queued."""
-    context = new_context(arguments, configuration.load(), pool)
+    spool = arguments.has("spool") or arguments.has("remote")
+    submitter = Submitter(pool, configuration.load(), spool=spool, dry_run=arguments.has("dry-run"))
+    context = submitter.context(
+        check_files=not arguments.has("disable"),
+        allow_crlf_script=arguments.has("allow-crlf-script"),
+    )
     try:
-        clusters = _read(arguments, context)
+        clusters = _read(arguments, submitter, context)
         if arguments.has("interactive"):
             clusters = list(map(_first_job, clusters[:1]))
         if context.dry_run:
             _write_ads(arguments.last("dry-run") or "-", clusters, context)
         elif clusters:
-            for warning in _queue(arguments, pool(), clusters):
+            for warning in queue(pool(), clusters):
                 context.warn(warning)
         _report(clusters, arguments, context)
     finally:
@@ -115,54 +116,11 @@ def _first_job(cluster: NewCluster) -> NewCluster:
     return {"id": cluster["id"], "blocks": [block]}
 
 
-def _spools(arguments: Arguments) -> bool:
-    """A remote user's files are out of every submit host's reach."""
-    if arguments.has("spool") or arguments.has("remote"):
-        return True
-    return not arguments.has("dry-run") and is_remote_user(arguments)
-
-
-def _queue(arguments: Arguments, pool: Pool, clusters: list[NewCluster]) -> list[str]:
-    if not _spools(arguments):
-        return pool.submit(clusters)
-    from kuntur.client.spooling import submit_spooled
-
-    return submit_spooled(pool, clusters)
-
-
-def new_context(arguments: Arguments, config: Config, pool: Callable[[], Pool]) -> Context:
-    dry_run = arguments.has("dry-run")
-
-    def extended_commands() -> Attributes:
-        if dry_run:
-            samples = parse_ad(config[site.EXTENDED_SUBMIT_COMMANDS])
-            return {name: unparse(sample) for name, sample in samples.items()}
-        return pool().site()["extended_commands"]
-
-    numbers: Callable[[], int] = count(1).__next__
-    return Context(
-        config=config,
-        files=Files(os.getcwd()),
-        environment=os.environ,
-        user=system.user_name(),
-        now=time.time(),
-        new_cluster=numbers if dry_run else lambda: pool().reserve(),
-        extended_commands=cache(extended_commands),
-        dry_run=dry_run,
-        check_files=not arguments.has("disable"),
-        allow_crlf_script=arguments.has("allow-crlf-script"),
-    )
-
-
-def _read(arguments: Arguments, context: Context) -> list[NewCluster]:
+def _read(arguments: Arguments, submitter: Submitter, context: Context) -> list[NewCluster]:
     settings = [word for word in arguments.words if "=" in word and not os.path.isfile(word)]
     path = _submit_file(arguments, settings)
-    if _spools(arguments):
-        from kuntur.client.spooling import SPOOL_LINES
-
-        settings = [*SPOOL_LINES, *settings]
     interactive = INTERACTIVE_LINES if arguments.has("interactive") else ()
-    submission = Submission(
+    submission = submitter.submission(
         context,
         before=settings,
         append=[*arguments.all("append"), *_batch_lines(arguments), *interactive],

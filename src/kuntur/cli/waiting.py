@@ -20,15 +20,21 @@ PLAIN_LINE_SECONDS = 5
 MAX_LISTED = 10
 UNWELL = f"JobStatus == 3 || JobStatus == 5 || ({FAILED})"
 
+Looks = Iterator[tuple[list[Tally], bool]]
 
-def wait(pool: Pool, clusters: list[int], streams: tuple[str, str] | None = None) -> int:
-    """`streams` are a single job's output and error files, to be shown in place of a bar."""
+
+def wait(
+    pool: Pool, clusters: list[int], streams: tuple[str, str] | None = None, *, fetch: bool = False
+) -> int:
+    """`streams` are a single job's output and error files, to be shown in place of a bar. With
+    `fetch`, the results of spooled jobs are brought here at the end."""
     select = api.Selection(ids=list(map(str, clusters)))
     try:
+        looks = _looks(pool, select, fetch=fetch)
         if streams:
-            _stream(pool, select, streams)
+            _stream(looks, streams)
         else:
-            _show_progress(pool, select)
+            _show_progress(looks, select)
     except KeyboardInterrupt:
         ids = " ".join(select["ids"])
         print(f"\nThe jobs go on. To stop them: condor_rm {ids}", file=sys.stderr)
@@ -36,29 +42,33 @@ def wait(pool: Pool, clusters: list[int], streams: tuple[str, str] | None = None
     return _status(pool, select, quiet=bool(streams))
 
 
-def _looks(pool: Pool, select: api.Selection) -> Iterator[tuple[list[Tally], bool]]:
+def _looks(pool: Pool, select: api.Selection, *, fetch: bool) -> Looks:
     """Until the look at which nothing is left that would end by itself, which says so."""
     pause, is_over = FIRST_PAUSE, False
     while not is_over:
         counts = add_up(found := tallies(pool, select))
         is_over = ended(counts) + counts["held"] == counts.total()
+        if is_over and fetch:
+            from kuntur.client import spooling
+
+            spooling.fetch_all(pool, {**select, "constraint": "JobStatus == 4"})
         yield found, is_over
         time.sleep(0 if is_over else pause)
         pause = min(pause * 1.2, LONGEST_PAUSE)
 
 
-def _show_progress(pool: Pool, select: api.Selection) -> None:
+def _show_progress(looks: Looks, select: api.Selection) -> None:
     live, shown = sys.stderr.isatty(), 0.0
     with Display(sys.stderr, live=live) as display:
-        for found, is_over in _looks(pool, select):
+        for found, is_over in looks:
             if live or is_over or time.monotonic() > shown + PLAIN_LINE_SECONDS:
                 display.show({found[0]["batch_name"] or select["ids"][0]: add_up(found)})
                 shown = time.monotonic()
 
 
-def _stream(pool: Pool, select: api.Selection, paths: tuple[str, str]) -> None:
+def _stream(looks: Looks, paths: tuple[str, str]) -> None:
     offsets = dict.fromkeys(paths, 0)
-    for _ in _looks(pool, select):
+    for _ in looks:
         for path, target in zip(paths, (sys.stdout.buffer, sys.stderr.buffer), strict=True):
             offsets[path] = _copy_news(path, offsets[path], target)
 

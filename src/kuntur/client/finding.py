@@ -32,11 +32,6 @@ def keep_to(pool: Pool, host: str, option: str) -> None:
         raise KunturError(cause, f"leave out {option}, or join that pool with `kuntur join`")
 
 
-def is_remote_user(manager: str | None) -> bool:
-    own = membership.load(_home_of(manager, config.load()) if manager else Home.locate())
-    return bool(own and own.role == "user")
-
-
 def refuse_other_pools(settings: config.Config) -> None:
     """A pool that is configured and out of reach must never turn into an empty personal one."""
     if not membership.load(Home.locate()):

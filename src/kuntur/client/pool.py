@@ -18,12 +18,28 @@ ANSWER_SECONDS = 300
 RESTART_SECONDS = 2  # For daemons that only root may start, and may be restarting.
 
 
+class RefusedError(KunturError):
+    """The pool has answered that it does not do what was asked."""
+
+
+class UnansweredError(KunturError):
+    """The pool took the request and did not answer in time. It may yet apply it."""
+
+
 class UnreachableError(KunturError):
-    pass
+    """The request may have been applied, and may be sent again with the same key."""
 
 
 class ManagerAwayError(UnreachableError):
     """It is on another host, so nothing that is started here would help."""
+
+
+def error_for(status: int, answer: object) -> KunturError:
+    """The error for an answer whose HTTP status is not 200."""
+    told = answer if isinstance(answer, dict) else {}
+    kinds = {503: UnreachableError, 504: ManagerAwayError}
+    kind = RefusedError if 400 <= status < 500 else kinds.get(status, KunturError)
+    return kind(str(told.get("cause", f"the pool answered {status}")), str(told.get("fix", "")))
 
 
 class Pool:
@@ -111,17 +127,14 @@ class Pool:
             answer = json.loads(text)
         except TimeoutError:
             cause = f"the pool did not answer within {ANSWER_SECONDS} seconds"
-            raise KunturError(cause, f"see the logs in {self.home.path('log')}") from None
+            raise UnansweredError(cause, f"see the logs in {self.home.path('log')}") from None
         except (OSError, ValueError) as error:
             why = error.strerror if isinstance(error, OSError) else "it stopped in mid-answer"
             cause = f"cannot reach the pool in {self.home.root}: {why}"
             who = f" as {system.ROOT}" if self.home.is_shared else ""
             raise UnreachableError(cause, f"run `kuntur up`{who}") from None
-        code = status.split()[1]
-        if code != b"200":
-            raise {b"503": UnreachableError, b"504": ManagerAwayError}.get(code, KunturError)(
-                **answer
-            )
+        if (code := int(status.split()[1])) != 200:
+            raise error_for(code, answer)
         return answer
 
     def _connect(self) -> socket.socket:

@@ -8,7 +8,7 @@ import ssl
 import time
 from typing import Any
 
-from kuntur.client.pool import ANSWER_SECONDS, Pool, UnreachableError
+from kuntur.client.pool import ANSWER_SECONDS, Pool, UnreachableError, error_for
 from kuntur.errors import KunturError
 from kuntur.host import membership
 from kuntur.host.home import Home
@@ -73,6 +73,5 @@ def _request(
         fix = f"check that `kuntur up` was run there, and that its port {port} is open to this host"
         raise UnreachableError(cause, fix) from None
     if response.status != http.HTTPStatus.OK:
-        told = answer if isinstance(answer, dict) else {}
-        raise KunturError(str(told.get("cause", response.reason)), str(told.get("fix", "")))
+        raise error_for(response.status, answer)
     return answer

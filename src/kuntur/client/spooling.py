@@ -1,5 +1,6 @@
 """Jobs whose files the submit host keeps: inputs are copied there, and outputs fetched."""
 
+import contextlib
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -7,7 +8,7 @@ from itertools import count, islice
 
 from kuntur.classad import Ad
 from kuntur.client.couriers import courier_of
-from kuntur.client.pool import Pool, UnreachableError
+from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.model import api
 from kuntur.model.codes import Status, Universe
@@ -17,17 +18,13 @@ from kuntur.transfer.client import Client
 from kuntur.transfer.rules import SPOOLED, Rules
 from kuntur.transfer.streams import Stream
 
-KEPT_SECONDS = 10 * 86400
-# What -spool puts before the submit file's first line. Results that nobody fetched never expire.
-SPOOL_LINES = (
-    f"MY.{SPOOLED} = $(SUBMIT_TIME)",
-    "leave_in_queue = JobStatus == 4 && "
-    f"(StageOutFinish =?= undefined || time() - CompletionDate < {KEPT_SECONDS})",
-)
+HAS_RESULTS = "KunturHasSpooledResults"
+GONE = "its results are gone: they are not in the spool directory of its submit host"
 
 
 def own_jobs(pool: Pool, selection: api.Selection) -> list[Ad]:
     columns = ["ClusterId", "ProcId", "JobStatus", SPOOLED, "ScheddName", "Iwd", "UserLog"]
+    columns += [HAS_RESULTS, "StageOutFinish"]
     select: api.Selection = {**selection, "mine": True}
     return list(
         map(Ad.from_texts, pool.ads(api.Query(source="queue", select=select, columns=columns)))
@@ -38,7 +35,7 @@ def fetch(pool: Pool, jobs: list[Rules]) -> list[KunturError]:
     """Bring the outputs here, and return what went wrong."""
     done = {job.id for job in jobs if job.job.integer("JobStatus") == Status.COMPLETED}
     failures = _retrieve(pool, jobs)
-    errors = [KunturError(f"job {id}: {why}", "mend that, and fetch again") for id, why in failures]
+    errors = [KunturError(f"job {id}: {why}", _fix(id, why)) for id, why in failures]
     if unfinished := [job.id for job in jobs if job.id not in done]:
         cause = f"{len(unfinished)} job(s) have not finished, among them {unfinished[0]}"
         errors.append(KunturError(cause, "what they have sent so far is here; fetch again later"))
@@ -48,6 +45,26 @@ def fetch(pool: Pool, jobs: list[Rules]) -> list[KunturError]:
     return errors
 
 
+def fetch_all(pool: Pool, selection: api.Selection) -> None:
+    """Fetch the outputs of the selected jobs that are spooled, and raise the first failure."""
+    jobs = [rules for ad in own_jobs(pool, selection) if (rules := Rules(ad, Ad())).spooled]
+    for error in fetch(pool, jobs):
+        raise error
+
+
+def _fix(job: str, why: str) -> str:
+    if why == GONE or " is gone from " in why:
+        return f"restore the spool from a backup, or run `condor_rm {job}` and submit the job again"
+    return "fix that, and fetch again"
+
+
+def _are_gone(courier: Client, job: Rules) -> bool:
+    """Whether a finished job sent results that were never fetched, and the spool has none."""
+    ad = job.job
+    is_due = ad.integer("JobStatus") == Status.COMPLETED and "StageOutFinish" not in ad
+    return is_due and ad.boolean(HAS_RESULTS) and not courier.spooled(job.id).parcels
+
+
 def _retrieve(pool: Pool, jobs: list[Rules]) -> list[tuple[str, str]]:
     """The jobs for which it failed, and why."""
     failures, logs = [], set()
@@ -55,6 +72,8 @@ def _retrieve(pool: Pool, jobs: list[Rules]) -> list[tuple[str, str]]:
     for job in jobs:
         courier, log = courier_on(job.job.string("ScheddName")), job.job.string("UserLog")
         try:
+            if _are_gone(courier, job):
+                raise KunturError(GONE)
             if not courier.remote:
                 courier.retrieve(job.id)
                 continue
@@ -69,19 +88,26 @@ def _retrieve(pool: Pool, jobs: list[Rules]) -> list[tuple[str, str]]:
     return failures
 
 
-def submit_spooled(pool: Pool, clusters: list[api.NewCluster]) -> list[str]:
-    """Have the inputs copied, and then queue the jobs. Returns the pool's warnings."""
+def copy_inputs(pool: Pool, clusters: list[api.NewCluster]) -> None:
+    """Have the submit host keep the inputs of clusters that are about to be queued."""
     courier = courier_of(pool, pool.where)
     try:
         for cluster in clusters:
             _spool(courier, cluster)
-        return pool.submit(clusters)
-    except UnreachableError:
-        raise  # The jobs may have been queued.
     except KunturError:
-        for cluster in clusters:
-            courier.keep_inputs(cluster["id"], [])
+        delete_inputs(pool, clusters)
         raise
+
+
+def delete_inputs(pool: Pool, clusters: list[api.NewCluster]) -> None:
+    """Delete the copies of those clusters that the pool says it does not have. A refusal may
+    follow an attempt that got through."""
+    with contextlib.suppress(KunturError):  # The first failure is the one to report.
+        ids = [cluster["id"] for cluster in clusters]
+        queued = pool.call("tallies", {"ids": list(map(str, ids))})["clusters"]
+        courier = courier_of(pool, pool.where)
+        for id in set(ids) - {tally["cluster"] for tally in queued}:
+            courier.keep_inputs(id, [])
 
 
 def _spool(courier: Client, cluster: api.NewCluster) -> None:
@@ -95,8 +121,10 @@ def _spool(courier: Client, cluster: api.NewCluster) -> None:
     if courier.remote:
         remote_spool.upload(courier, cluster["id"], paths, logs)
         remote_spool.move_logs(courier, cluster["id"], cluster["blocks"])
-    else:
+    elif paths:
         courier.keep_inputs(cluster["id"], list(paths))
+    else:  # The spool still needs its index, to know that nothing is lost.
+        remote_spool.upload(courier, cluster["id"], (), ())
 
 
 def _jobs(cluster: api.NewCluster) -> Iterator[Rules]:

@@ -4,6 +4,7 @@ A node's cluster id is reserved and stored in the journal before the cluster is 
 pool takes an id once and never again, so after a kill the same id can safely be offered anew.
 """
 
+import contextlib
 import fcntl
 import gc
 import os
@@ -12,17 +13,19 @@ import time
 from pathlib import Path
 from typing import Any
 
-from kuntur.client.pool import Pool, UnreachableError
+from kuntur.client.pool import Pool, UnansweredError, UnreachableError
+from kuntur.client.submitting import Submitter, queue
 from kuntur.config import Config
 from kuntur.config.settings import dag as settings
 from kuntur.dag import journal, reports, rescue, scripts
 from kuntur.dag.graph import Dag, Node
 from kuntur.dag.journal import Entry, Journal, Saved
+from kuntur.dag.node_warnings import NodeWarnings
 from kuntur.dag.own_job import THROTTLES
 from kuntur.dag.progress import DagStatus, Phase, Stop
 from kuntur.dag.reporter import Log, Reporter
 from kuntur.dag.request import Request
-from kuntur.dag.submitting import INHERITED, NodeSubmitter, Submitter
+from kuntur.dag.submitting import INHERITED, NodeSubmitter
 from kuntur.dag.throttles import Limits
 from kuntur.dag.tracking import Tracker
 from kuntur.dag.workflow import Workflow
@@ -41,7 +44,7 @@ REMOVAL = Stop(DagStatus.REMOVED, 2, "the DAG was removed")
 
 
 class PatientPool(Pool):
-    """Waits for a pool that is restarting. Daemons started from here would end with this job."""
+    """Waits for a pool that restarts or stalls. Daemons started here would end with this job."""
 
     def __init__(self) -> None:
         super().__init__(start=False)
@@ -50,7 +53,7 @@ class PatientPool(Pool):
         while True:
             try:
                 return super().call(*arguments, **options)
-            except UnreachableError:
+            except (UnreachableError, UnansweredError):
                 time.sleep(RETRY_SECONDS)
 
 
@@ -129,7 +132,9 @@ class Driver:
         events = request.path(".nodes.log")
         open(events, "a" if flow.jobs else "w").close()
         known = [p for p in flow.progress.values() if p.phase]
-        first = Entry(time.time(), known, flow.stop)
+        self._warnings = NodeWarnings(saved.warnings.values())
+        self._warned: set[Node] = set()
+        first = Entry(time.time(), known, flow.stop, warnings=list(saved.warnings.values()))
         self._journal = Journal(request.path(journal.SUFFIX), saved.start, first)
         flow.changed.clear()
         self._stored_stop = flow.stop
@@ -139,9 +144,8 @@ class Driver:
         self._reporter = Reporter(flow, request, log)
         own = self._own_values(list(INHERITED.values()))
         self._submitter = NodeSubmitter(
-            Submitter(self._pool, config, log.warn),
+            Submitter(lambda: self._pool, config),
             request,
-            config,
             saved.start.job,
             {name: value for name, value in own.items() if isinstance(value, str)},
         )
@@ -218,12 +222,20 @@ class Driver:
 
     def _make(self, node: Node, cluster: int = 0) -> NewCluster | None:
         try:
-            new = self._submitter.make(self._flow, node, cluster or self._next_id())
+            new, warnings = self._submitter.make(self._flow, node, cluster or self._next_id())
         except (KunturError, OSError) as error:
             self._flow.not_submitted(node, " ".join(str(error).replace("\n", ";").split()))
             return None
+        if warnings and not cluster and node not in self._warned:  # A retry is not counted.
+            self._warned.add(node)
+            self._warn(node, warnings)
         self._flow.submitting(node, new["id"], job_count(new["blocks"]))
         return new
+
+    def _warn(self, node: Node | None, texts: list[str]) -> None:
+        for text in texts:
+            if shown := self._warnings.add(node, text):
+                self._log.say(f"WARNING: {shown}")
 
     def _next_id(self) -> int:
         if not self._ids:
@@ -234,8 +246,7 @@ class Driver:
 
     def _deliver(self, batch: dict[Node, NewCluster]) -> None:
         try:
-            for warning in self._pool.submit(list(batch.values())) if batch else ():
-                self._log.warn(warning)
+            self._warn(None, queue(self._pool, list(batch.values())))
         except KunturError as error:
             for node, new in batch.items():
                 if len(batch) > 1:
@@ -244,9 +255,10 @@ class Driver:
                     self._flow.not_submitted(node, f"{error.cause}; {error.fix}".rstrip("; "))
 
     def _store(self) -> None:
-        flow = self._flow
-        if flow.changed or flow.stop is not self._stored_stop:
-            self._journal.add(Entry(time.time(), list(flow.changed.values()), flow.stop))
+        flow, warnings = self._flow, self._warnings.take_changed()
+        if flow.changed or warnings or flow.stop is not self._stored_stop:
+            nodes = list(flow.changed.values())
+            self._journal.add(Entry(time.time(), nodes, flow.stop, warnings=warnings))
             flow.changed.clear()
         if flow.stop and flow.stop is not self._stored_stop:
             self._stored_stop = flow.stop
@@ -281,8 +293,19 @@ class Driver:
         now = time.monotonic()
         self._report_at = now + max(REPORT_SECONDS, 10 * (now - began))
 
+    def _take_subdag_warnings(self) -> None:
+        for node, progress in self._flow.progress.items():
+            if node.is_subdag and progress.cluster:
+                inner = self._request.inner(node.folder, str(node.source))
+                with contextlib.suppress(KunturError, OSError):  # The sub-DAG has reported it.
+                    saved = journal.load(inner.path(journal.SUFFIX))
+                    self._warn(node, list(map(str, saved.warnings.values())) if saved else [])
+        self._store()
+
     def _finish(self, code: int) -> None:
         flow, request = self._flow, self._request
+        self._take_subdag_warnings()
+        self._log.say(*(f"WARNING: {one}" for one in self._warnings.shown.values() if one.more))
         if code:
             path = rescue.path_of(request, self._start.rescue)
             ordinary = (p for node, p in flow.progress.items() if node is not flow.dag.final)

@@ -26,11 +26,25 @@ class Start(Struct):
     format: int = 1
 
 
+class Warned(Struct):
+    """A warning from the submission of a node."""
+
+    node: str  # Empty for a warning of the pool's, which names a job.
+    text: str
+    kind: str
+    more: int = 0  # Further warnings like it.
+
+    def __str__(self) -> str:
+        node = f"Node {self.node}: " if self.node else ""
+        return node + self.text + (f" (and {self.more} more like it)" if self.more else "")
+
+
 class Entry(Struct, omit_defaults=True):
     time: float
     nodes: list[Progress] = []
     stop: Stop | None = None
     exit_code: int | None = None
+    warnings: list[Warned] = []  # Those that are new, or whose count has grown.
 
 
 class Saved(Struct):
@@ -39,6 +53,7 @@ class Saved(Struct):
     time: float
     stop: Stop | None = None
     exit_code: int | None = None
+    warnings: dict[str, Warned] = {}  # By their text.
 
 
 def load(path: str) -> Saved | None:
@@ -49,6 +64,7 @@ def load(path: str) -> Saved | None:
             for line in filter(lambda line: line.endswith(b"\n"), file):
                 entry = msgspec.json.decode(line, type=Entry)
                 saved.nodes.update((progress.name, progress) for progress in entry.nodes)
+                saved.warnings.update((one.text, one) for one in entry.warnings)
                 saved.time, saved.stop, saved.exit_code = entry.time, entry.stop, entry.exit_code
             return saved
     except FileNotFoundError:

@@ -6,8 +6,10 @@ import sys
 import sysconfig
 
 from kuntur.classad import quote
+from kuntur.client.submitting import scheduler_job
 from kuntur.config import Config
 from kuntur.config.settings import dag as settings
+from kuntur.config.settings.submit import SUBMIT_ALLOW_GETENV
 from kuntur.dag.graph import Dag
 from kuntur.dag.keywords import assignments
 from kuntur.dag.request import Request
@@ -35,7 +37,11 @@ def describe(request: Request, dag: Dag, config: Config) -> tuple[dict[str, str]
     for text in request.flags.get("insert_env", ()):
         variables |= assignments(text)
     commands = {
-        "universe": "scheduler",
+        **scheduler_job(
+            literal(request.last("batch-name")) or f"{name}+$(ClusterId)",
+            # A DAG that was killed runs again and resumes, unless it crashed by itself.
+            exit_policy="ExitBySignal =!= true || ExitSignal =?= 6 || ExitSignal =?= 11",
+        ),
         "executable": literal(_program()),
         "arguments": f'"-id $(ClusterId) {_quoted(list(request.words()))}"',
         "getenv": _wanted_variables(request, dag, config),
@@ -43,13 +49,8 @@ def describe(request: Request, dag: Dag, config: Config) -> tuple[dict[str, str]
         "output": f"{name}.lib.out",
         "error": f"{name}.lib.err",
         "log": f"{name}.dagman.log",
-        "batch_name": literal(request.last("batch-name")) or f"{name}+$(ClusterId)",
         "batch_id": "$(ClusterId).0",
         "notification": request.last("notification") or "never",
-        "remove_kill_sig": "SIGUSR1",
-        "want_graceful_removal": "true",
-        # A DAG that was killed runs again and resumes, unless it crashed by itself.
-        "on_exit_remove": "ExitBySignal =!= true || ExitSignal =?= 6 || ExitSignal =?= 11",
         "MY.OtherJobRemoveRequirements": '"DAGManJobId =?= $(ClusterId)"',
         f"MY.{FILE_ATTRIBUTE}": literal(quote(request.path())),
         "MY.DAG_NodesTotal": str(len(dag.nodes)),
@@ -76,7 +77,7 @@ def _wanted_variables(request: Request, dag: Dag, config: Config) -> str:
     names = [*VARIABLES.split(), "LANG", "LC_*", *config[settings.DAGMAN_MANAGER_JOB_APPEND_GETENV]]
     names += [*dag.get_environment, *request.flags.get("include_env", ())]
     is_all = "import_env" in request.flags or "true" in map(str.lower, names)
-    return "true" if is_all else ", ".join(names)
+    return "true" if is_all or config[SUBMIT_ALLOW_GETENV] else ", ".join(names)
 
 
 def _program() -> str:

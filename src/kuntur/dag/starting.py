@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 from kuntur.classad import quote
 from kuntur.client.pool import Pool
+from kuntur.client.submitting import Submitter, queue
 from kuntur.config import Config
 from kuntur.dag import checks, journal, own_job, rescue
 from kuntur.dag.graph import Dag
 from kuntur.dag.request import Request
-from kuntur.dag.submitting import Submitter, defined
+from kuntur.dag.submitting import defined, read_cluster
 from kuntur.errors import KunturError
 
 
@@ -47,15 +48,17 @@ def submit(
     pool: Pool, request: Request, dag: Dag, config: Config, warn: Callable[[str], None]
 ) -> int:
     """Queue the DAG's own job, and return its cluster."""
+    submitter = Submitter(lambda: pool, config)
+    submitter.refuse_spooling("a DAG")
     refuse_if_queued(pool, request)
     commands, rest = own_job.describe(request, dag, config)
     name = f"{request.files[0]}.condor.sub"
-    before = defined(commands, name)
-    new = Submitter(pool, config, warn).make(request.folder, rest, name, before, is_file=True)
+    context = submitter.context(request.folder)
+    new = read_cluster(submitter, context, rest, name, defined(commands, name), is_file=True)
     own_job.write_submit_file(request, commands, rest)
     for suffix in (".halt", *([journal.SUFFIX] if "force" in request.flags else [])):
         if os.path.lexists(request.path(suffix)):
             os.unlink(request.path(suffix))
-    for warning in pool.submit([new]):
+    for warning in (*context.warnings, *queue(pool, [new])):
         warn(warning)
     return new["id"]

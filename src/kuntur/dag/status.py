@@ -49,7 +49,7 @@ def locate(pool: Pool, word: str) -> str:
 
 
 def report(pool: Pool, path: str, most: int | None, depth: int = 0) -> Iterator[str]:
-    """`most` is how many failed nodes, and how many held jobs, are listed."""
+    """`most` is how many warnings, failed nodes and held jobs are listed, of each."""
     select = api.Selection(constraint=f"{FILE_ATTRIBUTE} =?= {quote(path)}")
     own = next(_jobs(pool, "queue", select, "ClusterId", "JobStatus", "HoldReason"), None)
     saved, name = journal.load(path + journal.SUFFIX), os.path.relpath(path)
@@ -67,6 +67,10 @@ def report(pool: Pool, path: str, most: int | None, depth: int = 0) -> Iterator[
     yield f"DAG {name} (job {saved.start.job}) {_state(saved, own, path)}"
     parts = ", ".join(f"{counts[phase]} {word}" for phase, word in PHASES.items() if counts[phase])
     yield f"[{'#' * filled:-<{BAR_WIDTH}}] {total} nodes: {parts}"
+    warnings = list(saved.warnings.values())
+    yield from (f"WARNING: {one}" for one in warnings[:most])
+    if len(warnings) > len(warnings[:most]):
+        yield f"There are {len(warnings) - len(warnings[:most])} more warnings; -all lists them"
     yield from _queued(pool, saved, most)
     failed = [progress for progress in saved.nodes.values() if progress.phase == Phase.FAILED]
     for progress in failed[:most]:
@@ -85,6 +89,7 @@ def facts(path: str) -> dict[str, object]:
         "job": saved and saved.start.job,
         "exit_code": saved and saved.exit_code,
         "total": saved and saved.start.nodes,
+        "warnings": list(map(str, saved.warnings.values())) if saved else [],
         "nodes": {
             name: {"phase": one.phase.name.lower(), "cluster": one.cluster, "cause": one.cause}
             for name, one in (saved.nodes if saved else {}).items()

@@ -1,16 +1,12 @@
 """Makes the jobs of a node in this process, as condor_submit would."""
 
-import getpass
 import os
 import re
-import time
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from itertools import islice
 
 from kuntur.classad import quote
-from kuntur.client.pool import Pool
-from kuntur.config import Config
+from kuntur.client.submitting import Submitter
 from kuntur.config.settings import dag as settings
 from kuntur.dag import checks, own_job
 from kuntur.dag.graph import Inline, Node
@@ -22,7 +18,6 @@ from kuntur.model.api import NewCluster
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.queue import QUEUE_LINE
-from kuntur.submit.submission import Submission
 from kuntur.submit.words import literal
 
 MAX_PARENTS_NAMED = 100
@@ -38,55 +33,38 @@ INHERITED = {
 _SECOND_QUEUE = re.compile(r"(?im)^([ \t]*queue\b.*\n)\s*queue\s*\Z")
 
 
-class Submitter:
-    def __init__(self, pool: Pool, config: Config, warn: Callable[[str], None]) -> None:
-        self._pool = pool
-        self._config = config
-        self._warn = warn
-        self._extended = cache(lambda: pool.site()["extended_commands"])
-
-    def make(
-        self,
-        folder: str,
-        text: str,
-        name: str,
-        before: Sequence[Definition],
-        append: Sequence[Definition] = (),
-        *,
-        is_file: bool = False,
-        cluster: int = 0,
-    ) -> NewCluster:
-        context = Context(
-            config=self._config,
-            files=Files(folder),
-            environment=os.environ,
-            user=getpass.getuser(),
-            now=time.time(),
-            new_cluster=lambda: cluster or self._pool.reserve(),
-            extended_commands=self._extended,
-        )
-        submission = Submission(context, before=before, append=append, warn_unused=False)
-        clusters = submission.read(text, name, is_file=is_file)
-        for warning in context.warnings:
-            self._warn(warning)
-        if len(clusters) != 1:
-            cause = f"{name} has " + ("several executables" if clusters else "no jobs")
-            raise KunturError(cause, "a node is one cluster of jobs")
-        return clusters[0]
+def read_cluster(
+    submitter: Submitter,
+    context: Context,
+    text: str,
+    name: str,
+    before: Sequence[Definition],
+    append: Sequence[Definition] = (),
+    *,
+    is_file: bool,
+) -> NewCluster:
+    offered = [definition.name for definition in (*before, *append)]
+    submission = submitter.submission(context, before=before, append=append, offered=offered)
+    clusters = submission.read(text, name, is_file=is_file)
+    if len(clusters) != 1:
+        cause = f"{name} has " + ("several executables" if clusters else "no jobs")
+        raise KunturError(cause, "a node is one cluster of jobs")
+    return clusters[0]
 
 
 class NodeSubmitter:
     def __init__(
-        self, submitter: Submitter, request: Request, config: Config, job: int, ad: dict[str, str]
+        self, submitter: Submitter, request: Request, job: int, ad: dict[str, str]
     ) -> None:
         """`ad` has the values of the DAG job's attributes that INHERITED names."""
         self._submitter = submitter
         self._request = request
-        self._config = config
+        self._config = submitter.config
         self._job = job
         self._inherited = {key: literal(ad[name]) for key, name in INHERITED.items() if name in ad}
 
-    def make(self, flow: Workflow, node: Node, cluster: int) -> NewCluster:
+    def make(self, flow: Workflow, node: Node, cluster: int) -> tuple[NewCluster, list[str]]:
+        """The node's jobs, and the warnings about them."""
         folder = os.path.normpath(os.path.join(self._request.folder, node.folder))
         before, append = self._macros(flow, node)
         if isinstance(node.source, Inline):
@@ -99,9 +77,9 @@ class NodeSubmitter:
             text = _SECOND_QUEUE.sub(r"\1", Files(folder).read(node.source, "submit file"))
             name = node.source
         is_file = isinstance(node.source, str)
-        return self._submitter.make(
-            folder, text, name, before, append, is_file=is_file, cluster=cluster
-        )
+        context = self._submitter.context(folder, cluster=cluster)
+        new = read_cluster(self._submitter, context, text, name, before, append, is_file=is_file)
+        return new, context.warnings
 
     def _priority(self, node: Node) -> int:
         return node.priority + self._config[settings.DAGMAN_DEFAULT_PRIORITY]

@@ -112,14 +112,9 @@ class Batch:
 
     def fetch(self) -> None:
         """Bring here the outputs of jobs that were spooled, as condor_transfer_data does."""
-        from kuntur.classad import Ad
         from kuntur.client import spooling
-        from kuntur.transfer.rules import Rules
 
-        ads = spooling.own_jobs(self.pool.connection, selection(self, None))
-        jobs = [rules for ad in ads if (rules := Rules(ad, Ad())).spooled]
-        for error in spooling.fetch(self.pool.connection, jobs):
-            raise error
+        spooling.fetch_all(self.pool.connection, selection(self, None))
 
     def __repr__(self) -> str:
         return f"<Batch {', '.join(map(str, self.clusters)) or 'of no jobs'}>"

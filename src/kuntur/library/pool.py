@@ -64,7 +64,7 @@ class Pool:
         clusters = submitting.read(
             self.connection, text, name, description, is_file=file is not None, spool=spool
         )
-        submitting.queue(self.connection, clusters, spool=spool)
+        submitting.queue(self.connection, clusters)
         return Batch(self, [cluster["id"] for cluster in clusters])
 
     def batch(self, *clusters: int) -> Batch:

@@ -1,6 +1,5 @@
 """The scheduler universe job that runs a provisioner. Its ad shows everybody how it fares."""
 
-import getpass
 import os
 import sys
 import time
@@ -10,14 +9,12 @@ from msgspec import Struct, structs
 from kuntur import config
 from kuntur.classad import quote, unparse
 from kuntur.client.pool import Pool
+from kuntur.client.submitting import Submitter, queue, scheduler_job
 from kuntur.errors import KunturError
 from kuntur.host import slurm
 from kuntur.macros import Definition
 from kuntur.model.codes import Status
 from kuntur.provision.plan import Plan
-from kuntur.submit.context import Context
-from kuntur.submit.files import Files
-from kuntur.submit.submission import Submission
 from kuntur.submit.words import join_words
 
 LOG = "provisioner.log"
@@ -120,33 +117,22 @@ def submit(pool: Pool, plan: Plan, ceiling: int) -> int:
 
     folder = literal(join_words([plan.folder]).replace('"', '""'))
     commands = {
-        "universe": "scheduler",
+        **scheduler_job(f"slurm:{plan.name}", exit_policy="ExitCode =?= 0"),
         "executable": literal(sys.executable),
         "arguments": f'"-P -m kuntur.provision $(ClusterId) {folder}"',
         "getenv": f"KUNTUR_* {slurm.VARIABLES}",
-        "batch_name": f"slurm:{plan.name}",
         "error": "provisioner.err",
         "notification": "never",
-        "on_exit_remove": "ExitCode =?= 0",
-        "remove_kill_sig": "SIGUSR1",
-        "want_graceful_removal": "true",
         "job_max_vacate_time": str(LEAVING_SECONDS),
         "MY.SlurmName": quote(plan.name),
         "MY.SlurmPartition": literal(quote(plan.partition)),
         "MY.SlurmFolder": literal(quote(plan.folder)),
         "MY.SlurmMax": str(ceiling),
     }
-    context = Context(
-        config=config.load(),
-        files=Files(plan.folder),
-        environment=os.environ,
-        user=getpass.getuser(),
-        now=time.time(),
-        new_cluster=pool.reserve,
-        extended_commands=lambda: pool.site()["extended_commands"],
-    )
-    where = "kuntur slurm start"
+    submitter, where = Submitter(lambda: pool, config.load()), "kuntur slurm start"
+    submitter.refuse_spooling(where)
     before = [Definition(name, text, where) for name, text in commands.items()]
-    clusters = Submission(context, before=before, warn_unused=False).read("queue", where)
-    pool.submit(clusters)
+    context = submitter.context(plan.folder)
+    clusters = submitter.submission(context, before=before, warn_unused=False).read("queue", where)
+    queue(pool, clusters)
     return clusters[0]["id"]

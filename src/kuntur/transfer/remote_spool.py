@@ -3,7 +3,7 @@
 import errno
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import chain
 
 from kuntur.host import system
@@ -12,7 +12,7 @@ from kuntur.model.codes import Hold
 from kuntur.transfer import delivery
 from kuntur.transfer.client import Client
 from kuntur.transfer.outputs import outgoing
-from kuntur.transfer.spool import INPUTS, digest
+from kuntur.transfer.spool import INDEX, INPUTS, digest, write_index
 from kuntur.transfer.walk import walk
 from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError
 
@@ -20,12 +20,14 @@ LOGS = "logs"  # In the cluster's spool folder. Below it, each log has its whole
 END_OF_EVENT = b"...\n"
 
 
-def upload(client: Client, cluster: int, paths: Iterable[str], logs: Iterable[str]) -> None:
+def upload(client: Client, cluster: int, paths: Collection[str], logs: Iterable[str]) -> None:
     try:
-        walks = (walk(system.native(top), digest(top)) for top in paths)
-        files = [outgoing(found, "", found[1]) for found in chain.from_iterable(walks)]
-        files += [("", Output("", LOGS + os.path.dirname(log), FOLDER, 0o700)) for log in logs]
-        client.store(Parcel(f"{cluster}.-1", 0, INPUTS, []), files)
+        with tempfile.TemporaryDirectory() as directory:
+            walks = [walk(system.native(top), digest(top)) for top in paths]
+            walks.append(walk(write_index(paths, directory), INDEX))
+            files = [outgoing(found, "", found[1]) for found in chain.from_iterable(walks)]
+            files += [("", Output("", LOGS + os.path.dirname(log), FOLDER, 0o700)) for log in logs]
+            client.store(Parcel(f"{cluster}.-1", 0, INPUTS, []), files)
     except OSError as error:
         what = f"cannot spool {error.filename or 'the inputs'}"
         raise TransferError.of(Hold.SPOOLING_INPUT, what, error) from None
