@@ -22,6 +22,17 @@ def test_an_input_is_found_by_its_path_and_by_its_flattened_name(site, listed, f
     assert site.runs[0].sandbox.bytes_in == 1
 
 
+def test_an_input_above_the_jobs_directory_is_found_there_and_nothing_made_there_is_lost(site):
+    site.write("common", "x"), site.write("runs/more/a", "y"), site.write("runs/1/own", "z")
+    job = {"Iwd": f"{site.work}/runs/1", "TransferInput": "../../common, ../more, own"}
+    before = site.files()
+    script = "cat ../../common common ../more/a more/a ../1/own > got; echo up > ../made"
+    [note] = site.run(script, **job, **ELSEWHERE)
+    assert site.files() - before == {"runs/1/got", "runs/1/undelivered.7.0/runs/made"}
+    assert site.read("runs/1/got") == "xxyyz" and "undelivered.7.0" in note
+    assert not list(site.root.glob("pool/execute/*.above"))
+
+
 def test_with_yes_an_input_has_only_its_flattened_name(site):
     site.write("data/a", "x")
     site.run("mkdir data && cat a > got", TransferInput="data/a")

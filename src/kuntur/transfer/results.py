@@ -10,6 +10,7 @@ from kuntur.model.codes import Hold
 from kuntur.model.file_names import printable, scheme_of
 from kuntur.model.runs import Exit, Fault
 from kuntur.transfer import inputs
+from kuntur.transfer.changes import Baseline
 from kuntur.transfer.client import Client, Outgoing, total_size
 from kuntur.transfer.disk import explain
 from kuntur.transfer.in_place import RemappedOutputs, ViewOutputs
@@ -61,8 +62,14 @@ class Results:
         self._streams = streams
         self._client = client
         self._plugins = plugins
+        self._above: Baseline | None = None
         self._is_finished = self._has_succeeded = False
         self._undelivered = rules.at_home(rules.undelivered)
+
+    def watch_above(self, top: str) -> None:
+        """`top` stands for directories above the job's own, to which the job may write too."""
+        assert self._outputs
+        self._above = Baseline(os.path.realpath(top), [os.path.realpath(self._outputs.root)])
 
     def gather(self, exit: Exit | None, *, held: bool) -> None:
         rules, streams, outcome = self._rules, self._streams, self.outcome
@@ -92,6 +99,7 @@ class Results:
         if rules.succeeded(exit) if rules.when == "ON_SUCCESS" else exit is not None or held:
             self.files = outputs.results()
             outcome.left_behind = _named(outputs.left_out)
+            self._save_above()
         elif isinstance(outputs, ViewOutputs):
             self.files = outputs.side_effects()
         if outputs.problems and exit is not None:
@@ -106,6 +114,13 @@ class Results:
             self._save_unlisted(outputs)
         if self.files and held and exit is None:
             outcome.notes.append(UNFINISHED)
+
+    def _save_above(self) -> None:
+        """Nothing from a machine may leave the job's directory, so these cannot go to their place."""
+        if self._above and (made := self._above.changes().results):
+            self.files += [outgoing(found, self._undelivered, found[1]) for found in made]
+            note = f"What the job wrote above its own directory is in {self._undelivered}."
+            self.outcome.notes.append(note)
 
     def _save_unlisted(self, outputs: Outputs) -> None:
         """If a listed output is missing, the job may well have made it under another name."""

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 from msgspec import structs
 
 from kuntur.classad import Ad
-from kuntur.host import room, system
+from kuntur.host import folders, room, system
 from kuntur.host.home import Home
 from kuntur.model.codes import NO_ROOM, Hold, Universe
 from kuntur.model.runs import Exit
-from kuntur.transfer import in_place, inputs
+from kuntur.transfer import in_place, inputs, nesting
 from kuntur.transfer.cache import Cache
 from kuntur.transfer.client import Cancellation, Client, Outgoing
 from kuntur.transfer.credentials import Credentials
@@ -34,7 +34,7 @@ class Sandbox:
         self._run = run
         self._scratch = scratch = os.path.abspath(scratch)
         self._home = home
-        self._locks = contextlib.ExitStack()
+        self._held = contextlib.ExitStack()  # Locks, and directories outside scratch.
         self._rules, self._outputs = rules, outputs = self._choose_directory(job, slot)
         self._streams = streams = Streams(rules, scratch, home)
         self.transfers = rules.transfers
@@ -62,7 +62,7 @@ class Sandbox:
     def _choose_directory(self, job: Ad, slot: Ad) -> tuple[Rules, Outputs | None]:
         """Where the job runs, as the root of its outputs. None if they stay where it puts them."""
         rules = Rules(job, slot)
-        if not rules.transfers and rules.mode != "NO" and in_place.needs_view(rules, self._locks):
+        if not rules.transfers and rules.mode != "NO" and in_place.needs_view(rules, self._held):
             is_contained = job.boolean("WantContainer") or job.boolean("WantDocker")
             if system.NAME == "Linux" and not is_contained:
                 return rules, in_place.ViewOutputs(rules, self._scratch)
@@ -185,7 +185,7 @@ class Sandbox:
         self._url_cancellation.cancel()
 
     def close(self) -> None:
-        self._locks.close()
+        self._held.close()
         self._streams.close()
         if self.stages:
             self._credentials.close()
@@ -194,6 +194,8 @@ class Sandbox:
     def _note_inputs_in_place(self) -> None:
         if self._outputs:
             self._outputs.note_inputs(())
+        if isinstance(self._outputs, in_place.ViewOutputs):
+            self._results.watch_above(os.path.dirname(self.cwd))
         for name in (self._rules.job.string("In"), *self._rules.inputs):
             with contextlib.suppress(OSError):
                 path = posixpath.normpath(self._rules.at_home(name))
@@ -236,6 +238,12 @@ class Sandbox:
             own = self._client.find(Wanted(own_paths, rules.id, "", rules.spooled))
             inputs.place(own, self._scratch, fetch_first)
             fresh = inputs.without_conflicts(fresh, own)
+        if above := nesting.inputs_above(rules):
+            top = nesting.nest(self._scratch, rules.iwd, [name for _, name in above])
+            self._held.callback(folders.remove, top)
+            outer = self._client.find(Wanted(above, rules.id, "", rules.spooled))
+            inputs.place(outer, self._scratch, fetch_first)
+            self._results.watch_above(top)
         inputs.place(fresh, self._scratch, copy)
         inputs.let_run(rules, self._scratch)  # Plugins must run before a program can be fetched.
         if urls:
