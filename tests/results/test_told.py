@@ -41,7 +41,13 @@ def test_jobs_with_one_output_name_keep_all_and_the_log_wait_and_why_say_so(head
 def test_nodes_of_a_dag_do_not_replace_each_others_output(head, machine):
     head.write(
         "n.sub",
-        f'executable = /bin/echo\narguments = $(JOB)\noutput = n.out\nrequirements = Machine == "{machine}"\nqueue',
+        f"""
+        executable = /bin/echo
+        arguments = $(JOB)
+        output = n.out
+        requirements = Machine == "{machine}"
+        queue
+        """,
     )
     head.write("f.dag", "JOB a n.sub\nJOB b n.sub\nJOB c n.sub\nPARENT a CHILD b c")
     head.run("condor_submit_dag", "f.dag")

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from kuntur.transfer.client import Client
+
 HERE = {"ShouldTransferFiles": "IF_NEEDED", "FileSystemDomain": "here"}
 ELSEWHERE = HERE | {"FileSystemDomain": "elsewhere"}
 anywhere = pytest.mark.parametrize("where", [HERE, ELSEWHERE], ids=["here", "elsewhere"])
@@ -31,6 +33,16 @@ def test_an_input_above_the_jobs_directory_is_found_there_and_nothing_made_there
     assert site.files() - before == {"runs/1/got", "runs/1/undelivered.7.0/runs/made"}
     assert site.read("runs/1/got") == "xxyyz" and "undelivered.7.0" in note
     assert not list(site.root.glob("pool/execute/*.above"))
+
+
+def test_a_file_that_leaves_a_listed_directory_meanwhile_is_no_fault(site, monkeypatch):
+    site.write("d/stays", "x")
+    brief, read = site.write("d/brief"), Client.read
+    monkeypatch.setattr(Client, "read", lambda *call: brief.unlink(missing_ok=True) or read(*call))
+    site.run("ls d > got", TransferInput="d", **ELSEWHERE)
+    assert site.read("got") == "stays\n"
+    site.write("d/brief")
+    assert site.refusal(TransferInput="d/brief", **ELSEWHERE).code == 13
 
 
 def test_with_yes_an_input_has_only_its_flattened_name(site):

@@ -92,7 +92,7 @@ def check_names(names: list[str]) -> None:
         raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, reason)
 
 
-def place(inputs: list[Input], scratch: str, fetch: Callable[[Input, str], None]) -> None:
+def place(inputs: list[Input], scratch: str, fetch: Callable[[Input, str], bool]) -> None:
     """Of two files with one name, the later stays."""
     check_names([source.name for source in inputs])
     for source in (one for one in inputs if not one.link):
@@ -102,7 +102,8 @@ def place(inputs: list[Input], scratch: str, fetch: Callable[[Input, str], None]
         if source.size != FOLDER:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)
-            fetch(source, path)
+            if not fetch(source, path):
+                continue
             os.chmod(path, source.mode | system.OWN_BITS)
             # An older time stamp also lets a change in the job's first instant be seen.
             os.utime(path, ns=(source.modified, source.modified))

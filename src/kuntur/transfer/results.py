@@ -116,7 +116,7 @@ class Results:
             outcome.notes.append(UNFINISHED)
 
     def _save_above(self) -> None:
-        """Nothing from a machine may leave the job's directory, so these cannot go to their place."""
+        """Nothing from a machine may leave the job's directory, so these get another place."""
         if self._above and (made := self._above.changes().results):
             self.files += [outgoing(found, self._undelivered, found[1]) for found in made]
             note = f"What the job wrote above its own directory is in {self._undelivered}."

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import posixpath
-import shutil
 from collections.abc import Callable, Mapping
 
 from msgspec import structs
@@ -17,6 +16,7 @@ from kuntur.transfer import in_place, inputs, nesting
 from kuntur.transfer.cache import Cache
 from kuntur.transfer.client import Cancellation, Client, Outgoing
 from kuntur.transfer.credentials import Credentials
+from kuntur.transfer.fetcher import Fetcher
 from kuntur.transfer.manifest import Manifest
 from kuntur.transfer.outputs import Outputs, outgoing
 from kuntur.transfer.plugins import Plugins
@@ -24,7 +24,7 @@ from kuntur.transfer.results import Outcome, Results
 from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.streams import Streams
 from kuntur.transfer.walk import walk
-from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError, Wanted
+from kuntur.transfer.wire import FOLDER, Output, Parcel, TransferError, Wanted
 
 __all__ = ["Outcome", "Sandbox", "TransferError"]
 
@@ -202,58 +202,38 @@ class Sandbox:
                 self._results.input_times[path] = os.stat(path).st_mtime_ns
 
     def _fetch_inputs(self) -> None:
-        rules, cache, outputs = self._rules, Cache.of(self._home), self._outputs
+        rules, outputs, scratch = self._rules, self._outputs, self._scratch
         assert outputs
-        fetched: dict[str, str] = {}
-
-        def fetch(source: Input, path: str) -> None:
-            self._cancellation.check(Hold.TRANSFER_INPUT_ERROR)
-            cache.copy(source, path, self._client.read, self._cancellation)
-            self.bytes_in += source.size
-
-        def fetch_first(source: Input, path: str) -> None:
-            fetch(source, path)
-            fetched[source.path] = path
-
-        def copy(source: Input, path: str) -> None:
-            """Not a link, or `sort data/a > a` would empty its own input."""
-            if source.path in fetched:
-                shutil.copyfile(fetched[source.path], path)
-                self.bytes_duplicated += source.size
-            else:
-                fetch(source, path)
-
         paths, urls = inputs.sources(rules, self._streams.input)
         wanted = Wanted(paths, rules.id, rules.job.string("KunturCheckpoint"), rules.spooled)
         wanted.image = rules.job.string("ContainerImage")
         wanted.directories = rules.iwd if rules.could_run_in_place else ""
-        found = (
-            self._client.find(wanted) if paths or wanted.checkpoint or wanted.directories else []
-        )
+        is_needed = paths or wanted.checkpoint or wanted.directories
+        found = self._client.find(wanted) if is_needed else []
         fresh = [source for source in found if source.path and not source.restored]
         size = sum(source.size for source in fresh if source.size != FOLDER)
         inputs.check_size(rules, "input", size, Hold.MAX_TRANSFER_INPUT_SIZE_EXCEEDED)
         self._results.input_times = {posixpath.normpath(one.path): one.modified for one in fresh}
+        fetcher = Fetcher(self._client, Cache.of(self._home), self._cancellation, wanted)
         if own_paths := inputs.by_own_path(rules, self._streams.input):
-            own = self._client.find(Wanted(own_paths, rules.id, "", rules.spooled))
-            inputs.place(own, self._scratch, fetch_first)
-            fresh = inputs.without_conflicts(fresh, own)
+            fresh = inputs.without_conflicts(fresh, fetcher.place_first(own_paths, scratch))
         if above := nesting.inputs_above(rules):
-            top = nesting.nest(self._scratch, rules.iwd, [name for _, name in above])
+            top = nesting.nest(scratch, rules.iwd, [name for _, name in above])
             self._held.callback(folders.remove, top)
-            outer = self._client.find(Wanted(above, rules.id, "", rules.spooled))
-            inputs.place(outer, self._scratch, fetch_first)
+            fetcher.place_first(above, scratch)
             self._results.watch_above(top)
-        inputs.place(fresh, self._scratch, copy)
-        inputs.let_run(rules, self._scratch)  # Plugins must run before a program can be fetched.
+        inputs.place(fresh, scratch, fetcher.fetch)
+        inputs.let_run(rules, scratch)  # Plugins must run before a program can be fetched.
         if urls:
             self.bytes_in += self._plugins.download(urls, self._plugin_environment())
-            inputs.let_run(rules, self._scratch)
-        inputs.make_directories([source.name for source in found if not source.path], self._scratch)
+            inputs.let_run(rules, scratch)
+        inputs.make_directories([source.name for source in found if not source.path], scratch)
         outputs.note_inputs({self.executable, *self.stream_paths})
         restored = [source for source in found if source.restored]
-        inputs.place(restored, self._scratch, fetch)
+        inputs.place(restored, scratch, fetcher.fetch)
         outputs.baseline.note_restored(source.name for source in restored)
+        self.bytes_in += fetcher.bytes_fetched
+        self.bytes_duplicated = fetcher.bytes_duplicated
 
     def _plugin_environment(self) -> dict[str, str]:
         return {**self.job_environment, **self.environment}

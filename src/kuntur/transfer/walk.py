@@ -1,5 +1,6 @@
 """Lists a file, or a folder with all that is in it."""
 
+import contextlib
 import errno
 import os
 import posixpath
@@ -45,7 +46,7 @@ def parents(name: str) -> list[str]:
 
 
 def _children(folder: str, name: str, keep_links: bool) -> Iterator[Found]:
-    with os.scandir(folder) as entries:
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
             try:
                 status = os.stat(entry.path, follow_symlinks=not keep_links)
