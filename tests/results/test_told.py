@@ -109,7 +109,7 @@ def test_the_files_of_a_job_that_is_held_for_time_or_memory_come_back(head, limi
 @pytest.mark.parametrize(
     ("lines", "warning"),
     [
-        ("transfer_output_files = out/$(Process).csv", "out/$(Process).csv stays there"),
+        ("transfer_output_files = out/$(Process).csv", "out/0.csv stays there"),
         ("transfer_output_files = out/", "its contents arrive without it"),
         ("transfer_output_files = out/a\npreserve_relative_paths = true", ""),
         ("transfer_output_files = out/a\nshould_transfer_files = yes", ""),

@@ -74,7 +74,6 @@ AFTER_ROWS: Sequence[Rule] = (
     checks.output("log", "UserLog"),
     universes.universe_specifics,
     transfer.url_methods,
-    transfer.surprising_places,
     resources.likely_slips,
     resources.retries,
     resources.rank,
@@ -114,6 +113,7 @@ def make_block(context: Context, macros: BlockMacros) -> Block:
     for rule in (*BEFORE_ROWS, *_rows(macros.names.values()), *AFTER_ROWS):
         builder.apply(rule)
     builder.apply(transfer.sizes, first_job_only=True)
+    builder.apply(transfer.surprising_places, first_job_only=True)
     for name, sample in context.extended_commands().items():
         if macros.has(name.lower()):
             builder.apply(custom.extended_command(name, sample).apply)

@@ -6,7 +6,7 @@ from kuntur.errors import KunturError
 from kuntur.host.system import portable
 from kuntur.model.file_names import NULL
 from kuntur.submit.command import Command, Section
-from kuntur.submit.job import ANY_PROC, Job, Rule
+from kuntur.submit.job import Job, Rule
 from kuntur.submit.kinds import (
     BOOLEAN,
     COUNT,
@@ -269,13 +269,12 @@ def _flattened_output(job: Job) -> str:
     if not nested or job.has("OutputDestination") or job.has("OutputDirectory"):
         return ""
     pairs = job.string("TransferOutputRemaps").split(";")
-    remapped = {pair.partition("=")[0].strip() for pair in pairs}
+    remapped = {pair.partition("=")[0].strip() for pair in pairs} - {""}
     moved = (name for name in nested if remapped.isdisjoint((name, name.rpartition("/")[2])))
     return next(moved, "")
 
 
 def _warn_of_place(job: Job, command: str, cause: str) -> None:
-    cause = cause.replace(ANY_PROC, "$(Process)")
     job.warn(command, f"{cause}; to keep their paths, add preserve_relative_paths = true")
 
 
