@@ -6,8 +6,8 @@ import pytest
 from simulator.world import START
 
 from kuntur.errors import KunturError
+from kuntur.model import crontab
 from kuntur.model.codes import Status
-from kuntur.scheduler import crontab
 
 assert START % 1800 == 0  # So it is on a quarter of an hour in every time zone.
 

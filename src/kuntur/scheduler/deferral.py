@@ -1,9 +1,9 @@
 """When a job with a deferral_time or cron_* commands may start."""
 
 from kuntur.classad import Expr, evaluate_timed, unparse
+from kuntur.model import crontab
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
-from kuntur.scheduler import crontab
 from kuntur.scheduler.jobs import Job, number, value
 from kuntur.scheduler.state import State
 

@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from kuntur.classad import quote
+from kuntur.model import crontab
 from kuntur.model.runs import Advertise, SendWakeUp, Sleep
-from kuntur.scheduler import crontab, demand
+from kuntur.scheduler import demand
 from kuntur.scheduler.fleet import Waking
 from kuntur.scheduler.jobs import number, string
 from kuntur.scheduler.machines import Machine

@@ -38,15 +38,20 @@ class Groups:
         self._kinds: dict[Key, dict[Key, Group]] = defaultdict(dict)
         self._is_hopeless: dict[JobClass, bool] = {}
         self._hopeless_classes = 0
+        self._unchanged: dict[JobClass, Group] = {}  # Most jobs of a large queue go straight here.
 
     def add(self, state: State, job: Job, *, is_named: bool) -> None:
         self.jobs += 1
-        kind, key = self.keys(state, job, is_named=is_named)
-        groups = self._kinds[kind]
-        if key not in groups and len(groups) < MAX_GROUPS:
-            groups[key] = Group(key, job, job)
-        if group := groups.get(key):
-            group.last, group.count = job, group.count + 1
+        is_unchanged = job.place and not (job.own or is_named)
+        if not (group := self._unchanged.get(job.place) if is_unchanged else None):
+            kind, key = self.keys(state, job, is_named=is_named)
+            groups = self._kinds[kind]
+            group = groups.get(key) or Group(key, job, job)
+            if len(groups) < MAX_GROUPS:
+                groups[key] = group
+            if is_unchanged:
+                self._unchanged[job.place] = group
+        group.last, group.count = job, group.count + 1
 
     def keys(self, state: State, job: Job, *, is_named: bool) -> tuple[Key, Key]:
         """The job's kind, which starts with whether all is well with it, and its group."""

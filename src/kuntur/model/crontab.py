@@ -1,4 +1,4 @@
-"""The next time that a crontab line names, in the manager's time zone."""
+"""The next time that a crontab line names, in the local time zone."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 
