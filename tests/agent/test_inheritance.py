@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from loopback import Machines
 from pools import Pool, need
 
 AWKWARD = {
@@ -22,6 +23,7 @@ AWKWARD = {
     "EMPTY": "",
 }
 SHOW = "executable = /usr/bin/env\narguments = -0\ngetenv = true\noutput = out\nlog = log\nqueue"
+BY_LIBRARY = "import kuntur; kuntur.Pool().submit(open(0).read())"
 BY_BINDINGS = "from kuntur.compat.htcondor2 import *; Schedd().submit(Submit(open(0).read()))"
 SCHEDULING = "nice; grep Cpus_allowed_list /proc/self/status; ionice; cat /proc/self/oom_score_adj"
 HOBBLED = ("nice", "-n7", "ionice", "-c3", "choom", "-n500", "--", "taskset", "-c")
@@ -38,14 +40,39 @@ def variables(pool):
         ("condor_submit", "job.sub"),
         ("kuntur", "run", "--set", "output = out", "--set", "log = log", "--", "env", "-0"),
         (sys.executable, "-c", BY_BINDINGS),
+        (sys.executable, "-c", BY_LIBRARY),
     ],
-    ids=["submit", "run", "bindings"],
+    ids=["submit", "run", "bindings", "library"],
 )
 def test_every_variable_arrives(user, command):
     user.write("job.sub", SHOW)
     user.run(*command, env=AWKWARD, stdin=SHOW)
     user.run("condor_wait", "log")
     assert variables(user).items() >= AWKWARD.items()
+
+
+def test_a_dags_node_has_the_shells_variables_and_none_of_the_dags_own(user):
+    user.write("job.sub", f"request_cpus = 2\n{SHOW}")
+    user.write("flow.dag", "JOB A job.sub")
+    user.run("condor_submit_dag", "flow.dag", env=AWKWARD)
+    user.run("condor_wait", "flow.dag.dagman.log")
+    found = variables(user)
+    assert found.items() >= AWKWARD.items()
+    assert found["OMP_NUM_THREADS"] == "2"
+    assert os.path.basename(found["_CONDOR_SCRATCH_DIR"]) in found["TMP"].split("/")
+
+
+def test_variables_and_umask_reach_another_machine(tmp_path):
+    with Machines(tmp_path) as machines:
+        head = machines.new("head", "NUM_CPUS = 0")
+        head.found()
+        machines.new("worker").join(head)
+        head.write("job.sh", "#!/bin/bash\nmodule load it >&2; umask >&2; env -0").chmod(0o755)
+        head.write("job.sub", SHOW.replace("/usr/bin/env", "job.sh\nerror = err"))
+        head.run("bash", "-c", "umask 007; condor_submit job.sub", env=AWKWARD)
+        head.run("condor_wait", "log")
+        assert head.read("err") == "loaded it\n0007\n"
+        assert variables(head).items() >= AWKWARD.items()
 
 
 def test_the_jobs_ad_keeps_one_line_for_each_attribute(user):

@@ -474,3 +474,19 @@ def test_singularity_image_never_runs_on_the_bare_host(machine):
     for value, code in {'"/images/box.sif"': 6, "Unquoted": 35, "7": 35}.items():
         ad = edition(machine, "requirements = Go", "singularityIMAGE", value, "Go", "true")
         assert ad["HoldReasonCode"] == code
+
+
+@on("apptainer")
+def test_a_sites_transform_may_set_singularity_image(machine):
+    machine.configure(
+        f"""
+        JOB_TRANSFORM_NAMES = Box
+        JOB_TRANSFORM_Box @=end
+            REQUIREMENTS WantBox =?= true
+            SET SingularityImage "{machine.image}"
+        @end
+        """
+    )
+    machine.probed()
+    edition(machine, "+WantBox = true")
+    assert machine.read("out") == "first\n"

@@ -167,3 +167,20 @@ def test_condor_q_grid_shows_each_job_as_slurm_has_it(pool):
 def test_a_time_limit_in_other_units_is_refused(pool, time):
     pool.write("job.sub", f"{JOB}batch_runtime = {time}\nqueue")
     assert "write seconds" in pool.attempt("condor_submit", "job.sub").stderr
+
+
+def test_functions_and_any_bytes_reach_the_job(pool):
+    shell = {"BASH_FUNC_f%%": "() { :\n}", "my.setting": "caf\udce9"}
+    lines = "executable = /usr/bin/env\narguments = -0\ngetenv = PATH, BASH_FUNC_*, my.*"
+    job = pool.submit(f"{JOB}{lines}\nqueue", env=shell)
+    pool.wait_gone(job)
+    found = (pool.work / f"{job}.out").read_text(errors="surrogateescape").split("\0")
+    assert set(found) >= set(map("=".join, shell.items()))
+
+
+def test_a_job_that_is_given_an_image_later_does_not_run_without_it(pool):
+    job = pool.submit(f"{WAITS}hold = true\nqueue")
+    pool.run("condor_qedit", job, "SingularityImage", '"box.sif"')
+    pool.run("condor_release", job)
+    assert "SingularityImage" in pool.wait_status(job, 5)["HoldReason"]
+    pool.run("condor_rm", job)

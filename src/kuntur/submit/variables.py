@@ -7,7 +7,6 @@ at the match. A variable that any of this would change travels percent-encoded, 
 
 import re
 from collections.abc import Callable, Mapping
-from urllib.parse import quote, unquote
 
 from kuntur.classad import Ad
 from kuntur.submit.files import is_unicode
@@ -65,6 +64,8 @@ def encoded(name: str, value: str) -> tuple[str, str]:
     is_plain = is_unicode(both) and both.splitlines() == [both] and "$$(" not in both
     if is_plain and not name.startswith(ENCODED):
         return name, value
+    from urllib.parse import quote
+
     name = quote(name, errors="surrogateescape")
     return ENCODED + name, quote(value, safe=UNCHANGED, errors="surrogateescape")
 
@@ -90,6 +91,8 @@ def decoded(entries: dict[str, str]) -> dict[str, str]:
 
 
 def _unquoted(text: str) -> str:
+    from urllib.parse import unquote
+
     return unquote(text, errors="surrogateescape")
 
 
