@@ -258,3 +258,11 @@ def test_the_warnings_of_nodes_are_shown_and_like_ones_are_counted(user):
     assert "Node odd" in odd and "request_memory" in odd
     out = user.read("flow.dag.dagman.out")
     assert all(line in out for line in (first, second, odd)) and out.count("WARNING") == 4
+
+
+def test_nodes_know_when_the_outermost_dag_was_submitted(user):
+    user.prepare("SUBDAG EXTERNAL in in.dag\nSCRIPT PRE in /bin/sleep 1")
+    user.write("in.dag", "JOB inner node.sub")
+    own = user.finish(user.submit_dag("flow.dag"))
+    [ad] = user.ads("condor_history", "-const", 'DAGNodeName == "inner"')
+    assert ad["KunturBatchTime"] == own["QDate"]

@@ -54,3 +54,12 @@ def test_a_dag_is_refused_by_name(laptop):
     laptop.write("flow.dag", "JOB one job.sub")
     said = laptop.attempt("condor_submit_dag", "flow.dag")
     assert said.returncode and "not implemented for remote users" in said.stderr
+
+
+def test_fetching_again_keeps_an_edited_file(laptop):
+    job = laptop.submit("shell = echo $(Process) > same\nqueue 2")
+    until(lambda: laptop.run("condor_q", job, "-af", "JobStatus") == "4\n4\n")
+    assert f"WARNING: job {job}.1: " in laptop.attempt("condor_transfer_data", job).stderr
+    laptop.write("same", "edited\n")
+    laptop.run("condor_transfer_data", job)
+    assert (laptop.read("same"), len(list(laptop.work.glob("same*")))) == ("edited\n", 3)

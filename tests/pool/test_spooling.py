@@ -113,3 +113,12 @@ def test_a_second_fetch_and_a_job_without_results_are_no_failure(user):
     user.run("condor_qedit", job, "StageOutFinish", "undefined")  # As after a Ctrl-C.
     user.run("condor_transfer_data", job)
     assert user.read("out") == "edited"
+
+
+def test_a_fetch_says_once_where_a_result_went_whose_name_was_taken(user):
+    job = user.submit("shell = echo $(Process) > made\nqueue 2", "-spool")
+    for proc in (0, 1):
+        user.wait_status(f"{job}.{proc}", 4)
+    assert f"WARNING: job {job}.1: " in user.attempt("condor_transfer_data", job).stderr
+    assert not user.attempt("condor_transfer_data", job).stderr
+    assert sorted(path.read_text() for path in user.work.glob("made*")) == ["0\n", "1\n"]

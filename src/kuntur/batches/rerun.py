@@ -97,6 +97,7 @@ def _failures(pool: Pool, tally: Tally, job: str) -> Failures:
 def blocks_for(failures: Failures, changes: Mapping[str, str | None]) -> list[api.Block]:
     """The failed jobs as they were submitted, but for `changes`, in which None deletes."""
     changes = {**AFRESH, **changes, "RerunOfCluster": str(failures.cluster), "RerunOfProc": None}
+    changes["KunturBatchTime"] = "1"  # So that a file of the first try is kept when it is replaced.
     changed, blocks, first = set(map(str.lower, changes)), [], 0
     procs, described = failures.procs, sum(block["count"] for block in failures.blocks)
     if procs and job_count(failures.blocks) < described:  # They are the nodes of one job.

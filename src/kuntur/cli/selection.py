@@ -10,7 +10,7 @@ CONSTRAINT = Option(
     "constraint", "EXPR", "Only where EXPR is true. With several, all must be.", aliases=("c",)
 )
 _ID = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,18})?)?")
-_MISTYPED_ID = re.compile(r"[\d.,+-]*|\d+\..*")
+_MISTYPED_ID = re.compile(r"[\d.,+/:-]*|\d+\..*|\d+-\d+-\d+T.*")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _KEYWORDS = ("true", "false", "undefined", "error", "is", "isnt")
 

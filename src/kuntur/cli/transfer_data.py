@@ -4,7 +4,7 @@ import sys
 
 from kuntur.classad import Ad
 from kuntur.cli.connect import POOL_OPTIONS, connect
-from kuntur.cli.options import Command, Option
+from kuntur.cli.options import Command, Option, warn
 from kuntur.cli.output import not_built
 from kuntur.cli.selection import CONSTRAINT
 from kuntur.cli.targets import Target, complain, targets
@@ -41,7 +41,7 @@ def _fetch(pool: Pool, target: Target, *, everything: bool) -> bool:
     jobs = [rules for ad in ads if (rules := Rules(ad, Ad())).spooled]
     if ads and not jobs:
         print(f"WARNING: {target.name}: not spooled, so nothing waits here", file=sys.stderr)
-    errors = spooling.fetch(pool, jobs)
+    errors = spooling.fetch(pool, jobs, warn)
     for failure in errors:
         print(f"ERROR: {failure}", file=sys.stderr)
     return not errors

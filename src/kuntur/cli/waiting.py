@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from kuntur.batches.counting import add_up, ended, tallies
+from kuntur.cli.options import warn
 from kuntur.cli.progress import Display
 from kuntur.cli.sources import Jobs
 from kuntur.cli.tables import printable
@@ -51,7 +52,7 @@ def _looks(pool: Pool, select: api.Selection, *, fetch: bool) -> Looks:
         if is_over and fetch:
             from kuntur.client import spooling
 
-            spooling.fetch_all(pool, {**select, "constraint": "JobStatus == 4"})
+            spooling.fetch_all(pool, {**select, "constraint": "JobStatus == 4"}, warn)
         yield found, is_over
         time.sleep(0 if is_over else pause)
         pause = min(pause * 1.2, LONGEST_PAUSE)

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count, islice
 
@@ -15,6 +15,7 @@ from kuntur.model.codes import Status, Universe
 from kuntur.model.parallel import for_node
 from kuntur.transfer import inputs, remote_spool
 from kuntur.transfer.client import Client
+from kuntur.transfer.owners import Owners
 from kuntur.transfer.rules import SPOOLED, Rules
 from kuntur.transfer.streams import Stream
 
@@ -31,10 +32,10 @@ def own_jobs(pool: Pool, selection: api.Selection) -> list[Ad]:
     )
 
 
-def fetch(pool: Pool, jobs: list[Rules]) -> list[KunturError]:
+def fetch(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> list[KunturError]:
     """Bring the outputs here, and return what went wrong."""
     done = {job.id for job in jobs if job.job.integer("JobStatus") == Status.COMPLETED}
-    failures = _retrieve(pool, jobs)
+    failures = _retrieve(pool, jobs, warn)
     errors = [KunturError(f"job {id}: {why}", _fix(id, why)) for id, why in failures]
     if unfinished := [job.id for job in jobs if job.id not in done]:
         cause = f"{len(unfinished)} job(s) have not finished, among them {unfinished[0]}"
@@ -45,10 +46,10 @@ def fetch(pool: Pool, jobs: list[Rules]) -> list[KunturError]:
     return errors
 
 
-def fetch_all(pool: Pool, selection: api.Selection) -> None:
+def fetch_all(pool: Pool, selection: api.Selection, warn: Callable[[str], None]) -> None:
     """Fetch the outputs of the selected jobs that are spooled, and raise the first failure."""
     jobs = [rules for ad in own_jobs(pool, selection) if (rules := Rules(ad, Ad())).spooled]
-    for error in fetch(pool, jobs):
+    for error in fetch(pool, jobs, warn):
         raise error
 
 
@@ -65,20 +66,22 @@ def _are_gone(courier: Client, job: Rules) -> bool:
     return is_due and ad.boolean(HAS_RESULTS) and not courier.spooled(job.id).parcels
 
 
-def _retrieve(pool: Pool, jobs: list[Rules]) -> list[tuple[str, str]]:
+def _retrieve(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> list[tuple[str, str]]:
     """The jobs for which it failed, and why."""
-    failures, logs = [], set()
+    failures, logs, owners = [], set(), Owners()
     courier_on = cache(lambda host: courier_of(pool, api.Where(host=host)))
     for job in jobs:
         courier, log = courier_on(job.job.string("ScheddName")), job.job.string("UserLog")
         try:
             if _are_gone(courier, job):
                 raise KunturError(GONE)
-            if not courier.remote:
-                courier.retrieve(job.id)
-                continue
-            remote_spool.fetch_results(courier, job.id, job.iwd)
-            if log not in logs:
+            if courier.remote:
+                notes = remote_spool.fetch_results(courier, job.id, job.iwd, owners)
+            else:
+                notes = courier.retrieve(job.id)
+            for note in notes:
+                warn(f"job {job.id}: {note}")
+            if courier.remote and log not in logs:
                 remote_spool.fetch_log(courier, job.job.integer("ClusterId"), log)
                 logs.add(log)
         except KunturError as error:

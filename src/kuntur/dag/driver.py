@@ -25,7 +25,7 @@ from kuntur.dag.own_job import THROTTLES
 from kuntur.dag.progress import DagStatus, Phase, Stop
 from kuntur.dag.reporter import Log, Reporter
 from kuntur.dag.request import Request
-from kuntur.dag.submitting import INHERITED, NodeSubmitter
+from kuntur.dag.submitting import BATCH_TIME, INHERITED, NodeSubmitter
 from kuntur.dag.throttles import Limits
 from kuntur.dag.tracking import Tracker
 from kuntur.dag.workflow import Workflow
@@ -142,7 +142,7 @@ class Driver:
         self._tracker = Tracker(flow, self._pool, events)
         self._scripts = scripts.Scripts(request.folder)
         self._reporter = Reporter(flow, request, log)
-        own = self._own_values(list(INHERITED.values()))
+        own = self._own_values([*INHERITED.values(), BATCH_TIME])
         self._submitter = NodeSubmitter(
             Submitter(lambda: self._pool, config),
             request,

@@ -28,6 +28,8 @@ INHERITED = {
     "accounting_group": "AcctGroup",
     "accounting_group_user": "AcctGroupUser",
 }
+# When the outermost DAG was submitted. A node's output discards no file that has changed since.
+BATCH_TIME = "string(KunturBatchTime ?: QDate)"
 
 # htcondor2.dags ends a node's file with a second queue line, which HTCondor does not read.
 _SECOND_QUEUE = re.compile(r"(?im)^([ \t]*queue\b.*\n)\s*queue\s*\Z")
@@ -56,12 +58,14 @@ class NodeSubmitter:
     def __init__(
         self, submitter: Submitter, request: Request, job: int, ad: dict[str, str]
     ) -> None:
-        """`ad` has the values of the DAG job's attributes that INHERITED names."""
+        """`ad` has the values of INHERITED and of BATCH_TIME in the DAG's job."""
         self._submitter = submitter
         self._request = request
         self._config = submitter.config
         self._job = job
         self._inherited = {key: literal(ad[name]) for key, name in INHERITED.items() if name in ad}
+        if BATCH_TIME in ad:
+            self._inherited["MY.KunturBatchTime"] = ad[BATCH_TIME]
 
     def make(self, flow: Workflow, node: Node, cluster: int) -> tuple[NewCluster, list[str]]:
         """The node's jobs, and the warnings about them."""

@@ -1,5 +1,6 @@
 """The jobs of one submission."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 from kuntur.errors import KunturError
 from kuntur.library.events import Event, EventLog, looks
 from kuntur.library.job import Job, JobError, selection
+from kuntur.library.submitting import KunturWarning
 from kuntur.model import api
 from kuntur.model.batches import FAILED, Tallies, Tally
 from kuntur.model.codes import Event as EventType
@@ -114,7 +116,12 @@ class Batch:
         """Bring here the outputs of jobs that were spooled, as condor_transfer_data does."""
         from kuntur.client import spooling
 
-        spooling.fetch_all(self.pool.connection, selection(self, None))
+        notes: list[str] = []
+        try:
+            spooling.fetch_all(self.pool.connection, selection(self, None), notes.append)
+        finally:
+            for note in notes:
+                warnings.warn(note, KunturWarning, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"<Batch {', '.join(map(str, self.clusters)) or 'of no jobs'}>"

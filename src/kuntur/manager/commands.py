@@ -7,7 +7,7 @@ from functools import partial
 from itertools import compress, islice
 
 from kuntur.admission import Admitted
-from kuntur.classad import Expr, evaluate, parse, unparse
+from kuntur.classad import Expr, evaluate, parse_typed, unparse
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.manager import batches, factories
 from kuntur.manager.engine import Engine
@@ -251,7 +251,8 @@ async def _edit(
 ) -> api.Acted:
     """Check every job first, and then change them all in one commit."""
     state, asked = engine.state, request.get("attributes", {})
-    formulas = {name: parse(text) for name, text in asked.items() if request.get("evaluate")}
+    expressions = {name: _edited_value(name, text) for name, text in asked.items()}
+    formulas = expressions if request.get("evaluate") else {}
     edits = []
     async for part in engine.paced(parts):
         if previews := unmade.previews(state, *part):
@@ -269,6 +270,13 @@ async def _edit(
         together.edit(state, jobs, asked)
     count = len(jobs) + sum(edit.apply(state) for edit in edits)
     return {"matched": count, "done": count, "refusal": None}
+
+
+def _edited_value(name: str, text: str) -> Expr:
+    try:
+        return parse_typed(text)
+    except KunturError as error:
+        raise KunturError(f"the value of {name}: {error.cause}", error.fix) from None
 
 
 async def _checked_values(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kuntur.classad import Ad, evaluate, is_true, parse
+from kuntur.classad import Ad, evaluate, is_true, parse_typed
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.manager import rights
 from kuntur.manager.engine import Engine
@@ -81,7 +81,7 @@ def _ads(state: State, name: str) -> list[Ad]:
 
 
 def _meeting(state: State, name: str, slots: set[str] | None, constraint: str) -> set[str]:
-    test = parse(constraint)
+    test = parse_typed(constraint)
     found = {ad.string("Name") for ad in _ads(state, name) if is_true(evaluate(test, ad))}
     return found if slots is None else found & slots
 
@@ -99,7 +99,7 @@ def _check(state: State, name: str, request: api.Manage) -> None:
         raise KunturError(f"{name} is not connected", fix)
     if check := request.get("check"):
         for ad in _ads(state, name):
-            if not is_true(evaluate(parse(check), ad, now=state.now)):
+            if not is_true(evaluate(parse_typed(check), ad, now=state.now)):
                 cause = f"{check} is not true of {ad.string('Name')}, so nothing was drained"
                 raise KunturError(cause, "try again later, or leave out -check")
 

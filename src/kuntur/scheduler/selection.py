@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
-from kuntur.classad import Expr, Scope, Value, evaluate_costed, is_true, parse
+from kuntur.classad import Expr, Scope, Value, evaluate_costed, is_true, parse_typed
 from kuntur.errors import KunturError
 from kuntur.model.api import Attributes, Selection
 from kuntur.model.identity import Caller
@@ -68,7 +68,7 @@ class Selector:
         self.only_owner = caller.name if select.get("mine") else None
         self.host = select.get("host", "").lower()
         self.users = {user.partition("@")[0] for user in select.get("users", ())}
-        self.constraint = parse(select["constraint"]) if select.get("constraint") else None
+        self.constraint = parse_typed(select["constraint"]) if select.get("constraint") else None
         self.whole: set[int] = set()
         self.procs: dict[int, set[int]] = {}
         for cluster, proc in map(parse_id, select.get("ids", ())):

@@ -110,8 +110,9 @@ class Client:
     def keep_inputs(self, cluster: int, paths: list[str]) -> None:
         self._ask("/keep", Kept(cluster, paths))
 
-    def retrieve(self, job: str) -> None:
-        self._ask("/retrieve", job)
+    def retrieve(self, job: str) -> list[str]:
+        """Have a spooled job's results delivered. Returns the notes on their delivery."""
+        return wire.decode(self._ask("/retrieve", job), list[str])
 
     def spooled(self, job: str) -> wire.Spooled:
         return wire.decode(self._ask("/spooled", job), wire.Spooled)

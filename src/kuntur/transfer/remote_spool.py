@@ -12,6 +12,7 @@ from kuntur.model.codes import Hold
 from kuntur.transfer import delivery
 from kuntur.transfer.client import Client
 from kuntur.transfer.outputs import outgoing
+from kuntur.transfer.owners import Owners
 from kuntur.transfer.spool import INDEX, INPUTS, digest, write_index
 from kuntur.transfer.walk import walk
 from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError
@@ -49,9 +50,10 @@ def move_logs(client: Client, cluster: int, blocks: list[Block]) -> None:
             cells[:] = [cell and moved(cell) for cell in cells]
 
 
-def fetch_results(client: Client, job: str, folder: str) -> None:
-    """`folder` is the job's own, whose disk is likelier to have room than that of /tmp."""
-    folder = system.native(folder)
+def fetch_results(client: Client, job: str, folder: str, owners: Owners) -> list[str]:
+    """Deliver a job's results here, and return the notes on their delivery. `folder` is the job's
+    own, whose disk is likelier to have room than that of /tmp."""
+    folder, notes = system.native(folder), []
     for path, parcel in client.spooled(job).parcels:
         if why := system.unfit_name([output.name for output in parcel.outputs]):
             raise TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.EINVAL, why)
@@ -62,8 +64,10 @@ def fetch_results(client: Client, job: str, folder: str) -> None:
                 if output.size != FOLDER:
                     _download(client, f"{path}/{index}", f"{staged}/{index}")
                     os.chmod(f"{staged}/{index}", output.mode & 0o777 | system.OWN_BITS)
-            if fault := delivery.deliver(parcel, staged):
+            if fault := delivery.deliver(parcel, staged, owners):
                 raise TransferError(Hold(fault.code), fault.subcode, fault.reason)
+        notes += owners.notes(parcel.run)
+    return notes
 
 
 def fetch_log(client: Client, cluster: int, spooled: str) -> None:

@@ -195,8 +195,7 @@ class _Handler(socketserver.StreamRequestHandler):
         self._answer(HTTPStatus.OK, None)
 
     def _retrieve(self, message: bytes) -> None:
-        fault = self.server.spool.retrieve(wire.decode(message, str))
-        self._answer(HTTPStatus.UNPROCESSABLE_ENTITY if fault else HTTPStatus.OK, fault)
+        self._answer(HTTPStatus.OK, self.server.spool.retrieve(wire.decode(message, str)))
 
     def _meet(self, message: bytes) -> None:
         self.close_connection = True

@@ -103,19 +103,28 @@ class Spool:
         except OSError as error:
             return delivery.undelivered("the results", error)
 
-    def retrieve(self, job: str) -> Fault | None:
-        """Deliver a spooled job's results. An empty parcel stays, to show that none was lost."""
+    def retrieve(self, job: str) -> list[str]:
+        """Deliver a spooled job's results, and return what its owner should know of them. An
+        empty parcel stays, to show that none was lost."""
+        notes = []
         with self._retrieving[job]:
             for staged, parcel in self.waiting(job).parcels:
-                try:
-                    fault = _check_whole(parcel, staged)
-                    if fault := fault or delivery.deliver(parcel, staged, self.owners):
-                        return fault
-                    Path(staged, "empty").write_bytes(encode(structs.replace(parcel, outputs=[])))
-                    disk.sync_files({f"{staged}/empty"})
-                    os.replace(f"{staged}/empty", f"{staged}/parcel")
-                except OSError as error:
-                    return delivery.undelivered("the results", error)
+                if parcel.outputs:
+                    if fault := self._retrieve_one(parcel, staged):
+                        raise TransferError(Hold(fault.code), fault.subcode, fault.reason)
+                    notes += self.owners.notes(parcel.run)
+        return notes
+
+    def _retrieve_one(self, parcel: Parcel, staged: str) -> Fault | None:
+        try:
+            fault = _check_whole(parcel, staged)
+            if fault := fault or delivery.deliver(parcel, staged, self.owners):
+                return fault
+            Path(staged, "empty").write_bytes(encode(structs.replace(parcel, outputs=[])))
+            disk.sync_files({f"{staged}/empty"})
+            os.replace(f"{staged}/empty", f"{staged}/parcel")
+        except OSError as error:
+            return delivery.undelivered("the results", error)
         return None
 
     def waiting(self, job: str) -> Spooled:

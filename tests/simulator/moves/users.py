@@ -92,6 +92,15 @@ def user_edits_a_cluster(sim):
         sim.ask(sim.owners[job], "act", edit)
 
 
+@users.move(1.5)
+def user_acts_on_unmade_jobs(sim):
+    clusters = sim.state.clusters.values() if sim.manager else ()
+    if cluster := sim.pick([cluster for cluster in clusters if cluster.unmade]):
+        select = {"ids": [str(cluster.id)], "constraint": f"ProcId >= {sim.rng.randrange(4)}"}
+        for action in sim.rng.choice((["remove"], ["hold"], ["hold", "release"])):
+            sim.ask(cluster.owner, "act", {"action": action, "select": select})
+
+
 @promise(1, SOMETIMES)
 def an_edit_lasts_and_applies_once(sim):
     if sim.manager.engine.step_is_due:
