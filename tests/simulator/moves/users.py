@@ -92,13 +92,14 @@ def user_edits_a_cluster(sim):
         sim.ask(sim.owners[job], "act", edit)
 
 
-@users.move(1.5)
+@users.move(4)
 def user_acts_on_unmade_jobs(sim):
     clusters = sim.state.clusters.values() if sim.manager else ()
     if cluster := sim.pick([cluster for cluster in clusters if cluster.unmade]):
         select = {"ids": [str(cluster.id)], "constraint": f"ProcId >= {sim.rng.randrange(4)}"}
-        for action in sim.rng.choice((["remove"], ["hold"], ["hold", "release"])):
-            sim.ask(cluster.owner, "act", {"action": action, "select": select})
+        request = {"select": select, "attributes": {"JobPrio": "1"}}
+        for action in sim.rng.choice((["remove"], ["edit", "hold"], ["edit", "hold", "release"])):
+            sim.ask(cluster.owner, "act", request | {"action": action})
 
 
 @promise(1, SOMETIMES)
