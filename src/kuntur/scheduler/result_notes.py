@@ -30,5 +30,5 @@ def add(state: State, job: Job, notes: list[str]) -> None:
         log(state, job, Event.GENERIC, {"Info": RESULTS_NOTE + note})
     before = value(job, "kunturresultnotes")
     earlier = [one for one in before if isinstance(one, str)] if isinstance(before, list) else []
-    kept: list[Value] = list(dict.fromkeys([*earlier, *notes]))[-MAX_NOTES:]
-    state.set(job, KunturResultNotes=load(unparse(kept)))
+    kept: list[Value] = [*dict.fromkeys([*earlier, *notes])]
+    state.set(job, KunturResultNotes=load(unparse(kept[-MAX_NOTES:])))

@@ -16,6 +16,7 @@ from kuntur.transfer import software
 MAX_DIRECTORIES = 1000
 MAX_DEPTH = 4
 FRESH_SECONDS = 5
+SMALL_BYTES = 4096  # Such a directory is simply read each time.
 
 
 def directories_below(top: str, is_skipped: Callable[[str], bool]) -> Iterator[str]:
@@ -40,7 +41,7 @@ def _subdirectories(path: str) -> list[tuple[str, bool]]:
     try:
         status = os.stat(path)
         version = status.st_nlink if status.st_nlink > 1 else status.st_mtime_ns
-        is_small = status.st_size <= status.st_blksize
+        is_small = status.st_size <= SMALL_BYTES
         read = _read.__wrapped__ if is_small else _read
         return read(path, (status.st_ino, version, time.monotonic() // FRESH_SECONDS))
     except OSError:
