@@ -78,6 +78,21 @@ def test_a_file_that_a_job_wrote_in_place_is_not_replaced(site):
     assert site.contents() == {"m": "in place", "m.7.0": "far"}
 
 
+def test_a_job_that_runs_again_does_not_take_that_file_for_its_own(site):
+    run = site.start(KunturSubmitTime=time.time() - 1, NumJobStarts=1, BytesSent=99)
+    site.write("m", "in place")
+    site.end(run, "echo far > m")
+    assert site.contents() == {"m": "in place", "m.7.0": "far"}
+
+
+def test_a_stream_in_place_spares_a_later_submissions_file_and_that_of_a_failed_try(site):
+    site.write("out", "other")
+    site.run("echo own", Out="out", KunturSubmitTime=time.time() - 9, **IN_PLACE)
+    rerun = {"RerunOfCluster": 1, "KunturBatchTime": 1, "KunturSubmitTime": time.time() + 9}
+    site.run("echo again", Out="out", ClusterId=9, **rerun, **IN_PLACE)
+    assert site.contents() == {"out": "again", "out.7.0": "own", "kuntur-replaced/9.0/out": "other"}
+
+
 def test_an_old_file_is_kept_unless_the_submit_file_names_it(site):
     for name in ("named", "out", "sub/table.csv"):
         site.write(name, "old")
@@ -168,7 +183,7 @@ def test_a_held_job_sends_its_files_and_spoils_neither_an_input_nor_an_old_resul
     site.write("data", "input"), site.write("fit", "old")
     run = site.start(TransferInput="data", TransferOutput="data, fit, never")
     run.execute("echo half | tee data > fit")
-    outcome = run.sandbox.stage_out(None, evicted=False, held=True)
+    outcome = run.sandbox.stage_out(None, evicted=False, sends_files=True)
     assert (outcome.fault, site.spool.publish(run.number)) == (None, None)
     made = {"data.partial": "half", "fit": "half"}
     assert site.contents() == {"data": "input", "kuntur-replaced/7.0/fit": "old"} | made

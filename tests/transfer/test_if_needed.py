@@ -1,9 +1,11 @@
 """With IF_NEEDED, a job finds the same files and leaves the same results on any machine."""
 
 import os
+import time
 
 import pytest
 
+from kuntur.transfer import directories, view
 from kuntur.transfer.client import Client
 
 HERE = {"ShouldTransferFiles": "IF_NEEDED", "FileSystemDomain": "here"}
@@ -106,6 +108,11 @@ def test_the_program_runs_from_its_own_directory(site, where):
         ({"TransferOutputRemaps": "r = out/; d = e"}, {"out/r", "e/c"}),
         ({"TransferOutputRemaps": "c = x", "TransferOutput": "r, d/c"}, {"r", "x"}),
         ({"TransferOutputRemaps": "r* = all", "TransferOutput": "r*, d"}, {"all/r", "d/c"}),
+        ({"TransferOutputRemaps": "r* = all; ./d/c = x"}, {"all/r", "x"}),
+        (
+            {"TransferOutputRemaps": "r* = all; d/* = x", "TransferOutput": "r, d/c"},
+            {"all/r", "x/c"},
+        ),
         ({"TransferOutputRemaps": "r = file://WORK/far"}, {"far", "d/c"}),
     ],
 )
@@ -153,6 +160,78 @@ def test_jobs_that_write_one_name_at_once_in_one_directory_do_not_mix(site, job,
         site.end(run, "true")
     sides = {f"side{n}": "" for n in range(3)}
     assert site.contents() == {"d/x": "x", **sides} | {r: f"xy{n}" for n, r in enumerate(results)}
+
+
+def in_view(site, **job):
+    """A job that cannot run in its directory, since another is writing `r` there."""
+    site.start(ProcId=1, TransferOutputRemaps="r = r1", **HERE)
+    return site.start(TransferOutputRemaps="r = r0", **job, **HERE)
+
+
+@pytest.mark.parametrize("listed", ["", "data"])
+def test_a_directory_in_a_view_can_be_searched_and_copied(site, listed):
+    site.write("data/a", "x")
+    script = "find data -type f > r; cp -r data w; echo changed > w/a"
+    site.end(in_view(site, TransferInput=listed), script)
+    assert site.contents().items() >= {"data/a": "x", "r0": "data/a", "w/a": "changed"}.items()
+
+
+def test_a_view_has_large_files_as_links_and_inputs_under_both_names(site, monkeypatch):
+    monkeypatch.setattr(view, "MAX_COPIED_BYTES", 8)
+    site.write("big/a", "xxx"), site.write("d/listed", "y"), site.write("d/other", "z")
+    script = "test -L big && cat big/a listed d/listed d/other > r"
+    site.end(in_view(site, TransferInput="d/listed"), script)
+    assert site.read("r0") == "xxxyyz"
+
+
+def test_jobs_with_a_remap_do_not_share_their_working_files(site):
+    job = {"TransferOutput": "r", "KunturSubmitTime": time.time() - 1, **HERE}
+    runs = []
+    for n in range(3):
+        runs.append(site.start(ProcId=n, TransferOutputRemaps=f"r = r{n}", **job))
+        runs[-1].execute(f"echo {n} >> work")
+    for run in runs:
+        site.end(run, "cp work r")
+    assert [site.read(f"r{n}") for n in range(3)] == ["0\n", "1\n", "2\n"]
+
+
+@anywhere
+def test_the_users_own_file_of_a_remapped_name_is_not_touched(site, where):
+    site.write("r", "mine")
+    site.run("echo new >> r", TransferOutputRemaps="r = r0", **where)
+    assert site.contents() == {"r": "mine", "r0": "new"}
+
+
+def test_an_evicted_job_leaves_no_remapped_file_for_the_next(site):
+    run = site.start(TransferOutputRemaps="r = r0", **HERE)
+    run.execute("echo half >> r")
+    run.sandbox.stage_out(None, evicted=True), run.sandbox.close(), site.spool.publish(run.number)
+    site.run("echo whole >> r", ProcId=1, TransferOutputRemaps="r = r1", **HERE)
+    assert site.contents() == {"r0": "half", "r1": "whole"}
+
+
+def test_nodes_that_list_one_output_lose_nothing_in_place(site):
+    dag = {"DAGManJobId": 1, "KunturBatchTime": 1, "TransferOutput": "r", **HERE}
+    dag["KunturSubmitTime"] = time.time() + 60
+    a, b = (site.start(ClusterId=n, DAGNodeName=str(n), **dag) for n in (2, 3))
+    site.end(b, "echo b > r"), site.end(a, "echo a > r")
+    site.run("echo c >> r", ClusterId=4, DAGNodeName="c", **dag)
+    assert site.contents() == {"r": "a\nc", "r.3.0": "b", "kuntur-replaced/4.0/r": "a"}
+
+
+def test_a_directory_whose_files_were_not_sent_cannot_be_taken_for_empty(site):
+    site.write("data/a"), (site.work / "results").mkdir()
+    job = {"KunturSubmitTime": time.time() + 1, **ELSEWHERE}
+    site.run("stat -c %a data > results/modes; touch data/b", **job)
+    assert site.contents() == {"results/modes": "300", "data/a": "", "data/b": ""}
+
+
+def test_a_directory_is_still_there_after_many_have_come_back(site, monkeypatch):
+    monkeypatch.setattr(directories, "MAX_DIRECTORIES", 2)
+    (site.work / "results").mkdir()
+    for n in range(5):
+        site.run(f"mkdir job{n}; touch results/{n}", ProcId=n, **ELSEWHERE)
+    assert len(site.files()) == 5
 
 
 def test_an_input_that_is_changed_and_remapped_stays_as_it_was(site):

@@ -77,6 +77,14 @@ def test_unpacked_data_and_old_copies_are_results(site):
     assert (site.files() - {archive, "fit.py"}, left_behind(site)) == (made, [])
 
 
+def test_files_that_were_picked_out_of_software_or_a_cache_are_results(site):
+    archive = pack(site, {"p/run.py": "x", "p/input": "y"})
+    script = f"tar xf {archive}; mkdir -p sel .cache/r; cp -p p/* sel;"
+    script += "touch .cache/r/m; ln -s .cache/r out"
+    site.run(script, TransferInput=archive)
+    assert site.files() == {archive, "sel/run.py", "sel/input", "out/m"}
+
+
 def test_a_program_that_the_job_built_is_a_result(site):
     site.run("mkdir -p dist/bin; cp /bin/true dist/bin/tool")
     assert site.files() == {"dist/bin/tool"}

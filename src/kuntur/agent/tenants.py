@@ -157,7 +157,9 @@ class Tenants:
         self._tell(news)
         own = news.hold and value(tenant.job, "holdkillsig")
         signal = str(own or value(tenant.job, "killsig") or "SIGTERM") if news.grace else "SIGKILL"
-        self._obey(runs.StopRun(news.run, signal, news.grace, final=False, held=bool(news.hold)))
+        self._obey(
+            runs.StopRun(news.run, signal, news.grace, final=False, sends_files=bool(news.hold))
+        )
 
 
 def _slot(tenant: _Tenant, home: Partition, rules: Ad) -> Scope:

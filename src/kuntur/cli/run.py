@@ -173,7 +173,7 @@ def rerun(argv: list[str]) -> int:
         if ids := [f"{old.cluster}.{proc}" for proc in old.held]:
             reason = f"rerun in cluster {new['id']}"
             pool().act({"action": "remove", "select": {"ids": ids}, "reason": reason})
-    return _report(arguments, pool(), clusters, "They write over the files of the first try.")
+    return _report(arguments, pool(), clusters, "They take the names of the first try's files.")
 
 
 def _report(

@@ -1,6 +1,8 @@
 """Lists of files and URLs, which the submit side and the machine must read alike."""
 
+import os
 import re
+import zlib
 
 NULL = "/dev/null"  # In a job's ad, on every system.
 REPLACED_DIRECTORY = "kuntur-replaced"  # Holds the old versions of files that outputs replaced.
@@ -8,6 +10,7 @@ SHARES_NAMES = "KunturSharesNames"  # Jobs of its submission name the same outpu
 MAX_NAME_BYTES = 255
 MAX_PATH_SHOWN = 400
 
+_REMAP = re.compile(r"((?:\\.|[^=;])*)=((?:\\.|[^;])*)")
 _EXTENSION = re.compile(r"(\.[A-Za-z]\w{0,9}(?=\.(gz|bz2|xz|zst)$))?\.[A-Za-z]\w{0,9}$", re.ASCII)
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://|(data):[^,]*,", re.IGNORECASE)
 # A data URL has one comma of its own, after its media type.
@@ -23,6 +26,23 @@ def scheme_of(name: str) -> str:
 def split_files(text: str) -> list[str]:
     """Only commas separate files, whose names may have blanks."""
     return [name for part in _NAME.findall(text) if (name := part.strip())]
+
+
+def read_remaps(text: str) -> dict[str, str]:
+    """The target of each name in `a = b; c = d`."""
+    pairs = (
+        [re.sub(r"\\([=;\\])", r"\1", side.strip()) for side in pair]
+        for pair in _REMAP.findall(text)
+    )
+    return {name.removeprefix("./").rstrip("/"): target for name, target in pairs if target}
+
+
+def lock_file(directory: str, name: str) -> str:
+    """The file that a job locks while it writes the output `name` in place. It lies beside the
+    output, unless the job has yet to make that directory."""
+    above, own = os.path.split(os.path.join(directory, name))
+    above = above if os.path.isdir(above) else directory
+    return os.path.join(above, f".kuntur-lock-{zlib.crc32(os.fsencode(own)):08x}")
 
 
 def beside(path: str, job: str) -> str:

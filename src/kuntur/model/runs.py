@@ -50,7 +50,7 @@ class StopRun(Message):
     signal: str  # A name or a number, as the job's ad has it.
     grace: float
     final: bool  # The job is being removed, so no checkpoint is wanted.
-    held: bool = False  # The job is being held, so the files that it has made come back.
+    sends_files: bool = False  # The job will not simply run again, so what it has made comes back.
 
 
 class PauseRun(Message):

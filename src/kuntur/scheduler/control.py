@@ -174,9 +174,9 @@ def stop(state: State, job: Job, reason: str, signal_key: str, grace: float | No
 
 def stop_order(job: Job, run: Run, stop: Stop) -> StopRun:
     status = job.whole.status
-    return StopRun(
-        run.id, stop.signal, stop.grace, final=status == Status.REMOVED, held=status == Status.HELD
-    )
+    gang = job.whole.run and job.whole.run.gang
+    sends_files = status == Status.HELD or bool(gang and gang.outcome and not gang.outcome.lost)
+    return StopRun(run.id, stop.signal, stop.grace, status == Status.REMOVED, sends_files)
 
 
 def _grace(state: State, job: Job, run: Run) -> float:

@@ -5,7 +5,7 @@ from itertools import islice, repeat
 
 from kuntur.classad import load
 from kuntur.model.api import Block, NewCluster
-from kuntur.model.file_names import NULL, SHARES_NAMES, split_files
+from kuntur.model.file_names import NULL, SHARES_NAMES, read_remaps, split_files
 
 MAX_JOBS_COMPARED = 10_000  # In each block, unless its names come from a table.
 PLACE = ("Iwd", "OutputDestination", "OutputDirectory")
@@ -27,15 +27,21 @@ def shared_name(clusters: list[NewCluster], attribute: str) -> str:
         first = 0
         for block in cluster["blocks"]:
             for text, remaps, *place in _jobs(block, first, attribute):
-                names = load(text) if "\\" in text else text.strip('"')
-                listed = split_files(str(names)) if attribute == "TransferOutput" else [str(names)]
+                names, targets = _unquoted(text), read_remaps(_unquoted(remaps)) if remaps else {}
+                listed = split_files(names) if attribute == "TransferOutput" else [names]
                 for name in set(listed) - {"", NULL}:
-                    key = "\n".join((name, remaps if name in remaps else "", *place))
+                    target = targets.get(name) or targets.get(name.rpartition("/")[2]) or name
+                    target += name * target.endswith("/")
+                    key = "\n".join((target.removeprefix("./"), *place))
                     if key in seen and "$$(" not in key:
                         return name
                     seen.add(key)
             first += block["count"]
     return ""
+
+
+def _unquoted(text: str) -> str:
+    return str(load(text)) if "\\" in text else text.strip('"')
 
 
 def _jobs(block: Block, first: int, attribute: str) -> Iterator[tuple[str, ...]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from kuntur.host import folders
 from kuntur.transfer import credentials, software
-from kuntur.transfer.walk import MAX_FILES, Found, is_inside, parents
+from kuntur.transfer.walk import MAX_FILES, Found, is_inside, parents, walk
 
 RUNNERS_FILES = (".job.ad", ".machine.ad", ".chirp.config", credentials.FOLDER_NAME)
 RUNNERS_PREFIX = ".kuntur"
@@ -109,13 +109,20 @@ class Baseline:
         to_directories: dict[str, list[str]] = {}
         for path, name, _ in links:
             target = os.path.realpath(path)
-            if is_inside(target, root) and os.path.isfile(target):
-                changes.results.append((path, name, os.stat(path)))
-            elif is_inside(target, root) and os.path.isdir(target) and target != root:
-                inner = target.removeprefix(root + os.sep).replace(os.sep, "/")
-                to_directories.setdefault(inner, []).append(name)
-            else:
+            inner = target.removeprefix(root + os.sep).replace(os.sep, "/")
+            if not is_inside(target, root) or target == root or not os.path.exists(target):
                 changes.left_out.add(name)
+            elif os.path.isfile(target):
+                changes.results.append((path, name, os.stat(path)))
+            elif inner in self._stamps or not _is_left_out(inner, changes):
+                to_directories.setdefault(inner, []).append(name)
+            elif not software.LAYOUT.isdisjoint(inner.split("/")):
+                changes.left_out.add(name)
+            else:  # The link shows that the job has put results in a cache or in TMPDIR.
+                try:
+                    changes.results += walk(path, name, within=root)
+                except OSError as error:
+                    changes.problems.append(error)
         changes.results += [
             (path, link + name.removeprefix(above), status)
             for path, name, status in (changes.results if to_directories else ())
@@ -137,6 +144,12 @@ class Baseline:
             roots = software.unpacked(dated, had_archive=had_archive)
             changes.results = [found for found in changes.results if found[1] not in roots]
             changes.left_out.update(roots.values())
+
+
+def _is_left_out(name: str, changes: Changes) -> bool:
+    return is_runners(name.partition("/")[0]) or not changes.left_out.isdisjoint(
+        (*parents(name), name)
+    )
 
 
 def _drop_emptied_directories(changes: Changes) -> None:

@@ -18,7 +18,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from kuntur.model.file_names import REPLACED_DIRECTORY, beside, printable, scheme_of
+from kuntur.model.file_names import REPLACED_DIRECTORY, beside, lock_file, printable, scheme_of
 from kuntur.transfer import disk
 from kuntur.transfer.owners import Owner, Owners
 from kuntur.transfer.wire import Claimed, Output, Parcel
@@ -58,7 +58,7 @@ class Placer:
             wanted, target = target, beside(target, self._parcel.label)
             self.note(verdict, wanted, target)
             verdict = self._judge(target, output, source)
-        if verdict in (Verdict.KEEP_OLD, Verdict.GO_BESIDE):
+        if verdict in (Verdict.KEEP_OLD, Verdict.GO_BESIDE) and os.path.exists(target):
             self._keep(Verdict.KEEP_OLD, target, self._old_versions(target, output), source)
         elif verdict is Verdict.KEEP_EARLIER_RUN:
             runs = (f"{target}.run{number}" for number in count(max(1, self._origin.runs)))
@@ -103,6 +103,8 @@ class Placer:
         self._owners.record(self._taken, self._parcel.run, notes)
 
     def _judge(self, target: str, output: Output, source: str) -> Verdict:
+        if os.path.exists(lock_file(*os.path.split(target))):
+            return Verdict.GO_BESIDE  # Another job is writing it in place.
         try:
             old = os.stat(target)
         except FileNotFoundError:
@@ -136,7 +138,7 @@ class Placer:
         A run that worked in place has left no record."""
         origin = self._origin
         if owner is None:
-            return is_newer and origin.runs > 0
+            return is_newer and origin.ran_in_place
         is_same = (owner.batch, owner.member) == (origin.batch, origin.member)
         return is_same and (owner.job == self._parcel.job or not is_newer)
 

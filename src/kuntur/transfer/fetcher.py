@@ -23,7 +23,11 @@ class Fetcher:
 
     def place_first(self, files: list[tuple[str, str]], scratch: str) -> list[Input]:
         """Put these paths under these names. Any later name for one gets a copy of that file."""
-        found = self._client.find(Wanted(files, self._wanted.job, "", self._wanted.spooled))
+        found = (
+            self._client.find(Wanted(files, self._wanted.job, "", self._wanted.spooled))
+            if files
+            else []
+        )
 
         def fetch(source: Input, path: str) -> bool:
             if is_there := self.fetch(source, path):

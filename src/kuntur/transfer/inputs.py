@@ -64,11 +64,16 @@ def without_conflicts(flat: list[Input], own: list[Input]) -> list[Input]:
     ]
 
 
-def make_directories(names: list[str], scratch: str) -> None:
-    """An input may have taken a name, and not every system allows every name."""
-    for name in names:
+def make_directories(directories: list[Input], scratch: str, submitted: float) -> list[str]:
+    """Make the user's directories, empty. Returns those that the job must not be able to list: they
+    had files when it was submitted, so it would take them for empty and compute a wrong result."""
+    unlistable = []
+    for directory in directories:
+        # An input may have taken the name, and not every system allows every name.
         with contextlib.suppress(OSError):
-            os.mkdir(os.path.join(scratch, name))
+            os.mkdir(path := os.path.join(scratch, directory.name))
+            unlistable += [path] if 0 < directory.modified / 1e9 < submitted else []
+    return unlistable
 
 
 def is_too_large(rules: Rules, direction: str, size: int) -> bool:

@@ -10,13 +10,15 @@ from kuntur.transfer.rules import Rules
 SUFFIX = ".above"  # The outermost parent lies beside the other scratch directories.
 
 
+def is_possible(rules: Rules) -> bool:
+    """A container sees only the scratch directory, and Windows lets no ordinary account make the
+    link that `nest` needs."""
+    is_contained = rules.job.boolean("WantContainer") or rules.job.boolean("WantDocker")
+    return rules.mode == "IF_NEEDED" and not is_contained and system.NAME == "Linux"
+
+
 def inputs_above(rules: Rules) -> list[tuple[str, str]]:
-    """The path and the listed name of each such input. A container sees only the scratch
-    directory, and Windows lets no ordinary account make the link that `nest` needs."""
-    job = rules.job
-    is_contained = job.boolean("WantContainer") or job.boolean("WantDocker")
-    if rules.mode != "IF_NEEDED" or is_contained or system.NAME != "Linux":
-        return []
+    """The path and the listed name of each such input."""
     names = [name for name in rules.inputs if name.startswith("../") and not scheme_of(name)]
     pairs = ((rules.at_home(name), posixpath.normpath(name)) for name in names)
     # One that leads back into the job's directory, or holds it, has no place above.
@@ -31,7 +33,7 @@ def inputs_above(rules: Rules) -> list[tuple[str, str]]:
 def nest(scratch: str, iwd: str, names: list[str]) -> str:
     """Move `scratch` deep enough for these names, below directories named as those above `iwd`.
     A link takes its place. Returns the outermost directory."""
-    depth = max(name.split("/").count("..") for name in names)
+    depth = max((name.split("/").count("..") for name in names), default=1)
     parts = ["_"] * depth + [part for part in posixpath.normpath(iwd).split("/") if part]
     inner = os.path.join(scratch + SUFFIX, *parts[-depth:])
     os.mkdir(scratch + SUFFIX, 0o700)

@@ -13,7 +13,7 @@ from kuntur.host import system
 from kuntur.model.file_names import NULL, scheme_of
 from kuntur.transfer.changes import Baseline, is_runners
 from kuntur.transfer.client import Outgoing
-from kuntur.transfer.rules import WILDCARD, Rules
+from kuntur.transfer.rules import WILDCARD, Rules, remap_for
 from kuntur.transfer.streams import STDERR, STDOUT, Stream
 from kuntur.transfer.walk import Found, is_inside, walk
 from kuntur.transfer.wire import FOLDER, Output
@@ -55,6 +55,13 @@ class Outputs:
                 arrival = rules.arrival(name)
                 files += [self._routed(found, name, entry) for found in self._walk(name, arrival)]
         return files
+
+    def interrupted(self) -> list[Outgoing]:
+        """What comes back from a run that was evicted or removed."""
+        return []
+
+    def clear(self, sent: list[Outgoing]) -> None:
+        """Called once these are safe with the courier."""
 
     def changed(self) -> list[Found]:
         """All that the job has made, but for caches and software."""
@@ -129,16 +136,13 @@ class Outputs:
         """`found` is at or below the name `listed`, for which `entry` stands in the list."""
         rules, name = self._rules, found[1]
         arrival, remaps = rules.arrival(listed), rules.remaps
-        if arrival and arrival not in remaps and listed in remaps:  # As listed, not as it arrives.
-            name, arrival = listed + name.removeprefix(arrival), listed
-        elif listed != entry and arrival not in remaps and entry in remaps:
-            return outgoing(found, directory_for_matches(rules, remaps[entry]), name)
+        if (
+            arrival
+            and not remap_for(arrival, remaps)
+            and remap_for(path := listed.removeprefix("./"), remaps)
+        ):
+            name, arrival = path + name.removeprefix(arrival), path  # As listed, not as it arrives.
         return outgoing(found, *rules.route(name, arrival if listed == entry else "", remaps))
-
-
-def directory_for_matches(rules: Rules, target: str) -> str:
-    """The target of a wildcard's remap can only be a directory."""
-    return rules.route("*", "", {"*": target.rstrip("/") or "/"})[0]
 
 
 def outgoing(found: Found, base: str, name: str) -> Outgoing:
@@ -172,7 +176,7 @@ def unchosen(rules: Rules, outputs: list[Output], streams: list[Stream]) -> list
     chosen = {rules.route(name, name, rules.remaps)[0] for name in names}
     chosen.update(place_of(rules, stream) for stream in streams)
     wildcards = filter(WILDCARD.search, rules.remaps)
-    chosen.update(directory_for_matches(rules, rules.remaps[name]) for name in wildcards)
+    chosen.update(rules.route("match", "", {"*": rules.remaps[name]})[0] for name in wildcards)
     bases = {output.base for output in outputs} - chosen
     return [base for base in bases if _ADDED.sub("", base) not in chosen]
 

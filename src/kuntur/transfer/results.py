@@ -13,7 +13,6 @@ from kuntur.transfer import inputs
 from kuntur.transfer.changes import Baseline
 from kuntur.transfer.client import Client, Outgoing, total_size
 from kuntur.transfer.disk import explain
-from kuntur.transfer.in_place import RemappedOutputs, ViewOutputs
 from kuntur.transfer.outputs import (
     PARTIAL,
     Outputs,
@@ -71,12 +70,12 @@ class Results:
         assert self._outputs
         self._above = Baseline(os.path.realpath(top), [os.path.realpath(self._outputs.root)])
 
-    def gather(self, exit: Exit | None, *, held: bool) -> None:
+    def gather(self, exit: Exit | None, *, sends_files: bool) -> None:
         rules, streams, outcome = self._rules, self._streams, self.outcome
         self._is_finished = exit is not None
         streams.recover()
         if self._outputs:
-            self._gather_files(self._outputs, exit, held=held)
+            self._gather_files(self._outputs, exit, sends_files=sends_files)
         if exit is not None and (broken := streams.input_fault):
             outcome.fault = broken.fault
         self._has_succeeded = rules.succeeded(exit) and outcome.fault is None
@@ -93,15 +92,15 @@ class Results:
                 output.input_time = 0
                 add_suffix(output, PARTIAL)  # The next run needs the input as it was.
 
-    def _gather_files(self, outputs: Outputs, exit: Exit | None, *, held: bool) -> None:
+    def _gather_files(self, outputs: Outputs, exit: Exit | None, *, sends_files: bool) -> None:
         rules, outcome = self._rules, self.outcome
         outputs.problems.clear()
-        if rules.succeeded(exit) if rules.when == "ON_SUCCESS" else exit is not None or held:
+        if rules.succeeded(exit) if rules.when == "ON_SUCCESS" else exit is not None or sends_files:
             self.files = outputs.results()
             outcome.left_behind = _named(outputs.left_out)
             self._save_above()
-        elif isinstance(outputs, ViewOutputs):
-            self.files = outputs.side_effects()
+        else:
+            self.files = outputs.interrupted()
         if outputs.problems and exit is not None:
             outcome.fault = self.unsent(outputs.problems[0], exit)
         try:
@@ -110,9 +109,9 @@ class Results:
         except TransferError as error:
             self.files, outcome.fault = [], error.fault if exit else None
             return
-        if outcome.fault and rules.transfers and rules.names("TransferOutput"):
+        if outcome.fault and type(outputs) is Outputs and rules.names("TransferOutput"):
             self._save_unlisted(outputs)
-        if self.files and held and exit is None:
+        if self.files and sends_files and exit is None:
             outcome.notes.append(UNFINISHED)
 
     def _save_above(self) -> None:
@@ -149,8 +148,8 @@ class Results:
         if local:
             self.bytes_sent += self._client.store(parcel, local)
             self.outcome.staged = True
-        if isinstance(self._outputs, RemappedOutputs):
-            self._outputs.remove_sent(self.files)
+        if self._outputs:
+            self._outputs.clear(self.files)
 
     def _upload(
         self, parcel: Parcel, files: list[Outgoing], environment: dict[str, str]

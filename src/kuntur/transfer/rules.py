@@ -1,5 +1,6 @@
 """What a job's ad says about its files."""
 
+import fnmatch
 import functools
 import posixpath
 import re
@@ -7,15 +8,13 @@ from urllib.parse import unquote
 
 from kuntur.classad import Ad
 from kuntur.model.codes import Universe
-from kuntur.model.file_names import SHARES_NAMES, scheme_of, split_files
+from kuntur.model.file_names import SHARES_NAMES, read_remaps, scheme_of, split_files
 from kuntur.model.runs import Exit
 from kuntur.transfer.wire import Origin
 
 SPOOLED = "StageInFinish"  # When the job was submitted, if that was with -spool.
 CRON_UNITS = ("Minute", "Hour", "DayOfMonth", "Month", "DayOfWeek")
 WILDCARD = re.compile(r"[*?[]")
-
-_REMAP = re.compile(r"((?:\\.|[^=;])*)=((?:\\.|[^;])*)")
 
 
 def last_part(name: str) -> str:
@@ -25,6 +24,14 @@ def last_part(name: str) -> str:
         name = "data" if scheme == "data" else unquote(place.rstrip("/"))
     part = posixpath.basename(name)
     return "" if part in (".", "..") else part
+
+
+def remap_for(name: str, remaps: dict[str, str]) -> str:
+    """The key in `remaps` that is `name`, or else a wildcard that matches it."""
+    if name in remaps:
+        return name
+    patterns = (one for one in remaps if WILDCARD.search(one) and one.count("/") == name.count("/"))
+    return next((one for one in patterns if fnmatch.fnmatchcase(name, one)), "")
 
 
 class Rules:
@@ -88,15 +95,13 @@ class Rules:
     @functools.cached_property
     def remaps(self) -> dict[str, str]:
         is_applied = self.mode != "NO" or self.spooled
-        pairs = _REMAP.findall(self.job.string("TransferOutputRemaps") if is_applied else "")
-        plain = ([re.sub(r"\\([=;\\])", r"\1", side.strip()) for side in pair] for pair in pairs)
-        return {name.rstrip("/"): target for name, target in plain if target}
+        return read_remaps(self.job.string("TransferOutputRemaps")) if is_applied else {}
 
     @functools.cached_property
     def remaps_in_place(self) -> dict[str, str]:
         """The remaps of files, by where each is in the job's directory. That is not the name by
         which a listed `sub/a` would arrive."""
-        streams = self.job.string("Out"), self.job.string("Err")
+        streams = [self.job.string(one).removeprefix("./") for one in ("Out", "Err")]
         listed = {self.arrival(name): name for name in self.names("TransferOutput") or ()}
         paths = ((self.own_path(listed.get(name, name)), name) for name in self.remaps)
         return {path: self.remaps[name] for path, name in paths if path and name not in streams}
@@ -118,6 +123,7 @@ class Rules:
         origin.member += f" {origin.node}"
         origin.batch_began = min(submitted, job.integer("KunturBatchTime") or submitted)
         origin.runs = job.integer("NumJobStarts")
+        origin.ran_in_place = origin.runs > (1 if job.integer("BytesSent") else 0)
         is_cron = any(f"Cron{unit}" in job for unit in CRON_UNITS)
         origin.keeps_printed = not job.boolean("EraseOutputAndErrorOnRestart", default=is_cron)
         return origin
@@ -150,9 +156,14 @@ class Rules:
         job did. `chosen` is the start of `name` that the submit file lists."""
         folder = self.at_home(self.destination).rstrip("/") or "/"
         head = name
-        while head and head not in remaps:
+        while head and not remap_for(head, remaps):
             head = posixpath.dirname(head).rstrip("/")
-        if head:
+        if head and head not in remaps:  # The target of a wildcard can only be a directory.
+            target, head = (
+                remaps[remap_for(head, remaps)].rstrip("/") or "/",
+                posixpath.dirname(head),
+            )
+        elif head:
             target = remaps[head]
             target += posixpath.basename(head) if target.endswith("/") else ""
         else:

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import posixpath
+import stat
 from collections.abc import Callable, Mapping
 
 from msgspec import structs
 
 from kuntur.classad import Ad
-from kuntur.host import folders, room, system
+from kuntur.host import folders, room
 from kuntur.host.home import Home
 from kuntur.model.codes import NO_ROOM, Hold, Universe
 from kuntur.model.runs import Exit
@@ -23,6 +24,7 @@ from kuntur.transfer.plugins import Plugins
 from kuntur.transfer.results import Outcome, Results
 from kuntur.transfer.rules import Rules, last_part
 from kuntur.transfer.streams import Streams
+from kuntur.transfer.view import View
 from kuntur.transfer.walk import walk
 from kuntur.transfer.wire import FOLDER, Output, Parcel, TransferError, Wanted
 
@@ -35,13 +37,16 @@ class Sandbox:
         self._scratch = scratch = os.path.abspath(scratch)
         self._home = home
         self._held = contextlib.ExitStack()  # Locks, and directories outside scratch.
-        self._rules, self._outputs = rules, outputs = self._choose_directory(job, slot)
+        self._unlistable = contextlib.ExitStack()  # Closing it opens them again.
+        self._rules = rules = Rules(job, slot)
         self._streams = streams = Streams(rules, scratch, home)
+        self._outputs = outputs = self._choose_directory(slot)
         self.transfers = rules.transfers
         self._credentials = Credentials(rules, scratch, home)
         self.environment = self._credentials.environment
         extras = streams.outgoing or streams.to_claim or rules.manifest or self.environment
-        self.stages = bool(outputs or extras)
+        lists_in_dag = rules.origin.is_dag_node and rules.names("TransferOutput")
+        self.stages = bool(outputs or extras or lists_in_dag)
         self.stream_paths = streams.output.path, streams.error.path
         self.cwd = outputs.root if outputs else rules.iwd
         self.executable = os.path.join(self.cwd, self._program())
@@ -50,6 +55,7 @@ class Sandbox:
         self.bytes_in = self.bytes_out = 0
         self.bytes_duplicated = 0  # Of inputs that are there under two names.
         self._started = False
+        self._notes: list[str] = []
         self._checkpoints = 0
         self._cancellation = Cancellation()
         self._url_cancellation = Cancellation()
@@ -59,19 +65,16 @@ class Sandbox:
             self._parcel = Parcel(rules.id, run, "", [], rules.spooled, rules.origin)
             self._results = Results(rules, scratch, outputs, streams, self._client, self._plugins)
 
-    def _choose_directory(self, job: Ad, slot: Ad) -> tuple[Rules, Outputs | None]:
+    def _choose_directory(self, slot: Ad) -> Outputs | None:
         """Where the job runs, as the root of its outputs. None if they stay where it puts them."""
-        rules = Rules(job, slot)
-        if not rules.transfers and rules.mode != "NO" and in_place.needs_view(rules, self._held):
-            is_contained = job.boolean("WantContainer") or job.boolean("WantDocker")
-            if system.NAME == "Linux" and not is_contained:
-                return rules, in_place.ViewOutputs(rules, self._scratch)
-            slot["FileSystemDomain"] = ""  # A view's links would not work, so its files travel.
-            rules = Rules(job, slot)
-            rules.transfers = True
+        rules = self._rules
         if rules.transfers:
-            return rules, Outputs(rules, self._scratch)
-        return rules, in_place.RemappedOutputs(rules) if rules.remaps_in_place else None
+            return Outputs(rules, self._scratch)
+        if rules.mode == "NO" or in_place.take_directory(rules, self._held):
+            return in_place.RemappedOutputs(rules) if rules.remaps_in_place else None
+        rules.transfers = True  # But its streams are still written in place.
+        slot["FileSystemDomain"] = ""  # So that a container is set up for a scratch directory.
+        return View(rules, self._scratch)
 
     def _program(self) -> str:
         """Its path in the job's directory. A script may look for its neighbours by that."""
@@ -87,8 +90,10 @@ class Sandbox:
                 self._credentials.fetch(self._client)
             if self.transfers:
                 self._fetch_inputs()
-            elif self.stages:
-                self._note_inputs_in_place()
+            elif self._rules.mode != "NO":
+                self._notes += in_place.keep_results_of_other_nodes(self._rules)
+            if self.stages and (self._streams.output.is_input or self._streams.error.is_input):
+                self._note_time_of_input()
             if self._rules.manifest:
                 self._record("in", [self.executable, *self._rules.inputs])
         except (OSError, ValueError) as error:
@@ -121,7 +126,7 @@ class Sandbox:
             )
             if claimed.renamed:
                 stream.use_instead(claimed.paths[0], claimed.renamed)
-            self._results.outcome.notes += claimed.kept
+            self._notes += claimed.kept
         self.stream_paths = self._streams.output.path, self._streams.error.path
 
     def checkpoint(self) -> str:
@@ -147,13 +152,15 @@ class Sandbox:
         if full and self._note:
             self._note(f"The disk of {full} is full, so the job's output may have been cut short.")
 
-    def stage_out(self, exit: Exit | None, *, evicted: bool, held: bool = False) -> Outcome:
-        """A job that is `held` before its end sends back the files that it has made so far."""
+    def stage_out(self, exit: Exit | None, *, evicted: bool, sends_files: bool = False) -> Outcome:
+        """With `sends_files`, a job that was stopped sends back what it has made so far."""
         if not (self._started and self.stages):
             return Outcome()
         results = self._results
+        results.outcome.notes += self._notes
         try:
-            results.gather(exit, held=held)
+            self._unlistable.close()
+            results.gather(exit, sends_files=sends_files)
             results.files += self._manifest_files()
             results.send(self._parcel, self._plugin_environment())
             saves = self.transfers and self._rules.when == "ON_EXIT_OR_EVICT"
@@ -185,20 +192,18 @@ class Sandbox:
         self._url_cancellation.cancel()
 
     def close(self) -> None:
+        self._unlistable.close()
         self._held.close()
         self._streams.close()
         if self.stages:
             self._credentials.close()
             self.cancel()
 
-    def _note_inputs_in_place(self) -> None:
-        if self._outputs:
-            self._outputs.note_inputs(())
-        if isinstance(self._outputs, in_place.ViewOutputs):
-            self._results.watch_above(os.path.dirname(self.cwd))
-        for name in (self._rules.job.string("In"), *self._rules.inputs):
+    def _note_time_of_input(self) -> None:
+        """For a job whose output replaces the standard input that it reads in place."""
+        if not self._streams.input.travels:
             with contextlib.suppress(OSError):
-                path = posixpath.normpath(self._rules.at_home(name))
+                path = posixpath.normpath(self._streams.input.home)
                 self._results.input_times[path] = os.stat(path).st_mtime_ns
 
     def _fetch_inputs(self) -> None:
@@ -207,7 +212,8 @@ class Sandbox:
         paths, urls = inputs.sources(rules, self._streams.input)
         wanted = Wanted(paths, rules.id, rules.job.string("KunturCheckpoint"), rules.spooled)
         wanted.image = rules.job.string("ContainerImage")
-        wanted.directories = rules.iwd if rules.could_run_in_place else ""
+        view = outputs if isinstance(outputs, View) else None
+        wanted.directories = rules.iwd if rules.could_run_in_place and not view else ""
         is_needed = paths or wanted.checkpoint or wanted.directories
         found = self._client.find(wanted) if is_needed else []
         fresh = [source for source in found if source.path and not source.restored]
@@ -217,23 +223,31 @@ class Sandbox:
         fetcher = Fetcher(self._client, Cache.of(self._home), self._cancellation, wanted)
         if own_paths := inputs.by_own_path(rules, self._streams.input):
             fresh = inputs.without_conflicts(fresh, fetcher.place_first(own_paths, scratch))
-        if above := nesting.inputs_above(rules):
+        top, above = "", nesting.inputs_above(rules)
+        if (above or view) and nesting.is_possible(rules):
             top = nesting.nest(scratch, rules.iwd, [name for _, name in above])
             self._held.callback(folders.remove, top)
             fetcher.place_first(above, scratch)
-            self._results.watch_above(top)
         inputs.place(fresh, scratch, fetcher.fetch)
         inputs.let_run(rules, scratch)  # Plugins must run before a program can be fetched.
         if urls:
             self.bytes_in += self._plugins.download(urls, self._plugin_environment())
             inputs.let_run(rules, scratch)
-        inputs.make_directories([source.name for source in found if not source.path], scratch)
+        directories = [source for source in found if not source.path]
+        unlistable = inputs.make_directories(directories, scratch, rules.origin.submitted)
+        if view:
+            view.add_unlisted(has_parent=bool(top))
+        if top:
+            self._results.watch_above(top)
         outputs.note_inputs({self.executable, *self.stream_paths})
         restored = [source for source in found if source.restored]
         inputs.place(restored, scratch, fetcher.fetch)
         outputs.baseline.note_restored(source.name for source in restored)
         self.bytes_in += fetcher.bytes_fetched
-        self.bytes_duplicated = fetcher.bytes_duplicated
+        self.bytes_duplicated = fetcher.bytes_duplicated + (view.bytes_copied if view else 0)
+        for path in unlistable:
+            os.chmod(path, 0o300)
+            self._unlistable.callback(_let_list, path)
 
     def _plugin_environment(self) -> dict[str, str]:
         return {**self.job_environment, **self.environment}
@@ -244,6 +258,7 @@ class Sandbox:
 
     def _store_checkpoint(self, *, complete: bool) -> str:
         assert self._outputs
+        self._unlistable.close()
         self._streams.recover()
         self._outputs.problems.clear()
         files = self._outputs.state()
@@ -265,3 +280,9 @@ class Sandbox:
         self._record("out", self._rules.names("TransferOutput") or [])
         folder = self._rules.at_home(self._rules.manifest).rstrip("/")
         return [outgoing(found, folder, found[1]) for found in walk(manifest.folder, "")]
+
+
+def _let_list(path: str) -> None:
+    with contextlib.suppress(OSError):
+        if stat.S_IMODE(os.lstat(path).st_mode) == 0o300:
+            os.chmod(path, 0o700)

@@ -129,10 +129,11 @@ class _Handler(socketserver.StreamRequestHandler):
             folder = self.server.spool.to_resume(wanted.job, wanted.checkpoint)
             inputs += (_input(found, restored=True) for found in _walk(folder, ""))
         if wanted.directories:
-            inputs += (Input("", name, FOLDER, 0o700, 0, "") for name in self._directories(wanted))
+            below = self._directories(wanted)
+            inputs += (Input("", name, FOLDER, 0o700, oldest, "") for name, oldest in below)
         self._answer(HTTPStatus.OK, inputs)
 
-    def _directories(self, wanted: Wanted) -> Iterator[str]:
+    def _directories(self, wanted: Wanted) -> Iterator[tuple[str, int]]:
         """Those that came back from jobs of the same cluster are left out. These jobs make them
         on their own, and `mkdir` would fail for all but the first few."""
         cluster = wanted.job.partition(".")[0]

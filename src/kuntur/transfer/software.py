@@ -27,6 +27,7 @@ PREFIX_PARTS = re.compile(
     r"conda(bin|-meta)|compiler_compat|.*-conda.*-linux-gnu|Scripts|Lib(rary)?|DLLs|Include|"
     r"pyvenv\.cfg|CACHEDIR\.TAG|\.gitignore|\.lock"
 )
+LAYOUT = frozenset(("bin", "lib", "lib64"))
 R_PACKAGE = frozenset(("DESCRIPTION", "NAMESPACE", "Meta"))
 PROGRAM_NAME = re.compile(r".*\.(so(\.\d+)*|dylib|dll|exe|jar|class|py|pm|R|jl)")
 PROGRAM_STARTS = (b"\x7fELF", b"#!")
@@ -67,8 +68,12 @@ def unpacked(dated: list[Found], *, had_archive: bool) -> dict[str, str]:
     for found in dated:
         if "/" in found[1] and not _root_of(found[1], roots) and _is_program(found):
             roots.update(_roots_around(found[1], directories, dated))
-    if not had_archive:  # Then only a restored directory shows that these are no loose copies.
-        roots = {root for name in directories if (root := _root_of(name, roots))}
+    # Files may have been copied with their times. Then their directories are new.
+    laid_out = (name for _, name, _ in dated if not LAYOUT.isdisjoint(name.split("/")[:-1]))
+    evidence = [*directories, *(laid_out if had_archive else ())]
+    sure = {root for name in evidence if (root := _root_of(name, roots))}
+    at_top = set(filter(PREFIX_PARTS.fullmatch, roots))  # These are parts of one piece of software.
+    roots = sure if sure.isdisjoint(at_top) else sure | at_top
     return {name: root for _, name, _ in dated if (root := _root_of(name, roots))}
 
 
@@ -80,7 +85,7 @@ def _root_of(name: str, roots: set[str]) -> str:
 def _roots_around(program: str, directories: set[str], dated: list[Found]) -> set[str]:
     """The directory of the software to which a program belongs."""
     parts = program.split("/")[:-1]
-    depth = next((n for n, part in enumerate(parts) if part in ("bin", "lib", "lib64")), len(parts))
+    depth = next((n for n, part in enumerate(parts) if part in LAYOUT), len(parts))
     if not depth:  # It was unpacked at the top of the scratch directory.
         tops = {name.partition("/")[0] for _, name, _ in dated if "/" in name}
         return set(filter(PREFIX_PARTS.fullmatch, tops))

@@ -46,8 +46,8 @@ class Stream:
             self.path = os.devnull
             return
         if attribute != "In":
-            if self.named in rules.remaps:
-                self.home = self.path = rules.route(self.named, self.named, rules.remaps)[0]
+            if (name := self.named.removeprefix("./")) in rules.remaps:
+                self.home = self.path = rules.route(name, name, rules.remaps)[0]
             inputs = [rules.job.string("In"), *(rules.inputs if rules.transfers else ())]
             paths = {posixpath.normpath(rules.at_home(name)) for name in inputs}
             self.is_input = posixpath.normpath(self.home) in paths
@@ -65,6 +65,14 @@ class Stream:
     def use_instead(self, path: str, notes: list[str]) -> None:
         self.claimed, self.notes = path, notes
         self.path = self.path if self.travels else path
+
+
+def _is_newer(stream: Stream, rules: Rules) -> bool:
+    """Whether something has written to its file since the job was submitted."""
+    try:
+        return 0 < rules.origin.submitted < os.path.getmtime(stream.path)
+    except (OSError, ValueError):
+        return False
 
 
 class Streams:
@@ -91,13 +99,14 @@ class Streams:
             self._goes_on = not erases and job.integer("NumJobStarts") > 0
         self.appends_in_place = self._goes_on and not rules.transfers
         is_rerun = rules.origin.runs and rules.origin.keeps_printed and not self._goes_on
-        may_collide = not rules.transfers and (rules.shares_names or is_rerun)
+        may_collide = rules.shares_names or is_rerun or "RerunOfCluster" in job
         # Those that are written at home while the job runs, where there may be something to keep.
         self.to_claim = [
             stream
             for stream in dict.fromkeys((self.output, self.error))
-            if stream.is_live or (may_collide and not stream.travels)
             if stream.home != NULL and not _OWN_DESCRIPTOR.fullmatch(stream.home)
+            if stream.is_live or not (rules.transfers or stream.travels)
+            if stream.is_live or may_collide or (not self._goes_on and _is_newer(stream, rules))
         ]
 
     def open(self) -> tuple[int, int, int]:

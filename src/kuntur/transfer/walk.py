@@ -13,14 +13,16 @@ MAX_FILES = 1_000_000
 Found = tuple[str, str, os.stat_result]
 
 
-def walk(top: str, name: str, *, within: str = "", keep_links: bool = False) -> Iterator[Found]:
+def walk(
+    top: str, name: str, *, within: str = "", keep_links: bool = False, most: int = MAX_FILES
+) -> Iterator[Found]:
     """Folders come before their contents. Links are followed unless kept, but with `within` given,
     to no folder outside it. Inside a folder, pipes, sockets and broken links are passed over."""
     status = os.stat(top)
     if not _travels(status):
         raise OSError(errno.EINVAL, "it is a pipe or a device, not a file or a folder", top)
     pending: list[tuple[Found, frozenset[tuple[int, int]]]] = [((top, name, status), frozenset())]
-    for _ in range(MAX_FILES):
+    for _ in range(most):
         if not pending:
             return
         found, above = pending.pop()
@@ -33,7 +35,7 @@ def walk(top: str, name: str, *, within: str = "", keep_links: bool = False) -> 
                 raise OSError(errno.EPERM, "it leads to a folder outside the job's own", path)
             above |= {(status.st_dev, status.st_ino)}
             pending += ((child, above) for child in _children(path, name, keep_links))
-    raise OSError(errno.E2BIG, f"it holds over {MAX_FILES:,} files; pack them in an archive", top)
+    raise OSError(errno.E2BIG, f"it holds over {most:,} files; pack them in an archive", top)
 
 
 def is_inside(path: str, folder: str) -> bool:

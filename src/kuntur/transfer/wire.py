@@ -80,6 +80,7 @@ class Origin(Struct):
     submitted: float = 0
     batch_began: float = 0
     runs: int = 0  # Before this one.
+    ran_in_place: bool = False  # One of those runs may have, and so left no record of its files.
     is_dag_node: bool = False
     keeps_printed: bool = True  # What earlier runs printed must stay readable.
 

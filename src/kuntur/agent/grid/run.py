@@ -187,7 +187,7 @@ class GridRun:
             self._is_stopped = True
             self._woken.notify_all()
 
-    def stop(self, number: int, *, final: bool, held: bool = False) -> None:
+    def stop(self, number: int, *, final: bool, sends_files: bool = False) -> None:
         self.kill()
 
     def abandon(self, reason: str) -> None:

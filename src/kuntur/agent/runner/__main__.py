@@ -107,8 +107,8 @@ class Runner:
 
     def _steer(self, run: "Run | GridRun", order: StopRun | PauseRun | EditRun | VisitRun) -> None:
         match order:
-            case StopRun(_, signal, grace, final, held):
-                run.stop(spawn.signal_number(signal), final=final, held=held)
+            case StopRun(_, signal, grace, final, sends_files):
+                run.stop(spawn.signal_number(signal), final=final, sends_files=sends_files)
                 self._loop.call_later(grace, self._kill, order.run)
             case PauseRun(_, paused):
                 run.pause(paused)

@@ -80,7 +80,7 @@ class Run:
         self._begun = False  # Until then there is no process, and nothing worth waiting for.
         self._stop_signal = 0
         self._final = False
-        self._held = False
+        self._sends_files = False
         self._killed = False  # Its grace time ran out, so its files may be half written.
         self._paused = False
 
@@ -264,8 +264,8 @@ class Run:
     def _send_results(self, sandbox: Sandbox) -> None:
         ended = self._ended
         evicted = bool(self._stop_signal) and not (self._final or self._killed or ended.fault)
-        held = (self._held or bool(ended.fault)) and not self._final
-        outcome = sandbox.stage_out(ended.exit, evicted=evicted, held=held)
+        sends_files = (self._sends_files or bool(ended.fault)) and not self._final
+        outcome = sandbox.stage_out(ended.exit, evicted=evicted, sends_files=sends_files)
         ended.staged, ended.fault = outcome.staged, ended.fault or outcome.fault
         ended.left_behind, ended.notes = outcome.left_behind, outcome.notes
         if outcome.checkpoint:
@@ -285,12 +285,12 @@ class Run:
             self._group.remove()
         folders.remove(self._scratch)
 
-    def stop(self, number: int, *, final: bool, held: bool = False) -> None:
+    def stop(self, number: int, *, final: bool, sends_files: bool = False) -> None:
         """Ask the job to end. A run that is still staging, or stuck at that, ends at once."""
         with self._lock:
             first, self._stop_signal = not self._stop_signal, number
             self._final |= final
-            self._held |= held
+            self._sends_files |= sends_files
             if final and self._sandbox:
                 self._sandbox.hurry()  # Its own files may be what fills the disk.
             if not self._begun:
