@@ -59,18 +59,18 @@ class Sweep(Struct):
     runner: int  # Its process, if it lives.
 
 
-class Recall(Message):
+class Recall(Message, tag="Recall"):
     """The runner answers with `Holding`, and then sends all its reports again."""
 
     terms: Terms
 
 
-class Holding(Message):
+class Holding(Message, tag="Holding"):
     protocol: int
     runs: list[int]
 
 
-class Spawned(Message):
+class Spawned(Message, tag="Spawned"):
     """A run's first process, by id and start time, for the agent to find if the runner dies."""
 
     run: int

@@ -15,7 +15,7 @@ from kuntur.model.runs import Fault, Message
 MOST_EVENTS = 32_768  # In one errand, and in one append, for which its folder's other logs wait.
 
 
-class LogEvent(Message):
+class LogEvent(Message, tag="LogEvent"):
     """Append an event to a log, once for each of `count` jobs from `proc` on."""
 
     path: str
@@ -27,21 +27,21 @@ class LogEvent(Message):
     count: int = 1
 
 
-class Publish(Message):
+class Publish(Message, tag="Publish"):
     """Move a run's staged outputs into place. If that fails they are kept, for another try."""
 
     run: int
     nodes: tuple[int, ...] = ()  # Their runs, if the job is parallel.
 
 
-class Discard(Message):
+class Discard(Message, tag="Discard"):
     """Delete a run's staged outputs."""
 
     run: int
     nodes: tuple[int, ...] = ()
 
 
-class ClearSpool(Message):
+class ClearSpool(Message, tag="ClearSpool"):
     """Delete a job's checkpoints but for `keep`, and with no `keep`, all else it has spooled.
     A `proc` of -1 stands for the cluster's spooled inputs."""
 
@@ -50,7 +50,7 @@ class ClearSpool(Message):
     keep: str = ""
 
 
-class Notify(Message):
+class Notify(Message, tag="Notify"):
     """Mail the job's owner about `code`, which is the EXECUTE, TERMINATED or HELD event."""
 
     code: int
@@ -65,7 +65,7 @@ class Errand(Struct, gc=False):
     task: Task
 
 
-class Errands(Message):
+class Errands(Message, tag="Errands"):
     """One user's errands, by rising id. All of theirs below `settled` will never be sent again."""
 
     owner: str
@@ -74,7 +74,7 @@ class Errands(Message):
     sequel: bool = False  # It leaves out errands that were sent before, perhaps to a dead courier.
 
 
-class ErrandsDone(Message):
+class ErrandsDone(Message, tag="ErrandsDone"):
     """Only `Publish` fails. A log that cannot be written is tried again, and `Stalled` says why."""
 
     owner: str
@@ -83,19 +83,19 @@ class ErrandsDone(Message):
     notes: list[str] = field(default_factory=list)  # For the job's owner, on the published files.
 
 
-class Stalled(Message):
+class Stalled(Message, tag="Stalled"):
     owner: str
     id: int
     reason: str
 
 
-class CourierReady(Message):
+class CourierReady(Message, tag="CourierReady"):
     """A courier has connected, and wants all of its errands that are not done."""
 
     owner: str
 
 
-class Call(Message):
+class Call(Message, tag="Call"):
     """A request to the HTTP API. `key` is the same when a client tries it again."""
 
     id: int
@@ -106,18 +106,18 @@ class Call(Message):
     keeps_host: bool = False  # As in `Caller`.
 
 
-class Welcome(Message):
+class Welcome(Message, tag="Welcome"):
     """Sent when an access point connects, and again before its certificate expires."""
 
     managers: list[str]
     certificate: str  # With its key. Empty for a host that serves no files.
 
 
-class Rest(Message):
+class Rest(Message, tag="Rest"):
     """A courier that has nothing to do may end."""
 
 
-class Answer(Message):
+class Answer(Message, tag="Answer"):
     id: int
     status: int
     body: bytes

@@ -43,13 +43,13 @@ class Stop(Struct, gc=False):
     events: list[LogEvent] = []
 
 
-class Publishing(Struct, tag=True, gc=False):
+class Publishing(Struct, tag="Publishing", gc=False):
     ended: Ended
     errand: int
     since: float = 0
 
 
-class Undelivered(Struct, tag=True, gc=False):
+class Undelivered(Struct, tag="Undelivered", gc=False):
     """The outputs could not be put in place. Releasing the job tries again."""
 
     ended: Ended

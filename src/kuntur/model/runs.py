@@ -21,7 +21,7 @@ Small = Annotated[int, Meta(ge=-(1 << 31), le=1 << 32)]
 
 
 class Message(Struct, tag=True, gc=False):
-    pass
+    """Anything sent on a link. Give each an explicit `tag`, which outlives a class's name."""
 
 
 class Route(Struct, gc=False):
@@ -32,7 +32,7 @@ class Route(Struct, gc=False):
     ticket: str
 
 
-class StartRun(Message):
+class StartRun(Message, tag="StartRun"):
     run: int
     owner: str
     job: Attributes
@@ -43,7 +43,7 @@ class StartRun(Message):
     ahead: bool = False  # It is to follow the runs that are in the slot of the same name.
 
 
-class StopRun(Message):
+class StopRun(Message, tag="StopRun"):
     """Send `signal` to the job, and kill all of its processes `grace` seconds later."""
 
     run: int
@@ -53,43 +53,43 @@ class StopRun(Message):
     sends_files: bool = False  # The job will not simply run again, so what it has made comes back.
 
 
-class PauseRun(Message):
+class PauseRun(Message, tag="PauseRun"):
     run: int
     paused: bool
 
 
-class EditRun(Message):
+class EditRun(Message, tag="EditRun"):
     """The job's ad was edited while it ran."""
 
     run: int
     attributes: Attributes
 
 
-class VisitRun(Message):
+class VisitRun(Message, tag="VisitRun"):
     """The job's owner waits at their courier, under `key`, to look inside."""
 
     run: int
     key: str
 
 
-class ForgetRun(Message):
+class ForgetRun(Message, tag="ForgetRun"):
     """The manager has the run's result, or wants none: kill and delete what is left of it."""
 
     run: int
 
 
-class Renewed(Message):
+class Renewed(Message, tag="Renewed"):
     """Runs may go on until `seconds` after `sent`, which repeats that of `Renew`."""
 
     sent: float
     seconds: float
 
 
-class Restart(Message):
+class Restart(Message, tag="Restart"):
     """The agent starts afresh, unless its configuration is faulty. Its runs go on."""
 
 
-class Tenant(Message):
+class Tenant(Message, tag="Tenant"):
     """The ads of a run that the agent named among its `strangers`."""
 
     run: int
@@ -97,11 +97,11 @@ class Tenant(Message):
     slot: Attributes
 
 
-class Sleep(Message):
+class Sleep(Message, tag="Sleep"):
     """The answer to `WantSleep`. The machine gets no job until it advertises itself again."""
 
 
-class SendWakeUp(Message):
+class SendWakeUp(Message, tag="SendWakeUp"):
     """Broadcast a magic packet on the machine's own subnet."""
 
     hardware_address: str
@@ -134,40 +134,40 @@ class Fault(Struct, gc=False):
     reason: str
 
 
-class Transferring(Message):
+class Transferring(Message, tag="Transferring"):
     direction: str  # "input" or "output"
     finished: bool
 
 
-class Started(Message):
+class Started(Message, tag="Started"):
     scratch: str
     attributes: Attributes = {}  # For the job's ad.
 
 
-class Paused(Message):
+class Paused(Message, tag="Paused"):
     paused: bool
     processes: Small = 0
 
 
-class Checkpointed(Message):
+class Checkpointed(Message, tag="Checkpointed"):
     """A whole checkpoint is stored. The job's later runs get `name` as KunturCheckpoint."""
 
     name: str
 
 
-class Chirped(Message):
+class Chirped(Message, tag="Chirped"):
     attributes: Attributes = {}
     note: str = ""  # For the event log.
 
 
-class Calling(Message):
+class Calling(Message, tag="Calling"):
     """A node of a parallel job waits at the courier, under `key`, to visit another."""
 
     node: Small
     key: Annotated[str, Meta(max_length=100)]
 
 
-class Ended(Message):
+class Ended(Message, tag="Ended"):
     """A run's last report. Its processes are gone, and its slot is free."""
 
     usage: Usage
@@ -181,7 +181,7 @@ class Ended(Message):
     declined: bool = False  # It was sent ahead, and nothing of it was begun.
 
 
-class Afar(Message):
+class Afar(Message, tag="Afar"):
     """How a grid job fares. The manager answers `begins` and `outcome` with an `EditRun`."""
 
     begins: bool = False  # The job is about to be submitted.
@@ -196,7 +196,7 @@ class Afar(Message):
 News = Afar | Transferring | Started | Paused | Checkpointed | Chirped | Calling | Ended
 
 
-class Report(Message):
+class Report(Message, tag="Report"):
     """A run's reports are numbered from 1. The runner keeps them until `ForgetRun`, and sends
     them all again on each new connection; the manager takes each once, in order."""
 
@@ -206,14 +206,14 @@ class Report(Message):
     news: News
 
 
-class Measured(Message):
+class Measured(Message, tag="Measured"):
     """What a run has used so far. One that is lost is not missed."""
 
     run: int
     usage: Usage
 
 
-class RunLost(Message):
+class RunLost(Message, tag="RunLost"):
     """The run's runner died, and the agent has killed its processes."""
 
     run: int
@@ -229,7 +229,7 @@ class SlotShape(Struct):
     ad: Attributes = {}  # Where it differs from the machine's, as its Start may.
 
 
-class Advertise(Message):
+class Advertise(Message, tag="Advertise"):
     """An agent's first message on each connection, sent once it knows all that its runners hold.
 
     The manager starts again, or requeues, any run of this machine that is not in `runs`.
@@ -248,14 +248,14 @@ class Advertise(Message):
     sleepless: bool = False  # It could not obey the last one.
 
 
-class Readvertise(Message):
+class Readvertise(Message, tag="Readvertise"):
     """Attributes of the machine that have changed, such as its load."""
 
     ad: Attributes
     slots: list[Attributes] = []  # If any has changed, each slot's own ad, whole.
 
 
-class Evicting(Message):
+class Evicting(Message, tag="Evicting"):
     """The owner's policy has asked a run to end. This is said again after each `Advertise`."""
 
     run: int
@@ -264,11 +264,11 @@ class Evicting(Message):
     hold: Fault | None = None
 
 
-class WantSleep(Message):
+class WantSleep(Message, tag="WantSleep"):
     """HIBERNATE says so. The manager may have a reason to keep the machine awake."""
 
 
-class Renew(Message):
+class Renew(Message, tag="Renew"):
     sent: float  # On the worker's clock.
 
 

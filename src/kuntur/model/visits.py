@@ -17,14 +17,14 @@ class Kind(IntEnum):
     FAILURE = 6  # Why, in words.
 
 
-class Shell(Struct, tag=True):
+class Shell(Struct, tag="Shell"):
     command: str  # Empty for a prompt.
     shells: list[str]  # The first that is there is used.
     terminal: str = ""  # TERM, if there is to be one.
     size: bytes = b""
 
 
-class Tail(Struct, tag=True):
+class Tail(Struct, tag="Tail"):
     output: bool
     errors: bool
     files: list[str]
