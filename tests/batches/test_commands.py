@@ -200,3 +200,23 @@ def test_a_value_may_be_joined_to_its_option_as_for_sbatch(user):
     printed = [user.run("kuntur", "run", "--print", *way, "--", "true") for way in (apart, joined)]
     assert printed[0] == printed[1] and "8G" in printed[0]
     assert "-wait takes no value" in user.attempt("kuntur", "run", "--wait=no", "true").stderr
+
+
+def test_a_rerun_keeps_what_was_edited_in_each_job(user):
+    user.script("task.sh", "echo $1 >> trace; exit 3")
+    cluster = user.submit("executable = task.sh\narguments = $(Process)\nhold = true\nqueue 3")
+    user.run("condor_qedit", cluster, "RequestMemory", "77", "requestdisk", "999")
+    user.run("condor_qedit", f"{cluster}.1", "Args", '"fixed"', "Twice", "2 * RequestMemory")
+    user.run("condor_qedit", f"{cluster}.2", "NumJobStarts", "5")
+    user.run("condor_release", cluster)
+    user.wait_gone(cluster)
+    for options, memory in (([], 77), (["--memory", "1G"], 1024)):
+        user.write("trace")
+        said = user.attempt("kuntur", "rerun", cluster, "--wait", *options)
+        assert sorted(user.read("trace").split()) == ["0", "2", "fixed"], said.stderr
+        cluster = said.stderr.split()[5].rstrip(".")
+        user.wait_gone(cluster)
+        names = ("ProcId", "RequestMemory", "RequestDisk", "NumJobStarts", "Twice")
+        assert sorted(user.run("condor_history", cluster, "-af", *names).splitlines()) == [
+            f"{proc} {memory} 999 1 {2 * memory if proc == 1 else 'undefined'}" for proc in range(3)
+        ]

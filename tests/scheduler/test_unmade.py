@@ -105,3 +105,24 @@ def test_a_selection_may_span_chunks(world):
     assert world.act("release", "1")["done"] == 2
     assert sorted(world.running()) == ["1.2047", "1.4096"]
     assert world.get("1.2047", "Odd") is True
+
+
+@pytest.mark.parametrize("limit", ["", "max_materialize = 2"])
+@pytest.mark.parametrize(
+    ("condition", "spared"),
+    [
+        ('Fate == \\"drop\\"', [0, 2, 4]),
+        ('Fate =!= \\"keep\\"', [0, 2, 4]),
+        ("Edited", [0, 1, 2, 4, 5]),
+        ("ClusterId == 2", []),
+    ],
+)
+def test_a_leader_takes_along_exactly_the_jobs_that_match(world, limit, condition, spared):
+    world.submit(f'hold = true\n+OtherJobRemoveRequirements = "{condition}"\nqueue')
+    world.submit(f"{limit}\n{FATES}")
+    act(world, "edit", "ProcId == 3", attributes={"Edited": "true"})
+    world.act("remove", "1")
+    world.restart_manager()
+    finish_all(world)
+    assert sorted(ad["ProcId"] for ad in world.ads("history") if ad["JobStatus"] == 4) == spared
+    assert not world.state.clusters

@@ -28,6 +28,7 @@ class Failures(NamedTuple):
     procs: list[int]
     held: list[int]  # Those of them that are still in the queue, on hold.
     blocks: list[api.Block]
+    edits: dict[int, api.Attributes]  # By proc, what condor_qedit has set.
 
 
 def find(pool: Pool, word: str, job: str | None) -> list[Failures]:
@@ -91,26 +92,55 @@ def _failures(pool: Pool, tally: Tally, job: str) -> Failures:
             f"job {job} was rerun already", f"rerun {successors.popitem()[1]} instead"
         )
     held = [proc for proc in left if statuses.get(proc) == Status.HELD]
-    return Failures(id, left, held, original["blocks"])
+    return Failures(id, left, held, original["blocks"], dict(_edits(pool, job)) if left else {})
+
+
+def _edits(pool: Pool, job: str) -> Iterator[tuple[int, api.Attributes]]:
+    select = api.Selection(ids=[job], constraint=f"KunturEdited =!= undefined && ({HAS_FAILED})")
+    for source in SOURCES:
+        rows = pool.rows(api.Query(source=source, select=select, columns=["KunturEdited"]))
+        if keys := {key for (text,) in rows for key in str(text).split(",")}:
+            columns = ["ProcId", "KunturEdited", *keys]
+            for ad in pool.ads(api.Query(source=source, select=select, columns=columns)):
+                own = ad["KunturEdited"].strip('"').split(",")
+                yield int(ad["ProcId"]), {name: ad[name] for name in ad if name.lower() in own}
 
 
 def blocks_for(failures: Failures, changes: Mapping[str, str | None]) -> list[api.Block]:
-    """The failed jobs as they were submitted, but for `changes`, in which None deletes."""
+    """The failed jobs as they were submitted and edited, but for `changes`, in which None deletes."""
     changes = {**AFRESH, **changes, "RerunOfCluster": str(failures.cluster), "RerunOfProc": None}
     changes["KunturBatchTime"] = "1"  # So that a file of the first try is kept when it is replaced.
     changed, blocks, first = set(map(str.lower, changes)), [], 0
     procs, described = failures.procs, sum(block["count"] for block in failures.blocks)
+    edits = failures.edits
     if procs and job_count(failures.blocks) < described:  # They are the nodes of one job.
         procs = list(range(described))
+        edits = dict.fromkeys(procs, edits.get(0, {}))
     for block in failures.blocks:
         ends = (bisect_left(procs, end) for end in (first, first + block["count"]))
         if chosen := procs[slice(*ends)]:
             new = _part(block, first, chosen, changed)
+            _apply_edits(new, [edits.get(proc, {}) for proc in chosen], changed)
             new["shared"] |= {name: text for name, text in changes.items() if text is not None}
             new["columns"]["RerunOfProc"] = [str(one) for one in chosen]
             blocks.append(new)
         first += block["count"]
     return blocks
+
+
+def _apply_edits(block: api.Block, edits: list[api.Attributes], without: set[str]) -> None:
+    shared, columns = block["shared"], block["columns"]
+    edited = {name.lower(): name for own in edits for name in own}
+    spellings = edited | {name.lower(): name for name in (*shared, *columns)}
+    edits = [{name.lower(): text for name, text in own.items()} for own in edits]
+    for key in edited.keys() - without:
+        name = spellings[key]
+        before = columns.pop(name, [shared.pop(name, None)] * len(edits))
+        cells = [own.get(key, old) for own, old in zip(edits, before, strict=True)]
+        if len(set(cells)) == 1 and cells[0]:
+            shared[name] = cells[0]
+        else:
+            columns[name] = cells
 
 
 def _part(block: api.Block, first: int, procs: list[int], without: set[str]) -> api.Block:

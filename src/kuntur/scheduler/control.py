@@ -12,7 +12,7 @@ from kuntur.model.runs import EditRun, Ended, Exit, ForgetRun, PauseRun, StopRun
 from kuntur.scheduler import deferral, handover, outcomes
 from kuntur.scheduler.events import announce, log
 from kuntur.scheduler.full_disks import is_redelivering
-from kuntur.scheduler.jobs import Job, number, string, value, whole_number
+from kuntur.scheduler.jobs import DEFAULTS, Job, names, number, string, value, whole_number
 from kuntur.scheduler.local import has_remote_job
 from kuntur.scheduler.nodes import node_runs
 from kuntur.scheduler.slots import grace_seconds
@@ -21,6 +21,7 @@ from kuntur.scheduler.state import State
 ACTIVE = (Status.RUNNING, Status.SUSPENDED)
 OVER = (Status.REMOVED, Status.COMPLETED)
 NOTIFY_ALWAYS, NOTIFY_COMPLETE, NOTIFY_ERROR, NOTIFY_START = 1, 2, 3, 4
+COUNTERS = frozenset(map(str.lower, DEFAULTS)) - {"jobprio"}
 MAY_HAVE_SPOOLED = ("kunturcheckpoint", "stageinfinish", "allremotehosts")  # The last, by a node.
 HOLD_LABELS = {code.value: code.label for code in Hold}
 
@@ -133,7 +134,11 @@ def _pause(state: State, job: Job, paused: bool) -> str | None:
 
 
 def edit(state: State, job: Job, attributes: Attributes) -> None:
+    """`KunturEdited` names what a rerun of the job is to keep."""
     state.edit(job, attributes)
+    keys = {key for key in map(str.lower, attributes) if not key.startswith("kuntur")} - COUNTERS
+    if not keys.issubset(before := names(job, "kunturedited")):
+        state.set(job, KunturEdited=",".join(sorted(keys.union(before))))
     if not deferral.KEYS.isdisjoint(map(str.lower, attributes)):
         deferral.forget(state, job)
     if job.run and not job.run.result:

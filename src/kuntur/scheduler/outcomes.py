@@ -1,14 +1,18 @@
 """What follows from the end of a job for other jobs, and for the totals of its cluster and set.
 
-Nothing here removes a job. A cluster is marked as doomed, and its jobs go as they are reviewed.
+Nothing here removes a job. A job or a cluster is marked as doomed, and goes as it is reviewed.
 """
 
-from kuntur.classad import evaluate, is_true, parse
+from collections.abc import Iterable, Iterator
+
+from kuntur.classad import Expr, evaluate, is_true, parse, quote
 from kuntur.errors import KunturError
 from kuntur.model.batches import Outcome
 from kuntur.model.codes import Status
+from kuntur.scheduler import unmade
 from kuntur.scheduler.jobs import Cluster, Job, string, whole_number
 from kuntur.scheduler.state import State
+from kuntur.scheduler.stretches import agree, stretches
 
 AWAITED = "awaited"  # In the ledger, by cluster: the clusters that wait for it or a job of it.
 JOB_SETS = "job set"  # By owner and name: how many of its jobs had each outcome, and when last.
@@ -53,16 +57,44 @@ def doom(state: State, cluster: Cluster, reason: str) -> None:
 
 
 def doom_followers(state: State, leader: Job) -> None:
-    """The owner's clusters that meet a removed job's OtherJobRemoveRequirements, such as a DAG's
+    """The owner's jobs that meet a removed job's OtherJobRemoveRequirements, such as a DAG's
     nodes. This is for when the job leaves, so that a DAG which is running tidies up by itself."""
+    text, notes = string(leader, "otherjobremoverequirements"), leader.template.notes
+    if notes.get("followers") == (text, state.now):  # Thousands of leaders may leave at once.
+        return
+    notes["followers"] = text, state.now
     try:
-        condition = parse(string(leader, "otherjobremoverequirements"), old=True)
+        condition = parse(text, old=True)
     except KunturError:
         return
     for cluster in state.clusters.values():
-        is_owners = cluster.owner == leader.cluster.owner
-        if is_owners and is_true(evaluate(condition, cluster.templates[0], now=state.now)):
-            doom(state, cluster, f"removed along with job {leader!r}")
+        if cluster.owner == leader.cluster.owner and not cluster.record.doomed:
+            _doom_matching(state, cluster, condition, f"removed along with job {leader!r}")
+
+
+def _doom_matching(state: State, cluster: Cluster, condition: Expr, reason: str) -> None:
+    def matching(jobs: Iterable[Job]) -> Iterator[Job]:
+        for stretch in stretches(jobs):
+            is_alike = len(stretch) > 1 and agree(stretch[0], (), [condition])
+            for unit in [stretch] if is_alike else ([job] for job in stretch):
+                if is_true(evaluate(condition, unit[0], now=state.now)):
+                    yield from unit
+
+    queued = list(matching(cluster.jobs.values()))
+    chunks = [
+        [job.proc for job in matching(unmade.previews(state, cluster, chunk))]
+        for chunk in unmade.chunks(range(cluster.record.made, cluster.total))
+    ]
+    count = len(queued) + sum(map(len, chunks))
+    if count and count == len(cluster.jobs) + cluster.unmade:
+        doom(state, cluster, reason)
+        return
+    mark = {"KunturDoomed": quote(reason)}
+    for job in queued:
+        if outcome(job) is None and not job.lookup("kunturdoomed"):
+            state.edit(job, mark)
+    for procs in filter(None, chunks):
+        unmade.revise(state, cluster, procs, lambda _, pending: pending.edited(mark))
 
 
 def note_waiter(state: State, waiter: Cluster) -> None:

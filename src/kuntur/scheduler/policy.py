@@ -8,7 +8,7 @@ from kuntur.model.records import Publishing
 from kuntur.model.runs import Exit, Fault
 from kuntur.scheduler import control, costly, deferral, full_disks
 from kuntur.scheduler.events import NO_USAGE, exit_details
-from kuntur.scheduler.jobs import Job, number, whole_number
+from kuntur.scheduler.jobs import Job, number, string, whole_number
 from kuntur.scheduler.local import is_local, is_to_be_cancelled
 from kuntur.scheduler.parallel import LINGER_SECONDS
 from kuntur.scheduler.site_policies import Policy
@@ -46,8 +46,9 @@ def review(state: State, job: Job) -> None:
         return
     if job.own and not job.run and is_to_be_cancelled(job):
         state.local.add(job)
-    if job.cluster.record.doomed and job.status not in control.OVER:
-        control.remove(state, job, job.cluster.record.doomed)
+    doomed = job.cluster.record.doomed or (job.own and string(job, "kunturdoomed"))
+    if doomed and job.status not in control.OVER:
+        control.remove(state, job, doomed)
         return
     if job.cluster.record.awaits and job.status == Status.IDLE:
         return
