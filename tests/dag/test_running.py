@@ -262,7 +262,7 @@ def test_the_warnings_of_nodes_are_shown_and_like_ones_are_counted(user):
 
 def test_nodes_know_when_the_outermost_dag_was_submitted(user):
     user.prepare("SUBDAG EXTERNAL in in.dag\nSCRIPT PRE in /bin/sleep 1")
-    user.write("in.dag", "JOB inner node.sub")
+    user.write("in.dag", "JOB innermost node.sub")
     own = user.finish(user.submit_dag("flow.dag"))
-    [ad] = user.ads("condor_history", "-const", 'DAGNodeName == "inner"')
+    [ad] = user.ads("condor_history", "-const", 'DAGNodeName == "innermost"')
     assert ad["KunturBatchTime"] == own["QDate"]

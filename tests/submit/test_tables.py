@@ -183,3 +183,9 @@ def test_a_table_that_cannot_be_read_is_refused_with_its_line(desk, table, said)
 def test_a_fault_in_the_users_own_quotes_names_their_line(desk):
     refusal = desk.refusal('arguments = "\'$(x)"\nqueue from table (\nx\n1\n)')
     assert refusal.startswith("job.sub:2: a single quote is never closed in '$(...)")
+
+
+def test_a_row_of_cells_that_are_named_like_built_in_macros_is_not_the_heading(desk):
+    lines = "arguments = $(name)\noutput = $(Cluster).$(Process)"
+    table = "name,kind\na,b\ncluster,process\nc,d\n"
+    assert words(desk, lines, table) == [["a"], ["cluster"], ["c"]]

@@ -107,7 +107,7 @@ def _edits(pool: Pool, job: str) -> Iterator[tuple[int, api.Attributes]]:
 
 
 def blocks_for(failures: Failures, changes: Mapping[str, str | None]) -> list[api.Block]:
-    """The failed jobs as they were submitted and edited, but for `changes`, in which None deletes."""
+    """The failed jobs as submitted and edited, but for `changes`, in which None deletes."""
     changes = {**AFRESH, **changes, "RerunOfCluster": str(failures.cluster), "RerunOfProc": None}
     changes["KunturBatchTime"] = "1"  # So that a file of the first try is kept when it is replaced.
     changed, blocks, first = set(map(str.lower, changes)), [], 0

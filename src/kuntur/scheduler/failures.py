@@ -7,7 +7,7 @@ store it is a `Publishing` with no errand yet, and so it outlives the manager.
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from kuntur.model.codes import Hold, Status
@@ -40,6 +40,7 @@ CHANCE_TO_RERUN, CHANCE_TO_REST = 2e-4, 2e-6
 LONGEST_STREAK = 200
 LEAST_WAIT_SECONDS, MOST_WAIT_SECONDS = 3, 60
 LOOK_SECONDS = 0.5
+JUDGED_PER_SECOND = 4000  # With more undecided runs, they are looked at less often.
 MAX_EXCUSES = 3  # For one job, so that it does end.
 
 
@@ -99,8 +100,13 @@ def _add(state: State, job: Job, run: Run, ended: Ended) -> Failure:
     fleet = state.fleet
     fleet.undecided[run.id] = failure
     fleet.streaks.setdefault(failure.machine, deque(maxlen=LONGEST_STREAK)).append(failure)
-    fleet.next_decision = min(fleet.next_decision, state.now + LOOK_SECONDS)
+    _look_again(state)
     return failure
+
+
+def _look_again(state: State) -> None:
+    seconds = max(LOOK_SECONDS, len(state.fleet.undecided) / JUDGED_PER_SECOND)
+    state.fleet.next_decision = min(state.fleet.next_decision, state.now + seconds)
 
 
 def _end_streak(state: State, job: Job, run: Run, *, good: bool) -> None:
@@ -134,7 +140,7 @@ def decide(state: State) -> Iterator[tuple[Job, Run, Ended]]:
                 del fleet.undecided[failure.run]
                 yield job, run, _carry_out(state, failure, verdict)
     if fleet.undecided:
-        fleet.next_decision = min(fleet.next_decision, state.now + LOOK_SECONDS)
+        _look_again(state)
 
 
 def _judge(state: State, failure: Failure) -> Verdict:
@@ -155,7 +161,7 @@ def _judge(state: State, failure: Failure) -> Verdict:
             one.is_jobs_fault = True
         return Verdict.COUNTS
     trial = state.fleet.trials.get(batch)
-    is_streak = len({one.name for one in streak if not one.is_jobs_fault}) >= SHORTEST_STREAK
+    is_streak = _has_several_jobs(streak)
     if elsewhere.is_starting or (trial and trial is not job and _is_on_trial(trial)):
         if is_streak and elsewhere.is_starting and waited < LOOK_SECONDS:
             resting.pause(state, failure, failure.proof_seconds)
@@ -174,6 +180,16 @@ def _judge(state: State, failure: Failure) -> Verdict:
         state.fleet.trials[batch] = job
         return Verdict.TRIAL
     return Verdict.COUNTS
+
+
+def _has_several_jobs(streak: Iterable[Failure]) -> bool:
+    seen = set()
+    for failure in streak:
+        if not failure.is_jobs_fault:
+            seen.add(failure.name)
+        if len(seen) >= SHORTEST_STREAK:
+            return True
+    return False
 
 
 def _is_on_trial(job: Job) -> bool:

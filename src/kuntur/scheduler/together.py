@@ -30,6 +30,7 @@ READ = (
     }
     | {"holdreason", "holdreasoncode", "holdreasonsubcode", "numholds", "numholdsbyreason"}
     | {"enteredcurrentstatus", "jobsetname", "jobuniverse", "jobnotification"}
+    | {"kunturedited", "kunturdoomed"}
     | {*LOGS, *ITS_OWN, *ITS_OWN_IF_SET}
 )
 

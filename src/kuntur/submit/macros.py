@@ -7,12 +7,10 @@ from kuntur.errors import KunturError
 from kuntur.macros import MacroTable, Template
 from kuntur.macros.syntax import MARK, excerpt
 from kuntur.submit.context import Context
-from kuntur.submit.queue import Queue
+from kuntur.submit.queue import PER_JOB, Queue
 from kuntur.submit.rows import columns
 from kuntur.submit.series import Column, Gauge, Numbered, Series, collapse, spread
 from kuntur.submit.words import literal
-
-PER_JOB = {"cluster", "clusterid", "process", "procid", "row", "itemindex", "step"}
 
 
 class BlockMacros:

@@ -12,6 +12,7 @@ from kuntur.submit.context import Context
 from kuntur.submit.rows import VARIABLE, Layout, column_name, splitter, table_layout
 
 FORMS = "write `queue N`, `queue X in (a, b)`, `queue X, Y from FILE` or `queue X matching *.dat`"
+PER_JOB = {"cluster", "clusterid", "process", "procid", "row", "itemindex", "step"}
 QUEUE_LINE = re.compile(r"(?im)^[ \t]*queue(?![\w.])")
 
 
@@ -86,10 +87,11 @@ def read_queue(text: str, statement: Statement, macros: MacroTable, context: Con
 
 
 def _is_used(names: list[str], macros: MacroTable) -> Callable[[str], bool]:
-    """Whether the statement names a heading, or some line reads it as a macro."""
+    """Whether the statement names a heading, or some line reads it as a macro. `$(Process)` and its
+    like need no column, so they tell nothing."""
     text = "\n".join(line.unresolved for line in macros if "$" in line.unresolved).lower()
     read = re.findall(r"\$\w*\((?=((?:[^$():,]|\([^$()]*\)){1,200})[:,)])", text)
-    used = {*read, *map(str.lower, names)}
+    used = (set(read) - PER_JOB) | set(map(str.lower, names))
     return lambda heading: heading.lower() in used or column_name(heading).lower() in used
 
 
