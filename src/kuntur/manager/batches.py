@@ -48,6 +48,8 @@ async def tallies(engine: Engine, caller: Caller, select: api.Selection) -> batc
     found = []
     async for id in engine.paced(ids):
         if (cluster := _cluster(engine, id)) and selector.names_all_of(cluster):
+            if cluster.templates[0].lookup("dag_nodestotal") and not _job(engine, cluster, 0):
+                await engine.committed()  # It has left the queue, and is not in history yet.
             found.append(_tally(engine, cluster))
     return {"clusters": found}
 
