@@ -38,7 +38,7 @@ def on_host(tmp_path, monkeypatch):
     machine = Machine(config.load({"KUNTUR_CONFIG": str(tmp_path / "conf")}), home)
     host = SimpleNamespace(sweeps=[], runner=None, fails=False)
 
-    async def helper(verb, account, word):
+    async def helper(verb, account, word, number=0):
         if verb == "start":
             host.runner = Runner()
             host.tasks.create_task(host.runners.seats[account].serve(host.runner))

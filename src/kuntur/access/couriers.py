@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 
 from kuntur.errors import KunturError
-from kuntur.host import system
+from kuntur.host import installation, system
 from kuntur.host.home import Home
 from kuntur.host.membership import Membership
 from kuntur.model.errands import CourierReady, Errands, FromCourier, Rest, Stalled
@@ -95,9 +95,11 @@ class Couriers:
             return
         owner = self._only or account
         name = courier_name(owner, self._point)
-        with self._child(owner).connected(link):
+        with (child := self._child(owner)).connected(link):
             async for batch in link.batches():
                 for message in batch:
+                    if isinstance(message, CourierReady) and child.is_adopted:
+                        await _stop_if_outdated(child, message.release)
                     message.owner = name  # Whatever it says, it speaks only for its own user.
                     self._tell(message)
         self._tell(CourierReady(name))  # If it has errands left, they bring a new one.
@@ -116,6 +118,16 @@ class Couriers:
             for owner, child in self._children.items():
                 if child.link and owner not in self._used and not self._users[owner]:
                     child.link.send(Rest())
+
+
+async def _stop_if_outdated(child: Child, release: str) -> None:
+    """New runners may make requests that it lacks. Its journal lets the next one go on."""
+    if release != installation.release():
+        log.info("replacing the courier of %s, which is of another release", child.account)
+        try:
+            await child.signal("TERM")
+        except KunturError as error:
+            log.error("%s", error.cause)
 
 
 async def _summon(child: Child) -> None:

@@ -10,9 +10,10 @@ from kuntur.agent.machine import Machine
 from kuntur.agent.protocol import FromRunner
 from kuntur.agent.room import Room
 from kuntur.agent.runners import Runners
+from kuntur.agent.sleep import SleepWatch
 from kuntur.agent.watch import Watch
 from kuntur.errors import KunturError
-from kuntur.host import daemons, loops, processes
+from kuntur.host import daemons, installation, loops, processes
 from kuntur.host.clock import boot_id, uptime
 from kuntur.host.home import Home
 from kuntur.model.runs import ForgetRun, Order, Renew, Renewed, Restart
@@ -106,18 +107,23 @@ class Agent:
 
     async def enforce_lease(self) -> None:
         """A runner kills its jobs when the lease ends, unless it is stuck."""
-        overdue = 0
+        overdue, sleep = 0, SleepWatch(self._home, LEASE_CHECK_SECONDS)
         while True:
             await asyncio.sleep(LEASE_CHECK_SECONDS)
+            if sleep.has_slept():  # The loop's timers stood still, so the next renewal may be late.
+                self._tell_manager(Renew(uptime()))
+                overdue = 0
+                continue
             lease = self.runners.lease
             busy = [seat for seat in self.runners.seats.values() if seat.unended]
             late = lease and busy and uptime() > lease.sent + lease.seconds
             overdue = overdue + LEASE_CHECK_SECONDS if late else 0
             if overdue >= RUNNER_PATIENCE_SECONDS:
-                await asyncio.gather(*(one.kill("its jobs outlived their lease") for one in busy))
+                await asyncio.gather(*(one.kill("kept jobs past their lease") for one in busy))
 
     async def _restart(self) -> None:
         try:
+            installation.check_present()
             Machine(config.load(), self._home)
         except KunturError as error:
             self.watch.refuse(error)

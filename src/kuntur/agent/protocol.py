@@ -57,6 +57,7 @@ class Sweep(Struct):
     terms: Terms
     leaders: list[tuple[int, int]]
     runner: int  # Its process, if it lives.
+    number: int = 0
 
 
 class Recall(Message, tag="Recall"):
@@ -68,6 +69,12 @@ class Recall(Message, tag="Recall"):
 class Holding(Message, tag="Holding"):
     protocol: int
     runs: list[int]
+    release: str = ""  # Of the runner's code.
+    groups: tuple[int, ...] = ()  # The Unix groups that its jobs inherit.
+
+
+class Ping(Message, tag="Ping"):
+    """The runner sends it back, to show that it is not frozen."""
 
 
 class Spawned(Message, tag="Spawned"):
@@ -77,5 +84,5 @@ class Spawned(Message, tag="Spawned"):
     leader: tuple[int, int]
 
 
-ToRunner = RunnerOrder | Recall
-FromRunner = Holding | Spawned | Report | Measured
+ToRunner = RunnerOrder | Recall | Ping
+FromRunner = Holding | Spawned | Report | Measured | Ping

@@ -71,11 +71,15 @@ async def probe(terms: Terms, starts: Callable[[], int]) -> Attributes:
 
 async def _probe_containers(terms: Terms) -> Attributes:
     """Another process does the work, and is soon gone."""
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "kuntur.agent.containers.probe"),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-    )
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "kuntur.agent.containers.probe"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+    except OSError as error:
+        log.error("cannot probe the container runtimes with %s: %s", sys.executable, error)
+        return {}
     try:
         found, _ = await process.communicate(msgspec.json.encode(terms))
     except asyncio.CancelledError:

@@ -80,7 +80,9 @@ def dagman(argv: list[str]) -> int:
     if not (job := arguments.integer("id")) or not arguments.has("dag"):
         raise KunturError("condor_dagman runs only as a job", "run condor_submit_dag FILE")
     from kuntur.dag import driver
+    from kuntur.host import installation
 
+    installation.pin(["pcre2", "psutil"])
     return driver.run(_request(arguments, arguments.all("dag")), job)
 
 

@@ -14,14 +14,16 @@ import threading
 from typing import Any
 
 from kuntur.errors import KunturError
-from kuntur.host import accounts, daemons
+from kuntur.host import accounts, daemons, installation
 from kuntur.host.accounts import Account
 from kuntur.host.delegation import Delegation
 from kuntur.host.home import Home
+from kuntur.host.inherited import RUNNER_NUMBER, numbered
 from kuntur.host.peers import peer_process
 
 MAX_REQUEST_BYTES = 1 << 20
 SWEEP_SECONDS = 300
+SIGNALS = {"CONT": signal.SIGCONT, "TERM": signal.SIGTERM, "KILL": signal.SIGKILL}
 
 log = logging.getLogger(__name__)
 
@@ -32,19 +34,32 @@ class Helper:
         self.service = accounts.service()
         self.groups = Delegation(home)
 
-    def start(self, account: Account, role: str) -> int:
-        name = self.home.daemon_name(role, account.name)
+    def start(self, account: Account, role: str, number: int) -> int:
+        module = daemons.USERS_MODULES[role]
+        name = self.home.daemon_name(numbered(role, number), account.name)
         with open(daemons.open_own(self.home.lock(name), os.O_RDWR), "rb") as lock:
             os.fchown(lock.fileno(), 0, self.service.gid)
             os.fchmod(lock.fileno(), 0o640)
-            child = self._spawn(account, role, daemons.USERS_MODULES[role], lock)
+            child = self._spawn(account, role, number, module, lock)
         threading.Thread(target=child.wait, daemon=True).start()
         return child.pid
 
-    def sweep(self, account: Account, terms: str) -> int:
-        """Kill the account's runner and jobs, and have what they left removed."""
-        self.groups.kill(account)
-        child = self._spawn(account, "runner", "kuntur.agent.sweep", subprocess.PIPE)
+    def signal(self, account: Account, words: str, number: int) -> int:
+        """`words` are the role of one of the account's daemons, and a signal's name."""
+        role, how = words.split()
+        if role not in daemons.USERS_MODULES:
+            raise KunturError(f"{role[:40]!r} is not a user's daemon")
+        name = self.home.daemon_name(numbered(role, number), account.name)
+        if (pid := daemons.holder(self.home, name) or 0) > 0:
+            with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+                if os.stat(f"/proc/{pid}").st_uid == account.uid:
+                    os.kill(pid, SIGNALS[how])
+        return 0
+
+    def sweep(self, account: Account, terms: str, number: int) -> int:
+        """Kill one of the account's runners and its jobs, and have what they left removed."""
+        self.groups.kill(account, number)
+        child = self._spawn(account, "runner", number, "kuntur.agent.sweep", subprocess.PIPE)
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.communicate(terms.encode(), SWEEP_SECONDS)
         child.kill()
@@ -56,8 +71,9 @@ class Helper:
         return 0
 
     def _spawn(
-        self, account: Account, role: str, module: str, stdin: Any
+        self, account: Account, role: str, number: int, module: str, stdin: Any
     ) -> subprocess.Popen[bytes]:
+        installation.check_present()
         folder = self.home.of(account.name).root
         os.makedirs(folder, mode=0o700, exist_ok=True)
         os.chown(folder, account.uid, self.service.gid)
@@ -73,6 +89,7 @@ class Helper:
                     **daemons.public_environment(),
                     **identity,
                     "KUNTUR_HOME": self.home.root,
+                    RUNNER_NUMBER: str(number),
                 },
                 stdin=stdin,
                 stdout=output,
@@ -83,24 +100,26 @@ class Helper:
             )
         if role == "runner":
             try:
-                self.groups.admit(account, child.pid)  # Long before it can have a job to start.
+                self.groups.admit(account, child.pid, number)  # Long before it has a job.
             except OSError as error:
                 log.warning("the jobs of %s get no cgroups: %s", account.name, error)
         return child
 
 
 class Handler(socketserver.StreamRequestHandler):
-    """A request is a line of JSON: a verb, an account and a word. So is the answer."""
+    """A request is a line of JSON: a verb, an account, a word, and perhaps a runner's number."""
 
     helper: Helper
 
     def handle(self) -> None:
-        verbs = {"start": self.helper.start, "sweep": self.helper.sweep}
+        helper = self.helper
+        verbs = {"start": helper.start, "signal": helper.signal, "sweep": helper.sweep}
         try:
             if (uid := peer_process(self.request).uid) not in (0, self.helper.service.uid):
                 raise KunturError(f"user {uid} is not the service account")
-            verb, name, word = json.loads(self.rfile.readline(MAX_REQUEST_BYTES))
-            answer: object = verbs[verb](accounts.for_jobs(name), word)
+            verb, name, word, *more = json.loads(self.rfile.readline(MAX_REQUEST_BYTES))
+            number = abs(int(more[0])) if more else 0
+            answer: object = verbs[verb](accounts.for_jobs(name), word, number)
         except KunturError as error:
             answer = {"cause": error.cause, "fix": error.fix}
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -116,6 +135,8 @@ def main() -> None:
     os.chdir(home.root)
     if not daemons.claim(home, "helper"):
         return
+    installation.pin()
+    installation.record(home, "helper")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     log.info("helper started as process %d", os.getpid())
     Handler.helper = Helper(home)

@@ -1,4 +1,4 @@
-"""Root gives each account a cgroup, in which its runner makes one for each job."""
+"""Root gives each runner a cgroup, in which that makes one for each job."""
 
 import contextlib
 import glob
@@ -9,8 +9,13 @@ from kuntur.host import cgroups
 from kuntur.host.accounts import Account
 from kuntur.host.family import kill_until_gone
 from kuntur.host.home import Home
+from kuntur.host.inherited import numbered
 
 DOORS = ("", "tasks", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control")
+
+
+def _group_name(account: Account, number: int) -> str:
+    return f"{numbered('user', number)}.{account.name}"
 
 
 class Delegation:
@@ -28,9 +33,9 @@ class Delegation:
         roots = map(os.path.dirname, self._tops)
         return any(not self._unified or cgroups.has_memory(root, "controllers") for root in roots)
 
-    def admit(self, account: Account, pid: int) -> None:
+    def admit(self, account: Account, pid: int, number: int = 0) -> None:
         for top in self._tops:
-            group = f"{top}/user.{account.name}"
+            group = f"{top}/{_group_name(account, number)}"
             os.makedirs(f"{group}/{self._leaf}", exist_ok=True)
             for above in (os.path.dirname(top), top) if self._unified else ():
                 for kind in cgroups.CONTROLLERS:
@@ -42,21 +47,21 @@ class Delegation:
                         os.chown(f"{folder}/{door}", account.uid, account.gid)
             cgroups.write_control(f"{group}/{self._leaf}/cgroup.procs", pid)
 
-    def kill(self, account: Account) -> None:
+    def kill(self, account: Account, number: int = 0) -> None:
         def members() -> list[int]:
             lists = [
                 cgroups.read_control(f"{folder}/cgroup.procs")
                 for top in self._tops
-                for folder, _, _ in os.walk(f"{top}/user.{account.name}")
+                for folder, _, _ in os.walk(f"{top}/{_group_name(account, number)}")
             ]
             return [pid for pid in map(int, " ".join(lists).split()) if pid]
 
         kill_until_gone(members)
 
     def remove_empty(self) -> None:
-        """An account's groups stay whole for as long as its runner lives."""
+        """A runner's groups stay whole for as long as it lives."""
         for top in self._tops:
-            for group in glob.glob(f"{glob.escape(top)}/user.*"):
+            for group in glob.glob(f"{glob.escape(top)}/user*"):
                 if not cgroups.read_control(f"{group}/{self._leaf}/cgroup.procs").strip():
                     for folder, _, _ in os.walk(group, topdown=False):
                         with contextlib.suppress(OSError):

@@ -5,6 +5,17 @@ import os
 CONFIG_VARIABLES = ("KUNTUR_CONFIG", "CONDOR_CONFIG")
 USERS_MODULES = {"courier": "kuntur.access.courier", "runner": "kuntur.agent.runner"}
 PUBLIC_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", *CONFIG_VARIABLES)
+RUNNER_NUMBER = "KUNTUR_RUNNER_NUMBER"  # The variable that tells a runner which it is.
+
+
+def numbered(name: str, number: int) -> str:
+    """An account's usual runner has number 0. Its others are named as in `runner-2`."""
+    return f"{name}-{number}" if number else name
+
+
+def role_of(name: str) -> str:
+    """The role in a daemon's name: `runner`, for `runner-2.alice`."""
+    return name.partition(".")[0].partition("-")[0]
 
 
 def own_environment() -> dict[str, str]:

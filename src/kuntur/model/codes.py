@@ -64,6 +64,9 @@ DISK_EXCEEDED = 104
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)  # A fault's subcode is the system's own.
 # Faults that come before the job's program does.
 NOT_BEGUN = (Hold.FAILED_TO_CREATE_PROCESS, Hold.UNABLE_TO_OPEN_OUTPUT, Hold.TRANSFER_INPUT_ERROR)
+# In a machine's ad: the runs whose runner does not answer, and why no runner can start there.
+STALLED_RUNS, RUNNER_FAULT = "KunturStalledRuns", "KunturRunnerFault"
+RUNNER_LOSSES = "KunturRunnerLosses"  # In a job's ad: how often a runner died or froze under it.
 FULL_DISK = "FullDisk"  # In a machine's ad, the folder for want of room in which it takes no jobs.
 
 

@@ -93,6 +93,7 @@ class CourierReady(Message, tag="CourierReady"):
     """A courier has connected, and wants all of its errands that are not done."""
 
     owner: str
+    release: str = ""  # Of the courier's code.
 
 
 class Call(Message, tag="Call"):

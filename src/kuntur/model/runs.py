@@ -218,6 +218,8 @@ class RunLost(Message, tag="RunLost"):
 
     run: int
     reason: str
+    is_suspect: bool = False  # The runner died or froze while it had the run, perhaps by its doing.
+    was_alone: bool = False  # The runner had been started for this run alone.
 
 
 class SlotShape(Struct):

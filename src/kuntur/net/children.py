@@ -2,31 +2,36 @@
 
 import asyncio
 import contextlib
+import glob
+import signal
 import subprocess
 from collections.abc import Iterator
 from typing import Any
 
 from kuntur.errors import KunturError
-from kuntur.host import daemons, processes, room, system
+from kuntur.host import daemons, installation, processes, room, system
 from kuntur.host.helper import ask as ask_helper
 from kuntur.host.home import Home
+from kuntur.host.inherited import RUNNER_NUMBER, numbered
 from kuntur.host.peers import login_name
 from kuntur.net.link import Link
 
-__all__ = ["Child", "account_behind", "ask_helper"]
+__all__ = ["Child", "account_behind", "ask_helper", "runner_numbers"]
 
 LOOK_SECONDS = 0.1
 
 
 class Child:
-    def __init__(self, home: Home, role: str, account: str) -> None:
+    def __init__(self, home: Home, role: str, account: str, number: int = 0) -> None:
         self.account = account
+        self.number = number
+        self.is_adopted = True  # It was started by an earlier parent, if it runs.
         self.link: Link[Any] | None = None
         self.away = asyncio.Event()
         self.away.set()
         self._home = home
         self._role = role
-        self._name = home.daemon_name(role, account)
+        self._name = home.daemon_name(numbered(role, number), account)
         self._here = asyncio.Event()
         self._started = 0, 0
         self._process: subprocess.Popen[bytes] | None = None
@@ -37,25 +42,40 @@ class Child:
             return daemons.holder(self._home, self._name)
         return None
 
-    def is_alive(self) -> bool:
+    @property
+    def starting_pid(self) -> int | None:
+        """That of the process last started, if it lives. It may have no lock yet."""
         if self._process:
             self._process.poll()
         pid = self._started[0]
-        starting = processes.is_alive(pid) and processes.identity(pid) == self._started
-        return starting or bool(self.pid)
+        return pid if processes.is_alive(pid) and processes.identity(pid) == self._started else None
+
+    def is_alive(self) -> bool:
+        return bool(self.starting_pid or self.pid)
 
     async def start(self) -> None:
+        self.is_adopted = False
         if self._home.is_shared:
-            pid = await ask_helper("start", self.account, self._role)
+            pid = await ask_helper("start", self.account, self._role, self.number)
         else:
+            installation.check_present()
             module = daemons.USERS_MODULES[self._role]
+            variables = daemons.own_environment() | {RUNNER_NUMBER: str(self.number)}
             try:
-                self._process = daemons.start(self._home, self._role, module)
+                self._process = daemons.start(self._home, self._role, module, variables)
             except OSError as error:
                 cause = f"cannot start a {self._role} in {self._home.root}: {error.strerror}"
                 raise KunturError(cause, "run `kuntur doctor`") from None
             pid = self._process.pid
         self._started = processes.identity(pid)
+
+    async def signal(self, name: str) -> None:
+        """Send it CONT, TERM or KILL."""
+        if self._home.is_shared:
+            await ask_helper("signal", self.account, f"{self._role} {name}", self.number)
+        else:
+            number = processes.KILL if name == "KILL" else getattr(signal, f"SIG{name}")
+            processes.send(filter(None, [self.pid or self.starting_pid]), number)
 
     async def arrives(self) -> bool:
         """Wait until it has dialled in. False if it has died instead."""
@@ -70,7 +90,8 @@ class Child:
         cause = f"the {self._role} of {self.account} on {system.node_name()} ended at once"
         if room.is_full(self._home.root):
             return KunturError(f"{cause}: the disk of {self._home.root} is full", room.MAKE_ROOM)
-        return KunturError(cause, f"see {self._home.log(self._name)}")
+        log = self._home.log(self._home.daemon_name(self._role, self.account))
+        return KunturError(cause, f"see {log}")
 
     @contextlib.contextmanager
     def connected(self, link: Link[Any]) -> Iterator[None]:
@@ -86,10 +107,22 @@ class Child:
                 self.away.set()
 
 
+def runner_numbers(home: Home) -> list[tuple[str, int]]:
+    """The account and the number of each lock that a runner with a number has had."""
+    found = []
+    for lock in glob.glob("runner-*.lock", root_dir=home.path("run")):
+        number, _, account = lock.removeprefix("runner-").removesuffix(".lock").partition(".")
+        if number.isdecimal():
+            found.append((account or system.user_name(), int(number)))
+    return found
+
+
 def account_behind(link: Link[Any], home: Home, role: str) -> str | None:
     """The account whose courier or runner has dialled. None if it is any other process."""
     assert link.process
     account = login_name(link.process.uid)
     link.name = f"the {role} of {account}"
-    genuine = daemons.holder(home, home.daemon_name(role, account)) == link.process.pid
-    return account if genuine else None
+    with contextlib.suppress(PermissionError):  # The root helper is still making the lock.
+        if daemons.holder(home, home.daemon_name(role, account)) == link.process.pid:
+            return account
+    return None

@@ -9,6 +9,7 @@ from logging.handlers import RotatingFileHandler
 
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
+from kuntur.host import installation
 from kuntur.provision import own_job
 from kuntur.provision.driver import Driver
 from kuntur.provision.plan import INVITE, Plan
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 def main(job: int, folder: str) -> int:
     """With any status but 0, the pool runs it again."""
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])  # Until it is between two looks.
+    installation.pin(["pcre2", "psutil"])
     file = RotatingFileHandler(os.path.join(folder, own_job.LOG), "a", MAX_LOG_BYTES, 1)
     logging.basicConfig(
         handlers=[file], level="INFO", format="%(asctime)s %(levelname)s %(message)s"

@@ -2,7 +2,7 @@
 
 import math
 
-from kuntur.model.codes import Hold
+from kuntur.model.codes import RUNNER_FAULT, Hold
 from kuntur.model.runs import (
     Advertise,
     Evicting,
@@ -19,7 +19,7 @@ from kuntur.model.runs import (
     WantSleep,
     WorkerMessage,
 )
-from kuntur.scheduler import control, ending, resting, sleeping, starting, upkeep
+from kuntur.scheduler import control, ending, resting, runner_losses, sleeping, starting, upkeep
 from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.slot_ads import claimed
 from kuntur.scheduler.state import State
@@ -41,13 +41,24 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
             machine.connected, machine.lease = True, 0
             upkeep.restore(state, machine)
             resting.restore(state, machine)
+            _note_runner_fault(machine)
             state.matchmaker.machine_changed(machine)
             _introduce(state, machine, message.strangers)
             _reconcile(state, machine, message.runs)
         case Readvertise(ad, slots):
             state.matchmaker.machine_changed(machine, machine.update(ad, slots))
+            if RUNNER_FAULT in ad:
+                _note_runner_fault(machine)
+                state.matchmaker.machine_changed(machine)
         case WantSleep():
             sleeping.on_wish(state, machine)
+
+
+def _note_runner_fault(machine: Machine) -> None:
+    if fault := machine.ad.string(RUNNER_FAULT):
+        machine.bars["runner"] = f"can start no job: {fault[:500]}"
+    else:
+        machine.bars.pop("runner", None)
 
 
 def _renew(state: State, machine: Machine, sent: float) -> None:
@@ -86,6 +97,7 @@ def _about_run(
     elif isinstance(message, Measured):
         starting.on_measured(state, job, message.usage)
     elif isinstance(message, RunLost):
+        runner_losses.count(state, job, job.run, message)
         ending.lose(state, job, job.run, message.reason)
     else:
         if (hold := message.hold) and not job.run.stop:

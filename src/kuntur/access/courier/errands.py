@@ -12,6 +12,7 @@ from kuntur.access.courier.journal import Journal
 from kuntur.access.courier.logs import GATHER_SECONDS, Logs
 from kuntur.access.courier.threads import Threads
 from kuntur.eventlog.formats import describe
+from kuntur.host import installation
 from kuntur.host.home import Home
 from kuntur.model.errands import (
     ClearSpool,
@@ -55,7 +56,7 @@ class Courier:
 
     async def serve(self, link: Link[ToCourier]) -> None:
         self._link = link
-        link.send(CourierReady(self._owner))
+        link.send(CourierReady(self._owner, installation.release()))
         caught_up = False
         async for batch in link.batches():
             for message in batch:

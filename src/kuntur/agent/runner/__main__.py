@@ -18,6 +18,7 @@ from kuntur.agent.runner.mailbox import Mailbox
 from kuntur.agent.runner.run import Run, Told
 from kuntur.agent.runner.turns import Turns
 from kuntur.agent.runner.workplace import Workplace
+from kuntur.agent.sleep import SleepWatch
 from kuntur.agent.sweep import sweep
 from kuntur.host import processes, spawn, system
 from kuntur.host.clock import uptime
@@ -70,6 +71,7 @@ class Runner:
         self._unmeasured: deque[Run | GridRun] = deque()
         self._busy = asyncio.Event()
         self._lease_end = 0.0
+        self._sleep = SleepWatch(home, WATCH_SECONDS)
 
     async def serve_agent(self, link: Link[ToRunner]) -> None:
         try:
@@ -177,7 +179,7 @@ class Runner:
 
     def _enforce_lease(self) -> None:
         now = uptime()
-        if now > self._lease_end:
+        if now > self._sleep.lease_end(self._lease_end):
             self._lanes.give_back_all()
             for run in self._active.values():
                 if run.since < self._lease_end or now > run.since + FIRST_RENEWAL_SECONDS:

@@ -32,6 +32,17 @@ def named(name: str) -> Account | None:
     return Account(entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir or "/")
 
 
+def own_groups() -> list[int]:
+    return sorted({os.getgid(), *os.getgroups()})
+
+
+def groups_of(name: str) -> list[int]:
+    """Those that a process would have if it were started for the account now."""
+    if account := named(name):
+        return sorted({account.gid, *account.becoming()["extra_groups"]})
+    return [int(name)] if name.isdecimal() else []
+
+
 def service() -> Account:
     if found := named(SERVICE):
         return found

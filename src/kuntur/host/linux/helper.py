@@ -12,13 +12,14 @@ LOOK_SECONDS = 0.1
 HELPER_PATIENCE_SECONDS = 10
 
 
-async def ask(verb: str, account: str, word: str) -> int:
-    """Waits a while for a helper that is being restarted."""
+async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
+    """`number` is that of the account's runner. Waits a while for a helper that is restarting."""
+    request = [verb, account, word, number] if number else [verb, account, word]
     for _ in range(int(HELPER_PATIENCE_SECONDS / LOOK_SECONDS)):
         with contextlib.suppress(OSError, ValueError):
             reader, writer = await asyncio.open_unix_connection(Home.HELPER_SOCKET)
             with contextlib.closing(writer):
-                writer.write(json.dumps([verb, account, word]).encode() + b"\n")
+                writer.write(json.dumps(request).encode() + b"\n")
                 answer = json.loads(await reader.read())
             if isinstance(answer, dict):
                 raise KunturError(**answer)

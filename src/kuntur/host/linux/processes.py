@@ -16,7 +16,7 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") >> 10
 
 
-def _stat(pid: int) -> list[bytes]:
+def status_fields(pid: int) -> list[bytes]:
     """The fields after the program's name, which may hold anything."""
     return read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
 
@@ -60,13 +60,20 @@ def with_descendants(pids: Iterable[int]) -> list[int]:
 
 def identity(pid: int) -> tuple[int, int]:
     """With its start time, an id is never that of another process."""
-    fields = _stat(pid)
+    fields = status_fields(pid)
     return pid, int(fields[19]) if fields else 0
 
 
 def is_alive(pid: int) -> bool:
-    fields = _stat(pid)
+    fields = status_fields(pid)
     return bool(fields) and (fields[0] not in b"ZX" or int(fields[17]) > 1)  # Or it has threads.
+
+
+def has_runnable_thread(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        stats = (read(f"/proc/{pid}/task/{one}/stat") for one in os.listdir(f"/proc/{pid}/task"))
+        return any(stat.rpartition(b") ")[2].startswith(b"R") for stat in stats)
+    return False
 
 
 def session(pid: int) -> int:
@@ -100,7 +107,7 @@ def kill_group(leader: int) -> None:
 def cpu_seconds(pids: Iterable[int]) -> tuple[float, float]:
     """User and system time, with that of the children that they have waited for."""
     user = system = 0
-    for fields in filter(None, map(_stat, pids)):
+    for fields in filter(None, map(status_fields, pids)):
         user += int(fields[11]) + int(fields[13])
         system += int(fields[12]) + int(fields[14])
     return user / TICKS_PER_SECOND, system / TICKS_PER_SECOND
@@ -127,4 +134,4 @@ def _field_sum(path: str, names: tuple[bytes, ...]) -> int:
 
 def terminals(pids: Iterable[int]) -> set[int]:
     """The device numbers of their controlling terminals."""
-    return {int(fields[4]) for fields in filter(None, map(_stat, pids))} - {0}
+    return {int(fields[4]) for fields in filter(None, map(status_fields, pids))} - {0}

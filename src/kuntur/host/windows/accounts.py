@@ -18,6 +18,14 @@ def named(name: str) -> Account | None:
     return None
 
 
+def own_groups() -> list[int]:
+    return []
+
+
+def groups_of(name: str) -> list[int]:
+    return []
+
+
 def service() -> Account:
     return Account(SERVICE, 0)
 

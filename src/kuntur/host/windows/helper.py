@@ -17,7 +17,8 @@ UNLOAD_SECONDS = 30
 FIX = "let local users log on locally or as a batch job; see docs/windows.md"
 
 
-async def ask(verb: str, account: str, word: str) -> int:
+async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
+    """Each runner has an account of its own here, so `number` is always 0."""
     work = {"start": _start, "sweep": _sweep}[verb]
     try:
         return await asyncio.to_thread(work, Home.locate(), accounts.for_jobs(account).name, word)

@@ -2,7 +2,7 @@
 
 from kuntur.classad import unparse
 from kuntur.model import api
-from kuntur.model.codes import Hold, Status, Universe
+from kuntur.model.codes import STALLED_RUNS, Hold, Status, Universe
 from kuntur.model.records import Publishing, Run
 from kuntur.scheduler import failures, full_disks, prospects
 from kuntur.scheduler.jobs import Cluster, Job, number, string, value, whole_number
@@ -114,6 +114,8 @@ def _running(state: State, job: Job, run: Run) -> Explanation:
     silent = next((one for one in parts if not state.machines[one.claim.machine].connected), None)
     run = silent or run
     machine = state.machines.get(run.claim.machine)
+    if not silent and (stalled := _stalled(state, run)):
+        return stalled
     if not silent and (run.stop or run.result):
         return _leaving(state, job, run)
     if machine and not machine.connected:
@@ -140,7 +142,19 @@ def _running(state: State, job: Job, run: Run) -> Explanation:
     return Explanation("running", lines, "nothing")
 
 
+def _stalled(state: State, run: Run) -> Explanation | None:
+    for one in run.gang.runs if run.gang else [run]:
+        machine = state.machines.get(one.claim.machine)
+        if machine and str(one.id) in machine.ad.string(STALLED_RUNS).split():
+            line = f"Its runner on {machine.name}, which starts and ends it, does not answer."
+            fix = "wait: a frozen runner is replaced within 30 seconds, and its runs are ended"
+            return Explanation("silent", [line], fix)
+    return None
+
+
 def _leaving(state: State, job: Job, run: Run) -> Explanation:
+    if not run.result and (unanswered := _stalled(state, run)):
+        return unanswered
     if failures.is_undecided(run) and (failure := state.fleet.undecided.get(run.id)):
         lines = [
             f"It has failed ({failure.words}).",
