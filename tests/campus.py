@@ -130,7 +130,9 @@ class Host:
         return self.folder.joinpath("lib", os.path.basename(self.home), *parts)
 
     def kill(self, role):
+        """It stays dead until the next `kuntur up`."""
         pid = self.root.daemons()[role]
+        self.path("run", "wanted").unlink(missing_ok=True)
         self.spaces.sh(f"kill -9 {pid}")
         until(lambda: self.root.daemons().get(role) != pid, f"the {role} to die")
 

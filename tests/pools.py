@@ -119,7 +119,14 @@ class Pool:
         rows = map(str.split, self.run("kuntur", "ps").splitlines())
         return {role: int(pid) for role, pid in rows}
 
-    def kill(self, role):
+    def stop_restarts(self):
+        """Dead daemons stay dead until the next `kuntur up`, as after a `down` that was cut off."""
+        (self.home / "run" / "wanted").unlink(missing_ok=True)
+
+    def kill(self, role, *, restarts=False):
+        """Without `restarts`, a manager, access point or agent stays dead until it is needed."""
+        if not restarts:
+            self.stop_restarts()
         daemon = psutil.Process(self.daemons()[role])
         daemon.send_signal(signal.SIGKILL)
         until(lambda: self.daemons().get(role) != daemon.pid, f"the {role} to die")

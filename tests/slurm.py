@@ -47,6 +47,7 @@ class SlurmPool(Pool):
     def kill(self, role):
         """`kuntur ps` gives ids that hold only inside the cluster."""
         pid = self.daemons()[role]
+        self.stop_restarts()
         self.slurm("sh", "-c", f"kill -KILL {pid}")
         until(lambda: self.daemons().get(role) != pid, f"the {role} to die")
 

@@ -49,6 +49,7 @@ class SmallPool(Pool):
         return super().attempt(*self.spaces.enter, f"--wdns={self.work}", *command, **options)
 
     def kill(self, role):
+        (self.store.here / "run" / "wanted").unlink(missing_ok=True)
         self.spaces.sh(f"kill -9 {(pid := self.daemons()[role])}")
         until(lambda: self.daemons().get(role) != pid, f"the {role} to die")
 

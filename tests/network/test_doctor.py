@@ -50,7 +50,7 @@ def test_a_personal_pool_is_neither_started_nor_mended(pool):
     pool.kill("manager")
     done = pool.attempt("kuntur", "doctor")
     assert done.returncode == 1
-    assert "ERROR daemons not running: manager fix: run `kuntur up`" in " ".join(
+    assert "ERROR daemons the manager is not running fix: run `kuntur up`" in " ".join(
         done.stdout.split()
     )
     assert "manager" not in pool.daemons()
@@ -58,12 +58,14 @@ def test_a_personal_pool_is_neither_started_nor_mended(pool):
 
 def test_a_frozen_manager_holds_up_one_check(pool):
     pool.run("kuntur", "up")
+    pool.stop_restarts()
     os.kill(manager := pool.daemons()["manager"], signal.SIGSTOP)
     try:
         found = findings(pool)
     finally:
         os.kill(manager, signal.SIGCONT)
-    assert (errors(found), "disk" in found) == ({"pool"}, True)
+    assert (errors(found), "disk" in found) == ({"daemons", "pool"}, True)
+    assert f"the manager (process {manager}) is frozen" in found["daemons"]
     assert "no answer came" in found["pool"]
 
 

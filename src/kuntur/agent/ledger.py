@@ -5,26 +5,43 @@ import contextlib
 import os
 
 from kuntur.errors import KunturError
-from kuntur.host import notes
+from kuntur.host import damage, notes, system
 from kuntur.host.home import Home
 from kuntur.model.codes import NO_ROOM
 
 LOST = ".lost"
+MAX_DIGITS = 19
 
 
 class Ledger:
     def __init__(self, home: Home) -> None:
         self._folder = home.path("run", "runs")
+        self._is_shared = home.is_shared
+        if not os.path.isdir(self._folder):
+            damage.set_aside(self._folder, "it is not a directory")
         os.makedirs(self._folder, mode=0o700, exist_ok=True)
         self._last = "", ""
 
     def load(self) -> list[tuple[int, str, str]]:
         """Each run, with its account and its owner."""
-        found = {name: notes.read(f"{self._folder}/{name}") for name in os.listdir(self._folder)}
-        return [
-            (int(name.removesuffix(LOST)), *note.partition("/")[::2])
-            for name, note in found.items()
-        ]
+        names = [name for name in os.listdir(self._folder) if not name.endswith(damage.SUFFIX)]
+        return list(filter(None, map(self._entry, names)))
+
+    def _entry(self, name: str) -> tuple[int, str, str] | None:
+        """A run whose entry is lost is stopped, and the manager has it run again."""
+        path, run, note = f"{self._folder}/{name}", name.removesuffix(LOST), ""
+        with contextlib.suppress(OSError):
+            note = notes.read(path)
+        account, slash, owner = note.partition("/")
+        is_run = run.isascii() and run.isdecimal() and len(run) < MAX_DIGITS
+        if is_run and account and slash:
+            return int(run), account, owner
+        with contextlib.suppress(OSError):
+            damage.set_aside(path, "it names no run and account")
+            if is_run and not self._is_shared:  # There is only one account, so nothing is lost.
+                notes.write(f"{system.user_name()}/", path)
+                return int(run), system.user_name(), ""
+        return None
 
     def add(self, run: int, account: str, owner: str) -> None:
         note, path = f"{account}/{owner}", f"{self._folder}/{run}"

@@ -7,7 +7,7 @@ from kuntur.cli.connect import connect
 from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json
 from kuntur.client.finding import refuse_other_pools
 from kuntur.errors import KunturError
-from kuntur.host import daemons, membership, processes, system
+from kuntur.host import daemons, logins, membership, processes, system
 from kuntur.host.home import Home
 from kuntur.launch import lifecycle
 
@@ -38,9 +38,12 @@ def up(argv: list[str]) -> int:
     settings, home = config.load(), Home.locate()
     settings.check()
     refuse_other_pools(settings)
-    _warn(_other_file(home) if lifecycle.running(home) else settings.warnings)
+    was_running = bool(lifecycle.running(home))
+    _warn(_other_file(home) if was_running else settings.warnings)
     lifecycle.up(home, restart=restart)
     _warn(_low_priority(home))
+    if restart or not was_running:
+        _warn(_ends_at_logout(home))
     return 0
 
 
@@ -98,6 +101,12 @@ def _low_priority(home: Home) -> list[str]:
         f"the pool was started with {priority}, which only root can undo, so all jobs inherit it. "
         "To end that, run `kuntur down`, and then `kuntur up` in a shell of normal priority"
     ]
+
+
+def _ends_at_logout(home: Home) -> list[str]:
+    agent = not home.is_shared and daemons.holder(home, "agent")
+    trouble = logins.logout_trouble(agent) if agent else None
+    return [f"{trouble.cause}. To prevent that, {trouble.fix}"] if trouble else []
 
 
 def _warn(warnings: list[str]) -> None:

@@ -10,6 +10,7 @@ from kuntur.cli.selection import CONSTRAINT, constraints, select
 from kuntur.cli.tables import printable, write
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
+from kuntur.host import supervision
 from kuntur.model import api
 
 COMMAND = Command(
@@ -17,6 +18,7 @@ COMMAND = Command(
     "Say why jobs wait, are held or were evicted, and what to do. With no job, tell of yours.",
     [CONSTRAINT, Option("json", "", "Print a JSON list, with a `cause` in each."), *POOL_OPTIONS],
 )
+NEED_NO_DAEMON = ("held", "succeeded", "failed", "removed")
 OUTCOMES = {
     "rejected": "are rejected by your job's requirements",
     "rejecting": "reject your job because of their own requirements",
@@ -47,7 +49,13 @@ def main(argv: list[str]) -> int:
 
 
 def _ask(pool: Pool, selection: api.Selection, *, analyze: bool) -> api.Whys:
-    return cast(api.Whys, pool.call("why", api.AskWhy(select=selection, analyze=analyze)))
+    answer = cast(api.Whys, pool.call("why", api.AskWhy(select=selection, analyze=analyze)))
+    waiting = [why for why in answer["whys"] if why["cause"] not in NEED_NO_DAEMON]
+    troubles = supervision.troubles(pool.home) if waiting else []
+    for why in waiting if troubles else ():  # The manager does not know of these.
+        why["lines"] += (f"On this host, {trouble.cause}." for trouble in troubles)
+        why["cause"], why["fix"] = "stalled", troubles[0].fix
+    return answer
 
 
 def _story(why: api.Why) -> Iterator[str]:

@@ -20,8 +20,10 @@ class Check(NamedTuple):
 CHECKS = (
     Check("settings", here.settings, "mend that setting; `condor_config_val -v NAME` finds it"),
     Check("daemons", here.daemons, "check who owns the pool's folder"),
+    Check("logout", here.logout, "run `loginctl enable-linger`"),
     Check("manager", pool.manager, "check this host's network and name service"),
     Check("pool", pool.answers, "see the manager's log, and `kuntur ps` on its host"),
+    Check("jobs", pool.jobs, "see `kuntur why`"),
     Check("files", pool.files, "check this host's network and name service"),
     Check("certificates", pool.certificates, "see the manager's log"),
     Check("secrets", here.secrets, "check who owns the pool's folder"),

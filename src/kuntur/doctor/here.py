@@ -7,12 +7,13 @@ from kuntur import config
 from kuntur.agent import runtimes
 from kuntur.config.settings.machine import BASE_CGROUP, EXECUTE
 from kuntur.doctor.exam import Exam, Finding, Findings, Level
-from kuntur.host import folders, membership, services, system
+from kuntur.host import folders, logins, membership, services, supervision, system
 from kuntur.host.cgroups import Groups
 from kuntur.launch import lifecycle, shared
 
 LOW_MIB = 1024
 FULL_MIB = 16
+MANY_RESTARTS = 3
 ROOT_ONLY = Finding("skipped", f"on a shared host, only {system.ROOT} can look")
 NO_SETTINGS = Finding("skipped", "the settings cannot be read")
 RUNTIMES = {"Singularity": "apptainer", "Docker": "engine"}  # In the ad, and in the agent's terms.
@@ -36,14 +37,28 @@ def daemons(exam: Exam) -> Findings:
         return
     exam.daemons = lifecycle.running(exam.home)
     roles = shared.roles(exam.own, is_shared=exam.home.is_shared)
-    missing = [role for role in roles if role not in exam.daemons]
     if not (exam.daemons or exam.own):
         yield Finding("ok", "the personal pool is stopped, and the next command starts it")
-    elif missing:
+    elif not exam.daemons:
         fix = f"run `kuntur up`{exam.as_keeper}; the logs are in {exam.home.path('log')}"
-        yield Finding("error", f"not running: {', '.join(missing)}", fix)
+        yield Finding("error", f"not running: {', '.join(roles)}", fix)
     else:
-        yield Finding("ok", f"running: {', '.join(roles)}")
+        troubles = supervision.troubles(exam.home)
+        yield from map(Finding.of, troubles)
+        if not troubles:
+            yield Finding("ok", f"running: {', '.join(roles)}")
+        for role in roles:
+            if (count := supervision.Restarts.load(exam.home, role).recent) >= MANY_RESTARTS:
+                text = f"the {role} was restarted at least {count} times in ten minutes"
+                yield Finding("warning", text, f"see {exam.home.log(role)}")
+
+
+def logout(exam: Exam) -> Findings:
+    if exam.daemons and not exam.home.is_shared:
+        if trouble := next(filter(None, map(logins.logout_trouble, exam.daemons.values())), None):
+            yield Finding.of(trouble, "warning")
+        else:
+            yield Finding("ok", "systemd does not end the pool when you log out")
 
 
 def secrets(exam: Exam) -> Findings:
@@ -76,8 +91,7 @@ def cgroups(exam: Exam) -> Findings:
         fix = "mount /sys/fs/cgroup writable, with its memory controller"
     else:
         can_limit = Groups(base, "", exam.daemons.get("agent", "self")).can_limit(exam.home.root)
-        fix = "start the pool with `systemd-run --user --scope -p Delegate=yes kuntur up`"
-        fix = fix if base == "." else "set BASE_CGROUP to a group that you may write to"
+        fix = logins.FIX if base == "." else "set BASE_CGROUP to a group that you may write to"
     if can_limit:
         yield Finding("ok", "the kernel limits each job")
     else:

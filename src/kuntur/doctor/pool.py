@@ -7,7 +7,8 @@ import time
 from kuntur.classad import Ad
 from kuntur.classad.layered import Layered
 from kuntur.doctor.exam import Exam, Finding, Findings, Level
-from kuntur.host import membership
+from kuntur.host import membership, system
+from kuntur.model import api
 from kuntur.net import tls
 from kuntur.provision import own_job
 
@@ -15,6 +16,10 @@ CONNECT_SECONDS = 3
 CLOCK_TOLERANCE_SECONDS = 30
 MOST_NAMES = 10
 SET_CLOCK = "keep the clocks of both hosts by NTP: `timedatectl set-ntp true`"
+STUCK: dict[str, Level] = {
+    "stalled": "error",
+    **dict.fromkeys(("silent", "no_machine", "too_large", "held"), "warning"),
+}
 UNANSWERED = Finding("skipped", "the pool does not answer")
 
 
@@ -77,6 +82,20 @@ def answers(exam: Exam) -> Findings:
     else:
         fix = "add one with `kuntur invite`, or see log/agent.log on one that should be there"
         yield Finding("warning", "it answers, but has no machine to run jobs on", fix)
+
+
+def jobs(exam: Exam) -> Findings:
+    """The caller's jobs, or for root everybody's, that will not move until somebody acts."""
+    if exam.clock_lead is None or (exam.own and exam.own.role == "worker"):
+        return
+    select = api.Selection() if system.is_root() else api.Selection(mine=True)
+    whys = exam.pool.call("why", api.AskWhy(select=select, analyze=False))["whys"]
+    stuck = [why for why in whys if why["cause"] in STUCK]
+    for why in stuck[:MOST_NAMES]:
+        alike = f" {why['alike']:,} more are like it." if why["alike"] else ""
+        yield Finding(STUCK[why["cause"]], " ".join(why["lines"]) + alike, why["fix"])
+    if not stuck:
+        yield Finding("ok", "none is stuck")
 
 
 def files(exam: Exam) -> Findings:

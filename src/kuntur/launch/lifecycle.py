@@ -10,7 +10,16 @@ from collections.abc import Callable, Iterator
 
 from kuntur.client.pool import ManagerAwayError, Pool, UnreachableError
 from kuntur.errors import KunturError
-from kuntur.host import accounts, daemons, membership, processes, room, services, system
+from kuntur.host import (
+    accounts,
+    daemons,
+    membership,
+    processes,
+    room,
+    services,
+    supervision,
+    system,
+)
 from kuntur.host.home import Home
 from kuntur.launch import shared
 from kuntur.model.codes import NO_ROOM
@@ -53,6 +62,7 @@ def up(home: Home, *, restart: bool = False) -> None:
     if not membership.load(home):
         system.require("manager", "this host has joined no pool, and a pool of its own")
     with _one_at_a_time(home):
+        supervision.set_wanted(home, wanted=True)
         first, variables = not running(home), environment(home)
         for roles in STOP_ORDER if restart else ():
             _stop(home, tuple(role for role in roles if role != "runner"))
@@ -110,11 +120,8 @@ def _check_alive(home: Home, role: str, child: subprocess.Popen[bytes]) -> None:
         raise KunturError(
             f"the {role} cannot start: the disk of {home.root} is full", room.MAKE_ROOM
         )
-    with open(home.log(role), encoding="utf-8", errors="replace") as log:
-        last_life = log.read().rpartition(f"{role} started as")[2]
-    _, explained, error = last_life.rpartition("\nERROR: ")
-    if explained:
-        raise KunturError(f"the {role} cannot start: {error.strip()}")
+    if error := supervision.last_error(home, role):
+        raise KunturError(f"the {role} cannot start: {error}")
     raise KunturError(f"the {role} ended at once, with status {status}", f"see {home.log(role)}")
 
 
@@ -123,6 +130,7 @@ def down(home: Home, grace: float) -> None:
     if not os.path.isdir(home.root):
         return
     with _one_at_a_time(home):
+        supervision.set_wanted(home, wanted=False)
         with contextlib.suppress(KunturError):
             Pool(home, start=False).call("close", {"grace": grace})
         for roles in STOP_ORDER:
@@ -168,9 +176,15 @@ def _wait(done: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
+def _wake_stopped(home: Home) -> None:
+    """A signal may have stopped all the daemons, and then none is left to replace the others."""
+    for pid in running(home).values():
+        daemons.resume(pid)
+
+
 @contextlib.contextmanager
 def _one_at_a_time(home: Home) -> Iterator[None]:
-    running(home)  # It refuses those who may not.
+    _wake_stopped(home)  # It also refuses those who may not.
     try:
         home.create()
         lock = open(home.lock("launch"), "a", opener=daemons.open_own)  # noqa: SIM115

@@ -7,14 +7,7 @@ from kuntur.host.services import check as check
 from kuntur.host.services import hand_over as hand_over
 from kuntur.host.services import lay_out as lay_out
 from kuntur.host.services import python_trouble as python_trouble
-
-
-def roles(own: Membership | None, *, is_shared: bool) -> list[str]:
-    """The daemons that `up` starts. The access point and the agent start the others."""
-    if own and own.role == "user":
-        return []
-    manager = ["manager"] if not own or own.role == "manager" else []
-    return [*(["helper"] if is_shared else []), *manager, "access", "agent"]
+from kuntur.host.supervision import roles as roles
 
 
 def environment(own: Membership) -> dict[str, str]:

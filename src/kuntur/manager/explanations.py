@@ -7,7 +7,7 @@ from kuntur.model.identity import Caller
 from kuntur.scheduler.jobs import Job
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.unmade import previews
-from kuntur.scheduler.why import analysis, past, stories
+from kuntur.scheduler.why import analysis, past, stalls, stories
 from kuntur.scheduler.why.grouping import MAX_GROUPS, Group, Groups
 from kuntur.scheduler.why.survey import Verdict, survey
 
@@ -70,6 +70,7 @@ async def _explain(engine: Engine, job: Job, selector: Selector, *, analyze: boo
     if job.place not in (place, None):  # It was edited or evicted meanwhile.
         verdicts = list(survey(state, job))
     told = stories.tell(engine.state, job, verdicts, closed=engine.scheduler.closed)
+    stalls.amend(engine.state, job, told)
     if analyze:
         told["analysis"] = analysis.analyze(job, selector.visible(job), verdicts, met)
     return told

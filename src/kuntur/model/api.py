@@ -230,6 +230,7 @@ Cause = Literal[
     "running",
     "suspended",
     "silent",
+    "stalled",
     "leaving",
     "succeeded",
     "failed",

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Coroutine
 
 from kuntur.errors import KunturError
-from kuntur.host import daemons, loops, memory, processes, system
+from kuntur.host import daemons, loops, memory, processes, supervision, system
 from kuntur.host.home import Home
 from kuntur.host.logs import DaemonLog
 
@@ -43,6 +43,7 @@ def run_daemon(role: str, serve: Callable[[Home], Coroutine[None, None, None]]) 
     gc.set_threshold(YOUNG_OBJECTS)
     log.info("%s started as process %d", role, os.getpid())
     try:
+        supervision.supervise(home, role)
         loops.run(_until_stopped(serve(own), home.lock(role)))
     except* KunturError as errors:
         first: BaseException = errors
@@ -66,6 +67,11 @@ async def _until_stopped(work: Coroutine[None, None, None], lock: str) -> None:
         else:
             task.cancel()
 
+    def beat() -> None:
+        daemons.beat()
+        loop.call_later(daemons.until_next_beat(), beat)
+
     loop.call_later(HOME_CHECK_SECONDS, check_home)
+    loop.call_later(daemons.until_next_beat(), beat)
     with contextlib.suppress(asyncio.CancelledError):
         await task

@@ -4,14 +4,16 @@ An append is recorded before it is made, and a log's next append only after it i
 all the recorded appends, only each log's latest may be incomplete, and the log can tell.
 """
 
+import os
 import sqlite3
 import threading
-from collections.abc import Iterable
 
 import msgspec
 
 from kuntur.access.courier.appends import Append
 from kuntur.errors import KunturError
+from kuntur.host import room
+from kuntur.host.damage import set_aside
 
 SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;
@@ -23,25 +25,47 @@ CREATE TABLE IF NOT EXISTS latest (
 );
 PRAGMA user_version = 1;
 """
+PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_LOCKED)
 
 
 class Journal:
     def __init__(self, path: str) -> None:
         self.settled = 0  # Records of errands below this go with the next write.
+        self.unknown = 0  # Errands up to this one may have been done, though they have no record.
+        self._path = path
         self._lock = threading.Lock()
+        self._database = sqlite3.connect(":memory:")
         try:
-            self._database = sqlite3.connect(path, check_same_thread=False)
-            self._database.executescript(SCHEMA)
-        except sqlite3.OperationalError as error:
+            try:
+                self._open()
+            except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+                self._rebuild(error)
+        except (sqlite3.DatabaseError, OSError) as error:
             fix = "check that its disk has room and can be written"
             raise KunturError(f"cannot open the courier's journal {path}: {error}", fix) from None
 
+    def _open(self) -> None:
+        self._database = sqlite3.connect(self._path, check_same_thread=False)
+        self._database.executescript(SCHEMA)
+        self.is_empty = self.load() == (set(), [])  # It is new, or its records were lost.
+
+    def _rebuild(self, error: Exception) -> None:
+        """Set a damaged journal aside, and begin an empty one. Any other error is raised again."""
+        is_passing = getattr(error, "sqlite_errorcode", 0) & 0xFF in PASSING
+        if is_passing or room.is_full(os.path.dirname(self._path)):
+            raise sqlite3.OperationalError(error)
+        self._database.close()
+        for suffix in ("-wal", ""):
+            set_aside(self._path + suffix, error)
+        self._open()
+
     def load(self) -> tuple[set[int], list[Append]]:
         """The errands that are surely done, and the appends that may not be."""
-        rows = self._database.execute("SELECT append FROM latest")
-        unsure = [msgspec.msgpack.decode(data, type=Append) for (data,) in rows]
-        rows = self._database.execute("SELECT ids FROM taken")
-        done = {errand for (data,) in rows for errand in msgspec.msgpack.decode(data)}
+        decode = msgspec.msgpack.decode
+        rows = self._database.execute("SELECT CAST(append AS BLOB) FROM latest")
+        unsure = [decode(data or b"", type=Append) for (data,) in rows]
+        rows = self._database.execute("SELECT CAST(ids AS BLOB) FROM taken")
+        done = {errand for (data,) in rows for errand in decode(data or b"", type=list[int])}
         return done.difference(*(append.ids for append in unsure)), unsure
 
     def intend(self, appends: list[Append]) -> None:
@@ -52,13 +76,21 @@ class Journal:
     def finish(self, errand: int) -> None:
         self._record([errand], [])
 
-    def _record(self, ids: list[int], latest: Iterable[tuple[int, str, bytes]]) -> None:
+    def _record(self, ids: list[int], latest: list[tuple[int, str, bytes]]) -> None:
         taken = max(ids), msgspec.msgpack.encode(ids)
         try:
-            with self._lock, self._database as database:
-                database.execute("DELETE FROM taken WHERE last < ?", (self.settled,))
-                database.execute("DELETE FROM latest WHERE last < ?", (self.settled,))
-                database.execute("REPLACE INTO taken VALUES (?, ?)", taken)
-                database.executemany("REPLACE INTO latest VALUES (?, ?, ?)", latest)
-        except sqlite3.OperationalError as error:
-            raise OSError(0, f"the courier's journal in the pool's folder: {error}") from error
+            with self._lock:
+                try:
+                    self._write(taken, latest)
+                except sqlite3.DatabaseError as error:
+                    self._rebuild(error)
+                    self._write(taken, latest)
+        except sqlite3.DatabaseError as error:
+            raise OSError(0, f"the courier's journal in the pool's directory: {error}") from error
+
+    def _write(self, taken: tuple[int, bytes], latest: list[tuple[int, str, bytes]]) -> None:
+        with self._database as database:
+            database.execute("DELETE FROM taken WHERE last < ?", (self.settled,))
+            database.execute("DELETE FROM latest WHERE last < ?", (self.settled,))
+            database.execute("REPLACE INTO taken VALUES (?, ?)", taken)
+            database.executemany("REPLACE INTO latest VALUES (?, ?, ?)", latest)

@@ -10,7 +10,7 @@ import re
 import weakref
 from collections.abc import Iterator
 
-from kuntur.host import small_files
+from kuntur.host import logins, small_files
 from kuntur.host.small_files import Control
 
 CONTROLLERS = ("memory", "cpu")
@@ -19,6 +19,7 @@ DAEMONS = "kuntur-daemons"  # A group that has processes cannot give controllers
 MOST_KEPT_OPEN = 64  # Groups, of three descriptors each. Many accounts may have only 1,024.
 
 _SOME_KILLED = re.compile(rb"^oom_kill [1-9]", re.M)
+_is_undelegated = functools.cache(logins.is_undelegated_unit)
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ def _enable_controllers(base: str) -> bool:
         return False
     with contextlib.suppress(OSError):
         if pids := _occupants(base):
-            if not _all_work_in(pids, "."):
+            if not _all_work_in(pids, ".") or _is_undelegated(base):
                 return False
             os.makedirs(f"{base}/{DAEMONS}", exist_ok=True)
             for pid in pids:
@@ -236,7 +237,9 @@ class Groups:
     def can_limit(self, pool_folder: str) -> bool:
         if not (base := self._bases.get(UNIFIED)):
             return bool(self._bases)
-        return has_memory(base, "controllers") and _all_work_in(_occupants(base), pool_folder)
+        pids = _occupants(base)
+        is_ours = _all_work_in(pids, pool_folder) and not (pids and _is_undelegated(base))
+        return has_memory(base, "controllers") and is_ours
 
     def _group(self, name: str) -> Group:
         return Group({kind: f"{base}/{name}" for kind, base in self._bases.items()}, self._homes)

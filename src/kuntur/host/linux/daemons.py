@@ -3,15 +3,20 @@
 import contextlib
 import fcntl
 import os
+import re
 import signal
 import struct
 import subprocess
 import sys
+import time
 
+from kuntur.host import small_files
 from kuntur.host.home import Home
 from kuntur.host.inherited import own_environment
 from kuntur.host.linux.accounts import Account
 
+BEAT_SECONDS = 3
+STOPPED = ("T", "t")  # A thread's state after SIGSTOP, and in a debugger.
 _FLOCK = "hhqqi4x"  # Linux's struct flock: type, whence, start, length, pid.
 _locks: list[int] = []
 
@@ -29,6 +34,27 @@ def claim(home: Home, role: str) -> bool:
     return True
 
 
+def is_claimed() -> bool:
+    """False once this process's lock file has been deleted."""
+    return all(os.fstat(descriptor).st_nlink for descriptor in _locks)
+
+
+def beat() -> None:
+    """Show that this daemon's event loop turns. The lock's length is the time of the latest
+    heartbeat: others can read that, and it writes nothing to the disk."""
+    now = int(time.monotonic()) + 1
+    for descriptor in _locks:
+        with contextlib.suppress(OSError):
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, now)
+            fcntl.lockf(descriptor, fcntl.LOCK_UN, 0, now)
+
+
+def until_next_beat() -> float:
+    """All daemons keep the same rhythm, so that an idle pool wakes the machine less often."""
+    left = -time.monotonic() % BEAT_SECONDS
+    return left if left > BEAT_SECONDS / 2 else left + BEAT_SECONDS
+
+
 def open_own(path: str, flags: int) -> int:
     """Root opens these too, in folders where the service account could have put a link. Those
     are sticky, so fs.protected_regular refuses even root an O_CREAT of another's file there."""
@@ -44,15 +70,46 @@ def wait_for_turn(descriptor: int) -> None:
 
 def holder(home: Home, role: str) -> int | None:
     """The id of the other process that has this role. The kernel's word is never stale."""
+    return _lock_of(home, role)[0]
+
+
+def last_beat(home: Home, role: str) -> int:
+    """The time of the daemon's latest heartbeat on the monotonic clock, or 0 if it had none."""
+    return _lock_of(home, role)[1]
+
+
+def silence(home: Home, role: str) -> float:
+    """Seconds since that heartbeat, without the machine's sleep."""
+    return time.monotonic() - moment if (moment := last_beat(home, role)) else 0
+
+
+def activity(pid: int) -> tuple[str, int]:
+    """The state of a process's main thread, and how often that thread has left a CPU."""
+    status = small_files.read(f"/proc/{pid}/status").decode(errors="replace")
+    switches = re.findall(r"ctxt_switches:\s+(\d+)", status)
+    return status.partition("\nState:\t")[2][:1], sum(map(int, switches))
+
+
+def is_stopped(pid: int) -> bool:
+    return activity(pid)[0] in STOPPED
+
+
+def resume(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        if is_stopped(pid):
+            os.kill(pid, signal.SIGCONT)
+
+
+def _lock_of(home: Home, role: str) -> tuple[int | None, int]:
     try:
         with open(home.lock(role), "rb") as lock:
             answer = fcntl.fcntl(
                 lock, fcntl.F_GETLK, struct.pack(_FLOCK, fcntl.F_WRLCK, 0, 0, 0, 0)
             )
     except (FileNotFoundError, NotADirectoryError):
-        return None
-    kind, *_, pid = struct.unpack(_FLOCK, answer)
-    return None if kind == fcntl.F_UNLCK else int(pid)
+        return None, 0
+    kind, *_, length, pid = struct.unpack(_FLOCK, answer)
+    return (None, 0) if kind == fcntl.F_UNLCK else (int(pid), int(length))
 
 
 def tuning(role: str) -> dict[str, str]:

@@ -137,15 +137,17 @@ def _quoted(word: str) -> str:
     return f'"{word.translate(str.maketrans(escapes))}"'
 
 
+def is_enabled(home: Home, role: str) -> bool:
+    """Whether systemd runs this pool's daemon of that role."""
+    unit = f"kuntur-{role}.service"
+    enabled, ours = map(os.path.realpath, (f"{ENABLED_UNITS}/{unit}", home.path("systemd", unit)))
+    return enabled == ours and os.path.isdir("/run/systemd/system")
+
+
 def start(home: Home, role: str) -> bool:
     """False unless this pool's unit for the role has been enabled."""
-    unit = f"kuntur-{role}.service"
-    ours = os.path.realpath(f"{ENABLED_UNITS}/{unit}") == os.path.realpath(
-        home.path("systemd", unit)
-    )
-    if ours and os.path.isdir("/run/systemd/system"):
-        return subprocess.run(["systemctl", "start", unit], check=False).returncode == 0
-    return False
+    command = ["systemctl", "start", f"kuntur-{role}.service"]
+    return is_enabled(home, role) and subprocess.run(command, check=False).returncode == 0
 
 
 def can_limit(home: Home, helper: int | str) -> bool:

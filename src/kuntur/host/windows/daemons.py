@@ -46,6 +46,26 @@ def claim(home: Home, role: str) -> bool:
     return True
 
 
+def beat() -> None:
+    """Heartbeats are not implemented on Windows, so no daemon counts as frozen."""
+
+
+def until_next_beat() -> float:
+    return 3600
+
+
+def silence(home: Home, role: str) -> float:
+    return 0
+
+
+def is_stopped(pid: int) -> bool:
+    return False
+
+
+def resume(pid: int) -> None:
+    """No signal stops a process here."""
+
+
 def open_own(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT | os.O_BINARY)
 

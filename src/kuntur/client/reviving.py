@@ -1,0 +1,94 @@
+"""Starts a pool that a reboot has ended, for somebody who waits on one of its event logs."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable
+
+from kuntur.client.pool import Pool
+from kuntur.errors import KunturError
+from kuntur.eventlog.reader import LogReader
+from kuntur.host import daemons, membership, supervision, system
+from kuntur.host.home import Home
+from kuntur.model.codes import Event
+
+LOOK_SECONDS = 2
+RETRY_SECONDS = 30  # After a look at a pool that stays down.
+OPENS = (Event.SUBMIT, Event.CLUSTER_SUBMIT)
+CLOSES = (Event.TERMINATED, Event.ABORTED, Event.CLUSTER_REMOVE)
+
+
+class Reviver:
+    """Call `check` while waiting, as often as is convenient. `warn` is told each thing once."""
+
+    def __init__(self, path: str, warn: Callable[[str], None]) -> None:
+        self._path = path
+        self._warn = warn
+        self._said = ""
+        self._due = 0.0
+
+    def check(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due, text = time.monotonic() + LOOK_SECONDS, ""
+        with contextlib.suppress(KunturError, OSError):  # A log can be read without any pool.
+            if _is_down(home := Home.locate()):
+                self._due = time.monotonic() + RETRY_SECONDS
+                text = self._revive(home) if _is_pools(home, self._path) else ""
+        if text and text != self._said:
+            self._warn(text)
+        self._said = text
+
+    def _revive(self, home: Home) -> str:
+        if not supervision.is_wanted(home):
+            return f"the pool has been stopped, so the jobs in {self._path} wait; run `kuntur up`"
+        try:
+            Pool(home).site()
+        except KunturError as error:
+            return f"the pool is not running, and could not be started: {error.cause}"
+        self._due = time.monotonic() + LOOK_SECONDS
+        return ""
+
+
+def _is_down(home: Home) -> bool:
+    """Only root starts a shared host's daemons. Elsewhere, one that lives starts the others."""
+    if home.is_shared or not os.path.exists(home.lock("access")):
+        return False
+    return not any(daemons.holder(home, role) for role in ("manager", "access", "agent"))
+
+
+def _is_pools(home: Home, path: str) -> bool:
+    """Whether the log has unfinished jobs of this pool."""
+    from kuntur.store import peeking  # Few waits come this far.
+
+    if not os.path.isfile(path):  # To read a pipe would take events from whoever waits.
+        return False
+    jobs = _unfinished(path)
+    stored = peeking.unfinished(home, {cluster for cluster, _ in jobs})
+    if stored is not None:
+        return any(_names(description, path) for description in stored)
+    own = membership.load(home)  # The store is on another host, in PostgreSQL, or damaged.
+    host = f"host: <{own.name if own else system.node_name()}:".encode()
+    return any(host in event for event in jobs.values())
+
+
+def _unfinished(path: str) -> dict[tuple[int, int], bytes]:
+    """The submit events of the jobs that have not ended."""
+    jobs = {}
+    with contextlib.closing(LogReader(path)) as reader:
+        for code, cluster, proc, text in reader.events():
+            if code in OPENS:
+                jobs[cluster, proc] = text
+            elif code in CLOSES:
+                jobs.pop((cluster, proc), None)
+    return jobs
+
+
+def _names(description: bytes, path: str) -> bool:
+    """Whether a stored cluster has this log. Numbers in the name may come from `$(Process)`."""
+    typed = os.path.normpath(os.path.join(os.environ.get("PWD", ""), path))
+    return any(
+        all(part in description for part in re.split(rb"\d+", os.fsencode(spelling)))
+        for spelling in (typed, os.path.abspath(path), os.path.realpath(path))
+    )

@@ -1,0 +1,131 @@
+"""A pool replaces its dead and frozen daemons, with no command from the user."""
+
+import itertools
+import json
+import os
+import shutil
+import signal
+
+import psutil
+import pytest
+from pools import until
+
+from kuntur.host import daemons
+from kuntur.host.home import Home
+from kuntur.host.linux.supervisor import (
+    FROZEN_LOOKS,
+    LOOPING_LOOKS,
+    FreezeDetector,
+    Vitals,
+    pause_after,
+)
+from kuntur.host.supervision import Restarts
+
+ROLES = {"manager", "access", "courier", "agent", "runner"}
+
+
+def start_jobs(pool):
+    """Four run and four wait, until the file `go` appears."""
+    pool.script("job.sh", 'echo $1 >> "$WORK/runs"; await go')
+    pool.submit("executable = job.sh\narguments = $(Process)\nlog = log\nqueue 8")
+    until(lambda: len(pool.read("runs").split()) == 4, "the slots to fill")
+
+
+def finish_jobs(pool):
+    pool.write("go")
+    until(lambda: [code for code, *_ in pool.events("log")].count(5) == 8, "the jobs to end")
+    return sorted(pool.read("runs").split())
+
+
+def await_replacement(pool, before, roles):
+    def replaced():
+        now = pool.daemons()
+        return now.keys() == ROLES and all(now[role] != before[role] for role in roles) and now
+
+    return until(replaced, f"a new {' and '.join(roles)}")
+
+
+def test_any_one_survivor_brings_back_the_others(pool):
+    start_jobs(pool)
+    for survivor in ("runner", "courier", "manager", "access", "agent"):
+        before, victims = pool.daemons(), ROLES - {survivor, "runner"}
+        for role in victims:
+            os.kill(before[role], signal.SIGKILL)
+        after = await_replacement(pool, before, victims)
+        assert (after[survivor], after["runner"]) == (before[survivor], before["runner"])
+        assert psutil.Process(after["runner"]).pid not in {
+            parent.pid for role in victims for parent in psutil.Process(after[role]).parents()
+        }
+    assert finish_jobs(pool) == list("01234567")
+
+
+def test_frozen_daemons_are_replaced_and_no_job_runs_twice(pool):
+    start_jobs(pool)
+    before, victims = pool.daemons(), ROLES - {"runner"}
+    for role in victims:
+        os.kill(before[role], signal.SIGSTOP)
+    await_replacement(pool, before, victims)
+    assert finish_jobs(pool) == list("01234567")
+    assert "is frozen, so it is killed" in (pool.home / "log" / "runner.log").read_text()
+
+
+def test_down_works_when_every_daemon_is_stopped(pool):
+    pool.run("kuntur", "up")
+    for pid in pool.daemons().values():
+        os.kill(pid, signal.SIGSTOP)
+    pool.run("kuntur", "down")
+    assert pool.daemons() == {}
+
+
+def test_a_daemon_that_dies_at_every_start_is_retried_ever_more_slowly_and_reported(pool):
+    pool.run("kuntur", "up")
+    sound, home = pool.config.read_text(), Home(str(pool.home))
+    pool.configure("MACHINE_RESOURCE_INVENTORY_Dongles = /bin/false")
+    pool.kill("agent", restarts=True)
+    until(lambda: Restarts.load(home, "agent").failures >= 6, "six attempts")
+    times = Restarts.load(home, "agent").times
+    for failures, (earlier, later) in enumerate(itertools.pairwise(times), 1):
+        assert later - earlier >= pause_after(failures)
+    assert [pause_after(failures) for failures in (1, 3, 4, 5, 1000)] == [0, 1, 2, 4, 60]
+
+    def errors():
+        found = json.loads(pool.attempt("kuntur", "doctor", "-json").stdout)
+        return "".join(one["text"] for one in found if one["level"] == "error")
+
+    until(lambda: "attempts to start it: MACHINE_RESOURCE_INVENTORY_Dongles" in errors())
+    pool.config.write_text(sound)
+    until(lambda: daemons.last_beat(home, "agent"), "an agent that works")
+    until(lambda: Restarts.load(home, "agent").failures == 0, "the pauses to be forgotten")
+
+
+def test_a_deleted_pool_is_not_restarted(pool):
+    pool.run("kuntur", "up")
+    processes = {role: psutil.Process(pid) for role, pid in pool.daemons().items()}
+    shutil.rmtree(pool.home)
+    processes["manager"].kill()
+
+    def has_ended(process):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+    until(lambda: all(map(has_ended, processes.values())), "the daemons to exit")
+    assert not pool.home.exists()
+
+
+@pytest.mark.parametrize(
+    ("look", "frozen_at"),
+    [
+        pytest.param(lambda n: Vitals(7, 5, "T", 9), FROZEN_LOOKS, id="stopped"),
+        pytest.param(lambda n: Vitals(7, 0, "T", 9), FROZEN_LOOKS, id="stopped as it starts"),
+        pytest.param(lambda n: Vitals(7, 5, "S", 9), FROZEN_LOOKS, id="deadlocked"),
+        pytest.param(lambda n: Vitals(7, 5, "R", n), LOOPING_LOOKS, id="computes"),
+        pytest.param(lambda n: Vitals(7, 5, "R", 9), LOOPING_LOOKS, id="waits for a CPU"),
+        pytest.param(lambda n: Vitals(7, 5, "D", 9), LOOPING_LOOKS, id="waits for the disk"),
+        pytest.param(lambda n: Vitals(7, 5, "S", n), LOOPING_LOOKS, id="polls the database"),
+        pytest.param(lambda n: Vitals(7, 0, "R", n), None, id="loads a large queue"),
+        pytest.param(lambda n: Vitals(7, 5 + n, "S", n), None, id="idle"),
+        pytest.param(lambda n: Vitals(7 + n, 0, "T", 9), None, id="another process each time"),
+    ],
+)
+def test_a_busy_daemon_is_not_taken_for_a_frozen_one(look, frozen_at):
+    detector = FreezeDetector()
+    assert next((n for n in range(1000) if detector.is_frozen(look(n))), None) == frozen_at
