@@ -158,7 +158,11 @@ def _stop(home: Home, roles: tuple[str, ...]) -> None:
 
 
 def signal_daemon(home: Home, role: str, how: int) -> None:
-    processes.send(_holders(home, (role,)), how)
+    pids = _holders(home, (role,))
+    if any(pid < 0 for pid in pids):  # That is what NFS gives, and `kill` takes it for a group.
+        fix = "run the command there, or set KUNTUR_HOME to a directory on a local disk"
+        raise KunturError(f"the {role} of {home.root} runs on another host", fix)
+    processes.send(pids, how)
 
 
 def _holders(home: Home, roles: tuple[str, ...]) -> list[int]:

@@ -111,7 +111,7 @@ class Supervisor:
                 self._restart_missing()
 
     def _look_at(self, name: str) -> None:
-        if not (pid := daemons.holder(self._home, name)):
+        if (pid := daemons.holder(self._home, name) or 0) <= 0:  # NFS hides another host's ids.
             return
         vitals = Vitals(pid, daemons.last_beat(self._home, name), *daemons.activity(pid))
         if self._detectors.setdefault(name, FreezeDetector()).is_frozen(vitals):
