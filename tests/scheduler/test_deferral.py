@@ -134,6 +134,6 @@ def test_a_date_is_not_taken_for_arithmetic(world, line):
 
 def test_a_start_time_that_is_edited_into_no_number_holds_the_job(world):
     world.submit("deferral_time = time() + 100\nqueue 2")
-    world.edit("1.0", DeferralTime='"2027-12-24"')
+    world.edit("1.0", DeferralTime='strcat("2027-12-", ProcId)')
     world.edit("1.1", DeferralTime="undefined")
     assert world.queue() == {"1.0": Status.HELD, "1.1": Status.RUNNING}

@@ -20,10 +20,9 @@ from kuntur.host.home import Home
 from kuntur.host.peers import login_name, peer_process
 from kuntur.model.api import MAX_REQUEST_BYTES
 from kuntur.model.errands import Answer, Call, Errands, FromCourier, ToAccess, Welcome
-from kuntur.net import answers
+from kuntur.net import answers, ports
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, listen, refusal, request_key, serve_http, unix_listener
-from kuntur.net.ports import plain_listener
 from kuntur.net.uplink import Uplink
 
 if TYPE_CHECKING:
@@ -168,12 +167,13 @@ def _refusal(status: int, user: str, error: KunturError) -> web.Response:
 
 
 def _metrics_port(home: Home, point: AccessPoint) -> contextlib.AbstractAsyncContextManager[None]:
-    own = membership.load(home)
-    if (own and own.role == "worker") or not (address := config.load()[METRICS_ADDRESS]):
+    own, settings = membership.load(home), config.load()
+    ports.check(own, settings)
+    if (own and own.role == "worker") or not (address := settings[METRICS_ADDRESS]):
         return contextlib.nullcontext()
     application = web.Application()
     monitoring.add_routes(application, point.ask_for_anyone)
-    return serve_http(plain_listener(*address, "change METRICS_ADDRESS"), application)
+    return serve_http(ports.plain_listener(*address, "change METRICS_ADDRESS"), application)
 
 
 async def serve(home: Home) -> None:

@@ -77,6 +77,8 @@ class Rules:
             if name.lower() in self._forbidden:
                 raise self._refusal(name.lower())
             edited.set(name, text)
+        for name in values:
+            soundness.check_time_limit(name, edited)
         for requirement in self._requirements:
             # A job from before a requirement may still be edited in ways that it does not read.
             edited.changes_read = 0

@@ -1,12 +1,13 @@
 """What every pool asks of a job, whichever client sent it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from kuntur.classad import UNDEFINED, load
+from kuntur.classad import UNDEFINED, Expr, Scope, load
 from kuntur.errors import KunturError
 from kuntur.macros.syntax import excerpt
 from kuntur.model.api import Attributes, Block
+from kuntur.model.attributes import JOB, SECONDS, Kind, check_value
 from kuntur.model.codes import Status
 
 # The pool sets these, and nothing changes them.
@@ -27,18 +28,32 @@ IDENTITY = frozenset(
     ]
 )
 PRIVATE_PREFIX = "kuntur"  # The pool's own notes on a job, such as where its checkpoint is.
+_TIME_LIMITS = ("batchruntime", "allowedjobduration", "allowedexecuteduration", "deferraltime")
 _FIRST_STATUSES = (str(Status.IDLE.value), str(Status.HELD.value))
 
 
-def check_attribute(name: str, texts: Iterable[str]) -> None:
+def check_attribute(name: str, texts: Iterable[str], kinds: Mapping[str, Kind] = JOB) -> None:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         cause = f"{excerpt(name)} cannot be the name of an attribute"
         raise KunturError(cause, "use letters, digits and _ only")
-    try:
-        for text in texts:
-            load(text)
-    except KunturError as error:
-        raise KunturError(f"the value of {name}: {error.cause}", error.fix) from None
+    has_kind = name.lower() in kinds
+    for text in texts:
+        try:
+            item = load(text)
+        except KunturError as error:
+            raise KunturError(f"the value of {name}: {error.cause}", error.fix) from None
+        if has_kind:
+            check_value(name, item, kinds)
+
+
+def check_time_limit(name: str, job: Scope) -> None:
+    """A word such as `tomorrow` names an attribute that the job lacks, and would set no limit."""
+    item = job.lookup(name.lower()) if name.lower() in _TIME_LIMITS else None
+    if not isinstance(item, Expr) or item.kind != "name" or item.reads_clock:
+        return
+    if job.lookup(item.label.lower()) is None:
+        cause = f"{name} cannot be {excerpt(item.text)}: the job has no such attribute"
+        raise KunturError(cause, f"make it {SECONDS.wanted}")
 
 
 def check_block(block: Block, first: int, given: Attributes) -> None:

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from kuntur.admission import statements
 from kuntur.admission.draft import Draft
+from kuntur.admission.soundness import check_attribute
 from kuntur.classad import Expr, evaluate, is_true, parse, parse_ad, unparse
 from kuntur.config import Config
 from kuntur.config.settings import site
@@ -44,6 +45,8 @@ class Transform:
                 self._interpret(job)
             for step in self._plain_steps or ():
                 step(job, self._no_macros)
+            for name, text in job.changes.values():
+                check_attribute(name, [] if text is None else [text])
 
     def _prepare(self, line: str) -> statements.Step | None:
         """The line's step, if it has nothing to do with macros."""

@@ -6,10 +6,12 @@ import os
 import time
 from collections.abc import Callable
 
+from kuntur.admission.soundness import check_attribute
 from kuntur.classad import Ad, parse_ad
 from kuntur.config.layout import Hook
 from kuntur.errors import KunturError
 from kuntur.host import helpers
+from kuntur.model.attributes import MACHINE
 from kuntur.submit.words import read_arguments, read_environment, split_words
 from kuntur.text import decode
 
@@ -95,10 +97,13 @@ class Hooks:
         said, ads = parse_ad(decode(output, "its output")), self._ads[hook.name]
         if tag not in ads and len(ads) >= MAX_ADS:
             raise KunturError(f"it printed more than {MAX_ADS} different ads")
-        ads[tag] = Ad(
+        ad = Ad(
             (name if name.lower() in UNPREFIXED else hook.prefix + name, item)
             for name, item in said.items()
         )
+        for name, text in ad.texts().items():
+            check_attribute(name, [text], MACHINE)
+        ads[tag] = ad
         if hook.slots:
             ads[tag]["KunturSlots"] = list(hook.slots)
         self._publish()

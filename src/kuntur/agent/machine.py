@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -12,7 +11,7 @@ from kuntur.agent import resources, runtimes
 from kuntur.agent.protocol import DeviceVariable, Terms
 from kuntur.classad import Expr, Value, evaluate, is_true, parse, unparse
 from kuntur.config import Config, layout, version
-from kuntur.config.setting import Setting
+from kuntur.config.setting import Setting, count
 from kuntur.config.settings import energy, general, owner, slots
 from kuntur.config.settings import machine as settings
 from kuntur.config.settings import pool as pools
@@ -57,7 +56,7 @@ ABILITIES = (
     "HasReconnect",
     "HasSelfCheckpointTransfers",
 )
-GPU_VARIABLES = ["CUDA_VISIBLE_DEVICES"]
+GPU_VARIABLES = [("CUDA_VISIBLE_DEVICES", "", "")]
 NO_GPU = "-1"
 
 
@@ -88,7 +87,7 @@ class Machine:
             execute=execute,
             cgroup_base="." if base and home.is_shared else base,  # The one from the helper.
             cgroup_name=pool,
-            limits_memory=config[settings.CGROUP_MEMORY_LIMIT_POLICY].lower() != "none",
+            limits_memory=config[settings.CGROUP_MEMORY_LIMIT_POLICY] == "hard",
             limits_disk=config[settings.STARTD_ENFORCE_DISK_LIMITS],
             nice=config[settings.JOB_RENICE_INCREMENT],
             environment=read_environment(config[settings.STARTER_JOB_ENVIRONMENT]),
@@ -124,8 +123,8 @@ def _ad(config: Config, resource_names: list[str]) -> Attributes:
         **hardware.processor(),
         "OpSysMajorVer": config[general.OPSYSMAJORVER],
         "OpSysVer": config[general.OPSYSVER],
-        "DetectedCpus": int(config.text("DETECTED_CPUS") or 0),
-        "DetectedMemory": int(config.text("DETECTED_MEMORY") or 0),
+        "DetectedCpus": count(config.text("DETECTED_CPUS") or "0"),
+        "DetectedMemory": count(config.text("DETECTED_MEMORY") or "0"),
         "CondorVersion": version.VERSION_LINE,
         "CondorPlatform": version.platform_line(),
         "DaemonStartTime": int(time.time()),
@@ -169,17 +168,13 @@ def _shapes(
 
 def _device_variables(config: Config, resource: str) -> list[DeviceVariable]:
     is_gpu = resource == "GPUs"
-    named = (config.text(f"ENVIRONMENT_FOR_Assigned{resource}") or "").split()
-    unassigned = config.text(f"ENVIRONMENT_VALUE_FOR_UnAssigned{resource}") or ""
+    listed = config.member(settings.ENVIRONMENT_FOR_ASSIGNED, resource)
+    unassigned = config.member(settings.ENVIRONMENT_VALUE_FOR_UNASSIGNED, resource)
     unassigned = unassigned or (NO_GPU if is_gpu else "")
-    variables = [DeviceVariable(resource, f"_CONDOR_Assigned{resource}", unassigned)]
-    for item in named or (GPU_VARIABLES if is_gpu else []):
-        name, _, rule = item.rstrip(",").partition("=")
-        pattern, replacement, *_ = [*rule[1:].split(rule[0]), ""] if rule else ("", "")
-        try:
-            re.sub(pattern, replacement, "")
-        except re.error as error:
-            cause = f"ENVIRONMENT_FOR_Assigned{resource}: {item}: {error}"
-            raise KunturError(cause, "write NAME or NAME=/pattern/replacement/") from None
-        variables.append(DeviceVariable(resource, name, unassigned, pattern, replacement))
-    return variables
+    return [
+        DeviceVariable(resource, f"_CONDOR_Assigned{resource}", unassigned),
+        *(
+            DeviceVariable(resource, name, unassigned, pattern, replacement)
+            for name, pattern, replacement in listed or (GPU_VARIABLES if is_gpu else [])
+        ),
+    ]

@@ -6,7 +6,7 @@ import subprocess
 
 from kuntur.classad import Ad, parse_ad, unparse
 from kuntur.config import Config
-from kuntur.config.setting import words
+from kuntur.config.setting import LARGEST, words
 from kuntur.config.settings import machine as settings
 from kuntur.errors import KunturError
 from kuntur.host import hardware
@@ -47,7 +47,7 @@ def _spelt(name: str) -> str:
 
 
 def _listed(text: str, report: Ad) -> int | Devices:
-    if text.isdecimal():
+    if re.fullmatch(r"[0-9]{1,16}", text):
         return int(text)
     return {id: _properties(id, report) for id in words(text)}
 
@@ -72,9 +72,9 @@ def _inventory(name: str, command: str) -> int | Devices:
         report = parse_ad(done.stdout)
     except (OSError, subprocess.SubprocessError, KunturError) as error:
         cause = f"MACHINE_RESOURCE_INVENTORY_{name} failed: {error}"
-        raise KunturError(cause, "mend the command, or remove the setting") from None
+        raise KunturError(cause, "fix the command, or remove the setting") from None
     detected = report.value(f"Detected{name}")
-    if not isinstance(detected, int | str):
+    if not (isinstance(detected, str) or (type(detected) is int and 0 <= detected <= LARGEST)):
         cause = f"MACHINE_RESOURCE_INVENTORY_{name} did not print Detected{name}"
         raise KunturError(cause, f'have it print a line such as Detected{name} = "a, b"')
     return _listed(str(detected), report)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kuntur.classad import ERROR, Ad, Expr, Scope, Value, evaluate, is_true, unparse
 from kuntur.model import runs
+from kuntur.model.attributes import CODE
 from kuntur.model.codes import Hold
 from kuntur.scheduler.jobs import number, value
 from kuntur.scheduler.machines import Machine
@@ -133,9 +134,8 @@ class Tenants:
         if holds("WANT_HOLD"):
             text, subcode = ask("WANT_HOLD_REASON"), ask("WANT_HOLD_SUBCODE")
             why = text if isinstance(text, str) and text else _reason(slot, "WANT_HOLD", "held")
-            hold = runs.Fault(
-                int(Hold.STARTD_HELD_JOB), subcode if type(subcode) is int else 0, why
-            )
+            code = subcode if isinstance(subcode, int) and CODE.accepts(subcode) else 0
+            hold = runs.Fault(int(Hold.STARTD_HELD_JOB), code, why)
             self._evict(tenant, runs.Evicting(run, why, grace, hold), now)
             return
         if not tenant.retiring and (tenant.frozen or not holds("WANT_SUSPEND")):

@@ -20,6 +20,7 @@ class Special(Enum):
 
 UNDEFINED: Final = Special.UNDEFINED
 ERROR: Final = Special.ERROR
+LARGEST_NUMBER: Final = 10**18 - 1  # That the pool computes with. Sums of a few still fit 64 bits.
 
 
 class AbsTime:
@@ -131,7 +132,7 @@ class Ad(MutableMapping[str, "Value | Expr"]):
 
     def boolean(self, name: str, default: bool = False) -> bool:
         value = self.value(name)
-        return value if type(value) is bool else default
+        return bool(value) if isinstance(value, int) else default
 
     def __getitem__(self, name: str) -> "Value | Expr":
         item = self.lookup(name.lower())
@@ -182,3 +183,10 @@ Value: TypeAlias = bool | int | float | str | list["Value"] | Ad | AbsTime | Rel
 def is_true(value: Value) -> bool:
     """Whether a policy with this value holds: it is true, or a number other than zero."""
     return value is True or ((type(value) is int or type(value) is float) and value != 0)
+
+
+def as_number(value: "Value | None") -> float | None:
+    """The value as a number that can be stored and sent, or None. A boolean is 0 or 1."""
+    if isinstance(value, (int, float)) and -LARGEST_NUMBER <= value <= LARGEST_NUMBER:
+        return value + 0
+    return None

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from kuntur.config.setting import Setting, expression
+from kuntur.config.setting import count as whole_count
 from kuntur.config.settings import energy, machine, owner, slots
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.host import system
@@ -149,7 +150,7 @@ def _amount(resource: str, text: str, amounts: dict[str, int]) -> int:
     if unit and (found := re.fullmatch(rf"{decimal}\s*([kmgt])(?:i?b)?", text.lower())):
         return math.floor(Fraction(found[1]) * _KIB[found[2]] / _KIB[unit[0]])
     try:
-        return machine.amount(text)
+        return whole_count(text)
     except KunturError:
         fix = "write a number, a size such as 2G, a part such as 25% or 1/4, or auto"
         raise KunturError(f"{text!r} is not an amount of {resource}", fix) from None

@@ -10,7 +10,7 @@ from kuntur.config.loading import COMMAND_SECONDS, MAX_LOCAL_FILES
 from kuntur.config.setting import Setting
 from kuntur.config.templates import TEMPLATES
 
-_KINDS = {"string": "text", "verbatim": "lines", "words": "list"}
+_KINDS = {"string": "text", "verbatim": "lines", "words": "list", "duration": "seconds"}
 
 INTRODUCTION = f"""\
 # Configuration
@@ -42,7 +42,8 @@ A later definition replaces an earlier one.
 
 Relative paths start at the main file's folder, `$(CONFIG_ROOT)`. A number or a boolean may be a
 ClassAd expression. A list is separated by commas or spaces. A setting left empty has its default,
-unless it is text or a list.
+unless it is text or a list. Where the kind of a setting lists words, it takes only those, in any
+letter case. A number may be at most 10^15, and a time at most 136 years.
 
 | Command | Does |
 |---|---|
@@ -84,7 +85,7 @@ def _settings() -> Iterator[str]:
 
 def _row(setting: Setting[Any]) -> list[str]:
     kind = setting.parse.__name__
-    kind = _KINDS.get(kind, kind.strip("_").replace("_", " "))
+    kind = _KINDS.get(kind, kind if "," in kind else kind.strip("_").replace("_", " "))
     default = f"`{' '.join(setting.default.split())}`" if setting.default else ""
     return [f"`{setting.name}`", kind, default, setting.help]
 

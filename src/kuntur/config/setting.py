@@ -1,17 +1,23 @@
 """What a setting is, and the kinds of value that one can have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from kuntur.errors import KunturError
 from kuntur.macros.conditions import TRUTHS
 from kuntur.macros.functions import evaluate_number, evaluate_text
 from kuntur.macros.syntax import excerpt
+from kuntur.macros.words import read_arguments, read_environment, split_words
 
 if TYPE_CHECKING:
     from kuntur.classad import Expr
+    from kuntur.model.attributes import Kind
 
 T = TypeVar("T")
+
+LARGEST = 10**15
+LONGEST_SECONDS = (1 << 32) - 1  # 136 years.
+MAX_HOST_LETTERS = 253
 
 
 class Setting(Generic[T]):
@@ -49,12 +55,75 @@ def words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
+def _within(text: str, least: float, most: float) -> float:
+    if not least <= (value := evaluate_number(text)) <= most:
+        side, bound = ("less", least) if value < least else ("more", most)
+        raise KunturError(f"{excerpt(text)} is {side} than {bound:,}")
+    return value
+
+
 def integer(text: str) -> int:
-    return int(evaluate_number(text))
+    return int(_within(text, -LARGEST, LARGEST))
 
 
 def number(text: str) -> float:
-    return float(evaluate_number(text))
+    return float(_within(text, -LARGEST, LARGEST))
+
+
+def count(text: str) -> int:
+    return int(_within(text, 0, LARGEST))
+
+
+def between(least: int, most: int) -> Callable[[str], int]:
+    return _named(f"{least} to {most}", lambda text: int(_within(text, least, most)))
+
+
+def duration(text: str) -> float:
+    """Seconds, which a timer can take."""
+    return float(_within(text, 0, LONGEST_SECONDS))
+
+
+def seconds(text: str) -> float:
+    if not (value := duration(text)):
+        raise KunturError(f"{text} is not more than 0")
+    return value
+
+
+def one_of(*known: str, also: str = "") -> Callable[[str], str]:
+    """A word in any letter case. `also` lists other spellings, which messages do not offer."""
+    spellings = {word.lower(): word for word in (*known, *also.split())}
+
+    def parse(text: str) -> str:
+        if text.lower() not in spellings:
+            cause = f"{excerpt(text)} is not one of its values"
+            raise KunturError(cause, f"write one of {', '.join(known)}")
+        return spellings[text.lower()]
+
+    return _named(", ".join(known), parse)
+
+
+def command(text: str) -> str:
+    """Words, which single quotes may group."""
+    split_words(text)
+    return text
+
+
+def arguments(text: str) -> str:
+    read_arguments(text)
+    return text
+
+
+def environment(text: str) -> str:
+    read_environment(text)
+    return text
+
+
+def host(text: str) -> str:
+    """The name of a host or a domain, which goes into ads and addresses."""
+    if len(text) > MAX_HOST_LETTERS or " " in text or not text.isprintable():
+        fix = f"write one word of at most {MAX_HOST_LETTERS} letters, such as head.example.org"
+        raise KunturError(f"{excerpt(text)} is not a host's name", fix)
+    return text
 
 
 def boolean(text: str) -> bool:
@@ -72,6 +141,18 @@ def expression(text: str) -> "Expr":
     return parse(text, old=True)
 
 
+def attribute(name: str, kinds: "Mapping[str, Kind] | None" = None) -> Callable[[str], "Expr"]:
+    """An expression that becomes the attribute `name`, by default of the machine."""
+
+    def parse(text: str) -> "Expr":
+        from kuntur.model.attributes import MACHINE, check_value
+
+        check_value(name, parsed := expression(text), kinds or MACHINE)
+        return parsed
+
+    return _named("expression", parse)
+
+
 def attributes(text: str) -> str:
     """`Name = expression` lines, once they are known to be that."""
     if text:
@@ -82,8 +163,9 @@ def attributes(text: str) -> str:
 
 
 def optional(parse: Callable[[str], T]) -> Callable[[str], T | None]:
-    def parse_unless_empty(text: str) -> T | None:
-        return parse(text) if text else None
+    return _named(parse.__name__, lambda text: parse(text) if text else None)
 
-    parse_unless_empty.__name__ = parse.__name__  # The reference page shows this.
-    return parse_unless_empty
+
+def _named(name: str, parse: Callable[[str], T]) -> Callable[[str], T]:
+    parse.__name__ = name  # The reference page shows this.
+    return parse

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from kuntur.config import settings
 from kuntur.config.detected import DETECTED
-from kuntur.config.setting import Setting, expression, verbatim, words
+from kuntur.config.setting import Setting, attribute, count, verbatim, words
 from kuntur.errors import KunturError
 from kuntur.macros import MacroTable
 
@@ -33,7 +33,8 @@ class Config:
 
     def snapshot(self) -> dict[str, Any]:
         """Plain data, from which `restore` makes the same configuration in another process."""
-        return {"files": self.files, "definitions": [[d.name, d.text, d.where] for d in self.table]}
+        rows = [[d.name, d.text.encode(errors="replace").decode(), d.where] for d in self.table]
+        return {"files": self.files, "definitions": rows}
 
     @classmethod
     def restore(cls, files: list[str], definitions: list[list[str]]) -> "Config":
@@ -106,14 +107,19 @@ class Config:
 
     def check(self) -> None:
         """Raise for the first setting whose value is not of its kind."""
+        from kuntur.model.attributes import JOB, MACHINE
+
         for setting in settings.by_name().values():
             if setting.is_family:
                 self.family(setting)
             else:
                 self[setting]
-        for name in self.attribute_names():
-            if self.text(name):
-                self._parse(Setting(name, expression, "", "Text needs double quotes."), name)
+        for listing, kinds in zip(settings.ATTRIBUTE_LISTS, (MACHINE, JOB), strict=True):
+            for name in filter(self.text, words((self.text(listing) or "").replace("+", ""))):
+                parse = attribute(name, kinds)
+                self._parse(Setting(name, parse, "", "Text needs double quotes."), name)
+        for name in ("DETECTED_CPUS", "DETECTED_MEMORY"):
+            self._parse(Setting(name, count, "0", "Kuntur finds it out."), name)
         from kuntur.config import layout
 
         layout.check(self)
@@ -122,6 +128,8 @@ class Config:
         definition = self.table.get(name) if name in self.table else None
         text = self.text(name) if definition else self.table.expand(setting.default, "")
         try:
+            if text and not text.isascii() and re.search("[\ud800-\udfff]", text):
+                raise KunturError("its value is not UTF-8 text", "set the variable in UTF-8")
             try:
                 return setting.parse(text or "")
             except (KunturError, ValueError):

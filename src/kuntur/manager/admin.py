@@ -6,6 +6,7 @@ from kuntur.errors import KunturError
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.identity import Caller, courier_place
+from kuntur.net import ports
 from kuntur.scheduler import control
 from kuntur.scheduler.machines import Machine
 from kuntur.text import read_text
@@ -35,6 +36,7 @@ async def reconfig(engine: Engine, caller: Caller, request: api.Nothing) -> api.
     """A faulty configuration is refused, and the running one stays."""
     fresh = config.load()
     fresh.check()
+    ports.check(engine.members.own, fresh)
     engine.reconfigure(fresh)
     return {"warnings": fresh.warnings}
 

@@ -34,7 +34,7 @@ from kuntur.model.batches import ClusterId
 from kuntur.model.borrowing import AskDemand
 from kuntur.model.errands import Answer, Call
 from kuntur.model.identity import Caller, Peer
-from kuntur.model.requests import decode_strictly
+from kuntur.model.requests import decode, decode_strictly
 from kuntur.store.database import LostError, StoreError
 
 log = logging.getLogger(__name__)
@@ -131,14 +131,12 @@ class Calls:
             fix = "run `kuntur up -restart`, if Kuntur was upgraded since the pool started"
             raise KunturError(f"the pool has no operation {call.operation!r}", fix)
         try:
-            if call.operation in READS:
-                request = msgspec.json.decode(call.body, type=operation.request)
-            else:
-                request = decode_strictly(call.body, operation.request)
+            read = decode if call.operation in READS else decode_strictly
+            request = read(call.body, operation.request)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise KunturError(
-                f"the pool cannot read this {call.operation} request: {error}"
-            ) from None
+            cause = f"the pool cannot read this {call.operation} request: {error}"
+            is_text = isinstance(error, UnicodeError) or "surrogate" in str(error)
+            raise KunturError(cause, "write all text in UTF-8" if is_text else "") from None
         caller = engine.members.caller(call.caller, peer, call.keeps_host)
         refusal = operation.right(caller)
         if refusal or operation.right is rights.administrator:

@@ -13,6 +13,7 @@ from kuntur.manager import batches, factories
 from kuntur.manager.engine import Engine
 from kuntur.manager.pacing import pulled
 from kuntur.model import api
+from kuntur.model.attributes import check_value
 from kuntur.model.codes import Status
 from kuntur.model.errands import LogEvent
 from kuntur.model.identity import Caller, courier_name
@@ -305,7 +306,8 @@ async def _checked_values(
         if rules.has_requirements or job is jobs[0]:
             rules.check_edit(job, texts or asked)
         for name, text in texts.items():
-            values[name] += [own_item(text)] * len(unit)
+            check_value(name, item := own_item(text))
+            values[name] += [item] * len(unit)
         if unit[-1] is jobs[-1]:
             break  # Before another pause, in which the job might change.
     return values

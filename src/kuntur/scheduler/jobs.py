@@ -22,6 +22,7 @@ from kuntur.classad import (
     quote,
     unparse,
 )
+from kuntur.classad.values import as_number
 from kuntur.model.api import Attributes, Block
 from kuntur.model.codes import Status
 from kuntur.model.identity import courier_name
@@ -266,7 +267,7 @@ def number(scope: Scope, key: str, now: float = 0) -> float | None:
     found = scope.lookup(key)  # Not through `value`: this is the scheduler's commonest call.
     if isinstance(found, Expr):
         found = evaluate(found, scope, now=now)
-    return found if isinstance(found, (int, float)) and -1e18 < found < 1e18 else None
+    return None if found is None else as_number(found)
 
 
 def whole_number(scope: Scope, key: str, now: float = 0) -> int | None:

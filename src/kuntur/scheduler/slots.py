@@ -3,14 +3,16 @@
 A run takes all of a static one, or carves a dynamic slot out of a partitionable one.
 """
 
+import math
 from itertools import count
 from typing import TYPE_CHECKING
 
 from kuntur.classad import Ad, Expr, Scope, Value, evaluate, is_true, quote, unparse
+from kuntur.config.setting import LONGEST_SECONDS
 from kuntur.model.api import Attributes
 from kuntur.model.records import Claim
 from kuntur.model.runs import SlotShape
-from kuntur.scheduler.jobs import Job, number
+from kuntur.scheduler.jobs import Job
 
 if TYPE_CHECKING:
     from kuntur.scheduler.machines import Machine
@@ -149,17 +151,22 @@ class Partition:
 
 def retirement_seconds(slot: Scope, job: Scope, now: float) -> float:
     """For how long from its start a job is left to run, though its slot is wanted."""
-    given = evaluate(slot.lookup("maxjobretirementtime"), slot, job, now=now)
-    wanted = evaluate(job.lookup("maxjobretirementtime"), job, slot, now=now)
-    if not isinstance(given, int | float):
-        return 0
-    return min(given, wanted) if isinstance(wanted, int | float) else given
+    given = _seconds(slot, "maxjobretirementtime", job, now) or 0
+    wanted = _seconds(job, "maxjobretirementtime", slot, now)
+    return given if wanted is None else min(given, wanted)
 
 
 def grace_seconds(slot: Scope, job: Scope, now: float) -> float:
     """Between the soft kill and the hard one: the job's wish, within the machine's."""
-    most = evaluate(slot.lookup("machinemaxvacatetime"), slot, job, now=now)
-    if not isinstance(most, int | float):
-        most = DEFAULT_GRACE_SECONDS
-    wishes = (number(job, key, now) for key in ("jobmaxvacatetime", "killsigtimeout"))
-    return max(0, min(next((seconds for seconds in wishes if seconds is not None), most), most))
+    most = _seconds(slot, "machinemaxvacatetime", job, now)
+    most = DEFAULT_GRACE_SECONDS if most is None else most
+    wishes = (_seconds(job, key, None, now) for key in ("jobmaxvacatetime", "killsigtimeout"))
+    return min(next((seconds for seconds in wishes if seconds is not None), most), most)
+
+
+def _seconds(ad: Scope, key: str, target: Scope | None, now: float) -> float | None:
+    """An attribute as a length of time that a timer can take, or None if it is not a number."""
+    found = evaluate(ad.lookup(key), ad, target, now=now)
+    if not isinstance(found, int | float) or math.isnan(found):
+        return None
+    return min(max(0, found + 0), LONGEST_SECONDS)  # Adding 0 makes a boolean a number.

@@ -18,6 +18,7 @@ from kuntur.submit.subjects import (
     program,
     requirements,
     resources,
+    times,
     transfer,
     universes,
 )
@@ -91,6 +92,7 @@ LAST: Sequence[Rule] = (
     resources.defaults,
     resources.gpu_properties,
     requirements.requirements,
+    times.check_own,
 )
 
 

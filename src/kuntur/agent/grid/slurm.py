@@ -10,7 +10,8 @@ import threading
 from typing import NamedTuple
 
 from kuntur.agent.grid.service import AwayError, Service, Sight, exited, failed
-from kuntur.classad import Ad
+from kuntur.classad import UNDEFINED, Ad, unparse
+from kuntur.classad.values import as_number
 from kuntur.errors import KunturError
 from kuntur.host import folders, slurm
 from kuntur.host.clock import uptime
@@ -101,7 +102,12 @@ def _queue(job: Ad) -> str:
 def _amount(job: Ad, name: str) -> int:
     """Rounded up, since `1.5 * 3600` is a real number. 0 leaves the choice to Slurm."""
     value = job.value(name)
-    return math.ceil(value) if isinstance(value, int | float) and math.isfinite(value) else 0
+    if (number := as_number(value)) is not None and number >= 0:
+        return math.ceil(number)
+    if name == "BatchRuntime" and job.lookup(name.lower()) not in (None, UNDEFINED):
+        cause = f"BatchRuntime is {unparse(job[name])}, which is not a number of seconds"
+        raise KunturError(cause, "set it with condor_qedit")
+    return 0
 
 
 class Slurm(Service):

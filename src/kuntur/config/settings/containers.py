@@ -1,21 +1,21 @@
 """The container runtimes of this machine."""
 
-from kuntur.config.setting import Setting, string, words
+from kuntur.config.setting import Setting, command, words
 
 SINGULARITY = Setting(
-    "SINGULARITY", string, "apptainer", "The Apptainer command, or nothing to use none."
+    "SINGULARITY", command, "apptainer", "The Apptainer command, or nothing to use none."
 )
 SINGULARITY_EXTRA_ARGUMENTS = Setting(
-    "SINGULARITY_EXTRA_ARGUMENTS", string, "", "More options for `apptainer exec`."
+    "SINGULARITY_EXTRA_ARGUMENTS", command, "", "More options for `apptainer exec`."
 )
 DOCKER = Setting(
     "DOCKER",
-    string,
+    command,
     "podman",
     "The Podman or Docker command, with any options of its own, or nothing to use none.",
 )
 DOCKER_EXTRA_ARGUMENTS = Setting(
-    "DOCKER_EXTRA_ARGUMENTS", string, "", "More options for `podman create` or `docker create`."
+    "DOCKER_EXTRA_ARGUMENTS", command, "", "More options for `podman create` or `docker create`."
 )
 DOCKER_NETWORKS = Setting(
     "DOCKER_NETWORKS", words, "", "Networks of the site's own that `docker_network_type` may name."

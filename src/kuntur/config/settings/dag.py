@@ -1,16 +1,16 @@
 """Workflows. A DAG's CONFIG file overrules these for that DAG."""
 
-from kuntur.config.setting import Setting, boolean, integer, words
+from kuntur.config.setting import Setting, boolean, count, integer, words
 
 DAGMAN_MAX_JOBS_SUBMITTED = Setting(
-    "DAGMAN_MAX_JOBS_SUBMITTED", integer, "0", "Nodes in the queue at once. 0 is no limit."
+    "DAGMAN_MAX_JOBS_SUBMITTED", count, "0", "Nodes in the queue at once. 0 is no limit."
 )
 DAGMAN_MAX_JOBS_IDLE = Setting(
-    "DAGMAN_MAX_JOBS_IDLE", integer, "1000", "With so many jobs idle or held, no node is submitted."
+    "DAGMAN_MAX_JOBS_IDLE", count, "1000", "With so many jobs idle or held, no node is submitted."
 )
-DAGMAN_MAX_PRE_SCRIPTS = Setting("DAGMAN_MAX_PRE_SCRIPTS", integer, "20", "PRE scripts at once.")
-DAGMAN_MAX_POST_SCRIPTS = Setting("DAGMAN_MAX_POST_SCRIPTS", integer, "20", "POST scripts at once.")
-DAGMAN_MAX_HOLD_SCRIPTS = Setting("DAGMAN_MAX_HOLD_SCRIPTS", integer, "20", "HOLD scripts at once.")
+DAGMAN_MAX_PRE_SCRIPTS = Setting("DAGMAN_MAX_PRE_SCRIPTS", count, "20", "PRE scripts at once.")
+DAGMAN_MAX_POST_SCRIPTS = Setting("DAGMAN_MAX_POST_SCRIPTS", count, "20", "POST scripts at once.")
+DAGMAN_MAX_HOLD_SCRIPTS = Setting("DAGMAN_MAX_HOLD_SCRIPTS", count, "20", "HOLD scripts at once.")
 DAGMAN_DEFAULT_PRIORITY = Setting(
     "DAGMAN_DEFAULT_PRIORITY", integer, "0", "Added to the priority of every node's jobs."
 )
@@ -30,7 +30,7 @@ DAGMAN_AUTO_RESCUE = Setting(
     "DAGMAN_AUTO_RESCUE", boolean, "true", "Go on from the newest rescue file."
 )
 DAGMAN_MAX_RESCUE_NUM = Setting(
-    "DAGMAN_MAX_RESCUE_NUM", integer, "100", "The rescue file of this number is written over."
+    "DAGMAN_MAX_RESCUE_NUM", count, "100", "The rescue file of this number is written over."
 )
 DAGMAN_SUPPRESS_JOB_LOGS = Setting(
     "DAGMAN_SUPPRESS_JOB_LOGS", boolean, "false", "Ignore `log` in the nodes' submit files."

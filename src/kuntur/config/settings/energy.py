@@ -1,7 +1,16 @@
 """Sleeping while idle, and waking. [energy.md](energy.md) explains these."""
 
-from kuntur.config.setting import Setting, boolean, expression, number, optional, string
-from kuntur.config.settings.machine import amount, seconds
+from kuntur.config.setting import (
+    Setting,
+    boolean,
+    command,
+    count,
+    expression,
+    number,
+    optional,
+    seconds,
+    string,
+)
 from kuntur.errors import KunturError
 
 
@@ -36,13 +45,13 @@ HIBERNATE = Setting(
 )
 HIBERNATE_COMMAND = Setting(
     "HIBERNATE_COMMAND",
-    string,
+    command,
     "",
     "What makes it sleep, such as `sudo -n systemctl`. It is given one more word: suspend, "
     "hibernate or poweroff.",
 )
 HIBERNATE_CHECK_INTERVAL = Setting(
-    "HIBERNATE_CHECK_INTERVAL", amount, "60", "Seconds between two looks at HIBERNATE; 0 for none."
+    "HIBERNATE_CHECK_INTERVAL", count, "60", "Seconds between two looks at HIBERNATE; 0 for none."
 )
 WAKE_ON_DEMAND = Setting("WAKE_ON_DEMAND", boolean, "true", "Wake it for jobs that wait.")
 WAKE_SCHEDULE = Setting(

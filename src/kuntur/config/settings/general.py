@@ -1,6 +1,13 @@
 """The configuration itself, and this host."""
 
-from kuntur.config.setting import Setting, boolean, integer, string, words
+from kuntur.config.setting import Setting, boolean, host, integer, string, words
+
+
+def own_host(text: str) -> str:
+    if not text:
+        raise ValueError("it is empty")
+    return host(text)
+
 
 LOCAL_CONFIG_DIR = Setting(
     "LOCAL_CONFIG_DIR",
@@ -30,9 +37,9 @@ TRAILING_COMMENTS = Setting(
     "Whether ` # ` starts a comment after a value, in submit and configuration files.",
 )
 
-NETWORK_HOSTNAME = Setting("NETWORK_HOSTNAME", string, "", "A name to use for this host.")
+NETWORK_HOSTNAME = Setting("NETWORK_HOSTNAME", host, "", "A name to use for this host.")
 FULL_HOSTNAME = Setting(
-    "FULL_HOSTNAME", string, "$(NETWORK_HOSTNAME:$(UNAME_NODE))", "This host's name."
+    "FULL_HOSTNAME", own_host, "$(NETWORK_HOSTNAME:$(UNAME_NODE))", "This host's name."
 )
 HOSTNAME = Setting(
     "HOSTNAME",
@@ -41,11 +48,11 @@ HOSTNAME = Setting(
     "This host's name, up to the first dot.",
 )
 UID_DOMAIN = Setting(
-    "UID_DOMAIN", string, "$(FULL_HOSTNAME)", "Hosts with the same value have the same accounts."
+    "UID_DOMAIN", host, "$(FULL_HOSTNAME)", "Hosts with the same value have the same accounts."
 )
 FILESYSTEM_DOMAIN = Setting(
     "FILESYSTEM_DOMAIN",
-    string,
+    host,
     "$(FULL_HOSTNAME)",
     "Hosts with the same value see the same files, so jobs need no transfer between them.",
 )

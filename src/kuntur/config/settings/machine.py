@@ -1,45 +1,84 @@
 """This machine as a worker: what it offers, and how it runs jobs."""
 
-from kuntur.config.setting import Setting, boolean, expression, integer, number, string, words
+import re
+
+from kuntur.config.setting import (
+    Setting,
+    attribute,
+    boolean,
+    command,
+    count,
+    environment,
+    expression,
+    one_of,
+    seconds,
+    string,
+    words,
+)
 from kuntur.errors import KunturError
+from kuntur.macros.syntax import excerpt
 
 
-def amount(text: str) -> int:
-    if (value := integer(text)) < 0:
-        raise KunturError(f"{text} is less than 0")
-    return value
+def nice_value(text: str) -> int:
+    """As the kernel does, this takes a larger value for the largest."""
+    return min(count(text), 19)
 
 
-def seconds(text: str) -> float:
-    if (value := number(text)) <= 0:
-        raise KunturError(f"{text} is not more than 0")
-    return value
+def resource(text: str) -> str:
+    """An amount, or the names of devices."""
+    if re.fullmatch(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", text):
+        return str(count(text))
+    return text
 
 
-NUM_CPUS = Setting("NUM_CPUS", amount, "$(DETECTED_CPUS_LIMIT)", "Cores that jobs may use.")
-MEMORY = Setting("MEMORY", amount, "$(DETECTED_MEMORY)", "The machine's memory in MiB.")
-RESERVED_MEMORY = Setting("RESERVED_MEMORY", amount, "0", "MiB of that to keep from jobs.")
-DISK = Setting("DISK", amount, "0", "Scratch space in KiB; 0 for all that is free in EXECUTE.")
-RESERVED_DISK = Setting("RESERVED_DISK", amount, "0", "MiB of that to keep from jobs.")
+def memory_policy(text: str) -> str:
+    if text.lower() in ("soft", "custom"):
+        fix = "write hard to hold a job that passes its request_memory, or none to let it run on"
+        raise KunturError(f"the policy {text} is not implemented", fix)
+    return one_of("hard", "none")(text)
+
+
+def device_variables(text: str) -> list[tuple[str, str, str]]:
+    """Each variable's name, and the pattern and replacement that change a device's name in it."""
+    variables = []
+    for item in re.findall(r"[^\s,=]*=\S*|[^\s,]+", text):
+        name, _, rule = item.rstrip(",").partition("=")
+        pattern, replacement, *_ = [*rule[1:].split(rule[0]), ""] if rule else ("", "")
+        try:
+            re.sub(pattern, replacement, "")
+            if not name:
+                raise re.error("it names no variable")
+            variables.append((name, pattern, replacement))
+        except (re.error, IndexError, OverflowError, RecursionError) as error:
+            fix = "write NAME or NAME=/pattern/replacement/"
+            raise KunturError(f"{excerpt(item)}: {error}", fix) from None
+    return variables
+
+
+NUM_CPUS = Setting("NUM_CPUS", count, "$(DETECTED_CPUS_LIMIT)", "Cores that jobs may use.")
+MEMORY = Setting("MEMORY", count, "$(DETECTED_MEMORY)", "The machine's memory in MiB.")
+RESERVED_MEMORY = Setting("RESERVED_MEMORY", count, "0", "MiB of that to keep from jobs.")
+DISK = Setting("DISK", count, "0", "Scratch space in KiB; 0 for all that is free in EXECUTE.")
+RESERVED_DISK = Setting("RESERVED_DISK", count, "0", "MiB of that to keep from jobs.")
 EXECUTE = Setting(
     "EXECUTE", string, "", "Where jobs' scratch folders go, if not in the pool's own folder."
 )
 MACHINE_RESOURCE = Setting(
     "MACHINE_RESOURCE_<name>",
-    string,
+    resource,
     "",
     "A resource for `request_<name>`: an amount, or the names of its devices.",
 )
 MACHINE_RESOURCE_INVENTORY = Setting(
     "MACHINE_RESOURCE_INVENTORY_<name>",
-    string,
+    command,
     "",
     "A command that prints `Detected<name>`, and an ad for each device. "
     "With neither setting, GPUs are found through NVML.",
 )
 ENVIRONMENT_FOR_ASSIGNED = Setting(
     "ENVIRONMENT_FOR_Assigned<name>",
-    words,
+    device_variables,
     "",
     "Variables that list a job's devices, each as `NAME` or `NAME=/pattern/replacement/`. "
     "For GPUs the default is CUDA_VISIBLE_DEVICES.",
@@ -53,12 +92,20 @@ ENVIRONMENT_VALUE_FOR_UNASSIGNED = Setting(
 
 START = Setting("START", expression, "true", "Which jobs this machine takes.")
 RANK = Setting("RANK", expression, "0", "Which it prefers. A job displaces one that ranks lower.")
-SLOT_WEIGHT = Setting("SLOT_WEIGHT", expression, "Cpus", "What a slot counts for in fair share.")
+SLOT_WEIGHT = Setting(
+    "SLOT_WEIGHT", attribute("SlotWeight"), "Cpus", "What a slot counts for in fair share."
+)
 MAX_JOB_RETIREMENT_TIME = Setting(
-    "MaxJobRetirementTime", expression, "0", "Seconds from its start before a job may be evicted."
+    "MaxJobRetirementTime",
+    attribute("MaxJobRetirementTime"),
+    "0",
+    "Seconds from its start before a job may be evicted.",
 )
 MACHINE_MAX_VACATE_TIME = Setting(
-    "MachineMaxVacateTime", expression, "600", "The most seconds from a soft kill to a hard one."
+    "MachineMaxVacateTime",
+    attribute("MachineMaxVacateTime"),
+    "600",
+    "The most seconds from a soft kill to a hard one.",
 )
 WANT_VACATE = Setting("WANT_VACATE", expression, "true", "If false, there are no seconds between.")
 STARTD_ATTRS = Setting("STARTD_ATTRS", words, "", "Settings to put in the machine's ad.")
@@ -75,16 +122,19 @@ BASE_CGROUP = Setting(
 )
 CGROUP_MEMORY_LIMIT_POLICY = Setting(
     "CGROUP_MEMORY_LIMIT_POLICY",
-    string,
+    memory_policy,
     "hard",
-    "`none` lets jobs use more memory than they requested.",
+    "`hard` holds a job that uses more memory than it requested, and `none` lets it run on.",
 )
 STARTD_ENFORCE_DISK_LIMITS = Setting(
     "STARTD_ENFORCE_DISK_LIMITS", boolean, "true", "Hold a job that passes its request_disk."
 )
-JOB_RENICE_INCREMENT = Setting("JOB_RENICE_INCREMENT", amount, "0", "The nice value of jobs.")
+JOB_RENICE_INCREMENT = Setting("JOB_RENICE_INCREMENT", nice_value, "0", "The nice value of jobs.")
 STARTER_JOB_ENVIRONMENT = Setting(
-    "STARTER_JOB_ENVIRONMENT", string, "", "Variables for every job, written as in a submit file."
+    "STARTER_JOB_ENVIRONMENT",
+    environment,
+    "",
+    "Variables for every job, written as in a submit file.",
 )
 STARTER_NUM_THREADS_ENV_VARS = Setting(
     "STARTER_NUM_THREADS_ENV_VARS",

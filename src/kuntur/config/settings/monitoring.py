@@ -8,7 +8,7 @@ from kuntur.errors import KunturError
 
 def address(text: str) -> tuple[str, int]:
     found = re.fullmatch(r"(?:(?:\[([^\]]+)\]|([^:\s/]+)):)?([0-9]{1,5})", text)
-    if not found or int(found[3]) > 65535:
+    if not found or not 0 < int(found[3]) <= 65535:
         raise KunturError(f"{text!r} is not an address", "write PORT, or HOST:PORT")
     return found[1] or found[2] or "127.0.0.1", int(found[3])
 

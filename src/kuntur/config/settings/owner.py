@@ -1,7 +1,6 @@
 """How jobs yield to the machine's owner. [machines.md](machines.md) explains these."""
 
-from kuntur.config.setting import Setting, expression, number, optional, string, words
-from kuntur.config.settings.machine import seconds
+from kuntur.config.setting import Setting, expression, number, optional, seconds, string, words
 
 SUSPEND = Setting("SUSPEND", expression, "false", "When a running job is frozen.")
 WANT_SUSPEND = Setting(

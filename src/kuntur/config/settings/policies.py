@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from kuntur.config.setting import Setting, boolean, expression, integer, optional, words
+from kuntur.config.setting import Setting, boolean, count, expression, integer, optional, words
 
 if TYPE_CHECKING:
     from kuntur.classad import Expr
@@ -49,7 +49,7 @@ SYSTEM_JOB_MACHINE_ATTRS = Setting(
 )
 SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH = Setting(
     "SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH",
-    integer,
+    count,
     "1",
     "For how many runs they are kept, unless the job asks for more.",
 )

@@ -1,6 +1,20 @@
 """Pools of several machines and users."""
 
-from kuntur.config.setting import Setting, boolean, integer, number, string, words
+from kuntur.config.setting import (
+    Setting,
+    between,
+    boolean,
+    duration,
+    seconds,
+    words,
+)
+
+
+def interfaces(text: str) -> list[str]:
+    """Patterns for the names or addresses of network cards. An empty list means every card."""
+    patterns = [word.strip("[]").lower() for word in words(text)]
+    return [] if "*" in patterns else patterns
+
 
 POOL_ADMINISTRATORS = Setting(
     "POOL_ADMINISTRATORS",
@@ -11,22 +25,23 @@ POOL_ADMINISTRATORS = Setting(
 QUEUE_SUPER_USERS = Setting("QUEUE_SUPER_USERS", words, "", "HTCondor's name for those users.")
 NETWORK_INTERFACE = Setting(
     "NETWORK_INTERFACE",
-    string,
+    interfaces,
     "*",
-    "The IP address on which a manager and an access point listen, or * for all of the host's.",
+    "Where a manager and an access point listen: an IP address or a card such as eth0, or a list "
+    "of these, with * as a wildcard. They take one address that matches. * alone means all.",
 )
 CERTIFICATE_LIFETIME = Setting(
     "CERTIFICATE_LIFETIME",
-    number,
+    seconds,
     "30 * 86400",
     "Seconds for which a server's certificate holds. It is replaced after a third of that.",
 )
 USER_TOKEN_LIFETIME = Setting(
-    "USER_TOKEN_LIFETIME", number, "180 * 86400", "Seconds for which a remote user's token holds."
+    "USER_TOKEN_LIFETIME", duration, "180 * 86400", "Seconds for which a remote user's token holds."
 )
 FIRST_DEDICATED_UID = Setting(
     "FIRST_DEDICATED_UID",
-    integer,
+    between(1, 61183),
     "60600",
     "The first user id under which a shared host runs the jobs of users whom it does not know. "
     "They go up to 61183, and must be no account's.",

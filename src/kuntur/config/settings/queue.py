@@ -1,11 +1,11 @@
 """The queue: leases, limits, and the site's policies for jobs."""
 
-from kuntur.config.setting import Setting, expression, number, string
+from kuntur.config.setting import Setting, duration, expression, number, string
 
 SCHEDD_NAME = Setting("SCHEDD_NAME", string, "$(FULL_HOSTNAME)", "The queue's name.")
 JOB_DEFAULT_LEASE_DURATION = Setting(
     "JOB_DEFAULT_LEASE_DURATION",
-    number,
+    duration,
     "2400",
     "Seconds for which jobs run on while their machine cannot reach the manager.",
 )
@@ -18,12 +18,15 @@ PERIODIC_EXPR_INTERVAL = Setting(
 )
 BAD_MACHINE_REST = Setting(
     "BAD_MACHINE_REST",
-    number,
+    duration,
     "600",
     "Seconds of the first rest of a machine that fails jobs which do well elsewhere; 0 for none.",
 )
 BAD_MACHINE_FAILURE_TIME = Setting(
-    "BAD_MACHINE_FAILURE_TIME", number, "60", "A failure after more seconds never blames a machine."
+    "BAD_MACHINE_FAILURE_TIME",
+    duration,
+    "60",
+    "A failure after more seconds never blames a machine.",
 )
 START_LOCAL_UNIVERSE = Setting(
     "START_LOCAL_UNIVERSE",

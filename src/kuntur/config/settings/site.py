@@ -4,8 +4,8 @@ from kuntur.config.setting import (
     Setting,
     attributes,
     boolean,
+    count,
     expression,
-    integer,
     string,
     verbatim,
     words,
@@ -57,5 +57,5 @@ IMMUTABLE_JOB_ATTRS = Setting(
 )
 PROTECTED_JOB_ATTRS = Setting("PROTECTED_JOB_ATTRS", words, "", "More such attributes.")
 MAX_JOBS_PER_SUBMISSION = Setting(
-    "MAX_JOBS_PER_SUBMISSION", integer, "10000000", "The most jobs that one submit may queue."
+    "MAX_JOBS_PER_SUBMISSION", count, "10000000", "The most jobs that one submit may queue."
 )

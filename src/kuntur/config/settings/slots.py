@@ -2,8 +2,15 @@
 
 import re
 
-from kuntur.config.setting import Setting, boolean, string, words
-from kuntur.config.settings.machine import amount
+from kuntur.config.setting import (
+    Setting,
+    arguments,
+    boolean,
+    count,
+    environment,
+    string,
+    words,
+)
 from kuntur.errors import KunturError
 
 SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600}
@@ -23,17 +30,17 @@ def mode(text: str) -> str:
 
 
 def numbers(text: str) -> list[int]:
-    return [amount(word) for word in words(text)]
+    return [count(word) for word in words(text)]
 
 
-NUM_SLOTS = Setting("NUM_SLOTS", amount, "0", "With no slot types, this many equal static slots.")
+NUM_SLOTS = Setting("NUM_SLOTS", count, "0", "With no slot types, this many equal static slots.")
 SLOT_TYPE = Setting(
     "SLOT_TYPE_<n>",
     string,
     "",
     "What each slot of a type has, as in `cpus=1, memory=2G, disk=10%`. Slots share the rest.",
 )
-NUM_SLOTS_TYPE = Setting("NUM_SLOTS_TYPE_<n>", amount, "", "How many slots are of that type.")
+NUM_SLOTS_TYPE = Setting("NUM_SLOTS_TYPE_<n>", count, "", "How many slots are of that type.")
 SLOT_TYPE_PARTITIONABLE = Setting(
     "SLOT_TYPE_<n>_PARTITIONABLE",
     boolean,
@@ -41,15 +48,15 @@ SLOT_TYPE_PARTITIONABLE = Setting(
     "Whether jobs take only what they request of them. By default, only if there is one slot.",
 )
 MAX_MEMORY_PER_USER = Setting(
-    "MAX_MEMORY_PER_USER", amount, "0", "MiB that one user's slots may have here; 0 for no cap."
+    "MAX_MEMORY_PER_USER", count, "0", "MiB that one user's slots may have here; 0 for no cap."
 )
 
 STARTD_CRON_JOBLIST = Setting(
     "STARTD_CRON_JOBLIST", words, "", "Hooks: programs that print attributes for the slots' ads."
 )
 CRON_EXECUTABLE = Setting("STARTD_CRON_<name>_EXECUTABLE", string, "", "A hook's program.")
-CRON_ARGS = Setting("STARTD_CRON_<name>_ARGS", string, "", "Its arguments.")
-CRON_ENV = Setting("STARTD_CRON_<name>_ENV", string, "", "Its variables, as in a submit file.")
+CRON_ARGS = Setting("STARTD_CRON_<name>_ARGS", arguments, "", "Its arguments.")
+CRON_ENV = Setting("STARTD_CRON_<name>_ENV", environment, "", "Its variables, as in a submit file.")
 CRON_CWD = Setting("STARTD_CRON_<name>_CWD", string, "", "Its folder.")
 CRON_MODE = Setting(
     "STARTD_CRON_<name>_MODE", mode, "", "Periodic (the default), WaitForExit or OneShot."

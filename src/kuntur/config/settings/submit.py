@@ -3,15 +3,34 @@
 from kuntur.config.setting import (
     Setting,
     boolean,
+    count,
     expression,
-    integer,
+    one_of,
     optional,
     string,
     verbatim,
     words,
 )
+from kuntur.errors import KunturError
 
-DEFAULT_UNIVERSE = Setting("DEFAULT_UNIVERSE", string, "vanilla", "For a job that names none.")
+_UNIVERSE = one_of(
+    *("vanilla", "scheduler", "grid", "java", "parallel", "local", "vm", "container", "docker"),
+    also="5 7 9 10 11 12 13",
+)
+
+
+def file_checks(text: str) -> str:
+    try:
+        return "warn" if text.lower() == "warn" else str(boolean(text)).lower()
+    except KunturError as error:
+        raise KunturError(error.cause, "write true, false or warn") from None
+
+
+def missing_units(text: str) -> str:
+    return text and one_of("warn", "error")(text)
+
+
+DEFAULT_UNIVERSE = Setting("DEFAULT_UNIVERSE", _UNIVERSE, "vanilla", "For a job that names none.")
 JOB_DEFAULT_REQUESTCPUS = Setting(
     "JOB_DEFAULT_REQUESTCPUS", string, "1", "The cores of a job with no request_cpus."
 )
@@ -31,11 +50,14 @@ JOB_DEFAULT_REQUESTDISK = Setting(
     "The disk reserved for a job with no request_disk, which may use more.",
 )
 JOB_DEFAULT_NOTIFICATION = Setting(
-    "JOB_DEFAULT_NOTIFICATION", string, "Never", "When to send mail about a job that does not say."
+    "JOB_DEFAULT_NOTIFICATION",
+    one_of("Never", "Always", "Complete", "Error", "Start"),
+    "Never",
+    "When to send mail about a job that does not say.",
 )
 DEFAULT_JOB_MAX_RETRIES = Setting(
     "DEFAULT_JOB_MAX_RETRIES",
-    integer,
+    count,
     "2",
     "The retries of a job that has retry_until or success_exit_code, and no max_retries.",
 )
@@ -58,7 +80,7 @@ APPEND_REQ_VANILLA = Setting(
 )
 SUBMIT_MAX_PROCS_IN_CLUSTER = Setting(
     "SUBMIT_MAX_PROCS_IN_CLUSTER",
-    integer,
+    count,
     "0",
     "The most jobs that condor_submit puts in a cluster; 0 is no limit.",
 )
@@ -67,7 +89,7 @@ SUBMIT_FACTORY_JOBS_BY_DEFAULT = Setting(
 )
 SUBMIT_SKIP_FILECHECKS = Setting(
     "SUBMIT_SKIP_FILECHECKS",
-    string,
+    file_checks,
     "false",
     "`true` or `warn` to queue a job whose inputs or output folders are missing.",
 )
@@ -81,7 +103,7 @@ SUBMIT_ATTRS = Setting(
 )
 SUBMIT_REQUEST_MISSING_UNITS = Setting(
     "SUBMIT_REQUEST_MISSING_UNITS",
-    string,
+    missing_units,
     "",
     "`warn` or `error`, for a request_memory or request_disk that has no unit.",
 )
@@ -99,7 +121,7 @@ SUBMIT_ALLOW_GETENV = Setting(
 )
 SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES = Setting(
     "SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES",
-    string,
+    one_of("YES", "NO", "IF_NEEDED", also="true always false never auto"),
     "IF_NEEDED",
     "For a job with no should_transfer_files.",
 )

@@ -1,26 +1,37 @@
 """Settings for file transfer, credentials and mail."""
 
-from kuntur.config.setting import Setting, integer, number, string, words
+import re
+
+from kuntur.config.setting import Setting, count, duration, host, number, string, words
+from kuntur.errors import KunturError
+from kuntur.macros.syntax import excerpt
 
 
 def numbers(text: str) -> list[float]:
-    return [number(word) for word in words(text)]
+    return [duration(word) for word in words(text)]
 
 
 def interval(text: str) -> float:
     """HTCondor's -1, for never, is a long time."""
-    return seconds if (seconds := number(text)) > 0 else 1e6
+    return duration(text) if number(text) > 0 else 1e6
+
+
+def server(text: str) -> str:
+    found = re.fullmatch(r"[\w.-]{1,253}(?::([0-9]{1,5}))?", text)
+    if text and not (found and int(found[1] or 0) <= 65535):
+        raise KunturError(f"{excerpt(text)} is not a server", "write HOST or HOST:PORT")
+    return text
 
 
 MAX_CONCURRENT_UPLOADS = Setting(
     "MAX_CONCURRENT_UPLOADS",
-    integer,
+    count,
     "100",
     "How many input files a courier sends at once. 0 means no limit.",
 )
 MAX_CONCURRENT_DOWNLOADS = Setting(
     "MAX_CONCURRENT_DOWNLOADS",
-    integer,
+    count,
     "100",
     "How many jobs' outputs a courier receives at once. 0 means no limit.",
 )
@@ -42,9 +53,9 @@ CLIENT_SECRET_FILE = Setting(
     "<name>_CLIENT_SECRET_FILE", string, "", "The file that holds the pool's secret there."
 )
 SMTP_SERVER = Setting(
-    "SMTP_SERVER", string, "", "HOST or HOST:PORT of the relay for mail. With none, none is sent."
+    "SMTP_SERVER", server, "", "HOST or HOST:PORT of the relay for mail. With none, none is sent."
 )
 MAIL_FROM = Setting("MAIL_FROM", string, "kuntur@$(FULL_HOSTNAME)", "The sender of mail.")
 EMAIL_DOMAIN = Setting(
-    "EMAIL_DOMAIN", string, "$(UID_DOMAIN)", "The domain of an address that names none."
+    "EMAIL_DOMAIN", host, "$(UID_DOMAIN)", "The domain of an address that names none."
 )

@@ -38,7 +38,18 @@ class _AsQueued:
 
 
 def check(job: Job) -> None:
-    for command, attribute in COMMANDS.items():
+    _check(job, COMMANDS)
+
+
+def check_own(job: Job) -> None:
+    """The same for the attributes that `+Name` lines set."""
+    _check(
+        job, {f"MY.{name}": name for name in COMMANDS.values() if f"my.{name.lower()}" in job.names}
+    )
+
+
+def _check(job: Job, commands: dict[str, str]) -> None:
+    for command, attribute in commands.items():
         text = job.attribute(attribute, verbatim=True)
         if text is None or text.isdigit() or "$$(" in text:
             continue
@@ -47,4 +58,6 @@ def check(job: Job) -> None:
         if scope.unknown and not isinstance(seconds, int | float):
             name = scope.unknown[0]
             cause = f"{command} = {text} is not a number: the job has no attribute {name}"
-            raise job.error(command, cause, f"write seconds, or $({name}) if that is a macro")
+            raise job.error(
+                command.lower(), cause, f"write seconds, or $({name}) if that is a macro"
+            )
