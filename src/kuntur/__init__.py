@@ -3,7 +3,7 @@
 `kuntur.Pool` submits, queries and changes jobs, and `kuntur.Executor` runs functions as jobs.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Batch",

@@ -42,7 +42,7 @@ class Ec2(Service):
         try:
             from botocore import exceptions
         except ImportError:
-            raise KunturError("boto3 is missing", "install kuntur[ec2] on this host") from None
+            raise KunturError("botocore is missing", "install kuntur[ec2] on this host") from None
         named = re.search(r"//ec2[\w-]*\.([\w-]+)\.(amazonaws|api\.aws)", self._url)
         region = named[1] if named else self.job.string("AWSRegion", "us-east-1")
         keys = [_key(self.job.string(name)) for name in ("EC2AccessKeyId", "EC2SecretAccessKey")]
@@ -156,9 +156,9 @@ def _key(path: str) -> str:
 
 @lru_cache(maxsize=16)
 def _client(url: str, region: str, id: str, secret: str, token: str | None) -> Any:
-    """With its keys and mode given, boto3 asks no metadata service for either."""
-    from boto3 import Session
+    """With its keys and mode given, botocore asks no metadata service for either."""
     from botocore.config import Config
+    from botocore.session import Session
 
     config = Config(
         connect_timeout=CALL_SECONDS,
@@ -166,6 +166,14 @@ def _client(url: str, region: str, id: str, secret: str, token: str | None) -> A
         retries={"total_max_attempts": 1},
         defaults_mode="standard",
     )
-    client = Session(id, secret, token, region).client("ec2", endpoint_url=url, config=config)
+    client = Session().create_client(
+        "ec2",
+        region,
+        endpoint_url=url,
+        aws_access_key_id=id,
+        aws_secret_access_key=secret,
+        aws_session_token=token,
+        config=config,
+    )
     ec2_request.allow_raw_parameters(client)
     return client

@@ -79,7 +79,7 @@ def _user_data(job: Ad) -> bytes:
 
 
 def allow_raw_parameters(client: Any) -> None:
-    """ec2_parameter_* are named as in EC2's query, which boto3 has no way to take."""
+    """ec2_parameter_* are named as in EC2's query, which botocore has no way to take."""
 
     def set_aside(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
         context[RAW] = params.pop(RAW, {})
