@@ -282,3 +282,32 @@ def test_a_cron_job_does_not_miss_the_run_that_a_broken_machine_failed(world):
     world.wait(300)
     live(world, 6, broken("bad", code=127))
     assert ended(world) == [0]
+
+
+def busy_elsewhere(world, job):
+    world.add_machine("good", cpus=1)
+    world.submit("queue")
+    world.add_machine("bad", cpus=1)
+    world.submit(job)
+
+
+def test_failures_typical_of_a_machine_wait_for_a_busy_one_to_show_whose_fault_they_are(world):
+    busy_elsewhere(world, "queue 8")
+    jobs = fail(world, times=8)
+    world.wait(300)
+    for _ in range(9):
+        world.finish(on(world, "good"))
+        world.wait(4)
+    assert [world.story(job).split()[2:] for job in jobs] == [
+        ["evicted", "execute", "terminated"]
+    ] * 8
+
+
+def test_max_failures_does_not_wait_for_a_busy_machine(world):
+    busy_elsewhere(world, "+MaxFailures = 3\nqueue 40")
+    failed = 0
+    while job := on(world, "bad"):
+        world.finish(job, 127)
+        world.wait(0.2)
+        failed += 1
+    assert 3 <= failed < 10

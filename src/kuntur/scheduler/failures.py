@@ -165,7 +165,7 @@ def _judge(state: State, failure: Failure) -> Verdict:
     if elsewhere.is_starting or (trial and trial is not job and _is_on_trial(trial)):
         if is_streak and elsewhere.is_starting and waited < LOOK_SECONDS:
             resting.pause(state, failure, failure.proof_seconds)
-        return Verdict.WAIT if may_wait else Verdict.COUNTS
+        return _await_evidence(state, failure, is_starting=elsewhere.is_starting)
     if trial or _excuses(job):
         return Verdict.COUNTS
     if not is_streak and _more_may_fail(state, failure, batch):
@@ -180,6 +180,21 @@ def _judge(state: State, failure: Failure) -> Verdict:
         state.fleet.trials[batch] = job
         return Verdict.TRIAL
     return Verdict.COUNTS
+
+
+def _await_evidence(state: State, failure: Failure, *, is_starting: bool) -> Verdict:
+    """For a failure whose batch is starting elsewhere, or has a trial that waits for a slot."""
+    streak = state.fleet.streaks.get(failure.machine, ())
+    if not is_starting and 0 < (whole_number(failure.job, "maxfailures") or 0) < len(streak):
+        return Verdict.COUNTS
+    patience = _trial_seconds(state, failure) + 2 * failure.seconds
+    return Verdict.WAIT if state.now - failure.at < patience else Verdict.COUNTS
+
+
+def _trial_seconds(state: State, failure: Failure) -> float:
+    """How long a job may wait to be tried on another machine."""
+    is_typical = failure.ended.exit in TYPICAL_OF_A_MACHINE
+    return max(MOST_WAIT_SECONDS, state.site.rest_seconds if is_typical else 0)
 
 
 def _has_several_jobs(streak: Iterable[Failure]) -> bool:
@@ -257,7 +272,8 @@ def _carry_out(state: State, failure: Failure, verdict: Verdict) -> Ended:
     state.add(job, KunturExcuses=1)
     state.set(job, KunturFailedOn=failed_on)
     if verdict != Verdict.REST:
-        seconds = MOST_WAIT_SECONDS if verdict == Verdict.TRIAL else state.site.rest_seconds
+        is_trial = verdict == Verdict.TRIAL
+        seconds = _trial_seconds(state, failure) if is_trial else state.site.rest_seconds
         state.set(job, KunturAvoids=failed_on, KunturAvoidSeconds=seconds)
     elif not resting.is_resting(state, name):
         streak = fleet.streaks.get(name, ())
