@@ -53,6 +53,9 @@ def test_nodes_of_a_dag_do_not_replace_each_others_output(head, machine):
     head.run("condor_submit_dag", "f.dag")
     head.run("condor_wait", "f.dag.dagman.log")
     assert texts(head, "n*.out") == ["a", "b", "c"] and head.read("n.out") == "a\n"
+    dag = head.events("f.dag.dagman.log")[0][1]
+    for said in (head.read("f.dag.dagman.out"), head.run("kuntur", "why", f"{dag}.0")):
+        assert "n.out was written by another job" in said
 
 
 def test_an_unnamed_output_keeps_the_file_that_it_replaces(head):

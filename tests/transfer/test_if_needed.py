@@ -234,6 +234,18 @@ def test_a_directory_is_still_there_after_many_have_come_back(site, monkeypatch)
     assert len(site.files()) == 5
 
 
+@anywhere
+@pytest.mark.parametrize("listed", [{}, {"TransferCheckpoint": "state"}])
+def test_a_job_goes_on_from_its_checkpoint_and_keeps_its_earlier_results(site, where, listed):
+    job = {"SuccessCheckpointExitCode": 85, **listed}
+    run = site.start(**job, **ELSEWHERE)
+    run.execute("echo 1 > state; echo first > r1")
+    name = run.sandbox.checkpoint()
+    run.sandbox.stage_out(None, evicted=True), site.spool.publish(run.number)
+    site.run("cp state r2", KunturCheckpoint=name, NumJobStarts=1, **job, **where)
+    assert site.contents() == {"state": "1", "r1": "first", "r2": "1"}
+
+
 def test_an_input_that_is_changed_and_remapped_stays_as_it_was(site):
     site.write("t", "1\n")
     site.run("echo 2 >> t", TransferInput="t", TransferOutputRemaps="t = new", **HERE)

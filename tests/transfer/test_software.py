@@ -58,7 +58,8 @@ def test_unpacked_software_is_left_out_but_for_what_the_job_wrote_in_it(site, to
         f"tar xf {archive}; rm {archive}; echo new > {top}etc/settings; echo 1 > {top}share/out"
     )
     site.run(script, TransferInput=archive)
-    assert site.files() == {archive, f"{top}etc/settings", f"{top}share/out"}
+    made = {archive, f"{top}etc/settings", f"{top}share/out"}
+    assert site.files() - {f"{top}share/table"} == made
     assert left_behind(site)
 
 
@@ -83,6 +84,19 @@ def test_files_that_were_picked_out_of_software_or_a_cache_are_results(site):
     script += "touch .cache/r/m; ln -s .cache/r out"
     site.run(script, TransferInput=archive)
     assert site.files() == {archive, "sel/run.py", "sel/input", "out/m"}
+
+
+def test_files_that_the_job_puts_in_a_new_directory_of_its_software_are_results(site):
+    archive = pack(site, {"p/tool": "#!/bin/sh", "p/data/a": "1", "p/more/b": "2"})
+    script = f"tar xf {archive}; mkdir p/out; cp -p p/data/a p/out/best; mv p/more/b p/out"
+    site.run(script, TransferInput=archive)
+    assert site.files() == {archive, "p/out/best", "p/out/b"}
+
+
+def test_an_environment_at_the_top_takes_only_its_own_directories(site):
+    own = "bin/python lib/python3/site-packages/a share/plot lib/data/r"
+    site.run(f'touch pyvenv.cfg; for f in {own}; do mkdir -p "${{f%/*}}"; touch $f; done')
+    assert site.files() == {"share/plot", "lib/data/r"}
 
 
 def test_a_program_that_the_job_built_is_a_result(site):

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from kuntur.classad import quote
 from kuntur.client.pool import Pool, UnansweredError, UnreachableError
 from kuntur.client.submitting import Submitter, queue
 from kuntur.config import Config
@@ -35,6 +36,7 @@ from kuntur.model.api import NewCluster
 from kuntur.model.parallel import job_count
 
 BATCH_SECONDS = 0.1  # Nodes that are ready together share one sync and one request.
+MAX_RESULT_NOTES = 3
 MAX_IDS_AHEAD = 32
 REPORT_SECONDS = 1.0
 IDLE_SECONDS = 5.0  # Between two looks at the throttles, while nothing happens.
@@ -134,6 +136,7 @@ class Driver:
         known = [p for p in flow.progress.values() if p.phase]
         self._warnings = NodeWarnings(saved.warnings.values())
         self._warned: set[Node] = set()
+        self._result_notes: list[str] = []
         first = Entry(time.time(), known, flow.stop, warnings=list(saved.warnings.values()))
         self._journal = Journal(request.path(journal.SUFFIX), saved.start, first)
         flow.changed.clear()
@@ -189,6 +192,10 @@ class Driver:
     def _listen(self) -> None:
         flow, now = self._flow, time.monotonic()
         self._tracker.read_log()
+        while self._tracker.result_notes:
+            node, note = self._tracker.result_notes.pop(0)
+            self._warn(node, [note])
+            self._result_notes += [note][: MAX_RESULT_NOTES - len(self._result_notes)]
         for ended in self._scripts.ended():
             flow.script_ended(*ended, now)
         if now >= self._check_at:
@@ -278,6 +285,8 @@ class Driver:
     def _report(self) -> None:
         """Show progress, and take up throttles that were edited."""
         began, attributes = time.monotonic(), reports.attributes(self._flow)
+        if self._result_notes:  # For `kuntur why`.
+            attributes["DAG_ResultNotes"] = f"{{{', '.join(map(quote, self._result_notes))}}}"
         changes = {k: v for k, v in attributes.items() if self._reported.get(k) != v}
         self._reporter.snapshot(time.time(), changed=bool(changes), first=not self._reported)
         try:

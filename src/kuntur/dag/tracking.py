@@ -4,11 +4,12 @@ import re
 
 from kuntur.classad import quote
 from kuntur.client.pool import Pool
+from kuntur.dag.graph import Node
 from kuntur.dag.progress import REMOVED
 from kuntur.dag.workflow import Workflow
 from kuntur.eventlog.reader import LogReader
 from kuntur.model import api
-from kuntur.model.codes import Event, Status
+from kuntur.model.codes import RESULTS_NOTE, Event, Status
 
 JOB_STATES: dict[int, str] = {
     Event.SUBMIT: "SUBMIT",
@@ -28,6 +29,7 @@ class Tracker:
         self._pool = pool
         self._reader = LogReader(path)
         self._ours = f"DAGManNodesLog =?= {quote(path)}"
+        self.result_notes: list[tuple[Node, str]] = []  # For the caller to take.
 
     def read_log(self, *, again: bool = False) -> set[int]:
         """The clusters that it has news of. Events that are read `again` are not noted anew."""
@@ -38,6 +40,9 @@ class Tracker:
                     mentioned.add(cluster)
                     if code in JOB_STATES and not again:
                         flow.note(node, JOB_STATES[code], f"{cluster}.{proc}")
+                    if code == Event.GENERIC and not again:
+                        note = text.decode(errors="replace").partition(f" {RESULTS_NOTE}")[2]
+                        self.result_notes += [(node, note)] if note else []
                     self._take(code, cluster, proc, text, again)
             if not self._reader.follow_replacement():
                 return mentioned

@@ -22,6 +22,8 @@ from kuntur.transfer.walk import Found, walk
 def take_directory(rules: Rules, locks: contextlib.ExitStack) -> bool:
     """Whether the job can run in the directory itself. If so, no other job writes its named outputs
     there until `locks` is closed."""
+    if rules.job.string("KunturCheckpoint"):  # Its state is in the spool, from another machine.
+        return False
     if not (names := own_outputs(rules)):
         return True
     if rules.job.boolean(SHARES_NAMES) and _listed_files(rules):

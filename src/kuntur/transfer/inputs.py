@@ -43,7 +43,7 @@ def sources(rules: Rules, stdin: Stream) -> tuple[list[tuple[str, str]], list[tu
 def by_own_path(rules: Rules, stdin: Stream) -> list[tuple[str, str]]:
     """As `sources`, with the names that the files have in the job's directory. A job that may run
     in place must find them by those on any machine. Empty if they arrive by them anyway."""
-    if rules.mode != "IF_NEEDED" or rules.job.integer("JobUniverse") == Universe.VM:
+    if rules.mode == "YES" or rules.job.integer("JobUniverse") == Universe.VM:
         return []
     image = rules.job.string("ContainerImage")
     flat = [(path, name) for path, name in sources(rules, stdin)[0] if not image or name != image]

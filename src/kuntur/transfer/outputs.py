@@ -34,6 +34,7 @@ class Outputs:
     def __init__(self, rules: Rules, root: str) -> None:
         self.problems: list[OSError] = []
         self.left_out: set[str] = set()
+        self.has_checkpoint = bool(rules.job.string("KunturCheckpoint"))
         self._rules = rules
         self.root = root
 
@@ -57,8 +58,12 @@ class Outputs:
         return files
 
     def interrupted(self) -> list[Outgoing]:
-        """What comes back from a run that was evicted or removed."""
-        return []
+        """What comes back from a run that was evicted or removed. If it goes on from a checkpoint
+        of listed files, it will not make again the results that it has made so far."""
+        if self._rules.names("TransferCheckpoint") is None or not self.has_checkpoint:
+            return []
+        state = {os.path.normpath(path) for path, _ in self.state()}
+        return [file for file in self.results() if os.path.normpath(file[0]) not in state]
 
     def clear(self, sent: list[Outgoing]) -> None:
         """Called once these are safe with the courier."""

@@ -268,6 +268,7 @@ class Sandbox:
             name = os.path.basename(stream.path)
             files += [outgoing(found, "", name) for found in walk(stream.path, name)]
         self._checkpoints += 1
+        self._outputs.has_checkpoint = True
         name = f"{self._run}.{self._checkpoints}"
         self.bytes_out += self._client.store(Parcel(self._rules.id, self._run, name, []), files)
         return name

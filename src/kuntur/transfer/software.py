@@ -27,6 +27,7 @@ PREFIX_PARTS = re.compile(
     r"conda(bin|-meta)|compiler_compat|.*-conda.*-linux-gnu|Scripts|Lib(rary)?|DLLs|Include|"
     r"pyvenv\.cfg|CACHEDIR\.TAG|\.gitignore|\.lock"
 )
+VENV_PARTS = ("bin", "Scripts", "lib64", "include", "pyvenv.cfg", "CACHEDIR.TAG", ".gitignore")
 LAYOUT = frozenset(("bin", "lib", "lib64"))
 R_PACKAGE = frozenset(("DESCRIPTION", "NAMESPACE", "Meta"))
 PROGRAM_NAME = re.compile(r".*\.(so(\.\d+)*|dylib|dll|exe|jar|class|py|pm|R|jl)")
@@ -36,6 +37,8 @@ ARCHIVE_NAME = re.compile(r".*\.(tar(\.\w+)?|tgz|tbz2?|txz|zip|7z)", re.IGNORECA
 
 def installed(directory: str, names: Collection[str], *, is_top: bool) -> set[str]:
     """Those of a directory's entries that belong to a cache, or that an installer put there."""
+    if is_top and "pyvenv.cfg" in names:  # The job's own directories may be named `lib` or `share`.
+        return {*VENV_PARTS, *DIRECTORIES}.intersection(names)
     if not PREFIX_MARKS.isdisjoint(names):
         return {name for name in names if PREFIX_PARTS.fullmatch(name) or name in DIRECTORIES}
     if not is_top and (CACHE_TAG in names or R_PACKAGE.issubset(names)):
@@ -74,7 +77,17 @@ def unpacked(dated: list[Found], *, had_archive: bool) -> dict[str, str]:
     sure = {root for name in evidence if (root := _root_of(name, roots))}
     at_top = set(filter(PREFIX_PARTS.fullmatch, roots))  # These are parts of one piece of software.
     roots = sure if sure.isdisjoint(at_top) else sure | at_top
-    return {name: root for _, name, _ in dated if (root := _root_of(name, roots))}
+    inside = {name: root for _, name, _ in dated if (root := _root_of(name, roots))}
+    # The job may have copied or moved files into any other directory that it has made or changed.
+    kept = {*directories, *roots}
+    for found in dated:
+        if found[1] in inside and posixpath.dirname(found[1]) not in kept and _is_program(found):
+            kept.add(posixpath.dirname(found[1]))
+    return {
+        name: root
+        for name, root in inside.items()
+        if name in kept or posixpath.dirname(name) in kept
+    }
 
 
 def _root_of(name: str, roots: set[str]) -> str:

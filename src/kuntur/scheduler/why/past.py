@@ -20,7 +20,7 @@ def lines(state: State, job: Job) -> list[str]:
 
 
 def result_notes(job: Job) -> list[str]:
-    notes = value(job, "kunturresultnotes")
+    notes = value(job, "kunturresultnotes") or value(job, "dag_resultnotes")
     return [note for note in notes if isinstance(note, str)] if isinstance(notes, list) else []
 
 
