@@ -141,6 +141,7 @@ class Access:
                 continue
             elif request := self.unanswered.pop(message.id, None):
                 request.status, request.answer = message.status, json.loads(message.body)
-                assert message.status != 500, request.answer
+                is_bug = message.status == 500 and "a bug" in request.answer["cause"]
+                assert not is_bug or self.world.expected_errors, request.answer
                 if request.then and message.status == 200:
                     request.then(request.answer)

@@ -46,6 +46,20 @@ class UnluckyStore(Store):
             raise error("the disk is full") if error is StoreError else error
 
 
+class StrictEngine(Engine):
+    """It survives only the errors that the world expects, so that no real bug is hidden."""
+
+    def __init__(self, world, *arguments, **options):
+        self._world = world
+        super().__init__(*arguments, **options)
+
+    def _blame(self, error, state, sure):
+        if not isinstance(error, self._world.expected_errors):
+            raise error
+        self._world.rollbacks += 1
+        super()._blame(error, state, sure)
+
+
 class Loop(asyncio.BaseEventLoop):
     """It has no sockets, and so never waits."""
 
@@ -92,7 +106,7 @@ class Manager:
 
         async def start():
             date, uptime = lambda: world.now + world.skew, lambda: world.now
-            return Engine(self.store, world.config, date, uptime=uptime)
+            return StrictEngine(world, self.store, world.config, date, uptime=uptime)
 
         self.engine = self.loop.run_until_complete(start())
         self.links = Links(self.engine)

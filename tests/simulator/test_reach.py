@@ -15,6 +15,8 @@ from kuntur.model.codes import Event
 MAX_SEEDS = 1000  # It stops as soon as all is reached.
 ROOT = Path(scheduler.__file__).parent
 UNCOUNTED = ("<", "__call__", "__repr__")  # Lambdas and the like, and the words of a refusal.
+# These follow only a bug or a revoked submit host, which `test_bugs.py` brings about.
+ELSEWHERE = ("isolation.py", "state.py: State.has_changes", "ledger.py: Ledger.has_changes")
 IS_FUNCTION = 0x2  # Of a code object's flags. A class's body lacks it.
 
 
@@ -66,7 +68,7 @@ def reached(folder, seed):
 
 @pytest.mark.timeout(1200)
 def test_every_function_message_and_event_is_reached(tmp_path_factory):
-    missing = everything()
+    missing = {one for one in everything() if not one.startswith(ELSEWHERE)}
     forget_cached_answers()
     for seed in range(MAX_SEEDS):
         missing -= reached(tmp_path_factory.mktemp("pool"), seed)

@@ -28,6 +28,9 @@ MAX_ROUNDS = 1000
 
 
 class World:
+    expected_errors = ()  # The unexpected ones that a test brings about.
+    rollbacks = 0
+
     def __init__(self, folder, settings=""):
         self.folder = folder
         self.now = START

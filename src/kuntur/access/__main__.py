@@ -132,18 +132,24 @@ class AccessPoint:
         try:
             async for batch in link.batches():
                 for message in batch:
-                    match message:
-                        case Answer():
-                            self._settle(message.id, message)
-                        case Errands():
-                            self.couriers.deliver(message, self._tasks)
-                        case Welcome():
-                            self._welcomed(message)
+                    try:
+                        self._take(message)
+                    except Exception:
+                        log.exception("a %s message could not be handled", type(message).__name__)
         finally:
             self._manager = None
             self._connected.clear()
             for id in list(self._calls):
                 self._settle(id, None)
+
+    def _take(self, message: ToAccess) -> None:
+        match message:
+            case Answer():
+                self._settle(message.id, message)
+            case Errands():
+                self.couriers.deliver(message, self._tasks)
+            case Welcome():
+                self._welcomed(message)
 
     def _welcomed(self, welcome: Welcome) -> None:
         if self._relay:

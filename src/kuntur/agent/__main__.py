@@ -6,6 +6,7 @@ from typing import Any
 
 from kuntur import config
 from kuntur.agent import runtimes
+from kuntur.agent.guard import Guard
 from kuntur.agent.machine import Machine
 from kuntur.agent.protocol import FromRunner
 from kuntur.agent.room import Room
@@ -34,6 +35,7 @@ class Agent:
         self._home = home
         self._machine = Machine(config.load(), home)
         self._manager: Link[Any] | None = None
+        self._guard = Guard(self._tell_manager, lambda order: self.runners.obey(order))
         self._advertised = False  # Until then, the manager listens to nothing else.
         self._renewed = asyncio.Event()
         self._runtimes = runtimes.before_probe(self._machine.terms)
@@ -46,16 +48,18 @@ class Agent:
 
     async def serve_manager(self, link: Link[Order]) -> None:
         self._manager = link
+        link.on_bad_message = self._guard.hold
         self._recall()
         try:
             async for batch in link.batches():
                 for order in batch:
-                    if isinstance(order, Renewed):
-                        self._renewed.set()
-                    if isinstance(order, Restart):
-                        await self._restart()
-                    else:
-                        self.watch.obey(order)
+                    with self._guard.handling(order):
+                        if isinstance(order, Renewed):
+                            self._renewed.set()
+                        if isinstance(order, Restart):
+                            await self._restart()
+                        else:
+                            self.watch.obey(order)
         finally:
             self._manager, self._advertised = None, False
 
@@ -72,8 +76,9 @@ class Agent:
             seat.recall()
 
     def _from_runner(self, message: object) -> None:
-        self.room.hear(message)
-        self.watch.hear(message)
+        with self._guard.handling(message):
+            self.room.hear(message)
+            self.watch.hear(message)
 
     def _reconnect(self) -> None:
         if self._manager:

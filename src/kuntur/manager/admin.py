@@ -8,7 +8,7 @@ from kuntur.model import api
 from kuntur.model.identity import Caller, courier_place
 from kuntur.net import ports
 from kuntur.scheduler import control
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Closed, Machine
 from kuntur.text import read_text
 
 FLUSH_SECONDS = 5
@@ -46,8 +46,7 @@ async def open_host(engine: Engine, caller: Caller, request: api.Nothing) -> api
     engine.scheduler.closed = False
     machines = _machines(engine, caller)
     for machine in machines:
-        if machine.bars.pop("stopping", None):
-            engine.state.matchmaker.machine_changed(machine)
+        engine.state.reopen_machine(machine, Closed.STOPPING)
     return {"ready": any(machine.connected and machine.lease for machine in machines)}
 
 
@@ -56,8 +55,7 @@ async def close_host(engine: Engine, caller: Caller, request: api.Close) -> api.
     state = engine.state
     if engine.members.own:
         for machine in _machines(engine, caller):
-            machine.bars["stopping"] = STOPPING
-            state.matchmaker.machine_changed(machine)
+            state.close_machine(machine, Closed.STOPPING, STOPPING)
             for job in list(machine.runs.values()):
                 reason = f"Kuntur was stopped on {machine.name}."
                 control.stop(state, job, reason, "killsig", request["grace"])

@@ -6,8 +6,8 @@ from kuntur.manager.engine import Engine
 from kuntur.manager.members import MEMBER
 from kuntur.model import api
 from kuntur.model.borrowing import AskDemand, Demand, Occupancy, Standing
-from kuntur.model.identity import Caller
-from kuntur.scheduler import ending, prospects, resting, upkeep
+from kuntur.model.identity import Caller, Peer
+from kuntur.scheduler import prospects, upkeep
 from kuntur.scheduler.machines import Machine
 
 
@@ -22,7 +22,7 @@ async def demand(engine: Engine, caller: Caller, request: AskDemand) -> Demand:
         if not is_borrowed or member.name.partition(".")[2] != request.domain:
             continue
         if member.name not in alive:
-            _forget(engine, caller, member.name)
+            _forget(engine, caller, member.peer)
             continue
         machine = state.machines.get(member.name)
         answer.machines[member.name] = _standing(machine)
@@ -38,22 +38,11 @@ def _standing(machine: Machine | None) -> Standing:
     return "leaving" if machine.bars else "busy" if machine.runs else "idle"
 
 
-def _forget(engine: Engine, caller: Caller, name: str) -> None:
+def _forget(engine: Engine, caller: Caller, peer: Peer) -> None:
     """Its token is void from here on, so its jobs need not wait for their leases to end."""
-    state = engine.state
-    engine.audit.record(caller, "forget", True, name=name)
-    for kind in (MEMBER, upkeep.DRAIN, resting.REST):
-        state.ledger.delete(kind, name)
-    for links in (engine.agents, engine.access_points):
-        if link := links.pop(name, None):
-            link.close_soon()
-    if machine := state.machines.get(name):
-        machine.connected = False
-        for job in list(machine.runs.values()):
-            assert job.run
-            ending.lose(state, job, job.run, f"The allocation that {name} ran in has ended.")
-        del state.machines[name]
-        state.matchmaker.machine_gone(machine)
+    engine.audit.record(caller, "forget", True, name=peer.name)
+    engine.state.ledger.delete(MEMBER, peer.name)
+    engine.expel(peer, f"The allocation that {peer.name} ran in has ended.")
 
 
 async def occupancy(engine: Engine, caller: Caller, request: api.Nothing) -> Occupancy:

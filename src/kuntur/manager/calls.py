@@ -25,7 +25,7 @@ from kuntur.manager import (
     tickets,
     visits,
 )
-from kuntur.manager.engine import Engine
+from kuntur.manager.engine import Engine, RolledBackError
 from kuntur.manager.members import NotYetError
 from kuntur.manager.rights import Right
 from kuntur.manager.turns import Turns
@@ -36,6 +36,8 @@ from kuntur.model.errands import Answer, Call
 from kuntur.model.identity import Caller, Peer
 from kuntur.model.requests import decode, decode_strictly
 from kuntur.store.database import LostError, StoreError
+
+MAX_UNDONE_STEPS = 20  # That a request waits out, before it is tried again.
 
 log = logging.getLogger(__name__)
 
@@ -106,24 +108,36 @@ class Calls:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._turns = Turns(engine)
+        self._retrying = asyncio.Lock()
         self._under_way: dict[str, asyncio.Task[bytes]] = {}
 
     async def answer(self, call: Call, peer: Peer) -> Answer:
         key = f"{peer.point} {call.caller} {call.operation} {call.key}"
         if key not in self._under_way:
-            self._under_way[key] = asyncio.create_task(self._perform(call, peer, key))
+            self._under_way[key] = asyncio.create_task(self._try(call, peer, key))
             self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
         try:
             return Answer(call.id, 200, await self._under_way[key])
         except KunturError as error:
             cause = f"{error.where}: {error.cause}" if error.where else error.cause
-            status = 503 if isinstance(error, LostError | NotYetError) else 400  # A 503 is retried.
+            status = _status(error)
             failure = api.Failure(cause=cause, fix=error.fix)
         except Exception as error:
             log.exception("%s failed", call.operation)
-            fix = "please report it, with the end of the manager's log"
-            status, failure = 500, api.Failure(cause=f"a bug in Kuntur: {error!r}", fix=fix)
+            bug = self._engine.explain(error)
+            status, failure = 500, api.Failure(cause=bug.cause, fix=bug.fix)
         return Answer(call.id, status, msgspec.json.encode(failure))
+
+    async def _try(self, call: Call, peer: Peer, key: str) -> bytes:
+        """A request that was rolled back is tried again, alone, to see whether it was the cause."""
+        with contextlib.suppress(RolledBackError):
+            return await self._perform(call, peer, key)
+        async with self._retrying:
+            for _ in range(MAX_UNDONE_STEPS):
+                with contextlib.suppress(RolledBackError):
+                    await self._engine.committed()
+                    break
+            return await self._perform(call, peer, key)
 
     async def _perform(self, call: Call, peer: Peer, key: str) -> bytes:
         engine, operation = self._engine, OPERATIONS.get(call.operation)
@@ -147,9 +161,14 @@ class Calls:
         async with contextlib.AsyncExitStack() as stack:
             if operation.right is not rights.keeper:  # Those are the daemons', and may wait long.
                 await stack.enter_async_context(self._turns.take(caller.name, call.operation))
+            # A removal is never refused for its job's fault: the job is isolated, and then removed.
+            is_removal = call.operation == "act" and request["action"] in ("remove", "forcex")
+            writes = call.operation not in READS
+            if writes and not is_removal and operation.right is not rights.keeper:
+                stack.enter_context(engine.writing())
             answer = engine.store.answer(key) if operation.once else None
             if answer is None:
-                answer = await self._run(operation, caller, request)
+                answer = await self._run(operation, caller, request, writes, is_removal)
                 if operation.once:
                     engine.answers[key] = answer
             await engine.committed()
@@ -160,10 +179,25 @@ class Calls:
             return msgspec.json.encode(api.Warnings(warnings=warnings))
         return answer
 
-    async def _run(self, operation: Operation, caller: Caller, request: Any) -> bytes:
-        """A commit that fails meanwhile replaces the memory that the operation has changed."""
-        scheduler = self._engine.scheduler
-        result = await operation.run(self._engine, caller, request)
-        if self._engine.scheduler is not scheduler:
-            raise StoreError("the pool's store failed meanwhile", "try again")
-        return msgspec.json.encode(result)
+    async def _run(
+        self, operation: Operation, caller: Caller, request: Any, writes: bool, is_removal: bool
+    ) -> bytes:
+        engine, scheduler = self._engine, self._engine.scheduler
+        try:
+            answer = msgspec.json.encode(await operation.run(engine, caller, request))
+        except KunturError:
+            raise
+        except Exception as error:
+            if writes and engine.scheduler is scheduler and engine.may_be_half_changed(error):
+                engine.roll_back(error, sure=is_removal)
+            engine.check_memory(scheduler)
+            raise
+        engine.check_memory(scheduler)
+        return answer
+
+
+def _status(error: KunturError) -> int:
+    """A client tries again after a 503."""
+    if isinstance(error, LostError | NotYetError):
+        return 503
+    return 500 if isinstance(error, StoreError) else 400

@@ -19,7 +19,7 @@ from kuntur.model.errands import LogEvent
 from kuntur.model.identity import Caller, courier_name
 from kuntur.model.parallel import job_count
 from kuntur.model.records import Description
-from kuntur.scheduler import clusters, control, outcomes, prospects, together, unmade
+from kuntur.scheduler import clusters, control, isolation, outcomes, prospects, together, unmade
 from kuntur.scheduler.groups import NICE, ROOT
 from kuntur.scheduler.item_tables import pack
 from kuntur.scheduler.jobs import Cluster, Job, own_item, string
@@ -210,7 +210,9 @@ async def _apply(
 ) -> None:
     state, last = engine.state, jobs[-1:]
     jobs.reverse()  # Each is let go in its turn: freeing a million at once would be a long step.
-    async for unit in pulled(engine, together.units(state, (jobs.pop() for _ in range(len(jobs))))):
+    async for unit in pulled(
+        engine, isolation.units(state, (jobs.pop() for _ in range(len(jobs))))
+    ):
         if unit[0].in_queue:
             with state.flock(unit) as job:
                 allowed = caller.commands(job.cluster.owner)
@@ -244,7 +246,7 @@ def _action(request: api.Act, caller: Caller) -> Callable[[State, Job], str | No
     name, reason = request["action"], _reason(request, caller)
     if name == "hold":
         return partial(control.hold, reason=reason, subcode=request.get("subcode", 0))
-    return lambda state, job: control.ACTIONS[name](state, job, reason)
+    return partial(isolation.act, name=name, reason=reason)
 
 
 async def _edit(

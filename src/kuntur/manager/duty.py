@@ -120,9 +120,13 @@ async def _watch(engine: Engine) -> None:
 async def _sample(engine: Engine) -> None:
     while True:
         await asyncio.sleep(SAMPLE_SECONDS)
-        if engine.gauges.keep_sample(engine.state):
-            with contextlib.suppress(StoreError):  # The engine has logged it.
+        try:
+            if engine.gauges.keep_sample(engine.state):
                 await engine.committed()
+        except StoreError:
+            pass  # The engine has logged it.
+        except Exception:
+            log.exception("no sample of the pool's use was kept")
 
 
 async def _forget() -> None:

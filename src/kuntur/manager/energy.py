@@ -4,6 +4,7 @@ from kuntur.config.settings.energy import CO2_KG_PER_KWH
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.scheduler import sleeping
+from kuntur.scheduler.machines import Closed
 from kuntur.scheduler.state import State
 
 
@@ -17,10 +18,10 @@ async def energy(engine: Engine, caller: object, request: api.Nothing) -> api.En
 def _row(state: State, name: str, factor: float) -> api.Saving:
     saving, machine = sleeping.saving(state, name), state.machines.get(name)
     now, note = "gone", ""
-    if machine and sleeping.ASLEEP in machine.bars:
+    if machine and Closed.ASLEEP in machine.bars:
         now = "waking" if name in state.fleet.waking else "asleep"
         if now == "asleep" and (sleeper := sleeping.find(state, name)) and sleeper.failure:
-            now, note = "failed", machine.bars[sleeping.ASLEEP]
+            now, note = "failed", machine.bars[Closed.ASLEEP]
     elif machine and machine.usable:
         now, note = "awake", machine.partitions[1].ad.string("MachineProblems")
         note = note or (machine.stays_awake and f"stays awake: {machine.stays_awake}")

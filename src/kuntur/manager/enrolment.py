@@ -5,30 +5,27 @@ import secrets
 import time
 
 import msgspec
-from msgspec import Struct
 
 from kuntur.config.settings.pool import USER_TOKEN_LIFETIME
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.host.membership import join_address, split_address
 from kuntur.manager.engine import Engine
-from kuntur.manager.members import BARRED, INVITE, MEMBER, REJOIN, Member, RefusedError, digest
+from kuntur.manager.members import (
+    BARRED,
+    INVITE,
+    MEMBER,
+    REJOIN,
+    Invite,
+    Member,
+    RefusedError,
+    digest,
+)
 from kuntur.model import api
-from kuntur.model.identity import HOST_NAME, Caller, Role
+from kuntur.model.identity import HOST_NAME, Caller
 from kuntur.net import tls
-from kuntur.scheduler import ending, sleeping
-from kuntur.scheduler.core import Disconnected
 
 USER_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}")
 REMEMBERED_SECONDS = 30 * 86400  # An expired invite is known as such for this long.
-
-
-class Invite(Struct):
-    """A stored format. A worker's may be used again until it expires, and the others once."""
-
-    role: Role
-    expires: float
-    user: str = ""
-    member_seconds: float = 0  # For machines that are only borrowed. 0 is for good.
 
 
 async def invite(engine: Engine, caller: Caller, request: api.Invite) -> api.Invited:
@@ -70,6 +67,7 @@ async def join(engine: Engine, request: api.Join, seen_at: str) -> api.Joined:
     seconds = engine.config[USER_TOKEN_LIFETIME] if terms.role == "user" else terms.member_seconds
     member.expires = now + seconds if seconds else 0
     members.put(member)
+    members.note_submit_hosts()
     if terms.role != "worker":
         engine.state.ledger.delete(INVITE, key)
     engine.audit.record(Caller(terms.user, member.peer), "join", True, role=terms.role, at=seen_at)
@@ -108,16 +106,7 @@ async def revoke_host(engine: Engine, caller: Caller, request: api.Named) -> api
         raise KunturError(f"{name} runs the pool's manager, and cannot be revoked")
     members.put(msgspec.structs.replace(member, revoked=True))
     state.ledger.delete(INVITE, member.invite)
-    for link in (engine.agents.get(name), engine.access_points.get(member.peer.point)):
-        if link:
-            link.close_soon()
-    if machine := state.machines.get(name):
-        sleeping.forget(state, machine)
-        machine.bars["stopping"] = "was revoked"
-        engine.handle(Disconnected(name))
-    for job in list(machine.runs.values()) if machine else ():
-        assert job.run
-        ending.lose(state, job, job.run, f"The machine {name} was revoked by {caller}.")
+    engine.expel(member.peer, f"The machine {name} was revoked by {caller}.")
     return {}
 
 

@@ -23,6 +23,7 @@ from kuntur.model.errands import Call, FromAccess
 from kuntur.model.requests import decode_strictly
 from kuntur.model.runs import WorkerMessage
 from kuntur.net import answers, link, ports, tls
+from kuntur.store.database import LostError, StoreError
 
 MAX_JOIN_BYTES = 4096
 MAX_WORKER_BATCH_BYTES = 256 << 20
@@ -85,6 +86,8 @@ class Gate:
 async def _explain_refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
+    except StoreError as error:
+        status, cause, fix = 503 if isinstance(error, LostError) else 500, error.cause, error.fix
     except KunturError as error:
         status, cause, fix = 401 if isinstance(error, RefusedError) else 400, error.cause, error.fix
     except web.HTTPException as error:

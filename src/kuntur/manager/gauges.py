@@ -6,6 +6,7 @@ from collections import Counter
 from kuntur.model.overview import Histogram, Sample
 from kuntur.scheduler import sleeping
 from kuntur.scheduler.jobs import number
+from kuntur.scheduler.machines import Closed
 from kuntur.scheduler.state import State
 
 SAMPLES = "samples"  # In the ledger, by when each ended.
@@ -75,5 +76,5 @@ def _core_seconds(state: State) -> Counter[str]:
 
 def _kwh(state: State) -> float:
     names = {*state.ledger[sleeping.ENERGY]}
-    names |= {name for name, one in state.machines.items() if sleeping.ASLEEP in one.bars}
+    names |= {name for name, one in state.machines.items() if Closed.ASLEEP in one.bars}
     return round(sum(sleeping.saving(state, name).kwh for name in sorted(names)), 6)

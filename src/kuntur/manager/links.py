@@ -9,12 +9,21 @@ from kuntur.manager.calls import Calls
 from kuntur.manager.chirped import vetted
 from kuntur.manager.engine import Engine
 from kuntur.manager.usage import UsageReports
-from kuntur.model.codes import FULL_DISK
+from kuntur.model.codes import FULL_DISK, Hold
 from kuntur.model.errands import Call, CourierReady, FromAccess
 from kuntur.model.identity import Peer, courier_place
-from kuntur.model.runs import Advertise, Measured, Readvertise, SlotShape, WorkerMessage
+from kuntur.model.runs import (
+    Advertise,
+    Evicting,
+    Measured,
+    Readvertise,
+    RunLost,
+    SlotShape,
+    WorkerMessage,
+)
 from kuntur.net.link import Link
 from kuntur.scheduler.core import Disconnected, FromMachine
+from kuntur.scheduler.machines import Closed
 
 log = logging.getLogger(__name__)
 
@@ -29,53 +38,77 @@ class Links:
     async def serve_agent(self, link: Link[WorkerMessage], peer: Peer | None = None) -> None:
         """With no `peer`, it is this host's own."""
         engine, name = self._engine, None
+        link.on_bad_message = lambda run, cause: self._hold(name, run, cause)
         try:
             async for batch in link.batches():
                 for message in batch:
                     if flaw := self._flaw(message, peer):
                         return await link.refuse(flaw)
-                    if isinstance(message, Advertise) and name is None:
-                        self._seat(name := message.name, link)
-                    if isinstance(message, Advertise) and peer and peer.role == "submit":
-                        self._offer_slots(message)
-                    if name is not None and engine.agents.get(name) is link:
-                        self._hand_in(name, message)
+                    try:
+                        if isinstance(message, Advertise) and name is None:
+                            self._seat(name := message.name, link)
+                        if name is not None and engine.agents.get(name) is link:
+                            self._hand_in(FromMachine(name, message), peer)
+                    except Exception as error:
+                        engine.roll_back(error, sure=True)
         finally:
             if name is not None and engine.agents.get(name) is link:
                 del engine.agents[name]
                 engine.handle(Disconnected(name))
 
-    def _hand_in(self, name: str, message: WorkerMessage) -> None:
+    def _hand_in(self, event: FromMachine, peer: Peer | None) -> None:
+        name, message = event.name, event.message
+        if isinstance(message, Advertise) and peer and peer.role == "submit":
+            self._offer_slots(message)
         if isinstance(message, Measured):
             self._usage.take(name, message)
+        elif (
+            isinstance(message, Evicting)
+            and (why := message.hold)
+            and why.code == Hold.INTERNAL_ERROR
+        ):
+            self._hold(name, message.run, f"on {name}, {why.reason:.300}")
         else:
             self._note_room(name, message)
             self._engine.handle(FromMachine(name, vetted(self._engine, name, message)))
 
+    def _hold(self, name: str | None, run: int, cause: str) -> bool:
+        """Hold the job of a run of this machine. False if the message was about no run."""
+        machine = self._engine.state.machines.get(name or "")
+        if machine and run in machine.runs:
+            self._engine.hold_run(run, cause)
+        elif machine and run:
+            self._engine.handle(FromMachine(machine.name, RunLost(run, cause)))  # To be forgotten.
+        return bool(machine and run)
+
     def _seat(self, name: str, link: Link[WorkerMessage]) -> None:
+        if (wait := self._engine.suspects.suspended.get(name, 0) - self._engine.state.now) > 0:
+            asyncio.get_running_loop().call_later(wait, link.close_soon)  # It then dials again.
+            return
         if before := self._engine.agents.get(name):
             before.close_soon()
         self._engine.agents[name] = link
-        self._engine.state.machine(name).bars.pop("stopping", None)
+        state = self._engine.state
+        state.reopen_machine(state.machine(name), Closed.STOPPING)
 
     def _offer_slots(self, advert: Advertise) -> None:
-        bars = self._engine.state.machine(advert.name).bars
+        state = self._engine.state
         if advert.ad.get("SubmitHostRunsJobs") == "true":
-            bars.pop("submit", None)
+            state.reopen_machine(state.machine(advert.name), Closed.SUBMIT)
         else:
-            bars["submit"] = "is only a submit host; SUBMIT_HOST_RUNS_JOBS there changes that"
+            why = "is only a submit host; SUBMIT_HOST_RUNS_JOBS there changes that"
+            state.close_machine(state.machine(advert.name), Closed.SUBMIT, why)
 
     def _note_room(self, name: str, message: WorkerMessage) -> None:
         if isinstance(message, Advertise) or (
             isinstance(message, Readvertise) and FULL_DISK in message.ad
         ):
-            bars, folder = self._engine.state.machine(name).bars, message.ad.get(FULL_DISK, '""')
+            state, folder = self._engine.state, message.ad.get(FULL_DISK, '""')
             if folder == '""':
-                bars.pop("full", None)
+                state.reopen_machine(state.machine(name), Closed.FULL)
             else:
-                bars["full"] = (
-                    f"takes no jobs until there is room in {folder[:300]}: its disk is full"
-                )
+                why = f"takes no jobs until there is room in {folder[:300]}: its disk is full"
+                state.close_machine(state.machine(name), Closed.FULL, why)
 
     def _flaw(self, message: WorkerMessage, peer: Peer | None) -> str:
         if peer is None:

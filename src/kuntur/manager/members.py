@@ -16,6 +16,7 @@ from kuntur.model.errands import Welcome
 from kuntur.model.identity import Caller, Peer, Role
 from kuntur.model.runs import Order, Route, StartRun
 from kuntur.net import tls
+from kuntur.scheduler import isolation
 
 if TYPE_CHECKING:
     from kuntur.manager.engine import Engine
@@ -53,6 +54,26 @@ class Member(Struct):
         return Peer(self.name, self.role, "" if self.first else self.name)
 
 
+class Invite(Struct):
+    """A stored format. A worker's may be used again until it expires, and the others once."""
+
+    role: Role
+    expires: float
+    user: str = ""
+    member_seconds: float = 0  # For machines that are only borrowed. 0 is for good.
+
+
+def _departure(point: str, host: Member | None) -> tuple[str, str] | None:
+    """A submit host's name and what has become of it, unless it still is one."""
+    if not host:
+        return (point, "is no longer a member of the pool") if point else None
+    if host.revoked:
+        return host.name, "was revoked"
+    if host.role not in SUBMITTING:
+        return host.name, f"has joined the pool again as a {host.role}, which serves no files"
+    return None
+
+
 def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
@@ -66,17 +87,25 @@ class Members:
         self.local = self.own.peer if self.own else Peer(engine.state.site.host)
         self._authority: Authority | None = None
         self._routes: dict[str, tuple[str, str]] = {}
+        self._self: Member | None = None
         if home and self.own:
-            self._enrol_self(home, self.own)
+            self._self = self._read_self(home, self.own)
 
-    def _enrol_self(self, home: Home, own: membership.Membership) -> None:
+    def on_load(self) -> None:
+        """Call this whenever the scheduler has been loaded from the store."""
+        self._routes.clear()
+        if self._self:
+            self.put(self._self)
+        self.note_submit_hosts()
+
+    def _read_self(self, home: Home, own: membership.Membership) -> Member:
         from kuntur.net.authority import Authority
 
         self._authority = Authority(membership.read(home, membership.AUTHORITY))
         token = digest(membership.read(home, membership.TOKEN))
         known = self.find(own.name)
         joined = known.joined if known else time.time()
-        self.put(Member(own.name, own.role, token, joined, own.address, own.first))
+        return Member(own.name, own.role, token, joined, own.address, own.first)
 
     @property
     def authority(self) -> "Authority":
@@ -84,6 +113,19 @@ class Members:
             fix = "run `kuntur down` and `kuntur init` to make it one of several machines"
             raise KunturError("this is a personal pool, which opens no port", fix)
         return self._authority
+
+    def note_submit_hosts(self) -> None:
+        """Tell the scheduler which submit hosts with queued jobs have left, and how."""
+        state = self._engine.state
+        points = {cluster.record.point for cluster in state.clusters.values()} if self.own else ()
+        hosts = {member.peer.point: member for member in self.all()} if points else {}
+        gone = {point: how for point in points if (how := _departure(point, hosts.get(point)))}
+        isolation.set_absent_hosts(state, gone)
+
+    def serves_files(self, point: str) -> bool:
+        """False for a worker, which may have the name of an earlier submit host."""
+        body = self._engine.state.ledger[MEMBER].get(point) if point else None
+        return not body or body["role"] in SUBMITTING
 
     def find(self, name: str) -> Member | None:
         body = self._engine.state.ledger[MEMBER].get(name)

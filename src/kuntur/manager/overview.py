@@ -9,9 +9,8 @@ from kuntur.manager.gauges import SAMPLES
 from kuntur.model import api, overview
 from kuntur.model.codes import Status
 from kuntur.model.identity import Caller
-from kuntur.scheduler import sleeping, upkeep
 from kuntur.scheduler.jobs import Job, string, whole_number
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Closed, Machine
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.state import State
 
@@ -32,9 +31,9 @@ def _condition(machine: Machine) -> overview.Condition:
     partitions = machine.partitions.values()
     if machine.is_lost:
         return "lost"
-    if sleeping.ASLEEP in machine.bars:
+    if Closed.ASLEEP in machine.bars:
         return "asleep"
-    if upkeep.DRAIN in machine.bars:
+    if Closed.DRAIN in machine.bars:
         return "draining"
     if any(one.owner_is_present for one in partitions):
         return "owner"

@@ -51,6 +51,7 @@ class Hold(IntEnum):
     FAILED_TO_CHECKPOINT = 36
     JOB_DURATION_EXCEEDED = 46
     JOB_EXECUTE_EXCEEDED = 47
+    INTERNAL_ERROR = 900  # Kuntur's own: handling the job has met a bug, or a damaged record.
 
     @property
     def label(self) -> str:

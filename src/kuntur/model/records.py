@@ -19,6 +19,8 @@ Values = dict[str, Any]
 Entry = tuple[str, str, str]
 """A row of the ledger: its kind, its name, and its body in JSON."""
 
+DAMAGE = "KunturIsDamaged"  # An attribute of the stand-in for a description that cannot be used.
+
 
 class Claim(Struct, gc=False):
     """What one run takes from a machine and from the pool."""
@@ -168,3 +170,5 @@ class Snapshot(Struct):
     finished: Iterable[tuple[int, Iterable[int]]]  # These clusters' procs that are in history.
     errands: list[tuple[str, Errand]]
     entries: list[Entry] = []
+    # What could not be read, by cluster and proc, or -1 for all. It grows as `jobs` are read.
+    damage: dict[tuple[int, int], str] = {}

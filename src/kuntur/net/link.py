@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 import aiohttp
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from kuntur import __version__
 from kuntur.errors import KunturError
@@ -38,6 +39,13 @@ REFUSAL = "Kuntur-Refusal"  # aiohttp shows a refused WebSocket's headers, but n
 log = logging.getLogger(__name__)
 
 
+class _About(msgspec.Struct):
+    """What is read of a message that cannot be read whole."""
+
+    type: str
+    run: int = 0
+
+
 class Link(Generic[In]):
     def __init__(
         self,
@@ -49,7 +57,11 @@ class Link(Generic[In]):
         self.name = name or "a daemon on this host"
         self.process: Process | None = None  # Who dialled, over a Unix socket.
         self.protocol = PROTOCOL  # The newest that both speak, as the listener knows it.
+        # Called for a message that cannot be encoded or decoded, with its run or 0, and the cause.
+        # If it returns true, only that message is dropped. A listener otherwise ends the link.
+        self.on_bad_message: Callable[[int, str], bool] = lambda run, cause: False
         self._socket = socket
+        self._incoming = incoming
         self._decode = msgspec.msgpack.Decoder(list[incoming]).decode
         self._unsent: list[object] = []
         self._sender: asyncio.Task[None] | None = None
@@ -66,16 +78,39 @@ class Link(Generic[In]):
         with contextlib.suppress(OSError):
             while self._unsent:
                 batch, self._unsent = self._unsent, []
-                for frame in _frames(batch):
+                for frame in _frames(batch, self._drop):
                     await self._socket.send_bytes(frame)
         self._unsent.clear()
         self._sender = None
+
+    def _drop(self, message: object, error: Exception) -> None:
+        cause = f"its {type(message).__name__} message cannot be encoded: {error!a:.200}"
+        log.error("not sent to %s: %s", self.name, cause)
+        self.on_bad_message(getattr(message, "run", 0), cause)
+
+    def _readable(self, data: bytes) -> list[In]:
+        """A batch without its bad messages, which would come again on each new link."""
+        is_dialler = isinstance(self._socket, aiohttp.ClientWebSocketResponse)
+        batch: list[In] = []
+        for raw in msgspec.msgpack.decode(data, type=list[msgspec.Raw]):
+            try:
+                batch.append(msgspec.msgpack.decode(raw, type=self._incoming))
+            except (msgspec.ValidationError, UnicodeError) as error:
+                about = msgspec.msgpack.decode(raw, type=_About)
+                cause = f"its {about.type:.40} message cannot be read: {error!s:.200}"
+                if not (self.on_bad_message(about.run, cause) or is_dialler):
+                    raise
+                log.error("dropped a message from %s: %s", self.name, cause)
+        return batch
 
     async def batches(self) -> AsyncIterator[list[In]]:
         """What arrives, until the link closes."""
         while (frame := await self._socket.receive()).type is aiohttp.WSMsgType.BINARY:
             try:
-                batch = self._decode(frame.data)
+                try:
+                    batch = self._decode(frame.data)
+                except (msgspec.ValidationError, UnicodeError):
+                    batch = self._readable(frame.data)
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 await self.refuse(f"a malformed message: {error}")
                 return
@@ -110,17 +145,27 @@ class Link(Generic[In]):
 Serve = Callable[[Link[Any]], Awaitable[None]]
 
 
-def _frames(batch: list[object]) -> Iterator[bytes]:
+def _frames(batch: list[object], drop: Callable[[object, Exception], None]) -> Iterator[bytes]:
     """Many users share a link, so neither a backlog nor one bad message may stop it."""
     try:
-        frame = msgspec.msgpack.encode(batch)
-    except (UnicodeError, OverflowError):
-        frame = msgspec.msgpack.encode(_fitted(msgspec.to_builtins(batch, builtin_types=[bytes])))
-    if len(frame) <= FRAME_BYTES or len(batch) == 1:
-        yield frame
+        frame = _encoded(batch)
+    except Exception as error:
+        if len(batch) == 1:
+            drop(batch[0], error)
+            return
     else:
-        yield from _frames(batch[: len(batch) // 2])
-        yield from _frames(batch[len(batch) // 2 :])
+        if len(frame) <= FRAME_BYTES or len(batch) == 1:
+            yield frame
+            return
+    yield from _frames(batch[: len(batch) // 2], drop)
+    yield from _frames(batch[len(batch) // 2 :], drop)
+
+
+def _encoded(batch: list[object]) -> bytes:
+    try:
+        return msgspec.msgpack.encode(batch)
+    except (UnicodeError, OverflowError):
+        return msgspec.msgpack.encode(_fitted(msgspec.to_builtins(batch, builtin_types=[bytes])))
 
 
 def _fitted(item: object) -> object:
@@ -163,6 +208,19 @@ def agreed_protocol(theirs: str) -> int:
 def refusal(status: int, cause: str, fix: str) -> web.Response:
     text = json.dumps({"cause": cause, "fix": fix})
     return web.json_response(text=text, status=status, headers={REFUSAL: text})
+
+
+@web.middleware
+async def explain_bugs(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Answer an unexpected error with a 500 in the API's own format."""
+    try:
+        return await handler(request)
+    except (web.HTTPException, ConnectionError):
+        raise
+    except Exception as error:
+        log.exception("%r failed", request.path[:80])
+        fix = "please report it, with the end of the daemons' logs"
+        return refusal(500, f"a bug in Kuntur: {error!a:.200}", fix)
 
 
 def refusal_in(error: BaseException) -> KunturError | None:
@@ -235,6 +293,7 @@ def unix_listener(path: str, *, public: bool) -> socket.socket:
 async def serve_http(
     listener: socket.socket, application: web.Application, context: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
+    application.middlewares.insert(0, explain_bugs)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.05)
     await runner.setup()
     try:

@@ -4,6 +4,8 @@ The caller commits a step's changes, and only then sends its messages and its ow
 """
 
 import heapq
+from collections.abc import Callable
+from enum import Enum
 
 from msgspec import Struct
 
@@ -12,10 +14,10 @@ from kuntur.model.records import Changes, Snapshot
 from kuntur.model.runs import Order, WorkerMessage
 from kuntur.scheduler import (
     ahead,
-    clusters,
     control,
     ending,
     failures,
+    isolation,
     making_room,
     result_notes,
     sleeping,
@@ -23,11 +25,24 @@ from kuntur.scheduler import (
     together,
     workers,
 )
+from kuntur.scheduler.host_sleep import HostSleep
 from kuntur.scheduler.site import Site
 from kuntur.scheduler.state import State
 
 MAX_REVIEWS_PER_STEP = 20_000
 REVIEWS_AT_ONCE = 4096
+SUSPENDED_LOOK_SECONDS = 0.5
+
+
+class Part(Enum):
+    """The parts of a step that the others can do without. One that keeps failing is suspended."""
+
+    LEASES = "ending leases"
+    FAILURES = "judging quick failures"
+    MATCHING = "matching"
+    ROOM = "preempting and reserving"
+    MACHINES = "draining, resting and waking machines"
+    AHEAD = "sending runs ahead"
 
 
 class FromMachine(Struct, gc=False):
@@ -51,6 +66,8 @@ class Scheduler:
     def __init__(self, site: Site, snapshot: Snapshot, now: float, seed: int = 0) -> None:
         self.state = State(site, snapshot, now, seed)
         self.closed = False
+        self._host_sleep = HostSleep()
+        self.suspended: dict[str | Part, float] = {}  # Until when.
         sleeping.restore_all(self.state)
         failures.restore(self.state)
 
@@ -93,18 +110,23 @@ class Scheduler:
 
     def step(self, now: float) -> Step:
         state = self.at(now)
-        workers.expire_leases(state)
+        self._do(Part.LEASES, self._host_sleep.extend_own_lease)
+        self._do(Part.LEASES, workers.expire_leases)
         self._ring_timers()
-        ending.settle_failures(state)
-        state.matchmaker.begin_step()
+        self._do(Part.FAILURES, ending.settle_failures)
+        self._do(Part.MATCHING, lambda state: state.matchmaker.begin_step())
         self._settle()
-        workers.look_after(state)
+        self._do(Part.MACHINES, workers.look_after)
         if not (state.to_review or self.closed or state.matchmaker.is_behind):
-            ahead.send(state)
+            self._do(Part.AHEAD, ahead.send)
         orders, state.orders = state.orders, []
         changes = state.take_changes()
         warnings = state.matchmaker.complaints.take_fresh() + state.fleet.take_warnings()
         return Step(changes, orders, state.outbox.take_messages(), self._next_wake(), warnings)
+
+    def _do(self, part: Part, work: Callable[[State], None]) -> None:
+        if not self.suspended or self.suspended.get(part, 0) <= self.state.now:
+            work(self.state)
 
     def _ring_timers(self) -> None:
         state = self.state
@@ -122,31 +144,33 @@ class Scheduler:
         while budget > 0:
             jobs = state.to_review[-REVIEWS_AT_ONCE:]
             del state.to_review[-REVIEWS_AT_ONCE:]
-            budget -= together.review(state, jobs)
+            budget -= together.review(state, isolation.for_review(state, jobs))
             while state.to_fill:
-                clusters.fill(state, state.to_fill.popitem()[0])
+                isolation.fill(state, state.to_fill.popitem()[0])
             # Priorities hold only if every job that waits has been filed.
             if not state.to_review and not self.closed:
-                for job, claim in state.local.matches(state.site, state.now):
-                    starting.start(state, job, claim)
-                self._match()
+                self._do(Part.MATCHING, self._match)
             if not state.to_review:
                 return
 
-    def _match(self) -> None:
-        state, again = self.state, True
+    def _match(self, state: State) -> None:
+        for job, claim in state.local.matches(state.site, state.now):
+            starting.start(state, job, claim)
+        again = True
         while again:
             for job, claim in state.matchmaker.matches():
                 group = job.place
                 starting.start(state, job, claim)
                 ahead.open_lane(state, job, claim, group)
-            making_room.make_room(state)
+            self._do(Part.ROOM, making_room.make_room)
             again = bool(state.matchmaker.reservations.released)
 
     def _next_wake(self) -> float:
         state = self.state
         if state.to_review:
             return state.now
+        if any(isinstance(part, Part) and at > state.now for part, at in self.suspended.items()):
+            return state.now + SUSPENDED_LOOK_SECONDS  # Its work stays due.
         times = [state.next_lease_check, state.fleet.due, *(timer[0] for timer in state.timers[:1])]
         times.append(state.fleet.next_decision)
         if not self.closed:

@@ -228,7 +228,7 @@ class Job(Struct, eq=False, gc=False):
         spellings, own_spellings = self.template.spellings, self.cluster.record.spellings
         texts[spellings.get("jobstatus", "JobStatus")] = str(self.status)
         for key, item in self.values().items():
-            name = spellings.get(key) or own_spellings[key]
+            name = spellings.get(key) or own_spellings.get(key, key)
             if item is None:
                 texts.pop(name, None)
             else:

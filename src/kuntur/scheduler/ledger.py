@@ -33,6 +33,10 @@ class Ledger:
             del self._bodies[kind][name]
             self._changes[kind, name] = None
 
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changes)
+
     def take_changes(self) -> dict[tuple[str, str], str | None]:
         changes, self._changes = self._changes, {}
         return changes

@@ -6,7 +6,7 @@ from kuntur.classad import Expr, Value, conjuncts, evaluate, is_true, unparse
 from kuntur.model.codes import Status, Universe
 from kuntur.model.records import Claim
 from kuntur.scheduler.jobs import Job, string, whole_number
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Closed, Machine
 from kuntur.scheduler.site import Site
 
 TOTALS = {
@@ -103,7 +103,7 @@ class LocalJobs:
         machine, cap = self._machines.get(host), site.local_starts[universe]
         if not machine or not machine.usable:
             return f"it runs on {host}, whose agent is not connected; `kuntur up` there starts it"
-        if bar := machine.bars.get("stopping") or machine.bars.get("full"):
+        if bar := machine.bars.get(Closed.STOPPING) or machine.bars.get(Closed.FULL):
             return f"it runs on {host}, which {bar}"
         if has_remote_job(job):
             return None

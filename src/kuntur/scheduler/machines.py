@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from enum import StrEnum, auto
 
 from msgspec.structs import replace
 
@@ -16,6 +17,23 @@ from kuntur.scheduler.slots import Partition, Slot, pinned
 RESHAPING = "has new slots, which wait until the jobs in its old ones have ended"
 
 
+class Closed(StrEnum):
+    """The kinds of reason for which a machine takes no jobs."""
+
+    ASLEEP = auto()
+    DRAIN = auto()
+    FULL = auto()  # Its disk.
+    OFF = auto()  # By condor_off, once it is drained.
+    RESHAPING = auto()
+    REST = auto()  # It fails jobs that succeed elsewhere.
+    STOPPING = auto()  # By `kuntur down`.
+    RUNNER = auto()  # None can start there.
+    SUBMIT = auto()  # It is only a submit host.
+
+
+OUT_OF_THE_POOL = frozenset({Closed.OFF, Closed.SUBMIT})  # The other kinds pass.
+
+
 class Machine:
     """Until its agent advertises it, a machine is known only by the runs that it had."""
 
@@ -25,8 +43,8 @@ class Machine:
         self.connected = False
         self.runner = ""
         self.lease = 0.0  # The seconds last granted over its present link; 0 once they ran out.
-        self.bars: dict[str, str] = {}  # Why it takes no jobs, by kind, in words after its name.
-        self.marks: dict[str, Attributes] = {}  # What the pool adds to its ads, by kind.
+        self.bars: dict[Closed, str] = {}  # Why it takes no jobs, in words after its name.
+        self.marks: dict[Closed, Attributes] = {}  # What the pool adds to its ads meanwhile.
         self.drained_since = now
         self.stays_awake = ""  # Why it was last refused its sleep.
         self._advert: Advertise | None = None
@@ -44,23 +62,29 @@ class Machine:
     @property
     def usable(self) -> bool:
         """Whether it can be given orders."""
-        return self.connected and self.lease > 0 and "asleep" not in self.bars
+        return self.connected and self.lease > 0 and Closed.ASLEEP not in self.bars
 
     @property
     def listed(self) -> bool:
         """Whether it counts as part of the pool, though it may take no jobs just now."""
-        return (self.usable or "asleep" in self.bars) and not self.bars.keys() & {"off", "submit"}
+        return (self.usable or Closed.ASLEEP in self.bars) and OUT_OF_THE_POOL.isdisjoint(self.bars)
 
-    def unbar(self, *kinds: str) -> None:
-        for kind in kinds:
-            self.bars.pop(kind, None)
-            self.marks.pop(kind, None)
+    def close(self, kind: Closed, why: str, marks: Attributes | None = None) -> None:
+        """Take no more jobs. Call `State.close_machine`, which also tells the matchmaker."""
+        self.bars[kind] = why
+        if marks:
+            self.marks[kind] = marks
+
+    def reopen(self, kind: Closed) -> None:
+        self.bars.pop(kind, None)
+        self.marks.pop(kind, None)
 
     @property
     def is_lost(self) -> bool:
         """Its link broke unannounced, and its jobs may be running still."""
         gone = self.partitions and not self.connected
-        return bool(gone) and not self.bars.keys() & {"asleep", "off", "submit", "stopping"}
+        announced = {Closed.ASLEEP, Closed.STOPPING, *OUT_OF_THE_POOL}
+        return bool(gone) and announced.isdisjoint(self.bars)
 
     def describe(self, advert: Advertise) -> None:
         self.runner, self._advert = advert.runner, advert
@@ -120,9 +144,9 @@ class Machine:
         homes = [(self._partition(claim), claim) for claim, _ in self.in_slots()]
         lone = len(self.partitions) == 1 and not self.partitions[1].static
         if all(home and (lone or home.could_have_made(claim)) for home, claim in homes):
-            self.bars.pop("reshaping", None)
+            self.reopen(Closed.RESHAPING)
         else:
-            self.bars["reshaping"] = RESHAPING
+            self.close(Closed.RESHAPING, RESHAPING)
 
     def free_slot_number(self, claim: Claim) -> int:
         partition = self._partition(claim)
@@ -151,7 +175,7 @@ class Machine:
             partition.give_back(run, claim)
         elif claim.universe:
             self.local_runs[claim.universe] -= 1
-        if "reshaping" in self.bars:
+        if Closed.RESHAPING in self.bars:
             self._check_shape()
 
     def slot(self, claim: Claim) -> Slot:

@@ -7,13 +7,12 @@ from weakref import WeakValueDictionary
 from kuntur.classad import Expr, unparse
 from kuntur.scheduler.fit import counts_cores, weight_of
 from kuntur.scheduler.jobs import all_reads
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import OUT_OF_THE_POOL, Machine
 from kuntur.scheduler.openings import is_choosy
 from kuntur.scheduler.slots import Partition
 from kuntur.scheduler.tastes import Taste
 
 POLICIES = frozenset({"start", "rank", "slotweight", "maxmemoryperuser"})
-OUT_OF_THE_POOL = ("off", "submit")  # Other bars pass, and must not make quotas swing.
 
 
 class Offers:
@@ -62,7 +61,7 @@ class Offers:
                 self.choosy.pop(one, None)
             weight = weight_of(one.whole, None, now, self._rng)
             weight = one.whole.amounts.get("cpus", 0) if weight is None else weight
-            weight *= machine.bars.keys().isdisjoint(OUT_OF_THE_POOL)
+            weight *= OUT_OF_THE_POOL.isdisjoint(machine.bars)  # Or quotas would swing.
             self.total_weight = round(self.total_weight + weight - self._weights.get(one, 0), 6)
             self._weights[one] = weight
         self.read |= names

@@ -10,10 +10,10 @@ import msgspec
 from msgspec import Struct
 
 from kuntur.scheduler.fleet import Batch, Failure
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Closed, Machine
 from kuntur.scheduler.state import State
 
-REST = "rest"  # The kind in the ledger, and the bar.
+REST = "rest"  # The kind in the ledger.
 MAX_DOUBLINGS = 5
 
 
@@ -33,7 +33,7 @@ def _find(state: State, name: str) -> Rest | None:
 
 
 def _is_closed(state: State, name: str) -> bool:
-    return name in state.machines and REST in state.machines[name].bars
+    return name in state.machines and Closed.REST in state.machines[name].bars
 
 
 def is_resting(state: State, name: str) -> bool:
@@ -93,13 +93,12 @@ def _close(state: State, name: str, rest: Rest) -> None:
     state.ledger.put(REST, name, rest)
     if machine := state.machines.get(name):
         restore(state, machine)
-        state.matchmaker.machine_changed(machine, ())
 
 
 def restore(state: State, machine: Machine) -> None:
     if (rest := _find(state, machine.name)) and rest.until > state.now:
-        machine.bars[REST] = rest.reason
-        machine.marks[REST] = {"RestingUntil": str(math.ceil(rest.until))}
+        marks = {"RestingUntil": str(math.ceil(rest.until))}
+        state.close_machine(machine, Closed.REST, rest.reason, marks)
         state.fleet.next_rest_look = min(state.fleet.next_rest_look, rest.until)
 
 
@@ -112,8 +111,7 @@ def end(state: State, name: str) -> None:
 
 def _reopen(state: State, name: str) -> None:
     if _is_closed(state, name):
-        state.machines[name].unbar(REST)
-        state.matchmaker.machine_changed(state.machines[name])
+        state.reopen_machine(state.machines[name], Closed.REST)
         state.fleet.look_by(state.now)
 
 

@@ -9,6 +9,7 @@ from kuntur.model.parallel import MAX_NODES
 from kuntur.model.records import Claim
 from kuntur.scheduler.fit import Fit, Reason
 from kuntur.scheduler.jobs import Job
+from kuntur.scheduler.machines import Closed
 from kuntur.scheduler.nodes import Node, is_parallel, kinds_of
 from kuntur.scheduler.reservations import claim_of, room_after
 from kuntur.scheduler.slots import Partition, Slot
@@ -79,7 +80,9 @@ class Seating:
     def at_best(self) -> bool:
         """If nothing ran, every machine were open, and their owners were away."""
         partitions = self._pool.offers.partitions
-        return self._search(one.whole for one in partitions if "submit" not in one.machine.bars)
+        return self._search(
+            one.whole for one in partitions if Closed.SUBMIT not in one.machine.bars
+        )
 
     def _search(self, rooms: Iterable[Slot]) -> bool:
         if self.wanted > MAX_NODES:

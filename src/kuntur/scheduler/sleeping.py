@@ -12,10 +12,10 @@ from kuntur.model.runs import Advertise, SendWakeUp, Sleep
 from kuntur.scheduler import demand
 from kuntur.scheduler.fleet import Waking
 from kuntur.scheduler.jobs import number, string
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Closed, Machine
 from kuntur.scheduler.state import State
 
-ASLEEP, ENERGY = "asleep", "energy"  # Kinds in the ledger. The first is also the bar.
+ASLEEP, ENERGY = "asleep", "energy"  # Kinds in the ledger.
 LOOK_SECONDS = 1, 5  # The least and the most between two looks, while jobs wait.
 CALL_SECONDS = 15  # Between two magic packets, each from the next neighbour.
 DEFAULT_TIMEOUT_SECONDS = 180
@@ -83,7 +83,7 @@ def _why_stay_awake(state: State, machine: Machine) -> str:
     if _expects_a_call(machine) and not (_subnet(machine) and _address(machine)):
         return "it found no network card for wake-on-LAN; set WAKE_INTERFACE"
     near = [one for one in state.machines.values() if _subnet(one) == _subnet(machine) != ""]
-    sleepers = [one for one in near if one is machine or ASLEEP in one.bars]
+    sleepers = [one for one in near if one is machine or Closed.ASLEEP in one.bars]
     if not _neighbours(state, machine) and any(map(_expects_a_call, sleepers)):
         return f"no other machine is awake on {_subnet(machine)} to send wake-on-LAN"
     return ""
@@ -115,8 +115,7 @@ def _lay_down(state: State, machine: Machine, sleeper: Sleeper) -> None:
         marks["WakeFailure"] = quote(sleeper.failure)
     else:
         activity, words = "Idle", "is asleep"
-    machine.bars[ASLEEP] = words
-    machine.marks[ASLEEP] = marks | {
+    marks |= {
         "State": '"Asleep"',
         "Activity": quote(activity),
         "EnteredCurrentState": str(int(sleeper.since)),
@@ -124,7 +123,7 @@ def _lay_down(state: State, machine: Machine, sleeper: Sleeper) -> None:
     }
     state.fleet.alarms[machine.name] = _next_alarm(machine, max(sleeper.since, sleeper.failed_at))
     state.fleet.woken.pop(machine.name, None)
-    state.matchmaker.machine_changed(machine)
+    state.close_machine(machine, Closed.ASLEEP, words, marks)
 
 
 def _next_alarm(machine: Machine, after: float) -> float:
@@ -134,7 +133,7 @@ def _next_alarm(machine: Machine, after: float) -> float:
 
 def on_advert(state: State, machine: Machine, advert: Advertise) -> None:
     """An agent that connects has woken, unless it says that it is still going to sleep."""
-    if ASLEEP in machine.bars and not advert.drowsy:
+    if Closed.ASLEEP in machine.bars and not advert.drowsy:
         if machine.name in state.fleet.waking:
             state.fleet.woken[machine.name] = state.now + SETTLE_SECONDS
         if advert.sleepless:
@@ -143,13 +142,13 @@ def on_advert(state: State, machine: Machine, advert: Advertise) -> None:
 
 
 def forget(state: State, machine: Machine) -> None:
-    if ASLEEP in machine.bars:
+    if Closed.ASLEEP in machine.bars:
         state.ledger.put(ENERGY, machine.name, saving(state, machine.name))
         state.ledger.delete(ASLEEP, machine.name)
         state.fleet.alarms.pop(machine.name, None)
         state.fleet.waking.pop(machine.name, None)
         state.next_lease_check = state.now
-        machine.unbar(ASLEEP)
+        state.reopen_machine(machine, Closed.ASLEEP)
 
 
 def saving(state: State, name: str) -> Saving:
@@ -237,7 +236,9 @@ def _wake_for_jobs(state: State) -> None:
     ]
     for machine in spare if state.matchmaker.offers.read & CLOCKS else ():
         _set_clock(machine, state.now)
-    willing = [[one for one in some if one.bars.keys() <= {ASLEEP}] for some in (coming, spare)]
+    willing = [
+        [one for one in some if one.bars.keys() <= {Closed.ASLEEP}] for some in (coming, spare)
+    ]
     for machine in demand.wanted(state, *willing):
         wake(state, machine, "for waiting jobs")
 

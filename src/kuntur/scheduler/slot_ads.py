@@ -7,7 +7,7 @@ from kuntur.classad import quote, unparse
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Status
 from kuntur.scheduler.jobs import Job, number, whole_number
-from kuntur.scheduler.machines import Machine, slot_name
+from kuntur.scheduler.machines import Closed, Machine, slot_name
 from kuntur.scheduler.slots import Partition, Slot
 
 
@@ -51,7 +51,7 @@ def _unclaimed(partition: Partition) -> Attributes:
     if reason := partition.why_closed():
         ad["ClosedReason"] = quote(reason)
     machine = partition.machine
-    if "drain" in machine.bars:
+    if Closed.DRAIN in machine.bars:
         busy = any(one.runs for one in machine.partitions.values())
         return ad | _state("Drained", "Retiring" if busy else "Idle", machine.drained_since)
     state = "Owner" if partition.owner_is_present else "Unclaimed"
@@ -77,7 +77,7 @@ def _claimed(slot: Slot, job: Job) -> Attributes:
     elif job.status == Status.SUSPENDED:
         ad |= _state("Claimed", "Suspended", run.since, number(job, "lastsuspensiontime") or 0)
     else:
-        ad |= _state("Claimed", "Retiring" if "drain" in machine.bars else "Busy", run.since)
+        ad |= _state("Claimed", "Retiring" if Closed.DRAIN in machine.bars else "Busy", run.since)
     if run.claim.slot:
         ad["SlotType"], ad["DynamicSlot"] = '"Dynamic"', "true"
     else:

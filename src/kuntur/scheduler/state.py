@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from random import Random
 from sys import intern
@@ -12,14 +12,23 @@ from msgspec import structs
 
 from kuntur.classad import evaluate, is_true
 from kuntur.model.api import Attributes
-from kuntur.model.codes import Status
-from kuntur.model.records import Changes, Counters, Description, Publishing, Run, Snapshot
+from kuntur.model.codes import Hold, Status
+from kuntur.model.records import (
+    Changes,
+    ClusterRecord,
+    Counters,
+    Description,
+    JobRecord,
+    Publishing,
+    Run,
+    Snapshot,
+)
 from kuntur.model.runs import ForgetRun, Order
 from kuntur.scheduler.fleet import Fleet
 from kuntur.scheduler.jobs import Cluster, Job, number, own_item
 from kuntur.scheduler.ledger import Ledger
 from kuntur.scheduler.local import LocalJobs
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Closed, Machine
 from kuntur.scheduler.matching import Matchmaker
 from kuntur.scheduler.nodes import Node, node_of
 from kuntur.scheduler.outbox import Outbox
@@ -55,6 +64,10 @@ class State:
         self.wanted_ahead: dict[tuple[str, str], int] = {}  # In this step, by machine and owner.
         self.to_review: list[Job] = []
         self.to_fill: dict[Cluster, None] = {}  # Clusters that may have room, or be empty.
+        self.isolated: set[int] = set()  # Clusters that may have such jobs; see `isolation`.
+        self.faulty_clusters: set[int] = set()  # They materialize nothing.
+        # Submit hosts that have left, by `Peer.point`: the name, and what has become of each.
+        self.absent_hosts: dict[str, tuple[str, str]] = {}
         self._saved_counters: Counters = structs.replace(self.counters)
         self._new: list[Description] = []
         self._changed_jobs: dict[Job, None] = {}
@@ -68,8 +81,7 @@ class State:
 
     def _restore(self, snapshot: Snapshot) -> None:
         for record, description in snapshot.clusters:
-            cluster = self.clusters[record.id] = Cluster(record, description)
-            deque(cluster.make(range(record.made)), maxlen=0)
+            self._restore_cluster(record, description)
         gone: dict[int, set[int]] = {id: set() for id, c in self.clusters.items() if c.record.early}
         for cluster_id, procs in snapshot.finished:
             jobs = self.clusters[cluster_id].jobs
@@ -78,25 +90,35 @@ class State:
             for proc in procs:
                 jobs.pop(proc, None)
         for row in snapshot.jobs:
-            if row.cluster in gone:  # A job that was materialized early is known by its row.
-                cluster = self.clusters[row.cluster]
-                for proc in range(max(row.proc, cluster.record.made), row.proc + row.count):
-                    if proc not in gone[row.cluster]:
-                        deque(cluster.make(range(proc, proc + 1)), maxlen=0)
-            if row.count > 1:
-                restore(self.clusters[row.cluster], row)
-                continue
-            job = self.clusters[row.cluster].jobs[row.proc]
-            job.status = row.status
-            if row.run:
-                job.own, job.cells = row.own, ()
-                self.attach(job, row.run, restored=True)
-            else:
-                pack(job, row.own)
+            self._restore_row(row, gone)
         for cluster in self.clusters.values():
             cluster.counts = Counter([job.status for job in cluster.jobs.values()])
             self.to_review += cluster.jobs.values()
             self.to_fill[cluster] = None
+
+    def _restore_cluster(self, record: ClusterRecord, description: Description) -> None:
+        cluster = self.clusters[record.id] = Cluster(record, description)
+        deque(cluster.make(range(record.made)), maxlen=0)
+
+    def _restore_row(self, row: JobRecord, gone: Mapping[int, Container[int]]) -> None:
+        if row.own.get("holdreasoncode") == Hold.INTERNAL_ERROR:
+            self.isolated.add(row.cluster)
+        if row.cluster in gone:  # A job that was materialized early is known by its row.
+            cluster = self.clusters[row.cluster]
+            for proc in range(max(row.proc, cluster.record.made), row.proc + row.count):
+                if proc not in gone[row.cluster]:
+                    deque(cluster.make(range(proc, proc + 1)), maxlen=0)
+        if row.count > 1:
+            restore(self.clusters[row.cluster], row)
+            return
+        if not (job := self.find(row.cluster, row.proc)):
+            return  # The store is damaged: history has the job too, or its cluster lacks it.
+        job.status = row.status
+        if row.run:
+            job.own, job.cells = row.own, ()
+            self.attach(job, row.run, restored=True)
+        else:
+            pack(job, row.own)
 
     def find(self, cluster_id: int, proc: int) -> Job | None:
         cluster = self.clusters.get(cluster_id)
@@ -234,6 +256,18 @@ class State:
             self.machines[name] = Machine(name, self.now)
         return self.machines[name]
 
+    def close_machine(
+        self, machine: Machine, kind: Closed, why: str, marks: Attributes | None = None
+    ) -> None:
+        """Give a machine no more jobs. `why` follows its name, and `marks` go into its ads."""
+        machine.close(kind, why, marks)
+        self.matchmaker.machine_changed(machine)
+
+    def reopen_machine(self, machine: Machine, kind: Closed) -> None:
+        if kind in machine.bars:
+            machine.reopen(kind)
+            self.matchmaker.machine_changed(machine)
+
     def order(self, run: Run, order: Order) -> None:
         """An order for a parallel job's run goes to each of its nodes."""
         if not run.gang:
@@ -265,6 +299,12 @@ class State:
         ]
         heapq.heapify(self.timers)
         self._most_timers = 2 * len(self.timers) + SPARE_TIMERS
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether anything waits for the next commit."""
+        changed = self._changed_jobs or self._changed_clusters or self.orders
+        return bool(changed or self.ledger.has_changes or self.counters != self._saved_counters)
 
     def take_changes(self) -> Changes:
         changes = Changes(descriptions=self._new)

@@ -10,11 +10,11 @@ from kuntur.classad import quote
 from kuntur.model.runs import Restart
 from kuntur.scheduler import control
 from kuntur.scheduler.jobs import Job
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Closed, Machine
 from kuntur.scheduler.slots import retirement_seconds
 from kuntur.scheduler.state import State
 
-DRAIN = "drain"  # The kind in the ledger, and the bar.
+DRAIN = "drain"  # The kind in the ledger.
 
 
 class Drain(Struct):
@@ -43,22 +43,22 @@ def restore(state: State, machine: Machine) -> None:
         undo = "condor_on" if order.then == "off" else "condor_drain -cancel"
         what = "turned off" if order.then == "off" else "drained"
         why = f" ({order.reason})" if order.reason else ""
-        machine.bars.pop("off", None)
-        machine.bars[DRAIN] = f"was {what} by {order.by}{why}, until `{undo} {machine.name}`"
-        machine.marks[DRAIN] = {"Draining": "true", "DrainReason": quote(order.reason)}
+        words = f"was {what} by {order.by}{why}, until `{undo} {machine.name}`"
+        marks = {"Draining": "true", "DrainReason": quote(order.reason)}
+        state.close_machine(machine, Closed.DRAIN, words, marks)
+        state.reopen_machine(machine, Closed.OFF)
         machine.drained_since = order.since
         state.fleet.emptying[machine.name] = 0
-        state.matchmaker.machine_changed(machine)
 
 
 def resume(state: State, name: str) -> None:
     state.ledger.delete(DRAIN, name)
     state.fleet.emptying.pop(name, None)
     if machine := state.machines.get(name):
-        machine.unbar(DRAIN, "off")
         for partition in machine.partitions.values():
             partition.idle_since = state.now
-        state.matchmaker.machine_changed(machine)
+        state.reopen_machine(machine, Closed.OFF)
+        state.reopen_machine(machine, Closed.DRAIN)
         state.fleet.look_by(state.now)
 
 
@@ -102,8 +102,7 @@ def _evict_in_time(state: State, machine: Machine, order: Drain, job: Job) -> fl
 def _finish(state: State, machine: Machine, order: Drain) -> None:
     del state.fleet.emptying[machine.name]
     if order.then == "off":
-        machine.bars["off"] = machine.bars[DRAIN]
-        state.matchmaker.machine_changed(machine)
+        state.close_machine(machine, Closed.OFF, machine.bars[Closed.DRAIN])
     if order.then == "restart":
         state.orders.append((machine.name, Restart()))
     if order.then in ("resume", "restart"):

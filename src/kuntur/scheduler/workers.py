@@ -20,7 +20,7 @@ from kuntur.model.runs import (
     WorkerMessage,
 )
 from kuntur.scheduler import control, ending, resting, runner_losses, sleeping, starting, upkeep
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Closed, Machine
 from kuntur.scheduler.slot_ads import claimed
 from kuntur.scheduler.state import State
 
@@ -41,24 +41,23 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
             machine.connected, machine.lease = True, 0
             upkeep.restore(state, machine)
             resting.restore(state, machine)
-            _note_runner_fault(machine)
+            _note_runner_fault(state, machine)
             state.matchmaker.machine_changed(machine)
             _introduce(state, machine, message.strangers)
             _reconcile(state, machine, message.runs)
         case Readvertise(ad, slots):
             state.matchmaker.machine_changed(machine, machine.update(ad, slots))
             if RUNNER_FAULT in ad:
-                _note_runner_fault(machine)
-                state.matchmaker.machine_changed(machine)
+                _note_runner_fault(state, machine)
         case WantSleep():
             sleeping.on_wish(state, machine)
 
 
-def _note_runner_fault(machine: Machine) -> None:
+def _note_runner_fault(state: State, machine: Machine) -> None:
     if fault := machine.ad.string(RUNNER_FAULT):
-        machine.bars["runner"] = f"can start no job: {fault[:500]}"
+        state.close_machine(machine, Closed.RUNNER, f"can start no job: {fault[:500]}")
     else:
-        machine.bars.pop("runner", None)
+        state.reopen_machine(machine, Closed.RUNNER)
 
 
 def _renew(state: State, machine: Machine, sent: float) -> None:
@@ -144,9 +143,7 @@ def look_after(state: State) -> None:
 
 def lease_end(state: State, machine: Machine) -> float:
     """When the machine will next lose something, if it stays silent."""
-    if sleeping.ASLEEP in machine.bars or (
-        machine.connected and not (machine.lease or machine.runs)
-    ):
+    if Closed.ASLEEP in machine.bars or (machine.connected and not (machine.lease or machine.runs)):
         return math.inf
     leases = [job.run.lease for job in machine.runs.values() if job.run]
     return machine.heard + max(leases, default=state.site.lease_seconds) + LEASE_MARGIN_SECONDS
@@ -160,13 +157,34 @@ def expire_leases(state: State) -> None:
         if state.now < lease_end(state, machine):
             continue
         silence = f"Nothing was heard from {machine.name} for {state.now - machine.heard:.0f} s."
-        for job in list(machine.runs.values()):
-            assert job.run
-            ending.lose(state, job, job.run, silence)
-        machine.lease = 0
-        state.matchmaker.machine_changed(machine, ())
-        if not machine.connected:
-            del state.machines[machine.name]
-            state.matchmaker.machine_gone(machine)
+        if machine.connected:
+            _end_lease(state, machine, silence)
+        else:
+            remove_machine(state, machine.name, silence, for_good=False)
     ends = [lease_end(state, machine) for machine in state.machines.values()]
     state.next_lease_check = min([*ends, state.now + state.site.lease_seconds])
+
+
+def _end_lease(state: State, machine: Machine, reason: str) -> None:
+    for id in list(machine.runs):
+        if (job := machine.runs.get(id)) and job.run:
+            ending.lose(state, job, job.run, reason)
+    machine.lease = 0
+    state.matchmaker.machine_changed(machine, ())
+
+
+def remove_machine(state: State, name: str, reason: str, *, for_good: bool) -> None:
+    """Take a machine out of the pool, and requeue its jobs with `reason`.
+
+    One that has only fallen silent may come back, and is then still drained or resting. One that
+    leaves `for_good` has no past: the next machine of its name may be another.
+    """
+    if machine := state.machines.get(name):
+        machine.connected = False
+        sleeping.forget(state, machine)
+        _end_lease(state, machine, reason)
+        del state.machines[name]
+        state.matchmaker.machine_gone(machine)
+    if for_good:
+        upkeep.resume(state, name)
+        resting.end(state, name)

@@ -2,9 +2,10 @@
 
 import contextlib
 import hashlib
+import logging
 import time
-from collections.abc import Collection, Iterable, Iterator
-from itertools import accumulate, islice
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import accumulate, islice, repeat
 from typing import Any, TypeVar
 
 from msgspec import json, msgpack, structs
@@ -12,11 +13,13 @@ from msgspec import json, msgpack, structs
 from kuntur.classad import parse, unparse
 from kuntur.model.errands import Errand
 from kuntur.model.records import Changes, ClusterRecord, Counters, Description, JobRecord, Snapshot
+from kuntur.store import salvage
 from kuntur.store.database import Database, LostError
 from kuntur.store.migrate import prepare
 
 T = TypeVar("T")
 Rows = dict[str, list[tuple[Any, ...]]]  # By the name of their statement in WRITES.
+Damage = dict[tuple[int, int], str]  # As in `Snapshot`.
 
 ANSWER_SECONDS = 24 * 3600  # How long a request is remembered, in case it is tried again.
 MAX_LISTED_CLUSTERS = 10_000  # Below SQLite's limit of 32,766 parameters.
@@ -24,9 +27,14 @@ TRIM_CLUSTERS, TRIM_JOBS = 50, 2000  # The most in one slice, for which every jo
 ROWS_PER_LOAD, STRETCHES_PER_READ = 2000, 32
 EXPRESSION = 1  # The msgpack extension that holds a ClassAd expression's text.
 
-_encode = msgpack.Encoder(
-    enc_hook=lambda item: msgpack.Ext(EXPRESSION, unparse(item).encode())
-).encode
+log = logging.getLogger(__name__)
+
+_encoder = msgpack.Encoder(enc_hook=lambda item: msgpack.Ext(EXPRESSION, unparse(item).encode()))
+
+
+def _encode(record: object, about: object = None) -> bytes:
+    """It is a function so that the traceback of a failure shows whose record it was."""
+    return _encoder.encode(record)
 
 
 def _decoder(kind: type[T]) -> msgpack.Decoder[T]:
@@ -34,6 +42,7 @@ def _decoder(kind: type[T]) -> msgpack.Decoder[T]:
 
 
 _job, _cluster = _decoder(JobRecord).decode, _decoder(ClusterRecord).decode
+_name = json.Decoder(str).decode
 _description, _errand = _decoder(Description).decode, _decoder(Errand).decode
 
 WRITES = {
@@ -132,32 +141,35 @@ class Store:
         self._read_counters()
         errands = self._read("SELECT owner, data FROM outbox ORDER BY id")
         entries = self._read("SELECT kind, name, body FROM ledger")
+        damage: Damage = {}
+        clusters = self._clusters(damage, "ended IS NULL")
+        known = {record.id for record, _ in clusters if record.made or record.early}
         return Snapshot(
             structs.replace(self._counters),
-            self._clusters("ended IS NULL"),
-            self._changed_jobs(),
-            self._finished(),
-            [(owner, _errand(data)) for owner, data in errands],
-            sorted((kind, json.decode(name), body) for kind, name, body in entries),
+            clusters,
+            (row for row in self._changed_jobs(damage) if row.cluster in known),
+            (row for row in self._finished() if row[0] in known),
+            [(owner, one) for owner, data in errands if (one := _if_readable(_errand, data))],
+            sorted(
+                (kind, name, body)
+                for kind, text, body in entries
+                if (name := _if_readable(_name, text)) is not None
+            ),
+            damage,
         )
 
-    def _changed_jobs(self) -> Iterator[JobRecord]:
+    def _changed_jobs(self, damage: Damage) -> Iterator[JobRecord]:
         """Few at a time: memory that a million rows have passed through is never given back."""
-        query = (
-            f"SELECT id, data FROM stretches WHERE id > ? ORDER BY id LIMIT {STRETCHES_PER_READ}"
-        )
-        rows = [(0, b"")]
-        while rows := self._read(query, rows[-1][0]):
-            yield from (_job(data) for _, data in rows)
-        query = (
-            "SELECT data FROM jobs WHERE (cluster, proc) > (?, ?) ORDER BY cluster, proc LIMIT ?"
-        )
-        jobs = [JobRecord(0, 0, 0, {})]
-        while jobs := [
-            _job(data)
-            for (data,) in self._read(query, jobs[-1].cluster, jobs[-1].proc, ROWS_PER_LOAD)
-        ]:
-            yield from jobs
+        query = "SELECT id, cluster, proc, count, data FROM stretches WHERE id > ? ORDER BY id"
+        rows: list[Any] = [(0, 0)]
+        while rows := self._read(f"{query} LIMIT {STRETCHES_PER_READ}", rows[-1][0]):
+            yield from (_queued_job(damage, *row[1:]) for row in rows)
+        query = "SELECT cluster, proc, 1, data FROM jobs WHERE (cluster, proc) > (?, ?)"
+        rows = [(0, 0)]
+        while rows := self._read(
+            f"{query} ORDER BY cluster, proc LIMIT {ROWS_PER_LOAD}", *rows[-1][:2]
+        ):
+            yield from (_queued_job(damage, *row) for row in rows)
 
     def _finished(self) -> Iterator[tuple[int, Iterable[int]]]:
         live = "cluster IN (SELECT id FROM clusters WHERE ended IS NULL)"
@@ -172,12 +184,20 @@ class Store:
                 yield id, procs
 
     def cluster(self, id: int) -> tuple[ClusterRecord, Description] | None:
-        return next(iter(self._clusters("id = ?", id)), None)
+        return next(iter(self._clusters({}, "id = ?", id)), None)
 
-    def _clusters(self, test: str, *parameters: int) -> list[tuple[ClusterRecord, Description]]:
-        both = "SELECT clusters.data, descriptions.data FROM clusters JOIN descriptions USING (id)"
-        rows = self._read(f"{both} WHERE {test} ORDER BY id", *parameters)
-        return [(_cluster(record), _description(description)) for record, description in rows]
+    def _clusters(
+        self, damage: Damage, test: str, *parameters: int
+    ) -> list[tuple[ClusterRecord, Description]]:
+        both = "clusters.data, descriptions.data FROM clusters LEFT JOIN descriptions USING (id)"
+        found = []
+        for row in self._read(f"SELECT id, {both} WHERE {test} ORDER BY id", *parameters):
+            record, description = _if_readable(_cluster, row[1]), _if_readable(_description, row[2])
+            if not (record and description):
+                damage[row[0], -1] = f"its cluster's {'description' if record else 'record'}"
+                record = record or salvage.cluster_record(row[0], description)
+            found.append((record, description or salvage.description(record)))
+        return found
 
     def history(
         self, before: int | None, clusters: Collection[int] | None, limit: int
@@ -202,7 +222,8 @@ class Store:
             some = ids[start : start + STRETCHES_PER_READ]
             query = f"SELECT id, data FROM history WHERE id IN ({', '.join('?' * len(some))})"
             for id, data in self._read(f"{query} ORDER BY id DESC", *some):
-                jobs = _job(data)
+                if not (jobs := _if_readable(_job, data)):
+                    continue
                 count = jobs.count if before is None else min(jobs.count, before - id)
                 yield from ((id + n, jobs.one(n)) for n in reversed(range(count)))
 
@@ -212,7 +233,7 @@ class Store:
         found = []
         for cluster, proc in jobs:
             for id, data in self._read(f"{query} LIMIT 1", cluster, proc):
-                if (n := proc - (row := _job(data)).proc) < row.count:
+                if (row := _if_readable(_job, data)) and (n := proc - row.proc) < row.count:
                     found.append((id + n, row.one(n)))
         return found
 
@@ -223,6 +244,27 @@ class Store:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _if_readable(decode: Callable[[Any], T], data: Any) -> T | None:
+    try:
+        return decode(data)
+    except salvage.UNREADABLE as error:
+        log.error("a stored record cannot be read: %s", error)
+        return None
+
+
+def _queued_job(damage: Damage, cluster: int, proc: int, count: int, data: bytes) -> JobRecord:
+    """A readable row takes back the damage of an earlier one, which it overrules."""
+    record = _if_readable(_job, data)
+    if record and not damage:
+        return record
+    for id in zip(repeat(cluster), range(proc, proc + count)):
+        if record:
+            damage.pop(id, None)
+        else:
+            damage[id] = "its record, with its run or its edits,"
+    return record or salvage.job(_job, data, cluster, proc, count)
 
 
 def _digest(text: str) -> str:
@@ -258,7 +300,9 @@ def _rows(changes: Changes, now: int) -> Rows:
         "describe": [(item.id, _encode(item)) for item in changes.descriptions],
         "save_cluster": [(item.id, None, _encode(item)) for item in changes.clusters]
         + [(item.id, now, _encode(item)) for item in changes.finished_clusters],
-        "post": [(errand.id, owner, _encode(errand)) for owner, errand in changes.errands],
+        "post": [
+            (errand.id, owner, _encode(errand, errand.task)) for owner, errand in changes.errands
+        ],
         "drop_errand": [(id,) for id in changes.finished_errands],
         "answer": [(_digest(key), now, answer) for key, answer in changes.answers.items()],
         "drop_answers": [(now - ANSWER_SECONDS,)] if changes.answers else [],

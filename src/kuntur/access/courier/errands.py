@@ -14,6 +14,7 @@ from kuntur.access.courier.threads import Threads
 from kuntur.eventlog.formats import describe
 from kuntur.host import installation
 from kuntur.host.home import Home
+from kuntur.model.codes import Hold
 from kuntur.model.errands import (
     ClearSpool,
     CourierReady,
@@ -26,6 +27,7 @@ from kuntur.model.errands import (
     Publish,
     Rest,
     Stalled,
+    Task,
     ToCourier,
 )
 from kuntur.model.runs import Fault
@@ -77,7 +79,11 @@ class Courier:
             if errand.id < self._journal.settled:  # It comes from a store that was restored.
                 again.append(errand.id)
             elif errand.id not in self._done:
-                self._start(errand)
+                try:
+                    self._start(errand)
+                except Exception as error:
+                    fault = _give_up(errand.task, error)
+                    self._finish([errand.id], ErrandsDone(self._owner, [errand.id], fault))
             elif answer := self._done[errand.id]:
                 self._send(answer)
             else:
@@ -103,19 +109,17 @@ class Courier:
             self._tasks.create_task(self._move_files(errand.id, errand.task))
 
     def _log(self, errand: int, event: LogEvent) -> None:
-        try:
-            text = describe(event)
-        except Exception:  # The errand would come again, and stop every courier in turn.
-            log.exception("dropped an event that has no text: %s", event)
-            self._finish([errand])
-            return
+        text = describe(event)
         entry = Entry(errand, event.code, event.cluster, event.proc, event.count, text)
         entry.node = event.details.get("Node", 0)
         self._logs.add(event.path, entry)
 
     async def _move_files(self, errand: int, task: Publish | Discard | ClearSpool) -> None:
         self._moving += 1
-        fault, notes = await self._threads.run(functools.partial(self._move, task))
+        try:
+            fault, notes = await self._threads.run(functools.partial(self._move, task))
+        except Exception as error:
+            fault, notes = _give_up(task, error), []
         self._moving -= 1
         if fault or notes:
             self._finish([errand], ErrandsDone(self._owner, [errand], fault, notes))
@@ -151,7 +155,10 @@ class Courier:
                 self._journal.finish(errand)
 
         async with self._mailing:
-            await self._threads.run(send)
+            try:
+                await self._threads.run(send)
+            except Exception as error:
+                _give_up(task, error)
         self._finish([errand])
 
     def _finish(self, errands: list[int], answer: ErrandsDone | None = None) -> None:
@@ -173,3 +180,13 @@ class Courier:
     def _send(self, message: ErrandsDone | Stalled) -> None:
         if self._link:
             self._link.send(message)
+
+
+def _give_up(task: Task, error: Exception) -> Fault:
+    """End an errand that has met a bug: it would come again, and stop every courier in turn.
+
+    If it is a `Publish`, the manager holds its job with this fault, and the results are kept.
+    """
+    log.error("gave up on %.300r", task, exc_info=error)
+    reason = f"Delivering its results met a bug in Kuntur: {error!a:.200}"
+    return Fault(Hold.TRANSFER_OUTPUT_ERROR.value, 0, reason)

@@ -145,6 +145,8 @@ def write_batch(journal: Journal, folder: str, appends: list[Append]) -> dict[st
             yield
         except (OSError, ValueError) as error:
             errors.update((append.path, disk.explain(error)) for append in affected)
+        except Exception as error:  # It must stop no other log.
+            errors.update((one.path, f"a bug in Kuntur: {error!a:.200}") for one in affected)
 
     logs: list[OpenLog] = []
     for append in appends:
@@ -172,6 +174,8 @@ def write_batch(journal: Journal, folder: str, appends: list[Append]) -> dict[st
 
 
 def _record(journal: Journal, logs: list[OpenLog]) -> None:
-    journal.intend([Append(log.append.path, log.append.entries, log.size) for log in logs])
-    for log in logs:
-        log.append.offset = log.size
+    """After the journal was rebuilt, an event may be anywhere in its log already."""
+    starts = [(log.append, 0 if log.append.ids[0] <= journal.unknown else log.size) for log in logs]
+    journal.intend([Append(append.path, append.entries, offset) for append, offset in starts])
+    for append, offset in starts:
+        append.offset = offset

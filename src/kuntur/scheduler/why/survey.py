@@ -9,6 +9,7 @@ from kuntur.scheduler.accounts import account_name
 from kuntur.scheduler.allowances import Shortage
 from kuntur.scheduler.fit import Fit, Obstacle, OverUserCap, Reason
 from kuntur.scheduler.jobs import Job, all_reads
+from kuntur.scheduler.machines import Closed
 from kuntur.scheduler.reservations import Kept
 from kuntur.scheduler.slots import Partition
 from kuntur.scheduler.state import State
@@ -31,7 +32,9 @@ def survey(state: State, job: Job) -> Iterator[Verdict]:
 
 def candidates(state: State) -> Iterator[Partition]:
     """With those that are closed, since they may open again."""
-    return (one for one in state.matchmaker.offers.partitions if "submit" not in one.machine.bars)
+    return (
+        one for one in state.matchmaker.offers.partitions if Closed.SUBMIT not in one.machine.bars
+    )
 
 
 def when_empty(state: State, job: Job, partition: Partition) -> Verdict | None:

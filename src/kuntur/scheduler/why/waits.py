@@ -8,7 +8,7 @@ from kuntur.model.api import Cause
 from kuntur.scheduler.allowances import Shortage
 from kuntur.scheduler.groups import Group
 from kuntur.scheduler.jobs import Job, number
-from kuntur.scheduler.machines import Machine
+from kuntur.scheduler.machines import Closed, Machine
 from kuntur.scheduler.reservations import Kept, Reservation, claim_of, free_by
 from kuntur.scheduler.state import State
 from kuntur.scheduler.waiting import JobClass
@@ -117,9 +117,9 @@ def _fix(job: Job, nearest: Verdict) -> str:
 
 
 def _back_in_service(machine: Machine) -> str:
-    if machine.bars.keys() != {"asleep"}:
+    if machine.bars.keys() != {Closed.ASLEEP}:
         return ""
-    if machine.ad.boolean("WakeOnDemand") and "WakeFailure" not in machine.marks["asleep"]:
+    if machine.ad.boolean("WakeOnDemand") and "WakeFailure" not in machine.marks[Closed.ASLEEP]:
         return "wait: machines are woken for it"
     return f"wait for a machine to wake, or have one woken now: condor_on {machine.name}"
 

@@ -1,0 +1,119 @@
+"""Loads the scheduler from the store, without what is damaged or is known to make it fail."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from kuntur.manager.gauges import SAMPLES
+from kuntur.manager.members import BARRED, INVITE, MEMBER, Invite, Member
+from kuntur.manager.suspects import Suspects, Verdict
+from kuntur.model.codes import Status
+from kuntur.model.overview import Sample
+from kuntur.model.records import Entry, JobRecord, Snapshot
+from kuntur.scheduler import accounts, isolation, outcomes, resting, sleeping, unmade, upkeep
+from kuntur.scheduler.core import Scheduler
+from kuntur.scheduler.jobs import Cluster
+from kuntur.scheduler.site import Site
+from kuntur.scheduler.state import State
+from kuntur.store import salvage
+from kuntur.store.store import Store
+
+# The format of each kind of entry in the ledger.
+ENTRIES: dict[str, Any] = {
+    accounts.KIND: accounts.Past,
+    outcomes.AWAITED: list[int],
+    outcomes.JOB_SETS: dict[str, float],
+    resting.REST: resting.Rest,
+    sleeping.ASLEEP: sleeping.Sleeper,
+    sleeping.ENERGY: sleeping.Saving,
+    unmade.PENDING: list[tuple[int, unmade.Pending]],
+    upkeep.DRAIN: upkeep.Drain,
+    BARRED: Any,  # Only its presence counts.
+    INVITE: Invite,
+    MEMBER: Member,
+    SAMPLES: Sample,
+}
+
+log = logging.getLogger(__name__)
+
+
+def load(store: Store, site: Site, suspects: Suspects, now: float) -> Scheduler:
+    snapshot = store.load()
+    snapshot.entries = list(_sound_entries(snapshot, suspects, now))
+    lost = {id for id, verdict in suspects.clusters.items() if verdict.tries}
+    snapshot.clusters = [
+        (record, salvage.description(record) if record.id in lost else description)
+        for record, description in snapshot.clusters
+        if record.id not in suspects.unloadable
+    ]
+    snapshot.finished = (row for row in snapshot.finished if row[0] not in suspects.unloadable)
+    if suspects.jobs or lost or suspects.unloadable:
+        snapshot.jobs = _without_faulty_runs(snapshot.jobs, suspects, lost)
+    scheduler = Scheduler(site, snapshot, now)
+    scheduler.suspended, state = suspects.suspended, scheduler.state
+    state.faulty_clusters = suspects.faulty_clusters
+    for errand, one in state.publishing.items():
+        if errand not in state.outbox.pending[one.cluster.courier]:
+            snapshot.damage[one.cluster.id, one.proc] = "the order to deliver its results"
+    for (id, proc), what in snapshot.damage.items():
+        _isolate_damaged(state, id, proc, what)
+    for (id, proc), verdict in suspects.jobs.items():
+        if job := state.find(id, proc):
+            isolation.isolate(state, job, verdict.reason)
+    for id, verdict in suspects.clusters.items():
+        if cluster := state.clusters.get(id):
+            _isolate_cluster(state, cluster, verdict)
+    return scheduler
+
+
+def _sound_entries(snapshot: Snapshot, suspects: Suspects, now: float) -> Iterator[Entry]:
+    """The others stay in the store, until an entry of the same name replaces them."""
+    for kind, name, text in snapshot.entries:
+        try:
+            msgspec.json.decode(text, type=ENTRIES.get(kind, Any))
+        except salvage.UNREADABLE as error:
+            log.error("the stored %s %r cannot be read, and is ignored: %s", kind, name, error)
+            if kind == BARRED:
+                yield kind, name, "0"
+            elif kind == unmade.PENDING and (id := name.partition(" ")[0]).isdecimal():
+                snapshot.damage[int(id), -1] = "the changes to its cluster's later jobs"
+        else:
+            if kind != sleeping.ASLEEP or not suspects.is_suspended(name, now):
+                yield kind, name, text
+
+
+def _without_faulty_runs(
+    rows: Iterable[JobRecord], suspects: Suspects, lost: set[int]
+) -> Iterator[JobRecord]:
+    """A run that cannot be ended properly is forgotten. Its agent then hears to kill it."""
+    for row in rows:
+        verdict = suspects.jobs.get((row.cluster, row.proc))
+        if row.cluster in lost or (verdict and verdict.tries):
+            row.run = None
+        if verdict and verdict.tries > 1:
+            row.status, row.own, row.columns = Status.IDLE.value, {}, None
+        if row.cluster not in suspects.unloadable:
+            yield row
+
+
+def _isolate_damaged(state: State, id: int, proc: int, what: str) -> None:
+    """A `proc` of -1 stands for the whole cluster."""
+    reason = (
+        f"The pool's store is damaged: {what} cannot be read. "
+        "To go on: check the job and use condor_release, or remove it and submit it again"
+    )
+    log.error("%s: %s cannot be read", f"cluster {id}" if proc < 0 else f"job {id}.{proc}", what)
+    if proc < 0 and (cluster := state.clusters.get(id)):
+        state.faulty_clusters.add(id)
+        _isolate_cluster(state, cluster, Verdict(reason, 1))
+    elif job := state.find(id, proc):
+        isolation.isolate(state, job, reason)
+
+
+def _isolate_cluster(state: State, cluster: Cluster, verdict: Verdict) -> None:
+    """At the first try, the jobs that run are left to finish, and held ones keep their reason."""
+    for job in list(cluster.jobs.values()):
+        if verdict.tries or (job.status == Status.IDLE and not job.run):
+            isolation.isolate(state, job, verdict.reason)
