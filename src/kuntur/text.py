@@ -1,21 +1,48 @@
 """Users' files as text."""
 
+import os
+
 from kuntur.errors import KunturError
 
 MAX_FILE_BYTES = 1 << 30  # Ten million rows of an item list, at a hundred bytes each.
 _CHUNK_BYTES = 1 << 20
+_DESCRIPTOR_DIRECTORIES = ("/dev/fd", "/proc/self/fd")
 
 
 class MissingFileError(KunturError):
     pass
 
 
+def descriptor_named(path: str) -> int | None:
+    """The open descriptor that a name such as /dev/stdin or /dev/fd/63 stands for.
+
+    To open that name fails if it is a socket, or a pipe or file that another user has opened."""
+    directory, _, name = path.rpartition("/")
+    if directory in _DESCRIPTOR_DIRECTORIES and name.isascii() and name.isdecimal():
+        return int(name) if len(name) < 10 else None
+    return 0 if path == "/dev/stdin" else None
+
+
+def read_chunk(descriptor: int, size: int = _CHUNK_BYTES) -> bytes:
+    """Wait for data, even if whoever shares the descriptor has made it non-blocking."""
+    while True:
+        try:
+            return os.read(descriptor, size)
+        except BlockingIOError:
+            import select
+
+            select.select([descriptor], [], [])
+
+
 def read_text(path: str | int, what: str) -> str:
     """`what` says what the file is for, such as "submit file"."""
     data = bytearray()
+    descriptor = path if isinstance(path, int) else descriptor_named(path)
     try:
-        with open(path, "rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
+        with open(
+            path if descriptor is None else descriptor, "rb", 0, closefd=descriptor is None
+        ) as file:
+            while chunk := read_chunk(file.fileno()):
                 data += chunk
                 if b"\0" in chunk:
                     break  # This is no text, as decode will say, and it may have no end.

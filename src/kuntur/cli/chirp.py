@@ -10,6 +10,7 @@ from typing import BinaryIO
 from kuntur.cli.options import Arguments, Command, Option
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.model import chirp
+from kuntur.text import descriptor_named
 
 ACCESS_MODES = {"r": os.R_OK, "w": os.W_OK, "x": os.X_OK, "f": os.F_OK}
 REASONS = {code: os.strerror(number) for number, code in chirp.ERRORS.items()}
@@ -87,8 +88,8 @@ def _number(text: str, base: int = 10) -> int:
 
 
 def _local(path: str, mode: str) -> BinaryIO:
-    standard = 0 if mode == "rb" else 1
-    return open(standard if path == "-" else path, mode, closefd=path != "-")  # type: ignore[return-value]
+    given = (0 if mode == "rb" else 1) if path == "-" else descriptor_named(path)
+    return open(path if given is None else given, mode, closefd=given is None)  # type: ignore[return-value]
 
 
 def _place(arguments: Arguments) -> list[int]:
@@ -108,7 +109,7 @@ def _put(proxy: Proxy, local: str, remote: str) -> None:
     if not {*letters} <= {*"watcx"}:
         raise KunturError(f"-mode {letters} is not a mode", "use the letters w, a, t, c and x")
     with _local(local, "rb") as file:
-        own = 0o666 if local == "-" else os.fstat(file.fileno()).st_mode
+        own = 0o666 if isinstance(file.name, int) else os.fstat(file.fileno()).st_mode
         number = proxy.open(remote, f"w{letters}", _number(perm, 8) if perm else own)
         while data := file.read(chirp.CHUNK_BYTES):
             proxy.ask("write", number, len(data), data=data)

@@ -1,7 +1,6 @@
 """condor_status: the pool's machines and their slots."""
 
 import gc
-import sys
 from collections.abc import Iterator
 
 from kuntur.classad import Ad, read_ads
@@ -14,7 +13,7 @@ from kuntur.cli.selection import CONSTRAINT, constraints, expression, limit
 from kuntur.cli.slots import Slots
 from kuntur.cli.tables import write_lines
 from kuntur.client.pool import Pool
-from kuntur.text import decode, read_text
+from kuntur.text import read_text
 
 COMMAND = Command(
     "condor_status [SLOT | MACHINE]... [options]",
@@ -74,7 +73,7 @@ def _read(arguments: Arguments) -> Iterator[Ad]:
         yield from _in_pool(connect(arguments), arguments.words)
     for path in arguments.all("ads"):
         if path == "-":
-            yield from read_ads(decode(sys.stdin.buffer.read(), "standard input"), "standard input")
+            yield from read_ads(read_text("/dev/stdin", "file of ads"), "standard input")
         else:
             yield from read_ads(read_text(path, "file of ads"), path)
 

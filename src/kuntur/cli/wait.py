@@ -1,4 +1,4 @@
-"""condor_wait: follows an event log, and needs no pool."""
+"""condor_wait: follows an event log. It needs a pool only for a remote user's log."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import time
 
 from kuntur.cli.options import Arguments, Command, Option, warn
 from kuntur.errors import KunturError
-from kuntur.eventlog.reader import Logged, LogReader
+from kuntur.eventlog.reader import Logged, LogReader, may_be_remote
 from kuntur.model.codes import RESULTS_NOTE, Event
 
 COMMAND = Command(
@@ -24,6 +24,8 @@ COMMAND = Command(
     ],
 )
 MAX_NOTES_SHOWN = 10
+FIRST_FETCH_SECONDS = 3  # Even `-wait 0` asks the submit host once.
+REMOTE_PAUSE_SECONDS = 0.1
 OPENS = frozenset((Event.SUBMIT, Event.CLUSTER_SUBMIT))
 ENDS = frozenset((Event.TERMINATED, Event.ABORTED))
 STATUS: dict[int, str] = {
@@ -81,11 +83,33 @@ class ResultNotes:
                 warn(f"more jobs have such notes: search {self._path} for {RESULTS_NOTE.strip()!r}")
 
 
+class RemoteEvents:
+    """Brings a remote user's events into the log, and sits out a pool that cannot be reached."""
+
+    def __init__(self, path: str) -> None:
+        from kuntur.client.remote_logs import RemoteLog
+
+        self._log = RemoteLog(os.path.abspath(path))
+        self._is_failing = False
+
+    def fetch(self, deadline: float) -> bool:
+        """Whether the log is up to date."""
+        from kuntur.client.patience import GaveUpError, Patience
+
+        try:
+            left = max(deadline - time.monotonic(), FIRST_FETCH_SECONDS)
+            trouble = Patience("", left).call(self._log.update)
+        except GaveUpError:
+            return False
+        if trouble and not self._is_failing:
+            warn(f"{trouble.cause}; trying again")
+        self._is_failing = bool(trouble)
+        return not trouble
+
+
 def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
-    if len(arguments.words) not in (1, 2):
-        raise KunturError("give one log file, and at most one job", f"usage: {COMMAND.usage}")
-    path, *job = arguments.words
+    path, *job = _log_and_job(arguments)
     tally = Tally(*_job_id(job[0] if job else "-1"))
     count, seconds = _at_least(arguments, "num", 1), _at_least(arguments, "wait", 0)
     deadline = time.monotonic() + (float("inf") if seconds is None else min(seconds, 1 << 40))
@@ -94,7 +118,10 @@ def main(argv: list[str]) -> int:
         raise KunturError("the forms of -echo are not built yet", "use -echo with no colon")
     until_all_end = count is None and not arguments.has("allevents")
     reader, watch, notes = LogReader(path), None, ResultNotes(path)
+    remote = RemoteEvents(path) if may_be_remote(path) else None
+    has_begun = reader.wait_for_stream(deadline - time.monotonic())
     while True:
+        is_current = remote.fetch(deadline) if remote else has_begun
         for event in reader.events():
             is_wanted = tally.take(*event[:3])
             if is_wanted and (echo or status):
@@ -104,7 +131,7 @@ def main(argv: list[str]) -> int:
             if tally.ended == count:
                 print(f"Specified number of jobs ({count}) done.")
                 return 0
-        if until_all_end and not tally.open:
+        if until_all_end and is_current and not tally.open:
             _check_mentioned(tally, path, job)
             print("All jobs done.")
             return 0
@@ -114,12 +141,21 @@ def main(argv: list[str]) -> int:
         sys.stdout.flush()
         if reader.follow_replacement():
             continue
-        if watch is None:
+        if remote:
+            time.sleep(min(left, REMOTE_PAUSE_SECONDS))
+        elif watch is None:
             from kuntur.host.watch import Watch
 
             watch = Watch(path)  # Read again before waiting: the watch knows of nothing earlier.
         else:
             watch.wait(left)
+
+
+def _log_and_job(arguments: Arguments) -> list[str]:
+    if len(arguments.words) not in (1, 2):
+        raise KunturError("give one log file, and at most one job", f"usage: {COMMAND.usage}")
+    path, *job = arguments.words
+    return ["/dev/stdin" if path == "-" else path, *job]
 
 
 def _check_mentioned(tally: Tally, path: str, job: list[str]) -> None:

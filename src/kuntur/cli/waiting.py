@@ -31,7 +31,7 @@ def wait(
     `fetch`, the results of spooled jobs are brought here at the end."""
     select = api.Selection(ids=list(map(str, clusters)))
     try:
-        looks = _looks(pool, select, fetch=fetch)
+        looks = _looks(pool.patient(), select, fetch=fetch)
         if streams:
             _stream(looks, streams)
         else:

@@ -14,7 +14,7 @@ from kuntur.cli.options import Arguments, Command, Option
 from kuntur.cli.progress import STATES, Display
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
-from kuntur.eventlog.reader import LogReader
+from kuntur.eventlog.reader import LogReader, may_be_remote
 from kuntur.model import api
 from kuntur.model.batches import Tally
 
@@ -62,6 +62,11 @@ class Watched:
         self._names = set(arguments.all("batches"))
         self._first = arguments.integer("larger-than")
         self._logs = [LogReader(path) for path in arguments.all("files")]
+        for path in filter(may_be_remote, arguments.all("files")):
+            from kuntur.client.remote_logs import RemoteLog
+
+            if trouble := RemoteLog(os.path.abspath(path)).update():
+                raise trouble
         self._by_default = not (self._ids or self._users or self._names or self._logs)
         self._clusters: dict[int, Tally] = {}
         if wrong := [id for id in self._ids if not (id.isascii() and id.isdecimal())]:
@@ -80,6 +85,7 @@ class Watched:
             if _is_over(tally) and tally.get("dag") in self._clusters:
                 del self._clusters[id]  # Its DAG counts it.
                 self._ids.discard(str(id))
+        self._pool = self._pool.patient()  # Once there is something to show, sit out a stall.
         return [self._clusters[id] for id in sorted(self._clusters)]
 
     def _wants(self, tally: Tally) -> bool:

@@ -1,19 +1,66 @@
 """How a command reaches its user's courier, on this host or on another."""
 
-from kuntur.client.pool import Pool
+import contextlib
+import socket
+from collections.abc import Callable
+
+from kuntur.client.patience import GaveUpError, Patience
+from kuntur.client.pool import QUERY_SECONDS, Pool, UnansweredError
+from kuntur.errors import KunturError
 from kuntur.host import membership, system
+from kuntur.host.home import Home
 from kuntur.model import api
+from kuntur.model.codes import Hold
 from kuntur.model.runs import Route
 from kuntur.transfer.away import RemoteHome
-from kuntur.transfer.client import Cancellation, Client
+from kuntur.transfer.client import Cancellation, Client, Result
+from kuntur.transfer.wire import Wanted
 
-PATIENCE_SECONDS = 20
+PATIENCE_SECONDS = 15  # For a courier that is known to be away, which may be restarting.
+
+
+class CommandClient(Client):
+    """A client that says what it waits for, and gives up on a courier that answers nothing.
+    A copy of large files is silent too, so the courier is asked for an empty list meanwhile."""
+
+    def __init__(self, home: Home, name: str) -> None:
+        super().__init__(home, Cancellation(), PATIENCE_SECONDS)
+        self._name = name
+
+    def meet(self, key: str) -> socket.socket:
+        meet = super().meet
+        return self._wait(lambda: meet(key), f"{self._name}, and the job's machine", None)
+
+    def _persist(self, code: Hold, exchange: Callable[[socket.socket], Result]) -> Result:
+        persist = super()._persist
+        return self._wait(lambda: persist(code, exchange), self._name, self._probe)
+
+    def _wait(
+        self, work: Callable[[], Result], what: str, probe: Callable[[Patience], None] | None
+    ) -> Result:
+        self._cancellation.check(Hold.UNSPECIFIED)
+        try:
+            return Patience(what, QUERY_SECONDS, probe).call(work)
+        except GaveUpError as error:
+            self._cancellation.cancel()
+            fix = "try again, or run `kuntur doctor` on the submit host"
+            raise UnansweredError(str(error), fix) from None
+        except KeyboardInterrupt:
+            self._cancellation.cancel()
+            raise
+
+    def _probe(self, patience: Patience) -> None:
+        with contextlib.suppress(KunturError, OSError):
+            Client(self._home, Cancellation(), 0).find(Wanted([], "", ""))
+            patience.what = f"{self._name}, which is copying files"
+            patience.progress()
 
 
 def courier_of(pool: Pool, where: api.Where) -> Client:
     home, found = pool.home, pool.call("route", where)
     if own := not found["here"] and membership.load(home):
         route = Route(found["address"], found["server"], found["ticket"])
-        return Client(RemoteHome(home.root, route, own.authority, PATIENCE_SECONDS), Cancellation())
+        away = RemoteHome(home.root, route, own.authority, PATIENCE_SECONDS)
+        return CommandClient(away, f"your courier at {route.address}")
     pool.call("courier", {})
-    return Client(home.of(system.user_name()), Cancellation(), PATIENCE_SECONDS)
+    return CommandClient(home.of(system.user_name()), "your courier")

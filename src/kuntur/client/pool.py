@@ -5,29 +5,49 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing
-from typing import Any, cast
+from contextlib import closing, suppress
+from typing import Any, Self, cast
 
+from kuntur.client.patience import LOOK_SECONDS, GaveUpError, Patience
 from kuntur.errors import KunturError
 from kuntur.host import system
 from kuntur.host.home import Home
 from kuntur.model import api
 
 ATTEMPTS = 4
-ANSWER_SECONDS = 300
+ANSWER_SECONDS = 300  # For a request that changes something, and for a query that is worked on.
+QUERY_SECONDS = 20  # Without a sign of life.
+START_SECONDS = 27  # For a query to a pool that is starting.
 RESTART_SECONDS = 2  # For daemons that only root may start, and may be restarting.
+# Giving up on these leaves the user in no doubt, since they change no job, machine or account.
+QUERIES = frozenset(
+    {"site", "rows", "ads", "summary", "tallies", "job_sets", "original", "holds", "why"}
+    | {"slots", "machines", "energy", "samples", "metrics", "whoami", "accounts", "openapi"}
+    | {"settings", "members", "demand", "occupancy", "ticket"}
+    | {"reserve", "route", "courier", "visit", "open", "close"}
+)
+# What a request waits for while the manager is well.
+WORK = {
+    "submit": "the manager to queue the jobs, and the courier to write their event log",
+    "close": "the running jobs to stop",
+}
+START = "the pool to start"
 
 
 class RefusedError(KunturError):
     """The pool has answered that it does not do what was asked."""
 
 
-class UnansweredError(KunturError):
-    """The pool took the request and did not answer in time. It may yet apply it."""
+class ServerError(KunturError):
+    """The pool has answered that it failed. The request is not at fault."""
 
 
 class UnreachableError(KunturError):
     """The request may have been applied, and may be sent again with the same key."""
+
+
+class UnansweredError(UnreachableError):
+    """The pool did not answer in time. It may yet apply the request."""
 
 
 class ManagerAwayError(UnreachableError):
@@ -38,8 +58,25 @@ def error_for(status: int, answer: object) -> KunturError:
     """The error for an answer whose HTTP status is not 200."""
     told = answer if isinstance(answer, dict) else {}
     kinds = {503: UnreachableError, 504: ManagerAwayError}
-    kind = RefusedError if 400 <= status < 500 else kinds.get(status, KunturError)
+    kind = RefusedError if 400 <= status < 500 else kinds.get(status, ServerError)
     return kind(str(told.get("cause", f"the pool answered {status}")), str(told.get("fix", "")))
+
+
+class Call:
+    """One request. Every attempt carries the same key, so the manager applies it once."""
+
+    def __init__(self, operation: str, request: object, patience: Patience) -> None:
+        self.operation = operation
+        self.body = json.dumps(request).encode()
+        self.key = os.urandom(16).hex()
+        self.patience = patience
+        self.was_sent = False
+
+
+class _Socket(socket.socket):
+    def __init__(self, *family: int) -> None:
+        super().__init__(*family)
+        self.settimeout(LOOK_SECONDS)  # Even to connect would block, on a full backlog.
 
 
 class Pool:
@@ -51,6 +88,15 @@ class Pool:
         self.home = home or Home.locate()
         self.where = api.Where()  # To keep to one submit host.
         self._start = start
+        self._query_seconds = QUERY_SECONDS
+
+    def patient(self) -> Self:
+        """The same pool for a caller who waits for jobs anyway, and so sits out a stall."""
+        import copy
+
+        twin = copy.copy(self)
+        twin._query_seconds = ANSWER_SECONDS
+        return twin
 
     def site(self) -> api.Site:
         return cast(api.Site, self.call("site", self.where))
@@ -104,30 +150,61 @@ class Pool:
                 query["limit"] -= len(page[operation])
 
     def call(self, operation: str, request: object) -> Any:
-        """Every attempt carries the same key, so the manager applies the request once."""
-        body, key = json.dumps(request).encode(), os.urandom(16).hex()
-        for _ in range(ATTEMPTS - 1 if self._start else 0):
-            try:
-                return self._exchange(operation, key, body)
-            except ManagerAwayError:
-                raise
-            except UnreachableError:
-                self._bring_up()
-        return self._exchange(operation, key, body)
+        seconds = self._query_seconds if operation in QUERIES else ANSWER_SECONDS
+        patience = Patience(self._waits_for(operation), seconds)
+        if operation != "courier":  # The access point answers that one itself.
+            patience.probe = lambda _: self._probe(operation, patience)
+        call = Call(operation, request, patience)
+        try:
+            return self._attempts(call)
+        except (UnreachableError, ServerError) as error:
+            if call.was_sent and operation not in (*QUERIES, "submit"):  # That names its cluster.
+                error.cause = f"it is not known whether the change was made: {error.cause}"
+                look = "look whether it was, before you try again"
+                error.fix = "; ".join(filter(None, (error.fix, look)))
+            raise
 
-    def _exchange(self, operation: str, key: str, body: bytes) -> Any:
+    def _attempts(self, call: Call) -> Any:
+        try:
+            for _ in range(ATTEMPTS - 1 if self._start else 0):
+                try:
+                    return self._exchange(call)
+                except ManagerAwayError:
+                    raise
+                except UnreachableError:
+                    self._bring_up(call.patience)
+            return self._exchange(call)
+        except GaveUpError as error:
+            raise UnansweredError(str(error), self._advice(call.patience)) from None
+
+    def _waits_for(self, operation: str) -> str:
+        daemon = "access point, and your courier" if operation == "courier" else "access point"
+        return f"the pool's {daemon}"
+
+    def _advice(self, patience: Patience) -> str:
+        if patience.what == START:
+            return f"it goes on starting, so try again; its logs are in {self.home.path('log')}"
+        return f"try again, or run `kuntur doctor`; the logs are in {self.home.path('log')}"
+
+    def _probe(self, operation: str, patience: Patience) -> None:
+        """Find out which daemon is silent. A manager that answers others is still working."""
+        with suppress(KunturError, GaveUpError, OSError):
+            if not self.is_remote:
+                self._send(b"GET / HTTP/1.0\r\n\r\n", _probe_call())
+                patience.what = "the pool's manager"
+            self._exchange(_probe_call())
+            patience.what = WORK.get(operation, "the pool's manager, which is busy")
+            if operation in QUERIES and patience.waited < ANSWER_SECONDS:
+                patience.progress()
+
+    def _exchange(self, call: Call) -> Any:
         # HTTP/1.0, where the answer ends when the connection does: http.client takes longer to
         # import than a whole command takes to run.
-        head = f"POST /v1/{operation} HTTP/1.0\r\nIdempotency-Key: {key}\r\n"
+        head = f"POST /v1/{call.operation} HTTP/1.0\r\nIdempotency-Key: {call.key}\r\n"
+        head += f"Content-Length: {len(call.body)}\r\n\r\n"
         try:
-            with closing(self._connect()) as connection:
-                connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
-                received = b"".join(iter(lambda: connection.recv(1 << 18), b""))
-            status, _, text = received.partition(b"\r\n\r\n")
+            status, _, text = self._send(head.encode() + call.body, call).partition(b"\r\n\r\n")
             answer = json.loads(text)
-        except TimeoutError:
-            cause = f"the pool did not answer within {ANSWER_SECONDS} seconds"
-            raise UnansweredError(cause, f"see the logs in {self.home.path('log')}") from None
         except (OSError, ValueError) as error:
             why = error.strerror if isinstance(error, OSError) else "it stopped in mid-answer"
             cause = f"cannot reach the pool in {self.home.root}: {why}"
@@ -137,26 +214,45 @@ class Pool:
             raise error_for(code, answer)
         return answer
 
-    def _connect(self) -> socket.socket:
-        connection = system.connect_local(self.home.path(Home.API_SOCKET), socket.socket)
-        connection.settimeout(ANSWER_SECONDS)
-        return connection
+    def _send(self, request: bytes, call: Call) -> bytes:
+        """Send a request to the access point, and return all of its answer."""
+        patience, unsent, received = call.patience, memoryview(request), bytearray()
+        with closing(system.connect_local(self.home.path(Home.API_SOCKET), _Socket)) as connection:
+            call.was_sent = True
+            while unsent:
+                unsent = unsent[patience.retry(lambda: connection.send(unsent)) :]  # noqa: B023
+            while chunk := patience.retry(lambda: connection.recv(1 << 18)):
+                received += chunk
+                if received.startswith(b"200", len("HTTP/1.0 ")):  # A 503 is no progress.
+                    patience.progress()
+        return bytes(received)
 
-    def _bring_up(self) -> None:
+    def _bring_up(self, patience: Patience) -> None:
         import subprocess
         import time
 
         if self.home.is_shared and not system.is_root():
-            time.sleep(RESTART_SECONDS)
+            patience.call(lambda: time.sleep(RESTART_SECONDS))
             return
-        result = subprocess.run(
+        starting = subprocess.Popen(
             [sys.executable, "-P", "-m", "kuntur", "up"],
             env={**os.environ, "KUNTUR_HOME": self.home.root},
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             text=True,
         )
-        before, failed, error = result.stderr.partition("ERROR: ")
-        sys.stderr.write(before)
-        if result.returncode:
-            raise KunturError(error.strip() if failed else "the pool could not be started")
+        what, probe = patience.what, patience.probe
+        patience.what, patience.probe = START, None
+        patience.seconds = max(patience.seconds, START_SECONDS)
+        said = patience.call(starting.communicate)[1]
+        patience.what, patience.probe = what, probe
+        before, failed, error = said.partition("ERROR: ")
+        lines = before.splitlines(keepends=True)
+        sys.stderr.writelines(line for line in lines if not line.startswith("Waiting for "))
+        if starting.returncode:
+            raise ServerError(error.strip() if failed else "the pool could not be started")
+
+
+def _probe_call() -> Call:
+    return Call("whoami", {}, Patience("", QUERY_SECONDS))

@@ -8,7 +8,16 @@ import ssl
 import time
 from typing import Any
 
-from kuntur.client.pool import ANSWER_SECONDS, Pool, UnreachableError, error_for
+from kuntur.client.patience import GaveUpError, Patience
+from kuntur.client.pool import (
+    ANSWER_SECONDS,
+    QUERY_SECONDS,
+    Call,
+    Pool,
+    UnansweredError,
+    UnreachableError,
+    error_for,
+)
 from kuntur.errors import KunturError
 from kuntur.host import membership
 from kuntur.host.home import Home
@@ -17,6 +26,7 @@ from kuntur.net import tls
 
 CONNECT_SECONDS = 8
 RETRY_SECONDS = 1
+CHUNK_BYTES = 1 << 18
 
 
 class RemotePool(Pool):
@@ -26,23 +36,42 @@ class RemotePool(Pool):
         super().__init__(home, start=start)
         self._own = own
 
-    def _exchange(self, operation: str, key: str, body: bytes) -> Any:
+    def _waits_for(self, operation: str) -> str:
+        return f"the pool's manager at {' or '.join(self._own.managers)}"
+
+    def _advice(self, patience: Patience) -> str:
+        return "check your network and try again, or run `kuntur doctor` on the manager's host"
+
+    def _exchange(self, call: Call) -> Any:
+        return call.patience.call(lambda: self._ask_each_manager(call))
+
+    def _ask_each_manager(self, call: Call) -> Any:
         token = membership.read(self.home, membership.TOKEN)
-        headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": key}
+        headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": call.key}
         context, failures = tls.trusting(self._own.authority), []
         for address in self._own.managers:
             try:
-                return _request(address, context, f"/v1/{operation}", body, headers)
+                return _request(address, context, f"/v1/{call.operation}", call.body, headers, call)
             except UnreachableError as error:
                 failures.append(error)
         raise UnreachableError("; ".join(error.cause for error in failures), failures[0].fix)
 
-    def _bring_up(self) -> None:
-        time.sleep(RETRY_SECONDS)
+    def _bring_up(self, patience: Patience) -> None:
+        patience.call(lambda: time.sleep(RETRY_SECONDS))
 
 
 def join(address: str, pin: str, request: api.Join) -> tuple[str, api.Joined]:
-    """The pool's certificate, and its answer. The secret goes only to the pool that `pin` names."""
+    """The pool's certificate, and its answer."""
+    patience = Patience(f"the pool's manager at {address}", QUERY_SECONDS)
+    try:
+        return patience.call(lambda: _join(address, pin, request))
+    except GaveUpError as error:
+        fix = "try again; if `kuntur members` there lists this host, revoke it first"
+        raise UnansweredError(f"it is not known whether this host joined: {error}", fix) from None
+
+
+def _join(address: str, pin: str, request: api.Join) -> tuple[str, api.Joined]:
+    """The secret goes only to the pool that `pin` names."""
     unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
     offered = str(_request(address, unchecked, "/authority", None, {}))
@@ -57,7 +86,12 @@ def join(address: str, pin: str, request: api.Join) -> tuple[str, api.Joined]:
 
 
 def _request(
-    address: str, context: ssl.SSLContext, path: str, body: bytes | None, headers: dict[str, str]
+    address: str,
+    context: ssl.SSLContext,
+    path: str,
+    body: bytes | None,
+    headers: dict[str, str],
+    call: Call | None = None,
 ) -> Any:
     host, port = membership.split_address(address)
     try:
@@ -65,9 +99,15 @@ def _request(
             plain = socket.create_connection((host, port), CONNECT_SECONDS)
             connection.sock = context.wrap_socket(plain, server_hostname=tls.MANAGER_NAME)
             connection.sock.settimeout(ANSWER_SECONDS)
+            if call:
+                call.was_sent = True
             connection.request("GET" if body is None else "POST", path, body, headers)
-            response = connection.getresponse()
-            answer = json.loads(response.read())
+            response, received = connection.getresponse(), bytearray()
+            while chunk := response.read1(CHUNK_BYTES):
+                received += chunk
+                if call and response.status == http.HTTPStatus.OK:
+                    call.patience.progress()
+            answer = json.loads(received)
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = f"cannot reach the pool's manager at {address}: {tls.explain(error)}"
         fix = f"check that `kuntur up` was run there, and that its port {port} is open to this host"

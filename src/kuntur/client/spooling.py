@@ -8,7 +8,7 @@ from itertools import count, islice
 
 from kuntur.classad import Ad
 from kuntur.client.couriers import courier_of
-from kuntur.client.pool import Pool
+from kuntur.client.pool import Pool, UnansweredError
 from kuntur.errors import KunturError
 from kuntur.model import api
 from kuntur.model.codes import Status, Universe
@@ -84,6 +84,8 @@ def _retrieve(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> lis
             if courier.remote and log not in logs:
                 remote_spool.fetch_log(courier, job.job.integer("ClusterId"), log)
                 logs.add(log)
+        except UnansweredError:
+            raise  # Each of the other jobs would wait as long.
         except KunturError as error:
             failures.append((job.id, error.cause))
         except OSError as error:
@@ -96,7 +98,10 @@ def copy_inputs(pool: Pool, clusters: list[api.NewCluster]) -> None:
     courier = courier_of(pool, pool.where)
     try:
         for cluster in clusters:
-            _spool(courier, cluster)
+            _spool(pool, courier, cluster)
+    except UnansweredError as error:  # To delete the copies would take as long again.
+        error.cause = f"no job was queued: {error.cause}"
+        raise
     except KunturError:
         delete_inputs(pool, clusters)
         raise
@@ -113,7 +118,7 @@ def delete_inputs(pool: Pool, clusters: list[api.NewCluster]) -> None:
             courier.keep_inputs(id, [])
 
 
-def _spool(courier: Client, cluster: api.NewCluster) -> None:
+def _spool(pool: Pool, courier: Client, cluster: api.NewCluster) -> None:
     paths: dict[str, None] = {}
     logs: set[str] = set()
     for rules in _jobs(cluster):
@@ -123,7 +128,12 @@ def _spool(courier: Client, cluster: api.NewCluster) -> None:
         logs |= rules.logs
     if courier.remote:
         remote_spool.upload(courier, cluster["id"], paths, logs)
-        remote_spool.move_logs(courier, cluster["id"], cluster["blocks"])
+        spool = courier.spooled(f"{cluster['id']}.-1").folder
+        remote_spool.move_logs(spool, cluster["blocks"])
+        if logs:
+            from kuntur.client import remote_logs
+
+            remote_logs.record(pool, cluster["id"], logs, spool)
     elif paths:
         courier.keep_inputs(cluster["id"], list(paths))
     else:  # The spool still needs its index, to know that nothing is lost.

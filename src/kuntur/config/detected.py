@@ -8,15 +8,14 @@ from kuntur.macros import LANGUAGE_LEVEL
 
 _ARCHITECTURES = {"x86_64": "X86_64", "amd64": "X86_64", "i686": "INTEL", "arm64": "aarch64"}
 _DISTRIBUTIONS = {"rhel": "RedHat", "almalinux": "AlmaLinux", "centos": "CentOS"}
-_CPU_LIMITS = ("OMP_THREAD_LIMIT", "SLURM_CPUS_ON_NODE")
 
 
 def _cpus() -> str:
-    return str(system.cpus())
+    return str(system.given_cpus())
 
 
 def _cpus_limit() -> str:
-    limits = [_cpus(), *(os.environ.get(name, "") for name in _CPU_LIMITS)]
+    limits = [_cpus(), os.environ.get("OMP_THREAD_LIMIT", "")]
     return str(min(int(limit) for limit in limits if limit.isdecimal() and int(limit)))
 
 
@@ -50,14 +49,17 @@ def _architecture() -> str:
 
 # By lower-case name: how to find the value, and what it is.
 DETECTED: dict[str, tuple[Callable[[], str], str]] = {
-    "detected_cpus": (_cpus, "The CPUs that this process may run on."),
+    "detected_cpus": (_cpus, "The CPUs that this process may use, by its cgroup and by Slurm."),
     "detected_cores": (_cpus, "The same."),
-    "detected_cpus_limit": (_cpus_limit, f"The same, or less if {' or '.join(_CPU_LIMITS)} is."),
+    "detected_cpus_limit": (_cpus_limit, "The same, or less if OMP_THREAD_LIMIT is."),
     "detected_physical_cpus": (_physical_cpus, "The same, without hyperthreads."),
-    "detected_memory": (lambda: str(system.memory_mib()), "Physical memory in MiB."),
+    "detected_memory": (
+        lambda: str(system.given_memory_mib()),
+        "Physical memory in MiB, or the limit of the cgroup or of Slurm if that is less.",
+    ),
     "uname_node": (
-        system.node_name,
-        "The kernel's name for the host; DNS is not asked.",
+        system.name_in_pool,
+        "The kernel's name for the host when its pool was made; DNS is not asked.",
     ),
     "uname_arch": (lambda: system.uname()[2], "The kernel's name for the processor."),
     "uname_opsys": (lambda: system.uname()[0], "The kernel's name."),

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 from kuntur.errors import KunturError
 from kuntur.host import system
+from kuntur.text import descriptor_named
 
 CHUNK_BYTES = 1 << 20
 MAX_EVENT_BYTES = 16 << 20
+REMOTE_RECORD = ".kuntur-remote-logs"  # See `client/remote_logs.py`.
 
 _END = b"\n...\n"
 _HEADING = re.compile(rb"^(?:\xef\xbb\xbf)?(\d{3}) \((\d{1,18})\.(-?\d{1,18})\.\d+\) ", re.M)
@@ -17,12 +19,18 @@ _HEADING = re.compile(rb"^(?:\xef\xbb\xbf)?(\d{3}) \((\d{1,18})\.(-?\d{1,18})\.\
 Logged = tuple[int, int, int, bytes]
 
 
+def may_be_remote(path: str) -> bool:
+    """Whether a remote user's jobs have logs in the same directory."""
+    return os.path.exists(os.path.join(os.path.dirname(path), REMOTE_RECORD))
+
+
 class LogReader:
     def __init__(self, path: str) -> None:
         self.path = path
         self._unfinished = b""
         self._offset = 0
         self._descriptor = self._open()
+        self._may_block = descriptor_named(path) is not None  # Others share its flags.
 
     def events(self) -> Iterator[Logged]:
         """The whole events that were added since the last call. Other text is passed over."""
@@ -34,6 +42,10 @@ class LogReader:
             for event in events:
                 if found := _HEADING.search(event):
                     yield int(found[1]), int(found[2]), int(found[3]), event[found.start(1) :]
+
+    def wait_for_stream(self, seconds: float) -> bool:
+        """A log on standard input may not have begun yet. False if it has not after `seconds`."""
+        return not self._may_block or _has_data(self._descriptor, min(max(seconds, 0), 1 << 30))
 
     def follow_replacement(self) -> bool:
         """Go back to the start if the log was emptied, or another file has taken its name."""
@@ -53,12 +65,16 @@ class LogReader:
 
     def _open(self) -> int:
         try:
+            if (given := descriptor_named(self.path)) is not None:
+                return os.dup(given)
             return os.open(self.path, os.O_RDONLY | system.NO_WAIT)
         except OSError as error:
             fix = "give the file that `log =` names in the submit file"
             raise KunturError(f"cannot open {self.path}: {error.strerror}", fix) from None
 
     def _read(self) -> bytes:
+        if self._may_block and not _has_data(self._descriptor):
+            return b""
         try:
             chunk = os.read(self._descriptor, CHUNK_BYTES)
         except BlockingIOError:
@@ -71,3 +87,9 @@ class LogReader:
     def _not_a_log(self) -> KunturError:
         fix = "give the file that `log =` names in the submit file"
         return KunturError(f"{self.path} is not an event log", fix)
+
+
+def _has_data(descriptor: int, seconds: float = 0) -> bool:
+    import select
+
+    return bool(select.select([descriptor], [], [], seconds)[0])

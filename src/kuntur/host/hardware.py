@@ -80,5 +80,7 @@ def _describe(index: int) -> Properties:
 
 def _is_visible(index: int, uuid: str) -> bool:
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None and "SLURM_JOB_ID" in os.environ:  # Slurm sets none for a job with no GPU.
+        listed = os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS", "")
     names = [] if listed is None else listed.replace(",", " ").split()
     return listed is None or any(name == str(index) or uuid.startswith(name) for name in names)

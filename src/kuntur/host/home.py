@@ -1,9 +1,8 @@
 """The folder in which this host keeps a pool's state."""
 
 import os
-import sys
 
-from kuntur.host import system
+from kuntur.host import placement, system
 
 SHARED_ROOT = system.shared_root()
 
@@ -27,13 +26,12 @@ class Home:
             return cls(root)
         if (shared := cls(SHARED_ROOT)).is_shared and system.is_roots(SHARED_ROOT):
             return shared
-        # Home folders are often shared between hosts, and SQLite's files must not be.
-        return cls(os.path.join(_user_state(), system.node_name()))
+        return cls(placement.default_root())
 
     @classmethod
     def visited(cls, manager: str) -> "Home":
         """Where a remote user keeps the token for a pool other than this host's."""
-        return cls(os.path.join(_user_state(), "pools", manager.lower()))
+        return cls(os.path.join(placement.user_state(), "pools", manager.lower()))
 
     @property
     def is_shared(self) -> bool:
@@ -60,14 +58,17 @@ class Home:
         os.makedirs(self.root, mode=0o700, exist_ok=True)
         for folder in ("run", "log", "spool", "execute"):
             os.makedirs(self.path(folder), mode=0o700, exist_ok=True)
+        if not os.path.exists(path := self.path(system.HOST_NAME_FILE)):
+            self._keep_host_name(path)
+        placement.remember(self.root)
 
-
-def _user_state() -> str:
-    """Importing platformdirs adds a third to a command's time, so the usual case does without."""
-    home = os.environ.get("HOME", "")
-    folder = os.environ.get("XDG_STATE_HOME") or os.path.join(home, ".local/state")
-    if sys.platform == "linux" and os.path.isabs(folder):
-        return os.path.join(folder, "kuntur")
-    import platformdirs
-
-    return platformdirs.user_state_dir("kuntur", appauthor=False)
+    def _keep_host_name(self, path: str) -> None:
+        """A full disk must not stop `kuntur down`, so a later start may have to do this."""
+        try:
+            with open(draft := f"{path}.{os.getpid()}", "xb") as file:
+                system.set_mode(file.fileno(), draft, 0o644)
+                file.write(os.fsencode(f"{system.node_name()}\n"))
+            os.replace(draft, path)
+        except OSError:
+            if os.path.exists(draft):
+                os.unlink(draft)

@@ -21,6 +21,7 @@ LINUX_ONLY = (
     *("ssh_to_job", "slurm", "mpirun", "rsh", "backup", "restore", "move_database", "web"),
 )
 USUAL_UMASK = 0o022
+HOST_NAME_FILE = "hostname"  # In a pool's directory.
 
 # ruff: noqa: F403
 if sys.platform == "win32":
@@ -153,6 +154,35 @@ else:
 
 def node_name() -> str:
     return uname()[1]
+
+
+def name_in_pool() -> str:
+    """The name that this host had when its pool's directory was made. Queued jobs and running
+    ones know the host by it, so it stays when DHCP gives a laptop another."""
+    from kuntur.host.home import Home
+
+    try:
+        with open(Home.locate().path(HOST_NAME_FILE), "rb") as file:
+            return os.fsdecode(file.readline(256).strip()) or node_name()
+    except (OSError, KunturError):  # Whatever needs the pool will say what is wrong with it.
+        return node_name()
+
+
+def given_cpus() -> int:
+    """Those of `cpus` that a container or an allocation lets this process keep busy."""
+    if sys.platform != "linux":
+        return cpus()
+    from kuntur.host.linux.limits import cpu_limits
+
+    return min([cpus(), *cpu_limits(os.environ)])
+
+
+def given_memory_mib() -> int:
+    if sys.platform != "linux":
+        return memory_mib()
+    from kuntur.host.linux.limits import memory_limits
+
+    return min([memory_mib(), *memory_limits(os.environ)])
 
 
 def user_name() -> str:

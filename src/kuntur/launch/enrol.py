@@ -6,7 +6,7 @@ from typing import get_args
 
 from kuntur.client import remote
 from kuntur.errors import KunturError
-from kuntur.host import membership, services, system
+from kuntur.host import membership, placement, services, system
 from kuntur.host.home import SHARED_ROOT, Home
 from kuntur.host.membership import Membership
 from kuntur.launch import lifecycle, shared
@@ -87,7 +87,10 @@ def _home_for_user(manager: str) -> Home:
     own = membership.load(home)
     if own and own.role == "user" and any(one.startswith(f"{host}:") for one in own.managers):
         return home
-    return Home.visited(host) if own or os.path.exists(home.lock("manager")) else home
+    if own or os.path.exists(home.lock("manager")):
+        return Home.visited(host)
+    # A token needs no local disk, and is safer in the home directory.
+    return Home(placement.named_root()) if placement.is_on_local_disk(home.root) else home
 
 
 def _home_for_host(*, is_shared: bool) -> Home:

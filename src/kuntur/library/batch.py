@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, cast
 
+from kuntur.client.pool import UnansweredError
 from kuntur.errors import KunturError
 from kuntur.library.events import Event, EventLog, looks
 from kuntur.library.job import Job, JobError, selection
@@ -72,8 +73,7 @@ class Batch:
         With `check`, raises JobError unless all succeeded. After `timeout` seconds raises
         TimeoutError, and the jobs go on.
         """
-        for _ in looks(timeout):
-            progress = self.progress()
+        for progress in self._looks(timeout):
             if progress.ended + progress.held == progress.total:
                 if check and progress.succeeded < progress.total:
                     raise self._failure(progress)
@@ -84,19 +84,20 @@ class Batch:
         """The jobs' events from the first on, as they come, until every job has ended."""
         if not self.clusters:
             return
-        unended = set()
+        unended, seen = set(), set()
         with EventLog(self._log()) as log:
-            for _ in looks(timeout):
-                progress = self.progress()
+            for progress in self._looks(timeout):
                 for event in log.read():
                     if event.cluster not in self.clusters:
                         continue
+                    seen.add(event.cluster)  # A remote user's log lags behind the queue.
                     if event.type in OPENS:
                         unended.add(event.job)
                     elif event.type in CLOSES:
                         unended.discard(event.job)
                     yield event
-                if progress.ended == progress.total and not unended:
+                is_behind = self.pool.connection.is_remote and len(seen) < len(self.clusters)
+                if progress.ended == progress.total and not unended and not is_behind:
                     return
         raise TimeoutError(f"{self} has not ended after {timeout} seconds: {progress}")
 
@@ -126,6 +127,19 @@ class Batch:
     def __repr__(self) -> str:
         return f"<Batch {', '.join(map(str, self.clusters)) or 'of no jobs'}>"
 
+    def _looks(self, timeout: float | None) -> Iterator[Progress]:
+        """A stalled pool is waited for like the jobs, and its error is raised at the timeout."""
+        stall = None
+        for _ in looks(timeout):
+            try:
+                progress, stall = self.progress(), None
+            except UnansweredError as error:
+                stall = error
+            else:
+                yield progress
+        if stall:
+            raise TimeoutError(f"{self} is not known to have ended: {stall}")
+
     def _tallies(self) -> list[Tally]:
         answer = cast(Tallies, self.pool.connection.call("tallies", selection(self, None)))
         for cluster in set(self.clusters) - {tally["cluster"] for tally in answer["clusters"]}:
@@ -134,14 +148,13 @@ class Batch:
         return answer["clusters"]
 
     def _log(self) -> str:
-        if self.pool.connection.is_remote:
-            fix = "use wait(), and then fetch(), which brings the log"
-            raise KunturError("a remote user's log stays on the submit host", fix)
         logs = {job["UserLog"] for job in self.jobs(columns=["UserLog"])}
         if len(logs) != 1 or None in logs:
             fix = 'submit them with one log, such as log="jobs.log"'
             raise KunturError("these jobs do not share an event log", fix)
-        return str(logs.pop())
+        from kuntur.transfer.remote_spool import own_path
+
+        return own_path(self.cluster, log := str(logs.pop())) or log
 
     def _failure(self, progress: Progress) -> JobError:
         """It tells of a job that failed, or else of one that is held or was removed."""

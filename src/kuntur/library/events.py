@@ -6,11 +6,14 @@ import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from kuntur.eventlog.details import read_details, read_time
-from kuntur.eventlog.reader import LogReader
+from kuntur.eventlog.reader import LogReader, may_be_remote
 from kuntur.model.codes import Event as EventType
+
+if TYPE_CHECKING:
+    from kuntur.client.remote_logs import RemoteLog
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.2
 _TYPES = {kind.value: kind for kind in EventType}
@@ -31,15 +34,16 @@ class Event:
 
 
 class EventLog:
-    """Reads an event log, and each of its events once. It needs no pool."""
+    """Reads an event log, and each of its events once. Only a remote user's needs a pool."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._reader = LogReader(os.path.abspath(path))
         self._close = weakref.finalize(self, self._reader.close)
         self._unread = self._reader.events()  # Kept, since a caller may stop at any event.
+        self._remote: RemoteLog | None = None
 
     def read(self) -> Iterator[Event]:
-        """The events that have not been given yet. It never waits."""
+        """The events that have not been given yet. It never waits for new ones."""
         while event := self._next():
             yield event
 
@@ -57,11 +61,22 @@ class EventLog:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _fetch(self) -> None:
+        """A pool that is out of reach only delays the events."""
+        if not self._remote and may_be_remote(self._reader.path):
+            from kuntur.client import remote_logs
+
+            self._remote = remote_logs.RemoteLog(self._reader.path)
+            weakref.finalize(self, self._remote.close)
+        if self._remote:
+            self._remote.update()
+
     def _next(self) -> Event | None:
         if not self._close.alive:
             return None
         logged = next(self._unread, None)
         while not logged:
+            self._fetch()
             self._unread = self._reader.events()
             if not (logged := next(self._unread, None)) and not self._reader.follow_replacement():
                 return None

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Collection, Iterable
 from itertools import chain
 
-from kuntur.host import system
+from kuntur.host import daemons, system
 from kuntur.model.api import Block
 from kuntur.model.codes import Hold
 from kuntur.transfer import delivery
@@ -34,9 +34,9 @@ def upload(client: Client, cluster: int, paths: Collection[str], logs: Iterable[
         raise TransferError.of(Hold.SPOOLING_INPUT, what, error) from None
 
 
-def move_logs(client: Client, cluster: int, blocks: list[Block]) -> None:
+def move_logs(spool: str, blocks: list[Block]) -> None:
     """Have the jobs' events written in the spool, since their own log is out of reach there."""
-    folder = f"{client.spooled(f'{cluster}.-1').folder}/{LOGS}".replace("\\", "\\\\")
+    folder = f"{spool}/{LOGS}".replace("\\", "\\\\")
 
     def moved(text: str) -> str:
         return '"' + folder.replace('"', '\\"') + text[1:] if text.startswith('"/') else text
@@ -70,16 +70,22 @@ def fetch_results(client: Client, job: str, folder: str, owners: Owners) -> list
     return notes
 
 
+def own_path(cluster: int, spooled: str) -> str:
+    """The path that the user gave for a log that `move_logs` moved. Empty for any other."""
+    _, moved, own = spooled.partition(f"/{cluster}.-1/{LOGS}/")
+    return system.native(f"/{own}") if moved else ""
+
+
 def fetch_log(client: Client, cluster: int, spooled: str) -> None:
     """Add the events that the user's own log lacks. Other clusters may share it."""
-    _, moved, own = spooled.partition(f"/{cluster}.-1/{LOGS}/")
-    if not moved:
+    if not (own := own_path(cluster, spooled)):
         return
     with tempfile.TemporaryDirectory() as folder:
         _download(client, spooled, f"{folder}/log")
         with open(f"{folder}/log", "rb") as copy:
             events = copy.read().split(END_OF_EVENT)[:-1]
-    with open(system.native(f"/{own}"), "a+b") as log:
+    with open(own, "a+b") as log:
+        daemons.wait_for_turn(log.fileno())  # Several commands may be waiting for its jobs.
         log.seek(0)
         known = set(log.read().split(END_OF_EVENT))
         log.writelines(event + END_OF_EVENT for event in events if event not in known)

@@ -5,6 +5,7 @@ host, other users' too, and with requests that other sites make.
 """
 
 import asyncio
+import errno
 import hmac
 import importlib.util
 import os
@@ -17,9 +18,10 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from kuntur.client.pool import Pool, UnreachableError
+from kuntur.client.pool import Pool, ServerError, UnansweredError, UnreachableError
 from kuntur.errors import KunturError
 from kuntur.model.requests import decode_strictly
+from kuntur.transfer.wire import TransferError
 from kuntur.web import graph, jobs, overview
 from kuntur.web.batches import Batches
 from kuntur.web.user import User
@@ -27,6 +29,11 @@ from kuntur.web.user import User
 STATIC = Path(__file__).with_name("static")
 MAX_REQUEST_BYTES = 4 << 20
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# What the name of a file in a job's ad may cause. Any other error of the system's is the server's.
+USERS_FILE_ERRORS = (
+    *(errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.ELOOP),
+    *(errno.ENAMETOOLONG, errno.ENXIO, errno.ESPIPE, errno.EINVAL),
+)
 HEADERS = {
     # Plotly writes styles into the page. Nothing may write scripts.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
@@ -124,11 +131,20 @@ def _answering(user: User, view: Callable[[User, Any], object]) -> Handler:
         try:
             return web.json_response(await asyncio.to_thread(view, user, asked))
         except KunturError as error:
-            return _failure(503 if isinstance(error, UnreachableError) else 400, error)
+            return _failure(_status(error), error)
         except OSError as error:
-            return _failure(400, KunturError(error.strerror or str(error), where=error.filename))
+            status = 400 if error.errno in USERS_FILE_ERRORS else 500
+            return _failure(status, KunturError(error.strerror or str(error), where=error.filename))
 
     return answer
+
+
+def _status(error: KunturError) -> int:
+    if isinstance(error, UnansweredError):
+        return 504
+    if isinstance(error, UnreachableError | TransferError):  # A courier or a machine is away.
+        return 503
+    return 500 if isinstance(error, ServerError) else 400
 
 
 def _failure(status: int, error: KunturError) -> web.Response:

@@ -43,7 +43,7 @@ async function refresh() {
     }
     await PAGES[name](decodeURIComponent(more.join("/")), draw);
   } catch (error) {
-    if (error.status === 503 && mine === turn) {
+    if (error.status >= 500 && mine === turn) {
       trouble.textContent = error.message;
       trouble.hidden = false;
     } else draw(empty(error.status === 401 ? "Log in" : "Nothing to show", error.message));
@@ -92,5 +92,10 @@ main.addEventListener("input", ({ target }) => {
   timer = setTimeout(refresh, 200);
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
+addEventListener("slow", () => {
+  if (!trouble.hidden) return;
+  trouble.textContent = "Waiting for the pool to answer…";
+  trouble.hidden = false;
+});
 addEventListener("hashchange", navigate);
 navigate();

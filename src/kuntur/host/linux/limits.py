@@ -1,0 +1,56 @@
+"""How much of the machine this process was given, by a container, by systemd or by Slurm."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from kuntur.host.linux.cgroups import UNIFIED, folders_of, read_control
+
+
+def cpu_limits(environment: Mapping[str, str]) -> Iterator[int]:
+    """A part of a core is not offered. A cpuset needs no look, since it limits the affinity."""
+    quotas, periods = _controls("cpu", "cpu.cfs_quota_us"), _controls("cpu", "cpu.cfs_period_us")
+    version_1 = [quota + period for quota, period in zip(quotas, periods, strict=False)]
+    for quota, period in (*version_1, *_controls(UNIFIED, "cpu.max")):
+        if quota.isdecimal():  # No limit is "max" or -1.
+            yield max(int(quota) // int(period), 1)
+    if cpus := _slurm_cpus(environment):
+        yield cpus
+
+
+def memory_limits(environment: Mapping[str, str]) -> Iterator[int]:
+    """In MiB. Beyond `memory.high`, the kernel slows every process of the group to a crawl."""
+    for words in (*_controls(UNIFIED, "memory.max"), *_controls(UNIFIED, "memory.high")):
+        if words[0].isdecimal():
+            yield int(words[0]) >> 20
+    for words in _controls("memory", "memory.stat"):  # It counts groups that are out of sight too.
+        if "hierarchical_memory_limit" in words:
+            yield int(words[words.index("hierarchical_memory_limit") + 1]) >> 20
+    counts = {
+        "SLURM_MEM_PER_NODE": 1,
+        "SLURM_MEM_PER_CPU": _slurm_cpus(environment),
+        "SLURM_MEM_PER_GPU": _first_number(environment, "SLURM_GPUS_ON_NODE"),
+    }
+    for name, count in counts.items():
+        if mib := count * _first_number(environment, name):  # 0 is all of the node's.
+            yield mib
+
+
+def _slurm_cpus(environment: Mapping[str, str]) -> int:
+    """The shell of `salloc` has only the second variable, in a form such as `4(x2),8`."""
+    on_node = _first_number(environment, "SLURM_CPUS_ON_NODE")
+    return on_node or _first_number(environment, "SLURM_JOB_CPUS_PER_NODE")
+
+
+def _first_number(environment: Mapping[str, str], name: str) -> int:
+    found = re.match(r"[0-9]{1,12}", environment.get(name, ""))
+    return int(found[0]) if found else 0
+
+
+def _controls(controller: str, name: str) -> Iterator[list[str]]:
+    """The words of a control file, for this process's group and each one above it."""
+    directory = folders_of(".").get(controller, "")
+    while directory and os.path.exists(f"{directory}/cgroup.procs"):
+        if words := read_control(f"{directory}/{name}").split():
+            yield words
+        directory = os.path.dirname(directory)

@@ -1,0 +1,59 @@
+"""In a container or an allocation, a machine offers only what it was given."""
+
+import pytest
+
+from kuntur.host import hardware
+from kuntur.host.linux import limits
+
+GIB = 1 << 30
+
+
+@pytest.fixture
+def groups(tmp_path, monkeypatch):
+    """Makes a cgroup inside another, each with the control files that are given."""
+
+    def make(controllers, outer, inner):
+        for directory, files in ((tmp_path / "a", outer), (tmp_path / "a" / "b", inner)):
+            directory.mkdir()
+            for name, text in {"cgroup.procs": "", **files}.items():
+                (directory / name).write_text(f"{text}\n")
+        found = dict.fromkeys(controllers, str(tmp_path / "a" / "b"))
+        monkeypatch.setattr(limits, "folders_of", lambda base: found)
+
+    return make
+
+
+def test_version_2_counts_the_groups_above(groups):
+    outer = {"cpu.max": "250000 100000", "memory.max": GIB, "memory.high": "max"}
+    groups([""], outer, {"cpu.max": "max 100000", "memory.max": "max", "memory.high": 2 * GIB})
+    assert (min(limits.cpu_limits({})), min(limits.memory_limits({}))) == (2, 1024)
+
+
+def test_version_1_offers_one_core_for_a_part_of_one(groups):
+    period, stat = {"cpu.cfs_period_us": 100000}, f"rss 1\nhierarchical_memory_limit {GIB}"
+    inner = {"cpu.cfs_quota_us": -1, "memory.stat": stat, **period}
+    groups(["cpu", "memory"], {"cpu.cfs_quota_us": 50000, **period}, inner)
+    assert (list(limits.cpu_limits({})), list(limits.memory_limits({}))) == ([1], [1024])
+
+
+@pytest.mark.parametrize(
+    ("variables", "cpus", "memory"),
+    [
+        ({"SLURM_CPUS_ON_NODE": "3", "SLURM_MEM_PER_CPU": "100"}, [3], [300]),
+        ({"SLURM_JOB_CPUS_PER_NODE": "4(x2),8", "SLURM_MEM_PER_NODE": "500"}, [4], [500]),
+        ({"SLURM_GPUS_ON_NODE": "2", "SLURM_MEM_PER_GPU": "700"}, [], [1400]),
+        ({"SLURM_CPUS_ON_NODE": "many", "SLURM_MEM_PER_NODE": "0"}, [], []),
+    ],
+)
+def test_slurms_variables(groups, variables, cpus, memory):
+    groups([], {}, {})
+    assert list(limits.cpu_limits(variables)) == cpus
+    assert list(limits.memory_limits(variables)) == memory
+
+
+@pytest.mark.parametrize(("given", "visible"), [("", []), ("1,2", [1, 2])])
+def test_an_allocation_has_only_its_own_gpus(monkeypatch, given, visible):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setenv("SLURM_JOB_GPUS", given)
+    assert [index for index in range(3) if hardware._is_visible(index, "GPU-a")] == visible
