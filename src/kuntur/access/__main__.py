@@ -65,8 +65,7 @@ class AccessPoint:
         try:
             self._admit(uid, operation)
             if operation == "courier":
-                async with self.couriers.using((self._own and self._own.owner) or name):
-                    return web.json_response({})
+                return await self._start_courier((self._own and self._own.owner) or name)
             async with asyncio.timeout(REQUEST_SECONDS):
                 body = await request.clone(client_max_size=most).read()
         except web.HTTPRequestEntityTooLarge:
@@ -79,6 +78,13 @@ class AccessPoint:
         key = request_key(request)
         answer = await self._ask(Call(0, name, operation, key, body, uid in (0, system.uid())))
         return answers.answer(request, answer.status, answer.body)
+
+    async def _start_courier(self, owner: str) -> web.Response:
+        try:
+            async with self.couriers.using(owner):
+                return web.json_response({})
+        except KunturError as error:
+            return _refusal(500, owner, error)
 
     def _admit(self, uid: int, operation: str) -> None:
         if not self._home.is_shared and uid != system.uid():

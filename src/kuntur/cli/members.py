@@ -59,7 +59,7 @@ REVOKE = Command(
 def init(argv: list[str]) -> int:
     arguments, name = _parse(INIT, argv, 0), _own_name()
     is_shared = system.is_root() and not arguments.has("personal")
-    home = enrol.init(name, arguments.last("address") or name, is_shared=is_shared)
+    home = enrol.init(name, arguments.last("address") or _present(name), is_shared=is_shared)
     own = membership.load(home)
     assert own
     whose = "all users' jobs" if is_shared else f"only the jobs of {own.owner}"
@@ -90,7 +90,9 @@ def join(argv: list[str]) -> int:
     arguments = _parse(JOIN, argv, 2)
     manager, code = arguments.words
     address, is_personal = arguments.last("address") or "", arguments.has("personal")
-    home, own = enrol.join(manager, code, _own_name(), address, is_personal=is_personal)
+    home, own = enrol.join(manager, code, _present(_own_name()), address, is_personal=is_personal)
+    if own.name == system.node_name():
+        home.keep_host_name()
     print(f"Joined the pool at {manager} as the {own.role} {own.name}.")
     if own.role == "user":
         host = membership.split_address(manager)[0]
@@ -144,6 +146,11 @@ def _own_name() -> str:
         fix = "set NETWORK_HOSTNAME to a name of letters, digits, dots and dashes"
         raise KunturError(f"{name!r} cannot be a host's name in a pool", fix)
     return name
+
+
+def _present(name: str) -> str:
+    """A personal pool may know this host by a name that it has lost, and others cannot dial."""
+    return system.node_name() if name == system.name_in_pool() else name
 
 
 def seconds_in(text: str) -> float:

@@ -1,4 +1,4 @@
-"""condor_wait: follows an event log. It needs a pool only for a remote user's log."""
+"""condor_wait: follows an event log. It needs no pool, except for a remote user's log."""
 
 import os
 import re
@@ -9,6 +9,11 @@ from kuntur.cli.options import Arguments, Command, Option, warn
 from kuntur.errors import KunturError
 from kuntur.eventlog.reader import Logged, LogReader, may_be_remote
 from kuntur.model.codes import RESULTS_NOTE, Event
+
+TYPE_CHECKING = False  # Importing `typing` would add a seventh to this command's time.
+if TYPE_CHECKING:
+    from kuntur.client.reviving import Reviver
+    from kuntur.host.watch import Watch
 
 COMMAND = Command(
     "condor_wait [options] LOG [CLUSTER[.PROC]]",
@@ -26,6 +31,7 @@ COMMAND = Command(
 MAX_NOTES_SHOWN = 10
 FIRST_FETCH_SECONDS = 3  # Even `-wait 0` asks the submit host once.
 REMOTE_PAUSE_SECONDS = 0.1
+REVIVE_SECONDS = 1
 OPENS = frozenset((Event.SUBMIT, Event.CLUSTER_SUBMIT))
 ENDS = frozenset((Event.TERMINATED, Event.ABORTED))
 STATUS: dict[int, str] = {
@@ -107,6 +113,33 @@ class RemoteEvents:
         return not trouble
 
 
+class Pause:
+    """Waits for the log to change. If that takes long, it starts a pool that a reboot has ended."""
+
+    def __init__(self, path: str, *, is_remote: bool) -> None:
+        self._path = path
+        self._is_remote = is_remote
+        self._began = time.monotonic()
+        self._watch: Watch | None = None
+        self._reviver: Reviver | None = None
+
+    def wait(self, seconds: float) -> None:
+        if self._is_remote:  # Fetching uses threads, which a Watch does not allow.
+            time.sleep(min(seconds, REMOTE_PAUSE_SECONDS))
+        elif self._watch:
+            self._watch.wait(seconds)
+        else:
+            from kuntur.host import watch
+
+            self._watch = watch.Watch(self._path)  # Read again first: it knows of nothing earlier.
+        if not self._reviver and time.monotonic() > self._began + REVIVE_SECONDS:
+            from kuntur.client import reviving
+
+            self._reviver = reviving.Reviver(self._path, warn)
+        if self._reviver:
+            self._reviver.check()
+
+
 def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
     path, *job = _log_and_job(arguments)
@@ -117,8 +150,9 @@ def main(argv: list[str]) -> int:
     if any(use.letters for use in arguments.uses if use.name == "echo"):
         raise KunturError("the forms of -echo are not built yet", "use -echo with no colon")
     until_all_end = count is None and not arguments.has("allevents")
-    reader, watch, notes = LogReader(path), None, ResultNotes(path)
+    reader, notes = LogReader(path), ResultNotes(path)
     remote = RemoteEvents(path) if may_be_remote(path) else None
+    pause = Pause(path, is_remote=bool(remote))
     has_begun = reader.wait_for_stream(deadline - time.monotonic())
     while True:
         is_current = remote.fetch(deadline) if remote else has_begun
@@ -139,16 +173,8 @@ def main(argv: list[str]) -> int:
             print("Time expired.")
             return 1
         sys.stdout.flush()
-        if reader.follow_replacement():
-            continue
-        if remote:
-            time.sleep(min(left, REMOTE_PAUSE_SECONDS))
-        elif watch is None:
-            from kuntur.host.watch import Watch
-
-            watch = Watch(path)  # Read again before waiting: the watch knows of nothing earlier.
-        else:
-            watch.wait(left)
+        if not reader.follow_replacement():
+            pause.wait(left)
 
 
 def _log_and_job(arguments: Arguments) -> list[str]:

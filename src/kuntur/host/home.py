@@ -58,12 +58,14 @@ class Home:
         os.makedirs(self.root, mode=0o700, exist_ok=True)
         for folder in ("run", "log", "spool", "execute"):
             os.makedirs(self.path(folder), mode=0o700, exist_ok=True)
-        if not os.path.exists(path := self.path(system.HOST_NAME_FILE)):
-            self._keep_host_name(path)
+        if not os.path.exists(self.path(system.HOST_NAME_FILE)):
+            self.keep_host_name()
         placement.remember(self.root)
 
-    def _keep_host_name(self, path: str) -> None:
-        """A full disk must not stop `kuntur down`, so a later start may have to do this."""
+    def keep_host_name(self) -> None:
+        """Write down the present name. A full disk must not stop `kuntur down`, so this may be
+        left to a later start."""
+        path = self.path(system.HOST_NAME_FILE)
         try:
             with open(draft := f"{path}.{os.getpid()}", "xb") as file:
                 system.set_mode(file.fileno(), draft, 0o644)

@@ -2,14 +2,18 @@
 
 import os
 import time
+import warnings
 import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from kuntur.client.reviving import Reviver
 from kuntur.eventlog.details import read_details, read_time
 from kuntur.eventlog.reader import LogReader, may_be_remote
+from kuntur.library.submitting import KunturWarning
 from kuntur.model.codes import Event as EventType
 
 if TYPE_CHECKING:
@@ -41,6 +45,7 @@ class EventLog:
         self._close = weakref.finalize(self, self._reader.close)
         self._unread = self._reader.events()  # Kept, since a caller may stop at any event.
         self._remote: RemoteLog | None = None
+        self._reviver = Reviver(self._reader.path, partial(warnings.warn, category=KunturWarning))
 
     def read(self) -> Iterator[Event]:
         """The events that have not been given yet. It never waits for new ones."""
@@ -51,6 +56,7 @@ class EventLog:
         """Events as they come, without end, or for `timeout` seconds."""
         for _ in looks(timeout):
             yield from self.read()
+            self._reviver.check()
 
     def close(self) -> None:
         self._close()
