@@ -57,3 +57,11 @@ def test_an_allocation_has_only_its_own_gpus(monkeypatch, given, visible):
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     monkeypatch.setenv("SLURM_JOB_GPUS", given)
     assert [index for index in range(3) if hardware._is_visible(index, "GPU-a")] == visible
+
+
+def test_a_bare_srun_sets_no_variable_for_memory_so_slurm_is_asked(groups, monkeypatch):
+    groups([], {}, {})
+    said = "JobId=7\n   MinCPUsNode=1 MinMemoryCPU=1.50G MinTmpDiskNode=0\n"
+    monkeypatch.setattr(limits.slurm, "run", lambda *command: said)
+    variables = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_CPUS_ON_NODE": "2"}
+    assert list(limits.memory_limits(variables)) == [3072]

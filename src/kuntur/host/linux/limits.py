@@ -1,10 +1,15 @@
 """How much of the machine this process was given, by a container, by systemd or by Slurm."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
 
+from kuntur.errors import KunturError
+from kuntur.host import slurm
 from kuntur.host.linux.cgroups import UNIFIED, folders_of, read_control
+
+SLURM_MEMORY = ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU")
 
 
 def cpu_limits(environment: Mapping[str, str]) -> Iterator[int]:
@@ -26,14 +31,25 @@ def memory_limits(environment: Mapping[str, str]) -> Iterator[int]:
     for words in _controls("memory", "memory.stat"):  # It counts groups that are out of sight too.
         if "hierarchical_memory_limit" in words:
             yield int(words[words.index("hierarchical_memory_limit") + 1]) >> 20
-    counts = {
-        "SLURM_MEM_PER_NODE": 1,
-        "SLURM_MEM_PER_CPU": _slurm_cpus(environment),
-        "SLURM_MEM_PER_GPU": _first_number(environment, "SLURM_GPUS_ON_NODE"),
-    }
-    for name, count in counts.items():
+    if "SLURM_STEP_ID" in environment and not any(map(environment.get, SLURM_MEMORY)):
+        environment = {**environment, **_ask_slurm(environment.get("SLURM_JOB_ID", ""))}
+    counts = 1, _slurm_cpus(environment), _first_number(environment, "SLURM_GPUS_ON_NODE")
+    for name, count in zip(SLURM_MEMORY, counts, strict=True):
         if mib := count * _first_number(environment, name):  # 0 is all of the node's.
             yield mib
+
+
+@functools.cache
+def _ask_slurm(job: str) -> dict[str, str]:
+    """The variables for memory, which an `srun` outside an allocation does not set."""
+    try:
+        said = slurm.run("scontrol", "show", "job", job) if job.isdecimal() else ""
+    except KunturError:
+        return {}
+    return {
+        f"SLURM_MEM_PER_{unit.upper()}": str(int(float(size) * 1024 ** "MGT".index(letter)))
+        for unit, size, letter in re.findall(r" MinMemory(Node|CPU)=(\d+(?:\.\d+)?)([MGT])", said)
+    }
 
 
 def _slurm_cpus(environment: Mapping[str, str]) -> int:

@@ -22,7 +22,7 @@ from kuntur.host.home import Home
 from kuntur.host.linux import accounts, daemons, processes, services
 from kuntur.host.supervision import Restarts
 
-FROZEN_LOOKS = 6  # In a row, with no heartbeat and no progress.
+FROZEN_LOOKS = 8  # In a row, with no heartbeat and no progress. A query gives up before that.
 LOOPING_LOOKS = 200  # In a row, with no heartbeat, however busy it is.
 SETTLE_SECONDS = 0.3  # After a death, so that a script can kill all the daemons.
 QUICK_RESTARTS = 3  # Before the pauses begin.
