@@ -1,7 +1,8 @@
-"""Kills a real pool's daemons at random under a stream of short jobs, and checks every job.
+"""Kills and freezes a real pool's daemons at random under a stream of jobs, and checks every job.
 
-Each job notes its own run in a ledger. Work has resumed after a restart when a job that is
-submitted only then has been through every daemon, and its log says that it has ended.
+Each job notes its own run in a ledger. The pool must heal by itself: until it has, no command
+begins that could start a daemon. Work has resumed when a job that is submitted only then has been
+through every daemon, and its log says that it has ended.
 """
 
 import argparse
@@ -17,9 +18,14 @@ from collections.abc import Iterator
 import throwaway
 from throwaway import EXECUTING, IN_PLACE, SUBMITTED, TERMINATED, Measure, Pool, check, until
 
+from kuntur.client.pool import Pool as Client
+from kuntur.errors import KunturError
+from kuntur.host import supervision
+from kuntur.host.home import Home
+
 ROLES = ("manager", "access", "courier", "agent")
+FREEZABLE = (*ROLES, "runner")  # A runner is continued. If it were killed, its jobs would rerun.
 LOGS = 3
-OUTAGE_SECONDS = 3  # Long enough for the others to slow their dialling down.
 CARRIED = {"transfer_executable": "true", "should_transfer_files": "YES"}
 TRANSFER = 40  # The event that only some jobs have. Like the next, it says nothing of their fate.
 IMAGE_SIZE = 6
@@ -33,6 +39,7 @@ class Chaos:
     def __init__(self, pool: Pool, seed: int) -> None:
         self.pool = pool
         self.kills: Counter[str] = Counter()
+        self.freezes: Counter[str] = Counter()
         self.resumed: dict[str, list[float]] = defaultdict(list)
         self._chance = random.Random(seed)
         self._jobs: dict[str, bool] = {}  # Whether each transfers files.
@@ -42,34 +49,46 @@ class Chaos:
         (pool.work / "job.sh").write_text(SCRIPT)
         (pool.work / "job.sh").chmod(0o755)
 
-    def strike(self, jobs: int, kills: int) -> None:
-        """Kill while `jobs` more are submitted or run. The last of them is the probe."""
+    def strike(self, jobs: int, kills: int, frozen: tuple[str, ...] = ()) -> None:
+        """Kill or freeze while `jobs` more are submitted or run. The last of them is the probe."""
         chance, pool, wave = self._chance, self.pool, max(jobs - 1, 2)
         moving, log = max(wave // 4, 1), f"log.{chance.randrange(LOGS)}"
         blocks = [(self._job(log), wave - moving), (self._job(log, transfers=True), moving)]
         chance.shuffle(blocks)
         daemons, goal = pool.daemons(), len(self._jobs) + chance.randrange(1, wave)
         submitter, roles = pool.submitting(*blocks), chance.sample(ROLES, kills)
-        if early := chance.random() < 0.2:
+        if early := chance.random() < 0.2 and not frozen:
             time.sleep(chance.uniform(0.03, 0.15))
         else:
             pool.finish(submitter)
             until(lambda: self._ledger.read_bytes().count(b"\n") >= goal, "jobs to run")
+        began = time.perf_counter()
+        for role in frozen:
+            os.kill(daemons[role], signal.SIGSTOP)
+            self.freezes[role] += 1
         if kills == 2 and not early and chance.random() < 0.5:
             self._kill_twice(roles.pop(), daemons, chance.uniform(0, 0.2))
             roles.clear()
         for role in roles:
             self._kill(role, daemons[role])
-        if chance.random() < 0.05 and set(roles) - {"courier"}:
-            time.sleep(OUTAGE_SECONDS)
-        began = time.perf_counter()
-        pool.run("kuntur", "up")
+        until(self._is_healed, "the pool to heal by itself", pause=0.02)
         probe = pool.see_through(self._job(log) | {"priority": "1"})
-        self.resumed[roles[0] if kills == 1 else "several"].append(time.perf_counter() - began)
+        kind = "frozen" if frozen else roles[0] if kills == 1 else "several"
+        self.resumed[kind].append(time.perf_counter() - began)
         self._jobs[f"{probe}.0"] = False
         cluster = pool.finish(submitter).partition(".")[0]
         kinds = ["payload" in commands["arguments"] for commands, n in blocks for _ in range(n)]
         self._jobs |= {f"{cluster}.{proc}": kind for proc, kind in enumerate(kinds)}
+
+    def _is_healed(self) -> bool:
+        """Every daemon runs, and takes requests. A command that found none would start it."""
+        home = Home(str(self.pool.home))
+        if supervision.troubles(home):
+            return False
+        try:
+            return bool(Client(home, start=False).call("open", {})["ready"])
+        except KunturError:
+            return False
 
     def _job(self, log: str, *, transfers: bool = False) -> dict[str, str]:
         return {
@@ -92,11 +111,9 @@ class Chaos:
     def _kill_twice(self, role: str, daemons: dict[str, int], pause: float) -> None:
         """The second time while it recovers from the first."""
         self._kill(role, daemons[role])
-        starter = self.pool.start("kuntur", "up")
         successor = until(lambda: self.pool.daemons().get(role), f"another {role}")
         time.sleep(pause)
         self._kill(role, successor)
-        starter.communicate()  # It may well report that death.
 
     def judge(self) -> int:
         """The number of jobs, if all went well with each."""
@@ -139,14 +156,30 @@ def _strikes(kills: int, chance: random.Random) -> list[int]:
     return sizes
 
 
-def measures(jobs: int = 20_000, kills: int = 200, seed: int = 1) -> Iterator[Measure]:
-    strikes = _strikes(kills, random.Random(seed))
+def _freezes(count: int, chance: random.Random) -> list[tuple[str, ...]]:
+    """The roles that freeze together. Each has its turn before any has a second."""
+    groups: list[tuple[str, ...]] = []
+    while count:
+        roles = chance.sample(FREEZABLE, min(count, len(FREEZABLE)))
+        count, cut = count - len(roles), chance.randrange(1, len(FREEZABLE))
+        groups += filter(None, (tuple(roles[:cut]), tuple(roles[cut:])))
+    return groups
+
+
+def measures(
+    jobs: int = 20_000, kills: int = 200, freezes: int = 15, seed: int = 1
+) -> Iterator[Measure]:
+    chance = random.Random(seed)
+    strikes: list[tuple[int, tuple[str, ...]]] = [(size, ()) for size in _strikes(kills, chance)]
+    strikes += ((0, roles) for roles in _freezes(freezes, chance))
+    chance.shuffle(strikes)
     with throwaway.pool() as pool:
         chaos = Chaos(pool, seed)
-        for number, size in enumerate(strikes):
-            chaos.strike((jobs + number) // len(strikes), size)
+        for number, strike in enumerate(strikes):
+            chaos.strike((jobs + number) // len(strikes), *strike)
         yield "chaos: jobs that ran once, with each event and record once", chaos.judge(), "jobs"
     yield "chaos: daemons killed", chaos.kills.total(), "kills"
+    yield "chaos: daemons frozen", chaos.freezes.total(), "freezes"
     for role, times in sorted(chaos.resumed.items()):
         name = f"chaos: work resumes, {role} ({len(times)})"
         yield f"{name}, median", statistics.median(times), "s"
@@ -157,6 +190,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=20_000)
     parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--freezes", type=int, default=15)
     parser.add_argument("--seed", type=int, default=1, help="it picks the victims and moments")
     throwaway.show(measures(**vars(parser.parse_args())))
 

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
 from pools import until
@@ -63,11 +64,16 @@ class Access:
         self._thread.join()
         self._loop.close()
 
-    def crash(self):
+    @property
+    def journal(self):
+        return Path(self._home.path("spool", "courier.db"))
+
+    def crash(self, damage=lambda journal: None):
         """The next courier finds the files as they are now, with the journal never closed."""
         old, self._home = self._home, next(self._homes)
         shutil.copytree(old.root, self._home.root)
         self.stop()
+        damage(self.journal)
         self._start()
 
 

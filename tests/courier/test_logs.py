@@ -2,6 +2,7 @@
 
 import os
 import re
+import sqlite3
 from contextlib import closing
 
 import pytest
@@ -120,3 +121,53 @@ def test_events_that_can_never_be_written_end_in_the_couriers_own_log(
 def test_a_malformed_event_does_not_stop_the_others(access, log):
     access.do({1: LogEvent(str(log), Event.HELD, 1, 0, 0, {})} | notes(log, 2))
     assert said(log.read_bytes()) == [2]
+
+
+def overwritten(data):
+    def damage(journal):
+        journal.with_name("courier.db-wal").unlink()
+        journal.write_bytes(data)
+
+    return damage
+
+
+def edited(statement):
+    def damage(journal):
+        with closing(sqlite3.connect(journal)) as database, database:
+            database.execute(statement)
+
+    return damage
+
+
+def with_bad_pages(journal):
+    edited("DELETE FROM taken WHERE last < 0")(journal)  # Closing it empties the write-ahead log.
+    data = journal.read_bytes()
+    journal.write_bytes(data[:4096] + b"\xff" * (len(data) - 4096))
+
+
+def as_a_directory(journal):
+    journal.unlink()
+    journal.mkdir()
+
+
+@pytest.mark.parametrize(
+    ("damage", "is_kept"),
+    [
+        (overwritten(b"garbage\n" * 1024), True),
+        (overwritten(bytes(8192)), True),
+        (overwritten(b""), False),
+        (with_bad_pages, True),
+        (edited("UPDATE taken SET ids = 'text'"), True),
+        (edited("UPDATE latest SET append = x'c1'"), True),
+        (edited("ALTER TABLE latest RENAME COLUMN append TO other"), True),
+        (as_a_directory, True),
+    ],
+)
+def test_a_damaged_journal_is_set_aside_and_no_event_is_repeated(access, log, damage, is_kept):
+    access.do(notes(log, 1, 2))
+    access.crash(damage)
+    access.do(notes(log, 1, 2, 3))
+    access.crash()
+    access.do(notes(log, 3, 4))
+    assert said(log.read_bytes()) == [1, 2, 3, 4]
+    assert access.journal.with_name("courier.db.damaged").exists() == is_kept

@@ -6,9 +6,9 @@ import throwaway
 
 
 @pytest.mark.timeout(400)
-def test_every_job_runs_once_whatever_is_killed():
-    figures = [(name, value) for name, value, _ in chaos.measures(jobs=1000, kills=16)]
-    assert [value for _, value in figures[:2]] == [1000, 16]
+def test_every_job_runs_once_whatever_is_killed_or_frozen():
+    figures = [(name, value) for name, value, _ in chaos.measures(jobs=1000, kills=16, freezes=5)]
+    assert [value for _, value in figures[:3]] == [1000, 16, 5]
     assert all(any(role in name for name, _ in figures) for role in chaos.ROLES)
 
 

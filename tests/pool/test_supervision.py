@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 
 import psutil
 import pytest
@@ -129,3 +130,53 @@ def test_a_deleted_pool_is_not_restarted(pool):
 def test_a_busy_daemon_is_not_taken_for_a_frozen_one(look, frozen_at):
     detector = FreezeDetector()
     assert next((n for n in range(1000) if detector.is_frozen(look(n))), None) == frozen_at
+
+
+def why(pool, job):
+    return json.loads(pool.run("kuntur", "why", "-json", job))[0]
+
+
+def test_why_and_doctor_name_a_frozen_courier(pool):
+    start_jobs(pool)
+    until(lambda: why(pool, "1.0")["cause"] == "running")
+    pool.stop_restarts()
+    os.kill(courier := pool.daemons()["courier"], signal.SIGSTOP)
+    said = f"the courier (process {courier}) is frozen"
+    assert (told := why(pool, "1.0"))["cause"] == "stalled" and said in told["lines"][-1]
+    assert (done := pool.attempt("kuntur", "doctor")).returncode == 1 and said in done.stdout
+
+
+def test_why_and_doctor_name_a_log_that_cannot_be_written(pool):
+    start_jobs(pool)
+    until(lambda: why(pool, "1.0")["cause"] == "running")
+    (pool.work / "log").unlink()
+    (pool.work / "log").mkdir()
+    pool.run("condor_hold", "1.7")
+    until(lambda: why(pool, "1.0")["cause"] == "stalled")
+    done = pool.attempt("kuntur", "doctor")
+    assert done.returncode == 1 and f"cannot write the event log {pool.work}/log" in done.stdout
+    (pool.work / "log").rmdir()
+    until(lambda: why(pool, "1.0")["cause"] == "running")
+
+
+def test_a_damaged_ledger_disturbs_no_running_job(pool):
+    start_jobs(pool)
+    pool.kill("agent")
+    ledger = pool.home / "run" / "runs"
+    entry = next(ledger.iterdir())
+    entry.unlink()
+    entry.write_bytes(b"\xff garbage")
+    (ledger / "no number").symlink_to("a/b")
+    (pool.home / "run" / "agent.restarts").write_bytes(b"\xff garbage")
+    pool.run("kuntur", "up")
+    pool.kill("agent", restarts=True)
+    assert finish_jobs(pool) == list("01234567")
+    assert {path.name for path in ledger.glob("*.damaged")} == {
+        f"{entry.name}.damaged",
+        "no number.damaged",
+    }
+
+
+def test_the_container_probe_exits_without_a_word(pool):
+    """Its standard error is the agent's log."""
+    assert pool.attempt(sys.executable, "-c", "import kuntur.agent.containers.probe").stderr == ""

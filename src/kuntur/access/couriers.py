@@ -15,7 +15,7 @@ from kuntur.model.identity import courier_name, courier_place
 from kuntur.net.children import Child, account_behind
 from kuntur.net.link import Link
 
-RETRY_SECONDS = 5
+LONGEST_RETRY_SECONDS = 30
 STARTS_IN_A_ROW = 2
 IDLE_SECONDS = 600
 
@@ -34,6 +34,7 @@ class Couriers:
         self._summons: dict[str, asyncio.Task[None]] = {}
         self._users: Counter[str] = Counter()
         self._used: set[str] = set()
+        self._pauses: dict[str, int] = {}  # The latest, for couriers that fail to start.
         self._waiting: dict[str, list[int]] = {}
 
     def _child(self, owner: str) -> Child:
@@ -85,15 +86,21 @@ class Couriers:
             log.error("%s", error.cause)
             for id in self._waiting[owner]:
                 self._tell(Stalled(name, id, f"{error.cause}; {error.fix}"))
-            await asyncio.sleep(RETRY_SECONDS)
+            await self._pause(owner)
             del self._waiting[owner]
             self._tell(CourierReady(name))
+
+    async def _pause(self, owner: str) -> None:
+        """Before another attempt to start a courier, and longer after each failure."""
+        self._pauses[owner] = min(2 * self._pauses.get(owner, 1), LONGEST_RETRY_SECONDS)
+        await asyncio.sleep(self._pauses[owner])
 
     async def serve(self, link: Link[FromCourier]) -> None:
         if not (account := account_behind(link, self._home, "courier")):
             await link.refuse("a greeting, though it is no courier")
             return
         owner = self._only or account
+        self._pauses.pop(owner, None)
         name = courier_name(owner, self._point)
         with (child := self._child(owner)).connected(link):
             async for batch in link.batches():
@@ -111,7 +118,7 @@ class Couriers:
                     pass
             except KunturError as error:
                 log.error("%s", error.cause)
-                await asyncio.sleep(RETRY_SECONDS)
+                await self._pause(self._only)
         while True:
             self._used.clear()
             await asyncio.sleep(IDLE_SECONDS)

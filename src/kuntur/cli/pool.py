@@ -10,6 +10,7 @@ from kuntur.errors import KunturError
 from kuntur.host import daemons, logins, membership, processes, system
 from kuntur.host.home import Home
 from kuntur.launch import lifecycle
+from kuntur.net import ports
 
 GRACE_SECONDS = 30
 
@@ -37,6 +38,7 @@ def up(argv: list[str]) -> int:
     restart = _parse(UP, argv).has("restart")
     settings, home = config.load(), Home.locate()
     settings.check()
+    ports.check(membership.load(home), settings)
     refuse_other_pools(settings)
     was_running = bool(lifecycle.running(home))
     _warn(_other_file(home) if was_running else settings.warnings)

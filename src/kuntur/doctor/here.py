@@ -10,6 +10,7 @@ from kuntur.doctor.exam import Exam, Finding, Findings, Level
 from kuntur.host import folders, logins, membership, services, supervision, system
 from kuntur.host.cgroups import Groups
 from kuntur.launch import lifecycle, shared
+from kuntur.net import ports
 
 LOW_MIB = 1024
 FULL_MIB = 16
@@ -22,6 +23,7 @@ RUNTIMES = {"Singularity": "apptainer", "Docker": "engine"}  # In the ad, and in
 def settings(exam: Exam) -> Findings:
     loaded = config.load()
     loaded.check()
+    ports.check(exam.own, loaded)
     exam.config = loaded
     for warning in loaded.warnings:
         yield Finding("warning", warning)

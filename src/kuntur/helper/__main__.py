@@ -14,7 +14,7 @@ import threading
 from typing import Any
 
 from kuntur.errors import KunturError
-from kuntur.host import accounts, daemons, installation
+from kuntur.host import accounts, daemons, installation, supervision
 from kuntur.host.accounts import Account
 from kuntur.host.delegation import Delegation
 from kuntur.host.home import Home
@@ -140,6 +140,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     log.info("helper started as process %d", os.getpid())
     Handler.helper = Helper(home)
+    supervision.supervise(home, "helper")
     with contextlib.suppress(FileNotFoundError):
         os.unlink(Home.HELPER_SOCKET)
     os.umask(0)

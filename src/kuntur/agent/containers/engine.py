@@ -28,7 +28,6 @@ MIN_MEMORY_MIB = 6  # Docker refuses less.
 MAX_FILE_VALUE = 8000  # Engines read lines of up to 64 KiB.
 LOOK_SECONDS = 0.25  # About as long as an engine takes to start a container.
 AFFECTS_ENGINE = re.compile(r"^(LD_|XDG_|_?CONTAINER|DOCKER|PODMAN|PATH$|HOME$)|\*$")
-NO_USAGE = resource.struct_rusage((0,) * 16)
 
 
 class Engine(Container):
@@ -210,7 +209,9 @@ class _Contained(Family):
         super().wait()
         kill_until_gone(self.members)
         state = self._engine.inspect()["State"]
-        return -signal.SIGKILL if state["Running"] else state["ExitCode"], NO_USAGE
+        # As a constant it would outlive its type, and Python 3.11 would exit with a SystemError.
+        no_usage = resource.struct_rusage((0,) * 16)
+        return -signal.SIGKILL if state["Running"] else state["ExitCode"], no_usage
 
 
 def qualified(image: str) -> str:

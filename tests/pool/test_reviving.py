@@ -1,0 +1,69 @@
+"""After a reboot, a wait on one of the pool's logs starts the pool."""
+
+import sys
+
+import psutil
+import pytest
+from pools import Pool, until
+
+FOLLOW = """
+import kuntur
+next(e for e in kuntur.EventLog("log.0").follow() if e.type == kuntur.EventType.TERMINATED)
+"""
+BINDINGS = """
+from kuntur.compat import htcondor2
+next(e for e in htcondor2.JobEventLog("log.0").events() if e.type == 5)
+"""
+
+
+def start_job(pool):
+    pool.script("job.sh", 'echo $$ >> "$WORK/pids"; await go')
+    pool.submit("executable = job.sh\nlog = log.$(Process)\nqueue")
+    return int(until(lambda: pool.read("pids")))
+
+
+def reboot(pool, job):
+    processes = [psutil.Process(pid) for pid in (*pool.daemons().values(), job)]
+    for step in (psutil.Process.suspend, psutil.Process.kill):
+        for process in processes:
+            step(process)
+    until(lambda: not pool.daemons(), "the daemons to die")
+    pool.write("go")
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        ("condor_wait", "log.0"),
+        ("condor_watch_q", "-files", "log.0"),
+        (sys.executable, "-c", FOLLOW),
+        (sys.executable, "-c", BINDINGS),
+    ],
+    ids=["condor_wait", "condor_watch_q", "library", "bindings"],
+)
+def test_a_wait_starts_the_pool(pool, wait):
+    reboot(pool, start_job(pool))
+    pool.run(*wait)
+    until(lambda: (5, 1, 0) in pool.events("log.0"), "the job's last event")
+
+
+def test_a_finished_log_or_another_pools_starts_nothing(pool, tmp_path):
+    (tmp_path / "other").mkdir()
+    other = Pool(tmp_path / "other")
+    other.submit("executable = /bin/true\nhold = true\nlog = log.0\nqueue")
+    other.close()
+    job = start_job(pool)
+    pool.submit("executable = /bin/true\nlog = done\nqueue")
+    pool.run("condor_wait", "done")
+    reboot(pool, job)
+    for words in (["-allevents", "done"], [other.work / "log.0"]):
+        waited = pool.attempt("condor_wait", "-wait", "3", *words)
+        assert (waited.stdout, waited.stderr, pool.daemons()) == ("Time expired.\n", "", {})
+
+
+def test_a_wait_after_down_says_so_and_starts_nothing(pool):
+    start_job(pool)
+    pool.run("kuntur", "down", "-fast")
+    waited = pool.attempt("condor_wait", "-wait", "3", "log.0")
+    assert waited.stderr.count("the pool has been stopped") == 1
+    assert (waited.returncode, pool.daemons()) == (1, {})
