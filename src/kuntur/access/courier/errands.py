@@ -70,6 +70,9 @@ class Courier:
         self._link = None
 
     def _take(self, message: Errands) -> None:
+        if self._journal.is_empty:  # It may have been rebuilt, so the logs are searched for these.
+            self._journal.is_empty = False
+            self._journal.unknown = max((errand.id for errand in message.errands), default=0)
         again = []
         for errand in message.errands:
             if errand.id in self._stalls:  # It is sent again to a new courier or by a new manager.
