@@ -24,15 +24,15 @@ def test_both_hosts_of_an_ordinary_users_pool_restart_their_daemons(pair):
 
 def test_the_root_helper_replaces_dead_daemons_and_a_users_frozen_courier():
     with Campus() as campus:
-        head = campus.found("head", "")
+        head = campus.found("head")
         alice = head.login("alice")
-        alice.script("job.sh", 'echo run >> "$WORK/runs"; await go')
+        alice.script("job.sh", 'touch "$WORK/run.$$"; await go')
         alice.submit("executable = job.sh\nlog = log\nqueue")
-        until(lambda: alice.read("runs"))
+        until(lambda: campus.notices("run.*"))
         pids = head.root.daemons()
         head.spaces.sh(f"kill -STOP {pids['courier.alice']}")
         head.spaces.sh(f"kill -KILL {pids['manager']} {pids['access']} {pids['agent']}")
-        alice.write("go")
+        campus.post("go")
         until(lambda: (5, 1, 0) in alice.events("log"), "the job to end")
-        assert alice.read("runs") == "run\n"
+        assert len(campus.notices("run.*")) == 1
         assert head.root.daemons()["courier.alice"] != pids["courier.alice"]

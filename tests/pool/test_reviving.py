@@ -1,6 +1,7 @@
 """After a reboot, a wait on one of the pool's logs starts the pool."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -67,3 +68,19 @@ def test_a_wait_after_down_says_so_and_starts_nothing(pool):
     waited = pool.attempt("condor_wait", "-wait", "3", "log.0")
     assert waited.stderr.count("the pool has been stopped") == 1
     assert (waited.returncode, pool.daemons()) == (1, {})
+
+
+def test_an_executor_outlasts_the_death_of_every_daemon(pool):
+    pool.write(
+        "main.py",
+        """
+        import os, kuntur
+        with kuntur.Executor() as executor:
+            job = "cd WORK; echo $PPID >> pids; until [ -e go ]; do sleep .1; done"
+            print(executor.submit(os.system, job).result())
+        """.replace("WORK", str(pool.work)),
+    )
+    with ThreadPoolExecutor(1) as thread:
+        output = thread.submit(pool.run, sys.executable, "main.py")
+        reboot(pool, int(until(lambda: pool.read("pids"))))
+        assert output.result() == "0\n"

@@ -2,6 +2,7 @@
 
 import concurrent.futures as futures
 import io
+import logging
 import marshal
 import os
 import pickle
@@ -18,6 +19,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, ParamSpec, TypeVar
 
+from kuntur.client.reviving import Reviver
 from kuntur.errors import KunturError
 from kuntur.library.batch import explained
 from kuntur.library.description import Setting
@@ -229,7 +231,9 @@ class Executor(futures.Executor):
 
     def _watch(self) -> None:
         """Runs while there are jobs, and so keeps Python from exiting before they end."""
+        reviver = Reviver(str(self._folder / "log"), logging.getLogger(__name__).warning)
         while True:
+            reviver.check()
             with self._lock:
                 if not self._unended:
                     self._watcher = None
