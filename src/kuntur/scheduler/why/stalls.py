@@ -27,8 +27,8 @@ def _reason(state: State, job: Job) -> str:
     stalled, result = state.outbox.stalled, job.run and job.run.result
     if isinstance(result, Publishing) and result.errand in stalled:
         return stalled[result.errand]
-    pending = state.outbox.pending.get(job.cluster.courier) or {}
-    for errand in itertools.islice(pending.values(), MOST_LOOKED_AT):
+    pending = state.outbox.pending.get(job.cluster.courier)
+    for errand in itertools.islice(pending.values() if pending else (), MOST_LOOKED_AT):
         if isinstance(event := errand.task, LogEvent) and event.cluster == job.cluster.id:
             if errand.id in stalled:
                 return stalled[errand.id]
