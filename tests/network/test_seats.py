@@ -38,10 +38,10 @@ def on_host(tmp_path, monkeypatch):
     machine = Machine(config.load({"KUNTUR_CONFIG": str(tmp_path / "conf")}), home)
     host = SimpleNamespace(sweeps=[], runner=None, fails=False)
 
-    async def helper(verb, account, word, number=0):
+    async def helper(verb, account, word, number):
         if verb == "start":
             host.runner = Runner()
-            host.tasks.create_task(host.runners.seats[account].serve(host.runner))
+            host.tasks.create_task(host.runners.seats[account, number].serve(host.runner))
             await asyncio.sleep(0)
             return 1 << 30  # No process has it.
         host.sweeps.append("begun")

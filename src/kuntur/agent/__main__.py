@@ -68,7 +68,7 @@ class Agent:
         if self._manager and self.runners.are_ready:
             self._advertised = True
             advert = self._machine.advertise(list(self.runners.held))
-            advert.ad |= self._runtimes | self.room.ad
+            advert.ad |= self._runtimes | self.room.ad | self.runners.ad
             advert.runner = boot_id()
             self.watch.advertise(advert)
             self._tell_manager(Renew(uptime()))

@@ -43,6 +43,15 @@ def sweep(terms: Terms, leaders: list[tuple[int, int]]) -> None:
     temporary.remove_links(terms.execute)
 
 
+def sweep_runner(order: Sweep, home: Home) -> None:
+    """`home` is that of the runner's account."""
+    sweep(order.terms, order.leaders)
+    Cache.wipe(home, order.number)
+    if order.number:
+        with contextlib.suppress(OSError):
+            os.rmdir(order.terms.execute)
+
+
 def main() -> None:
     """On a shared host, the root helper runs this as the account that is to be swept."""
     order = msgspec.json.decode(sys.stdin.buffer.read(), type=Sweep)
@@ -50,8 +59,7 @@ def main() -> None:
     is_dedicated = accounts.is_free(system.uid())
     if is_dedicated:
         processes.send([-1])  # Every other process of this account, at one stroke.
-    sweep(order.terms, order.leaders)
-    Cache.wipe(Home.locate().of(system.user_name()))
+    sweep_runner(order, Home.locate().of(system.user_name()))
     if is_dedicated:
         leftovers = [*map(glob.escape, PUBLIC_FOLDERS), glob.escape(order.terms.execute)]
         for path in (

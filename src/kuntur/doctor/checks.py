@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from kuntur.doctor import here, pool
+from kuntur.doctor import here, installation, pool
 from kuntur.doctor.exam import Exam, Finding, Findings
 from kuntur.errors import KunturError
 from kuntur.host import alarm
@@ -20,6 +20,7 @@ class Check(NamedTuple):
 CHECKS = (
     Check("settings", here.settings, "mend that setting; `condor_config_val -v NAME` finds it"),
     Check("daemons", here.daemons, "check who owns the pool's folder"),
+    Check("installation", installation.files, "run `kuntur up -restart`"),
     Check("logout", here.logout, "run `loginctl enable-linger`"),
     Check("manager", pool.manager, "check this host's network and name service"),
     Check("pool", pool.answers, "see the manager's log, and `kuntur ps` on its host"),

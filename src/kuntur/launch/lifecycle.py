@@ -13,6 +13,7 @@ from kuntur.errors import KunturError
 from kuntur.host import (
     accounts,
     daemons,
+    installation,
     membership,
     processes,
     room,
@@ -21,6 +22,7 @@ from kuntur.host import (
     system,
 )
 from kuntur.host.home import Home
+from kuntur.host.inherited import role_of
 from kuntur.launch import shared
 from kuntur.model.codes import NO_ROOM
 
@@ -36,12 +38,12 @@ Children = dict[str, "subprocess.Popen[bytes] | None"]  # None for one that the 
 
 
 def running(home: Home) -> dict[str, int]:
-    """On a shared host, a user's daemons are named as in `runner.alice`."""
+    """On a shared host, a user's daemons are named as in `runner.alice`, or `runner-2.alice`."""
     if home.is_shared and not system.is_root():
         fix = "ask an administrator, or set KUNTUR_HOME to have a pool of your own"
         cause = f"only {system.ROOT} may start, stop or list the daemons of this shared host"
         raise KunturError(cause, fix)
-    locks = glob.glob("*.*.lock", root_dir=home.path("run")) if home.is_shared else []
+    locks = glob.glob("*.*.lock" if home.is_shared else "runner-*.lock", root_dir=home.path("run"))
     names = [*ROLES, *sorted(name.removesuffix(".lock") for name in locks)]
     return {name: pid for name in names if (pid := daemons.holder(home, name))}
 
@@ -58,13 +60,19 @@ def environment(home: Home) -> dict[str, str]:
 
 def up(home: Home, *, restart: bool = False) -> None:
     """Start what is not running, and return when jobs can run. A first start is all or nothing,
-    except that a member whose manager is away goes on dialling it."""
+    except that a member whose manager is away goes on dialling it.
+
+    Daemons whose installation was moved or deleted are restarted from this one.
+    """
     if not membership.load(home):
         system.require("manager", "this host has joined no pool, and a pool of its own")
     with _one_at_a_time(home):
         supervision.set_wanted(home, wanted=True)
         first, variables = not running(home), environment(home)
-        for roles in STOP_ORDER if restart else ():
+        is_gone = installation.is_gone(home, running(home))
+        if home.is_shared:
+            services.repair(home, is_gone=is_gone)
+        for roles in STOP_ORDER if restart or is_gone else ():
             _stop(home, tuple(role for role in roles if role != "runner"))
         children: Children = {}
         try:
@@ -166,7 +174,7 @@ def signal_daemon(home: Home, role: str, how: int) -> None:
 
 
 def _holders(home: Home, roles: tuple[str, ...]) -> list[int]:
-    return [pid for name, pid in running(home).items() if name.partition(".")[0] in roles]
+    return [pid for name, pid in running(home).items() if role_of(name) in roles]
 
 
 def _wait(done: Callable[[], bool], seconds: float) -> bool:

@@ -10,41 +10,59 @@ import sys
 from collections.abc import Callable, Coroutine
 
 from kuntur.errors import KunturError
-from kuntur.host import daemons, loops, memory, processes, supervision, system
+from kuntur.host import daemons, installation, loops, memory, processes, supervision, system
 from kuntur.host.home import Home
+from kuntur.host.inherited import numbered
 from kuntur.host.logs import DaemonLog
 
 HOME_CHECK_SECONDS = 10
 YOUNG_OBJECTS = 10_000  # Between two searches for cycles. A batch of jobs has fewer, and soon goes.
 STARTED_BY = {"courier": "access", "runner": "agent"}
+# Libraries that a daemon would import on first use, by when they may have been upgraded.
+LIBRARIES = {
+    "manager": ("pcre2", "psutil", "cronsim"),
+    "agent": ("pcre2", "psutil", "cronsim"),
+    "access": ("pcre2",),
+    "courier": ("pcre2",),
+    "runner": ("pcre2",),
+}
 
 log = logging.getLogger(__name__)
 
 
-def run_daemon(role: str, serve: Callable[[Home], Coroutine[None, None, None]]) -> None:
-    """Run `serve` until SIGTERM, or the deletion of the pool's folder, cancels it."""
+def run_daemon(
+    role: str, serve: Callable[[Home], Coroutine[None, None, None]], number: int = 0
+) -> None:
+    """Run `serve` until SIGTERM, or the deletion of the pool's folder, cancels it.
+
+    An account's runners differ by `number`. Each has a lock of its own, and they share a log.
+    """
     home = Home.locate()
     os.chdir(home.root)
     memory.share_one_heap()
     if home.is_shared and role not in STARTED_BY:
         os.umask(0o077)
-    own, for_user = home, role in STARTED_BY and home.is_shared
-    if for_user:
+    own, name, libraries = home, numbered(role, number), LIBRARIES[role]
+    if (is_users := role in STARTED_BY) and home.is_shared:
         account = system.user_name()
         own, role = home.of(account), home.daemon_name(role, account)
+        name = home.daemon_name(name, account)
         own.create()
-    if not daemons.claim(home, role):
+    if not daemons.claim(home, name):
         return
     if role in STARTED_BY and not daemons.holder(home, STARTED_BY[role]):
         return  # The pool was stopped before this process had a lock to be found by.
     loops.survive(processes.HANG_UP)  # Until the daemon asks for it, to reconfigure.
+    installation.pin(libraries)
+    if not is_users:
+        installation.record(home, role)
     handler = DaemonLog(role, f"{own.log(role)}.old")
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])
     gc.set_threshold(YOUNG_OBJECTS)
     log.info("%s started as process %d", role, os.getpid())
     try:
-        supervision.supervise(home, role)
-        loops.run(_until_stopped(serve(own), home.lock(role)))
+        supervision.supervise(home, name)
+        loops.run(_until_stopped(serve(own), home.lock(name)))
     except* KunturError as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):

@@ -103,7 +103,8 @@ class LocalJobs:
         machine, cap = self._machines.get(host), site.local_starts[universe]
         if not machine or not machine.usable:
             return f"it runs on {host}, whose agent is not connected; `kuntur up` there starts it"
-        if bar := machine.bars.get(Closed.STOPPING) or machine.bars.get(Closed.FULL):
+        kinds = Closed.STOPPING, Closed.FULL, Closed.RUNNER
+        if bar := next(filter(None, map(machine.bars.get, kinds)), ""):
             return f"it runs on {host}, which {bar}"
         if has_remote_job(job):
             return None

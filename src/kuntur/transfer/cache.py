@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from kuntur.host.home import Home
+from kuntur.host.inherited import numbered
 from kuntur.model.codes import Hold
 from kuntur.transfer.client import Cancellation
 from kuntur.transfer.wire import Input
@@ -38,6 +39,7 @@ class _Entry:
 
 
 class Cache:
+    runner: ClassVar[int] = 0  # The number of this process. Each runner has a cache of its own.
     _lock = threading.Lock()
     _by_home: ClassVar[dict[str, "Cache"]] = {}
 
@@ -45,13 +47,13 @@ class Cache:
     def of(cls, home: Home) -> "Cache":
         with cls._lock:
             if home.root not in cls._by_home:
-                cls.wipe(home)  # What a runner that was killed has left.
-                cls._by_home[home.root] = cls(home.path(FOLDER_NAME))
+                cls.wipe(home, cls.runner)  # What a runner that was killed has left.
+                cls._by_home[home.root] = cls(home.path(numbered(FOLDER_NAME, cls.runner)))
             return cls._by_home[home.root]
 
     @staticmethod
-    def wipe(home: Home) -> None:
-        shutil.rmtree(home.path(FOLDER_NAME), ignore_errors=True)
+    def wipe(home: Home, runner: int) -> None:
+        shutil.rmtree(home.path(numbered(FOLDER_NAME, runner)), ignore_errors=True)
 
     def __init__(self, folder: str) -> None:
         self._folder = folder

@@ -12,18 +12,19 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from kuntur.agent.protocol import RUNNER_PROTOCOL, Holding, Recall, Spawned, ToRunner
+from kuntur.agent.protocol import RUNNER_PROTOCOL, Holding, Ping, Recall, Spawned, Sweep, ToRunner
 from kuntur.agent.runner.lanes import Entry, Lanes
 from kuntur.agent.runner.mailbox import Mailbox
 from kuntur.agent.runner.run import Run, Told
 from kuntur.agent.runner.turns import Turns
 from kuntur.agent.runner.workplace import Workplace
 from kuntur.agent.sleep import SleepWatch
-from kuntur.agent.sweep import sweep
-from kuntur.host import processes, spawn, system
+from kuntur.agent.sweep import sweep_runner
+from kuntur.host import accounts, installation, processes, spawn, system
 from kuntur.host.clock import uptime
 from kuntur.host.family import Family
 from kuntur.host.home import Home
+from kuntur.host.inherited import RUNNER_NUMBER
 from kuntur.model.runs import (
     EditRun,
     Ended,
@@ -95,10 +96,13 @@ class Runner:
             case Renewed(sent, seconds):
                 self._enforce_lease()  # After a sleep, a renewal may come before the next look.
                 self._lease_end = sent + seconds
+            case Ping():
+                self._send(order)
             case Recall(terms):
                 if self._place is None or self._place.terms != terms:
                     self._place = Workplace(self._home, terms, self._place)
-                self._send(Holding(RUNNER_PROTOCOL, list(self._reports)))
+                identity = installation.release(), tuple(accounts.own_groups())
+                self._send(Holding(RUNNER_PROTOCOL, list(self._reports), *identity))
                 for message in chain(self._spawned.values(), *self._reports.values()):
                     self._send(message)
             case _:
@@ -217,8 +221,8 @@ class Runner:
             await asyncio.sleep(0.01)  # A sweep would trip over a run that is clearing up.
         if self._place:
             leaders = [spawned.leader for spawned in self._spawned.values()]
-            await asyncio.to_thread(sweep, self._place.terms, leaders)
-        Cache.wipe(self._home)
+            order = Sweep(self._place.terms, leaders, 0, Cache.runner)
+            await asyncio.to_thread(sweep_runner, order, self._home)
 
 
 async def serve(home: Home) -> None:
@@ -235,5 +239,6 @@ async def serve(home: Home) -> None:
 
 
 if __name__ == "__main__":
-    run_daemon("runner", serve)
+    Cache.runner = int(os.environ.pop(RUNNER_NUMBER, 0))
+    run_daemon("runner", serve, Cache.runner)
     os._exit(0)  # Python would wait for a thread that is stuck on a FIFO or a hung mount.

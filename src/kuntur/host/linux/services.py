@@ -1,7 +1,9 @@
 """What root sets up on a host that serves all of its users."""
 
 import contextlib
+import glob
 import os
+import shlex
 import subprocess
 import sys
 
@@ -130,6 +132,21 @@ def install(home: Home, roles: list[str], variables: dict[str, str]) -> None:
         )
         with open(home.path("systemd", f"kuntur-{role}.service"), "w") as file:
             file.write(text)
+
+
+def repair(home: Home, *, is_gone: bool) -> None:
+    """Point the units to this Python, if theirs is missing or its Kuntur `is_gone`."""
+    for path in glob.glob(f"{glob.escape(home.path('systemd'))}/kuntur-*.service"):
+        with open(path) as file:
+            before, start, rest = file.read().partition("\nExecStart=")
+        python, options, after = rest.partition(" -P -m ")
+        if not options or python == _quoted(sys.executable):
+            continue
+        if is_gone or not os.path.exists(shlex.split(python.replace("%%", "%"))[0]):
+            with open(path, "w") as file:
+                file.write(before + start + _quoted(sys.executable) + options + after)
+            if is_enabled(home, after.split()[0].removeprefix("kuntur.")):
+                subprocess.run(["systemctl", "daemon-reload"], check=False)
 
 
 def _quoted(word: str) -> str:

@@ -108,6 +108,10 @@ def install(home: Home, roles: list[str], variables: dict[str, str]) -> None:
         change(service, win32service.SERVICE_CONFIG_FAILURE_ACTIONS, on_failure)
 
 
+def repair(home: Home, *, is_gone: bool) -> None:
+    """Not implemented. The service keeps the Python with which this host joined."""
+
+
 def start(home: Home, role: str) -> bool:
     """The service is the helper, and starts the others."""
     if helper := daemons.holder(home, "helper"):

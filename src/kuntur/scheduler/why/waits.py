@@ -117,6 +117,8 @@ def _fix(job: Job, nearest: Verdict) -> str:
 
 
 def _back_in_service(machine: Machine) -> str:
+    if Closed.RUNNER in machine.bars:
+        return f"run `kuntur doctor` on {machine.name}"
     if machine.bars.keys() != {Closed.ASLEEP}:
         return ""
     if machine.ad.boolean("WakeOnDemand") and "WakeFailure" not in machine.marks[Closed.ASLEEP]:

@@ -1,0 +1,92 @@
+"""Noticing that a runner is stopped or frozen, and healing that."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+
+from kuntur.agent.seat import Seat
+from kuntur.errors import KunturError
+from kuntur.host import stalls
+
+STEP_SECONDS = 1
+PING_STEPS = 3  # After so many steps without a message, the runner is asked for one.
+STALLED_SECONDS = 2  # Without an answer. `kuntur why` says so from then on.
+FROZEN_SECONDS = 20
+MOST_STOPS, STOPS_STEPS = 3, 30  # A runner that is stopped so often gets nothing done.
+DYING_STEPS = 3
+
+log = logging.getLogger(__name__)
+
+
+class Watchdog:
+    """Only the runner's main thread has to answer, and it does not touch a job's files."""
+
+    def __init__(self, seat: Seat, on_change: Callable[[], None]) -> None:
+        """`on_change` is called when `seat.is_stalled` has changed."""
+        self._seat = seat
+        self._on_change = on_change
+        self._silence = stalls.Silence()
+        self._steps = self._quiet_steps = 0
+        self._stops: deque[int] = deque(maxlen=MOST_STOPS)
+        self._pid = 0
+
+    async def run_forever(self) -> None:
+        while True:
+            await asyncio.sleep(STEP_SECONDS)
+            self._steps += 1
+            if how := await self._check():
+                await self._replace(how)
+            is_stalled = self._silence.seconds >= STALLED_SECONDS
+            if is_stalled != self._seat.is_stalled:
+                self._seat.is_stalled = is_stalled
+                self._on_change()
+
+    async def _check(self) -> str:
+        """What has happened to the runner, if it must be replaced."""
+        seat = self._seat
+        has_spoken, seat.has_spoken = seat.has_spoken, False
+        pid = 0 if seat.is_being_swept else seat.child.pid or seat.child.starting_pid or 0
+        if pid != self._pid:
+            self._pid, has_spoken = pid, True
+            self._stops.clear()
+        self._quiet_steps = 0 if has_spoken or not pid else self._quiet_steps + 1
+        if not self._quiet_steps:
+            self._silence.end()
+        if not pid:
+            return ""
+        activity = stalls.activity(pid)
+        if activity.is_stopped:
+            self._stops.append(self._steps)
+            if len(self._stops) == MOST_STOPS and self._steps - self._stops[0] <= STOPS_STEPS:
+                return "was stopped again and again"
+            await self._continue()
+        if self._quiet_steps == PING_STEPS:
+            seat.ping()
+        elif self._quiet_steps > PING_STEPS:
+            self._silence.add(activity, STEP_SECONDS)
+        is_frozen = self._silence.seconds >= FROZEN_SECONDS
+        return f"gave no answer for {FROZEN_SECONDS} seconds" if is_frozen else ""
+
+    async def _continue(self) -> None:
+        log.warning("continuing the runner of %s, which was stopped", self._seat.child.account)
+        try:
+            await self._seat.child.signal("CONT")
+        except KunturError as error:
+            log.error("%s", error.cause)
+
+    async def _replace(self, how: str) -> None:
+        """A process in a hung system call cannot die. New runs then go to another runner."""
+        seat, pid = self._seat, self._pid
+        if not await seat.kill(how, is_suspect=True):
+            return
+        self._silence.end()
+        seat.is_stalled = False
+        self._on_change()
+        waited = 0
+        while seat.child.pid == pid:
+            if (waited := waited + 1) == DYING_STEPS:
+                log.error("the runner of %s, process %d, does not die", seat.child.account, pid)
+                seat.set_aside()
+            await asyncio.sleep(STEP_SECONDS)
+        seat.is_stuck = False
