@@ -40,7 +40,8 @@ def is_marked(item, mark):
 
     if isinstance(item, Job):
         return item.lookup(mark.lower()) is not None
-    return type(item).__module__.startswith("kuntur.model") and mark.lower() in repr(item).lower()
+    is_message = type(item).__module__.startswith("kuntur.model") or isinstance(item, bytes)
+    return is_message and mark.lower() in repr(item).lower()
 
 
 def install(pool, places):

@@ -13,6 +13,7 @@ PLACES = {
     "InSending": ("manager", "kuntur.manager.engine:Engine._send_order"),
     "InAgent": ("agent", "kuntur.agent.steward:Steward.obey"),
     "InCommit": ("manager", "kuntur.store.store:_encode"),
+    "InAccess": ("access", "kuntur.net.answers:answer"),
     "InCourier": ("access.courier", "kuntur.access.courier.errands:Courier._log"),
 }
 JOB = "executable = /bin/true\nlog = log\n"
@@ -62,6 +63,13 @@ def test_a_request_that_cannot_be_committed_is_refused(buggy):
     assert result.returncode and "a bug in Kuntur" in result.stderr
     assert "InCommit" not in buggy.wait_status(cluster, Status.HELD)
     run_a_healthy_job(buggy)
+
+
+def test_a_bug_in_the_access_point_is_a_500_with_its_cause(buggy):
+    cluster = buggy.submit(f"{JOB}hold = true\n+InAccess = 1\nqueue")
+    result = buggy.attempt("condor_q", cluster, "-long")
+    assert result.returncode and "a bug in Kuntur: InjectedError" in result.stderr
+    buggy.run("condor_rm", cluster)
 
 
 def test_an_errand_that_raises_stops_no_other(buggy):

@@ -7,16 +7,18 @@ from kuntur.model.runs import Renewed, RunLost
 from kuntur.net import link
 
 
-def carried(path, messages, most):
+def carried(path, messages, most, on_bad=None):
     async def exchange():
         arrived = asyncio.Queue()
 
         async def take(one):
+            one.on_bad_message = on_bad or one.on_bad_message
             async for batch in one.batches():
                 for message in batch:
                     arrived.put_nowait(message)
 
         async def give(one):
+            one.on_bad_message = on_bad or one.on_bad_message
             for message in (*messages, Renewed(0, 0)):
                 one.send(message)
             await asyncio.Future()
@@ -41,6 +43,13 @@ def test_what_msgpack_cannot_hold_is_made_to_fit(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sent = [RunLost(1, "é"), RunLost(2, "a\udcff"), RunLost(1 << 70, "")]
     assert carried("sock", sent, 1000) == [sent[0], RunLost(2, "a?"), RunLost((1 << 63) - 1, "")]
+
+
+def test_a_message_that_cannot_be_encoded_or_decoded_is_dropped_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sent, bad = [RunLost(1, ""), RunLost(2, object()), RunLost(3, True), RunLost(4, "")], []
+    arrived = carried("sock", sent, 1000, lambda run, cause: not bad.append(run))
+    assert (arrived, bad) == ([sent[0], sent[3]], [2, 3])
 
 
 def test_a_requests_key_may_be_any_bytes(pair, monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import msgspec
 from simulator.kinds import (
     ALWAYS,
     AT_A_PUBLICATION,
@@ -14,6 +15,7 @@ from simulator.kinds import (
 )
 
 from kuntur.classad import load
+from kuntur.manager.loading import ENTRIES
 from kuntur.model.codes import Event, Status
 from kuntur.scheduler.core import Scheduler
 from kuntur.scheduler.groups import Tally
@@ -84,7 +86,11 @@ def a_restart_would_lose_nothing(sim):
     if sim.manager.engine.step_is_due:
         return  # After a failed commit, the next one waits a moment.
     state = sim.state
-    stored = Scheduler(state.site, sim.manager.store.load(), state.now).state
+    snapshot = sim.manager.store.load()
+    stored = Scheduler(state.site, snapshot, state.now).state
+    assert not snapshot.damage, snapshot.damage
+    for kind, _, text in snapshot.entries:  # Or the manager would take it for damaged.
+        msgspec.json.decode(text, type=ENTRIES[kind])
 
     def view(state):
         records = {id: cluster.record for id, cluster in state.clusters.items()}

@@ -242,6 +242,15 @@ def test_a_large_cluster_of_such_jobs_costs_few_reloads(world, monkeypatch):
     assert not world.state.clusters
 
 
+def test_a_job_that_fails_in_the_step_that_makes_it_is_held(world, monkeypatch):
+    world.submit("max_materialize = 2\nqueue 5")
+    is_fourth = lambda job: isinstance(job, Job) and job.proc == 3  # noqa: E731
+    bugs.put(monkeypatch.setattr, policy.review, is_fourth)
+    finish_all(world)
+    assert world.queue() == {"1.3": Status.HELD} and world.story("1.3") == "submit held"
+    assert world.rollbacks == 1
+
+
 def test_a_cluster_whose_end_raises_still_ends(world, monkeypatch):
     world.submit("max_materialize = 1\nqueue 3")
     bugs.put(monkeypatch.setattr, clusters.fill, lambda one: isinstance(one, Cluster))

@@ -1,8 +1,10 @@
 """The owner's policy for running jobs. The agent applies it, so that it needs no manager."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from kuntur.agent.guard import holding
 from kuntur.classad import ERROR, Ad, Expr, Scope, Value, evaluate, is_true, unparse
 from kuntur.model import runs
 from kuntur.model.attributes import CODE
@@ -12,6 +14,8 @@ from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.slots import Partition, grace_seconds, retirement_seconds
 
 INTRODUCTION_SECONDS = 3  # For the manager to say what a run from before our start is.
+
+log = logging.getLogger(__name__)
 
 
 class Layers(NamedTuple):
@@ -113,7 +117,11 @@ class Tenants:
             if not (tenant.ended or is_local or awaited):
                 home = view.partitions.get(tenant.slot.integer("SlotID")) or view.partitions[1]
                 slot = _slot(tenant, home, rules[home.number])
-                self._decide(run, tenant, slot, now)
+                try:
+                    self._decide(run, tenant, slot, now)
+                except Exception as error:  # The policy must still be applied to the other jobs.
+                    log.exception("the owner's policy failed on run %d", run)
+                    self._tell(holding(run, f"the owner's policy raised {error!a:.200}"))
 
     def _decide(self, run: int, tenant: _Tenant, slot: Scope, now: float) -> None:
         def ask(name: str) -> Value:

@@ -59,9 +59,7 @@ def load(store: Store, site: Site, suspects: Suspects, now: float) -> Scheduler:
             snapshot.damage[one.cluster.id, one.proc] = "the order to deliver its results"
     for (id, proc), what in snapshot.damage.items():
         _isolate_damaged(state, id, proc, what)
-    for (id, proc), verdict in suspects.jobs.items():
-        if job := state.find(id, proc):
-            isolation.isolate(state, job, verdict.reason)
+    _isolate_jobs(state, suspects)
     for id, verdict in suspects.clusters.items():
         if cluster := state.clusters.get(id):
             _isolate_cluster(state, cluster, verdict)
@@ -96,6 +94,21 @@ def _without_faulty_runs(
             row.status, row.own, row.columns = Status.IDLE.value, {}, None
         if row.cluster not in suspects.unloadable:
             yield row
+
+
+def _isolate_jobs(state: State, suspects: Suspects) -> None:
+    """A job that failed in the step that made it is not in the store. It is isolated as soon as it
+    is made again. If it fails even so, its cluster makes no more jobs."""
+    unmade = {id: why for id, why in suspects.unmade.items() if not state.find(*id)}
+    for id, verdict in list(suspects.jobs.items()):
+        if job := state.find(*id):
+            isolation.isolate(state, job, verdict.reason)
+            continue
+        if id in unmade:
+            log.error("job %d.%d cannot be materialized, so its cluster makes no more jobs", *id)
+            state.faulty_clusters.add(id[0])
+        unmade[id] = suspects.jobs.pop(id).reason
+    state.to_isolate, suspects.unmade = dict(unmade), unmade
 
 
 def _isolate_damaged(state: State, id: int, proc: int, what: str) -> None:

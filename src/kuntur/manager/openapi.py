@@ -13,7 +13,7 @@ FAILURES = {
     "401": "The token is missing, unknown or revoked.",
     "403": "The caller may not use this socket.",
     "413": "The request is too large.",
-    "500": "A bug in Kuntur.",
+    "500": "The pool's store failed, or the request met a bug in Kuntur.",
     "503": "The manager is away. Send the request again, with the same key.",
     "504": "The manager, which is on another host, cannot be reached.",
 }

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from kuntur.model.errands import LogEvent
 from kuntur.model.records import ClusterRecord, Description, JobRecord
 from kuntur.scheduler.core import FromMachine, Part
+from kuntur.scheduler.isolation import is_isolated
 from kuntur.scheduler.jobs import Cluster, Job
 from kuntur.scheduler.machines import Machine
 from kuntur.scheduler.state import State
@@ -45,6 +46,7 @@ class Suspects:
     def __init__(self) -> None:
         self.jobs: dict[JobId, Verdict] = {}  # These two until a commit has the holds.
         self.clusters: dict[int, Verdict] = {}
+        self.unmade: dict[JobId, str] = {}  # To be isolated once they are in the queue, and why.
         self.faulty_clusters: set[int] = set()
         self.unloadable: set[int] = set()  # Clusters that not even a stand-in can replace.
         self.suspended: dict[str | Part, float] = {}  # Until when.
@@ -72,12 +74,18 @@ class Suspects:
                 if self.is_suspended(subject, now):
                     continue  # That has not helped.
                 self._suspend(subject, now)
+            elif state and self._was_isolated(subject, state):
+                continue
             else:
                 self._strikes[subject] += STRIKES if sure else 1
                 if self._strikes[subject] >= STRIKES:
                     del self._strikes[subject]
                     self.convict(subject, hold_reason(describe(error)))
             return
+
+    def _was_isolated(self, subject: JobId | int, state: State) -> bool:
+        job = None if isinstance(subject, int) or subject in self.jobs else state.find(*subject)
+        return job is not None and is_isolated(job)
 
     def _suspend(self, subject: str | Part, now: float) -> None:
         self._strikes[subject] += 1

@@ -124,6 +124,9 @@ def units(state: State, jobs: Iterable[Job]) -> Iterator[list[Job]]:
 
 def for_review(state: State, jobs: list[Job]) -> list[Job]:
     """Those of `jobs` that the usual rules may see. Those of an absent submit host are held."""
+    for id in [id for id in state.to_isolate if id[0] in state.clusters]:
+        if made := state.find(*id):
+            isolate(state, made, state.to_isolate.pop(id))
     if not (state.isolated or state.absent_hosts):
         return jobs
     jobs = [

@@ -65,6 +65,7 @@ class State:
         self.to_review: list[Job] = []
         self.to_fill: dict[Cluster, None] = {}  # Clusters that may have room, or be empty.
         self.isolated: set[int] = set()  # Clusters that may have such jobs; see `isolation`.
+        self.to_isolate: dict[tuple[int, int], str] = {}  # Jobs not yet made, with the reason.
         self.faulty_clusters: set[int] = set()  # They materialize nothing.
         # Submit hosts that have left, by `Peer.point`: the name, and what has become of each.
         self.absent_hosts: dict[str, tuple[str, str]] = {}
