@@ -17,7 +17,6 @@ from kuntur.model.runs import (
     Evicting,
     Measured,
     Readvertise,
-    RunLost,
     SlotShape,
     WorkerMessage,
 )
@@ -38,7 +37,7 @@ class Links:
     async def serve_agent(self, link: Link[WorkerMessage], peer: Peer | None = None) -> None:
         """With no `peer`, it is this host's own."""
         engine, name = self._engine, None
-        link.on_bad_message = lambda run, cause: self._hold(name, run, cause)
+        link.on_bad_message = lambda run, cause: self._hold(peer.name if peer else None, run, cause)
         try:
             async for batch in link.batches():
                 for message in batch:
@@ -73,13 +72,12 @@ class Links:
             self._engine.handle(FromMachine(name, vetted(self._engine, name, message)))
 
     def _hold(self, name: str | None, run: int, cause: str) -> bool:
-        """Hold the job of a run of this machine. False if the message was about no run."""
-        machine = self._engine.state.machines.get(name or "")
-        if machine and run in machine.runs:
-            self._engine.hold_run(run, cause)
-        elif machine and run:
-            self._engine.handle(FromMachine(machine.name, RunLost(run, cause)))  # To be forgotten.
-        return bool(machine and run)
+        """Hold the job of a run, if the machine has it. With no `name`, it is this host's own."""
+        job = self._engine.state.runs.get(run)
+        if not (job and job.run and name in (None, job.run.claim.machine)):
+            return False
+        self._engine.hold_run(run, cause)
+        return True
 
     def _seat(self, name: str, link: Link[WorkerMessage]) -> None:
         if (wait := self._engine.suspects.suspended.get(name, 0) - self._engine.state.now) > 0:

@@ -7,11 +7,13 @@ The jobs of a submit host that has left the pool are held in the same way, but a
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from kuntur.model.codes import Event, Hold, Status
+from kuntur.model.errands import LogEvent
 from kuntur.model.records import DAMAGE, Undelivered
 from kuntur.scheduler import clusters, control, events, outcomes, together
-from kuntur.scheduler.jobs import Cluster, Job
+from kuntur.scheduler.jobs import Cluster, Job, string
 from kuntur.scheduler.state import State
 from kuntur.scheduler.stretches import stretches
 
@@ -38,8 +40,7 @@ def _hold(state: State, job: Job, reason: str, code: Hold) -> None:
         state.set_status(job, Status.HELD)
         with _if_possible(state, job, "count the hold"):
             state.add(job, NumHolds=1)
-        with _if_possible(state, job, "log the hold"):
-            events.log(state, job, Event.HELD, why)
+        _log(state, job, Event.HELD, why)
 
 
 def _end_run(state: State, job: Job, reason: str) -> None:
@@ -55,8 +56,7 @@ def _end_run(state: State, job: Job, reason: str) -> None:
         run.result = Undelivered(result.ended, state.now)
     else:
         if run.reports or not run.ahead:
-            with _if_possible(state, job, "log the eviction"):
-                events.log(state, job, Event.EVICTED, events.NO_USAGE | {"Reason": reason})
+            _log(state, job, Event.EVICTED, events.NO_USAGE | {"Reason": reason})
         control.abandon(state, job, run)
         state.set(job, RemoteHost=None, CurrentHosts=0, ShadowBday=None)
 
@@ -68,8 +68,7 @@ def _remove(state: State, job: Job, reason: str) -> None:
     state.set(job, RemoveReason=reason)
     state.set_status(job, Status.REMOVED)
     if not had_ended:
-        with _if_possible(state, job, "log the removal"):
-            events.log(state, job, Event.ABORTED, {"Reason": reason})
+        _log(state, job, Event.ABORTED, {"Reason": reason})
         with _if_possible(state, job, "count the removal"):
             outcomes.record(state, job, "removed")
     _leave(state, job)
@@ -82,6 +81,15 @@ def _leave(state: State, job: Job) -> None:
         control.leave(state, job)
     if job.in_queue:
         state.drop(job)
+
+
+def _log(state: State, job: Job, code: Event, details: dict[str, Any]) -> None:
+    """As `events.log`, but it reads only the logs' names. A DAG may be waiting for the event."""
+    for key in events.LOGS:
+        with _if_possible(state, job, "log an event"):
+            if path := string(job, key):
+                event = LogEvent(path, code.value, job.cluster.id, job.proc, state.now, details)
+                state.outbox.post(job.cluster.courier, event)
 
 
 @contextmanager
