@@ -16,6 +16,7 @@ import pytest
 
 BIN = Path(sys.executable).parent
 PATIENCE = 60
+SLOW = re.compile(r"^Waiting for .*\.\.\.\n", re.M)  # Any command may say this on a busy machine.
 # Or each pool would spend seconds on trying them.
 NO_RUNTIMES = "SINGULARITY =\nDOCKER =\nJAVA =\n"
 
@@ -77,7 +78,7 @@ class Pool:
         return path.read_text() if path.exists() else ""
 
     def attempt(self, *command, stdin="", env=None):
-        return subprocess.run(
+        result = subprocess.run(
             [str(word) for word in command],
             cwd=self.work,
             env={**self.env, "PWD": str(self.work), **(env or {})},
@@ -86,6 +87,8 @@ class Pool:
             text=True,
             timeout=PATIENCE,
         )
+        result.stderr = SLOW.sub("", result.stderr)
+        return result
 
     def run(self, *command, **options):
         result = self.attempt(*command, **options)

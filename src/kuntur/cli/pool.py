@@ -7,7 +7,7 @@ from kuntur.cli.connect import connect
 from kuntur.cli.options import JSON, Arguments, Command, Option, printed_json
 from kuntur.client.finding import refuse_other_pools
 from kuntur.errors import KunturError
-from kuntur.host import daemons, logins, membership, processes, system
+from kuntur.host import daemons, logins, membership, placement, processes, system
 from kuntur.host.home import Home
 from kuntur.launch import lifecycle
 from kuntur.net import ports
@@ -42,6 +42,7 @@ def up(argv: list[str]) -> int:
     refuse_other_pools(settings)
     was_running = bool(lifecycle.running(home))
     _warn(_other_file(home) if was_running else settings.warnings)
+    _warn([] if was_running else placement.warnings(home.root))
     lifecycle.up(home, restart=restart)
     _warn(_low_priority(home))
     if restart or not was_running:

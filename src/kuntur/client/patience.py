@@ -6,6 +6,7 @@ Every command loads this module, so it imports `threading` only once it has to w
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -59,7 +60,9 @@ class Patience:
             threading.Thread(target=self.probe, args=(self,), daemon=True).start()
         if now - self._began > NOTICE_SECONDS and self.what and not self._has_told:
             self._has_told = True
-            print(f"Waiting for {self.what}...", file=sys.stderr, flush=True)
+            with suppress(OSError, AttributeError):  # Standard error may be broken, or closed.
+                sys.stderr.write(f"Waiting for {self.what}...\n")
+                sys.stderr.flush()
 
     def retry(self, step: Callable[[], Result]) -> Result:
         """Repeat an operation on a socket whose timeout is LOOK_SECONDS, until it succeeds."""

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from kuntur.errors import KunturError
 from kuntur.host import system
-from kuntur.text import descriptor_named
 
 CHUNK_BYTES = 1 << 20
 MAX_EVENT_BYTES = 16 << 20
@@ -29,8 +28,8 @@ class LogReader:
         self.path = path
         self._unfinished = b""
         self._offset = 0
+        self._given = _given_descriptor(path)  # It may block, since others share its flags.
         self._descriptor = self._open()
-        self._may_block = descriptor_named(path) is not None  # Others share its flags.
 
     def events(self) -> Iterator[Logged]:
         """The whole events that were added since the last call. Other text is passed over."""
@@ -45,7 +44,7 @@ class LogReader:
 
     def wait_for_stream(self, seconds: float) -> bool:
         """A log on standard input may not have begun yet. False if it has not after `seconds`."""
-        return not self._may_block or _has_data(self._descriptor, min(max(seconds, 0), 1 << 30))
+        return self._given is None or _has_data(self._descriptor, min(max(seconds, 0), 1 << 30))
 
     def follow_replacement(self) -> bool:
         """Go back to the start if the log was emptied, or another file has taken its name."""
@@ -65,15 +64,15 @@ class LogReader:
 
     def _open(self) -> int:
         try:
-            if (given := descriptor_named(self.path)) is not None:
-                return os.dup(given)
+            if self._given is not None:
+                return os.dup(self._given)
             return os.open(self.path, os.O_RDONLY | system.NO_WAIT)
         except OSError as error:
             fix = "give the file that `log =` names in the submit file"
             raise KunturError(f"cannot open {self.path}: {error.strerror}", fix) from None
 
     def _read(self) -> bytes:
-        if self._may_block and not _has_data(self._descriptor):
+        if self._given is not None and not _has_data(self._descriptor):
             return b""
         try:
             chunk = os.read(self._descriptor, CHUNK_BYTES)
@@ -87,6 +86,14 @@ class LogReader:
     def _not_a_log(self) -> KunturError:
         fix = "give the file that `log =` names in the submit file"
         return KunturError(f"{self.path} is not an event log", fix)
+
+
+def _given_descriptor(path: str) -> int | None:
+    if not path.startswith(("/dev/", "/proc/")):  # The usual wait loads no more modules.
+        return None
+    from kuntur.text import descriptor_named
+
+    return descriptor_named(path)
 
 
 def _has_data(descriptor: int, seconds: float = 0) -> bool:

@@ -1,8 +1,9 @@
 """The folder in which this host keeps a pool's state."""
 
 import os
+import sys
 
-from kuntur.host import placement, system
+from kuntur.host import system
 
 SHARED_ROOT = system.shared_root()
 
@@ -26,12 +27,16 @@ class Home:
             return cls(root)
         if (shared := cls(SHARED_ROOT)).is_shared and system.is_roots(SHARED_ROOT):
             return shared
-        return cls(placement.default_root())
+        if os.path.isdir(named := named_root()):
+            return cls(named)
+        from kuntur.host import placement  # Most commands do without.
+
+        return cls(placement.default_root(named))
 
     @classmethod
     def visited(cls, manager: str) -> "Home":
         """Where a remote user keeps the token for a pool other than this host's."""
-        return cls(os.path.join(placement.user_state(), "pools", manager.lower()))
+        return cls(os.path.join(user_state(), "pools", manager.lower()))
 
     @property
     def is_shared(self) -> bool:
@@ -55,6 +60,8 @@ class Home:
         return self.path("log", f"{role}.log")
 
     def create(self) -> None:
+        from kuntur.host import placement
+
         os.makedirs(self.root, mode=0o700, exist_ok=True)
         for folder in ("run", "log", "spool", "execute"):
             os.makedirs(self.path(folder), mode=0o700, exist_ok=True)
@@ -74,3 +81,18 @@ class Home:
         except OSError:
             if os.path.exists(draft):
                 os.unlink(draft)
+
+
+def user_state() -> str:
+    """Importing platformdirs adds a third to a command's time, so the usual case does without."""
+    home = os.environ.get("HOME", "")
+    directory = os.environ.get("XDG_STATE_HOME") or os.path.join(home, ".local/state")
+    if sys.platform == "linux" and os.path.isabs(directory):
+        return os.path.join(directory, "kuntur")
+    import platformdirs
+
+    return platformdirs.user_state_dir("kuntur", appauthor=False)
+
+
+def named_root() -> str:
+    return os.path.abspath(os.path.join(user_state(), system.node_name()))

@@ -14,6 +14,7 @@ import sys
 
 from kuntur.errors import KunturError
 from kuntur.host import system
+from kuntur.host.home import named_root, user_state
 
 LOCAL_DIRECTORY = "/var/tmp"  # All may write there, and a reboot keeps it.
 MACHINE_IDS = ("/etc/machine-id", "/var/lib/dbus/machine-id")
@@ -26,24 +27,9 @@ NETWORK_FILE_SYSTEMS = (
 LASTING_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs")
 
 
-def user_state() -> str:
-    """Importing platformdirs adds a third to a command's time, so the usual case does without."""
-    home = os.environ.get("HOME", "")
-    directory = os.environ.get("XDG_STATE_HOME") or os.path.join(home, ".local/state")
-    if sys.platform == "linux" and os.path.isabs(directory):
-        return os.path.join(directory, "kuntur")
-    import platformdirs
-
-    return platformdirs.user_state_dir("kuntur", appauthor=False)
-
-
-def named_root() -> str:
-    return os.path.abspath(os.path.join(user_state(), system.node_name()))
-
-
-def default_root() -> str:
-    named = named_root()
-    if sys.platform != "linux" or os.path.isdir(named):
+def default_root(named: str) -> str:
+    """For a host that has no pool under its name, at `named`."""
+    if sys.platform != "linux":
         return named
     if os.path.islink(link := _link(system.node_name())):
         return _still_there(link)

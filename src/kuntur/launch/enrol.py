@@ -7,7 +7,7 @@ from typing import get_args
 from kuntur.client import remote
 from kuntur.errors import KunturError
 from kuntur.host import membership, placement, services, system
-from kuntur.host.home import SHARED_ROOT, Home
+from kuntur.host.home import SHARED_ROOT, Home, named_root
 from kuntur.host.membership import Membership
 from kuntur.launch import lifecycle, shared
 from kuntur.model import api
@@ -90,7 +90,7 @@ def _home_for_user(manager: str) -> Home:
     if own or os.path.exists(home.lock("manager")):
         return Home.visited(host)
     # A token needs no local disk, and is safer in the home directory.
-    return Home(placement.named_root()) if placement.is_on_local_disk(home.root) else home
+    return Home(named_root()) if placement.is_on_local_disk(home.root) else home
 
 
 def _home_for_host(*, is_shared: bool) -> Home:

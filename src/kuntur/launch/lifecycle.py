@@ -2,13 +2,15 @@
 
 import contextlib
 import glob
+import math
 import os
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 
-from kuntur.client.pool import ManagerAwayError, Pool, UnreachableError
+from kuntur.client.patience import Patience
+from kuntur.client.pool import START, ManagerAwayError, Pool, UnreachableError
 from kuntur.errors import KunturError
 from kuntur.host import (
     accounts,
@@ -106,7 +108,7 @@ def _start(home: Home, children: Children, variables: dict[str, str] | None = No
         except UnreachableError:
             return False
 
-    if roles and not _wait(ready, START_SECONDS):
+    if roles and not _wait(ready, START_SECONDS, START):
         cause = f"the pool was not ready after {START_SECONDS} seconds"
         raise KunturError(cause, f"see the logs in {home.path('log')}")
 
@@ -160,7 +162,7 @@ def _stop(home: Home, roles: tuple[str, ...]) -> None:
     for how in (signal.SIGTERM, processes.KILL):
         for role in roles:
             signal_daemon(home, role, how)
-        if _wait(lambda: not _holders(home, roles), STOP_SECONDS):
+        if _wait(lambda: not _holders(home, roles), STOP_SECONDS, "the daemons to stop"):
             return
     raise KunturError(f"the {' or '.join(roles)} will not stop", "`kuntur ps` shows its process")
 
@@ -177,10 +179,12 @@ def _holders(home: Home, roles: tuple[str, ...]) -> list[int]:
     return [pid for name, pid in running(home).items() if role_of(name) in roles]
 
 
-def _wait(done: Callable[[], bool], seconds: float) -> bool:
+def _wait(done: Callable[[], bool], seconds: float, what: str) -> bool:
     """A slow look takes time from the daemons that it waits for, so it earns a longer rest."""
     deadline = (began := time.monotonic()) + seconds
+    patience = Patience(what, math.inf)
     while not done():
+        patience.check()
         if (now := time.monotonic()) > deadline:
             return False
         time.sleep(max(LOOK_SECONDS, min(now - began, LONGEST_REST_SECONDS)))
@@ -207,5 +211,6 @@ def _one_at_a_time(home: Home) -> Iterator[None]:
         )
         raise KunturError(cause, fix) from None
     with lock:
-        daemons.wait_for_turn(lock.fileno())
+        patience = Patience("another command that starts or stops the pool", math.inf)
+        patience.call(lambda: daemons.wait_for_turn(lock.fileno()))
         yield
