@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Callable
 
 from kuntur.agent.seat import Seat
@@ -13,7 +12,7 @@ STEP_SECONDS = 1
 PING_STEPS = 3  # After so many steps without a message, the runner is asked for one.
 STALLED_SECONDS = 2  # Without an answer. `kuntur why` says so from then on.
 FROZEN_SECONDS = 20
-MOST_STOPS, STOPS_STEPS = 3, 30  # A runner that is stopped so often gets nothing done.
+MOST_STOPS = 5  # At steps in a row. Such a runner gets nothing done.
 DYING_STEPS = 3
 
 log = logging.getLogger(__name__)
@@ -27,14 +26,11 @@ class Watchdog:
         self._seat = seat
         self._on_change = on_change
         self._silence = stalls.Silence()
-        self._steps = self._quiet_steps = 0
-        self._stops: deque[int] = deque(maxlen=MOST_STOPS)
-        self._pid = 0
+        self._pid = self._quiet_steps = self._stops = 0
 
     async def run_forever(self) -> None:
         while True:
             await asyncio.sleep(STEP_SECONDS)
-            self._steps += 1
             if how := await self._check():
                 await self._replace(how)
             is_stalled = self._silence.seconds >= STALLED_SECONDS
@@ -48,18 +44,17 @@ class Watchdog:
         has_spoken, seat.has_spoken = seat.has_spoken, False
         pid = 0 if seat.is_being_swept else seat.child.pid or seat.child.starting_pid or 0
         if pid != self._pid:
-            self._pid, has_spoken = pid, True
-            self._stops.clear()
+            self._pid, self._stops, has_spoken = pid, 0, True
         self._quiet_steps = 0 if has_spoken or not pid else self._quiet_steps + 1
         if not self._quiet_steps:
             self._silence.end()
         if not pid:
             return ""
         activity = stalls.activity(pid)
+        self._stops = self._stops + 1 if activity.is_stopped else 0
+        if self._stops >= MOST_STOPS:
+            return "was stopped again and again"
         if activity.is_stopped:
-            self._stops.append(self._steps)
-            if len(self._stops) == MOST_STOPS and self._steps - self._stops[0] <= STOPS_STEPS:
-                return "was stopped again and again"
             await self._continue()
         if self._quiet_steps == PING_STEPS:
             seat.ping()

@@ -11,6 +11,7 @@ from kuntur.cli.connect import POOL, connect
 from kuntur.cli.options import Command, Option, warn
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
+from kuntur.host import installation
 from kuntur.net.link import serve_http
 from kuntur.net.ports import plain_listener
 from kuntur.web import server
@@ -33,6 +34,7 @@ def main(argv: list[str]) -> int:
     host, port = arguments.last("listen") or "127.0.0.1", arguments.integer("port") or 0
     if not 0 <= port <= 65535:
         raise KunturError(f"{port} is not a port", "give one up to 65535")
+    installation.pin(["pcre2"])
     server.plotting_library()
     listener = plain_listener(host, port, "choose another with -port or -listen")
     if host not in server.LOOPBACK:

@@ -16,7 +16,7 @@ import msgspec
 
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
-from kuntur.host import hardware, membership
+from kuntur.host import hardware, installation, membership
 from kuntur.host.home import Home
 from kuntur.launch import enrol, lifecycle
 from kuntur.model import api
@@ -113,6 +113,7 @@ def _own_home(id: int) -> Iterator[Home]:
 
 
 def main(folder: str) -> int:
+    installation.pin()
     logging.basicConfig(level="INFO", format="%(asctime)s %(message)s")
     try:
         run(Plan.load(folder), int(os.environ["SLURM_JOB_ID"]))
