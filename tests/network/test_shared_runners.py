@@ -1,5 +1,7 @@
 """Several runners of one user on a shared host, with the real root helper."""
 
+import re
+
 import pytest
 from campus import Campus
 from pools import until
@@ -60,3 +62,24 @@ def test_after_a_restart_new_jobs_have_the_users_present_groups(campus):
     campus.post("after.go")
     assert [bob.wait_gone(job)[0]["NumJobStarts"] for job in (first, second)] == [1, 1]
     until(lambda: "runner-2.bob" not in head.root.daemons(), "the spare runner to end")
+
+
+def test_up_points_units_whose_python_has_gone_to_its_own(campus):
+    head = campus.hosts[0]
+    unit = head.path("systemd", "kuntur-agent.service")
+    whole = unit.read_text()
+    unit.write_text(re.sub(r"ExecStart=.* -P", 'ExecStart="/moved away/python" -P', whole))
+    head.kuntur("up")
+    assert unit.read_text() == whole
+
+
+def test_a_job_that_kills_its_parent_on_a_worker_is_held(campus):
+    campus.join("worker")
+    alice = campus.hosts[0].login("alice")
+    more = 'requirements = Machine == "worker"\nshould_transfer_files = yes'
+    innocent, *_ = start_waiting(campus, alice, "remote", more)
+    alice.script("guilty.sh", "kill -9 $PPID")
+    guilty = alice.submit(f"executable = guilty.sh\n{more}\nqueue")
+    assert "The runner on worker died" in alice.wait_status(guilty, 5)["HoldReason"]
+    campus.post("remote.go")
+    assert alice.wait_gone(innocent)[0]["NumVacates"] == 1

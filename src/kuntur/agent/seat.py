@@ -75,7 +75,7 @@ class Seat:
         self._terms = terms
         self._tell = tell
         self._on_arrival = on_arrival
-        self._has_greeted = self._knows_ping = False
+        self.has_greeted = self._knows_ping = False
         self._waiting: list[StartRun] = []
         self._lost: dict[int, RunLost] = {}
         self._sweeping = asyncio.Lock()  # A sweep kills any other of the same account.
@@ -142,7 +142,7 @@ class Seat:
     def _greet(self, link: Link[FromRunner], holding: Holding) -> None:
         if self.is_ready or self.is_being_swept:
             return
-        self._has_greeted, self._knows_ping = True, bool(holding.release)
+        self.has_greeted, self._knows_ping = True, bool(holding.release)
         self.is_outdated = self.child.is_adopted and not self._is_present(holding)
         if self.is_outdated:
             log.info("a runner of %s is outdated, and gets no new job", self.child.account)
@@ -235,8 +235,8 @@ class Seat:
             else:
                 await self.child.signal("KILL")
                 await asyncio.to_thread(sweep_runner, order, self._home)
-        is_suspect &= self._has_greeted
-        self.is_tainted = self.is_outdated = self._has_greeted = False
+        is_suspect &= self.has_greeted
+        self.is_tainted = self.is_outdated = self.has_greeted = False
         self.leaders.clear()
         self._lose(begun & self.runs, f"{how}, so the job was killed", is_suspect=is_suspect)
         self.unended &= self.runs

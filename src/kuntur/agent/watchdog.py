@@ -12,6 +12,7 @@ STEP_SECONDS = 1
 PING_STEPS = 3  # After so many steps without a message, the runner is asked for one.
 STALLED_SECONDS = 2  # Without an answer. `kuntur why` says so from then on.
 FROZEN_SECONDS = 20
+STARTING_SECONDS = 120  # Its first answer may take long, if it is installed on a slow mount.
 MOST_STOPS = 5  # At steps in a row. Such a runner gets nothing done.
 DYING_STEPS = 3
 
@@ -60,8 +61,8 @@ class Watchdog:
             seat.ping()
         elif self._quiet_steps > PING_STEPS:
             self._silence.add(activity, STEP_SECONDS)
-        is_frozen = self._silence.seconds >= FROZEN_SECONDS
-        return f"gave no answer for {FROZEN_SECONDS} seconds" if is_frozen else ""
+        limit = FROZEN_SECONDS if seat.has_greeted or seat.child.is_adopted else STARTING_SECONDS
+        return f"gave no answer for {limit} seconds" if self._silence.seconds >= limit else ""
 
     async def _continue(self) -> None:
         log.warning("continuing the runner of %s, which was stopped", self._seat.child.account)
