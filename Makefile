@@ -5,7 +5,7 @@ PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 # The modules that Windows never runs.
 LINUX_ONLY := /(linux|helper|manager|store|courier|containers|grid|dag|provision)/|/(delegation|terminals|handshakes|relay|transfer/server|spool|remote_files|saver|shell|pilot|slurm|mpi)\.py
 
-.PHONY: demo test test-windows lint bench chaos soak simulate week lock
+.PHONY: demo test test-windows lint bench chaos fuzz soak simulate week lock
 
 demo: .venv/has-kuntur
 	@PATH="$(BIN):$$PATH" examples/demo.sh
@@ -32,6 +32,12 @@ bench: .venv/has-kuntur
 # Kills a real pool's daemons at random, and fails unless every job ran once.
 chaos: .venv/has-kuntur
 	"$(BIN)/python" bench/chaos.py $(CHAOS)
+
+# Fuzzes each parser for FUZZ_SECONDS, and then gives every odd value to every name in a real pool.
+FUZZ_SECONDS ?= 30
+fuzz: .venv/has-atheris
+	PYTHONPATH=tests "$(BIN)/python" -m fuzzing $(FUZZ_SECONDS) $(FUZZ)
+	ODD_VALUES=all "$(BIN)/python" -m pytest tests/fuzzing tests/faults/test_odd_values.py
 
 # Runs 500,000 jobs, and fails if anything of the daemons' keeps growing.
 soak: .venv/has-kuntur
@@ -61,4 +67,8 @@ lock:
 
 .venv/has-tools: .venv/has-kuntur
 	$(PIP) install --no-deps --requirement requirements-dev.txt
+	@touch $@
+
+.venv/has-atheris: .venv/has-tools
+	$(PIP) install atheris
 	@touch $@

@@ -107,12 +107,15 @@ class Machine:
 
 def _execute_folder(config: Config, home: Home, pool: str) -> str:
     named = config[settings.EXECUTE]
-    folder = os.path.abspath(os.path.join(named, pool)) if named else home.path("execute")
+    folder = os.path.abspath(
+        config.path(os.path.join(named, pool)) if named else home.path("execute")
+    )
     try:
         folders.prepare_execute(folder, is_shared=home.is_shared)
     except OSError as error:
         cause = f"cannot keep scratch folders in {folder}: {error.strerror}"
-        raise KunturError(cause, "set EXECUTE to a folder that you can write to") from None
+        fix = "set EXECUTE to a directory that you can write to"
+        raise KunturError(cause, fix, config.where("EXECUTE")) from None
     return folder
 
 

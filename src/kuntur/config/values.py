@@ -139,7 +139,9 @@ class Config:
         except (KunturError, ValueError) as error:
             cause = error.cause if isinstance(error, KunturError) else str(error)
             fix = getattr(error, "fix", "") or f"change it, or remove it. {setting.help}"
-            where = definition.where if definition else ""
+            # A default can only be wrong because of a macro that it uses.
+            used = [name, *re.findall(r"\$\((\w+)", setting.default)]
+            where = next(filter(None, map(self.where, used)), "")
             raise KunturError(
                 f"{definition.name if definition else name}: {cause}", fix, where
             ) from None

@@ -4,6 +4,7 @@ A constant is checked where it enters. An expression that reads an ad or the clo
 when it is evaluated, so whatever reads it must take a value of another kind as no value.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from kuntur.macros.syntax import excerpt
 from kuntur.model.codes import Universe
 
 LEAST_CODE, LARGEST_CODE = -(1 << 31), (1 << 32) - 1  # Of an exit or a hold: 32 bits, either way.
+_CRON_FIELD = r"[ 0-9A-Za-z*/,#-]{1,500}"
 _SIGNALS = """ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL PROF PWR QUIT RTMAX
     RTMIN SEGV STKFLT STOP SYS TERM TRAP TSTP TTIN TTOU URG USR1 USR2 VTALRM WINCH XCPU XFSZ"""
 
@@ -62,7 +64,10 @@ POSITIVE = _numbers("a whole number of 1 or more", 1, LARGEST_NUMBER, int)
 CODE = _whole(LEAST_CODE, LARGEST_CODE)
 SIGNAL = Kind('a signal, such as "SIGTERM" or 15', _is_signal)
 AMOUNTS = Kind("an amount, or a list such as {2048, 4096}", _is_amounts)
-CRON_FIELD = Kind('a field of a crontab line, such as "*/5"', lambda v: type(v) in (int, str))
+CRON_FIELD = Kind(
+    'a field of a crontab line, such as "*/5"',
+    lambda value: type(value) in (int, str) and bool(re.fullmatch(_CRON_FIELD, str(value))),
+)
 UNIVERSE = Kind(
     f"one of {', '.join(f'{one.value} ({one.name.lower()})' for one in Universe)}",
     lambda value: type(value) is int and value in list(Universe),

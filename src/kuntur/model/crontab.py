@@ -32,5 +32,5 @@ def next_time(line: str, after: float) -> int | None:
     try:
         times = CronSim(line, datetime.fromtimestamp(after, _LocalZone()))
         return next((due for time in times if (due := int(time.timestamp())) > after), None)
-    except CronSimError:
+    except (CronSimError, ValueError):  # Such as for a digit that `int` does not read.
         return None

@@ -25,7 +25,7 @@ def schedule(text: str) -> list[str]:
             if len(line.split()) != 5:
                 raise CronSimError("It does not have five fields")
             next(CronSim(line, datetime.now()))
-        except (CronSimError, StopIteration) as error:
+        except (CronSimError, StopIteration, ValueError) as error:
             fix = "write MINUTE HOUR DAY MONTH WEEKDAY as for cron, such as 30 6 * * mon-fri"
             raise KunturError(f"{line} names no time. {error}".strip(), fix) from None
     return lines

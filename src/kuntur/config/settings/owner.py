@@ -4,7 +4,10 @@ from kuntur.config.setting import Setting, expression, number, optional, seconds
 
 SUSPEND = Setting("SUSPEND", expression, "false", "When a running job is frozen.")
 WANT_SUSPEND = Setting(
-    "WANT_SUSPEND", expression, "$(SUSPEND)", "While false, PREEMPT decides and SUSPEND does not."
+    "WANT_SUSPEND",
+    expression,
+    "$(SUSPEND:false)",
+    "While false, PREEMPT decides and SUSPEND does not.",
 )
 CONTINUE = Setting("CONTINUE", expression, "true", "When a frozen job goes on.")
 PREEMPT = Setting("PREEMPT", expression, "false", "When a job is evicted.")
