@@ -127,14 +127,14 @@ class Tester:
         self.clear()
         self.check_health()
         assert self.pool.daemons().items() >= self.daemons.items()
-        self.pool.run("kuntur", "up", "-restart")  # All that was stored can be read again.
-        self.check_health()
 
 
-@pytest.fixture
-def tester(pool):
-    pool.configure("MachineMaxVacateTime = 1")
-    return Tester(pool)
+@pytest.fixture(scope="module")
+def tester(shared_pool):
+    shared_pool.configure("MachineMaxVacateTime = 1")
+    yield (tester := Tester(shared_pool))
+    shared_pool.run("kuntur", "up", "-restart")  # All that was stored can be read again.
+    tester.check_health()
 
 
 def test_the_names_are_found_in_the_source():
@@ -170,8 +170,9 @@ def test_odd_attributes_of_new_jobs(tester):
 
 def test_odd_edits_of_running_jobs(tester):
     names = odd_values.attribute_names()
-    held = {"ids": ["1"]}
-    names = [name for name in names if tester.act("edit", held, attributes={name: "undefined"})]
+    held = {"ids": [tester.submit(jobstatus="5")]}
+    any_value = odd_values.hidden("1")
+    names = [name for name in names if tester.act("edit", held, attributes={name: any_value})]
     # A policy that comes true would end the run before the other attributes matter.
     policies = [name for name in names if name.startswith(("periodic", "allowed"))]
     for turn, text in enumerate(drawn(odd_values.EXPRESSIONS, "edits", 8)):
@@ -193,7 +194,8 @@ def test_odd_fields_of_requests(tester):
     statuses = set()
     for operation, row in OPERATIONS.items():
         for action in ("hold", "edit") if operation == "act" else (None,):
-            usual = {"select": {"ids": ["1"]}, "columns": {} if operation == "submit" else ["1"]}
+            select = {"ids": [tester.submit(requirements="false")]}
+            usual = {"select": select, "columns": {} if operation == "submit" else ["1"]}
             usual |= {"action": action} if action else {}
             for path, request in odd_values.requests(row.request, usual):
                 for text in drawn(odd_values.JSON_TEXTS, operation + path, 8):

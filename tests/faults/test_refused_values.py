@@ -31,6 +31,8 @@ def configured(**texts):
         ('+JobPrio = real("NaN")', "at most 18 digits"),
         ('+KillSig = "SIGTREM"', "a signal"),
         ('+WantIOProxy = "false"', "true or false"),
+        ('+Iwd = "here"', "a full path"),
+        ('+UserLog = strcat(Owner, ".log")', "a full path"),
         ("+JobUniverse = 99", "5 (vanilla)"),
     ],
 )

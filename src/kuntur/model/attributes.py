@@ -15,6 +15,7 @@ from kuntur.macros.syntax import excerpt
 from kuntur.model.codes import Universe
 
 LEAST_CODE, LARGEST_CODE = -(1 << 31), (1 << 32) - 1  # Of an exit or a hold: 32 bits, either way.
+_FULL_PATH = "a full path in double quotes, which starts with /"
 _CRON_FIELD = r"[ 0-9A-Za-z*/,#-]{1,500}"
 _SIGNALS = """ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL PROF PWR QUIT RTMAX
     RTMIN SEGV STKFLT STOP SYS TERM TRAP TSTP TTIN TTOU URG USR1 USR2 VTALRM WINCH XCPU XFSZ"""
@@ -23,6 +24,7 @@ _SIGNALS = """ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL 
 class Kind(NamedTuple):
     wanted: str  # It completes the sentence "It must be ...".
     accepts: Callable[[Value], bool]
+    strict: bool = False  # No expression and no `undefined` may stand for it.
 
 
 def _numbers(wanted: str, least: float, most: float, *types: type) -> Kind:
@@ -52,6 +54,11 @@ def _is_amounts(value: Value) -> bool:
 
 
 TEXT = Kind("text in double quotes", lambda value: isinstance(value, str))
+# A relative path would lead into the directory in which a daemon happens to run.
+DIRECTORY = Kind(_FULL_PATH, lambda value: isinstance(value, str) and value[:1] == "/", strict=True)
+LOG = Kind(
+    _FULL_PATH, lambda value: value in ("", UNDEFINED) or DIRECTORY.accepts(value), strict=True
+)
 BOOLEAN = _numbers("true or false, with no quotes", -LARGEST_NUMBER, LARGEST_NUMBER, bool, int)
 NUMBER = _numbers("a number of at most 18 digits", -LARGEST_NUMBER, LARGEST_NUMBER, int, float)
 AMOUNT = _numbers(
@@ -80,8 +87,8 @@ def _table(rows: dict[Kind, str]) -> dict[str, Kind]:
 
 JOB = _table(
     {
-        TEXT: """Cmd Args Arguments Env EnvDelim Environment Iwd RemoteIwd In Out Err UserLog
-            DAGManNodesLog DAGNodeName TransferInput TransferOutput TransferCheckpoint
+        TEXT: """Cmd Args Arguments Env EnvDelim Environment RemoteIwd In Out Err
+            DAGNodeName TransferInput TransferOutput TransferCheckpoint
             TransferOutputRemaps TransferPlugins OutputDestination OutputDirectory ManifestDir
             CheckpointDestination OAuthServicesNeeded x509userproxy ScitokensFile AWSRegion
             AccountingGroup AcctGroup AcctGroupUser ConcurrencyLimits NotifyUser EmailAttributes
@@ -90,6 +97,8 @@ JOB = _table(
             DockerImage DockerNetworkType DockerPullPolicy MountUnderScratch JarFiles
             VMPARAM_vm_Disk JobVM_MACADDR GridResource BatchQueue BatchProject BatchExtraSubmitArgs
             ParallelShutdownPolicy HoldReason""",
+        DIRECTORY: "Iwd",
+        LOG: "UserLog DAGManNodesLog",
         BOOLEAN: """TransferExecutable TransferIn TransferOut TransferErr StreamIn StreamOut
             StreamErr PreserveRelativePaths EraseOutputAndErrorOnRestart ManifestDesired RunAsOwner
             WantIOProxy WantContainer WantDocker WantJobNetworking DockerOverrideEntrypoint
@@ -134,12 +143,18 @@ MACHINE = _table(
 
 
 def check_value(name: str, item: Value | Expr, kinds: Mapping[str, Kind] = JOB) -> None:
-    """Refuse a constant of the wrong kind. `undefined` always passes, and means no value."""
+    """Refuse a constant of the wrong kind. `undefined` passes, and means no value."""
     if (kind := kinds.get(name.lower())) is None:
         return
     if isinstance(item, Expr) and (item.references or item.reads_clock):
-        return
-    value = evaluate(item)
-    # `$$(...)` is replaced when the job is matched.
-    if not (value is UNDEFINED or kind.accepts(value) or "$$(" in (text := unparse(item))):
-        raise KunturError(f"{name} cannot be {excerpt(text)}", f"make it {kind.wanted}")
+        passes = not kind.strict
+    else:
+        value = evaluate(item)
+        passes = kind.accepts(value) or (not kind.strict and _is_open(value))
+    if not passes:
+        raise KunturError(f"{name} cannot be {excerpt(unparse(item))}", f"make it {kind.wanted}")
+
+
+def _is_open(value: Value) -> bool:
+    """Whether it is no value yet. `$$(...)` is replaced when the job is matched."""
+    return value is UNDEFINED or (isinstance(value, str) and "$$(" in value)
