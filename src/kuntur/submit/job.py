@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from kuntur.classad import Expr, Value, load, quote
 from kuntur.errors import KunturError
+from kuntur.model.attributes import JOB, check_value
 from kuntur.submit.context import Context
 from kuntur.submit.files import joined
 from kuntur.submit.macros import BlockMacros
@@ -98,6 +99,8 @@ class Job:
         return joined("" if name.startswith("/") else self.string("Iwd"), name)
 
     def set(self, name: str, text: str | None) -> None:
+        if text and name.lower() in JOB and ANY_PROC not in text:
+            check_value(name, load(text))
         self._made[name] = text
 
     def set_string(self, name: str, value: str) -> None:

@@ -2,10 +2,9 @@
 
 import re
 
-from kuntur.classad import ERROR, UNDEFINED, evaluate, load, parse, quote
+from kuntur.classad import ERROR, UNDEFINED, evaluate, parse, quote
 from kuntur.config.settings import submit as settings
 from kuntur.errors import KunturError
-from kuntur.model.attributes import JOB, check_value
 from kuntur.submit.command import Command
 from kuntur.submit.job import Job, Rule
 from kuntur.submit.kinds import (
@@ -83,11 +82,10 @@ def own_attribute(macro: str) -> Rule:
             return
         text = job.text(macro, verbatim=True) or "undefined"
         try:
-            job.set(name, expression := read_expression(text))
+            expression = read_expression(text)
         except KunturError as error:
             fix = error.fix if '"' in text else f'if it is text, put it in double quotes: "{text}"'
             raise KunturError(f"+{name}: {error.cause}", fix) from None
-        if name.lower() in JOB:
-            check_value(name, load(expression))
+        job.set(name, expression)
 
     return rule
