@@ -56,9 +56,9 @@ def roles(own: Membership | None, *, is_shared: bool) -> list[str]:
     return [*(["helper"] if is_shared else []), *manager, "access", "agent"]
 
 
-def couriers(home: Home) -> list[str]:
-    """The names of the couriers that have ever run here."""
-    locks = glob.glob("courier*.lock", root_dir=home.path("run"))
+def names_of(home: Home, role: str) -> list[str]:
+    """The names of all the couriers, or all the runners, that have ever run here."""
+    locks = glob.glob(f"{role}*.lock", root_dir=home.path("run"))
     return sorted(lock.removesuffix(".lock") for lock in locks)
 
 
@@ -94,11 +94,12 @@ def last_error(home: Home, role: str) -> str:
 
 def troubles(home: Home) -> list[KunturError]:
     """The daemons of a running pool that are frozen or fail to start, as far as we may look."""
-    own, found = membership.load(home), []
+    own, runners, found = membership.load(home), names_of(home, "runner"), []
     needed = roles(own, is_shared=home.is_shared)
     if needed and not home.is_shared:
-        needed += ["runner"] if own and own.role == "worker" else ["courier", "runner"]
-    for name in dict.fromkeys([*needed, *couriers(home)]):
+        needed += [] if own and own.role == "worker" else ["courier"]
+        needed += [] if any(daemons.holder(home, name) for name in runners) else ["runner"]
+    for name in dict.fromkeys([*needed, *names_of(home, "courier"), *runners]):
         with contextlib.suppress(PermissionError):
             found.append(_trouble(home, name, is_needed=name in needed))
     return [trouble for trouble in found if trouble]

@@ -100,7 +100,8 @@ class Supervisor:
         self._children = [child for child in self._children if child.poll() is None]
         if time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + daemons.until_next_beat()
-            for name in {*self._roles, *supervision.couriers(self._home)} - {self._name}:
+            couriers = supervision.names_of(self._home, "courier")
+            for name in {*self._roles, *couriers} - {self._name}:
                 self._look_at(name)
         pids = [daemons.holder(self._home, role) for role in self._roles]
         if all(pids) or not supervision.is_wanted(self._home):
