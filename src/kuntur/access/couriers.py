@@ -82,10 +82,11 @@ class Couriers:
         try:
             async with self.using(owner):
                 del self._waiting[owner]
-        except KunturError as error:
-            log.error("%s", error.cause)
+        except Exception as error:  # Whatever it is, the other users' couriers must go on.
+            why = f"{error.cause}; {error.fix}" if isinstance(error, KunturError) else ascii(error)
+            log.error("%s", why, exc_info=not isinstance(error, KunturError))
             for id in self._waiting[owner]:
-                self._tell(Stalled(name, id, f"{error.cause}; {error.fix}"))
+                self._tell(Stalled(name, id, why))
             await self._pause(owner)
             del self._waiting[owner]
             self._tell(CourierReady(name))

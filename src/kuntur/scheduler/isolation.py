@@ -106,9 +106,9 @@ def act(state: State, job: Job, name: str, reason: str) -> str | None:
     cluster = job.cluster
     if name == "release" and job.status == Status.HELD:
         if absence := state.absent_hosts.get(cluster.record.point):
-            return f"cannot be released: its submit host {absence[0]} {absence[1]}"
+            return f"was submitted on {absence[0]}, which {absence[1]}; see `kuntur why {job!r}`"
         if cluster.templates[0].lookup(DAMAGE.lower()):
-            return "cannot be released: its description is lost; remove it, and submit it again"
+            return "has lost its description; remove it, and submit it again"
         state.faulty_clusters.discard(cluster.id)
     # Only the usual rules can cancel a remote job.
     removes = name == "forcex" or (name == "remove" and not job.lookup("kunturgridattempt"))
