@@ -90,7 +90,7 @@ def test_a_stream_in_place_spares_a_later_submissions_file_and_that_of_a_failed_
     site.run("echo own", Out="out", KunturSubmitTime=time.time() - 9, **IN_PLACE)
     rerun = {"RerunOfCluster": 1, "KunturBatchTime": 1, "KunturSubmitTime": time.time() + 9}
     site.run("echo again", Out="out", ClusterId=9, **rerun, **IN_PLACE)
-    assert site.contents() == {"out": "again", "out.7.0": "own", "kuntur-replaced/9.0/out": "other"}
+    assert site.contents() == {"out": "again", "out.7.0": "own", "out.run1": "other"}
 
 
 def test_an_old_file_is_kept_unless_the_submit_file_names_it(site):

@@ -126,6 +126,7 @@ class Placer:
             return Verdict.SHARE if is_others else Verdict.REPLACE
         if is_others and output.input_time != old.st_mtime_ns:
             return Verdict.GO_BESIDE
+        is_own = is_own or (origin.is_rerun and not owner)
         if output.is_stream and is_own and not output.input_time:
             is_this_run = owner and owner.run == self._parcel.run
             goes_on = source and _starts_with(source, target)  # As it does from a checkpoint.

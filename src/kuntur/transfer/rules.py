@@ -120,6 +120,7 @@ class Rules:
         elif "RerunOfCluster" in job:
             origin.batch = str(job.integer("RerunOfCluster"))
             origin.member = str(job.integer("RerunOfProc"))
+            origin.is_rerun = True
         origin.member += f" {origin.node}"
         origin.batch_began = min(submitted, job.integer("KunturBatchTime") or submitted)
         origin.runs = job.integer("NumJobStarts")

@@ -82,6 +82,7 @@ class Origin(Struct):
     runs: int = 0  # Before this one.
     ran_in_place: bool = False  # One of those runs may have, and so left no record of its files.
     is_dag_node: bool = False
+    is_rerun: bool = False  # By `kuntur rerun`.
     keeps_printed: bool = True  # What earlier runs printed must stay readable.
 
 
