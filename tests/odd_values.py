@@ -14,7 +14,7 @@ from msgspec import inspect
 
 import kuntur
 from kuntur.config import settings
-from kuntur.model.attributes import JOB
+from kuntur.model.attributes import JOB, MACHINE
 from kuntur.submit.table import BY_SPELLING
 
 SEED = os.environ.get("ODD_SEED", "0")
@@ -63,12 +63,12 @@ def groups(names, values, size, few):
 
 
 def hidden(expression):
-    """The same value, in a form that only the job's evaluation shows."""
-    return f"ifThenElse(ProcId >= 0, {expression}, 0)"
+    """The same value, in a form that only its evaluation in an ad shows."""
+    return f"ifThenElse(isUndefined(NoSuchAttribute), {expression}, 0)"
 
 
 def attribute_names():
-    names = {command.attribute for command in BY_SPELLING.values()} | JOB.keys()
+    names = {command.attribute for command in BY_SPELLING.values()} | {*JOB, *MACHINE}
     for package in DAEMONS:
         for path in (Path(kuntur.__file__).parent / package).rglob("*.py"):
             for node in ast.walk(ast.parse(path.read_text())):

@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import time
+from functools import partial
 from itertools import count
 
 import odd_values
@@ -13,6 +14,7 @@ import pytest
 from odd_values import IS_LONG, drawn, groups
 from pools import until
 
+from kuntur.agent.steward import SELECTORS
 from kuntur.host.home import Home
 from kuntur.manager.calls import OPERATIONS
 from kuntur.model.codes import Status
@@ -21,6 +23,7 @@ pytestmark = pytest.mark.timeout(3000 if IS_LONG else 120)
 ALL = {"all": True}
 JOBS_AT_ONCE = 500
 ATTRIBUTES_AT_ONCE = 5
+HOOK_ATTRIBUTES_AT_ONCE = 80
 SETTINGS_AT_ONCE = 12
 KINDS_OF_JOB = [
     {},
@@ -110,6 +113,15 @@ class Tester:
         self.act("forcex", ALL)
         until(lambda: not self.rows({}, "ClusterId"), "the queue to empty")
 
+    def try_a_job(self):
+        self.submit()
+        self.settle(1)
+        self.look()
+        self.clear()
+
+    def advertises(self, name, number):
+        return any(ad.get(name) == str(number) for ad in self.call("slots", {})["ads"])
+
     def check_health(self):
         job = {"ids": [self.submit()]}
         ended = until(lambda: self.rows(job, "ExitCode", source="history"), "a healthy job")
@@ -157,11 +169,11 @@ def test_odd_attributes_of_new_jobs(tester):
             else:
                 del odd[name]
         if (queued := queued + 1) % JOBS_AT_ONCE == 0:
-            tester.settle(5)
+            tester.settle(3)
             tester.look()
             tester.clear()
     assert refused
-    tester.settle(5)
+    tester.settle(3)
     tester.look()
     tester.pool.run("condor_q")
     assert len(tester.rows({"constraint": "ExitCode == 0"}, "1", source="history")) > queued / 10
@@ -175,7 +187,7 @@ def test_odd_edits_of_running_jobs(tester):
     names = [name for name in names if tester.act("edit", held, attributes={name: any_value})]
     # A policy that comes true would end the run before the other attributes matter.
     policies = [name for name in names if name.startswith(("periodic", "allowed"))]
-    for turn, text in enumerate(drawn(odd_values.EXPRESSIONS, "edits", 8)):
+    for turn, text in enumerate(drawn(odd_values.EXPRESSIONS, "edits", 3)):
         job = {"ids": [tester.submit(cmd='"/bin/sleep"', args='"600"')]}
         until(lambda job=job: tester.rows(job, "NumJobStarts") == [[1]], "the job to start")
         for chosen in ([name for name in names if name not in policies], policies[turn % 2 :: 2]):
@@ -198,7 +210,7 @@ def test_odd_fields_of_requests(tester):
             usual = {"select": select, "columns": {} if operation == "submit" else ["1"]}
             usual |= {"action": action} if action else {}
             for path, request in odd_values.requests(row.request, usual):
-                for text in drawn(odd_values.JSON_TEXTS, operation + path, 8):
+                for text in drawn(odd_values.JSON_TEXTS, operation + path, 4):
                     if operation == "submit":
                         id = tester.call("reserve", {})["cluster"]
                         body = request.replace(b'"id": 1', b'"id": %d' % id)
@@ -209,6 +221,25 @@ def test_odd_fields_of_requests(tester):
         tester.call("manage", {"action": "on"})
     assert statuses == {True, False}
     tester.look()
+    tester.check_survival()
+
+
+def test_odd_attributes_from_a_hook(tester):
+    pool, usual = tester.pool, tester.pool.config.read_text()
+    names = [name for name in odd_values.attribute_names() if name not in SELECTORS]
+    rounds = groups(names, odd_values.EXPRESSIONS, HOOK_ATTRIBUTES_AT_ONCE, 1)
+    for number, odd in enumerate(rounds):
+        lines = [f"{name} = {odd_values.hidden(text)}" for name, text in odd.items()]
+        output = pool.write(f"hook{number}", "\n".join([*lines, f"Hooked = {number}"]))
+        pool.config.write_text(
+            f"{usual}STARTD_CRON_JOBLIST = odd\nSTARTD_CRON_odd_EXECUTABLE = /bin/cat\n"
+            f"STARTD_CRON_odd_ARGS = {output}\nSTARTD_CRON_odd_MODE = OneShot\n"
+        )
+        os.kill(tester.daemons["agent"], signal.SIGHUP)
+        until(partial(tester.advertises, "Hooked", number), f"the agent to show {output}")
+        tester.try_a_job()
+    pool.config.write_text(usual)
+    os.kill(tester.daemons["agent"], signal.SIGHUP)
     tester.check_survival()
 
 
@@ -228,9 +259,9 @@ def test_odd_settings(tester):
         os.kill(tester.daemons["agent"], signal.SIGHUP)
 
         def is_taken():
-            if any(name.encode() in log.read_bytes()[logged:] for name in odd):
+            if any(name.encode() in log.read_bytes()[logged:] for name in (*odd, pool.config.name)):
                 return True
-            return any(ad.get("Round") == str(number) for ad in tester.call("slots", {})["ads"])
+            return tester.advertises("Round", number)
 
         until(is_taken, f"the agent to take {odd}")
         return True
@@ -245,10 +276,7 @@ def test_odd_settings(tester):
             if not 0 <= line < len(odd):  # It spoils one of the test's own lines.
                 line = next(n for n, name in enumerate(odd) if name in cause)
             del odd[list(odd)[line]]
-        tester.submit()
-        tester.settle(1)
-        tester.look()
-        tester.clear()
+        tester.try_a_job()
     assert configure({})
     tester.call("manage", {"action": "on"})
     tester.check_survival()

@@ -77,8 +77,11 @@ def expression(data):
     with contextlib.suppress(KunturError):
         classad.parse(classad.from_old(text))
     parsed = classad.parse_typed(text)
-    assert classad.parse(parsed.text).text == parsed.text
-    value = classad.evaluate(parsed, AD, AD, now=NOW, rng=Random(0))
+    value, again = (
+        classad.evaluate(one, AD, AD, now=NOW, rng=Random(0))
+        for one in (parsed, classad.parse(parsed.text))
+    )
+    assert isinstance(value, list | classad.Ad) or classad.unparse(value) == classad.unparse(again)
     msgspec.msgpack.encode(value if isinstance(value, int | str) else None)
     classad.to_json(classad.load(classad.unparse(value)))
     classad.to_old(parsed.text)

@@ -1,5 +1,6 @@
 """What a setting is, and the kinds of value that one can have."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -38,7 +39,7 @@ class Setting(Generic[T]):
         key = name.lower()
         if self.is_family and key.startswith(self.prefix) and key.endswith(self.suffix):
             part = name[len(self.prefix) : len(name) - len(self.suffix)]
-            return part if "<n>" not in self.name or (part.isascii() and part.isdigit()) else ""
+            return part if "<n>" not in self.name or re.fullmatch("[0-9]{1,9}", part) else ""
         return ""
 
 

@@ -44,7 +44,7 @@ def exit_of(status: int) -> tuple[int, bool]:
 
 def signal_number(name: str) -> int:
     """For a name with or without SIG, or a number. SIGTERM if it is neither."""
-    if name.isdecimal() and int(name) in signal.valid_signals():
+    if name in (str(int(number)) for number in signal.valid_signals()):
         return int(name)
     return signal.Signals.__members__.get(f"SIG{name.upper().removeprefix('SIG')}", signal.SIGTERM)
 
