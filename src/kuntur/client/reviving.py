@@ -69,7 +69,7 @@ def _is_pools(home: Home, path: str) -> bool:
     if stored is not None:
         return any(_names(description, path) for description in stored)
     own = membership.load(home)  # The store is on another host, in PostgreSQL, or damaged.
-    host = f"host: <{own.name if own else system.node_name()}:".encode()
+    host = f"host: <{own.name if own else system.name_in_pool()}:".encode()
     return any(host in event for event in jobs.values())
 
 
