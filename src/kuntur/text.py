@@ -73,6 +73,7 @@ def _not_text(name: str, data: bytes | bytearray, offset: int) -> KunturError:
     line = len(data[: offset + 1].splitlines())
     return KunturError(
         f"this file is not UTF-8 text: it has the byte 0x{data[offset]:02x}",
-        "save it as plain text with the encoding UTF-8, not UTF-16 or Latin-1",
+        "save it as plain text with the encoding UTF-8, not UTF-16 or Latin-1; "
+        'in Excel, choose "CSV UTF-8"',
         f"{name}:{line}",
     )

@@ -51,7 +51,8 @@ def test_nodes_of_a_dag_do_not_replace_each_others_output(head, machine):
     )
     head.write("f.dag", "JOB a n.sub\nJOB b n.sub\nJOB c n.sub\nPARENT a CHILD b c")
     head.run("condor_submit_dag", "f.dag")
-    head.run("condor_wait", "f.dag.dagman.log")
+    waited = head.attempt("condor_wait", "f.dag.dagman.log")
+    assert waited.returncode == 0 and "n.out was written by another job" in waited.stderr
     assert texts(head, "n*.out") == ["a", "b", "c"] and head.read("n.out") == "a\n"
     dag = head.events("f.dag.dagman.log")[0][1]
     for said in (head.read("f.dag.dagman.out"), head.run("kuntur", "why", f"{dag}.0")):

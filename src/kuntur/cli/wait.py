@@ -163,10 +163,12 @@ def main(argv: list[str]) -> int:
             if is_wanted and event[0] == Event.GENERIC:
                 notes.take(event)
             if tally.ended == count:
+                _tell_of_nodes(path)
                 print(f"Specified number of jobs ({count}) done.")
                 return 0
         if until_all_end and is_current and not tally.open:
             _check_mentioned(tally, path, job)
+            _tell_of_nodes(path)
             print("All jobs done.")
             return 0
         if (left := deadline - time.monotonic()) <= 0:
@@ -175,6 +177,16 @@ def main(argv: list[str]) -> int:
         sys.stdout.flush()
         if not reader.follow_replacement():
             pause.wait(left)
+
+
+def _tell_of_nodes(path: str) -> None:
+    """A DAG's own log has only its own job. The notes on its results are in the nodes' log."""
+    nodes = f"{path.removesuffix('.dagman.log')}.nodes.log"
+    if path.endswith(".dagman.log") and os.path.isfile(nodes):
+        notes = ResultNotes(nodes)
+        for event in LogReader(nodes).events():
+            if event[0] == Event.GENERIC:
+                notes.take(event)
 
 
 def _log_and_job(arguments: Arguments) -> list[str]:
