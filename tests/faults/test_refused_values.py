@@ -151,3 +151,4 @@ def test_a_port_that_cannot_open_is_refused_except_on_a_worker(name, text, said)
     with pytest.raises(KunturError, match=f"(?s)conf:1: {name}.*{said}"):
         ports.check(head, config)
     ports.check(head._replace(role="worker"), config)
+    ports.check(head._replace(role="user", address=""), config)

@@ -36,7 +36,7 @@ def listener(address: str, config: Config) -> socket.socket:
 
 def check(own: Membership | None, config: Config) -> None:
     """Refuse the settings with which this host could not open its ports."""
-    if own and own.role == "worker":
+    if own and own.role in ("worker", "user"):
         return  # It opens none.
     if own:
         _interface(split_address(own.address)[0], config)
