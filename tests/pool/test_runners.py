@@ -3,6 +3,7 @@
 import ctypes
 import os
 
+import psutil
 import pytest
 from pools import need, until
 from waiting_jobs import has_ended, runners, start_waiting
@@ -88,3 +89,12 @@ def test_silence_counts_only_while_a_process_could_answer(step, seconds):
     for n in range(30):
         silence.add(step(n), 1)
     assert silence.seconds == pytest.approx(seconds)
+
+
+def test_an_idle_runner_that_is_stopped_is_continued(pool):
+    pool.run("kuntur", "up")
+    runner = psutil.Process(pool.daemons()["runner"])
+    runner.suspend()
+    until(lambda: "continuing the runner" in (pool.home / "log" / "agent.log").read_text())
+    until(lambda: runner.status() != psutil.STATUS_STOPPED)
+    assert runners(pool) == {"runner": runner.pid}

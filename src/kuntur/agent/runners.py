@@ -21,7 +21,7 @@ from kuntur.agent.seat import Seat
 from kuntur.agent.watchdog import Watchdog
 from kuntur.classad import Ad, quote
 from kuntur.errors import KunturError
-from kuntur.host import accounts, installation, membership, system
+from kuntur.host import accounts, daemons, installation, membership, system
 from kuntur.host.home import Home
 from kuntur.host.inherited import numbered
 from kuntur.model.api import Attributes
@@ -41,7 +41,6 @@ from kuntur.net.children import Child, account_behind, runner_numbers
 from kuntur.net.link import Link
 
 IDLE_SECONDS = 600
-INSTALLATION_SECONDS = 2
 # For one user's jobs that have lost one runner. More such jobs share these, to save memory.
 MOST_JOINABLE = 16
 DECLINED = "The job was sent ahead to a slot that another runner serves."
@@ -201,7 +200,7 @@ class Runners:
     async def _watch_installation(self) -> None:
         """A machine that cannot start a runner takes no jobs, which would only be lost there."""
         while True:
-            await asyncio.sleep(INSTALLATION_SECONDS)
+            await asyncio.sleep(daemons.until_next_beat())
             usual, fault = self.seats.get((self._login, 0)), ""
             try:
                 if not (usual and usual.is_ready and usual.takes_runs):

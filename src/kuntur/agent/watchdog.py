@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from kuntur.agent.seat import Seat
 from kuntur.errors import KunturError
-from kuntur.host import stalls
+from kuntur.host import daemons, stalls
 
-STEP_SECONDS = 1
-PING_STEPS = 3  # After so many steps without a message, the runner is asked for one.
+STEP_SECONDS = 1  # While all is idle, a step lasts until the daemons' next heartbeat.
+PING_SECONDS = 2.5  # After so long without a message, the runner is asked for one.
 STALLED_SECONDS = 2  # Without an answer. `kuntur why` says so from then on.
 FROZEN_SECONDS = 20
 STARTING_SECONDS = 120  # Its first answer may take long, if it is installed on a slow mount.
@@ -27,27 +27,31 @@ class Watchdog:
         self._seat = seat
         self._on_change = on_change
         self._silence = stalls.Silence()
-        self._pid = self._quiet_steps = self._stops = 0
+        self._pid = self._stops = 0
+        self._quiet_seconds = 0.0
 
     async def run_forever(self) -> None:
         while True:
-            await asyncio.sleep(STEP_SECONDS)
-            if how := await self._check():
+            is_idle = not (self._seat.runs or self._stops or self._silence.seconds)
+            await asyncio.sleep(step := daemons.until_next_beat() if is_idle else STEP_SECONDS)
+            if how := await self._check(step):
                 await self._replace(how)
             is_stalled = self._silence.seconds >= STALLED_SECONDS
             if is_stalled != self._seat.is_stalled:
                 self._seat.is_stalled = is_stalled
                 self._on_change()
 
-    async def _check(self) -> str:
+    async def _check(self, step: float) -> str:
         """What has happened to the runner, if it must be replaced."""
         seat = self._seat
         has_spoken, seat.has_spoken = seat.has_spoken, False
         pid = 0 if seat.is_being_swept else seat.child.pid or seat.child.starting_pid or 0
         if pid != self._pid:
             self._pid, self._stops, has_spoken = pid, 0, True
-        self._quiet_steps = 0 if has_spoken or not pid else self._quiet_steps + 1
-        if not self._quiet_steps:
+        was_pinged = self._quiet_seconds >= PING_SECONDS
+        self._quiet_seconds += step
+        if has_spoken or not pid:
+            self._quiet_seconds, was_pinged = 0.0, False
             self._silence.end()
         if not pid:
             return ""
@@ -57,10 +61,10 @@ class Watchdog:
             return "was stopped again and again"
         if activity.is_stopped:
             await self._continue()
-        if self._quiet_steps == PING_STEPS:
+        if was_pinged:
+            self._silence.add(activity, step)
+        elif self._quiet_seconds >= PING_SECONDS:
             seat.ping()
-        elif self._quiet_steps > PING_STEPS:
-            self._silence.add(activity, STEP_SECONDS)
         limit = FROZEN_SECONDS if seat.has_greeted or seat.child.is_adopted else STARTING_SECONDS
         return f"gave no answer for {limit} seconds" if self._silence.seconds >= limit else ""
 
