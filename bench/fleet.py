@@ -151,6 +151,7 @@ async def observe(pool: Pool, agents: int, jobs: int, seconds: float) -> list[Me
         return [measure for part in parts async for measure in part]
     finally:
         daemons = pool.daemons()  # `kuntur down` would wait for the jobs to be evicted.
+        (pool.home / "run" / "wanted").unlink(missing_ok=True)  # Or they would be restarted.
         for role in daemons.keys() & {"manager", "access"}:
             os.kill(daemons[role], signal.SIGKILL)
         for life in lives:
