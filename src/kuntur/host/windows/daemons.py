@@ -21,6 +21,7 @@ from kuntur.host.windows.calls import as_os_error, python
 
 AFRESH_STATUS = 75  # Like any but 0, it has the service start the daemon again.
 LOOK_SECONDS = 0.05
+BEAT_SECONDS = 3
 _locks: list[Any] = []
 
 
@@ -51,7 +52,7 @@ def beat() -> None:
 
 
 def until_next_beat() -> float:
-    return 3600
+    return BEAT_SECONDS
 
 
 def silence(home: Home, role: str) -> float:
