@@ -210,4 +210,5 @@ def test_why_names_the_folders_that_did_not_come_back(pool):
     script = "mkdir results empty __pycache__; touch results/a __pycache__/b"
     job = submit(pool, script, "transfer_input_files = data")
     logged(pool, 5)
-    assert "these folders did not: results.\n" in pool.run("kuntur", "why", job)
+    assert "software: __pycache__.\n" in pool.run("kuntur", "why", job)
+    assert (pool.work / "results/a").exists()
