@@ -133,6 +133,10 @@ def from_json(data: object, depth: int = 0) -> Value | Expr:
     if depth > MAX_NESTING:
         raise ClassAdSyntaxError(f"nesting passes the limit of {MAX_NESTING} levels", "flatten it")
     if isinstance(data, dict):
+        if wrong := [name for name in data if not name or re.search("[\0\ud800-\udfff]", name)]:
+            raise ClassAdSyntaxError(
+                f"{wrong[0][:50]!r} cannot be an attribute's name", "rename it"
+            )
         return Ad({name: from_json(each, depth + 1) for name, each in data.items()})
     if isinstance(data, list):
         items = [from_json(each, depth + 1) for each in data]
