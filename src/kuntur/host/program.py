@@ -1,8 +1,7 @@
 """What to start, and what has been started."""
 
+from dataclasses import dataclass, replace
 from typing import Protocol
-
-from msgspec import Struct, structs
 
 from kuntur.host.system import USUAL_UMASK
 
@@ -20,7 +19,10 @@ class SetUpError(OSError):
     """The machine could not give a process what it should have. The program is not at fault."""
 
 
-class Launch(Struct):
+@dataclass
+class Launch:
+    """No msgspec struct, since the root helper loads this and uses only the standard library."""
+
     argv: list[str]
     environment: dict[str, str]
     cwd: str
@@ -31,4 +33,4 @@ class Launch(Struct):
 
     def with_program(self, argv: list[str], terminal: str) -> "Launch":
         environment = self.environment | ({"TERM": terminal} if terminal else {})
-        return structs.replace(self, argv=argv, environment=environment)
+        return replace(self, argv=argv, environment=environment)
