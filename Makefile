@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 
 # The modules that Windows never runs.
-LINUX_ONLY := /(linux|helper|manager|store|courier|containers|grid|dag|provision)/|/(delegation|terminals|handshakes|relay|transfer/server|spool|remote_files|saver|shell|pilot|slurm|mpi)\.py
+LINUX_ONLY := /(linux|helper|manager|store|courier|containers|grid|dag|provision)/|/(delegation|terminals|handshakes|relay|transfer/server/server|spool|chirp_files|saver|shell|pilot|slurm|mpi)\.py
 
 .PHONY: demo test test-windows lint bench chaos fuzz soak simulate week lock
 

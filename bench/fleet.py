@@ -21,7 +21,7 @@ from pretenders import Worker, enrol
 from throwaway import EXECUTING, Measure, Pool, check, events, show
 
 from kuntur import config
-from kuntur.agent.machine import Machine
+from kuntur.agent.machine.description import Machine
 from kuntur.classad import quote
 from kuntur.host import membership
 from kuntur.host.home import Home

@@ -19,9 +19,9 @@ from kuntur import config
 from kuntur.config.settings.machine import UPDATE_INTERVAL
 from kuntur.model import runs
 from kuntur.model.records import Counters, Description, Snapshot
-from kuntur.scheduler import clusters
 from kuntur.scheduler.core import FromMachine, Scheduler
-from kuntur.scheduler.site import Site
+from kuntur.scheduler.lifecycle import submission
+from kuntur.scheduler.settings.site import Site
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.submission import Submission
@@ -67,9 +67,9 @@ class Pool:
                 check_files=False,
             )
             [read] = Submission(context).read(f"{JOB}{commands}queue {each}", "job.sub")
-            given = clusters.given_attributes(state, id, user, each)
+            given = submission.given_attributes(state, id, user, each)
             described = Description(id, given, read["blocks"])
-            clusters.submit(state, clusters.new_cluster(user, described), described)
+            submission.submit(state, submission.new_cluster(user, described), described)
 
     def settle(self) -> None:
         while True:

@@ -10,12 +10,12 @@ import aiohttp
 from msgspec.structs import replace
 from university import senses
 
-from kuntur.agent.runner.meter import LAST_NEWS_SECONDS
+from kuntur.agent.execution.meter import LAST_NEWS_SECONDS
 from kuntur.host import membership
 from kuntur.host.clock import uptime
 from kuntur.host.home import Home
 from kuntur.model import api, runs
-from kuntur.model.errands import ToAccess
+from kuntur.model.access_protocol import ToAccess
 from kuntur.net import tls
 from kuntur.net.link import Link
 from kuntur.net.uplink import Uplink

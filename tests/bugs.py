@@ -36,7 +36,7 @@ def put(patch, function, is_poison):
 
 def is_marked(item, mark):
     """Whether it is a job, record or message that has the attribute `mark`, or that text in it."""
-    from kuntur.scheduler.jobs import Job
+    from kuntur.scheduler.jobs.job import Job
 
     if isinstance(item, Job):
         return item.lookup(mark.lower()) is not None

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import msgspec
 
+from kuntur.agent.execution.context import Workplace
 from kuntur.agent.protocol import Terms
 from kuntur.agent.runner.run import Run
-from kuntur.agent.runner.workplace import Workplace
 from kuntur.agent.sweep import sweep
 from kuntur.classad import quote
 from kuntur.host import processes

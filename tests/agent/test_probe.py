@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from kuntur.agent import runtimes
+from kuntur.agent.machine import runtimes
 from kuntur.agent.protocol import Runtimes, Terms
 
 

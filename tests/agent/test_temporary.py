@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from pools import Pool, need, until
 
-from kuntur.agent.runner import temporary
+from kuntur.agent.execution import temporary
 
 MANAGER = "import multiprocessing as m, os; m.Manager().shutdown(); print(os.environ['TMPDIR'])"
 

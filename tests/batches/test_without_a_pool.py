@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kuntur.batches import job_sets, one_line
 from kuntur.classad import Ad
-from kuntur.cli.progress import BAR_WIDTH, STATES, Pace, bar
+from kuntur.cli.render.progress import BAR_WIDTH, STATES, Pace, bar
 from kuntur.config import Config
 from kuntur.errors import KunturError
 from kuntur.macros import expand_match

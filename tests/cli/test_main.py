@@ -8,8 +8,8 @@ import platformdirs
 import pytest
 from pools import BIN
 
+from kuntur.cli.arguments.options import Command, Option
 from kuntur.cli.main import COMMANDS
-from kuntur.cli.options import Command, Option
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 

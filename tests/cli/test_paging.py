@@ -5,7 +5,7 @@ from pools import Pool as Sandbox
 
 from kuntur.client.pool import Pool
 from kuntur.host.home import Home
-from kuntur.manager.queries import HISTORY_PER_READ, PAGE_BYTES
+from kuntur.manager.operations.queries import HISTORY_PER_READ, PAGE_BYTES
 
 COUNT = 3 * HISTORY_PER_READ
 PADDING = "x" * (4 * PAGE_BYTES // COUNT)

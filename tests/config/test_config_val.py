@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, assume, given, reject, settings
 from hypothesis import strategies as st
 
-from kuntur.cli import config_val
+from kuntur.cli.commands import config_val
 from kuntur.errors import KunturError
 
 

@@ -12,8 +12,8 @@ from pools import until
 
 from kuntur.access.courier.errands import Courier
 from kuntur.host.home import Home
-from kuntur.model.errands import Errand, Errands, ErrandsDone, Stalled
-from kuntur.transfer.spool import Spool
+from kuntur.model.access_protocol import Errand, Errands, ErrandsDone, Stalled
+from kuntur.transfer.server.spool import Spool
 
 
 class Access:

@@ -13,8 +13,8 @@ from pools import until
 from kuntur.access.courier import logs
 from kuntur.access.courier.appends import Append, Entry, OpenLog
 from kuntur.eventlog.reader import LogReader
+from kuntur.model.access_protocol import LogEvent
 from kuntur.model.codes import Event
-from kuntur.model.errands import LogEvent
 
 FOREIGN = b"008 (099.000.000) 2030-01-01 00:00:00 another program's\n...\n"
 

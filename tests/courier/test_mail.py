@@ -3,8 +3,8 @@ from smtp import serve_relay
 
 from kuntur.access.courier import mail
 from kuntur.classad import unparse
+from kuntur.model.access_protocol import Notify
 from kuntur.model.codes import Event
-from kuntur.model.errands import Notify
 
 JOB = {"ClusterId": 7, "ProcId": 2, "Owner": "ana", "Cmd": "/bin/sim", "ExitCode": 3}
 FORGERY = "x\r\nBcc: eve@lab.test\r\n\r\n.\r\nRCPT TO:<eve@lab.test>\r\n"

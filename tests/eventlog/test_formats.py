@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from kuntur.classad import quote
 from kuntur.eventlog.formats import describe, heading
+from kuntur.model.access_protocol import LogEvent
 from kuntur.model.codes import Event
-from kuntur.model.errands import LogEvent
 
 WHEN = time.mktime((2030, 1, 2, 3, 4, 5, 0, 0, -1))
 UTC = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(WHEN))

@@ -7,11 +7,11 @@ from pools import Pool, until
 from kuntur.model.codes import Hold, Status
 
 PLACES = {
-    "InStart": ("manager", "kuntur.scheduler.starting:start"),
-    "InReport": ("manager", "kuntur.scheduler.starting:on_report"),
-    "InEnd": ("manager", "kuntur.scheduler.ending:_conclude"),
-    "InSending": ("manager", "kuntur.manager.engine:Engine._send_order"),
-    "InAgent": ("agent", "kuntur.agent.steward:Steward.obey"),
+    "InStart": ("manager", "kuntur.scheduler.lifecycle.start:start"),
+    "InReport": ("manager", "kuntur.scheduler.lifecycle.start:on_report"),
+    "InEnd": ("manager", "kuntur.scheduler.lifecycle.finish:_conclude"),
+    "InSending": ("manager", "kuntur.manager.engine.engine:Engine._send_order"),
+    "InAgent": ("agent", "kuntur.agent.policy.owner_policy:Steward.obey"),
     "InCommit": ("manager", "kuntur.store.store:_encode"),
     "InAccess": ("access", "kuntur.net.answers:answer"),
     "InCourier": ("access.courier", "kuntur.access.courier.errands:Courier._log"),

@@ -11,9 +11,9 @@ from aiohttp import web
 from simulator.world import World
 
 from kuntur.errors import KunturError
-from kuntur.manager import turns
+from kuntur.manager.server import request_limits
+from kuntur.model.access_protocol import Call
 from kuntur.model.codes import Hold, Status
-from kuntur.model.errands import Call
 from kuntur.net import answers, link
 
 BACKTRACKING = f"arguments = {'a' * 40}-$(Process)\n"
@@ -83,11 +83,11 @@ def flood(world, users):
 
 def test_a_thousand_queries_let_another_users_go_first(world):
     order = flood(world, ["ben"] * 1000 + ["ana"])
-    assert order.index("ana") <= turns.AT_ONCE and order.count("ben") == 1000
+    assert order.index("ana") <= request_limits.AT_ONCE and order.count("ben") == 1000
 
 
 def test_queries_past_the_limit_are_refused(world, monkeypatch):
-    monkeypatch.setattr(turns, "MAX_WAITING", 10)
+    monkeypatch.setattr(request_limits, "MAX_WAITING", 10)
     order = flood(world, ["ben"] * 11 + ["ana"])
     assert order[0] == "10 such requests of ben are waiting already"
     assert sorted(order[1:]) == ["ana", *["ben"] * 10]

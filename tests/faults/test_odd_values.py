@@ -14,9 +14,9 @@ import pytest
 from odd_values import IS_LONG, drawn, groups
 from pools import until
 
-from kuntur.agent.steward import SELECTORS
+from kuntur.agent.policy.owner_policy import SELECTORS
 from kuntur.host.home import Home
-from kuntur.manager.calls import OPERATIONS
+from kuntur.manager.server.dispatch import OPERATIONS
 from kuntur.model.codes import Status
 
 pytestmark = pytest.mark.timeout(3000 if IS_LONG else 120)

@@ -11,8 +11,8 @@ from kuntur.config import Config
 from kuntur.errors import KunturError
 from kuntur.host.membership import Membership
 from kuntur.net import ports
-from kuntur.scheduler.jobs import number
-from kuntur.scheduler.slots import grace_seconds, retirement_seconds
+from kuntur.scheduler.jobs.job import number
+from kuntur.scheduler.machines.slots import grace_seconds, retirement_seconds
 
 HELD = "executable = /bin/true\nhold = true\n"
 

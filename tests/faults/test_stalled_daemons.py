@@ -16,8 +16,8 @@ from kuntur.client.pool import UnansweredError
 from kuntur.client.remote import RemotePool
 from kuntur.host import membership
 from kuntur.host.home import Home
-from kuntur.manager.calls import READS
-from kuntur.transfer.wire import Wanted
+from kuntur.manager.server.dispatch import READS
+from kuntur.transfer.protocol.messages import Wanted
 
 HOLD = {"action": "hold", "select": {"mine": True}}
 

@@ -18,8 +18,8 @@ import pytest
 from msgspec import inspect
 
 import kuntur
-from kuntur.manager.calls import OPERATIONS
-from kuntur.manager.loading import ENTRIES
+from kuntur.manager.engine.loading import ENTRIES
+from kuntur.manager.server.dispatch import OPERATIONS
 
 SOURCE, HERE = Path(kuntur.__file__).parent, Path(__file__).parent
 SAMPLES, OPENAPI = HERE / "samples.json", HERE / "openapi.json"
@@ -28,12 +28,24 @@ UPDATE = "if that is intended, run `.venv/bin/python tests/formats/test_pinned.p
 IN_MEMORY = {
     *("model.runs.Message", "model.records.Changes", "model.records.Snapshot", "net.link._About"),
     *("scheduler.core.FromMachine", "scheduler.core.Disconnected", "scheduler.core.Step"),
-    *("scheduler.jobs.Job", "scheduler.nodes.Node", "scheduler.stretches.Flock"),
-    *("scheduler.fleet.Tally", "scheduler.fleet.Failure", "scheduler.fleet.Waking"),
+    *(
+        "scheduler.jobs.job.Job",
+        "scheduler.jobs.parallel_nodes.Node",
+        "scheduler.jobs.ranges.Flock",
+    ),
+    *(
+        "scheduler.state.fleet.Tally",
+        "scheduler.state.fleet.Failure",
+        "scheduler.state.fleet.Waking",
+    ),
     *("agent.containers.plan.Mount", "agent.containers.plan.Plan", "agent.grid.service.Sight"),
-    *("agent.runner.chirp.files.OpenFile", "scheduler.why.grouping.Group", "scheduler.site.Site"),
-    *("scheduler.sharing.GroupRule", "scheduler.sharing.Sharing"),
-    *("scheduler.site_policies.Policy", "scheduler.site_policies.SitePolicies"),
+    *(
+        "agent.runner.chirp.files.OpenFile",
+        "scheduler.explain.grouping.Group",
+        "scheduler.settings.site.Site",
+    ),
+    *("scheduler.settings.sharing.GroupRule", "scheduler.settings.sharing.Sharing"),
+    *("scheduler.settings.policies.Policy", "scheduler.settings.policies.SitePolicies"),
 }
 
 

@@ -26,13 +26,13 @@ from kuntur.errors import KunturError
 from kuntur.library.events import EventLog
 from kuntur.macros import MacroTable, Reader, expand_match
 from kuntur.model import chirp
-from kuntur.scheduler.site import Site
+from kuntur.scheduler.settings.site import Site
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.submission import Submission
 from kuntur.submit.table import BY_SPELLING
 from kuntur.text import MissingFileError, decode
-from kuntur.transfer.heads import read_head
+from kuntur.transfer.protocol.http import read_head
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 NOW = 1_700_000_000

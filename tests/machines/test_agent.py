@@ -9,7 +9,7 @@ import psutil
 import pytest
 from pools import Pool, until
 
-from kuntur.agent import senses
+from kuntur.agent.policy import sensors
 from kuntur.config import Config
 from kuntur.host import presence
 
@@ -150,10 +150,10 @@ def test_logind_tells_of_graphical_sessions(tmp_path, monkeypatch, session, idle
 
 
 def test_a_jobs_cores_and_its_terminal_are_not_the_owners(monkeypatch):
-    monkeypatch.setattr(senses, "LOAD_SECONDS", 0.2)
+    monkeypatch.setattr(sensors, "LOAD_SECONDS", 0.2)
     keyboard, terminal = pty.openpty()
     os.utime(terminal, (0, 0))
-    config, feeler = Config(), senses.Senses()
+    config, feeler = Config(), sensors.Senses()
     config.table.define("CONSOLE_DEVICES", "", "")
     config.table.define("KEYBOARD_DEVICES", os.ttyname(terminal), "")
     spin = f'exec < {os.ttyname(terminal)}; read line; while [ "$SECONDS" -lt 60 ]; do :; done'

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 from simulator.desktops import Desktop
 
-from kuntur.cli.energy import report
+from kuntur.cli.commands.energy import report
 
 SLEEPY = """
 HIBERNATE = $(StateTimer) > 600 ? "RAM" : "NONE"

@@ -14,10 +14,10 @@ import pytest
 from pools import until
 from simulator.world import World
 
-from kuntur.agent.runner import turns
+from kuntur.agent.runner import fetch_limit
 from kuntur.agent.runner.__main__ import FEW_RUNS
 from kuntur.host.membership import split_address
-from kuntur.manager import usage
+from kuntur.manager.server import usage_batching
 from kuntur.model.runs import Measured, Usage
 from kuntur.net.handshakes import GREETINGS_PER_TURN, Reception
 
@@ -71,7 +71,7 @@ def test_a_manager_takes_all_the_descriptors_it_may_and_says_when_they_run_out(m
 
 
 def test_the_usage_reports_of_many_jobs_share_a_commit(world, monkeypatch):
-    monkeypatch.setattr(usage, "FEW_RUNS", 2)
+    monkeypatch.setattr(usage_batching, "FEW_RUNS", 2)
     world.add_machine()
     world.submit("queue 4")
     writes = world.manager.store.writes
@@ -123,9 +123,9 @@ def test_running_jobs_keep_no_connection_and_a_crowded_runner_takes_more_descrip
 
 
 def test_transfers_take_turns_and_one_that_is_stuck_makes_room(monkeypatch):
-    monkeypatch.setattr(turns, "AT_ONCE", 1)
-    monkeypatch.setattr(turns, "LONG_SECONDS", 0.05)
-    line, times = turns.Turns(), [time.monotonic()]
+    monkeypatch.setattr(fetch_limit, "AT_ONCE", 1)
+    monkeypatch.setattr(fetch_limit, "LONG_SECONDS", 0.05)
+    line, times = fetch_limit.Turns(), [time.monotonic()]
 
     def transfer():
         with line.turn():
@@ -134,7 +134,7 @@ def test_transfers_take_turns_and_one_that_is_stuck_makes_room(monkeypatch):
     with line.turn():
         (second := threading.Thread(target=transfer)).start()
         second.join()
-    assert times[1] >= times[0] + turns.LONG_SECONDS
+    assert times[1] >= times[0] + fetch_limit.LONG_SECONDS
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,17 @@ from kuntur.host.membership import files_address, split_address
 from kuntur.model import runs
 from kuntur.model.runs import Route
 from kuntur.net import link, tls
-from kuntur.transfer.away import RemoteHome
-from kuntur.transfer.client import Cancellation, Client
-from kuntur.transfer.wire import FileCall, Input, Needed, Output, Parcel, TransferError, Wanted
+from kuntur.transfer.client.courier_client import Cancellation, Client
+from kuntur.transfer.client.remote import RemoteHome
+from kuntur.transfer.protocol.messages import (
+    FileCall,
+    Input,
+    Needed,
+    Output,
+    Parcel,
+    TransferError,
+    Wanted,
+)
 
 
 def ask(head, path, body, token=None):

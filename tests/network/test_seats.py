@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from kuntur import config
-from kuntur.agent import runners, seat
-from kuntur.agent.machine import Machine
+from kuntur.agent.machine.description import Machine
 from kuntur.agent.protocol import RUNNER_PROTOCOL, Holding
+from kuntur.agent.supervisor import runner_handle, runners
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.model.runs import ForgetRun, StartRun
@@ -53,10 +53,10 @@ def on_host(tmp_path, monkeypatch):
         host.sweeps.append("ended")
         return 0
 
-    for module in (seat, children):
+    for module in (runner_handle, children):
         monkeypatch.setattr(module, "ask_helper", helper)
     monkeypatch.setattr(runners, "IDLE_SECONDS", 0.05)
-    monkeypatch.setattr(seat, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(runner_handle, "RETRY_SECONDS", 0.01)
 
     async def play(story):
         with contextlib.suppress(asyncio.CancelledError):

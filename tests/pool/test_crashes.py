@@ -8,7 +8,7 @@ import psutil
 import pytest
 from pools import until
 
-from kuntur.agent.ledger import Ledger
+from kuntur.agent.supervisor.run_registry import Ledger
 from kuntur.host.home import Home
 
 SUBMITTED, EXECUTING, TERMINATED = 0, 1, 5

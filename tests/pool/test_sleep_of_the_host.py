@@ -12,7 +12,7 @@ from pools import until
 from kuntur.agent.sleep import RENEWAL_SECONDS, SleepWatch
 from kuntur.host.home import Home
 from kuntur.scheduler import host_sleep
-from kuntur.scheduler.workers import LEASE_MARGIN_SECONDS
+from kuntur.scheduler.agents import LEASE_MARGIN_SECONDS
 
 LEASE = 6
 SETTINGS = f"JOB_DEFAULT_LEASE_DURATION = {LEASE}"

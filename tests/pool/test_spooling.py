@@ -9,7 +9,7 @@ from kuntur.client import submitting
 from kuntur.client.pool import Pool, UnansweredError, UnreachableError, error_for
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
-from kuntur.transfer.spool import digest
+from kuntur.transfer.server.spool import digest
 
 CAT = (
     "executable = /bin/cat\narguments = in\ntransfer_input_files = in\noutput = out\nhold = true\n"

@@ -5,7 +5,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kuntur.model.borrowing import Occupancy
+from kuntur.model.provisioning import Occupancy
 from kuntur.provision.deciding import JOIN_SECONDS, Look, Memory, decide
 from kuntur.provision.plan import Plan
 from kuntur.provision.shift import Shift

@@ -5,7 +5,9 @@ from simulator.bare import Bare
 
 from kuntur.model import runs
 from kuntur.model.codes import Event, Status
-from kuntur.scheduler import ahead, control, slot_ads
+from kuntur.scheduler.actions import job_actions
+from kuntur.scheduler.lifecycle import prefetch
+from kuntur.scheduler.machines import slot_ads
 
 SUCCESS = runs.Exit(0)
 
@@ -94,7 +96,7 @@ def test_a_run_that_is_given_back_leaves_no_trace(stage):
 
 def test_another_user_gets_the_slot_once_the_match_is_old(stage):
     stage.submit("ben", "queue")
-    stage.now += ahead.MATCH_SECONDS + 0.01
+    stage.now += prefetch.MATCH_SECONDS + 0.01
     assert [stage.finish(f"1.{n}") for n in range(1, 5)] == [[], [], [], ["2.0"]]
 
 
@@ -115,7 +117,7 @@ def test_free_slots_are_filled_first(tmp_path):
 
 
 def test_a_hold_that_is_in_time(stage):
-    control.hold(stage.state, stage.job("1.2"), "by hand")
+    job_actions.hold(stage.state, stage.job("1.2"), "by hand")
     stage.decline("1.2")
     stage.finish("1.1")
     assert stage.story("1.2") == ["held"]
@@ -123,7 +125,7 @@ def test_a_hold_that_is_in_time(stage):
 
 
 def test_a_hold_that_is_too_late_is_logged_as_an_eviction(stage):
-    control.hold(stage.state, stage.job("1.2"), "by hand")
+    job_actions.hold(stage.state, stage.job("1.2"), "by hand")
     stage.finish("1.1")
     assert stage.job("1.2").status == Status.HELD
     stage.finish("1.2")
@@ -147,15 +149,15 @@ def test_the_runs_of_a_lost_machine_may_all_have_begun(stage):
 
 @pytest.mark.parametrize("overtakes", [False, True])
 def test_a_run_that_ends_before_its_eviction_arrives_is_not_repeated(stage, overtakes):
-    control.vacate(stage.state, stage.job("1.2"), "The machine is drained.")
+    job_actions.vacate(stage.state, stage.job("1.2"), "The machine is drained.")
     for job in ("1.2", "1.1") if overtakes else ("1.1", "1.2"):
         stage.finish(job, room=0)
     assert stage.story("1.2") == ["terminated"]
 
 
 def test_a_hold_and_a_release_that_are_too_late_are_both_logged(stage):
-    control.hold(stage.state, stage.job("1.2"), "by hand")
-    control.release(stage.state, stage.job("1.2"), "by hand")
+    job_actions.hold(stage.state, stage.job("1.2"), "by hand")
+    job_actions.release(stage.state, stage.job("1.2"), "by hand")
     stage.finish("1.1", room=0)
     stage.finish("1.2", room=0)
     assert stage.story("1.2") == ["evicted", "held", "released"]

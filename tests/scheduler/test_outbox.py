@@ -1,6 +1,6 @@
-from kuntur.model.errands import Discard, Errand
+from kuntur.model.access_protocol import Discard, Errand
 from kuntur.model.records import Counters
-from kuntur.scheduler.outbox import Outbox
+from kuntur.scheduler.state.outbox import Outbox
 
 
 def test_no_errand_overtakes_one_that_was_committed_and_never_sent():

@@ -8,8 +8,10 @@ import weakref
 import pytest
 from simulator.world import World
 
-from kuntur.scheduler import costly, policy, stretches, together, waiting
-from kuntur.scheduler.jobs import all_reads
+from kuntur.scheduler.jobs import costly_expressions, ranges
+from kuntur.scheduler.jobs.job import all_reads
+from kuntur.scheduler.lifecycle import bulk, job_policy
+from kuntur.scheduler.matching import autoclusters
 from kuntur.store.database import StoreError
 
 LINES = (
@@ -100,17 +102,17 @@ def story(folder, seed):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_jobs_fare_together_as_they_would_alone(tmp_path, monkeypatch, seed):
-    told, lookup = [], stretches.Flock.lookup
+    told, lookup = [], ranges.Flock.lookup
 
     def known_lookup(flock, key):
         """A rule that comes to read one more attribute must add it to READ. Of the cost
         of matching, one job speaks for all by design."""
-        assert key in all_reads(flock.members[0], together.READ | {*costly.MATCHING})[0]
+        assert key in all_reads(flock.members[0], bulk.READ | {*costly_expressions.MATCHING})[0]
         return lookup(flock, key)
 
-    monkeypatch.setattr(stretches.Flock, "lookup", known_lookup)
+    monkeypatch.setattr(ranges.Flock, "lookup", known_lookup)
     for longest in (1, 8):
-        monkeypatch.setattr(stretches, "LONGEST", longest)
+        monkeypatch.setattr(ranges, "LONGEST", longest)
         for old in tmp_path.iterdir():
             old.unlink()
         told.append(story(tmp_path, seed))
@@ -139,8 +141,8 @@ def count_calls(monkeypatch, owner, name):
 
 @pytest.mark.parametrize("lines", ["", "priority = $(Process)", "periodic_remove = time() < 0"])
 def test_a_large_cluster_takes_little_work_and_few_rows(world, monkeypatch, lines):
-    reviews = count_calls(monkeypatch, policy, "review")
-    classifications = count_calls(monkeypatch, waiting.Sorter, "classify")
+    reviews = count_calls(monkeypatch, job_policy, "review")
+    classifications = count_calls(monkeypatch, autoclusters.Sorter, "classify")
     world.submit(f"{lines}\n{WAITING}")
     for action in ("hold", "release", "hold", "release"):
         assert world.act(action, "1")["done"] == COUNT
@@ -160,7 +162,7 @@ def test_a_removed_cluster_is_passed_over_in_few_steps(world, monkeypatch):
     world.submit(WAITING.replace("nowhere", "late"))
     world.submit(WAITING.replace("nowhere", "late"))
     world.act("remove", "1")
-    looks = count_calls(monkeypatch, waiting.JobClass, "_job_at")
+    looks = count_calls(monkeypatch, autoclusters.JobClass, "_job_at")
     world.add_machine("late", cpus=1)
     assert world.running() == {"2.0": "late"}
     assert len(looks) < 100

@@ -1,6 +1,6 @@
 """The counts of a cluster, as condor_watch_q reads them."""
 
-from kuntur.scheduler import control
+from kuntur.scheduler.actions import job_actions
 
 
 def test_a_dag_that_has_left_the_queue_since_the_last_commit_still_has_its_nodes(world):
@@ -10,7 +10,7 @@ def test_a_dag_that_has_left_the_queue_since_the_last_commit_still_has_its_nodes
     async def committed_and_then_removed():
         del engine.committed
         await engine.committed()
-        control.remove(engine.state, engine.state.clusters[1].jobs[0], "by a user")
+        job_actions.remove(engine.state, engine.state.clusters[1].jobs[0], "by a user")
 
     engine.committed = committed_and_then_removed
     [tally] = world.call("tallies", {"ids": ["1"]})["clusters"]

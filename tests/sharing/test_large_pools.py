@@ -7,9 +7,9 @@ from simulator.bare import Bare
 
 from kuntur.classad import context, quote
 from kuntur.model import runs
-from kuntur.scheduler import matching
-from kuntur.scheduler.bitsets import Numbers, each, ordinal
-from kuntur.scheduler.openings import is_choosy
+from kuntur.scheduler.matching import matchmaker
+from kuntur.scheduler.matching.index.bitsets import Numbers, each, ordinal
+from kuntur.scheduler.matching.index.free_slots import is_choosy
 
 CLAUSES = (
     *("Speed > {n}", "{n} >= TARGET.Speed", "Speed == {n}", "Speed =!= {n}", "!(Speed < {n})"),
@@ -146,7 +146,7 @@ def test_ten_times_the_machines_take_no_more_evaluations_for_a_job(tmp_path, mon
 
 
 def test_a_large_pool_fills_in_several_steps_and_in_fair_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(matching, "MATCHES_PER_STEP", 10)
+    monkeypatch.setattr(matchmaker, "MATCHES_PER_STEP", 10)
     pool = Bare(tmp_path)
     pool.add_machine("node", {"Cpus": 26, "Memory": 10**5})
     for user in ("ana", "ben"):

@@ -6,7 +6,7 @@ import re
 import pytest
 from pools import Pool, until
 
-from kuntur.cli.usage import RESOURCES, Tally
+from kuntur.cli.commands.usage import RESOURCES, Tally
 
 CONFIG = """
 NUM_CPUS = 4

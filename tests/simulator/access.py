@@ -4,7 +4,7 @@ import json
 
 from simulator.wires import Wire
 
-from kuntur.model import errands
+from kuntur.model import access_protocol
 from kuntur.model.codes import Hold
 from kuntur.model.identity import courier_name
 from kuntur.model.runs import Fault
@@ -32,7 +32,7 @@ class Courier:
     def restart(self):
         self.inbox.clear()
         self.caught_up = False
-        self.access.post(errands.CourierReady(self.owner))
+        self.access.post(access_protocol.CourierReady(self.owner))
 
     def take(self, message):
         self.caught_up |= not message.sequel
@@ -48,7 +48,9 @@ class Courier:
     def work(self, only=object, most=None):
         """Errands of one kind are done in order, and those of different kinds in any."""
         for id, task in sorted(self.inbox.items())[:most]:
-            if isinstance(task, only) and not (self.stuck and isinstance(task, errands.Publish)):
+            if isinstance(task, only) and not (
+                self.stuck and isinstance(task, access_protocol.Publish)
+            ):
                 del self.inbox[id]
                 self.done[id] = self._do(task)
                 self._answer(id)
@@ -58,26 +60,26 @@ class Courier:
             self._answer(id)
 
     def _answer(self, id):
-        self.access.post(errands.ErrandsDone(self.owner, [id], self.done[id]))
+        self.access.post(access_protocol.ErrandsDone(self.owner, [id], self.done[id]))
 
     def _do(self, task):
         match task:
-            case errands.LogEvent():
+            case access_protocol.LogEvent():
                 for proc in range(task.proc, task.proc + task.count):
                     self.world.log(f"{task.cluster}.{proc}", task)
-            case errands.Publish(whole, nodes):
+            case access_protocol.Publish(whole, nodes):
                 for run in filter(self.staged.__contains__, nodes or [whole]):
                     if self.disk_full:
                         return DISK_FULL
                     self.world.publish(self.staged.pop(run), run)
-            case errands.Discard(whole, nodes):
+            case access_protocol.Discard(whole, nodes):
                 for run in nodes or [whole]:
                     self.staged.pop(run, None)
-            case errands.ClearSpool(cluster, proc, keep):
+            case access_protocol.ClearSpool(cluster, proc, keep):
                 names = self.checkpoints.pop(f"{cluster}.{proc}", [])
                 if keep in names:
                     self.checkpoints[f"{cluster}.{proc}"] = names[names.index(keep) :]
-            case errands.Notify():
+            case access_protocol.Notify():
                 self.mail.append(task)
         return None
 
@@ -85,7 +87,9 @@ class Courier:
 class Request:
     def __init__(self, id, caller, operation, body, then):
         text = json.dumps(body).encode()
-        self.call = errands.Call(id, caller, operation, f"key{id}", text, keeps_host=caller == ROOT)
+        self.call = access_protocol.Call(
+            id, caller, operation, f"key{id}", text, keeps_host=caller == ROOT
+        )
         self.then = then
         self.status = self.answer = None
 
@@ -112,10 +116,10 @@ class Access:
 
     def connect(self):
         manager = self.world.manager
-        wire = Wire(self, errands.FromAccess, errands.ToAccess)
+        wire = Wire(self, access_protocol.FromAccess, access_protocol.ToAccess)
         self.wire = manager.accept(wire, manager.links.serve_access, self.identity)
         for owner in self.couriers:
-            self.post(errands.CourierReady(owner))
+            self.post(access_protocol.CourierReady(owner))
         self.repeat_requests()
 
     def post(self, message):
@@ -135,9 +139,9 @@ class Access:
 
     def obey(self, most=None):
         for message in self.wire.fetch(most):
-            if isinstance(message, errands.Errands):
+            if isinstance(message, access_protocol.Errands):
                 self.couriers[message.owner].take(message)
-            elif isinstance(message, errands.Welcome):
+            elif isinstance(message, access_protocol.Welcome):
                 continue
             elif request := self.unanswered.pop(message.id, None):
                 request.status, request.answer = message.status, json.loads(message.body)

@@ -8,15 +8,15 @@ from kuntur import config
 from kuntur.classad import quote
 from kuntur.model import runs
 from kuntur.model.records import Counters, Description, Snapshot
-from kuntur.scheduler import clusters
 from kuntur.scheduler.core import FromMachine, Scheduler
-from kuntur.scheduler.site import Site
+from kuntur.scheduler.lifecycle import submission
+from kuntur.scheduler.settings.site import Site
 
 USAGE = runs.Usage()
 
 
 class Bare:
-    clusters = World.clusters
+    submission = World.clusters
 
     def __init__(self, folder, settings=""):
         self.folder, self.now = folder, START
@@ -51,9 +51,9 @@ class Bare:
             [cluster] = self.clusters(user, f"log =\n{description}", lambda: id)
             self._blocks[description] = cluster["blocks"]
         blocks = self._blocks[description]
-        given = clusters.given_attributes(state, id, user, sum(one["count"] for one in blocks))
+        given = submission.given_attributes(state, id, user, sum(one["count"] for one in blocks))
         described = Description(id, given, blocks)
-        clusters.submit(state, clusters.new_cluster(user, described), described)
+        submission.submit(state, submission.new_cluster(user, described), described)
         return id
 
     def set_factor(self, user, factor):

@@ -5,8 +5,8 @@ import textwrap
 from simulator.workers import Worker
 
 from kuntur import config
-from kuntur.agent.machine import Machine
-from kuntur.agent.steward import Steward
+from kuntur.agent.machine.description import Machine
+from kuntur.agent.policy.owner_policy import Steward
 from kuntur.classad import quote, unparse
 from kuntur.config.settings.owner import HIGH_LOAD
 from kuntur.host.home import Home

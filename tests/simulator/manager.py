@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 from types import SimpleNamespace
 
-from kuntur.manager.engine import Engine
-from kuntur.manager.links import Links
+from kuntur.manager.engine.engine import Engine
+from kuntur.manager.server.connections import Links
 from kuntur.model.records import Changes
 from kuntur.store.database import StoreError
 from kuntur.store.sqlite import SQLite

@@ -15,12 +15,12 @@ from simulator.kinds import (
 )
 
 from kuntur.classad import load
-from kuntur.manager.loading import ENTRIES
+from kuntur.manager.engine.loading import ENTRIES
 from kuntur.model.codes import Event, Status
 from kuntur.scheduler.core import Scheduler
-from kuntur.scheduler.groups import Tally
-from kuntur.scheduler.why import stories
-from kuntur.scheduler.why.survey import survey
+from kuntur.scheduler.explain import by_status
+from kuntur.scheduler.explain.slot_verdicts import survey
+from kuntur.scheduler.fairshare.groups import Tally
 
 SOLVER_LIMIT = 2
 EXCUSES = ("store", "disk", "run after", "runs after")  # For which a submit may be refused.
@@ -67,7 +67,7 @@ def queued(state):
 
 
 def explanation(state, job):
-    return stories.tell(state, job, list(survey(state, job)) if job.place else [])
+    return by_status.tell(state, job, list(survey(state, job)) if job.place else [])
 
 
 @promise(1, SOMETIMES)

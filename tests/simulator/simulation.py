@@ -17,7 +17,7 @@ from simulator.kinds import KINDS, BrokenPromiseError
 from simulator.manager import KilledError
 from simulator.world import START, World
 
-from kuntur.scheduler.jobs import Cluster
+from kuntur.scheduler.jobs.job import Cluster
 from kuntur.store.database import StoreError
 
 LENGTHS = (200, 250, 300, 300, 400, 500, 1000)  # In moves.

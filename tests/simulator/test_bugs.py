@@ -21,22 +21,16 @@ from simulator.world import USERS, World
 
 from kuntur import scheduler, store
 from kuntur.errors import KunturError
-from kuntur.manager import suspects
-from kuntur.manager.members import Member
+from kuntur.manager.engine import suspects
+from kuntur.manager.engine.members import Member
 from kuntur.model.codes import Hold, Status
-from kuntur.scheduler import (
-    clusters,
-    control,
-    ending,
-    isolation,
-    policy,
-    selection,
-    starting,
-    upkeep,
-)
-from kuntur.scheduler.jobs import Cluster, Job
-from kuntur.scheduler.machines import Machine
-from kuntur.scheduler.state import State
+from kuntur.scheduler import selection
+from kuntur.scheduler.actions import job_actions
+from kuntur.scheduler.fleet import drain
+from kuntur.scheduler.jobs.job import Cluster, Job
+from kuntur.scheduler.lifecycle import finish, isolation, job_policy, start, submission
+from kuntur.scheduler.machines.machine import Machine
+from kuntur.scheduler.state.state import State
 
 FOLDERS = tuple(str(Path(package.__file__).parent) for package in (scheduler, store))
 # Isolating a job needs these. A cluster for which they fail is left out; see the test of that.
@@ -176,7 +170,7 @@ def test_a_job_that_always_makes_a_function_raise_harms_only_itself(world, monke
 
 def test_a_job_that_poisons_every_step_is_held_and_runs_once_it_is_corrected(world, monkeypatch):
     world.submit("request_cpus = 4\nqueue\n+Poison = 1\nqueue")
-    bugs.put(monkeypatch.setattr, policy.review, lambda job: isinstance(job, Job) and bad(job))
+    bugs.put(monkeypatch.setattr, job_policy.review, lambda job: isinstance(job, Job) and bad(job))
 
     def bad(job):
         return job.lookup("poison") == 1
@@ -214,7 +208,7 @@ def test_a_request_that_fails_is_refused_and_the_others_of_its_commit_are_not(wo
 
 def test_a_job_whose_removal_raises_is_removed(world, monkeypatch):
     world.submit("+Poison = 1\nqueue")
-    bugs.put(monkeypatch.setattr, control.stop, marked)
+    bugs.put(monkeypatch.setattr, job_actions.stop, marked)
     assert world.act("remove", "1.0")["done"] == 1
     world.wait(1)
     assert not world.queue() and not world.running()
@@ -224,7 +218,7 @@ def test_a_job_whose_removal_raises_is_removed(world, monkeypatch):
 def test_results_are_kept_if_the_end_of_their_job_raises(world, monkeypatch):
     world.submit("+Poison = 1\nqueue")
     with monkeypatch.context() as patch:
-        bugs.put(patch.setattr, ending._conclude, marked)
+        bugs.put(patch.setattr, finish._conclude, marked)
         finish_all(world)
     assert hold_of(world, "1.0") == HELD_FOR_A_BUG
     world.act("release", "1.0")
@@ -234,7 +228,7 @@ def test_results_are_kept_if_the_end_of_their_job_raises(world, monkeypatch):
 def test_a_large_cluster_of_such_jobs_costs_few_reloads(world, monkeypatch):
     world.submit("request_cpus = 4\nqueue")
     world.submit("+Poison = 1\nqueue 500")
-    bugs.put(monkeypatch.setattr, starting.start, marked)
+    bugs.put(monkeypatch.setattr, start.start, marked)
     finish_all(world)
     assert world.rollbacks == suspects.MOST_SINGLE_JOBS
     assert set(world.queue().values()) == {Status.HELD}
@@ -245,7 +239,7 @@ def test_a_large_cluster_of_such_jobs_costs_few_reloads(world, monkeypatch):
 def test_a_job_that_fails_in_the_step_that_makes_it_is_held(world, monkeypatch):
     world.submit("max_materialize = 2\nqueue 5")
     is_fourth = lambda job: isinstance(job, Job) and job.proc == 3  # noqa: E731
-    bugs.put(monkeypatch.setattr, policy.review, is_fourth)
+    bugs.put(monkeypatch.setattr, job_policy.review, is_fourth)
     finish_all(world)
     assert world.queue() == {"1.3": Status.HELD} and world.story("1.3") == "submit held"
     assert world.rollbacks == 1
@@ -253,7 +247,7 @@ def test_a_job_that_fails_in_the_step_that_makes_it_is_held(world, monkeypatch):
 
 def test_a_cluster_whose_end_raises_still_ends(world, monkeypatch):
     world.submit("max_materialize = 1\nqueue 3")
-    bugs.put(monkeypatch.setattr, clusters.fill, lambda one: isinstance(one, Cluster))
+    bugs.put(monkeypatch.setattr, submission.fill, lambda one: isinstance(one, Cluster))
     finish_all(world)
     world.act("remove", "1")
     assert not world.state.clusters
@@ -286,7 +280,7 @@ def test_a_machine_whose_ad_raises_is_left_out_for_a_while(world, monkeypatch):
 
 
 def test_jobs_run_while_a_part_of_the_step_keeps_raising(world, monkeypatch):
-    bugs.put(monkeypatch.setattr, upkeep.look, lambda one: isinstance(one, State))
+    bugs.put(monkeypatch.setattr, drain.look, lambda one: isinstance(one, State))
     world.wait(30)
     world.submit("queue 6")
     finish_all(world)
@@ -379,4 +373,4 @@ def test_a_revoked_machine_leaves_its_drain_behind_and_a_silent_one_does_not(sha
     assert "revoked" not in shared.state.machines
     shared.wait(shared.state.site.lease_seconds + 60)
     assert "silent" not in shared.state.machines
-    assert list(shared.state.ledger[upkeep.DRAIN]) == ["silent"]
+    assert list(shared.state.ledger[drain.DRAIN]) == ["silent"]

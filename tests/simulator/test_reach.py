@@ -9,14 +9,18 @@ import pytest
 from simulator.simulation import simulate
 
 from kuntur import scheduler
-from kuntur.model import errands, runs
+from kuntur.model import access_protocol, runs
 from kuntur.model.codes import Event
 
 MAX_SEEDS = 1000  # It stops as soon as all is reached.
 ROOT = Path(scheduler.__file__).parent
 UNCOUNTED = ("<", "__call__", "__repr__")  # Lambdas and the like, and the words of a refusal.
 # These follow only a bug or a revoked submit host, which `test_bugs.py` brings about.
-ELSEWHERE = ("isolation.py", "state.py: State.has_changes", "ledger.py: Ledger.has_changes")
+ELSEWHERE = (
+    "lifecycle/isolation.py",
+    "state/state.py: State.has_changes",
+    "kv_table.py: KeyValueTable.has_changes",
+)
 IS_FUNCTION = 0x2  # Of a code object's flags. A class's body lacks it.
 
 
@@ -29,14 +33,20 @@ def functions(code):
 
 
 def place(code):
-    """Only `why` is taken by the module: its functions are wordings, which have their own tests."""
+    """Only `explain` is taken by the module: its functions are wordings, which have their own tests."""
     path = Path(code.co_filename).relative_to(ROOT)
-    return str(path) if path.parent.name == "why" else f"{path}: {code.co_qualname}"
+    return str(path) if path.parent.name == "explain" else f"{path}: {code.co_qualname}"
 
 
 def everything():
     modules = (compile(path.read_text(), str(path), "exec") for path in ROOT.rglob("*.py"))
-    unions = (runs.Order, runs.WorkerMessage, runs.News, errands.Task, errands.FromCourier)
+    unions = (
+        runs.Order,
+        runs.WorkerMessage,
+        runs.News,
+        access_protocol.Task,
+        access_protocol.FromCourier,
+    )
     return {
         *(place(code) for module in modules for code in functions(module)),
         *(kind.__name__ for union in unions for kind in typing.get_args(union)),

@@ -5,11 +5,12 @@ from msgspec.structs import replace
 from simulator.kinds import BrokenPromiseError
 from simulator.simulation import simulate
 
-from kuntur.manager.calls import OPERATIONS
-from kuntur.model.errands import ClearSpool, Discard, LogEvent
+from kuntur.manager.server.dispatch import OPERATIONS
+from kuntur.model.access_protocol import ClearSpool, Discard, LogEvent
 from kuntur.model.identity import Caller
-from kuntur.scheduler import jumps, starting, workers
-from kuntur.scheduler.outbox import Outbox
+from kuntur.scheduler import agents, clock_jumps
+from kuntur.scheduler.lifecycle import start
+from kuntur.scheduler.state.outbox import Outbox
 
 MAX_SEEDS = 2000  # It stops at the first that catches the fault.
 
@@ -24,16 +25,16 @@ def forget_answers(patch):
 
 
 def rerun_before_the_lease_has_ended(patch):
-    patch.setattr(workers, "LEASE_MARGIN_SECONDS", -55)
+    patch.setattr(agents, "LEASE_MARGIN_SECONDS", -55)
 
 
 def count_a_jump_of_the_clock_as_time(patch):
-    patch.setattr(jumps, "follow", lambda state, seconds: None)
+    patch.setattr(clock_jumps, "follow", lambda state, seconds: None)
 
 
 def give_up_the_runs_of_an_agent_that_reconnects(patch):
-    reconcile = workers._reconcile
-    patch.setattr(workers, "_reconcile", lambda state, machine, _: reconcile(state, machine, []))
+    reconcile = agents._reconcile
+    patch.setattr(agents, "_reconcile", lambda state, machine, _: reconcile(state, machine, []))
 
 
 def clear_the_newest_checkpoint_too(patch):
@@ -41,12 +42,12 @@ def clear_the_newest_checkpoint_too(patch):
 
 
 def take_a_repeated_report_for_news(patch):
-    on_report = starting.on_report
+    on_report = start.on_report
 
     def credulous(state, job, run, report):
         on_report(state, job, run, replace(report, number=run.reports + 1))
 
-    patch.setattr(starting, "on_report", credulous)
+    patch.setattr(start, "on_report", credulous)
 
 
 def let_anybody_command_any_job(patch):

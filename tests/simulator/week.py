@@ -21,8 +21,8 @@ from simulator.bare import Bare
 from simulator.world import START
 
 from kuntur.model import runs
-from kuntur.scheduler.why import stories
-from kuntur.scheduler.why.survey import survey
+from kuntur.scheduler.explain import by_status
+from kuntur.scheduler.explain.slot_verdicts import survey
 
 HOUR, DAY = 3600, 86400
 TICK = 10  # Events come at multiples of this, so that some come together.
@@ -250,7 +250,7 @@ class Week(Bare):
             jobs = [job for job in cluster.jobs.values() if job.status == 1]
             verdicts = list(survey(state, jobs[0])) if jobs else []
             for job in jobs:
-                why = stories.tell(state, job, verdicts)
+                why = by_status.tell(state, job, verdicts)
                 assert self._is_true(why, self.batches[id][1]), why
                 self.reasons[why["cause"]] += 1
 

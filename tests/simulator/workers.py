@@ -3,7 +3,7 @@
 from simulator.grid import Watcher
 from simulator.wires import Wire
 
-from kuntur.agent.runner.lanes import DECLINED, PATIENCE_SECONDS
+from kuntur.agent.runner.slot_threads import DECLINED, PATIENCE_SECONDS
 from kuntur.classad import load, quote, unparse
 from kuntur.model import runs
 

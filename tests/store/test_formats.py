@@ -16,7 +16,7 @@ from simulator.world import World
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.model.codes import Status
-from kuntur.scheduler.item_tables import LONG
+from kuntur.scheduler.jobs.item_tables import LONG
 from kuntur.store import copies, migrate, places
 from kuntur.store.database import StoreError
 from kuntur.store.store import Store

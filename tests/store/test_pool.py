@@ -17,7 +17,7 @@ from kuntur import config
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.host.membership import Membership
-from kuntur.manager.duty import on_duty
+from kuntur.manager.leadership import on_duty
 from kuntur.model.records import Changes
 from kuntur.store import places
 from kuntur.store.database import LostError

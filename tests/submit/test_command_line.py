@@ -7,7 +7,7 @@ import pytest
 from pools import Pool
 
 from kuntur.classad import parse_ad
-from kuntur.cli.submit import main
+from kuntur.cli.commands.submit import main
 from kuntur.errors import KunturError
 
 

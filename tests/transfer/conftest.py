@@ -18,11 +18,11 @@ import trustme
 from kuntur.classad import Ad
 from kuntur.host.home import Home
 from kuntur.model.runs import Exit
-from kuntur.transfer.sandbox import Sandbox, TransferError
-from kuntur.transfer.server import serve_files
-from kuntur.transfer.spool import Spool
-from kuntur.transfer.streams import close_all
-from kuntur.transfer.tokens import StoredToken, Token
+from kuntur.transfer.sandbox.sandbox import Sandbox, TransferError
+from kuntur.transfer.sandbox.streams import close_all
+from kuntur.transfer.server.oauth_tokens import StoredToken, Token
+from kuntur.transfer.server.server import serve_files
+from kuntur.transfer.server.spool import Spool
 
 JOB = {"ClusterId": 7, "ProcId": 0, "Cmd": "/bin/sh", "TransferExecutable": False}
 

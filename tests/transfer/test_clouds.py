@@ -11,7 +11,7 @@ from urllib.request import Request, urlopen
 import pytest
 from pools import need
 
-from kuntur.transfer import schemes
+from kuntur.transfer.urls import schemes
 
 BLOB = os.urandom(100_000)
 

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kuntur.model.file_names import beside
-from kuntur.transfer import owners
-from kuntur.transfer.spool import Spool
+from kuntur.transfer.server import owners
+from kuntur.transfer.server.spool import Spool
 
 IN_PLACE = {"ShouldTransferFiles": "IF_NEEDED", "FileSystemDomain": "here"}
 SHARING = IN_PLACE | {"KunturSharesNames": True}

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 import pytest
 from pools import until
 
-from kuntur.cli import store_cred
+from kuntur.cli.commands import store_cred
 from kuntur.errors import KunturError
 
 

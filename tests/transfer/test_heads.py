@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from kuntur.transfer.heads import Answer, read_head
+from kuntur.transfer.protocol.http import Answer, read_head
 
 
 def test_the_lengths_are_found_in_any_letter_case():

@@ -5,8 +5,9 @@ import time
 
 import pytest
 
-from kuntur.transfer import directories, view
-from kuntur.transfer.client import Client
+from kuntur.transfer.client.courier_client import Client
+from kuntur.transfer.sandbox import view
+from kuntur.transfer.server import directories
 
 HERE = {"ShouldTransferFiles": "IF_NEEDED", "FileSystemDomain": "here"}
 ELSEWHERE = HERE | {"FileSystemDomain": "elsewhere"}

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pools import until
 
-from kuntur.transfer import cache
-from kuntur.transfer.client import Client
+from kuntur.transfer.client.courier_client import Client
+from kuntur.transfer.sandbox import cache
 
 
 def names(run):

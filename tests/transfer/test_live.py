@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pools import until
 
-from kuntur.transfer import live
+from kuntur.transfer.sandbox import streaming
 
 AWAIT = 'await() { until [ -e "$WORK/../$1" ]; do sleep 0.02; done; }\n'
 STREAMED = {"Out": "logs/out", "StreamOut": True}
@@ -15,7 +15,7 @@ STREAMED = {"Out": "logs/out", "StreamOut": True}
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(live, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(streaming, "LOOK_SECONDS", 0.01)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from kuntur.transfer.wire import Parcel, decode
+from kuntur.transfer.protocol.messages import Parcel, decode
 
 TREE = "mkdir -p d/sub d/empty; echo a > d/a; echo b > d/sub/b; echo t > top"
 D = {"d/a", "d/sub/b"}

@@ -4,7 +4,7 @@ import pytest
 
 from kuntur import config
 from kuntur.classad import read_ads
-from kuntur.transfer import schemes
+from kuntur.transfer.urls import schemes
 
 # It keeps each call's words and requests, and answers with the file `report`, or the next one.
 MANY = """#!/bin/sh

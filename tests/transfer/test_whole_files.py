@@ -11,10 +11,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pools import until
 
-from kuntur.transfer import wire
-from kuntur.transfer.client import Cancellation, Client
-from kuntur.transfer.spool import Spool
-from kuntur.transfer.wire import Output, Parcel, TransferError
+from kuntur.transfer.client.courier_client import Cancellation, Client
+from kuntur.transfer.protocol import messages
+from kuntur.transfer.protocol.messages import Output, Parcel, TransferError
+from kuntur.transfer.server.spool import Spool
 
 
 class Crash(BaseException):
@@ -32,9 +32,9 @@ def outside(site):
 
 def cut_short(site, parcel):
     """Send half of a parcel, as a runner does that dies in mid-upload."""
-    body, size = wire.encode(parcel), sum(output.size for output in parcel.outputs)
-    head = f"Content-Length: {len(body) + size}\r\n{wire.MESSAGE_LENGTH}: {len(body)}"
-    with socket.socket(socket.AF_UNIX) as peer, wire.address(site.home) as address:
+    body, size = messages.encode(parcel), sum(output.size for output in parcel.outputs)
+    head = f"Content-Length: {len(body) + size}\r\n{messages.MESSAGE_LENGTH}: {len(body)}"
+    with socket.socket(socket.AF_UNIX) as peer, messages.address(site.home) as address:
         peer.connect(address)
         peer.sendall(f"POST /store HTTP/1.1\r\n{head}\r\n\r\n".encode() + body + bytes(size // 2))
         until(lambda: list(site.root.glob("pool/spool/incoming/*/*")), "the upload to begin")

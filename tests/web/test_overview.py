@@ -5,7 +5,8 @@ from simulator.desktops import Desktop
 from simulator.world import World
 
 from kuntur.client.pool import Pool
-from kuntur.manager import gauges, queries
+from kuntur.manager.engine import metrics
+from kuntur.manager.operations import queries
 
 SLEEPY = 'HIBERNATE = $(StateTimer) > 600 ? "RAM" : "NONE"\nHIBERNATE_COMMAND = /bin/false\n'
 
@@ -68,7 +69,7 @@ def test_samples_count_short_jobs_outlive_the_manager_and_are_bounded(world):
     world.restart_manager()
     kept, present = world.call("samples")["samples"]
     assert kept["cores"] == {"ana@pool": pytest.approx(0.4, rel=0.05)} and not present["cores"]
-    world.tick(gauges.KEPT_SECONDS)
+    world.tick(metrics.KEPT_SECONDS)
     world.wait(60)
     world.submit()
     world.wait(10)

@@ -5,7 +5,7 @@ import pytest
 from simulator.world import World
 
 from kuntur.errors import KunturError
-from kuntur.manager.calls import OPERATIONS, READS
+from kuntur.manager.server.dispatch import OPERATIONS, READS
 
 BLOCK = {"count": 1, "shared": {}, "numbered": {}, "columns": {}}
 

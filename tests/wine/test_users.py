@@ -72,7 +72,7 @@ def test_every_command_loads_or_is_refused(windows):
 from kuntur.cli.main import COMMANDS
 from kuntur.host.system import lacks
 for name, (target, _) in COMMANDS.items():
-    lacks(name) or __import__("kuntur.cli." + target.partition(":")[0])
+    lacks(name) or __import__("kuntur.cli.commands." + target.partition(":")[0])
 """
     windows.run("python", "-c", program)
 

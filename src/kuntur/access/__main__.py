@@ -18,8 +18,8 @@ from kuntur.errors import KunturError
 from kuntur.host import accounts, membership, system
 from kuntur.host.home import Home
 from kuntur.host.peers import login_name, peer_process
+from kuntur.model.access_protocol import Answer, Call, Errands, FromCourier, ToAccess, Welcome
 from kuntur.model.api import MAX_REQUEST_BYTES
-from kuntur.model.errands import Answer, Call, Errands, FromCourier, ToAccess, Welcome
 from kuntur.net import answers, ports
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, listen, refusal, request_key, serve_http, unix_listener

@@ -10,7 +10,7 @@ from kuntur.errors import KunturError
 from kuntur.host import installation, system
 from kuntur.host.home import Home
 from kuntur.host.membership import Membership
-from kuntur.model.errands import CourierReady, Errands, FromCourier, Rest, Stalled
+from kuntur.model.access_protocol import CourierReady, Errands, FromCourier, Rest, Stalled
 from kuntur.model.identity import courier_name, courier_place
 from kuntur.net.children import Child, account_behind
 from kuntur.net.link import Link

@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from kuntur.model.errands import Answer
+from kuntur.model.access_protocol import Answer
 from kuntur.model.overview import Metrics
 
 PATIENCE_SECONDS = 5

@@ -14,10 +14,10 @@ from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.host.membership import Membership, files_address
 from kuntur.host.peers import login_name, peer_process
-from kuntur.model.errands import Answer
+from kuntur.model.access_protocol import Answer
 from kuntur.net import ports, tls
 from kuntur.net.handshakes import serve_tls
-from kuntur.transfer import wire
+from kuntur.transfer.protocol import messages
 
 GREETING = re.compile(
     rb"CONNECT courier HTTP/1\.1\r\nAuthorization: Bearer ([!-~]{1,1500})\r\n\r\n"
@@ -72,7 +72,7 @@ class Relay:
     ) -> None:
         terms = json.loads(admitted)
         async with self._couriers.using(terms["owner"]) as courier:
-            path = self._home.of(courier.account).path(wire.SOCKET)
+            path = self._home.of(courier.account).path(messages.SOCKET)
             answers, requests = await asyncio.open_unix_connection(
                 path.removeprefix(f"{self._home.root}/")
             )
@@ -84,9 +84,7 @@ class Relay:
                 ):
                     raise KunturError(f"{path} is not the socket of {courier.account}'s courier")
                 if terms["run"]:  # The courier's answer to this is the runner's too.
-                    sizes = (
-                        f"Content-Length: {len(admitted)}\r\n{wire.MESSAGE_LENGTH}: {len(admitted)}"
-                    )
+                    sizes = f"Content-Length: {len(admitted)}\r\n{messages.MESSAGE_LENGTH}: {len(admitted)}"
                     requests.write(f"POST /grant HTTP/1.1\r\n{sizes}\r\n\r\n".encode() + admitted)
                 else:
                     writer.write(_head(HTTPStatus.OK, 0))

@@ -5,14 +5,14 @@ import logging
 from typing import Any
 
 from kuntur import config
-from kuntur.agent import runtimes
 from kuntur.agent.guard import Guard
-from kuntur.agent.machine import Machine
+from kuntur.agent.machine import runtimes
+from kuntur.agent.machine.description import Machine
+from kuntur.agent.policy.disk_monitor import Room
+from kuntur.agent.policy.monitor import Watch
 from kuntur.agent.protocol import FromRunner
-from kuntur.agent.room import Room
-from kuntur.agent.runners import Runners
 from kuntur.agent.sleep import SleepWatch
-from kuntur.agent.watch import Watch
+from kuntur.agent.supervisor.runners import Runners
 from kuntur.errors import KunturError
 from kuntur.host import daemons, installation, loops, processes
 from kuntur.host.clock import boot_id, uptime

@@ -7,14 +7,14 @@ import sys
 
 import msgspec
 
-from kuntur.agent import runtimes
+from kuntur.agent.execution import temporary
+from kuntur.agent.machine import runtimes
 from kuntur.agent.protocol import Sweep, Terms
-from kuntur.agent.runner import temporary
 from kuntur.host import accounts, folders, processes, system
 from kuntur.host.cgroups import Groups
-from kuntur.host.family import kill_until_gone
 from kuntur.host.home import Home
-from kuntur.transfer.cache import Cache
+from kuntur.host.process_tree import kill_until_gone
+from kuntur.transfer.sandbox.cache import Cache
 
 PUBLIC_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 

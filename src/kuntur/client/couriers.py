@@ -12,9 +12,9 @@ from kuntur.host.home import Home
 from kuntur.model import api
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Route
-from kuntur.transfer.away import RemoteHome
-from kuntur.transfer.client import Cancellation, Client, Result
-from kuntur.transfer.wire import Wanted
+from kuntur.transfer.client.courier_client import Cancellation, Client, Result
+from kuntur.transfer.client.remote import RemoteHome
+from kuntur.transfer.protocol.messages import Wanted
 
 PATIENCE_SECONDS = 15  # For a courier that is known to be away, which may be restarting.
 

@@ -23,11 +23,11 @@ from kuntur.eventlog.reader import REMOTE_RECORD, LogReader
 from kuntur.host import daemons, membership, system
 from kuntur.host.home import Home
 from kuntur.model import api
+from kuntur.model.access_protocol import LogEvent
 from kuntur.model.codes import Event
-from kuntur.model.errands import LogEvent
 from kuntur.transfer import remote_spool
-from kuntur.transfer.client import Client
-from kuntur.transfer.wire import TransferError, Wanted
+from kuntur.transfer.client.courier_client import Client
+from kuntur.transfer.protocol.messages import TransferError, Wanted
 
 PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 10
 REST_FACTOR = 5  # A slow update rests this many times as long as it took, to spare the pool.

@@ -13,11 +13,12 @@ from kuntur.errors import KunturError
 from kuntur.model import api
 from kuntur.model.codes import Status, Universe
 from kuntur.model.parallel import for_node
-from kuntur.transfer import inputs, remote_spool
-from kuntur.transfer.client import Client
-from kuntur.transfer.owners import Owners
-from kuntur.transfer.rules import SPOOLED, Rules
-from kuntur.transfer.streams import Stream
+from kuntur.transfer import remote_spool
+from kuntur.transfer.client.courier_client import Client
+from kuntur.transfer.sandbox import inputs
+from kuntur.transfer.sandbox.spec import SPOOLED, Rules
+from kuntur.transfer.sandbox.streams import Stream
+from kuntur.transfer.server.owners import Owners
 
 HAS_RESULTS = "KunturHasSpooledResults"
 GONE = "its results are gone: they are not in the spool directory of its submit host"

@@ -10,7 +10,7 @@ from typing import Any, Self
 from kuntur import config
 from kuntur.client.pool import Pool
 from kuntur.config.settings.general import TRAILING_COMMENTS
-from kuntur.dag import own_job
+from kuntur.dag import manager_job
 from kuntur.dag.request import TAKES, Request
 from kuntur.dag.starting import prepare
 from kuntur.errors import KunturError
@@ -47,8 +47,8 @@ class Submit(MutableMapping[str, str]):
         """`options` are those of condor_submit_dag, with no dash."""
         request = Request(os.getcwd(), [os.fspath(filename)], _flags(options or {}))
         dag, settings, _ = prepare(request, lambda text: warnings.warn(text, KunturWarning, 4))
-        commands, rest = own_job.describe(request, dag, settings)
-        own_job.write_submit_file(request, commands, rest)
+        commands, rest = manager_job.describe(request, dag, settings)
+        manager_job.write_submit_file(request, commands, rest)
         made = cls(commands)
         made._parse(rest)
         return made

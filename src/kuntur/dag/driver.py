@@ -21,8 +21,8 @@ from kuntur.config.settings import dag as settings
 from kuntur.dag import journal, reports, rescue, scripts
 from kuntur.dag.graph import Dag, Node
 from kuntur.dag.journal import Entry, Journal, Saved
+from kuntur.dag.manager_job import THROTTLES
 from kuntur.dag.node_warnings import NodeWarnings
-from kuntur.dag.own_job import THROTTLES
 from kuntur.dag.progress import DagStatus, Phase, Stop
 from kuntur.dag.reporter import Log, Reporter
 from kuntur.dag.request import Request

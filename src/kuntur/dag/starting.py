@@ -7,7 +7,7 @@ from kuntur.classad import quote
 from kuntur.client.pool import Pool
 from kuntur.client.submitting import Submitter, queue
 from kuntur.config import Config
-from kuntur.dag import checks, journal, own_job, rescue
+from kuntur.dag import checks, journal, manager_job, rescue
 from kuntur.dag.graph import Dag
 from kuntur.dag.request import Request
 from kuntur.dag.submitting import defined, read_cluster
@@ -31,7 +31,7 @@ def prepare(request: Request, warn: Callable[[str], None]) -> tuple[Dag, Config,
 
 
 def refuse_if_queued(pool: Pool, request: Request) -> None:
-    constraint = f"{own_job.FILE_ATTRIBUTE} =?= {quote(request.path())} && JobStatus != 4"
+    constraint = f"{manager_job.FILE_ATTRIBUTE} =?= {quote(request.path())} && JobStatus != 4"
     query = pool.rows(
         {
             "source": "queue",
@@ -51,11 +51,11 @@ def submit(
     submitter = Submitter(lambda: pool, config)
     submitter.refuse_spooling("a DAG")
     refuse_if_queued(pool, request)
-    commands, rest = own_job.describe(request, dag, config)
+    commands, rest = manager_job.describe(request, dag, config)
     name = f"{request.files[0]}.condor.sub"
     context = submitter.context(request.folder)
     new = read_cluster(submitter, context, rest, name, defined(commands, name), is_file=True)
-    own_job.write_submit_file(request, commands, rest)
+    manager_job.write_submit_file(request, commands, rest)
     for suffix in (".halt", *([journal.SUFFIX] if "force" in request.flags else [])):
         if os.path.lexists(request.path(suffix)):
             os.unlink(request.path(suffix))

@@ -11,7 +11,7 @@ from kuntur.classad import quote
 from kuntur.client.pool import Pool
 from kuntur.dag import journal
 from kuntur.dag.journal import Saved
-from kuntur.dag.own_job import FILE_ATTRIBUTE
+from kuntur.dag.manager_job import FILE_ATTRIBUTE
 from kuntur.dag.progress import Phase, Progress
 from kuntur.dag.scripts import last_line
 from kuntur.errors import KunturError

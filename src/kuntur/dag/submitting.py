@@ -8,7 +8,7 @@ from itertools import islice
 from kuntur.classad import quote
 from kuntur.client.submitting import Submitter
 from kuntur.config.settings import dag as settings
-from kuntur.dag import checks, own_job
+from kuntur.dag import checks, manager_job
 from kuntur.dag.graph import Inline, Node
 from kuntur.dag.request import Request
 from kuntur.dag.workflow import Workflow
@@ -96,8 +96,8 @@ class NodeSubmitter:
             inner.flags["priority"] = [str(priority)]
         dag, config = inner.read()
         checks.check(inner, dag, config)
-        commands, rest = own_job.describe(inner, dag, config)
-        own_job.write_submit_file(inner, commands, rest)
+        commands, rest = manager_job.describe(inner, dag, config)
+        manager_job.write_submit_file(inner, commands, rest)
         return commands, rest
 
     def _macros(self, flow: Workflow, node: Node) -> tuple[list[Definition], list[Definition]]:

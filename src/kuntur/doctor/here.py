@@ -4,7 +4,7 @@ import os
 import shutil
 
 from kuntur import config
-from kuntur.agent import runtimes
+from kuntur.agent.machine import runtimes
 from kuntur.config.settings.machine import BASE_CGROUP, EXECUTE
 from kuntur.doctor.exam import Exam, Finding, Findings, Level
 from kuntur.host import folders, logins, membership, services, supervision, system

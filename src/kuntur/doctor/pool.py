@@ -10,7 +10,7 @@ from kuntur.doctor.exam import Exam, Finding, Findings, Level
 from kuntur.host import membership, system
 from kuntur.model import api
 from kuntur.net import tls
-from kuntur.provision import own_job
+from kuntur.provision import manager_job
 
 CONNECT_SECONDS = 3
 CLOCK_TOLERANCE_SECONDS = 30
@@ -151,7 +151,7 @@ def members(exam: Exam) -> Findings:
 
 
 def slurm(exam: Exam) -> Findings:
-    for one in own_job.find(exam.pool) if exam.members else ():
+    for one in manager_job.find(exam.pool) if exam.members else ():
         if fault := one.fault():
             yield Finding("warning", f"{one.name}: {fault.cause}", fault.fix)
         else:

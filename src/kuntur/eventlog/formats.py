@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kuntur.classad import to_old
+from kuntur.model.access_protocol import LogEvent
 from kuntur.model.codes import Event
-from kuntur.model.errands import LogEvent
 
 Details = Mapping[str, Any]
 

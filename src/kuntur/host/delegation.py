@@ -7,9 +7,9 @@ import os
 
 from kuntur.host import cgroups
 from kuntur.host.accounts import Account
-from kuntur.host.family import kill_until_gone
 from kuntur.host.home import Home
 from kuntur.host.inherited import numbered
+from kuntur.host.process_tree import kill_until_gone
 
 DOORS = ("", "tasks", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control")
 

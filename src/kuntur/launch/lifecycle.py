@@ -15,10 +15,10 @@ from kuntur.errors import KunturError
 from kuntur.host import (
     accounts,
     daemons,
+    disk_space,
     installation,
     membership,
     processes,
-    room,
     services,
     supervision,
     system,
@@ -126,9 +126,9 @@ def _check_alive(home: Home, role: str, child: subprocess.Popen[bytes]) -> None:
     status = child.poll()
     if status is None or daemons.holder(home, role):
         return
-    if room.is_full(home.root):  # Its log may then say nothing.
+    if disk_space.is_full(home.root):  # Its log may then say nothing.
         raise KunturError(
-            f"the {role} cannot start: the disk of {home.root} is full", room.MAKE_ROOM
+            f"the {role} cannot start: the disk of {home.root} is full", disk_space.MAKE_ROOM
         )
     if error := supervision.last_error(home, role):
         raise KunturError(f"the {role} cannot start: {error}")
@@ -207,7 +207,9 @@ def _one_at_a_time(home: Home) -> Iterator[None]:
     except OSError as error:
         cause = f"cannot keep the pool in {home.root}: {error.strerror}"
         fix = (
-            room.MAKE_ROOM if error.errno in NO_ROOM else "set KUNTUR_HOME to a folder of your own"
+            disk_space.MAKE_ROOM
+            if error.errno in NO_ROOM
+            else "set KUNTUR_HOME to a folder of your own"
         )
         raise KunturError(cause, fix) from None
     with lock:

@@ -20,7 +20,7 @@ from kuntur.host import hardware, installation, membership
 from kuntur.host.home import Home
 from kuntur.launch import enrol, lifecycle
 from kuntur.model import api
-from kuntur.model.borrowing import Occupancy
+from kuntur.model.provisioning import Occupancy
 from kuntur.provision import slurm
 from kuntur.provision.plan import INVITE, Plan
 from kuntur.provision.shift import Shift

@@ -5,10 +5,10 @@ import gc
 
 from kuntur.host.home import Home
 from kuntur.host.linux.memory import give_back_large_blocks
-from kuntur.manager.duty import on_duty
-from kuntur.manager.engine import Engine
-from kuntur.manager.links import Links
-from kuntur.model.errands import FromAccess
+from kuntur.manager.engine.engine import Engine
+from kuntur.manager.leadership import on_duty
+from kuntur.manager.server.connections import Links
+from kuntur.model.access_protocol import FromAccess
 from kuntur.model.runs import WorkerMessage
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import listen
@@ -33,7 +33,7 @@ async def _open_sockets(engine: Engine) -> None:
 def _gate(engine: Engine, links: Links) -> contextlib.AbstractAsyncContextManager[None]:
     if not engine.members.own:
         return contextlib.nullcontext()
-    from kuntur.manager.gate import open_gate
+    from kuntur.manager.server.tls_server import open_gate
 
     return open_gate(engine, links, engine.members.own)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from kuntur.model.access_protocol import Errand, LogEvent
 from kuntur.model.api import Attributes, Block
-from kuntur.model.errands import Errand, LogEvent
 from kuntur.model.runs import Ended
 
 Values = dict[str, Any]

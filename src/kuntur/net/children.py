@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from kuntur.errors import KunturError
-from kuntur.host import daemons, installation, processes, room, system
-from kuntur.host.helper import ask as ask_helper
+from kuntur.host import daemons, disk_space, installation, processes, system
 from kuntur.host.home import Home
 from kuntur.host.inherited import RUNNER_NUMBER, numbered
 from kuntur.host.peers import login_name
+from kuntur.host.root_helper import ask as ask_helper
 from kuntur.net.link import Link
 
 __all__ = ["Child", "account_behind", "ask_helper", "runner_numbers"]
@@ -88,8 +88,10 @@ class Child:
     @property
     def stillborn(self) -> KunturError:
         cause = f"the {self._role} of {self.account} on {system.node_name()} ended at once"
-        if room.is_full(self._home.root):
-            return KunturError(f"{cause}: the disk of {self._home.root} is full", room.MAKE_ROOM)
+        if disk_space.is_full(self._home.root):
+            return KunturError(
+                f"{cause}: the disk of {self._home.root} is full", disk_space.MAKE_ROOM
+            )
         log = self._home.log(self._home.daemon_name(self._role, self.account))
         return KunturError(cause, f"see {log}")
 

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 
 from kuntur.host.polling import POLLERR, POLLHUP, POLLIN, POLLOUT, poll
-from kuntur.model.visits import Kind
+from kuntur.model.attach import Kind
 
 CHUNK_BYTES = 1 << 16
 BACKLOG_BYTES = 1 << 18

@@ -10,7 +10,7 @@ from logging.handlers import RotatingFileHandler
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.host import installation
-from kuntur.provision import own_job
+from kuntur.provision import manager_job
 from kuntur.provision.driver import Driver
 from kuntur.provision.plan import INVITE, Plan
 
@@ -23,14 +23,14 @@ def main(job: int, folder: str) -> int:
     """With any status but 0, the pool runs it again."""
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])  # Until it is between two looks.
     installation.pin(["pcre2", "psutil"])
-    file = RotatingFileHandler(os.path.join(folder, own_job.LOG), "a", MAX_LOG_BYTES, 1)
+    file = RotatingFileHandler(os.path.join(folder, manager_job.LOG), "a", MAX_LOG_BYTES, 1)
     logging.basicConfig(
         handlers=[file], level="INFO", format="%(asctime)s %(levelname)s %(message)s"
     )
     log.info("started as job %d, process %d", job, os.getpid())
     try:
         plan, pool = Plan.load(folder), Pool(start=False)
-        namesakes = [one for one in own_job.find(pool) if one.name == plan.name]
+        namesakes = [one for one in manager_job.find(pool) if one.name == plan.name]
         if not namesakes or namesakes[0].job != job:  # Two were started at the same moment.
             log.info("leaving the work to an older job")
             return 0

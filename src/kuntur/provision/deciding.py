@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from kuntur.model.borrowing import Standing
+from kuntur.model.provisioning import Standing
 from kuntur.provision.slurm import Allocation
 
 JOIN_SECONDS = 600

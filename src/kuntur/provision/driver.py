@@ -12,8 +12,8 @@ import msgspec
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.model import api
-from kuntur.model.borrowing import MAX_WANTED, AskDemand, Demand
-from kuntur.provision import model, own_job, slurm
+from kuntur.model.provisioning import MAX_WANTED, AskDemand, Demand
+from kuntur.provision import manager_job, model, slurm
 from kuntur.provision.deciding import JOIN_SECONDS, Look, Memory, Steps, decide
 from kuntur.provision.plan import INVITE, Plan
 from kuntur.provision.slurm import Allocation
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Driver:
-    def __init__(self, pool: Pool, plan: Plan, own: own_job.Provisioner) -> None:
+    def __init__(self, pool: Pool, plan: Plan, own: manager_job.Provisioner) -> None:
         self._pool = pool
         self._plan = plan
         self._job = own.job
@@ -64,7 +64,7 @@ class Driver:
 
     def _turn(self) -> bool:
         """False once it has been stopped and has no allocation left."""
-        plan, memory, found = self._plan, self._memory, own_job.find(self._pool, self._job)
+        plan, memory, found = self._plan, self._memory, manager_job.find(self._pool, self._job)
         if not found:
             return False
         ceiling = 0 if found[0].is_stopping else max(found[0].ceiling, 0)
@@ -155,7 +155,7 @@ class Driver:
         report.failures = memory.failures
         report.failed_at, report.retry_at = int(memory.failed_at), int(memory.retry_at)
         if report != self._published:
-            own_job.publish(self._pool, self._job, report)
+            manager_job.publish(self._pool, self._job, report)
             self._published = msgspec.structs.replace(report)
 
     def _leave(self) -> None:

@@ -6,7 +6,7 @@ import tempfile
 import msgspec
 
 from kuntur import config
-from kuntur.agent.machine import Machine
+from kuntur.agent.machine.description import Machine
 from kuntur.host import membership
 from kuntur.host.home import Home
 from kuntur.model.runs import Advertise

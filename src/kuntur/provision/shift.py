@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from kuntur.model.borrowing import Occupancy
+from kuntur.model.provisioning import Occupancy
 from kuntur.provision.plan import Plan
 
 

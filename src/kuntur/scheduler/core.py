@@ -9,25 +9,17 @@ from enum import Enum
 
 from msgspec import Struct
 
-from kuntur.model.errands import CourierReady, Errands, ErrandsDone, FromCourier, Stalled
+from kuntur.model.access_protocol import CourierReady, Errands, ErrandsDone, FromCourier, Stalled
 from kuntur.model.records import Changes, Snapshot
 from kuntur.model.runs import Order, WorkerMessage
-from kuntur.scheduler import (
-    ahead,
-    control,
-    ending,
-    failures,
-    isolation,
-    making_room,
-    result_notes,
-    sleeping,
-    starting,
-    together,
-    workers,
-)
+from kuntur.scheduler import agents
+from kuntur.scheduler.actions import job_actions, result_notes
+from kuntur.scheduler.fleet import power, quick_failures
 from kuntur.scheduler.host_sleep import HostSleep
-from kuntur.scheduler.site import Site
-from kuntur.scheduler.state import State
+from kuntur.scheduler.lifecycle import bulk, finish, isolation, prefetch, start
+from kuntur.scheduler.preemption import search
+from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.state.state import State
 
 MAX_REVIEWS_PER_STEP = 20_000
 REVIEWS_AT_ONCE = 4096
@@ -68,8 +60,8 @@ class Scheduler:
         self.closed = False
         self._host_sleep = HostSleep()
         self.suspended: dict[str | Part, float] = {}  # Until when.
-        sleeping.restore_all(self.state)
-        failures.restore(self.state)
+        power.restore_all(self.state)
+        quick_failures.restore(self.state)
 
     def at(self, now: float) -> State:
         """The state, for a user's request to read or change."""
@@ -80,14 +72,14 @@ class Scheduler:
         state = self.at(now)
         match event:
             case FromMachine(name, message):
-                workers.on_message(state, name, message)
+                agents.on_message(state, name, message)
             case Disconnected(name):
-                workers.on_disconnect(state, name)
+                agents.on_disconnect(state, name)
             case ErrandsDone(owner, ids, fault, notes):
                 for id in ids:
                     if state.outbox.finish(owner, id) and (job := state.publishing.pop(id, None)):
                         result_notes.add(state, job, notes)
-                        ending.on_published(state, job, fault)
+                        finish.on_published(state, job, fault)
             case CourierReady(owner):
                 state.outbox.send_again(owner)
             case Stalled(owner, id, reason) if id in state.outbox.pending[owner]:
@@ -106,19 +98,19 @@ class Scheduler:
         self.closed = True
         state = self.at(now)
         for job in list(state.runs.values()):
-            control.stop(state, job, "The pool was shut down.", "killsig", grace)
+            job_actions.stop(state, job, "The pool was shut down.", "killsig", grace)
 
     def step(self, now: float) -> Step:
         state = self.at(now)
         self._do(Part.LEASES, self._host_sleep.extend_own_lease)
-        self._do(Part.LEASES, workers.expire_leases)
+        self._do(Part.LEASES, agents.expire_leases)
         self._ring_timers()
-        self._do(Part.FAILURES, ending.settle_failures)
+        self._do(Part.FAILURES, finish.settle_failures)
         self._do(Part.MATCHING, lambda state: state.matchmaker.begin_step())
         self._settle()
-        self._do(Part.MACHINES, workers.look_after)
+        self._do(Part.MACHINES, agents.look_after)
         if not (state.to_review or self.closed or state.matchmaker.is_behind):
-            self._do(Part.AHEAD, ahead.send)
+            self._do(Part.AHEAD, prefetch.send)
         orders, state.orders = state.orders, []
         changes = state.take_changes()
         warnings = state.matchmaker.complaints.take_fresh() + state.fleet.take_warnings()
@@ -144,7 +136,7 @@ class Scheduler:
         while budget > 0:
             jobs = state.to_review[-REVIEWS_AT_ONCE:]
             del state.to_review[-REVIEWS_AT_ONCE:]
-            budget -= together.review(state, isolation.for_review(state, jobs))
+            budget -= bulk.review(state, isolation.for_review(state, jobs))
             while state.to_fill:
                 isolation.fill(state, state.to_fill.popitem()[0])
             # Priorities hold only if every job that waits has been filed.
@@ -155,14 +147,14 @@ class Scheduler:
 
     def _match(self, state: State) -> None:
         for job, claim in state.local.matches(state.site, state.now):
-            starting.start(state, job, claim)
+            start.start(state, job, claim)
         again = True
         while again:
             for job, claim in state.matchmaker.matches():
                 group = job.place
-                starting.start(state, job, claim)
-                ahead.open_lane(state, job, claim, group)
-            self._do(Part.ROOM, making_room.make_room)
+                start.start(state, job, claim)
+                prefetch.open_lane(state, job, claim, group)
+            self._do(Part.ROOM, search.make_room)
             again = bool(state.matchmaker.reservations.released)
 
     def _next_wake(self) -> float:
@@ -174,5 +166,5 @@ class Scheduler:
         times = [state.next_lease_check, state.fleet.due, *(timer[0] for timer in state.timers[:1])]
         times.append(state.fleet.next_decision)
         if not self.closed:
-            times += state.matchmaker.next_wake(), making_room.next_wake(state)
+            times += state.matchmaker.next_wake(), search.next_wake(state)
         return min(times)

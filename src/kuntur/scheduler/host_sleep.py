@@ -1,7 +1,7 @@
 """Keeps the runs on the manager's own machine when that machine has slept past their lease."""
 
-from kuntur.scheduler import workers
-from kuntur.scheduler.state import State
+from kuntur.scheduler import agents
+from kuntur.scheduler.state.state import State
 
 RENEWAL_SECONDS = 12  # Longer than a runner waits after waking: see `agent/sleep.py`.
 
@@ -17,7 +17,7 @@ class HostSleep:
         machine = state.machines.get(state.site.host)
         if not machine or not machine.runs or state.now < state.next_lease_check:
             return
-        overdue = state.now - workers.lease_end(state, machine)
+        overdue = state.now - agents.lease_end(state, machine)
         # A look that comes much later than the end of the wait follows another sleep.
         has_waited = machine.heard == self._extended_from and overdue <= RENEWAL_SECONDS
         if overdue >= 0 and not has_waited:

@@ -8,10 +8,10 @@ from kuntur.classad import Expr, Scope, Value, evaluate_costed, is_true, parse_t
 from kuntur.errors import KunturError
 from kuntur.model.api import Attributes, Selection
 from kuntur.model.identity import Caller
-from kuntur.scheduler.costly import SIMPLIFY
-from kuntur.scheduler.jobs import Cluster, Job, string
-from kuntur.scheduler.state import State
-from kuntur.scheduler.stretches import agree, stretches
+from kuntur.scheduler.jobs.costly_expressions import SIMPLIFY
+from kuntur.scheduler.jobs.job import Cluster, Job, string
+from kuntur.scheduler.jobs.ranges import agree, stretches
+from kuntur.scheduler.state.state import State
 
 JOB_ID = re.compile(r"(\d{1,12})(?:\.(\d{1,12}))?", re.ASCII)
 MAX_COSTLY = 3  # Each takes as long as thousands of others, and selects nothing.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from kuntur.host import room
+from kuntur.host import disk_space
 from kuntur.store.database import Row, StoreError
 
 # The write-ahead log has this room for good. So some hundreds of commits succeed on a full disk,
@@ -44,15 +44,15 @@ class SQLite:
                 fix = "`kuntur restore` a sound backup, or run `kuntur restore -empty`"
             why: object = error
             # SQLite calls a quota, or no room for its index of the log, an I/O error.
-            if isinstance(error, sqlite3.OperationalError) and room.is_full(self._folder):
-                why, fix = "its disk is full", room.MAKE_ROOM
+            if isinstance(error, sqlite3.OperationalError) and disk_space.is_full(self._folder):
+                why, fix = "its disk is full", disk_space.MAKE_ROOM
             raise StoreError(f"the store {self.name} failed: {why}", fix) from error
 
     def take_charge(self) -> bool:
         self.read(f"PRAGMA journal_size_limit = {RESERVE_BYTES}")
         self.tables()  # The first read makes the log. It bears no lock that closing it would drop.
         with contextlib.suppress(OSError), open(f"{self.name}-wal", "r+b") as log:
-            if room.free_bytes(self._folder) > 2 * RESERVE_BYTES:
+            if disk_space.free_bytes(self._folder) > 2 * RESERVE_BYTES:
                 os.posix_fallocate(log.fileno(), 0, RESERVE_BYTES)
         return True
 

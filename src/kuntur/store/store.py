@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from msgspec import json, msgpack, structs
 
 from kuntur.classad import parse, unparse
-from kuntur.model.errands import Errand
+from kuntur.model.access_protocol import Errand
 from kuntur.model.records import Changes, ClusterRecord, Counters, Description, JobRecord, Snapshot
 from kuntur.store import salvage
 from kuntur.store.database import Database, LostError

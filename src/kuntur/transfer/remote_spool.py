@@ -9,13 +9,13 @@ from itertools import chain
 from kuntur.host import daemons, system
 from kuntur.model.api import Block
 from kuntur.model.codes import Hold
-from kuntur.transfer import delivery
-from kuntur.transfer.client import Client
-from kuntur.transfer.outputs import outgoing
-from kuntur.transfer.owners import Owners
-from kuntur.transfer.spool import INDEX, INPUTS, digest, write_index
-from kuntur.transfer.walk import walk
-from kuntur.transfer.wire import FOLDER, Input, Output, Parcel, TransferError
+from kuntur.transfer.client.courier_client import Client
+from kuntur.transfer.files.walk import walk
+from kuntur.transfer.protocol.messages import FOLDER, Input, Output, Parcel, TransferError
+from kuntur.transfer.sandbox.outputs import outgoing
+from kuntur.transfer.server import delivery
+from kuntur.transfer.server.owners import Owners
+from kuntur.transfer.server.spool import INDEX, INPUTS, digest, write_index
 
 LOGS = "logs"  # In the cluster's spool folder. Below it, each log has its whole path.
 END_OF_EVENT = b"...\n"

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from kuntur.dag import journal
 from kuntur.dag.graph import Dag, Link, Node
-from kuntur.dag.own_job import FILE_ATTRIBUTE
+from kuntur.dag.manager_job import FILE_ATTRIBUTE
 from kuntur.dag.progress import Phase, Progress
 from kuntur.dag.reading import read_dag
 from kuntur.dag.status import PHASES

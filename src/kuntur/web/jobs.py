@@ -9,9 +9,9 @@ from msgspec import Meta, msgpack
 from kuntur.client.couriers import courier_of
 from kuntur.errors import KunturError
 from kuntur.model import api
+from kuntur.model.attach import Kind, Tail
 from kuntur.model.codes import Status
 from kuntur.model.parallel import CPU_SECONDS_PER_NODE
-from kuntur.model.visits import Kind, Tail
 from kuntur.net.line import Line
 from kuntur.web.user import Facts, User
 

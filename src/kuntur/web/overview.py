@@ -7,7 +7,7 @@ from kuntur.classad import Ad
 from kuntur.model import api
 from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Hold
 from kuntur.model.overview import HoldGroup, Sample
-from kuntur.scheduler.jobs import number
+from kuntur.scheduler.jobs.job import number
 from kuntur.web.user import Facts, User
 
 MAX_HOLD_GROUPS = 100

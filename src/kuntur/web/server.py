@@ -21,7 +21,7 @@ from aiohttp.typedefs import Handler
 from kuntur.client.pool import Pool, ServerError, UnansweredError, UnreachableError
 from kuntur.errors import KunturError
 from kuntur.model.requests import decode_strictly
-from kuntur.transfer.wire import TransferError
+from kuntur.transfer.protocol.messages import TransferError
 from kuntur.web import graph, jobs, overview
 from kuntur.web.batches import Batches
 from kuntur.web.user import User

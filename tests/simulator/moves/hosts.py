@@ -10,10 +10,10 @@ from simulator.workers import Worker
 from simulator.world import USERS
 
 from kuntur.host.membership import Membership
-from kuntur.manager.members import Member
+from kuntur.manager.engine.members import Member
 from kuntur.model import runs
-from kuntur.model.borrowing import AskDemand
 from kuntur.model.identity import Peer
+from kuntur.model.provisioning import AskDemand
 
 ANNEX = Peer("annex", "submit", "annex")
 DOMAIN = "borrowed"

@@ -5,7 +5,7 @@ import itertools
 from simulator.kinds import Kind
 from simulator.world import USERS
 
-from kuntur.model import errands, runs
+from kuntur.model import access_protocol, runs
 from kuntur.model.codes import Status
 from kuntur.model.parallel import job_count
 
@@ -78,7 +78,9 @@ def time_passes(sim):
 def couriers_work(sim):
     for courier in sim.couriers.values():
         if courier.inbox:
-            only = sim.rng.choice((object, object, errands.LogEvent, errands.Publish))
+            only = sim.rng.choice(
+                (object, object, access_protocol.LogEvent, access_protocol.Publish)
+            )
             courier.work(only, how_many(sim))
 
 

@@ -7,7 +7,7 @@ from simulator.moves.life import submit
 
 from kuntur.model import runs
 from kuntur.model.codes import FULL_DISK, Event, Hold
-from kuntur.scheduler.failures import MAX_EXCUSES, is_undecided
+from kuntur.scheduler.fleet.quick_failures import MAX_EXCUSES, is_undecided
 
 DESK = """
     NUM_CPUS = 3

@@ -6,37 +6,33 @@ from unittest.mock import patch
 from simulator.kinds import AT_A_START, Kind, rule
 
 from kuntur.classad import parse
-from kuntur.manager import queries, usage
-from kuntur.scheduler import (
-    core,
-    effort,
-    item_tables,
-    making_room,
-    matching,
-    openings,
-    seating,
-    sieve,
-    state,
-)
-from kuntur.scheduler import stretches as stretching
+from kuntur.manager.operations import queries
+from kuntur.manager.server import usage_batching
+from kuntur.scheduler import core
+from kuntur.scheduler.jobs import item_tables
+from kuntur.scheduler.jobs import ranges as stretching
+from kuntur.scheduler.matching import gang_placement, matchmaker
+from kuntur.scheduler.matching.index import candidate_filter, free_slots
+from kuntur.scheduler.preemption import search, work_budget
+from kuntur.scheduler.state import state
 from kuntur.store import store
 
 # Each bounds the work of one step or the size of a cache, and only a large pool would meet it.
 BOUNDS = (
     (core, "MAX_REVIEWS_PER_STEP", 4),
     (core, "REVIEWS_AT_ONCE", 3),
-    (matching, "MATCHES_PER_STEP", 2),
-    (matching, "RETRIES_PER_STEP", 1),
-    (making_room, "CLASSES_AT_ONCE", 2),
-    (effort, "SLOTS_PER_LOOK", 1),
-    (effort, "WORK_AT_ONCE", 100),
-    (seating, "CHEAP_TRIES", 2),
+    (matchmaker, "MATCHES_PER_STEP", 2),
+    (matchmaker, "RETRIES_PER_STEP", 1),
+    (search, "CLASSES_AT_ONCE", 2),
+    (work_budget, "SLOTS_PER_LOOK", 1),
+    (work_budget, "WORK_AT_ONCE", 100),
+    (gang_placement, "CHEAP_TRIES", 2),
     (item_tables, "LONG", 2),
-    (openings, "COLUMNS_KEPT", 1),
-    (sieve, "MAX_SHARED", 1),
+    (free_slots, "COLUMNS_KEPT", 1),
+    (candidate_filter, "MAX_SHARED", 1),
     (state, "SPARE_TIMERS", 1),
     (stretching, "LONGEST", 8),
-    (usage, "FEW_RUNS", 1),
+    (usage_batching, "FEW_RUNS", 1),
     (queries, "PAGE_BYTES", 2000),
     (queries, "HISTORY_PER_READ", 8),
     (store, "ROWS_PER_LOAD", 3),

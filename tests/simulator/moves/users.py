@@ -7,7 +7,7 @@ from simulator.kinds import AT_A_START, SOMETIMES, Kind, promise, rule
 from simulator.moves.life import some_run
 from simulator.promises import queued
 
-from kuntur.model import errands, runs
+from kuntur.model import access_protocol, runs
 from kuntur.model.codes import MEMORY_EXCEEDED, Hold, Status
 
 ACTIONS = ("hold", "hold", "release", "release", "release", "remove", "forcex")
@@ -134,7 +134,7 @@ def disk_fills_or_empties(sim):
     courier = sim.rng.choice(list(sim.couriers.values()))
     courier.disk_full, courier.stuck = sim.rng.random() < 0.4, sim.rng.random() < 0.2
     for id in list(courier.inbox)[:1] if courier.disk_full else ():
-        courier.access.post(errands.Stalled(courier.owner, id, "the disk is full"))
+        courier.access.post(access_protocol.Stalled(courier.owner, id, "the disk is full"))
 
 
 @users.calms

@@ -8,11 +8,11 @@ from kuntur.access.courier.errands import Courier
 from kuntur.config.settings.transfer import MAX_CONCURRENT_DOWNLOADS, MAX_CONCURRENT_UPLOADS
 from kuntur.host.home import Home
 from kuntur.host.peers import login_name
-from kuntur.model.errands import ToCourier
+from kuntur.model.access_protocol import ToCourier
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import dial
-from kuntur.transfer.server import serve_files
-from kuntur.transfer.spool import Spool
+from kuntur.transfer.server.server import serve_files
+from kuntur.transfer.server.spool import Spool
 
 
 async def serve(home: Home) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from kuntur.eventlog.formats import heading
-from kuntur.transfer.disk import open_making_folder
+from kuntur.transfer.files.disk import open_making_folder
 
 EVENTS_PER_WRITE = 4096
 

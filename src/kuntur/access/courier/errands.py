@@ -14,8 +14,7 @@ from kuntur.access.courier.threads import Threads
 from kuntur.eventlog.formats import describe
 from kuntur.host import installation
 from kuntur.host.home import Home
-from kuntur.model.codes import Hold
-from kuntur.model.errands import (
+from kuntur.model.access_protocol import (
     ClearSpool,
     CourierReady,
     Discard,
@@ -30,9 +29,10 @@ from kuntur.model.errands import (
     Task,
     ToCourier,
 )
+from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
 from kuntur.net.link import Link
-from kuntur.transfer.spool import Spool
+from kuntur.transfer.server.spool import Spool
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import msgspec
 
 from kuntur.access.courier.appends import Append
 from kuntur.errors import KunturError
-from kuntur.host import room
+from kuntur.host import disk_space
 from kuntur.host.damage import set_aside
 
 SCHEMA = """
@@ -52,7 +52,7 @@ class Journal:
     def _rebuild(self, error: Exception) -> None:
         """Set a damaged journal aside, and begin an empty one. Any other error is raised again."""
         is_passing = getattr(error, "sqlite_errorcode", 0) & 0xFF in PASSING
-        if is_passing or room.is_full(os.path.dirname(self._path)):
+        if is_passing or disk_space.is_full(os.path.dirname(self._path)):
             raise sqlite3.OperationalError(error)
         self._database.close()
         for suffix in ("-wal", ""):

@@ -16,8 +16,8 @@ from itertools import accumulate, islice
 from kuntur.access.courier.appends import Append, Entry, OpenLog
 from kuntur.access.courier.journal import Journal
 from kuntur.access.courier.threads import Threads
-from kuntur.model.errands import MOST_EVENTS
-from kuntur.transfer import disk
+from kuntur.model.access_protocol import MOST_EVENTS
+from kuntur.transfer.files import disk
 
 LOGS_PER_BATCH = 64
 ENTRIES_PER_APPEND = 4096

@@ -12,8 +12,8 @@ from kuntur import config
 from kuntur.classad import Ad, unparse
 from kuntur.config.settings.transfer import EMAIL_DOMAIN, MAIL_FROM, SMTP_SERVER
 from kuntur.errors import KunturError
+from kuntur.model.access_protocol import Notify
 from kuntur.model.codes import Event
-from kuntur.model.errands import Notify
 
 TIMEOUT_SECONDS = 30
 RETRY_SECONDS = (1, 10, 0)  # The wait after each try.

@@ -7,17 +7,17 @@ import subprocess
 from abc import ABC, abstractmethod
 
 from kuntur.agent.containers.plan import Plan, refusal
+from kuntur.agent.machine.runtimes import FOLDER_SUFFIX
 from kuntur.agent.protocol import Terms
-from kuntur.agent.runtimes import FOLDER_SUFFIX
 from kuntur.host import folders
 from kuntur.host.cgroups import Group
-from kuntur.host.family import Family
+from kuntur.host.process_tree import Family
 from kuntur.host.program import Process
 from kuntur.host.spawn import Launch
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Hold
-from kuntur.transfer.client import Cancellation
-from kuntur.transfer.wire import TransferError
+from kuntur.transfer.client.courier_client import Cancellation
+from kuntur.transfer.protocol.messages import TransferError
 
 Done = subprocess.CompletedProcess[str]
 

@@ -13,15 +13,15 @@ from typing import Any
 
 from kuntur.agent.containers.container import CHECK, TOOL_SECONDS, Container, said
 from kuntur.agent.containers.plan import DOCKER_URL, Plan, refusal, with_temporary_folders
+from kuntur.agent.execution.launch import JOB_AD, ad_file
+from kuntur.agent.machine.runtimes import container_name, remove_container
 from kuntur.agent.protocol import Terms
-from kuntur.agent.runner.launch import JOB_AD, ad_file
-from kuntur.agent.runtimes import container_name, remove_container
 from kuntur.host import processes, system
 from kuntur.host.cgroups import Group, group_of
-from kuntur.host.family import Family, kill_until_gone
+from kuntur.host.process_tree import Family, kill_until_gone
 from kuntur.host.program import Process
 from kuntur.host.spawn import Launch
-from kuntur.transfer.wire import TransferError
+from kuntur.transfer.protocol.messages import TransferError
 
 INIT_FAILURES = (1, 126, 127)  # How catatonit and tini exit if they cannot start the program.
 MIN_MEMORY_MIB = 6  # Docker refuses less.

@@ -6,8 +6,8 @@ import os
 
 from msgspec import Struct
 
+from kuntur.agent.execution.context import POOL_VARIABLES
 from kuntur.agent.protocol import Terms
-from kuntur.agent.runner.workplace import POOL_VARIABLES
 from kuntur.classad import Ad
 from kuntur.config.setting import words
 from kuntur.host.spawn import Launch
@@ -15,9 +15,9 @@ from kuntur.host.system import USUAL_UMASK
 from kuntur.model.codes import Hold
 from kuntur.model.file_names import scheme_of
 from kuntur.submit.variables import HOST_PATHS, TEMPORARY, job_variables, shell_variables
-from kuntur.transfer.rules import Rules, last_part
-from kuntur.transfer.walk import is_inside
-from kuntur.transfer.wire import TransferError
+from kuntur.transfer.files.walk import is_inside
+from kuntur.transfer.protocol.messages import TransferError
+from kuntur.transfer.sandbox.spec import Rules, last_part
 
 DOCKER_URL = "docker://"
 HOST_VARIABLES = {"PATH", "HOME", "_CONDOR_BIN", *POOL_VARIABLES}  # They would mislead inside.

@@ -13,10 +13,10 @@ from typing import TypeVar
 
 import msgspec
 
+from kuntur.agent.execution.attach import Visits
+from kuntur.agent.execution.context import Workplace
+from kuntur.agent.execution.meter import Meter
 from kuntur.agent.grid.service import AwayError, Service, Sight, failed
-from kuntur.agent.runner.meter import Meter
-from kuntur.agent.runner.visits import Visits
-from kuntur.agent.runner.workplace import Workplace
 from kuntur.classad import Ad
 from kuntur.errors import KunturError
 from kuntur.host.clock import uptime

@@ -19,8 +19,8 @@ from kuntur.host.system import USUAL_UMASK
 from kuntur.model.runs import Ended, Usage
 from kuntur.submit.variables import job_variables
 from kuntur.submit.words import job_arguments
-from kuntur.transfer.rules import SPOOLED
-from kuntur.transfer.tail import last_lines
+from kuntur.transfer.files.tail import last_lines
+from kuntur.transfer.sandbox.spec import SPOOLED
 
 STARTED, EXITED, ERRORS = "started", "exited", "errors"  # The files of the record.
 PASSING = re.compile(

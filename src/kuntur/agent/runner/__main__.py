@@ -12,19 +12,19 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from kuntur.agent.execution.context import Workplace
 from kuntur.agent.protocol import RUNNER_PROTOCOL, Holding, Ping, Recall, Spawned, Sweep, ToRunner
-from kuntur.agent.runner.lanes import Entry, Lanes
+from kuntur.agent.runner.fetch_limit import Turns
 from kuntur.agent.runner.mailbox import Mailbox
 from kuntur.agent.runner.run import Run, Told
-from kuntur.agent.runner.turns import Turns
-from kuntur.agent.runner.workplace import Workplace
+from kuntur.agent.runner.slot_threads import Entry, Lanes
 from kuntur.agent.sleep import SleepWatch
 from kuntur.agent.sweep import sweep_runner
 from kuntur.host import accounts, installation, processes, spawn, system
 from kuntur.host.clock import uptime
-from kuntur.host.family import Family
 from kuntur.host.home import Home
 from kuntur.host.inherited import RUNNER_NUMBER
+from kuntur.host.process_tree import Family
 from kuntur.model.runs import (
     EditRun,
     Ended,
@@ -41,7 +41,7 @@ from kuntur.model.runs import (
 )
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, dial
-from kuntur.transfer.cache import Cache
+from kuntur.transfer.sandbox.cache import Cache
 
 if TYPE_CHECKING:
     from kuntur.agent.grid.run import GridRun

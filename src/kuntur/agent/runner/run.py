@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from kuntur.agent.runner import launch
-from kuntur.agent.runner.meter import Meter
-from kuntur.agent.runner.turns import Turns
-from kuntur.agent.runner.visits import OWN_SHELL, PLACEHOLDER, Inside, Visits
-from kuntur.agent.runner.workplace import Workplace
+from kuntur.agent.execution import launch
+from kuntur.agent.execution.attach import OWN_SHELL, PLACEHOLDER, Inside, Visits
+from kuntur.agent.execution.context import Workplace
+from kuntur.agent.execution.meter import Meter
+from kuntur.agent.runner.fetch_limit import Turns
 from kuntur.classad import Ad, quote
-from kuntur.host import baton, folders, processes, spawn, system
+from kuntur.host import folders, gil_gate, processes, spawn, system
 from kuntur.host.cgroups import Group
 from kuntur.host.clock import uptime
-from kuntur.host.family import Family
+from kuntur.host.process_tree import Family
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Hold, Universe
 from kuntur.model.runs import (
@@ -35,9 +35,9 @@ from kuntur.model.runs import (
     StartRun,
     Transferring,
 )
-from kuntur.transfer.away import RemoteHome
-from kuntur.transfer.sandbox import Sandbox, TransferError
-from kuntur.transfer.streams import close_all
+from kuntur.transfer.client.remote import RemoteHome
+from kuntur.transfer.sandbox.sandbox import Sandbox, TransferError
+from kuntur.transfer.sandbox.streams import close_all
 
 if TYPE_CHECKING:
     from kuntur.agent.containers.container import Container
@@ -86,7 +86,7 @@ class Run:
 
     def live_through(self, followers: Sized = ()) -> Ended:
         self._began = uptime()
-        baton.take()
+        gil_gate.take()
         try:
             self._work()
         except TransferError as error:

@@ -8,7 +8,7 @@ from kuntur.host.spawn import Launch
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Exit
-from kuntur.transfer.sandbox import Sandbox, TransferError
+from kuntur.transfer.sandbox.sandbox import Sandbox, TransferError
 
 
 class Engine(ABC):

@@ -12,7 +12,7 @@ from kuntur.model.codes import Hold
 from kuntur.model.file_names import split_files
 from kuntur.model.runs import Exit
 from kuntur.submit.words import job_arguments
-from kuntur.transfer.sandbox import TransferError
+from kuntur.transfer.sandbox.sandbox import TransferError
 
 LAUNCHER = os.path.join(os.path.dirname(__file__), "KunturLauncher.java")
 RECORD = ".kuntur_java"  # Made as the launcher starts. It lists an exception's classes.

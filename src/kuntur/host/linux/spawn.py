@@ -8,9 +8,9 @@ import shlex
 import signal
 import time
 
-from kuntur.host import baton
-from kuntur.host.linux.birth import Birth
+from kuntur.host import gil_gate
 from kuntur.host.linux.cgroups import Group
+from kuntur.host.linux.posix_spawn import Birth
 from kuntur.host.program import Launch, Process, SetUpError
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -55,7 +55,7 @@ def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) ->
     while True:
         try:
             with group.entered() if group else contextlib.nullcontext():
-                baton.pass_on()
+                gil_gate.pass_on()
                 return birth.give(streams)
         except OSError as error:
             # Another thread's child holds our copy of the program open until its own exec.

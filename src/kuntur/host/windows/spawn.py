@@ -10,7 +10,7 @@ import psutil
 import win32api
 import win32con
 
-from kuntur.host import baton
+from kuntur.host import gil_gate
 from kuntur.host.program import Launch, Process
 from kuntur.host.windows import processes, quoting
 from kuntur.host.windows.cgroups import Group
@@ -59,7 +59,7 @@ def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) ->
     for descriptor in streams[1:]:  # Only the C library knows that it was opened for appending.
         if descriptor != subprocess.DEVNULL and stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.lseek(descriptor, 0, os.SEEK_END)
-    baton.pass_on()
+    gil_gate.pass_on()
     leader = subprocess.Popen(
         line,
         executable=program,

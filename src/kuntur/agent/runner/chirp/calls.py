@@ -6,11 +6,11 @@ import socket
 from collections.abc import Callable
 
 from kuntur.host.home import Home
+from kuntur.model.attach import Kind
 from kuntur.model.runs import Calling
-from kuntur.model.visits import Kind
 from kuntur.net.line import Line
-from kuntur.transfer.client import Cancellation, Client
-from kuntur.transfer.wire import TransferError
+from kuntur.transfer.client.courier_client import Cancellation, Client
+from kuntur.transfer.protocol.messages import TransferError
 
 MEET_SECONDS = 50
 LOOK_SECONDS = 0.1

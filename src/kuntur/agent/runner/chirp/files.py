@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from kuntur.model.chirp import AT_END, CHUNK_BYTES, STAT_FIELDS
-from kuntur.transfer.client import Client
-from kuntur.transfer.wire import FileCall, TransferError
+from kuntur.transfer.client.courier_client import Client
+from kuntur.transfer.protocol.messages import FileCall, TransferError
 
 MAX_OPEN_FILES = 256
 OWNER_MAY_USE = 0o600

@@ -11,8 +11,8 @@ from kuntur.agent.runner.chirp.session import Call, Session
 from kuntur.host.home import Home
 from kuntur.host.peers import stop_accepting
 from kuntur.model.chirp import CONFIG_FILE, CONFIG_VARIABLE
-from kuntur.transfer.client import Cancellation, Client
-from kuntur.transfer.disk import write_secret
+from kuntur.transfer.client.courier_client import Cancellation, Client
+from kuntur.transfer.files.disk import write_secret
 
 HOST = "127.0.0.1"
 MAX_CONNECTIONS = 64  # More wait their turn.

@@ -1,0 +1,1 @@
+"""What the runner and the ways to run a job share."""

@@ -1,0 +1,33 @@
+"""What all of a runner's runs share."""
+
+import os
+import sysconfig
+
+from kuntur.agent.execution.scratch import Scratches
+from kuntur.agent.execution.temporary import ShortPaths
+from kuntur.agent.protocol import Terms
+from kuntur.host import spawn, system
+from kuntur.host.cgroups import Groups
+from kuntur.host.home import Home
+
+POOL_VARIABLES = ("KUNTUR_HOME", "KUNTUR_CONFIG")  # So that a job's own commands find this pool.
+
+
+class Workplace:
+    def __init__(self, home: Home, terms: Terms, before: "Workplace | None") -> None:
+        """Running jobs are in `before`'s groups, so a new BASE_CGROUP waits for a restart."""
+        self.home = home
+        self.terms = terms
+        self.groups: Groups = (
+            before.groups if before else Groups(terms.cgroup_base, terms.cgroup_name)
+        )
+        self.scratches: Scratches = before.scratches if before else Scratches()
+        self.short_paths: ShortPaths = before.short_paths if before else ShortPaths()
+        commands = sysconfig.get_path("scripts")
+        self.environment = {
+            **spawn.base_environment(system.user_name(), commands),
+            "BATCH_SYSTEM": "HTCondor",  # Programs look for this word to learn where they run.
+            "_CONDOR_BIN": commands,
+            **{name: os.environ[name] for name in POOL_VARIABLES if name in os.environ},
+            **terms.environment,
+        }

@@ -1,0 +1,46 @@
+"""Scratch directories. Making and removing one, with its two ads and its TMPDIR, can take longer
+than a short job does. So while such jobs follow each other, it passes to the next by a rename."""
+
+import contextlib
+import os
+from collections.abc import Collection
+
+from kuntur.agent.execution import temporary
+from kuntur.host import folders, small_files
+
+MODE = 0o700
+SPARE_SUFFIX = ".spare"
+
+
+class Scratches:
+    def __init__(self) -> None:
+        self._spare: list[str] = []
+
+    def make(self, path: str, files: dict[str, bytes]) -> None:
+        try:
+            os.rename(self._spare.pop(), path)
+        except (IndexError, OSError):
+            folders.make_scratch(path, MODE)
+            os.mkdir(f"{path}/{temporary.NAME}", MODE)
+        for name, data in files.items():
+            small_files.overwrite(f"{path}/{name}", data)
+
+    def give_back(self, path: str, files: Collection[str], *, is_awaited: bool) -> None:
+        """No process may be left in it. It is removed unless it can be made as good as new."""
+        with contextlib.suppress(OSError):
+            inner = f"{path}/{temporary.NAME}"
+            is_clean = folders.is_as_new(inner, MODE) and not os.listdir(inner)
+            if is_clean and folders.is_as_new(path, MODE):
+                for name in os.listdir(path):
+                    if name not in files and name != temporary.NAME:
+                        os.unlink(f"{path}/{name}")
+                if not is_awaited:  # Or it is about to get its next name.
+                    os.rename(path, path + SPARE_SUFFIX)
+                self._spare.append(path if is_awaited else path + SPARE_SUFFIX)
+                return
+        folders.remove(path)
+
+    def drop_spares(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                folders.remove(self._spare.pop())

@@ -1,0 +1,103 @@
+"""The agent's part in runtimes: finding which work, and clearing up a runner's containers."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+
+import msgspec
+
+from kuntur.agent.machine import abilities
+from kuntur.agent.protocol import Runtimes, Terms
+from kuntur.config import Config
+from kuntur.config.settings import containers as settings
+from kuntur.config.settings import universes
+from kuntur.host import system
+from kuntur.model.api import Attributes
+from kuntur.submit.words import split_words
+
+FOLDER_SUFFIX = ".container"  # Beside a run's scratch folder lies one for its runtime.
+PROBING = {"ProbingContainers": "true"}
+PROBE_DELAY_SECONDS = 2  # A new pool's first jobs go first: any start earns another delay.
+MOST_DELAYS = 10
+REMOVE_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+def configured(config: Config) -> Runtimes:
+    def command(text: str) -> list[str]:
+        words = split_words(text)
+        program = shutil.which(words[0]) if words and not system.lacks("runtimes") else None
+        return [os.path.abspath(program), *words[1:]] if program else []
+
+    return Runtimes(
+        apptainer=command(config[settings.SINGULARITY]),
+        apptainer_options=split_words(config[settings.SINGULARITY_EXTRA_ARGUMENTS]),
+        engine=command(config[settings.DOCKER]),
+        engine_options=split_words(config[settings.DOCKER_EXTRA_ARGUMENTS]),
+        networks=config[settings.DOCKER_NETWORKS],
+        folders=config[settings.CONTAINER_FOLDERS],
+        java=command(config[universes.JAVA]),
+        java_options=split_words(config[universes.JAVA_EXTRA_ARGUMENTS]),
+        class_path=config[universes.JAVA_CLASSPATH_DEFAULT],
+        qemu=command(config[universes.QEMU]),
+        uses_kvm=config[universes.VM_USE_KVM],
+    )
+
+
+def before_probe(terms: Terms) -> Attributes:
+    return abilities.presumed(terms.runtimes) | (PROBING if _has_containers(terms) else {})
+
+
+def _has_containers(terms: Terms) -> bool:
+    return bool(terms.runtimes.apptainer or terms.runtimes.engine)
+
+
+async def probe(terms: Terms, starts: Callable[[], int]) -> Attributes:
+    """Attributes for the machine's ad. `starts` counts the runs that the machine has begun."""
+    for _ in range(MOST_DELAYS if before_probe(terms) else 0):
+        before = starts()
+        await asyncio.sleep(PROBE_DELAY_SECONDS)
+        if starts() == before:
+            break
+    found = await abilities.probed(terms.runtimes)
+    return found | await _probe_containers(terms) if _has_containers(terms) else found
+
+
+async def _probe_containers(terms: Terms) -> Attributes:
+    """Another process does the work, and is soon gone."""
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "kuntur.agent.containers.probe"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+    except OSError as error:
+        log.error("cannot probe the container runtimes with %s: %s", sys.executable, error)
+        return {}
+    try:
+        found, _ = await process.communicate(msgspec.json.encode(terms))
+    except asyncio.CancelledError:
+        with contextlib.suppress(ProcessLookupError):
+            process.terminate()
+        await process.wait()
+        raise
+    log.info("container runtimes: %s", found.decode() or "the probe failed")
+    return msgspec.json.decode(found or b"{}", type=Attributes)
+
+
+def container_name(terms: Terms, folder: str) -> str:
+    return f"{terms.cgroup_name}-{os.path.basename(folder).removesuffix(FOLDER_SUFFIX)}"
+
+
+def remove_container(terms: Terms, folder: str) -> None:
+    """`folder` is a run's folder for its runtime."""
+    if engine := terms.runtimes.engine:
+        command = [*engine, "rm", "--force", "--volumes", container_name(terms, folder)]
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            subprocess.run(command, capture_output=True, check=False, timeout=REMOVE_SECONDS)

@@ -1,0 +1,1 @@
+"""The policy of the machine's owner, and what it observes."""

@@ -1,0 +1,91 @@
+"""Each slot's runs, one after the other in one thread. Most slots have only the one."""
+
+import asyncio
+import math
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+from kuntur.agent.runner.run import Run
+from kuntur.host import gil_gate
+from kuntur.host.clock import uptime
+from kuntur.model.runs import MOST_AHEAD, Ended, Exit, Usage
+
+SUPPLY_SECONDS = 0.08  # The manager is asked for as many runs ahead as would take this long.
+PATIENCE_SECONDS = 0.2  # A run that has waited this long is given back, to start elsewhere.
+DECLINED = "The job was sent ahead to a slot that did not come free in time."
+
+
+class Entry(NamedTuple):
+    id: int
+    run: Run
+
+
+class Lanes:
+    def __init__(self, threads: Executor, end: Callable[[int, Ended, bool], None]) -> None:
+        """`end` takes a run's last report, and whether its slot has another to go on with."""
+        self._threads = threads
+        self._end = end
+        self._is_timed = False
+        self._lock = threading.Lock()  # Over the rest, and so that reports keep their order.
+        self._waiting: dict[str, deque[Entry]] = {}  # By the name of a slot that is busy.
+
+    def start(self, entry: Entry, slot: str, *, ahead: bool) -> None:
+        with self._lock:
+            if ahead and slot in self._waiting:
+                self._waiting[slot].append(entry)
+                self._look_later()
+                return
+            self._decline(self._waiting.get(slot, deque()))  # Those behind a run that is stuck.
+            waiting = self._waiting[slot] = deque[Entry]()
+        self._threads.submit(self._work, entry, slot, waiting)
+
+    def give_back(self, id: int) -> bool:
+        """False unless the run is waiting."""
+        with self._lock:
+            for waiting in self._waiting.values():
+                for entry in [entry for entry in waiting if entry.id == id]:
+                    waiting.remove(entry)
+                    self._decline(deque([entry]))
+                    return True
+        return False
+
+    def give_back_all(self, before: float = math.inf) -> None:
+        with self._lock:
+            for waiting in self._waiting.values():
+                self._decline(waiting, before)
+
+    def _decline(self, waiting: deque[Entry], before: float = math.inf) -> None:
+        while waiting and waiting[0].run.since <= before:
+            self._end(waiting.popleft().id, Ended(Usage(), lost=DECLINED, declined=True), False)
+
+    def _look_later(self) -> None:
+        if not self._is_timed:
+            self._is_timed = True
+            asyncio.get_running_loop().call_later(PATIENCE_SECONDS / 4, self._look)
+
+    def _look(self) -> None:
+        self._is_timed = False
+        self.give_back_all(uptime() - PATIENCE_SECONDS)
+        with self._lock:
+            if any(self._waiting.values()):
+                self._look_later()
+
+    def _work(self, entry: Entry, slot: str, waiting: deque[Entry]) -> None:
+        while True:
+            began = uptime()
+            ended, now = entry.run.live_through(waiting), uptime()
+            # After anything but success, the manager may have other plans for the machine.
+            is_good = ended.exit == Exit(0) and not ended.fault
+            if is_good and now - began < SUPPLY_SECONDS:
+                ended.room = min(MOST_AHEAD, math.ceil(SUPPLY_SECONDS / max(now - began, 1e-4)))
+            with self._lock:
+                self._decline(waiting, now - PATIENCE_SECONDS if is_good else math.inf)
+                self._end(entry.id, ended, bool(waiting))
+                if not waiting:
+                    if self._waiting.get(slot) is waiting:
+                        del self._waiting[slot]
+                    return gil_gate.pass_on()
+                entry = waiting.popleft()

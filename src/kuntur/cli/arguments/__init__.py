@@ -1,0 +1,1 @@
+"""Reads options, and the jobs and pools that they name."""

@@ -1,0 +1,18 @@
+"""Which pool a command talks to."""
+
+from kuntur.cli.arguments.options import Arguments, Option
+from kuntur.client import finding
+from kuntur.client.pool import Pool
+
+POOL = Option("pool", "HOST", "The pool whose manager is on HOST, which you must have joined.")
+POOL_OPTIONS = (Option("name", "HOST", "Keep to this submit host.", aliases=("n",)), POOL)
+
+
+def connect(arguments: Arguments | None = None, *options: Option) -> Pool:
+    """`options` are those that say where the pool is, if they are not POOL_OPTIONS."""
+    given = {o.name: arguments.last(o.name) for o in options or POOL_OPTIONS} if arguments else {}
+    pool = finding.find(given.pop("pool", None))
+    for option, name in given.items():
+        if name:
+            finding.keep_to(pool, name, f"-{option}")
+    return pool

@@ -1,0 +1,187 @@
+"""condor_ssh_to_job and condor_tail, and the second half of condor_submit -interactive."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from typing import cast
+
+from msgspec import msgpack
+
+from kuntur.cli.arguments.connect import POOL_OPTIONS, connect
+from kuntur.cli.arguments.options import Command, Option
+from kuntur.cli.render.output import not_built
+from kuntur.cli.render.tables import printable
+from kuntur.client.couriers import courier_of
+from kuntur.client.pool import Pool
+from kuntur.errors import KunturError
+from kuntur.model import api
+from kuntur.model.attach import Kind, Shell, Tail, Wish
+from kuntur.model.codes import Status
+from kuntur.net.line import CHUNK_BYTES, Line
+
+TAIL_BYTES = 1024
+FIRST_LOOK_SECONDS = 0.05
+LAST_LOOK_SECONDS = 2
+RESIZE_LOOK_SECONDS = 0.2
+AUTO_RETRY = Option("auto-retry", "", "Wait for the job to start.")
+
+SSH = Command(
+    "condor_ssh_to_job [options] JOB [COMMAND...]",
+    "Open a shell, or run a command, in one of your running jobs: with its account, folder,\n"
+    "environment and limits. It needs no sshd. The exit status is the shell's.",
+    [
+        AUTO_RETRY,
+        Option("remove-on-interrupt", "", "Remove the job if Ctrl-C ends that wait."),
+        Option("shells", "SHELL,...", "Shells to try. By default $SHELL, then bash, then sh."),
+        Option("t", "", "Give a COMMAND a terminal too."),
+        *POOL_OPTIONS,
+        *not_built("ssh keygen-options X"),
+    ],
+)
+TAIL = Command(
+    "condor_tail [options] JOB [FILE...]",
+    "Print the end of a running job's standard output, or of files in its folder.",
+    [
+        Option("follow", "", "Go on printing what is added, until the job ends.", aliases=("f",)),
+        Option("maxbytes", "N", f"How much of each to begin with. By default {TAIL_BYTES}."),
+        Option("stderr", "", "Print its standard error too."),
+        Option("no-stdout", "", "Leave out its standard output."),
+        AUTO_RETRY,
+        *POOL_OPTIONS,
+    ],
+)
+
+
+def ssh(argv: list[str]) -> int:
+    arguments = SSH.parse(argv, options_first=True)
+    if not arguments.words:
+        raise KunturError("no job is named", f"usage: {SSH.usage}")
+    pool, job, command = connect(arguments), arguments.words[0], " ".join(arguments.words[1:])
+    with _removing(pool, job, when=arguments.has("remove-on-interrupt")):
+        found = _find(pool, job, patient=arguments.has("auto-retry"))
+    shells = (arguments.last("shells") or "").split(",")
+    return _shell(pool, found, command, shells, terminal=arguments.has("t") or not command)
+
+
+def tail(argv: list[str]) -> int:
+    arguments = TAIL.parse(argv)
+    size = arguments.integer("maxbytes")
+    if not arguments.words or not 0 <= (size or 0) < 1 << 62:
+        cause = "-maxbytes is out of range" if arguments.words else "no job is named"
+        raise KunturError(cause, f"usage: {TAIL.usage}")
+    job, *words = arguments.words
+    files = [name for word in words for name in word.split(",") if name]
+    output, errors = not (files or arguments.has("no-stdout")), arguments.has("stderr")
+    wish = Tail(
+        output, errors, files, TAIL_BYTES if size is None else size, arguments.has("follow")
+    )
+    pool = connect(arguments)
+    return _visit(pool, _find(pool, job, patient=arguments.has("auto-retry")), wish)
+
+
+def interact(pool: Pool, job: str) -> int:
+    """The job ends with the shell. This returns once its results are back."""
+    print("Waiting for the job to start. Ctrl-C removes it.", file=sys.stderr)
+    with _removing(pool, job, when=True):
+        found = _find(pool, job, patient=True)
+    status = _shell(pool, found, "", [], terminal=True)
+    query = api.Query(source="queue", select={"ids": [job]}, columns=["JobStatus", "HoldReason"])
+    for _ in _looks():
+        if not (rows := list(pool.rows(query))) or rows[0][0] != Status.RUNNING:
+            break
+    if rows and rows[0][0] == Status.HELD:
+        raise KunturError(f"job {job} is held: {rows[0][1]}", f"see `kuntur why {job}`")
+    if rows and rows[0][0] == Status.IDLE:  # It was evicted, and would only wait for nobody.
+        pool.act(api.Act(action="remove", select={"ids": [job]}))
+    return status
+
+
+@contextlib.contextmanager
+def _removing(pool: Pool, job: str, *, when: bool) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if when:
+            pool.act(api.Act(action="remove", select={"ids": [job]}))
+        raise
+
+
+def _looks() -> Iterator[None]:
+    pause = FIRST_LOOK_SECONDS
+    while True:
+        yield
+        time.sleep(pause)
+        pause = min(pause * 1.2, LAST_LOOK_SECONDS)
+
+
+def _find(pool: Pool, job: str, *, patient: bool) -> api.Visit:
+    for _ in _looks():
+        found = cast(api.Visit, pool.call("visit", api.Named(name=job)))
+        if found["key"] or not patient:
+            break
+    if not found["key"]:
+        fix = f"add -auto-retry to wait for it, or ask `kuntur why {job}`"
+        raise KunturError(f"job {found['job']} is not running: it is idle", fix)
+    return found
+
+
+def _shell(pool: Pool, found: api.Visit, command: str, shells: list[str], *, terminal: bool) -> int:
+    wish = Shell(command, list(filter(None, [*shells, os.environ.get("SHELL"), "bash"])))
+    if not (terminal and os.isatty(0)):
+        return _visit(pool, found, wish)
+    wish.terminal, wish.size = os.environ.get("TERM") or "dumb", _terminal_size()
+    if not command:
+        print(f"This is job {found['job']}, on {printable(found['slot'])}.", file=sys.stderr)
+    return _visit(pool, found, wish)
+
+
+def _visit(pool: Pool, found: api.Visit, wish: Wish) -> int:
+    sys.stdout.flush()
+    courier = courier_of(pool, api.Where(host=found["host"]))
+    with courier.meet(found["key"]) as connection, contextlib.ExitStack() as stack:
+        line = Line(connection)
+        line.send(Kind.WISH, msgpack.encode(wish))
+        if isinstance(wish, Shell) and wish.terminal:
+            from kuntur.host.terminals import raw
+
+            stack.enter_context(raw(0))
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that it is set back.
+        kind, last = converse(line, wish)
+    if kind == Kind.EXIT:
+        return int(last)
+    raise KunturError(f"job {found['job']}: {printable(last.decode(errors='replace'))}")
+
+
+def converse(line: Line, wish: Wish, *, reads: bool = True) -> tuple[int, bytes]:
+    """Returns the last frame."""
+    reading, size = reads and isinstance(wish, Shell), wish.size if isinstance(wish, Shell) else b""
+    while True:
+        for kind, data in line.frames():
+            if kind not in (Kind.OUTPUT, Kind.ERRORS):
+                return kind, data
+            stream = (sys.stdout if kind == Kind.OUTPUT else sys.stderr).buffer
+            stream.write(data)
+            stream.flush()
+        if not line.is_open:
+            return Kind.FAILURE, b"the connection to its machine broke; connect again"
+        if line.wait([0] * (reading and line.has_room), [], RESIZE_LOOK_SECONDS if size else None):
+            line.send(Kind.INPUT, data := _read_input())
+            reading = bool(data)
+        if size and size != (size := _terminal_size()):
+            line.send(Kind.RESIZE, size)
+
+
+def _terminal_size() -> bytes:
+    from kuntur.host.terminals import size_of  # Not every system that has condor_tail has this.
+
+    return size_of(0)
+
+
+def _read_input() -> bytes:
+    try:
+        return os.read(0, CHUNK_BYTES)
+    except OSError:
+        return b""

@@ -1,0 +1,117 @@
+"""kuntur up, down and ps, and condor_reconfig."""
+
+import sys
+
+from kuntur import config
+from kuntur.cli.arguments.connect import connect
+from kuntur.cli.arguments.options import JSON, Arguments, Command, Option, printed_json
+from kuntur.client.finding import refuse_other_pools
+from kuntur.errors import KunturError
+from kuntur.host import daemons, logins, membership, placement, processes, system
+from kuntur.host.home import Home
+from kuntur.launch import lifecycle
+from kuntur.net import ports
+
+GRACE_SECONDS = 30
+
+UP = Command(
+    "kuntur up [-restart]",
+    "Start this host's daemons, or those that have died, and return when jobs can run.\n"
+    "KUNTUR_HOME names the pool's folder, and KUNTUR_CONFIG its configuration file.",
+    [Option("restart", "", "First stop all but the runners, as after an upgrade. Jobs run on.")],
+)
+DOWN = Command(
+    "kuntur down [-fast]",
+    f"Stop this host's daemons. Running jobs have {GRACE_SECONDS} seconds to save their work,\n"
+    "and go back to the queue. The queue is kept, and the next command starts the pool again.",
+    [Option("fast", "", "Kill running jobs at once.")],
+)
+PS = Command("kuntur ps", "List this host's daemons, as ROLE PID. This starts none.", [JSON])
+RECONFIG = Command(
+    "condor_reconfig",
+    "Make the pool read its configuration again. A faulty one is refused, and changes nothing.\n"
+    "On a worker, this concerns that machine alone. Elsewhere it concerns the manager too.",
+)
+
+
+def up(argv: list[str]) -> int:
+    restart = _parse(UP, argv).has("restart")
+    settings, home = config.load(), Home.locate()
+    settings.check()
+    ports.check(membership.load(home), settings)
+    refuse_other_pools(settings)
+    was_running = bool(lifecycle.running(home))
+    _warn(_other_file(home) if was_running else settings.warnings)
+    _warn([] if was_running else placement.warnings(home.root))
+    lifecycle.up(home, restart=restart)
+    _warn(_low_priority(home))
+    if restart or not was_running:
+        _warn(_ends_at_logout(home))
+    return 0
+
+
+def down(argv: list[str]) -> int:
+    lifecycle.down(Home.locate(), 0 if _parse(DOWN, argv).has("fast") else GRACE_SECONDS)
+    return 0
+
+
+def ps(argv: list[str]) -> int:
+    arguments, running = _parse(PS, argv), lifecycle.running(Home.locate())
+    if not printed_json(arguments, running):
+        for role, pid in running.items():
+            print(role, pid)
+    return 0
+
+
+def reconfig(argv: list[str]) -> int:
+    _parse(RECONFIG, argv)
+    pool = connect()
+    own, settings = membership.load(pool.home), config.load()
+    if own and own.role == "worker":
+        settings.check()
+        _warn(settings.warnings)
+    else:
+        _warn(pool.call("reconfig", {})["warnings"])
+    if not (own and own.role != "worker" and pool.home.is_shared and not system.is_root()):
+        _warn(_other_file(pool.home))
+        lifecycle.signal_daemon(pool.home, "agent", processes.HANG_UP)
+    print('Sent "Reconfig" command to the pool')
+    return 0
+
+
+def _other_file(home: Home) -> list[str]:
+    ours, theirs = daemons.own_environment(), lifecycle.environment(home)
+    return [
+        f"the pool was started with {name}={theirs.get(name, '')}, and keeps to that. "
+        f"To change to {ours[name]}, run `kuntur down` and `kuntur up`."
+        for name in daemons.CONFIG_VARIABLES
+        if ours.get(name) and ours[name] != theirs.get(name)
+    ]
+
+
+def _parse(command: Command, argv: list[str]) -> Arguments:
+    arguments = command.parse(argv)
+    if arguments.words:
+        raise KunturError(f"{arguments.words[0]!r} was not expected", f"usage: {command.usage}")
+    return arguments
+
+
+def _low_priority(home: Home) -> list[str]:
+    runner = daemons.holder(home, "runner")
+    if not (priority := runner and daemons.low_priority(runner)):
+        return []
+    return [
+        f"the pool was started with {priority}, which only root can undo, so all jobs inherit it. "
+        "To end that, run `kuntur down`, and then `kuntur up` in a shell of normal priority"
+    ]
+
+
+def _ends_at_logout(home: Home) -> list[str]:
+    agent = not home.is_shared and daemons.holder(home, "agent")
+    trouble = logins.logout_trouble(agent) if agent else None
+    return [f"{trouble.cause}. To prevent that, {trouble.fix}"] if trouble else []
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        print(f"WARNING: {warning}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Prints tables, ads and progress."""

@@ -1,8 +1,0 @@
-"""Having a user's daemon started as that user, or all that an account has left swept away."""
-
-import sys
-
-if sys.platform == "win32":
-    from kuntur.host.windows.helper import ask as ask
-else:
-    from kuntur.host.linux.helper import ask as ask

@@ -1,0 +1,107 @@
+"""All of one job's processes: certainly with a cgroup, and otherwise by descent and by mark."""
+
+import contextlib
+import os
+import resource
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from kuntur.host import gil_gate
+from kuntur.host.linux import processes
+from kuntur.host.linux.cgroups import Group
+from kuntur.host.program import Process
+
+KILL_SECONDS = 10  # A process in a hung system call cannot die, and is then left behind.
+LOOK_SECONDS = 0.002
+FREEZE_PASSES = 100
+
+Reaped = resource.struct_rusage
+
+
+class Family:
+    """One thread calls `wait`. Others may signal and measure meanwhile."""
+
+    def __init__(self, leader: Process, group: Group | None, mark: str) -> None:
+        self.leader = leader
+        self.guests: list[Process] = []  # Visitors' shells.
+        self._group = group
+        self._mark = mark
+        self._seen: set[tuple[int, int]] = set()
+        self._lock = threading.Lock()  # Once the leader is reaped, its id may be another's.
+
+    def members(self) -> list[int]:
+        leader = [one.pid for one in (self.leader, *self.guests) if one.returncode is None]
+        if self._group:  # The leader may have left it.
+            return list(dict.fromkeys([*leader, *self._group.members()]))
+        roots = [*filter(self._is_ours, processes.orphans()), *leader]
+        found = [pid for pid in processes.with_descendants(roots) if processes.is_alive(pid)]
+        self._seen = set(map(processes.identity, found))
+        return found
+
+    def _is_ours(self, pid: int) -> bool:
+        return (
+            processes.session(pid) == self.leader.pid
+            or processes.identity(pid) in self._seen
+            or processes.mark(pid) == self._mark
+        )
+
+    def signal_leader(self, number: int) -> None:
+        with self._lock:
+            if self.leader.returncode is None:
+                processes.send([self.leader.pid], number)
+
+    def signal_all(self, number: int) -> int:
+        """Again for any that were born meanwhile. Returns how many there are."""
+        reached: set[int] = set()
+        with self._lock:
+            if self._group and number == signal.SIGKILL and self.leader.returncode is None:
+                self._group.kill()
+            for _ in range(FREEZE_PASSES):
+                members = self.members() if self.leader.returncode is None else ()
+                if not (new := [pid for pid in members if pid not in reached]):
+                    break
+                processes.send(new, number)  # Parents first, or a shell would remark on it.
+                reached.update(new)
+        return len(reached)
+
+    def pause(self, paused: bool) -> int:
+        """Returns how many processes there are."""
+        if self._group and self._group.freeze(paused):
+            return len(self.members())
+        return self.signal_all(signal.SIGSTOP if paused else signal.SIGCONT)
+
+    def memory_kib(self, members: list[int]) -> int:
+        if self._group and self._group.counts_memory:
+            return self._group.memory_kib()
+        return processes.memory_kib(members)
+
+    def wait(self) -> tuple[int, Reaped]:
+        """The leader's exit code, or minus its signal, once it and all the others are gone."""
+        pid = self.leader.pid
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        gil_gate.take()
+        with self._lock:
+            with contextlib.suppress(OSError):
+                os.killpg(pid, signal.SIGKILL)
+            _, status, usage = os.wait4(pid, 0)
+            self.leader.returncode = os.waitstatus_to_exitcode(status)
+        if processes.orphans() or self.guests:  # Whatever outlives the leader descends from one.
+            if self._group:
+                self._group.kill()
+            kill_until_gone(self.members)
+            processes.orphans()
+        return self.leader.returncode, usage
+
+
+def inherited_peak_kib() -> int:
+    """Where the peak of a process that is started now begins."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def kill_until_gone(find: Callable[[], list[int]]) -> None:
+    deadline = time.monotonic() + KILL_SECONDS
+    while (pids := find()) and time.monotonic() < deadline:
+        processes.send(pids)
+        time.sleep(LOOK_SECONDS)

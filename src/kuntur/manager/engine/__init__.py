@@ -1,0 +1,1 @@
+"""Steps the scheduler, commits its changes, and sends its messages."""

@@ -1,0 +1,318 @@
+"""Drives the scheduler. All that happens in one turn of the loop shares one commit.
+
+After an unexpected error, memory may be half changed. The engine then *rolls back*: it loads the
+scheduler from the store again, as a restart would, and isolates what the error was about.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from kuntur.admission import Rules
+from kuntur.config import Config
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
+from kuntur.manager.engine import loading
+from kuntur.manager.engine.audit import Audit
+from kuntur.manager.engine.clock import SteadyClock
+from kuntur.manager.engine.members import Members
+from kuntur.manager.engine.metrics import Gauges
+from kuntur.manager.engine.suspects import Suspects, describe, hold_reason, subjects
+from kuntur.model.access_protocol import CourierReady, FromCourier
+from kuntur.model.identity import Peer, courier_place
+from kuntur.model.runs import Order, StartRun
+from kuntur.net.link import Link
+from kuntur.scheduler import agents as workers
+from kuntur.scheduler import clock_jumps
+from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.lifecycle import isolation
+from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.state.state import State
+from kuntur.store.database import LostError, StoreError
+from kuntur.store.store import Store
+
+T = TypeVar("T")
+
+SLICE_SECONDS = 0.008  # A job waits for one at each of about ten turns on its way.
+RETRY_SECONDS = 1
+QUICK_ROLLBACKS = 10  # In a row. Each further one is followed by a pause.
+MAX_FRUITLESS_LOADS = 10
+LONGEST_SLEEP_SECONDS = 60  # The loop's clock stands still while the machine sleeps.
+
+log = logging.getLogger(__name__)
+
+
+class RolledBackError(StoreError):
+    """An unexpected error has undone all that was not yet committed. It may be anybody's."""
+
+
+class Engine:
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        clock: Callable[[], float] = time.time,
+        home: Home | None = None,
+        uptime: Callable[[], float] | None = None,
+    ) -> None:
+        """`uptime` never jumps, and so tells when `clock` does."""
+        self.store = store
+        self.slice_seconds = SLICE_SECONDS
+        self.sharers = 0  # The requests under way, which share one slice.
+        self.editing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # By the jobs' owner.
+        self._steady = SteadyClock(clock, uptime or clock)
+        self._clock = self._steady.now
+        self.config, self.rules = config, Rules(config)
+        self.suspects = Suspects()
+        self.writers = 0
+        self._rollbacks = 0  # Since the last commit.
+        self._undone_by = StoreError("")  # The cause of the last reload.
+        self.scheduler = self._load(Site.from_config(config))
+        self.agents: dict[str, Link[Any]] = {}
+        self.access_points: dict[str, Link[Any]] = {}  # By `Peer.point`.
+        self.members = Members(self, home)
+        self.members.on_load()
+        self.audit = Audit(home.log("audit") if home and self.members.own else "")
+        self.gauges = Gauges(self.scheduler.state)
+        self.answers: dict[str, bytes] = {}
+        self._loop = asyncio.get_running_loop()
+        self.crashed: asyncio.Future[None] = self._loop.create_future()
+        self._waiting: list[asyncio.Future[None]] = []
+        self._next: asyncio.Handle | None = None
+        self.step_is_due = False
+        self._step_soon()
+
+    @property
+    def state(self) -> State:
+        return self.scheduler.at(self._clock())
+
+    def reconfigure(self, config: Config) -> None:
+        site, self.config, self.rules = Site.from_config(config), config, Rules(config)
+        self.scheduler.reconfigure(site, self._clock())
+        self._step_soon()
+
+    def handle(self, event: FromMachine | Disconnected | FromCourier) -> None:
+        try:
+            self.scheduler.handle(event, self._clock())
+        except Exception as error:
+            self.roll_back(error, sure=True)
+        self._step_soon()
+
+    def hold_run(self, run: int, what: str) -> None:
+        """Isolate a run's job, because a message about it could not be sent or be handled."""
+        if job := self.state.runs.get(run):
+            log.error("job %r is held: %s", job, what)
+            try:
+                isolation.isolate(self.state, job.whole, hold_reason(what))
+            except Exception as error:
+                self.roll_back(error, sure=True)
+            self._step_soon()
+
+    def expel(self, peer: Peer, reason: str) -> None:
+        """Cut off a host that is no longer a member. `reason` is for the jobs that ran on it."""
+        for link in (self.agents.pop(peer.name, None), self.access_points.pop(peer.point, None)):
+            if link:
+                link.close_soon()
+        workers.remove_machine(self.state, peer.name, reason, for_good=True)
+        self.members.note_submit_hosts()
+
+    async def committed(self) -> None:
+        """Wait until all that has been done so far is on the disk."""
+        self._step_soon()
+        await self._next_step()
+
+    async def until(self, done: Callable[[], object], seconds: float) -> bool:
+        """Wait, step by step, for `done` to hold. False if the time runs out."""
+        try:
+            async with asyncio.timeout(seconds):
+                await self.committed()
+                while not done():
+                    await self._next_step()
+        except TimeoutError:
+            return False
+        return True
+
+    async def paced(self, items: Iterable[T]) -> AsyncIterator[T]:
+        """Go through `items` in slices, with a step between two, so that no job has to wait."""
+        scheduler, pause_at = self.scheduler, self._slice_end()
+        for item in items:
+            if self._clock() > pause_at:
+                await self.committed()
+                self.check_memory(scheduler)
+                pause_at = self._slice_end()
+            yield item
+
+    def check_memory(self, scheduler: Scheduler) -> None:
+        """Raise if what a request has done to `scheduler` has been undone."""
+        if self.scheduler is not scheduler:
+            raise type(self._undone_by)(self._undone_by.cause, self._undone_by.fix)
+
+    def _slice_end(self) -> float:
+        return self._clock() + self.slice_seconds / max(self.sharers, 1)
+
+    def stop(self, error: Exception) -> None:
+        """Memory may be half changed, or out of date. Whoever goes on starts from the store."""
+        if self._next:
+            self._next.cancel()
+        self.step_is_due = True
+        if not self.crashed.done():
+            self.crashed.set_exception(error)
+        self._wake(LostError("the pool's manager has stopped", "try again"))
+
+    def _next_step(self) -> asyncio.Future[None]:
+        if self.crashed.done():
+            raise LostError("the pool's manager has stopped", "try again")
+        self._waiting.append(self._loop.create_future())
+        return self._waiting[-1]
+
+    def _wake(self, failure: StoreError | None) -> None:
+        waiting, self._waiting = self._waiting, []
+        for waiter in waiting:
+            if not waiter.cancelled():
+                waiter.set_exception(failure) if failure else waiter.set_result(None)
+
+    def _step_soon(self) -> None:
+        if not self.step_is_due:
+            if self._next:
+                self._next.cancel()
+            self._next, self.step_is_due = self._loop.call_soon(self._guarded_step), True
+
+    def _guarded_step(self) -> None:
+        try:
+            self._step()
+        except StoreError as error:
+            self.stop(error)
+        except Exception as error:
+            self.roll_back(error, sure=not self.writers)
+
+    def _step(self) -> None:
+        if jump := self._steady.catch_up():
+            log.warning("the system's clock has jumped by %+.2f s", jump)
+            clock_jumps.follow(self.state, jump)
+        now = self._clock()
+        self._next, self.step_is_due = None, False
+        step = self.scheduler.step(now)
+        step.changes.answers, self.answers = self.answers, {}
+        try:
+            began = time.perf_counter()
+            if self.store.commit(step.changes, now):
+                self.gauges.note_commit(time.perf_counter() - began)
+        except LostError:
+            raise
+        except StoreError as error:
+            self._start_over(error, step)
+        else:
+            self.suspects.on_commit()
+            delay = min(max(step.wake_at - now, 0.001), LONGEST_SLEEP_SECONDS)
+            self._next = self._loop.call_later(delay, self._guarded_step)
+            self._wake(None)
+            try:
+                self._send(step)
+            except Exception as error:  # The requests are committed, so refusing them is no cure.
+                self.roll_back(error, sure=True)
+            else:
+                self._rollbacks = 0
+
+    def _send(self, step: Step) -> None:
+        state = self.scheduler.state
+        for warning in step.warnings:
+            log.warning("%s", warning)
+        for name, order in step.orders:
+            self._send_order(name, order, state.runs.get(getattr(order, "run", 0)))
+        for errands in step.errands:
+            point = courier_place(errands.owner)[1]
+            if (link := self.access_points.get(point)) and self.members.serves_files(point):
+                link.send(errands)
+
+    def _send_order(self, name: str, order: Order, job: Job | None) -> None:
+        if link := self.agents.get(name):
+            self.members.add_route(order)
+            link.send(order)
+        if job and isinstance(order, StartRun):
+            self.gauges.note_start(self.scheduler.state, order.run)
+
+    def _start_over(self, error: StoreError, failed: Step) -> None:
+        """Memory is ahead of the store. Go back to the store, and have everyone report again."""
+        log.error("%s", error)
+        agents = self.agents
+        self._reload(error, RETRY_SECONDS)
+        for name, order in failed.orders:
+            if name in agents and workers.needs_no_commit(self.scheduler.state, name, order):
+                agents[name].send(order)
+        for link in self.access_points.values():
+            link.close_soon()
+
+    def roll_back(self, error: Exception, *, sure: bool) -> None:
+        """Recover from an unexpected error. `sure` is as in `Suspects.blame`."""
+        if self.crashed.done():
+            return
+        try:
+            failure = self.explain(error)
+            self._blame(error, self.scheduler.state, sure)
+            self._rollbacks += 1
+            self._reload(failure, RETRY_SECONDS if self._rollbacks > QUICK_ROLLBACKS else 0)
+            for courier in list(self.state.outbox.pending):  # Their answers may have been undone.
+                self.scheduler.handle(CourierReady(courier), self._clock())
+        except Exception as fatal:
+            self.stop(fatal)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """For a request that may make a step fail, although none of the stored jobs would."""
+        self.writers += 1
+        try:
+            yield
+        finally:
+            self.writers -= 1
+
+    def may_be_half_changed(self, error: Exception) -> bool:
+        """False if a request failed before it had come to any job or machine."""
+        state = self.scheduler.state
+        return state.has_changes or next(subjects(error, state), None) is not None
+
+    def explain(self, error: Exception) -> RolledBackError:
+        """What to tell a user whose request has met `error`."""
+        found = subjects(error, self.scheduler.state)
+        job = next((f" with job {one[0]}.{one[1]}" for one in found if isinstance(one, tuple)), "")
+        fix = "please report it, with the end of the manager's log"
+        return RolledBackError(f"a bug in Kuntur{job}: {describe(error)}", fix)
+
+    def _blame(self, error: Exception, state: State | None, sure: bool) -> None:
+        log.error("an unexpected error; loading the queue from the store", exc_info=error)
+        self.suspects.blame(error, self._clock(), state, sure)
+
+    def _reload(self, cause: StoreError, pause: float) -> None:
+        """Agents then connect again, and tell of their machines and runs."""
+        before, self._undone_by, self.answers = self.scheduler, cause, {}
+        self.scheduler = self._load(before.state.site)
+        self.scheduler.closed = before.closed
+        self.members.on_load()
+        if self._next:
+            self._next.cancel()
+        self._next, self.step_is_due = self._loop.call_later(pause, self._guarded_step), True
+        for link in self.agents.values():
+            link.close_soon()
+        self.agents = {}
+        self._wake(cause)
+
+    def _load(self, site: Site) -> Scheduler:
+        """Each failure leaves out more of what it was about, until the rest can be loaded."""
+        fruitless = 0
+        while True:
+            try:
+                return loading.load(self.store, site, self.suspects, self._clock())
+            except StoreError:
+                raise
+            except Exception as error:
+                before = self.suspects.progress
+                self._blame(error, None, sure=True)
+                fruitless += self.suspects.progress == before
+                if fruitless >= MAX_FRUITLESS_LOADS:
+                    cause = f"the queue cannot be loaded: {describe(error)}"
+                    fix = "please report this, and `kuntur restore` a backup"
+                    raise KunturError(cause, fix) from error

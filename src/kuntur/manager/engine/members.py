@@ -1,0 +1,227 @@
+"""Who belongs to the pool, and what each may say."""
+
+import hashlib
+import hmac
+import time
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from kuntur.config.settings.pool import CERTIFICATE_LIFETIME, POOL_ADMINISTRATORS
+from kuntur.errors import KunturError
+from kuntur.host import membership
+from kuntur.host.home import Home
+from kuntur.model.access_protocol import Welcome
+from kuntur.model.identity import Caller, Peer, Role
+from kuntur.model.runs import Order, Route, StartRun
+from kuntur.net import tls
+from kuntur.scheduler.lifecycle import isolation
+
+if TYPE_CHECKING:
+    from kuntur.manager.engine.engine import Engine
+    from kuntur.net.authority import Authority
+
+MEMBER, INVITE, BARRED = "member", "invite", "barred"  # Kinds in the ledger.
+SUBMITTING = ("manager", "submit")
+REJOIN = "ask an administrator for a line from `kuntur invite`, and run it"
+
+
+class RefusedError(KunturError):
+    """The speaker is unknown, or may not do this."""
+
+
+class NotYetError(KunturError):
+    """The same request may succeed in a moment."""
+
+
+class Member(Struct):
+    """A stored format. Of a token, only its digest is kept."""
+
+    name: str
+    role: Role
+    digest: str
+    joined: float
+    address: str = ""
+    first: bool = False
+    user: str = ""  # Whom a remote user's token stands for.
+    invite: str = ""  # Its digest.
+    expires: float = 0
+    revoked: bool = False
+
+    @property
+    def peer(self) -> Peer:
+        return Peer(self.name, self.role, "" if self.first else self.name)
+
+
+class Invite(Struct):
+    """A stored format. A worker's may be used again until it expires, and the others once."""
+
+    role: Role
+    expires: float
+    user: str = ""
+    member_seconds: float = 0  # For machines that are only borrowed. 0 is for good.
+
+
+def _departure(point: str, host: Member | None) -> tuple[str, str] | None:
+    """A submit host's name and what has become of it, unless it still is one."""
+    if not host:
+        return (point, "is no longer a member of the pool") if point else None
+    if host.revoked:
+        return host.name, "was revoked"
+    if host.role not in SUBMITTING:
+        return host.name, f"has joined the pool again as a {host.role}, which serves no files"
+    return None
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Members:
+    """In a personal pool there are none, and whoever reaches the manager is its owner."""
+
+    def __init__(self, engine: "Engine", home: Home | None) -> None:
+        self._engine = engine
+        self.own = membership.load(home) if home else None
+        self.local = self.own.peer if self.own else Peer(engine.state.site.host)
+        self._authority: Authority | None = None
+        self._routes: dict[str, tuple[str, str]] = {}
+        self._self: Member | None = None
+        if home and self.own:
+            self._self = self._read_self(home, self.own)
+
+    def on_load(self) -> None:
+        """Call this whenever the scheduler has been loaded from the store."""
+        self._routes.clear()
+        if self._self:
+            self.put(self._self)
+        self.note_submit_hosts()
+
+    def _read_self(self, home: Home, own: membership.Membership) -> Member:
+        from kuntur.net.authority import Authority
+
+        self._authority = Authority(membership.read(home, membership.AUTHORITY))
+        token = digest(membership.read(home, membership.TOKEN))
+        known = self.find(own.name)
+        joined = known.joined if known else time.time()
+        return Member(own.name, own.role, token, joined, own.address, own.first)
+
+    @property
+    def authority(self) -> "Authority":
+        if not self._authority:
+            fix = "run `kuntur down` and `kuntur init` to make it one of several machines"
+            raise KunturError("this is a personal pool, which opens no port", fix)
+        return self._authority
+
+    def note_submit_hosts(self) -> None:
+        """Tell the scheduler which submit hosts with queued jobs have left, and how."""
+        state = self._engine.state
+        points = {cluster.record.point for cluster in state.clusters.values()} if self.own else ()
+        hosts = {member.peer.point: member for member in self.all()} if points else {}
+        gone = {point: how for point in points if (how := _departure(point, hosts.get(point)))}
+        isolation.set_absent_hosts(state, gone)
+
+    def serves_files(self, point: str) -> bool:
+        """False for a worker, which may have the name of an earlier submit host."""
+        body = self._engine.state.ledger[MEMBER].get(point) if point else None
+        return not body or body["role"] in SUBMITTING
+
+    def find(self, name: str) -> Member | None:
+        body = self._engine.state.ledger[MEMBER].get(name)
+        return msgspec.convert(body, Member) if body else None
+
+    def all(self) -> list[Member]:
+        return msgspec.convert(list(self._engine.state.ledger[MEMBER].values()), list[Member])
+
+    def put(self, member: Member) -> None:
+        self._engine.state.ledger.put(MEMBER, member.name, member)
+        self._routes.clear()
+
+    def managers(self) -> list[str]:
+        bodies = self._engine.state.ledger[MEMBER].values()
+        return [one["address"] for one in bodies if one["role"] == "manager" and not one["revoked"]]
+
+    def authenticate(self, token: str) -> Member:
+        """A token is the pool's pin, a secret and the member's name, with dots between."""
+        if not token:
+            raise RefusedError("the request has no token", REJOIN)
+        pool, _, name = [*token.split(".", 2), "", ""][:3]
+        if len(pool) == tls.PIN_LETTERS and pool != tls.pin(self.authority.certificate):
+            raise RefusedError("the token is from another pool", REJOIN)
+        member = self.find(name)
+        if not member or not hmac.compare_digest(member.digest, digest(token)):
+            raise RefusedError("the token is not one that this pool gave out", REJOIN)
+        if member.revoked:
+            raise RefusedError(f"{name} has been revoked", REJOIN)
+        if 0 < member.expires < time.time():
+            raise RefusedError(
+                f"the token of {name} expired on {time.ctime(member.expires)}", REJOIN
+            )
+        return member
+
+    def caller(self, name: str, peer: Peer, keeps_host: bool = False) -> Caller:
+        """`name` is whom `peer` vouches for."""
+        if not self.own:
+            return Caller(name, peer)
+        if self.own.owner:  # Whatever their account is called on that host.
+            return Caller(self.own.owner, peer, peer.role != "worker", keeps_host)
+        if peer.role == "worker":
+            return Caller(f"{name}@{peer.name}", peer, False, keeps_host)
+        if name in self._engine.state.ledger[BARRED]:
+            fix = f"an administrator can undo that with `kuntur revoke -user {name} -undo`"
+            raise RefusedError(f"the user {name} has been revoked", fix)
+        return Caller(name, peer, name in self._engine.config[POOL_ADMINISTRATORS], keeps_host)
+
+    def submit_host(self, name: str | None, caller: Caller) -> Peer:
+        """The host with this name, or the caller's, or for a remote user the first."""
+        if not self.own or (not name and caller.peer.role in SUBMITTING):
+            return caller.peer
+        hosts = [one for one in self.all() if one.role in SUBMITTING and not one.revoked]
+        for host in sorted(hosts, key=lambda host: not host.first):
+            if not name or name.lower() in self._names(host):
+                return host.peer
+        fix = f"name one of {', '.join(host.name for host in hosts)}"
+        raise KunturError(f"the pool has no submit host {name}", fix)
+
+    def if_other(self, host: Peer) -> str:
+        """Its name, unless it is the host of this manager, which may be a standby."""
+        return "" if host == self.local else host.name
+
+    def _names(self, host: Member) -> set[str]:
+        queue = self._engine.state.site.name if host.peer == self.local else host.name
+        return {name.lower() for name in (queue, host.name, host.name.partition(".")[0])}
+
+    def files_route(self, point: str, ticket: str) -> Route:
+        if not self._routes:
+            self._routes = {
+                one.peer.point: (membership.files_address(one.address), tls.files_name(one.name))
+                for one in self.all()
+                if one.role in SUBMITTING
+            }
+        return Route(*self._routes[point], ticket)
+
+    def add_route(self, order: Order) -> None:
+        if (
+            self.own
+            and isinstance(order, StartRun)
+            and (job := self._engine.state.runs.get(order.run))
+        ):
+            order.route = self.files_route(
+                job.cluster.record.point, self.ticket(f"run-{order.run}")
+            )
+
+    def welcome(self, peer: Peer, managers: list[str] | None = None) -> None:
+        if self.own and (link := self._engine.access_points.get(peer.point)):
+            seconds, name = self._engine.config[CERTIFICATE_LIFETIME], tls.files_name(peer.name)
+            certificate = self.authority.issue(name, seconds) if peer.role in SUBMITTING else ""
+            link.send(Welcome(managers or self.managers(), certificate))
+
+    def welcome_all(self) -> None:
+        managers = self.managers()
+        for member in self.all():
+            if member.role != "user" and not member.revoked:
+                self.welcome(member.peer, managers)
+
+    def ticket(self, claim: str) -> str:
+        return f"{claim}-{self.authority.seal(claim)}"

@@ -1,0 +1,80 @@
+"""What the manager measures as it goes: two histograms, and use over time."""
+
+from bisect import bisect_left
+from collections import Counter
+
+from kuntur.model.overview import Histogram, Sample
+from kuntur.scheduler.fleet import power
+from kuntur.scheduler.jobs.job import number
+from kuntur.scheduler.machines.machine import Closed
+from kuntur.scheduler.state.state import State
+
+SAMPLES = "samples"  # In the ledger, by when each ended.
+SAMPLE_SECONDS = 300
+KEPT_SECONDS = 7 * 24 * 3600
+ACCOUNTS_PER_SAMPLE = 10
+START_BOUNDS = (0, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+COMMIT_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class Gauges:
+    def __init__(self, state: State) -> None:
+        self.start_delay = _histogram(START_BOUNDS)
+        self.commit_time = _histogram(COMMIT_BOUNDS)
+        self._mark(state)
+
+    def note_commit(self, seconds: float) -> None:
+        _observe(self.commit_time, seconds)
+
+    def note_start(self, state: State, run: int) -> None:
+        job = state.runs.get(run)
+        is_new = job and job.run and job.run.since == state.now  # An order may be a repeat.
+        if job and is_new and job.lookup("jobruncount") == 1:
+            _observe(self.start_delay, max(int(state.now) - (number(job, "qdate") or 0), 0))
+
+    def sample(self, state: State) -> Sample:
+        """Since the last one that was kept. It comes from totals, so short jobs count in full."""
+        used = _core_seconds(state) - self._used
+        seconds = max(state.now - self._since, 1)
+        shown = dict(used.most_common(ACCOUNTS_PER_SAMPLE))
+        shown[""] = sum(amount for name, amount in used.items() if name not in shown)
+        cores = {name: round(amount / seconds, 4) for name, amount in shown.items() if amount}
+        return Sample(start=self._since, end=state.now, cores=cores, kwh=_kwh(state))
+
+    def keep_sample(self, state: State) -> bool:
+        """False if nothing happened, so that an idle pool writes nothing."""
+        sample, before = self.sample(state), self._kwh
+        self._mark(state)
+        if not sample["cores"] and sample["kwh"] == before:
+            return False
+        state.ledger.put(SAMPLES, str(int(state.now)), sample)
+        for name in [n for n in state.ledger[SAMPLES] if abs(state.now - int(n)) >= KEPT_SECONDS]:
+            state.ledger.delete(SAMPLES, name)
+        return True
+
+    def _mark(self, state: State) -> None:
+        self._since, self._used, self._kwh = state.now, _core_seconds(state), _kwh(state)
+
+
+def _histogram(bounds: tuple[float, ...]) -> Histogram:
+    return Histogram(bounds=list(bounds), counts=[0] * (len(bounds) + 1), sum=0)
+
+
+def _observe(histogram: Histogram, seconds: float) -> None:
+    histogram["counts"][bisect_left(histogram["bounds"], seconds)] += 1
+    histogram["sum"] += seconds
+
+
+def _core_seconds(state: State) -> Counter[str]:
+    return Counter(
+        {
+            name: one.past.weighted_seconds + one.in_use * max(state.now - one.past.at, 0)
+            for name, one in state.matchmaker.accounts.named.items()
+        }
+    )
+
+
+def _kwh(state: State) -> float:
+    names = {*state.ledger[power.ENERGY]}
+    names |= {name for name, one in state.machines.items() if Closed.ASLEEP in one.bars}
+    return round(sum(power.saving(state, name).kwh for name in sorted(names)), 6)

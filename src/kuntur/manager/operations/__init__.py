@@ -1,0 +1,1 @@
+"""One module for each family of operations of the HTTP API."""

@@ -1,0 +1,78 @@
+"""The operations on the pool itself."""
+
+from kuntur import config
+from kuntur.config.settings.site import EXTENDED_SUBMIT_HELPFILE
+from kuntur.errors import KunturError
+from kuntur.manager.engine.engine import Engine
+from kuntur.model import api
+from kuntur.model.identity import Caller, courier_place
+from kuntur.net import ports
+from kuntur.scheduler.actions import job_actions
+from kuntur.scheduler.machines.machine import Closed, Machine
+from kuntur.text import read_text
+
+FLUSH_SECONDS = 5
+STOPPING = "was stopped by `kuntur down`"
+
+
+async def site(engine: Engine, caller: Caller, request: api.Where) -> api.Site:
+    help = engine.config[EXTENDED_SUBMIT_HELPFILE]
+    if help and "://" not in help:
+        try:
+            help = read_text(engine.config.path(help), "EXTENDED_SUBMIT_HELPFILE")
+        except KunturError as error:
+            help = str(error)
+    commands = engine.rules.extended_commands
+    host = engine.members.submit_host(request.get("host"), caller)
+    name = engine.members.if_other(host) or engine.state.site.name
+    return {"name": name, "extended_commands": commands, "extended_help": help}
+
+
+async def settings(engine: Engine, caller: Caller, request: api.Nothing) -> dict[str, object]:
+    return engine.config.snapshot()
+
+
+async def reconfig(engine: Engine, caller: Caller, request: api.Nothing) -> api.Warnings:
+    """A faulty configuration is refused, and the running one stays."""
+    fresh = config.load()
+    fresh.check()
+    ports.check(engine.members.own, fresh)
+    engine.reconfigure(fresh)
+    return {"warnings": fresh.warnings}
+
+
+async def open_host(engine: Engine, caller: Caller, request: api.Nothing) -> api.Readiness:
+    """Let jobs start on the caller's host, and say whether they can."""
+    engine.scheduler.closed = False
+    machines = _machines(engine, caller)
+    for machine in machines:
+        engine.state.reopen_machine(machine, Closed.STOPPING)
+    return {"ready": any(machine.connected and machine.lease for machine in machines)}
+
+
+async def close_host(engine: Engine, caller: Caller, request: api.Close) -> api.Nothing:
+    """Evict what runs on the caller's host, and wait for its outputs and events."""
+    state = engine.state
+    if engine.members.own:
+        for machine in _machines(engine, caller):
+            state.close_machine(machine, Closed.STOPPING, STOPPING)
+            for job in list(machine.runs.values()):
+                reason = f"Kuntur was stopped on {machine.name}."
+                job_actions.stop(state, job, reason, "killsig", request["grace"])
+    else:
+        engine.scheduler.close(request["grace"], state.now)
+
+    def quiet() -> bool:
+        running = any(machine.runs for machine in _machines(engine, caller) if machine.connected)
+        unwritten = [name for name, pending in engine.state.outbox.pending.items() if pending]
+        return not running and all(
+            courier_place(name)[1] != caller.peer.point for name in unwritten
+        )
+
+    await engine.until(quiet, request["grace"] + FLUSH_SECONDS)
+    return {}
+
+
+def _machines(engine: Engine, caller: Caller) -> list[Machine]:
+    machines = engine.state.machines.values()
+    return [one for one in machines if not engine.members.own or one.name == caller.peer.name]

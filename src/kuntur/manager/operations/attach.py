@@ -1,0 +1,42 @@
+"""Lets a job's owner look inside it. The manager only tells the two where to meet."""
+
+import secrets
+
+from kuntur.errors import KunturError
+from kuntur.manager.engine.engine import Engine
+from kuntur.model import api
+from kuntur.model.codes import Status
+from kuntur.model.identity import Caller
+from kuntur.model.runs import VisitRun
+from kuntur.scheduler.jobs.job import Job, string
+from kuntur.scheduler.selection import parse_id
+
+
+async def visit(engine: Engine, caller: Caller, request: api.Named) -> api.Visit:
+    job = _find(engine, request["name"])
+    if job.cluster.owner != caller.name:
+        engine.audit.record(caller, "visit", False, job=repr(job))
+        cause = f"job {job!r} belongs to {job.cluster.owner}, and you are {caller}"
+        raise KunturError(cause, "only a job's owner may look inside it")
+    run, host, why = job.run, string(job, "scheddname"), f"`kuntur why {job!r}` says why"
+    if job.status == Status.IDLE:
+        return {"job": repr(job), "host": host, "slot": "", "key": ""}
+    if job.status != Status.RUNNING or not run or run.result:
+        state = "ending" if job.status == Status.RUNNING else Status(job.status).name.lower()
+        raise KunturError(f"job {job!r} is not running: it is {state}", why)
+    if run.gang and (run := run.gang.runs[0]).id not in engine.state.runs:
+        raise KunturError(f"node 0 of job {job!r} has ended", why)
+    if not engine.state.machines[run.claim.machine].connected:
+        raise KunturError(f"{run.claim.machine}, which runs job {job!r}, is out of touch", why)
+    engine.state.order(run, order := VisitRun(run.id, secrets.token_hex(16)))
+    return {"job": repr(job), "host": host, "slot": string(job, "remotehost"), "key": order.key}
+
+
+def _find(engine: Engine, name: str) -> Job:
+    id, proc = parse_id(name)
+    jobs = cluster.jobs if (cluster := engine.state.clusters.get(id)) else {}
+    if proc is None and len(jobs) > 1:
+        raise KunturError(f"cluster {id} has several jobs", f"name one, such as {id}.{min(jobs)}")
+    if job := next(iter(jobs.values()), None) if proc is None else jobs.get(proc):
+        return job
+    raise KunturError(f"job {name} is not in the queue", f"`kuntur why {name}` says how it ended")

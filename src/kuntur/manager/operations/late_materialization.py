@@ -1,0 +1,121 @@
+"""The part of `act` that is about jobs that are not yet materialized.
+
+Each is judged by its own attributes, like a job in the queue.
+"""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+from kuntur.manager.engine.engine import Engine
+from kuntur.manager.engine.pacing import pulled
+from kuntur.model import api
+from kuntur.model.codes import Status
+from kuntur.scheduler.actions import late_materialization
+from kuntur.scheduler.actions.late_materialization import Pending
+from kuntur.scheduler.jobs.job import Cluster, Job
+from kuntur.scheduler.lifecycle import submission
+from kuntur.scheduler.selection import Selector
+from kuntur.scheduler.state.state import State
+
+ACTIONS = ("remove", "hold", "release", "edit")  # The others are for jobs that have started.
+
+
+class Part(NamedTuple):
+    """Selected procs of one chunk."""
+
+    cluster: Cluster
+    procs: Sequence[int]
+
+
+@contextmanager
+def paused(state: State, selector: Selector, action: api.Action) -> Iterator[list[Cluster]]:
+    """Yield the caller's named clusters that have unmade jobs, and materialize none meanwhile."""
+    named = selector.clusters(state) if action in ACTIONS else []
+    factories = [one for one in named if one.unmade and selector.caller.commands(one.owner)]
+    factories = [one for one in factories if selector.procs_of(one, 0, one.total)]
+    for cluster in factories:
+        cluster.pauses += 1
+    try:
+        yield factories
+    finally:
+        for cluster in factories:
+            cluster.pauses -= 1
+            state.to_fill[cluster] = None
+
+
+async def select(engine: Engine, selector: Selector, factories: list[Cluster]) -> list[Part]:
+    parts = []
+    for cluster in factories:
+        named = selector.procs_of(cluster, cluster.record.made, cluster.total)
+        async for _, chunk in engine.paced(
+            groupby(named, lambda proc: proc // late_materialization.CHUNK)
+        ):
+            procs = array("I")
+            jobs = late_materialization.previews(engine.state, cluster, chunk)
+            async for stretch, accepted in pulled(engine, selector.sift(jobs)):
+                procs.extend(job.proc for job in stretch if accepted)
+            if procs:
+                parts.append(Part(cluster, procs))
+    return parts
+
+
+def close(state: State, factories: list[Cluster]) -> int:
+    """Have the clusters make no more jobs. Returns how many that removes."""
+    count = sum(cluster.unmade for cluster in factories)
+    for cluster in factories:
+        cluster.record.closed = True
+        state.save_cluster(cluster)
+    return count
+
+
+def apply(state: State, part: Part, request: api.Act, reason: str, result: api.Acted) -> None:
+    """Remove, hold or release those of the jobs that are still unmade, and count them."""
+    cluster, action = part.cluster, request["action"]
+    jobs = late_materialization.previews(state, *part)
+    held = [job.proc for job in jobs if job.status == Status.HELD]
+    idle = [job.proc for job in jobs if job.status != Status.HELD]
+    result["matched"] += len(jobs)
+    result["done"] += len(held if action == "release" else jobs)
+    if action == "remove" and jobs:
+        submission.remove_unmade(state, cluster, [job.proc for job in jobs], reason)
+    elif action == "hold" and idle:
+        subcode = request.get("subcode", 0)
+        on_hold = cache(lambda one: one._replace(hold=reason, subcode=subcode))
+        late_materialization.revise(state, cluster, idle, lambda _, one: on_hold(one))
+    elif action == "release":
+        result["refusal"] = result["refusal"] or ("is not held" if idle else None)
+        if held:
+            late_materialization.revise(state, cluster, held, lambda _, one: one.released(reason))
+
+
+class Edit(NamedTuple):
+    """A checked edit of some procs of one chunk, with the attributes to set in each."""
+
+    part: Part
+    attributes: list[api.Attributes]  # A single item stands for all procs.
+
+    @classmethod
+    def of(cls, jobs: list[Job], attributes: list[api.Attributes]) -> "Edit":
+        if attributes.count(attributes[0]) == len(attributes):
+            attributes = attributes[:1]
+        return cls(Part(jobs[0].cluster, array("I", (job.proc for job in jobs))), attributes)
+
+    def apply(self, state: State) -> int:
+        """Returns how many jobs it changed: some may have been removed since the check."""
+        cluster, procs = self.part
+        if not cluster.unmade:
+            return 0
+        edited = cache(lambda index, one: one.edited(self.attributes[index]))
+        count = 0
+
+        def change(index: int, one: Pending) -> Pending:
+            nonlocal count
+            count += not one.made
+            return one if one.made else edited(index % len(self.attributes), one)
+
+        late_materialization.revise(state, cluster, procs, change)
+        return count

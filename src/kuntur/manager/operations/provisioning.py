@@ -1,0 +1,56 @@
+"""The operations for borrowed machines, and for whoever fetches them."""
+
+from kuntur.errors import KunturError
+from kuntur.manager.engine.engine import Engine
+from kuntur.manager.engine.members import MEMBER
+from kuntur.manager.operations import authorization
+from kuntur.model import api
+from kuntur.model.identity import Caller, Peer
+from kuntur.model.provisioning import AskDemand, Demand, Occupancy, Standing
+from kuntur.scheduler.explain import provisioning
+from kuntur.scheduler.fleet import drain
+from kuntur.scheduler.machines.machine import Machine
+
+
+async def demand(engine: Engine, caller: Caller, request: AskDemand) -> Demand:
+    """It is asked every few seconds, so only what it changes goes to the audit log."""
+    if refusal := authorization.administrator(caller):
+        raise refusal
+    state, alive = engine.state, set(request.alive)
+    answer = Demand(0, {})
+    for member in sorted(engine.members.all(), key=lambda member: member.joined):
+        is_borrowed = member.role == "worker" and member.expires
+        if not is_borrowed or member.name.partition(".")[2] != request.domain:
+            continue
+        if member.name not in alive:
+            _forget(engine, caller, member.peer)
+            continue
+        machine = state.machines.get(member.name)
+        answer.machines[member.name] = _standing(machine)
+        if machine and machine.usable and "probingcontainers" not in machine.ad:
+            answer.sample = machine.advert()
+    answer.wanted = provisioning.offer(state, request)
+    return answer
+
+
+def _standing(machine: Machine | None) -> Standing:
+    if not machine or not machine.usable:
+        return "away"
+    return "leaving" if machine.bars else "busy" if machine.runs else "idle"
+
+
+def _forget(engine: Engine, caller: Caller, peer: Peer) -> None:
+    """Its token is void from here on, so its jobs need not wait for their leases to end."""
+    engine.audit.record(caller, "forget", True, name=peer.name)
+    engine.state.ledger.delete(MEMBER, peer.name)
+    engine.expel(peer, f"The allocation that {peer.name} ran in has ended.")
+
+
+async def occupancy(engine: Engine, caller: Caller, request: api.Nothing) -> Occupancy:
+    state = engine.state
+    machine = state.machines.get(caller.peer.name)
+    if not machine or not machine.connected:
+        raise KunturError(f"the agent of {caller.peer.name} is not connected", "see its log")
+    idle = 0 if machine.runs else state.now - machine.last_end
+    is_drained = machine.name in state.ledger[drain.DRAIN]
+    return Occupancy(len(machine.runs), idle, state.site.lease_seconds, is_drained)

@@ -1,0 +1,269 @@
+"""The operations that only read."""
+
+import math
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, parse_typed, unparse
+from kuntur.manager.engine.engine import Engine
+from kuntur.manager.engine.pacing import pulled
+from kuntur.model import api
+from kuntur.model.codes import Status
+from kuntur.model.identity import Caller
+from kuntur.model.records import JobRecord
+from kuntur.scheduler.jobs.job import Cluster, Job, string, whole_number
+from kuntur.scheduler.jobs.ranges import agree, column, differing
+from kuntur.scheduler.machines.slot_ads import layers
+from kuntur.scheduler.selection import PRIVATE, Selector, Veiled, parse_id
+from kuntur.store.store import Store
+
+T = TypeVar("T")
+
+# A page ends at either bound. So output starts soon, and work stops when nobody asks for more.
+PAGE_BYTES = 1 << 19
+PAGE_SECONDS = 0.5
+HISTORY_PER_READ = 500
+BATCH_KEYS = ("jobbatchname", "jobbatchid")
+PLAIN = frozenset({int, str, bool, type(None)})
+STATUS_NAMES = {status.value: status.name.lower() for status in Status}
+
+
+async def rows(engine: Engine, caller: Caller, query: api.Query) -> api.Rows:
+    selector = Selector(query["select"], caller, engine.state.now)
+    readers = [_Reader(parse(text), selector) for text in query["columns"]]
+
+    def show(jobs: list[Job]) -> list[Sequence[api.Cell]]:
+        if len(jobs) > 1 and readers:
+            return list(zip(*(reader.of_all(jobs) for reader in readers), strict=True))
+        return [[reader.of(job) for reader in readers] for job in map(selector.visible, jobs)]
+
+    page, after = await _page(
+        engine, selector, query, show, lambda job: all(one.is_quick(job) for one in readers)
+    )
+    return {"rows": cast(list[list[api.Cell]], page), "next": after}
+
+
+async def ads(engine: Engine, caller: Caller, query: api.Query) -> api.Ads:
+    selector = Selector(query["select"], caller, engine.state.now)
+    wanted, now = {name.lower() for name in query["columns"]}, str(int(engine.state.now))
+
+    def show(jobs: list[Job]) -> list[api.Attributes]:
+        texts = selector.visible(jobs[0]).texts() | {"ServerTime": now}
+        return [{k: v for k, v in texts.items() if k.lower() in wanted} if wanted else texts]
+
+    page, after = await _page(engine, selector, query, show, lambda _: False)
+    return {"ads": page, "next": after}
+
+
+class _Reader:
+    """Evaluates one column."""
+
+    def __init__(self, expression: Expr, selector: Selector) -> None:
+        self._expression = expression
+        self._selector = selector
+        key = expression.text.lower()
+        is_name = expression.references == {key} and not expression.reads_clock
+        self._key = key if is_name and key not in PRIVATE else ""
+
+    def of(self, job: Job | Veiled) -> api.Cell:
+        if self._key and type(found := job.lookup(self._key)) in PLAIN:
+            return found  # type: ignore[return-value]
+        return _cell(evaluate(self._expression, job, now=self._selector.now))
+
+    def is_quick(self, first: Job) -> bool:
+        """Whether `of_all` can read its stretch."""
+        if self._key in differing(first):
+            return not isinstance(first.lookup(self._key), Expr)
+        return agree(first, (), [self._expression])
+
+    def of_all(self, stretch: list[Job]) -> list[Any]:
+        visible = self._selector.visible
+        if self._key not in differing(stretch[0]):
+            return [self.of(visible(stretch[0]))] * len(stretch)
+        cells = column(stretch, self._key)
+        is_plain = PLAIN.issuperset(map(type, cells))
+        return cells if is_plain else [self.of(visible(job)) for job in stretch]
+
+
+def _cell(found: Value) -> api.Cell:
+    if isinstance(found, int | str) or (isinstance(found, float) and math.isfinite(found)):
+        return found
+    return None if found is UNDEFINED else {"literal": unparse(found)}
+
+
+async def _page(
+    engine: Engine,
+    selector: Selector,
+    query: api.Query,
+    show: Callable[[list[Job]], list[T]],
+    at_once: Callable[[Job], bool],
+) -> tuple[list[T], str | None]:
+    """What `show` makes of the next selected jobs, and where to go on from."""
+    source: Iterator[tuple[list[Job], object]]
+    if query["source"] == "history":
+        await engine.committed()
+        found = history(engine, selector, query)
+        source = (([job] if job and selector.accepts(job) else [], at) for job, at in found)
+    else:
+        cluster, proc = parse_id(query.get("after", "0.0"))
+        sifted = selector.sift(selector.queue(engine.state, (cluster, proc or 0)), at_once)
+        source = ((jobs if accepted else [], jobs[0]) for jobs, accepted in sifted)
+    page: list[T] = []
+    limit, room = query.get("limit", sys.maxsize), PAGE_BYTES
+    deadline = math.inf  # Until the first job, so that every page gets further.
+    async for jobs, position in pulled(engine, source):
+        if len(page) >= limit:
+            break
+        if (now := time.monotonic()) > deadline or room <= 0:
+            return page, str(position)
+        if jobs:
+            shown = show(jobs[:1])
+            if len(jobs) > 1:
+                fitting = max(room // len(msgspec.json.encode(shown)), 1)
+                shown = show(jobs[: min(fitting, limit - len(page))])
+            page += shown
+            room -= len(msgspec.json.encode(shown))
+            if len(shown) < len(jobs) and len(page) < limit:
+                return page, str(jobs[len(shown)])
+        deadline = min(deadline, now + PAGE_SECONDS)
+    _finished_cluster.cache_clear()
+    return page, None
+
+
+def history(
+    engine: Engine, selector: Selector, query: api.Query
+) -> Iterator[tuple[Job | None, int]]:
+    """None stands for a job that was read and is not named: reading those takes time too."""
+    before = parse_id(query["after"])[0] if "after" in query else None
+    since = parse_typed(query["since"]) if "since" in query else None
+    clusters = engine.state.clusters
+    for position, record in _records(engine.store, None if since else selector, before):
+        cluster = clusters.get(record.cluster) or _finished_cluster(engine.store, record.cluster)
+        if cluster is None:
+            continue  # It has passed its retention since the record was read.
+        job = cluster.restore(record)
+        if since and is_true(evaluate(since, selector.visible(job))):
+            return
+        yield job if selector.names(job) else None, position + 1
+
+
+def _records(
+    store: Store, selector: Selector | None, before: int | None
+) -> Iterator[tuple[int, JobRecord]]:
+    """Newest first, and at least those that `selector` names."""
+    named = among = selector.cluster_ids if selector else None
+    if selector and named and not selector.whole:
+        jobs = [(cluster, proc) for cluster, procs in selector.procs.items() for proc in procs]
+        found = sorted(store.finished_jobs(jobs), key=lambda row: -row[0])
+        yield from (row for row in found if before is None or row[0] < before)
+        return
+    while found := store.history(before, among, HISTORY_PER_READ):
+        ours = [row for row in found if named is None or row[1].cluster in named]
+        yield from ours
+        before = found[-1][0]
+        # A search by cluster sorts all of its jobs each time. Where they lie thick, just walk on.
+        among = None if 10 * len(ours) > found[0][0] - before else named
+
+
+@lru_cache(maxsize=1024)  # From page to page: a cluster's item table may be large.
+def _finished_cluster(store: Store, id: int) -> Cluster | None:
+    stored = store.cluster(id)
+    return Cluster(*stored) if stored else None
+
+
+async def summary(engine: Engine, caller: Caller, select: api.Selection) -> api.Summary:
+    selector = Selector(select, caller, engine.state.now)
+    groups: list[api.Group] = []
+    totals: Counter[int] = Counter()
+    batches: dict[tuple[int, str, str], api.Group] = {}
+    async for jobs, accepted in pulled(engine, _survey(engine, selector, totals, groups)):
+        if accepted:
+            first = jobs[0]
+            key = first.cluster.id, string(first, "jobbatchname"), string(first, "jobbatchid")
+            if not (group := batches.get(key)):
+                groups.append(group := batches.setdefault(key, _group(first)))
+            status = STATUS_NAMES[first.status]
+            group["last_proc"] = jobs[-1].proc
+            group["counts"][status] = group["counts"].get(status, 0) + len(jobs)
+    return {"name": engine.state.site.name, "groups": groups, "all_users": _named(totals)}
+
+
+def _survey(
+    engine: Engine, selector: Selector, totals: Counter[int], groups: list[api.Group]
+) -> Iterator[tuple[list[Job], bool]]:
+    """Adds a cluster to `groups` if its counts tell all, and otherwise sifts its jobs."""
+    for cluster in list(engine.state.clusters.values()):
+        totals.update(cluster.counts)
+        whole = cluster.jobs and not selector.constraint and selector.names_all_of(cluster)
+        if whole and _is_one_batch(cluster):
+            groups.append(group := _group(next(iter(cluster.jobs.values()))))
+            group["last_proc"] = next(reversed(cluster.jobs))
+            group["counts"] = _named(cluster.counts)
+        else:
+            yield from selector.sift(selector.candidates(cluster), lambda j: agree(j, BATCH_KEYS))
+        yield [], False
+
+
+def _named(counts: Counter[int]) -> dict[str, int]:
+    return {STATUS_NAMES[status]: count for status, count in counts.items() if count}
+
+
+def _is_one_batch(cluster: Cluster) -> bool:
+    templates = cluster.templates
+    return cluster.record.spellings.keys().isdisjoint(BATCH_KEYS) and all(
+        template.varying.isdisjoint(BATCH_KEYS)
+        and isinstance(template.lookup(key), str | None)
+        and template.lookup(key) == templates[0].lookup(key)
+        for template in templates
+        for key in BATCH_KEYS
+    )
+
+
+def _group(first: Job) -> api.Group:
+    cluster = first.cluster
+    return {
+        "owner": cluster.owner,
+        "cluster": cluster.id,
+        "batch_name": string(first, "jobbatchname") or None,
+        "batch_id": string(first, "jobbatchid") or None,
+        "submitted": whole_number(first, "qdate") or 0,
+        "total": cluster.total,
+        "done": cluster.materialized - len(cluster.jobs),
+        "first_proc": first.proc,
+        "last_proc": first.proc,
+        "counts": {},
+    }
+
+
+async def slots(engine: Engine, caller: Caller, request: api.Page) -> api.Slots:
+    """By the machines' names. One machine's slots are on one page."""
+    state, first = engine.state, request.get("after", "")
+    client, now = state.site.name.rpartition("@")[2], str(int(state.now))
+    times = {"MyCurrentTime": now, "LastHeardFrom": now}
+    hosts = {host.lower() for host in request.get("hosts", ())}
+    shared: list[api.Shared] = []
+    page, room = api.Slots(ads=[], next=None), PAGE_BYTES
+    if request.get("layered"):
+        page["shared"] = shared
+    for name, machine in sorted(state.machines.items()):
+        is_named = not hosts or not hosts.isdisjoint((name.lower(), name.lower().partition(".")[0]))
+        if name < first or not is_named or not (machine.listed or machine.is_lost):
+            continue
+        if room <= 0:
+            page["next"] = name
+            break
+        for partition, found in layers(machine, client):
+            if "shared" in page:
+                shared.append({"count": len(found), "attributes": partition.texts | times})
+                room -= len(msgspec.json.encode(shared[-1]))
+            else:
+                found = [partition.texts | ad | times for ad in found]
+            page["ads"] += found
+            room -= len(msgspec.json.encode(found))
+    return page

@@ -1,0 +1,54 @@
+"""Tickets, with which a run or a user reaches a courier on another host."""
+
+import hmac
+import time
+
+from kuntur.manager.engine.engine import Engine
+from kuntur.manager.engine.members import NotYetError, RefusedError
+from kuntur.model import api
+from kuntur.model.identity import Caller
+from kuntur.scheduler.lifecycle import start
+
+USER_TICKET_SECONDS = 12 * 3600
+
+
+async def route(engine: Engine, caller: Caller, request: api.Where) -> api.FilesRoute:
+    members = engine.members
+    host = members.submit_host(request.get("host"), caller)
+    if host == caller.peer:
+        return {"here": True, "address": "", "server": "", "ticket": ""}
+    names = "-".join(name.encode().hex() for name in (caller.name, caller.peer.name))
+    claim = f"user-{int(time.time()) + USER_TICKET_SECONDS}-{names}"
+    found = members.files_route(host.point, members.ticket(claim))
+    return {"here": False, "address": found.address, "server": found.server, "ticket": found.ticket}
+
+
+async def check(engine: Engine, caller: Caller, request: api.Named) -> api.Admitted:
+    """An access point asks whose files a ticket opens."""
+    ticket = request["name"]
+    claim = ticket.rpartition("-")[0]
+    if not ticket.isascii() or not hmac.compare_digest(ticket, engine.members.ticket(claim)):
+        raise RefusedError("the ticket is not one that this pool gave out")
+    kind, number, *names = claim.split("-")
+    if kind == "run":
+        return _for_run(engine, caller, int(number))
+    user, name = (bytes.fromhex(name).decode() for name in names)
+    member = engine.members.find(name)
+    if int(number) < time.time() or not member or member.revoked or caller.peer.role == "worker":
+        raise RefusedError(f"the ticket of {user} has expired or been revoked")
+    return {"owner": engine.members.caller(user, member.peer).name, "run": 0, "job": {}, "slot": {}}
+
+
+def _for_run(engine: Engine, caller: Caller, id: int) -> api.Admitted:
+    """Void once the run has ended, so a machine that comes back late gets and leaves nothing."""
+    job = engine.state.runs.get(id)
+    if (
+        not (job and job.run and not job.run.result)
+        or job.cluster.record.point != caller.peer.point
+    ):
+        raise RefusedError(f"run {id} has ended, or is not from this submit host")
+    machine = engine.state.machines[job.run.claim.machine]
+    if not machine.texts:
+        raise NotYetError(f"the agent of {machine.name} has not reached the manager yet")
+    order = start.start_order(engine.state, job, job.run)
+    return {"owner": order.owner, "run": id, "job": order.job, "slot": order.slot}

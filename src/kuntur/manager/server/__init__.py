@@ -1,0 +1,1 @@
+"""The manager's sockets, the dispatch of requests, and their limits."""

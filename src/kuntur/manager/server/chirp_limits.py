@@ -1,0 +1,22 @@
+"""A job may change of its own ad only what its owner could. Its runner is not trusted to check."""
+
+import logging
+
+from kuntur.errors import KunturError
+from kuntur.manager.engine.engine import Engine
+from kuntur.model.runs import Chirped, Report, Started, WorkerMessage
+
+log = logging.getLogger(__name__)
+
+
+def vetted(engine: Engine, name: str, message: WorkerMessage) -> WorkerMessage:
+    if not (isinstance(message, Report) and isinstance(news := message.news, Chirped | Started)):
+        return message
+    machine = engine.state.machines.get(name) if news.attributes else None
+    if job := machine and machine.runs.get(message.run):
+        try:
+            engine.rules.check_edit(job, news.attributes)
+        except KunturError as error:
+            log.warning("job %r may not change its ad so: %s", job, error.cause)
+            news.attributes = {}
+    return message

@@ -1,0 +1,205 @@
+"""Answers users' requests: checks each, applies it once, and replies after the commit."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from kuntur.errors import KunturError
+from kuntur.manager.engine.engine import Engine, RolledBackError
+from kuntur.manager.engine.members import NotYetError
+from kuntur.manager.operations import (
+    admin,
+    attach,
+    authorization,
+    batches,
+    energy,
+    enrolment,
+    jobs,
+    machines,
+    overview,
+    provisioning,
+    queries,
+    tickets,
+    userprio,
+    why,
+)
+from kuntur.manager.operations.authorization import Right
+from kuntur.manager.server.request_limits import Turns
+from kuntur.model import api
+from kuntur.model.access_protocol import Answer, Call
+from kuntur.model.batches import ClusterId
+from kuntur.model.identity import Caller, Peer
+from kuntur.model.provisioning import AskDemand
+from kuntur.model.requests import decode, decode_strictly
+from kuntur.store.database import LostError, StoreError
+
+MAX_UNDONE_STEPS = 20  # That a request waits out, before it is tried again.
+
+log = logging.getLogger(__name__)
+
+
+class Operation(NamedTuple):
+    request: Any
+    run: Callable[[Engine, Caller, Any], Awaitable[object]]
+    right: Right = authorization.administrator
+    once: bool = False  # Doing it twice would not be the same as doing it once.
+
+
+async def _describe(engine: Engine, caller: Caller, request: api.Nothing) -> dict[str, Any]:
+    from kuntur.manager.server.openapi import document
+
+    return document(
+        {name: (one.request, one.run, one.once) for name, one in OPERATIONS.items()}, READS
+    )
+
+
+OPERATIONS: dict[str, Operation] = {
+    "site": Operation(api.Where, admin.site, authorization.anyone),
+    "reserve": Operation(api.Reserve, jobs.reserve, authorization.submitter),
+    "submit": Operation(api.Submit, jobs.submit, authorization.submitter, once=True),
+    "act": Operation(api.Act, jobs.act, authorization.anyone, once=True),
+    "rows": Operation(api.Query, queries.rows, authorization.anyone),
+    "ads": Operation(api.Query, queries.ads, authorization.anyone),
+    "summary": Operation(api.Selection, queries.summary, authorization.anyone),
+    "tallies": Operation(api.Selection, batches.tallies, authorization.anyone),
+    "job_sets": Operation(api.Selection, batches.job_sets, authorization.anyone),
+    "forget_job_set": Operation(api.Named, batches.forget_job_set, authorization.anyone),
+    "original": Operation(ClusterId, batches.original, authorization.anyone),
+    "slots": Operation(api.Page, queries.slots, authorization.anyone),
+    "machines": Operation(api.Nothing, overview.machines, authorization.anyone),
+    "holds": Operation(api.Selection, overview.holds, authorization.anyone),
+    "samples": Operation(api.Nothing, overview.samples, authorization.anyone),
+    "metrics": Operation(api.Nothing, overview.metrics, authorization.anyone),
+    "whoami": Operation(api.Nothing, overview.whoami, authorization.anyone),
+    "openapi": Operation(api.Nothing, _describe, authorization.anyone),
+    "energy": Operation(api.Nothing, energy.energy, authorization.anyone),
+    "manage": Operation(api.Manage, machines.manage, authorization.anyone, once=True),
+    "visit": Operation(api.Named, attach.visit, authorization.anyone),
+    "why": Operation(api.AskWhy, why.why, authorization.anyone),
+    "accounts": Operation(api.Nothing, userprio.accounts, authorization.anyone),
+    "edit_account": Operation(api.EditAccount, userprio.edit_account, once=True),
+    "settings": Operation(api.Nothing, admin.settings),
+    "reconfig": Operation(api.Nothing, admin.reconfig),
+    "open": Operation(api.Nothing, admin.open_host, authorization.keeper),
+    "close": Operation(api.Close, admin.close_host, authorization.keeper),
+    "invite": Operation(api.Invite, enrolment.invite),
+    "revoke_host": Operation(api.Named, enrolment.revoke_host),
+    "revoke_user": Operation(api.Named, enrolment.revoke_user),
+    "restore_user": Operation(api.Named, enrolment.restore_user, once=True),
+    "members": Operation(api.Nothing, enrolment.roll, authorization.anyone),
+    "demand": Operation(AskDemand, provisioning.demand, authorization.submitter),
+    "occupancy": Operation(api.Nothing, provisioning.occupancy, authorization.keeper),
+    "route": Operation(api.Where, tickets.route, authorization.submitter),
+    "ticket": Operation(api.Named, tickets.check, authorization.keeper),
+}
+# These change nothing, and ignore unknown fields. Every other operation refuses them.
+READS = frozenset(
+    {"site", "rows", "ads", "summary", "tallies", "job_sets", "original", "holds", "why"}
+    | {"slots", "machines", "energy", "samples", "metrics", "whoami", "accounts", "openapi"}
+    | {"settings", "members", "demand", "occupancy", "ticket"}
+)
+
+
+class Calls:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._turns = Turns(engine)
+        self._retrying = asyncio.Lock()
+        self._under_way: dict[str, asyncio.Task[bytes]] = {}
+
+    async def answer(self, call: Call, peer: Peer) -> Answer:
+        key = f"{peer.point} {call.caller} {call.operation} {call.key}"
+        if key not in self._under_way:
+            self._under_way[key] = asyncio.create_task(self._try(call, peer, key))
+            self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
+        try:
+            return Answer(call.id, 200, await self._under_way[key])
+        except KunturError as error:
+            cause = f"{error.where}: {error.cause}" if error.where else error.cause
+            status = _status(error)
+            failure = api.Failure(cause=cause, fix=error.fix)
+        except Exception as error:
+            log.exception("%s failed", call.operation)
+            bug = self._engine.explain(error)
+            status, failure = 500, api.Failure(cause=bug.cause, fix=bug.fix)
+        return Answer(call.id, status, msgspec.json.encode(failure))
+
+    async def _try(self, call: Call, peer: Peer, key: str) -> bytes:
+        """A request that was rolled back is tried again, alone, to see whether it was the cause."""
+        with contextlib.suppress(RolledBackError):
+            return await self._perform(call, peer, key)
+        async with self._retrying:
+            for _ in range(MAX_UNDONE_STEPS):
+                with contextlib.suppress(RolledBackError):
+                    await self._engine.committed()
+                    break
+            return await self._perform(call, peer, key)
+
+    async def _perform(self, call: Call, peer: Peer, key: str) -> bytes:
+        engine, operation = self._engine, OPERATIONS.get(call.operation)
+        if operation is None:
+            fix = "run `kuntur up -restart`, if Kuntur was upgraded since the pool started"
+            raise KunturError(f"the pool has no operation {call.operation!r}", fix)
+        try:
+            read = decode if call.operation in READS else decode_strictly
+            request = read(call.body, operation.request)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            cause = f"the pool cannot read this {call.operation} request: {error}"
+            is_text = isinstance(error, UnicodeError) or "surrogate" in str(error)
+            raise KunturError(cause, "write all text in UTF-8" if is_text else "") from None
+        caller = engine.members.caller(call.caller, peer, call.keeps_host)
+        refusal = operation.right(caller)
+        if refusal or operation.right is authorization.administrator:
+            asked = {"request": request} if operation.right is authorization.administrator else {}
+            engine.audit.record(caller, call.operation, not refusal, **asked)
+        if refusal:
+            raise refusal
+        async with contextlib.AsyncExitStack() as stack:
+            if (
+                operation.right is not authorization.keeper
+            ):  # Those are the daemons', and may wait long.
+                await stack.enter_async_context(self._turns.take(caller.name, call.operation))
+            # A removal is never refused for its job's fault: the job is isolated, and then removed.
+            is_removal = call.operation == "act" and request["action"] in ("remove", "forcex")
+            writes = call.operation not in READS
+            if writes and not is_removal and operation.right is not authorization.keeper:
+                stack.enter_context(engine.writing())
+            answer = engine.store.answer(key) if operation.once else None
+            if answer is None:
+                answer = await self._run(operation, caller, request, writes, is_removal)
+                if operation.once:
+                    engine.answers[key] = answer
+            await engine.committed()
+        if operation.run is jobs.submit:
+            warnings = msgspec.json.decode(answer)["warnings"]
+            with contextlib.suppress(StoreError):  # The jobs are stored, whatever fails now.
+                warnings += await jobs.await_submit_events(engine, caller, request)
+            return msgspec.json.encode(api.Warnings(warnings=warnings))
+        return answer
+
+    async def _run(
+        self, operation: Operation, caller: Caller, request: Any, writes: bool, is_removal: bool
+    ) -> bytes:
+        engine, scheduler = self._engine, self._engine.scheduler
+        try:
+            answer = msgspec.json.encode(await operation.run(engine, caller, request))
+        except KunturError:
+            raise
+        except Exception as error:
+            if writes and engine.scheduler is scheduler and engine.may_be_half_changed(error):
+                engine.roll_back(error, sure=is_removal)
+            engine.check_memory(scheduler)
+            raise
+        engine.check_memory(scheduler)
+        return answer
+
+
+def _status(error: KunturError) -> int:
+    """A client tries again after a 503."""
+    if isinstance(error, LostError | NotYetError):
+        return 503
+    return 500 if isinstance(error, StoreError) else 400

@@ -1,0 +1,134 @@
+"""What follows from the end of a job for other jobs, and for the totals of its cluster and set.
+
+Nothing here removes a job. A job or a cluster is marked as doomed, and goes as it is reviewed.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from kuntur.classad import Expr, evaluate, is_true, parse, quote
+from kuntur.errors import KunturError
+from kuntur.model.batches import Outcome
+from kuntur.model.codes import Status
+from kuntur.scheduler.actions import late_materialization
+from kuntur.scheduler.jobs.job import Cluster, Job, string, whole_number
+from kuntur.scheduler.jobs.ranges import agree, stretches
+from kuntur.scheduler.state.state import State
+
+AWAITED = "awaited"  # In the ledger, by cluster: the clusters that wait for it or a job of it.
+JOB_SETS = "job set"  # By owner and name: how many of its jobs had each outcome, and when last.
+SET_SECONDS = 30 * 86400  # A set's totals are forgotten so long after the end of its last job.
+
+
+def outcome(job: Job) -> Outcome | None:
+    """A job that was removed after it had completed keeps that outcome."""
+    if job.status == Status.REMOVED and job.lookup("lastjobstatus") != Status.COMPLETED:
+        return "removed"
+    if job.status not in (Status.REMOVED, Status.COMPLETED):
+        return None
+    wanted = whole_number(job, "jobsuccessexitcode") or 0
+    return "succeeded" if job.lookup("exitcode") == wanted else "failed"
+
+
+def unfinished(cluster: Cluster) -> int:
+    over = cluster.counts[Status.COMPLETED] + cluster.counts[Status.REMOVED]
+    return len(cluster.jobs) - over + cluster.unmade
+
+
+def record(state: State, job: Job, how: Outcome) -> None:
+    """Once for each job or flock, as it completes or is removed."""
+    cluster = job.cluster
+    if how != "succeeded":
+        cluster.record.failed += how == "failed"
+        cluster.record.removed += len(job.members) if how == "removed" else 0
+        state.save_cluster(cluster)
+    if how == "failed" and 0 < (whole_number(job, "maxfailures") or 0) <= cluster.record.failed:
+        doom(state, cluster, f"{cluster.record.failed} jobs of its cluster failed (max_failures)")
+    if name := string(job, "jobsetname"):
+        _add_to_set(state, f"{cluster.owner} {name}", how, len(job.members))
+    if str(cluster.id) in state.ledger[AWAITED]:
+        _tell_waiters(state, job, how)
+
+
+def doom(state: State, cluster: Cluster, reason: str) -> None:
+    if not cluster.record.doomed:
+        cluster.record.doomed, cluster.record.closed = reason, True
+        state.save_cluster(cluster)
+        state.to_review += cluster.jobs.values()
+
+
+def doom_followers(state: State, leader: Job) -> None:
+    """The owner's jobs that meet a removed job's OtherJobRemoveRequirements, such as a DAG's
+    nodes. This is for when the job leaves, so that a DAG which is running tidies up by itself."""
+    text, notes = string(leader, "otherjobremoverequirements"), leader.template.notes
+    if notes.get("followers") == (text, state.now):  # Thousands of leaders may leave at once.
+        return
+    notes["followers"] = text, state.now
+    try:
+        condition = parse(text, old=True)
+    except KunturError:
+        return
+    for cluster in state.clusters.values():
+        if cluster.owner == leader.cluster.owner and not cluster.record.doomed:
+            _doom_matching(state, cluster, condition, f"removed along with job {leader!r}")
+
+
+def _doom_matching(state: State, cluster: Cluster, condition: Expr, reason: str) -> None:
+    def matching(jobs: Iterable[Job]) -> Iterator[Job]:
+        for stretch in stretches(jobs):
+            is_alike = len(stretch) > 1 and agree(stretch[0], (), [condition])
+            for unit in [stretch] if is_alike else ([job] for job in stretch):
+                if is_true(evaluate(condition, unit[0], now=state.now)):
+                    yield from unit
+
+    queued = list(matching(cluster.jobs.values()))
+    chunks = [
+        [job.proc for job in matching(late_materialization.previews(state, cluster, chunk))]
+        for chunk in late_materialization.chunks(range(cluster.record.made, cluster.total))
+    ]
+    count = len(queued) + sum(map(len, chunks))
+    if count and count == len(cluster.jobs) + cluster.unmade:
+        doom(state, cluster, reason)
+        return
+    mark = {"KunturDoomed": quote(reason)}
+    for job in queued:
+        if outcome(job) is None and not job.lookup("kunturdoomed"):
+            state.edit(job, mark)
+    for procs in filter(None, chunks):
+        late_materialization.revise(state, cluster, procs, lambda _, pending: pending.edited(mark))
+
+
+def note_waiter(state: State, waiter: Cluster) -> None:
+    for id in {job.partition(".")[0] for job in waiter.record.awaits}:
+        state.ledger.put(AWAITED, id, [*state.ledger[AWAITED].get(id, ()), waiter.id])
+
+
+def _tell_waiters(state: State, job: Job, how: Outcome) -> None:
+    id, is_last = str(job.cluster.id), not unfinished(job.cluster)
+    for waiter in filter(None, map(state.clusters.get, state.ledger[AWAITED][id])):
+        awaits = waiter.record.awaits
+        met = {repr(job), *([id] if is_last or how != "succeeded" else [])}.intersection(awaits)
+        if met and how != "succeeded":
+            verb = "failed" if how == "failed" else "was removed"
+            doom(state, waiter, f"it was to run after job {job!r}, which {verb}")
+        elif met:
+            waiter.record.awaits = [one for one in awaits if one not in met]
+            state.save_cluster(waiter)
+            state.to_review += () if waiter.record.awaits else waiter.jobs.values()
+
+
+def cluster_has_gone(state: State, cluster: Cluster) -> None:
+    """Whoever still waits for it does so for a job that was never made."""
+    id = str(cluster.id)
+    for waiter in filter(None, map(state.clusters.get, state.ledger[AWAITED].get(id, ()))):
+        for job in [job for job in waiter.record.awaits if job.partition(".")[0] == id]:
+            doom(state, waiter, f"it was to run after job {job}, which was removed")
+    state.ledger.delete(AWAITED, id)
+
+
+def _add_to_set(state: State, key: str, how: Outcome, count: int) -> None:
+    sets = state.ledger[JOB_SETS]
+    if key not in sets:
+        for old in [one for one, body in sets.items() if body["time"] < state.now - SET_SECONDS]:
+            state.ledger.delete(JOB_SETS, old)
+    totals = sets.get(key, {})
+    state.ledger.put(JOB_SETS, key, {**totals, how: totals.get(how, 0) + count, "time": state.now})

@@ -1,0 +1,36 @@
+"""A job that was held for want of room on a disk goes on by itself."""
+
+from kuntur.model.codes import NO_ROOM, NOT_BEGUN, Hold, Status
+from kuntur.model.records import Publishing, Undelivered
+from kuntur.scheduler.jobs.job import Job, number
+
+FIRST_RETRY_SECONDS = 2
+LAST_DELIVERY_SECONDS = 300
+SHARE_OF_THE_WAIT = 0.25  # Of the time that it has been held, between two tries.
+MAX_DOUBLINGS = 20
+
+
+def _is_held_for_room(job: Job, *codes: Hold) -> bool:
+    is_full = job.status == Status.HELD and job.lookup("holdreasonsubcode") in NO_ROOM
+    return is_full and job.lookup("holdreasoncode") in codes
+
+
+def is_redelivering(job: Job) -> bool:
+    """It stays held while its results are tried again, so that no failure fills its log."""
+    run = job.run
+    is_under_way = run is not None and isinstance(run.result, Publishing) and not run.stop
+    return is_under_way and _is_held_for_room(job, Hold.TRANSFER_OUTPUT_ERROR)
+
+
+def pause(job: Job) -> tuple[float, float] | None:
+    """Since when, and for how many seconds, such a job waits for its next try."""
+    if not _is_held_for_room(job, *([Hold.TRANSFER_OUTPUT_ERROR] if job.run else NOT_BEGUN)):
+        return None
+    held = number(job, "enteredcurrentstatus") or 0
+    if not job.run:  # Its inputs may never fit, and each try moves them again.
+        return held, FIRST_RETRY_SECONDS * 2 ** min(number(job, "numholds") or 0, MAX_DOUBLINGS)
+    if not isinstance(result := job.run.result, Undelivered):
+        return None
+    tried = result.since or held
+    seconds = (tried - held) * SHARE_OF_THE_WAIT
+    return tried, min(max(seconds, FIRST_RETRY_SECONDS), LAST_DELIVERY_SECONDS)

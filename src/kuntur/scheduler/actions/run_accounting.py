@@ -1,0 +1,84 @@
+"""A run's taking of its slot, and its leaving it to the next."""
+
+from typing import Any
+
+from kuntur.classad import unparse
+from kuntur.model.api import Attributes
+from kuntur.model.codes import Status
+from kuntur.model.records import Claim, Run
+from kuntur.scheduler.actions import machine_history
+from kuntur.scheduler.jobs.job import Job, number
+from kuntur.scheduler.machines.machine import slot_name
+from kuntur.scheduler.state.state import State
+
+COUNTERS = ("NumJobMatches", "NumShadowStarts", "JobRunCount")
+
+
+def start_attributes(state: State, job: Job, claim: Claim) -> dict[str, Any]:
+    machine, now = state.machines[claim.machine], int(state.now)
+    return {
+        "RemoteHost": slot_name(claim),
+        "CurrentHosts": 1,
+        "JobStartDate": job.lookup("jobstartdate") or now,
+        "JobLastStartDate": job.lookup("jobcurrentstartdate"),
+        "JobCurrentStartDate": now,
+        "JobCurrentStartExecutingDate": None,
+        "ShadowBday": now,
+        "LastMatchTime": now,
+        **{f"{machine.spelling(kind)}Provisioned": n for kind, n in claim.amounts.items()},
+        **{name: (number(job, name.lower()) or 0) + 1 for name in COUNTERS},
+        **machine_history.attributes(state, job, machine, claim),
+    }
+
+
+def record_start(state: State, job: Job, claim: Claim) -> None:
+    # One that was sent ahead may have been held since, and even released. If it was only asked to
+    # leave, it runs like any other, so that an exit which comes first still counts.
+    stop = job.run and job.run.stop
+    if not stop or (job.status == Status.IDLE and not stop.events):
+        state.set_status(job, Status.RUNNING)
+    state.set(job, **start_attributes(state, job, claim))
+
+
+def undo_start(state: State, job: Job) -> None:
+    if job.status == Status.RUNNING:
+        state.set_status(job, Status.IDLE)
+    earlier = job.lookup("joblaststartdate")
+    state.add(job, **dict.fromkeys(COUNTERS, -1))
+    state.set(job, RemoteHost=None, CurrentHosts=0, ShadowBday=None, JobLastStartDate=None)
+    state.set(job, JobCurrentStartDate=earlier, JobStartDate=earlier and job.lookup("jobstartdate"))
+
+
+def ad_at_start(state: State, job: Job, claim: Claim) -> Attributes:
+    """The ad that a job which is sent ahead will have."""
+    texts, spellings = job.texts(), job.template.spellings
+    status = {"JobStatus": Status.RUNNING.value, "LastJobStatus": job.status}
+    status["EnteredCurrentStatus"] = int(state.now)
+    for name, item in (status | start_attributes(state, job, claim)).items():
+        if item is None:
+            texts.pop(name, None)
+        else:
+            texts[spellings.get(name.lower(), name)] = unparse(item)
+    return texts
+
+
+def has_begun(state: State, job: Job, run: Run) -> None:
+    """A run that was sent ahead counts as started once it has its slot, or is first heard of."""
+    if run.ahead and not run.reports:
+        record_start(state, job, run.claim)
+
+
+def free_slot(state: State, job: Job, run: Run, at: float) -> None:
+    state.free_claim(job, run)
+    if run.ahead or run.gang or run.claim.universe:
+        return
+    lanes, key = state.machines[run.claim.machine].lanes, (run.claim.partition, run.claim.slot)
+    if not (lane := lanes.get(key)) or not lane.waiting:
+        lanes.pop(key, None)
+        return
+    heir = lane.waiting.pop(min(lane.waiting))
+    assert heir.run
+    has_begun(state, heir, heir.run)
+    heir.run.ahead, heir.run.since = False, min(max(at, heir.run.since), state.now)
+    state.attach(heir, heir.run)
+    state.save(heir)

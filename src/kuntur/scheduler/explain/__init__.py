@@ -1,0 +1,1 @@
+"""Explains why a job waits, is held or has ended."""

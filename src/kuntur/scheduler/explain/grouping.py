@@ -1,0 +1,95 @@
+"""Groups the jobs of which `kuntur why` would say the same, and chooses the groups to explain."""
+
+import re
+from collections import defaultdict
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from kuntur.model.codes import Status
+from kuntur.scheduler.actions import dependencies
+from kuntur.scheduler.explain import by_status, past
+from kuntur.scheduler.explain.slot_verdicts import candidates, when_empty
+from kuntur.scheduler.jobs.job import Job, string
+from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.state.state import State
+
+MAX_GROUPS = 10
+MAX_HOPELESS_CLASSES = 20  # To find one, every slot is tried.
+CODES = ("holdreasoncode", "holdreasonsubcode", "exitcode", "exitsignal")
+REASONS = ("holdreason", "removereason")
+_PARTICULARS = re.compile(r"\b[\d,]+ (?:s|min|h|d)\b|(?<!\S)[^\s\d/]*+[\d/]\S*")
+
+Key = tuple[object, ...]
+
+
+class Group(Struct):
+    key: Key
+    first: Job
+    last: Job
+    count: int = 0
+
+
+class Groups:
+    """Groups by kind. Those of one kind differ only in their cluster, numbers and paths."""
+
+    def __init__(self) -> None:
+        self.jobs = 0
+        self._kinds: dict[Key, dict[Key, Group]] = defaultdict(dict)
+        self._is_hopeless: dict[JobClass, bool] = {}
+        self._hopeless_classes = 0
+        self._unchanged: dict[JobClass, Group] = {}  # Most jobs of a large queue go straight here.
+
+    def add(self, state: State, job: Job, *, is_named: bool) -> None:
+        self.jobs += 1
+        is_unchanged = job.place and not (job.own or is_named)
+        if not (group := self._unchanged.get(job.place) if is_unchanged else None):
+            kind, key = self.keys(state, job, is_named=is_named)
+            groups = self._kinds[kind]
+            group = groups.get(key) or Group(key, job, job)
+            if len(groups) < MAX_GROUPS:
+                groups[key] = group
+            if is_unchanged:
+                self._unchanged[job.place] = group
+        group.last, group.count = job, group.count + 1
+
+    def keys(self, state: State, job: Job, *, is_named: bool) -> tuple[Key, Key]:
+        """The job's kind, which starts with whether all is well with it, and its group."""
+        own: tuple[object, ...] = (job.place or job.cluster.id,)
+        facts: tuple[object, ...] = (job.status, *(str(job.lookup(key)) for key in CODES))
+        lines = past.lines(state, job) if job.own else []
+        is_well = not lines
+        if job.place:
+            is_hopeless = self._never_runs(state, job)
+            facts += is_hopeless, job.place in state.matchmaker.placer.held_back
+            is_well &= not is_hopeless
+        elif job.status in (Status.IDLE, Status.RUNNING, Status.SUSPENDED):
+            found = by_status.present(state, job, [])[1]
+            lines += found.lines
+            facts += (
+                found.cause,
+                job.run.claim.machine if found.cause == "silent" and job.run else "",
+            )
+            is_well &= found.cause in ("running", "starting", "deferred")
+        else:
+            is_well &= dependencies.outcome(job) == "succeeded"
+        reasons = [string(job, key).replace(f" {job!r}", "") for key in REASONS]
+        kind = is_well, *facts, *(_PARTICULARS.sub("", text) for text in (*lines, *reasons) if text)
+        return kind, (repr(job),) if is_named else (*kind, *own, *reasons)
+
+    def _never_runs(self, state: State, job: Job) -> bool:
+        if job.place not in self._is_hopeless:
+            found = self._hopeless_classes < MAX_HOPELESS_CLASSES and all(
+                when_empty(state, job, partition) for partition in candidates(state)
+            )
+            self._is_hopeless[job.place] = found
+            self._hopeless_classes += found
+        return self._is_hopeless[job.place]
+
+    def chosen(self) -> list[Group]:
+        """One group of each kind before the second of any, and trouble first. In order of id."""
+        kinds = [
+            self._kinds[kind].values() for kind in sorted(self._kinds, key=lambda k: bool(k[0]))
+        ]
+        groups = [group for row in zip_longest(*kinds[:MAX_GROUPS]) for group in row if group]
+        return sorted(groups[:MAX_GROUPS], key=lambda one: (one.first.cluster.id, one.first.proc))

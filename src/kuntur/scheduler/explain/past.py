@@ -1,0 +1,61 @@
+"""What has happened to a job before its present state: holds, evictions and moved results."""
+
+from kuntur.model.codes import Hold, Status
+from kuntur.scheduler.explain.wording import span
+from kuntur.scheduler.jobs.job import Job, number, string, value, whole_number
+from kuntur.scheduler.state.state import State
+
+ASKED_FOR = (Hold.USER_REQUEST, Hold.SUBMITTED_ON_HOLD, Hold.SPOOLING_INPUT)
+
+
+def lines(state: State, job: Job) -> list[str]:
+    found = [*_holds(job), *_eviction(state, job), *result_notes(job)]
+    if machines := string(job, "kunturfailedon").replace(",", " and "):
+        found.append(f"It failed on {machines}, which was suspected, so that was not counted.")
+    if names := string(job, "kunturleftbehind"):
+        found.append(
+            f"These were not transferred, since they are caches, links or software: {names}."
+        )
+    return found
+
+
+def result_notes(job: Job) -> list[str]:
+    notes = value(job, "kunturresultnotes") or value(job, "dag_resultnotes")
+    return [note for note in notes if isinstance(note, str)] if isinstance(notes, list) else []
+
+
+def was_removed_while_held(job: Job) -> bool:
+    """Whether the job was held for a problem, and not on request, when it was removed."""
+    is_held = job.status == Status.REMOVED and job.lookup("holdreason") is not None
+    return is_held and whole_number(job, "holdreasoncode") not in ASKED_FOR
+
+
+def split_advice(reason: str) -> tuple[str, str]:
+    """A hold's problem, and the advice to use condor_qedit with which its reason may end."""
+    problem, found, command = reason.partition(": condor_qedit ")
+    if not found:
+        return reason.rstrip("."), ""
+    problem, _, aim = problem.rpartition(". ")
+    return problem, f"{aim.lower()}: condor_qedit {command}"
+
+
+def _holds(job: Job) -> list[str]:
+    found, present = [], string(job, "holdreason")
+    if present and job.status == Status.REMOVED:
+        found.append(f"It was held when it was removed: {split_advice(present)[0]}.")
+    last = string(job, "lastholdreason")
+    if last and last != present and whole_number(job, "lastholdreasoncode") not in ASKED_FOR:
+        found.append(f"It was held earlier, and released: {split_advice(last)[0]}.")
+    return found
+
+
+def _eviction(state: State, job: Job) -> list[str]:
+    reason, when = string(job, "vacatereason"), number(job, "lastvacatetime")
+    if not reason or when is None:
+        return []
+    by_command = reason.startswith(("The job was put on hold", "The job was removed"))
+    if by_command or reason in (string(job, "holdreason"), string(job, "lastholdreason")):
+        return []
+    count = whole_number(job, "numvacates") or 1
+    often = f" That was the last of {count} runs that it had to start over." if count > 1 else ""
+    return [f"It was evicted {span(state.now - when)} ago: {reason.rstrip('.')}.{often}"]

@@ -1,0 +1,47 @@
+"""Machines that the pool could borrow, and the jobs that would run on them."""
+
+from kuntur.model.provisioning import AskDemand
+from kuntur.scheduler.explain.wording import Explanation
+from kuntur.scheduler.fleet import demand
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.machines.machine import Machine
+from kuntur.scheduler.matching.fit import Fit
+from kuntur.scheduler.state.fleet import Prospect
+from kuntur.scheduler.state.state import State
+
+
+def offer(state: State, asked: AskDemand) -> int:
+    """Take note of what can be had, and return how many of them the waiting jobs would fill."""
+    known = state.fleet.prospects.get(asked.domain)
+    copies = known.copies if known and known.asked.machine == asked.machine else []
+    since = copies[0].since if copies else state.now
+    while len(copies) < max(asked.most, 1):
+        # With one name and time, what does not fit the first is not tried on the others.
+        copies.append(Machine(f"next.{asked.domain}", since))
+        copies[-1].describe(asked.machine)
+    state.fleet.prospects[asked.domain] = Prospect(asked, copies)
+    waking = [state.machines[name] for name in state.fleet.waking if name in state.machines]
+    return len(demand.wanted(state, waking, copies[: asked.most]))
+
+
+def notes(state: State, job: Job) -> list[str]:
+    """A line for each source of machines that would suit the job."""
+    return [
+        asked.note
+        for asked, (machine, *_) in state.fleet.prospects.values()
+        if asked.most and asked.job in state.clusters
+        if any(
+            not Fit(job, one.whole, state.now, state.rng).refusal()
+            for one in machine.partitions.values()
+        )
+    ]
+
+
+def amend(state: State, job: Job, found: Explanation) -> Explanation:
+    """`found` is why the job waits, as far as the pool's present machines tell."""
+    if not (lines := notes(state, job)):
+        return found
+    if found.cause != "no_machine":
+        return found._replace(lines=[*found.lines, *lines])
+    fix = "wait; `kuntur slurm status` shows the allocations"
+    return Explanation("borrowing", ["No machine that is here now can run it.", *lines], fix)

@@ -1,0 +1,89 @@
+"""What each slot says to one job."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kuntur.classad import Expr, conjuncts, evaluate, is_true
+from kuntur.model.api import Cause
+from kuntur.scheduler.fairshare.accounts import account_name
+from kuntur.scheduler.fairshare.limits import Shortage
+from kuntur.scheduler.jobs.job import Job, all_reads
+from kuntur.scheduler.machines.machine import Closed
+from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.matching.fit import Fit, Obstacle, OverUserCap, Reason
+from kuntur.scheduler.matching.reservations import Kept
+from kuntur.scheduler.state.state import State
+
+CLOCKS = {"clockmin", "clockday"}
+
+
+class Verdict(NamedTuple):
+    partition: Partition
+    cause: Cause  # "no_machine" if it would not do even when empty.
+    reason: Reason | None = None
+    obstacles: tuple[Obstacle, ...] = ()
+
+
+def survey(state: State, job: Job) -> Iterator[Verdict]:
+    """The pool may change between two verdicts."""
+    for partition in list(candidates(state)):
+        yield when_empty(state, job, partition) or _now(state, job, partition)
+
+
+def candidates(state: State) -> Iterator[Partition]:
+    """With those that are closed, since they may open again."""
+    return (
+        one for one in state.matchmaker.offers.partitions if Closed.SUBMIT not in one.machine.bars
+    )
+
+
+def when_empty(state: State, job: Job, partition: Partition) -> Verdict | None:
+    """What would stop the job if nothing ran and the machine's owner were away."""
+    pool = state.matchmaker
+    fit, reason = pool.placer.fit(job, partition.whole)
+    if not reason:
+        account = pool.accounts.get(account_name(job, state.site.uid_domain), state.now)
+        short = pool.allowances.shortage_when_idle(account, fit.claim.limits, fit.claim.weight)
+        return Verdict(partition, "too_large", short) if short else None
+    obstacles = tuple(Fit(job, partition.whole, state.now, state.rng).obstacles())
+    if not obstacles and fit.avoidance():
+        return Verdict(partition, "closed", reason)
+    if obstacles == (("start", ""),) and _keeps_hours(state, job, partition):
+        return Verdict(partition, "hours", reason)
+    return Verdict(partition, "no_machine", reason, obstacles)
+
+
+def unmet_start(state: State, job: Job, partition: Partition) -> list[Expr]:
+    start, slot = partition.ad.lookup("start"), partition.whole
+    clauses = conjuncts(start) if isinstance(start, Expr) else []
+    return [one for one in clauses if not is_true(evaluate(one, slot, job, now=state.now))]
+
+
+def _keeps_hours(state: State, job: Job, partition: Partition) -> bool:
+    def is_timed(clause: Expr) -> bool:
+        read, clock = all_reads(partition.whole, clause.references)
+        return clause.reads_clock or clock or not read.isdisjoint(CLOCKS)
+
+    unmet = unmet_start(state, job, partition)
+    return bool(unmet) and all(map(is_timed, unmet))
+
+
+def _now(state: State, job: Job, partition: Partition) -> Verdict:
+    placer, machine = state.matchmaker.placer, partition.machine
+    if closed := partition.why_closed():
+        cause: Cause = "closed" if machine.bars or not machine.usable else "owner"
+        return Verdict(partition, cause, lambda: closed)
+    _, reason = placer.offer(job, partition) if job.place else placer.fit(job, partition.free)
+    match reason:
+        case None:
+            return Verdict(partition, "starting")
+        case Shortage():
+            return Verdict(partition, "limit" if isinstance(reason.of, str) else "quota", reason)
+        case Kept():
+            return Verdict(partition, "kept", reason)
+        case OverUserCap():
+            return Verdict(partition, "user_cap", reason)
+    # It fits the ideal slot. Only the owner's typing and load tell that from an empty one.
+    if refusal := placer.when_empty(job, partition)[1]:
+        return Verdict(partition, "owner", refusal)
+    return Verdict(partition, "busy", reason)

@@ -1,0 +1,1 @@
+"""Accounts, accounting groups, and concurrency limits."""

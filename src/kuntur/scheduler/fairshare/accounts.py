@@ -1,0 +1,180 @@
+"""Fair share: what each user has used, and so who is to be served next."""
+
+import math
+
+from msgspec import Struct, convert
+
+from kuntur.scheduler.fairshare.groups import NICE, Group, Groups, Tally
+from kuntur.scheduler.jobs.job import Job, string, value
+from kuntur.scheduler.kv_table import Ledger
+from kuntur.scheduler.settings.sharing import Sharing
+
+KIND = "account"
+BEST_PRIORITY = 0.5
+HALF_A_CORE = 0.5  # Counting this much more makes an order that favours neither large nor small.
+BELOW_FLOOR = 1e-15  # Puts a user who is below their floor ahead of all who are not.
+MAX_DRIFT = 1e-4  # Cores times half-lives, by which a stored record may be out.
+READ = frozenset({"owner", "accountinggroup", "niceuser"})
+
+
+class Past(Struct):
+    """An account as it is stored. What runs tells all that has happened since `at`."""
+
+    at: float
+    priority: float = BEST_PRIORITY
+    weighted_seconds: float = 0
+    first_use: float = 0
+    last_use: float = 0
+    factor: float | None = None
+    floor: float = 0
+    ceiling: float | None = None
+
+
+class Account(Tally):
+    def __init__(self, name: str, past: Past, sharing: Sharing, groups: Groups) -> None:
+        super().__init__()
+        self.name = name
+        self.is_nice = name.startswith(NICE)
+        self.past = past
+        self.jobs: dict[Job, None] = {}  # Those that run.
+        self.saved_in_use: float | None = 0.0
+        self.drift = 0.0  # From the moments between one job's end and the next one's start.
+        self.configure(sharing, groups)
+
+    def configure(self, sharing: Sharing, groups: Groups) -> None:
+        self._halflife = sharing.halflife
+        self.group = groups.leaf_of(self.name)
+        for group in self.group.path:
+            group.in_use += self.in_use
+        nice = sharing.nice_factor if self.is_nice else None
+        self._usual_factor = nice or groups.factor_of(self.name) or sharing.default_factor
+
+    @property
+    def factor(self) -> float:
+        return self.past.factor or self._usual_factor
+
+    @property
+    def is_known(self) -> bool:
+        """Whether anything has ever been charged to it or set for it."""
+        return self.past != Past(self.past.at)
+
+    def real_priority(self, now: float) -> float:
+        """It moves towards the weighted cores in use, half of the way in each half-life."""
+        kept: float = 0.5 ** (max(now - self.past.at, 0) / self._halflife)
+        return max(self.in_use + (self.past.priority - self.in_use) * kept, BEST_PRIORITY)
+
+    def priority(self, now: float) -> float:
+        return self.real_priority(now) * self.factor
+
+    def load(self, more: float, now: float) -> float:
+        """Serving the least loaded first makes shares inverse to priorities."""
+        load = (self.in_use + more) * self.priority(now)
+        return load * BELOW_FLOOR if self.in_use + more < self.past.floor else load
+
+    def lasting_load(self, now: float) -> float:
+        """The same, for what it has had on average."""
+        return self.real_priority(now) * self.priority(now)
+
+    def standing(self, now: float, more: float = 0) -> tuple[float, ...]:
+        """The least is served first."""
+        more += HALF_A_CORE
+        return *(group.load(more) for group in self.group.path), self.load(more, now)
+
+    def catch_up(self, now: float) -> None:
+        past = self.past
+        past.priority, seconds = self.real_priority(now), max(now - past.at, 0)
+        self.drift += abs(self.in_use - (self.saved_in_use or 0)) * seconds / self._halflife
+        if self.in_use:
+            past.weighted_seconds += self.in_use * seconds
+            past.last_use = now
+        past.at = now
+
+    def count(self, *, in_use: float = 0, promised: float = 0, leaving: float = 0) -> None:
+        for tally in (self, *self.group.path):
+            tally.in_use = round(tally.in_use + in_use, 6)
+            if promised or leaving:
+                tally.promised = round(tally.promised + promised, 6)
+                tally.leaving = round(tally.leaving + leaving, 6)
+
+    def caps(self) -> list[tuple["Account | Group", float]]:
+        """Each total that this account counts in and that must not be passed, with its most."""
+        caps: list[tuple[Account | Group, float]]
+        caps = [(group, group.quota) for group in self.group.path if not group.rule.surplus]
+        return caps if self.past.ceiling is None else [*caps, (self, self.past.ceiling)]
+
+
+def parting(one: Account, other: Account) -> tuple[Group, Group] | None:
+    """The sibling groups through which two accounts compete, unless they share their group."""
+    pairs = zip(one.group.path, other.group.path, strict=False)
+    return next(((mine, theirs) for mine, theirs in pairs if mine is not theirs), None)
+
+
+def lead(one: Account, gain: float, other: Account, loss: float, now: float) -> float:
+    """Above 1 if shares would be fairer with `gain` more for one and `loss` less for the other,
+    once all that is promised has happened. At 2, the other is twice as well served."""
+    if groups := parting(one, other):
+        mine = groups[0].load(groups[0].coming + gain / 2)
+        theirs = groups[1].load(groups[1].coming - loss / 2)
+    else:
+        mine = one.load(one.coming + gain / 2, now)
+        theirs = other.load(other.coming - loss / 2, now)
+    return theirs / mine if mine > 0 else math.inf
+
+
+class Accounts:
+    def __init__(self, sharing: Sharing, ledger: Ledger) -> None:
+        self._sharing = sharing
+        self._ledger = ledger
+        self._changed: dict[Account, None] = {}
+        self.groups = Groups(sharing)
+        self.named = {
+            name: Account(name, convert(body, Past), sharing, self.groups)
+            for name, body in ledger[KIND].items()
+        }
+
+    def get(self, name: str, now: float) -> Account:
+        if name not in self.named:
+            self.named[name] = Account(name, Past(now), self._sharing, self.groups)
+        return self.named[name]
+
+    def reconfigure(self, sharing: Sharing, now: float) -> None:
+        """Nothing may be promised meanwhile."""
+        pool = self.groups.root.quota
+        self._sharing, self.groups = sharing, Groups(sharing)
+        self.groups.divide(pool)
+        for account in self.named.values():
+            self.change(account, now)
+            account.configure(sharing, self.groups)
+
+    def charge(self, account: Account, weight: float, now: float) -> None:
+        """From now on, the account uses `weight` more."""
+        account.catch_up(now)
+        account.count(in_use=weight)
+        account.past.first_use = account.past.first_use or now
+        self._changed[account] = None
+
+    def change(self, account: Account, now: float) -> Past:
+        """The account's record, for the caller to change."""
+        account.catch_up(now)
+        account.saved_in_use = None
+        self._changed[account] = None
+        return account.past
+
+    def forget(self, account: Account) -> None:
+        del self.named[account.name]
+        self._changed.pop(account, None)
+        self._ledger.delete(KIND, account.name)
+
+    def save(self) -> None:
+        """When one job follows another, the stored record stays true, and costs no write."""
+        for account in self._changed:
+            if account.in_use != account.saved_in_use or account.drift > MAX_DRIFT:
+                account.saved_in_use, account.drift = account.in_use, 0
+                self._ledger.put(KIND, account.name, account.past)
+        self._changed.clear()
+
+
+def account_name(job: Job, domain: str) -> str:
+    name = string(job, "accountinggroup") or job.cluster.owner
+    nice = value(job, "niceuser") is True and not name.startswith(NICE)
+    return f"{NICE * nice}{name}@{domain}"

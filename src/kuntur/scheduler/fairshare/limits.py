@@ -1,0 +1,96 @@
+"""What a job may be short of in the whole pool: concurrency limits, quotas and ceilings."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kuntur.model.records import Claim
+from kuntur.scheduler.fairshare.accounts import Account, Accounts
+from kuntur.scheduler.fairshare.groups import Group, Tally
+from kuntur.scheduler.settings.site import Site
+
+SLACK = 1e-6
+
+
+class Shortage(NamedTuple):
+    of: str | Group | Account  # A limit's name, a group's quota, or a user's ceiling.
+    wanted: float
+    taken: float
+    size: float
+
+    def __call__(self) -> str:
+        if isinstance(self.of, str):
+            what = f"{self.wanted:g} of the concurrency limit {self.of}"
+        else:
+            whose = "quota of the group" if isinstance(self.of, Group) else "ceiling of"
+            what = f"{self.wanted:g} of the {whose} {self.of.name}"
+        if self.hopeless:
+            return f"it needs {what}, which is {self.size:g}"
+        return f"it needs {what}, and {self.taken:g} of its {self.size:g} are taken"
+
+    @property
+    def hopeless(self) -> bool:
+        return self.wanted > self.size + SLACK
+
+
+class Allowances:
+    def __init__(self, site: Site, accounts: Accounts) -> None:
+        self.site = site
+        self._accounts = accounts
+        self.limits: dict[str, Tally] = defaultdict(Tally)
+
+    def size(self, limit: str) -> float:
+        """A limit `set.name` that is not set takes CONCURRENCY_LIMIT_DEFAULT_set."""
+        site, (family, dot, _) = self.site, limit.partition(".")
+        default = site.default_limits.get(family if dot else "", site.default_limit)
+        return site.limits.get(limit, default)
+
+    def count(self, claim: Claim, *, in_use: int = 0, promised: int = 0) -> None:
+        for name, weight in claim.limits.items():
+            tally = self.limits[name]
+            tally.in_use = round(tally.in_use + in_use * weight, 6)
+            tally.promised = round(tally.promised + promised * weight, 6)
+            if not tally.in_use and not tally.promised:
+                del self.limits[name]
+
+    def counts_in(self, claim: Claim, total: str | Group | Account) -> float:
+        if isinstance(total, str):
+            return claim.limits.get(total, 0)
+        account = self._accounts.named[claim.account]
+        return claim.weight if total is account or total in account.group.path else 0
+
+    def shortage(
+        self,
+        account: Account,
+        limits: dict[str, float],
+        weight: float,
+        own: Sequence[Claim] = (),
+        evicting: Sequence[Claim] | None = None,
+    ) -> Shortage | None:
+        """What is promised counts as taken, but for the job's `own` promises. With `evicting`,
+        the question is about the time when those and all other evicted runs have gone."""
+        for name, wanted in limits.items():
+            tally = self.limits.get(name)
+            taken = tally.in_use + tally.promised - self._sum(own, name) if tally else 0
+            if taken + wanted > self.size(name) + SLACK:
+                return Shortage(name, wanted, taken, self.size(name))
+        for total, size in account.caps():
+            coming = total.coming - self._sum(own, total)
+            coming = max(coming, 0) if evicting is None else coming - self._sum(evicting, total)
+            if total.in_use + coming + weight > size + SLACK:
+                return Shortage(total, weight, total.in_use + coming, size)
+        return None
+
+    def shortage_when_idle(
+        self, account: Account, limits: dict[str, float], weight: float, *, promises: bool = False
+    ) -> Shortage | None:
+        """The same if nothing ran; with `promises`, if those were all kept."""
+        wants: list[Shortage] = []
+        for name, wanted in limits.items():
+            promised = self.limits[name].promised if name in self.limits else 0
+            wants.append(Shortage(name, wanted, promised * promises, self.size(name)))
+        wants += (Shortage(t, weight, t.promised * promises, size) for t, size in account.caps())
+        return next((one for one in wants if one.taken + one.wanted > one.size + SLACK), None)
+
+    def _sum(self, claims: Sequence[Claim], total: str | Group | Account) -> float:
+        return sum(self.counts_in(claim, total) for claim in claims)

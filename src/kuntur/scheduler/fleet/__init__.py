@@ -1,0 +1,1 @@
+"""Draining, sleeping and broken machines, and the demand for more."""

@@ -1,0 +1,125 @@
+"""Rests: a machine that fails jobs which do well elsewhere takes none for a while.
+
+`failures.py` decides that a machine is at fault. A rest names one job that the machine failed, its
+witness. If that job fails on another machine too, the rest ends.
+"""
+
+import math
+
+import msgspec
+from msgspec import Struct
+
+from kuntur.scheduler.machines.machine import Closed, Machine
+from kuntur.scheduler.state.fleet import Batch, Failure
+from kuntur.scheduler.state.state import State
+
+REST = "rest"  # The kind in the ledger.
+MAX_DOUBLINGS = 5
+
+
+class Rest(Struct):
+    """A stored format. It is kept past `until`, so that the next rest is longer."""
+
+    until: float
+    reason: str
+    batch: Batch
+    witness: str = ""  # With none, this is only a pause, to see how the batch does elsewhere.
+    count: int = 0  # Of its rests since it last did a job well.
+
+
+def _find(state: State, name: str) -> Rest | None:
+    body = state.ledger[REST].get(name)
+    return msgspec.convert(body, Rest) if body else None
+
+
+def _is_closed(state: State, name: str) -> bool:
+    return name in state.machines and Closed.REST in state.machines[name].bars
+
+
+def is_resting(state: State, name: str) -> bool:
+    """Whether the machine has been found at fault, and is still closed for that."""
+    return _is_closed(state, name) and bool(state.ledger[REST].get(name, {}).get("witness"))
+
+
+def has_rested(state: State, name: str) -> bool:
+    """Whether the machine has been found at fault, and has done no job well since."""
+    return bool(state.ledger[REST].get(name, {}).get("count"))
+
+
+def begin(state: State, failure: Failure, in_a_row: int) -> None:
+    """Close the machine of `failure`, for twice as long as the last time."""
+    name, job = failure.machine, failure.job
+    if is_resting(state, name):
+        return
+    count = before.count if (before := _find(state, name)) else 0
+    length = state.site.rest_seconds * 2 ** min(count, MAX_DOUBLINGS)
+    why = (
+        f"rests for {length:.0f} s, or until `condor_on {name}`: it quickly failed {in_a_row} "
+        f"jobs in a row whose like do well elsewhere, among them {job!r} ({failure.words})"
+    )
+    _close(state, name, Rest(state.now + length, why, failure.batch, repr(job), count + 1))
+    state.fleet.warnings.append(f"{name} {why}")
+
+
+def pause(state: State, failure: Failure, seconds: float) -> None:
+    """Close the machine of `failure` briefly, so that it does not fail the whole queue."""
+    name = failure.machine
+    if not _is_closed(state, name):
+        count = before.count if (before := _find(state, name)) else 0
+        why = f"pauses for {seconds:.0f} s, to see whether its last jobs fail elsewhere too"
+        _close(state, name, Rest(state.now + seconds, why, failure.batch, "", count))
+
+
+def on_success(state: State, name: str) -> None:
+    """A machine that is open again and does a job well starts with a short rest the next time."""
+    if name in state.ledger[REST] and not _is_closed(state, name):
+        state.ledger.delete(REST, name)
+
+
+def acquit_others(state: State, failure: Failure) -> None:
+    """End the rests and pauses that `failure`, which is the job's own, has shown to be wrong."""
+    for name in [name for name in state.ledger[REST] if name != failure.machine]:
+        rest = _find(state, name)
+        assert rest
+        if rest.witness == repr(failure.job):
+            warning = f"{name} is not at fault: {rest.witness} failed on {failure.machine} too"
+            state.fleet.warnings.append(warning)
+            end(state, name)
+        elif not rest.witness and rest.batch == failure.batch and _is_closed(state, name):
+            end(state, name)
+
+
+def _close(state: State, name: str, rest: Rest) -> None:
+    state.ledger.put(REST, name, rest)
+    if machine := state.machines.get(name):
+        restore(state, machine)
+
+
+def restore(state: State, machine: Machine) -> None:
+    if (rest := _find(state, machine.name)) and rest.until > state.now:
+        marks = {"RestingUntil": str(math.ceil(rest.until))}
+        state.close_machine(machine, Closed.REST, rest.reason, marks)
+        state.fleet.next_rest_look = min(state.fleet.next_rest_look, rest.until)
+
+
+def end(state: State, name: str) -> None:
+    """Forget all that spoke against the machine."""
+    state.ledger.delete(REST, name)
+    state.fleet.streaks.pop(name, None)
+    _reopen(state, name)
+
+
+def _reopen(state: State, name: str) -> None:
+    if _is_closed(state, name):
+        state.reopen_machine(state.machines[name], Closed.REST)
+        state.fleet.look_by(state.now)
+
+
+def look(state: State) -> None:
+    fleet = state.fleet
+    if state.now >= fleet.next_rest_look:
+        ends = {name: body["until"] for name, body in state.ledger[REST].items()}
+        for name in [name for name, until in ends.items() if until <= state.now]:
+            _reopen(state, name)
+        fleet.next_rest_look = min((t for t in ends.values() if t > state.now), default=math.inf)
+    fleet.look_by(fleet.next_rest_look)

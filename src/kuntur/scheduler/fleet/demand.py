@@ -1,0 +1,83 @@
+"""Which of some machines the waiting jobs would need, if they were all to start."""
+
+from collections import defaultdict
+
+from kuntur.scheduler.fairshare.groups import Group
+from kuntur.scheduler.machines.machine import Machine
+from kuntur.scheduler.machines.slots import Partition, Slot
+from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.fit import Fit, wanted_limits
+from kuntur.scheduler.state.state import State
+
+MAX_FITS = 5000  # In one look. What never fits is remembered, so the next look gets further.
+
+
+def wanted(state: State, coming: list[Machine], spare: list[Machine]) -> list[Machine]:
+    """Those of `spare` that get a job once `coming` are full. Limits and quotas count."""
+    plan, unused = _Plan(state), spare.copy()
+    chosen: list[Machine] = []
+    for group in state.matchmaker.classes.values():
+        if not unused or plan.fits >= MAX_FITS:
+            break
+        if state.matchmaker.placer.shortage_anywhere(group):
+            continue
+        left, unused_now = group.size * group.nodes, set(unused)
+        for machine in (*coming, *chosen, *unused):
+            if not left or plan.fits >= MAX_FITS:
+                break
+            placed = plan.fill(machine, group, left)
+            left -= placed
+            if placed and machine in unused_now:
+                unused.remove(machine)
+                chosen.append(machine)
+    return chosen
+
+
+class _Plan:
+    def __init__(self, state: State) -> None:
+        self.fits = 0
+        self._state = state
+        self._rooms: dict[Partition, Slot] = {}
+        self._limits: dict[str, float] = defaultdict(float)
+        self._weights: dict[Group, float] = defaultdict(float)
+
+    def fill(self, machine: Machine, group: JobClass, most: int) -> int:
+        """How many of the class it has room for. They are then counted as being there."""
+        placed, state = 0, self._state
+        misfits = state.fleet.misfits.setdefault(group, {})
+        for one in machine.partitions.values():
+            if misfits.get(one.name) == machine.revision:
+                continue
+            is_empty = one not in self._rooms and not one.runs
+            while placed < most and (fit := self._fit(group, one)) and self._take(group, fit):
+                placed, is_empty = placed + 1, False
+            timed = group.reads_clock or one in state.matchmaker.offers.timed
+            if is_empty and placed < most and not timed and not self._fit(group, one):
+                misfits[one.name] = machine.revision
+        return placed
+
+    def _fit(self, group: JobClass, partition: Partition) -> Fit | None:
+        state, free = self._state, partition.free
+        room = self._rooms.get(partition) or Slot(partition, free.amounts, free.devices, ideal=True)
+        if room.amounts.get("cpus", 0) < 1:
+            return None
+        self.fits += 1
+        fit = Fit(group.first(state.clusters), room, state.now, state.rng)
+        return None if fit.refusal() else fit
+
+    def _take(self, group: JobClass, fit: Fit) -> bool:
+        claim, room, account = fit.claim, fit.slot, group.account
+        own = wanted_limits(fit.job, room, fit.now)
+        limits = {name: self._limits[name] + amount for name, amount in own.items()}
+        weight = self._weights[account.group] + claim.weight
+        if self._state.matchmaker.allowances.shortage(account, limits, weight):
+            return False
+        self._limits |= limits
+        self._weights[account.group] += claim.weight if account.caps() else 0
+        amounts = {kind: n - claim.amounts.get(kind, 0) for kind, n in room.amounts.items()}
+        devices = {
+            kind: [id for id in ids if id not in claim.devices.get(kind, ())]
+            for kind, ids in room.devices.items()
+        }
+        self._rooms[room.partition] = Slot(room.partition, amounts, devices, ideal=True)
+        return True

@@ -1,0 +1,109 @@
+"""Taking machines out of service by hand: draining them, and turning them off and on."""
+
+import math
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from kuntur.classad import quote
+from kuntur.model.runs import Restart
+from kuntur.scheduler.actions import job_actions
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.machines.machine import Closed, Machine
+from kuntur.scheduler.machines.slots import retirement_seconds
+from kuntur.scheduler.state.state import State
+
+DRAIN = "drain"  # The kind in the ledger.
+
+
+class Drain(Struct):
+    """A stored format."""
+
+    since: float
+    by: str
+    reason: str
+    pace: Literal["peaceful", "graceful", "quick", "fast"]
+    then: Literal["stay", "resume", "off", "restart"]
+
+
+def find(state: State, name: str) -> Drain | None:
+    body = state.ledger[DRAIN].get(name)
+    return msgspec.convert(body, Drain) if body else None
+
+
+def drain(state: State, machine: Machine, order: Drain) -> None:
+    state.ledger.put(DRAIN, machine.name, order)
+    restore(state, machine)
+
+
+def restore(state: State, machine: Machine) -> None:
+    """Apply what the ledger says of a machine that has just been advertised."""
+    if order := find(state, machine.name):
+        undo = "condor_on" if order.then == "off" else "condor_drain -cancel"
+        what = "turned off" if order.then == "off" else "drained"
+        why = f" ({order.reason})" if order.reason else ""
+        words = f"was {what} by {order.by}{why}, until `{undo} {machine.name}`"
+        marks = {"Draining": "true", "DrainReason": quote(order.reason)}
+        state.close_machine(machine, Closed.DRAIN, words, marks)
+        state.reopen_machine(machine, Closed.OFF)
+        machine.drained_since = order.since
+        state.fleet.emptying[machine.name] = 0
+
+
+def resume(state: State, name: str) -> None:
+    state.ledger.delete(DRAIN, name)
+    state.fleet.emptying.pop(name, None)
+    if machine := state.machines.get(name):
+        for partition in machine.partitions.values():
+            partition.idle_since = state.now
+        state.reopen_machine(machine, Closed.OFF)
+        state.reopen_machine(machine, Closed.DRAIN)
+        state.fleet.look_by(state.now)
+
+
+def occupants(machine: Machine) -> list[Job]:
+    return [job for job in machine.runs.values() if job.run and not job.run.claim.universe]
+
+
+def look(state: State) -> None:
+    """Evict the jobs whose time is up, and finish the drains that have none left."""
+    emptying = state.fleet.emptying
+    for name, due in list(emptying.items()):
+        machine = state.machines.get(name)
+        if machine and state.now < due and len(machine.runs) > machine.local_runs.total():
+            state.fleet.look_by(due)
+        elif not machine or not (order := find(state, name)):
+            del emptying[name]
+        elif jobs := occupants(machine):
+            emptying[name] = min([_evict_in_time(state, machine, order, job) for job in jobs])
+            state.fleet.look_by(emptying[name])
+        elif machine.usable or order.then != "restart":
+            _finish(state, machine, order)
+
+
+def _evict_in_time(state: State, machine: Machine, order: Drain, job: Job) -> float:
+    """Returns when it must be looked at again."""
+    run = job.run
+    assert run
+    if order.pace == "peaceful" or (run.stop and not (order.pace == "fast" and run.stop.grace)):
+        return math.inf
+    if order.pace == "graceful":
+        due = run.since + retirement_seconds(machine.slot(run.claim), job, state.now)
+        if state.now < due:
+            return due
+    what = {"off": "turned off", "restart": "restarted"}.get(order.then, "drained")
+    why = f": {order.reason}" if order.reason else "."
+    reason = f"{machine.name} was {what} by {order.by}{why}"
+    job_actions.vacate(state, job, reason, 0 if order.pace == "fast" else None)
+    return math.inf
+
+
+def _finish(state: State, machine: Machine, order: Drain) -> None:
+    del state.fleet.emptying[machine.name]
+    if order.then == "off":
+        state.close_machine(machine, Closed.OFF, machine.bars[Closed.DRAIN])
+    if order.then == "restart":
+        state.orders.append((machine.name, Restart()))
+    if order.then in ("resume", "restart"):
+        resume(state, machine.name)

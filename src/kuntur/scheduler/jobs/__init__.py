@@ -1,0 +1,1 @@
+"""Jobs, clusters, their templates, and ranges of like jobs."""

@@ -1,0 +1,173 @@
+"""Consecutive jobs that are alike, and so can be read, changed and stored as one.
+
+A *stretch* is a list of such jobs: they have one template, one status and the same `own` object,
+and none has a run. They differ only in what the template varies, and in their cells.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from kuntur.classad import Expr
+from kuntur.classad.tree import SCOPE_NAMES
+from kuntur.model.records import JobRecord, Values
+from kuntur.scheduler.jobs.job import Cell, Cluster, Job, Shared, all_reads
+
+# No stretch crosses a multiple of this. That bounds the work on one, and lets a stored one
+# replace those that were stored before.
+LONGEST = 2048
+
+Columns = dict[str, list[Any]]
+"""By an attribute's name in lower case, a value for each job of a stretch."""
+
+
+def stretches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    """All of `jobs`, in their order. Jobs may be changed between two stretches."""
+    rest = iter(jobs)
+    following = next(rest, None)
+    while (first := following) is not None:
+        stretch, following = [first], next(rest, None)
+        if following is not None and first.run is None and type(first.own) is not dict:
+            template, status, own, wake_at = first.template, first.status, first.own, first.wake_at
+            for proc in range(first.proc + 1, (first.proc // LONGEST + 1) * LONGEST):
+                if (
+                    following is None
+                    or following.proc != proc
+                    or following.own is not own
+                    or following.template is not template
+                    or following.status != status
+                    or following.wake_at != wake_at
+                    or following.run is not None
+                ):
+                    break
+                stretch.append(following)
+                following = next(rest, None)
+        yield stretch
+
+
+class Flock(Job, eq=False, gc=False):
+    """Stands for a stretch for a moment. All that is read of it must be the same in each job."""
+
+    jobs: Sequence[Job] = ()
+
+    @classmethod
+    def of(cls, stretch: list[Job]) -> "Flock":
+        first = stretch[0]
+        flock = cls(first.cluster, first.template, first.proc, first.status, first.own)
+        flock.wake_at, flock.cells, flock.jobs = first.wake_at, first.cells, stretch
+        return flock
+
+    @property
+    def members(self) -> Sequence[Job]:
+        return self.jobs
+
+    @property
+    def in_queue(self) -> bool:
+        return self.jobs[0].in_queue
+
+    def unshare(self) -> Values:
+        self.own = dict(self.own or {})
+        return self.own
+
+    def hand_down(self) -> None:
+        """Give its jobs what it has come to."""
+        first, status, wake_at = self.jobs[0], self.status, self.wake_at
+        if self.own is not first.own or (status, wake_at) != (first.status, first.wake_at):
+            own = Shared(self.own) if type(self.own) is dict else self.own
+            for job in self.jobs:
+                job.own, job.status, job.wake_at = own, status, wake_at
+
+
+def differing(job: Job) -> set[str]:
+    """The attributes in which the jobs of its stretch may differ."""
+    own = job.own or {}
+    cells = {key for key, item in own.items() if type(item) is Cell}
+    return cells | job.template.varying.difference(own, ["jobstatus"])
+
+
+def agree(job: Job, keys: Iterable[str] = (), expressions: Sequence[Expr] = ()) -> bool:
+    """Whether these attributes and expressions come to the same in all of the job's stretch."""
+    items: list[object] = list(expressions)
+    read, unsteady = all_reads(job, set(keys).union(*(e.references for e in expressions)))
+    items += map(job.lookup, read) if unsteady else ()
+    return read.isdisjoint(differing(job)) and not any(map(_is_unforeseeable, items))
+
+
+def _is_unforeseeable(item: object) -> bool:
+    """It may draw lots, or read attributes that it does not name."""
+    if not isinstance(item, Expr) or not item.reads_clock:
+        return False
+    text = item.text.lower()
+    return "random(" in text or "eval(" in text or not SCOPE_NAMES.isdisjoint(item.references)
+
+
+def column(stretch: Sequence[Job], key: str) -> list[Any]:
+    """What `lookup` gives for each of some jobs of one stretch."""
+    first = stretch[0]
+    if first.own and key in first.own:
+        item = first.own[key]
+        return [job.cells[item] for job in stretch] if type(item) is Cell else [item] * len(stretch)
+    if key == "procid":
+        return [job.proc for job in stretch]
+    if (pieces := first.template.numbered.get(key)) and (bare := _unquoted(pieces)):
+        return [str(job.proc).join(bare) for job in stretch]
+    return [job.lookup(key) for job in stretch]
+
+
+def _unquoted(pieces: list[str]) -> list[str] | None:
+    """The pieces of a numbered string that has no escapes."""
+    text = "".join(pieces)
+    if len(pieces) < 2 or not pieces[0].startswith('"') or not pieces[-1].endswith('"'):
+        return None
+    return (
+        None
+        if '"' in text[1:-1] or "\\" in text
+        else [pieces[0][1:], *pieces[1:-1], pieces[-1][:-1]]
+    )
+
+
+def gather(stretch: list[Job]) -> tuple[Values, Columns]:
+    """The jobs' own attributes: those that they share, and the rest."""
+    own = stretch[0].own or {}
+    columns = {key: column(stretch, key) for key, item in own.items() if type(item) is Cell}
+    return {key: item for key, item in own.items() if key not in columns}, columns
+
+
+def spread(stretch: list[Job], common: Values, columns: Columns) -> None:
+    """The reverse of `gather`."""
+    own = Shared(common | _shape(tuple(columns)))
+    rows = zip(*columns.values(), strict=True) if columns else [()] * len(stretch)
+    for job, cells in zip(stretch, rows, strict=True):
+        job.own, job.cells = own, cells
+
+
+def records(jobs: Iterable[Job]) -> Iterator[JobRecord]:
+    for stretch in stretches(jobs):
+        first = stretch[0]
+        if len(stretch) == 1:
+            yield first.record()
+        else:
+            own, columns = gather(stretch)
+            yield JobRecord(
+                first.cluster.id, first.proc, first.status, own, None, len(stretch), columns
+            )
+
+
+def restore(cluster: Cluster, record: JobRecord) -> None:
+    """Give those of a record's jobs that are still queued what it says of them."""
+    procs = range(record.proc, record.proc + record.count)
+    # Any that has left gets a stand-in, which keeps the others in step with the columns.
+    jobs = [cluster.jobs.get(proc) or cluster.restore(record) for proc in procs]
+    spread(jobs, record.own, record.columns or {})
+    for job in jobs:
+        job.status = record.status
+
+
+def pack(job: Job, own: Values) -> None:
+    """Give a job that will lie still its attributes, in half the memory that a dict takes."""
+    job.own, job.cells = _shape(tuple(own)), tuple(own.values())
+
+
+@lru_cache(maxsize=1024)
+def _shape(keys: tuple[str, ...]) -> Shared:
+    return Shared({key: Cell(n) for n, key in enumerate(keys)})

@@ -1,0 +1,1 @@
+"""A job's life: submit, start, policy and finish."""

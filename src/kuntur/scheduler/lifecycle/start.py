@@ -1,0 +1,211 @@
+"""Starts runs, and takes in what they report until they end."""
+
+from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
+
+from kuntur.classad import quote
+from kuntur.model.access_protocol import ClearSpool
+from kuntur.model.codes import Event, Status, Universe
+from kuntur.model.records import Claim, Gang, Run
+from kuntur.model.runs import (
+    Afar,
+    Calling,
+    Checkpointed,
+    Chirped,
+    Ended,
+    Paused,
+    Report,
+    Started,
+    StartRun,
+    Transferring,
+    Usage,
+)
+from kuntur.scheduler.actions import job_actions, result_notes, run_accounting
+from kuntur.scheduler.actions.user_log import log, values_of
+from kuntur.scheduler.jobs.job import Job, names, number
+from kuntur.scheduler.jobs.parallel_nodes import Node, node_of
+from kuntur.scheduler.lifecycle import finish
+from kuntur.scheduler.machines.machine import slot_name
+from kuntur.scheduler.machines.slot_ads import claimed
+from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.gang_placement import Seat
+from kuntur.scheduler.state.state import State
+from kuntur.scheduler.universes import grid, parallel
+
+
+def start(state: State, job: Job, claim: Claim) -> None:
+    if job.place and job.place.is_parallel:
+        _start_together(state, job.place)
+    else:
+        _start_alone(state, job, claim)
+
+
+def _new_run(state: State, claim: Claim) -> Run:
+    machine = state.machines[claim.machine]
+    claim.slot = machine.free_slot_number(claim)
+    state.counters.run += 1
+    return Run(state.counters.run, claim, state.now, runner=machine.runner, lease=machine.lease)
+
+
+def _start_alone(state: State, job: Job, claim: Claim) -> None:
+    run = _new_run(state, claim)
+    state.attach(job, run)
+    if claim.universe == Universe.GRID:
+        grid.prepare(state, job)
+    else:
+        run_accounting.record_start(state, job, claim)
+    state.order(run, start_order(state, job, run))
+
+
+def send_ahead(state: State, job: Job, claim: Claim) -> None:
+    machine = state.machines[claim.machine]
+    state.counters.run += 1
+    run = Run(state.counters.run, claim, state.now, runner=machine.runner, lease=machine.lease)
+    run.ahead = True
+    state.matchmaker.discard(job)
+    state.attach(job, run)
+    state.save(job)
+    state.order(run, start_order(state, job, run))
+
+
+def _start_together(state: State, group: JobClass) -> None:
+    seating, group.seating = group.seating, None
+    assert seating
+    reservations, first = state.matchmaker.reservations, group.first(state.clusters)
+    for partition, claim in seating.shares.items():
+        reservations.on_start(first, partition, claim, state.now)
+    while group.reservations:
+        reservations.drop(group.reservations[-1])
+    for job, own in groupby(seating.seats, lambda seat: seat.node.whole):
+        seats = list(own)
+        if len(seats) == 1 and job.lookup("jobuniverse") != Universe.PARALLEL:
+            _start_alone(state, job, seats[0].claim)
+        else:
+            _start_nodes(state, job, seats)
+
+
+def _start_nodes(state: State, job: Job, seats: list[Seat]) -> None:
+    cores = [seat.claim.amounts["cpus"] for seat in seats]
+    state.set(job, KunturNodeCpus=",".join(map(str, cores)))
+    gang = Gang([], [seat.node.proc for seat in seats])
+    for n, seat in enumerate(seats):
+        gang.runs.append(part := _new_run(state, seat.claim))
+        state.attach(node_of(job, seat.node.proc, n, part), part)
+    first = gang.runs[0].claim
+    job.run = run = _new_run(state, replace(first, amounts=first.amounts | {"cpus": sum(cores)}))
+    run.gang, state.runs[run.id] = gang, job
+    run_accounting.record_start(state, job, first)
+    hosts = ",".join(slot_name(part.claim) for part in gang.runs)
+    state.set(job, CurrentHosts=len(seats), RemoteHosts=hosts, AllRemoteHosts=hosts)
+    for node, part in zip(state.nodes(run), gang.runs, strict=True):
+        state.order(part, start_order(state, node, part))
+
+
+def start_order(state: State, job: Job, run: Run) -> StartRun:
+    is_early = run.ahead and not run.reports
+    ad = run_accounting.ad_at_start(state, job, run.claim) if is_early else job.texts()
+    slot = claimed(state.machines[run.claim.machine], job)
+    order = StartRun(run.id, job.cluster.owner, ad, slot, run.runner)
+    order.is_grid, order.ahead = run.claim.universe == Universe.GRID, run.ahead
+    return order
+
+
+def on_report(state: State, job: Job, run: Run, report: Report) -> None:
+    if report.number != run.reports + 1:
+        return
+    if not run.reports and isinstance(report.news, Ended) and report.news.declined:
+        job_actions.take_back(state, job, run)
+    else:
+        run_accounting.has_begun(state, job, run)
+        _take_in(state, job, run, report)
+
+
+def _take_in(state: State, job: Job, run: Run, report: Report) -> None:
+    run.reports += 1
+    if not run.since <= report.time <= state.now:
+        report = replace(report, time=state.now)  # The worker's date is not ours.
+    state.save(job)
+    node, job = job, job.whole
+    match report.news:
+        case Started() as started:
+            _started(state, node, run, started, report.time)
+        case Ended() as ended:
+            state.wanted_ahead[run.claim.machine, job.cluster.owner] = ended.room
+            result_notes.on_ended(state, job, ended)
+            finish.end(state, node, run, ended, report.time)
+        case Afar() as news if run.claim.universe == Universe.GRID:
+            grid.on_news(state, job, run, news, report.time)
+        case Calling(other, key) if isinstance(node, Node):
+            parallel.on_call(state, node, other, key)
+        case Transferring(direction, finished):
+            details = {"Direction": direction, "Finished": finished, "Host": _host(run)}
+            log(state, job, Event.FILE_TRANSFER, details, report.time)
+        case Paused() as paused:
+            _paused(state, job, paused)
+        case Checkpointed(name) if node is job:  # One node's is of no use to the next run.
+            state.set(job, KunturCheckpoint=name, LastCkptTime=int(report.time))
+            state.to_review.append(job)
+            state.add(job, NumCkpts=1)
+            state.outbox.post(job.cluster.courier, ClearSpool(job.cluster.id, job.proc, keep=name))
+        case Chirped(attributes, note):
+            state.edit(job, attributes)
+            if isinstance(node, Node) and attributes:
+                parallel.tell_others(state, node, attributes)
+            if note:
+                log(state, job, Event.GENERIC, {"Info": note}, report.time)
+
+
+def _host(run: Run) -> str:
+    return f"<{run.claim.machine}>"
+
+
+def _started(state: State, job: Job, run: Run, started: Started, at: float) -> None:
+    details = _whereabouts(state, job, run, started)
+    if isinstance(job, Node):
+        if not parallel.on_started(state, job, details, at):
+            return
+        job, details = job.whole, {"ExecuteHost": "MPI_job"}  # HTCondor's word.
+    state.edit(job, started.attributes)
+    state.set(job, JobCurrentStartExecutingDate=int(at))
+    state.add(job, NumJobStarts=1)
+    log(state, job, Event.EXECUTE, details, at)
+    job_actions.notify_start(state, job)
+
+
+def _whereabouts(state: State, job: Job, run: Run, started: Started) -> dict[str, Any]:
+    machine = state.machines[run.claim.machine]
+    shown = {machine.spellings.get(kind, kind): str(n) for kind, n in run.claim.amounts.items()}
+    shown["CondorScratchDir"] = quote(started.scratch)
+    if wanted := names(job, "userlogexecuteeventattrs"):
+        shown |= values_of(machine.slot(run.claim), wanted, state.now)
+    return {"ExecuteHost": _host(run), "SlotName": slot_name(run.claim), "Attributes": shown}
+
+
+def _paused(state: State, job: Job, news: Paused) -> None:
+    if news.paused and job.status == Status.RUNNING:
+        state.set(job, LastSuspensionTime=int(state.now))
+        state.add(job, TotalSuspensions=1)
+        state.set_status(job, Status.SUSPENDED)
+        log(state, job, Event.SUSPENDED, {"NumberOfPIDs": news.processes})
+    elif not news.paused and job.status == Status.SUSPENDED:
+        finish.count_suspension(state, job)
+        state.set_status(job, Status.RUNNING)
+        log(state, job, Event.UNSUSPENDED, {})
+
+
+def on_measured(state: State, job: Job, usage: Usage) -> None:
+    if isinstance(job, Node):
+        job.usage = usage
+        usage = parallel.usage(state, job)
+        job = job.whole
+    before = number(job, "memoryusage") or 0
+    finish.record_usage(state, job, usage)
+    state.to_review.append(job)
+    megabytes = number(job, "memoryusage") or 0
+    has_begun = job.status in job_actions.ACTIVE and job.lookup("jobcurrentstartexecutingdate")
+    if megabytes > before and has_begun:
+        size = usage.memory_kib
+        details = {"Size": size, "MemoryUsage": megabytes, "ResidentSetSize": size}
+        log(state, job, Event.IMAGE_SIZE, details)

@@ -1,0 +1,1 @@
+"""Machines, their slots, and the slots' ads."""

@@ -1,0 +1,1 @@
+"""Decides which job goes to which slot."""

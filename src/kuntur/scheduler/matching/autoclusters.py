@@ -1,0 +1,249 @@
+"""The jobs that wait. Those that no policy can tell apart are one class, in their user's line."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from kuntur.classad import Expr, unparse
+from kuntur.scheduler.fairshare.accounts import Account
+from kuntur.scheduler.jobs.job import Cluster, Job, all_reads, whole_number
+from kuntur.scheduler.jobs.parallel_nodes import is_parallel
+from kuntur.scheduler.jobs.ranges import agree, column, differing
+from kuntur.scheduler.matching.fit import wanted_limits
+
+if TYPE_CHECKING:
+    from kuntur.scheduler.matching.gang_placement import Seating
+    from kuntur.scheduler.matching.index.candidate_filter import Sieve
+    from kuntur.scheduler.matching.reservations import Reservation
+
+ID_BITS = 40
+ID_MASK = (1 << ID_BITS) - 1
+
+Signature = tuple[tuple[str, str], ...]
+
+
+def turn_of(job: Job) -> int:
+    """A job's place in its user's line, as one integer, which is small and compares quickly."""
+    priority = whole_number(job, "jobprio") or 0
+    return (((-priority << ID_BITS) + job.cluster.id) << ID_BITS) + job.proc
+
+
+def turns_of(jobs: list[Job]) -> list[int]:
+    """For some jobs of one stretch."""
+    first = jobs[0]
+    if len(jobs) == 1 or agree(first, ["jobprio"]):
+        start = turn_of(first) - first.proc
+        return [start + job.proc for job in jobs]
+    start = first.cluster.id << ID_BITS
+    return [
+        (-rank << 2 * ID_BITS) + start + job.proc
+        if type(rank) is int and abs(rank) < 1e18
+        else turn_of(job)
+        for job, rank in zip(jobs, column(jobs, "jobprio"), strict=True)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _shared(note: tuple[object, ...]) -> tuple[object, ...]:
+    """Thousands of clusters from one submit file need only one copy."""
+    return note
+
+
+def _at_least(job: Job, key: str) -> float:
+    asked = job.lookup(key)
+    return asked if isinstance(asked, int | float) and 1 < asked < math.inf else 1
+
+
+class JobClass:
+    def __init__(
+        self, number: int, signature: Signature, job: Job, line: "Line", now: float
+    ) -> None:
+        self.number = number  # Later classes have higher ones.
+        self.signature = signature
+        self.line = line
+        self.account = line.account
+        self.owner = job.cluster.owner
+        self.reads_clock = False
+        self.ranks = isinstance(job.lookup("rank"), Expr)
+        self.cpus, self.memory = _at_least(job, "requestcpus"), _at_least(job, "requestmemory")
+        # None if they depend on the machine.
+        self.limits = (
+            None if isinstance(job.lookup("concurrencylimits"), Expr) else wanted_limits(job)
+        )
+        self.is_parallel = is_parallel(job)
+        self.nodes = max(whole_number(job, "maxhosts") or 1, 1) if self.is_parallel else 1
+        self.seating: Seating | None = None  # For a parallel job that is about to start.
+        self.search_at = 0.0  # No seating is sought before.
+        if self.is_parallel and job.cluster.described > 1:
+            self.cpus = self.memory = 1  # Its nodes may differ.
+        self.size = 0
+        self.turns: list[int] = []  # A heap, in which jobs that have left stay until they are met.
+        # Of jobs that came together, only the first is in the heap. These follow it, last first.
+        self._sequels: dict[int, list[int]] = {}
+        self.filed: int | None = None  # The turn under which it stands in the line's heap.
+        self.since = self.last_start = now
+        self.reservations: list[Reservation] = []
+        self.look_at: float | None = None  # When to look for room that is not free.
+        self.look_from = 0
+        self.forget_tries()
+
+    def __lt__(self, other: "JobClass") -> bool:
+        return self.since < other.since
+
+    def forget_tries(self) -> None:
+        """An opening that is no newer than it has seen has refused it."""
+        self.seen = 0
+        self.sieve: Sieve | None = None
+
+    def admit(self, jobs: list[Job]) -> None:
+        """Some jobs of one stretch."""
+        turns = turns_of(jobs)
+        for job, turn in zip(jobs, turns, strict=True):
+            job.place, job.turn = self, turn
+        self.size += len(jobs)
+        turns.sort(reverse=True)
+        self._push(turns)
+
+    def _push(self, turns: list[int]) -> None:
+        heapq.heappush(self.turns, turn := turns.pop())
+        if turns and turn in self._sequels:
+            turns = sorted({*turns, *self._sequels[turn]}, reverse=True)
+        if turns:
+            self._sequels[turn] = turns
+
+    def first(self, clusters: dict[int, Cluster]) -> Job:
+        while (job := self._job_at(self.turns[0], clusters)) is None:
+            turn = heapq.heappop(self.turns)
+            rest = self._sequels.pop(turn, None)
+            if rest and turn >> ID_BITS & ID_MASK in clusters:
+                while len(rest) > 1 and self._job_at(rest[-1], clusters) is None:
+                    rest.pop()
+                self._push(rest)
+        return job
+
+    def before(self, turn: int, clusters: dict[int, Cluster]) -> Iterator[Job]:
+        """In no order. A job that left and came back has its turn twice."""
+        met = set()
+        for earlier in chain(self.turns, *self._sequels.values()):
+            if earlier < turn and earlier not in met and (job := self._job_at(earlier, clusters)):
+                met.add(earlier)
+                yield job
+
+    def _job_at(self, turn: int, clusters: dict[int, Cluster]) -> Job | None:
+        cluster = clusters.get(turn >> ID_BITS & ID_MASK)
+        job = cluster.jobs.get(turn & ID_MASK) if cluster else None
+        return job if job is not None and job.place is self and job.turn == turn else None
+
+
+class Line:
+    """One account's classes. Each is in the heap, or was passed over for lack of a slot."""
+
+    def __init__(self, account: Account) -> None:
+        self.account = account
+        self.classes: dict[JobClass, None] = {}
+        self.passed: dict[JobClass, None] = {}
+        self.seen = 0  # No opening up to this version takes any that were passed over.
+        self.sizes: Counter[tuple[float, float]] = Counter()
+        self._least: tuple[float, float] | None = None
+        self._heap: list[tuple[int, JobClass]] = []
+
+    def __lt__(self, other: "Line") -> bool:
+        return self.account.name < other.account.name
+
+    def join(self, group: JobClass) -> None:
+        self.classes[group] = None
+        self.sizes[group.cpus, group.memory] += 1
+        self._least = None
+
+    def leave(self, group: JobClass) -> None:
+        del self.classes[group]
+        self.passed.pop(group, None)
+        group.filed = self._least = None
+        size = group.cpus, group.memory
+        self.sizes[size] -= 1
+        if not self.sizes[size]:
+            del self.sizes[size]
+
+    @property
+    def least(self) -> tuple[float, float]:
+        """The cores and the memory without which none of its jobs can start."""
+        if self._least is None:
+            self._least = min(cpus for cpus, _ in self.sizes), min(mib for _, mib in self.sizes)
+        return self._least
+
+    def file(self, group: JobClass) -> None:
+        """Give a class its turn, or its new and earlier one."""
+        self.passed.pop(group, None)
+        if group.filed is None or group.turns[0] < group.filed:
+            group.filed = group.turns[0]
+            heapq.heappush(self._heap, (group.filed, group))
+        if len(self._heap) > 2 * len(self.classes) + 16:
+            self._heap = sorted({entry for entry in self._heap if entry[0] == entry[1].filed})
+
+    @property
+    def has_turns(self) -> bool:
+        return len(self.passed) < len(self.classes)
+
+    def pass_over(self, group: JobClass) -> None:
+        group.filed = None
+        self.passed[group] = None
+
+    def first(self, clusters: dict[int, Cluster]) -> Job | None:
+        while self._heap:
+            turn, group = self._heap[0]
+            if turn != group.filed:
+                heapq.heappop(self._heap)
+            elif (job := group.first(clusters)).turn == turn:
+                return job
+            else:
+                group.filed = job.turn
+                heapq.heapreplace(self._heap, (job.turn, group))
+        return None
+
+
+class Sorter:
+    """Tells jobs apart by all that a job, a machine or the site may read of them."""
+
+    def __init__(self, roots: Iterable[str]) -> None:
+        self.roots = frozenset(roots)
+        self.read: set[str] = set()  # Every name that some job has read, of itself or a machine.
+
+    def widen(self, names: set[str]) -> bool:
+        """True if jobs must be sorted again."""
+        if grows := not names <= self.roots:
+            self.roots |= names
+        return grows
+
+    def kinds(self, jobs: list[Job]) -> Iterable[list[Job]]:
+        """Some jobs of one stretch, by signature."""
+        keys = len(jobs) > 1 and differing(jobs[0]) & all_reads(jobs[0], self.roots)[0]
+        if not keys:
+            return [jobs]
+        columns = [column(jobs, key) for key in keys]
+        if Expr in map(type, chain(*columns)):  # Each may lead to other attributes.
+            return [[job] for job in jobs]
+        kinds: dict[str, list[Job]] = {}
+        for job, cells in zip(jobs, map(repr, zip(*columns, strict=True)), strict=True):
+            kinds.setdefault(cells, []).append(job)
+        return kinds.values()
+
+    def classify(self, job: Job) -> tuple[Signature, bool]:
+        """The job's signature, and whether it reads the clock."""
+        template = job.template
+        roots, read, verdict = template.notes.get("class", (None, None, None))
+        if roots is self.roots and not (job.own and not read.isdisjoint(job.own)):
+            return verdict  # type: ignore[no-any-return]
+        read, reads_clock = all_reads(job, self.roots)
+        items = [(key, item) for key in sorted(read) if (item := job.lookup(key)) is not None]
+        self.read.update(*(item.references for _, item in items if isinstance(item, Expr)))
+        verdict = tuple((key, unparse(item)) for key, item in items), reads_clock
+        if is_parallel(job):  # Many things open its way, so it is also tried on a timer.
+            cluster = job.cluster.id if job.cluster.described > 1 else 0
+            verdict = (*verdict[0], ("", str(cluster))), True
+        if read.isdisjoint(template.varying) and read.isdisjoint(job.own or ()):
+            template.notes["class"] = self.roots, *_shared((frozenset(read), verdict))
+        return verdict

@@ -1,0 +1,169 @@
+"""Finds a slot for every node of a parallel job, or none. `kuntur why` asks the same question."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from kuntur.model.codes import Status
+from kuntur.model.parallel import MAX_NODES
+from kuntur.model.records import Claim
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.jobs.parallel_nodes import Node, is_parallel, kinds_of
+from kuntur.scheduler.machines.machine import Closed
+from kuntur.scheduler.machines.slots import Partition, Slot
+from kuntur.scheduler.matching.autoclusters import JobClass, Signature
+from kuntur.scheduler.matching.fit import Fit, Reason
+from kuntur.scheduler.matching.reservations import claim_of, room_after
+
+if TYPE_CHECKING:
+    from kuntur.scheduler.matching.matchmaker import Matchmaker
+
+# A failed search of more tries than this is not repeated at once, so that it slows no other job.
+CHEAP_TRIES = 100
+TRIES_PER_SECOND = 1000
+
+
+class Seat(NamedTuple):
+    node: Node
+    partition: Partition
+    claim: Claim
+
+
+def party(job: Job) -> list[Job]:
+    """The jobs that start together: those of the cluster that neither run nor are over."""
+    waiting = (one for one in job.cluster.jobs.values() if one.status in (Status.IDLE, Status.HELD))
+    return list(filter(is_parallel, waiting))
+
+
+def combined(claims: list[Claim]) -> Claim:
+    total = Claim(claims[0].machine, {}, {}, {}, 0, claims[0].partition, 0, claims[0].account)
+    for claim in claims:
+        total.weight += claim.weight
+        for kind, amount in claim.amounts.items():
+            total.amounts[kind] = total.amounts.get(kind, 0) + amount
+        for kind, ids in claim.devices.items():
+            total.devices[kind] = [*total.devices.get(kind, ()), *ids]
+        for name, weight in claim.limits.items():
+            total.limits[name] = total.limits.get(name, 0) + weight
+    return total
+
+
+class Seating:
+    """One search. Nodes that suit the fewest slots go first, each kind into few machines."""
+
+    def __init__(self, pool: "Matchmaker", job: Job, account: str) -> None:
+        self._pool, self._job, self._account = pool, job, account
+        self.kinds = [kind for one in party(job) for kind in kinds_of(one)]
+        self.wanted = sum(count for _, count in self.kinds)
+        self.seats: list[Seat] = []
+        self.shares: dict[Partition, Claim] = {}  # All that the seats take of each.
+        self.refusal: Reason | None = None  # Of one slot, to a node that found none.
+        self.tries = 0
+        self._rooms: dict[Partition, Slot] = {}
+        self._memory: Counter[str] = Counter()  # What the owner gains, by machine.
+        self._minds_others = False
+
+    @property
+    def total(self) -> Claim:
+        return combined(list(self.shares.values()))
+
+    def now(self) -> bool:
+        """In room that is free, and not kept for another job."""
+        self._minds_others = True
+        return self._search(one.free for one in self._pool.openings.places if one.open)
+
+    def once_empty(self, partitions: list[Partition]) -> bool:
+        for one in partitions:
+            self._memory[one.machine.name] = -one.machine.memory_in_use[self._job.cluster.owner]
+        return self._search(room_after(one, map(claim_of, one.runs.values())) for one in partitions)
+
+    def at_best(self) -> bool:
+        """If nothing ran, every machine were open, and their owners were away."""
+        partitions = self._pool.offers.partitions
+        return self._search(
+            one.whole for one in partitions if Closed.SUBMIT not in one.machine.bars
+        )
+
+    def _search(self, rooms: Iterable[Slot]) -> bool:
+        if self.wanted > MAX_NODES:
+            return False
+        self._rooms = {room.partition: room for room in rooms}
+        alike: dict[Signature, list[Node]] = {}
+        for node, count in self.kinds:
+            alike.setdefault(self._pool.sorter.classify(node)[0], []).extend([node] * count)
+        choices = [(self._choices(nodes[0]), nodes) for nodes in alike.values()]
+        for partitions, nodes in sorted(choices, key=lambda choice: len(choice[0])):
+            for node in nodes:
+                while partitions and not self._seat(node, partitions[-1]):
+                    partitions.pop()
+        self.seats.sort(key=lambda seat: seat.node.proc)
+        return 0 < len(self.seats) == self.wanted
+
+    def _choices(self, node: Node) -> list[Partition]:
+        """The best is last: kept for it, of high rank, and with the most cores free."""
+        group: JobClass | None = self._job.place
+        own = {kept.partition for kept in group.reservations} if group else set()
+        merits = {
+            one: (one in own, fit.rank(), one.free.amounts["cpus"])
+            for one in reversed(self._rooms)
+            if (fit := self._fit(node, one))
+        }
+        return sorted(merits, key=merits.__getitem__)
+
+    def _fit(self, node: Node, partition: Partition) -> Fit | None:
+        self.tries += 1
+        memory = self._memory[partition.machine.name]
+        fit, reason = self._pool.placer.fit(node, self._rooms[partition], memory)
+        self.refusal = reason or self.refusal
+        return None if reason else fit
+
+    def _seat(self, node: Node, partition: Partition) -> bool:
+        if not (fit := self._fit(node, partition)):
+            return False
+        pool, claim, before = self._pool, fit.claim, self.shares.get(partition)
+        claim.account = self._account
+        share = combined([before, claim] if before else [claim])
+        if self._minds_others and pool.reservations.refusal(self._job, partition, share, pool.now):
+            return False
+        self.shares[partition] = share
+        self.seats.append(Seat(node, partition, claim))
+        self._memory[claim.machine] += claim.amounts["memory"]
+        self._rooms[partition] = _less(self._rooms[partition], claim)
+        return True
+
+
+def _less(room: Slot, claim: Claim) -> Slot:
+    amounts = {kind: n - claim.amounts.get(kind, 0) for kind, n in room.amounts.items()}
+    devices = {
+        kind: [id for id in ids if id not in claim.devices.get(kind, ())]
+        for kind, ids in room.devices.items()
+    }
+    return Slot(room.partition, amounts, devices, ideal=room.ideal)
+
+
+def is_ready(job: Job) -> bool:
+    return not job.cluster.unmade and all(one.place for one in party(job))
+
+
+def place(pool: "Matchmaker", job: Job) -> Fit | None:
+    """The first node's match, in the job's name. All the seats are left with its class."""
+    group: JobClass = job.place
+    if pool.now < group.search_at:
+        pool.retry_at = min(pool.retry_at, group.search_at)
+        return None
+    if not pool.openings.have_cores(group.nodes * group.cpus) or not is_ready(job):
+        return None
+    seating = Seating(pool, job, group.account.name)
+    if seating.now():
+        total = seating.total
+        if not pool.placer.shortage(group, total.limits, total.weight):
+            group.seating = seating
+            first = seating.seats[0]
+            fit = pool.placer.fit(job, first.partition.free)[0]
+            fit.claim = first.claim
+            return fit
+        pool.placer.held_back[group] = True
+    if seating.tries > CHEAP_TRIES:
+        group.search_at = pool.now + seating.tries / TRIES_PER_SECOND
+        pool.retry_at = min(pool.retry_at, group.search_at)
+    return None

@@ -1,0 +1,1 @@
+"""Indexes and caches that rule slots out quickly."""

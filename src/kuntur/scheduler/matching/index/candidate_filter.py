@@ -1,0 +1,125 @@
+"""What a class of jobs has found out about the openings, so that it tries few of them.
+
+Only `Fit` ever accepts a slot. Classes that have a clause or a rank in common share its findings.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from kuntur.classad import ERROR, Expr, Scope, conjuncts, is_true
+from kuntur.classad.tree import scope_prefix
+from kuntur.scheduler.jobs.job import Job, all_reads
+from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.matching.index.bitsets import Bits, last, without
+from kuntur.scheduler.matching.index.clause_pruning import Judge, Trial
+from kuntur.scheduler.matching.index.free_slots import Openings
+from kuntur.scheduler.matching.index.result_cache import Findings, Scores, Watched
+
+F = TypeVar("F", bound=Findings)
+
+MAX_SHARED = 2000
+NEIGHBOURS = 16  # Asking so many about one clause costs about as much as two whole tries.
+
+
+class Lore:
+    """The findings that classes share. Those that were last asked for are kept."""
+
+    def __init__(self, openings: Openings) -> None:
+        self.openings = openings
+        self._all: dict[object, Findings] = {}
+
+    def about(self, expr: Expr, job: Job, kind: type[F]) -> F | None:
+        """None if the expression reads the clock."""
+        read, reads_clock = all_reads(job, expr.references)
+        if reads_clock or expr.reads_clock:
+            return None
+        key = kind, expr.text, *(pair for pair in job.place.signature if pair[0] in read)
+        found = self._all.pop(key) if key in self._all else kind(self.openings)
+        self._all[key] = found
+        if len(self._all) > MAX_SHARED:
+            del self._all[next(iter(self._all))]
+        assert isinstance(found, kind)
+        return found
+
+
+class Sieve:
+    def __init__(self, lore: Lore) -> None:
+        self._lore, self._openings = lore, lore.openings
+        self._own = Findings(lore.openings)
+        self._refusals: dict[Expr | None, Findings] = {None: self._own}  # The rest by clause.
+        self._scores: dict[str, Scores] = {}
+        self._ranking: Scores | None = None
+
+    def sift(self, among: Bits) -> Bits:
+        """Those that are not known to refuse the class."""
+        for refusals in self._refusals.values():
+            if not (among := without(among, refusals.members())):
+                break
+        return among
+
+    def rule_out(self, members: Bits) -> None:
+        """Each until it changes."""
+        if members := self.sift(members):
+            self._own.add(members, None)
+
+    def learn(self, job: Job, partition: Partition, others: Bits, judge: Judge) -> None:
+        """Find the clause for which an opening does not take the job."""
+        index, slot = self._openings.places[partition], partition.free
+        for clause in _clauses(job.lookup("requirements"), job, slot, judge):
+            if not is_true(judge(clause, job, slot)):
+                if shared := self._refusals.get(clause) or self._lore.about(clause, job, Findings):
+                    self._refusals[clause] = shared
+                    self._sweep(shared, clause, job, index, others, judge)
+                return
+        for clause in _clauses(slot.lookup("start"), slot, job, judge):
+            trial = Trial(self._openings, index, job, judge, of_start=True)
+            trial.slot.is_unique = clause.reads_clock or job.place.reads_clock
+            if failing := trial.failing(clause):
+                self._own.add(failing, trial.slot.grounds)
+                return
+
+    def _sweep(
+        self, shared: Findings, clause: Expr, job: Job, index: int, others: Bits, judge: Judge
+    ) -> None:
+        """Go on to the neighbours for as long as they fail too, as they do for `Machine == "x"`."""
+        member = 1 << index
+        left = without(member | (others & (member - 1)), shared.members())
+        for _ in range(NEIGHBOURS):
+            trial = Trial(self._openings, last(left), job, judge) if left else None
+            if not trial or not (failing := trial.failing(clause)):
+                return
+            (self._own if trial.slot.is_personal else shared).add(failing, trial.slot.grounds)
+            left = without(left, failing)
+
+    def by_setting(self, name: str, job: Job) -> Scores:
+        if name not in self._scores:
+            self._scores[name] = Scores(self._openings)
+        self._scores[name].is_steady = not job.place.reads_clock
+        return self._scores[name]
+
+    def best_by_rank(self, job: Job, among: Bits, score: Callable[[Watched], float]) -> Bits:
+        rank = job.lookup("rank")
+        if (key := _attribute(rank, job)) and (best := self._openings.column(key).greatest(among)):
+            return best
+        if not self._ranking:
+            self._ranking = self._lore.about(rank, job, Scores) if isinstance(rank, Expr) else None
+        if self._ranking and not self._ranking.is_personal:
+            best = self._ranking.best(among, score)
+            if not self._ranking.is_personal:
+                return best
+        return self.by_setting("", job).best(among, score)
+
+
+def _attribute(rank: object, job: Job) -> str:
+    """The slot's attribute that is all of the rank, as in `rank = Mips`, or else nothing."""
+    if not isinstance(rank, Expr) or (rank.kind != "name" and scope_prefix(rank) != "target"):
+        return ""
+    key: str = rank.label.lower()
+    return key if job.lookup(key) is None and not rank.reads_clock else ""
+
+
+def _clauses(test: object, my: Scope, target: Scope, judge: Judge) -> list[Expr]:
+    """Of a test that fails. One that is an error may have run out of budget, and stays whole."""
+    if not isinstance(test, Expr) or is_true(verdict := judge(test, my, target)):
+        return []
+    return [test] if verdict is ERROR else conjuncts(test)

@@ -1,0 +1,150 @@
+"""An index of the slots that have a free core: what is free, what their ads say, and since when.
+
+Each change takes the next version. So a waiting job need only try what is newer than its last try.
+"""
+
+import math
+from collections import deque
+from collections.abc import Container
+from weakref import WeakValueDictionary
+
+from kuntur.classad import Expr, conjuncts, evaluate
+from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.matching.index.attribute_index import Column
+from kuntur.scheduler.matching.index.bitsets import Bits, Numbers, last
+
+COLUMNS_KEPT = 64  # Others go once nothing rests on them.
+MOST_CORES = (1 << 16) - 1
+
+
+def is_choosy(partition: Partition) -> bool:
+    return isinstance(partition.ad.lookup("rank"), Expr)
+
+
+class _Nobody:
+    """Stands in for a job, and notes whether anything was asked of it."""
+
+    asked = False
+
+    def lookup(self, key: str) -> None:
+        self.asked = True
+
+
+def refuses_all(partition: Partition) -> bool:
+    """Whether a clause of its START is false whatever the job, as when its owner is typing."""
+    start = partition.ad.lookup("start")
+    for clause in conjuncts(start) if isinstance(start, Expr) else ():
+        job = _Nobody()
+        if evaluate(clause, partition.free, job, now=0) is False and not job.asked:
+            return True
+    return start is False
+
+
+def _size(partition: Partition) -> int:
+    """Jobs take the least that will do. That keeps large slots, whole machines, GPUs and machines
+    with a RANK free."""
+    free = partition.free.amounts
+    kind = 2 * is_choosy(partition) + (free.get("gpus", 0) > 0)
+    return (kind << 16 | min(free["cpus"], MOST_CORES)) << 7 | free["memory"].bit_length()
+
+
+class Openings:
+    def __init__(self, timed: Container[Partition]) -> None:
+        """The `timed` partitions may change their minds unannounced."""
+        self._timed = timed
+        self.version = 0
+        self.places: dict[Partition, int] = {}  # The open ones' indexes, the oldest first.
+        self.partitions: dict[int, Partition] = {}  # By index, with those that have closed.
+        self.known: Bits = 0  # The same.
+        self.choosy: Bits = 0
+        self._open: Bits = 0
+        self._indexes: dict[Partition, int] = {}
+        self._spare: list[int] = []
+        self._ads: dict[int, object] = {}  # Those that the columns show.
+        self._versions, self._sizes = Numbers(), Numbers()
+        self._cpus, self._memory = Numbers(), Numbers()
+        self._columns: WeakValueDictionary[str, Column] = WeakValueDictionary()
+        self._kept: deque[Column] = deque(maxlen=COLUMNS_KEPT)
+        self._since: dict[int, Bits] = {}
+        self._rooms: dict[tuple[int, float, float], Bits] = {}
+
+    def update(self, partition: Partition) -> None:
+        self._close(partition)
+        free = partition.free.amounts
+        if free.get("cpus", 0) <= 0 or free.get("memory", 0) <= 0 or not partition.open:
+            return
+        if partition not in self._timed and refuses_all(partition):
+            return
+        if (index := self._indexes.get(partition)) is None:
+            index = self._spare.pop() if self._spare else len(self._indexes)
+            self._indexes[partition], self.partitions[index] = index, partition
+            self.known |= 1 << index
+        self.version += 1
+        self.places[partition] = index
+        self._open |= 1 << index
+        self._versions.put(index, self.version)
+        self._sizes.put(index, _size(partition))
+        self._cpus.put(index, free["cpus"])
+        self._memory.put(index, free["memory"])
+        self._show(partition, index)
+        self._since.clear()
+        self._rooms.clear()
+
+    def _show(self, partition: Partition, index: int) -> None:
+        is_new = self._ads.get(index) is not partition.ad
+        if is_new:
+            self._ads[index] = partition.ad
+            if is_choosy(partition) != bool(self.choosy & 1 << index):
+                self.choosy ^= 1 << index
+        free = partition.free
+        changing = (*free.amounts, *(f"available{kind}" for kind in free.devices))
+        for key in list(self._columns) if is_new else changing:
+            if column := self._columns.get(key):
+                column.put(index, free.lookup(key), self.version)
+
+    def _close(self, partition: Partition) -> None:
+        if (index := self.places.pop(partition, None)) is not None:
+            self._open ^= 1 << index
+            self._since.clear()
+            self._rooms.clear()
+
+    def remove(self, partition: Partition) -> None:
+        """It is gone for good."""
+        self._close(partition)
+        if (index := self._indexes.pop(partition, None)) is not None:
+            del self.partitions[index], self._ads[index]
+            self.known ^= 1 << index
+            self._spare.append(index)
+
+    def column(self, key: str) -> Column:
+        if not (column := self._columns.get(key)):
+            column = self._columns[key] = Column()
+            self._kept.append(column)
+            for index, partition in self.partitions.items():
+                column.put(index, partition.free.lookup(key), 0)
+        return column
+
+    def since(self, version: int) -> Bits:
+        """The openings that are newer than `version`."""
+        if (found := self._since.get(version)) is None:
+            found = self._since[version] = self._versions.at_least(version + 1, self._open)
+        return found
+
+    def new_room(self, version: int, cpus: float, memory: float) -> Bits:
+        """Those of them that have this much free."""
+        if (found := self._rooms.get(key := (version, cpus, memory))) is None:
+            found = self._cpus.at_least(math.ceil(cpus), self.since(version))
+            found = self._rooms[key] = self._memory.at_least(math.ceil(memory), found)
+        return found
+
+    def least(self, among: Bits) -> int:
+        """The index of the smallest, and of equals the oldest."""
+        if among & among - 1:
+            among = self._versions.least(self._sizes.least(among))
+        return last(among)
+
+    def have_cores(self, count: float) -> bool:
+        for partition in self.places:
+            if (count := count - partition.free.amounts["cpus"]) <= 0:
+                return True
+        return False

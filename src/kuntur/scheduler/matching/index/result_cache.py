@@ -1,0 +1,120 @@
+"""An expression comes out the same on all slots that agree on what it read of one of them.
+
+So it is evaluated on one, and the finding holds for each until such an attribute changes there.
+"""
+
+from collections.abc import Callable
+
+from kuntur.classad import Expr, Value
+from kuntur.scheduler.matching.index.attribute_index import Column
+from kuntur.scheduler.matching.index.bitsets import Bits, Numbers, last, ordinal, without
+from kuntur.scheduler.matching.index.free_slots import Openings
+
+Grounds = frozenset[str] | None
+"""The attributes on which a finding rests. With None, it lasts until its slot changes at all."""
+
+
+class Watched:
+    """An opening that notes what is read of it."""
+
+    def __init__(self, openings: Openings, index: int, *, whole: bool = False) -> None:
+        self._openings, self.index, partition = openings, index, openings.partitions[index]
+        self._slot = partition.whole if whole else partition.free
+        self.machine = partition.machine.name
+        self.read: set[str] = set()
+        self.is_unique = False
+        self.is_personal = False  # It gave an expression, which may read anything of the job.
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        self.read.add(key)
+        item = self._slot.lookup(key)
+        if isinstance(item, Expr):
+            self.is_personal = self.is_personal or item.reads_clock or bool(item.references)
+            self.follow(item)
+        if self._slot.ideal and key.removeprefix("available") in self._slot.amounts:
+            self.is_unique = True  # The columns show what is free.
+        return item
+
+    def follow(self, expr: Expr) -> Expr:
+        """Take note of an expression that is to be evaluated."""
+        self.is_unique = self.is_unique or expr.reads_clock
+        return expr
+
+    @property
+    def grounds(self) -> Grounds:
+        return None if self.is_unique else frozenset(self.read)
+
+    def like(self) -> Bits:
+        """The slots that would have answered the same."""
+        if self.is_unique:
+            return 1 << self.index
+        among = self._openings.known
+        for key in self.read:
+            among &= self._openings.column(key).like(self.index)
+        return among
+
+
+class Findings:
+    """The slots of which something is known."""
+
+    def __init__(self, openings: Openings) -> None:
+        self.openings = openings
+        self._version = openings.version
+        self._members: Bits = 0
+        self._parts: dict[Grounds, Bits] = {}
+        self._columns: dict[Grounds, list[Column]] = {}
+
+    def add(self, members: Bits, grounds: Grounds) -> None:
+        self._members = self.members() | members
+        if grounds not in self._parts:
+            self._parts[grounds] = 0
+            self._columns[grounds] = [self.openings.column(key) for key in grounds or ()]
+        self._parts[grounds] |= members
+
+    def members(self) -> Bits:
+        version = self._version
+        if version != self.openings.version:
+            self._version, stale = self.openings.version, 0
+            for grounds, part in self._parts.items():
+                if grounds is None and part:
+                    stale |= part & self.openings.since(version)
+                for column in self._columns[grounds]:
+                    if column.version > version:
+                        stale |= column.changed(version, part)
+            if stale:
+                self._forget(stale)
+        return self._members
+
+    def _forget(self, stale: Bits) -> None:
+        self._members ^= stale
+        for grounds, part in self._parts.items():
+            self._parts[grounds] = without(part, stale)
+
+
+class Scores(Findings):
+    """How the slots rank."""
+
+    def __init__(self, openings: Openings) -> None:
+        super().__init__(openings)
+        self.is_steady = True  # The job does not read the clock.
+        self.is_personal = False  # Some score may differ between the classes that share the rank.
+        self._scores = Numbers()
+
+    def _forget(self, stale: Bits) -> None:
+        super()._forget(stale)
+        self._scores.zero(stale)
+
+    def best(self, among: Bits, score: Callable[[Watched], float], *, whole: bool = False) -> Bits:
+        if not among & among - 1:
+            return among
+        unknown = without(among, self.members())
+        while unknown:
+            slot = Watched(self.openings, last(unknown), whole=whole)
+            slot.is_unique = not self.is_steady
+            found = ordinal(score(slot))
+            self.is_personal = self.is_personal or slot.is_personal
+            like = slot.like() & unknown
+            self._scores.flip(like, found)
+            self.add(like, slot.grounds)
+            unknown ^= like
+        return self._scores.greatest(among)

@@ -1,0 +1,140 @@
+"""Local, scheduler and grid jobs, whose runs are on the host they came from and take no slot."""
+
+from collections.abc import Iterator
+
+from kuntur.classad import Expr, Value, conjuncts, evaluate, is_true, unparse
+from kuntur.model.codes import Status, Universe
+from kuntur.model.records import Claim
+from kuntur.scheduler.jobs.job import Job, string, whole_number
+from kuntur.scheduler.machines.machine import Closed, Machine
+from kuntur.scheduler.settings.site import Site
+
+TOTALS = {
+    "totallocaljobsrunning": Universe.LOCAL.value,
+    "totalschedulerjobsrunning": Universe.SCHEDULER.value,
+    "totalgridjobsrunning": Universe.GRID.value,
+}
+UNIVERSES = tuple(TOTALS.values())
+IF_UNFIT = "change its requirements or requests"
+
+
+def is_local(job: Job) -> bool:
+    return job.lookup("jobuniverse") in UNIVERSES
+
+
+def has_remote_job(job: Job) -> bool:
+    """Whether another system may have a job for this one."""
+    return bool(job.own and job.own.get("kunturgridattempt")) and _home(job)[1] == Universe.GRID
+
+
+def is_to_be_cancelled(job: Job) -> bool:
+    """A hold counts even if the job has been released since."""
+    return has_remote_job(job) and (
+        job.status not in (Status.IDLE, Status.RUNNING)
+        or (job.lookup("numholds") or 0) != job.lookup("kunturgridholds")
+    )
+
+
+def _home(job: Job) -> tuple[str, int]:
+    return string(job, "kuntursubmithost"), whole_number(job, "jobuniverse") or 0
+
+
+class _Host:
+    """A machine as these jobs see it: all of it, however little it offers to the pool."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        if key in TOTALS:
+            return self.machine.local_runs[TOTALS[key]]
+        ad = self.machine.ad
+        if key in ("cpus", "memory", "disk"):
+            return ad.lookup(f"detected{key}") or ad.lookup(f"total{key}")
+        return ad.lookup(key)
+
+
+class _Line:
+    """The jobs of one universe that wait on one host."""
+
+    def __init__(self) -> None:
+        self.turns: dict[Job, tuple[bool, int, int, int]] = {}
+        self.tried: object = None  # All that the last look depended on; None once a job has come.
+
+
+class LocalJobs:
+    def __init__(self, machines: dict[str, Machine]) -> None:
+        self._machines = machines
+        self._lines: dict[tuple[str, int], _Line] = {}
+        self._places: dict[Job, _Line] = {}
+
+    def add(self, job: Job) -> None:
+        self._places[job] = line = self._lines.setdefault(_home(job), _Line())
+        priority = whole_number(job, "jobprio") or 0
+        line.turns[job] = not has_remote_job(job), -priority, job.cluster.id, job.proc
+        line.tried = None
+
+    def discard(self, job: Job) -> None:
+        if self._places and (line := self._places.pop(job, None)):
+            del line.turns[job]
+
+    def matches(self, site: Site, now: float) -> Iterator[tuple[Job, Claim]]:
+        """Yield jobs to start, each of which the caller must start before it asks for the next."""
+        for (host, universe), line in list(self._lines.items()):
+            machine, cap = self._machines.get(host), site.local_starts[universe]
+            if not line.turns:
+                del self._lines[host, universe]
+                continue
+            if not machine or not machine.usable or line.tried == _facts(machine, cap):
+                continue
+            if line.tried is None:
+                line.turns = dict(sorted(line.turns.items(), key=lambda item: item[1]))
+            for job in list(line.turns):
+                if not self.refusal(job, site, now):
+                    self.discard(job)
+                    yield job, Claim(host, {}, {}, {}, universe=universe)
+                elif cap.references <= TOTALS.keys() and not _holds(cap, machine, job, now):
+                    break
+            line.tried = _facts(machine, cap)
+
+    def refusal(self, job: Job, site: Site, now: float) -> str | None:
+        """Why one of these jobs cannot start now."""
+        host, universe = _home(job)
+        machine, cap = self._machines.get(host), site.local_starts[universe]
+        if not machine or not machine.usable:
+            return f"it runs on {host}, whose agent is not connected; `kuntur up` there starts it"
+        kinds = Closed.STOPPING, Closed.FULL, Closed.RUNNER
+        if bar := next(filter(None, map(machine.bars.get, kinds)), ""):
+            return f"it runs on {host}, which {bar}"
+        if has_remote_job(job):
+            return None
+        if unfit := self.unfit(job, now):
+            return unfit
+        if not _holds(cap, machine, job, now):
+            kind, count = Universe(universe).name, machine.local_runs[universe]
+            return (
+                f"{host} runs {count} {kind.lower()} universe jobs, and starts another only when "
+                f"{unparse(cap)} (START_{kind}_UNIVERSE)"
+            )
+        return None
+
+    def unfit(self, job: Job, now: float) -> str | None:
+        """What the job requires and its host lacks, which no waiting will mend."""
+        machine, needs = self._machines.get(_home(job)[0]), job.lookup("requirements")
+        if not machine or not machine.usable or needs is None:
+            return None
+        host = _Host(machine)
+        if is_true(evaluate(needs, job, host, now=now)):
+            return None
+        clauses = conjuncts(needs) if isinstance(needs, Expr) else [needs]
+        unmet = (one for one in clauses if not is_true(evaluate(one, job, host, now=now)))
+        text = " && ".join(map(unparse, unmet))
+        return f"it runs on {machine.name}, which does not meet its requirements: {text}"
+
+
+def _holds(cap: Expr, machine: Machine, job: Job, now: float) -> bool:
+    return is_true(evaluate(cap, _Host(machine), job, now=now))
+
+
+def _facts(machine: Machine, cap: Expr) -> object:
+    return machine.revision, cap.text, dict(machine.local_runs), list(machine.bars)

@@ -1,0 +1,76 @@
+"""What the machines offer in all, and what their expressions read."""
+
+from collections.abc import Iterable
+from random import Random
+from weakref import WeakValueDictionary
+
+from kuntur.classad import Expr, unparse
+from kuntur.scheduler.jobs.job import all_reads
+from kuntur.scheduler.machines.machine import OUT_OF_THE_POOL, Machine
+from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.matching.fit import counts_cores, weight_of
+from kuntur.scheduler.matching.index.free_slots import is_choosy
+from kuntur.scheduler.matching.machine_rank import Taste
+
+POLICIES = frozenset({"start", "rank", "slotweight", "maxmemoryperuser"})
+
+
+class Offers:
+    def __init__(self, rng: Random) -> None:
+        self._rng = rng
+        self.partitions: list[Partition] = []
+        self.choosy: dict[Partition, Taste] = {}
+        self.timed: dict[Partition, None] = {}  # Their ads read the clock.
+        self.weighted: dict[Partition, None] = {}  # Their SlotWeight is not their cores.
+        self.total_weight = 0.0
+        self.read = set(POLICIES)  # The names that machines' own expressions read.
+        self._of: dict[str, list[Partition]] = {}
+        self._weights: dict[Partition, float] = {}
+        self._tastes: WeakValueDictionary[object, Taste] = WeakValueDictionary()
+
+    def replace(self, name: str, partitions: list[Partition]) -> list[Partition]:
+        """Returns those that the machine has no longer."""
+        old = self._of.pop(name, [])
+        if partitions:
+            self._of[name] = partitions
+        if old == partitions:
+            return []
+        for one in old:
+            self.partitions.remove(one)
+            self.total_weight = round(self.total_weight - self._weights.pop(one, 0), 6)
+            self.choosy.pop(one, None)
+            self.timed.pop(one, None)
+            self.weighted.pop(one, None)
+        self.partitions += partitions
+        return old
+
+    def survey(self, machine: Machine, changed: Iterable[str] | None, now: float) -> set[str]:
+        """Take in a machine's new attributes. Returns the names that it may read of a job."""
+        names: set[str] = set()
+        for one in machine.partitions.values():
+            keys = [name.lower() for name in (one.texts if changed is None else changed)]
+            items = [item for key in keys if isinstance(item := one.ad.lookup(key), Expr)]
+            read, clock = all_reads(one.ad, set().union(*(item.references for item in items)))
+            names |= read
+            if clock or any(item.reads_clock for item in items):
+                self.timed[one] = None
+            self.weighted.pop(one, None) if counts_cores(one) else self.weighted.setdefault(one)
+            if is_choosy(one):
+                self.choosy[one] = self._taste(one)
+            else:
+                self.choosy.pop(one, None)
+            weight = weight_of(one.whole, None, now, self._rng)
+            weight = one.whole.amounts.get("cpus", 0) if weight is None else weight
+            weight *= OUT_OF_THE_POOL.isdisjoint(machine.bars)  # Or quotas would swing.
+            self.total_weight = round(self.total_weight + weight - self._weights.get(one, 0), 6)
+            self._weights[one] = weight
+        self.read |= names
+        return names | {v + kind for v in ("request", "require") for kind in machine.spellings}
+
+    def _taste(self, partition: Partition) -> Taste:
+        read, reads_clock = all_reads(partition.whole, ["rank"])
+        items = ((name, partition.whole.lookup(name)) for name in sorted(read))
+        key = tuple((name, unparse(item)) for name, item in items if item is not None)
+        if not (taste := self._tastes.get(key)):
+            taste = self._tastes[key] = Taste(is_steady=not reads_clock)
+        return taste

@@ -1,0 +1,231 @@
+"""Room that is kept for waiting jobs: for those that preempt, and for large ones that starve.
+
+Only evictions are stored. After a restart the rest is worked out again.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kuntur.model.records import Claim
+from kuntur.scheduler.fairshare.accounts import Accounts, lead
+from kuntur.scheduler.fairshare.limits import Allowances
+from kuntur.scheduler.jobs.job import Cluster, Job, number
+from kuntur.scheduler.machines.slots import Partition, Slot
+from kuntur.scheduler.matching.autoclusters import JobClass
+
+DURATIONS = ("allowedjobduration", "allowedexecuteduration")
+CLEAR_LEAD = 1.1  # Less than this is not worth a disturbance, and would soon be reversed.
+
+
+class Reservation:
+    """For whichever job of the class is first when the room is free."""
+
+    def __init__(self, group: JobClass, partition: Partition, claim: Claim, now: float) -> None:
+        self.group = group
+        self.partition = partition
+        self.claim = claim
+        self.stake = claim.weight  # Of all its nodes, if the job is parallel.
+        self.since = now
+        self._outlook: tuple[object, tuple[Slot, float]] | None = None
+
+    def outlook(self, now: float) -> tuple[Slot, float]:
+        """What it leaves once any older run has ended, and the seconds until it is sure to fit."""
+        partition = self.partition
+        moment = now, self.since, len(partition.runs), next(reversed(partition.runs), 0)
+        if not self._outlook or self._outlook[0] != moment:
+            older = [j for j in partition.runs.values() if j.run and j.run.since <= self.since]
+            claims, rest = list(map(claim_of, older)), room_after(partition, (), [self.claim])
+            for kind in rest.amounts:
+                rest.amounts[kind] += min((one.amounts.get(kind, 0) for one in claims), default=0)
+            self._outlook = moment, (rest, free_by(partition, self.claim, older, now) - now)
+        return self._outlook[1]
+
+
+class Handover:
+    """The jobs that are leaving one partition, and those that are to have their room."""
+
+    def __init__(self) -> None:
+        self.heirs: list[Reservation] = []
+        self.victims: dict[Job, Claim] = {}
+        self.due = math.inf  # When the first of the victims that are retiring is to be evicted.
+        self.makeup = 0, 0  # How many heirs and runs there were when that was planned.
+
+
+class Kept(NamedTuple):
+    """A refusal: the room is free, but not for this job."""
+
+    reservation: Reservation
+    gap: float  # A job that declares that it takes no longer may have it meanwhile.
+
+    def __call__(self) -> str:
+        kept = self.reservation
+        return f"room on {kept.claim.machine} is kept for a job of {kept.group.account.name}"
+
+
+def claim_of(job: Job) -> Claim:
+    assert job.run
+    return job.run.claim
+
+
+def declared_seconds(job: Job) -> float:
+    return min((n for key in DURATIONS if (n := number(job, key)) is not None), default=math.inf)
+
+
+def room_after(
+    partition: Partition, leaving: Iterable[Claim], coming: Iterable[Claim] = ()
+) -> Slot:
+    amounts = partition.free.amounts.copy()
+    devices = {kind: ids[:] for kind, ids in partition.free.devices.items()}
+    for claim in leaving:
+        for kind in amounts:
+            amounts[kind] += claim.amounts.get(kind, 0)
+        for kind, ids in devices.items():
+            ids += (id for id in claim.devices.get(kind, ()) if id in partition.whole.devices[kind])
+    for claim in coming:
+        for kind in amounts:
+            amounts[kind] -= claim.amounts.get(kind, 0)
+        for kind, ids in devices.items():
+            ids[:] = [id for id in ids if id not in claim.devices.get(kind, ())]
+    return Slot(partition, amounts, devices)
+
+
+def _holds(slot: Slot, claim: Claim) -> bool:
+    return all(n <= max(slot.amounts.get(kind, 0), 0) for kind, n in claim.amounts.items()) and all(
+        id in slot.devices.get(kind, ()) for kind, ids in claim.devices.items() for id in ids
+    )
+
+
+def free_by(partition: Partition, claim: Claim, runs: Iterable[Job], now: float) -> float:
+    """When `claim` is sure to fit, if only these runs are in its way."""
+    ends = [(job.run.since + declared_seconds(job), job.run.claim) for job in runs if job.run]
+    room = Counter(partition.whole.amounts)
+    room.subtract(claim.amounts)
+    for end, other in sorted(ends, key=lambda pair: -pair[0]):
+        room.subtract(other.amounts)
+        shared = any(set(ids) & set(claim.devices.get(k, ())) for k, ids in other.devices.items())
+        if shared or min(room.values()) < 0:
+            return end
+    return now
+
+
+class Reservations:
+    def __init__(
+        self, accounts: Accounts, allowances: Allowances, clusters: dict[int, Cluster]
+    ) -> None:
+        self._clusters = clusters
+        self._accounts = accounts
+        self._allowances = allowances
+        self.handovers: dict[Partition, Handover] = {}
+        self.for_large: dict[Partition, Reservation] = {}
+        self.released: dict[Partition, None] = {}  # Where others may now have more.
+
+    def keep_for_large(self, reservation: Reservation) -> None:
+        self.for_large[reservation.partition] = reservation
+        self._promise(reservation)
+
+    def hand_over(self, heir: Reservation, victims: list[Job]) -> Handover:
+        handover = self.handovers.setdefault(heir.partition, Handover())
+        handover.heirs.append(heir)
+        self._promise(heir)
+        self.released[heir.partition] = None  # The heir may now have what was kept for another.
+        for job in victims:
+            claim = handover.victims[job] = claim_of(job)
+            self._accounts.named[claim.account].count(leaving=claim.weight)
+        return handover
+
+    def _promise(self, reservation: Reservation) -> None:
+        reservation.group.reservations.append(reservation)
+        reservation.group.account.count(promised=reservation.claim.weight)
+        self._allowances.count(reservation.claim, promised=1)
+
+    def is_for_large(self, reservation: Reservation) -> bool:
+        return self.for_large.get(reservation.partition) is reservation
+
+    def drop(self, reservation: Reservation) -> None:
+        partition = reservation.partition
+        reservation.group.reservations.remove(reservation)
+        reservation.group.account.count(promised=-reservation.claim.weight)
+        self._allowances.count(reservation.claim, promised=-1)
+        self.released[partition] = None
+        if self.is_for_large(reservation):
+            del self.for_large[partition]
+            return
+        handover = self.handovers[partition]
+        handover.heirs.remove(reservation)
+        if not handover.heirs:
+            for job in list(handover.victims):
+                self.has_left(partition, job)
+            del self.handovers[partition]
+
+    def drop_all(self, partition: Partition) -> None:
+        if partition in self.for_large:
+            self.drop(self.for_large[partition])
+        while partition in self.handovers:
+            self.drop(self.handovers[partition].heirs[-1])
+
+    def trim(self, group: JobClass) -> None:
+        """Keep room for no more jobs than wait. That which costs least to give up goes first."""
+        most = math.inf if group.is_parallel and group.size else group.size
+        while len(group.reservations) > most:
+            self.drop(max(group.reservations, key=self._uncertainty))
+
+    def _uncertainty(self, reservation: Reservation) -> tuple[bool, bool, float]:
+        large = self.is_for_large(reservation)
+        retiring = not large and self.handovers[reservation.partition].due < math.inf
+        return large, retiring, reservation.since
+
+    def has_left(self, partition: Partition, job: Job) -> None:
+        handover = self.handovers.get(partition)
+        if handover and (claim := handover.victims.pop(job, None)):
+            self._accounts.named[claim.account].count(leaving=-claim.weight)
+
+    def on_start(self, job: Job, partition: Partition, claim: Claim, now: float) -> None:
+        """Before the job takes its claim."""
+        own = [one for one in job.place.reservations if one.partition is partition]
+        large = self.for_large.get(partition)
+        if own:
+            self.drop(own[0])
+        elif large and self._intrusion(large, job, claim, now):
+            self.drop(large)  # It has yielded, and would keep the rest idle in vain.
+
+    def refusal(self, job: Job, partition: Partition, claim: Claim, now: float) -> Kept | None:
+        if handover := self.handovers.get(partition):
+            others = [heir for heir in handover.heirs if heir.group is not job.place]
+            rest = room_after(partition, handover.victims.values(), (one.claim for one in others))
+            if others and not _holds(rest, claim):
+                return Kept(others[0], 0)
+        large = self.binding(job, partition, now)
+        return self._intrusion(large, job, claim, now) if large else None
+
+    def binding(self, job: Job, partition: Partition, now: float) -> Reservation | None:
+        """A large job's reservation yields to a job that is clearly ahead of it."""
+        large = self.for_large.get(partition)
+        if not large or large.group is job.place:
+            return None
+        mine, theirs, weight = job.place.account, large.group.account, large.stake
+        if mine is theirs:
+            return large if job.turn > large.group.first(self._clusters).turn else None
+        return None if lead(mine, 2 * weight, theirs, weight, now) > CLEAR_LEAD else large
+
+    def keeps_out(self, job: Job, partition: Partition, now: float) -> bool:
+        """Whether the job is refused however little it claims. Far quicker than a try."""
+        least = Claim("", {"cpus": int(job.place.cpus), "memory": int(job.place.memory)}, {}, {})
+        return bool(self.refusal(job, partition, least, now))
+
+    def __contains__(self, partition: Partition) -> bool:
+        return partition in self.for_large or partition in self.handovers
+
+    def __len__(self) -> int:
+        return len(self.for_large) + len(self.handovers)
+
+    def _intrusion(self, large: Reservation, job: Job, claim: Claim, now: float) -> Kept | None:
+        """A job is harmless if the large one can still start when any older run ends, or if it
+        will be gone before the large one could start."""
+        rest, gap = large.outlook(now)
+        if _holds(rest, claim):
+            return None
+        if gap == math.inf:
+            gap = self._allowances.site.sharing.backfill_seconds
+        return None if 0 < declared_seconds(job) <= gap else Kept(large, gap)

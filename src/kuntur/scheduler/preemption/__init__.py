@@ -1,0 +1,1 @@
+"""Frees capacity for jobs that wait, by preempting or by reserving."""

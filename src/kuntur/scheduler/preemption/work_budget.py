@@ -1,0 +1,47 @@
+"""Bounds on the search among running jobs, which must not slow the start of any job."""
+
+from collections.abc import Iterator
+
+from kuntur.scheduler.fairshare.accounts import Account
+from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.state.state import State
+
+# In a large pool, one look takes in a part of the slots, and the next goes on from there.
+SLOTS_PER_LOOK = 500
+CHOICES_PER_LOOK = 32
+# Work is counted in slots passed over. A pool that keeps asking for more gets it at this rate.
+WORK_PER_SECOND = 20_000
+WORK_AT_ONCE = 20_000
+WORK_OF_A_TRY = 40
+
+
+def spend(state: State, work: float) -> None:
+    state.rested_at = max(state.rested_at, state.now) + work / WORK_PER_SECOND
+
+
+def is_tired(state: State) -> bool:
+    return state.rested_at > state.now + WORK_AT_ONCE / WORK_PER_SECOND
+
+
+def rested_at(state: State) -> float:
+    """When it is worth going on."""
+    return state.rested_at - 0.9 * WORK_AT_ONCE / WORK_PER_SECOND
+
+
+def busy_accounts(state: State) -> list[Account]:
+    busy = [account for account in state.matchmaker.accounts.named.values() if account.jobs]
+    spend(state, 2 * len(busy))
+    return busy
+
+
+def some_partitions(state: State, group: JobClass, among: list[Partition]) -> Iterator[Partition]:
+    """Those that have runs, and are not plainly too small for the class."""
+    count = min(len(among), SLOTS_PER_LOOK)
+    spend(state, count)
+    for _ in range(count):
+        group.look_from += 1
+        one = among[group.look_from % len(among)]
+        whole = one.whole.amounts
+        if one.runs and whole["cpus"] >= group.cpus and whole["memory"] >= group.memory:
+            yield one

@@ -1,0 +1,1 @@
+"""The scheduler's settings, read once from the configuration."""

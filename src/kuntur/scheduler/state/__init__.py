@@ -1,0 +1,1 @@
+"""What the scheduler has in memory, and what is to be committed."""

@@ -1,0 +1,74 @@
+"""Errands that couriers have yet to do."""
+
+from collections import OrderedDict, defaultdict
+
+from kuntur.model.access_protocol import MOST_EVENTS, Errand, Errands, LogEvent, Task
+from kuntur.model.records import Counters
+
+
+class Outbox:
+    def __init__(self, counters: Counters, errands: list[tuple[str, Errand]]) -> None:
+        self._counters = counters
+        # Ordered, because a plain dict is slow to find its first key after many deletions.
+        self.pending: dict[str, OrderedDict[int, Errand]] = defaultdict(OrderedDict)
+        self.stalled: dict[int, str] = {}
+        self._new: list[tuple[str, Errand]] = []
+        self._done: list[int] = []
+        self._unsent: dict[str, list[Errand]] = defaultdict(list)
+        self._afresh: set[str] = set()  # Owners whose unsent errands are all that is pending.
+        for owner, errand in errands:
+            self.pending[owner][errand.id] = errand
+        self._loaded = set(self.pending)  # Their errands may never have been sent.
+
+    def post(self, owner: str, task: Task) -> int:
+        if isinstance(task, LogEvent) and self._new and self._new[-1][0] == owner:
+            last = self._new[-1][1]
+            if isinstance(last.task, LogEvent) and _continues(last.task, task):
+                last.task.count += task.count
+                return last.id
+        self._counters.errand += 1
+        errand = Errand(self._counters.errand, task)
+        self.pending[owner][errand.id] = errand
+        self._new.append((owner, errand))
+        self._unsent[owner].append(errand)
+        if owner in self._loaded:
+            self.send_again(owner)
+        return errand.id
+
+    def finish(self, owner: str, id: int) -> bool:
+        """False if the errand was done before, or is somebody else's."""
+        if self.pending[owner].pop(id, None) is None:
+            return False
+        self.stalled.pop(id, None)
+        self._done.append(id)
+        return True
+
+    def send_again(self, owner: str) -> None:
+        self._unsent[owner] = list(self.pending[owner].values())
+        self._afresh.add(owner)
+        self._loaded.discard(owner)
+
+    def take_changes(self) -> tuple[list[tuple[str, Errand]], list[int]]:
+        changes = self._new, self._done
+        self._new, self._done = [], []
+        return changes
+
+    def take_messages(self) -> list[Errands]:
+        messages = []
+        for owner, errands in self._unsent.items():
+            pending = self.pending[owner]
+            settled = next(iter(pending), self._counters.errand + 1)
+            undone = [errand for errand in errands if errand.id in pending]
+            messages.append(Errands(owner, undone, settled, sequel=owner not in self._afresh))
+        self._unsent.clear()
+        self._afresh.clear()
+        return messages
+
+
+def _continues(last: LogEvent, event: LogEvent) -> bool:
+    return (
+        event.proc == last.proc + last.count
+        and last.count + event.count <= MOST_EVENTS
+        and (event.code, event.cluster, event.path) == (last.code, last.cluster, last.path)
+        and (event.time, event.details) == (last.time, last.details)
+    )

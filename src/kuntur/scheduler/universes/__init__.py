@@ -1,0 +1,1 @@
+"""What the grid and parallel universes add to a job's life."""

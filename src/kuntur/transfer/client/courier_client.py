@@ -1,0 +1,255 @@
+"""The runner's side of file transfer: requests to the courier, repeated while it is away."""
+
+import contextlib
+import errno
+import functools
+import http.client
+import os
+import socket
+import stat
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from kuntur.host import gil_gate, system
+from kuntur.host.home import Home
+from kuntur.model.codes import Hold
+from kuntur.model.runs import Fault
+from kuntur.net import tls
+from kuntur.transfer.client.connection_pool import IdleSockets
+from kuntur.transfer.client.remote import RemoteHome, is_network_failure
+from kuntur.transfer.files import disk
+from kuntur.transfer.protocol import messages
+from kuntur.transfer.protocol.http import Answer
+from kuntur.transfer.protocol.messages import (
+    FOLDER,
+    FileAnswer,
+    FileCall,
+    Input,
+    Kept,
+    Needed,
+    Output,
+    Parcel,
+    Secrets,
+    TransferError,
+    Wanted,
+)
+from kuntur.transfer.server.rendezvous import JOINED
+
+Result = TypeVar("Result")
+Outgoing = tuple[str, Output]  # A path on this machine, and where its contents go.
+
+PATIENCE_SECONDS = 1200
+FIRST_RETRY_SECONDS = 0.02
+LAST_RETRY_SECONDS = 0.5
+FULL_SPOOL_RETRY_SECONDS = 5
+FULL_SPOOL_PATIENCE_SECONDS = 24 * 3600  # For a run, whose results would be lost.
+FULL_SPOOL_REST_FACTOR = 10  # A large upload fails slowly, and is tried the more rarely.
+
+
+class Cancellation:
+    """Lets one thread end what another is blocked on."""
+
+    def __init__(self) -> None:
+        self.asked = threading.Event()
+        self._lock = threading.Lock()
+        self._interrupt: Callable[[], object] | None = None
+
+    def cancel(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            self.asked.set()
+            if self._interrupt:
+                self._interrupt()
+
+    def check(self, code: Hold) -> None:
+        if self.asked.is_set():
+            raise TransferError(code, errno.ECANCELED, "The transfer of files was cancelled")
+
+    @contextlib.contextmanager
+    def by(self, interrupt: Callable[[], object]) -> Iterator[None]:
+        with self._lock:
+            self._interrupt = interrupt
+        if self.asked.is_set():
+            self.cancel()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._interrupt = None
+
+
+class _SpoolFull(TransferError):
+    pass
+
+
+@functools.cache
+def _idle_sockets(root: str) -> IdleSockets:
+    return IdleSockets()
+
+
+class Client:
+    def __init__(
+        self, home: Home, cancellation: Cancellation, patience: float = PATIENCE_SECONDS
+    ) -> None:
+        self._home = home
+        self.remote = home if isinstance(home, RemoteHome) else None
+        self._patience = self.remote.patience if self.remote else patience
+        self._cancellation = cancellation
+        self.on_full_spool: Callable[[str], None] | None = None  # Told once of each wait for room.
+        self.hurry = threading.Event()  # Once it is set, room is not waited for.
+
+    def find(self, wanted: Wanted) -> list[Input]:
+        return messages.decode(self._ask("/list", wanted), list[Input])
+
+    def claim(self, parcel: Parcel) -> messages.Claimed:
+        return messages.decode(self._ask("/claim", parcel), messages.Claimed)
+
+    def secrets(self, needed: Needed) -> Secrets:
+        return messages.decode(self._ask("/secrets", needed), Secrets)
+
+    def keep_inputs(self, cluster: int, paths: list[str]) -> None:
+        self._ask("/keep", Kept(cluster, paths))
+
+    def retrieve(self, job: str) -> list[str]:
+        """Have a spooled job's results delivered. Returns the notes on their delivery."""
+        return messages.decode(self._ask("/retrieve", job), list[str])
+
+    def spooled(self, job: str) -> messages.Spooled:
+        return messages.decode(self._ask("/spooled", job), messages.Spooled)
+
+    def call(self, call: FileCall) -> FileAnswer:
+        return messages.decode(self._ask("/chirp", call), FileAnswer)
+
+    def meet(self, key: str) -> socket.socket:
+        """A connection to whoever else names `key` to the courier."""
+        try:
+            peer = self.remote.connect() if self.remote else self._connect()
+            _request(peer, "/meet", key)
+            with peer.makefile("rb", buffering=0) as answer:  # Nothing beyond it may be read.
+                if answer.readline() + answer.readline() == JOINED:
+                    return peer
+            peer.close()
+            raise TimeoutError(errno.ETIMEDOUT, "the job's machine did not answer; try again")
+        except OSError as error:
+            raise TransferError.of(Hold.UNSPECIFIED, "cannot reach the job", error) from None
+
+    def read(self, source: Input, path: str) -> None:
+        def exchange(peer: socket.socket) -> None:
+            _request(peer, "/read", source)
+            with _response(peer) as response, open(path, "wb") as file:
+                if not disk.copy_bytes(response.read, file.write, response.length):
+                    raise ConnectionAbortedError(0, f"reading {source.path} broke off")
+
+        self._persist(Hold.TRANSFER_INPUT_ERROR, exchange)
+
+    def store(self, parcel: Parcel, files: list[Outgoing]) -> int:
+        """Send `files` as the parcel's outputs, and return the number of bytes in them."""
+        parcel.outputs = [output for _, output in files]
+        # After a checkpoint, the job goes on to change its files.
+        if not parcel.checkpoint and not self.remote:
+            _share(files, os.stat(self._home.path("spool")).st_dev)
+        sent = [file for file in files if not file[1].shared]
+
+        def exchange(peer: socket.socket) -> None:
+            _request(peer, "/store", parcel, total_size(sent))
+            for path, output in sent:
+                if output.size not in (0, FOLDER):
+                    with open(path, "rb", buffering=0) as file:
+                        if not disk.copy_bytes(file.read, peer.sendall, output.size):
+                            raise OSError(errno.EIO, "it shrank while it was being sent", path)
+            with _response(peer) as response:
+                response.whole()
+
+        self._persist(Hold.TRANSFER_OUTPUT_ERROR, exchange)
+        return total_size(files)
+
+    def _ask(self, path: str, message: object) -> bytes:
+        def exchange(peer: socket.socket) -> bytes:
+            _request(peer, path, message)
+            with _response(peer) as response:
+                return response.whole()
+
+        return self._persist(Hold.TRANSFER_INPUT_ERROR, exchange)
+
+    def _persist(self, code: Hold, exchange: Callable[[socket.socket], Result]) -> Result:
+        deadline, delay, full_since = None, FIRST_RETRY_SECONDS, None
+        while True:
+            self._cancellation.check(code)
+            began = time.monotonic()
+            try:
+                return self._attempt(exchange)
+            except (ConnectionError, http.client.HTTPException) as error:
+                failure = TransferError.of(code, "Cannot exchange files with the courier", error)
+                delay = min(delay * 1.5, LAST_RETRY_SECONDS)
+            except _SpoolFull as error:
+                failure = error
+                delay = min(delay * 2, FULL_SPOOL_RETRY_SECONDS)
+                if self.on_full_spool:
+                    if full_since is None:
+                        self.on_full_spool(error.cause)
+                    deadline, full_since = None, full_since or began
+                    rest = max(delay, FULL_SPOOL_REST_FACTOR * (time.monotonic() - began))
+                    if self.hurry.wait(rest) or began > full_since + FULL_SPOOL_PATIENCE_SECONDS:
+                        raise
+                    continue
+            deadline = deadline or time.monotonic() + self._patience
+            if time.monotonic() > deadline:
+                raise failure
+            self._cancellation.asked.wait(delay)
+
+    def _attempt(self, exchange: Callable[[socket.socket], Result]) -> Result:
+        idle = self.remote.idle if self.remote else _idle_sockets(self._home.root)
+        peer = idle.take() or (self.remote.connect() if self.remote else self._connect())
+        try:
+            with self._cancellation.by(lambda: peer.shutdown(socket.SHUT_RDWR)):
+                result = exchange(peer)
+        except BaseException as error:
+            peer.close()
+            idle.clear()  # If the courier has gone, they are all dead.
+            if is_network_failure(error):
+                raise ConnectionError(0, tls.explain(error)) from None
+            raise
+        idle.keep(peer)
+        return result
+
+    def _connect(self) -> socket.socket:
+        try:
+            return system.connect_local(self._home.path(messages.SOCKET), socket.socket)
+        except (FileNotFoundError, ConnectionError, BlockingIOError, PermissionError) as error:
+            raise ConnectionError(error.errno, "it is not running") from None
+
+
+def total_size(files: list[Outgoing]) -> int:
+    return sum(output.size for _, output in files if output.size != FOLDER)
+
+
+def _share(files: list[Outgoing], device: int) -> None:
+    """A result on the spool's own disk needs no copy, and so no room, if it has no other name."""
+    seen = set()
+    for path, output in files:
+        status = os.lstat(path)
+        alone = stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and status.st_ino not in seen
+        if alone and (status.st_dev, status.st_uid) == (device, system.uid()):
+            output.shared = path
+            seen.add(status.st_ino)
+
+
+def _request(peer: socket.socket, path: str, message: object, more: int = 0) -> None:
+    body = messages.encode(message)
+    lengths = f"Content-Length: {len(body) + more}\r\n{messages.MESSAGE_LENGTH}: {len(body)}"
+    peer.sendall(f"POST {path} HTTP/1.1\r\nHost: courier\r\n{lengths}\r\n\r\n".encode() + body)
+
+
+@contextlib.contextmanager
+def _response(peer: socket.socket) -> Iterator[Answer]:
+    with peer.makefile("rb") as file:
+        with gil_gate.aside():
+            response = Answer(file)
+        if response.status in ("422", "503"):
+            fault = messages.decode(response.whole(), Fault)
+            kind = _SpoolFull if response.status == "503" else TransferError
+            raise kind(Hold(fault.code), fault.subcode, fault.reason)
+        if response.status != "200":
+            raise OSError(errno.EPROTO, f"the courier answered with status {response.status}")
+        yield response

@@ -1,0 +1,71 @@
+"""Reaches a courier on another host, over TLS by way of its access point."""
+
+import errno
+import functools
+import http.client
+import json
+import socket
+import ssl
+
+from kuntur.host.home import Home
+from kuntur.host.membership import split_address
+from kuntur.model.codes import Hold
+from kuntur.model.runs import Route
+from kuntur.net import tls
+from kuntur.transfer.client.connection_pool import IdleSockets
+from kuntur.transfer.protocol.messages import TransferError
+
+CONNECT_SECONDS = 30
+PATIENCE_SECONDS = 3 * 3600  # For a submit host that is away. The end of the lease comes first.
+_UNREACHABLE = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN, errno.ETIMEDOUT)
+
+_trusting = functools.cache(tls.trusting)
+
+
+class RemoteHome(Home):
+    """This host's folder, for one run or command whose courier is at the end of `route`."""
+
+    def __init__(
+        self, root: str, route: Route, authority: str, patience: float = PATIENCE_SECONDS
+    ) -> None:
+        super().__init__(root)
+        self.patience = patience
+        self.idle = IdleSockets()
+        self._route = route
+        self._authority = authority
+
+    def connect(self) -> socket.socket:
+        """A connection that leads to the courier. ConnectionError if it may work later."""
+        route = self._route
+        try:
+            plain = socket.create_connection(split_address(route.address), CONNECT_SECONDS)
+            tls.keep_alive(plain)
+            peer = _trusting(self._authority).wrap_socket(plain, server_hostname=route.server)
+            try:
+                self._present_ticket(peer)
+            except BaseException:
+                peer.close()
+                raise
+        except OSError as error:
+            raise ConnectionError(0, f"at {route.address}, {tls.explain(error)}") from None
+        peer.settimeout(None)
+        return peer
+
+    def _present_ticket(self, peer: socket.socket) -> None:
+        ticket = f"Authorization: Bearer {self._route.ticket}"
+        peer.sendall(f"CONNECT courier HTTP/1.1\r\n{ticket}\r\n\r\n".encode())
+        with http.client.HTTPResponse(peer) as response:
+            response.begin()
+            body = response.read()
+        if response.status == http.HTTPStatus.SERVICE_UNAVAILABLE:
+            raise ConnectionError(json.loads(body))
+        if response.status != http.HTTPStatus.OK:
+            reason = f"The submit host at {self._route.address} refused: {json.loads(body)}"
+            raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EACCES, reason)
+
+    def hang_up(self) -> None:
+        self.idle.clear()
+
+
+def is_network_failure(error: BaseException) -> bool:
+    return isinstance(error, ssl.SSLError) or getattr(error, "errno", 0) in _UNREACHABLE

@@ -1,0 +1,1 @@
+"""What a runner and a courier say to each other."""

@@ -1,0 +1,175 @@
+"""What a runner and a courier say over HTTP. Files' contents travel raw, and all else as JSON.
+
+    POST /list      Wanted    ->  a list of Input
+    POST /read      Input     ->  the file's contents
+    POST /store     Parcel, then the contents of each of its files that is not shared
+    POST /claim     Parcel, of outputs that the run will write in place or to URLs  ->  Claimed
+    POST /secrets   Needed    ->  Secrets
+    POST /chirp     FileCall  ->  FileAnswer
+    POST /keep      Kept, from condor_submit -spool
+    POST /retrieve  a job's id, from condor_transfer_data
+    POST /spooled   a job's id  ->  Spooled, for the same from another host
+    POST /meet      a key: the connection then leads to whoever else names it
+    POST /grant     Admitted, from the access point: the one run that this connection may serve
+
+The header Kuntur-Message-Length says where the request's JSON ends. Status 422 carries the Fault
+that holds the job, and 503 one that may pass. Any request may be repeated.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from kuntur.errors import KunturError
+from kuntur.host import system
+from kuntur.host.home import Home
+from kuntur.model.codes import Hold
+from kuntur.model.runs import Fault
+from kuntur.transfer.files.disk import explain
+
+Message = TypeVar("Message")
+
+SOCKET = "run/files.sock"
+MESSAGE_LENGTH = "Kuntur-Message-Length"
+FOLDER = -1  # In place of a size.
+
+
+class Wanted(Struct):
+    files: list[tuple[str, str]]  # A path, and its name in scratch: "" for a folder's contents.
+    job: str
+    checkpoint: str
+    spooled: bool = False
+    image: str = ""  # The name of a container's folder, whose links mean its own files.
+    directories: str = ""  # The job's own directory, if the empty tree below it is wanted too.
+
+
+class Input(Struct, array_like=True, gc=False):
+    path: str
+    name: str
+    size: int
+    mode: int
+    modified: int  # nanoseconds
+    version: str  # Differs whenever the contents may. Empty if the file is too new to tell.
+    restored: bool = False  # It is part of a checkpoint.
+    link: str = ""  # If it is a link inside an image, where it points.
+
+
+class Output(Struct, array_like=True, gc=False):
+    """It goes to `base`, which the submit file chose, joined with `name`, which the job did."""
+
+    base: str
+    name: str
+    size: int
+    mode: int
+    shared: str = ""  # A path at which the courier finds the contents, which then do not travel.
+    is_stream: bool = False  # It is standard output or error.
+    input_time: int = 0  # If the job got the file that this replaces as an input, its time stamp.
+
+
+class Origin(Struct):
+    """Whose outputs these are, for telling its own files from those of other jobs."""
+
+    batch: str = ""  # The same for all jobs of a cluster, of its reruns, or of a DAG.
+    member: str = ""  # Which of them. It is the same for each try of a DAG's node.
+    node: str = ""  # Of a parallel job.
+    submitted: float = 0
+    batch_began: float = 0
+    runs: int = 0  # Before this one.
+    ran_in_place: bool = False  # One of those runs may have, and so left no record of its files.
+    is_dag_node: bool = False
+    is_rerun: bool = False  # By `kuntur rerun`.
+    keeps_printed: bool = True  # What earlier runs printed must stay readable.
+
+
+class Parcel(Struct):
+    """A run's results or, if `checkpoint` has a name, a checkpoint, whose bases are empty."""
+
+    job: str
+    run: int
+    checkpoint: str
+    outputs: list[Output]
+    spooled: bool = False  # The results wait for condor_transfer_data.
+    origin: Origin = msgspec.field(default_factory=Origin)
+    finished: bool = True  # The job was not stopped, so its files are complete.
+    succeeded: bool = True
+
+    @property
+    def label(self) -> str:
+        """What goes into the name of a file to tell it from those of other jobs."""
+        return f"{self.job}.{self.origin.node}" if self.origin.node else self.job
+
+
+class Claimed(Struct):
+    paths: list[str]  # Where to write each of the outputs.
+    kept: list[str]  # Notes for the user, on old files that were moved out of the way.
+    renamed: list[str]  # And on outputs that did not get their names.
+
+
+class Spooled(Struct):
+    folder: str
+    parcels: list[tuple[str, Parcel]]  # Each with the folder that has its files, oldest first.
+
+
+class Needed(Struct):
+    files: dict[str, str]  # A name for each, and its path.
+    services: list[str]  # SERVICE or SERVICE*HANDLE
+
+
+class Secrets(Struct):
+    files: dict[str, bytes]
+    seconds: float  # When to ask again.
+
+
+class Kept(Struct):
+    """All of a cluster's inputs, of which the spool is to have copies."""
+
+    cluster: int
+    paths: list[str]
+
+
+class FileCall(Struct):
+    folder: str  # The job's own, to which paths are relative.
+    verb: str
+    paths: list[str]
+    numbers: list[int]
+    data: bytes = b""
+
+
+class FileAnswer(Struct):
+    error: int = 0
+    data: bytes = b""
+
+
+class TransferError(KunturError):
+    def __init__(self, code: Hold, subcode: int, reason: str) -> None:
+        reason = reason.encode(errors="replace").decode()  # A file's name need not be UTF-8.
+        super().__init__(reason)
+        self.fault = Fault(int(code), subcode, reason)
+
+    @classmethod
+    def of(cls, code: Hold, what: str, error: Exception) -> "TransferError":
+        return cls(code, getattr(error, "errno", None) or 0, f"{what}: {explain(error)}")
+
+
+@contextlib.contextmanager
+def address(home: Home) -> Iterator[str]:
+    """A socket's address holds only 107 bytes, so it goes by way of the open folder."""
+    folder = os.open(home.path(os.path.dirname(SOCKET)), system.PATH_ONLY)
+    try:
+        yield f"/proc/self/fd/{folder}/{os.path.basename(SOCKET)}"
+    finally:
+        os.close(folder)
+
+
+def encode(message: Any) -> bytes:
+    """The standard library's JSON, unlike msgspec's, carries names that are not UTF-8."""
+    return json.dumps(msgspec.to_builtins(message)).encode()
+
+
+def decode(data: bytes, kind: type[Message]) -> Message:
+    return msgspec.convert(json.loads(data), kind)

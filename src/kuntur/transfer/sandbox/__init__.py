@@ -1,0 +1,1 @@
+"""One run's files, on the machine that runs it."""

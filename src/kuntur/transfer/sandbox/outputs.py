@@ -1,0 +1,199 @@
+"""Which files leave the directory in which a job ran, and where each goes."""
+
+import errno
+import glob
+import os
+import posixpath
+import re
+import stat
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from kuntur.host import system
+from kuntur.model.file_names import NULL, scheme_of
+from kuntur.transfer.client.courier_client import Outgoing
+from kuntur.transfer.files.walk import Found, is_inside, walk
+from kuntur.transfer.protocol.messages import FOLDER, Output
+from kuntur.transfer.sandbox.changes import Baseline, is_runners
+from kuntur.transfer.sandbox.spec import WILDCARD, Rules, remap_for
+from kuntur.transfer.sandbox.streams import STDERR, STDOUT, Stream
+
+NAMES_AT_URL = {STDOUT: "_condor_stdout", STDERR: "_condor_stderr"}
+OUTSIDE = "it lies outside the job's folder"
+BESIDE = ".from_job"  # Ends the name of an output whose own name is taken by another of its job's.
+PARTIAL = ".partial"  # Ends the name of an incomplete output that would replace an input.
+_ADDED = re.compile(rf"({re.escape(BESIDE)}(\.\d+)?)?({re.escape(PARTIAL)})?$")
+
+
+class Outputs:
+    """The outputs of a job that ran in scratch. A file that cannot be sent adds to `problems`, and
+    does not keep the others back."""
+
+    baseline: Baseline  # From `note_inputs` on.
+
+    def __init__(self, rules: Rules, root: str) -> None:
+        self.problems: list[OSError] = []
+        self.left_out: set[str] = set()
+        self.has_checkpoint = bool(rules.job.string("KunturCheckpoint"))
+        self._rules = rules
+        self.root = root
+
+    def note_inputs(self, never: Collection[str]) -> None:
+        """`never` holds paths that are not results, changed or not."""
+        self.baseline = Baseline(self.root, never)
+
+    def results(self) -> list[Outgoing]:
+        rules = self._rules
+        listed = rules.names("TransferOutput")
+        if listed is None:
+            return [
+                outgoing(found, *rules.route(found[1], "", rules.remaps))
+                for found in self.changed()
+            ]
+        files = []
+        for entry in listed:
+            for name in self._matches(entry):
+                arrival = rules.arrival(name)
+                files += [self._routed(found, name, entry) for found in self._walk(name, arrival)]
+        return files
+
+    def interrupted(self) -> list[Outgoing]:
+        """What comes back from a run that was evicted or removed. If it goes on from a checkpoint
+        of listed files, it will not make again the results that it has made so far."""
+        if self._rules.names("TransferCheckpoint") is None or not self.has_checkpoint:
+            return []
+        state = {os.path.normpath(path) for path, _ in self.state()}
+        return [file for file in self.results() if os.path.normpath(file[0]) not in state]
+
+    def clear(self, sent: list[Outgoing]) -> None:
+        """Called once these are safe with the courier."""
+
+    def changed(self) -> list[Found]:
+        """All that the job has made, but for caches and software."""
+        changes = self.baseline.changes()
+        self.problems += changes.problems
+        self.left_out = changes.left_out
+        return [found for found in changes.results if self._is_readable(found)]
+
+    def state(self) -> list[Outgoing]:
+        """The files of a checkpoint, under the names that they have in scratch."""
+        listed = self._rules.names("TransferCheckpoint")
+        if listed is None:
+            listed = self._rules.names("TransferOutput")
+        if listed is None:
+            return [outgoing(found, "", found[1]) for found in self.changed()]
+        files = []
+        for name in (posixpath.normpath(name) for one in listed for name in self._matches(one)):
+            if os.path.isabs(name):
+                self.problems.append(OSError(errno.EPERM, OUTSIDE, name))
+            else:
+                files += [outgoing(found, "", found[1]) for found in self._walk(name, name)]
+        return files
+
+    def stream(self, stream: Stream) -> list[Outgoing]:
+        files = [
+            outgoing(one, place_of(self._rules, stream), "") for one in self._walk(stream.path, "")
+        ]
+        for _, output in files:
+            output.is_stream = True
+        return files
+
+    def _matches(self, entry: str) -> list[str]:
+        """The names for which an entry of a list stands. A wildcard matches no unchanged input.
+        If it matches nothing, it is reported as a missing file is."""
+        if not WILDCARD.search(entry) or os.path.lexists(os.path.join(self.root, entry)):
+            return [entry]
+        found = glob.glob(entry, root_dir=self.root, recursive=True)
+        names = sorted(name.replace(os.sep, "/") for name in found)
+        return [name for name in names if self._is_made(name)] or [entry]
+
+    def _is_made(self, name: str) -> bool:
+        path = os.path.join(self.root, name)
+        if not (os.path.isfile(path) or os.path.isdir(path)) or self._is_runners(path):
+            return False
+        return not self.baseline.is_unchanged(posixpath.normpath(name), os.lstat(path))
+
+    def _walk(self, name: str, arrival: str) -> list[Found]:
+        path = os.path.join(self.root, name)
+        try:
+            if ".." in name.split("/") and not is_inside(os.path.normpath(path), self.root):
+                raise OSError(errno.EPERM, OUTSIDE, path)
+            files = list(walk(path, arrival, within=self.root))
+        except OSError as error:
+            self.problems.append(error)
+            return []
+        if len(files) > 1:
+            files = [found for found in files if not self._is_runners(found[0])]
+        return [found for found in files if self._is_readable(found)]
+
+    def _is_runners(self, path: str) -> bool:
+        return is_runners(
+            os.path.normpath(path).removeprefix(self.root + os.sep).partition(os.sep)[0]
+        )
+
+    def _is_readable(self, found: Found) -> bool:
+        if found[2].st_mode & stat.S_IRUSR or os.access(found[0], os.R_OK):
+            return True
+        self.problems.append(OSError(errno.EACCES, os.strerror(errno.EACCES), found[0]))
+        return False
+
+    def _routed(self, found: Found, listed: str, entry: str) -> Outgoing:
+        """`found` is at or below the name `listed`, for which `entry` stands in the list."""
+        rules, name = self._rules, found[1]
+        arrival, remaps = rules.arrival(listed), rules.remaps
+        if (
+            arrival
+            and not remap_for(arrival, remaps)
+            and remap_for(path := listed.removeprefix("./"), remaps)
+        ):
+            name, arrival = path + name.removeprefix(arrival), path  # As listed, not as it arrives.
+        return outgoing(found, *rules.route(name, arrival if listed == entry else "", remaps))
+
+
+def outgoing(found: Found, base: str, name: str) -> Outgoing:
+    path, _, status = found
+    size = FOLDER if stat.S_ISDIR(status.st_mode) else status.st_size
+    return path, Output(base, name, size, status.st_mode & system.SENT_BITS)
+
+
+def target_of(output: Output) -> str:
+    return posixpath.normpath(posixpath.join(output.base, output.name))
+
+
+def add_suffix(output: Output, suffix: str) -> None:
+    if output.name:
+        output.name += suffix
+    else:
+        output.base += suffix
+
+
+def place_of(rules: Rules, stream: Stream) -> str:
+    base = stream.home
+    if scheme_of(base) and base.rstrip("/") == rules.destination.rstrip("/"):
+        return f"{base.rstrip('/')}/{NAMES_AT_URL[os.path.basename(stream.path)]}"
+    return base
+
+
+def unchosen(rules: Rules, outputs: list[Output], streams: list[Stream]) -> list[str]:
+    """The bases that the submit file did not choose, whatever the job has made."""
+    listed = rules.names("TransferOutput") or []
+    names = {"", *rules.remaps, *listed, *map(rules.arrival, listed)}
+    chosen = {rules.route(name, name, rules.remaps)[0] for name in names}
+    chosen.update(place_of(rules, stream) for stream in streams)
+    wildcards = filter(WILDCARD.search, rules.remaps)
+    chosen.update(rules.route("match", "", {"*": rules.remaps[name]})[0] for name in wildcards)
+    bases = {output.base for output in outputs} - chosen
+    return [base for base in bases if _ADDED.sub("", base) not in chosen]
+
+
+def keep_apart(files: list[Outgoing], reserved: Iterable[str]) -> None:
+    """Rename what would replace a log, a stream or a later file of the same run."""
+    sources = dict.fromkeys(map(posixpath.normpath, reserved), "")
+    clashes: Counter[str] = Counter()
+    for path, output in reversed(files):
+        target, source = target_of(output), os.path.normpath(path)
+        if output.size == FOLDER or target == NULL:
+            continue
+        if sources.setdefault(target, source) != source:
+            clashes[target] += 1
+            add_suffix(output, BESIDE + (f".{clashes[target]}" if clashes[target] > 1 else ""))

@@ -1,0 +1,208 @@
+"""Moves files to and from URLs by HTCondor's plugin protocol.
+
+Kuntur's own schemes are a plugin too, so that their libraries stay out of the runner.
+"""
+
+import errno
+import functools
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from kuntur import config
+from kuntur.classad import Ad, read_ads, unparse
+from kuntur.config.settings.transfer import ENDPOINT_URL, URL_RETRY_SECONDS
+from kuntur.errors import KunturError
+from kuntur.model.codes import Hold
+from kuntur.model.file_names import scheme_of
+from kuntur.transfer.client.courier_client import Cancellation, Client, Outgoing, total_size
+from kuntur.transfer.protocol.messages import FOLDER, Needed, TransferError
+from kuntur.transfer.sandbox.changes import RUNNERS_PREFIX
+from kuntur.transfer.sandbox.inputs import check_names
+from kuntur.transfer.sandbox.spec import Rules, last_part
+from kuntur.transfer.urls import schemes
+from kuntur.transfer.urls.schemes import Plugin
+
+Request = tuple[str, str]  # A URL and a path.
+
+BUILT_IN = Plugin((sys.executable, "-P", "-m", "kuntur.transfer.urls"))
+KEY_FILES = ("EC2AccessKeyId", "EC2SecretAccessKey", "EC2SessionToken")
+# What a job sets for its own Python must not reach ours.
+NOT_FOR_BUILT_IN = ("PYTHON", "LD_", "HOME")
+MAX_COMPLAINT = 500
+MAX_ASKED_WAIT_SECONDS = 600
+
+_SECRET_PARTS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s=]+=\S*[^\s:]")
+
+
+class Plugins:
+    def __init__(self, rules: Rules, scratch: str, client: Client, stop: Cancellation) -> None:
+        self._rules = rules
+        self._scratch = scratch
+        self._client = client
+        self._cancellation = stop
+
+    def download(self, urls: list[tuple[str, str]], environment: Mapping[str, str]) -> int:
+        """Fetch each URL to its name in scratch, and return the number of bytes."""
+        check_names([name for _, name in urls])
+        requests = [(url, os.path.join(self._scratch, name or "data")) for url, name in urls]
+        self._transfer(requests, environment, Hold.TRANSFER_INPUT_ERROR)
+        return sum(os.path.getsize(path) for _, path in requests if os.path.isfile(path))
+
+    def upload(self, files: list[Outgoing], environment: Mapping[str, str]) -> int:
+        requests = [(url_of(o.base, o.name), path) for path, o in files if o.size != FOLDER]
+        self._transfer(requests, environment, Hold.TRANSFER_OUTPUT_ERROR)
+        return total_size(files)
+
+    @functools.cached_property
+    def _config(self) -> config.Config:
+        return config.load()
+
+    def _transfer(
+        self, requests: list[Request], environment: Mapping[str, str], code: Hold
+    ) -> None:
+        if not requests:
+            return
+        try:
+            site, delays = schemes.site_plugins(self._config), self._config[URL_RETRY_SECONDS]
+        except KunturError as error:
+            raise TransferError(code, 0, f"Cannot look for transfer plugins: {error}") from None
+        batches: dict[Plugin, list[Request]] = {}
+        for request in requests:
+            batches.setdefault(self._plugin_for(request[0], site, code), []).append(request)
+        for plugin, batch in batches.items():
+            barred = NOT_FOR_BUILT_IN if plugin is BUILT_IN else ()
+            own = {name: text for name, text in environment.items() if not name.startswith(barred)}
+            for part in [batch] if plugin.many else [[request] for request in batch]:
+                self._persist(plugin, part, {**os.environ, **own}, code, delays)
+
+    def _plugin_for(self, url: str, site: dict[str, Plugin], code: Hold) -> Plugin:
+        scheme = scheme_of(url).rpartition("+")[2]
+        if program := self._rules.plugins.get(scheme):
+            return Plugin((os.path.join(self._scratch, last_part(program)),))
+        if scheme in site:
+            return site[scheme]
+        if scheme not in schemes.SCHEMES:
+            fix = "name a program for it in transfer_plugins"
+        elif not schemes.is_installed(scheme):
+            fix = f"install kuntur[{schemes.SCHEMES[scheme].extra}] on it"
+        else:
+            return BUILT_IN
+        why = f"the machine knows no {scheme} URLs; {fix}"
+        raise _failure(code, errno.EPROTONOSUPPORT, url, why)
+
+    def _persist(
+        self,
+        plugin: Plugin,
+        requests: list[Request],
+        environment: dict[str, str],
+        code: Hold,
+        delays: list[float],
+    ) -> None:
+        for tries, delay in enumerate([*delays, None], 1):
+            status, results, said = self._call(plugin, requests, environment, code)
+            failed = next((ad for ad in results if not ad.boolean("TransferSuccess")), Ad())
+            if not (status or failed or (plugin.many and not results)):
+                return
+            if delay is None or (asked := _wait_asked(failed)) < 0:
+                why = failed.string("TransferError") or _complaint(said, status)
+                why += f" (tried {tries} times)" if tries > 1 else ""
+                raise _failure(code, status, failed.string("TransferUrl", requests[0][0]), why)
+            done = {ad.string("TransferUrl") for ad in results if ad.boolean("TransferSuccess")}
+            requests = [request for request in requests if request[0] not in done] or requests
+            # Jobs that failed together must not all come back together.
+            self._cancellation.asked.wait(max(asked, delay * random.uniform(0.5, 1.5)))
+
+    def _call(
+        self, plugin: Plugin, requests: list[Request], environment: dict[str, str], code: Hold
+    ) -> tuple[int, list[Ad], str]:
+        """The plugin's exit status, its report, and the end of what it printed."""
+        self._cancellation.check(code)
+        upload = code == Hold.TRANSFER_OUTPUT_ERROR
+        with tempfile.TemporaryDirectory(prefix=RUNNERS_PREFIX, dir=self._scratch) as folder:
+            asked, report, said = (os.path.join(folder, name) for name in ("in", "out", "said"))
+            if plugin.many:
+                extra = self._cloud_terms(requests) if plugin is BUILT_IN else {}
+                ads = (Ad({"Url": url, "LocalFileName": path, **extra}) for url, path in requests)
+                with open(asked, "wb") as file, open(report, "wb"):  # Plugins may expect both.
+                    file.writelines(os.fsencode(f"{unparse(ad)}\n") for ad in ads)
+                words = ["-infile", asked, "-outfile", report, *(["-upload"] if upload else [])]
+            else:
+                words = list(reversed(requests[0]) if upload else requests[0])
+            try:
+                status = self._run([*plugin.command, *words], environment, said)
+            except OSError as error:
+                why = f"cannot start {plugin.command[0]}: {error.strerror}"
+                raise _failure(code, error.errno or 0, requests[0][0], why) from None
+            self._cancellation.check(code)
+            return status, _read_report(report), _last_words(said)
+
+    def _cloud_terms(self, requests: list[Request]) -> dict[str, str]:
+        job, endpoints = self._rules.job, self._config.family(ENDPOINT_URL)
+        terms = {f"{scheme}Endpoint": url.rstrip("/") for scheme, url in endpoints.items()}
+        if not any(scheme_of(url) in ("s3", "gs") for url, _ in requests):
+            return terms
+        paths = {key: self._rules.at_home(job.string(key)) for key in KEY_FILES if key in job}
+        files = self._client.secrets(Needed(paths, [])).files if paths else {}
+        keys = {key: text.decode("utf-8-sig", "replace").strip() for key, text in files.items()}
+        return terms | keys | {"AWSRegion": job.string("AWSRegion")}
+
+    def _run(self, command: list[str], environment: dict[str, str], said: str) -> int:
+        from kuntur.host.processes import kill_group
+
+        with open(said, "wb") as output:
+            process = subprocess.Popen(
+                command,
+                cwd=self._scratch,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                process_group=0,
+            )
+        with self._cancellation.by(lambda: kill_group(process.pid)):
+            return process.wait()
+
+
+def url_of(base: str, name: str) -> str:
+    """Others' plugins take a name as it is."""
+    known = scheme_of(base).rpartition("+")[2] in schemes.SCHEMES
+    return f"{base}/{quote(os.fsencode(name)) if known else name}" if name else base
+
+
+def _failure(code: Hold, subcode: int, url: str, why: str) -> TransferError:
+    """Others can read a hold reason, so it leaves out passwords and signatures."""
+    verb = "fetch" if code == Hold.TRANSFER_INPUT_ERROR else "write"
+    shown = url.partition("," if scheme_of(url) == "data" else "?")[0][:MAX_COMPLAINT]
+    return TransferError(code, subcode, _SECRET_PARTS.sub("", f"Cannot {verb} {shown}: {why}"))
+
+
+def _wait_asked(result: Ad) -> int:
+    """The seconds that the plugin wants before another try, or -1 if none would help."""
+    errors = result.value("TransferErrorData")
+    ads = [ad for ad in errors if isinstance(ad, Ad)] if isinstance(errors, list) else []
+    waits = (ad.integer("Retryable", default=-1) for ad in ads)
+    return min(max(waits, default=-1), MAX_ASKED_WAIT_SECONDS)
+
+
+def _read_report(path: str) -> list[Ad]:
+    try:
+        with open(path, errors="replace") as file:
+            return list(read_ads(file.read(), path))
+    except (FileNotFoundError, KunturError):
+        return []
+
+
+def _last_words(path: str) -> str:
+    with open(path, "rb") as file:
+        file.seek(max(0, os.path.getsize(path) - MAX_COMPLAINT))
+        return " ".join(file.read().decode(errors="replace").split())
+
+
+def _complaint(said: str, status: int) -> str:
+    return f"the plugin ended with status {status} and no report{f': {said}' if said else ''}"

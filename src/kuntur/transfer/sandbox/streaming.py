@@ -1,0 +1,106 @@
+"""Standard streams that pass through the courier while the job runs.
+
+The job writes to a file in scratch as always, so a slow or absent courier never holds it up.
+"""
+
+import contextlib
+import errno
+import os
+import threading
+
+from kuntur.host.home import Home
+from kuntur.model.codes import Hold
+from kuntur.transfer.client.courier_client import Cancellation, Client
+from kuntur.transfer.files.disk import CHUNK_BYTES
+from kuntur.transfer.protocol.messages import FileCall, TransferError
+
+LOOK_SECONDS = 0.2
+
+
+class _Channel:
+    """One file on the submit side, at `target`."""
+
+    def __init__(self, home: Home, target: str) -> None:
+        self.position = 0
+        self.stop = Cancellation()
+        self._target = target
+        self._client = Client(home, self.stop)
+
+    def _call(self, verb: str, *numbers: int, data: bytes = b"") -> bytes:
+        answer = self._client.call(FileCall("/", verb, [self._target], [*numbers], data))
+        if answer.error:
+            raise OSError(answer.error, os.strerror(answer.error))
+        return answer.data
+
+
+class LiveOutput(_Channel):
+    def __init__(self, home: Home, target: str, source: str) -> None:
+        super().__init__(home, target)
+        self._source = source
+        self._over = threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._whole = False
+
+    def start(self) -> None:
+        try:
+            self._call("stream_cut", 0)
+        except OSError as error:
+            if error.errno != errno.ESPIPE:  # A pipe or a device gets it all at the end.
+                raise
+        else:
+            self._thread.start()
+
+    def finish(self) -> bool:
+        """Whether all of it is in place. If not, it must be delivered as any other result."""
+        self._over.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        return self._whole
+
+    def _follow(self) -> None:
+        with contextlib.suppress(TransferError):
+            while not self._over.wait(LOOK_SECONDS) and not self.stop.asked.is_set():
+                with contextlib.suppress(OSError):  # A full disk may have room later.
+                    self._send_new()
+            with contextlib.suppress(OSError):
+                self._send_new()
+                self._call("stream_cut", self.position)
+                self._whole = True
+
+    def _send_new(self) -> None:
+        with open(self._source, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size < self.position:  # The job opened it anew.
+                self._call("stream_cut", 0)
+                self.position = 0
+            file.seek(self.position)
+            while data := file.read(CHUNK_BYTES):
+                self.position = file.seek(int(self._call("stream_write", self.position, data=data)))
+
+
+class LiveInput(_Channel):
+    """`fault` is set if the job saw the end of its input too early."""
+
+    fault: TransferError | None = None
+
+    def start(self) -> int:
+        """The descriptor for the job to read."""
+        first = self._call("read", CHUNK_BYTES, 0)
+        reader, writer = os.pipe()
+        threading.Thread(target=self._pour, args=(first, writer), daemon=True).start()
+        return reader
+
+    def _pour(self, data: bytes, writer: int) -> None:
+        with contextlib.suppress(BrokenPipeError), open(writer, "wb") as pipe:
+            while data:
+                pipe.write(data)
+                pipe.flush()
+                self.position += len(data)
+                data = self._next()
+
+    def _next(self) -> bytes:
+        try:
+            return self._call("read", CHUNK_BYTES, self.position)
+        except (OSError, TransferError) as error:
+            what = f"The standard input {self._target} broke off after {self.position} bytes"
+            self.fault = TransferError.of(Hold.TRANSFER_INPUT_ERROR, what, error)
+            return b""

@@ -1,0 +1,37 @@
+"""A user's command and a runner both dial the courier, which joins the two connections."""
+
+import contextlib
+import socket
+import threading
+
+from kuntur.transfer.files.disk import CHUNK_BYTES
+
+PATIENCE_SECONDS = 45
+JOINED = b"HTTP/1.1 101 Switching Protocols\r\n\r\n"
+
+
+class Meetings:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[str, tuple[threading.Barrier, list[socket.socket]]] = {}
+
+    def attend(self, key: str, own: socket.socket) -> None:
+        """Pass on what `own` sends, until either leaves. Only the two were told the `key`."""
+        with self._lock:
+            both, pair = self._waiting.pop(key, (threading.Barrier(2), []))
+            pair.append(own)
+            if len(pair) == 1:
+                self._waiting[key] = both, pair
+        try:
+            both.wait(PATIENCE_SECONDS)
+        except threading.BrokenBarrierError:
+            self._waiting.pop(key, None)
+            return
+        other = pair[pair[0] is own]
+        with contextlib.suppress(OSError):
+            other.sendall(JOINED)
+            while data := own.recv(CHUNK_BYTES):
+                other.sendall(data)
+        with contextlib.suppress(OSError):
+            other.shutdown(socket.SHUT_RDWR)
+        both.wait()  # Neither socket may be closed while the other thread uses it.

@@ -1,0 +1,287 @@
+"""The courier's store: results that wait to be published, checkpoints and spooled inputs.
+
+    spool/incoming/*              uploads under way
+    spool/staged/RUN/             `parcel`, and each file under its index in that
+    spool/jobs/JOB/RUN.NUMBER/    a checkpoint
+    spool/jobs/JOB/results.RUN/   what was staged for a job that was submitted with -spool
+    spool/jobs/CLUSTER.-1/        such a cluster's inputs, each under a digest of its path
+    spool/owners.db               which job wrote each recent output
+
+A folder gets its name by a rename, once all that is in it is synced.
+"""
+
+import contextlib
+import errno
+import glob
+import hashlib
+import os
+import re
+import shutil
+import stat
+import tempfile
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec import structs
+
+from kuntur.host.home import Home
+from kuntur.model.codes import Hold
+from kuntur.model.runs import Fault
+from kuntur.transfer.files import disk
+from kuntur.transfer.files.walk import walk
+from kuntur.transfer.protocol.messages import FOLDER, Parcel, Spooled, TransferError, decode, encode
+from kuntur.transfer.server import delivery
+from kuntur.transfer.server.owners import Owners
+
+DISCARDS_REMEMBERED = 1000
+INPUTS = "inputs"  # In place of a checkpoint's name, for a cluster's inputs from another host.
+INDEX = "index"  # Among a cluster's inputs: the digests of all that were copied.
+
+_JOB = re.compile(r"\d+\.-?\d+")
+_NUMBERS = re.compile(r"(\d+)\.(\d+)")
+
+
+class Spool:
+    def __init__(self, home: Home) -> None:
+        self._incoming, self._staged, self._jobs = folders = [
+            home.path("spool", name) for name in ("incoming", "staged", "jobs")
+        ]
+        self.owners = Owners(home.path("spool", "owners.db"))
+        self._retrieving: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._discarded: deque[int] = deque(maxlen=DISCARDS_REMEMBERED)
+        shutil.rmtree(self._incoming, ignore_errors=True)
+        for folder in folders:
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+
+    def checkpoint(self, job: str, name: str) -> str:
+        if not _NUMBERS.fullmatch(name):
+            reason = f"{name!r} names no checkpoint of job {job}"
+            raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, reason)
+        return os.path.join(self._job(job), name)
+
+    def to_resume(self, job: str, name: str) -> str:
+        """A store that was restored may name a checkpoint that a newer one has since replaced."""
+        folder = self.checkpoint(job, name)
+        if os.path.exists(folder):
+            return folder
+        kept = glob.glob("*.*", root_dir=self._job(job))
+        return self.checkpoint(job, max([name, *kept], key=_age))
+
+    def folders(self, job: str) -> tuple[str, str]:
+        """The job's own, and that of its cluster's inputs."""
+        return self._job(job), self._job(f"{job.partition('.')[0]}.-1")
+
+    def store(self, parcel: Parcel, read: Callable[[int], bytes]) -> None:
+        """Take a parcel's contents from `read`. If it is here already, that copy stands."""
+        for output in parcel.outputs:
+            anchored = parcel.checkpoint or output.base.startswith("/")
+            if not anchored or output.name.startswith("/") or ".." in output.name.split("/"):
+                reason = f"The output {output.name} would leave the job's folder"
+                raise TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.EPERM, reason)
+        if parcel.checkpoint == INPUTS:
+            shutil.rmtree(final := self._job(parcel.job), ignore_errors=True)
+        elif parcel.checkpoint:
+            final = self.checkpoint(parcel.job, parcel.checkpoint)
+            self._make_job(parcel.job)
+        else:
+            final = self._run(parcel.run)
+        self._fill(final, lambda partial: _receive(parcel, read, partial))
+        if not parcel.checkpoint and parcel.run in self._discarded:  # While it was on its way.
+            shutil.rmtree(final, ignore_errors=True)
+
+    def publish(self, run: int) -> Fault | None:
+        """Deliver a run's results or, if the job is spooled, put them aside for `retrieve`."""
+        staged = self._run(run)
+        try:
+            parcel = _parcel_in(staged)
+            if parcel and parcel.spooled:
+                os.rename(staged, f"{self._make_job(parcel.job)}/results.{run}")
+                disk.sync_folder(self._job(parcel.job))
+                return None
+            return _deliver(parcel, staged, self.owners)
+        except OSError as error:
+            return delivery.undelivered("the results", error)
+
+    def retrieve(self, job: str) -> list[str]:
+        """Deliver a spooled job's results, and return what its owner should know of them. An
+        empty parcel stays, to show that none was lost."""
+        notes = []
+        with self._retrieving[job]:
+            for staged, parcel in self.waiting(job).parcels:
+                if parcel.outputs:
+                    if fault := self._retrieve_one(parcel, staged):
+                        raise TransferError(Hold(fault.code), fault.subcode, fault.reason)
+                    notes += self.owners.notes(parcel.run)
+        return notes
+
+    def _retrieve_one(self, parcel: Parcel, staged: str) -> Fault | None:
+        try:
+            fault = _check_whole(parcel, staged)
+            if fault := fault or delivery.deliver(parcel, staged, self.owners):
+                return fault
+            Path(staged, "empty").write_bytes(encode(structs.replace(parcel, outputs=[])))
+            disk.sync_files({f"{staged}/empty"})
+            os.replace(f"{staged}/empty", f"{staged}/parcel")
+        except OSError as error:
+            return delivery.undelivered("the results", error)
+        return None
+
+    def waiting(self, job: str) -> Spooled:
+        parcels = [(path, parcel) for path in self._results(job) if (parcel := _parcel_in(path))]
+        return Spooled(self._job(job), parcels)
+
+    def _results(self, job: str) -> list[str]:
+        folder = self._job(job)
+        runs = (name.removeprefix("results.") for name in glob.glob("results.*", root_dir=folder))
+        return [f"{folder}/results.{run}" for run in sorted(runs, key=int)]
+
+    def keep_inputs(self, cluster: int, paths: list[str]) -> None:
+        """Copy what a cluster's jobs will read, in place of any earlier copies."""
+        final = self._job(f"{cluster}.-1")
+        shutil.rmtree(final, ignore_errors=True)
+        if paths:
+            self._fill(final, lambda partial: _copy_inputs(paths, partial))
+
+    def input(self, job: str, path: str) -> str:
+        """The copy of an input. Only one that was named after the submit is read in place."""
+        folder, name = self.folders(job)[1], digest(path)
+        if os.path.exists(copy := os.path.join(folder, name)):
+            return copy
+        with contextlib.suppress(OSError):
+            if name not in Path(folder, INDEX).read_text():
+                return path
+        reason = f"The spooled copy of the input {path} is gone from {folder}. Submit the job again"
+        raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.ENOENT, reason)
+
+    def discard(self, run: int) -> None:
+        self._discarded.append(run)
+        shutil.rmtree(self._run(run), ignore_errors=True)
+
+    def clear(self, job: str, keep: str) -> None:
+        """A checkpoint newer than `keep` stays too: news of it is on its way to the manager."""
+        folder = os.path.join(self._jobs, job)
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder):
+                if _NUMBERS.fullmatch(name) and _age(name) < _age(keep):
+                    shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+        if not keep:
+            shutil.rmtree(folder, ignore_errors=True)
+            self._retrieving.pop(job, None)
+
+    def _fill(self, final: str, write: Callable[[str], set[str]]) -> None:
+        """`write` fills a new folder, and returns the files and folders to be synced."""
+        partial = tempfile.mkdtemp(dir=self._incoming)
+        try:
+            disk.sync_files(write(partial))
+            os.rename(partial, final)
+        except (OSError, ValueError) as error:
+            shutil.rmtree(partial, ignore_errors=True)
+            if getattr(error, "errno", None) != errno.ENOTEMPTY:
+                raise
+        disk.sync_folder(os.path.dirname(final))
+
+    def _job(self, job: str) -> str:
+        if not _JOB.fullmatch(job):
+            raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, f"{job!r} names no job")
+        return os.path.join(self._jobs, job)
+
+    def _make_job(self, job: str) -> str:
+        os.makedirs(self._job(job), exist_ok=True)
+        disk.sync_folder(self._jobs)
+        return self._job(job)
+
+    def _run(self, run: int) -> str:
+        return f"{self._staged}/{run}"
+
+
+def _age(checkpoint: str) -> tuple[int, ...]:
+    found = _NUMBERS.fullmatch(checkpoint)
+    return tuple(map(int, found.groups())) if found else ()
+
+
+def _parcel_in(staged: str) -> Parcel | None:
+    """None if all of it has been delivered."""
+    try:
+        with open(f"{staged}/parcel", "rb") as file:
+            return decode(file.read(), Parcel)
+    except FileNotFoundError:
+        return None
+
+
+def _deliver(parcel: Parcel | None, staged: str, owners: Owners) -> Fault | None:
+    if parcel and (fault := delivery.deliver(parcel, staged, owners)):
+        return fault
+    with contextlib.suppress(OSError):
+        os.unlink(f"{staged}/parcel")
+    with contextlib.suppress(OSError):
+        os.rmdir(staged)
+    return None
+
+
+def digest(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+
+
+def write_index(paths: Iterable[str], folder: str) -> str:
+    """Write the list of a cluster's inputs, by which a lost copy is noticed. Returns its path."""
+    index = Path(folder, INDEX)
+    index.write_text("".join(f"{digest(path)}\n" for path in paths))
+    return str(index)
+
+
+def _check_whole(parcel: Parcel, staged: str) -> Fault | None:
+    """Find a lost file before the first delivery. After that, a missing file was delivered."""
+    if not (begun := Path(staged, "begun")).exists():
+        for index, output in enumerate(parcel.outputs):
+            if output.size != FOLDER and not os.path.lexists(f"{staged}/{index}"):
+                name = os.path.join(output.base, output.name).rstrip("/")
+                reason = f"The result {name} is gone from {staged}"
+                return TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.ENOENT, reason).fault
+        begun.touch()
+    return None
+
+
+def _copy_inputs(paths: list[str], folder: str) -> set[str]:
+    written = {folder, write_index(paths, folder)}
+    for top in paths:
+        for path, name, status in walk(top, digest(top)):
+            written.add(copy := os.path.join(folder, name))
+            if stat.S_ISDIR(status.st_mode):
+                os.mkdir(copy)
+            else:
+                shutil.copyfile(path, copy)
+                os.chmod(copy, status.st_mode & 0o777 | 0o400)
+                os.utime(copy, ns=(status.st_mtime_ns, status.st_mtime_ns))
+    return written
+
+
+def _link(source: str, path: str) -> None:
+    try:
+        os.link(source, path)
+    except OSError:  # Not every file system has links, and none crosses a mount.
+        shutil.copy(source, path)
+
+
+def _receive(parcel: Parcel, read: Callable[[int], bytes], folder: str) -> set[str]:
+    written = {folder}
+    for index, output in enumerate(parcel.outputs):
+        path = os.path.join(folder, output.name if parcel.checkpoint else str(index))
+        if parcel.checkpoint:
+            os.makedirs(path if output.size == FOLDER else os.path.dirname(path), exist_ok=True)
+            written.update((path, os.path.dirname(path)))
+        if output.shared:
+            _link(output.shared, path)
+            written.add(path)
+        elif output.size != FOLDER:
+            with open(path, "wb") as file:
+                if not disk.copy_bytes(read, file.write, output.size):
+                    raise ConnectionAbortedError
+                os.fchmod(file.fileno(), output.mode & 0o777 | 0o400)
+            written.add(path)
+    if not parcel.checkpoint:
+        with open(f"{folder}/parcel", "wb") as file:
+            file.write(encode(parcel))
+        written.add(file.name)
+    return written
