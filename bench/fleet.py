@@ -21,7 +21,7 @@ from pretenders import Worker, enrol
 from throwaway import EXECUTING, Measure, Pool, check, events, show
 
 from kuntur import config
-from kuntur.agent.machine.description import Machine
+from kuntur.agent.machine.description import MachineDescription
 from kuntur.classad import quote
 from kuntur.host import membership
 from kuntur.host.home import Home
@@ -75,7 +75,7 @@ class Fleet:
         homes = await enrol(str(folder), self.names, own, code)
         path = folder / "worker.conf"
         path.write_text(f"NUM_CPUS = {self.cores}\nMEMORY = {self.cores * 2048}\nDISK = {10**9}\n")
-        machine = Machine(config.load({"KUNTUR_CONFIG": str(path)}), Home(homes[0].root))
+        machine = MachineDescription(config.load({"KUNTUR_CONFIG": str(path)}), Home(homes[0].root))
         advert = replace(machine.advertise([]), runner="boot")
         for name, home in zip(self.names, homes, strict=True):
             own = replace(advert, name=name, ad=advert.ad | {"Machine": quote(name)})

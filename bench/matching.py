@@ -21,7 +21,7 @@ from kuntur.model import runs
 from kuntur.model.records import Counters, Description, Snapshot
 from kuntur.scheduler.core import FromMachine, Scheduler
 from kuntur.scheduler.lifecycle import submission
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.submission import Submission
@@ -39,7 +39,7 @@ class Pool:
             path.write_text("UID_DOMAIN = campus\n")
             self.config = config.load({"KUNTUR_CONFIG": str(path)})
         empty = Snapshot(Counters(), [], [], [], [])
-        self.scheduler = Scheduler(Site.from_config(self.config), empty, self.now)
+        self.scheduler = Scheduler(Settings.from_config(self.config), empty, self.now)
         self.state = self.scheduler.state
         self.batches = list(university.batches(batches, users, self.rng))
         for advert in university.machines(machines, self.config, self.rng):

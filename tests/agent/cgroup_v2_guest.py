@@ -13,8 +13,8 @@ from pathlib import Path
 
 import msgspec
 
-from kuntur.agent.execution.context import Workplace
-from kuntur.agent.protocol import Terms
+from kuntur.agent.execution.context import RunnerContext
+from kuntur.agent.protocol import RunnerSettings
 from kuntur.agent.runner.run import Run
 from kuntur.agent.sweep import sweep
 from kuntur.classad import quote
@@ -138,8 +138,8 @@ def as_a_user(scenario):
     if scenario is crowded:
         subprocess.Popen(["/bin/sleep", "300"], cwd="/")
     processes.adopt_orphans()
-    terms = Terms(str(home / "execute"), ".", "pool", True, True, 0, {}, [], [])
-    place = Workplace(Home(str(home)), terms, None)
+    terms = RunnerSettings(str(home / "execute"), ".", "pool", True, True, 0, {}, [], [])
+    place = RunnerContext(Home(str(home)), terms, None)
     for what, seen in chain([("can limit", place.groups.can_limit(str(home)))], scenario(place)):
         print("saw", json.dumps({f"{name}: {what}": seen}), flush=True)
     sweep(terms, [])

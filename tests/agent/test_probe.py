@@ -6,13 +6,15 @@ import itertools
 import pytest
 
 from kuntur.agent.machine import runtimes
-from kuntur.agent.protocol import Runtimes, Terms
+from kuntur.agent.protocol import RunnerSettings, Runtimes
 
 
 @pytest.fixture
 def probe(monkeypatch, tmp_path):
     monkeypatch.setattr(runtimes, "PROBE_DELAY_SECONDS", 0)
-    terms = Terms(str(tmp_path), "", "pool", True, True, 0, {}, [], [], Runtimes(java=["false"]))
+    terms = RunnerSettings(
+        str(tmp_path), "", "pool", True, True, 0, {}, [], [], Runtimes(java=["false"])
+    )
     return lambda starts: asyncio.run(runtimes.probe(terms, starts.__next__))
 
 

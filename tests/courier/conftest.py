@@ -12,7 +12,7 @@ from pools import until
 
 from kuntur.access.courier.errands import Courier
 from kuntur.host.home import Home
-from kuntur.model.access_protocol import Errand, Errands, ErrandsDone, Stalled
+from kuntur.model.access_protocol import CourierTask, CourierTasks, CourierTasksDone, Stalled
 from kuntur.transfer.server.spool import Spool
 
 
@@ -44,7 +44,9 @@ class Access:
 
     def post(self, tasks, settled=0):
         """`tasks` is by errand id."""
-        message = Errands("ana", [Errand(id, task) for id, task in tasks.items()], settled)
+        message = CourierTasks(
+            "ana", [CourierTask(id, task) for id, task in tasks.items()], settled
+        )
         self._loop.call_soon_threadsafe(self._inbox.put_nowait, message)
 
     def do(self, tasks, settled=0):
@@ -53,7 +55,7 @@ class Access:
         until(lambda: set(tasks) <= set(self.done()[before:]), "the errands to be done")
 
     def done(self):
-        return [id for said in self._heard if isinstance(said, ErrandsDone) for id in said.ids]
+        return [id for said in self._heard if isinstance(said, CourierTasksDone) for id in said.ids]
 
     def stall(self, id):
         stalls = lambda: [m for m in self._heard if isinstance(m, Stalled) and m.id == id]  # noqa: E731

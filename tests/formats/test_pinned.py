@@ -31,7 +31,7 @@ IN_MEMORY = {
     *(
         "scheduler.jobs.job.Job",
         "scheduler.jobs.parallel_nodes.Node",
-        "scheduler.jobs.ranges.Flock",
+        "scheduler.jobs.ranges.RangeProxy",
     ),
     *(
         "scheduler.state.fleet.Tally",
@@ -42,7 +42,7 @@ IN_MEMORY = {
     *(
         "agent.runner.chirp.files.OpenFile",
         "scheduler.explain.grouping.Group",
-        "scheduler.settings.site.Site",
+        "scheduler.settings.site.Settings",
     ),
     *("scheduler.settings.sharing.GroupRule", "scheduler.settings.sharing.Sharing"),
     *("scheduler.settings.policies.Policy", "scheduler.settings.policies.SitePolicies"),

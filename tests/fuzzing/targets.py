@@ -26,7 +26,7 @@ from kuntur.errors import KunturError
 from kuntur.library.events import EventLog
 from kuntur.macros import MacroTable, Reader, expand_match
 from kuntur.model import chirp
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.submission import Submission
@@ -179,7 +179,7 @@ def configuration(data):
     loader._read(decode(data, "input"), "input")
     loader.config.check()
     msgspec.json.encode([loader.config.snapshot(), loader.config.warnings])
-    Site.from_config(loader.config)
+    Settings.from_config(loader.config)
     if not any("mapfile" in name.lower() for name in loader.config.names()):
         Rules(loader.config)
 

@@ -153,7 +153,7 @@ def test_a_jobs_cores_and_its_terminal_are_not_the_owners(monkeypatch):
     monkeypatch.setattr(sensors, "LOAD_SECONDS", 0.2)
     keyboard, terminal = pty.openpty()
     os.utime(terminal, (0, 0))
-    config, feeler = Config(), sensors.Senses()
+    config, feeler = Config(), sensors.Sensors()
     config.table.define("CONSOLE_DEVICES", "", "")
     config.table.define("KEYBOARD_DEVICES", os.ttyname(terminal), "")
     spin = f'exec < {os.ttyname(terminal)}; read line; while [ "$SECONDS" -lt 60 ]; do :; done'

@@ -125,7 +125,7 @@ def test_running_jobs_keep_no_connection_and_a_crowded_runner_takes_more_descrip
 def test_transfers_take_turns_and_one_that_is_stuck_makes_room(monkeypatch):
     monkeypatch.setattr(fetch_limit, "AT_ONCE", 1)
     monkeypatch.setattr(fetch_limit, "LONG_SECONDS", 0.05)
-    line, times = fetch_limit.Turns(), [time.monotonic()]
+    line, times = fetch_limit.FetchLimit(), [time.monotonic()]
 
     def transfer():
         with line.turn():

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from kuntur import config
-from kuntur.agent.machine.description import Machine
-from kuntur.agent.protocol import RUNNER_PROTOCOL, Holding
+from kuntur.agent.machine.description import MachineDescription
+from kuntur.agent.protocol import RUNNER_PROTOCOL, RunList
 from kuntur.agent.supervisor import runner_handle, runners
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
@@ -24,7 +24,7 @@ class Runner:
         self.send = self.orders.append
 
     async def batches(self):
-        yield [Holding(RUNNER_PROTOCOL, [])]
+        yield [RunList(RUNNER_PROTOCOL, [])]
         await self.dead.wait()
 
 
@@ -35,7 +35,7 @@ def on_host(tmp_path, monkeypatch):
     (tmp_path / "users").mkdir()
     (tmp_path / "token").write_text("secret")
     (tmp_path / "conf").write_text("SINGULARITY =\nDOCKER =\nJAVA =\n")
-    machine = Machine(config.load({"KUNTUR_CONFIG": str(tmp_path / "conf")}), home)
+    machine = MachineDescription(config.load({"KUNTUR_CONFIG": str(tmp_path / "conf")}), home)
     host = SimpleNamespace(sweeps=[], runner=None, fails=False)
 
     async def helper(verb, account, word, number):

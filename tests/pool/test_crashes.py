@@ -8,7 +8,7 @@ import psutil
 import pytest
 from pools import until
 
-from kuntur.agent.supervisor.run_registry import Ledger
+from kuntur.agent.supervisor.run_registry import RunRegistry
 from kuntur.host.home import Home
 
 SUBMITTED, EXECUTING, TERMINATED = 0, 1, 5
@@ -99,7 +99,7 @@ def test_an_order_that_dies_with_the_agent_is_given_again_and_leaves_no_trace(po
     agent.suspend()
     job = pool.submit("executable = /bin/true\nlog = log\nqueue")
     pool.wait_status(job, 2)
-    Ledger(Home(str(pool.home))).add(1, runner.username(), runner.username())  # Its last act.
+    RunRegistry(Home(str(pool.home))).add(1, runner.username(), runner.username())  # Its last act.
     pool.kill("agent")
     pool.run("kuntur", "up")
     pool.run("condor_wait", "log")

@@ -1,10 +1,10 @@
-from kuntur.model.access_protocol import Discard, Errand
+from kuntur.model.access_protocol import CourierTask, Discard
 from kuntur.model.records import Counters
 from kuntur.scheduler.state.outbox import Outbox
 
 
 def test_no_errand_overtakes_one_that_was_committed_and_never_sent():
-    outbox = Outbox(Counters(errand=1), [("ana", Errand(1, Discard(1)))])
+    outbox = Outbox(Counters(errand=1), [("ana", CourierTask(1, Discard(1)))])
     for run, sent in ((2, [1, 2]), (3, [3])):
         outbox.post("ana", Discard(run))
         [message] = outbox.take_messages()

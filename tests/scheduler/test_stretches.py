@@ -102,7 +102,7 @@ def story(folder, seed):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_jobs_fare_together_as_they_would_alone(tmp_path, monkeypatch, seed):
-    told, lookup = [], ranges.Flock.lookup
+    told, lookup = [], ranges.RangeProxy.lookup
 
     def known_lookup(flock, key):
         """A rule that comes to read one more attribute must add it to READ. Of the cost
@@ -110,7 +110,7 @@ def test_jobs_fare_together_as_they_would_alone(tmp_path, monkeypatch, seed):
         assert key in all_reads(flock.members[0], bulk.READ | {*costly_expressions.MATCHING})[0]
         return lookup(flock, key)
 
-    monkeypatch.setattr(ranges.Flock, "lookup", known_lookup)
+    monkeypatch.setattr(ranges.RangeProxy, "lookup", known_lookup)
     for longest in (1, 8):
         monkeypatch.setattr(ranges, "LONGEST", longest)
         for old in tmp_path.iterdir():
@@ -142,7 +142,7 @@ def count_calls(monkeypatch, owner, name):
 @pytest.mark.parametrize("lines", ["", "priority = $(Process)", "periodic_remove = time() < 0"])
 def test_a_large_cluster_takes_little_work_and_few_rows(world, monkeypatch, lines):
     reviews = count_calls(monkeypatch, job_policy, "review")
-    classifications = count_calls(monkeypatch, autoclusters.Sorter, "classify")
+    classifications = count_calls(monkeypatch, autoclusters.Classifier, "classify")
     world.submit(f"{lines}\n{WAITING}")
     for action in ("hold", "release", "hold", "release"):
         assert world.act(action, "1")["done"] == COUNT
@@ -162,7 +162,7 @@ def test_a_removed_cluster_is_passed_over_in_few_steps(world, monkeypatch):
     world.submit(WAITING.replace("nowhere", "late"))
     world.submit(WAITING.replace("nowhere", "late"))
     world.act("remove", "1")
-    looks = count_calls(monkeypatch, autoclusters.JobClass, "_job_at")
+    looks = count_calls(monkeypatch, autoclusters.Autocluster, "_job_at")
     world.add_machine("late", cpus=1)
     assert world.running() == {"2.0": "late"}
     assert len(looks) < 100

@@ -60,7 +60,7 @@ class Courier:
             self._answer(id)
 
     def _answer(self, id):
-        self.access.post(access_protocol.ErrandsDone(self.owner, [id], self.done[id]))
+        self.access.post(access_protocol.CourierTasksDone(self.owner, [id], self.done[id]))
 
     def _do(self, task):
         match task:
@@ -139,7 +139,7 @@ class Access:
 
     def obey(self, most=None):
         for message in self.wire.fetch(most):
-            if isinstance(message, access_protocol.Errands):
+            if isinstance(message, access_protocol.CourierTasks):
                 self.couriers[message.owner].take(message)
             elif isinstance(message, access_protocol.Welcome):
                 continue

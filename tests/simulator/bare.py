@@ -10,7 +10,7 @@ from kuntur.model import runs
 from kuntur.model.records import Counters, Description, Snapshot
 from kuntur.scheduler.core import FromMachine, Scheduler
 from kuntur.scheduler.lifecycle import submission
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 
 USAGE = runs.Usage()
 
@@ -24,7 +24,7 @@ class Bare:
         path.write_text(f"{SETTINGS}JOB_DEFAULT_LEASE_DURATION = 1e7\n{textwrap.dedent(settings)}")
         self.config = config.load({"KUNTUR_CONFIG": str(path)})
         empty = Snapshot(Counters(), [], [], [], [])
-        self.scheduler = Scheduler(Site.from_config(self.config), empty, self.now)
+        self.scheduler = Scheduler(Settings.from_config(self.config), empty, self.now)
         self.wake_at = self.now
         self._blocks = {}
 

@@ -5,8 +5,8 @@ import textwrap
 from simulator.workers import Worker
 
 from kuntur import config
-from kuntur.agent.machine.description import Machine
-from kuntur.agent.policy.owner_policy import Steward
+from kuntur.agent.machine.description import MachineDescription
+from kuntur.agent.policy.owner_policy import OwnerPolicy
 from kuntur.classad import quote, unparse
 from kuntur.config.settings.owner import HIGH_LOAD
 from kuntur.host.home import Home
@@ -43,7 +43,9 @@ class Desktop(Worker):
         world = self.world
         self.machine = world.remembered(
             (self.name, text),
-            lambda: Machine(load(world.folder, text, self.name), Home(str(world.folder))),
+            lambda: MachineDescription(
+                load(world.folder, text, self.name), Home(str(world.folder))
+            ),
         )
         advert = self.machine.advertise([])
         self.resources, self.devices, self.slots = advert.resources, advert.devices, advert.slots
@@ -56,7 +58,7 @@ class Desktop(Worker):
             self.restart_agent()
 
     def restart_agent(self):
-        self.steward = Steward(self.machine, super().carry_out, super().post, self.date)
+        self.steward = OwnerPolicy(self.machine, super().carry_out, super().post, self.date)
         self.steward.facts = self.facts()
         if self.wire:
             self.wire.hang_up()

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from kuntur.classad import load
 from kuntur.model import grid
-from kuntur.model.runs import Afar, Ended, Usage
+from kuntur.model.runs import Ended, GridStatus, Usage
 
 REPEAT_SECONDS = 10
 
@@ -29,13 +29,13 @@ class Watcher:
         self.run, self.worker, self.ad = run, run.worker, dict(run.ad)
         self.service = run.worker.world.service
         self.attempt = int(self.ad.get(grid.ATTEMPT, run.id))
-        self.told = Afar()
+        self.told = GridStatus()
 
     def steps(self):
         """It yields wherever the real one may be stopped."""
         if grid.ATTEMPT not in self.ad:
             yield from self._reach()
-            yield from self._have_noted(Afar(begins=True), grid.ATTEMPT)
+            yield from self._have_noted(GridStatus(begins=True), grid.ATTEMPT)
         if self.ad[grid.CANCELS] == "true":
             outcome = Ended(Usage())
         elif grid.OUTCOME in self.ad:

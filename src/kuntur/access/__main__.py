@@ -18,7 +18,7 @@ from kuntur.errors import KunturError
 from kuntur.host import accounts, membership, system
 from kuntur.host.home import Home
 from kuntur.host.peers import login_name, peer_process
-from kuntur.model.access_protocol import Answer, Call, Errands, FromCourier, ToAccess, Welcome
+from kuntur.model.access_protocol import Answer, Call, CourierTasks, FromCourier, ToAccess, Welcome
 from kuntur.model.api import MAX_REQUEST_BYTES
 from kuntur.net import answers, ports
 from kuntur.net.daemon import run_daemon
@@ -152,7 +152,7 @@ class AccessPoint:
         match message:
             case Answer():
                 self._settle(message.id, message)
-            case Errands():
+            case CourierTasks():
                 self.couriers.deliver(message, self._tasks)
             case Welcome():
                 self._welcomed(message)

@@ -10,7 +10,7 @@ from kuntur.errors import KunturError
 from kuntur.host import installation, system
 from kuntur.host.home import Home
 from kuntur.host.membership import Membership
-from kuntur.model.access_protocol import CourierReady, Errands, FromCourier, Rest, Stalled
+from kuntur.model.access_protocol import CourierReady, CourierTasks, FromCourier, MayExit, Stalled
 from kuntur.model.identity import courier_name, courier_place
 from kuntur.net.children import Child, account_behind
 from kuntur.net.link import Link
@@ -66,7 +66,7 @@ class Couriers:
             if child.link:
                 self._tell(CourierReady(courier_name(owner, self._point)))
 
-    def deliver(self, message: Errands, tasks: asyncio.TaskGroup) -> None:
+    def deliver(self, message: CourierTasks, tasks: asyncio.TaskGroup) -> None:
         owner = courier_place(message.owner)[0]
         self._used.add(owner)
         if (child := self._children.get(owner)) and child.link:
@@ -125,7 +125,7 @@ class Couriers:
             await asyncio.sleep(IDLE_SECONDS)
             for owner, child in self._children.items():
                 if child.link and owner not in self._used and not self._users[owner]:
-                    child.link.send(Rest())
+                    child.link.send(MayExit())
 
 
 async def _stop_if_outdated(child: Child, release: str) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 from kuntur import config
 from kuntur.agent.guard import Guard
 from kuntur.agent.machine import runtimes
-from kuntur.agent.machine.description import Machine
+from kuntur.agent.machine.description import MachineDescription
 from kuntur.agent.policy.disk_monitor import Room
-from kuntur.agent.policy.monitor import Watch
+from kuntur.agent.policy.monitor import PolicyMonitor
 from kuntur.agent.protocol import FromRunner
 from kuntur.agent.sleep import SleepWatch
 from kuntur.agent.supervisor.runners import Runners
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 class Agent:
     def __init__(self, home: Home, tasks: asyncio.TaskGroup) -> None:
         self._home = home
-        self._machine = Machine(config.load(), home)
+        self._machine = MachineDescription(config.load(), home)
         self._manager: Link[Any] | None = None
         self._guard = Guard(self._tell_manager, lambda order: self.runners.obey(order))
         self._advertised = False  # Until then, the manager listens to nothing else.
@@ -41,7 +41,7 @@ class Agent:
         self._runtimes = runtimes.before_probe(self._machine.terms)
         self._reconfigured = asyncio.Event()
         self.runners = Runners(home, lambda: self._machine, self._from_runner, self._recall, tasks)
-        self.watch = Watch(self._machine, self.runners, self._tell_manager, self._reconnect)
+        self.watch = PolicyMonitor(self._machine, self.runners, self._tell_manager, self._reconnect)
         self.room = Room(
             lambda: (self._machine.terms.execute, home.path("run")), self._tell_manager
         )
@@ -129,7 +129,7 @@ class Agent:
     async def _restart(self) -> None:
         try:
             installation.check_present()
-            Machine(config.load(), self._home)
+            MachineDescription(config.load(), self._home)
         except KunturError as error:
             self.watch.refuse(error)
             return
@@ -141,7 +141,7 @@ class Agent:
 
     def reconfigure(self, settings: config.Config | None = None) -> None:
         try:
-            machine = Machine(settings or config.load(), self._home)
+            machine = MachineDescription(settings or config.load(), self._home)
         except KunturError as error:
             self.watch.refuse(error)
             return

@@ -36,7 +36,7 @@ class Runtimes(Struct, frozen=True):
     uses_kvm: bool = True
 
 
-class Terms(Struct):
+class RunnerSettings(Struct):
     """The machine's settings for running jobs."""
 
     execute: str
@@ -54,19 +54,19 @@ class Terms(Struct):
 
 
 class Sweep(Struct):
-    terms: Terms
+    terms: RunnerSettings
     leaders: list[tuple[int, int]]
     runner: int  # Its process, if it lives.
     number: int = 0
 
 
-class Recall(Message, tag="Recall"):
+class Resync(Message, tag="Recall"):
     """The runner answers with `Holding`, and then sends all its reports again."""
 
-    terms: Terms
+    terms: RunnerSettings
 
 
-class Holding(Message, tag="Holding"):
+class RunList(Message, tag="Holding"):
     protocol: int
     runs: list[int]
     release: str = ""  # Of the runner's code.
@@ -84,5 +84,5 @@ class Spawned(Message, tag="Spawned"):
     leader: tuple[int, int]
 
 
-ToRunner = RunnerOrder | Recall | Ping
-FromRunner = Holding | Spawned | Report | Measured | Ping
+ToRunner = RunnerOrder | Resync | Ping
+FromRunner = RunList | Spawned | Report | Measured | Ping

@@ -9,7 +9,7 @@ import msgspec
 
 from kuntur.agent.execution import temporary
 from kuntur.agent.machine import runtimes
-from kuntur.agent.protocol import Sweep, Terms
+from kuntur.agent.protocol import RunnerSettings, Sweep
 from kuntur.host import accounts, folders, processes, system
 from kuntur.host.cgroups import Groups
 from kuntur.host.home import Home
@@ -19,7 +19,7 @@ from kuntur.transfer.sandbox.cache import Cache
 PUBLIC_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
-def sweep(terms: Terms, leaders: list[tuple[int, int]]) -> None:
+def sweep(terms: RunnerSettings, leaders: list[tuple[int, int]]) -> None:
     groups = Groups(terms.cgroup_base, terms.cgroup_name)
     # A dead leader's id is not given out again while its session has members.
     sessions = {pid for pid, born in leaders if processes.identity(pid)[1] in (born, 0)}

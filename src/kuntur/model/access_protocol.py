@@ -60,21 +60,21 @@ class Notify(Message, tag="Notify"):
 Task = LogEvent | Publish | Discard | ClearSpool | Notify
 
 
-class Errand(Struct, gc=False):
+class CourierTask(Struct, gc=False):
     id: int
     task: Task
 
 
-class Errands(Message, tag="Errands"):
+class CourierTasks(Message, tag="Errands"):
     """One user's errands, by rising id. All of theirs below `settled` will never be sent again."""
 
     owner: str
-    errands: list[Errand]
+    errands: list[CourierTask]
     settled: int
     sequel: bool = False  # It leaves out errands that were sent before, perhaps to a dead courier.
 
 
-class ErrandsDone(Message, tag="ErrandsDone"):
+class CourierTasksDone(Message, tag="ErrandsDone"):
     """Only `Publish` fails. A log that cannot be written is tried again, and `Stalled` says why."""
 
     owner: str
@@ -114,7 +114,7 @@ class Welcome(Message, tag="Welcome"):
     certificate: str  # With its key. Empty for a host that serves no files.
 
 
-class Rest(Message, tag="Rest"):
+class MayExit(Message, tag="Rest"):
     """A courier that has nothing to do may end."""
 
 
@@ -124,7 +124,7 @@ class Answer(Message, tag="Answer"):
     body: bytes
 
 
-FromCourier = CourierReady | ErrandsDone | Stalled
+FromCourier = CourierReady | CourierTasksDone | Stalled
 FromAccess = Call | FromCourier
-ToAccess = Answer | Errands | Welcome
-ToCourier = Errands | Rest
+ToAccess = Answer | CourierTasks | Welcome
+ToCourier = CourierTasks | MayExit

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from kuntur.model.access_protocol import Errand, LogEvent
+from kuntur.model.access_protocol import CourierTask, LogEvent
 from kuntur.model.api import Attributes, Block
 from kuntur.model.runs import Ended
 
@@ -155,7 +155,7 @@ class Changes(Struct):
     finished_clusters: list[ClusterRecord] = []
     jobs: list[JobRecord] = []
     finished_jobs: list[JobRecord] = []
-    errands: list[tuple[str, Errand]] = []
+    errands: list[tuple[str, CourierTask]] = []
     finished_errands: list[int] = []
     answers: dict[str, bytes] = {}  # By the key of the request.
     entries: dict[tuple[str, str], str | None] = {}  # By kind and name. None deletes one.
@@ -168,7 +168,7 @@ class Snapshot(Struct):
     clusters: list[tuple[ClusterRecord, Description]]
     jobs: Iterable[JobRecord]  # A later one overrules an earlier one.
     finished: Iterable[tuple[int, Iterable[int]]]  # These clusters' procs that are in history.
-    errands: list[tuple[str, Errand]]
+    errands: list[tuple[str, CourierTask]]
     entries: list[Entry] = []
     # What could not be read, by cluster and proc, or -1 for all. It grows as `jobs` are read.
     damage: dict[tuple[int, int], str] = {}

@@ -65,7 +65,7 @@ class EditRun(Message, tag="EditRun"):
     attributes: Attributes
 
 
-class VisitRun(Message, tag="VisitRun"):
+class AttachRun(Message, tag="VisitRun"):
     """The job's owner waits at their courier, under `key`, to look inside."""
 
     run: int
@@ -89,7 +89,7 @@ class Restart(Message, tag="Restart"):
     """The agent starts afresh, unless its configuration is faulty. Its runs go on."""
 
 
-class Tenant(Message, tag="Tenant"):
+class RunAds(Message, tag="Tenant"):
     """The ads of a run that the agent named among its `strangers`."""
 
     run: int
@@ -107,8 +107,8 @@ class SendWakeUp(Message, tag="SendWakeUp"):
     hardware_address: str
 
 
-RunnerOrder = StartRun | StopRun | PauseRun | EditRun | VisitRun | ForgetRun | Renewed
-MachineOrder = Restart | Tenant | Sleep | SendWakeUp  # These are for the agent itself.
+RunnerOrder = StartRun | StopRun | PauseRun | EditRun | AttachRun | ForgetRun | Renewed
+MachineOrder = Restart | RunAds | Sleep | SendWakeUp  # These are for the agent itself.
 Order = RunnerOrder | MachineOrder
 
 
@@ -160,7 +160,7 @@ class Chirped(Message, tag="Chirped"):
     note: str = ""  # For the event log.
 
 
-class Calling(Message, tag="Calling"):
+class NodeAttach(Message, tag="Calling"):
     """A node of a parallel job waits at the courier, under `key`, to visit another."""
 
     node: Small
@@ -181,7 +181,7 @@ class Ended(Message, tag="Ended"):
     declined: bool = False  # It was sent ahead, and nothing of it was begun.
 
 
-class Afar(Message, tag="Afar"):
+class GridStatus(Message, tag="Afar"):
     """How a grid job fares. The manager answers `begins` and `outcome` with an `EditRun`."""
 
     begins: bool = False  # The job is about to be submitted.
@@ -193,7 +193,7 @@ class Afar(Message, tag="Afar"):
     outcome: Ended | None = None
 
 
-News = Afar | Transferring | Started | Paused | Checkpointed | Chirped | Calling | Ended
+News = GridStatus | Transferring | Started | Paused | Checkpointed | Chirped | NodeAttach | Ended
 
 
 class Report(Message, tag="Report"):

@@ -6,7 +6,7 @@ import tempfile
 import msgspec
 
 from kuntur import config
-from kuntur.agent.machine.description import Machine
+from kuntur.agent.machine.description import MachineDescription
 from kuntur.host import membership
 from kuntur.host.home import Home
 from kuntur.model.runs import Advertise
@@ -25,7 +25,7 @@ def guess(plan: Plan, pool_home: Home) -> Advertise:
     with tempfile.TemporaryDirectory() as folder:
         if own := membership.load(pool_home):  # It decides whose jobs a worker takes.
             own.save(Home(folder))
-        advert = Machine(config.load(variables), Home(folder)).advertise([])
+        advert = MachineDescription(config.load(variables), Home(folder)).advertise([])
     advert.ad |= dict.fromkeys(HOPED_FOR.split(), "true")
     return _fresh(plan, advert)
 

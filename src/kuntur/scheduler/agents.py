@@ -14,8 +14,8 @@ from kuntur.model.runs import (
     Renew,
     Renewed,
     Report,
+    RunAds,
     RunLost,
-    Tenant,
     WantSleep,
     WorkerMessage,
 )
@@ -109,7 +109,7 @@ def _about_run(
 def _introduce(state: State, machine: Machine, strangers: list[int]) -> None:
     for id in machine.runs.keys() & strangers:
         job = machine.runs[id]
-        state.orders.append((machine.name, Tenant(id, job.texts(), claimed(machine, job))))
+        state.orders.append((machine.name, RunAds(id, job.texts(), claimed(machine, job))))
 
 
 def _reconcile(state: State, machine: Machine, held: list[int]) -> None:

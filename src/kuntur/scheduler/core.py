@@ -9,7 +9,13 @@ from enum import Enum
 
 from msgspec import Struct
 
-from kuntur.model.access_protocol import CourierReady, Errands, ErrandsDone, FromCourier, Stalled
+from kuntur.model.access_protocol import (
+    CourierReady,
+    CourierTasks,
+    CourierTasksDone,
+    FromCourier,
+    Stalled,
+)
 from kuntur.model.records import Changes, Snapshot
 from kuntur.model.runs import Order, WorkerMessage
 from kuntur.scheduler import agents
@@ -18,7 +24,7 @@ from kuntur.scheduler.fleet import power, quick_failures
 from kuntur.scheduler.host_sleep import HostSleep
 from kuntur.scheduler.lifecycle import bulk, finish, isolation, prefetch, start
 from kuntur.scheduler.preemption import search
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 from kuntur.scheduler.state.state import State
 
 MAX_REVIEWS_PER_STEP = 20_000
@@ -49,13 +55,13 @@ class Disconnected(Struct):
 class Step(Struct):
     changes: Changes
     orders: list[tuple[str, Order]]  # For each, the machine's name.
-    errands: list[Errands]
+    errands: list[CourierTasks]
     wake_at: float  # When another step is due, if no event comes first.
     warnings: list[str]  # For the manager's log.
 
 
 class Scheduler:
-    def __init__(self, site: Site, snapshot: Snapshot, now: float, seed: int = 0) -> None:
+    def __init__(self, site: Settings, snapshot: Snapshot, now: float, seed: int = 0) -> None:
         self.state = State(site, snapshot, now, seed)
         self.closed = False
         self._host_sleep = HostSleep()
@@ -75,7 +81,7 @@ class Scheduler:
                 agents.on_message(state, name, message)
             case Disconnected(name):
                 agents.on_disconnect(state, name)
-            case ErrandsDone(owner, ids, fault, notes):
+            case CourierTasksDone(owner, ids, fault, notes):
                 for id in ids:
                     if state.outbox.finish(owner, id) and (job := state.publishing.pop(id, None)):
                         result_notes.add(state, job, notes)
@@ -85,7 +91,7 @@ class Scheduler:
             case Stalled(owner, id, reason) if id in state.outbox.pending[owner]:
                 state.outbox.stalled[id] = reason
 
-    def reconfigure(self, site: Site, now: float) -> None:
+    def reconfigure(self, site: Settings, now: float) -> None:
         state = self.at(now)
         state.site = site
         state.next_lease_check = state.now

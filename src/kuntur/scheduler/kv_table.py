@@ -9,7 +9,7 @@ from msgspec import json
 from kuntur.model.records import Entry
 
 
-class Ledger:
+class KeyValueTable:
     """Bodies by kind and name. A change is committed with the rest of its step."""
 
     def __init__(self, entries: list[Entry]) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from msgspec import json, msgpack, structs
 
 from kuntur.classad import parse, unparse
-from kuntur.model.access_protocol import Errand
+from kuntur.model.access_protocol import CourierTask
 from kuntur.model.records import Changes, ClusterRecord, Counters, Description, JobRecord, Snapshot
 from kuntur.store import salvage
 from kuntur.store.database import Database, LostError
@@ -43,7 +43,7 @@ def _decoder(kind: type[T]) -> msgpack.Decoder[T]:
 
 _job, _cluster = _decoder(JobRecord).decode, _decoder(ClusterRecord).decode
 _name = json.Decoder(str).decode
-_description, _errand = _decoder(Description).decode, _decoder(Errand).decode
+_description, _errand = _decoder(Description).decode, _decoder(CourierTask).decode
 
 WRITES = {
     "describe": "INSERT INTO descriptions VALUES (?, ?)",

@@ -49,7 +49,7 @@ def the_submit_host_has_an_agent(sim):
 @parallel.move(0.7)
 def node_calls_another(sim):
     if run := some_run(sim, lambda run: run.alive and run.node):
-        run.worker.report(run, runs.Calling(sim.rng.randrange(3), "key"))
+        run.worker.report(run, runs.NodeAttach(sim.rng.randrange(3), "key"))
 
 
 @rule(AT_AN_EVENT)

@@ -17,14 +17,14 @@ from kuntur.host.home import Home
 from kuntur.model.access_protocol import (
     ClearSpool,
     CourierReady,
+    CourierTask,
+    CourierTasks,
+    CourierTasksDone,
     Discard,
-    Errand,
-    Errands,
-    ErrandsDone,
     LogEvent,
+    MayExit,
     Notify,
     Publish,
-    Rest,
     Stalled,
     Task,
     ToCourier,
@@ -52,7 +52,7 @@ class Courier:
         self._moved: list[int] = []  # Yet to be answered for.
         self._stalls: dict[int, str] = {}
         done, unsure = self._journal.load()
-        self._done: dict[int, ErrandsDone | None] = dict.fromkeys(done)
+        self._done: dict[int, CourierTasksDone | None] = dict.fromkeys(done)
         self._unsure = {errand: append for append in unsure for errand in append.ids}
         self._remembered = sorted([*self._done, *self._unsure])  # A heap of the two dicts' keys.
 
@@ -62,14 +62,14 @@ class Courier:
         caught_up = False
         async for batch in link.batches():
             for message in batch:
-                if isinstance(message, Rest):
+                if isinstance(message, MayExit):
                     if not self._working:
                         signal.raise_signal(signal.SIGTERM)
                 elif caught_up := caught_up or not message.sequel:
                     self._take(message)
         self._link = None
 
-    def _take(self, message: Errands) -> None:
+    def _take(self, message: CourierTasks) -> None:
         if self._journal.is_empty:  # It may have been rebuilt, so the logs are searched for these.
             self._journal.is_empty = False
             self._journal.unknown = max((errand.id for errand in message.errands), default=0)
@@ -86,20 +86,20 @@ class Courier:
                     self._start(errand)
                 except Exception as error:
                     fault = _give_up(errand.task, error)
-                    self._finish([errand.id], ErrandsDone(self._owner, [errand.id], fault))
+                    self._finish([errand.id], CourierTasksDone(self._owner, [errand.id], fault))
             elif answer := self._done[errand.id]:
                 self._send(answer)
             else:
                 again.append(errand.id)
         if again:
-            self._send(ErrandsDone(self._owner, again))
+            self._send(CourierTasksDone(self._owner, again))
         self._journal.settled = max(self._journal.settled, message.settled)
         while self._remembered and self._remembered[0] < message.settled:
             settled = heapq.heappop(self._remembered)
             self._done.pop(settled, None)
             self._unsure.pop(settled, None)
 
-    def _start(self, errand: Errand) -> None:
+    def _start(self, errand: CourierTask) -> None:
         self._working.add(errand.id)
         if append := self._unsure.get(errand.id):
             self._working.update(append.ids)
@@ -125,7 +125,7 @@ class Courier:
             fault, notes = _give_up(task, error), []
         self._moving -= 1
         if fault or notes:
-            self._finish([errand], ErrandsDone(self._owner, [errand], fault, notes))
+            self._finish([errand], CourierTasksDone(self._owner, [errand], fault, notes))
             return
         self._moved.append(errand)
         if self._moving and len(self._moved) == 1:  # So that their answers share a commit.
@@ -164,7 +164,7 @@ class Courier:
                 _give_up(task, error)
         self._finish([errand])
 
-    def _finish(self, errands: list[int], answer: ErrandsDone | None = None) -> None:
+    def _finish(self, errands: list[int], answer: CourierTasksDone | None = None) -> None:
         """`answer` is for an errand of which there is more to say than that it is done."""
         self._working.difference_update(errands)
         for errand in errands:
@@ -172,7 +172,7 @@ class Courier:
             self._stalls.pop(errand, None)
             heapq.heappush(self._remembered, errand)
         if errands:
-            self._send(answer or ErrandsDone(self._owner, errands))
+            self._send(answer or CourierTasksDone(self._owner, errands))
 
     def _stall(self, errand: int, reason: str) -> None:
         if errand not in self._stalls:
@@ -180,7 +180,7 @@ class Courier:
             self._stalls[errand] = reason
             self._send(Stalled(self._owner, errand, reason))
 
-    def _send(self, message: ErrandsDone | Stalled) -> None:
+    def _send(self, message: CourierTasksDone | Stalled) -> None:
         if self._link:
             self._link.send(message)
 

@@ -4,7 +4,7 @@ import os
 
 from kuntur.agent.containers.container import CHECK, Container, said
 from kuntur.agent.containers.plan import OWN_FOLDER, Plan, refusal
-from kuntur.agent.protocol import Terms
+from kuntur.agent.protocol import RunnerSettings
 from kuntur.host.processes import MARK
 from kuntur.host.spawn import Launch
 from kuntur.model.file_names import scheme_of
@@ -16,7 +16,7 @@ ISOLATION = ("--contain", "--ipc", "--cleanenv", "--no-eval", "--no-privs", "--n
 
 
 class Apptainer(Container):
-    def __init__(self, plan: Plan, terms: Terms, *, unpacks: bool) -> None:
+    def __init__(self, plan: Plan, terms: RunnerSettings, *, unpacks: bool) -> None:
         """It `unpacks` an image file where it may not mount one."""
         super().__init__(plan, terms)
         self._command = [*terms.runtimes.apptainer, "--silent"]

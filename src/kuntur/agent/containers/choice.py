@@ -4,13 +4,13 @@ from kuntur.agent.containers.apptainer import Apptainer
 from kuntur.agent.containers.container import Container
 from kuntur.agent.containers.engine import Engine
 from kuntur.agent.containers.plan import DOCKER_URL, plan, refusal
-from kuntur.agent.protocol import Terms
+from kuntur.agent.protocol import RunnerSettings
 from kuntur.classad import Ad
 from kuntur.host.spawn import Launch
 
 
 def container_for(
-    job: Ad, slot: Ad, command: Launch, scratch: str, terms: Terms, memory_mib: int
+    job: Ad, slot: Ad, command: Launch, scratch: str, terms: RunnerSettings, memory_mib: int
 ) -> Container:
     wanted = plan(job, slot, command, scratch, terms, memory_mib)
     if wanted.image.startswith(DOCKER_URL) and slot.boolean("HasDocker") and terms.runtimes.engine:

@@ -8,10 +8,10 @@ from abc import ABC, abstractmethod
 
 from kuntur.agent.containers.plan import Plan, refusal
 from kuntur.agent.machine.runtimes import FOLDER_SUFFIX
-from kuntur.agent.protocol import Terms
+from kuntur.agent.protocol import RunnerSettings
 from kuntur.host import folders
 from kuntur.host.cgroups import Group
-from kuntur.host.process_tree import Family
+from kuntur.host.process_tree import ProcessTree
 from kuntur.host.program import Process
 from kuntur.host.spawn import Launch
 from kuntur.model.api import Attributes
@@ -39,7 +39,7 @@ class Container(ABC):
 
     stays_in_group = True  # Whether its processes descend from the command that starts it.
 
-    def __init__(self, plan: Plan, terms: Terms) -> None:
+    def __init__(self, plan: Plan, terms: RunnerSettings) -> None:
         self.plan, self.terms = plan, terms
         self.cancellation = Cancellation()
         self.attributes: Attributes = {}  # For the job's ad, once it has started.
@@ -58,8 +58,8 @@ class Container(ABC):
     def check_exit(self, status: int) -> None:
         """Raise if the job's program never ran."""
 
-    def family(self, leader: Process, group: Group | None, mark: str) -> Family:
-        return Family(leader, group, mark)
+    def family(self, leader: Process, group: Group | None, mark: str) -> ProcessTree:
+        return ProcessTree(leader, group, mark)
 
     def ran_out(self) -> bool:
         """Whether it passed a memory limit that is not the job's cgroup's."""

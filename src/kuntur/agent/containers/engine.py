@@ -15,10 +15,10 @@ from kuntur.agent.containers.container import CHECK, TOOL_SECONDS, Container, sa
 from kuntur.agent.containers.plan import DOCKER_URL, Plan, refusal, with_temporary_folders
 from kuntur.agent.execution.launch import JOB_AD, ad_file
 from kuntur.agent.machine.runtimes import container_name, remove_container
-from kuntur.agent.protocol import Terms
+from kuntur.agent.protocol import RunnerSettings
 from kuntur.host import processes, system
 from kuntur.host.cgroups import Group, group_of
-from kuntur.host.process_tree import Family, kill_until_gone
+from kuntur.host.process_tree import ProcessTree, kill_until_gone
 from kuntur.host.program import Process
 from kuntur.host.spawn import Launch
 from kuntur.transfer.protocol.messages import TransferError
@@ -33,7 +33,7 @@ AFFECTS_ENGINE = re.compile(r"^(LD_|XDG_|_?CONTAINER|DOCKER|PODMAN|PATH$|HOME$)|
 class Engine(Container):
     stays_in_group = False
 
-    def __init__(self, plan: Plan, terms: Terms, *, podman: bool) -> None:
+    def __init__(self, plan: Plan, terms: RunnerSettings, *, podman: bool) -> None:
         super().__init__(plan, terms)
         self._command = terms.runtimes.engine
         self._podman = podman
@@ -59,7 +59,7 @@ class Engine(Container):
         argv = [*self._command, "exec", *options, self._name, *argv]
         return Launch(argv, self.environment(), self.folder)
 
-    def family(self, leader: Process, group: Group | None, mark: str) -> Family:
+    def family(self, leader: Process, group: Group | None, mark: str) -> ProcessTree:
         try:
             found = self._await_start(leader.pid)
         except TransferError:
@@ -183,7 +183,7 @@ class Engine(Container):
                 file.write(ad_file(self.attributes))
 
 
-class _Contained(Family):
+class _Contained(ProcessTree):
     """The leader only relays the streams. The job's processes all descend from `init`."""
 
     def __init__(self, leader: Process, init: int, engine: Engine) -> None:

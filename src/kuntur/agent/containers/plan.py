@@ -7,7 +7,7 @@ import os
 from msgspec import Struct
 
 from kuntur.agent.execution.context import POOL_VARIABLES
-from kuntur.agent.protocol import Terms
+from kuntur.agent.protocol import RunnerSettings
 from kuntur.classad import Ad
 from kuntur.config.setting import words
 from kuntur.host.spawn import Launch
@@ -62,7 +62,9 @@ def refusal(reason: str) -> TransferError:
     return TransferError(Hold.FAILED_TO_CREATE_PROCESS, 0, f"Cannot start the container: {reason}")
 
 
-def plan(job: Ad, slot: Ad, command: Launch, scratch: str, terms: Terms, memory_mib: int) -> Plan:
+def plan(
+    job: Ad, slot: Ad, command: Launch, scratch: str, terms: RunnerSettings, memory_mib: int
+) -> Plan:
     """`command` is what would run with no container."""
     rules = Rules(job, slot)
     target = job.string("ContainerTargetDir")
@@ -156,7 +158,7 @@ def with_temporary_folders(plan: Plan) -> list[Mount]:
 
 
 def _environment(
-    job: Ad, command: Launch, scratch: str, cwd: str, terms: Terms, mounts: list[Mount]
+    job: Ad, command: Launch, scratch: str, cwd: str, terms: RunnerSettings, mounts: list[Mount]
 ) -> dict[str, str]:
     """The job's variables, without those that would hide the image's own or lead nowhere."""
     own, variables = job_variables(job), dict(command.environment)
@@ -184,7 +186,7 @@ def _visible(paths: str, mounts: list[Mount]) -> str:
     )
 
 
-def _network(job: Ad, slot: Ad, terms: Terms) -> str:
+def _network(job: Ad, slot: Ad, terms: RunnerSettings) -> str:
     name, known = job.string("DockerNetworkType"), ["host", "none", *terms.runtimes.networks]
     if name in known:
         return name

@@ -19,7 +19,7 @@ from kuntur.agent.containers.choice import is_podman
 from kuntur.agent.containers.container import Container, said
 from kuntur.agent.containers.engine import Engine
 from kuntur.agent.containers.plan import DOCKER_URL, Mount, Plan
-from kuntur.agent.protocol import Terms
+from kuntur.agent.protocol import RunnerSettings
 from kuntur.classad import Value, unparse
 from kuntur.errors import KunturError
 
@@ -33,7 +33,7 @@ NICE = 10
 
 
 class Probe:
-    def __init__(self, terms: Terms, folder: str) -> None:
+    def __init__(self, terms: RunnerSettings, folder: str) -> None:
         self._terms, self._folder = terms, folder
         self._root = f"{folder}/root"
         for name in (*BORROWED, *MOUNT_POINTS):
@@ -126,7 +126,7 @@ def _attempt(name: str, probe: Callable[[], Found]) -> Found:
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So as to clean up.
     os.nice(NICE)
-    terms, found = msgspec.json.decode(sys.stdin.buffer.read(), type=Terms), Found()
+    terms, found = msgspec.json.decode(sys.stdin.buffer.read(), type=RunnerSettings), Found()
     with tempfile.TemporaryDirectory(dir=terms.execute, prefix="probe") as folder:
         probe = Probe(terms, folder)
         if terms.runtimes.apptainer:

@@ -11,7 +11,7 @@ from msgspec import DecodeError, msgpack
 from kuntur.host import system
 from kuntur.host.cgroups import Group
 from kuntur.host.home import Home
-from kuntur.host.process_tree import Family
+from kuntur.host.process_tree import ProcessTree
 from kuntur.host.spawn import Launch, signal_number
 from kuntur.model.attach import Kind, Shell, Tail, Wish
 from kuntur.net.line import CHUNK_BYTES, Line
@@ -28,7 +28,7 @@ OWN_SHELL = {"Cmd": '"/bin/sh"', "TransferExecutable": "false", "DockerOverrideE
 
 
 class Inside(NamedTuple):
-    family: Family
+    family: ProcessTree
     group: Group | None
     launch: Callable[[list[str], str], Launch]  # For a command and its TERM, in the job's place.
     folder: str
@@ -36,7 +36,7 @@ class Inside(NamedTuple):
     errors: str
 
 
-class Visits:
+class AttachSessions:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._inside: Inside | None = None

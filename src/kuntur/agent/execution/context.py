@@ -5,7 +5,7 @@ import sysconfig
 
 from kuntur.agent.execution.scratch import Scratches
 from kuntur.agent.execution.temporary import ShortPaths
-from kuntur.agent.protocol import Terms
+from kuntur.agent.protocol import RunnerSettings
 from kuntur.host import spawn, system
 from kuntur.host.cgroups import Groups
 from kuntur.host.home import Home
@@ -13,8 +13,8 @@ from kuntur.host.home import Home
 POOL_VARIABLES = ("KUNTUR_HOME", "KUNTUR_CONFIG")  # So that a job's own commands find this pool.
 
 
-class Workplace:
-    def __init__(self, home: Home, terms: Terms, before: "Workplace | None") -> None:
+class RunnerContext:
+    def __init__(self, home: Home, terms: RunnerSettings, before: "RunnerContext | None") -> None:
         """Running jobs are in `before`'s groups, so a new BASE_CGROUP waits for a restart."""
         self.home = home
         self.terms = terms

@@ -3,7 +3,7 @@
 import re
 
 from kuntur.agent.execution import temporary
-from kuntur.agent.execution.context import Workplace
+from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.protocol import DeviceVariable
 from kuntur.classad import Ad, evaluate, quote, to_old
 from kuntur.errors import KunturError
@@ -66,7 +66,7 @@ def ad_file(attributes: Attributes) -> bytes:
     return f"{text}\n".encode(errors="replace")
 
 
-def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: Workplace) -> Launch:
+def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: RunnerContext) -> Launch:
     try:
         arguments, own = job_arguments(job, SPLIT_OLD_ARGUMENTS), job_variables(job)
     except KunturError as error:

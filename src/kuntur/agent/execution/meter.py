@@ -3,10 +3,10 @@
 import math
 import time
 
-from kuntur.agent.protocol import Terms
+from kuntur.agent.protocol import RunnerSettings
 from kuntur.classad import Ad
 from kuntur.host import folders, processes
-from kuntur.host.process_tree import Family, Reaped, inherited_peak_kib
+from kuntur.host.process_tree import ProcessTree, Reaped, inherited_peak_kib
 from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Hold
 from kuntur.model.runs import Fault, Usage
 
@@ -29,7 +29,7 @@ class Meter:
         self._next_look = math.inf
         self._next_disk = self._next_news = self._started = 0.0
 
-    def start(self, job: Ad, slot: Ad, terms: Terms, bytes_duplicated: int) -> None:
+    def start(self, job: Ad, slot: Ad, terms: RunnerSettings, bytes_duplicated: int) -> None:
         """A job is held to a static slot's size, but to no default that it never asked for. The
         second copies of its inputs do not count against it."""
         if terms.limits_memory and (_asked(job, "Memory") or slot.string("SlotType") == "Static"):
@@ -48,7 +48,7 @@ class Meter:
             self._next_look = math.inf
         return due
 
-    def look(self, family: Family | None) -> bool:
+    def look(self, family: ProcessTree | None) -> bool:
         """Measure, and say whether it is time to tell the manager, which gets rarer with age."""
         usage, began = self.usage, time.monotonic()
         if family and (members := family.members()):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from kuntur.host import spawn, terminals
 from kuntur.host.cgroups import Group
-from kuntur.host.process_tree import Family
+from kuntur.host.process_tree import ProcessTree
 from kuntur.host.program import Process
 from kuntur.model.attach import Kind, Shell
 from kuntur.net.line import CHUNK_BYTES, Line
@@ -23,7 +23,7 @@ def serve_shell(
     line: Line,
     wish: Shell,
     launch: Callable[[list[str], str], spawn.Launch],
-    family: Family,
+    family: ProcessTree,
     group: Group | None,
 ) -> None:
     command = launch(["/bin/sh", "-c", CHOOSE, wish.command, *wish.shells, "sh"], wish.terminal)
@@ -41,7 +41,7 @@ def serve_shell(
     line.send(Kind.EXIT, b"%d" % (status if status >= 0 else 128 - status))
 
 
-def _relay(line: Line, shell: Process, ends: terminals.Ends, family: Family) -> None:
+def _relay(line: Line, shell: Process, ends: terminals.Ends, family: ProcessTree) -> None:
     """Until the shell has ended and all that it wrote is read, or the visitor has gone."""
     kinds = dict(zip(ends.outputs, (Kind.OUTPUT, Kind.ERRORS), strict=False))
     typed, input_ended = bytearray(), False

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 import msgspec
 
-from kuntur.agent.execution.attach import Visits
-from kuntur.agent.execution.context import Workplace
+from kuntur.agent.execution.attach import AttachSessions
+from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.execution.meter import Meter
 from kuntur.agent.grid.service import AwayError, Service, Sight, failed
 from kuntur.classad import Ad
@@ -23,7 +23,7 @@ from kuntur.host.clock import uptime
 from kuntur.macros import matching
 from kuntur.model import grid
 from kuntur.model.api import Attributes
-from kuntur.model.runs import Afar, Ended, StartRun, Usage
+from kuntur.model.runs import Ended, GridStatus, StartRun, Usage
 
 T = TypeVar("T")
 
@@ -43,14 +43,14 @@ class GridRun:
     """As `Run`. It ends as lost unless nothing of the attempt is left anywhere."""
 
     def __init__(
-        self, order: StartRun, place: Workplace, tell: Callable[[Afar | Ended], None]
+        self, order: StartRun, place: RunnerContext, tell: Callable[[GridStatus | Ended], None]
     ) -> None:
         self.since = self._changed = uptime()
         self.meter = Meter("")
-        self.visits = Visits(place.home)
+        self.visits = AttachSessions(place.home)
         self.visits.close("it is a grid job, which runs outside the pool")
         self._order, self._root, self._tell = order, place.home.root, tell
-        self._told = Afar()
+        self._told = GridStatus()
         self._longest_pause = float(REPEAT_SECONDS)
         self._woken = threading.Condition()  # Over the rest.
         self._answers: set[str] = set()
@@ -79,7 +79,7 @@ class GridRun:
                 if "SingularityImage" in job and job.value("SingularityImage") != "":
                     raise KunturError("it runs no containers", "remove SingularityImage")
                 self._insist(service.check, unless_refused=True)
-                self._have_noted(Afar(begins=True), grid.ATTEMPT)
+                self._have_noted(GridStatus(begins=True), grid.ATTEMPT)
         except (KunturError, OSError, ValueError) as error:
             return failed(f"Cannot use the grid resource: {_words(error)}")
         if job.boolean(grid.CANCELS):
@@ -156,7 +156,7 @@ class GridRun:
             self._told, self._changed = news, uptime()
             self._tell(news)
 
-    def _have_noted(self, news: Afar, attribute: str) -> None:
+    def _have_noted(self, news: GridStatus, attribute: str) -> None:
         """Return once the manager has committed the news."""
         with self._woken:
             while attribute not in self._answers:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from kuntur.agent.machine import resources, runtimes
-from kuntur.agent.protocol import DeviceVariable, Terms
+from kuntur.agent.protocol import DeviceVariable, RunnerSettings
 from kuntur.classad import Expr, Value, evaluate, is_true, parse, unparse
 from kuntur.config import Config, layout, version
 from kuntur.config.setting import Setting, count
@@ -60,7 +60,7 @@ GPU_VARIABLES = [("CUDA_VISIBLE_DEVICES", "", "")]
 NO_GPU = "-1"
 
 
-class Machine:
+class MachineDescription:
     def __init__(self, config: Config, home: Home) -> None:
         config.check()
         self.name = config[general.FULL_HOSTNAME]
@@ -81,7 +81,7 @@ class Machine:
             for ad in (self._ad, *(shape.ad for shape in self.shapes)):
                 mine = f"TARGET.Owner =?= {unparse(system.user_name())}"
                 ad["Start"] = f"({ad.get('Start', 'true')}) && {mine}"
-        self.terms = Terms(
+        self.terms = RunnerSettings(
             machine=self.name,
             authority=own.authority if own else "",
             execute=execute,

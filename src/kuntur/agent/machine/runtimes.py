@@ -12,7 +12,7 @@ from collections.abc import Callable
 import msgspec
 
 from kuntur.agent.machine import abilities
-from kuntur.agent.protocol import Runtimes, Terms
+from kuntur.agent.protocol import RunnerSettings, Runtimes
 from kuntur.config import Config
 from kuntur.config.settings import containers as settings
 from kuntur.config.settings import universes
@@ -50,15 +50,15 @@ def configured(config: Config) -> Runtimes:
     )
 
 
-def before_probe(terms: Terms) -> Attributes:
+def before_probe(terms: RunnerSettings) -> Attributes:
     return abilities.presumed(terms.runtimes) | (PROBING if _has_containers(terms) else {})
 
 
-def _has_containers(terms: Terms) -> bool:
+def _has_containers(terms: RunnerSettings) -> bool:
     return bool(terms.runtimes.apptainer or terms.runtimes.engine)
 
 
-async def probe(terms: Terms, starts: Callable[[], int]) -> Attributes:
+async def probe(terms: RunnerSettings, starts: Callable[[], int]) -> Attributes:
     """Attributes for the machine's ad. `starts` counts the runs that the machine has begun."""
     for _ in range(MOST_DELAYS if before_probe(terms) else 0):
         before = starts()
@@ -69,7 +69,7 @@ async def probe(terms: Terms, starts: Callable[[], int]) -> Attributes:
     return found | await _probe_containers(terms) if _has_containers(terms) else found
 
 
-async def _probe_containers(terms: Terms) -> Attributes:
+async def _probe_containers(terms: RunnerSettings) -> Attributes:
     """Another process does the work, and is soon gone."""
     try:
         process = await asyncio.create_subprocess_exec(
@@ -91,11 +91,11 @@ async def _probe_containers(terms: Terms) -> Attributes:
     return msgspec.json.decode(found or b"{}", type=Attributes)
 
 
-def container_name(terms: Terms, folder: str) -> str:
+def container_name(terms: RunnerSettings, folder: str) -> str:
     return f"{terms.cgroup_name}-{os.path.basename(folder).removesuffix(FOLDER_SUFFIX)}"
 
 
-def remove_container(terms: Terms, folder: str) -> None:
+def remove_container(terms: RunnerSettings, folder: str) -> None:
     """`folder` is a run's folder for its runtime."""
     if engine := terms.runtimes.engine:
         command = [*engine, "rm", "--force", "--volumes", container_name(terms, folder)]

@@ -7,9 +7,9 @@ import subprocess
 import time
 from collections.abc import Callable
 
-from kuntur.agent.machine.description import Machine
-from kuntur.agent.policy.owner_policy import Steward
-from kuntur.agent.policy.sensors import Senses
+from kuntur.agent.machine.description import MachineDescription
+from kuntur.agent.policy.owner_policy import OwnerPolicy
+from kuntur.agent.policy.sensors import Sensors
 from kuntur.agent.policy.startd_cron import Hooks
 from kuntur.agent.supervisor.runners import Runners
 from kuntur.classad import Ad, quote
@@ -30,10 +30,10 @@ LEAST_PAUSE_SECONDS = 0.1  # Between two looks, however much a hook has to say.
 log = logging.getLogger(__name__)
 
 
-class Watch:
+class PolicyMonitor:
     def __init__(
         self,
-        machine: Machine,
+        machine: MachineDescription,
         runners: Runners,
         tell: Callable[[object], None],
         reconnect: Callable[[], None],
@@ -41,14 +41,14 @@ class Watch:
         self._machine = machine
         self._runners = runners
         self._reconnect = reconnect
-        self._steward = Steward(machine, runners.obey, tell, time.time())
-        self._senses = Senses()
+        self._steward = OwnerPolicy(machine, runners.obey, tell, time.time())
+        self._senses = Sensors()
         self._nudged = asyncio.Event()
         self._hooks = Hooks(self._show, self._steward.complain)
         self._hooks.configure(layout.hooks(machine.config))
         self._steward.facts = self._senses.facts(machine.config, (), False, 0)
 
-    def configure(self, machine: Machine) -> None:
+    def configure(self, machine: MachineDescription) -> None:
         self._machine = machine
         self._steward.configure(machine, time.time())
         self._hooks.configure(layout.hooks(machine.config))
@@ -62,7 +62,7 @@ class Watch:
         self._steward.show(ads)
         self._nudged.set()
 
-    def obey(self, order: runs.RunnerOrder | runs.Tenant | runs.Sleep | runs.SendWakeUp) -> None:
+    def obey(self, order: runs.RunnerOrder | runs.RunAds | runs.Sleep | runs.SendWakeUp) -> None:
         if isinstance(order, runs.Sleep):
             self._steward.drowsy = True
             self._nudged.set()

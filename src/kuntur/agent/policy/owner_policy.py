@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from kuntur.agent.machine.description import Machine
-from kuntur.agent.policy.running_jobs import Layers, Tenants, state_ad
+from kuntur.agent.machine.description import MachineDescription
+from kuntur.agent.policy.running_jobs import Layers, RunningJobs, state_ad
 from kuntur.classad import ERROR, UNDEFINED, Ad, Expr, Value, evaluate, is_true, quote, unparse
 from kuntur.config.settings import energy, owner
 from kuntur.model import runs
@@ -29,15 +29,15 @@ EARLY_SECONDS = 0.05  # By which a timer may beat the clock.
 log = logging.getLogger(__name__)
 
 
-class Steward:
+class OwnerPolicy:
     def __init__(
         self,
-        machine: Machine,
+        machine: MachineDescription,
         obey: Callable[[runs.RunnerOrder], None],
         tell: Callable[[object], None],
         now: float,
     ) -> None:
-        self.tenants = Tenants(obey, tell, self._evaluates_to_error)
+        self.tenants = RunningJobs(obey, tell, self._evaluates_to_error)
         self.facts: Attributes = {}
         self.depth = ""  # How it last asked to sleep.
         self.drowsy = False
@@ -49,7 +49,7 @@ class Steward:
         self._hook_ads: list[Ad] = []
         self.configure(machine, now)
 
-    def configure(self, machine: Machine, now: float) -> None:
+    def configure(self, machine: MachineDescription, now: float) -> None:
         config, self._machine = machine.config, machine
         self._problems: dict[str, str] = {}
         self._told: object = None  # The slots' states, as the manager last heard them.
@@ -77,12 +77,12 @@ class Steward:
 
     # Messages
 
-    def obey(self, order: runs.RunnerOrder | runs.Tenant, now: float) -> None:
+    def obey(self, order: runs.RunnerOrder | runs.RunAds, now: float) -> None:
         if self.is_watchful:
             self.tenants.pass_down(order, now)
             if isinstance(order, runs.ForgetRun):
                 self._idle_since = now
-        elif not isinstance(order, runs.Tenant):
+        elif not isinstance(order, runs.RunAds):
             self._obey(order)
 
     def hear(self, message: object, now: float) -> None:

@@ -48,7 +48,7 @@ class _Tenant:
         self.eviction: runs.Evicting | None = None
 
 
-class Tenants:
+class RunningJobs:
     """Stands between the manager and the runners, and passes everything on."""
 
     def __init__(
@@ -62,14 +62,14 @@ class Tenants:
         self._tell = tell
         self._complain = complain
 
-    def pass_down(self, order: runs.RunnerOrder | runs.Tenant, now: float) -> None:
+    def pass_down(self, order: runs.RunnerOrder | runs.RunAds, now: float) -> None:
         tenant = self.all.get(getattr(order, "run", 0))
         match order:
-            case runs.StartRun() | runs.Tenant():
+            case runs.StartRun() | runs.RunAds():
                 tenant = tenant or self.all.setdefault(order.run, _Tenant(now))
                 tenant.job, tenant.slot = Ad.from_texts(order.job), Ad.from_texts(order.slot)
                 tenant.known = True
-                if isinstance(order, runs.Tenant):
+                if isinstance(order, runs.RunAds):
                     tenant.since = min(number(tenant.slot, "jobstart") or now, now)
                     return
             case runs.PauseRun(run, paused) if tenant:

@@ -17,7 +17,7 @@ SMOOTHING_SECONDS = 15
 LOGIND_SECONDS = 20  # Between two questions, while no job runs: each starts a process.
 
 
-class Senses:
+class Sensors:
     def __init__(self) -> None:
         self._console = self._keyboard = time.time() - uptime()
         self._asked_logind = -math.inf

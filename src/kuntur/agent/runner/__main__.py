@@ -12,20 +12,21 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from kuntur.agent.execution.context import Workplace
-from kuntur.agent.protocol import RUNNER_PROTOCOL, Holding, Ping, Recall, Spawned, Sweep, ToRunner
-from kuntur.agent.runner.fetch_limit import Turns
+from kuntur.agent.execution.context import RunnerContext
+from kuntur.agent.protocol import RUNNER_PROTOCOL, Ping, Resync, RunList, Spawned, Sweep, ToRunner
+from kuntur.agent.runner.fetch_limit import FetchLimit
 from kuntur.agent.runner.mailbox import Mailbox
 from kuntur.agent.runner.run import Run, Told
-from kuntur.agent.runner.slot_threads import Entry, Lanes
+from kuntur.agent.runner.slot_threads import Entry, SlotThreads
 from kuntur.agent.sleep import SleepWatch
 from kuntur.agent.sweep import sweep_runner
 from kuntur.host import accounts, installation, processes, spawn, system
 from kuntur.host.clock import uptime
 from kuntur.host.home import Home
 from kuntur.host.inherited import RUNNER_NUMBER
-from kuntur.host.process_tree import Family
+from kuntur.host.process_tree import ProcessTree
 from kuntur.model.runs import (
+    AttachRun,
     EditRun,
     Ended,
     ForgetRun,
@@ -37,7 +38,6 @@ from kuntur.model.runs import (
     StartRun,
     StopRun,
     Transferring,
-    VisitRun,
 )
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, dial
@@ -50,7 +50,7 @@ WATCH_SECONDS = 0.5
 CLOSE_SECONDS = 3
 FIRST_RENEWAL_SECONDS = 5  # An order to start may come just before its lease.
 FEW_RUNS = 64
-CAN_WAIT = (Family, Started, Transferring, Measured)
+CAN_WAIT = (ProcessTree, Started, Transferring, Measured)
 
 
 class Runner:
@@ -61,14 +61,14 @@ class Runner:
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(max_workers=sys.maxsize)
         self._mailbox = Mailbox(self._hear)
-        self._lanes = Lanes(self._threads, self._tell)
-        self._place: Workplace | None = None
+        self._lanes = SlotThreads(self._threads, self._tell)
+        self._place: RunnerContext | None = None
         self._link: Link[Any] | None = None
         self._reports: dict[int, list[Report]] = {}
         self._active: dict[int, Run | GridRun] = {}
         self._spawned: dict[int, Spawned] = {}
         self._last_ad: dict[str, str] = {}  # The next job's shares most of its texts.
-        self._turns = Turns()
+        self._turns = FetchLimit()
         self._unmeasured: deque[Run | GridRun] = deque()
         self._busy = asyncio.Event()
         self._lease_end = 0.0
@@ -78,7 +78,7 @@ class Runner:
         try:
             async for batch in link.batches():
                 for order in batch:
-                    if isinstance(order, Recall):
+                    if isinstance(order, Resync):
                         self._link = link
                     if self._link:
                         self._obey(order)
@@ -98,11 +98,11 @@ class Runner:
                 self._lease_end = sent + seconds
             case Ping():
                 self._send(order)
-            case Recall(terms):
+            case Resync(terms):
                 if self._place is None or self._place.terms != terms:
-                    self._place = Workplace(self._home, terms, self._place)
+                    self._place = RunnerContext(self._home, terms, self._place)
                 identity = installation.release(), tuple(accounts.own_groups())
-                self._send(Holding(RUNNER_PROTOCOL, list(self._reports), *identity))
+                self._send(RunList(RUNNER_PROTOCOL, list(self._reports), *identity))
                 for message in chain(self._spawned.values(), *self._reports.values()):
                     self._send(message)
             case _:
@@ -111,7 +111,7 @@ class Runner:
                 if run and (isinstance(order, PauseRun) or not self._lanes.give_back(order.run)):
                     self._steer(run, order)
 
-    def _steer(self, run: "Run | GridRun", order: StopRun | PauseRun | EditRun | VisitRun) -> None:
+    def _steer(self, run: "Run | GridRun", order: StopRun | PauseRun | EditRun | AttachRun) -> None:
         match order:
             case StopRun(_, signal, grace, final, sends_files):
                 run.stop(spawn.signal_number(signal), final=final, sends_files=sends_files)
@@ -120,7 +120,7 @@ class Runner:
                 run.pause(paused)
             case EditRun(_, attributes):
                 run.edit(attributes)
-            case VisitRun(_, key):
+            case AttachRun(_, key):
                 self._threads.submit(run.visits.receive, key)
 
     def _kill(self, id: int) -> None:
@@ -166,7 +166,7 @@ class Runner:
         if isinstance(news, Ended):
             del self._active[id]
             self._spawned.pop(id, None)
-        if isinstance(news, Family):
+        if isinstance(news, ProcessTree):
             if news.leader.returncode is None:  # Most short jobs have ended by now.
                 self._spawned[id] = Spawned(id, processes.identity(news.leader.pid))
                 self._send(self._spawned[id])

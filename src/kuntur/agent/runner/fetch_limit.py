@@ -11,7 +11,7 @@ AT_ONCE = 16
 LONG_SECONDS = 0.5  # One that has taken longer, or is stuck, makes room for the next.
 
 
-class Turns:
+class FetchLimit:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._began: dict[object, float] = {}

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from kuntur.agent.execution import launch
-from kuntur.agent.execution.attach import OWN_SHELL, PLACEHOLDER, Inside, Visits
-from kuntur.agent.execution.context import Workplace
+from kuntur.agent.execution.attach import OWN_SHELL, PLACEHOLDER, AttachSessions, Inside
+from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.execution.meter import Meter
-from kuntur.agent.runner.fetch_limit import Turns
+from kuntur.agent.runner.fetch_limit import FetchLimit
 from kuntur.classad import Ad, quote
 from kuntur.host import folders, gil_gate, processes, spawn, system
 from kuntur.host.cgroups import Group
 from kuntur.host.clock import uptime
-from kuntur.host.process_tree import Family
+from kuntur.host.process_tree import ProcessTree
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Hold, Universe
 from kuntur.model.runs import (
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 REUSE_SECONDS = 1  # A longer job may leave shared memory that would count against the next.
 
 
-Told = News | Measured | Family
+Told = News | Measured | ProcessTree
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ log = logging.getLogger(__name__)
 class Run:
     """`live_through` runs in its slot's thread. The other methods are called from other threads."""
 
-    def __init__(self, order: StartRun, place: Workplace, tell: Callable[[Told], None]) -> None:
+    def __init__(self, order: StartRun, place: RunnerContext, tell: Callable[[Told], None]) -> None:
         self.since = self._began = uptime()
         self._id = order.run
         self._order = order
@@ -62,7 +62,7 @@ class Run:
         self._tell = tell
         self._scratch = f"{place.terms.execute}/dir_{order.run}"
         self.meter = Meter(self._scratch)
-        self.turns: Turns | None = None  # Only on a crowded machine.
+        self.turns: FetchLimit | None = None  # Only on a crowded machine.
         self._ended = Ended(self.meter.usage)
         self._sandbox: Sandbox | None = None
         self._group: Group | None = None
@@ -73,10 +73,10 @@ class Run:
         if order.route:
             self._home = RemoteHome(place.home.root, order.route, place.terms.authority)
             self._extras.callback(self._home.hang_up)
-        self.visits = Visits(self._home)
+        self.visits = AttachSessions(self._home)
         self._editing = threading.Lock()
         self._lock = threading.Lock()  # Over the rest.
-        self._family: Family | None = None
+        self._family: ProcessTree | None = None
         self._begun = False  # Until then there is no process, and nothing worth waiting for.
         self._stop_signal = 0
         self._final = False
@@ -231,7 +231,7 @@ class Run:
             if name := sandbox.checkpoint():
                 self._tell(Checkpointed(name))
 
-    def _spawn(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> Family | None:
+    def _spawn(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> ProcessTree | None:
         if self._stop_signal:
             return None
         streams = sandbox.open_streams()  # This can block for good, on a FIFO.
@@ -245,7 +245,7 @@ class Run:
             raise _cannot_start(job, command, error) from None
         finally:
             close_all(*streams)
-        family = (self._container.family if self._container else Family)(
+        family = (self._container.family if self._container else ProcessTree)(
             leader, self._group, self._scratch
         )
         self._tell(family)

@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     run: Run
 
 
-class Lanes:
+class SlotThreads:
     def __init__(self, threads: Executor, end: Callable[[int, Ended, bool], None]) -> None:
         """`end` takes a run's last report, and whether its slot has another to go on with."""
         self._threads = threads

@@ -13,7 +13,7 @@ LOST = ".lost"
 MAX_DIGITS = 19
 
 
-class Ledger:
+class RunRegistry:
     def __init__(self, home: Home) -> None:
         self._folder = home.path("run", "runs")
         self._is_shared = home.is_shared

@@ -9,14 +9,14 @@ import msgspec
 from kuntur.agent.protocol import (
     RUNNER_PROTOCOL,
     FromRunner,
-    Holding,
     Ping,
-    Recall,
+    Resync,
+    RunList,
+    RunnerSettings,
     Spawned,
     Sweep,
-    Terms,
 )
-from kuntur.agent.supervisor.run_registry import Ledger
+from kuntur.agent.supervisor.run_registry import RunRegistry
 from kuntur.agent.sweep import sweep_runner
 from kuntur.errors import KunturError
 from kuntur.host import accounts, installation
@@ -40,14 +40,14 @@ DIED = "died"
 log = logging.getLogger(__name__)
 
 
-class Seat:
+class RunnerHandle:
     def __init__(
         self,
         home: Home,
         account: str,
         number: int,
-        ledger: Ledger,
-        terms: Callable[[], Terms],
+        ledger: RunRegistry,
+        terms: Callable[[], RunnerSettings],
         tell: Callable[[object], None],
         on_arrival: Callable[[set[int]], None],
     ) -> None:
@@ -109,7 +109,7 @@ class Seat:
 
     def ping(self) -> None:
         if self.child.link:
-            self.child.link.send(Ping() if self._knows_ping else Recall(self._terms()))
+            self.child.link.send(Ping() if self._knows_ping else Resync(self._terms()))
 
     @property
     def is_wanted(self) -> bool:
@@ -118,7 +118,7 @@ class Seat:
     def recall(self) -> None:
         """Have all that the manager may have missed said again."""
         if self.child.link:
-            self.child.link.send(Recall(self._terms()))
+            self.child.link.send(Resync(self._terms()))
         for lost in self._lost.values():
             self._tell(lost)
 
@@ -128,18 +128,18 @@ class Seat:
         try:
             with self.child.connected(link):
                 self.is_ready = False
-                link.send(Recall(self._terms()))
+                link.send(Resync(self._terms()))
                 async for batch in link.batches():
                     self.has_spoken = True
                     for message in batch:
-                        if isinstance(message, Holding):
+                        if isinstance(message, RunList):
                             self._greet(link, message)
                         elif not isinstance(message, Ping):
                             self._hear(message)
         finally:
             self.stirred.set()
 
-    def _greet(self, link: Link[FromRunner], holding: Holding) -> None:
+    def _greet(self, link: Link[FromRunner], holding: RunList) -> None:
         if self.is_ready or self.is_being_swept:
             return
         self.has_greeted, self._knows_ping = True, bool(holding.release)
@@ -160,7 +160,7 @@ class Seat:
             link.send(order)
         self._give_back(lacking - self._lost.keys())
 
-    def _is_present(self, holding: Holding) -> bool:
+    def _is_present(self, holding: RunList) -> bool:
         """Whether a runner that was started now would be like this one."""
         is_shared, account = self._home.is_shared, self.child.account
         groups = accounts.groups_of(account) if is_shared else accounts.own_groups()

@@ -14,10 +14,10 @@ from functools import partial
 
 import msgspec
 
-from kuntur.agent.machine.description import Machine
-from kuntur.agent.protocol import FromRunner, Terms
-from kuntur.agent.supervisor.run_registry import Ledger
-from kuntur.agent.supervisor.runner_handle import Seat
+from kuntur.agent.machine.description import MachineDescription
+from kuntur.agent.protocol import FromRunner, RunnerSettings
+from kuntur.agent.supervisor.run_registry import RunRegistry
+from kuntur.agent.supervisor.runner_handle import RunnerHandle
 from kuntur.agent.supervisor.watchdog import Watchdog
 from kuntur.classad import Ad, quote
 from kuntur.errors import KunturError
@@ -52,13 +52,13 @@ class Runners:
     def __init__(
         self,
         home: Home,
-        machine: Callable[[], Machine],
+        machine: Callable[[], MachineDescription],
         tell: Callable[[object], None],
         on_arrival: Callable[[], None],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self.seats: dict[tuple[str, int], Seat] = {}  # By account and number.
-        self.held: dict[int, Seat] = {}  # By run.
+        self.seats: dict[tuple[str, int], RunnerHandle] = {}  # By account and number.
+        self.held: dict[int, RunnerHandle] = {}  # By run.
         self.lease: Renewed | None = None
         self.ad: Attributes = {}  # What the machine's ad says of its runners' troubles.
         self.starts = 0
@@ -68,10 +68,10 @@ class Runners:
         self._tell = tell
         self._on_arrival = on_arrival
         self._tasks = tasks
-        self._ledger = Ledger(home)
+        self._ledger = RunRegistry(home)
         self._secret = membership.read(home, membership.TOKEN) if self._shared else ""
         self._login = system.user_name()
-        self._last_seats: dict[str, Seat] = {}  # By slot, that of its latest run.
+        self._last_seats: dict[str, RunnerHandle] = {}  # By slot, that of its latest run.
         self._adopt()
         tasks.create_task(self._watch_installation())
 
@@ -98,10 +98,10 @@ class Runners:
         usual = self.seats[self._login, 0]
         return usual.is_ready or usual.is_stuck or RUNNER_FAULT in self.ad
 
-    def _seat(self, account: str, number: int = 0, owner: str = "") -> Seat:
+    def _seat(self, account: str, number: int = 0, owner: str = "") -> RunnerHandle:
         if (account, number) not in self.seats:
             terms = partial(self._terms, account, number)
-            self.seats[account, number] = seat = Seat(
+            self.seats[account, number] = seat = RunnerHandle(
                 self._home, account, number, self._ledger, terms, self._tell, self._arrived
             )
             seat.lease, seat.guest = self.lease, owner if account.isdecimal() else ""
@@ -119,7 +119,7 @@ class Runners:
         for seat in self.seats.values():
             seat.stirred.set()
 
-    def _terms(self, account: str, number: int) -> Terms:
+    def _terms(self, account: str, number: int) -> RunnerSettings:
         """Each runner has a directory and cgroups of its own, so that a sweep spares the others."""
         terms = self._machine().terms
         execute = terms.execute
@@ -131,7 +131,7 @@ class Runners:
         name = numbered(terms.cgroup_name, number)
         return msgspec.structs.replace(terms, execute=execute, cgroup_name=name)
 
-    async def _keep(self, seat: Seat) -> None:
+    async def _keep(self, seat: RunnerHandle) -> None:
         """A runner that outlived the last agent dials in again. A dead one is replaced, and an
         idle one retired. One task does it all, so that no late sweep meets the next runner."""
         while seat.is_tainted:
@@ -147,7 +147,7 @@ class Runners:
         self._last_seats = {slot: one for slot, one in self._last_seats.items() if one is not seat}
         self._stir()
 
-    async def _falls_idle(self, seat: Seat) -> bool:
+    async def _falls_idle(self, seat: RunnerHandle) -> bool:
         """False as soon as the seat needs a new runner."""
         link = seat.child.link
         while not self._is_spent(seat):
@@ -164,7 +164,7 @@ class Runners:
                     break
         return True
 
-    def _is_spent(self, seat: Seat) -> bool:
+    def _is_spent(self, seat: RunnerHandle) -> bool:
         """Whether it has no run, and will get none."""
         if seat.runs or seat.unended:
             return False
@@ -172,7 +172,7 @@ class Runners:
         is_spare = seat.child.number > 0 and (not usual or usual.takes_runs)
         return seat.is_reserved or seat.is_outdated or is_spare
 
-    async def _cleared(self, seat: Seat) -> bool:
+    async def _cleared(self, seat: RunnerHandle) -> bool:
         try:
             await seat.clear()
         except KunturError as error:
@@ -248,7 +248,7 @@ class Runners:
         if seat.is_stalled:
             self._show_stalls()
 
-    def _can_follow(self, seat: Seat, slot: str) -> bool:
+    def _can_follow(self, seat: RunnerHandle, slot: str) -> bool:
         """Only the runner that has a slot's present run can make the next one wait for it."""
         before = [last] if (last := self._last_seats.get(slot)) else self.seats.values()
         return not any(other is not seat and other.unended for other in before)
@@ -256,7 +256,7 @@ class Runners:
     def _comes_from_here(self, order: StartRun) -> bool:
         return _facts(order).string("KunturSubmitHost") == self._machine().name
 
-    def _seat_for(self, order: StartRun, losses: int) -> Seat:
+    def _seat_for(self, order: StartRun, losses: int) -> RunnerHandle:
         account = self._account_for(order) if self._shared else self._login
         usual = self.seats.get((account, 0))
         if account and not losses and (not usual or usual.takes_runs):
@@ -286,14 +286,14 @@ class Runners:
         order.slot["FileSystemDomain"] = '"(none)"'  # Its owner's files are closed to it.
         return ""
 
-    def _another_seat(self, account: str) -> Seat:
+    def _another_seat(self, account: str) -> RunnerHandle:
         def is_free(number: int) -> bool:
             is_known = (account, number) in self.seats
             return not (is_known or Child(self._home, "runner", account, number).pid)
 
         return self._seat(account, next(filter(is_free, itertools.count(2))))
 
-    def _dedicated_seat(self, owner: str) -> Seat:
+    def _dedicated_seat(self, owner: str) -> RunnerHandle:
         """A dedicated account has only one runner, since a sweep ends all of its processes."""
         machine = self._machine()
         for uid in range(machine.first_dedicated_uid, accounts.DEDICATED_UIDS.stop):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from kuntur.agent.supervisor.runner_handle import Seat
+from kuntur.agent.supervisor.runner_handle import RunnerHandle
 from kuntur.errors import KunturError
 from kuntur.host import daemons, stalls
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Watchdog:
     """Only the runner's main thread has to answer, and it does not touch a job's files."""
 
-    def __init__(self, seat: Seat, on_change: Callable[[], None]) -> None:
+    def __init__(self, seat: RunnerHandle, on_change: Callable[[], None]) -> None:
         """`on_change` is called when `seat.is_stalled` has changed."""
         self._seat = seat
         self._on_change = on_change

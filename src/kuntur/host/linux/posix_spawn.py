@@ -68,7 +68,7 @@ class Child:
         return status
 
 
-class Birth:
+class SpawnRequest:
     """A process that is to lead a new session, with every signal as a new system has it."""
 
     def __init__(self, launch: Launch, group: Group | None) -> None:

@@ -20,7 +20,7 @@ FREEZE_PASSES = 100
 Reaped = resource.struct_rusage
 
 
-class Family:
+class ProcessTree:
     """One thread calls `wait`. Others may signal and measure meanwhile."""
 
     def __init__(self, leader: Process, group: Group | None, mark: str) -> None:

@@ -10,7 +10,7 @@ import time
 
 from kuntur.host import gil_gate
 from kuntur.host.linux.cgroups import Group
-from kuntur.host.linux.posix_spawn import Birth
+from kuntur.host.linux.posix_spawn import SpawnRequest
 from kuntur.host.program import Launch, Process, SetUpError
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -51,7 +51,7 @@ def signal_number(name: str) -> int:
 
 def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) -> Process:
     """The process leads a new session. A stream may be `subprocess.DEVNULL`."""
-    birth, tries = Birth(launch, group), 0
+    birth, tries = SpawnRequest(launch, group), 0
     while True:
         try:
             with group.entered() if group else contextlib.nullcontext():

@@ -32,7 +32,7 @@ class Reaped(NamedTuple):
     ru_maxrss: int
 
 
-class Family:
+class ProcessTree:
     """One thread calls `wait`. Others may signal and measure meanwhile."""
 
     def __init__(self, leader: Process, group: Group | None, mark: str) -> None:

@@ -31,7 +31,7 @@ from kuntur.scheduler import clock_jumps
 from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.lifecycle import isolation
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 from kuntur.scheduler.state.state import State
 from kuntur.store.database import LostError, StoreError
 from kuntur.store.store import Store
@@ -72,7 +72,7 @@ class Engine:
         self.writers = 0
         self._rollbacks = 0  # Since the last commit.
         self._undone_by = StoreError("")  # The cause of the last reload.
-        self.scheduler = self._load(Site.from_config(config))
+        self.scheduler = self._load(Settings.from_config(config))
         self.agents: dict[str, Link[Any]] = {}
         self.access_points: dict[str, Link[Any]] = {}  # By `Peer.point`.
         self.members = Members(self, home)
@@ -92,7 +92,7 @@ class Engine:
         return self.scheduler.at(self._clock())
 
     def reconfigure(self, config: Config) -> None:
-        site, self.config, self.rules = Site.from_config(config), config, Rules(config)
+        site, self.config, self.rules = Settings.from_config(config), config, Rules(config)
         self.scheduler.reconfigure(site, self._clock())
         self._step_soon()
 
@@ -300,7 +300,7 @@ class Engine:
         self.agents = {}
         self._wake(cause)
 
-    def _load(self, site: Site) -> Scheduler:
+    def _load(self, site: Settings) -> Scheduler:
         """Each failure leaves out more of what it was about, until the rest can be loaded."""
         fruitless = 0
         while True:

@@ -18,7 +18,7 @@ from kuntur.scheduler.fairshare import accounts
 from kuntur.scheduler.fleet import black_holes, drain, power
 from kuntur.scheduler.jobs.job import Cluster
 from kuntur.scheduler.lifecycle import isolation
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 from kuntur.scheduler.state.state import State
 from kuntur.store import salvage
 from kuntur.store.store import Store
@@ -28,7 +28,7 @@ ENTRIES: dict[str, Any] = {
     accounts.KIND: accounts.Past,
     dependencies.AWAITED: list[int],
     dependencies.JOB_SETS: dict[str, float],
-    black_holes.REST: black_holes.Rest,
+    black_holes.REST: black_holes.Quarantine,
     power.ASLEEP: power.Sleeper,
     power.ENERGY: power.Saving,
     late_materialization.PENDING: list[tuple[int, late_materialization.Pending]],
@@ -42,7 +42,7 @@ ENTRIES: dict[str, Any] = {
 log = logging.getLogger(__name__)
 
 
-def load(store: Store, site: Site, suspects: Suspects, now: float) -> Scheduler:
+def load(store: Store, site: Settings, suspects: Suspects, now: float) -> Scheduler:
     snapshot = store.load()
     snapshot.entries = list(_sound_entries(snapshot, suspects, now))
     lost = {id for id, verdict in suspects.clusters.items() if verdict.tries}

@@ -19,7 +19,7 @@ from kuntur.scheduler.core import FromMachine, Part
 from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.lifecycle.isolation import is_isolated
 from kuntur.scheduler.machines.machine import Machine
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 
 JobId = tuple[int, int]
@@ -138,7 +138,7 @@ def _subject(item: object, state: State | None) -> Subject | None:
             return item.cluster.id, item.whole.proc
         case [Job() as first, *_] if all(_is_sibling(one, first) for one in item):
             return _subject(first, state)
-        case JobClass() if state:
+        case Autocluster() if state:
             jobs = (job for cluster in state.clusters.values() for job in cluster.jobs.values())
             return _subject(next((job for job in jobs if job.place is item), None), state)
         case JobRecord() | LogEvent():

@@ -7,7 +7,7 @@ from kuntur.manager.engine.engine import Engine
 from kuntur.model import api
 from kuntur.model.codes import Status
 from kuntur.model.identity import Caller
-from kuntur.model.runs import VisitRun
+from kuntur.model.runs import AttachRun
 from kuntur.scheduler.jobs.job import Job, string
 from kuntur.scheduler.selection import parse_id
 
@@ -28,7 +28,7 @@ async def visit(engine: Engine, caller: Caller, request: api.Named) -> api.Visit
         raise KunturError(f"node 0 of job {job!r} has ended", why)
     if not engine.state.machines[run.claim.machine].connected:
         raise KunturError(f"{run.claim.machine}, which runs job {job!r}, is out of touch", why)
-    engine.state.order(run, order := VisitRun(run.id, secrets.token_hex(16)))
+    engine.state.order(run, order := AttachRun(run.id, secrets.token_hex(16)))
     return {"job": repr(job), "host": host, "slot": string(job, "remotehost"), "key": order.key}
 
 

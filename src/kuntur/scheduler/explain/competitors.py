@@ -8,7 +8,7 @@ from kuntur.scheduler.explain.wording import counted, some
 from kuntur.scheduler.fairshare.accounts import Account, parting
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.slots import Partition
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.fit import Fit
 from kuntur.scheduler.preemption.work_budget import WORK_OF_A_TRY
 from kuntur.scheduler.state.state import State
@@ -33,7 +33,7 @@ class Rivals:
         ]
         self.own_before = count_before(state, job, self.own)
 
-    def _competes(self, group: JobClass) -> bool:
+    def _competes(self, group: Autocluster) -> bool:
         state = self._state
         if state.matchmaker.placer.shortage_anywhere(group):
             return False
@@ -66,7 +66,7 @@ class Rivals:
             yield f"It preempts only users above their share, and only if {rule}."
 
 
-def count_before(state: State, job: Job, groups: Iterable[JobClass]) -> int:
+def count_before(state: State, job: Job, groups: Iterable[Autocluster]) -> int:
     jobs = (other for group in groups for other in group.before(job.turn, state.clusters))
     return sum(1 for _ in islice(jobs, MAX_COUNTED))
 

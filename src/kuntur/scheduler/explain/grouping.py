@@ -11,7 +11,7 @@ from kuntur.scheduler.actions import dependencies
 from kuntur.scheduler.explain import by_status, past
 from kuntur.scheduler.explain.slot_verdicts import candidates, when_empty
 from kuntur.scheduler.jobs.job import Job, string
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 
 MAX_GROUPS = 10
@@ -36,9 +36,11 @@ class Groups:
     def __init__(self) -> None:
         self.jobs = 0
         self._kinds: dict[Key, dict[Key, Group]] = defaultdict(dict)
-        self._is_hopeless: dict[JobClass, bool] = {}
+        self._is_hopeless: dict[Autocluster, bool] = {}
         self._hopeless_classes = 0
-        self._unchanged: dict[JobClass, Group] = {}  # Most jobs of a large queue go straight here.
+        self._unchanged: dict[
+            Autocluster, Group
+        ] = {}  # Most jobs of a large queue go straight here.
 
     def add(self, state: State, job: Job, *, is_named: bool) -> None:
         self.jobs += 1

@@ -7,7 +7,7 @@ from kuntur.scheduler.explain.wording import Explanation, counted, sentence, som
 from kuntur.scheduler.fairshare.accounts import account_name
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.jobs.parallel_nodes import is_parallel
-from kuntur.scheduler.matching.gang_placement import Seating, party
+from kuntur.scheduler.matching.gang_placement import GangPlacement, party
 from kuntur.scheduler.state.state import State
 
 
@@ -16,7 +16,7 @@ def never_runs(state: State, job: Job) -> Explanation | None:
     if not is_parallel(job):
         return None
     pool, name = state.matchmaker, account_name(job, state.site.uid_domain)
-    best, fix = Seating(pool, job, name), "lower machine_count"
+    best, fix = GangPlacement(pool, job, name), "lower machine_count"
     if best.at_best():
         total, account = best.total, pool.accounts.get(name, state.now)
         if short := pool.allowances.shortage_when_idle(account, total.limits, total.weight):
@@ -43,7 +43,7 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
         return single
     if never := never_runs(state, job):
         return never
-    now = Seating(pool, job, group.account.name)
+    now = GangPlacement(pool, job, group.account.name)
     if now.now() and (short := pool.placer.shortage(group, now.total.limits, now.total.weight)):
         found = waiting.short_of(state, job, short)
         return found._replace(lines=[f"For all its nodes, {short()}.", *found.lines[1:]])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kuntur.classad import Expr, conjuncts, evaluate, is_true
 from kuntur.model.api import Cause
 from kuntur.scheduler.fairshare.accounts import account_name
-from kuntur.scheduler.fairshare.limits import Shortage
+from kuntur.scheduler.fairshare.limits import LimitExceeded
 from kuntur.scheduler.jobs.job import Job, all_reads
 from kuntur.scheduler.machines.machine import Closed
 from kuntur.scheduler.machines.slots import Partition
@@ -77,7 +77,7 @@ def _now(state: State, job: Job, partition: Partition) -> Verdict:
     match reason:
         case None:
             return Verdict(partition, "starting")
-        case Shortage():
+        case LimitExceeded():
             return Verdict(partition, "limit" if isinstance(reason.of, str) else "quota", reason)
         case Kept():
             return Verdict(partition, "kept", reason)

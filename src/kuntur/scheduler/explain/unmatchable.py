@@ -20,7 +20,7 @@ from kuntur.scheduler.explain.slot_verdicts import Verdict, candidates, unmet_st
 from kuntur.scheduler.explain.suggestions import Pair, name_of, nearest
 from kuntur.scheduler.explain.wording import Explanation, amount, sentence, some
 from kuntur.scheduler.fairshare.groups import Group
-from kuntur.scheduler.fairshare.limits import Shortage
+from kuntur.scheduler.fairshare.limits import LimitExceeded
 from kuntur.scheduler.jobs.costly_expressions import SIMPLIFY
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.slots import Slot
@@ -51,7 +51,7 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     if not verdicts:
         fix = "start a machine's agent, with `kuntur up` there"
         return Explanation("no_machine", ["No machine is connected."], fix)
-    if shortages := [one.reason for one in verdicts if isinstance(one.reason, Shortage)]:
+    if shortages := [one.reason for one in verdicts if isinstance(one.reason, LimitExceeded)]:
         return _too_large(min(shortages, key=lambda short: short.wanted))
     by_obstacles: dict[Obstacles, list[Verdict]] = defaultdict(list)
     for verdict in verdicts:
@@ -111,7 +111,7 @@ def _distance(alike: list[Verdict]) -> tuple[int, int]:
     return len(obstacles) + absent, -len(alike)
 
 
-def _too_large(short: Shortage) -> Explanation:
+def _too_large(short: LimitExceeded) -> Explanation:
     if isinstance(short.of, str):
         fix = f"ask for less in concurrency_limits, or have {short.of.upper()}_LIMIT raised"
     elif isinstance(short.of, Group):

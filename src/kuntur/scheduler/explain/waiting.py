@@ -10,10 +10,10 @@ from kuntur.scheduler.explain.competitors import Rivals, count_before
 from kuntur.scheduler.explain.slot_verdicts import Verdict
 from kuntur.scheduler.explain.wording import Explanation, counted, sentence, some, span
 from kuntur.scheduler.fairshare.groups import Group
-from kuntur.scheduler.fairshare.limits import Shortage
+from kuntur.scheduler.fairshare.limits import LimitExceeded
 from kuntur.scheduler.jobs.job import Job, number
 from kuntur.scheduler.machines.machine import Closed, Machine
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.reservations import Kept, Reservation, claim_of, free_by
 from kuntur.scheduler.state.state import State
 
@@ -33,7 +33,7 @@ NEAREST_FIRST = (
 
 
 def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
-    group: JobClass = job.place
+    group: Autocluster = job.place
     able = [verdict for verdict in verdicts if verdict.cause in NEAREST_FIRST]
     if not able:
         return unmatchable.explain(state, job, verdicts)
@@ -43,7 +43,7 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     machines = _by_cause(able)
     cause, first = next((cause, found[0]) for cause, found in machines.items())
     short = state.matchmaker.placer.shortage_anywhere(group) or first.reason
-    if isinstance(short, Shortage):
+    if isinstance(short, LimitExceeded):
         return short_of(state, job, short)
     if cause == "starting":
         return Explanation(cause, [f"{first.partition.machine.name} has room for it."], "wait")
@@ -134,7 +134,7 @@ FIXES: dict[Cause, str] = {
 }
 
 
-def short_of(state: State, job: Job, short: Shortage) -> Explanation:
+def short_of(state: State, job: Job, short: LimitExceeded) -> Explanation:
     counts_in = state.matchmaker.allowances.counts_in
     running = (one for account in state.matchmaker.accounts.named.values() for one in account.jobs)
     runs = [one for one in running if counts_in(claim_of(one), short.of)]

@@ -6,7 +6,7 @@ from msgspec import Struct, convert
 
 from kuntur.scheduler.fairshare.groups import NICE, Group, Groups, Tally
 from kuntur.scheduler.jobs.job import Job, string, value
-from kuntur.scheduler.kv_table import Ledger
+from kuntur.scheduler.kv_table import KeyValueTable
 from kuntur.scheduler.settings.sharing import Sharing
 
 KIND = "account"
@@ -122,7 +122,7 @@ def lead(one: Account, gain: float, other: Account, loss: float, now: float) -> 
 
 
 class Accounts:
-    def __init__(self, sharing: Sharing, ledger: Ledger) -> None:
+    def __init__(self, sharing: Sharing, ledger: KeyValueTable) -> None:
         self._sharing = sharing
         self._ledger = ledger
         self._changed: dict[Account, None] = {}

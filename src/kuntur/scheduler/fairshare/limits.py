@@ -7,12 +7,12 @@ from typing import NamedTuple
 from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare.accounts import Account, Accounts
 from kuntur.scheduler.fairshare.groups import Group, Tally
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 
 SLACK = 1e-6
 
 
-class Shortage(NamedTuple):
+class LimitExceeded(NamedTuple):
     of: str | Group | Account  # A limit's name, a group's quota, or a user's ceiling.
     wanted: float
     taken: float
@@ -33,8 +33,8 @@ class Shortage(NamedTuple):
         return self.wanted > self.size + SLACK
 
 
-class Allowances:
-    def __init__(self, site: Site, accounts: Accounts) -> None:
+class Limits:
+    def __init__(self, site: Settings, accounts: Accounts) -> None:
         self.site = site
         self._accounts = accounts
         self.limits: dict[str, Tally] = defaultdict(Tally)
@@ -66,30 +66,32 @@ class Allowances:
         weight: float,
         own: Sequence[Claim] = (),
         evicting: Sequence[Claim] | None = None,
-    ) -> Shortage | None:
+    ) -> LimitExceeded | None:
         """What is promised counts as taken, but for the job's `own` promises. With `evicting`,
         the question is about the time when those and all other evicted runs have gone."""
         for name, wanted in limits.items():
             tally = self.limits.get(name)
             taken = tally.in_use + tally.promised - self._sum(own, name) if tally else 0
             if taken + wanted > self.size(name) + SLACK:
-                return Shortage(name, wanted, taken, self.size(name))
+                return LimitExceeded(name, wanted, taken, self.size(name))
         for total, size in account.caps():
             coming = total.coming - self._sum(own, total)
             coming = max(coming, 0) if evicting is None else coming - self._sum(evicting, total)
             if total.in_use + coming + weight > size + SLACK:
-                return Shortage(total, weight, total.in_use + coming, size)
+                return LimitExceeded(total, weight, total.in_use + coming, size)
         return None
 
     def shortage_when_idle(
         self, account: Account, limits: dict[str, float], weight: float, *, promises: bool = False
-    ) -> Shortage | None:
+    ) -> LimitExceeded | None:
         """The same if nothing ran; with `promises`, if those were all kept."""
-        wants: list[Shortage] = []
+        wants: list[LimitExceeded] = []
         for name, wanted in limits.items():
             promised = self.limits[name].promised if name in self.limits else 0
-            wants.append(Shortage(name, wanted, promised * promises, self.size(name)))
-        wants += (Shortage(t, weight, t.promised * promises, size) for t, size in account.caps())
+            wants.append(LimitExceeded(name, wanted, promised * promises, self.size(name)))
+        wants += (
+            LimitExceeded(t, weight, t.promised * promises, size) for t, size in account.caps()
+        )
         return next((one for one in wants if one.taken + one.wanted > one.size + SLACK), None)
 
     def _sum(self, claims: Sequence[Claim], total: str | Group | Account) -> float:

@@ -17,7 +17,7 @@ REST = "rest"  # The kind in the ledger.
 MAX_DOUBLINGS = 5
 
 
-class Rest(Struct):
+class Quarantine(Struct):
     """A stored format. It is kept past `until`, so that the next rest is longer."""
 
     until: float
@@ -27,9 +27,9 @@ class Rest(Struct):
     count: int = 0  # Of its rests since it last did a job well.
 
 
-def _find(state: State, name: str) -> Rest | None:
+def _find(state: State, name: str) -> Quarantine | None:
     body = state.ledger[REST].get(name)
-    return msgspec.convert(body, Rest) if body else None
+    return msgspec.convert(body, Quarantine) if body else None
 
 
 def _is_closed(state: State, name: str) -> bool:
@@ -57,7 +57,7 @@ def begin(state: State, failure: Failure, in_a_row: int) -> None:
         f"rests for {length:.0f} s, or until `condor_on {name}`: it quickly failed {in_a_row} "
         f"jobs in a row whose like do well elsewhere, among them {job!r} ({failure.words})"
     )
-    _close(state, name, Rest(state.now + length, why, failure.batch, repr(job), count + 1))
+    _close(state, name, Quarantine(state.now + length, why, failure.batch, repr(job), count + 1))
     state.fleet.warnings.append(f"{name} {why}")
 
 
@@ -67,7 +67,7 @@ def pause(state: State, failure: Failure, seconds: float) -> None:
     if not _is_closed(state, name):
         count = before.count if (before := _find(state, name)) else 0
         why = f"pauses for {seconds:.0f} s, to see whether its last jobs fail elsewhere too"
-        _close(state, name, Rest(state.now + seconds, why, failure.batch, "", count))
+        _close(state, name, Quarantine(state.now + seconds, why, failure.batch, "", count))
 
 
 def on_success(state: State, name: str) -> None:
@@ -89,7 +89,7 @@ def acquit_others(state: State, failure: Failure) -> None:
             end(state, name)
 
 
-def _close(state: State, name: str, rest: Rest) -> None:
+def _close(state: State, name: str, rest: Quarantine) -> None:
     state.ledger.put(REST, name, rest)
     if machine := state.machines.get(name):
         restore(state, machine)

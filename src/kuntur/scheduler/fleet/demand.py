@@ -5,7 +5,7 @@ from collections import defaultdict
 from kuntur.scheduler.fairshare.groups import Group
 from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.machines.slots import Partition, Slot
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.fit import Fit, wanted_limits
 from kuntur.scheduler.state.state import State
 
@@ -41,7 +41,7 @@ class _Plan:
         self._limits: dict[str, float] = defaultdict(float)
         self._weights: dict[Group, float] = defaultdict(float)
 
-    def fill(self, machine: Machine, group: JobClass, most: int) -> int:
+    def fill(self, machine: Machine, group: Autocluster, most: int) -> int:
         """How many of the class it has room for. They are then counted as being there."""
         placed, state = 0, self._state
         misfits = state.fleet.misfits.setdefault(group, {})
@@ -56,7 +56,7 @@ class _Plan:
                 misfits[one.name] = machine.revision
         return placed
 
-    def _fit(self, group: JobClass, partition: Partition) -> Fit | None:
+    def _fit(self, group: Autocluster, partition: Partition) -> Fit | None:
         state, free = self._state, partition.free
         room = self._rooms.get(partition) or Slot(partition, free.amounts, free.devices, ideal=True)
         if room.amounts.get("cpus", 0) < 1:
@@ -65,7 +65,7 @@ class _Plan:
         fit = Fit(group.first(state.clusters), room, state.now, state.rng)
         return None if fit.refusal() else fit
 
-    def _take(self, group: JobClass, fit: Fit) -> bool:
+    def _take(self, group: Autocluster, fit: Fit) -> bool:
         claim, room, account = fit.claim, fit.slot, group.account
         own = wanted_limits(fit.job, room, fit.now)
         limits = {name: self._limits[name] + amount for name, amount in own.items()}

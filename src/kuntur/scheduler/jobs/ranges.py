@@ -45,13 +45,13 @@ def stretches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
         yield stretch
 
 
-class Flock(Job, eq=False, gc=False):
+class RangeProxy(Job, eq=False, gc=False):
     """Stands for a stretch for a moment. All that is read of it must be the same in each job."""
 
     jobs: Sequence[Job] = ()
 
     @classmethod
-    def of(cls, stretch: list[Job]) -> "Flock":
+    def of(cls, stretch: list[Job]) -> "RangeProxy":
         first = stretch[0]
         flock = cls(first.cluster, first.template, first.proc, first.status, first.own)
         flock.wake_at, flock.cells, flock.jobs = first.wake_at, first.cells, stretch

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from kuntur.model.records import Claim
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.lifecycle import start
-from kuntur.scheduler.machines.prefetch_queue import Lane
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.machines.prefetch_queue import PrefetchQueue
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 
 MATCH_SECONDS = 0.15
@@ -21,10 +21,10 @@ UNCONTESTED_SECONDS = 2  # While no other kind of job waits.
 MAX_CLASSES = 32  # In one user's line. Keeping more in order would cost what is gained.
 
 
-def open_lane(state: State, job: Job, claim: Claim, group: JobClass) -> None:
+def open_lane(state: State, job: Job, claim: Claim, group: Autocluster) -> None:
     """For a job that has just been matched and started."""
     if state.wanted_ahead.get((claim.machine, job.cluster.owner)) and not group.is_parallel:
-        lane = Lane(group, job.turn, state.now)
+        lane = PrefetchQueue(group, job.turn, state.now)
         state.machines[claim.machine].lanes[claim.partition, claim.slot] = lane
 
 
@@ -62,7 +62,7 @@ def _lengthen(state: State, claim: Claim, length: int) -> bool:
     return True
 
 
-def _rival_turn(state: State, lane: Lane) -> float:
+def _rival_turn(state: State, lane: PrefetchQueue) -> float:
     """The turn of the user's first job of another kind, of those that the match did not pass."""
     assert lane.group
     classes = lane.group.line.classes

@@ -10,11 +10,11 @@ from kuntur.model.access_protocol import ClearSpool
 from kuntur.model.codes import Event, Status, Universe
 from kuntur.model.records import Claim, Gang, Run
 from kuntur.model.runs import (
-    Afar,
-    Calling,
     Checkpointed,
     Chirped,
     Ended,
+    GridStatus,
+    NodeAttach,
     Paused,
     Report,
     Started,
@@ -29,8 +29,8 @@ from kuntur.scheduler.jobs.parallel_nodes import Node, node_of
 from kuntur.scheduler.lifecycle import finish
 from kuntur.scheduler.machines.machine import slot_name
 from kuntur.scheduler.machines.slot_ads import claimed
-from kuntur.scheduler.matching.autoclusters import JobClass
-from kuntur.scheduler.matching.gang_placement import Seat
+from kuntur.scheduler.matching.autoclusters import Autocluster
+from kuntur.scheduler.matching.gang_placement import NodePlacement
 from kuntur.scheduler.state.state import State
 from kuntur.scheduler.universes import grid, parallel
 
@@ -70,7 +70,7 @@ def send_ahead(state: State, job: Job, claim: Claim) -> None:
     state.order(run, start_order(state, job, run))
 
 
-def _start_together(state: State, group: JobClass) -> None:
+def _start_together(state: State, group: Autocluster) -> None:
     seating, group.seating = group.seating, None
     assert seating
     reservations, first = state.matchmaker.reservations, group.first(state.clusters)
@@ -86,7 +86,7 @@ def _start_together(state: State, group: JobClass) -> None:
             _start_nodes(state, job, seats)
 
 
-def _start_nodes(state: State, job: Job, seats: list[Seat]) -> None:
+def _start_nodes(state: State, job: Job, seats: list[NodePlacement]) -> None:
     cores = [seat.claim.amounts["cpus"] for seat in seats]
     state.set(job, KunturNodeCpus=",".join(map(str, cores)))
     gang = Gang([], [seat.node.proc for seat in seats])
@@ -135,9 +135,9 @@ def _take_in(state: State, job: Job, run: Run, report: Report) -> None:
             state.wanted_ahead[run.claim.machine, job.cluster.owner] = ended.room
             result_notes.on_ended(state, job, ended)
             finish.end(state, node, run, ended, report.time)
-        case Afar() as news if run.claim.universe == Universe.GRID:
+        case GridStatus() as news if run.claim.universe == Universe.GRID:
             grid.on_news(state, job, run, news, report.time)
-        case Calling(other, key) if isinstance(node, Node):
+        case NodeAttach(other, key) if isinstance(node, Node):
             parallel.on_call(state, node, other, key)
         case Transferring(direction, finished):
             details = {"Direction": direction, "Finished": finished, "Host": _host(run)}

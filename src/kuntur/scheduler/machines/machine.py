@@ -11,7 +11,7 @@ from kuntur.model.api import Attributes
 from kuntur.model.records import Claim
 from kuntur.model.runs import Advertise, SlotShape
 from kuntur.scheduler.jobs.job import Job
-from kuntur.scheduler.machines.prefetch_queue import Lane
+from kuntur.scheduler.machines.prefetch_queue import PrefetchQueue
 from kuntur.scheduler.machines.slots import Partition, Slot, pinned
 
 RESHAPING = "has new slots, which wait until the jobs in its old ones have ended"
@@ -50,7 +50,7 @@ class Machine:
         self._advert: Advertise | None = None
         self.partitions: dict[int, Partition] = {}  # By SlotID.
         self.runs: dict[int, Job] = {}  # With those that take no slot, or wait for one.
-        self.lanes: dict[tuple[int, int], Lane] = {}  # By partition and slot.
+        self.lanes: dict[tuple[int, int], PrefetchQueue] = {}  # By partition and slot.
         self.local_runs: Counter[int] = Counter()  # By universe.
         self.memory_in_use: Counter[str] = Counter()  # By owner.
         self.spellings: dict[str, str] = {}
@@ -163,7 +163,7 @@ class Machine:
     def line_up(self, run: int, job: Job, claim: Claim) -> None:
         self.runs[run] = job
         key = claim.partition, claim.slot
-        (self.lanes.get(key) or self.lanes.setdefault(key, Lane())).waiting[run] = job
+        (self.lanes.get(key) or self.lanes.setdefault(key, PrefetchQueue())).waiting[run] = job
 
     def leave_line(self, run: int, claim: Claim) -> None:
         del self.runs[run], self.lanes[claim.partition, claim.slot].waiting[run]

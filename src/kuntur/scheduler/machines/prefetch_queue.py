@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from kuntur.scheduler.jobs.job import Job
 
 if TYPE_CHECKING:
-    from kuntur.scheduler.matching.autoclusters import JobClass
+    from kuntur.scheduler.matching.autoclusters import Autocluster
 
 
-class Lane:
+class PrefetchQueue:
     """For a moment, the match that gave a slot to one job of `group` serves the next ones too."""
 
-    def __init__(self, group: "JobClass | None" = None, turn: int = 0, since: float = 0) -> None:
+    def __init__(self, group: "Autocluster | None" = None, turn: int = 0, since: float = 0) -> None:
         self.group = group
         self.turn = turn  # Of the job that was matched.
         self.since = since

@@ -16,8 +16,8 @@ from kuntur.scheduler.jobs.ranges import agree, column, differing
 from kuntur.scheduler.matching.fit import wanted_limits
 
 if TYPE_CHECKING:
-    from kuntur.scheduler.matching.gang_placement import Seating
-    from kuntur.scheduler.matching.index.candidate_filter import Sieve
+    from kuntur.scheduler.matching.gang_placement import GangPlacement
+    from kuntur.scheduler.matching.index.candidate_filter import CandidateFilter
     from kuntur.scheduler.matching.reservations import Reservation
 
 ID_BITS = 40
@@ -58,9 +58,9 @@ def _at_least(job: Job, key: str) -> float:
     return asked if isinstance(asked, int | float) and 1 < asked < math.inf else 1
 
 
-class JobClass:
+class Autocluster:
     def __init__(
-        self, number: int, signature: Signature, job: Job, line: "Line", now: float
+        self, number: int, signature: Signature, job: Job, line: "SubmitterQueue", now: float
     ) -> None:
         self.number = number  # Later classes have higher ones.
         self.signature = signature
@@ -76,7 +76,7 @@ class JobClass:
         )
         self.is_parallel = is_parallel(job)
         self.nodes = max(whole_number(job, "maxhosts") or 1, 1) if self.is_parallel else 1
-        self.seating: Seating | None = None  # For a parallel job that is about to start.
+        self.seating: GangPlacement | None = None  # For a parallel job that is about to start.
         self.search_at = 0.0  # No seating is sought before.
         if self.is_parallel and job.cluster.described > 1:
             self.cpus = self.memory = 1  # Its nodes may differ.
@@ -91,13 +91,13 @@ class JobClass:
         self.look_from = 0
         self.forget_tries()
 
-    def __lt__(self, other: "JobClass") -> bool:
+    def __lt__(self, other: "Autocluster") -> bool:
         return self.since < other.since
 
     def forget_tries(self) -> None:
         """An opening that is no newer than it has seen has refused it."""
         self.seen = 0
-        self.sieve: Sieve | None = None
+        self.sieve: CandidateFilter | None = None
 
     def admit(self, jobs: list[Job]) -> None:
         """Some jobs of one stretch."""
@@ -139,27 +139,27 @@ class JobClass:
         return job if job is not None and job.place is self and job.turn == turn else None
 
 
-class Line:
+class SubmitterQueue:
     """One account's classes. Each is in the heap, or was passed over for lack of a slot."""
 
     def __init__(self, account: Account) -> None:
         self.account = account
-        self.classes: dict[JobClass, None] = {}
-        self.passed: dict[JobClass, None] = {}
+        self.classes: dict[Autocluster, None] = {}
+        self.passed: dict[Autocluster, None] = {}
         self.seen = 0  # No opening up to this version takes any that were passed over.
         self.sizes: Counter[tuple[float, float]] = Counter()
         self._least: tuple[float, float] | None = None
-        self._heap: list[tuple[int, JobClass]] = []
+        self._heap: list[tuple[int, Autocluster]] = []
 
-    def __lt__(self, other: "Line") -> bool:
+    def __lt__(self, other: "SubmitterQueue") -> bool:
         return self.account.name < other.account.name
 
-    def join(self, group: JobClass) -> None:
+    def join(self, group: Autocluster) -> None:
         self.classes[group] = None
         self.sizes[group.cpus, group.memory] += 1
         self._least = None
 
-    def leave(self, group: JobClass) -> None:
+    def leave(self, group: Autocluster) -> None:
         del self.classes[group]
         self.passed.pop(group, None)
         group.filed = self._least = None
@@ -175,7 +175,7 @@ class Line:
             self._least = min(cpus for cpus, _ in self.sizes), min(mib for _, mib in self.sizes)
         return self._least
 
-    def file(self, group: JobClass) -> None:
+    def file(self, group: Autocluster) -> None:
         """Give a class its turn, or its new and earlier one."""
         self.passed.pop(group, None)
         if group.filed is None or group.turns[0] < group.filed:
@@ -188,7 +188,7 @@ class Line:
     def has_turns(self) -> bool:
         return len(self.passed) < len(self.classes)
 
-    def pass_over(self, group: JobClass) -> None:
+    def pass_over(self, group: Autocluster) -> None:
         group.filed = None
         self.passed[group] = None
 
@@ -205,7 +205,7 @@ class Line:
         return None
 
 
-class Sorter:
+class Classifier:
     """Tells jobs apart by all that a job, a machine or the site may read of them."""
 
     def __init__(self, roots: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.jobs.parallel_nodes import Node, is_parallel, kinds_of
 from kuntur.scheduler.machines.machine import Closed
 from kuntur.scheduler.machines.slots import Partition, Slot
-from kuntur.scheduler.matching.autoclusters import JobClass, Signature
+from kuntur.scheduler.matching.autoclusters import Autocluster, Signature
 from kuntur.scheduler.matching.fit import Fit, Reason
 from kuntur.scheduler.matching.reservations import claim_of, room_after
 
@@ -23,7 +23,7 @@ CHEAP_TRIES = 100
 TRIES_PER_SECOND = 1000
 
 
-class Seat(NamedTuple):
+class NodePlacement(NamedTuple):
     node: Node
     partition: Partition
     claim: Claim
@@ -48,14 +48,14 @@ def combined(claims: list[Claim]) -> Claim:
     return total
 
 
-class Seating:
+class GangPlacement:
     """One search. Nodes that suit the fewest slots go first, each kind into few machines."""
 
     def __init__(self, pool: "Matchmaker", job: Job, account: str) -> None:
         self._pool, self._job, self._account = pool, job, account
         self.kinds = [kind for one in party(job) for kind in kinds_of(one)]
         self.wanted = sum(count for _, count in self.kinds)
-        self.seats: list[Seat] = []
+        self.seats: list[NodePlacement] = []
         self.shares: dict[Partition, Claim] = {}  # All that the seats take of each.
         self.refusal: Reason | None = None  # Of one slot, to a node that found none.
         self.tries = 0
@@ -101,7 +101,7 @@ class Seating:
 
     def _choices(self, node: Node) -> list[Partition]:
         """The best is last: kept for it, of high rank, and with the most cores free."""
-        group: JobClass | None = self._job.place
+        group: Autocluster | None = self._job.place
         own = {kept.partition for kept in group.reservations} if group else set()
         merits = {
             one: (one in own, fit.rank(), one.free.amounts["cpus"])
@@ -126,7 +126,7 @@ class Seating:
         if self._minds_others and pool.reservations.refusal(self._job, partition, share, pool.now):
             return False
         self.shares[partition] = share
-        self.seats.append(Seat(node, partition, claim))
+        self.seats.append(NodePlacement(node, partition, claim))
         self._memory[claim.machine] += claim.amounts["memory"]
         self._rooms[partition] = _less(self._rooms[partition], claim)
         return True
@@ -147,13 +147,13 @@ def is_ready(job: Job) -> bool:
 
 def place(pool: "Matchmaker", job: Job) -> Fit | None:
     """The first node's match, in the job's name. All the seats are left with its class."""
-    group: JobClass = job.place
+    group: Autocluster = job.place
     if pool.now < group.search_at:
         pool.retry_at = min(pool.retry_at, group.search_at)
         return None
     if not pool.openings.have_cores(group.nodes * group.cpus) or not is_ready(job):
         return None
-    seating = Seating(pool, job, group.account.name)
+    seating = GangPlacement(pool, job, group.account.name)
     if seating.now():
         total = seating.total
         if not pool.placer.shortage(group, total.limits, total.weight):

@@ -7,7 +7,7 @@ from kuntur.model.codes import Status, Universe
 from kuntur.model.records import Claim
 from kuntur.scheduler.jobs.job import Job, string, whole_number
 from kuntur.scheduler.machines.machine import Closed, Machine
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 
 TOTALS = {
     "totallocaljobsrunning": Universe.LOCAL.value,
@@ -78,7 +78,7 @@ class LocalJobs:
         if self._places and (line := self._places.pop(job, None)):
             del line.turns[job]
 
-    def matches(self, site: Site, now: float) -> Iterator[tuple[Job, Claim]]:
+    def matches(self, site: Settings, now: float) -> Iterator[tuple[Job, Claim]]:
         """Yield jobs to start, each of which the caller must start before it asks for the next."""
         for (host, universe), line in list(self._lines.items()):
             machine, cap = self._machines.get(host), site.local_starts[universe]
@@ -97,7 +97,7 @@ class LocalJobs:
                     break
             line.tried = _facts(machine, cap)
 
-    def refusal(self, job: Job, site: Site, now: float) -> str | None:
+    def refusal(self, job: Job, site: Settings, now: float) -> str | None:
         """Why one of these jobs cannot start now."""
         host, universe = _home(job)
         machine, cap = self._machines.get(host), site.local_starts[universe]

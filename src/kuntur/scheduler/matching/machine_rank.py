@@ -6,28 +6,30 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kuntur.scheduler.matching.autoclusters import JobClass, Signature
+    from kuntur.scheduler.matching.autoclusters import Autocluster, Signature
 
-Classes = dict["Signature", "JobClass"]
-Rank = Callable[["JobClass"], float]
+Classes = dict["Signature", "Autocluster"]
+Rank = Callable[["Autocluster"], float]
 
 
-class Taste:
+class MachineRankCache:
     def __init__(self, *, is_steady: bool) -> None:
         self.is_steady = is_steady  # It does not read the clock.
         self._forget()
 
     def _forget(self) -> None:
-        self._ranks: dict[JobClass, float] = {}
-        self._levels: dict[float | None, list[JobClass]] = defaultdict(list)  # None if it varies.
+        self._ranks: dict[Autocluster, float] = {}
+        self._levels: dict[float | None, list[Autocluster]] = defaultdict(
+            list
+        )  # None if it varies.
         self._newest = 0
 
-    def of(self, group: "JobClass", classes: Classes, rank: Rank) -> float:
+    def of(self, group: "Autocluster", classes: Classes, rank: Rank) -> float:
         if group.number > self._newest:
             self._catch_up(classes, rank)
         return self._ranks[group] if group in self._ranks else rank(group)
 
-    def above(self, least: float, classes: Classes, rank: Rank) -> Iterator["JobClass"]:
+    def above(self, least: float, classes: Classes, rank: Rank) -> Iterator["Autocluster"]:
         self._catch_up(classes, rank)
         for level, groups in self._levels.items():
             if level is None:

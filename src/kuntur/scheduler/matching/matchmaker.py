@@ -10,20 +10,25 @@ from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare import accounts
 from kuntur.scheduler.fairshare.accounts import HALF_A_CORE, Accounts, account_name
 from kuntur.scheduler.fairshare.groups import Group
-from kuntur.scheduler.fairshare.limits import Allowances
+from kuntur.scheduler.fairshare.limits import Limits
 from kuntur.scheduler.jobs import parallel_nodes
 from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.jobs.ranges import stretches
-from kuntur.scheduler.kv_table import Ledger
+from kuntur.scheduler.kv_table import KeyValueTable
 from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.machines.slots import Partition
-from kuntur.scheduler.matching.autoclusters import JobClass, Line, Signature, Sorter
+from kuntur.scheduler.matching.autoclusters import (
+    Autocluster,
+    Classifier,
+    Signature,
+    SubmitterQueue,
+)
 from kuntur.scheduler.matching.expression_errors import Complaints
-from kuntur.scheduler.matching.index.free_slots import Openings
+from kuntur.scheduler.matching.index.free_slots import FreeSlotIndex
 from kuntur.scheduler.matching.placement import Placer
 from kuntur.scheduler.matching.pool_summary import Offers
 from kuntur.scheduler.matching.reservations import DURATIONS, Reservations
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 
 ALWAYS_READ = {"requirements", "rank", "concurrencylimits", *DURATIONS, *accounts.READ}
 ALWAYS_READ |= {"requestcpus", "requestmemory", "kunturavoids", *parallel_nodes.READ}
@@ -34,26 +39,33 @@ RETRIES_PER_STEP = 50
 
 class Matchmaker:
     def __init__(
-        self, site: Site, clusters: dict[int, Cluster], ledger: Ledger, rng: Random, now: float
+        self,
+        site: Settings,
+        clusters: dict[int, Cluster],
+        ledger: KeyValueTable,
+        rng: Random,
+        now: float,
     ) -> None:
         self.site = site
         self.now = now
         self.clusters = clusters
-        self.classes: dict[Signature, JobClass] = {}
-        self.lines: dict[str, Line] = {}  # By account.
+        self.classes: dict[Signature, Autocluster] = {}
+        self.lines: dict[str, SubmitterQueue] = {}  # By account.
         self.accounts = Accounts(site.sharing, ledger)
-        self.allowances = Allowances(site, self.accounts)
+        self.allowances = Limits(site, self.accounts)
         self.reservations = Reservations(self.accounts, self.allowances, clusters)
         self.complaints = Complaints()
         self.offers = Offers(rng)
-        self.openings = Openings(self.offers.timed)
+        self.openings = FreeSlotIndex(self.offers.timed)
         self.placer = Placer(self, rng)
         self.retry_at = math.inf  # For what reads the clock.
-        self.looks: list[tuple[float, JobClass]] = []  # A heap of the classes' `look_at`.
-        self.sorter = Sorter(ALWAYS_READ.union(*(e.references for e in site.sharing.expressions)))
-        self._stirred: dict[Line, None] = {}  # They have something new to try.
+        self.looks: list[tuple[float, Autocluster]] = []  # A heap of the classes' `look_at`.
+        self.sorter = Classifier(
+            ALWAYS_READ.union(*(e.references for e in site.sharing.expressions))
+        )
+        self._stirred: dict[SubmitterQueue, None] = {}  # They have something new to try.
         self._offered = 0  # The openings' version when all lines had last had their turn.
-        self._timed: dict[JobClass, None] = {}
+        self._timed: dict[Autocluster, None] = {}
         self._to_retry: dict[Partition, None] = {}
         self._matches_left = MATCHES_PER_STEP
         self._numbers = count(1)
@@ -75,11 +87,11 @@ class Matchmaker:
             if group.size - len(jobs) <= len(group.reservations) < group.size:
                 self.look(group, self.now)
 
-    def _new_class(self, signature: Signature, job: Job, reads_clock: bool) -> JobClass:
+    def _new_class(self, signature: Signature, job: Job, reads_clock: bool) -> Autocluster:
         name = account_name(job, self.site.uid_domain)
         if name not in self.lines:
-            self.lines[name] = Line(self.accounts.get(name, self.now))
-        group = JobClass(next(self._numbers), signature, job, self.lines[name], self.now)
+            self.lines[name] = SubmitterQueue(self.accounts.get(name, self.now))
+        group = Autocluster(next(self._numbers), signature, job, self.lines[name], self.now)
         self.classes[signature] = group
         group.line.join(group)
         if reads_clock:
@@ -91,7 +103,7 @@ class Matchmaker:
         self.discard_all(job.members)
 
     def discard_all(self, jobs: Sequence[Job]) -> None:
-        groups: dict[JobClass, None] = {}
+        groups: dict[Autocluster, None] = {}
         for job in jobs:
             if (group := job.place) is not None:
                 job.place = groups[group] = None
@@ -99,7 +111,7 @@ class Matchmaker:
         for group in groups:
             self._shrink(group)
 
-    def _shrink(self, group: JobClass) -> None:
+    def _shrink(self, group: Autocluster) -> None:
         if group.reservations:
             self.reservations.trim(group)
         if group.is_parallel and group.size:
@@ -113,7 +125,7 @@ class Matchmaker:
                 del self.lines[group.account.name]
                 self._stirred.pop(group.line, None)
 
-    def look(self, group: JobClass, at: float) -> None:
+    def look(self, group: Autocluster, at: float) -> None:
         """See to it that room is sought for the class among running jobs, by `at`."""
         if group.look_at is None or at < group.look_at:
             group.look_at = at
@@ -162,7 +174,7 @@ class Matchmaker:
             groups.divide(self.offers.total_weight)
             self._release_held_back()
 
-    def reconfigure(self, site: Site) -> None:
+    def reconfigure(self, site: Settings) -> None:
         reservations = self.reservations
         for one in [*reservations.handovers, *reservations.for_large]:
             reservations.drop_all(one)
@@ -183,7 +195,7 @@ class Matchmaker:
             self._try_again(group, afresh=True)
             self.look(group, self.now)
 
-    def _try_again(self, group: JobClass, *, afresh: bool) -> None:
+    def _try_again(self, group: Autocluster, *, afresh: bool) -> None:
         if afresh:
             group.forget_tries()
         group.line.file(group)
@@ -267,9 +279,9 @@ class Matchmaker:
             self.openings.update(self.reservations.released.popitem()[0])
         self._release_held_back()
 
-    def _round(self, lines: list[Line]) -> Iterator[tuple[Job, Claim]]:
+    def _round(self, lines: list[SubmitterQueue]) -> Iterator[tuple[Job, Claim]]:
         now = self.now
-        heaps: dict[Group, list[tuple[float, Line]]] = {}
+        heaps: dict[Group, list[tuple[float, SubmitterQueue]]] = {}
         for line in lines:
             if line.has_turns or self._has_new_room(line):
                 entry = line.account.load(HALF_A_CORE, now), line
@@ -297,13 +309,13 @@ class Matchmaker:
             if not heap:
                 del heaps[leaf]
 
-    def _has_new_room(self, line: Line) -> bool:
+    def _has_new_room(self, line: SubmitterQueue) -> bool:
         if self.openings.new_room(line.seen, *line.least):
             return True
         line.seen = self.openings.version
         return False
 
-    def _next_match(self, line: Line) -> tuple[Job, Partition, Claim] | None:
+    def _next_match(self, line: SubmitterQueue) -> tuple[Job, Partition, Claim] | None:
         if line.passed and self._has_new_room(line):
             for group in list(line.passed):
                 if group.is_parallel or self.placer.untried(group):

@@ -7,15 +7,15 @@ from weakref import WeakKeyDictionary
 
 from kuntur.classad import ERROR, Ad, Expr, Scope, Value, evaluate
 from kuntur.model.records import Claim
-from kuntur.scheduler.fairshare.limits import SLACK, Shortage
+from kuntur.scheduler.fairshare.limits import SLACK, LimitExceeded
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.slots import Partition, Slot
 from kuntur.scheduler.matching import gang_placement
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.fit import Fit, Reason, wanted_limits
 from kuntur.scheduler.matching.index.bitsets import Bits, each, last
-from kuntur.scheduler.matching.index.candidate_filter import Lore, Sieve
-from kuntur.scheduler.matching.index.result_cache import Watched
+from kuntur.scheduler.matching.index.candidate_filter import CandidateFilter, SharedResults
+from kuntur.scheduler.matching.index.result_cache import RecordingSlot
 from kuntur.scheduler.matching.machine_rank import Rank
 from kuntur.scheduler.matching.reservations import Kept, claim_of, room_after
 
@@ -29,15 +29,15 @@ class Placer:
         self._rng = rng
         # The least rank of each one's runs, after the ad and the runs of which that was true.
         self._lowest: WeakKeyDictionary[Partition, tuple[Ad, object, float]] = WeakKeyDictionary()
-        self._lore = Lore(matchmaker.openings)
+        self._lore = SharedResults(matchmaker.openings)
         # Classes that wait for a limit or a quota; True if that made them pass slots over.
-        self.held_back: dict[JobClass, bool] = {}
+        self.held_back: dict[Autocluster, bool] = {}
 
     def fit(self, job: Job, slot: Slot, kept_memory: int = 0) -> tuple[Fit, Reason | None]:
         """The job in the slot, as if nothing were limited or reserved."""
         fit = Fit(job, slot, self._pool.now, self._rng, kept_memory)
         if not (reason := fit.refusal()):
-            group: JobClass | None = job.place
+            group: Autocluster | None = job.place
             limits = group.limits if group else None
             fit.claim.limits = wanted_limits(job, slot, fit.now) if limits is None else limits
             fit.claim.account = group.account.name if group else ""
@@ -60,11 +60,13 @@ class Placer:
         reason = reason or self.shortage(job.place, claim.limits, claim.weight)
         return fit, reason or pool.reservations.refusal(job, partition, claim, pool.now)
 
-    def shortage(self, group: JobClass, limits: dict[str, float], weight: float) -> Shortage | None:
+    def shortage(
+        self, group: Autocluster, limits: dict[str, float], weight: float
+    ) -> LimitExceeded | None:
         own = [reservation.claim for reservation in group.reservations]
         return self._pool.allowances.shortage(group.account, limits, weight, own)
 
-    def shortage_anywhere(self, group: JobClass) -> Shortage | None:
+    def shortage_anywhere(self, group: Autocluster) -> LimitExceeded | None:
         weight = 2 * SLACK if self._pool.offers.weighted else group.cpus
         return self.shortage(group, group.limits or {}, weight)
 
@@ -86,7 +88,7 @@ class Placer:
 
     def place(self, job: Job) -> Fit | None:
         """The match to make. It is of another job, if the best slot's machine prefers one."""
-        group: JobClass = job.place
+        group: Autocluster = job.place
         if self.shortage_anywhere(group):
             self.held_back.setdefault(group, False)
             return None
@@ -97,7 +99,7 @@ class Placer:
         choosy = fit.slot.partition in self._pool.offers.choosy
         return (self._preferred(fit) if choosy else None) or fit
 
-    def untried(self, group: JobClass) -> Bits:
+    def untried(self, group: Autocluster) -> Bits:
         """The openings that are not known to refuse the class."""
         openings = self._pool.openings
         left = openings.new_room(group.seen, group.cpus, group.memory)
@@ -107,7 +109,7 @@ class Placer:
             group.seen = openings.version
         return left
 
-    def _search(self, job: Job, group: JobClass) -> Fit | None:
+    def _search(self, job: Job, group: Autocluster) -> Fit | None:
         pool = self._pool
         while left := self.untried(group):
             best = pool.openings.partitions[self._best(job, group, left)]
@@ -129,9 +131,9 @@ class Placer:
         self._sieve(job.place).rule_out(kept)
         return bool(kept)
 
-    def _sieve(self, group: JobClass) -> Sieve:
+    def _sieve(self, group: Autocluster) -> CandidateFilter:
         if not group.sieve:
-            group.sieve = Sieve(self._lore)
+            group.sieve = CandidateFilter(self._lore)
         return group.sieve
 
     def _try(self, job: Job, partition: Partition, others: Bits = 0) -> Fit | None:
@@ -141,32 +143,32 @@ class Placer:
             fit, reason = self.offer(job, partition)
             if not reason:
                 return fit
-            if isinstance(reason, Shortage):
+            if isinstance(reason, LimitExceeded):
                 self.held_back[job.place] = True
             elif not isinstance(reason, Kept):
                 sieve.learn(job, partition, others, self._evaluate)
         sieve.rule_out(1 << self._pool.openings.places[partition])
         return None
 
-    def _best(self, job: Job, group: JobClass, among: Bits) -> int:
+    def _best(self, job: Job, group: Autocluster, among: Bits) -> int:
         """The site's or the machine's rank counts first, then the job's, and then the site's."""
         if not among & among - 1:
             return last(among)
         pool, sieve, sharing = self._pool, self._sieve(group), self._pool.site.sharing
 
         def keep_best(setting: str, rank: Expr) -> Bits:
-            def score(slot: Watched) -> float:
+            def score(slot: RecordingSlot) -> float:
                 return self.score(setting, slot.follow(rank), slot, job, slot.machine)
 
             return sieve.by_setting(setting, job).best(among, score)
 
-        def by_machine(slot: Watched) -> float:
+        def by_machine(slot: RecordingSlot) -> float:
             rank = slot.lookup("rank")
             if not isinstance(rank, Expr):
                 return 0
             return self.score("RANK", rank, slot, job, slot.machine)
 
-        def by_job(slot: Watched) -> float:
+        def by_job(slot: RecordingSlot) -> float:
             return _number(self._evaluate(job.lookup("rank"), job, slot))
 
         if sharing.pre_rank is not None:
@@ -197,7 +199,7 @@ class Placer:
     def _ranker(self, partition: Partition) -> Rank:
         return lambda group: self.machine_rank(group.first(self._pool.clusters), partition)
 
-    def prefers(self, group: JobClass, partition: Partition) -> bool:
+    def prefers(self, group: Autocluster, partition: Partition) -> bool:
         """Whether a machine ranks the class above one of the jobs that it runs."""
         pool, runs = self._pool, partition.runs
         if not runs or not (taste := pool.offers.choosy.get(partition)):

@@ -10,7 +10,7 @@ from kuntur.scheduler.machines.machine import OUT_OF_THE_POOL, Machine
 from kuntur.scheduler.machines.slots import Partition
 from kuntur.scheduler.matching.fit import counts_cores, weight_of
 from kuntur.scheduler.matching.index.free_slots import is_choosy
-from kuntur.scheduler.matching.machine_rank import Taste
+from kuntur.scheduler.matching.machine_rank import MachineRankCache
 
 POLICIES = frozenset({"start", "rank", "slotweight", "maxmemoryperuser"})
 
@@ -19,14 +19,14 @@ class Offers:
     def __init__(self, rng: Random) -> None:
         self._rng = rng
         self.partitions: list[Partition] = []
-        self.choosy: dict[Partition, Taste] = {}
+        self.choosy: dict[Partition, MachineRankCache] = {}
         self.timed: dict[Partition, None] = {}  # Their ads read the clock.
         self.weighted: dict[Partition, None] = {}  # Their SlotWeight is not their cores.
         self.total_weight = 0.0
         self.read = set(POLICIES)  # The names that machines' own expressions read.
         self._of: dict[str, list[Partition]] = {}
         self._weights: dict[Partition, float] = {}
-        self._tastes: WeakValueDictionary[object, Taste] = WeakValueDictionary()
+        self._tastes: WeakValueDictionary[object, MachineRankCache] = WeakValueDictionary()
 
     def replace(self, name: str, partitions: list[Partition]) -> list[Partition]:
         """Returns those that the machine has no longer."""
@@ -67,10 +67,10 @@ class Offers:
         self.read |= names
         return names | {v + kind for v in ("request", "require") for kind in machine.spellings}
 
-    def _taste(self, partition: Partition) -> Taste:
+    def _taste(self, partition: Partition) -> MachineRankCache:
         read, reads_clock = all_reads(partition.whole, ["rank"])
         items = ((name, partition.whole.lookup(name)) for name in sorted(read))
         key = tuple((name, unparse(item)) for name, item in items if item is not None)
         if not (taste := self._tastes.get(key)):
-            taste = self._tastes[key] = Taste(is_steady=not reads_clock)
+            taste = self._tastes[key] = MachineRankCache(is_steady=not reads_clock)
         return taste

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare.accounts import Accounts, lead
-from kuntur.scheduler.fairshare.limits import Allowances
+from kuntur.scheduler.fairshare.limits import Limits
 from kuntur.scheduler.jobs.job import Cluster, Job, number
 from kuntur.scheduler.machines.slots import Partition, Slot
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 
 DURATIONS = ("allowedjobduration", "allowedexecuteduration")
 CLEAR_LEAD = 1.1  # Less than this is not worth a disturbance, and would soon be reversed.
@@ -22,7 +22,7 @@ CLEAR_LEAD = 1.1  # Less than this is not worth a disturbance, and would soon be
 class Reservation:
     """For whichever job of the class is first when the room is free."""
 
-    def __init__(self, group: JobClass, partition: Partition, claim: Claim, now: float) -> None:
+    def __init__(self, group: Autocluster, partition: Partition, claim: Claim, now: float) -> None:
         self.group = group
         self.partition = partition
         self.claim = claim
@@ -43,7 +43,7 @@ class Reservation:
         return self._outlook[1]
 
 
-class Handover:
+class PendingPreemption:
     """The jobs that are leaving one partition, and those that are to have their room."""
 
     def __init__(self) -> None:
@@ -112,12 +112,12 @@ def free_by(partition: Partition, claim: Claim, runs: Iterable[Job], now: float)
 
 class Reservations:
     def __init__(
-        self, accounts: Accounts, allowances: Allowances, clusters: dict[int, Cluster]
+        self, accounts: Accounts, allowances: Limits, clusters: dict[int, Cluster]
     ) -> None:
         self._clusters = clusters
         self._accounts = accounts
         self._allowances = allowances
-        self.handovers: dict[Partition, Handover] = {}
+        self.handovers: dict[Partition, PendingPreemption] = {}
         self.for_large: dict[Partition, Reservation] = {}
         self.released: dict[Partition, None] = {}  # Where others may now have more.
 
@@ -125,8 +125,8 @@ class Reservations:
         self.for_large[reservation.partition] = reservation
         self._promise(reservation)
 
-    def hand_over(self, heir: Reservation, victims: list[Job]) -> Handover:
-        handover = self.handovers.setdefault(heir.partition, Handover())
+    def hand_over(self, heir: Reservation, victims: list[Job]) -> PendingPreemption:
+        handover = self.handovers.setdefault(heir.partition, PendingPreemption())
         handover.heirs.append(heir)
         self._promise(heir)
         self.released[heir.partition] = None  # The heir may now have what was kept for another.
@@ -165,7 +165,7 @@ class Reservations:
         while partition in self.handovers:
             self.drop(self.handovers[partition].heirs[-1])
 
-    def trim(self, group: JobClass) -> None:
+    def trim(self, group: Autocluster) -> None:
         """Keep room for no more jobs than wait. That which costs least to give up goes first."""
         most = math.inf if group.is_parallel and group.size else group.size
         while len(group.reservations) > most:

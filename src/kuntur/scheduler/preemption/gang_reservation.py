@@ -5,15 +5,15 @@ One job at a time has room kept, and for all of its nodes. So no two can hold wh
 
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.slots import Partition
-from kuntur.scheduler.matching.autoclusters import JobClass
-from kuntur.scheduler.matching.gang_placement import Seating, is_ready
+from kuntur.scheduler.matching.autoclusters import Autocluster
+from kuntur.scheduler.matching.gang_placement import GangPlacement, is_ready
 from kuntur.scheduler.matching.reservations import Reservation
 from kuntur.scheduler.preemption.starvation import PATIENCE_SECONDS
 from kuntur.scheduler.preemption.work_budget import WORK_OF_A_TRY, spend
 from kuntur.scheduler.state.state import State
 
 
-def reserve(state: State, job: Job, group: JobClass) -> None:
+def reserve(state: State, job: Job, group: Autocluster) -> None:
     pool, sharing, now = state.matchmaker, state.site.sharing, state.now
     reservations = pool.reservations
     since = min((kept.since for kept in group.reservations), default=now)
@@ -33,7 +33,7 @@ def reserve(state: State, job: Job, group: JobClass) -> None:
         reservations.keep_for_large(kept)
 
 
-def _plan(state: State, job: Job, group: JobClass) -> Seating | None:
+def _plan(state: State, job: Job, group: Autocluster) -> GangPlacement | None:
     """Room that is kept for another job is taken over only if that job is the younger."""
     pool = state.matchmaker
     large = pool.reservations.for_large
@@ -48,7 +48,7 @@ def _plan(state: State, job: Job, group: JobClass) -> Seating | None:
     def is_to_be_had(one: Partition) -> bool:
         return one.open and one not in older and one not in pool.reservations.handovers
 
-    seating = Seating(pool, job, group.account.name)
+    seating = GangPlacement(pool, job, group.account.name)
     found = seating.once_empty(list(filter(is_to_be_had, pool.offers.partitions)))
     spend(state, WORK_OF_A_TRY + seating.tries)
     if not found:

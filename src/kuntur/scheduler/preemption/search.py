@@ -4,7 +4,7 @@ import heapq
 import math
 
 from kuntur.scheduler.jobs.job import Job
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.reservations import claim_of
 from kuntur.scheduler.preemption import gang_reservation, starvation, victims
 from kuntur.scheduler.preemption.work_budget import (
@@ -30,7 +30,7 @@ def next_wake(state: State) -> float:
     return min([look, *(handover.due for handover in pool.reservations.handovers.values())])
 
 
-def _is_wanted(at: float, group: JobClass) -> bool:
+def _is_wanted(at: float, group: Autocluster) -> bool:
     return group.size > 0 and group.look_at == at
 
 
@@ -43,7 +43,7 @@ def make_room(state: State) -> None:
         _review_handovers(state)
     if not pool.looks or pool.looks[0][0] > state.now or is_tired(state):
         return
-    due: list[JobClass] = []
+    due: list[Autocluster] = []
     while pool.looks and pool.looks[0][0] <= state.now and len(due) < CLASSES_AT_ONCE:
         at, group = heapq.heappop(pool.looks)
         if _is_wanted(at, group):
@@ -63,14 +63,14 @@ def make_room(state: State) -> None:
         pool.look(group, state.now)
 
 
-def _pause(state: State, group: JobClass) -> float:
+def _pause(state: State, group: Autocluster) -> float:
     period, waited = state.site.periodic_seconds, state.now - group.since
     pause = min(max(waited / 20, period), MOST_PERIODS * period)
     patience = state.site.sharing.reserve_after - waited
     return min(patience, pause) if patience > 0 else pause
 
 
-def _order(state: State, group: JobClass) -> tuple[tuple[float, ...], int]:
+def _order(state: State, group: Autocluster) -> tuple[tuple[float, ...], int]:
     account = group.account
     return account.standing(state.now, account.promised), group.turns[0]
 
@@ -91,7 +91,7 @@ def _review_handovers(state: State) -> None:
                 victims.carry_out(state, job, plan)
 
 
-def _preempt(state: State, job: Job, group: JobClass) -> bool:
+def _preempt(state: State, job: Job, group: Autocluster) -> bool:
     pool, sharing = state.matchmaker, state.site.sharing
     heirs = sum(not pool.reservations.is_for_large(one) for one in group.reservations)
     if not sharing.preempts or heirs >= group.size:
@@ -112,7 +112,7 @@ def _preempt(state: State, job: Job, group: JobClass) -> bool:
     return bool(plans)
 
 
-def _outranked(state: State, group: JobClass) -> set[str]:
+def _outranked(state: State, group: Autocluster) -> set[str]:
     """The accounts that may lose a run to the class, if the run is small enough."""
     gain, loss = (0, 0) if state.matchmaker.offers.weighted else (group.cpus, 1)
     return {

@@ -6,7 +6,7 @@ from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare.accounts import Account, lead, parting
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.slots import Partition
-from kuntur.scheduler.matching.autoclusters import JobClass, turn_of
+from kuntur.scheduler.matching.autoclusters import Autocluster, turn_of
 from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, free_by
 from kuntur.scheduler.preemption.work_budget import (
     CHOICES_PER_LOOK,
@@ -20,7 +20,7 @@ from kuntur.scheduler.state.state import State
 PATIENCE_SECONDS = 86400  # Room is kept no longer, and then for as long not at all.
 
 
-def reserve(state: State, job: Job, group: JobClass) -> None:
+def reserve(state: State, job: Job, group: Autocluster) -> None:
     pool, sharing, now = state.matchmaker, state.site.sharing, state.now
     _review(state, job, group)
     most = math.ceil(sharing.reserve_at_most * len(state.machines))
@@ -31,7 +31,7 @@ def reserve(state: State, job: Job, group: JobClass) -> None:
         pool.reservations.keep_for_large(min(choices, key=lambda one: _distance(one, now)))
 
 
-def _review(state: State, job: Job, group: JobClass) -> None:
+def _review(state: State, job: Job, group: Autocluster) -> None:
     pool = state.matchmaker
     for kept in [one for one in group.reservations if pool.reservations.is_for_large(one)]:
         if state.now > kept.since + PATIENCE_SECONDS:
@@ -47,7 +47,7 @@ def _distance(choice: Reservation, now: float) -> tuple[float, float]:
     return free_by(partition, claim, partition.runs.values(), now), lacking
 
 
-def _is_ahead(group: JobClass, other: Account, now: float) -> bool:
+def _is_ahead(group: Autocluster, other: Account, now: float) -> bool:
     """A job that is larger than its user's share can have that share only on average, by turns."""
     mine = group.account
     if lead(mine, group.cpus, other, 1, now) > CLEAR_LEAD:
@@ -57,7 +57,7 @@ def _is_ahead(group: JobClass, other: Account, now: float) -> bool:
     return mine.lasting_load(now) < other.lasting_load(now)
 
 
-def _choices(state: State, job: Job, group: JobClass) -> list[Reservation]:
+def _choices(state: State, job: Job, group: Autocluster) -> list[Reservation]:
     pool, now, mine = state.matchmaker, state.now, group.account
     others = (one for one in busy_accounts(state) if one is not mine)
     behind = {one.name for one in others if _is_ahead(group, one, now)}
@@ -89,7 +89,7 @@ def _choices(state: State, job: Job, group: JobClass) -> list[Reservation]:
 
 
 def _is_larger(
-    state: State, group: JobClass, claim: Claim, partition: Partition, passed: list[Claim]
+    state: State, group: Autocluster, claim: Claim, partition: Partition, passed: list[Claim]
 ) -> bool:
     """Whether the claim could not have been made in the place of one of those that passed it."""
     allowances, account, free = state.matchmaker.allowances, group.account, partition.free.amounts

@@ -9,7 +9,7 @@ from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.fairshare.accounts import Account, lead, parting
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.slots import Partition, retirement_seconds
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, room_after
 from kuntur.scheduler.state.state import State
 
@@ -191,7 +191,7 @@ def plan(state: State, job: Job, partition: Partition) -> Plan | None:
 
 
 def carry_out(state: State, job: Job, plan: Plan) -> None:
-    group: JobClass = job.place
+    group: Autocluster = job.place
     reservations = state.matchmaker.reservations
     heir = Reservation(group, plan.partition, plan.claim, state.now)
     handover = reservations.hand_over(heir, [victim.job for victim in plan.victims])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kuntur.scheduler.fairshare.accounts import Account
 from kuntur.scheduler.machines.slots import Partition
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 
 # In a large pool, one look takes in a part of the slots, and the next goes on from there.
@@ -35,7 +35,9 @@ def busy_accounts(state: State) -> list[Account]:
     return busy
 
 
-def some_partitions(state: State, group: JobClass, among: list[Partition]) -> Iterator[Partition]:
+def some_partitions(
+    state: State, group: Autocluster, among: list[Partition]
+) -> Iterator[Partition]:
     """Those that have runs, and are not plainly too small for the class."""
     count = min(len(among), SLOTS_PER_LOOK)
     spend(state, count)

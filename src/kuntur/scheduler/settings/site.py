@@ -12,7 +12,7 @@ from kuntur.scheduler.settings.sharing import Sharing
 SHORTEST_INTERVAL_SECONDS = 1
 
 
-class Site(Struct, frozen=True):
+class Settings(Struct, frozen=True):
     name: str
     host: str  # The manager's own.
     local_starts: dict[int, Expr]  # START_*_UNIVERSE, by the universe's number.
@@ -28,7 +28,7 @@ class Site(Struct, frozen=True):
     quick_seconds: float
 
     @classmethod
-    def from_config(cls, config: Config) -> "Site":
+    def from_config(cls, config: Config) -> "Settings":
         return cls(
             name=config[queue.SCHEDD_NAME],
             host=config[general.FULL_HOSTNAME],

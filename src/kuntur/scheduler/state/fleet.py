@@ -11,7 +11,7 @@ from kuntur.model.provisioning import AskDemand
 from kuntur.model.runs import Ended
 from kuntur.scheduler.jobs.job import Job, string
 from kuntur.scheduler.machines.machine import Machine
-from kuntur.scheduler.matching.autoclusters import JobClass
+from kuntur.scheduler.matching.autoclusters import Autocluster
 
 Batch = tuple[int, str]  # A cluster or a DAG, and its owner with a program or without.
 PROOF_FACTOR, LEAST_PROOF_SECONDS = 3, 5
@@ -93,7 +93,7 @@ class Fleet:
         self.alarms: dict[str, float] = {}  # When a sleeper's schedule next wakes it.
         self.waking: dict[str, Waking] = {}
         self.woken: dict[str, float] = {}  # Until when each counts as room that is on its way.
-        self.misfits: WeakKeyDictionary[JobClass, dict[str, object]] = WeakKeyDictionary()
+        self.misfits: WeakKeyDictionary[Autocluster, dict[str, object]] = WeakKeyDictionary()
         self.prospects: dict[str, Prospect] = {}  # By the domain of their names.
         self.last_sleep_look = -math.inf
         self.warnings: list[str] = []  # For the manager's log.

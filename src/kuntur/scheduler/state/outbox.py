@@ -2,19 +2,19 @@
 
 from collections import OrderedDict, defaultdict
 
-from kuntur.model.access_protocol import MOST_EVENTS, Errand, Errands, LogEvent, Task
+from kuntur.model.access_protocol import MOST_EVENTS, CourierTask, CourierTasks, LogEvent, Task
 from kuntur.model.records import Counters
 
 
 class Outbox:
-    def __init__(self, counters: Counters, errands: list[tuple[str, Errand]]) -> None:
+    def __init__(self, counters: Counters, errands: list[tuple[str, CourierTask]]) -> None:
         self._counters = counters
         # Ordered, because a plain dict is slow to find its first key after many deletions.
-        self.pending: dict[str, OrderedDict[int, Errand]] = defaultdict(OrderedDict)
+        self.pending: dict[str, OrderedDict[int, CourierTask]] = defaultdict(OrderedDict)
         self.stalled: dict[int, str] = {}
-        self._new: list[tuple[str, Errand]] = []
+        self._new: list[tuple[str, CourierTask]] = []
         self._done: list[int] = []
-        self._unsent: dict[str, list[Errand]] = defaultdict(list)
+        self._unsent: dict[str, list[CourierTask]] = defaultdict(list)
         self._afresh: set[str] = set()  # Owners whose unsent errands are all that is pending.
         for owner, errand in errands:
             self.pending[owner][errand.id] = errand
@@ -27,7 +27,7 @@ class Outbox:
                 last.task.count += task.count
                 return last.id
         self._counters.errand += 1
-        errand = Errand(self._counters.errand, task)
+        errand = CourierTask(self._counters.errand, task)
         self.pending[owner][errand.id] = errand
         self._new.append((owner, errand))
         self._unsent[owner].append(errand)
@@ -48,18 +48,18 @@ class Outbox:
         self._afresh.add(owner)
         self._loaded.discard(owner)
 
-    def take_changes(self) -> tuple[list[tuple[str, Errand]], list[int]]:
+    def take_changes(self) -> tuple[list[tuple[str, CourierTask]], list[int]]:
         changes = self._new, self._done
         self._new, self._done = [], []
         return changes
 
-    def take_messages(self) -> list[Errands]:
+    def take_messages(self) -> list[CourierTasks]:
         messages = []
         for owner, errands in self._unsent.items():
             pending = self.pending[owner]
             settled = next(iter(pending), self._counters.errand + 1)
             undone = [errand for errand in errands if errand.id in pending]
-            messages.append(Errands(owner, undone, settled, sequel=owner not in self._afresh))
+            messages.append(CourierTasks(owner, undone, settled, sequel=owner not in self._afresh))
         self._unsent.clear()
         self._afresh.clear()
         return messages

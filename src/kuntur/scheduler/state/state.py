@@ -26,12 +26,12 @@ from kuntur.model.records import (
 from kuntur.model.runs import ForgetRun, Order
 from kuntur.scheduler.jobs.job import Cluster, Job, number, own_item
 from kuntur.scheduler.jobs.parallel_nodes import Node, node_of
-from kuntur.scheduler.jobs.ranges import Flock, pack, records, restore
-from kuntur.scheduler.kv_table import Ledger
+from kuntur.scheduler.jobs.ranges import RangeProxy, pack, records, restore
+from kuntur.scheduler.kv_table import KeyValueTable
 from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.matching.local_jobs import LocalJobs
 from kuntur.scheduler.matching.matchmaker import Matchmaker
-from kuntur.scheduler.settings.site import Site
+from kuntur.scheduler.settings.site import Settings
 from kuntur.scheduler.state.fleet import Fleet
 from kuntur.scheduler.state.outbox import Outbox
 
@@ -39,12 +39,12 @@ SPARE_TIMERS = 256
 
 
 class State:
-    def __init__(self, site: Site, snapshot: Snapshot, now: float, seed: int) -> None:
+    def __init__(self, site: Settings, snapshot: Snapshot, now: float, seed: int) -> None:
         self.site = site
         self.now = now
         self.rng = Random(seed)
         self.counters = snapshot.counters
-        self.ledger = Ledger(snapshot.entries)
+        self.ledger = KeyValueTable(snapshot.entries)
         self.clusters: dict[int, Cluster] = {}
         self.machines: dict[str, Machine] = {}
         self.fleet = Fleet()
@@ -192,7 +192,7 @@ class State:
         if len(stretch) == 1:
             yield stretch[0]
             return
-        flock, mark = Flock.of(stretch), len(self.to_review)
+        flock, mark = RangeProxy.of(stretch), len(self.to_review)
         yield flock
         flock.hand_down()
         if flock in self._changed_jobs:

@@ -9,7 +9,7 @@ import msgspec
 from kuntur.model.codes import Event, Status
 from kuntur.model.grid import ATTEMPT, CANCELS, FACTS, OUTCOME
 from kuntur.model.records import Run
-from kuntur.model.runs import Afar, EditRun, Ended, ForgetRun
+from kuntur.model.runs import EditRun, Ended, ForgetRun, GridStatus
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.actions.user_log import NO_USAGE, log
 from kuntur.scheduler.jobs.job import Job, number, string
@@ -33,7 +33,7 @@ def _unset(state: State, job: Job, *names: str) -> None:
     state.set(job, **dict.fromkeys(names))
 
 
-def on_news(state: State, job: Job, run: Run, news: Afar, at: float) -> None:
+def on_news(state: State, job: Job, run: Run, news: GridStatus, at: float) -> None:
     resource = {"GridResource": string(job, "gridresource")}
     if news.begins:
         if not run.stop:

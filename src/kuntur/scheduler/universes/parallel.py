@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event
 from kuntur.model.records import Gang, Run
-from kuntur.model.runs import EditRun, Ended, Usage, VisitRun
+from kuntur.model.runs import AttachRun, EditRun, Ended, Usage
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.actions.user_log import account, log
 from kuntur.scheduler.jobs.job import string
@@ -48,7 +48,7 @@ def on_call(state: State, node: Node, number: int, key: str) -> None:
     """One node wants a shell in another."""
     runs = _gang(node)[1].runs
     if 0 <= number < len(runs) and runs[number].id in state.runs:
-        state.order(runs[number], VisitRun(runs[number].id, key))
+        state.order(runs[number], AttachRun(runs[number].id, key))
 
 
 def tell_others(state: State, node: Node, attributes: Attributes) -> None:

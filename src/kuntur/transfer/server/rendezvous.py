@@ -10,7 +10,7 @@ PATIENCE_SECONDS = 45
 JOINED = b"HTTP/1.1 101 Switching Protocols\r\n\r\n"
 
 
-class Meetings:
+class Rendezvous:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._waiting: dict[str, tuple[threading.Barrier, list[socket.socket]]] = {}

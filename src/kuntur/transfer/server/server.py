@@ -36,7 +36,7 @@ from kuntur.transfer.server import collisions
 from kuntur.transfer.server.authorization import Grant
 from kuntur.transfer.server.directories import directories_below
 from kuntur.transfer.server.oauth_tokens import StoredToken
-from kuntur.transfer.server.rendezvous import Meetings
+from kuntur.transfer.server.rendezvous import Rendezvous
 from kuntur.transfer.server.spool import Spool
 
 NO_LIMIT = 1 << 30
@@ -74,7 +74,7 @@ class _Server(socketserver.ThreadingUnixStreamServer):
     spool: Spool
     uploads: threading.Semaphore
     downloads: threading.Semaphore
-    meetings = Meetings()
+    meetings = Rendezvous()
     _stopped = False
 
     def accept_all(self) -> None:

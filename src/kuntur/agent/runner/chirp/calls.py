@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from kuntur.host.home import Home
 from kuntur.model.attach import Kind
-from kuntur.model.runs import Calling
+from kuntur.model.runs import NodeAttach
 from kuntur.net.line import Line
 from kuntur.transfer.client.courier_client import Cancellation, Client
 from kuntur.transfer.protocol.messages import TransferError
@@ -16,10 +16,10 @@ MEET_SECONDS = 50
 LOOK_SECONDS = 0.1
 
 
-def call(home: Home, tell: Callable[[Calling], None], node: int, peer: socket.socket) -> None:
+def call(home: Home, tell: Callable[[NodeAttach], None], node: int, peer: socket.socket) -> None:
     """From the caller's first frame on, the connection is that of a visit."""
     near = Line(peer)
-    tell(request := Calling(node, secrets.token_hex(16)))
+    tell(request := NodeAttach(node, secrets.token_hex(16)))
     try:
         with Client(home, Cancellation(), MEET_SECONDS).meet(request.key) as connection:
             _relay(near, Line(connection), connection.fileno())

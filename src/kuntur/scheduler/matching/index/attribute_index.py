@@ -8,7 +8,7 @@ from kuntur.scheduler.matching.index.bitsets import Bits, Numbers, ordinal, with
 Cell = tuple[type, Any]  # With the type, since 1, 1.0 and true are equal in Python.
 
 
-class Column:
+class AttributeIndex:
     def __init__(self) -> None:
         self.version = 0  # The openings' version at its last change.
         self._cells: dict[int, Cell] = {}

@@ -11,22 +11,22 @@ from kuntur.classad.tree import scope_prefix
 from kuntur.scheduler.jobs.job import Job, all_reads
 from kuntur.scheduler.machines.slots import Partition
 from kuntur.scheduler.matching.index.bitsets import Bits, last, without
-from kuntur.scheduler.matching.index.clause_pruning import Judge, Trial
-from kuntur.scheduler.matching.index.free_slots import Openings
-from kuntur.scheduler.matching.index.result_cache import Findings, Scores, Watched
+from kuntur.scheduler.matching.index.clause_pruning import ClausePruner, Judge
+from kuntur.scheduler.matching.index.free_slots import FreeSlotIndex
+from kuntur.scheduler.matching.index.result_cache import RecordingSlot, ResultCache, Scores
 
-F = TypeVar("F", bound=Findings)
+F = TypeVar("F", bound=ResultCache)
 
 MAX_SHARED = 2000
 NEIGHBOURS = 16  # Asking so many about one clause costs about as much as two whole tries.
 
 
-class Lore:
+class SharedResults:
     """The findings that classes share. Those that were last asked for are kept."""
 
-    def __init__(self, openings: Openings) -> None:
+    def __init__(self, openings: FreeSlotIndex) -> None:
         self.openings = openings
-        self._all: dict[object, Findings] = {}
+        self._all: dict[object, ResultCache] = {}
 
     def about(self, expr: Expr, job: Job, kind: type[F]) -> F | None:
         """None if the expression reads the clock."""
@@ -42,11 +42,11 @@ class Lore:
         return found
 
 
-class Sieve:
-    def __init__(self, lore: Lore) -> None:
+class CandidateFilter:
+    def __init__(self, lore: SharedResults) -> None:
         self._lore, self._openings = lore, lore.openings
-        self._own = Findings(lore.openings)
-        self._refusals: dict[Expr | None, Findings] = {None: self._own}  # The rest by clause.
+        self._own = ResultCache(lore.openings)
+        self._refusals: dict[Expr | None, ResultCache] = {None: self._own}  # The rest by clause.
         self._scores: dict[str, Scores] = {}
         self._ranking: Scores | None = None
 
@@ -67,25 +67,27 @@ class Sieve:
         index, slot = self._openings.places[partition], partition.free
         for clause in _clauses(job.lookup("requirements"), job, slot, judge):
             if not is_true(judge(clause, job, slot)):
-                if shared := self._refusals.get(clause) or self._lore.about(clause, job, Findings):
+                if shared := self._refusals.get(clause) or self._lore.about(
+                    clause, job, ResultCache
+                ):
                     self._refusals[clause] = shared
                     self._sweep(shared, clause, job, index, others, judge)
                 return
         for clause in _clauses(slot.lookup("start"), slot, job, judge):
-            trial = Trial(self._openings, index, job, judge, of_start=True)
+            trial = ClausePruner(self._openings, index, job, judge, of_start=True)
             trial.slot.is_unique = clause.reads_clock or job.place.reads_clock
             if failing := trial.failing(clause):
                 self._own.add(failing, trial.slot.grounds)
                 return
 
     def _sweep(
-        self, shared: Findings, clause: Expr, job: Job, index: int, others: Bits, judge: Judge
+        self, shared: ResultCache, clause: Expr, job: Job, index: int, others: Bits, judge: Judge
     ) -> None:
         """Go on to the neighbours for as long as they fail too, as they do for `Machine == "x"`."""
         member = 1 << index
         left = without(member | (others & (member - 1)), shared.members())
         for _ in range(NEIGHBOURS):
-            trial = Trial(self._openings, last(left), job, judge) if left else None
+            trial = ClausePruner(self._openings, last(left), job, judge) if left else None
             if not trial or not (failing := trial.failing(clause)):
                 return
             (self._own if trial.slot.is_personal else shared).add(failing, trial.slot.grounds)
@@ -97,7 +99,7 @@ class Sieve:
         self._scores[name].is_steady = not job.place.reads_clock
         return self._scores[name]
 
-    def best_by_rank(self, job: Job, among: Bits, score: Callable[[Watched], float]) -> Bits:
+    def best_by_rank(self, job: Job, among: Bits, score: Callable[[RecordingSlot], float]) -> Bits:
         rank = job.lookup("rank")
         if (key := _attribute(rank, job)) and (best := self._openings.column(key).greatest(among)):
             return best

@@ -8,8 +8,8 @@ from kuntur.classad import ERROR, Expr, Scope, Value, is_true
 from kuntur.classad.tree import scope_prefix, ungrouped
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.matching.index.bitsets import Bits
-from kuntur.scheduler.matching.index.free_slots import Openings
-from kuntur.scheduler.matching.index.result_cache import Watched
+from kuntur.scheduler.matching.index.free_slots import FreeSlotIndex
+from kuntur.scheduler.matching.index.result_cache import RecordingSlot
 
 Judge = Callable[[Expr, Scope, Scope], Value]  # Evaluates, with MY and TARGET.
 
@@ -17,16 +17,16 @@ MAX_LEVELS = 3  # Each level of brackets is evaluated once more.
 FAILS_ABOVE = {("<",): True, ("<=",): True, (">",): False, (">=",): False}
 
 
-class Trial:
+class ClausePruner:
     """A job's clause on one opening, or with `of_start` a clause of the opening's START."""
 
     def __init__(
-        self, openings: Openings, index: int, job: Job, judge: Judge, *, of_start: bool = False
+        self, openings: FreeSlotIndex, index: int, job: Job, judge: Judge, *, of_start: bool = False
     ) -> None:
         self._openings, self._job, self._judge, self._of_start = openings, job, judge, of_start
-        self.slot = Watched(openings, index)
+        self.slot = RecordingSlot(openings, index)
 
-    def value(self, expr: Expr, slot: Watched) -> Value:
+    def value(self, expr: Expr, slot: RecordingSlot) -> Value:
         my, target = (slot, self._job) if self._of_start else (self._job, slot)
         return self._judge(expr, my, target)
 
@@ -57,7 +57,7 @@ class Trial:
         return self._beyond(left, right, above=above) or self._beyond(right, left, above=not above)
 
     def _part(self, expr: Expr, levels: int) -> Bits:
-        slot = Watched(self._openings, self.slot.index)
+        slot = RecordingSlot(self._openings, self.slot.index)
         if is_true(self.value(expr, slot)):
             return 0
         return slot.like() | self._by_parts(ungrouped(expr), levels)
@@ -66,7 +66,7 @@ class Trial:
         """For a comparison of a slot's attribute with a number that is the same on every slot."""
         if name.kind != "name" and not scope_prefix(name):
             return 0
-        slot, key = Watched(self._openings, self.slot.index), name.label.lower()
+        slot, key = RecordingSlot(self._openings, self.slot.index), name.label.lower()
         bound = self.value(limit, slot)
         if slot.read or not isinstance(bound, int | float) or bound != bound:
             return 0

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from kuntur.classad import Expr, conjuncts, evaluate
 from kuntur.scheduler.machines.slots import Partition
-from kuntur.scheduler.matching.index.attribute_index import Column
+from kuntur.scheduler.matching.index.attribute_index import AttributeIndex
 from kuntur.scheduler.matching.index.bitsets import Bits, Numbers, last
 
 COLUMNS_KEPT = 64  # Others go once nothing rests on them.
@@ -48,7 +48,7 @@ def _size(partition: Partition) -> int:
     return (kind << 16 | min(free["cpus"], MOST_CORES)) << 7 | free["memory"].bit_length()
 
 
-class Openings:
+class FreeSlotIndex:
     def __init__(self, timed: Container[Partition]) -> None:
         """The `timed` partitions may change their minds unannounced."""
         self._timed = timed
@@ -63,8 +63,8 @@ class Openings:
         self._ads: dict[int, object] = {}  # Those that the columns show.
         self._versions, self._sizes = Numbers(), Numbers()
         self._cpus, self._memory = Numbers(), Numbers()
-        self._columns: WeakValueDictionary[str, Column] = WeakValueDictionary()
-        self._kept: deque[Column] = deque(maxlen=COLUMNS_KEPT)
+        self._columns: WeakValueDictionary[str, AttributeIndex] = WeakValueDictionary()
+        self._kept: deque[AttributeIndex] = deque(maxlen=COLUMNS_KEPT)
         self._since: dict[int, Bits] = {}
         self._rooms: dict[tuple[int, float, float], Bits] = {}
 
@@ -116,9 +116,9 @@ class Openings:
             self.known ^= 1 << index
             self._spare.append(index)
 
-    def column(self, key: str) -> Column:
+    def column(self, key: str) -> AttributeIndex:
         if not (column := self._columns.get(key)):
-            column = self._columns[key] = Column()
+            column = self._columns[key] = AttributeIndex()
             self._kept.append(column)
             for index, partition in self.partitions.items():
                 column.put(index, partition.free.lookup(key), 0)

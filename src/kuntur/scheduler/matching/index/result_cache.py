@@ -6,18 +6,18 @@ So it is evaluated on one, and the finding holds for each until such an attribut
 from collections.abc import Callable
 
 from kuntur.classad import Expr, Value
-from kuntur.scheduler.matching.index.attribute_index import Column
+from kuntur.scheduler.matching.index.attribute_index import AttributeIndex
 from kuntur.scheduler.matching.index.bitsets import Bits, Numbers, last, ordinal, without
-from kuntur.scheduler.matching.index.free_slots import Openings
+from kuntur.scheduler.matching.index.free_slots import FreeSlotIndex
 
 Grounds = frozenset[str] | None
 """The attributes on which a finding rests. With None, it lasts until its slot changes at all."""
 
 
-class Watched:
+class RecordingSlot:
     """An opening that notes what is read of it."""
 
-    def __init__(self, openings: Openings, index: int, *, whole: bool = False) -> None:
+    def __init__(self, openings: FreeSlotIndex, index: int, *, whole: bool = False) -> None:
         self._openings, self.index, partition = openings, index, openings.partitions[index]
         self._slot = partition.whole if whole else partition.free
         self.machine = partition.machine.name
@@ -54,15 +54,15 @@ class Watched:
         return among
 
 
-class Findings:
+class ResultCache:
     """The slots of which something is known."""
 
-    def __init__(self, openings: Openings) -> None:
+    def __init__(self, openings: FreeSlotIndex) -> None:
         self.openings = openings
         self._version = openings.version
         self._members: Bits = 0
         self._parts: dict[Grounds, Bits] = {}
-        self._columns: dict[Grounds, list[Column]] = {}
+        self._columns: dict[Grounds, list[AttributeIndex]] = {}
 
     def add(self, members: Bits, grounds: Grounds) -> None:
         self._members = self.members() | members
@@ -91,10 +91,10 @@ class Findings:
             self._parts[grounds] = without(part, stale)
 
 
-class Scores(Findings):
+class Scores(ResultCache):
     """How the slots rank."""
 
-    def __init__(self, openings: Openings) -> None:
+    def __init__(self, openings: FreeSlotIndex) -> None:
         super().__init__(openings)
         self.is_steady = True  # The job does not read the clock.
         self.is_personal = False  # Some score may differ between the classes that share the rank.
@@ -104,12 +104,14 @@ class Scores(Findings):
         super()._forget(stale)
         self._scores.zero(stale)
 
-    def best(self, among: Bits, score: Callable[[Watched], float], *, whole: bool = False) -> Bits:
+    def best(
+        self, among: Bits, score: Callable[[RecordingSlot], float], *, whole: bool = False
+    ) -> Bits:
         if not among & among - 1:
             return among
         unknown = without(among, self.members())
         while unknown:
-            slot = Watched(self.openings, last(unknown), whole=whole)
+            slot = RecordingSlot(self.openings, last(unknown), whole=whole)
             slot.is_unique = not self.is_steady
             found = ordinal(score(slot))
             self.is_personal = self.is_personal or slot.is_personal
