@@ -12,7 +12,7 @@ BLOCK = re.compile(r"(?:as\s`(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | 
 
 def test_the_tutorials_commands_print_what_it_shows(pool):
     commands = 0
-    for name, kind, text in BLOCK.findall((PROJECT / "docs/tutorial.md").read_text()):
+    for name, kind, text in BLOCK.findall((PROJECT / "docs/start/tutorial.md").read_text()):
         if kind != "console":
             pool.write(name, text)
             continue

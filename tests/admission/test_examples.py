@@ -7,7 +7,7 @@ from kuntur.errors import KunturError
 
 
 def test_the_manual_s_examples_work_together(site):
-    page = (Path(__file__).parents[2] / "docs" / "site-rules.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/admin/site-rules.md").read_text()
     pool = site("".join(re.findall(r"(?s)```\n(.*?)```", page)))
     [job] = pool.admit(RequestCpus="1")
     assert (job["Label"], job["AllowedExecuteDuration"]) == ('"alice/none"', "4 * 3600")

@@ -26,7 +26,7 @@ def test_importing_kuntur_loads_nothing_else(user):
 
 
 def test_the_manuals_examples_run(user):
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/using/python.md").read_text()
     user.write("examples.py", "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
     result = user.attempt(sys.executable, "-W", "error", "examples.py")
     assert (result.returncode, result.stderr) == (0, "")

@@ -43,7 +43,7 @@ class BrokenPromiseError(AssertionError):
 
 
 def promise(number, when):
-    """`number` is the promise's in docs/reliability.md."""
+    """`number` is the promise's in docs/development/reliability.md."""
 
     def register(function):
         function.number = number

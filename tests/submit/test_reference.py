@@ -7,11 +7,11 @@ from kuntur.errors import KunturError
 from kuntur.submit.reference import explain, page
 from kuntur.submit.table import COMMANDS
 
-PAGE = Path(__file__).parents[2] / "docs" / "submit-reference.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/submit-commands.md"
 
 
 def test_the_page_is_current():
-    how = "run: python -m kuntur.submit.reference > docs/submit-reference.md"
+    how = "run: python -m kuntur.submit.reference > docs/reference/submit-commands.md"
     assert PAGE.read_text() == page(), how
 
 

@@ -18,7 +18,7 @@ BLOB = os.urandom(100_000)
 
 def need_modules(*names):
     for name in names:
-        need(importlib.util.find_spec(name), f"{name} is not installed; see docs/files.md")
+        need(importlib.util.find_spec(name), f"{name} is not installed; see docs/using/files.md")
 
 
 class Service:

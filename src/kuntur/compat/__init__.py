@@ -9,4 +9,6 @@ MODULES = os.path.join(os.path.dirname(__file__), "modules")
 
 
 def lacking(module: str, name: str) -> AttributeError:
-    return AttributeError(f"{module}.{name} is not built in Kuntur; docs/clients.md lists what is")
+    return AttributeError(
+        f"{module}.{name} is not built in Kuntur; docs/using/other-tools.md lists what is"
+    )

@@ -239,5 +239,5 @@ def check(config: "Config") -> None:
     hooks(config)
     if config[energy.HIBERNATE] and not (config[energy.HIBERNATE_COMMAND] or system.CAN_SLEEP):
         cause = "HIBERNATE is set, but Kuntur has no command with which to make the machine sleep"
-        fix = "set HIBERNATE_COMMAND, as docs/energy.md describes"
+        fix = "set HIBERNATE_COMMAND, as docs/admin/energy.md describes"
         raise KunturError(cause, fix, config.where("HIBERNATE"))

@@ -15,7 +15,7 @@ _KINDS = {"string": "text", "verbatim": "lines", "words": "list", "duration": "s
 INTRODUCTION = f"""\
 # Configuration
 
-<!-- Made by `python -m kuntur.config.reference > docs/configuration.md`. -->
+<!-- Made by `python -m kuntur.config.reference > docs/reference/settings.md`. -->
 
 A pool on one machine needs no configuration. To change something, write `NAME = VALUE` lines with
 HTCondor's names in `~/.config/kuntur/kuntur.conf`, and run `condor_reconfig`.

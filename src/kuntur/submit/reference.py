@@ -11,7 +11,7 @@ STATUS = {"acts": "", "warned": "Not acted on yet.", "refused": "Refused outside
 INTRODUCTION = """\
 # Submit file reference
 
-<!-- Made by `python -m kuntur.submit.reference > docs/submit-reference.md`. -->
+<!-- Made by `python -m kuntur.submit.reference > docs/reference/submit-commands.md`. -->
 
 A submit file gives values to names, one `name = value` to a line, in any letter case. Each `queue`
 statement makes jobs from the values as they then stand. The names below are commands; any other
@@ -65,7 +65,7 @@ def explain(name: str) -> str:
     command = find(name)
     if not command:
         guess = did_you_mean(name, list(BY_SPELLING))
-        fix = f"did you mean {guess}?" if guess else "docs/submit-reference.md lists them"
+        fix = f"did you mean {guess}?" if guess else "docs/reference/submit-commands.md lists them"
         raise KunturError(f"there is no submit command {name}", fix)
     lines = [f"{command.name} = <{command.kind.label}>", _about(command)]
     if command.aliases:

@@ -1,4 +1,4 @@
-"""Watching a pool. docs/monitoring.md explains it."""
+"""Watching a pool. docs/admin/monitoring.md explains it."""
 
 import re
 

@@ -14,7 +14,7 @@ from kuntur.host.windows.calls import as_os_error, python
 from kuntur.host.windows.process_tree import LOOK_SECONDS, kill_until_gone
 
 UNLOAD_SECONDS = 30
-FIX = "let local users log on locally or as a batch job; see docs/windows.md"
+FIX = "let local users log on locally or as a batch job; see docs/admin/windows.md"
 
 
 async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
