@@ -1,4 +1,5 @@
-"""Measures Kuntur's speed, beside its peers, and its scale. docs/development/performance.md has the method."""
+"""Measures Kuntur's speed, beside its peers, and its scale.
+docs/development/performance.md has the method."""
 
 import argparse
 import json

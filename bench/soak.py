@@ -91,7 +91,7 @@ def sample(pool: Pool, daemons: dict[str, int]) -> Iterator[Measure]:
     name = f"kuntur-{hashlib.sha256(os.fsencode(pool.home)).hexdigest()[:12]}."
     groups = {one for _, folders, _ in os.walk("/sys/fs/cgroup") for one in folders}
     yield "cgroups", sum(group.startswith(name) for group in groups), "cgroups"
-    yield "scratch folders", len(os.listdir(pool.home / "execute")), "entries"
+    yield "scratch directories", len(os.listdir(pool.home / "execute")), "entries"
     yield "the spool", _entries(pool.home / "spool"), "entries"
     yield "the agent's ledger and the locks", _entries(pool.home / "run"), "entries"
     yield "the size of those", _megabytes(pool.home / "run", "**/*"), "MB"

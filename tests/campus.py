@@ -1,4 +1,4 @@
-"""Hosts in namespaces of their own, each with its own accounts, folders and processes, on one
+"""Hosts in namespaces of their own, each with its own accounts, directories and processes, on one
 bridge. It needs root, and changes nothing outside them."""
 
 import contextlib
@@ -48,7 +48,7 @@ class Namespaces:
 
 
 class Login(Pool):
-    """A user on a host. `work` is their home folder, as seen from outside."""
+    """A user on a host. `work` is their home directory, as seen from outside."""
 
     def __init__(self, host, user):
         self.host, self.user = host, user
@@ -82,7 +82,7 @@ class Host:
         self.folder = campus.folder / name
         for part in ("home", "lib", "layers"):
             (self.folder / part).mkdir(parents=True)
-        # The first host has the default folder. A pool's cgroups are named after its folder.
+        # The first host has the default directory. A pool's cgroups are named after its directory.
         self.home = f"{SHARED_ROOT}-{name}" if campus.hosts else SHARED_ROOT
         self.env = {"KUNTUR_HOME": self.home} if campus.hosts else {}
         campus.callback(Delegation(Home(self.home)).remove_empty)
@@ -126,7 +126,7 @@ class Host:
         return self.root.run("kuntur", *words, env={"KUNTUR_CONFIG": "/etc/kuntur/kuntur.conf"})
 
     def path(self, *parts):
-        """In the pool's folder, from outside."""
+        """In the pool's directory, from outside."""
         return self.folder.joinpath("lib", os.path.basename(self.home), *parts)
 
     def kill(self, role):

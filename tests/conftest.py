@@ -23,7 +23,7 @@ def pool(tmp_path):
 
 @pytest.fixture(scope="module")
 def new_pool():
-    """Makes `shared_pool` from a folder. A module that needs another kind overrides this."""
+    """Makes `shared_pool` from a directory. A module that needs another kind overrides this."""
     return Pool
 
 
@@ -36,6 +36,6 @@ def shared_pool(new_pool, tmp_path_factory):
 
 @pytest.fixture
 def user(shared_pool, tmp_path):
-    """The module's pool, with a folder for this test."""
+    """The module's pool, with a directory for this test."""
     shared_pool.work = tmp_path
     return shared_pool

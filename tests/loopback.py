@@ -1,4 +1,5 @@
-"""One user's pool of several machines, each a folder and a name on loopback. It needs no root."""
+"""One user's pool of several machines, each a directory and a name on loopback. It needs
+no root."""
 
 import contextlib
 import json

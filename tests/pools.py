@@ -41,7 +41,7 @@ def need_program(name):
 
 
 class Pool:
-    """`work` is the user's folder. The pool starts with the first command that needs it."""
+    """`work` is the user's directory. The pool starts with the first command that needs it."""
 
     def __init__(self, root, config="NUM_CPUS = 4\nMEMORY = 4096\n"):
         self.home = root / "pool"

@@ -50,7 +50,7 @@ def read_text(path: str | int, what: str) -> str:
                     cause = f"the {what} {path} is larger than {MAX_FILE_BYTES >> 20} MiB"
                     raise KunturError(cause, "split it into smaller files")
     except (FileNotFoundError, NotADirectoryError):
-        fix = "check its name, and the folder that the name is relative to"
+        fix = "check its name, and the directory that the name is relative to"
         raise MissingFileError(f"the {what} {path} does not exist", fix) from None
     except (OSError, ValueError) as error:
         cause = f"cannot read the {what} {path}: {getattr(error, 'strerror', error)}"

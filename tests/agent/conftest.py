@@ -20,7 +20,7 @@ def shared(request, tmp_path_factory):
 
 @pytest.fixture
 def machine(shared, tmp_path):
-    """A pool that enforces limits in each of the two ways, and a fresh folder to work in."""
+    """A pool that enforces limits in each of the two ways, and a fresh directory to work in."""
     shared.work = tmp_path
     yield shared
     shared.attempt("condor_rm", "-all")

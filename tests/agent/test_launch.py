@@ -76,7 +76,7 @@ def test_a_jobs_own_lease_is_warned_about_by_name(pool):
 
 
 def test_what_a_short_job_does_to_its_scratch_folder_does_not_reach_the_next(pool):
-    """The folder and its ads are used again."""
+    """The directory and its ads are used again."""
     pool.script(
         "job.sh",
         """

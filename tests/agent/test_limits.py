@@ -214,4 +214,4 @@ def test_short_jobs_find_nothing_of_each_other_in_scratch(machine):
     )
     machine.wait_gone(machine.submit("executable = job.sh\narguments = $(Process)\nqueue 24"))
     assert machine.read("found").splitlines() == ["700 .job.ad .kuntur-tmp .machine.ad"] * 24
-    until(lambda: not list((machine.home / "execute").iterdir()), "the scratch folders to go")
+    until(lambda: not list((machine.home / "execute").iterdir()), "the scratch directories to go")

@@ -47,7 +47,7 @@ def test_one_dash_or_two_and_unique_prefixes(line, uses, words):
         ("-limt 1", "did you mean -limit"),
         ("-limit", "needs N"),
         ("-af -long", "needs EXPR"),
-        ("-g", "-grid is not built"),
+        ("-g", "-grid is not implemented"),
         ("\u2013long", "retype the dash"),
     ],
 )
@@ -86,7 +86,7 @@ def test_a_pool_out_of_reach_is_an_error_and_not_an_empty_answer(command, monkey
 
 
 def test_a_pool_that_cannot_start_is_an_error(pool):
-    pool.home.write_text("a file, where a folder should be")
+    pool.home.write_text("a file, where a directory should be")
     result = pool.attempt("condor_q")
     pool.home.unlink()
     assert (result.returncode, result.stdout) == (1, "")

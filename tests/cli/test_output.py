@@ -140,7 +140,7 @@ def test_no_ads_print_nothing_but_headings(status):
         (["-limit", "some"], "whole number"),
         (["-wide:very"], "not a width"),
         (["-long:yaml"], "no format"),
-        (["-schedd"], "not built"),
+        (["-schedd"], "not implemented"),
     ],
 )
 def test_mistakes_are_named(status, options, message):

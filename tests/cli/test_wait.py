@@ -68,7 +68,7 @@ def test_an_empty_log_is_done_with_a_warning(command):
         ("log 7", "log has no job 7"),
         ("log 1.x", "not a job id"),
         ("log -num 0", "from 1 up"),
-        ("log -echo:json", "not built"),
+        ("log -echo:json", "not implemented"),
         ("", "give one log file"),
     ],
 )

@@ -10,7 +10,7 @@ from kuntur.errors import KunturError
 
 @pytest.fixture
 def ask(load, tmp_path, monkeypatch, capsys):
-    """What condor_config_val prints, with the folder left out."""
+    """What condor_config_val prints, with the directory left out."""
     monkeypatch.setenv("KUNTUR_CONFIG", str(tmp_path / "main.conf"))
 
     def ask(text, *words, status=0):

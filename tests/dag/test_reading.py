@@ -118,7 +118,7 @@ def test_lines_about_the_whole_dag(parse):
         ("INCLUDE gone", "3: the DAG file gone does not exist"),
         ("SPLICE s inner\nRETRY s 1", "s is a splice"),
         ("CONFIG x\nCONFIG y", "has the CONFIG file x already"),
-        ("SERVICE s x", "SERVICE is not built"),
+        ("SERVICE s x", "SERVICE is not implemented"),
         ("REJECT", "marked as not to be run"),
     ],
 )

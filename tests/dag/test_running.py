@@ -107,7 +107,7 @@ def test_status_tells_of_a_script_that_cannot_start_and_a_job_that_never_will(us
     result = user.attempt("condor_submit_dag", "flow.dag")
     assert "flow.dag:2: the script pre.sh cannot run: it has Windows line ends" in result.stderr
     job = result.stdout.partition("to cluster ")[2].partition(".")[0]
-    wanted = ("cannot run pre.sh: it has Windows line ends. Mend that with: sed", "Node b: job")
+    wanted = ("cannot run pre.sh: it has Windows line ends. Fix that with: sed", "Node b: job")
     until(lambda: all(map(user.run("htcondor", "dag", "status", job).__contains__, wanted)))
     assert "What to do: condor_qedit" in user.run("htcondor", "dag", "status", job)
     assert f"htcondor dag status {job}" in user.run("kuntur", "why", job)

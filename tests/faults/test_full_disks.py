@@ -20,7 +20,7 @@ NOTES_RUN = 'echo $1 >> "$WORK/runs"; '
 
 
 class Disk:
-    """`path` is for the pool, and `here` the same folder for the test."""
+    """`path` is for the pool, and `here` the same directory for the test."""
 
     def __init__(self, spaces, path):
         path.mkdir()

@@ -132,7 +132,7 @@ def test_a_dag_is_submitted_as_a_description(user):
 
 
 def test_what_is_not_built_is_named(user):
-    with pytest.raises(AttributeError, match=r"htcondor2\.Credd is not built"):
+    with pytest.raises(AttributeError, match=r"htcondor2\.Credd is not implemented"):
         htcondor2.Credd()
     with pytest.raises(htcondor2.HTCondorException, match="no option valgrind"):
         Submit.from_dag("a.dag", {"valgrind": True})

@@ -62,8 +62,8 @@ def test_its_failures_use_up_no_retry(world):
 def test_jobs_that_it_could_not_start_are_released(world):
     pool(world)
     world.finish(on(world, "good"))
-    jobs = fail(world, exit=None, fault=Fault(int(Hold.IWD_ERROR), 2, "No such folder"))
-    assert "No such folder" in why(world)
+    jobs = fail(world, exit=None, fault=Fault(int(Hold.IWD_ERROR), 2, "No such directory"))
+    assert "No such directory" in why(world)
     assert [world.get(job, "JobStatus") for job in jobs] == [Status.IDLE] * 3
 
 

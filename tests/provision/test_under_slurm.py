@@ -156,7 +156,7 @@ def test_failures_are_reported_and_retried_until_the_fault_is_mended(site):
     site.borrow("-max", 3)
     job = site.submit(JOB + "queue")
     until(lambda: site.story().count("ended as FAILED") >= 2, "two failures")
-    cause = "cannot keep scratch folders in /proc/nowhere"
+    cause = "cannot keep scratch directories in /proc/nowhere"
     assert cause in site.run("kuntur", "slurm", "status")
     until(lambda: cause in site.run("kuntur", "why", job))
     assert cause in site.run("kuntur", "doctor")

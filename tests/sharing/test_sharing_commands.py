@@ -73,7 +73,7 @@ def test_submit_why_and_better_analyze_agree(real):
     assert fix in result.stderr
     told = real.run("kuntur", "why", job.partition(".")[0]).splitlines()
     assert told[0].endswith("2 more are like it.") and told[-1] == f"What to do: {fix}"
-    assert "not built" in real.attempt("condor_q", job, "-better-analyze:reverse").stderr
+    assert "not implemented" in real.attempt("condor_q", job, "-better-analyze:reverse").stderr
     table = real.run("condor_q", job, "-better-analyze")
     assert re.search(r"\n\[\d\] +0  TARGET.Memory >= RequestMemory\n", table) and fix in table
     assert "      1 are rejected by your job's requirements" in table

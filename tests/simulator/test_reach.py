@@ -33,7 +33,8 @@ def functions(code):
 
 
 def place(code):
-    """Only `explain` is taken by the module: its functions are wordings, which have their own tests."""
+    """Only `explain` is taken by the module: its functions are wordings, which have their
+    own tests."""
     path = Path(code.co_filename).relative_to(ROOT)
     return str(path) if path.parent.name == "explain" else f"{path}: {code.co_qualname}"
 

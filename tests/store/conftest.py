@@ -16,7 +16,7 @@ def server():
 
 
 class Place:
-    """A pool's folder, and its DATABASE_URL."""
+    """A pool's directory, and its DATABASE_URL."""
 
     def __init__(self, folder, url, stack, monkeypatch):
         folder.mkdir()

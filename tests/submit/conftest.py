@@ -15,7 +15,8 @@ from kuntur.submit.words import job_arguments
 
 
 class Desk:
-    """A user's folder, in which submit files are read as condor_submit reads them, with no pool."""
+    """A user's directory, in which submit files are read as condor_submit reads them, with
+    no pool."""
 
     def __init__(self, folder):
         self.folder = folder

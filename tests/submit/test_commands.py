@@ -194,7 +194,7 @@ def test_a_line_with_no_effect_draws_one_warning(desk, line, said):
     "lines", ["universe = grid\ngrid_resource = batch pbs", "encrypt_execute_directory = true"]
 )
 def test_what_is_not_built_passes_only_a_dry_run(desk, lines):
-    assert "is not built yet" in desk.refusal(lines)
+    assert "is not implemented yet" in desk.refusal(lines)
     assert desk.clusters(lines, dry_run=True)
     assert "only a dry run" in desk.warnings[0]
 

@@ -73,14 +73,14 @@ def test_the_command_offered_for_a_script_mends_it(desk, script, mode):
     ("lines", "said"),
     [
         ("executable = sh", "PATH is not searched"),
-        ("executable = folder", "is a folder"),
+        ("executable = folder", "is a directory"),
         ("executable = in.0\ninitialdir = folder", "initialdir does not apply"),
         ("initialdir = run.$(Process)\nqueue 2", "run.0 does not exist"),
         ("input = folder/in.$(Process)\nqueue 3", "in.1 does not exist (job 1)"),
         ("transfer_input_files = job.sh job.sub", "put commas between them"),
         ("transfer_input_files = *.sh", "wildcards are not expanded"),
         ("output = logs/out.$(Process)\nqueue 2", "mkdir -p"),
-        ("log = folder", "is a folder"),
+        ("log = folder", "is a directory"),
     ],
 )
 def test_a_file_that_would_fail_the_job_fails_the_submit(desk, lines, said):

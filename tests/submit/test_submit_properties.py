@@ -10,7 +10,7 @@ from kuntur.submit.subjects.policy import CLUSTER_WIDE
 from kuntur.submit.table import COMMANDS
 from kuntur.submit.words import job_arguments, job_environment, join_words
 
-# Each example writes job.sub afresh, and changes nothing else in the folder.
+# Each example writes job.sub afresh, and changes nothing else in the directory.
 often = settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 # A statement's jobs all get those of its first.

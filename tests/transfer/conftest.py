@@ -30,7 +30,7 @@ _CHANGES_WHERE_URLS_LEAD = re.compile(r"(?i).*_proxy$|AWS_(?!EC2_METADATA_DISABL
 
 
 class Site:
-    """`work` is the user's folder. Jobs are given as attributes, and transfer their files."""
+    """`work` is the user's directory. Jobs are given as attributes, and transfer their files."""
 
     def __init__(self, root):
         self.root = root

@@ -84,7 +84,7 @@ class Pelican(Service):
 
 
 class Tree(Service):
-    """Items have numbers for ids, and a folder's contents are None."""
+    """Items have numbers for ids, and a directory's contents are None."""
 
     def __init__(self):
         super().__init__()
@@ -186,7 +186,7 @@ class Drive(Tree):
 
 @pytest.fixture(params=[("osdf", Pelican), ("box", Box), ("gdrive", Drive)], ids=lambda p: p[0])
 def cloud(request, site, serve):
-    """The imitation, the URL of its folder /lab, and what a job needs to be let in."""
+    """The imitation, the URL of its directory /lab, and what a job needs to be let in."""
     scheme, service = request.param[0], request.param[1]()
     need_modules(schemes.SCHEMES[scheme].module)
     site.configure(f"{scheme}_ENDPOINT_URL = https://{serve(service, tls=True)}")

@@ -142,7 +142,7 @@ def test_an_input_that_is_also_the_output_is_replaced_only_by_success(site, shou
 
 def test_a_job_that_deletes_its_scratch_folder_is_told_so(site):
     fault = site.attempt('rm -r "$PWD"', Out="out", TransferOutput="")
-    assert fault.reason.startswith("The job must not delete its scratch folder")
+    assert fault.reason.startswith("The job must not delete its scratch directory")
 
 
 def test_a_failed_jobs_missing_output_leads_with_its_exit_and_last_errors(site):
@@ -177,7 +177,7 @@ def test_a_folder_that_vanished_is_made_again(site):
 
 def test_undeliverable_results_are_kept_until_there_is_room(site):
     (site.work / "full").symlink_to("/dev/full")
-    site.write("blocked", "a file where a folder should be")
+    site.write("blocked", "a file where a directory should be")
     run = site.start(TransferOutput="full, fine, a", TransferOutputRemaps="a = blocked/a")
     run.finish("echo 1 > full; echo 2 > fine; echo 3 > a")
     fault = site.spool.publish(run.number)

@@ -1,4 +1,5 @@
-"""Promise 4: a file appears whole, a stale run replaces nothing, and nothing leaves its folder."""
+"""Promise 4: a file appears whole, a stale run replaces nothing, and nothing leaves its
+directory."""
 
 import errno
 import os

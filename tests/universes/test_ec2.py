@@ -158,9 +158,9 @@ def test_a_job_waits_for_its_service_and_is_held_if_refused(pool, cloud):
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("gce_image = x", "gce_image is not built"),
-        ("azure_size = x", "azure_size is not built"),
-        ("grid_resource = batch slurm me@there", "batch slurm me@there is not built"),
+        ("gce_image = x", "gce_image is not implemented"),
+        ("azure_size = x", "azure_size is not implemented"),
+        ("grid_resource = batch slurm me@there", "batch slurm me@there is not implemented"),
         ("ec2_access_key_id = none", "none does not exist"),
         ("batch_extra_submit_args = '", "cannot be split"),
     ],

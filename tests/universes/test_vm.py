@@ -85,9 +85,9 @@ def test_a_disk_that_qemu_refuses_holds_the_job(pool, saves):
         ("vm_disk = none.img:vda:w", "none.img does not exist"),
         ("vm_disk = sector:floppy:w", "does not describe a disk"),
         ("vm_macaddr = 52-54", "not a hardware address"),
-        ("vm_networking_type = bridge", "bridge is not built"),
-        ("xen_kernel = included", "xen_kernel is not built"),
-        ("vm_type = xen", "vm_type = xen is not built"),
+        ("vm_networking_type = bridge", "bridge is not implemented"),
+        ("xen_kernel = included", "xen_kernel is not implemented"),
+        ("vm_type = xen", "vm_type = xen is not implemented"),
         ("container_image = docker://x", "cannot go with"),
     ],
 )

@@ -32,8 +32,8 @@ def test_a_remote_user(tmp_path):
         head, mac = machines.new("head"), machines.new("mac")
         head.found()
         mac.env["PYTHONPATH"] = str(mac.write("site/sitecustomize.py", PRETENCE).parent)
-        assert "a pool of its own is not built for macOS" in mac.attempt("condor_q").stderr
-        assert "a worker is not built for macOS" in mac.attempt(*head.invite()).stderr
+        assert "a pool of its own is not implemented for macOS" in mac.attempt("condor_q").stderr
+        assert "a worker is not implemented for macOS" in mac.attempt(*head.invite()).stderr
         mac.run(*head.invite("-role", "user"))
         mac.script("job.sh", "echo ran")
         job = mac.submit("executable = job.sh\noutput = out\nlog = log\nqueue\nhold = true\nqueue")

@@ -170,7 +170,7 @@ def pc(windows, head):
 
 @pytest.fixture
 def lab(pc, head, programs, tmp_path):
-    """The Linux host, in a new folder that has the compiled programs."""
+    """The Linux host, in a new directory that has the compiled programs."""
     head.work = tmp_path
     shutil.copytree(programs, tmp_path, dirs_exist_ok=True)
     head.gate = on_z(tmp_path / "gate")

@@ -64,7 +64,7 @@ def test_a_remote_users_job_runs_on_windows_unless_it_says_otherwise(pc, lab, re
 def test_what_needs_linux_is_refused_by_name(windows, command, what):
     said = windows.attempt(*command, env={"KUNTUR_HOME": r"C:\users\ana\none"})
     assert said.returncode == 1
-    assert f"ERROR: {what} is not built for Windows" in said.stderr
+    assert f"ERROR: {what} is not implemented for Windows" in said.stderr
 
 
 def test_every_command_loads_or_is_refused(windows):

@@ -77,13 +77,15 @@ def test_a_job_that_ignores_the_signal_is_killed_after_its_time(lab, pc):
     job = start_family(lab, "job_max_vacate_time = 2", "deaf")
     lab.run("condor_hold", job)
     until(lambda: not waiters(lab), "the family to end")
-    until(lambda: not list(pc.home.glob("execute/*/dir_*")), "its folder to go")
+    until(lambda: not list(pc.home.glob("execute/*/dir_*")), "its directory to go")
 
 
 def test_a_suspended_family_stands_still_and_its_output_can_be_seen(lab):
     job = start_family(lab)
     assert lab.run("condor_tail", f"{job}.0").startswith("waiting\n")
-    assert "shells are not built" in lab.attempt("condor_ssh_to_job", f"{job}.0", "dir").stderr
+    assert (
+        "shells are not implemented" in lab.attempt("condor_ssh_to_job", f"{job}.0", "dir").stderr
+    )
     lab.run("condor_suspend", job)
     until(lambda: "Number of processes actually suspended" in lab.read("job.log"))
     beats = [lab.read(f"gate.beat{n}") for n in range(3)]
@@ -165,7 +167,7 @@ def test_it_hibernates_and_takes_jobs_again(lab, pc):
 def test_doctor(lab, pc):
     said = pc.attempt("kuntur", "doctor").stdout
     faults = {line.split()[1] for line in said.splitlines() if line.startswith(("ERROR", "WARN"))}
-    assert faults <= {"secrets"}  # Wine cannot close a file to the folder's readers.
+    assert faults <= {"secrets"}  # Wine cannot close a file to the directory's readers.
     assert "running: helper, access, agent" in said
     assert "lab-pc" in pc.run("condor_status")
 

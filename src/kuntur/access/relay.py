@@ -77,14 +77,15 @@ class Relay:
                 path.removeprefix(f"{self._home.root}/")
             )
             with contextlib.closing(requests):
-                # The folder is the user's, who could have put a link to another socket there.
+                # The directory is the user's, who could have put a link to another socket there.
                 if (
                     login_name(peer_process(requests.get_extra_info("socket")).uid)
                     != courier.account
                 ):
                     raise KunturError(f"{path} is not the socket of {courier.account}'s courier")
                 if terms["run"]:  # The courier's answer to this is the runner's too.
-                    sizes = f"Content-Length: {len(admitted)}\r\n{messages.MESSAGE_LENGTH}: {len(admitted)}"
+                    size = len(admitted)
+                    sizes = f"Content-Length: {size}\r\n{messages.MESSAGE_LENGTH}: {size}"
                     requests.write(f"POST /grant HTTP/1.1\r\n{sizes}\r\n\r\n".encode() + admitted)
                 else:
                     writer.write(_head(HTTPStatus.OK, 0))

@@ -20,7 +20,7 @@ UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 TAKEN = {
     **dict.fromkeys(("executable", "arguments"), "write the command after --"),
     **dict.fromkeys(("environment", "env"), "set the variable in the shell: A=1 kuntur run ..."),
-    "initialdir": "cd to that folder first",
+    "initialdir": "cd to that directory first",
     "queue": "make a batch with -t or --lines",
 }
 

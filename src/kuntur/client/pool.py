@@ -80,7 +80,7 @@ class _Socket(socket.socket):
 
 
 class Pool:
-    """This host's pool, whose daemons are started, or mended, when they do not answer."""
+    """This host's pool, whose daemons are started, or fixed, when they do not answer."""
 
     is_remote = False  # Whether the caller's files are out of every submit host's reach.
 

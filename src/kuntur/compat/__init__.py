@@ -1,6 +1,6 @@
 """HTCondor's Python bindings, on Kuntur's API.
 
-The folder `modules` has them under their own top-level names. Python searches it only if asked to.
+The directory `modules` has them under their own top-level names. Python searches it only if asked.
 """
 
 import os
@@ -10,5 +10,5 @@ MODULES = os.path.join(os.path.dirname(__file__), "modules")
 
 def lacking(module: str, name: str) -> AttributeError:
     return AttributeError(
-        f"{module}.{name} is not built in Kuntur; docs/using/other-tools.md lists what is"
+        f"{module}.{name} is not implemented in Kuntur; docs/using/other-tools.md lists what is"
     )

@@ -106,7 +106,7 @@ class Submit(MutableMapping[str, str]):
         for statement in reader.read(text, NAME):
             if not _QUEUE.match(statement.text):
                 cause = f"{statement.text!r} is neither `name = value` nor a queue statement"
-                raise KunturError(cause, "mend it, or make it a comment", statement.where)
+                raise KunturError(cause, "fix it, or make it a comment", statement.where)
             self._rest = "\n".join([statement.text, *iter(statement.take_line, None)])
         self._lines |= {line.name.lower(): line for line in table}
         for warning in reader.warnings:

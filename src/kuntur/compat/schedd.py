@@ -82,7 +82,9 @@ class Schedd:
         itemdata: Iterable[Any] | None = None,
     ) -> SubmitResult:
         if spool:
-            raise KunturError("spool=True is not built", "use kuntur.Pool, or condor_submit -spool")
+            raise KunturError(
+                "spool=True is not implemented", "use kuntur.Pool, or condor_submit -spool"
+            )
         clusters = description._clusters(self._pool, count, itemdata)
         submitting.queue(self._pool, clusters)
         return SubmitResult(clusters[0])

@@ -69,7 +69,7 @@ class _Loader:
         if self._path:
             self.config.table.define("CONFIG_ROOT", self._root, "")
             self._read_main(named_by)
-        for _ in range(2):  # A local file may name another folder.
+        for _ in range(2):  # A local file may name another directory.
             self._read_folders()
             self._read_local_files()
         for variable, value in self._overrides.items():
@@ -98,7 +98,7 @@ class _Loader:
                     self._read(self._text_of(path), path)
 
     def _is_trusted(self, folder: str) -> bool:
-        """Beside a file in a shared folder such as /tmp, anybody could make a config.d."""
+        """Beside a file in a shared directory such as /tmp, anybody could make a config.d."""
         main_owner = system.owner_of(self._path) if os.path.exists(self._path) else 0
         trusted = system.owner_of(folder) in (0, system.uid(), main_owner)
         if not trusted:
@@ -113,7 +113,7 @@ class _Loader:
         try:
             files = sorted(os.listdir(folder))
         except OSError as error:
-            cause = f"cannot list the configuration folder {folder}: {error.strerror}"
+            cause = f"cannot list the configuration directory {folder}: {error.strerror}"
             fix = "make it readable, or change LOCAL_CONFIG_DIR"
             raise KunturError(cause, fix, self.config.where("LOCAL_CONFIG_DIR")) from None
         for file in files:
@@ -140,7 +140,7 @@ class _Loader:
                 raise error.at(self.config.where("LOCAL_CONFIG_FILE")) from None
         raise KunturError(
             f"LOCAL_CONFIG_FILE names more than {MAX_LOCAL_FILES} files",
-            "put them in a folder, and name that in LOCAL_CONFIG_DIR",
+            "put them in a directory, and name that in LOCAL_CONFIG_DIR",
             self.config.where("LOCAL_CONFIG_FILE"),
         )
 
@@ -184,7 +184,7 @@ class _Loader:
             os.replace(draft, path)
         except OSError as error:
             cause = f"cannot keep the command's output in {path}: {error.strerror}"
-            raise KunturError(cause, "name a file in a folder that you can write to") from None
+            raise KunturError(cause, "name a file in a directory that you can write to") from None
 
     def _output_of(self, command: str) -> str:
         import shlex

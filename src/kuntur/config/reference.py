@@ -40,7 +40,7 @@ A later definition replaces an earlier one.
 {COMMAND_SECONDS} seconds.
 5. Environment variables named `_CONDOR_NAME`.
 
-Relative paths start at the main file's folder, `$(CONFIG_ROOT)`. A number or a boolean may be a
+Relative paths start at the main file's directory, `$(CONFIG_ROOT)`. A number or a boolean may be a
 ClassAd expression. A list is separated by commas or spaces. A setting left empty has its default,
 unless it is text or a list. Where the kind of a setting lists words, it takes only those, in any
 letter case. A number may be at most 10^15, and a time at most 136 years.

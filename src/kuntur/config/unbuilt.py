@@ -37,7 +37,7 @@ REASONS = {
     "Kuntur's DAGs lack this setting": "DAGMAN_*",
     "history is in the store, and HISTORY_RETENTION_DAYS bounds it": "HISTORY MAX_HISTORY_*",
     "Kuntur reruns an evicted job at once": "SYSTEM_ON_VACATE_COOL_DOWN",
-    "this part of hooks is not built": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
+    "these hooks are not implemented": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
     "Kuntur lacks this setting": (
         "NEGOTIATOR_* EVENT_LOG* MAX_JOBS_* JOB_ROUTER_* GRIDMANAGER_* FLOCK_* DEFRAG_* "
         "DEDICATEDSCHEDULER"

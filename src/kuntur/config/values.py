@@ -80,7 +80,7 @@ class Config:
         return definition.where if definition else ""
 
     def path(self, name: str) -> str:
-        """A relative name starts at the main file's folder, wherever the reader runs."""
+        """A relative name starts at the main file's directory, wherever the reader runs."""
         return os.path.join(self.text("CONFIG_ROOT") or "", name)
 
     def names(self) -> list[str]:

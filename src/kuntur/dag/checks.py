@@ -29,13 +29,13 @@ def check(request: Request, dag: Dag, config: Config) -> None:
     for setting in by_subject()["dag"]:
         config[setting]
     if not os.path.isdir(folder := os.path.dirname(request.out_path)):
-        raise KunturError(f"there is no folder {folder}", "make it, or change -outfile_dir")
+        raise KunturError(f"there is no directory {folder}", "make it, or change -outfile_dir")
     if config[DAGMAN_CHECK_FILES]:
         _Checker(dag.warnings).check(request, dag, (request.path(),))
 
 
 def find_program(name: str, folder: str) -> str | None:
-    """A script's program is in the node's folder, or else on the PATH."""
+    """A script's program is in the node's directory, or else on the PATH."""
     path = os.path.join(folder, name)
     return path if os.path.isfile(path) else shutil.which(name) if "/" not in name else None
 
@@ -62,7 +62,7 @@ class _Checker:
                 cause = f"the {kind} file {os.path.join(folder, source)} of {names} does not exist"
                 fix = f"check its name, which starts at {request.folder}; {MADE_LATER}"
                 if os.path.exists(os.path.join(os.path.dirname(request.path()), folder, source)):
-                    fix = "add -usedagdir, so that names start at the DAG file's own folder"
+                    fix = "add -usedagdir, so that names start at the DAG file's own directory"
                 raise KunturError(cause, fix, nodes[0].where)
         self._check_scripts(request, dag)
 

@@ -79,7 +79,7 @@ def run(request: Request, job: int) -> int:
     signals = Signals()
     for name in ("KUNTUR_HOME", "KUNTUR_CONFIG", "CONDOR_CONFIG"):
         if os.path.exists(path := os.environ.get(name, "")):
-            os.environ[name] = os.path.abspath(path)  # Sub-DAGs work in other folders.
+            os.environ[name] = os.path.abspath(path)  # Sub-DAGs work in other directories.
     log = Log(request.out_path)
     with open(request.path(".lock"), "a") as lock:
         try:

@@ -167,7 +167,7 @@ class _Scope:
             node.source = _inline(file, words, lines)
         while words.text and (option := words.accept("DIR", "NOOP", "DONE")):
             if option == "DIR":
-                node.folder = sys.intern(os.path.join(self._folder, words.take("a folder")))
+                node.folder = sys.intern(os.path.join(self._folder, words.take("a directory")))
             node.noop |= option == "NOOP"
             node.done |= option == "DONE" and keyword != "FINAL"
         if keyword == "FINAL":
@@ -181,7 +181,7 @@ class _Scope:
         name, file = self._new_name(words), words.take("a file")
         folder = self._folder
         if words.accept("DIR"):
-            folder = os.path.join(folder, words.take("a folder"))
+            folder = os.path.join(folder, words.take("a directory"))
         inner = _Scope(self._reading, f"{self._prefix}{name}+", folder, False)
         nodes = inner.read(os.path.join(folder, file))
         if not nodes:
@@ -261,7 +261,7 @@ def _keyword(words: Words) -> str:
         words.usage = keywords.USAGE[keyword]
         return keyword
     if keyword in keywords.NOT_BUILT:
-        raise KunturError(f"{keyword} is not built", keywords.NOT_BUILT[keyword])
+        raise KunturError(f"{keyword} is not implemented", keywords.NOT_BUILT[keyword])
     if guess := did_you_mean(keyword, list(keywords.USAGE)):
         fix = f"did you mean {guess}?"
     elif "=" in word or words.text.startswith("=") or keyword == "QUEUE":

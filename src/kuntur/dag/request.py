@@ -36,7 +36,7 @@ FLAGS = (
     Flag(
         "no_check", "", "Accept files that nodes have yet to write.", "DAGMAN_CHECK_FILES=0", True
     ),
-    Flag("usedagdir", "", "Let each DAG file's names start at its own folder.", deep=True),
+    Flag("usedagdir", "", "Let each DAG file's names start at its own directory.", deep=True),
     Flag("config", "FILE", "Read DAGMAN_* settings from FILE."),
     Flag("outfile_dir", "FOLDER", "Write the .dagman.out file there.", deep=True),
     Flag("batch-name", "NAME", "What condor_q calls the DAG."),

@@ -18,8 +18,8 @@ class Check(NamedTuple):
 
 
 CHECKS = (
-    Check("settings", here.settings, "mend that setting; `condor_config_val -v NAME` finds it"),
-    Check("daemons", here.daemons, "check who owns the pool's folder"),
+    Check("settings", here.settings, "fix that setting; `condor_config_val -v NAME` finds it"),
+    Check("daemons", here.daemons, "check who owns the pool's directory"),
     Check("installation", installation.files, "run `kuntur up -restart`"),
     Check("logout", here.logout, "run `loginctl enable-linger`"),
     Check("manager", pool.manager, "check this host's network and name service"),
@@ -27,7 +27,7 @@ CHECKS = (
     Check("jobs", pool.jobs, "see `kuntur why`"),
     Check("files", pool.files, "check this host's network and name service"),
     Check("certificates", pool.certificates, "see the manager's log"),
-    Check("secrets", here.secrets, "check who owns the pool's folder"),
+    Check("secrets", here.secrets, "check who owns the pool's directory"),
     Check("clock", pool.clock, "compare the hosts' clocks"),
     Check("members", pool.members, "see `kuntur members`"),
     Check("slurm", pool.slurm, "see `kuntur slurm status`"),

@@ -114,7 +114,7 @@ def containers(exam: Exam) -> Findings:
     ours = [ad for ad in exam.slots if not exam.own or ad.value("Machine") == exam.own.name]
     for name, program in found.items():
         if ours and isinstance(reason := ours[0].value(f"{name}OfflineReason"), str):
-            fix = f"mend it, or set {name.upper()} to nothing; then run `condor_reconfig`"
+            fix = f"fix it, or set {name.upper()} to nothing; then run `condor_reconfig`"
             yield Finding("warning", f"{program} cannot run a job: {reason}", fix)
         elif ours and ours[0].boolean(f"Has{name}"):
             yield Finding("ok", f"{program} has run a job")
@@ -132,18 +132,18 @@ def disk(exam: Exam) -> Findings:
     scratch = execute or exam.home.path("execute")
     if folders.forbids_programs(_nearest(scratch)):
         text = f"{scratch} is mounted noexec, so no job's program can run there"
-        yield Finding("error", text, "set EXECUTE to a folder on another disk")
+        yield Finding("error", text, "set EXECUTE to a directory on another disk")
 
 
 def _nearest(path: str) -> str:
-    """Kuntur makes the folders that are missing."""
+    """Kuntur makes the directories that are missing."""
     while not os.path.exists(path):
         path = os.path.dirname(path)
     return path
 
 
 def _room(exam: Exam, path: str, setting: str) -> Finding:
-    folder, fix = _nearest(path), f"set {setting} to another folder"
+    folder, fix = _nearest(path), f"set {setting} to another directory"
     if not os.path.isdir(folder) or (exam.may_see_daemons and not os.access(folder, os.W_OK)):
         return Finding("error", f"cannot write in {folder}", fix)
     free = shutil.disk_usage(folder).free >> 20

@@ -119,7 +119,9 @@ def certificates(exam: Exam) -> Findings:
         if not isinstance(result, OSError):
             ends.append(result)
             continue
-        rejoin = "if the pool was made anew, move this host's folder away and `kuntur join` again"
+        rejoin = (
+            "if the pool was made anew, move this host's directory away and `kuntur join` again"
+        )
         fix = SET_CLOCK if tls.is_untimely(result) else rejoin
         yield Finding("error", f"at {address}, {tls.explain(result)}", fix)
     if ends:

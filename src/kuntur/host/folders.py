@@ -1,4 +1,4 @@
-"""Measuring and removing a folder that a job has had its way with."""
+"""Measuring and removing a directory that a job has had its way with."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The folder in which this host keeps a pool's state."""
+"""The directory in which this host keeps a pool's state."""
 
 import os
 import sys

@@ -19,7 +19,7 @@ def role_of(name: str) -> str:
 
 
 def own_environment() -> dict[str, str]:
-    """This process's variables, made fit for a daemon, which works in another folder."""
+    """This process's variables, made fit for a daemon, which works in another directory."""
     files = {name: os.environ.get(name, "") for name in CONFIG_VARIABLES}
     absolute = {name: os.path.abspath(path) for name, path in files.items() if os.path.exists(path)}
     return {**os.environ, **absolute}

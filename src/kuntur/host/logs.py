@@ -17,7 +17,7 @@ MAX_UNWRITTEN = 200  # Entries that wait for room on the disk. Later ones are dr
 
 
 class DaemonLog(logging.Handler):
-    """Whoever started the daemon opened the file for appending, in a folder where the daemon may
+    """Whoever started the daemon opened the file for appending, in a directory where the daemon may
     have no right to rename. So a full log is copied to `old`, and emptied."""
 
     def __init__(self, role: str, old: str) -> None:

@@ -1,4 +1,5 @@
-"""What root sets up on a host that serves all of its users: folders, and what starts daemons."""
+"""What root sets up on a host that serves all of its users: directories, and what starts
+daemons."""
 
 import sys
 

@@ -114,7 +114,7 @@ else:
         return path
 
     def unfit_name(names: list[str]) -> str:
-        """Why one folder cannot hold all of these."""
+        """Why one directory cannot hold all of these."""
         return ""
 
     def allow_many_files() -> None:
@@ -138,7 +138,7 @@ else:
         return os.strerror(error.errno or 0)
 
     def connect_local(path: str, kind: "Callable[[int], Socket]") -> "Socket":
-        """By way of the open folder, since a socket's address holds only 107 bytes."""
+        """By way of the open directory, since a socket's address holds only 107 bytes."""
         import _socket
 
         folder = os.open(os.path.dirname(path), PATH_ONLY)
@@ -210,4 +210,4 @@ def lacks(what: str) -> bool:
 def require(what: str, called: str) -> None:
     if lacks(what):
         fix = "use a Linux host for that. A pool is joined with the line from `kuntur invite` there"
-        raise KunturError(f"{called} is not built for {NAME}", fix)
+        raise KunturError(f"{called} is not implemented for {NAME}", fix)

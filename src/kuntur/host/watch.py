@@ -6,8 +6,8 @@ import sys
 import time
 
 RECHECK_SECONDS = 1.0  # A network file system does not report what other hosts write.
-UNWATCHED_SECONDS = 0.05  # For a folder that may not be listed.
-LEAST_GAP_SECONDS = 0.001  # Between two returns: jobs may be busy writing in the same folder.
+UNWATCHED_SECONDS = 0.05  # For a directory that may not be listed.
+LEAST_GAP_SECONDS = 0.001  # Between two returns: jobs may be busy writing in the same directory.
 
 if sys.platform == "linux":
     import fcntl
@@ -15,7 +15,7 @@ if sys.platform == "linux":
     CHANGES = fcntl.DN_MODIFY | fcntl.DN_CREATE | fcntl.DN_MULTISHOT
 
     class Watch:
-        """For a process with one thread. It watches the file's folder with dnotify, since the
+        """For a process with one thread. It watches the file's directory with dnotify, since the
         kernel holds up the exit of a process that used inotify, by about 10 ms."""
 
         def __init__(self, path: str) -> None:

@@ -112,7 +112,7 @@ def _check(home: Home, *, is_shared: bool) -> None:
             raise PermissionError(0, "it is another user's")
     except OSError as error:
         cause = f"cannot keep the pool in {home.root}: {error.strerror}"
-        raise KunturError(cause, "set KUNTUR_HOME to a folder of your own") from None
+        raise KunturError(cause, "set KUNTUR_HOME to a directory of your own") from None
 
 
 def _prepare(*, is_shared: bool, keeps_queue: bool) -> Home:

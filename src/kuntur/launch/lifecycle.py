@@ -209,7 +209,7 @@ def _one_at_a_time(home: Home) -> Iterator[None]:
         fix = (
             disk_space.MAKE_ROOM
             if error.errno in NO_ROOM
-            else "set KUNTUR_HOME to a folder of your own"
+            else "set KUNTUR_HOME to a directory of your own"
         )
         raise KunturError(cause, fix) from None
     with lock:

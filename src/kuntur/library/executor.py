@@ -120,7 +120,7 @@ class JobFuture(futures.Future[T]):
         error = explained(self._pool, self.job)
         if event.type == EventType.HELD:
             self._pool.remove(self.job, reason="its future has failed")
-            error.fix = "the job has been removed; mend that, and submit the call again"
+            error.fix = "the job has been removed; fix that, and submit the call again"
         elif event.type == EventType.TERMINATED:
             error.cause += " Its Python left no result."
             error.fix = "see what it printed; it needs cloudpickle, and this version of Python"
@@ -141,7 +141,9 @@ class Executor(futures.Executor):
             raise KunturError(f"the Executor sets {name} itself", "leave it out")
         self._pool = pool or Pool()
         if self._pool.connection.is_remote:
-            raise KunturError("the Executor is not built for remote users", "use a submit host")
+            raise KunturError(
+                "the Executor is not implemented for remote users", "use a submit host"
+            )
         self._temporary = tempfile.TemporaryDirectory(prefix=".kuntur-calls-", dir=os.getcwd())
         self._folder = Path(self._temporary.name)
         (self._folder / "log").touch()

@@ -6,8 +6,8 @@ LETTERS = frozenset("fpdnxbqawu")
 
 
 def file_parts(letters: str, path: str, suffix: str = "") -> str:
-    """f: make it absolute. p: the folder. d: the last folder, and one more for each further d.
-    n: the name. x: the extension. b: without the folder's last slash or the extension's dot.
+    """f: make it absolute. p: the directory. d: the last directory, and one more for each d.
+    n: the name. x: the extension. b: without the directory's last slash or the extension's dot.
     u, w: with Unix or Windows slashes. q: in double quotes, or with a, in single ones.
     """
     if len(path) > 1 and path[0] == path[-1] and path[0] in "\"'":

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from kuntur.model.api import Attributes
 from kuntur.model.runs import Fault, Message
 
-MOST_EVENTS = 32_768  # In one errand, and in one append, for which its folder's other logs wait.
+MOST_EVENTS = 32_768  # In one errand, and in one append, for which its directory's other logs wait.
 
 
 class LogEvent(Message, tag="LogEvent"):

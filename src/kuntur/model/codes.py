@@ -68,7 +68,9 @@ NOT_BEGUN = (Hold.FAILED_TO_CREATE_PROCESS, Hold.UNABLE_TO_OPEN_OUTPUT, Hold.TRA
 # In a machine's ad: the runs whose runner does not answer, and why no runner can start there.
 STALLED_RUNS, RUNNER_FAULT = "KunturStalledRuns", "KunturRunnerFault"
 RUNNER_LOSSES = "KunturRunnerLosses"  # In a job's ad: how often a runner died or froze under it.
-FULL_DISK = "FullDisk"  # In a machine's ad, the folder for want of room in which it takes no jobs.
+FULL_DISK = (
+    "FullDisk"  # In a machine's ad, the directory for want of room in which it takes no jobs.
+)
 
 
 class Event(IntEnum):

@@ -23,7 +23,7 @@ def kind_of(resource: str) -> str:
         case ["ec2", url] if url.startswith(("http://", "https://")):
             return "ec2"
     fix = "write `batch slurm`, or `ec2` and a URL such as https://ec2.us-east-1.amazonaws.com"
-    raise KunturError(f"grid_resource = {resource} is not built yet", fix)
+    raise KunturError(f"grid_resource = {resource} is not implemented yet", fix)
 
 
 def is_fixed(name: str) -> bool:

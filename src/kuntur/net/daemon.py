@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def run_daemon(
     role: str, serve: Callable[[Home], Coroutine[None, None, None]], number: int = 0
 ) -> None:
-    """Run `serve` until SIGTERM, or the deletion of the pool's folder, cancels it.
+    """Run `serve` until SIGTERM, or the deletion of the pool's directory, cancels it.
 
     An account's runners differ by `number`. Each has a lock of its own, and they share a log.
     """

@@ -76,7 +76,7 @@ def _is_arriving(one: Allocation, look: Look) -> bool:
 
 
 def _judge(memory: Memory, look: Look, hung: list[Allocation]) -> list[Allocation]:
-    """Only one that began after the last failure shows that the fault is mended."""
+    """Only one that began after the last failure shows that the fault is fixed."""
     watched = [one for one in look.allocations if one.id in memory.watched]
     failed = [one for one in watched if one in hung or not (one.is_alive or _ended_well(one))]
     worked = [one for one in watched if _ended_well(one) or look.standings.get(one.id) == "busy"]

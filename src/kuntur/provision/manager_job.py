@@ -56,7 +56,7 @@ class Provisioner(Struct):
         report, log = self.report, os.path.join(self.folder, LOG)
         if self.status == Status.HELD:
             cause = f"its job {self.job} is held: {self.hold_reason}"
-            return KunturError(cause, f"mend that, then run `condor_release {self.job}`")
+            return KunturError(cause, f"fix that, then run `condor_release {self.job}`")
         if self.status == Status.IDLE:
             fix = f"see `kuntur why {self.job}`, and {log}"
             return KunturError(f"its job {self.job} is not running", fix)
@@ -65,7 +65,7 @@ class Provisioner(Struct):
         if report.failures:
             when = time.strftime("%H:%M:%S", time.localtime(report.retry_at))
             cause = f"allocations are failing ({report.failures} in a row). {report.failure}"
-            return KunturError(cause, f"mend that; see {self.folder}. It tries again from {when}")
+            return KunturError(cause, f"fix that; see {self.folder}. It tries again from {when}")
         return None
 
 

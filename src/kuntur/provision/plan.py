@@ -1,4 +1,4 @@
-"""What a user asked for, and the folder in which the submit host and the nodes both find it."""
+"""What a user asked for, and the directory in which the submit host and the nodes both find it."""
 
 import os
 from typing import Self

@@ -1,4 +1,4 @@
-"""Where a pool's store is: in its folder, or at DATABASE_URL."""
+"""Where a pool's store is: in its directory, or at DATABASE_URL."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""A store in a file. The lock on the pool's folder keeps other managers out."""
+"""A store in a file. The lock on the pool's directory keeps other managers out."""
 
 import contextlib
 import os

@@ -34,7 +34,7 @@ class Files:
         try:
             process = subprocess.Popen(words, cwd=native(self.cwd), stdout=subprocess.PIPE)
         except OSError as error:
-            fix = "write ./NAME for a program in this folder, and give it the run bit"
+            fix = "write ./NAME for a program in this directory, and give it the run bit"
             raise KunturError(f"cannot run {words[0]}: {error.strerror}", fix) from None
         output = bytearray()
         with process:
@@ -51,7 +51,7 @@ class Files:
         return decode(output, f"the output of {words[0]}")
 
     def glob(self, pattern: str) -> list[str]:
-        """The matches in order, each folder with a slash at its end."""
+        """The matches in order, each directory with a slash at its end."""
         import glob
 
         found = glob.iglob(native(portable(pattern)).replace("[^", "[!"), root_dir=native(self.cwd))
@@ -94,7 +94,7 @@ class Files:
             return file.readline(FIRST_LINE_BYTES)
 
     def size(self, path: str) -> int:
-        """The bytes in a file or below a folder; 0 for whatever cannot be reached."""
+        """The bytes in a file or below a directory; 0 for whatever cannot be reached."""
         if not self.is_folder(path):
             return _file_size(native(path))
         walk = os.walk(native(path))

@@ -123,10 +123,10 @@ class Job:
         self.context.warn(f"{self.where(command or self._subject)}: {text}")
 
     def refuse(self, command: str, what: str, fix: str) -> None:
-        """For what is not built. A dry run goes on, to show the job's attributes."""
+        """For what is not implemented. A dry run goes on, to show the job's attributes."""
         if not self.context.dry_run:
-            raise self.error(command, f"{what} is not built yet", fix)
-        self.warn(command, f"{what} is not built yet, so only a dry run takes this job")
+            raise self.error(command, f"{what} is not implemented yet", fix)
+        self.warn(command, f"{what} is not implemented yet, so only a dry run takes this job")
 
     def _defined(self, command: str) -> list[str]:
         return [name for name in self._spellings(command) if self._macros.has(name)]

@@ -31,7 +31,7 @@ shows one row of this page, and `condor_submit -capabilities` lists what your si
 | `queue x, y from PROGRAM ARGS \\|` | The same from a program's output. No shell is involved. |
 | `queue x, y from (` ... `)` | The same from the lines up to one that starts with `)`. |
 | `queue from table FILE` | The same from a CSV file whose first row names the variables. |
-| `queue x matching [files\\|dirs] *.dat` | A job for each match, in order. Folders end in `/`. |
+| `queue x matching [files\\|dirs] *.dat` | One job per match, in order. Directories end in `/`. |
 | `queue x in [1::2] (a b c d)` | A slice, as in Python, after `in`, `from` or `matching`. |
 
 Commas, spaces and tabs separate the values in a row, quotes do not group them, and the last
@@ -54,9 +54,9 @@ not at all.
 
 ## Checks
 
-A missing executable, initial folder or input is an error, as is an output or log that could not be
+A missing executable, initial directory or input is an error, as is an output or log that cannot be
 written. For a job that is held or deferred, an input or output draws only a warning. No file is
-created or emptied by submitting. A dry run checks only the executable and the initial folder.
+created or emptied by submitting. A dry run checks only the executable and the initial directory.
 A line that nothing reads draws a warning, with the command that it resembles.
 """
 

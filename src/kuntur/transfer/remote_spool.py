@@ -17,7 +17,7 @@ from kuntur.transfer.server import delivery
 from kuntur.transfer.server.owners import Owners
 from kuntur.transfer.server.spool import INDEX, INPUTS, digest, write_index
 
-LOGS = "logs"  # In the cluster's spool folder. Below it, each log has its whole path.
+LOGS = "logs"  # In the cluster's spool directory. Below it, each log has its whole path.
 END_OF_EVENT = b"...\n"
 
 

@@ -18,7 +18,7 @@ CAUSES = {hold.value: hold.name.replace("_", " ").capitalize() for hold in Hold}
     Hold.FAILED_TO_CREATE_PROCESS: "The program could not start",
     Hold.TRANSFER_INPUT_ERROR: "An input could not be fetched",
     Hold.TRANSFER_OUTPUT_ERROR: "An output could not be returned",
-    Hold.IWD_ERROR: "The job's folder is out of reach",
+    Hold.IWD_ERROR: "The job's directory is out of reach",
     Hold.STARTD_HELD_JOB: "Held by the machine's policy",
     Hold.JOB_POLICY: "Held by the job's own policy",
     Hold.SYSTEM_POLICY: "Held by the pool's policy",

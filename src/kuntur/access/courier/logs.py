@@ -1,6 +1,6 @@
 """Writes events to users' logs, in batches.
 
-The logs of one folder share a thread and their syncs, since a hung mount would block them all
+The logs of one directory share a thread and their syncs, since a hung mount would block them all
 alike. Nothing else can block that thread: a log that refuses is set aside and tried again.
 """
 
@@ -61,7 +61,7 @@ class Logs:
         self._stalled = stalled
         self._threads = Threads()
         self._logs: dict[str, Log] = {}
-        self._ready: dict[str, deque[Log]] = {}  # By folder, while a task works on it.
+        self._ready: dict[str, deque[Log]] = {}  # By directory, while a task works on it.
 
     def add(self, path: str, entry: Entry) -> None:
         self._log(path).waiting.append(entry)

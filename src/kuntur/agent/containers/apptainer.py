@@ -32,7 +32,7 @@ class Apptainer(Container):
         if scheme_of(self._image):
             self._convert("pulled.sif", "pull", *["--disable-cache"] * plan.always_pull)
         if not os.path.exists(self._image):
-            raise self.bad_image("there is no such file or folder on this machine")
+            raise self.bad_image("there is no such file or directory on this machine")
         if self._unpacks and os.path.isfile(self._image):
             self._convert("unpacked", "build", "--sandbox")
         os.makedirs(f"{plan.scratch}/{OWN_FOLDER}", exist_ok=True)
@@ -49,7 +49,7 @@ class Apptainer(Container):
         )
 
     def enter(self, argv: list[str], terminal: str) -> Launch:
-        """A second container, with the same image and the same folders."""
+        """A second container, with the same image and the same directories."""
         launch = Launch(
             [], self.environment(), self.folder, nice=self.terms.nice, umask=self.plan.umask
         )

@@ -112,7 +112,7 @@ class Container(ABC):
             fix = "To send the submit machine's file, set transfer_executable = true"
             raise refusal(f"it has no program {program} that may be run. {fix}")
         if checked.returncode == NO_INTERPRETER and checked.stdout.endswith("\r"):
-            raise refusal(f"{program} has Windows line ends. Mend that with dos2unix")
+            raise refusal(f"{program} has Windows line ends. Fix that with dos2unix")
         if checked.returncode == NO_INTERPRETER:
             raise refusal(
                 f"{program} names the interpreter {checked.stdout}, which the image lacks"

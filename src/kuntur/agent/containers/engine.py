@@ -248,7 +248,7 @@ def _shared_memory(plan: Plan, site_options: list[str]) -> list[str]:
 
 def _for_podman(plan: Plan) -> list[str]:
     return [
-        "--security-opt=label=disable",  # SELinux would keep the job from its own folders.
+        "--security-opt=label=disable",  # SELinux would keep the job from its own directories.
         "--stop-timeout=0",
         f"--umask={plan.umask:04o}",
         "--pids-limit=-1",

@@ -107,7 +107,7 @@ def plan(
 def _inner(path: str, command: str) -> str:
     plain = "/" + os.path.normpath(path).lstrip("/")
     if not path.startswith("/") or plain == "/" or not path.isprintable():
-        raise refusal(f"{command} is {path!r}. Name a folder below /, such as /work")
+        raise refusal(f"{command} is {path!r}. Name a directory below /, such as /work")
     return plain
 
 
@@ -125,7 +125,7 @@ def _image(job: Ad, rules: Rules, scratch: str) -> str:
 
 
 def _shared_inputs(rules: Rules, programs: list[str], image: str) -> list[Mount]:
-    """With no transfer, files outside the initial folder would be out of sight."""
+    """With no transfer, files outside the initial directory would be out of sight."""
     names = [] if rules.transfers else [*programs, *rules.inputs]
     paths = {os.path.normpath(rules.at_home(name)) for name in names} - {os.path.normpath(image)}
     outside = (path for path in paths if not is_inside(path, rules.iwd) and os.path.exists(path))

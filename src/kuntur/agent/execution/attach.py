@@ -87,7 +87,7 @@ class AttachSessions:
 
     def _shell(self, line: Line, wish: Shell, inside: Inside) -> None:
         if system.lacks("shells"):
-            raise OSError(0, f"its machine has {system.NAME}, for which shells are not built")
+            raise OSError(0, f"its machine has {system.NAME}, for which shells are not implemented")
         from kuntur.agent.execution.shell import serve_shell
 
         self._shells.add(line)

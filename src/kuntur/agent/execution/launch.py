@@ -94,7 +94,7 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: RunnerConte
     if "KunturNode" in job:
         environment["_CONDOR_PROCNO"] = str(job.integer("KunturNode"))
         environment["_CONDOR_NPROCS"] = str(job.integer("CurrentHosts"))
-    if "PWD" in environment:  # From getenv, it would name the folder of submission.
+    if "PWD" in environment:  # From getenv, it would name the directory of submission.
         environment["PWD"] = sandbox.cwd
     return Launch(
         [sandbox.executable, *arguments],

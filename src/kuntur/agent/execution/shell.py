@@ -1,4 +1,4 @@
-"""A visitor's shell, with the job's account, folder, environment and limits."""
+"""A visitor's shell, with the job's account, directory, environment and limits."""
 
 import contextlib
 import os

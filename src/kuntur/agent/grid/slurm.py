@@ -1,5 +1,5 @@
 """`grid_resource = batch slurm`. Slurm soon forgets a job that has ended, so the job keeps a
-record of its own, in a folder that the submit host and the nodes share."""
+record of its own, in a directory that the submit host and the nodes share."""
 
 import contextlib
 import math
@@ -129,7 +129,7 @@ class Slurm(Service):
         return self._cluster.rows(self.name, max(self._acted, uptime() - max_age))
 
     def _read(self, name: str) -> str:
-        # Listing the folder makes NFS look again for a file that it once found missing.
+        # Listing the directory makes NFS look again for a file that it once found missing.
         with contextlib.suppress(FileNotFoundError):
             if name in os.listdir(self._record):
                 with open(os.path.join(self._record, name), errors="replace") as file:

@@ -113,7 +113,7 @@ def _execute_folder(config: Config, home: Home, pool: str) -> str:
     try:
         folders.prepare_execute(folder, is_shared=home.is_shared)
     except OSError as error:
-        cause = f"cannot keep scratch folders in {folder}: {error.strerror}"
+        cause = f"cannot keep scratch directories in {folder}: {error.strerror}"
         fix = "set EXECUTE to a directory that you can write to"
         raise KunturError(cause, fix, config.where("EXECUTE")) from None
     return folder

@@ -20,7 +20,7 @@ from kuntur.host import system
 from kuntur.model.api import Attributes
 from kuntur.submit.words import split_words
 
-FOLDER_SUFFIX = ".container"  # Beside a run's scratch folder lies one for its runtime.
+FOLDER_SUFFIX = ".container"  # Beside a run's scratch directory lies one for its runtime.
 PROBING = {"ProbingContainers": "true"}
 PROBE_DELAY_SECONDS = 2  # A new pool's first jobs go first: any start earns another delay.
 MOST_DELAYS = 10
@@ -96,7 +96,7 @@ def container_name(terms: RunnerSettings, folder: str) -> str:
 
 
 def remove_container(terms: RunnerSettings, folder: str) -> None:
-    """`folder` is a run's folder for its runtime."""
+    """`folder` is a run's directory for its runtime."""
     if engine := terms.runtimes.engine:
         command = [*engine, "rm", "--force", "--volumes", container_name(terms, folder)]
         with contextlib.suppress(OSError, subprocess.SubprocessError):

@@ -20,7 +20,7 @@ class Room:
     def __init__(
         self, folders: Callable[[], tuple[str, str]], tell: Callable[[object], None]
     ) -> None:
-        """`folders` gives that of the scratch folders, and that of the ledger."""
+        """`folders` gives that of the scratch directories, and that of the ledger."""
         self._folders = folders
         self._tell = tell
         self._full = ""

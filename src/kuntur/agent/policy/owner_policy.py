@@ -174,7 +174,7 @@ class OwnerPolicy:
         ]
 
     def complain(self, subject: str, problem: str) -> None:
-        """Each is logged once, and stays in the ad until it is mended. Empty words mend it."""
+        """Each is logged once, and stays in the ad until it is fixed. Empty words fix it."""
         if not problem:
             self._problems.pop(subject, None)
         elif subject not in self._problems:

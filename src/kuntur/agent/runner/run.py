@@ -1,4 +1,4 @@
-"""One run, from its scratch folder's making to its removal."""
+"""One run, from its scratch directory's making to its removal."""
 
 import contextlib
 import functools
@@ -196,7 +196,7 @@ class Run:
         try:
             self._place.scratches.make(self._scratch, files)
         except OSError as error:
-            what = f"Cannot make the scratch folder {self._scratch}"
+            what = f"Cannot make the scratch directory {self._scratch}"
             raise TransferError.of(Hold.FAILED_TO_CREATE_PROCESS, what, error) from None
 
     def _transfer(self, direction: str, sandbox: Sandbox, move: Callable[[], None]) -> None:
@@ -354,7 +354,7 @@ class Run:
 
 def _placeholder() -> list[str]:
     if system.lacks("shells"):
-        reason = f"An interactive job is not built for {system.NAME}"
+        reason = f"An interactive job is not implemented for {system.NAME}"
         raise TransferError(Hold.FAILED_TO_CREATE_PROCESS, 0, reason)
     return PLACEHOLDER
 
@@ -367,7 +367,7 @@ def _cannot_start(job: Ad, command: spawn.Launch, error: Exception) -> TransferE
     number = getattr(error, "errno", None) or 0
     with contextlib.suppress(ValueError):
         if not (os.path.isdir(command.cwd) and os.access(command.cwd, os.X_OK)):
-            what = f"Cannot enter the job's folder {command.cwd}"
+            what = f"Cannot enter the job's directory {command.cwd}"
             return TransferError.of(Hold.IWD_ERROR, what, error)
     why = spawn.why_not(command.argv[0], job.string("Cmd"), error)
     reason = f"Cannot start {job.string('Cmd')}: {why}"

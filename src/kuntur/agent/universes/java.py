@@ -59,7 +59,7 @@ class Java(Engine):
                 places.append(self.sandbox.place_of(name))
             elif name.endswith(".class"):
                 places.append(os.path.dirname(self.sandbox.place_of(name)))
-        # Relative names, since a folder's may hold the separator.
+        # Relative names, since a directory's may hold the separator.
         own = (os.path.relpath(one, self.sandbox.cwd) if ":" in one else one for one in places)
         return list(dict.fromkeys([*self.runtimes.class_path, *own]))
 

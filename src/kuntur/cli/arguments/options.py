@@ -114,7 +114,7 @@ class Command:
             fix = f"did you mean -{guess}?" if guess else "-help lists the options"
             raise KunturError(f"there is no option -{name}", fix)
         if not options[0].built:
-            raise KunturError(f"-{options[0].name} is not built yet", "leave it out")
+            raise KunturError(f"-{options[0].name} is not implemented yet", "leave it out")
         return options[0]
 
     def _take(self, option: Option, rest: list[str]) -> list[str]:

@@ -30,7 +30,7 @@ AUTO_RETRY = Option("auto-retry", "", "Wait for the job to start.")
 
 SSH = Command(
     "condor_ssh_to_job [options] JOB [COMMAND...]",
-    "Open a shell, or run a command, in one of your running jobs: with its account, folder,\n"
+    "Open a shell, or run a command, in one of your running jobs: with its account, directory,\n"
     "environment and limits. It needs no sshd. The exit status is the shell's.",
     [
         AUTO_RETRY,
@@ -43,7 +43,7 @@ SSH = Command(
 )
 TAIL = Command(
     "condor_tail [options] JOB [FILE...]",
-    "Print the end of a running job's standard output, or of files in its folder.",
+    "Print the end of a running job's standard output, or of files in its directory.",
     [
         Option("follow", "", "Go on printing what is added, until the job ends.", aliases=("f",)),
         Option("maxbytes", "N", f"How much of each to begin with. By default {TAIL_BYTES}."),

@@ -11,7 +11,7 @@ COMMAND = Command(
     "kuntur bindings on | off | path",
     "With on, `import htcondor2` gives Kuntur's module in this Python environment, and so do\n"
     "classad2, htcondor and classad. No file of HTCondor's changes, and off undoes it.\n"
-    "For one program, put the folder that path prints in PYTHONPATH.",
+    "For one program, put the directory that path prints in PYTHONPATH.",
     [],
 )
 # Python runs this line of a .pth file as it starts. Only a path put first can come before

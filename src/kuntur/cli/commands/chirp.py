@@ -16,7 +16,7 @@ ACCESS_MODES = {"r": os.R_OK, "w": os.W_OK, "x": os.X_OK, "f": os.F_OK}
 REASONS = {code: os.strerror(number) for number, code in chirp.ERRORS.items()}
 FIXES = {
     ("file", "Permission denied"): "a job acts as its owner, and changes files only in its "
-    "initial folder and in CHIRP_WRITABLE_FOLDERS",
+    "initial directory and in CHIRP_WRITABLE_FOLDERS",
     ("attribute", "Permission denied"): "choose a name that is not protected, of letters, digits "
     "and _, and a value that the pool's requirements allow",
     ("attribute", "Invalid argument"): "write an expression; text needs double quotes: '\"text\"'",

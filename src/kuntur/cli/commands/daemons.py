@@ -17,7 +17,7 @@ GRACE_SECONDS = 30
 UP = Command(
     "kuntur up [-restart]",
     "Start this host's daemons, or those that have died, and return when jobs can run.\n"
-    "KUNTUR_HOME names the pool's folder, and KUNTUR_CONFIG its configuration file.",
+    "KUNTUR_HOME names the pool's directory, and KUNTUR_CONFIG its configuration file.",
     [Option("restart", "", "First stop all but the runners, as after an upgrade. Jobs run on.")],
 )
 DOWN = Command(

@@ -31,10 +31,10 @@ MPIRUN = Command(
     "Every node calls this. Node 0 gets the program's output and exit status.",
     [],
 )
-DONE = ".mpi.done"  # In a node's scratch folder.
+DONE = ".mpi.done"  # In a node's scratch directory.
 LOOK_SECONDS = 0.1
 CALLS_AT_ONCE = 16
-# Ranks would start in node 0's folder. Two nodes on a machine must not share memory files.
+# Ranks would start in node 0's directory. Two nodes on a machine must not share memory files.
 ENTER = (
     'cd "$_CONDOR_JOB_IWD" && export OMPI_MCA_btl_vader_backing_directory="$_CONDOR_SCRATCH_DIR"'
     ' && exec "$@"'

@@ -39,14 +39,14 @@ WAIT = Option("wait", "", "Show the output or the progress, and pass on the exit
 TERSE = Option("terse", "", "Print only the cluster's id, as for --after.")
 RUN = Command(
     "kuntur run [OPTION...] -- COMMAND [WORD...]",
-    "Queue a command, to run in this folder and with this environment. Its output goes to the\n"
-    "folder COMMAND.logs. In a batch, {} in a word and $KUNTUR_TASK tell the jobs apart.",
+    "Queue a command, to run in this directory and with this environment. Its output goes to the\n"
+    "directory COMMAND.logs. In a batch, {} in a word and $KUNTUR_TASK tell the jobs apart.",
     [
         Option("tasks", "RANGES", "A job for each number of 1-5,10-15; {} is it.", aliases=("t",)),
         Option("lines", "FILE", "A job for each line of FILE, or -; {} or a last word is it."),
         *REQUESTS,
         Option("set", "LINE", "Any submit command, such as 'max_retries = 2'."),
-        Option("logs", "FOLDER", "Another folder for output and event logs."),
+        Option("logs", "FOLDER", "Another directory for output and event logs."),
         Option("print", "", "Print the submit file that this stands for, and queue nothing."),
         WAIT,
         TERSE,
@@ -73,7 +73,7 @@ def run(argv: list[str]) -> int:
     try:
         os.makedirs(folder, exist_ok=True)
     except OSError as error:
-        cause = f"cannot make the folder {folder} for the logs: {error.strerror}"
+        cause = f"cannot make the directory {folder} for the logs: {error.strerror}"
         raise KunturError(cause, "name another with --logs") from None
     if arguments.has("print"):
         print(text, end="")

@@ -29,7 +29,7 @@ def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
     action, service, path = " ".join(arguments.words), arguments.last("s"), arguments.last("i")
     if action not in ACTIONS:
-        cause = f"the action {action} is not built" if action else "no action is named"
+        cause = f"the action {action} is not implemented" if action else "no action is named"
         raise KunturError(cause, f"usage: {COMMAND.usage}")
     if not service or (action == "add-oauth" and not path):
         raise KunturError(f"{action} needs {'-i' if service else '-s'}", f"usage: {COMMAND.usage}")
@@ -59,5 +59,5 @@ def _own_home() -> Home:
     if (own := membership.load(home)) and own.role in ("user", "worker"):
         raise KunturError("tokens are kept on submit hosts", "log in to one, and store it there")
     if home.is_shared:
-        Pool(home).call("courier", {})  # With it comes the folder.
+        Pool(home).call("courier", {})  # With it comes the directory.
     return home.of(system.user_name())

@@ -148,7 +148,7 @@ def main(argv: list[str]) -> int:
     deadline = time.monotonic() + (float("inf") if seconds is None else min(seconds, 1 << 40))
     echo, status = arguments.has("echo"), arguments.has("status") or arguments.has("debug")
     if any(use.letters for use in arguments.uses if use.name == "echo"):
-        raise KunturError("the forms of -echo are not built yet", "use -echo with no colon")
+        raise KunturError("the forms of -echo are not implemented yet", "use -echo with no colon")
     until_all_end = count is None and not arguments.has("allevents")
     reader, notes = LogReader(path), ResultNotes(path)
     remote = RemoteEvents(path) if may_be_remote(path) else None

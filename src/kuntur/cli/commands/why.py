@@ -74,7 +74,9 @@ def _untold(answer: api.Whys) -> list[str]:
 def analyze(pool: Pool, selection: api.Selection, arguments: Arguments) -> int:
     for use in arguments.uses:
         if use.name.endswith("analyze") and use.letters:
-            raise KunturError(f"-{use.name}:{use.letters} is not built yet", f"write -{use.name}")
+            raise KunturError(
+                f"-{use.name}:{use.letters} is not implemented yet", f"write -{use.name}"
+            )
     answer = _ask(pool, selection, analyze=True)
     lines = ["", "", f"-- Schedd: {pool.site()['name']} : <local>"]
     for why in answer["whys"]:

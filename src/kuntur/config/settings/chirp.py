@@ -6,5 +6,5 @@ CHIRP_WRITABLE_FOLDERS = Setting(
     "CHIRP_WRITABLE_FOLDERS",
     words,
     "",
-    "Folders on the submit side, besides its own, in which a job may change files through chirp.",
+    "Directories on the submit side, besides its own, in which a job may change files by chirp.",
 )

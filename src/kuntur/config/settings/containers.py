@@ -21,5 +21,5 @@ DOCKER_NETWORKS = Setting(
     "DOCKER_NETWORKS", words, "", "Networks of the site's own that `docker_network_type` may name."
 )
 CONTAINER_FOLDERS = Setting(
-    "CONTAINER_FOLDERS", words, "", "Folders of this machine to mount in every container."
+    "CONTAINER_FOLDERS", words, "", "Directories of this machine to mount in every container."
 )

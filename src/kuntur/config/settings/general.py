@@ -13,19 +13,19 @@ LOCAL_CONFIG_DIR = Setting(
     "LOCAL_CONFIG_DIR",
     words,
     "config.d",
-    "Folders whose files are read after the main file, in the order of their names.",
+    "Directories whose files are read after the main file, in the order of their names.",
 )
 LOCAL_CONFIG_DIR_EXCLUDE_REGEXP = Setting(
     "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP",
     string,
     r"^[.#]|(~|\.(rpmsave|rpmnew|dpkg-(old|dist|new)|bak|swp))$",
-    "Files in those folders to pass over.",
+    "Files in those directories to pass over.",
 )
 LOCAL_CONFIG_FILE = Setting(
     "LOCAL_CONFIG_FILE",
     string,
     "",
-    "Files to read after those folders, or a command that ends in `|`.",
+    "Files to read after those directories, or a command that ends in `|`.",
 )
 REQUIRE_LOCAL_CONFIG_FILE = Setting(
     "REQUIRE_LOCAL_CONFIG_FILE", boolean, "true", "Whether it is an error if one of them is absent."

@@ -61,7 +61,7 @@ RESERVED_MEMORY = Setting("RESERVED_MEMORY", count, "0", "MiB of that to keep fr
 DISK = Setting("DISK", count, "0", "Scratch space in KiB; 0 for all that is free in EXECUTE.")
 RESERVED_DISK = Setting("RESERVED_DISK", count, "0", "MiB of that to keep from jobs.")
 EXECUTE = Setting(
-    "EXECUTE", string, "", "Where jobs' scratch folders go, if not in the pool's own folder."
+    "EXECUTE", string, "", "Where jobs' scratch directories go, if not in the pool's own directory."
 )
 MACHINE_RESOURCE = Setting(
     "MACHINE_RESOURCE_<name>",

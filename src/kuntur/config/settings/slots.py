@@ -57,7 +57,7 @@ STARTD_CRON_JOBLIST = Setting(
 CRON_EXECUTABLE = Setting("STARTD_CRON_<name>_EXECUTABLE", string, "", "A hook's program.")
 CRON_ARGS = Setting("STARTD_CRON_<name>_ARGS", arguments, "", "Its arguments.")
 CRON_ENV = Setting("STARTD_CRON_<name>_ENV", environment, "", "Its variables, as in a submit file.")
-CRON_CWD = Setting("STARTD_CRON_<name>_CWD", string, "", "Its folder.")
+CRON_CWD = Setting("STARTD_CRON_<name>_CWD", string, "", "Its directory.")
 CRON_MODE = Setting(
     "STARTD_CRON_<name>_MODE", mode, "", "Periodic (the default), WaitForExit or OneShot."
 )

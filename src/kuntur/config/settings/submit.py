@@ -91,7 +91,7 @@ SUBMIT_SKIP_FILECHECKS = Setting(
     "SUBMIT_SKIP_FILECHECKS",
     file_checks,
     "false",
-    "`true` or `warn` to queue a job whose inputs or output folders are missing.",
+    "`true` or `warn` to queue a job whose inputs or output directories are missing.",
 )
 SUBMIT_EXPRS = Setting("SUBMIT_EXPRS", words, "", "More names for SUBMIT_ATTRS.")
 SUBMIT_ATTRS = Setting(
@@ -114,7 +114,7 @@ WARN_ON_UNUSED_SUBMIT_FILE_MACROS = Setting(
     "Whether condor_submit names the lines that nothing reads. Its -unused reverses this.",
 )
 CONTAINER_SHARED_FS = Setting(
-    "CONTAINER_SHARED_FS", words, "/cvmfs", "Folders whose images every machine already has."
+    "CONTAINER_SHARED_FS", words, "/cvmfs", "Directories whose images every machine already has."
 )
 SUBMIT_ALLOW_GETENV = Setting(
     "SUBMIT_ALLOW_GETENV", boolean, "true", "Whether condor_submit takes `getenv = true`."

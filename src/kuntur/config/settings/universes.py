@@ -9,7 +9,7 @@ JAVA_EXTRA_ARGUMENTS = Setting(
     "JAVA_EXTRA_ARGUMENTS", command, "", "Options for Java, which come before a job's own."
 )
 JAVA_CLASSPATH_DEFAULT = Setting(
-    "JAVA_CLASSPATH_DEFAULT", words, ".", "Folders and archives on every job's class path."
+    "JAVA_CLASSPATH_DEFAULT", words, ".", "Directories and archives on every job's class path."
 )
 QEMU = Setting(
     "QEMU",

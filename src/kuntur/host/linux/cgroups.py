@@ -37,7 +37,7 @@ def _counts(path: str) -> dict[str, int]:
 
 
 def folders_of(base: str, pid: int | str = "self") -> dict[str, str]:
-    """By controller, the folder of the group `base`, where `.` is the process's own."""
+    """By controller, the directory of the group `base`, where `.` is the process's own."""
     own: dict[str, str] = {}
     for line in read_control(f"/proc/{pid}/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)

@@ -56,7 +56,7 @@ def until_next_beat() -> float:
 
 
 def open_own(path: str, flags: int) -> int:
-    """Root opens these too, in folders where the service account could have put a link. Those
+    """Root opens these too, in directories where the service account could have put a link. Those
     are sticky, so fs.protected_regular refuses even root an O_CREAT of another's file there."""
     with contextlib.suppress(FileNotFoundError):
         return os.open(path, flags & ~os.O_CREAT | os.O_NOFOLLOW)

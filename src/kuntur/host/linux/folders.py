@@ -1,4 +1,4 @@
-"""Measuring and removing a folder that a job has had its way with."""
+"""Measuring and removing a directory that a job has had its way with."""
 
 import contextlib
 import fcntl
@@ -54,7 +54,7 @@ def _remove(folder: str, mounts: set[str]) -> None:
         return
     try:
         shutil.rmtree(folder)
-    except (OSError, RecursionError):  # It has folders that are read-only, or very deep.
+    except (OSError, RecursionError):  # It has directories that are read-only, or very deep.
         if os.path.isdir(folder) and not os.path.islink(folder):
             subprocess.run(["chmod", "-Rf", "u+rwX", folder], check=False)
         if os.path.lexists(folder):
@@ -100,7 +100,7 @@ def prepare_execute(folder: str, *, is_shared: bool) -> None:
     if os.lstat(folder).st_uid != os.getuid():
         raise PermissionError(0, "it is another user's")
     if is_shared:
-        os.chmod(folder, 0o1733)  # Each account makes a folder of its own in it.
+        os.chmod(folder, 0o1733)  # Each account makes a directory of its own in it.
 
 
 def forbids_programs(folder: str) -> bool:

@@ -97,7 +97,7 @@ def _make_service_account(home: Home) -> None:
 
 
 def _link_config(home: Home) -> None:
-    """The daemons and every user's commands find the one file by way of the pool's folder."""
+    """The daemons and every user's commands find the one file by way of the pool's directory."""
     link, named = home.path("kuntur.conf"), own_environment().get("KUNTUR_CONFIG")
     path = named or (SYSTEM_CONFIG if home.root == SHARED_ROOT else link)
     if not os.path.exists(path):

@@ -32,7 +32,7 @@ def prepare_to_spawn() -> None:
 
 
 def base_environment(user: str, commands: str) -> dict[str, str]:
-    """What any program expects to find. `commands` is a folder for its PATH."""
+    """What any program expects to find. `commands` is a directory for its PATH."""
     path = PATH if commands in PATH.split(":") else f"{PATH}:{commands}"
     return {"PATH": path, "HOME": os.path.expanduser("~"), "USER": user, "LOGNAME": user}
 
@@ -90,7 +90,7 @@ def _flaw(program: str) -> tuple[int, str] | None:
     if not os.path.isfile(program):
         return errno.EACCES, "it is not a file"
     if not os.access(program, os.X_OK):
-        return errno.EACCES, "it may not be run. Mend that with: chmod +x FILE"
+        return errno.EACCES, "it may not be run. Fix that with: chmod +x FILE"
     try:
         with open(program, "rb") as file:
             first = file.readline(HEAD_BYTES)
@@ -99,11 +99,11 @@ def _flaw(program: str) -> tuple[int, str] | None:
     if first.startswith(b"\x7fELF"):
         return None
     if first.startswith(b"\xef\xbb\xbf#!"):
-        return errno.ENOEXEC, r"it has a byte-order mark. Mend that with: sed -i '1s/^[^#]*//' FILE"
+        return errno.ENOEXEC, r"it has a byte-order mark. Fix that with: sed -i '1s/^[^#]*//' FILE"
     if not first.startswith(b"#!") or not first[2:].split():
         return errno.ENOEXEC, "it is not a program, and has no first line such as #!/bin/sh"
     if first.endswith(b"\r\n"):
-        return errno.ENOENT, r"it has Windows line ends. Mend that with: sed -i 's/\r$//' FILE"
+        return errno.ENOENT, r"it has Windows line ends. Fix that with: sed -i 's/\r$//' FILE"
     if not os.path.exists(interpreter := first[2:].split()[0]):
         name = interpreter.decode(errors="replace")
         return errno.ENOENT, f"its first line names the interpreter {name}, which is not here"

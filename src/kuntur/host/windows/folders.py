@@ -1,4 +1,4 @@
-"""Measuring and removing a folder that a job has had its way with."""
+"""Measuring and removing a directory that a job has had its way with."""
 
 import contextlib
 import errno
@@ -71,7 +71,7 @@ def try_lock(path: str) -> Iterator[bool]:
 
 
 def make_scratch(folder: str, mode: int) -> None:
-    """Other users can see the name of the folder above it, and may have made that first."""
+    """Other users can see the name of the directory above it, and may have made that first."""
     prepare_execute(os.path.dirname(folder), is_shared=False)
     os.mkdir(folder, mode)
 

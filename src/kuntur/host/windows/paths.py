@@ -26,7 +26,7 @@ def native(path: str) -> str:
 
 
 def unfit_name(names: list[str]) -> str:
-    """Why one folder cannot hold all of these relative names, which have `/` between parts."""
+    """Why one directory cannot hold all of these relative names, which have `/` between parts."""
     spellings: dict[str, str] = {}
     for name in names:
         parts = [part for part in name.split("/") if part not in ("", ".")]

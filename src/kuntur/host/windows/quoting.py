@@ -23,7 +23,7 @@ _PIECE = re.compile(r'(\\*)"|([ \t]+)|(\\+|[^\\" \t]+)')
 
 
 def command_line(argv: list[str], system: str) -> tuple[str, str, dict[str, str]]:
-    """The program to start, its line, and variables to add. `system` is the folder System32."""
+    """The program to start, its line, and variables to add. `system` is the directory System32."""
     cmd, kind = ntpath.join(system, "cmd.exe"), ntpath.splitext(argv[0])[1].lower()
     if argv[:2] == SHELL and len(argv) == 3:
         return cmd, f'"{cmd}" {CMD_OPTIONS} "{_within(argv[2], MAX_CMD_LINE)}"', {}

@@ -33,7 +33,7 @@ def _descriptor(entries: str) -> Any:
 
 
 def protect(path: str, entries: str = "") -> None:
-    """The keepers, and `entries`, and nothing that the folder above passes down."""
+    """The keepers, and `entries`, and nothing that the directory above passes down."""
     what = (
         win32security.DACL_SECURITY_INFORMATION | win32security.PROTECTED_DACL_SECURITY_INFORMATION
     )

@@ -1,4 +1,4 @@
-"""What an administrator sets up on a PC that serves the whole pool: a folder, and a service."""
+"""What an administrator sets up on a PC that serves the whole pool: a directory, and a service."""
 
 import contextlib
 import glob
@@ -45,11 +45,11 @@ def check(home: Home) -> None:
     with contextlib.suppress(OSError), _opened() as service:
         if not win32service.QueryServiceConfig(service)[3].endswith(_quoted(home.root)):
             fix = f"run `sc stop {NAME}` and `sc delete {NAME}`, or join with -personal"
-            raise KunturError("this PC already has a service for another pool's folder", fix)
+            raise KunturError("this PC already has a service for another pool's directory", fix)
 
 
 def _refuse_strangers(home: Home) -> None:
-    """Any user may add to a new folder in ProgramData, and the service would obey that."""
+    """Any user may add to a new directory in ProgramData, and the service would obey that."""
     names = glob.iglob("**", root_dir=home.root, recursive=True, include_hidden=True)
     for path in chain([home.root], map(home.path, names)):
         if os.path.lexists(path) and not system.is_roots(path):

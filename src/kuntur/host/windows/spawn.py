@@ -34,7 +34,7 @@ def prepare_to_spawn() -> None:
 
 
 def base_environment(user: str, commands: str) -> dict[str, str]:
-    """What any program expects to find. `commands` is a folder for its PATH."""
+    """What any program expects to find. `commands` is a directory for its PATH."""
     found = {name: os.environ[name] for name in VARIABLES.split() if name in os.environ}
     return found | {"PATH": f"{found.get('PATH', '').rstrip(';')};{commands}"}
 

@@ -95,7 +95,7 @@ def shared_root() -> str:
 
 
 def is_roots(folder: str) -> bool:
-    """Any user may make a folder where the shared one belongs, and must not be believed."""
+    """Any user may make a directory where the shared one belongs, and must not be believed."""
     with contextlib.suppress(OSError):
         return owner_of(folder) == 0
     return False

@@ -165,7 +165,7 @@ def _leaving(state: State, job: Job, run: Run) -> Explanation:
     if isinstance(run.result, Publishing):
         lines = ["Its run is over, and its output files are being put in place."]
         if stalled := state.outbox.stalled.get(run.result.errand):
-            return Explanation("leaving", [*lines, f"That is stuck: {stalled}."], "mend that")
+            return Explanation("leaving", [*lines, f"That is stuck: {stalled}."], "fix that")
         return Explanation(
             "leaving", lines, "wait; if this lasts, run `kuntur up` where you submit"
         )

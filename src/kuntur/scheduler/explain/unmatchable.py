@@ -1,4 +1,4 @@
-"""Why a job would not start even if the pool were empty, and the least change that mends it."""
+"""Why a job would not start even if the pool were empty, and the least change that fixes it."""
 
 import re
 from collections import defaultdict
@@ -214,7 +214,7 @@ def _start(state: State, job: Job, _: str, closest: list[Verdict], which: str) -
         return f"{partition.machine.name} takes no jobs (its START)", f"change START on {machines}"
     problem = _any_reason(state, job, "", closest, which)[0]
     if evaluate(unmet[0], partition.whole, job, now=state.now) is ERROR:
-        return f"{problem}, and that evaluates to error", f"have START mended on {machines}"
+        return f"{problem}, and that evaluates to error", f"have START fixed on {machines}"
     return problem, f"make the job meet that, or have START changed on {machines}"
 
 

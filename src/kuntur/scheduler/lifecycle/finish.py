@@ -110,7 +110,7 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
         fault = Fault(own.code, own.subcode, f"{own.reason}. Also: {fault.reason}")
     if fault and ended.exit and job.status in job_actions.ACTIVE:
         run.result, run.stop = Undelivered(ended, state.now), None
-        then = "they come once there is room" if mends else "mend that, then use condor_release"
+        then = "they come once there is room" if mends else "fix that, then use condor_release"
         reason = f"{fault.reason}. The results are kept: {then}"
         job_actions.hold(state, job, reason, fault.code, fault.subcode)
         return

@@ -18,7 +18,7 @@ class Complaints:
             where = f" on {machine}" if machine else ""
             self.all[key] = (
                 f"{setting} = {text} evaluates to error for job {job!r}{where}; "
-                "mend it, and run condor_reconfig"
+                "fix it, and run condor_reconfig"
             )
             self._fresh.append(self.all[key])
 

@@ -119,7 +119,7 @@ class LocalJobs:
         return None
 
     def unfit(self, job: Job, now: float) -> str | None:
-        """What the job requires and its host lacks, which no waiting will mend."""
+        """What the job requires and its host lacks, which no waiting will fix."""
         machine, needs = self._machines.get(_home(job)[0]), job.lookup("requirements")
         if not machine or not machine.usable or needs is None:
             return None

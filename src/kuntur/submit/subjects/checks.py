@@ -1,7 +1,7 @@
 """Faults in a job's files that can be seen before it is queued. These rules set no attribute.
 
 A name that differs only by $(Process) is first tried with a stand-in for the number. If that
-passes, only its folder mattered; if not, each job's name is checked.
+passes, only its directory mattered; if not, each job's name is checked.
 """
 
 import os
@@ -26,9 +26,9 @@ def initial_folder(job: Job) -> None:
     folder = job.string("Iwd")
     if not job.files.can_run(os.path.join(folder, ".")):
         why = "cannot be entered" if job.files.is_folder(folder) else "does not exist"
-        fix = f"mkdir -p {shell_word(folder)}, or name another folder"
+        fix = f"mkdir -p {shell_word(folder)}, or name another directory"
         fix = _shell_habit(job.text("initialdir", verbatim=True) or "") or fix
-        raise job.error("initialdir", f"the initial folder {folder} {why}", fix)
+        raise job.error("initialdir", f"the initial directory {folder} {why}", fix)
 
 
 def executable(job: Job) -> None:
@@ -38,12 +38,12 @@ def executable(job: Job) -> None:
     if job.attribute("TransferExecutable") == "false":
         # The machine's copy may be another file, so this one's faults only draw a warning.
         if job.files.is_file(path := job.path(path)) and (fault := _fault(job, path)):
-            job.warn("executable", "; mend it with: ".join(fault))
+            job.warn("executable", "; fix it with: ".join(fault))
         return
     if not job.files.exists(path):
         raise job.error("executable", f"Executable file {path} does not exist", _finding(job))
     if job.files.is_folder(path):
-        raise job.error("executable", f"the executable {path} is a folder", "name a program")
+        raise job.error("executable", f"the executable {path} is a directory", "name a program")
     if job.files.can_read(path) and not job.files.size(path):
         raise job.error("executable", f"the executable {path} is empty", "name a program")
     if _is_for_windows(job, path):
@@ -53,7 +53,7 @@ def executable(job: Job) -> None:
         travels = job.string("ShouldTransferFiles") == "YES"
         is_script = job.files.first_line(path).startswith(b"#!")
         if fault[1].startswith("chmod") and (travels or not is_script):
-            job.warn("executable", "; mend it with: ".join(fault))
+            job.warn("executable", "; fix it with: ".join(fault))
         else:
             raise job.error("executable", *fault)
 
@@ -99,7 +99,7 @@ def _shell_habit(name: str) -> str:
 
 
 def _fault(job: Job, path: str) -> tuple[str, str] | None:
-    """Why a program cannot start, and the command that mends it."""
+    """Why a program cannot start, and the command that fixes it."""
     line, runs = job.files.first_line(path), job.files.can_run(path)
     if line.startswith(BYTE_ORDER_MARK + b"#!"):
         cause = f"the script {path} starts with a byte-order mark, which hides its #! line"
@@ -137,7 +137,7 @@ def _input_advice(name: str) -> str:
     if habit := _shell_habit(name):
         return habit
     if "*" in name:
-        return "wildcards are not expanded here: list the files, or name their folder"
+        return "wildcards are not expanded here: list the files, or name their directory"
     if " " in name:
         return "correct the name; if these are several files, put commas between them"
     return f"correct the name, {LATER}"
@@ -159,15 +159,15 @@ def _writable(job: Job, command: str, path: str) -> None:
     folder = os.path.dirname(path)
     if job.files.exists(path):
         if job.files.is_folder(path):
-            _report(job, command, f"the {command} {path} is a folder", "name a file")
+            _report(job, command, f"the {command} {path} is a directory", "name a file")
         elif not job.files.can_write(path):
             _report(job, command, f"the {command} {path} cannot be written", "name another file")
         elif job.files.is_file(path):
             _spares_sources(job, command, path)
     elif not job.files.can_write_in(folder):
-        cause = f"the folder {folder} for the {command} {os.path.basename(path)}"
+        cause = f"the directory {folder} for the {command} {os.path.basename(path)}"
         if job.files.is_folder(folder):
-            _report(job, command, f"{cause} cannot be written", "name another folder")
+            _report(job, command, f"{cause} cannot be written", "name another directory")
         else:
             habit = _shell_habit(job.text(command, verbatim=True) or "")
             fix = habit or f"mkdir -p {shell_word(folder)}"

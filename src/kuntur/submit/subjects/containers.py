@@ -58,14 +58,14 @@ SECTIONS = (
             "container_image",
             "ContainerImage",
             LABEL,
-            "A `docker://` or `oras://` URL, a `.sif` file, or a folder.",
+            "A `docker://` or `oras://` URL, a `.sif` file, or a directory.",
         ),
         Command("docker_image", "DockerImage", LABEL, "An image in a Docker registry."),
         need=IN_A_SLOT,
     ),
     Section(
         "Container options",
-        Command("container_target_dir", "ContainerTargetDir", LABEL, "The folder to run in."),
+        Command("container_target_dir", "ContainerTargetDir", LABEL, "The directory to run in."),
         Command("transfer_container", "TransferContainer", BOOLEAN, "False if the machine has it."),
         Command(
             "container_is_common",
@@ -74,7 +74,9 @@ SECTIONS = (
             "Send it once for all jobs.",
             support="warned",
         ),
-        Command("mount_under_scratch", "MountUnderScratch", LABEL, "Folders to keep in scratch."),
+        Command(
+            "mount_under_scratch", "MountUnderScratch", LABEL, "Directories to keep in scratch."
+        ),
         Command("want_job_networking", "WantJobNetworking", BOOLEAN, "False for no network."),
         Command("docker_pull_policy", "DockerPullPolicy", TEXT, "`always` to use no cached image."),
         Command("docker_network_type", "DockerNetworkType", TEXT, "`host`, `none` or a name."),
@@ -128,7 +130,7 @@ def container(job: Job) -> None:
         fix = f"add {universe}_image"
         raise job.error("universe", f"the {universe} universe needs an image", fix)
     if url_scheme(image) in ("library", "shub", "instance"):
-        fix = "name a docker:// or oras:// URL, a .sif file or a folder"
+        fix = "name a docker:// or oras:// URL, a .sif file or a directory"
         raise job.error("container_image", f"{image} is no image that a machine can fetch", fix)
     if universe == "docker":
         job.set("WantDocker", "true")

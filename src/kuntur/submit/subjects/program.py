@@ -1,4 +1,4 @@
-"""What a job runs: its universe, folder, executable, arguments and environment."""
+"""What a job runs: its universe, directory, executable, arguments and environment."""
 
 from functools import lru_cache
 
@@ -30,7 +30,7 @@ CLOUDS = ("ec2", "gce", "azure")
 SECTION = Section(
     "The program",
     UNIVERSE,
-    Command("executable", "", FILE, "The program, relative to the folder of submission.", "Cmd"),
+    Command("executable", "", FILE, "The program, relative to the directory of submission.", "Cmd"),
     Command("shell", "", TEXT, "A line for `/bin/sh`, in place of executable and arguments."),
     Command(
         "arguments",
@@ -59,7 +59,7 @@ SECTION = Section(
         "initialdir",
         "",
         FILE,
-        "The folder that the job's other files are relative to.",
+        "The directory that the job's other files are relative to.",
         *("initial_dir", "Iwd", "job_iwd"),
     ),
     Command(

@@ -103,7 +103,7 @@ SECTIONS = (
         Command("batch_project", "BatchProject", TEXT, "The account to charge there."),
         Command("batch_runtime", "BatchRuntime", grid.RUNTIME, "The time limit there, in seconds."),
         Command("batch_extra_submit_args", "BatchExtraSubmitArgs", TEXT, "Options to submit with."),
-        Command("remote_initialdir", "RemoteIwd", FILE, "The folder to run in there."),
+        Command("remote_initialdir", "RemoteIwd", FILE, "The directory to run in there."),
         Command(
             "ec2_access_key_id", "EC2AccessKeyId", KEY, "The key's id.", named_by_attribute=False
         ),

@@ -23,7 +23,7 @@ _trusting = functools.cache(tls.trusting)
 
 
 class RemoteHome(Home):
-    """This host's folder, for one run or command whose courier is at the end of `route`."""
+    """This host's directory, for one run or command whose courier is at the end of `route`."""
 
     def __init__(
         self, root: str, route: Route, authority: str, patience: float = PATIENCE_SECONDS

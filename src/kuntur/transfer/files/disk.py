@@ -67,7 +67,7 @@ def sync_folder(path: str) -> None:
     try:
         sync_files([path])
     except OSError as error:
-        # Some file systems cannot sync a folder, and a drop box cannot be opened.
+        # Some file systems cannot sync a directory, and a drop box cannot be opened.
         if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):
             raise
 

@@ -1,4 +1,4 @@
-"""Lists a file, or a folder with all that is in it."""
+"""Lists a file, or a directory with all that is in it."""
 
 import contextlib
 import errno
@@ -16,11 +16,11 @@ Found = tuple[str, str, os.stat_result]
 def walk(
     top: str, name: str, *, within: str = "", keep_links: bool = False, most: int = MAX_FILES
 ) -> Iterator[Found]:
-    """Folders come before their contents. Links are followed unless kept, but with `within` given,
-    to no folder outside it. Inside a folder, pipes, sockets and broken links are passed over."""
+    """Directories come before their contents. Links are followed unless kept, but with `within`,
+    to no directory outside it. In a directory, pipes, sockets and broken links are skipped."""
     status = os.stat(top)
     if not _travels(status):
-        raise OSError(errno.EINVAL, "it is a pipe or a device, not a file or a folder", top)
+        raise OSError(errno.EINVAL, "it is a pipe or a device, not a file or a directory", top)
     pending: list[tuple[Found, frozenset[tuple[int, int]]]] = [((top, name, status), frozenset())]
     for _ in range(most):
         if not pending:
@@ -30,9 +30,9 @@ def walk(
         yield found
         if stat.S_ISDIR(status.st_mode):
             if (status.st_dev, status.st_ino) in above:
-                raise OSError(errno.ELOOP, "it is a link to a folder that contains it", path)
+                raise OSError(errno.ELOOP, "it is a link to a directory that contains it", path)
             if within and not is_inside(os.path.realpath(path), os.path.realpath(within)):
-                raise OSError(errno.EPERM, "it leads to a folder outside the job's own", path)
+                raise OSError(errno.EPERM, "it leads to a directory outside the job's own", path)
             above |= {(status.st_dev, status.st_ino)}
             pending += ((child, above) for child in _children(path, name, keep_links))
     raise OSError(errno.E2BIG, f"it holds over {most:,} files; pack them in an archive", top)

@@ -40,11 +40,11 @@ FOLDER = -1  # In place of a size.
 
 
 class Wanted(Struct):
-    files: list[tuple[str, str]]  # A path, and its name in scratch: "" for a folder's contents.
+    files: list[tuple[str, str]]  # A path, and its name in scratch: "" for a directory's contents.
     job: str
     checkpoint: str
     spooled: bool = False
-    image: str = ""  # The name of a container's folder, whose links mean its own files.
+    image: str = ""  # The name of a container's directory, whose links mean its own files.
     directories: str = ""  # The job's own directory, if the empty tree below it is wanted too.
 
 
@@ -112,7 +112,7 @@ class Claimed(Struct):
 
 class Spooled(Struct):
     folder: str
-    parcels: list[tuple[str, Parcel]]  # Each with the folder that has its files, oldest first.
+    parcels: list[tuple[str, Parcel]]  # Each with the directory that has its files, oldest first.
 
 
 class Needed(Struct):
@@ -158,7 +158,7 @@ class TransferError(KunturError):
 
 @contextlib.contextmanager
 def address(home: Home) -> Iterator[str]:
-    """A socket's address holds only 107 bytes, so it goes by way of the open folder."""
+    """A socket's address holds only 107 bytes, so it goes by way of the open directory."""
     folder = os.open(home.path(os.path.dirname(SOCKET)), system.PATH_ONLY)
     try:
         yield f"/proc/self/fd/{folder}/{os.path.basename(SOCKET)}"

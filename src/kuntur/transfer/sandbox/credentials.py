@@ -1,4 +1,4 @@
-"""Puts a job's proxy and tokens in its scratch folder, and keeps them fresh while it runs."""
+"""Puts a job's proxy and tokens in its scratch directory, and keeps them fresh while it runs."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Brings a job's inputs, and its checkpoint if it has one, into its scratch folder."""
+"""Brings a job's inputs, and its checkpoint if it has one, into its scratch directory."""
 
 import contextlib
 import errno

@@ -19,7 +19,7 @@ from kuntur.transfer.sandbox.spec import WILDCARD, Rules, remap_for
 from kuntur.transfer.sandbox.streams import STDERR, STDOUT, Stream
 
 NAMES_AT_URL = {STDOUT: "_condor_stdout", STDERR: "_condor_stderr"}
-OUTSIDE = "it lies outside the job's folder"
+OUTSIDE = "it lies outside the job's directory"
 BESIDE = ".from_job"  # Ends the name of an output whose own name is taken by another of its job's.
 PARTIAL = ".partial"  # Ends the name of an incomplete output that would replace an input.
 _ADDED = re.compile(rf"({re.escape(BESIDE)}(\.\d+)?)?({re.escape(PARTIAL)})?$")

@@ -193,7 +193,7 @@ class Results:
         if number != errno.ENOENT:
             reason = f"Cannot send back {name}: {explain(error)}"
         elif name in (STDOUT, STDERR, ""):
-            reason = "The job must not delete its scratch folder, which holds what it prints"
+            reason = "The job must not delete its scratch directory, which holds what it prints"
         elif exit is None or self._rules.succeeded(exit):
             reason = f"The job did not make {name}, which transfer_output_files lists"
         else:

@@ -18,7 +18,7 @@ WILDCARD = re.compile(r"[*?[]")
 
 
 def last_part(name: str) -> str:
-    """The name that a path or URL arrives under. Empty for a folder's contents."""
+    """The name that a path or URL arrives under. Empty for a directory's contents."""
     if scheme := scheme_of(name):
         place = re.split("[?#]", name.partition("://")[2])[0]
         name = "data" if scheme == "data" else unquote(place.rstrip("/"))
@@ -49,7 +49,7 @@ class Rules:
 
     @property
     def undelivered(self) -> str:
-        """The folder for results that could not be sent to their URL."""
+        """The directory for results that could not be sent to their URL."""
         return f"undelivered.{self.id}"
 
     @property
@@ -58,7 +58,7 @@ class Rules:
 
     @functools.cached_property
     def destination(self) -> str:
-        """The folder or URL that the submit file names for all outputs, if it names one."""
+        """The directory or URL that the submit file names for all outputs, if it names one."""
         return self.job.string("OutputDestination") or self.job.string("OutputDirectory")
 
     @functools.cached_property
@@ -72,7 +72,7 @@ class Rules:
 
     @property
     def manifest(self) -> str:
-        """The folder for it, or nothing if none is wanted."""
+        """The directory for it, or nothing if none is wanted."""
         default = f"{self.id.replace('.', '_')}_manifest" if "ManifestDesired" in self.job else ""
         wanted = self.job.boolean("ManifestDesired", default="ManifestDir" in self.job)
         return self.job.string("ManifestDir", default) if wanted else ""

@@ -134,7 +134,7 @@ class Streams:
         return stdin, stdout, stderr
 
     def recover(self) -> None:
-        """Put back the output of a job that tidied its folder too well."""
+        """Put back the output of a job that tidied its directory too well."""
         for path, descriptor in self._kept.items():
             if not os.path.exists(path):
                 shutil.copyfile(f"/proc/self/fd/{descriptor}", path)
@@ -188,7 +188,7 @@ class Streams:
             if self.input.is_live:
                 self._live_input = LiveInput(self._home, path)
                 return self._live_input.start()
-            with open(path, "rb", buffering=0) as file:  # Unlike os.open, this refuses a folder.
+            with open(path, "rb", buffering=0) as file:  # Unlike os.open, this refuses a directory.
                 return os.dup(file.fileno())
         except (OSError, ValueError) as error:
             what = f"Cannot open {path} as standard input"

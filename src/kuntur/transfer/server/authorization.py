@@ -32,7 +32,7 @@ from kuntur.transfer.sandbox.streams import Streams
 from kuntur.transfer.server import chirp_files
 from kuntur.transfer.server.spool import Spool
 
-NOWHERE = "/nowhere"  # In place of the worker's folders, which do not matter here.
+NOWHERE = "/nowhere"  # In place of the worker's directories, which do not matter here.
 
 log = logging.getLogger(__name__)
 

@@ -146,7 +146,7 @@ def perform(call: FileCall) -> FileAnswer:
 
 
 def _check_writable(path: str, call: FileCall) -> None:
-    """Nothing that comes from a worker leaves the job's folder, by path or by link."""
+    """Nothing that comes from a worker leaves the job's directory, by path or by link."""
     above, name = os.path.split(path)
     follows = call.verb in CHANGE_TARGETS or name in ("", ".", "..")
     place = os.path.realpath(path) if follows else os.path.join(os.path.realpath(above), name)

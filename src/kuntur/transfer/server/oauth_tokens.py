@@ -100,7 +100,7 @@ class StoredToken:
         except (OSError, ValueError, KunturError) as error:
             cause = f"cannot renew the token for {self.name}: {getattr(error, 'cause', error)}"
             if not token.lasts(0):
-                raise KunturError(cause, f"mend that, or {self._fix}") from None
+                raise KunturError(cause, f"fix that, or {self._fix}") from None
             log.warning("%s", cause)
             return token
         renewed.refresh_token = renewed.refresh_token or token.refresh_token

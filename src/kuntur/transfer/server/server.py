@@ -180,7 +180,7 @@ class _Handler(socketserver.StreamRequestHandler):
         except ConnectionError:
             raise
         except OSError as error:
-            what = "Cannot store the job's files in the pool's spool folder"
+            what = "Cannot store the job's files in the pool's spool directory"
             fault = TransferError.of(Hold.TRANSFER_OUTPUT_ERROR, what, error).fault
             log.warning("%s", fault.reason)
             passing = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EMFILE)

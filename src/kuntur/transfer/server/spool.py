@@ -7,7 +7,7 @@
     spool/jobs/CLUSTER.-1/        such a cluster's inputs, each under a digest of its path
     spool/owners.db               which job wrote each recent output
 
-A folder gets its name by a rename, once all that is in it is synced.
+A directory gets its name by a rename, once all that is in it is synced.
 """
 
 import contextlib
@@ -78,7 +78,7 @@ class Spool:
         for output in parcel.outputs:
             anchored = parcel.checkpoint or output.base.startswith("/")
             if not anchored or output.name.startswith("/") or ".." in output.name.split("/"):
-                reason = f"The output {output.name} would leave the job's folder"
+                reason = f"The output {output.name} would leave the job's directory"
                 raise TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.EPERM, reason)
         if parcel.checkpoint == INPUTS:
             shutil.rmtree(final := self._job(parcel.job), ignore_errors=True)
@@ -171,7 +171,7 @@ class Spool:
             self._retrieving.pop(job, None)
 
     def _fill(self, final: str, write: Callable[[str], set[str]]) -> None:
-        """`write` fills a new folder, and returns the files and folders to be synced."""
+        """`write` fills a new directory, and returns the files and directories to be synced."""
         partial = tempfile.mkdtemp(dir=self._incoming)
         try:
             disk.sync_files(write(partial))

@@ -70,7 +70,7 @@ def _web(request: Request) -> None:
 
 
 async def _make_collection(server: Any, url: str) -> None:
-    """Make a WebDAV folder. Any failure shows in the upload that follows."""
+    """Make a WebDAV directory. Any failure shows in the upload that follows."""
     session = await server.set_session()
     for may_lack_parent in (True, False):
         if not urlsplit(url).path:
