@@ -9,7 +9,7 @@ import pytest
 from pools import BIN
 
 from kuntur.cli.arguments.options import Command, Option
-from kuntur.cli.main import COMMANDS
+from kuntur.cli.registry import COMMANDS
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 

@@ -106,7 +106,8 @@ def test_it_follows_a_log_as_it_is_written(tmp_path, write):
 
 
 def test_it_starts_without_the_slower_libraries():
-    script = "import sys, kuntur.cli.main, kuntur.cli.wait, kuntur.host.watch; print(*sys.modules)"
+    modules = "kuntur.cli.main, kuntur.cli.commands.wait, kuntur.host.watch"
+    script = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "kuntur.cli.commands.wait" in loaded
     assert {"typing", "json", "kuntur.config"}.isdisjoint(loaded)

@@ -55,7 +55,9 @@ def test_a_faulty_command_line_writes_nothing(desk, words, said):
 
 def test_a_dry_run_loads_no_heavy_library(desk):
     desk.write("job.sub", "executable = job.sh\nrequest_memory = 1G\nlog = log\nqueue")
-    script = "import sys, kuntur.cli.submit as s; s.main(sys.argv[1:]); print(*sys.modules)"
+    script = (
+        "import sys, kuntur.cli.commands.submit as s; s.main(sys.argv[1:]); print(*sys.modules)"
+    )
     command = [sys.executable, "-c", script, "-dry-run", "jobs.ads", "job.sub"]
     loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
     assert "kuntur.submit.table" in loaded

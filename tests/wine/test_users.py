@@ -69,7 +69,7 @@ def test_what_needs_linux_is_refused_by_name(windows, command, what):
 
 def test_every_command_loads_or_is_refused(windows):
     program = """
-from kuntur.cli.main import COMMANDS
+from kuntur.cli.registry import COMMANDS
 from kuntur.host.system import lacks
 for name, (target, _) in COMMANDS.items():
     lacks(name) or __import__("kuntur.cli.commands." + target.partition(":")[0])

@@ -89,7 +89,7 @@ class Command:
                 raise KunturError(f"-{option.name} takes no value", f"leave out ={value}")
             rest += [value] if joined else []
             if option in (HELP, VERSION):
-                print(self.help() if option is HELP else _version())
+                print(self.help() if option is HELP else version_text())
                 raise SystemExit(0)
             found.uses.append(Use(option.name, letters, self._take(option, rest)))
         return found
@@ -142,7 +142,7 @@ def printed_json(arguments: Arguments, report: object) -> bool:
     return arguments.has("json")
 
 
-def _version() -> str:
+def version_text() -> str:
     from kuntur.config import version
 
     return f"{version.VERSION_LINE}\n{version.platform_line()}"

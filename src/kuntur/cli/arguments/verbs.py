@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from kuntur.cli.arguments.options import version_text
 from kuntur.errors import KunturError, did_you_mean
 
 Verbs = dict[str, tuple[Callable[[list[str]], int], str]]
@@ -13,9 +14,8 @@ def dispatch(noun: str, verbs: Verbs, argv: list[str]) -> int:
         print("\n".join(f"  {verb:8} {about}" for verb, (_, about) in verbs.items()))
         return 0
     if argv[0].lstrip("-") == "version":
-        from kuntur.cli.commands import version
-
-        return version.main([])
+        print(version_text())
+        return 0
     if argv[0] not in verbs:
         guess = did_you_mean(argv[0], list(verbs))
         fix = f"did you mean {guess}?" if guess else f"use one of {', '.join(verbs)}"

@@ -1,7 +1,7 @@
 """kuntur completion. The shell asks each command's -help, so the script never goes stale."""
 
 from kuntur.cli.arguments.options import Command
-from kuntur.cli.main import COMMANDS
+from kuntur.cli.registry import COMMANDS
 from kuntur.errors import KunturError
 
 COMMAND = Command(
