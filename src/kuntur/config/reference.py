@@ -25,8 +25,8 @@ NUM_CPUS = $(DETECTED_CPUS) - 2
 use POLICY : Hold_If_Runtime_Exceeds(12 * $(HOUR))
 ```
 
-[macros.md](macros.md) describes the syntax, and [site-rules.md](site-rules.md) the settings that
-check and change jobs.
+[Macros](macros.md) describes the syntax. [Site rules](../admin/site-rules.md) describes the
+settings that check and change jobs. Kuntur reads a few things [unlike HTCondor](differences.md).
 
 ## Where values come from
 
@@ -56,16 +56,6 @@ letter case. A number may be at most 10^15, and a time at most 136 years.
 
 `condor_reconfig` refuses a configuration with a mistake, names the line, and leaves the pool as it
 was. The pool keeps the `_CONDOR_*` variables that it was started with.
-
-## Differences from HTCondor
-
-- A value of the wrong kind is an error when the pool starts or is reconfigured, not at first use.
-- A name that nothing reads, or a macro that nothing defines, draws a warning.
-- All daemons share one value of a setting. `STARTD.NAME` sets `NAME` if the startd is what reads it
-  in HTCondor, and likewise for the other daemons. Any other prefix has no effect.
-- `config.d` is read without being named, unless it belongs to another user.
-- The host's name comes from the kernel. DNS is not asked.
-- Only files change settings: `condor_config_val -set` and `-rset` are refused.
 
 ## Settings
 """

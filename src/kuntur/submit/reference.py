@@ -16,7 +16,8 @@ INTRODUCTION = """\
 A submit file gives values to names, one `name = value` to a line, in any letter case. Each `queue`
 statement makes jobs from the values as they then stand. The names below are commands; any other
 name is a macro, read as `$(name)`. `+Name = expression` or `MY.Name = expression` sets an attribute
-of the job directly, over what a command set. [submitting.md](submitting.md) has options and limits.
+of the job directly, over what a command set.
+[Submitting jobs](../using/submitting.md) describes the options and the limits.
 
 `condor_submit -dry-run - FILE` shows the jobs without a pool, `condor_submit -explain COMMAND`
 shows one row of this page, and `condor_submit -capabilities` lists what your site adds.
@@ -36,7 +37,8 @@ shows one row of this page, and `condor_submit -capabilities` lists what your si
 
 Commas, spaces and tabs separate the values in a row, quotes do not group them, and the last
 variable takes the rest. A variable may be a command, as in `queue input, arguments from runs.txt`.
-In a [table](submitting.md#tables), commas, semicolons or tabs separate, quotes group as in CSV, and
+In a [table](../using/submitting.md#tables), commas, semicolons or tabs separate,
+quotes group as in CSV, and
 each cell arrives as one word. `table(csv)` is for a file with no heading. Blank rows make no job.
 
 All the jobs of a file form one cluster, until `executable` changes. They are queued together or

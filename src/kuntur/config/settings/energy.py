@@ -1,4 +1,4 @@
-"""Sleeping while idle, and waking. [energy.md](energy.md) explains these."""
+"""When an idle machine sleeps, and how it is woken. See [Energy](../admin/energy.md)."""
 
 from kuntur.config.setting import (
     Setting,

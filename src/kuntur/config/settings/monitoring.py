@@ -1,4 +1,4 @@
-"""Watching a pool. docs/admin/monitoring.md explains it."""
+"""Metrics and health checks. See [Monitoring](../admin/monitoring.md)."""
 
 import re
 

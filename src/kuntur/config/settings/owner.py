@@ -1,4 +1,4 @@
-"""How jobs yield to the machine's owner. [machines.md](machines.md) explains these."""
+"""How jobs yield to the machine's owner. See [Machines](../admin/machines.md)."""
 
 from kuntur.config.setting import Setting, expression, number, optional, seconds, string, words
 

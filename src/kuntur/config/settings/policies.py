@@ -1,4 +1,4 @@
-"""The site's policies for every job. docs/using/policies.md explains them."""
+"""The site's policies for every job. See [Job policies](../using/policies.md)."""
 
 from typing import TYPE_CHECKING
 

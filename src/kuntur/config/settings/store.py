@@ -1,4 +1,4 @@
-"""Where the queue and history are kept. docs/admin/database.md explains it."""
+"""Where the queue and history are kept. See [The database](../admin/database.md)."""
 
 import re
 

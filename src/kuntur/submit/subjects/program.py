@@ -22,7 +22,7 @@ UNIVERSE = Command(
         _UNIVERSES | dict.fromkeys(("container", "docker"), Universe.VANILLA.value),
         {str(number): name for name, number in _UNIVERSES.items()},
     ),
-    "Vanilla by default; see [universes](universes.md).",
+    "Vanilla by default; see [universes](../using/universes.md).",
     "JobUniverse",
 )
 CLOUDS = ("ec2", "gce", "azure")
