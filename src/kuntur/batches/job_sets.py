@@ -10,7 +10,7 @@ from kuntur.macros.lines import Lines, check_typography, without_comment
 from kuntur.macros.syntax import excerpt
 from kuntur.model.api import NewCluster
 from kuntur.submit.context import Context
-from kuntur.submit.queue import QUEUE_LINE
+from kuntur.submit.queue.statement import QUEUE_LINE
 from kuntur.submit.submission import Submission
 from kuntur.submit.words import literal
 

@@ -19,7 +19,7 @@ from kuntur.library.description import Description, macro_name
 from kuntur.macros import Definition, MacroTable, Reader
 from kuntur.model.api import NewCluster
 from kuntur.submit.files import Files
-from kuntur.submit.rows import VARIABLE, splitter
+from kuntur.submit.queue.rows import VARIABLE, splitter
 from kuntur.text import decode
 
 NAME = "the Submit object"

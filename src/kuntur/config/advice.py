@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from kuntur.config import layout, settings, unbuilt
+from kuntur.config import layout, not_implemented, settings
 from kuntur.config.detected import DETECTED
 from kuntur.config.setting import Setting, verbatim, words
 from kuntur.config.settings import machine, owner, policies, sharing, site, submit
@@ -43,7 +43,7 @@ def advise(config: "Config") -> Iterator[str]:
 def _remarks(config: "Config", definition: Definition) -> Iterator[str]:
     name = definition.name
     if reason := why_unread(config, definition):
-        if definition.text.lower() not in ("", unbuilt.HARMLESS.get(name.lower())):
+        if definition.text.lower() not in ("", not_implemented.HARMLESS.get(name.lower())):
             yield f"{name} has no effect: {reason}"
     elif settings.find(name) in _NEVER_TEXT and re.fullmatch(r'"[^"]*"', definition.text):
         yield f"{name} is in quotes, which make it text and never true; remove them"
@@ -86,7 +86,7 @@ def why_unread(config: "Config", definition: Definition) -> str | None:
 def _why_unknown(config: "Config", definition: Definition, name: str) -> str | None:
     if definition.where.startswith("$") and re.fullmatch(_JOB_VARIABLES, name):
         return None
-    for reason, patterns in unbuilt.REASONS.items():
+    for reason, patterns in not_implemented.REASONS.items():
         if any(fnmatchcase(name.upper(), pattern) for pattern in patterns.split()):
             return reason + _hint(name, [])
     if name.lower() in config.mentioned or ": use " in definition.where:  # Or a template offers it.

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from kuntur.config import settings, unbuilt
+from kuntur.config import not_implemented, settings
 from kuntur.config.detected import DETECTED
 from kuntur.config.loading import COMMAND_SECONDS, MAX_LOCAL_FILES
 from kuntur.config.setting import Setting
@@ -101,7 +101,7 @@ def _templates() -> Iterator[str]:
 def _without_effect() -> Iterator[str]:
     yield "## HTCondor's settings that have no effect\n"
     yield "Each draws a warning, unless a table above has it.\n"
-    rows = [[_listed(names.split()), reason] for reason, names in unbuilt.REASONS.items()]
+    rows = [[_listed(names.split()), reason] for reason, names in not_implemented.REASONS.items()]
     yield from _table(["Settings", "Why"], rows)
 
 

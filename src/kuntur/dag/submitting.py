@@ -17,7 +17,7 @@ from kuntur.macros import Definition
 from kuntur.model.api import NewCluster
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
-from kuntur.submit.queue import QUEUE_LINE
+from kuntur.submit.queue.statement import QUEUE_LINE
 from kuntur.submit.words import literal
 
 MAX_PARENTS_NAMED = 100

@@ -17,7 +17,7 @@ from kuntur.library.values import Expression, as_written
 from kuntur.macros import Definition
 from kuntur.macros.syntax import excerpt, is_name
 from kuntur.submit.files import is_unicode
-from kuntur.submit.queue import Queue, table_queue
+from kuntur.submit.queue.statement import Queue, table_queue
 
 Word: TypeAlias = str | float | os.PathLike[str] | timedelta | date | Expression
 Setting: TypeAlias = Word | Sequence[Word] | Mapping[str, Word] | None

@@ -7,8 +7,8 @@ from kuntur.errors import KunturError
 from kuntur.macros import MacroTable, Template
 from kuntur.macros.syntax import MARK, excerpt
 from kuntur.submit.context import Context
-from kuntur.submit.queue import PER_JOB, Queue
-from kuntur.submit.rows import columns
+from kuntur.submit.queue.rows import columns
+from kuntur.submit.queue.statement import PER_JOB, Queue
 from kuntur.submit.series import Column, Gauge, Numbered, Series, collapse, spread
 from kuntur.submit.words import literal
 
@@ -70,7 +70,7 @@ class BlockMacros:
         values = {name: self._variable(name) for name in template.variables}
         if not (self._queue.is_data and values.keys() & self._items.keys()):
             return self._numbered(template, values) or self._each(template, values)
-        from kuntur.submit.cells import cell_writer
+        from kuntur.submit.queue.cells import cell_writer
 
         try:
             return self._each(template, values, cell_writer(name, self._executable))

@@ -12,12 +12,12 @@ from kuntur.macros.syntax import excerpt
 from kuntur.model.api import Block, NewCluster
 from kuntur.submit.built_in import new_table
 from kuntur.submit.context import Context
-from kuntur.submit.items import run_command
-from kuntur.submit.joining import absorb
+from kuntur.submit.likely_mistakes import warn_about_slips
 from kuntur.submit.macros import BlockMacros
-from kuntur.submit.queue import Queue, read_queue
+from kuntur.submit.merge_blocks import absorb
+from kuntur.submit.queue.items import run_command
+from kuntur.submit.queue.statement import Queue, read_queue
 from kuntur.submit.shared_names import mark_shared_names
-from kuntur.submit.slips import warn_about_slips
 from kuntur.submit.subjects.policy import CLUSTER_WIDE, NO_LIMIT
 from kuntur.submit.table import is_command, make_block
 from kuntur.submit.unused import likely_command, warn_about_unused

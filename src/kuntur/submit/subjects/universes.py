@@ -20,7 +20,7 @@ from kuntur.submit.kinds import (
     files_in,
     size,
 )
-from kuntur.submit.subjects import containers, grid, guests
+from kuntur.submit.subjects import containers, grid, vm
 from kuntur.submit.subjects.parallel import check_parallel
 from kuntur.submit.subjects.program import UNIVERSE, grid_type, in_universe
 
@@ -237,7 +237,7 @@ def _warn_of_java_habits(job: Job) -> None:
 def _vm(job: Job) -> None:
     _uncontained(job)
     _require(job, "vm_type vm_memory vm_disk")
-    guests.describe(job)
+    vm.describe(job)
     if job.string("JobVMType") == "xen":
         _require(
             job, "xen_kernel" if job.text("xen_kernel") == "included" else "xen_kernel xen_root"

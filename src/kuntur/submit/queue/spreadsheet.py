@@ -9,9 +9,9 @@ from typing import NamedTuple
 from kuntur.errors import KunturError
 from kuntur.macros import check_typography
 from kuntur.macros.syntax import excerpt
-from kuntur.submit.items import Source
-from kuntur.submit.odd_rows import odd_rows
-from kuntur.submit.rows import NUMBER, SAMPLE_ROWS, Layout, column_name
+from kuntur.submit.queue.items import Source
+from kuntur.submit.queue.odd_rows import odd_rows
+from kuntur.submit.queue.rows import NUMBER, SAMPLE_ROWS, Layout, column_name
 
 SEPARATORS = ",;\t|"
 BLANKS = " \t\u00a0"

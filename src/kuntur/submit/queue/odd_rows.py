@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from kuntur.submit.rows import NUMBER
+from kuntur.submit.queue.rows import NUMBER
 
 TOTAL = re.compile(
     r"(?i)(?:grand |sub[- ]?)?(?:totals?|totale|totaal|gesamt|summe|suma)( .{0,20}|:)?"

@@ -7,9 +7,9 @@ from kuntur.errors import KunturError
 from kuntur.macros import MacroTable, Statement
 from kuntur.macros.functions import evaluate_number
 from kuntur.macros.syntax import excerpt
-from kuntur.submit import items
 from kuntur.submit.context import Context
-from kuntur.submit.rows import VARIABLE, Layout, column_name, splitter, table_layout
+from kuntur.submit.queue import items
+from kuntur.submit.queue.rows import VARIABLE, Layout, column_name, splitter, table_layout
 
 FORMS = "write `queue N`, `queue X in (a, b)`, `queue X, Y from FILE` or `queue X matching *.dat`"
 PER_JOB = {"cluster", "clusterid", "process", "procid", "row", "itemindex", "step"}
@@ -65,7 +65,7 @@ def read_queue(text: str, statement: Statement, macros: MacroTable, context: Con
     if not rest:
         raise KunturError(f"no items follow `{mode}`", FORMS)
     if layout.separator:
-        from kuntur.submit.spreadsheet import TableReader
+        from kuntur.submit.queue.spreadsheet import TableReader
 
         reader = TableReader(items.table_source(rest, statement, context), context.warn)
         table = reader.read(layout, names, chosen, _is_used(names, macros))
