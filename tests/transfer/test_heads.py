@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from kuntur.transfer.protocol.http import Answer, read_head
+from kuntur.transfer.protocol.http import Response, read_head
 
 
 def test_the_lengths_are_found_in_any_letter_case():
@@ -23,4 +23,4 @@ def test_the_lengths_are_found_in_any_letter_case():
 )
 def test_what_is_cut_short_or_endless_counts_as_a_broken_connection(text):
     with pytest.raises(ConnectionError):
-        Answer(io.BytesIO(text)).whole()
+        Response(io.BytesIO(text)).body()

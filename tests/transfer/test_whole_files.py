@@ -14,6 +14,7 @@ from pools import until
 
 from kuntur.transfer.client.courier_client import Cancellation, Client
 from kuntur.transfer.protocol import messages
+from kuntur.transfer.protocol.http import MESSAGE_LENGTH
 from kuntur.transfer.protocol.messages import Output, Parcel, TransferError
 from kuntur.transfer.server.spool import Spool
 
@@ -34,7 +35,7 @@ def outside(site):
 def cut_short(site, parcel):
     """Send half of a parcel, as a runner does that dies in mid-upload."""
     body, size = messages.encode(parcel), sum(output.size for output in parcel.outputs)
-    head = f"Content-Length: {len(body) + size}\r\n{messages.MESSAGE_LENGTH}: {len(body)}"
+    head = f"Content-Length: {len(body) + size}\r\n{MESSAGE_LENGTH}: {len(body)}"
     with socket.socket(socket.AF_UNIX) as peer, messages.address(site.home) as address:
         peer.connect(address)
         peer.sendall(f"POST /store HTTP/1.1\r\n{head}\r\n\r\n".encode() + body + bytes(size // 2))

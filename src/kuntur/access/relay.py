@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import logging
-import re
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
@@ -18,10 +17,8 @@ from kuntur.model.access_protocol import Answer
 from kuntur.net import ports, tls
 from kuntur.net.handshakes import serve_tls
 from kuntur.transfer.protocol import messages
+from kuntur.transfer.protocol.http import post_request, response_head, ticket_in
 
-GREETING = re.compile(
-    rb"CONNECT courier HTTP/1\.1\r\nAuthorization: Bearer ([!-~]{1,1500})\r\n\r\n"
-)
 GREETING_SECONDS = 30
 CHUNK_BYTES = 1 << 18
 
@@ -84,11 +81,9 @@ class Relay:
                 ):
                     raise KunturError(f"{path} is not the socket of {courier.account}'s courier")
                 if terms["run"]:  # The courier's answer to this is the runner's too.
-                    size = len(admitted)
-                    sizes = f"Content-Length: {size}\r\n{messages.MESSAGE_LENGTH}: {size}"
-                    requests.write(f"POST /grant HTTP/1.1\r\n{sizes}\r\n\r\n".encode() + admitted)
+                    requests.write(post_request("/grant", admitted))
                 else:
-                    writer.write(_head(HTTPStatus.OK, 0))
+                    writer.write(response_head(HTTPStatus.OK))
                 await asyncio.gather(_pour(reader, requests), _pour(answers, writer))
 
 
@@ -96,8 +91,8 @@ async def _ticket(reader: asyncio.StreamReader) -> str:
     with contextlib.suppress(TimeoutError, asyncio.LimitOverrunError):
         async with asyncio.timeout(GREETING_SECONDS):
             head = await reader.readuntil(b"\r\n\r\n")
-        if found := GREETING.fullmatch(head):
-            return found[1].decode()
+        if ticket := ticket_in(head):
+            return ticket
     raise KunturError("the request has no ticket")
 
 
@@ -115,8 +110,4 @@ def _refuse(writer: asyncio.StreamWriter, status: int, cause: str) -> None:
     body = json.dumps(cause).encode()
     code = HTTPStatus.SERVICE_UNAVAILABLE if passing else HTTPStatus.FORBIDDEN
     if not writer.is_closing():
-        writer.write(_head(code, len(body)) + body)
-
-
-def _head(status: HTTPStatus, length: int) -> bytes:
-    return f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: {length}\r\n\r\n".encode()
+        writer.write(response_head(code, len(body)) + body)

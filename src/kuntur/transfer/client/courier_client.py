@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import functools
-import http.client
 import os
 import socket
 import stat
@@ -21,7 +20,7 @@ from kuntur.transfer.client.connection_pool import IdleSockets
 from kuntur.transfer.client.remote import RemoteHome, is_network_failure
 from kuntur.transfer.files import disk
 from kuntur.transfer.protocol import messages
-from kuntur.transfer.protocol.http import Answer
+from kuntur.transfer.protocol.http import JOINED, Response, post_request
 from kuntur.transfer.protocol.messages import (
     FOLDER,
     FileAnswer,
@@ -35,7 +34,6 @@ from kuntur.transfer.protocol.messages import (
     TransferError,
     Wanted,
 )
-from kuntur.transfer.server.rendezvous import JOINED
 
 Result = TypeVar("Result")
 Outgoing = tuple[str, Output]  # A path on this machine, and where its contents go.
@@ -159,7 +157,7 @@ class Client:
                         if not disk.copy_bytes(file.read, peer.sendall, output.size):
                             raise OSError(errno.EIO, "it shrank while it was being sent", path)
             with _response(peer) as response:
-                response.whole()
+                response.body()
 
         self._persist(Hold.TRANSFER_OUTPUT_ERROR, exchange)
         return total_size(files)
@@ -168,7 +166,7 @@ class Client:
         def exchange(peer: socket.socket) -> bytes:
             _request(peer, path, message)
             with _response(peer) as response:
-                return response.whole()
+                return response.body()
 
         return self._persist(Hold.TRANSFER_INPUT_ERROR, exchange)
 
@@ -179,7 +177,7 @@ class Client:
             began = time.monotonic()
             try:
                 return self._attempt(exchange)
-            except (ConnectionError, http.client.HTTPException) as error:
+            except ConnectionError as error:
                 failure = TransferError.of(code, "Cannot exchange files with the courier", error)
                 delay = min(delay * 1.5, LAST_RETRY_SECONDS)
             except _SpoolFull as error:
@@ -235,19 +233,17 @@ def _share(files: list[Outgoing], device: int) -> None:
             seen.add(status.st_ino)
 
 
-def _request(peer: socket.socket, path: str, message: object, more: int = 0) -> None:
-    body = messages.encode(message)
-    lengths = f"Content-Length: {len(body) + more}\r\n{messages.MESSAGE_LENGTH}: {len(body)}"
-    peer.sendall(f"POST {path} HTTP/1.1\r\nHost: courier\r\n{lengths}\r\n\r\n".encode() + body)
+def _request(peer: socket.socket, path: str, message: object, file_bytes: int = 0) -> None:
+    peer.sendall(post_request(path, messages.encode(message), file_bytes))
 
 
 @contextlib.contextmanager
-def _response(peer: socket.socket) -> Iterator[Answer]:
+def _response(peer: socket.socket) -> Iterator[Response]:
     with peer.makefile("rb") as file:
         with gil_gate.aside():
-            response = Answer(file)
+            response = Response(file)
         if response.status in ("422", "503"):
-            fault = messages.decode(response.whole(), Fault)
+            fault = messages.decode(response.body(), Fault)
             kind = _SpoolFull if response.status == "503" else TransferError
             raise kind(Hold(fault.code), fault.subcode, fault.reason)
         if response.status != "200":

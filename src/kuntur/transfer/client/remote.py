@@ -2,7 +2,6 @@
 
 import errno
 import functools
-import http.client
 import json
 import socket
 import ssl
@@ -13,6 +12,7 @@ from kuntur.model.codes import Hold
 from kuntur.model.runs import Route
 from kuntur.net import tls
 from kuntur.transfer.client.connection_pool import IdleSockets
+from kuntur.transfer.protocol.http import Response, connect_request
 from kuntur.transfer.protocol.messages import TransferError
 
 CONNECT_SECONDS = 30
@@ -52,14 +52,16 @@ class RemoteHome(Home):
         return peer
 
     def _present_ticket(self, peer: socket.socket) -> None:
-        ticket = f"Authorization: Bearer {self._route.ticket}"
-        peer.sendall(f"CONNECT courier HTTP/1.1\r\n{ticket}\r\n\r\n".encode())
-        with http.client.HTTPResponse(peer) as response:
-            response.begin()
-            body = response.read()
-        if response.status == http.HTTPStatus.SERVICE_UNAVAILABLE:
+        peer.sendall(connect_request(self._route.ticket))
+        try:
+            with peer.makefile("rb") as file:
+                response = Response(file)
+                body = response.body()
+        except ConnectionAbortedError as error:  # Its text says more than its error number does.
+            raise ConnectionError(error.strerror) from None
+        if response.status == "503":
             raise ConnectionError(json.loads(body))
-        if response.status != http.HTTPStatus.OK:
+        if response.status != "200":
             reason = f"The submit host at {self._route.address} refused: {json.loads(body)}"
             raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EACCES, reason)
 

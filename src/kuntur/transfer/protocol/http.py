@@ -1,21 +1,48 @@
-"""Reads the head of a request or an answer between a runner and a courier.
+"""Writes and reads the HTTP that couriers, their clients and the access point's relay exchange.
 
-Only two lengths matter in one. The standard library's parser, made for mail, took a tenth of all
-that a job with small files costs.
+Only two lengths matter in the headers. The standard library's parser, which was made for mail,
+took a tenth of the time that a job with small files costs.
 """
 
 import errno
+import re
+from http import HTTPStatus
 from io import BufferedIOBase
-
-from kuntur.transfer.protocol.messages import MESSAGE_LENGTH
 
 MAX_LINE_BYTES = 4096
 MAX_LINES = 32
+MESSAGE_LENGTH = "Kuntur-Message-Length"  # Where a request's JSON ends, and files' contents begin.
+JOINED = b"HTTP/1.1 101 Switching Protocols\r\n\r\n"  # The response to /meet.
 _TOTAL, _MESSAGE = b"content-length", MESSAGE_LENGTH.lower().encode()
+_CONNECT = re.compile(
+    rb"CONNECT courier HTTP/1\.1\r\nAuthorization: Bearer ([!-~]{1,1500})\r\n\r\n"
+)
+
+
+def post_request(path: str, message: bytes, file_bytes: int = 0) -> bytes:
+    """A request to a courier. The caller sends `file_bytes` more bytes after it."""
+    lengths = f"Content-Length: {len(message) + file_bytes}\r\n{MESSAGE_LENGTH}: {len(message)}"
+    return f"POST {path} HTTP/1.1\r\nHost: courier\r\n{lengths}\r\n\r\n".encode() + message
+
+
+def connect_request(ticket: str) -> bytes:
+    """The request that asks an access point for a connection to a courier."""
+    return f"CONNECT courier HTTP/1.1\r\nAuthorization: Bearer {ticket}\r\n\r\n".encode()
+
+
+def ticket_in(request: bytes) -> str:
+    """The ticket of a `connect_request`. Empty for any other request."""
+    found = _CONNECT.fullmatch(request)
+    return found[1].decode() if found else ""
+
+
+def response_head(status: HTTPStatus, length: int = 0) -> bytes:
+    return f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: {length}\r\n\r\n".encode()
 
 
 def read_head(file: BufferedIOBase) -> tuple[str, int, int]:
-    """The path or the status, the length of the body, and that of the message which begins it."""
+    """Read the first line and the headers. Returns the path or the status, the length of the body,
+    and the length of the message at its start."""
     words, lengths = file.readline(MAX_LINE_BYTES).split(), {_TOTAL: 0, _MESSAGE: 0}
     for _ in range(MAX_LINES if len(words) > 1 else 0):
         line = file.readline(MAX_LINE_BYTES)
@@ -29,12 +56,14 @@ def read_head(file: BufferedIOBase) -> tuple[str, int, int]:
     raise ConnectionAbortedError(errno.EPROTO, "the other side hung up, or speaks no HTTP")
 
 
-class Answer:
+class Response:
+    """A response whose headers have been read, and whose body has not."""
+
     def __init__(self, file: BufferedIOBase) -> None:
         self.status, self.length, _ = read_head(file)
         self.read = file.read
 
-    def whole(self) -> bytes:
+    def body(self) -> bytes:
         if len(body := self.read(self.length)) < self.length:
             raise ConnectionAbortedError(errno.EPROTO, "the answer broke off")
         return body

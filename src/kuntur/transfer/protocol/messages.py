@@ -35,7 +35,6 @@ from kuntur.transfer.files.disk import explain
 Message = TypeVar("Message")
 
 SOCKET = "run/files.sock"
-MESSAGE_LENGTH = "Kuntur-Message-Length"
 FOLDER = -1  # In place of a size.
 
 

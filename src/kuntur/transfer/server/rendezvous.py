@@ -5,9 +5,9 @@ import socket
 import threading
 
 from kuntur.transfer.files.disk import CHUNK_BYTES
+from kuntur.transfer.protocol.http import JOINED
 
 PATIENCE_SECONDS = 45
-JOINED = b"HTTP/1.1 101 Switching Protocols\r\n\r\n"
 
 
 class Rendezvous:

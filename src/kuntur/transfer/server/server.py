@@ -21,7 +21,7 @@ from kuntur.model.codes import Hold
 from kuntur.transfer.files import disk
 from kuntur.transfer.files.walk import Found, walk
 from kuntur.transfer.protocol import messages
-from kuntur.transfer.protocol.http import read_head
+from kuntur.transfer.protocol.http import read_head, response_head
 from kuntur.transfer.protocol.messages import (
     FOLDER,
     Input,
@@ -122,7 +122,7 @@ class _Handler(socketserver.StreamRequestHandler):
         except (KeyError, ValueError):
             log.warning("refused a malformed request for %r", path[:80])
             self.close_connection = True
-            self.wfile.write(_head(HTTPStatus.BAD_REQUEST, 0))
+            self.wfile.write(response_head(HTTPStatus.BAD_REQUEST))
 
     def _restrict(self, message: bytes) -> None:
         self._grant = Grant(messages.decode(message, Admitted), self.server.spool)
@@ -167,7 +167,7 @@ class _Handler(socketserver.StreamRequestHandler):
             raise _unreadable(path, error) from None
         with file, self.server.uploads:
             size = os.fstat(file.fileno()).st_size
-            self.wfile.write(_head(HTTPStatus.OK, size))
+            self.wfile.write(response_head(HTTPStatus.OK, size))
             # A file that fails or shrinks now can only be reported by hanging up.
             self.close_connection = True
             with contextlib.suppress(OSError):
@@ -225,7 +225,7 @@ class _Handler(socketserver.StreamRequestHandler):
         while self._read(disk.CHUNK_BYTES):  # The runner listens only once it has sent it all.
             pass
         body = messages.encode(message)
-        self.wfile.write(_head(status, len(body)) + body)
+        self.wfile.write(response_head(status, len(body)) + body)
 
 
 def _secrets(home: Home, needed: Needed) -> Secrets:
@@ -247,10 +247,6 @@ def _secrets(home: Home, needed: Needed) -> Secrets:
     except KunturError as error:
         reason = f"The job lacks a credential: {error.cause}; {error.fix}"
         raise TransferError(Hold.CORRUPTED_CREDENTIAL, 0, reason) from None
-
-
-def _head(status: HTTPStatus, length: int) -> bytes:
-    return f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: {length}\r\n\r\n".encode()
 
 
 def _walk(path: str, name: str, image: str = "") -> Iterator[Found]:
