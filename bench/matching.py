@@ -111,7 +111,9 @@ class Pool:
             check(amount <= whole.amounts[kind], f"{name} is overcommitted in {kind}")
         slots = [one for one in pool.offers.partitions if one not in pool.reservations.for_large]
         slots = [one for one in slots if one.free.amounts["cpus"]]
-        for group in self.rng.sample(list(pool.classes.values()), min(AUDITED, len(pool.classes))):
+        for group in self.rng.sample(
+            list(pool.autoclusters.values()), min(AUDITED, len(pool.autoclusters))
+        ):
             job = group.first(pool.clusters)
             refusals = (pool.placer.offer(job, one)[1] for one in slots)
             check(all(refusals), f"job {job!r} waits beside a slot that would take it")

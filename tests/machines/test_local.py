@@ -7,7 +7,7 @@ from kuntur.errors import KunturError
 
 def why(world, cluster, proc=0):
     state = world.state
-    return state.local.refusal(state.find(cluster, proc), state.site, world.now)
+    return state.local.refusal(state.find(cluster, proc), state.settings, world.now)
 
 
 @pytest.mark.parametrize("universe", ["local", "scheduler"])
@@ -72,7 +72,7 @@ def test_one_really_runs_in_its_own_folder(pool):
 
 def test_none_starts_on_a_host_that_is_being_stopped(world):
     world.add_machine("head")
-    world.state.machines["head"].bars["stopping"] = "is being stopped"
+    world.state.machines["head"].closed_reasons["stopping"] = "is being stopped"
     world.submit("universe = local\nqueue")
     assert (world.running(), why(world, 1)) == ({}, "it runs on head, which is being stopped")
     world.call("open")

@@ -117,7 +117,7 @@ def test_a_lost_node_requeues_the_run_only_after_its_lease(pool, head_fails):
     pool.wait(20)
     assert pool.get("1.0", "JobStatus", "NumJobStarts") == (2, 1)
     assert pool.why("1.0")[0] == "silent"
-    pool.wait(pool.state.site.lease_seconds)
+    pool.wait(pool.state.settings.lease_seconds)
     assert pool.story("1.0").endswith(f"evicted {NODES} execute")
     assert pool.get("1.0", "VacateReason").startswith(f"Node 1 on {lost.name} was lost. Nothing")
 

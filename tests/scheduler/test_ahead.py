@@ -23,7 +23,7 @@ class Stage(Bare):
     def go(self):
         """The jobs that are started, with a + if that is ahead of time."""
         step = self.scheduler.step(self.now)
-        self.logged += [errand.task for message in step.errands for errand in message.errands]
+        self.logged += [errand.task for message in step.courier_tasks for errand in message.errands]
         starts = [order for _, order in step.orders if isinstance(order, runs.StartRun)]
         named = {f"{one.job['ClusterId']}.{one.job['ProcId']}": one for one in starts}
         self.orders |= named
@@ -144,7 +144,7 @@ def test_the_runs_of_a_lost_machine_may_all_have_begun(stage):
     stage.go()
     assert [stage.story(f"1.{n}") for n in range(1, 6)] == [["evicted"]] * 4 + [[]]
     assert not stage.state.runs
-    assert not stage.state.machines["node"].lanes
+    assert not stage.state.machines["node"].prefetch_queues
 
 
 @pytest.mark.parametrize("overtakes", [False, True])

@@ -5,7 +5,7 @@ from simulator.grid import Service
 @pytest.mark.parametrize("by_force", [False, True])
 def test_a_removed_grid_job_is_logged_as_aborted_only_when_it_leaves(world, by_force):
     world.service = Service()
-    world.add_machine(world.state.site.host, cpus=0)
+    world.add_machine(world.state.settings.host, cpus=0)
     world.submit("universe = grid\ngrid_resource = batch slurm\nqueue")
     world.wait(60)
     world.service.is_down = True

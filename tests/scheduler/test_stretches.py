@@ -230,7 +230,7 @@ def test_a_packed_item_table_has_each_jobs_own_value(world, kinds):
 def test_a_failed_commit_leaves_no_second_queue_in_memory(world):
     world.submit('requirements = Machine == "nowhere"\nqueue 5')
     old = weakref.ref(world.state.clusters[1])
-    world.state.ledger.put("test", "lost", 1)
+    world.state.kv_table.put("test", "lost", 1)
     world.manager.store.fate = (StoreError, False)
     world.wait(120)
     gc.collect()

@@ -31,7 +31,7 @@ def test_a_removal_takes_exactly_the_jobs_that_match_and_each_has_its_events(wor
     world.restart_manager()
     finish_all(world)
     assert world.published == ["1.0", "1.2", "1.4"]
-    assert not world.state.clusters and not world.state.ledger["unmade"]
+    assert not world.state.clusters and not world.state.kv_table["unmade"]
 
 
 def test_a_removed_job_that_is_left_in_the_queue_outlasts_a_restart(world):

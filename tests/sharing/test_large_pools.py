@@ -69,7 +69,7 @@ def check_each_search(pool):
 
     def merit(fit):
         one, job = fit.slot.partition, fit.job
-        post = placer.score("", matchmaker.site.sharing.post_rank, fit.slot, job, "")
+        post = placer.score("", matchmaker.settings.sharing.post_rank, fit.slot, job, "")
         free = one.free.amounts
         size = is_choosy(one), free["gpus"] > 0, free["cpus"], free["memory"].bit_length()
         return -placer.machine_rank(job, one), -fit.rank(), -post, size
@@ -105,7 +105,7 @@ def test_a_job_gets_the_slot_that_trying_every_slot_would_give_it(tmp_path, seed
             pool.end(*running.pop(rng.randrange(len(running))), exit=runs.Exit(0))
         running += [(at, one.run) for at, one in pool.step() if isinstance(one, runs.StartRun)]
         matchmaker = pool.state.matchmaker
-        for group in matchmaker.classes.values():
+        for group in matchmaker.autoclusters.values():
             job, changed = group.first(matchmaker.clusters), pool.state.machines[name].partitions[1]
             assert matchmaker.placer.offer(job, changed)[1], f"{job} fits in {changed.name}"
     assert found.count(True) > 50 and found.count(False) > 10

@@ -67,7 +67,7 @@ def queued(state):
 
 
 def explanation(state, job):
-    return by_status.tell(state, job, list(survey(state, job)) if job.place else [])
+    return by_status.tell(state, job, list(survey(state, job)) if job.autocluster else [])
 
 
 @promise(1, SOMETIMES)
@@ -87,7 +87,7 @@ def a_restart_would_lose_nothing(sim):
         return  # After a failed commit, the next one waits a moment.
     state = sim.state
     snapshot = sim.manager.store.load()
-    stored = Scheduler(state.site, snapshot, state.now).state
+    stored = Scheduler(state.settings, snapshot, state.now).state
     assert not snapshot.damage, snapshot.damage
     for kind, _, text in snapshot.entries:  # Or the manager would take it for damaged.
         msgspec.json.decode(text, type=ENTRIES[kind])
@@ -227,9 +227,9 @@ def kept_counts_are_right(sim):
             for kind, total in one.whole.amounts.items():
                 assert one.free.amounts[kind] == total - sum(c.amounts[kind] for c in inside)
     solvers = sum(claim.limits.get("solver", 0) for claim in claims)
-    assert state.matchmaker.allowances.limits.get("solver", Tally()).in_use == solvers
-    sizes = {group: group.size for group in state.matchmaker.classes.values()}
-    assert sizes == Counter(job.place for job in jobs if job.place)
+    assert state.matchmaker.limits.limits.get("solver", Tally()).in_use == solvers
+    sizes = {group: group.size for group in state.matchmaker.autoclusters.values()}
+    assert sizes == Counter(job.autocluster for job in jobs if job.autocluster)
 
 
 @rule(AT_THE_END)
@@ -264,7 +264,7 @@ def nothing_is_left_behind(sim):
     """But for what a run that was forced out sends after its job has gone."""
     assert not sim.runs(), [run.job for _, run in sim.runs()]
     state = sim.state
-    assert not (state.runs or state.publishing or state.matchmaker.classes)
+    assert not (state.runs or state.publishing or state.matchmaker.autoclusters)
     assert not any(state.outbox.pending.values())
     for courier in sim.couriers.values():
         jobs = [*courier.staged.values(), *courier.checkpoints]

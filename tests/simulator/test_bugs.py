@@ -371,6 +371,6 @@ def test_a_revoked_machine_leaves_its_drain_behind_and_a_silent_one_does_not(sha
         shared.workers.pop(name).wire.hang_up()
     shared.call("revoke_host", {"name": "revoked"}, ROOT)
     assert "revoked" not in shared.state.machines
-    shared.wait(shared.state.site.lease_seconds + 60)
+    shared.wait(shared.state.settings.lease_seconds + 60)
     assert "silent" not in shared.state.machines
-    assert list(shared.state.ledger[drain.DRAIN]) == ["silent"]
+    assert list(shared.state.kv_table[drain.DRAIN]) == ["silent"]

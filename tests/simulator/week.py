@@ -232,7 +232,7 @@ class Week(Bare):
     def _kept(self):
         """The reservations, by desktop."""
         kept = self.state.matchmaker.reservations
-        heirs = (heir for handover in kept.handovers.values() for heir in handover.heirs)
+        heirs = (heir for handover in kept.preemptions.values() for heir in handover.preemptors)
         claims = [one.claim for one in (*kept.for_large.values(), *heirs)]
         return {c.machine for c in claims}, sum(c.limits.get("solver", 0) for c in claims)
 

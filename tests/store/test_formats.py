@@ -107,7 +107,7 @@ def fill(world):
     world.couriers["ana"].stuck = True
     world.finish("1.3")
     node.obedient = False
-    world.state.ledger.put("sample", "name", {"a": 1})
+    world.state.kv_table.put("sample", "name", {"a": 1})
     world.act("remove", "1.4")
     world.submit("hold = true\nqueue 5", user="cat")
     world.act("edit", "4", user="cat", attributes={"Twice": "ProcId * 2"}, evaluate=True)
@@ -128,7 +128,7 @@ def test_each_format_opens_whole(place, tmp_path, number):
     assert world.get("1.4", "JobStatus", "Word") == (Status.REMOVED, "ñ")
     assert (world.story("1.3"), world.story("1.4")) == ("terminated", "evicted aborted")
     assert world.get("3.0", "JobStatus") == Status.COMPLETED
-    assert world.state.ledger["sample"] == {"name": {"a": 1}}
+    assert world.state.kv_table["sample"] == {"name": {"a": 1}}
     if number >= 2:
         assert [world.get(f"4.{n}", "JobStatus", "Twice") for n in (1, 4)] == [(3, 2), (5, 8)]
         assert world.get("5.53", "Word") == "ñ3"

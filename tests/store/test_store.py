@@ -15,18 +15,18 @@ DAY = 24 * 3600
 
 def test_ledger_entries_are_committed_with_their_step_or_not_at_all(place):
     world = place.world()
-    world.state.ledger.put("test", "kept", {"uses": (1, 2)})
-    world.state.ledger.put("test", "dropped", 1)
+    world.state.kv_table.put("test", "kept", {"uses": (1, 2)})
+    world.state.kv_table.put("test", "dropped", 1)
     world.submit()
-    world.state.ledger.delete("test", "dropped")
-    world.state.ledger.delete("test", "never there")
+    world.state.kv_table.delete("test", "dropped")
+    world.state.kv_table.delete("test", "never there")
     world.submit()
-    world.state.ledger.put("test", "lost", 1)
+    world.state.kv_table.put("test", "lost", 1)
     world.manager.store.fate = (StoreError, False)
     world.wait(120)
-    assert world.state.ledger["test"] == {"kept": {"uses": [1, 2]}}
+    assert world.state.kv_table["test"] == {"kept": {"uses": [1, 2]}}
     world.restart_manager()
-    assert world.state.ledger["test"] == {"kept": {"uses": [1, 2]}}
+    assert world.state.kv_table["test"] == {"kept": {"uses": [1, 2]}}
 
 
 @pytest.mark.parametrize("text", ["a\0b", "'); --?%s", "ñandú 🦅", os.urandom(9000).hex()], ids=len)

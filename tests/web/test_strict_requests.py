@@ -64,7 +64,7 @@ def test_all_jobs_can_be_asked_for(world, select):
 def test_a_mistaken_choice_of_machines_drains_none(world, more):
     with pytest.raises(KunturError, match=r"unknown field|empty|cannot go with"):
         world.call("manage", {"action": "drain", **more}, "root")
-    assert not world.state.ledger["drain"]
+    assert not world.state.kv_table["drain"]
 
 
 def test_resetting_all_accounts_takes_no_name(world):

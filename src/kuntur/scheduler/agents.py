@@ -64,7 +64,7 @@ def _note_runner_fault(state: State, machine: Machine) -> None:
 
 def _renew(state: State, machine: Machine, sent: float) -> None:
     """Each run remembers its longest lease, which holds even if the setting is then lowered."""
-    seconds = state.site.lease_seconds
+    seconds = state.settings.lease_seconds
     opens = not machine.lease
     if seconds != machine.lease:
         for job in machine.runs.values():
@@ -147,10 +147,12 @@ def look_after(state: State) -> None:
 
 def lease_end(state: State, machine: Machine) -> float:
     """When the machine will next lose something, if it stays silent."""
-    if Closed.ASLEEP in machine.bars or (machine.connected and not (machine.lease or machine.runs)):
+    if Closed.ASLEEP in machine.closed_reasons or (
+        machine.connected and not (machine.lease or machine.runs)
+    ):
         return math.inf
     leases = [job.run.lease for job in machine.runs.values() if job.run]
-    return machine.heard + max(leases, default=state.site.lease_seconds) + LEASE_MARGIN_SECONDS
+    return machine.heard + max(leases, default=state.settings.lease_seconds) + LEASE_MARGIN_SECONDS
 
 
 def expire_leases(state: State) -> None:
@@ -166,7 +168,7 @@ def expire_leases(state: State) -> None:
         else:
             remove_machine(state, machine.name, silence, for_good=False)
     ends = [lease_end(state, machine) for machine in state.machines.values()]
-    state.next_lease_check = min([*ends, state.now + state.site.lease_seconds])
+    state.next_lease_check = min([*ends, state.now + state.settings.lease_seconds])
 
 
 def _end_lease(state: State, machine: Machine, reason: str) -> None:

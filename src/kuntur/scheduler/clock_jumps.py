@@ -14,7 +14,7 @@ def follow(state: State, seconds: float) -> None:
     """`state.now` has jumped. What waits for a date, as a deferred job does, is left alone."""
     for machine in state.machines.values():
         machine.heard += seconds
-    state.next_lease_check = state.rested_at = state.now
+    state.next_lease_check = state.budget_free_at = state.now
     _move_runs(state, seconds)
     _move_waits(state, seconds)
     if seconds < 0:
@@ -33,18 +33,18 @@ def _move_runs(state: State, seconds: float) -> None:
 
 
 def _move_waits(state: State, seconds: float) -> None:
-    pool, fleet = state.matchmaker, state.fleet
-    for account in pool.accounts.named.values():
+    matchmaker, fleet = state.matchmaker, state.fleet
+    for account in matchmaker.accounts.named.values():
         account.past.at += seconds
-        pool.accounts.change(account, state.now)
-    for group in pool.classes.values():
-        group.since += seconds
-        group.last_start += seconds
-        group.search_at = 0
-    for kept in pool.reservations.for_large.values():
+        matchmaker.accounts.change(account, state.now)
+    for autocluster in matchmaker.autoclusters.values():
+        autocluster.since += seconds
+        autocluster.last_start += seconds
+        autocluster.search_at = 0
+    for kept in matchmaker.reservations.for_large.values():
         kept.since += seconds
-    for handover in pool.reservations.handovers.values():
-        handover.due += seconds
+    for preemption in matchmaker.reservations.preemptions.values():
+        preemption.due += seconds
     for waking in fleet.waking.values():
         waking.since += seconds
     streaks = (failure for streak in fleet.streaks.values() for failure in streak)
@@ -54,11 +54,11 @@ def _move_waits(state: State, seconds: float) -> None:
         for tally in by_machine.values():
             tally.failed_at += seconds
     fleet.next_decision += seconds
-    for name, rest in list(state.ledger[black_holes.REST].items()):
-        state.ledger.put(black_holes.REST, name, rest | {"until": rest["until"] + seconds})
-    state.truces = {parties: end + seconds for parties, end in state.truces.items()}
+    for name, rest in list(state.kv_table[black_holes.REST].items()):
+        state.kv_table.put(black_holes.REST, name, rest | {"until": rest["until"] + seconds})
+    state.cooldowns = {pair: end + seconds for pair, end in state.cooldowns.items()}
     fleet.woken = {name: end + seconds for name, end in fleet.woken.items()}
     fleet.emptying = dict.fromkeys(fleet.emptying, 0)
     fleet.last_sleep_look = fleet.next_rest_look = -math.inf
-    pool.retry_at += seconds
-    pool.try_all_again()
+    matchmaker.retry_at += seconds
+    matchmaker.try_all_again()

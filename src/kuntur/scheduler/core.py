@@ -22,6 +22,7 @@ from kuntur.scheduler import agents
 from kuntur.scheduler.actions import job_actions, result_notes
 from kuntur.scheduler.fleet import power, quick_failures
 from kuntur.scheduler.host_sleep import HostSleep
+from kuntur.scheduler.jobs.job import autocluster_of
 from kuntur.scheduler.lifecycle import bulk, finish, isolation, prefetch, start
 from kuntur.scheduler.preemption import search
 from kuntur.scheduler.settings.site import Settings
@@ -55,14 +56,14 @@ class Disconnected(Struct):
 class Step(Struct):
     changes: Changes
     orders: list[tuple[str, Order]]  # For each, the machine's name.
-    errands: list[CourierTasks]
+    courier_tasks: list[CourierTasks]
     wake_at: float  # When another step is due, if no event comes first.
     warnings: list[str]  # For the manager's log.
 
 
 class Scheduler:
-    def __init__(self, site: Settings, snapshot: Snapshot, now: float, seed: int = 0) -> None:
-        self.state = State(site, snapshot, now, seed)
+    def __init__(self, settings: Settings, snapshot: Snapshot, now: float, seed: int = 0) -> None:
+        self.state = State(settings, snapshot, now, seed)
         self.closed = False
         self._host_sleep = HostSleep()
         self.suspended: dict[str | Part, float] = {}  # Until when.
@@ -91,11 +92,11 @@ class Scheduler:
             case Stalled(owner, id, reason) if id in state.outbox.pending[owner]:
                 state.outbox.stalled[id] = reason
 
-    def reconfigure(self, site: Settings, now: float) -> None:
+    def reconfigure(self, settings: Settings, now: float) -> None:
         state = self.at(now)
-        state.site = site
+        state.settings = settings
         state.next_lease_check = state.now
-        state.matchmaker.reconfigure(site)
+        state.matchmaker.reconfigure(settings)
         for cluster in state.clusters.values():
             state.to_review += cluster.jobs.values()
 
@@ -152,14 +153,14 @@ class Scheduler:
                 return
 
     def _match(self, state: State) -> None:
-        for job, claim in state.local.matches(state.site, state.now):
+        for job, claim in state.local.matches(state.settings, state.now):
             start.start(state, job, claim)
         again = True
         while again:
             for job, claim in state.matchmaker.matches():
-                group = job.place
+                autocluster = autocluster_of(job)
                 start.start(state, job, claim)
-                prefetch.open_lane(state, job, claim, group)
+                prefetch.open_queue(state, job, claim, autocluster)
             self._do(Part.ROOM, search.make_room)
             again = bool(state.matchmaker.reservations.released)
 

@@ -14,7 +14,7 @@ class HostSleep:
         self._extended_from: float | None = None  # `Machine.heard`, as it was left here.
 
     def extend_own_lease(self, state: State) -> None:
-        machine = state.machines.get(state.site.host)
+        machine = state.machines.get(state.settings.host)
         if not machine or not machine.runs or state.now < state.next_lease_check:
             return
         overdue = state.now - agents.lease_end(state, machine)

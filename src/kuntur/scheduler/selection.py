@@ -10,7 +10,7 @@ from kuntur.model.api import Attributes, Selection
 from kuntur.model.identity import Caller
 from kuntur.scheduler.jobs.costly_expressions import SIMPLIFY
 from kuntur.scheduler.jobs.job import Cluster, Job, string
-from kuntur.scheduler.jobs.ranges import agree, stretches
+from kuntur.scheduler.jobs.ranges import agree, job_ranges
 from kuntur.scheduler.state.state import State
 
 JOB_ID = re.compile(r"(\d{1,12})(?:\.(\d{1,12}))?", re.ASCII)
@@ -128,12 +128,12 @@ class Selector:
         """Stretches, and whether they meet the constraint. The jobs come one by one unless
         `at_once`, given the first of a stretch, says that all of it will take little work."""
         tests = [self.constraint] if self.constraint else []
-        for stretch in stretches(jobs):
-            first = stretch[0]
-            if len(stretch) == 1 or (at_once(first) and agree(first, (), tests)):
-                yield stretch, self.accepts(first)
+        for job_range in job_ranges(jobs):
+            first = job_range[0]
+            if len(job_range) == 1 or (at_once(first) and agree(first, (), tests)):
+                yield job_range, self.accepts(first)
             else:
-                yield from (([job], self.accepts(job)) for job in stretch)
+                yield from (([job], self.accepts(job)) for job in job_range)
 
     def visible(self, job: Job) -> Job | Veiled:
         """All that the caller's expressions and listings may see of a job."""

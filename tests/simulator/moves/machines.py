@@ -68,10 +68,10 @@ def a_machines_disk_fills_or_empties(sim):
 def machines_are_put_back_in_service(sim):
     for worker in sim.workers.values():
         machine = sim.state.machines.get(worker.name)
-        if worker.ad.get(FULL_DISK, '""') != '""' or (machine and "full" in machine.bars):
+        if worker.ad.get(FULL_DISK, '""') != '""' or (machine and "full" in machine.closed_reasons):
             worker.readvertise(**{FULL_DISK: ""})
-    if sim.state.ledger["drain"]:
-        sim.ask(ROOT, "manage", {"action": "on", "names": list(sim.state.ledger["drain"])})
+    if sim.state.kv_table["drain"]:
+        sim.ask(ROOT, "manage", {"action": "on", "names": list(sim.state.kv_table["drain"])})
 
 
 @desktops.prepares
@@ -108,8 +108,8 @@ def owner_leaves(sim):
     """A desktop is woken by hand only if it fails to wake, or the pool would not call it."""
     desk, machine = sim.workers["desk"], sim.state.machines.get("desk")
     desk.typing = False
-    bar = machine.bars.get("asleep") if machine else None
-    if desk.asleep and (not bar or "failed" in bar or "full" in machine.bars):
+    bar = machine.closed_reasons.get("asleep") if machine else None
+    if desk.asleep and (not bar or "failed" in bar or "full" in machine.closed_reasons):
         desk.wake()
 
 
@@ -117,7 +117,7 @@ def owner_leaves(sim):
 def no_machine_that_is_awake_is_listed_as_asleep(sim):
     sim.settle()
     for name, machine in sim.state.machines.items():
-        assert "asleep" not in machine.bars or sim.workers[name].asleep, name
+        assert "asleep" not in machine.closed_reasons or sim.workers[name].asleep, name
 
 
 @lemons.prepares

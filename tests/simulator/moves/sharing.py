@@ -79,15 +79,17 @@ def accounts_add_up(sim):
         if not (job.run.result or job.run.gang or job.run.ahead):
             in_use[job.run.claim.account] += job.run.claim.weight
     kept = list(pool.reservations.for_large.values())
-    for partition, handover in pool.reservations.handovers.items():
-        kept += handover.heirs
+    for partition, handover in pool.reservations.preemptions.items():
+        kept += handover.preemptors
         for job, claim in handover.victims.items():
             assert job in partition.runs.values()
             leaving[claim.account] += claim.weight
-    assert set(kept) == {one for group in pool.classes.values() for one in group.reservations}
+    assert set(kept) == {one for group in pool.autoclusters.values() for one in group.reservations}
     for one in kept:
-        assert one.group.is_parallel or len(one.group.reservations) <= one.group.size
-        promised[one.group.account.name] += one.claim.weight
+        assert (
+            one.autocluster.is_parallel or len(one.autocluster.reservations) <= one.autocluster.size
+        )
+        promised[one.autocluster.account.name] += one.claim.weight
     for name, account in pool.accounts.named.items():
         counts = in_use[name], promised[name], leaving[name]
         assert (account.in_use, account.promised, account.leaving) == counts, name
@@ -107,7 +109,7 @@ def no_job_waits_beside_a_slot_that_would_take_it(sim):
     pool = sim.state.matchmaker
     later = (pool.reservations.for_large, pool.offers.timed)
     slots = [one for one in pool.offers.partitions if not any(one in some for some in later)]
-    for group in (group for group in pool.classes.values() if not group.reads_clock):
+    for group in (group for group in pool.autoclusters.values() if not group.reads_clock):
         job = group.first(pool.clusters)
         for one in slots:
             assert not one.open or pool.placer.offer(job, one)[1], f"{job} fits in {one.name}"

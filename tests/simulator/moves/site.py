@@ -39,5 +39,7 @@ def hosts_are_started(sim):
 @site.calms
 def hosts_stay_started(sim):
     machines = sim.state.machines.values()
-    if sim.manager.engine.scheduler.closed or any("stopping" in one.bars for one in machines):
+    if sim.manager.engine.scheduler.closed or any(
+        "stopping" in one.closed_reasons for one in machines
+    ):
         hosts_are_started(sim)

@@ -26,8 +26,8 @@ from kuntur.model.access_protocol import CourierReady, FromCourier
 from kuntur.model.identity import Peer, courier_place
 from kuntur.model.runs import Order, StartRun
 from kuntur.net.link import Link
-from kuntur.scheduler import agents as workers
 from kuntur.scheduler import clock_jumps
+from kuntur.scheduler.agents import needs_no_commit, remove_machine
 from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.lifecycle import isolation
@@ -92,8 +92,8 @@ class Engine:
         return self.scheduler.at(self._clock())
 
     def reconfigure(self, config: Config) -> None:
-        site, self.config, self.rules = Settings.from_config(config), config, Rules(config)
-        self.scheduler.reconfigure(site, self._clock())
+        settings, self.config, self.rules = Settings.from_config(config), config, Rules(config)
+        self.scheduler.reconfigure(settings, self._clock())
         self._step_soon()
 
     def handle(self, event: FromMachine | Disconnected | FromCourier) -> None:
@@ -118,7 +118,7 @@ class Engine:
         for link in (self.agents.pop(peer.name, None), self.access_points.pop(peer.point, None)):
             if link:
                 link.close_soon()
-        workers.remove_machine(self.state, peer.name, reason, for_good=True)
+        remove_machine(self.state, peer.name, reason, for_good=True)
         self.members.note_submit_hosts()
 
     async def committed(self) -> None:
@@ -224,10 +224,10 @@ class Engine:
             log.warning("%s", warning)
         for name, order in step.orders:
             self._send_order(name, order, state.runs.get(getattr(order, "run", 0)))
-        for errands in step.errands:
-            point = courier_place(errands.owner)[1]
+        for tasks in step.courier_tasks:
+            point = courier_place(tasks.owner)[1]
             if (link := self.access_points.get(point)) and self.members.serves_files(point):
-                link.send(errands)
+                link.send(tasks)
 
     def _send_order(self, name: str, order: Order, job: Job | None) -> None:
         if link := self.agents.get(name):
@@ -242,7 +242,7 @@ class Engine:
         agents = self.agents
         self._reload(error, RETRY_SECONDS)
         for name, order in failed.orders:
-            if name in agents and workers.needs_no_commit(self.scheduler.state, name, order):
+            if name in agents and needs_no_commit(self.scheduler.state, name, order):
                 agents[name].send(order)
         for link in self.access_points.values():
             link.close_soon()
@@ -289,7 +289,7 @@ class Engine:
     def _reload(self, cause: StoreError, pause: float) -> None:
         """Agents then connect again, and tell of their machines and runs."""
         before, self._undone_by, self.answers = self.scheduler, cause, {}
-        self.scheduler = self._load(before.state.site)
+        self.scheduler = self._load(before.state.settings)
         self.scheduler.closed = before.closed
         self.members.on_load()
         if self._next:
@@ -300,12 +300,12 @@ class Engine:
         self.agents = {}
         self._wake(cause)
 
-    def _load(self, site: Settings) -> Scheduler:
+    def _load(self, settings: Settings) -> Scheduler:
         """Each failure leaves out more of what it was about, until the rest can be loaded."""
         fruitless = 0
         while True:
             try:
-                return loading.load(self.store, site, self.suspects, self._clock())
+                return loading.load(self.store, settings, self.suspects, self._clock())
             except StoreError:
                 raise
             except Exception as error:

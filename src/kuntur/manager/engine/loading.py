@@ -42,7 +42,7 @@ ENTRIES: dict[str, Any] = {
 log = logging.getLogger(__name__)
 
 
-def load(store: Store, site: Settings, suspects: Suspects, now: float) -> Scheduler:
+def load(store: Store, settings: Settings, suspects: Suspects, now: float) -> Scheduler:
     snapshot = store.load()
     snapshot.entries = list(_sound_entries(snapshot, suspects, now))
     lost = {id for id, verdict in suspects.clusters.items() if verdict.tries}
@@ -54,11 +54,11 @@ def load(store: Store, site: Settings, suspects: Suspects, now: float) -> Schedu
     snapshot.finished = (row for row in snapshot.finished if row[0] not in suspects.unloadable)
     if suspects.jobs or lost or suspects.unloadable:
         snapshot.jobs = _without_faulty_runs(snapshot.jobs, suspects, lost)
-    scheduler = Scheduler(site, snapshot, now)
+    scheduler = Scheduler(settings, snapshot, now)
     scheduler.suspended, state = suspects.suspended, scheduler.state
     state.faulty_clusters = suspects.faulty_clusters
-    for errand, one in state.publishing.items():
-        if errand not in state.outbox.pending[one.cluster.courier]:
+    for task, one in state.publishing.items():
+        if task not in state.outbox.pending[one.cluster.courier]:
             snapshot.damage[one.cluster.id, one.proc] = "the order to deliver its results"
     for (id, proc), what in snapshot.damage.items():
         _isolate_damaged(state, id, proc, what)

@@ -84,7 +84,7 @@ class Members:
     def __init__(self, engine: "Engine", home: Home | None) -> None:
         self._engine = engine
         self.own = membership.load(home) if home else None
-        self.local = self.own.peer if self.own else Peer(engine.state.site.host)
+        self.local = self.own.peer if self.own else Peer(engine.state.settings.host)
         self._authority: Authority | None = None
         self._routes: dict[str, tuple[str, str]] = {}
         self._self: Member | None = None
@@ -124,22 +124,22 @@ class Members:
 
     def serves_files(self, point: str) -> bool:
         """False for a worker, which may have the name of an earlier submit host."""
-        body = self._engine.state.ledger[MEMBER].get(point) if point else None
+        body = self._engine.state.kv_table[MEMBER].get(point) if point else None
         return not body or body["role"] in SUBMITTING
 
     def find(self, name: str) -> Member | None:
-        body = self._engine.state.ledger[MEMBER].get(name)
+        body = self._engine.state.kv_table[MEMBER].get(name)
         return msgspec.convert(body, Member) if body else None
 
     def all(self) -> list[Member]:
-        return msgspec.convert(list(self._engine.state.ledger[MEMBER].values()), list[Member])
+        return msgspec.convert(list(self._engine.state.kv_table[MEMBER].values()), list[Member])
 
     def put(self, member: Member) -> None:
-        self._engine.state.ledger.put(MEMBER, member.name, member)
+        self._engine.state.kv_table.put(MEMBER, member.name, member)
         self._routes.clear()
 
     def managers(self) -> list[str]:
-        bodies = self._engine.state.ledger[MEMBER].values()
+        bodies = self._engine.state.kv_table[MEMBER].values()
         return [one["address"] for one in bodies if one["role"] == "manager" and not one["revoked"]]
 
     def authenticate(self, token: str) -> Member:
@@ -168,7 +168,7 @@ class Members:
             return Caller(self.own.owner, peer, peer.role != "worker", keeps_host)
         if peer.role == "worker":
             return Caller(f"{name}@{peer.name}", peer, False, keeps_host)
-        if name in self._engine.state.ledger[BARRED]:
+        if name in self._engine.state.kv_table[BARRED]:
             fix = f"an administrator can undo that with `kuntur revoke -user {name} -undo`"
             raise RefusedError(f"the user {name} has been revoked", fix)
         return Caller(name, peer, name in self._engine.config[POOL_ADMINISTRATORS], keeps_host)
@@ -189,7 +189,7 @@ class Members:
         return "" if host == self.local else host.name
 
     def _names(self, host: Member) -> set[str]:
-        queue = self._engine.state.site.name if host.peer == self.local else host.name
+        queue = self._engine.state.settings.name if host.peer == self.local else host.name
         return {name.lower() for name in (queue, host.name, host.name.partition(".")[0])}
 
     def files_route(self, point: str, ticket: str) -> Route:

@@ -47,9 +47,9 @@ class Gauges:
         self._mark(state)
         if not sample["cores"] and sample["kwh"] == before:
             return False
-        state.ledger.put(SAMPLES, str(int(state.now)), sample)
-        for name in [n for n in state.ledger[SAMPLES] if abs(state.now - int(n)) >= KEPT_SECONDS]:
-            state.ledger.delete(SAMPLES, name)
+        state.kv_table.put(SAMPLES, str(int(state.now)), sample)
+        for name in [n for n in state.kv_table[SAMPLES] if abs(state.now - int(n)) >= KEPT_SECONDS]:
+            state.kv_table.delete(SAMPLES, name)
         return True
 
     def _mark(self, state: State) -> None:
@@ -75,6 +75,6 @@ def _core_seconds(state: State) -> Counter[str]:
 
 
 def _kwh(state: State) -> float:
-    names = {*state.ledger[power.ENERGY]}
-    names |= {name for name, one in state.machines.items() if Closed.ASLEEP in one.bars}
+    names = {*state.kv_table[power.ENERGY]}
+    names |= {name for name, one in state.machines.items() if Closed.ASLEEP in one.closed_reasons}
     return round(sum(power.saving(state, name).kwh for name in sorted(names)), 6)

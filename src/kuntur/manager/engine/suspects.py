@@ -140,7 +140,7 @@ def _subject(item: object, state: State | None) -> Subject | None:
             return _subject(first, state)
         case Autocluster() if state:
             jobs = (job for cluster in state.clusters.values() for job in cluster.jobs.values())
-            return _subject(next((job for job in jobs if job.place is item), None), state)
+            return _subject(next((job for job in jobs if job.autocluster is item), None), state)
         case JobRecord() | LogEvent():
             return (item.cluster, item.proc) if item.proc >= 0 else item.cluster
         case Cluster(id=id) | ClusterRecord(id=id) | Description(id=id):

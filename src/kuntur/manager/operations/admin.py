@@ -24,7 +24,7 @@ async def site(engine: Engine, caller: Caller, request: api.Where) -> api.Site:
             help = str(error)
     commands = engine.rules.extended_commands
     host = engine.members.submit_host(request.get("host"), caller)
-    name = engine.members.if_other(host) or engine.state.site.name
+    name = engine.members.if_other(host) or engine.state.settings.name
     return {"name": name, "extended_commands": commands, "extended_help": help}
 
 

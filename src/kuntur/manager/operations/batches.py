@@ -85,7 +85,7 @@ async def job_sets(engine: Engine, caller: Caller, select: api.Selection) -> bat
         if name and part:
             counts.setdefault((cluster.owner, name), Counter()).update(part)
             members.setdefault((cluster.owner, name), {})[cluster.id] = cluster.total
-    for key, totals in state.ledger[dependencies.JOB_SETS].items():
+    for key, totals in state.kv_table[dependencies.JOB_SETS].items():
         owner, _, name = key.partition(" ")
         if selector.only_owner in (None, owner) and owner in (selector.users or {owner}):
             ended = {how: count for how, count in totals.items() if how != "time"}
@@ -111,7 +111,7 @@ def _parts(cluster: Cluster) -> Iterator[tuple[Cluster, str, dict[str, int]]]:
 
 async def forget_job_set(engine: Engine, caller: Caller, request: api.Named) -> api.Nothing:
     """Drop the totals of one of the caller's sets."""
-    engine.state.ledger.delete(dependencies.JOB_SETS, f"{caller.name} {request['name']}")
+    engine.state.kv_table.delete(dependencies.JOB_SETS, f"{caller.name} {request['name']}")
     return {}
 
 

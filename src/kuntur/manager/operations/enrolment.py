@@ -29,20 +29,20 @@ REMEMBERED_SECONDS = 30 * 86400  # An expired invite is known as such for this l
 
 
 async def invite(engine: Engine, caller: Caller, request: api.Invite) -> api.Invited:
-    members, ledger, now = engine.members, engine.state.ledger, time.time()
+    members, kv_table, now = engine.members, engine.state.kv_table, time.time()
     pin, user = tls.pin(members.authority.certificate), request.get("user", "")
     assert members.own
     if request["role"] == "user" and not USER_NAME.fullmatch(user):
         raise KunturError(f"{user!r} is no user's name", "name an account on the submit hosts")
-    for key, body in list(ledger[INVITE].items()):
+    for key, body in list(kv_table[INVITE].items()):
         if body["expires"] < now - REMEMBERED_SECONDS:
-            ledger.delete(INVITE, key)
+            kv_table.delete(INVITE, key)
     for member in members.all():
         if member.role == "worker" and 0 < member.expires < now:
-            ledger.delete(MEMBER, member.name)
+            kv_table.delete(MEMBER, member.name)
     secret = secrets.token_hex(16)
     made = Invite(request["role"], now + request["seconds"], user, request.get("member_seconds", 0))
-    ledger.put(INVITE, digest(secret), made)
+    kv_table.put(INVITE, digest(secret), made)
     return {"address": members.own.address, "code": f"{pin}.{secret}"}
 
 
@@ -69,7 +69,7 @@ async def join(engine: Engine, request: api.Join, seen_at: str) -> api.Joined:
     members.put(member)
     members.note_submit_hosts()
     if terms.role != "worker":
-        engine.state.ledger.delete(INVITE, key)
+        engine.state.kv_table.delete(INVITE, key)
     engine.audit.record(Caller(terms.user, member.peer), "join", True, role=terms.role, at=seen_at)
     await engine.committed()
     if terms.role == "manager":
@@ -87,9 +87,9 @@ async def join(engine: Engine, request: api.Join, seen_at: str) -> api.Joined:
 
 
 def _valid_invite(engine: Engine, key: str) -> Invite:
-    if key not in engine.state.ledger[INVITE]:
+    if key not in engine.state.kv_table[INVITE]:
         raise RefusedError("the invite is mistyped, used up or withdrawn", REJOIN)
-    terms = msgspec.convert(engine.state.ledger[INVITE][key], Invite)
+    terms = msgspec.convert(engine.state.kv_table[INVITE][key], Invite)
     if terms.expires < time.time():
         raise RefusedError(f"the invite expired on {time.ctime(terms.expires)}", REJOIN)
     return terms
@@ -105,28 +105,28 @@ async def revoke_host(engine: Engine, caller: Caller, request: api.Named) -> api
     if name == members.local.name:
         raise KunturError(f"{name} runs the pool's manager, and cannot be revoked")
     members.put(msgspec.structs.replace(member, revoked=True))
-    state.ledger.delete(INVITE, member.invite)
+    state.kv_table.delete(INVITE, member.invite)
     engine.expel(member.peer, f"The machine {name} was revoked by {caller}.")
     return {}
 
 
 async def revoke_user(engine: Engine, caller: Caller, request: api.Named) -> api.Nothing:
-    name, ledger = request["name"], engine.state.ledger
+    name, kv_table = request["name"], engine.state.kv_table
     if name == caller.name:
         raise KunturError("you cannot revoke yourself", "name the token from `kuntur members`")
-    ledger.put(BARRED, name, time.time())
+    kv_table.put(BARRED, name, time.time())
     for member in engine.members.all():
         if member.user == name:
             engine.members.put(msgspec.structs.replace(member, revoked=True))
-    for key in [key for key, body in ledger[INVITE].items() if body["user"] == name]:
-        ledger.delete(INVITE, key)
+    for key in [key for key, body in kv_table[INVITE].items() if body["user"] == name]:
+        kv_table.delete(INVITE, key)
     return {}
 
 
 async def restore_user(engine: Engine, caller: Caller, request: api.Named) -> api.Nothing:
-    if request["name"] not in engine.state.ledger[BARRED]:
+    if request["name"] not in engine.state.kv_table[BARRED]:
         raise KunturError(f"the user {request['name']} is not revoked")
-    engine.state.ledger.delete(BARRED, request["name"])
+    engine.state.kv_table.delete(BARRED, request["name"])
     return {}
 
 
@@ -139,5 +139,5 @@ async def roll(engine: Engine, caller: Caller, request: api.Nothing) -> api.Roll
         return "connected" if member.name in engine.agents else "away"
 
     rows = [[m.name, m.role, standing(m), m.address] for m in engine.members.all()]
-    rows += [[name, "user", "revoked", ""] for name in engine.state.ledger[BARRED]]
+    rows += [[name, "user", "revoked", ""] for name in engine.state.kv_table[BARRED]]
     return {"members": sorted(rows), "time": time.time()}

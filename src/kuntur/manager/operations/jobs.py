@@ -20,13 +20,13 @@ from kuntur.model.identity import Caller, courier_name
 from kuntur.model.parallel import job_count
 from kuntur.model.records import Description
 from kuntur.scheduler.actions import dependencies, job_actions
-from kuntur.scheduler.actions import late_materialization as unmade
+from kuntur.scheduler.actions.late_materialization import previews
 from kuntur.scheduler.explain import parallel, provisioning
 from kuntur.scheduler.explain.unmatchable import never_runs
 from kuntur.scheduler.fairshare.groups import NICE, ROOT
 from kuntur.scheduler.jobs.item_tables import pack
 from kuntur.scheduler.jobs.job import Cluster, Job, own_item, string
-from kuntur.scheduler.jobs.ranges import Columns, agree, stretches
+from kuntur.scheduler.jobs.ranges import Columns, agree, job_ranges
 from kuntur.scheduler.lifecycle import bulk, isolation, submission
 from kuntur.scheduler.matching.local_jobs import IF_UNFIT, is_local
 from kuntur.scheduler.selection import Selector, check_named
@@ -91,7 +91,7 @@ def _unknown_group(state: State, cluster: Cluster) -> list[str]:
     name = string(job, "acctgroup") if groups and job else ""
     if not name or f"{name}.".startswith(NICE) or groups.leaf_of(f"{name}@").name != ROOT:
         return []
-    known = [rule.name for rule in state.site.sharing.groups]
+    known = [rule.name for rule in state.settings.sharing.groups]
     guess = did_you_mean(name, known)
     fix = f"did you mean {guess}?" if guess else "condor_userprio -quotas lists the groups"
     return [f"the pool has no accounting group {name}, so no quota is kept for these jobs; {fix}"]
@@ -114,7 +114,7 @@ def _cannot_run(state: State, cluster: Cluster) -> list[str]:
             if unfit := state.local.unfit(job, state.now):
                 return [f"job {job!r} is queued, but cannot start: {unfit}. Fix: {IF_UNFIT}"]
             continue
-        if (kind := state.matchmaker.sorter.classify(job)) in tried:
+        if (kind := state.matchmaker.classifier.classify(job)) in tried:
             continue
         tried.add(kind)
         if provisioning.notes(state, job):
@@ -160,10 +160,10 @@ async def _act(
     state, caller = engine.state, selector.caller
     jobs: list[Job] = []
     owners = set()
-    async for stretch, accepted in pulled(engine, selector.sift(selector.queue(state))):
+    async for job_range, accepted in pulled(engine, selector.sift(selector.queue(state))):
         if accepted:
-            jobs += stretch
-            owners.add(stretch[0].cluster.owner)
+            jobs += job_range
+            owners.add(job_range[0].cluster.owner)
     # A cluster that is removed whole just ends: events for a million unmade jobs would help nobody.
     ends_clusters = request["action"] == "remove" and selector.constraint is None
     ended = dict.fromkeys(filter(selector.names_all_of, paused) if ends_clusters else ())
@@ -218,7 +218,7 @@ async def _apply(
         engine, isolation.units(state, (jobs.pop() for _ in range(len(jobs))))
     ):
         if unit[0].in_queue:
-            with state.flock(unit) as job:
+            with state.for_range(unit) as job:
                 allowed = caller.commands(job.cluster.owner)
                 refusal = action(state, job) if allowed else _not_yours(job, caller)
             result["matched"] += len(unit)
@@ -266,11 +266,11 @@ async def _edit(
     formulas = expressions if request.get("evaluate") else {}
     edits = []
     async for part in engine.paced(parts):
-        if previews := unmade.previews(state, *part):
-            values = await _checked_values(engine, caller, previews, asked, formulas)
+        if unmade := previews(state, *part):
+            values = await _checked_values(engine, caller, unmade, asked, formulas)
             rows = zip(*values.values(), strict=True)
             texts = [dict(zip(values, map(unparse, row), strict=True)) for row in rows]
-            edits.append(late_materialization.Edit.of(previews, texts or [asked]))
+            edits.append(late_materialization.Edit.of(unmade, texts or [asked]))
     values = await _checked_values(engine, caller, jobs, asked, formulas)
     queued = [job.in_queue for job in jobs]
     jobs = list(compress(jobs, queued))
@@ -301,11 +301,11 @@ async def _checked_values(
     rules, now, expressions = engine.rules, engine.state.now, list(formulas.values())
 
     def units() -> Iterator[list[Job]]:
-        for stretch in stretches(jobs):
-            if not rules.has_requirements and agree(stretch[0], (), expressions):
-                yield stretch
+        for job_range in job_ranges(jobs):
+            if not rules.has_requirements and agree(job_range[0], (), expressions):
+                yield job_range
             else:
-                yield from ([job] for job in stretch)
+                yield from ([job] for job in job_range)
 
     values: Columns = {name: [] for name in formulas}
     async for unit in pulled(engine, units()):

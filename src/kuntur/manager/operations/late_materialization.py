@@ -56,8 +56,8 @@ async def select(engine: Engine, selector: Selector, factories: list[Cluster]) -
         ):
             procs = array("I")
             jobs = late_materialization.previews(engine.state, cluster, chunk)
-            async for stretch, accepted in pulled(engine, selector.sift(jobs)):
-                procs.extend(job.proc for job in stretch if accepted)
+            async for job_range, accepted in pulled(engine, selector.sift(jobs)):
+                procs.extend(job.proc for job in job_range if accepted)
             if procs:
                 parts.append(Part(cluster, procs))
     return parts

@@ -41,7 +41,7 @@ async def manage(engine: Engine, caller: Caller, request: api.Manage) -> api.Man
 
 def _choose(state: State, request: api.Manage, here: str) -> Chosen:
     known = [name for name, machine in state.machines.items() if machine.partitions]
-    known += [name for name in state.ledger[drain.DRAIN] if name not in known]
+    known += [name for name in state.kv_table[drain.DRAIN] if name not in known]
     words, constraint = request.get("names", []), request.get("constraint")
     if constraint is not None:
         check_constraint(constraint)

@@ -31,15 +31,15 @@ def _condition(machine: Machine) -> overview.Condition:
     partitions = machine.partitions.values()
     if machine.is_lost:
         return "lost"
-    if Closed.ASLEEP in machine.bars:
+    if Closed.ASLEEP in machine.closed_reasons:
         return "asleep"
-    if Closed.DRAIN in machine.bars:
+    if Closed.DRAIN in machine.closed_reasons:
         return "draining"
     if any(one.owner_is_present for one in partitions):
         return "owner"
     if any(one.runs for one in partitions):
         return "busy"
-    return "closed" if machine.bars else "free"
+    return "closed" if machine.closed_reasons else "free"
 
 
 def _brief(machine: Machine) -> overview.MachineBrief:
@@ -96,7 +96,7 @@ def _near_holds(state: State, selector: Selector) -> Iterator[Job]:
 
 async def samples(engine: Engine, caller: Caller, request: api.Nothing) -> overview.Samples:
     state = engine.state
-    kept = sorted(state.ledger[SAMPLES].values(), key=lambda sample: sample["end"])
+    kept = sorted(state.kv_table[SAMPLES].values(), key=lambda sample: sample["end"])
     return {"samples": [*kept, engine.gauges.sample(state)]}
 
 

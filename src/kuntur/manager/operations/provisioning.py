@@ -36,13 +36,13 @@ async def demand(engine: Engine, caller: Caller, request: AskDemand) -> Demand:
 def _standing(machine: Machine | None) -> Standing:
     if not machine or not machine.usable:
         return "away"
-    return "leaving" if machine.bars else "busy" if machine.runs else "idle"
+    return "leaving" if machine.closed_reasons else "busy" if machine.runs else "idle"
 
 
 def _forget(engine: Engine, caller: Caller, peer: Peer) -> None:
     """Its token is void from here on, so its jobs need not wait for their leases to end."""
     engine.audit.record(caller, "forget", True, name=peer.name)
-    engine.state.ledger.delete(MEMBER, peer.name)
+    engine.state.kv_table.delete(MEMBER, peer.name)
     engine.expel(peer, f"The allocation that {peer.name} ran in has ended.")
 
 
@@ -52,5 +52,5 @@ async def occupancy(engine: Engine, caller: Caller, request: api.Nothing) -> Occ
     if not machine or not machine.connected:
         raise KunturError(f"the agent of {caller.peer.name} is not connected", "see its log")
     idle = 0 if machine.runs else state.now - machine.last_end
-    is_drained = machine.name in state.ledger[drain.DRAIN]
-    return Occupancy(len(machine.runs), idle, state.site.lease_seconds, is_drained)
+    is_drained = machine.name in state.kv_table[drain.DRAIN]
+    return Occupancy(len(machine.runs), idle, state.settings.lease_seconds, is_drained)

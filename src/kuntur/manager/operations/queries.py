@@ -82,13 +82,13 @@ class _Reader:
             return not isinstance(first.lookup(self._key), Expr)
         return agree(first, (), [self._expression])
 
-    def of_all(self, stretch: list[Job]) -> list[Any]:
+    def of_all(self, job_range: list[Job]) -> list[Any]:
         visible = self._selector.visible
-        if self._key not in differing(stretch[0]):
-            return [self.of(visible(stretch[0]))] * len(stretch)
-        cells = column(stretch, self._key)
+        if self._key not in differing(job_range[0]):
+            return [self.of(visible(job_range[0]))] * len(job_range)
+        cells = column(job_range, self._key)
         is_plain = PLAIN.issuperset(map(type, cells))
-        return cells if is_plain else [self.of(visible(job)) for job in stretch]
+        return cells if is_plain else [self.of(visible(job)) for job in job_range]
 
 
 def _cell(found: Value) -> api.Cell:
@@ -191,7 +191,7 @@ async def summary(engine: Engine, caller: Caller, select: api.Selection) -> api.
             status = STATUS_NAMES[first.status]
             group["last_proc"] = jobs[-1].proc
             group["counts"][status] = group["counts"].get(status, 0) + len(jobs)
-    return {"name": engine.state.site.name, "groups": groups, "all_users": _named(totals)}
+    return {"name": engine.state.settings.name, "groups": groups, "all_users": _named(totals)}
 
 
 def _survey(
@@ -244,7 +244,7 @@ def _group(first: Job) -> api.Group:
 async def slots(engine: Engine, caller: Caller, request: api.Page) -> api.Slots:
     """By the machines' names. One machine's slots are on one page."""
     state, first = engine.state, request.get("after", "")
-    client, now = state.site.name.rpartition("@")[2], str(int(state.now))
+    client, now = state.settings.name.rpartition("@")[2], str(int(state.now))
     times = {"MyCurrentTime": now, "LastHeardFrom": now}
     hosts = {host.lower() for host in request.get("hosts", ())}
     shared: list[api.Shared] = []

@@ -28,13 +28,13 @@ SETTABLE = {
 
 async def accounts(engine: Engine, caller: Caller, request: api.Nothing) -> api.Ads:
     state = engine.state
-    pool, now = state.matchmaker, state.now
+    matchmaker, now = state.matchmaker, state.now
     asked: Counter[str] = Counter()
-    for group in pool.classes.values():
-        asked[group.account.name] += math.ceil(group.cpus) * group.size
-    known = pool.accounts.named.values()
+    for autocluster in matchmaker.autoclusters.values():
+        asked[autocluster.account.name] += math.ceil(autocluster.cpus) * autocluster.size
+    known = matchmaker.accounts.named.values()
     users = [_user(one, asked[one.name], now) for one in known if one.is_known or asked[one.name]]
-    groups = pool.accounts.groups
+    groups = matchmaker.accounts.groups
     ads = [_group(state, one, users) for one in groups.named.values() if groups] + users
     common: dict[str, Value] = {"MyType": "Accounting", "LastUpdate": int(now)}
     texts = [{name: unparse(item) for name, item in (ad | common).items()} for ad in ads]
@@ -74,7 +74,8 @@ def _group(state: State, group: Group, users: list[dict[str, Value]]) -> dict[st
         "Name": group.name,
         "IsAccountingGroup": True,
         "AccountingGroup": group.name,
-        "PriorityFactor": groups.factor_of(f"{group.name}@") or state.site.sharing.default_factor,
+        "PriorityFactor": groups.factor_of(f"{group.name}@")
+        or state.settings.sharing.default_factor,
         "ConfigQuota": float(rule.quota),
         "EffectiveQuota": float(groups.leaf_of(f"{group.name}@").quota),
         "SubtreeQuota": float(group.quota),
@@ -100,7 +101,7 @@ async def edit_account(engine: Engine, caller: Caller, request: api.EditAccount)
         for account in book.named.values() if action == "resetall" else [book.named[name]]:
             past = book.change(account, state.now)
             past.weighted_seconds, past.first_use = 0, state.now if past.first_use else 0
-    state.truces.clear()
+    state.cooldowns.clear()
     state.matchmaker.try_all_again()
     return {"name": name}
 
@@ -111,8 +112,8 @@ def _full_name(state: State, name: str, action: str) -> str:
     user, _, domain = name.partition("@")
     if len(name) > MAX_NAME_LETTERS or len(user.split()) != 1 or not name.isprintable():
         raise KunturError(f"{name[:50]!r} is not a user's name", "write one such as ana")
-    full = f"{user}@{state.site.uid_domain}"
-    if domain and domain.lower() != state.site.uid_domain.lower():
+    full = f"{user}@{state.settings.uid_domain}"
+    if domain and domain.lower() != state.settings.uid_domain.lower():
         if name not in state.matchmaker.accounts.named:
             raise KunturError(f"no job of this pool is charged to {domain}", f"write {full}")
         full = name
@@ -139,7 +140,7 @@ def _checked(action: str, number: float) -> float:
 def _delete(state: State, account: Account) -> None:
     """An account that has jobs starts afresh."""
     book = state.matchmaker.accounts
-    if account.jobs or account.name in state.matchmaker.lines:
+    if account.jobs or account.name in state.matchmaker.queues:
         book.change(account, state.now)
         account.past = Past(state.now)
     else:

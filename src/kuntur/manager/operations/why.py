@@ -60,14 +60,14 @@ async def _explain_one(
 
 
 async def _explain(engine: Engine, job: Job, selector: Selector, *, analyze: bool) -> api.Why:
-    state, place = engine.state, job.place
+    state, place = engine.state, job.autocluster
     verdicts: list[Verdict] = []
     met = []
     async for verdict in engine.paced(survey(state, job) if place or analyze else ()):
         verdicts.append(verdict)
         if analyze:
             met.append(analysis.clauses_met(state, job, verdict.partition))
-    if job.place not in (place, None):  # It was edited or evicted meanwhile.
+    if job.autocluster not in (place, None):  # It was edited or evicted meanwhile.
         verdicts = list(survey(state, job))
     told = by_status.tell(engine.state, job, verdicts, closed=engine.scheduler.closed)
     stalls.amend(engine.state, job, told)

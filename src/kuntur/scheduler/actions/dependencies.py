@@ -11,7 +11,7 @@ from kuntur.model.batches import Outcome
 from kuntur.model.codes import Status
 from kuntur.scheduler.actions import late_materialization
 from kuntur.scheduler.jobs.job import Cluster, Job, string, whole_number
-from kuntur.scheduler.jobs.ranges import agree, stretches
+from kuntur.scheduler.jobs.ranges import agree, job_ranges
 from kuntur.scheduler.state.state import State
 
 AWAITED = "awaited"  # In the ledger, by cluster: the clusters that wait for it or a job of it.
@@ -45,7 +45,7 @@ def record(state: State, job: Job, how: Outcome) -> None:
         doom(state, cluster, f"{cluster.record.failed} jobs of its cluster failed (max_failures)")
     if name := string(job, "jobsetname"):
         _add_to_set(state, f"{cluster.owner} {name}", how, len(job.members))
-    if str(cluster.id) in state.ledger[AWAITED]:
+    if str(cluster.id) in state.kv_table[AWAITED]:
         _tell_waiters(state, job, how)
 
 
@@ -74,9 +74,9 @@ def doom_followers(state: State, leader: Job) -> None:
 
 def _doom_matching(state: State, cluster: Cluster, condition: Expr, reason: str) -> None:
     def matching(jobs: Iterable[Job]) -> Iterator[Job]:
-        for stretch in stretches(jobs):
-            is_alike = len(stretch) > 1 and agree(stretch[0], (), [condition])
-            for unit in [stretch] if is_alike else ([job] for job in stretch):
+        for job_range in job_ranges(jobs):
+            is_alike = len(job_range) > 1 and agree(job_range[0], (), [condition])
+            for unit in [job_range] if is_alike else ([job] for job in job_range):
                 if is_true(evaluate(condition, unit[0], now=state.now)):
                     yield from unit
 
@@ -99,12 +99,12 @@ def _doom_matching(state: State, cluster: Cluster, condition: Expr, reason: str)
 
 def note_waiter(state: State, waiter: Cluster) -> None:
     for id in {job.partition(".")[0] for job in waiter.record.awaits}:
-        state.ledger.put(AWAITED, id, [*state.ledger[AWAITED].get(id, ()), waiter.id])
+        state.kv_table.put(AWAITED, id, [*state.kv_table[AWAITED].get(id, ()), waiter.id])
 
 
 def _tell_waiters(state: State, job: Job, how: Outcome) -> None:
     id, is_last = str(job.cluster.id), not unfinished(job.cluster)
-    for waiter in filter(None, map(state.clusters.get, state.ledger[AWAITED][id])):
+    for waiter in filter(None, map(state.clusters.get, state.kv_table[AWAITED][id])):
         awaits = waiter.record.awaits
         met = {repr(job), *([id] if is_last or how != "succeeded" else [])}.intersection(awaits)
         if met and how != "succeeded":
@@ -119,16 +119,18 @@ def _tell_waiters(state: State, job: Job, how: Outcome) -> None:
 def cluster_has_gone(state: State, cluster: Cluster) -> None:
     """Whoever still waits for it does so for a job that was never made."""
     id = str(cluster.id)
-    for waiter in filter(None, map(state.clusters.get, state.ledger[AWAITED].get(id, ()))):
+    for waiter in filter(None, map(state.clusters.get, state.kv_table[AWAITED].get(id, ()))):
         for job in [job for job in waiter.record.awaits if job.partition(".")[0] == id]:
             doom(state, waiter, f"it was to run after job {job}, which was removed")
-    state.ledger.delete(AWAITED, id)
+    state.kv_table.delete(AWAITED, id)
 
 
 def _add_to_set(state: State, key: str, how: Outcome, count: int) -> None:
-    sets = state.ledger[JOB_SETS]
+    sets = state.kv_table[JOB_SETS]
     if key not in sets:
         for old in [one for one, body in sets.items() if body["time"] < state.now - SET_SECONDS]:
-            state.ledger.delete(JOB_SETS, old)
+            state.kv_table.delete(JOB_SETS, old)
     totals = sets.get(key, {})
-    state.ledger.put(JOB_SETS, key, {**totals, how: totals.get(how, 0) + count, "time": state.now})
+    state.kv_table.put(
+        JOB_SETS, key, {**totals, how: totals.get(how, 0) + count, "time": state.now}
+    )

@@ -188,16 +188,16 @@ def _grace(state: State, job: Job, run: Run) -> float:
     """The seconds between the soft kill and the hard one: the job's wish, within the machine's."""
     if job.status == Status.REMOVED:
         wish = value(job, "wantgracefulremoval", state.now)
-        if not (state.site.policies.graceful_removal if wish is None else is_true(wish)):
+        if not (state.settings.policies.graceful_removal if wish is None else is_true(wish)):
             return 0
     runs = [node.run for node in state.nodes(run) if node.run] or [run]
     return min(grace_seconds(state.machines[one.claim.machine].ad, job, state.now) for one in runs)
 
 
 def publish(state: State, job: Job, run: Run, ended: Ended) -> None:
-    errand = state.outbox.post(job.cluster.courier, Publish(run.id, node_runs(run)))
-    run.result = Publishing(ended, errand, state.now)
-    state.publishing[errand] = job
+    task_id = state.outbox.post(job.cluster.courier, Publish(run.id, node_runs(run)))
+    run.result = Publishing(ended, task_id, state.now)
+    state.publishing[task_id] = job
     if job.lookup("stageinfinish"):
         state.set(job, KunturHasSpooledResults=True)  # So that their loss is noticed.
     if job.status == Status.REMOVED:

@@ -46,7 +46,7 @@ def pending(state: State, cluster: Cluster, procs: range) -> Iterator[tuple[rang
     """`procs`, in parts that each have one pending state."""
     for chunk in chunks(procs):
         stop = chunk.start - chunk.start % CHUNK
-        for count, (edits, *rest) in state.ledger[PENDING].get(
+        for count, (edits, *rest) in state.kv_table[PENDING].get(
             _key(cluster, chunk.start), [(CHUNK, Pending())]
         ):
             start, stop = stop, stop + count
@@ -66,12 +66,12 @@ def revise(
     for index, proc in enumerate(procs):
         states[proc - first] = change(index, states[proc - first])
     body = [(len(list(same)), one) for one, same in groupby(states)]
-    state.ledger.put(PENDING, _key(cluster, first), body)
+    state.kv_table.put(PENDING, _key(cluster, first), body)
 
 
 def forget(state: State, cluster: Cluster) -> None:
     for chunk in chunks(range(cluster.total)):
-        state.ledger.delete(PENDING, _key(cluster, chunk.start))
+        state.kv_table.delete(PENDING, _key(cluster, chunk.start))
 
 
 def previews(state: State, cluster: Cluster, procs: Iterable[int]) -> list[Job]:

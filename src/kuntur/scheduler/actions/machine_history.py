@@ -12,12 +12,12 @@ MAX_RUNS = 100
 
 
 def attributes(state: State, job: Job, machine: Machine, claim: Claim) -> dict[str, Any]:
-    site = state.site.policies
-    listed = (*site.machine_attributes, *names(job, "jobmachineattrs"))
+    policies = state.settings.policies
+    listed = (*policies.machine_attributes, *names(job, "jobmachineattrs"))
     if not (listed and machine.partitions):
         return {}
     slot, changes = machine.slot(claim), {}
-    length = max(whole_number(job, "jobmachineattrshistorylength") or 0, site.machine_history)
+    length = max(whole_number(job, "jobmachineattrshistorylength") or 0, policies.machine_history)
     for key, name in {name.lower(): name for name in listed}.items():
         found = evaluate(slot.lookup(key), slot, job, now=state.now)
         past = [job.lookup(f"machineattr{key}{age}") for age in range(min(length, MAX_RUNS) - 1)]

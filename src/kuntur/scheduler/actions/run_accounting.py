@@ -72,13 +72,16 @@ def free_slot(state: State, job: Job, run: Run, at: float) -> None:
     state.free_claim(job, run)
     if run.ahead or run.gang or run.claim.universe:
         return
-    lanes, key = state.machines[run.claim.machine].lanes, (run.claim.partition, run.claim.slot)
-    if not (lane := lanes.get(key)) or not lane.waiting:
-        lanes.pop(key, None)
+    prefetch_queues, key = (
+        state.machines[run.claim.machine].prefetch_queues,
+        (run.claim.partition, run.claim.slot),
+    )
+    if not (queue := prefetch_queues.get(key)) or not queue.waiting:
+        prefetch_queues.pop(key, None)
         return
-    heir = lane.waiting.pop(min(lane.waiting))
-    assert heir.run
-    has_begun(state, heir, heir.run)
-    heir.run.ahead, heir.run.since = False, min(max(at, heir.run.since), state.now)
-    state.attach(heir, heir.run)
-    state.save(heir)
+    successor = queue.waiting.pop(min(queue.waiting))
+    assert successor.run
+    has_begun(state, successor, successor.run)
+    successor.run.ahead, successor.run.since = False, min(max(at, successor.run.since), state.now)
+    state.attach(successor, successor.run)
+    state.save(successor)

@@ -20,7 +20,7 @@ def tell(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = Fals
     """`verdicts` are the survey of a job that waits for a slot."""
     headline, found = present(state, job, verdicts, closed=closed)
     lines = [f"Job {job!r} {headline}.", *found.lines, *past.lines(state, job)]
-    if job.place:
+    if job.autocluster:
         complaints = list(state.matchmaker.complaints.all.values())[:MAX_COMPLAINTS]
         lines += (f"The pool's configuration has a fault: {text}." for text in complaints)
     return api.Why(job=repr(job), alike=0, cause=found.cause, lines=lines, fix=found.fix)
@@ -70,8 +70,8 @@ def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Expl
     if awaits := job.cluster.record.awaits:
         line = f"It is to run when {', '.join(awaits[:MAX_COMPLAINTS])} has succeeded (run_after)."
         return Explanation("deferred", [line], f"wait, or see `kuntur why {awaits[0]}`")
-    if job.place:
-        explain = parallel.explain if job.place.is_parallel else waiting.explain
+    if job.autocluster:
+        explain = parallel.explain if job.autocluster.is_parallel else waiting.explain
         return provisioning.amend(state, job, explain(state, job, verdicts))
     if job.run and job.run.ahead and not job.run.stop:
         line = f"It is on {job.run.claim.machine} already, and follows a short job there."
@@ -83,7 +83,7 @@ def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Expl
         timed = "cron_* commands" if job.lookup("cronminute") is not None else "deferral_time"
         line = f"It is not due for another {span(start - state.now)}, by its {timed}."
         return Explanation("deferred", [line], "wait")
-    if is_local(job) and (refusal := state.local.refusal(job, state.site, state.now)):
+    if is_local(job) and (refusal := state.local.refusal(job, state.settings, state.now)):
         fix = IF_UNFIT if refusal == state.local.unfit(job, state.now) else "wait"
         return Explanation("local", [f"{refusal[:1].replace('i', 'I')}{refusal[1:]}."], fix)
     if job.wake_at is not None and (ends := whole_number(job, "numjobcompletions")):
@@ -136,10 +136,15 @@ def _running(state: State, job: Job, run: Run) -> Explanation:
             return Explanation("running", ["Its program has not begun."], fix)
         lines.append("Its program has not begun: its input files or its container are on the way.")
     partition = machine.partitions.get(run.claim.partition) if machine else None
-    handover = state.matchmaker.reservations.handovers.get(partition) if partition else None
-    if handover and job in handover.victims:
-        heir, left = handover.heirs[0].group.account.name, span(handover.due - state.now)
-        lines.append(f"It is retiring: unless it ends within {left}, a job of {heir} preempts it.")
+    preemption = state.matchmaker.reservations.preemptions.get(partition) if partition else None
+    if preemption and job in preemption.victims:
+        preemptor, left = (
+            preemption.preemptors[0].autocluster.account.name,
+            span(preemption.due - state.now),
+        )
+        lines.append(
+            f"It is retiring: unless it ends within {left}, a job of {preemptor} preempts it."
+        )
     return Explanation("running", lines, "nothing")
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 from kuntur.classad import unparse
 from kuntur.scheduler.explain.wording import counted, some
 from kuntur.scheduler.fairshare.accounts import Account, parting
-from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.machines.slots import Partition
 from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.fit import Fit
@@ -23,24 +23,26 @@ class Rivals:
     def __init__(self, state: State, job: Job, wanted: list[Partition]) -> None:
         self._state, self._job, self._wanted = state, job, wanted
         self._tries = 0.0
-        own = job.place.line
-        self.own = [one for one in own.classes if one is job.place or self._competes(one)]
-        lines = state.matchmaker.lines.values()
+        own = autocluster_of(job).queue
+        self.own = [
+            one for one in own.autoclusters if one is job.autocluster or self._competes(one)
+        ]
+        lines = state.matchmaker.queues.values()
         self.others = [
             line.account
             for line in sorted(lines, key=lambda line: line.account.standing(state.now))
-            if line is not own and any(map(self._competes, line.classes))
+            if line is not own and any(map(self._competes, line.autoclusters))
         ]
         self.own_before = count_before(state, job, self.own)
 
-    def _competes(self, group: Autocluster) -> bool:
+    def _competes(self, autocluster: Autocluster) -> bool:
         state = self._state
-        if state.matchmaker.placer.shortage_anywhere(group):
+        if state.matchmaker.placer.shortage_anywhere(autocluster):
             return False
-        first = group.first(state.clusters)
+        first = autocluster.first(state.clusters)
         for partition in self._wanted:
             room = partition.whole.amounts
-            may_fit = group.cpus <= room["cpus"] and group.memory <= room["memory"]
+            may_fit = autocluster.cpus <= room["cpus"] and autocluster.memory <= room["memory"]
             self._tries += 1 if may_fit else 1 / WORK_OF_A_TRY
             if self._tries > MAX_TRIES:
                 return True
@@ -49,7 +51,7 @@ class Rivals:
         return False
 
     def lines(self) -> Iterator[str]:
-        state, now, mine = self._state, self._state.now, self._job.place.account
+        state, now, mine = self._state, self._state.now, autocluster_of(self._job).account
         if ahead := [one for one in self.others if one.standing(now) < mine.standing(now)]:
             yield f"{ahead[0].name} is served first{_because(ahead[0], mine, now)}."
             if ahead[1:]:
@@ -59,7 +61,7 @@ class Rivals:
         if own := self.own_before:
             least = "At least " if own == MAX_COUNTED else ""
             yield f"{least}{counted(own, 'job')} of the same user come{'s' * (own == 1)} before it."
-        test = state.site.sharing.preemption_requirements
+        test = state.settings.sharing.preemption_requirements
         running = (one for one in state.matchmaker.accounts.named.values() if one.jobs)
         if test is not None and any(one is not mine for one in running):
             rule = unparse(test, old=True)
@@ -67,7 +69,11 @@ class Rivals:
 
 
 def count_before(state: State, job: Job, groups: Iterable[Autocluster]) -> int:
-    jobs = (other for group in groups for other in group.before(job.turn, state.clusters))
+    jobs = (
+        other
+        for autocluster in groups
+        for other in autocluster.before(job.sort_key, state.clusters)
+    )
     return sum(1 for _ in islice(jobs, MAX_COUNTED))
 
 

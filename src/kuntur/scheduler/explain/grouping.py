@@ -10,7 +10,7 @@ from kuntur.model.codes import Status
 from kuntur.scheduler.actions import dependencies
 from kuntur.scheduler.explain import by_status, past
 from kuntur.scheduler.explain.slot_verdicts import candidates, when_empty
-from kuntur.scheduler.jobs.job import Job, string
+from kuntur.scheduler.jobs.job import Job, autocluster_of, string
 from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 
@@ -36,7 +36,7 @@ class Groups:
     def __init__(self) -> None:
         self.jobs = 0
         self._kinds: dict[Key, dict[Key, Group]] = defaultdict(dict)
-        self._is_hopeless: dict[Autocluster, bool] = {}
+        self._is_hopeless: dict[Autocluster | None, bool] = {}
         self._hopeless_classes = 0
         self._unchanged: dict[
             Autocluster, Group
@@ -44,26 +44,26 @@ class Groups:
 
     def add(self, state: State, job: Job, *, is_named: bool) -> None:
         self.jobs += 1
-        is_unchanged = job.place and not (job.own or is_named)
-        if not (group := self._unchanged.get(job.place) if is_unchanged else None):
+        is_unchanged = job.autocluster and not (job.own or is_named)
+        if not (group := self._unchanged.get(autocluster_of(job)) if is_unchanged else None):
             kind, key = self.keys(state, job, is_named=is_named)
             groups = self._kinds[kind]
             group = groups.get(key) or Group(key, job, job)
             if len(groups) < MAX_GROUPS:
                 groups[key] = group
             if is_unchanged:
-                self._unchanged[job.place] = group
+                self._unchanged[autocluster_of(job)] = group
         group.last, group.count = job, group.count + 1
 
     def keys(self, state: State, job: Job, *, is_named: bool) -> tuple[Key, Key]:
         """The job's kind, which starts with whether all is well with it, and its group."""
-        own: tuple[object, ...] = (job.place or job.cluster.id,)
+        own: tuple[object, ...] = (job.autocluster or job.cluster.id,)
         facts: tuple[object, ...] = (job.status, *(str(job.lookup(key)) for key in CODES))
         lines = past.lines(state, job) if job.own else []
         is_well = not lines
-        if job.place:
+        if job.autocluster:
             is_hopeless = self._never_runs(state, job)
-            facts += is_hopeless, job.place in state.matchmaker.placer.held_back
+            facts += is_hopeless, job.autocluster in state.matchmaker.placer.held_back
             is_well &= not is_hopeless
         elif job.status in (Status.IDLE, Status.RUNNING, Status.SUSPENDED):
             found = by_status.present(state, job, [])[1]
@@ -80,13 +80,13 @@ class Groups:
         return kind, (repr(job),) if is_named else (*kind, *own, *reasons)
 
     def _never_runs(self, state: State, job: Job) -> bool:
-        if job.place not in self._is_hopeless:
+        if job.autocluster not in self._is_hopeless:
             found = self._hopeless_classes < MAX_HOPELESS_CLASSES and all(
                 when_empty(state, job, partition) for partition in candidates(state)
             )
-            self._is_hopeless[job.place] = found
+            self._is_hopeless[job.autocluster] = found
             self._hopeless_classes += found
-        return self._is_hopeless[job.place]
+        return self._is_hopeless[job.autocluster]
 
     def chosen(self) -> list[Group]:
         """One group of each kind before the second of any, and trouble first. In order of id."""

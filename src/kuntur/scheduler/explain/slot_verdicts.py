@@ -11,7 +11,7 @@ from kuntur.scheduler.jobs.job import Job, all_reads
 from kuntur.scheduler.machines.machine import Closed
 from kuntur.scheduler.machines.slots import Partition
 from kuntur.scheduler.matching.fit import Fit, Obstacle, OverUserCap, Reason
-from kuntur.scheduler.matching.reservations import Kept
+from kuntur.scheduler.matching.reservations import Reserved
 from kuntur.scheduler.state.state import State
 
 CLOCKS = {"clockmin", "clockday"}
@@ -33,17 +33,19 @@ def survey(state: State, job: Job) -> Iterator[Verdict]:
 def candidates(state: State) -> Iterator[Partition]:
     """With those that are closed, since they may open again."""
     return (
-        one for one in state.matchmaker.offers.partitions if Closed.SUBMIT not in one.machine.bars
+        one
+        for one in state.matchmaker.offers.partitions
+        if Closed.SUBMIT not in one.machine.closed_reasons
     )
 
 
 def when_empty(state: State, job: Job, partition: Partition) -> Verdict | None:
     """What would stop the job if nothing ran and the machine's owner were away."""
-    pool = state.matchmaker
-    fit, reason = pool.placer.fit(job, partition.whole)
+    matchmaker = state.matchmaker
+    fit, reason = matchmaker.placer.fit(job, partition.whole)
     if not reason:
-        account = pool.accounts.get(account_name(job, state.site.uid_domain), state.now)
-        short = pool.allowances.shortage_when_idle(account, fit.claim.limits, fit.claim.weight)
+        account = matchmaker.accounts.get(account_name(job, state.settings.uid_domain), state.now)
+        short = matchmaker.limits.shortage_when_idle(account, fit.claim.limits, fit.claim.weight)
         return Verdict(partition, "too_large", short) if short else None
     obstacles = tuple(Fit(job, partition.whole, state.now, state.rng).obstacles())
     if not obstacles and fit.avoidance():
@@ -71,15 +73,15 @@ def _keeps_hours(state: State, job: Job, partition: Partition) -> bool:
 def _now(state: State, job: Job, partition: Partition) -> Verdict:
     placer, machine = state.matchmaker.placer, partition.machine
     if closed := partition.why_closed():
-        cause: Cause = "closed" if machine.bars or not machine.usable else "owner"
+        cause: Cause = "closed" if machine.closed_reasons or not machine.usable else "owner"
         return Verdict(partition, cause, lambda: closed)
-    _, reason = placer.offer(job, partition) if job.place else placer.fit(job, partition.free)
+    _, reason = placer.offer(job, partition) if job.autocluster else placer.fit(job, partition.free)
     match reason:
         case None:
             return Verdict(partition, "starting")
         case LimitExceeded():
             return Verdict(partition, "limit" if isinstance(reason.of, str) else "quota", reason)
-        case Kept():
+        case Reserved():
             return Verdict(partition, "kept", reason)
         case OverUserCap():
             return Verdict(partition, "user_cap", reason)

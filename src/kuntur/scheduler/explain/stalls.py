@@ -28,10 +28,10 @@ def _reason(state: State, job: Job) -> str:
     if isinstance(result, Publishing) and result.errand in stalled:
         return stalled[result.errand]
     pending = state.outbox.pending.get(job.cluster.courier)
-    for errand in itertools.islice(pending.values() if pending else (), MOST_LOOKED_AT):
-        if isinstance(event := errand.task, LogEvent) and event.cluster == job.cluster.id:
-            if errand.id in stalled:
-                return stalled[errand.id]
+    for task in itertools.islice(pending.values() if pending else (), MOST_LOOKED_AT):
+        if isinstance(event := task.task, LogEvent) and event.cluster == job.cluster.id:
+            if task.id in stalled:
+                return stalled[task.id]
             if (delay := state.now - event.time) > LATE_SECONDS:
                 return f"an event has waited for {span(delay)} to be written to {event.path}"
     return ""

@@ -11,10 +11,9 @@ from kuntur.scheduler.explain.slot_verdicts import Verdict
 from kuntur.scheduler.explain.wording import Explanation, counted, sentence, some, span
 from kuntur.scheduler.fairshare.groups import Group
 from kuntur.scheduler.fairshare.limits import LimitExceeded
-from kuntur.scheduler.jobs.job import Job, number
+from kuntur.scheduler.jobs.job import Job, autocluster_of, number
 from kuntur.scheduler.machines.machine import Closed, Machine
-from kuntur.scheduler.matching.autoclusters import Autocluster
-from kuntur.scheduler.matching.reservations import Kept, Reservation, claim_of, free_by
+from kuntur.scheduler.matching.reservations import Reservation, Reserved, claim_of, free_by
 from kuntur.scheduler.state.state import State
 
 # A machine counts under the first of these that any of its slots gives, and so does the job.
@@ -33,16 +32,16 @@ NEAREST_FIRST = (
 
 
 def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
-    group: Autocluster = job.place
+    autocluster = autocluster_of(job)
     able = [verdict for verdict in verdicts if verdict.cause in NEAREST_FIRST]
     if not able:
         return unmatchable.explain(state, job, verdicts)
-    kept = group.reservations
-    if kept and (ahead := count_before(state, job, [group])) < len(kept):
+    kept = autocluster.reservations
+    if kept and (ahead := count_before(state, job, [autocluster])) < len(kept):
         return _room_is_coming(state, job, kept[ahead])
     machines = _by_cause(able)
     cause, first = next((cause, found[0]) for cause, found in machines.items())
-    short = state.matchmaker.placer.shortage_anywhere(group) or first.reason
+    short = state.matchmaker.placer.shortage_anywhere(autocluster) or first.reason
     if isinstance(short, LimitExceeded):
         return short_of(state, job, short)
     if cause == "starting":
@@ -74,7 +73,7 @@ def _by_cause(verdicts: list[Verdict]) -> dict[Cause, list[Verdict]]:
 def _about_machines(state: State, job: Job, found: list[Verdict]) -> Iterator[str]:
     alike = defaultdict(list)  # Machines are closed for different reasons.
     for verdict in found:
-        alike[next(iter(verdict.partition.machine.bars), "")].append(verdict)
+        alike[next(iter(verdict.partition.machine.closed_reasons), "")].append(verdict)
     for first, *rest in alike.values():
         names = [verdict.partition.machine.name for verdict in rest]
         if first.cause == "busy":
@@ -89,9 +88,9 @@ def _about_machines(state: State, job: Job, found: list[Verdict]) -> Iterator[st
 def _about_machine(state: State, verdict: Verdict) -> str:
     assert verdict.reason
     partition = verdict.partition
-    if isinstance(kept := verdict.reason, Kept):
-        group = kept.reservation.group
-        whose = f"job {group.first(state.clusters)!r} of {group.account.name}"
+    if isinstance(kept := verdict.reason, Reserved):
+        autocluster = kept.reservation.autocluster
+        whose = f"job {autocluster.first(state.clusters)!r} of {autocluster.account.name}"
         return f"{partition.machine.name} has room, but keeps it for {whose}"
     if verdict.cause != "owner":
         return verdict.reason()
@@ -106,7 +105,7 @@ def _holders(runs: Iterable[Job]) -> str:
 
 
 def _fix(job: Job, nearest: Verdict) -> str:
-    if isinstance(kept := nearest.reason, Kept) and kept.gap >= 1:
+    if isinstance(kept := nearest.reason, Reserved) and kept.gap >= 1:
         return (
             f"wait; or, if it ends within {span(kept.gap)}, say so, and it may fill the gap: "
             f"condor_qedit {job!r} AllowedJobDuration {int(kept.gap * 0.9)}"
@@ -117,11 +116,14 @@ def _fix(job: Job, nearest: Verdict) -> str:
 
 
 def _back_in_service(machine: Machine) -> str:
-    if Closed.RUNNER in machine.bars:
+    if Closed.RUNNER in machine.closed_reasons:
         return f"run `kuntur doctor` on {machine.name}"
-    if machine.bars.keys() != {Closed.ASLEEP}:
+    if machine.closed_reasons.keys() != {Closed.ASLEEP}:
         return ""
-    if machine.ad.boolean("WakeOnDemand") and "WakeFailure" not in machine.marks[Closed.ASLEEP]:
+    if (
+        machine.ad.boolean("WakeOnDemand")
+        and "WakeFailure" not in machine.ad_overrides[Closed.ASLEEP]
+    ):
         return "wait: machines are woken for it"
     return f"wait for a machine to wake, or have one woken now: condor_on {machine.name}"
 
@@ -135,7 +137,7 @@ FIXES: dict[Cause, str] = {
 
 
 def short_of(state: State, job: Job, short: LimitExceeded) -> Explanation:
-    counts_in = state.matchmaker.allowances.counts_in
+    counts_in = state.matchmaker.limits.counts_in
     running = (one for account in state.matchmaker.accounts.named.values() for one in account.jobs)
     runs = [one for one in running if counts_in(claim_of(one), short.of)]
     lines = [sentence(short())]
@@ -165,14 +167,14 @@ def _room_is_coming(state: State, job: Job, kept: Reservation) -> Explanation:
             f"It starts when enough of the {counted(len(runs), 'job')} there have ended"
             f"{f', in {span(when)} at the latest' if 0 < when < math.inf else ''}.",
         ]
-        if short := state.matchmaker.placer.shortage_anywhere(kept.group):
+        if short := state.matchmaker.placer.shortage_anywhere(kept.autocluster):
             lines[1] = sentence(short())
         return Explanation("reserved", lines, "wait; with smaller requests it would start sooner")
-    handover = reservations.handovers[partition]
-    victims = some(f"{one!r} of {claim.account}" for one, claim in handover.victims.items())
+    preemption = reservations.preemptions[partition]
+    victims = some(f"{one!r} of {claim.account}" for one, claim in preemption.victims.items())
     line = (
-        f"It is to have the room of job{'s' * (len(handover.victims) > 1)} {victims} on {machine}"
+        f"It is to have the room of job{'s' * (len(preemption.victims) > 1)} {victims} on {machine}"
     )
-    if handover.due < math.inf:
-        line += f", once their retirement time is over in {span(handover.due - state.now)}"
+    if preemption.due < math.inf:
+        line += f", once their retirement time is over in {span(preemption.due - state.now)}"
     return Explanation("preempting", [f"{line}."], "wait for them to save their work and leave")

@@ -122,14 +122,14 @@ def lead(one: Account, gain: float, other: Account, loss: float, now: float) -> 
 
 
 class Accounts:
-    def __init__(self, sharing: Sharing, ledger: KeyValueTable) -> None:
+    def __init__(self, sharing: Sharing, kv_table: KeyValueTable) -> None:
         self._sharing = sharing
-        self._ledger = ledger
+        self._kv_table = kv_table
         self._changed: dict[Account, None] = {}
         self.groups = Groups(sharing)
         self.named = {
             name: Account(name, convert(body, Past), sharing, self.groups)
-            for name, body in ledger[KIND].items()
+            for name, body in kv_table[KIND].items()
         }
 
     def get(self, name: str, now: float) -> Account:
@@ -163,14 +163,14 @@ class Accounts:
     def forget(self, account: Account) -> None:
         del self.named[account.name]
         self._changed.pop(account, None)
-        self._ledger.delete(KIND, account.name)
+        self._kv_table.delete(KIND, account.name)
 
     def save(self) -> None:
         """When one job follows another, the stored record stays true, and costs no write."""
         for account in self._changed:
             if account.in_use != account.saved_in_use or account.drift > MAX_DRIFT:
                 account.saved_in_use, account.drift = account.in_use, 0
-                self._ledger.put(KIND, account.name, account.past)
+                self._kv_table.put(KIND, account.name, account.past)
         self._changed.clear()
 
 

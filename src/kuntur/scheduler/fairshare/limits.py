@@ -34,16 +34,16 @@ class LimitExceeded(NamedTuple):
 
 
 class Limits:
-    def __init__(self, site: Settings, accounts: Accounts) -> None:
-        self.site = site
+    def __init__(self, settings: Settings, accounts: Accounts) -> None:
+        self.settings = settings
         self._accounts = accounts
         self.limits: dict[str, Tally] = defaultdict(Tally)
 
     def size(self, limit: str) -> float:
         """A limit `set.name` that is not set takes CONCURRENCY_LIMIT_DEFAULT_set."""
-        site, (family, dot, _) = self.site, limit.partition(".")
-        default = site.default_limits.get(family if dot else "", site.default_limit)
-        return site.limits.get(limit, default)
+        settings, (family, dot, _) = self.settings, limit.partition(".")
+        default = settings.default_limits.get(family if dot else "", settings.default_limit)
+        return settings.limits.get(limit, default)
 
     def count(self, claim: Claim, *, in_use: int = 0, promised: int = 0) -> None:
         for name, weight in claim.limits.items():

@@ -28,22 +28,22 @@ class Quarantine(Struct):
 
 
 def _find(state: State, name: str) -> Quarantine | None:
-    body = state.ledger[REST].get(name)
+    body = state.kv_table[REST].get(name)
     return msgspec.convert(body, Quarantine) if body else None
 
 
 def _is_closed(state: State, name: str) -> bool:
-    return name in state.machines and Closed.REST in state.machines[name].bars
+    return name in state.machines and Closed.REST in state.machines[name].closed_reasons
 
 
 def is_resting(state: State, name: str) -> bool:
     """Whether the machine has been found at fault, and is still closed for that."""
-    return _is_closed(state, name) and bool(state.ledger[REST].get(name, {}).get("witness"))
+    return _is_closed(state, name) and bool(state.kv_table[REST].get(name, {}).get("witness"))
 
 
 def has_rested(state: State, name: str) -> bool:
     """Whether the machine has been found at fault, and has done no job well since."""
-    return bool(state.ledger[REST].get(name, {}).get("count"))
+    return bool(state.kv_table[REST].get(name, {}).get("count"))
 
 
 def begin(state: State, failure: Failure, in_a_row: int) -> None:
@@ -52,7 +52,7 @@ def begin(state: State, failure: Failure, in_a_row: int) -> None:
     if is_resting(state, name):
         return
     count = before.count if (before := _find(state, name)) else 0
-    length = state.site.rest_seconds * 2 ** min(count, MAX_DOUBLINGS)
+    length = state.settings.rest_seconds * 2 ** min(count, MAX_DOUBLINGS)
     why = (
         f"rests for {length:.0f} s, or until `condor_on {name}`: it quickly failed {in_a_row} "
         f"jobs in a row whose like do well elsewhere, among them {job!r} ({failure.words})"
@@ -72,13 +72,13 @@ def pause(state: State, failure: Failure, seconds: float) -> None:
 
 def on_success(state: State, name: str) -> None:
     """A machine that is open again and does a job well starts with a short rest the next time."""
-    if name in state.ledger[REST] and not _is_closed(state, name):
-        state.ledger.delete(REST, name)
+    if name in state.kv_table[REST] and not _is_closed(state, name):
+        state.kv_table.delete(REST, name)
 
 
 def acquit_others(state: State, failure: Failure) -> None:
     """End the rests and pauses that `failure`, which is the job's own, has shown to be wrong."""
-    for name in [name for name in state.ledger[REST] if name != failure.machine]:
+    for name in [name for name in state.kv_table[REST] if name != failure.machine]:
         rest = _find(state, name)
         assert rest
         if rest.witness == repr(failure.job):
@@ -90,21 +90,21 @@ def acquit_others(state: State, failure: Failure) -> None:
 
 
 def _close(state: State, name: str, rest: Quarantine) -> None:
-    state.ledger.put(REST, name, rest)
+    state.kv_table.put(REST, name, rest)
     if machine := state.machines.get(name):
         restore(state, machine)
 
 
 def restore(state: State, machine: Machine) -> None:
     if (rest := _find(state, machine.name)) and rest.until > state.now:
-        marks = {"RestingUntil": str(math.ceil(rest.until))}
-        state.close_machine(machine, Closed.REST, rest.reason, marks)
+        ad_overrides = {"RestingUntil": str(math.ceil(rest.until))}
+        state.close_machine(machine, Closed.REST, rest.reason, ad_overrides)
         state.fleet.next_rest_look = min(state.fleet.next_rest_look, rest.until)
 
 
 def end(state: State, name: str) -> None:
     """Forget all that spoke against the machine."""
-    state.ledger.delete(REST, name)
+    state.kv_table.delete(REST, name)
     state.fleet.streaks.pop(name, None)
     _reopen(state, name)
 
@@ -118,7 +118,7 @@ def _reopen(state: State, name: str) -> None:
 def look(state: State) -> None:
     fleet = state.fleet
     if state.now >= fleet.next_rest_look:
-        ends = {name: body["until"] for name, body in state.ledger[REST].items()}
+        ends = {name: body["until"] for name, body in state.kv_table[REST].items()}
         for name in [name for name, until in ends.items() if until <= state.now]:
             _reopen(state, name)
         fleet.next_rest_look = min((t for t in ends.values() if t > state.now), default=math.inf)

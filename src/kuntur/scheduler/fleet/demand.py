@@ -16,16 +16,16 @@ def wanted(state: State, coming: list[Machine], spare: list[Machine]) -> list[Ma
     """Those of `spare` that get a job once `coming` are full. Limits and quotas count."""
     plan, unused = _Plan(state), spare.copy()
     chosen: list[Machine] = []
-    for group in state.matchmaker.classes.values():
+    for autocluster in state.matchmaker.autoclusters.values():
         if not unused or plan.fits >= MAX_FITS:
             break
-        if state.matchmaker.placer.shortage_anywhere(group):
+        if state.matchmaker.placer.shortage_anywhere(autocluster):
             continue
-        left, unused_now = group.size * group.nodes, set(unused)
+        left, unused_now = autocluster.size * autocluster.nodes, set(unused)
         for machine in (*coming, *chosen, *unused):
             if not left or plan.fits >= MAX_FITS:
                 break
-            placed = plan.fill(machine, group, left)
+            placed = plan.fill(machine, autocluster, left)
             left -= placed
             if placed and machine in unused_now:
                 unused.remove(machine)
@@ -41,36 +41,40 @@ class _Plan:
         self._limits: dict[str, float] = defaultdict(float)
         self._weights: dict[Group, float] = defaultdict(float)
 
-    def fill(self, machine: Machine, group: Autocluster, most: int) -> int:
+    def fill(self, machine: Machine, autocluster: Autocluster, most: int) -> int:
         """How many of the class it has room for. They are then counted as being there."""
         placed, state = 0, self._state
-        misfits = state.fleet.misfits.setdefault(group, {})
+        misfits = state.fleet.misfits.setdefault(autocluster, {})
         for one in machine.partitions.values():
             if misfits.get(one.name) == machine.revision:
                 continue
             is_empty = one not in self._rooms and not one.runs
-            while placed < most and (fit := self._fit(group, one)) and self._take(group, fit):
+            while (
+                placed < most
+                and (fit := self._fit(autocluster, one))
+                and self._take(autocluster, fit)
+            ):
                 placed, is_empty = placed + 1, False
-            timed = group.reads_clock or one in state.matchmaker.offers.timed
-            if is_empty and placed < most and not timed and not self._fit(group, one):
+            timed = autocluster.reads_clock or one in state.matchmaker.offers.timed
+            if is_empty and placed < most and not timed and not self._fit(autocluster, one):
                 misfits[one.name] = machine.revision
         return placed
 
-    def _fit(self, group: Autocluster, partition: Partition) -> Fit | None:
+    def _fit(self, autocluster: Autocluster, partition: Partition) -> Fit | None:
         state, free = self._state, partition.free
         room = self._rooms.get(partition) or Slot(partition, free.amounts, free.devices, ideal=True)
         if room.amounts.get("cpus", 0) < 1:
             return None
         self.fits += 1
-        fit = Fit(group.first(state.clusters), room, state.now, state.rng)
+        fit = Fit(autocluster.first(state.clusters), room, state.now, state.rng)
         return None if fit.refusal() else fit
 
-    def _take(self, group: Autocluster, fit: Fit) -> bool:
-        claim, room, account = fit.claim, fit.slot, group.account
+    def _take(self, autocluster: Autocluster, fit: Fit) -> bool:
+        claim, room, account = fit.claim, fit.slot, autocluster.account
         own = wanted_limits(fit.job, room, fit.now)
         limits = {name: self._limits[name] + amount for name, amount in own.items()}
         weight = self._weights[account.group] + claim.weight
-        if self._state.matchmaker.allowances.shortage(account, limits, weight):
+        if self._state.matchmaker.limits.shortage(account, limits, weight):
             return False
         self._limits |= limits
         self._weights[account.group] += claim.weight if account.caps() else 0

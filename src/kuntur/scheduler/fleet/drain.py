@@ -28,12 +28,12 @@ class Drain(Struct):
 
 
 def find(state: State, name: str) -> Drain | None:
-    body = state.ledger[DRAIN].get(name)
+    body = state.kv_table[DRAIN].get(name)
     return msgspec.convert(body, Drain) if body else None
 
 
 def drain(state: State, machine: Machine, order: Drain) -> None:
-    state.ledger.put(DRAIN, machine.name, order)
+    state.kv_table.put(DRAIN, machine.name, order)
     restore(state, machine)
 
 
@@ -44,15 +44,15 @@ def restore(state: State, machine: Machine) -> None:
         what = "turned off" if order.then == "off" else "drained"
         why = f" ({order.reason})" if order.reason else ""
         words = f"was {what} by {order.by}{why}, until `{undo} {machine.name}`"
-        marks = {"Draining": "true", "DrainReason": quote(order.reason)}
-        state.close_machine(machine, Closed.DRAIN, words, marks)
+        ad_overrides = {"Draining": "true", "DrainReason": quote(order.reason)}
+        state.close_machine(machine, Closed.DRAIN, words, ad_overrides)
         state.reopen_machine(machine, Closed.OFF)
         machine.drained_since = order.since
         state.fleet.emptying[machine.name] = 0
 
 
 def resume(state: State, name: str) -> None:
-    state.ledger.delete(DRAIN, name)
+    state.kv_table.delete(DRAIN, name)
     state.fleet.emptying.pop(name, None)
     if machine := state.machines.get(name):
         for partition in machine.partitions.values():
@@ -102,7 +102,7 @@ def _evict_in_time(state: State, machine: Machine, order: Drain, job: Job) -> fl
 def _finish(state: State, machine: Machine, order: Drain) -> None:
     del state.fleet.emptying[machine.name]
     if order.then == "off":
-        state.close_machine(machine, Closed.OFF, machine.bars[Closed.DRAIN])
+        state.close_machine(machine, Closed.OFF, machine.closed_reasons[Closed.DRAIN])
     if order.then == "restart":
         state.orders.append((machine.name, Restart()))
     if order.then in ("resume", "restart"):

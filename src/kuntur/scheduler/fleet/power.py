@@ -44,12 +44,12 @@ class Saving(Struct):
 
 
 def find(state: State, name: str) -> Sleeper | None:
-    body = state.ledger[ASLEEP].get(name)
+    body = state.kv_table[ASLEEP].get(name)
     return msgspec.convert(body, Sleeper) if body else None
 
 
 def restore_all(state: State) -> None:
-    for name in state.ledger[ASLEEP]:
+    for name in state.kv_table[ASLEEP]:
         sleeper, machine = find(state, name), state.machine(name)
         assert sleeper
         machine.describe(sleeper.advert)
@@ -63,7 +63,7 @@ def on_wish(state: State, machine: Machine) -> None:
     if machine.stays_awake:
         return
     sleeper = Sleeper(state.now, machine.advert())
-    state.ledger.put(ASLEEP, machine.name, sleeper)
+    state.kv_table.put(ASLEEP, machine.name, sleeper)
     _lay_down(state, machine, sleeper)
     state.orders.append((machine.name, Sleep()))
 
@@ -71,19 +71,19 @@ def on_wish(state: State, machine: Machine) -> None:
 def _why_stay_awake(state: State, machine: Machine) -> str:
     if machine.runs:
         return "it runs jobs"
-    if machine.name == state.site.host and len(state.machines) > 1:
+    if machine.name == state.settings.host and len(state.machines) > 1:
         return "it is the manager's host"
     hosts = (string(one.templates[0], "kuntursubmithost") for one in state.clusters.values())
     if machine.name in hosts:
         return "jobs in the queue were submitted on it"
-    if not machine.bars and demand.wanted(state, [], [machine]):
+    if not machine.closed_reasons and demand.wanted(state, [], [machine]):
         return "waiting jobs are about to use it"
     if len(state.machines) == 1:
         return ""
     if _expects_a_call(machine) and not (_subnet(machine) and _address(machine)):
         return "it found no network card for wake-on-LAN; set WAKE_INTERFACE"
     near = [one for one in state.machines.values() if _subnet(one) == _subnet(machine) != ""]
-    sleepers = [one for one in near if one is machine or Closed.ASLEEP in one.bars]
+    sleepers = [one for one in near if one is machine or Closed.ASLEEP in one.closed_reasons]
     if not _neighbours(state, machine) and any(map(_expects_a_call, sleepers)):
         return f"no other machine is awake on {_subnet(machine)} to send wake-on-LAN"
     return ""
@@ -107,15 +107,15 @@ def _neighbours(state: State, machine: Machine) -> list[str]:
 
 
 def _lay_down(state: State, machine: Machine, sleeper: Sleeper) -> None:
-    waking, marks = state.fleet.waking.get(machine.name), {"Offline": "true"}
+    waking, ad_overrides = state.fleet.waking.get(machine.name), {"Offline": "true"}
     if waking:
         activity, words = "Waking", f"is being woken {waking.why}"
     elif sleeper.failure:
         activity, words = "Failed", f"failed to wake: {sleeper.failure}"
-        marks["WakeFailure"] = quote(sleeper.failure)
+        ad_overrides["WakeFailure"] = quote(sleeper.failure)
     else:
         activity, words = "Idle", "is asleep"
-    marks |= {
+    ad_overrides |= {
         "State": '"Asleep"',
         "Activity": quote(activity),
         "EnteredCurrentState": str(int(sleeper.since)),
@@ -123,7 +123,7 @@ def _lay_down(state: State, machine: Machine, sleeper: Sleeper) -> None:
     }
     state.fleet.alarms[machine.name] = _next_alarm(machine, max(sleeper.since, sleeper.failed_at))
     state.fleet.woken.pop(machine.name, None)
-    state.close_machine(machine, Closed.ASLEEP, words, marks)
+    state.close_machine(machine, Closed.ASLEEP, words, ad_overrides)
 
 
 def _next_alarm(machine: Machine, after: float) -> float:
@@ -133,18 +133,18 @@ def _next_alarm(machine: Machine, after: float) -> float:
 
 def on_advert(state: State, machine: Machine, advert: Advertise) -> None:
     """An agent that connects has woken, unless it says that it is still going to sleep."""
-    if Closed.ASLEEP in machine.bars and not advert.drowsy:
+    if Closed.ASLEEP in machine.closed_reasons and not advert.drowsy:
         if machine.name in state.fleet.waking:
             state.fleet.woken[machine.name] = state.now + SETTLE_SECONDS
         if advert.sleepless:
-            state.ledger.delete(ASLEEP, machine.name)  # So that this sleep is not counted.
+            state.kv_table.delete(ASLEEP, machine.name)  # So that this sleep is not counted.
         forget(state, machine)
 
 
 def forget(state: State, machine: Machine) -> None:
-    if Closed.ASLEEP in machine.bars:
-        state.ledger.put(ENERGY, machine.name, saving(state, machine.name))
-        state.ledger.delete(ASLEEP, machine.name)
+    if Closed.ASLEEP in machine.closed_reasons:
+        state.kv_table.put(ENERGY, machine.name, saving(state, machine.name))
+        state.kv_table.delete(ASLEEP, machine.name)
         state.fleet.alarms.pop(machine.name, None)
         state.fleet.waking.pop(machine.name, None)
         state.next_lease_check = state.now
@@ -153,7 +153,7 @@ def forget(state: State, machine: Machine) -> None:
 
 def saving(state: State, name: str) -> Saving:
     """With its present sleep. Once it has failed to wake, it may as well be broken or gone."""
-    total = msgspec.convert(state.ledger[ENERGY].get(name, {}), Saving)
+    total = msgspec.convert(state.kv_table[ENERGY].get(name, {}), Saving)
     if (sleeper := find(state, name)) and not sleeper.failure:
         ad = state.machines[name].ad
         watts = max((number(ad, "idlewatts") or 0) - (number(ad, "asleepwatts") or 0), 0)
@@ -188,7 +188,7 @@ def _call(state: State, machine: Machine) -> None:
 def _give_up(state: State, machine: Machine, waking: Waking, timeout: float) -> None:
     sleeper = find(state, machine.name)
     assert sleeper
-    state.ledger.put(ENERGY, machine.name, saving(state, machine.name))
+    state.kv_table.put(ENERGY, machine.name, saving(state, machine.name))
     del state.fleet.waking[machine.name]
     sleeper.failed_at = state.now
     sleeper.failure = (
@@ -197,7 +197,7 @@ def _give_up(state: State, machine: Machine, waking: Waking, timeout: float) -> 
         if waking.caller
         else f"no machine was awake on its subnet {_subnet(machine)} to send wake-on-LAN"
     )
-    state.ledger.put(ASLEEP, machine.name, sleeper)
+    state.kv_table.put(ASLEEP, machine.name, sleeper)
     state.fleet.warnings.append(f"{machine.name} failed to wake: {sleeper.failure}")
     _lay_down(state, machine, sleeper)
 
@@ -214,11 +214,11 @@ def look(state: State) -> None:
         _call(state, state.machines[name])
     for name in [name for name, at in fleet.alarms.items() if at <= state.now]:
         wake(state, state.machines[name], "on its schedule")
-    if state.matchmaker.classes and not state.matchmaker.is_behind:
+    if state.matchmaker.autoclusters and not state.matchmaker.is_behind:
         _wake_for_jobs(state)
     ahead = (at for name, at in fleet.alarms.items() if name not in fleet.waking)
     fleet.look_by(min(ahead, default=math.inf))
-    if fleet.waking or state.matchmaker.classes:
+    if fleet.waking or state.matchmaker.autoclusters:
         fleet.look_by(state.now + most)
 
 
@@ -226,7 +226,7 @@ def _wake_for_jobs(state: State) -> None:
     fleet = state.fleet
     fleet.woken = {n: t for n, t in fleet.woken.items() if t > state.now and n in state.machines}
     coming = [state.machines[name] for name in (*fleet.woken, *fleet.waking)]
-    failed = {name: body["failed_at"] for name, body in state.ledger[ASLEEP].items()}
+    failed = {name: body["failed_at"] for name, body in state.kv_table[ASLEEP].items()}
     spare = [
         machine
         for name in sorted(failed, key=failed.__getitem__)
@@ -237,7 +237,8 @@ def _wake_for_jobs(state: State) -> None:
     for machine in spare if state.matchmaker.offers.read & CLOCKS else ():
         _set_clock(machine, state.now)
     willing = [
-        [one for one in some if one.bars.keys() <= {Closed.ASLEEP}] for some in (coming, spare)
+        [one for one in some if one.closed_reasons.keys() <= {Closed.ASLEEP}]
+        for some in (coming, spare)
     ]
     for machine in demand.wanted(state, *willing):
         wake(state, machine, "for waiting jobs")

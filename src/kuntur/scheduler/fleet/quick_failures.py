@@ -22,7 +22,7 @@ from kuntur.scheduler.matching.fit import Fit
 from kuntur.scheduler.state.fleet import Batch, Failure
 from kuntur.scheduler.state.state import State
 
-NO_ERRAND = 0
+NO_TASK = 0
 EXCUSE = "This failure"
 START_FAULTS = (
     *(Hold.FAILED_TO_CREATE_PROCESS, Hold.IWD_ERROR, Hold.INVALID_CONTAINER_IMAGE),
@@ -54,7 +54,7 @@ class Verdict(Enum):
 
 
 def is_undecided(run: Run) -> bool:
-    return isinstance(run.result, Publishing) and run.result.errand == NO_ERRAND
+    return isinstance(run.result, Publishing) and run.result.errand == NO_TASK
 
 
 def is_excused(ended: Ended) -> bool:
@@ -63,7 +63,7 @@ def is_excused(ended: Ended) -> bool:
 
 def defer(state: State, job: Job, run: Run, ended: Ended) -> bool:
     """Take in the end of a run. True if it is now undecided, and will come out of `decide`."""
-    if not state.site.rest_seconds or run.claim.universe or run.stop:
+    if not state.settings.rest_seconds or run.claim.universe or run.stop:
         return False
     if len(state.machines) < 2 or (
         ended.fault.code not in START_FAULTS if ended.fault else not ended.exit
@@ -75,11 +75,11 @@ def defer(state: State, job: Job, run: Run, ended: Ended) -> bool:
         batch_tallies.record(state, job, name, good=True)
         black_holes.on_success(state, name)
         fleet.trusted.add((name, job.cluster.owner))
-    if good or (number(job, "lastremotewallclocktime") or 0) > state.site.quick_seconds:
+    if good or (number(job, "lastremotewallclocktime") or 0) > state.settings.quick_seconds:
         _end_streak(state, job, run, good=good)
         return False
     batch_tallies.record(state, job, name, good=False)
-    run.result = Publishing(ended, NO_ERRAND, state.now)
+    run.result = Publishing(ended, NO_TASK, state.now)
     state.save(job)
     fleet.to_decide.append(_add(state, job, run, ended))
     return True
@@ -87,7 +87,7 @@ def defer(state: State, job: Job, run: Run, ended: Ended) -> bool:
 
 def restore(state: State) -> None:
     """Find the undecided runs again after a restart, which has lost all that was known of them."""
-    state.publishing.pop(NO_ERRAND, None)
+    state.publishing.pop(NO_TASK, None)
     for _, job in sorted(state.runs.items()):
         if (run := job.run) and run.result and is_undecided(run):
             _add(state, job, run, run.result.ended).is_restored = True
@@ -195,7 +195,7 @@ def _await_evidence(state: State, failure: Failure, *, is_starting: bool) -> Ver
 def _trial_seconds(state: State, failure: Failure) -> float:
     """How long a job may wait to be tried on another machine."""
     is_typical = failure.ended.exit in TYPICAL_OF_A_MACHINE
-    return max(MOST_WAIT_SECONDS, state.site.rest_seconds if is_typical else 0)
+    return max(MOST_WAIT_SECONDS, state.settings.rest_seconds if is_typical else 0)
 
 
 def _has_several_jobs(streak: Iterable[Failure]) -> bool:
@@ -274,7 +274,7 @@ def _carry_out(state: State, failure: Failure, verdict: Verdict) -> Ended:
     state.set(job, KunturFailedOn=failed_on)
     if verdict != Verdict.REST:
         is_trial = verdict == Verdict.TRIAL
-        seconds = _trial_seconds(state, failure) if is_trial else state.site.rest_seconds
+        seconds = _trial_seconds(state, failure) if is_trial else state.settings.rest_seconds
         state.set(job, KunturAvoids=failed_on, KunturAvoidSeconds=seconds)
     elif not black_holes.is_resting(state, name):
         streak = fleet.streaks.get(name, ())

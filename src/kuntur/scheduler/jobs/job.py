@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
 from sys import intern
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -28,6 +28,9 @@ from kuntur.model.codes import Status
 from kuntur.model.identity import courier_name
 from kuntur.model.parallel import job_count
 from kuntur.model.records import ClusterRecord, Description, JobRecord, PackedColumn, Run, Values
+
+if TYPE_CHECKING:  # The one import against the order of the scheduler's layers.
+    from kuntur.scheduler.matching.autoclusters import Autocluster
 
 _COUNTERS = (
     "NumJobStarts NumJobCompletions NumJobMatches NumShadowStarts NumRestarts NumSystemHolds "
@@ -188,8 +191,8 @@ class Job(Struct, eq=False, gc=False):
     own: Values | None = None  # A value of None hides the template's.
     run: Run | None = None
     wake_at: float | None = None
-    place: Any = None  # The matchmaker's: the class in which the job waits, and its turn there.
-    turn: int = 0
+    autocluster: "Autocluster | None" = None  # Set while the job waits for a slot.
+    sort_key: int = 0
     cells: tuple[Any, ...] = ()  # If `own` is Shared.
 
     def __repr__(self) -> str:
@@ -249,6 +252,12 @@ class Job(Struct, eq=False, gc=False):
 
     def record(self) -> JobRecord:
         return JobRecord(self.cluster.id, self.proc, self.status, self.values(), self.run)
+
+
+def autocluster_of(job: Job) -> "Autocluster":
+    """Return the autocluster of a job that is known to wait for a slot."""
+    assert job.autocluster
+    return job.autocluster
 
 
 def own_item(text: str) -> Value | Expr:

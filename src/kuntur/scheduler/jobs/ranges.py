@@ -21,12 +21,12 @@ Columns = dict[str, list[Any]]
 """By an attribute's name in lower case, a value for each job of a stretch."""
 
 
-def stretches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+def job_ranges(jobs: Iterable[Job]) -> Iterator[list[Job]]:
     """All of `jobs`, in their order. Jobs may be changed between two stretches."""
     rest = iter(jobs)
     following = next(rest, None)
     while (first := following) is not None:
-        stretch, following = [first], next(rest, None)
+        job_range, following = [first], next(rest, None)
         if following is not None and first.run is None and type(first.own) is not dict:
             template, status, own, wake_at = first.template, first.status, first.own, first.wake_at
             for proc in range(first.proc + 1, (first.proc // LONGEST + 1) * LONGEST):
@@ -40,9 +40,9 @@ def stretches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
                     or following.run is not None
                 ):
                     break
-                stretch.append(following)
+                job_range.append(following)
                 following = next(rest, None)
-        yield stretch
+        yield job_range
 
 
 class RangeProxy(Job, eq=False, gc=False):
@@ -51,11 +51,11 @@ class RangeProxy(Job, eq=False, gc=False):
     jobs: Sequence[Job] = ()
 
     @classmethod
-    def of(cls, stretch: list[Job]) -> "RangeProxy":
-        first = stretch[0]
-        flock = cls(first.cluster, first.template, first.proc, first.status, first.own)
-        flock.wake_at, flock.cells, flock.jobs = first.wake_at, first.cells, stretch
-        return flock
+    def of(cls, job_range: list[Job]) -> "RangeProxy":
+        first = job_range[0]
+        proxy = cls(first.cluster, first.template, first.proc, first.status, first.own)
+        proxy.wake_at, proxy.cells, proxy.jobs = first.wake_at, first.cells, job_range
+        return proxy
 
     @property
     def members(self) -> Sequence[Job]:
@@ -101,17 +101,21 @@ def _is_unforeseeable(item: object) -> bool:
     return "random(" in text or "eval(" in text or not SCOPE_NAMES.isdisjoint(item.references)
 
 
-def column(stretch: Sequence[Job], key: str) -> list[Any]:
+def column(job_range: Sequence[Job], key: str) -> list[Any]:
     """What `lookup` gives for each of some jobs of one stretch."""
-    first = stretch[0]
+    first = job_range[0]
     if first.own and key in first.own:
         item = first.own[key]
-        return [job.cells[item] for job in stretch] if type(item) is Cell else [item] * len(stretch)
+        return (
+            [job.cells[item] for job in job_range]
+            if type(item) is Cell
+            else [item] * len(job_range)
+        )
     if key == "procid":
-        return [job.proc for job in stretch]
+        return [job.proc for job in job_range]
     if (pieces := first.template.numbered.get(key)) and (bare := _unquoted(pieces)):
-        return [str(job.proc).join(bare) for job in stretch]
-    return [job.lookup(key) for job in stretch]
+        return [str(job.proc).join(bare) for job in job_range]
+    return [job.lookup(key) for job in job_range]
 
 
 def _unquoted(pieces: list[str]) -> list[str] | None:
@@ -126,30 +130,30 @@ def _unquoted(pieces: list[str]) -> list[str] | None:
     )
 
 
-def gather(stretch: list[Job]) -> tuple[Values, Columns]:
+def gather(job_range: list[Job]) -> tuple[Values, Columns]:
     """The jobs' own attributes: those that they share, and the rest."""
-    own = stretch[0].own or {}
-    columns = {key: column(stretch, key) for key, item in own.items() if type(item) is Cell}
+    own = job_range[0].own or {}
+    columns = {key: column(job_range, key) for key, item in own.items() if type(item) is Cell}
     return {key: item for key, item in own.items() if key not in columns}, columns
 
 
-def spread(stretch: list[Job], common: Values, columns: Columns) -> None:
+def spread(job_range: list[Job], common: Values, columns: Columns) -> None:
     """The reverse of `gather`."""
     own = Shared(common | _shape(tuple(columns)))
-    rows = zip(*columns.values(), strict=True) if columns else [()] * len(stretch)
-    for job, cells in zip(stretch, rows, strict=True):
+    rows = zip(*columns.values(), strict=True) if columns else [()] * len(job_range)
+    for job, cells in zip(job_range, rows, strict=True):
         job.own, job.cells = own, cells
 
 
 def records(jobs: Iterable[Job]) -> Iterator[JobRecord]:
-    for stretch in stretches(jobs):
-        first = stretch[0]
-        if len(stretch) == 1:
+    for job_range in job_ranges(jobs):
+        first = job_range[0]
+        if len(job_range) == 1:
             yield first.record()
         else:
-            own, columns = gather(stretch)
+            own, columns = gather(job_range)
             yield JobRecord(
-                first.cluster.id, first.proc, first.status, own, None, len(stretch), columns
+                first.cluster.id, first.proc, first.status, own, None, len(job_range), columns
             )
 
 

@@ -9,7 +9,7 @@ from kuntur.scheduler.actions.dependencies import AWAITED
 from kuntur.scheduler.actions.user_log import LOGS
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.jobs.parallel_nodes import is_parallel
-from kuntur.scheduler.jobs.ranges import Columns, agree, gather, spread, stretches
+from kuntur.scheduler.jobs.ranges import Columns, agree, gather, job_ranges, spread
 from kuntur.scheduler.lifecycle import job_policy
 from kuntur.scheduler.matching.local_jobs import is_local
 from kuntur.scheduler.state.state import State
@@ -38,26 +38,26 @@ READ = (
 
 def units(state: State, jobs: Iterable[Job]) -> Iterator[list[Job]]:
     """All of `jobs`: as stretches that `State.flock` may take, and otherwise one by one."""
-    for stretch in stretches(jobs):
-        if len(stretch) == 1 or (_are_queued(stretch) and _fare_alike(state, stretch[0])):
-            yield stretch
+    for job_range in job_ranges(jobs):
+        if len(job_range) == 1 or (_are_queued(job_range) and _fare_alike(state, job_range[0])):
+            yield job_range
         else:
-            yield from ([job] for job in stretch)
+            yield from ([job] for job in job_range)
 
 
-def _are_queued(stretch: list[Job]) -> bool:
-    procs = range(stretch[0].proc, stretch[-1].proc + 1)
-    return list(map(stretch[0].cluster.jobs.get, procs)) == stretch
+def _are_queued(job_range: list[Job]) -> bool:
+    procs = range(job_range[0].proc, job_range[-1].proc + 1)
+    return list(map(job_range[0].cluster.jobs.get, procs)) == job_range
 
 
 def _fare_alike(state: State, first: Job) -> bool:
-    sites = [one for policies in state.site.policies.periodic.values() for one in policies]
+    sites = [one for policies in state.settings.policies.periodic.values() for one in policies]
     parts = [part for one in sites for part in (one.test, one.reason, one.subcode)]
     may_mail = first.lookup("jobnotification") and (sites or first.lookup("periodichold"))
     has = first.template.spellings.keys() & READ | (first.own or {}).keys() & READ
     return (
         not (may_mail or is_local(first) or is_parallel(first))
-        and str(first.cluster.id) not in state.ledger[AWAITED]
+        and str(first.cluster.id) not in state.kv_table[AWAITED]
         and not any(map(first.lookup, has & ITS_OWN_IF_SET))
         and all(first.lookup(key) is None for key in has & ITS_OWN)
         and agree(first, has, [part for part in parts if isinstance(part, Expr)])
@@ -72,25 +72,27 @@ def review(state: State, jobs: list[Job]) -> int:
         if len(unit) == 1:
             job_policy.review(state, unit[0])
         else:
-            with state.flock(unit) as flock:
-                job_policy.review(state, flock)
+            with state.for_range(unit) as proxy:
+                job_policy.review(state, proxy)
     return work
 
 
 def edit(state: State, jobs: Iterable[Job], attributes: Attributes) -> None:
-    for stretch in stretches(jobs):
-        with state.flock(stretch) as flock:
-            job_actions.edit(state, flock, attributes)
+    for job_range in job_ranges(jobs):
+        with state.for_range(job_range) as proxy:
+            job_actions.edit(state, proxy, attributes)
 
 
 def edit_each(state: State, jobs: list[Job], values: Columns) -> None:
     """`values` has one for each of the jobs, by the attribute's name as the user spelled it."""
     start = 0
-    for stretch in stretches(jobs):
-        edit(state, stretch, {name: unparse(items[start]) for name, items in values.items()})
-        own = {name.lower(): items[start : start + len(stretch)] for name, items in values.items()}
+    for job_range in job_ranges(jobs):
+        edit(state, job_range, {name: unparse(items[start]) for name, items in values.items()})
+        own = {
+            name.lower(): items[start : start + len(job_range)] for name, items in values.items()
+        }
         own = {key: items for key, items in own.items() if any(i is not items[0] for i in items)}
         if own:
-            common, columns = gather(stretch)
-            spread(stretch, common, columns | own)
-        start += len(stretch)
+            common, columns = gather(job_range)
+            spread(job_range, common, columns | own)
+        start += len(job_range)

@@ -14,7 +14,7 @@ from kuntur.model.codes import Event, Hold, Status
 from kuntur.model.records import DAMAGE, Undelivered
 from kuntur.scheduler.actions import dependencies, job_actions, user_log
 from kuntur.scheduler.jobs.job import Cluster, Job, string
-from kuntur.scheduler.jobs.ranges import stretches
+from kuntur.scheduler.jobs.ranges import job_ranges
 from kuntur.scheduler.lifecycle import bulk, submission
 from kuntur.scheduler.state.state import State
 
@@ -124,11 +124,11 @@ def units(state: State, jobs: Iterable[Job]) -> Iterator[list[Job]]:
     if not state.isolated:
         yield from bulk.units(state, jobs)
         return
-    for stretch in stretches(jobs):
-        if any(map(is_isolated, stretch)):
-            yield from ([job] for job in stretch)
+    for job_range in job_ranges(jobs):
+        if any(map(is_isolated, job_range)):
+            yield from ([job] for job in job_range)
         else:
-            yield from bulk.units(state, stretch)
+            yield from bulk.units(state, job_range)
 
 
 def for_review(state: State, jobs: list[Job]) -> list[Job]:

@@ -61,7 +61,11 @@ def review(state: State, job: Job) -> None:
         return
     if job.status == Status.IDLE:
         _stop_avoiding(state, job)
-        if job.place is None and not job.run and not (job.own and _reruns_too_fast(state, job)):
+        if (
+            job.autocluster is None
+            and not job.run
+            and not (job.own and _reruns_too_fast(state, job))
+        ):
             (state.local if is_local(job) else state.matchmaker).add(job)
     elif job.status == Status.HELD:
         _await_room(state, job)
@@ -125,7 +129,7 @@ def _has_rules(state: State, job: Job) -> bool:
         )
         template.notes["ruled"] = varies or risky or any(item is not False for item in fixed)
     own = job.own and not job.own.keys().isdisjoint(RULES)
-    return bool(template.notes["ruled"] or own or state.site.policies.periodic)
+    return bool(template.notes["ruled"] or own or state.settings.policies.periodic)
 
 
 def _apply_rules(state: State, job: Job) -> bool:
@@ -163,7 +167,7 @@ class _WhileRunning:
 def _policies(state: State, job: Job, verb: str) -> Iterator[Policy]:
     if own := _own_policy(job, f"Periodic{verb}"):
         yield own
-    yield from state.site.policies.periodic.get(verb, ())
+    yield from state.settings.policies.periodic.get(verb, ())
 
 
 def _own_policy(job: Job, name: str) -> Policy | None:
@@ -192,7 +196,7 @@ def _periodic(state: State, job: Job) -> bool:
                 act(state, job, verb, _why(state, scope, policy))
                 return True
     if timed or (running and running.timed):
-        state.wake(job, state.now + state.site.periodic_seconds)
+        state.wake(job, state.now + state.settings.periodic_seconds)
     return False
 
 
@@ -202,14 +206,14 @@ def _evaluate(state: State, item: Value | Expr | None, job: Scope) -> tuple[Valu
 
 def _may(state: State, job: Job, verb: str) -> bool:
     if verb == "Release":
-        most, holds = state.site.policies.max_releases, number(job, "numholds") or 0
+        most, holds = state.settings.policies.max_releases, number(job, "numholds") or 0
         if whole_number(job, "holdreasoncode") in ONLY_THE_OWNER_RELEASES or 0 <= most < holds:
             return False
     elif verb != "Vacate":
         return True
     # A policy that stays true must not release or evict a job a thousand times a second.
     since = number(job, "enteredcurrentstatus") or 0
-    return _has_passed(state, job, since, 1 + state.site.periodic_seconds)
+    return _has_passed(state, job, since, 1 + state.settings.periodic_seconds)
 
 
 def act(state: State, job: Job, verb: str, why: Fault) -> None:

@@ -18,14 +18,14 @@ from kuntur.scheduler.state.state import State
 
 MATCH_SECONDS = 0.15
 UNCONTESTED_SECONDS = 2  # While no other kind of job waits.
-MAX_CLASSES = 32  # In one user's line. Keeping more in order would cost what is gained.
+MAX_AUTOCLUSTERS = 32  # In one user's line. Keeping more in order would cost what is gained.
 
 
-def open_lane(state: State, job: Job, claim: Claim, group: Autocluster) -> None:
+def open_queue(state: State, job: Job, claim: Claim, autocluster: Autocluster) -> None:
     """For a job that has just been matched and started."""
-    if state.wanted_ahead.get((claim.machine, job.cluster.owner)) and not group.is_parallel:
-        lane = PrefetchQueue(group, job.turn, state.now)
-        state.machines[claim.machine].lanes[claim.partition, claim.slot] = lane
+    if state.wanted_ahead.get((claim.machine, job.cluster.owner)) and not autocluster.is_parallel:
+        queue = PrefetchQueue(autocluster, job.sort_key, state.now)
+        state.machines[claim.machine].prefetch_queues[claim.partition, claim.slot] = queue
 
 
 def send(state: State) -> None:
@@ -35,7 +35,7 @@ def send(state: State) -> None:
         machine = state.machines.get(name)
         claims = [
             job.run.claim
-            for job in (machine.runs.values() if machine and machine.lanes else ())
+            for job in (machine.runs.values() if machine and machine.prefetch_queues else ())
             if job.run and not job.run.ahead and job.cluster.owner == owner
         ]
         # One for each slot in turn, so that jobs start in their order and the slots end together.
@@ -46,27 +46,31 @@ def send(state: State) -> None:
 def _lengthen(state: State, claim: Claim, length: int) -> bool:
     """See to it that more than `length` runs wait for a slot. False if that may not be."""
     machine = state.machines[claim.machine]
-    lane = machine.lanes.get((claim.partition, claim.slot))
-    seconds = MATCH_SECONDS if len(state.matchmaker.classes) > 1 else UNCONTESTED_SECONDS
-    if not (lane and lane.group and 0 <= state.now - lane.since < seconds):
+    queue = machine.prefetch_queues.get((claim.partition, claim.slot))
+    seconds = MATCH_SECONDS if len(state.matchmaker.autoclusters) > 1 else UNCONTESTED_SECONDS
+    if not (queue and queue.autocluster and 0 <= state.now - queue.since < seconds):
         return False
-    if len(lane.waiting) > length:
+    if len(queue.waiting) > length:
         return True
     partition = machine.partitions.get(claim.partition)
-    if not (lane.group.size and partition and partition.open):
+    if not (queue.autocluster.size and partition and partition.open):
         return False
-    job = lane.group.first(state.clusters)
-    if job.turn > _rival_turn(state, lane):
+    job = queue.autocluster.first(state.clusters)
+    if job.sort_key > _rival_sort_key(state, queue):
         return False
-    start.send_ahead(state, job, replace(claim))
+    start.prefetch(state, job, replace(claim))
     return True
 
 
-def _rival_turn(state: State, lane: PrefetchQueue) -> float:
+def _rival_sort_key(state: State, queue: PrefetchQueue) -> float:
     """The turn of the user's first job of another kind, of those that the match did not pass."""
-    assert lane.group
-    classes = lane.group.line.classes
-    if len(classes) > MAX_CLASSES:
+    assert queue.autocluster
+    autoclusters = queue.autocluster.queue.autoclusters
+    if len(autoclusters) > MAX_AUTOCLUSTERS:
         return -math.inf
-    turns = (other.first(state.clusters).turn for other in classes if other is not lane.group)
-    return min((turn for turn in turns if turn > lane.turn), default=math.inf)
+    sort_keys = (
+        other.first(state.clusters).sort_key
+        for other in autoclusters
+        if other is not queue.autocluster
+    )
+    return min((sort_key for sort_key in sort_keys if sort_key > queue.sort_key), default=math.inf)

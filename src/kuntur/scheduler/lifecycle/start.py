@@ -24,7 +24,7 @@ from kuntur.model.runs import (
 )
 from kuntur.scheduler.actions import job_actions, result_notes, run_accounting
 from kuntur.scheduler.actions.user_log import log, values_of
-from kuntur.scheduler.jobs.job import Job, names, number
+from kuntur.scheduler.jobs.job import Job, autocluster_of, names, number
 from kuntur.scheduler.jobs.parallel_nodes import Node, node_of
 from kuntur.scheduler.lifecycle import finish
 from kuntur.scheduler.machines.machine import slot_name
@@ -36,8 +36,8 @@ from kuntur.scheduler.universes import grid, parallel
 
 
 def start(state: State, job: Job, claim: Claim) -> None:
-    if job.place and job.place.is_parallel:
-        _start_together(state, job.place)
+    if job.autocluster and autocluster_of(job).is_parallel:
+        _start_together(state, job.autocluster)
     else:
         _start_alone(state, job, claim)
 
@@ -59,7 +59,7 @@ def _start_alone(state: State, job: Job, claim: Claim) -> None:
     state.order(run, start_order(state, job, run))
 
 
-def send_ahead(state: State, job: Job, claim: Claim) -> None:
+def prefetch(state: State, job: Job, claim: Claim) -> None:
     machine = state.machines[claim.machine]
     state.counters.run += 1
     run = Run(state.counters.run, claim, state.now, runner=machine.runner, lease=machine.lease)
@@ -70,35 +70,35 @@ def send_ahead(state: State, job: Job, claim: Claim) -> None:
     state.order(run, start_order(state, job, run))
 
 
-def _start_together(state: State, group: Autocluster) -> None:
-    seating, group.seating = group.seating, None
-    assert seating
-    reservations, first = state.matchmaker.reservations, group.first(state.clusters)
-    for partition, claim in seating.shares.items():
+def _start_together(state: State, autocluster: Autocluster) -> None:
+    gang, autocluster.gang = autocluster.gang, None
+    assert gang
+    reservations, first = state.matchmaker.reservations, autocluster.first(state.clusters)
+    for partition, claim in gang.shares.items():
         reservations.on_start(first, partition, claim, state.now)
-    while group.reservations:
-        reservations.drop(group.reservations[-1])
-    for job, own in groupby(seating.seats, lambda seat: seat.node.whole):
-        seats = list(own)
-        if len(seats) == 1 and job.lookup("jobuniverse") != Universe.PARALLEL:
-            _start_alone(state, job, seats[0].claim)
+    while autocluster.reservations:
+        reservations.drop(autocluster.reservations[-1])
+    for job, own in groupby(gang.placements, lambda placement: placement.node.whole):
+        placements = list(own)
+        if len(placements) == 1 and job.lookup("jobuniverse") != Universe.PARALLEL:
+            _start_alone(state, job, placements[0].claim)
         else:
-            _start_nodes(state, job, seats)
+            _start_nodes(state, job, placements)
 
 
-def _start_nodes(state: State, job: Job, seats: list[NodePlacement]) -> None:
-    cores = [seat.claim.amounts["cpus"] for seat in seats]
+def _start_nodes(state: State, job: Job, placements: list[NodePlacement]) -> None:
+    cores = [placement.claim.amounts["cpus"] for placement in placements]
     state.set(job, KunturNodeCpus=",".join(map(str, cores)))
-    gang = Gang([], [seat.node.proc for seat in seats])
-    for n, seat in enumerate(seats):
-        gang.runs.append(part := _new_run(state, seat.claim))
-        state.attach(node_of(job, seat.node.proc, n, part), part)
+    gang = Gang([], [placement.node.proc for placement in placements])
+    for n, placement in enumerate(placements):
+        gang.runs.append(part := _new_run(state, placement.claim))
+        state.attach(node_of(job, placement.node.proc, n, part), part)
     first = gang.runs[0].claim
     job.run = run = _new_run(state, replace(first, amounts=first.amounts | {"cpus": sum(cores)}))
     run.gang, state.runs[run.id] = gang, job
     run_accounting.record_start(state, job, first)
     hosts = ",".join(slot_name(part.claim) for part in gang.runs)
-    state.set(job, CurrentHosts=len(seats), RemoteHosts=hosts, AllRemoteHosts=hosts)
+    state.set(job, CurrentHosts=len(placements), RemoteHosts=hosts, AllRemoteHosts=hosts)
     for node, part in zip(state.nodes(run), gang.runs, strict=True):
         state.order(part, start_order(state, node, part))
 

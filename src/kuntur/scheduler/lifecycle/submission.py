@@ -24,9 +24,9 @@ def given_attributes(
     return {
         "ClusterId": str(cluster_id),
         "Owner": quote(owner),
-        "User": quote(f"{owner}@{state.site.uid_domain}"),
-        "ScheddName": quote(host or state.site.name),
-        "KunturSubmitHost": quote(host or state.site.host),
+        "User": quote(f"{owner}@{state.settings.uid_domain}"),
+        "ScheddName": quote(host or state.settings.name),
+        "KunturSubmitHost": quote(host or state.settings.host),
         "QDate": str(int(state.now)),
         "KunturSubmitTime": repr(round(float(state.now), 3)),  # To compare with a file's time.
         "EnteredCurrentStatus": str(int(state.now)),
@@ -133,7 +133,7 @@ def _make(
 
 def _act(state: State, jobs: list[Job], action: Callable[[Job], object]) -> None:
     for unit in bulk.units(state, jobs):
-        with state.flock(unit) as job:
+        with state.for_range(unit) as job:
             action(job)
 
 

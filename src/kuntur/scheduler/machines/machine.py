@@ -43,14 +43,16 @@ class Machine:
         self.connected = False
         self.runner = ""
         self.lease = 0.0  # The seconds last granted over its present link; 0 once they ran out.
-        self.bars: dict[Closed, str] = {}  # Why it takes no jobs, in words after its name.
-        self.marks: dict[Closed, Attributes] = {}  # What the pool adds to its ads meanwhile.
+        self.closed_reasons: dict[
+            Closed, str
+        ] = {}  # Why it takes no jobs, in words after its name.
+        self.ad_overrides: dict[Closed, Attributes] = {}  # What the pool adds to its ads meanwhile.
         self.drained_since = now
         self.stays_awake = ""  # Why it was last refused its sleep.
         self._advert: Advertise | None = None
         self.partitions: dict[int, Partition] = {}  # By SlotID.
         self.runs: dict[int, Job] = {}  # With those that take no slot, or wait for one.
-        self.lanes: dict[tuple[int, int], PrefetchQueue] = {}  # By partition and slot.
+        self.prefetch_queues: dict[tuple[int, int], PrefetchQueue] = {}  # By partition and slot.
         self.local_runs: Counter[int] = Counter()  # By universe.
         self.memory_in_use: Counter[str] = Counter()  # By owner.
         self.spellings: dict[str, str] = {}
@@ -62,29 +64,31 @@ class Machine:
     @property
     def usable(self) -> bool:
         """Whether it can be given orders."""
-        return self.connected and self.lease > 0 and Closed.ASLEEP not in self.bars
+        return self.connected and self.lease > 0 and Closed.ASLEEP not in self.closed_reasons
 
     @property
     def listed(self) -> bool:
         """Whether it counts as part of the pool, though it may take no jobs just now."""
-        return (self.usable or Closed.ASLEEP in self.bars) and OUT_OF_THE_POOL.isdisjoint(self.bars)
+        return (self.usable or Closed.ASLEEP in self.closed_reasons) and OUT_OF_THE_POOL.isdisjoint(
+            self.closed_reasons
+        )
 
-    def close(self, kind: Closed, why: str, marks: Attributes | None = None) -> None:
+    def close(self, kind: Closed, why: str, ad_overrides: Attributes | None = None) -> None:
         """Take no more jobs. Call `State.close_machine`, which also tells the matchmaker."""
-        self.bars[kind] = why
-        if marks:
-            self.marks[kind] = marks
+        self.closed_reasons[kind] = why
+        if ad_overrides:
+            self.ad_overrides[kind] = ad_overrides
 
     def reopen(self, kind: Closed) -> None:
-        self.bars.pop(kind, None)
-        self.marks.pop(kind, None)
+        self.closed_reasons.pop(kind, None)
+        self.ad_overrides.pop(kind, None)
 
     @property
     def is_lost(self) -> bool:
         """Its link broke unannounced, and its jobs may be running still."""
         gone = self.partitions and not self.connected
         announced = {Closed.ASLEEP, Closed.STOPPING, *OUT_OF_THE_POOL}
-        return bool(gone) and announced.isdisjoint(self.bars)
+        return bool(gone) and announced.isdisjoint(self.closed_reasons)
 
     def describe(self, advert: Advertise) -> None:
         self.runner, self._advert = advert.runner, advert
@@ -163,10 +167,12 @@ class Machine:
     def line_up(self, run: int, job: Job, claim: Claim) -> None:
         self.runs[run] = job
         key = claim.partition, claim.slot
-        (self.lanes.get(key) or self.lanes.setdefault(key, PrefetchQueue())).waiting[run] = job
+        (
+            self.prefetch_queues.get(key) or self.prefetch_queues.setdefault(key, PrefetchQueue())
+        ).waiting[run] = job
 
     def leave_line(self, run: int, claim: Claim) -> None:
-        del self.runs[run], self.lanes[claim.partition, claim.slot].waiting[run]
+        del self.runs[run], self.prefetch_queues[claim.partition, claim.slot].waiting[run]
 
     def give_back(self, run: int, claim: Claim) -> None:
         job, self.last_end = self.runs.pop(run), self.heard
@@ -175,7 +181,7 @@ class Machine:
             partition.give_back(run, claim)
         elif claim.universe:
             self.local_runs[claim.universe] -= 1
-        if Closed.RESHAPING in self.bars:
+        if Closed.RESHAPING in self.closed_reasons:
             self._check_shape()
 
     def slot(self, claim: Claim) -> Slot:

@@ -21,11 +21,18 @@ def layers(machine: Machine, client: str) -> Iterator[tuple[Partition, list[Attr
     submitted = {"ClientMachine": quote(client)}
     for claim, job in machine.in_slots():
         ads[claim.partition, claim.slot] = _claimed(machine.slot(claim), job) | submitted
-    marks = {name: text for marks in machine.marks.values() for name, text in marks.items()}
+    ad_overrides = {
+        name: text
+        for ad_overrides in machine.ad_overrides.values()
+        for name, text in ad_overrides.items()
+    }
     if machine.is_lost:
-        marks |= _state("Lost", "Unknown", machine.heard)
+        ad_overrides |= _state("Lost", "Unknown", machine.heard)
     for n, keys in groupby(sorted(ads), lambda key: key[0]):
-        yield machine.partitions.get(n) or machine.partitions[1], [ads[key] | marks for key in keys]
+        yield (
+            machine.partitions.get(n) or machine.partitions[1],
+            [ads[key] | ad_overrides for key in keys],
+        )
 
 
 def _is_shown(partition: Partition) -> bool:
@@ -51,7 +58,7 @@ def _unclaimed(partition: Partition) -> Attributes:
     if reason := partition.why_closed():
         ad["ClosedReason"] = quote(reason)
     machine = partition.machine
-    if Closed.DRAIN in machine.bars:
+    if Closed.DRAIN in machine.closed_reasons:
         busy = any(one.runs for one in machine.partitions.values())
         return ad | _state("Drained", "Retiring" if busy else "Idle", machine.drained_since)
     state = "Owner" if partition.owner_is_present else "Unclaimed"
@@ -77,7 +84,9 @@ def _claimed(slot: Slot, job: Job) -> Attributes:
     elif job.status == Status.SUSPENDED:
         ad |= _state("Claimed", "Suspended", run.since, number(job, "lastsuspensiontime") or 0)
     else:
-        ad |= _state("Claimed", "Retiring" if Closed.DRAIN in machine.bars else "Busy", run.since)
+        ad |= _state(
+            "Claimed", "Retiring" if Closed.DRAIN in machine.closed_reasons else "Busy", run.since
+        )
     if run.claim.slot:
         ad["SlotType"], ad["DynamicSlot"] = '"Dynamic"', "true"
     else:

@@ -99,12 +99,12 @@ class Partition:
     @property
     def open(self) -> bool:
         """Whether runs may start here, if they fit."""
-        return self.machine.usable and not (self.machine.bars or self._kept_for_owner)
+        return self.machine.usable and not (self.machine.closed_reasons or self._kept_for_owner)
 
     def why_closed(self) -> str | None:
         machine = self.machine
-        if machine.bars:
-            return f"{machine.name} {next(iter(machine.bars.values()))}"
+        if machine.closed_reasons:
+            return f"{machine.name} {next(iter(machine.closed_reasons.values()))}"
         if not machine.usable:
             return f"{machine.name} is not connected"
         return f"{machine.name} is kept for its owner (IS_OWNER)" if self._kept_for_owner else None

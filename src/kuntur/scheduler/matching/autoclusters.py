@@ -26,23 +26,23 @@ ID_MASK = (1 << ID_BITS) - 1
 Signature = tuple[tuple[str, str], ...]
 
 
-def turn_of(job: Job) -> int:
+def sort_key_of(job: Job) -> int:
     """A job's place in its user's line, as one integer, which is small and compares quickly."""
     priority = whole_number(job, "jobprio") or 0
     return (((-priority << ID_BITS) + job.cluster.id) << ID_BITS) + job.proc
 
 
-def turns_of(jobs: list[Job]) -> list[int]:
+def sort_keys_of(jobs: list[Job]) -> list[int]:
     """For some jobs of one stretch."""
     first = jobs[0]
     if len(jobs) == 1 or agree(first, ["jobprio"]):
-        start = turn_of(first) - first.proc
+        start = sort_key_of(first) - first.proc
         return [start + job.proc for job in jobs]
     start = first.cluster.id << ID_BITS
     return [
         (-rank << 2 * ID_BITS) + start + job.proc
         if type(rank) is int and abs(rank) < 1e18
-        else turn_of(job)
+        else sort_key_of(job)
         for job, rank in zip(jobs, column(jobs, "jobprio"), strict=True)
     ]
 
@@ -60,12 +60,12 @@ def _at_least(job: Job, key: str) -> float:
 
 class Autocluster:
     def __init__(
-        self, number: int, signature: Signature, job: Job, line: "SubmitterQueue", now: float
+        self, number: int, signature: Signature, job: Job, queue: "SubmitterQueue", now: float
     ) -> None:
         self.number = number  # Later classes have higher ones.
         self.signature = signature
-        self.line = line
-        self.account = line.account
+        self.queue = queue
+        self.account = queue.account
         self.owner = job.cluster.owner
         self.reads_clock = False
         self.ranks = isinstance(job.lookup("rank"), Expr)
@@ -76,12 +76,14 @@ class Autocluster:
         )
         self.is_parallel = is_parallel(job)
         self.nodes = max(whole_number(job, "maxhosts") or 1, 1) if self.is_parallel else 1
-        self.seating: GangPlacement | None = None  # For a parallel job that is about to start.
+        self.gang: GangPlacement | None = None  # For a parallel job that is about to start.
         self.search_at = 0.0  # No seating is sought before.
         if self.is_parallel and job.cluster.described > 1:
             self.cpus = self.memory = 1  # Its nodes may differ.
         self.size = 0
-        self.turns: list[int] = []  # A heap, in which jobs that have left stay until they are met.
+        self.sort_keys: list[
+            int
+        ] = []  # A heap, in which jobs that have left stay until they are met.
         # Of jobs that came together, only the first is in the heap. These follow it, last first.
         self._sequels: dict[int, list[int]] = {}
         self.filed: int | None = None  # The turn under which it stands in the line's heap.
@@ -97,46 +99,54 @@ class Autocluster:
     def forget_tries(self) -> None:
         """An opening that is no newer than it has seen has refused it."""
         self.seen = 0
-        self.sieve: CandidateFilter | None = None
+        self.candidates: CandidateFilter | None = None
 
     def admit(self, jobs: list[Job]) -> None:
         """Some jobs of one stretch."""
-        turns = turns_of(jobs)
-        for job, turn in zip(jobs, turns, strict=True):
-            job.place, job.turn = self, turn
+        sort_keys = sort_keys_of(jobs)
+        for job, sort_key in zip(jobs, sort_keys, strict=True):
+            job.autocluster, job.sort_key = self, sort_key
         self.size += len(jobs)
-        turns.sort(reverse=True)
-        self._push(turns)
+        sort_keys.sort(reverse=True)
+        self._push(sort_keys)
 
-    def _push(self, turns: list[int]) -> None:
-        heapq.heappush(self.turns, turn := turns.pop())
-        if turns and turn in self._sequels:
-            turns = sorted({*turns, *self._sequels[turn]}, reverse=True)
-        if turns:
-            self._sequels[turn] = turns
+    def _push(self, sort_keys: list[int]) -> None:
+        heapq.heappush(self.sort_keys, sort_key := sort_keys.pop())
+        if sort_keys and sort_key in self._sequels:
+            sort_keys = sorted({*sort_keys, *self._sequels[sort_key]}, reverse=True)
+        if sort_keys:
+            self._sequels[sort_key] = sort_keys
 
     def first(self, clusters: dict[int, Cluster]) -> Job:
-        while (job := self._job_at(self.turns[0], clusters)) is None:
-            turn = heapq.heappop(self.turns)
-            rest = self._sequels.pop(turn, None)
-            if rest and turn >> ID_BITS & ID_MASK in clusters:
+        while (job := self._job_at(self.sort_keys[0], clusters)) is None:
+            sort_key = heapq.heappop(self.sort_keys)
+            rest = self._sequels.pop(sort_key, None)
+            if rest and sort_key >> ID_BITS & ID_MASK in clusters:
                 while len(rest) > 1 and self._job_at(rest[-1], clusters) is None:
                     rest.pop()
                 self._push(rest)
         return job
 
-    def before(self, turn: int, clusters: dict[int, Cluster]) -> Iterator[Job]:
+    def before(self, sort_key: int, clusters: dict[int, Cluster]) -> Iterator[Job]:
         """In no order. A job that left and came back has its turn twice."""
         met = set()
-        for earlier in chain(self.turns, *self._sequels.values()):
-            if earlier < turn and earlier not in met and (job := self._job_at(earlier, clusters)):
+        for earlier in chain(self.sort_keys, *self._sequels.values()):
+            if (
+                earlier < sort_key
+                and earlier not in met
+                and (job := self._job_at(earlier, clusters))
+            ):
                 met.add(earlier)
                 yield job
 
-    def _job_at(self, turn: int, clusters: dict[int, Cluster]) -> Job | None:
-        cluster = clusters.get(turn >> ID_BITS & ID_MASK)
-        job = cluster.jobs.get(turn & ID_MASK) if cluster else None
-        return job if job is not None and job.place is self and job.turn == turn else None
+    def _job_at(self, sort_key: int, clusters: dict[int, Cluster]) -> Job | None:
+        cluster = clusters.get(sort_key >> ID_BITS & ID_MASK)
+        job = cluster.jobs.get(sort_key & ID_MASK) if cluster else None
+        return (
+            job
+            if job is not None and job.autocluster is self and job.sort_key == sort_key
+            else None
+        )
 
 
 class SubmitterQueue:
@@ -144,7 +154,7 @@ class SubmitterQueue:
 
     def __init__(self, account: Account) -> None:
         self.account = account
-        self.classes: dict[Autocluster, None] = {}
+        self.autoclusters: dict[Autocluster, None] = {}
         self.passed: dict[Autocluster, None] = {}
         self.seen = 0  # No opening up to this version takes any that were passed over.
         self.sizes: Counter[tuple[float, float]] = Counter()
@@ -154,16 +164,16 @@ class SubmitterQueue:
     def __lt__(self, other: "SubmitterQueue") -> bool:
         return self.account.name < other.account.name
 
-    def join(self, group: Autocluster) -> None:
-        self.classes[group] = None
-        self.sizes[group.cpus, group.memory] += 1
+    def join(self, autocluster: Autocluster) -> None:
+        self.autoclusters[autocluster] = None
+        self.sizes[autocluster.cpus, autocluster.memory] += 1
         self._least = None
 
-    def leave(self, group: Autocluster) -> None:
-        del self.classes[group]
-        self.passed.pop(group, None)
-        group.filed = self._least = None
-        size = group.cpus, group.memory
+    def leave(self, autocluster: Autocluster) -> None:
+        del self.autoclusters[autocluster]
+        self.passed.pop(autocluster, None)
+        autocluster.filed = self._least = None
+        size = autocluster.cpus, autocluster.memory
         self.sizes[size] -= 1
         if not self.sizes[size]:
             del self.sizes[size]
@@ -175,33 +185,33 @@ class SubmitterQueue:
             self._least = min(cpus for cpus, _ in self.sizes), min(mib for _, mib in self.sizes)
         return self._least
 
-    def file(self, group: Autocluster) -> None:
+    def file(self, autocluster: Autocluster) -> None:
         """Give a class its turn, or its new and earlier one."""
-        self.passed.pop(group, None)
-        if group.filed is None or group.turns[0] < group.filed:
-            group.filed = group.turns[0]
-            heapq.heappush(self._heap, (group.filed, group))
-        if len(self._heap) > 2 * len(self.classes) + 16:
+        self.passed.pop(autocluster, None)
+        if autocluster.filed is None or autocluster.sort_keys[0] < autocluster.filed:
+            autocluster.filed = autocluster.sort_keys[0]
+            heapq.heappush(self._heap, (autocluster.filed, autocluster))
+        if len(self._heap) > 2 * len(self.autoclusters) + 16:
             self._heap = sorted({entry for entry in self._heap if entry[0] == entry[1].filed})
 
     @property
-    def has_turns(self) -> bool:
-        return len(self.passed) < len(self.classes)
+    def has_untried(self) -> bool:
+        return len(self.passed) < len(self.autoclusters)
 
-    def pass_over(self, group: Autocluster) -> None:
-        group.filed = None
-        self.passed[group] = None
+    def pass_over(self, autocluster: Autocluster) -> None:
+        autocluster.filed = None
+        self.passed[autocluster] = None
 
     def first(self, clusters: dict[int, Cluster]) -> Job | None:
         while self._heap:
-            turn, group = self._heap[0]
-            if turn != group.filed:
+            sort_key, autocluster = self._heap[0]
+            if sort_key != autocluster.filed:
                 heapq.heappop(self._heap)
-            elif (job := group.first(clusters)).turn == turn:
+            elif (job := autocluster.first(clusters)).sort_key == sort_key:
                 return job
             else:
-                group.filed = job.turn
-                heapq.heapreplace(self._heap, (job.turn, group))
+                autocluster.filed = job.sort_key
+                heapq.heapreplace(self._heap, (job.sort_key, autocluster))
         return None
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from kuntur.model.codes import Status
 from kuntur.model.parallel import MAX_NODES
 from kuntur.model.records import Claim
-from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.jobs.parallel_nodes import Node, is_parallel, kinds_of
 from kuntur.scheduler.machines.machine import Closed
 from kuntur.scheduler.machines.slots import Partition, Slot
-from kuntur.scheduler.matching.autoclusters import Autocluster, Signature
+from kuntur.scheduler.matching.autoclusters import Signature
 from kuntur.scheduler.matching.fit import Fit, Reason
 from kuntur.scheduler.matching.reservations import claim_of, room_after
 
@@ -29,7 +29,7 @@ class NodePlacement(NamedTuple):
     claim: Claim
 
 
-def party(job: Job) -> list[Job]:
+def gang_members(job: Job) -> list[Job]:
     """The jobs that start together: those of the cluster that neither run nor are over."""
     waiting = (one for one in job.cluster.jobs.values() if one.status in (Status.IDLE, Status.HELD))
     return list(filter(is_parallel, waiting))
@@ -51,11 +51,11 @@ def combined(claims: list[Claim]) -> Claim:
 class GangPlacement:
     """One search. Nodes that suit the fewest slots go first, each kind into few machines."""
 
-    def __init__(self, pool: "Matchmaker", job: Job, account: str) -> None:
-        self._pool, self._job, self._account = pool, job, account
-        self.kinds = [kind for one in party(job) for kind in kinds_of(one)]
+    def __init__(self, matchmaker: "Matchmaker", job: Job, account: str) -> None:
+        self._matchmaker, self._job, self._account = matchmaker, job, account
+        self.kinds = [kind for one in gang_members(job) for kind in kinds_of(one)]
         self.wanted = sum(count for _, count in self.kinds)
-        self.seats: list[NodePlacement] = []
+        self.placements: list[NodePlacement] = []
         self.shares: dict[Partition, Claim] = {}  # All that the seats take of each.
         self.refusal: Reason | None = None  # Of one slot, to a node that found none.
         self.tries = 0
@@ -70,7 +70,7 @@ class GangPlacement:
     def now(self) -> bool:
         """In room that is free, and not kept for another job."""
         self._minds_others = True
-        return self._search(one.free for one in self._pool.openings.places if one.open)
+        return self._search(one.free for one in self._matchmaker.free_slots.places if one.open)
 
     def once_empty(self, partitions: list[Partition]) -> bool:
         for one in partitions:
@@ -79,9 +79,9 @@ class GangPlacement:
 
     def at_best(self) -> bool:
         """If nothing ran, every machine were open, and their owners were away."""
-        partitions = self._pool.offers.partitions
+        partitions = self._matchmaker.offers.partitions
         return self._search(
-            one.whole for one in partitions if Closed.SUBMIT not in one.machine.bars
+            one.whole for one in partitions if Closed.SUBMIT not in one.machine.closed_reasons
         )
 
     def _search(self, rooms: Iterable[Slot]) -> bool:
@@ -90,19 +90,21 @@ class GangPlacement:
         self._rooms = {room.partition: room for room in rooms}
         alike: dict[Signature, list[Node]] = {}
         for node, count in self.kinds:
-            alike.setdefault(self._pool.sorter.classify(node)[0], []).extend([node] * count)
+            alike.setdefault(self._matchmaker.classifier.classify(node)[0], []).extend(
+                [node] * count
+            )
         choices = [(self._choices(nodes[0]), nodes) for nodes in alike.values()]
         for partitions, nodes in sorted(choices, key=lambda choice: len(choice[0])):
             for node in nodes:
-                while partitions and not self._seat(node, partitions[-1]):
+                while partitions and not self._place_node(node, partitions[-1]):
                     partitions.pop()
-        self.seats.sort(key=lambda seat: seat.node.proc)
-        return 0 < len(self.seats) == self.wanted
+        self.placements.sort(key=lambda placement: placement.node.proc)
+        return 0 < len(self.placements) == self.wanted
 
     def _choices(self, node: Node) -> list[Partition]:
         """The best is last: kept for it, of high rank, and with the most cores free."""
-        group: Autocluster | None = self._job.place
-        own = {kept.partition for kept in group.reservations} if group else set()
+        autocluster = self._job.autocluster
+        own = {kept.partition for kept in autocluster.reservations} if autocluster else set()
         merits = {
             one: (one in own, fit.rank(), one.free.amounts["cpus"])
             for one in reversed(self._rooms)
@@ -113,20 +115,22 @@ class GangPlacement:
     def _fit(self, node: Node, partition: Partition) -> Fit | None:
         self.tries += 1
         memory = self._memory[partition.machine.name]
-        fit, reason = self._pool.placer.fit(node, self._rooms[partition], memory)
+        fit, reason = self._matchmaker.placer.fit(node, self._rooms[partition], memory)
         self.refusal = reason or self.refusal
         return None if reason else fit
 
-    def _seat(self, node: Node, partition: Partition) -> bool:
+    def _place_node(self, node: Node, partition: Partition) -> bool:
         if not (fit := self._fit(node, partition)):
             return False
-        pool, claim, before = self._pool, fit.claim, self.shares.get(partition)
+        matchmaker, claim, before = self._matchmaker, fit.claim, self.shares.get(partition)
         claim.account = self._account
         share = combined([before, claim] if before else [claim])
-        if self._minds_others and pool.reservations.refusal(self._job, partition, share, pool.now):
+        if self._minds_others and matchmaker.reservations.refusal(
+            self._job, partition, share, matchmaker.now
+        ):
             return False
         self.shares[partition] = share
-        self.seats.append(NodePlacement(node, partition, claim))
+        self.placements.append(NodePlacement(node, partition, claim))
         self._memory[claim.machine] += claim.amounts["memory"]
         self._rooms[partition] = _less(self._rooms[partition], claim)
         return True
@@ -142,28 +146,30 @@ def _less(room: Slot, claim: Claim) -> Slot:
 
 
 def is_ready(job: Job) -> bool:
-    return not job.cluster.unmade and all(one.place for one in party(job))
+    return not job.cluster.unmade and all(one.autocluster for one in gang_members(job))
 
 
-def place(pool: "Matchmaker", job: Job) -> Fit | None:
+def place(matchmaker: "Matchmaker", job: Job) -> Fit | None:
     """The first node's match, in the job's name. All the seats are left with its class."""
-    group: Autocluster = job.place
-    if pool.now < group.search_at:
-        pool.retry_at = min(pool.retry_at, group.search_at)
+    autocluster = autocluster_of(job)
+    if matchmaker.now < autocluster.search_at:
+        matchmaker.retry_at = min(matchmaker.retry_at, autocluster.search_at)
         return None
-    if not pool.openings.have_cores(group.nodes * group.cpus) or not is_ready(job):
+    if not matchmaker.free_slots.have_cores(autocluster.nodes * autocluster.cpus) or not is_ready(
+        job
+    ):
         return None
-    seating = GangPlacement(pool, job, group.account.name)
-    if seating.now():
-        total = seating.total
-        if not pool.placer.shortage(group, total.limits, total.weight):
-            group.seating = seating
-            first = seating.seats[0]
-            fit = pool.placer.fit(job, first.partition.free)[0]
+    gang = GangPlacement(matchmaker, job, autocluster.account.name)
+    if gang.now():
+        total = gang.total
+        if not matchmaker.placer.shortage(autocluster, total.limits, total.weight):
+            autocluster.gang = gang
+            first = gang.placements[0]
+            fit = matchmaker.placer.fit(job, first.partition.free)[0]
             fit.claim = first.claim
             return fit
-        pool.placer.held_back[group] = True
-    if seating.tries > CHEAP_TRIES:
-        group.search_at = pool.now + seating.tries / TRIES_PER_SECOND
-        pool.retry_at = min(pool.retry_at, group.search_at)
+        matchmaker.placer.held_back[autocluster] = True
+    if gang.tries > CHEAP_TRIES:
+        autocluster.search_at = matchmaker.now + gang.tries / TRIES_PER_SECOND
+        matchmaker.retry_at = min(matchmaker.retry_at, autocluster.search_at)
     return None

@@ -58,7 +58,7 @@ class _Line:
     """The jobs of one universe that wait on one host."""
 
     def __init__(self) -> None:
-        self.turns: dict[Job, tuple[bool, int, int, int]] = {}
+        self.sort_keys: dict[Job, tuple[bool, int, int, int]] = {}
         self.tried: object = None  # All that the last look depended on; None once a job has come.
 
 
@@ -71,40 +71,40 @@ class LocalJobs:
     def add(self, job: Job) -> None:
         self._places[job] = line = self._lines.setdefault(_home(job), _Line())
         priority = whole_number(job, "jobprio") or 0
-        line.turns[job] = not has_remote_job(job), -priority, job.cluster.id, job.proc
+        line.sort_keys[job] = not has_remote_job(job), -priority, job.cluster.id, job.proc
         line.tried = None
 
     def discard(self, job: Job) -> None:
         if self._places and (line := self._places.pop(job, None)):
-            del line.turns[job]
+            del line.sort_keys[job]
 
-    def matches(self, site: Settings, now: float) -> Iterator[tuple[Job, Claim]]:
+    def matches(self, settings: Settings, now: float) -> Iterator[tuple[Job, Claim]]:
         """Yield jobs to start, each of which the caller must start before it asks for the next."""
         for (host, universe), line in list(self._lines.items()):
-            machine, cap = self._machines.get(host), site.local_starts[universe]
-            if not line.turns:
+            machine, cap = self._machines.get(host), settings.local_starts[universe]
+            if not line.sort_keys:
                 del self._lines[host, universe]
                 continue
             if not machine or not machine.usable or line.tried == _facts(machine, cap):
                 continue
             if line.tried is None:
-                line.turns = dict(sorted(line.turns.items(), key=lambda item: item[1]))
-            for job in list(line.turns):
-                if not self.refusal(job, site, now):
+                line.sort_keys = dict(sorted(line.sort_keys.items(), key=lambda item: item[1]))
+            for job in list(line.sort_keys):
+                if not self.refusal(job, settings, now):
                     self.discard(job)
                     yield job, Claim(host, {}, {}, {}, universe=universe)
                 elif cap.references <= TOTALS.keys() and not _holds(cap, machine, job, now):
                     break
             line.tried = _facts(machine, cap)
 
-    def refusal(self, job: Job, site: Settings, now: float) -> str | None:
+    def refusal(self, job: Job, settings: Settings, now: float) -> str | None:
         """Why one of these jobs cannot start now."""
         host, universe = _home(job)
-        machine, cap = self._machines.get(host), site.local_starts[universe]
+        machine, cap = self._machines.get(host), settings.local_starts[universe]
         if not machine or not machine.usable:
             return f"it runs on {host}, whose agent is not connected; `kuntur up` there starts it"
         kinds = Closed.STOPPING, Closed.FULL, Closed.RUNNER
-        if bar := next(filter(None, map(machine.bars.get, kinds)), ""):
+        if bar := next(filter(None, map(machine.closed_reasons.get, kinds)), ""):
             return f"it runs on {host}, which {bar}"
         if has_remote_job(job):
             return None
@@ -137,4 +137,4 @@ def _holds(cap: Expr, machine: Machine, job: Job, now: float) -> bool:
 
 
 def _facts(machine: Machine, cap: Expr) -> object:
-    return machine.revision, cap.text, dict(machine.local_runs), list(machine.bars)
+    return machine.revision, cap.text, dict(machine.local_runs), list(machine.closed_reasons)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kuntur.scheduler.matching.autoclusters import Autocluster, Signature
 
-Classes = dict["Signature", "Autocluster"]
+Autoclusters = dict["Signature", "Autocluster"]
 Rank = Callable[["Autocluster"], float]
 
 
@@ -24,25 +24,29 @@ class MachineRankCache:
         )  # None if it varies.
         self._newest = 0
 
-    def of(self, group: "Autocluster", classes: Classes, rank: Rank) -> float:
-        if group.number > self._newest:
-            self._catch_up(classes, rank)
-        return self._ranks[group] if group in self._ranks else rank(group)
+    def of(self, autocluster: "Autocluster", autoclusters: Autoclusters, rank: Rank) -> float:
+        if autocluster.number > self._newest:
+            self._catch_up(autoclusters, rank)
+        return self._ranks[autocluster] if autocluster in self._ranks else rank(autocluster)
 
-    def above(self, least: float, classes: Classes, rank: Rank) -> Iterator["Autocluster"]:
-        self._catch_up(classes, rank)
-        for level, groups in self._levels.items():
+    def above(
+        self, least: float, autoclusters: Autoclusters, rank: Rank
+    ) -> Iterator["Autocluster"]:
+        self._catch_up(autoclusters, rank)
+        for level, members in self._levels.items():
             if level is None:
-                yield from (one for one in groups if one.size and rank(one) > least)
+                yield from (one for one in members if one.size and rank(one) > least)
             elif level > least:
-                yield from (one for one in groups if one.size)
+                yield from (one for one in members if one.size)
 
-    def _catch_up(self, classes: Classes, rank: Rank) -> None:
-        if sum(map(len, self._levels.values())) > 2 * len(classes) + 16:
+    def _catch_up(self, autoclusters: Autoclusters, rank: Rank) -> None:
+        if sum(map(len, self._levels.values())) > 2 * len(autoclusters) + 16:
             self._forget()
-        fresh = list(takewhile(lambda one: one.number > self._newest, reversed(classes.values())))
-        for group in reversed(fresh):
-            if self.is_steady and not group.reads_clock:
-                self._ranks[group] = rank(group)
-            self._levels[self._ranks.get(group)].append(group)
-            self._newest = group.number
+        fresh = list(
+            takewhile(lambda one: one.number > self._newest, reversed(autoclusters.values()))
+        )
+        for autocluster in reversed(fresh):
+            if self.is_steady and not autocluster.reads_clock:
+                self._ranks[autocluster] = rank(autocluster)
+            self._levels[self._ranks.get(autocluster)].append(autocluster)
+            self._newest = autocluster.number

@@ -12,8 +12,8 @@ from kuntur.scheduler.fairshare.accounts import HALF_A_CORE, Accounts, account_n
 from kuntur.scheduler.fairshare.groups import Group
 from kuntur.scheduler.fairshare.limits import Limits
 from kuntur.scheduler.jobs import parallel_nodes
-from kuntur.scheduler.jobs.job import Cluster, Job
-from kuntur.scheduler.jobs.ranges import stretches
+from kuntur.scheduler.jobs.job import Cluster, Job, autocluster_of
+from kuntur.scheduler.jobs.ranges import job_ranges
 from kuntur.scheduler.kv_table import KeyValueTable
 from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.machines.slots import Partition
@@ -40,28 +40,28 @@ RETRIES_PER_STEP = 50
 class Matchmaker:
     def __init__(
         self,
-        site: Settings,
+        settings: Settings,
         clusters: dict[int, Cluster],
-        ledger: KeyValueTable,
+        kv_table: KeyValueTable,
         rng: Random,
         now: float,
     ) -> None:
-        self.site = site
+        self.settings = settings
         self.now = now
         self.clusters = clusters
-        self.classes: dict[Signature, Autocluster] = {}
-        self.lines: dict[str, SubmitterQueue] = {}  # By account.
-        self.accounts = Accounts(site.sharing, ledger)
-        self.allowances = Limits(site, self.accounts)
-        self.reservations = Reservations(self.accounts, self.allowances, clusters)
+        self.autoclusters: dict[Signature, Autocluster] = {}
+        self.queues: dict[str, SubmitterQueue] = {}  # By account.
+        self.accounts = Accounts(settings.sharing, kv_table)
+        self.limits = Limits(settings, self.accounts)
+        self.reservations = Reservations(self.accounts, self.limits, clusters)
         self.complaints = Complaints()
         self.offers = Offers(rng)
-        self.openings = FreeSlotIndex(self.offers.timed)
+        self.free_slots = FreeSlotIndex(self.offers.timed)
         self.placer = Placer(self, rng)
         self.retry_at = math.inf  # For what reads the clock.
         self.looks: list[tuple[float, Autocluster]] = []  # A heap of the classes' `look_at`.
-        self.sorter = Classifier(
-            ALWAYS_READ.union(*(e.references for e in site.sharing.expressions))
+        self.classifier = Classifier(
+            ALWAYS_READ.union(*(e.references for e in settings.sharing.expressions))
         )
         self._stirred: dict[SubmitterQueue, None] = {}  # They have something new to try.
         self._offered = 0  # The openings' version when all lines had last had their turn.
@@ -75,29 +75,31 @@ class Matchmaker:
     def add(self, job: Job) -> None:
         self._add_all(job.members)
 
-    def _add_all(self, stretch: Sequence[Job]) -> None:
-        waiting = [job for job in stretch if job.place is None]
-        for jobs in self.sorter.kinds(waiting) if waiting else ():
-            signature, reads_clock = self.sorter.classify(jobs[0])
-            group = self.classes.get(signature) or self._new_class(signature, jobs[0], reads_clock)
-            group.admit(jobs)
-            if group.is_parallel or group not in group.line.passed:
-                group.line.file(group)
-                self._stirred[group.line] = None
-            if group.size - len(jobs) <= len(group.reservations) < group.size:
-                self.look(group, self.now)
+    def _add_all(self, job_range: Sequence[Job]) -> None:
+        waiting = [job for job in job_range if job.autocluster is None]
+        for jobs in self.classifier.kinds(waiting) if waiting else ():
+            signature, reads_clock = self.classifier.classify(jobs[0])
+            autocluster = self.autoclusters.get(signature) or self._new_autocluster(
+                signature, jobs[0], reads_clock
+            )
+            autocluster.admit(jobs)
+            if autocluster.is_parallel or autocluster not in autocluster.queue.passed:
+                autocluster.queue.file(autocluster)
+                self._stirred[autocluster.queue] = None
+            if autocluster.size - len(jobs) <= len(autocluster.reservations) < autocluster.size:
+                self.look(autocluster, self.now)
 
-    def _new_class(self, signature: Signature, job: Job, reads_clock: bool) -> Autocluster:
-        name = account_name(job, self.site.uid_domain)
-        if name not in self.lines:
-            self.lines[name] = SubmitterQueue(self.accounts.get(name, self.now))
-        group = Autocluster(next(self._numbers), signature, job, self.lines[name], self.now)
-        self.classes[signature] = group
-        group.line.join(group)
+    def _new_autocluster(self, signature: Signature, job: Job, reads_clock: bool) -> Autocluster:
+        name = account_name(job, self.settings.uid_domain)
+        if name not in self.queues:
+            self.queues[name] = SubmitterQueue(self.accounts.get(name, self.now))
+        autocluster = Autocluster(next(self._numbers), signature, job, self.queues[name], self.now)
+        self.autoclusters[signature] = autocluster
+        autocluster.queue.join(autocluster)
         if reads_clock:
-            group.reads_clock = True
-            self._timed[group] = None
-        return group
+            autocluster.reads_clock = True
+            self._timed[autocluster] = None
+        return autocluster
 
     def discard(self, job: Job) -> None:
         self.discard_all(job.members)
@@ -105,37 +107,39 @@ class Matchmaker:
     def discard_all(self, jobs: Sequence[Job]) -> None:
         groups: dict[Autocluster, None] = {}
         for job in jobs:
-            if (group := job.place) is not None:
-                job.place = groups[group] = None
-                group.size -= 1
-        for group in groups:
-            self._shrink(group)
+            if (autocluster := job.autocluster) is not None:
+                job.autocluster = groups[autocluster] = None
+                autocluster.size -= 1
+        for autocluster in groups:
+            self._shrink(autocluster)
 
-    def _shrink(self, group: Autocluster) -> None:
-        if group.reservations:
-            self.reservations.trim(group)
-        if group.is_parallel and group.size:
-            self._try_again(group, afresh=False)
-        if not group.size:
-            del self.classes[group.signature]
-            self._timed.pop(group, None)
-            self.placer.held_back.pop(group, None)
-            group.line.leave(group)
-            if not group.line.classes:
-                del self.lines[group.account.name]
-                self._stirred.pop(group.line, None)
+    def _shrink(self, autocluster: Autocluster) -> None:
+        if autocluster.reservations:
+            self.reservations.trim(autocluster)
+        if autocluster.is_parallel and autocluster.size:
+            self._try_again(autocluster, afresh=False)
+        if not autocluster.size:
+            del self.autoclusters[autocluster.signature]
+            self._timed.pop(autocluster, None)
+            self.placer.held_back.pop(autocluster, None)
+            autocluster.queue.leave(autocluster)
+            if not autocluster.queue.autoclusters:
+                del self.queues[autocluster.account.name]
+                self._stirred.pop(autocluster.queue, None)
 
-    def look(self, group: Autocluster, at: float) -> None:
+    def look(self, autocluster: Autocluster, at: float) -> None:
         """See to it that room is sought for the class among running jobs, by `at`."""
-        if group.look_at is None or at < group.look_at:
-            group.look_at = at
-            heapq.heappush(self.looks, (at, group))
+        if autocluster.look_at is None or at < autocluster.look_at:
+            autocluster.look_at = at
+            heapq.heappush(self.looks, (at, autocluster))
 
     def _sort_again(self) -> None:
-        waiting = [job for c in self.clusters.values() for job in c.jobs.values() if job.place]
+        waiting = [
+            job for c in self.clusters.values() for job in c.jobs.values() if job.autocluster
+        ]
         self.discard_all(waiting)
-        for stretch in stretches(waiting):
-            self._add_all(stretch)
+        for job_range in job_ranges(waiting):
+            self._add_all(job_range)
 
     # Machines and settings
 
@@ -143,15 +147,15 @@ class Matchmaker:
         """Call this when a machine may have opened or closed, or has other slots or attributes.
         If only attributes changed, name them: most matter to no job."""
         self._replace(machine.name, list(machine.partitions.values()))
-        if self.sorter.widen(self.offers.survey(machine, attributes, self.now)):
+        if self.classifier.widen(self.offers.survey(machine, attributes, self.now)):
             self._sort_again()
         names = [name.lower() for name in attributes or ()]
         matters = attributes is None or any(map(self._is_read, names))
         for one in machine.partitions.values():
             if not one.open:
                 self.reservations.drop_all(one)
-            if matters or not one.open or one not in self.openings.places:
-                self.openings.update(one)
+            if matters or not one.open or one not in self.free_slots.places:
+                self.free_slots.update(one)
         self._divide()
 
     def machine_gone(self, machine: Machine) -> None:
@@ -159,14 +163,18 @@ class Matchmaker:
         self._divide()
 
     def _is_read(self, name: str) -> bool:
-        return name in self.sorter.read or name in self.sorter.roots or name in self.offers.read
+        return (
+            name in self.classifier.read
+            or name in self.classifier.roots
+            or name in self.offers.read
+        )
 
     def _replace(self, name: str, partitions: list[Partition]) -> None:
         for one in self.offers.replace(name, partitions):
             self.reservations.drop_all(one)
             self.reservations.released.pop(one, None)
             self._to_retry.pop(one, None)
-            self.openings.remove(one)
+            self.free_slots.remove(one)
 
     def _divide(self) -> None:
         groups = self.accounts.groups
@@ -174,37 +182,37 @@ class Matchmaker:
             groups.divide(self.offers.total_weight)
             self._release_held_back()
 
-    def reconfigure(self, site: Settings) -> None:
+    def reconfigure(self, settings: Settings) -> None:
         reservations = self.reservations
-        for one in [*reservations.handovers, *reservations.for_large]:
+        for one in [*reservations.preemptions, *reservations.for_large]:
             reservations.drop_all(one)
-        renamed = site.uid_domain != self.site.uid_domain
-        self.site = self.allowances.site = site
-        self.accounts.reconfigure(site.sharing, self.now)
+        renamed = settings.uid_domain != self.settings.uid_domain
+        self.settings = self.limits.settings = settings
+        self.accounts.reconfigure(settings.sharing, self.now)
         self.complaints.all.clear()
-        read = set[str]().union(*(expr.references for expr in site.sharing.expressions))
-        if self.sorter.widen(read) or renamed:
+        read = set[str]().union(*(expr.references for expr in settings.sharing.expressions))
+        if self.classifier.widen(read) or renamed:
             self._sort_again()
         self.try_all_again()
 
     def try_all_again(self) -> None:
         """For a change that may concern any job. Its cost grows with the pool."""
         for one in self.offers.partitions:
-            self.openings.update(one)
-        for group in self.classes.values():
-            self._try_again(group, afresh=True)
-            self.look(group, self.now)
+            self.free_slots.update(one)
+        for autocluster in self.autoclusters.values():
+            self._try_again(autocluster, afresh=True)
+            self.look(autocluster, self.now)
 
-    def _try_again(self, group: Autocluster, *, afresh: bool) -> None:
+    def _try_again(self, autocluster: Autocluster, *, afresh: bool) -> None:
         if afresh:
-            group.forget_tries()
-        group.line.file(group)
-        self._stirred[group.line] = None
+            autocluster.forget_tries()
+        autocluster.queue.file(autocluster)
+        self._stirred[autocluster.queue] = None
 
     def _release_held_back(self) -> None:
         held, self.placer.held_back = self.placer.held_back, {}
-        for group, afresh in held.items():
-            self._try_again(group, afresh=afresh)
+        for autocluster, afresh in held.items():
+            self._try_again(autocluster, afresh=afresh)
 
     # Runs
 
@@ -217,24 +225,27 @@ class Matchmaker:
             account.saved_in_use = account.in_use
         else:
             self.accounts.charge(account, claim.weight, self.now)
-        self.allowances.count(claim, in_use=1)
+        self.limits.count(claim, in_use=1)
         if partition := machine.partitions.get(claim.partition):
-            self.openings.update(partition)
+            self.free_slots.update(partition)
 
     def give_back(self, job: Job, claim: Claim, machine: Machine) -> None:
         """After the machine has it back."""
         account = self.accounts.named[claim.account]
         del account.jobs[job]
         self.accounts.charge(account, -claim.weight, self.now)
-        self.allowances.count(claim, in_use=-1)
+        self.limits.count(claim, in_use=-1)
         if self.placer.held_back and (claim.limits or account.caps()):
             self._release_held_back()
         # One run's end can open the other slots: its user's memory, or an old shape's last run.
         for partition in machine.partitions.values():
             self.reservations.has_left(partition, job)
-            ours, shut = partition.number == claim.partition, partition not in self.openings.places
+            ours, shut = (
+                partition.number == claim.partition,
+                partition not in self.free_slots.places,
+            )
             if ours or shut or "maxmemoryperuser" in machine.ad:
-                self.openings.update(partition)
+                self.free_slots.update(partition)
 
     # Matching
 
@@ -243,7 +254,7 @@ class Matchmaker:
         if self.now >= self.retry_at:
             self._retry()
         for _ in range(min(len(self._to_retry), RETRIES_PER_STEP)):
-            self.openings.update(self._to_retry.popitem()[0])
+            self.free_slots.update(self._to_retry.popitem()[0])
 
     @property
     def is_behind(self) -> bool:
@@ -255,76 +266,76 @@ class Matchmaker:
         while True:
             if self.reservations.released:
                 self._reopen()
-            version = self.openings.version
-            lines = list(self.lines.values() if self._offered < version else self._stirred)
-            if not lines or not self.openings.places or self.is_behind:
+            version = self.free_slots.version
+            queues = list(self.queues.values() if self._offered < version else self._stirred)
+            if not queues or not self.free_slots.places or self.is_behind:
                 return
             self._offered, self._stirred = version, {}
-            yield from self._round(lines)
+            yield from self._round(queues)
 
     def next_wake(self) -> float:
         """A machine may have opened since the last match."""
-        fresh = self._offered < self.openings.version and self.lines and self.openings.places
+        fresh = self._offered < self.free_slots.version and self.queues and self.free_slots.places
         due = fresh or self.is_behind or self.reservations.released or self._to_retry
         return self.now if due else self.retry_at
 
     def _retry(self) -> None:
         self.retry_at = math.inf
         self._to_retry |= dict.fromkeys([*self.offers.timed, *self.reservations.for_large])
-        for group in self._timed:
-            self._try_again(group, afresh=True)
+        for autocluster in self._timed:
+            self._try_again(autocluster, afresh=True)
 
     def _reopen(self) -> None:
         while self.reservations.released:
-            self.openings.update(self.reservations.released.popitem()[0])
+            self.free_slots.update(self.reservations.released.popitem()[0])
         self._release_held_back()
 
-    def _round(self, lines: list[SubmitterQueue]) -> Iterator[tuple[Job, Claim]]:
+    def _round(self, queues: list[SubmitterQueue]) -> Iterator[tuple[Job, Claim]]:
         now = self.now
         heaps: dict[Group, list[tuple[float, SubmitterQueue]]] = {}
-        for line in lines:
-            if line.has_turns or self._has_new_room(line):
-                entry = line.account.load(HALF_A_CORE, now), line
-                heapq.heappush(heaps.setdefault(line.account.group, []), entry)
+        for queue in queues:
+            if queue.has_untried or self._has_new_room(queue):
+                entry = queue.account.load(HALF_A_CORE, now), queue
+                heapq.heappush(heaps.setdefault(queue.account.group, []), entry)
         if self._timed or self.offers.timed or self.reservations.for_large:
-            self.retry_at = min(self.retry_at, now + self.site.periodic_seconds)
-        while heaps and self.openings.places:
+            self.retry_at = min(self.retry_at, now + self.settings.periodic_seconds)
+        while heaps and self.free_slots.places:
             leaf = min(heaps, key=_load) if len(heaps) > 1 else next(iter(heaps))
             heap = heaps[leaf]
-            line = heap[0][1]
-            if found := self._next_match(line):
+            queue = heap[0][1]
+            if found := self._next_match(queue):
                 job, partition, claim = found
-                job.place.last_start = now
+                autocluster_of(job).last_start = now
                 self.reservations.on_start(job, partition, claim, now)
-                served, reopened = job.place.line, bool(self.reservations.released)
+                served, reopened = autocluster_of(job).queue, bool(self.reservations.released)
                 self._matches_left -= 1
                 yield job, claim
-                if served is not line or reopened or self.is_behind:
+                if served is not queue or reopened or self.is_behind:
                     self._offered = 0  # The order has changed, or those ahead may now fit.
                     return
-            if found and line.classes:
-                heapq.heapreplace(heap, (line.account.load(HALF_A_CORE, now), line))
+            if found and queue.autoclusters:
+                heapq.heapreplace(heap, (queue.account.load(HALF_A_CORE, now), queue))
             else:
                 heapq.heappop(heap)
             if not heap:
                 del heaps[leaf]
 
-    def _has_new_room(self, line: SubmitterQueue) -> bool:
-        if self.openings.new_room(line.seen, *line.least):
+    def _has_new_room(self, queue: SubmitterQueue) -> bool:
+        if self.free_slots.new_room(queue.seen, *queue.least):
             return True
-        line.seen = self.openings.version
+        queue.seen = self.free_slots.version
         return False
 
-    def _next_match(self, line: SubmitterQueue) -> tuple[Job, Partition, Claim] | None:
-        if line.passed and self._has_new_room(line):
-            for group in list(line.passed):
-                if group.is_parallel or self.placer.untried(group):
-                    line.file(group)
-        line.seen = self.openings.version
-        while job := line.first(self.clusters):
+    def _next_match(self, queue: SubmitterQueue) -> tuple[Job, Partition, Claim] | None:
+        if queue.passed and self._has_new_room(queue):
+            for autocluster in list(queue.passed):
+                if autocluster.is_parallel or self.placer.untried(autocluster):
+                    queue.file(autocluster)
+        queue.seen = self.free_slots.version
+        while job := queue.first(self.clusters):
             if fit := self.placer.place(job):
                 return fit.job, fit.slot.partition, fit.claim
-            line.pass_over(job.place)
+            queue.pass_over(autocluster_of(job))
         return None
 
 

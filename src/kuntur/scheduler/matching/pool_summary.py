@@ -9,7 +9,7 @@ from kuntur.scheduler.jobs.job import all_reads
 from kuntur.scheduler.machines.machine import OUT_OF_THE_POOL, Machine
 from kuntur.scheduler.machines.slots import Partition
 from kuntur.scheduler.matching.fit import counts_cores, weight_of
-from kuntur.scheduler.matching.index.free_slots import is_choosy
+from kuntur.scheduler.matching.index.free_slots import is_ranking
 from kuntur.scheduler.matching.machine_rank import MachineRankCache
 
 POLICIES = frozenset({"start", "rank", "slotweight", "maxmemoryperuser"})
@@ -19,14 +19,14 @@ class Offers:
     def __init__(self, rng: Random) -> None:
         self._rng = rng
         self.partitions: list[Partition] = []
-        self.choosy: dict[Partition, MachineRankCache] = {}
+        self.ranking: dict[Partition, MachineRankCache] = {}
         self.timed: dict[Partition, None] = {}  # Their ads read the clock.
         self.weighted: dict[Partition, None] = {}  # Their SlotWeight is not their cores.
         self.total_weight = 0.0
         self.read = set(POLICIES)  # The names that machines' own expressions read.
         self._of: dict[str, list[Partition]] = {}
         self._weights: dict[Partition, float] = {}
-        self._tastes: WeakValueDictionary[object, MachineRankCache] = WeakValueDictionary()
+        self._rank_caches: WeakValueDictionary[object, MachineRankCache] = WeakValueDictionary()
 
     def replace(self, name: str, partitions: list[Partition]) -> list[Partition]:
         """Returns those that the machine has no longer."""
@@ -38,7 +38,7 @@ class Offers:
         for one in old:
             self.partitions.remove(one)
             self.total_weight = round(self.total_weight - self._weights.pop(one, 0), 6)
-            self.choosy.pop(one, None)
+            self.ranking.pop(one, None)
             self.timed.pop(one, None)
             self.weighted.pop(one, None)
         self.partitions += partitions
@@ -55,22 +55,22 @@ class Offers:
             if clock or any(item.reads_clock for item in items):
                 self.timed[one] = None
             self.weighted.pop(one, None) if counts_cores(one) else self.weighted.setdefault(one)
-            if is_choosy(one):
-                self.choosy[one] = self._taste(one)
+            if is_ranking(one):
+                self.ranking[one] = self._rank_cache(one)
             else:
-                self.choosy.pop(one, None)
+                self.ranking.pop(one, None)
             weight = weight_of(one.whole, None, now, self._rng)
             weight = one.whole.amounts.get("cpus", 0) if weight is None else weight
-            weight *= OUT_OF_THE_POOL.isdisjoint(machine.bars)  # Or quotas would swing.
+            weight *= OUT_OF_THE_POOL.isdisjoint(machine.closed_reasons)  # Or quotas would swing.
             self.total_weight = round(self.total_weight + weight - self._weights.get(one, 0), 6)
             self._weights[one] = weight
         self.read |= names
         return names | {v + kind for v in ("request", "require") for kind in machine.spellings}
 
-    def _taste(self, partition: Partition) -> MachineRankCache:
+    def _rank_cache(self, partition: Partition) -> MachineRankCache:
         read, reads_clock = all_reads(partition.whole, ["rank"])
         items = ((name, partition.whole.lookup(name)) for name in sorted(read))
         key = tuple((name, unparse(item)) for name, item in items if item is not None)
-        if not (taste := self._tastes.get(key)):
-            taste = self._tastes[key] = MachineRankCache(is_steady=not reads_clock)
-        return taste
+        if not (rank_cache := self._rank_caches.get(key)):
+            rank_cache = self._rank_caches[key] = MachineRankCache(is_steady=not reads_clock)
+        return rank_cache

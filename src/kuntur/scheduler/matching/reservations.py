@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare.accounts import Accounts, lead
 from kuntur.scheduler.fairshare.limits import Limits
-from kuntur.scheduler.jobs.job import Cluster, Job, number
+from kuntur.scheduler.jobs.job import Cluster, Job, autocluster_of, number
 from kuntur.scheduler.machines.slots import Partition, Slot
 from kuntur.scheduler.matching.autoclusters import Autocluster
 
@@ -22,8 +22,10 @@ CLEAR_LEAD = 1.1  # Less than this is not worth a disturbance, and would soon be
 class Reservation:
     """For whichever job of the class is first when the room is free."""
 
-    def __init__(self, group: Autocluster, partition: Partition, claim: Claim, now: float) -> None:
-        self.group = group
+    def __init__(
+        self, autocluster: Autocluster, partition: Partition, claim: Claim, now: float
+    ) -> None:
+        self.autocluster = autocluster
         self.partition = partition
         self.claim = claim
         self.stake = claim.weight  # Of all its nodes, if the job is parallel.
@@ -47,13 +49,13 @@ class PendingPreemption:
     """The jobs that are leaving one partition, and those that are to have their room."""
 
     def __init__(self) -> None:
-        self.heirs: list[Reservation] = []
+        self.preemptors: list[Reservation] = []
         self.victims: dict[Job, Claim] = {}
         self.due = math.inf  # When the first of the victims that are retiring is to be evicted.
         self.makeup = 0, 0  # How many heirs and runs there were when that was planned.
 
 
-class Kept(NamedTuple):
+class Reserved(NamedTuple):
     """A refusal: the room is free, but not for this job."""
 
     reservation: Reservation
@@ -61,7 +63,7 @@ class Kept(NamedTuple):
 
     def __call__(self) -> str:
         kept = self.reservation
-        return f"room on {kept.claim.machine} is kept for a job of {kept.group.account.name}"
+        return f"room on {kept.claim.machine} is kept for a job of {kept.autocluster.account.name}"
 
 
 def claim_of(job: Job) -> Claim:
@@ -111,13 +113,11 @@ def free_by(partition: Partition, claim: Claim, runs: Iterable[Job], now: float)
 
 
 class Reservations:
-    def __init__(
-        self, accounts: Accounts, allowances: Limits, clusters: dict[int, Cluster]
-    ) -> None:
+    def __init__(self, accounts: Accounts, limits: Limits, clusters: dict[int, Cluster]) -> None:
         self._clusters = clusters
         self._accounts = accounts
-        self._allowances = allowances
-        self.handovers: dict[Partition, PendingPreemption] = {}
+        self._limits = limits
+        self.preemptions: dict[Partition, PendingPreemption] = {}
         self.for_large: dict[Partition, Reservation] = {}
         self.released: dict[Partition, None] = {}  # Where others may now have more.
 
@@ -125,107 +125,120 @@ class Reservations:
         self.for_large[reservation.partition] = reservation
         self._promise(reservation)
 
-    def hand_over(self, heir: Reservation, victims: list[Job]) -> PendingPreemption:
-        handover = self.handovers.setdefault(heir.partition, PendingPreemption())
-        handover.heirs.append(heir)
-        self._promise(heir)
-        self.released[heir.partition] = None  # The heir may now have what was kept for another.
+    def begin_preemption(self, preemptor: Reservation, victims: list[Job]) -> PendingPreemption:
+        preemption = self.preemptions.setdefault(preemptor.partition, PendingPreemption())
+        preemption.preemptors.append(preemptor)
+        self._promise(preemptor)
+        self.released[preemptor.partition] = (
+            None  # The heir may now have what was kept for another.
+        )
         for job in victims:
-            claim = handover.victims[job] = claim_of(job)
+            claim = preemption.victims[job] = claim_of(job)
             self._accounts.named[claim.account].count(leaving=claim.weight)
-        return handover
+        return preemption
 
     def _promise(self, reservation: Reservation) -> None:
-        reservation.group.reservations.append(reservation)
-        reservation.group.account.count(promised=reservation.claim.weight)
-        self._allowances.count(reservation.claim, promised=1)
+        reservation.autocluster.reservations.append(reservation)
+        reservation.autocluster.account.count(promised=reservation.claim.weight)
+        self._limits.count(reservation.claim, promised=1)
 
     def is_for_large(self, reservation: Reservation) -> bool:
         return self.for_large.get(reservation.partition) is reservation
 
     def drop(self, reservation: Reservation) -> None:
         partition = reservation.partition
-        reservation.group.reservations.remove(reservation)
-        reservation.group.account.count(promised=-reservation.claim.weight)
-        self._allowances.count(reservation.claim, promised=-1)
+        reservation.autocluster.reservations.remove(reservation)
+        reservation.autocluster.account.count(promised=-reservation.claim.weight)
+        self._limits.count(reservation.claim, promised=-1)
         self.released[partition] = None
         if self.is_for_large(reservation):
             del self.for_large[partition]
             return
-        handover = self.handovers[partition]
-        handover.heirs.remove(reservation)
-        if not handover.heirs:
-            for job in list(handover.victims):
+        preemption = self.preemptions[partition]
+        preemption.preemptors.remove(reservation)
+        if not preemption.preemptors:
+            for job in list(preemption.victims):
                 self.has_left(partition, job)
-            del self.handovers[partition]
+            del self.preemptions[partition]
 
     def drop_all(self, partition: Partition) -> None:
         if partition in self.for_large:
             self.drop(self.for_large[partition])
-        while partition in self.handovers:
-            self.drop(self.handovers[partition].heirs[-1])
+        while partition in self.preemptions:
+            self.drop(self.preemptions[partition].preemptors[-1])
 
-    def trim(self, group: Autocluster) -> None:
+    def trim(self, autocluster: Autocluster) -> None:
         """Keep room for no more jobs than wait. That which costs least to give up goes first."""
-        most = math.inf if group.is_parallel and group.size else group.size
-        while len(group.reservations) > most:
-            self.drop(max(group.reservations, key=self._uncertainty))
+        most = math.inf if autocluster.is_parallel and autocluster.size else autocluster.size
+        while len(autocluster.reservations) > most:
+            self.drop(max(autocluster.reservations, key=self._uncertainty))
 
     def _uncertainty(self, reservation: Reservation) -> tuple[bool, bool, float]:
         large = self.is_for_large(reservation)
-        retiring = not large and self.handovers[reservation.partition].due < math.inf
+        retiring = not large and self.preemptions[reservation.partition].due < math.inf
         return large, retiring, reservation.since
 
     def has_left(self, partition: Partition, job: Job) -> None:
-        handover = self.handovers.get(partition)
-        if handover and (claim := handover.victims.pop(job, None)):
+        preemption = self.preemptions.get(partition)
+        if preemption and (claim := preemption.victims.pop(job, None)):
             self._accounts.named[claim.account].count(leaving=-claim.weight)
 
     def on_start(self, job: Job, partition: Partition, claim: Claim, now: float) -> None:
         """Before the job takes its claim."""
-        own = [one for one in job.place.reservations if one.partition is partition]
+        own = [one for one in autocluster_of(job).reservations if one.partition is partition]
         large = self.for_large.get(partition)
         if own:
             self.drop(own[0])
         elif large and self._intrusion(large, job, claim, now):
             self.drop(large)  # It has yielded, and would keep the rest idle in vain.
 
-    def refusal(self, job: Job, partition: Partition, claim: Claim, now: float) -> Kept | None:
-        if handover := self.handovers.get(partition):
-            others = [heir for heir in handover.heirs if heir.group is not job.place]
-            rest = room_after(partition, handover.victims.values(), (one.claim for one in others))
+    def refusal(self, job: Job, partition: Partition, claim: Claim, now: float) -> Reserved | None:
+        if preemption := self.preemptions.get(partition):
+            others = [
+                preemptor
+                for preemptor in preemption.preemptors
+                if preemptor.autocluster is not job.autocluster
+            ]
+            rest = room_after(partition, preemption.victims.values(), (one.claim for one in others))
             if others and not _holds(rest, claim):
-                return Kept(others[0], 0)
+                return Reserved(others[0], 0)
         large = self.binding(job, partition, now)
         return self._intrusion(large, job, claim, now) if large else None
 
     def binding(self, job: Job, partition: Partition, now: float) -> Reservation | None:
         """A large job's reservation yields to a job that is clearly ahead of it."""
         large = self.for_large.get(partition)
-        if not large or large.group is job.place:
+        if not large or large.autocluster is job.autocluster:
             return None
-        mine, theirs, weight = job.place.account, large.group.account, large.stake
+        mine, theirs, weight = autocluster_of(job).account, large.autocluster.account, large.stake
         if mine is theirs:
-            return large if job.turn > large.group.first(self._clusters).turn else None
+            return (
+                large if job.sort_key > large.autocluster.first(self._clusters).sort_key else None
+            )
         return None if lead(mine, 2 * weight, theirs, weight, now) > CLEAR_LEAD else large
 
     def keeps_out(self, job: Job, partition: Partition, now: float) -> bool:
         """Whether the job is refused however little it claims. Far quicker than a try."""
-        least = Claim("", {"cpus": int(job.place.cpus), "memory": int(job.place.memory)}, {}, {})
+        least = Claim(
+            "",
+            {"cpus": int(autocluster_of(job).cpus), "memory": int(autocluster_of(job).memory)},
+            {},
+            {},
+        )
         return bool(self.refusal(job, partition, least, now))
 
     def __contains__(self, partition: Partition) -> bool:
-        return partition in self.for_large or partition in self.handovers
+        return partition in self.for_large or partition in self.preemptions
 
     def __len__(self) -> int:
-        return len(self.for_large) + len(self.handovers)
+        return len(self.for_large) + len(self.preemptions)
 
-    def _intrusion(self, large: Reservation, job: Job, claim: Claim, now: float) -> Kept | None:
+    def _intrusion(self, large: Reservation, job: Job, claim: Claim, now: float) -> Reserved | None:
         """A job is harmless if the large one can still start when any older run ends, or if it
         will be gone before the large one could start."""
         rest, gap = large.outlook(now)
         if _holds(rest, claim):
             return None
         if gap == math.inf:
-            gap = self._allowances.site.sharing.backfill_seconds
-        return None if 0 < declared_seconds(job) <= gap else Kept(large, gap)
+            gap = self._limits.settings.sharing.backfill_seconds
+        return None if 0 < declared_seconds(job) <= gap else Reserved(large, gap)

@@ -13,52 +13,53 @@ from kuntur.scheduler.preemption.work_budget import WORK_OF_A_TRY, spend
 from kuntur.scheduler.state.state import State
 
 
-def reserve(state: State, job: Job, group: Autocluster) -> None:
-    pool, sharing, now = state.matchmaker, state.site.sharing, state.now
-    reservations = pool.reservations
-    since = min((kept.since for kept in group.reservations), default=now)
+def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
+    matchmaker, sharing, now = state.matchmaker, state.settings.sharing, state.now
+    reservations = matchmaker.reservations
+    since = min((kept.since for kept in autocluster.reservations), default=now)
     if now > since + PATIENCE_SECONDS:
-        group.since = now + PATIENCE_SECONDS
-    before = {kept.partition: kept for kept in group.reservations}
-    due = sharing.reserve_at_most and now >= group.since + sharing.reserve_after
-    seating = _plan(state, job, group) if due and is_ready(job) else None
-    shares = seating.shares if seating else {}
+        autocluster.since = now + PATIENCE_SECONDS
+    before = {kept.partition: kept for kept in autocluster.reservations}
+    due = sharing.reserve_at_most and now >= autocluster.since + sharing.reserve_after
+    gang = _plan(state, job, autocluster) if due and is_ready(job) else None
+    shares = gang.shares if gang else {}
     for kept in list(reservations.for_large.values()) if shares else before.values():
-        if kept.group.is_parallel or kept.partition in shares:
+        if kept.autocluster.is_parallel or kept.partition in shares:
             reservations.drop(kept)
     stake = sum(claim.weight for claim in shares.values())
     for partition, claim in shares.items():
-        kept = Reservation(group, partition, claim, now)
+        kept = Reservation(autocluster, partition, claim, now)
         kept.stake, kept.since = stake, before[partition].since if partition in before else now
         reservations.keep_for_large(kept)
 
 
-def _plan(state: State, job: Job, group: Autocluster) -> GangPlacement | None:
+def _plan(state: State, job: Job, autocluster: Autocluster) -> GangPlacement | None:
     """Room that is kept for another job is taken over only if that job is the younger."""
-    pool = state.matchmaker
-    large = pool.reservations.for_large
+    matchmaker = state.matchmaker
+    large = matchmaker.reservations.for_large
     older = {
         partition: kept
         for partition, kept in large.items()
-        if kept.group is not group and kept.group.first(pool.clusters).cluster.id <= job.cluster.id
+        if kept.autocluster is not autocluster
+        and kept.autocluster.first(matchmaker.clusters).cluster.id <= job.cluster.id
     }
-    if any(kept.group.is_parallel for kept in older.values()):
+    if any(kept.autocluster.is_parallel for kept in older.values()):
         return None
 
     def is_to_be_had(one: Partition) -> bool:
-        return one.open and one not in older and one not in pool.reservations.handovers
+        return one.open and one not in older and one not in matchmaker.reservations.preemptions
 
-    seating = GangPlacement(pool, job, group.account.name)
-    found = seating.once_empty(list(filter(is_to_be_had, pool.offers.partitions)))
-    spend(state, WORK_OF_A_TRY + seating.tries)
+    gang = GangPlacement(matchmaker, job, autocluster.account.name)
+    found = gang.once_empty(list(filter(is_to_be_had, matchmaker.offers.partitions)))
+    spend(state, WORK_OF_A_TRY + gang.tries)
     if not found:
         return None
     # What is promised to other jobs counts, or each could wait for the other's part of a quota.
-    total, own = seating.total, [kept.claim for kept in group.reservations]
+    total, own = gang.total, [kept.claim for kept in autocluster.reservations]
     weight = total.weight - sum(claim.weight for claim in own)
     limits = {
         name: wanted - sum(claim.limits.get(name, 0) for claim in own)
         for name, wanted in total.limits.items()
     }
-    short = pool.allowances.shortage_when_idle(group.account, limits, weight, promises=True)
-    return None if short else seating
+    short = matchmaker.limits.shortage_when_idle(autocluster.account, limits, weight, promises=True)
+    return None if short else gang

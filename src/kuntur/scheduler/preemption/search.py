@@ -10,9 +10,9 @@ from kuntur.scheduler.preemption import gang_reservation, starvation, victims
 from kuntur.scheduler.preemption.work_budget import (
     CHOICES_PER_LOOK,
     WORK_OF_A_TRY,
+    budget_free_at,
     busy_accounts,
-    is_tired,
-    rested_at,
+    is_over_budget,
     some_partitions,
     spend,
 )
@@ -23,86 +23,94 @@ MOST_PERIODS = 5  # The longer a class has waited, the less a minute changes.
 
 
 def next_wake(state: State) -> float:
-    pool = state.matchmaker
-    while pool.looks and not _is_wanted(*pool.looks[0]):
-        heapq.heappop(pool.looks)
-    look = max(pool.looks[0][0], rested_at(state)) if pool.looks else math.inf
-    return min([look, *(handover.due for handover in pool.reservations.handovers.values())])
+    matchmaker = state.matchmaker
+    while matchmaker.looks and not _is_wanted(*matchmaker.looks[0]):
+        heapq.heappop(matchmaker.looks)
+    look = max(matchmaker.looks[0][0], budget_free_at(state)) if matchmaker.looks else math.inf
+    return min(
+        [look, *(preemption.due for preemption in matchmaker.reservations.preemptions.values())]
+    )
 
 
-def _is_wanted(at: float, group: Autocluster) -> bool:
-    return group.size > 0 and group.look_at == at
+def _is_wanted(at: float, autocluster: Autocluster) -> bool:
+    return autocluster.size > 0 and autocluster.look_at == at
 
 
 def make_room(state: State) -> None:
     """Call this once all jobs that can start have started."""
-    pool = state.matchmaker
-    if pool.is_behind:
+    matchmaker = state.matchmaker
+    if matchmaker.is_behind:
         return
-    if pool.reservations.handovers:
+    if matchmaker.reservations.preemptions:
         _review_handovers(state)
-    if not pool.looks or pool.looks[0][0] > state.now or is_tired(state):
+    if not matchmaker.looks or matchmaker.looks[0][0] > state.now or is_over_budget(state):
         return
     due: list[Autocluster] = []
-    while pool.looks and pool.looks[0][0] <= state.now and len(due) < CLASSES_AT_ONCE:
-        at, group = heapq.heappop(pool.looks)
-        if _is_wanted(at, group):
-            group.look_at = None
-            due.append(group)
-    line = sorted((_order(state, group), group) for group in due)
-    while line and not is_tired(state):
-        _, group = heapq.heappop(line)
-        job = group.first(pool.clusters)
-        if not group.is_parallel and _preempt(state, job, group):
-            heapq.heappush(line, (_order(state, group), group))
+    while matchmaker.looks and matchmaker.looks[0][0] <= state.now and len(due) < CLASSES_AT_ONCE:
+        at, autocluster = heapq.heappop(matchmaker.looks)
+        if _is_wanted(at, autocluster):
+            autocluster.look_at = None
+            due.append(autocluster)
+    line = sorted((_order(state, autocluster), autocluster) for autocluster in due)
+    while line and not is_over_budget(state):
+        _, autocluster = heapq.heappop(line)
+        job = autocluster.first(matchmaker.clusters)
+        if not autocluster.is_parallel and _preempt(state, job, autocluster):
+            heapq.heappush(line, (_order(state, autocluster), autocluster))
             continue
-        (gang_reservation if group.is_parallel else starvation).reserve(state, job, group)
+        (gang_reservation if autocluster.is_parallel else starvation).reserve(
+            state, job, autocluster
+        )
         spend(state, WORK_OF_A_TRY)
-        pool.look(group, state.now + _pause(state, group))
-    for _, group in line:
-        pool.look(group, state.now)
+        matchmaker.look(autocluster, state.now + _pause(state, autocluster))
+    for _, autocluster in line:
+        matchmaker.look(autocluster, state.now)
 
 
-def _pause(state: State, group: Autocluster) -> float:
-    period, waited = state.site.periodic_seconds, state.now - group.since
+def _pause(state: State, autocluster: Autocluster) -> float:
+    period, waited = state.settings.periodic_seconds, state.now - autocluster.since
     pause = min(max(waited / 20, period), MOST_PERIODS * period)
-    patience = state.site.sharing.reserve_after - waited
+    patience = state.settings.sharing.reserve_after - waited
     return min(patience, pause) if patience > 0 else pause
 
 
-def _order(state: State, group: Autocluster) -> tuple[tuple[float, ...], int]:
-    account = group.account
-    return account.standing(state.now, account.promised), group.turns[0]
+def _order(state: State, autocluster: Autocluster) -> tuple[tuple[float, ...], int]:
+    account = autocluster.account
+    return account.standing(state.now, account.promised), autocluster.sort_keys[0]
 
 
 def _review_handovers(state: State) -> None:
     """Plan again where retirement is over or may be needless, and where the heirs did not come."""
-    pool = state.matchmaker
-    for partition, handover in list(pool.reservations.handovers.items()):
-        heirs, retiring = handover.heirs[:], handover.due < math.inf
-        changed = handover.makeup != (len(heirs), len(partition.runs))
-        if handover.victims and not (retiring and (changed or handover.due <= state.now)):
+    matchmaker = state.matchmaker
+    for partition, preemption in list(matchmaker.reservations.preemptions.items()):
+        preemptors, retiring = preemption.preemptors[:], preemption.due < math.inf
+        changed = preemption.makeup != (len(preemptors), len(partition.runs))
+        if preemption.victims and not (retiring and (changed or preemption.due <= state.now)):
             continue
-        for heir in heirs:
-            pool.reservations.drop(heir)
-        for heir in heirs if retiring else ():
-            job = heir.group.first(pool.clusters)
+        for preemptor in preemptors:
+            matchmaker.reservations.drop(preemptor)
+        for preemptor in preemptors if retiring else ():
+            job = preemptor.autocluster.first(matchmaker.clusters)
             if plan := victims.plan(state, job, partition):
                 victims.carry_out(state, job, plan)
 
 
-def _preempt(state: State, job: Job, group: Autocluster) -> bool:
-    pool, sharing = state.matchmaker, state.site.sharing
-    heirs = sum(not pool.reservations.is_for_large(one) for one in group.reservations)
-    if not sharing.preempts or heirs >= group.size:
+def _preempt(state: State, job: Job, autocluster: Autocluster) -> bool:
+    matchmaker, sharing = state.matchmaker, state.settings.sharing
+    preemptors = sum(
+        not matchmaker.reservations.is_for_large(one) for one in autocluster.reservations
+    )
+    if not sharing.preempts or preemptors >= autocluster.size:
         return False
-    rivals = _outranked(state, group) if sharing.preemption_requirements is not None else set()
-    among = pool.offers.partitions if rivals else list(pool.offers.choosy)
+    rivals = (
+        _outranked(state, autocluster) if sharing.preemption_requirements is not None else set()
+    )
+    among = matchmaker.offers.partitions if rivals else list(matchmaker.offers.ranking)
     plans: list[victims.Plan] = []
-    for partition in some_partitions(state, group, among):
+    for partition in some_partitions(state, autocluster, among):
         held = rivals and any(claim_of(one).account in rivals for one in partition.runs.values())
-        emptying = rivals and partition in pool.reservations.handovers
-        if held or emptying or pool.placer.prefers(group, partition):
+        emptying = rivals and partition in matchmaker.reservations.preemptions
+        if held or emptying or matchmaker.placer.prefers(autocluster, partition):
             spend(state, WORK_OF_A_TRY)
             plans += filter(None, [victims.plan(state, job, partition)])
         if len(plans) >= CHOICES_PER_LOOK:
@@ -112,11 +120,11 @@ def _preempt(state: State, job: Job, group: Autocluster) -> bool:
     return bool(plans)
 
 
-def _outranked(state: State, group: Autocluster) -> set[str]:
+def _outranked(state: State, autocluster: Autocluster) -> set[str]:
     """The accounts that may lose a run to the class, if the run is small enough."""
-    gain, loss = (0, 0) if state.matchmaker.offers.weighted else (group.cpus, 1)
+    gain, loss = (0, 0) if state.matchmaker.offers.weighted else (autocluster.cpus, 1)
     return {
         other.name
         for other in busy_accounts(state)
-        if victims.outranks(state, group.account, other, gain, loss)
+        if victims.outranks(state, autocluster.account, other, gain, loss)
     }

@@ -6,7 +6,7 @@ from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare.accounts import Account, lead, parting
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.slots import Partition
-from kuntur.scheduler.matching.autoclusters import Autocluster, turn_of
+from kuntur.scheduler.matching.autoclusters import Autocluster, sort_key_of
 from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, free_by
 from kuntur.scheduler.preemption.work_budget import (
     CHOICES_PER_LOOK,
@@ -20,24 +20,31 @@ from kuntur.scheduler.state.state import State
 PATIENCE_SECONDS = 86400  # Room is kept no longer, and then for as long not at all.
 
 
-def reserve(state: State, job: Job, group: Autocluster) -> None:
-    pool, sharing, now = state.matchmaker, state.site.sharing, state.now
-    _review(state, job, group)
+def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
+    matchmaker, sharing, now = state.matchmaker, state.settings.sharing, state.now
+    _review(state, job, autocluster)
     most = math.ceil(sharing.reserve_at_most * len(state.machines))
-    enough = len(pool.reservations.for_large) >= most or len(group.reservations) >= group.size
-    if enough or now < group.since + sharing.reserve_after:
+    enough = (
+        len(matchmaker.reservations.for_large) >= most
+        or len(autocluster.reservations) >= autocluster.size
+    )
+    if enough or now < autocluster.since + sharing.reserve_after:
         return
-    if choices := _choices(state, job, group):
-        pool.reservations.keep_for_large(min(choices, key=lambda one: _distance(one, now)))
+    if choices := _choices(state, job, autocluster):
+        matchmaker.reservations.keep_for_large(min(choices, key=lambda one: _distance(one, now)))
 
 
-def _review(state: State, job: Job, group: Autocluster) -> None:
-    pool = state.matchmaker
-    for kept in [one for one in group.reservations if pool.reservations.is_for_large(one)]:
+def _review(state: State, job: Job, autocluster: Autocluster) -> None:
+    matchmaker = state.matchmaker
+    for kept in [
+        one for one in autocluster.reservations if matchmaker.reservations.is_for_large(one)
+    ]:
         if state.now > kept.since + PATIENCE_SECONDS:
-            group.since = state.now + PATIENCE_SECONDS
-        if group.since > state.now or not pool.placer.claim_when_empty(job, kept.partition):
-            pool.reservations.drop(kept)
+            autocluster.since = state.now + PATIENCE_SECONDS
+        if autocluster.since > state.now or not matchmaker.placer.claim_when_empty(
+            job, kept.partition
+        ):
+            matchmaker.reservations.drop(kept)
 
 
 def _distance(choice: Reservation, now: float) -> tuple[float, float]:
@@ -47,56 +54,69 @@ def _distance(choice: Reservation, now: float) -> tuple[float, float]:
     return free_by(partition, claim, partition.runs.values(), now), lacking
 
 
-def _is_ahead(group: Autocluster, other: Account, now: float) -> bool:
+def _is_ahead(autocluster: Autocluster, other: Account, now: float) -> bool:
     """A job that is larger than its user's share can have that share only on average, by turns."""
-    mine = group.account
-    if lead(mine, group.cpus, other, 1, now) > CLEAR_LEAD:
+    mine = autocluster.account
+    if lead(mine, autocluster.cpus, other, 1, now) > CLEAR_LEAD:
         return True
     if mine.in_use or mine.promised or parting(mine, other):
         return False
     return mine.lasting_load(now) < other.lasting_load(now)
 
 
-def _choices(state: State, job: Job, group: Autocluster) -> list[Reservation]:
-    pool, now, mine = state.matchmaker, state.now, group.account
+def _choices(state: State, job: Job, autocluster: Autocluster) -> list[Reservation]:
+    matchmaker, now, mine = state.matchmaker, state.now, autocluster.account
     others = (one for one in busy_accounts(state) if one is not mine)
-    behind = {one.name for one in others if _is_ahead(group, one, now)}
-    stalled = not group.reservations and now >= group.last_start + state.site.sharing.reserve_after
+    behind = {one.name for one in others if _is_ahead(autocluster, one, now)}
+    stalled = (
+        not autocluster.reservations
+        and now >= autocluster.last_start + state.settings.sharing.reserve_after
+    )
 
     def has_passed(other: Job) -> bool:
         assert other.run
         account = other.run.claim.account
-        own = stalled and account == mine.name and turn_of(other) > job.turn
-        return other.run.since >= group.since and (own or account in behind)
+        own = stalled and account == mine.name and sort_key_of(other) > job.sort_key
+        return other.run.since >= autocluster.since and (own or account in behind)
 
     choices: list[Reservation] = []
     claim = None  # Nearly always the same everywhere, so the last one saves most tries.
-    for one in some_partitions(state, group, pool.offers.partitions if behind or stalled else []):
-        if one in pool.reservations.for_large or one in pool.reservations.handovers or not one.open:
+    for one in some_partitions(
+        state, autocluster, matchmaker.offers.partitions if behind or stalled else []
+    ):
+        if (
+            one in matchmaker.reservations.for_large
+            or one in matchmaker.reservations.preemptions
+            or not one.open
+        ):
             continue
         spend(state, len(one.runs))
         passed = [claim_of(other) for other in one.runs.values() if has_passed(other)]
-        if not passed or (claim and not _is_larger(state, group, claim, one, passed)):
+        if not passed or (claim and not _is_larger(state, autocluster, claim, one, passed)):
             continue
         spend(state, WORK_OF_A_TRY)
-        if found := pool.placer.claim_when_empty(job, one):
+        if found := matchmaker.placer.claim_when_empty(job, one):
             claim = None if one.static else found
-            if _is_larger(state, group, found, one, passed):
-                choices.append(Reservation(group, one, found, now))
+            if _is_larger(state, autocluster, found, one, passed):
+                choices.append(Reservation(autocluster, one, found, now))
         if len(choices) >= CHOICES_PER_LOOK:
             break
     return choices
 
 
 def _is_larger(
-    state: State, group: Autocluster, claim: Claim, partition: Partition, passed: list[Claim]
+    state: State, autocluster: Autocluster, claim: Claim, partition: Partition, passed: list[Claim]
 ) -> bool:
     """Whether the claim could not have been made in the place of one of those that passed it."""
-    allowances, account, free = state.matchmaker.allowances, group.account, partition.free.amounts
-    if allowances.shortage_when_idle(account, claim.limits, claim.weight, promises=True):
+    pool_limits, account, free = (
+        state.matchmaker.limits,
+        autocluster.account,
+        partition.free.amounts,
+    )
+    if pool_limits.shortage_when_idle(account, claim.limits, claim.weight, promises=True):
         return False
-    if short := allowances.shortage(account, claim.limits, claim.weight):
-        parts = (allowances.counts_in(other, short.of) for other in passed)
+    if short := pool_limits.shortage(account, claim.limits, claim.weight):
+        parts = (pool_limits.counts_in(other, short.of) for other in passed)
         return any(0 < part < short.taken + short.wanted - short.size for part in parts)
     return any(
         amount > free.get(kind, 0) + other.amounts.get(kind, 0)

@@ -7,13 +7,12 @@ from kuntur.classad import ERROR, Expr, Value, evaluate, is_true
 from kuntur.model.records import Claim
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.fairshare.accounts import Account, lead, parting
-from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.machines.slots import Partition, retirement_seconds
-from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, room_after
 from kuntur.scheduler.state.state import State
 
-TRUCE_SECONDS = 3600  # For so long, a user does not preempt one who has preempted them.
+COOLDOWN_SECONDS = 3600  # For so long, a user does not preempt one who has preempted them.
 FOREVER_SECONDS = 1e9
 
 
@@ -83,38 +82,41 @@ class _Contest:
 def outranks(state: State, mine: Account, theirs: Account, gain: float, loss: float) -> bool:
     """Whether fair share speaks for a preemption. Each one brings shares closer to what is due,
     so that none undoes another."""
-    if mine is theirs or state.truces.get((theirs.name, mine.name), 0) > state.now:
+    if mine is theirs or state.cooldowns.get((theirs.name, mine.name), 0) > state.now:
         return False
     better = parting(mine, theirs) or mine.priority(state.now) < theirs.priority(state.now)
     return bool(better) and lead(mine, gain, theirs, loss, state.now) > CLEAR_LEAD
 
 
 def _victim(state: State, job: Job, rank: float, gain: float, other: Job) -> Victim | None:
-    pool, claim = state.matchmaker, claim_of(other)
+    matchmaker, claim = state.matchmaker, claim_of(other)
     assert other.run
     partition = state.machines[claim.machine].partitions[claim.partition]
-    their_rank, costs = pool.placer.machine_rank(other, partition), not other.run.stop
-    test, theirs = state.site.sharing.preemption_requirements, pool.accounts.named[claim.account]
+    their_rank, costs = matchmaker.placer.machine_rank(other, partition), not other.run.stop
+    test, theirs = (
+        state.settings.sharing.preemption_requirements,
+        matchmaker.accounts.named[claim.account],
+    )
     by_rank = rank > their_rank
     if not by_rank:
         if rank < their_rank or test is None:
             return None
-        if not outranks(state, job.place.account, theirs, gain, claim.weight):
+        if not outranks(state, autocluster_of(job).account, theirs, gain, claim.weight):
             return None
-    contest = _Contest(state, job.place.account, other)
+    contest = _Contest(state, autocluster_of(job).account, other)
     if not by_rank:
         verdict = evaluate(test, contest, job, now=state.now, rng=state.rng)
         if verdict is ERROR:
-            pool.complaints.note("PREEMPTION_REQUIREMENTS", test, job, claim.machine)
+            matchmaker.complaints.note("PREEMPTION_REQUIREMENTS", test, job, claim.machine)
         if not is_true(verdict):
             return None
-    order = state.site.sharing.preemption_rank
-    score = pool.placer.score("PREEMPTION_RANK", order, contest, job, claim.machine)
+    order = state.settings.sharing.preemption_rank
+    score = matchmaker.placer.score("PREEMPTION_RANK", order, contest, job, claim.machine)
     slot = partition.machine.slot(claim)
     if not (retirement := retirement_seconds(slot, other, state.now)):
         item = slot.lookup("maxjobretirementtime")
         if evaluate(item, slot, other, now=state.now) is ERROR:
-            pool.complaints.note("MaxJobRetirementTime", item, other, claim.machine)
+            matchmaker.complaints.note("MaxJobRetirementTime", item, other, claim.machine)
     wait = other.run.since + min(FOREVER_SECONDS, retirement) - state.now
     return Victim(other, claim, by_rank, costs, score, max(wait, 0) * costs)
 
@@ -123,22 +125,28 @@ class _Search:
     """The ways for one job to get into one partition."""
 
     def __init__(self, state: State, job: Job, partition: Partition) -> None:
-        self._pool, self._job, self._partition = state.matchmaker, job, partition
+        self._matchmaker, self._job, self._partition = state.matchmaker, job, partition
         reservations = state.matchmaker.reservations
-        handover = reservations.handovers.get(partition)
-        self.leaving = handover.victims if handover else {}
-        self._heirs = handover.heirs if handover else []
-        self._own = [r.claim for r in job.place.reservations if reservations.is_for_large(r)]
+        preemption = reservations.preemptions.get(partition)
+        self.leaving = preemption.victims if preemption else {}
+        self._preemptors = preemption.preemptors if preemption else []
+        self._own = [
+            r.claim for r in autocluster_of(job).reservations if reservations.is_for_large(r)
+        ]
 
     def claim_without(self, victims: list[Victim]) -> Claim | None:
         claims, owner = [victim.claim for victim in victims], self._job.cluster.owner
         gone = {**self.leaving, **{victim.job: victim.claim for victim in victims}}
-        room = room_after(self._partition, gone.values(), (heir.claim for heir in self._heirs))
-        memory = sum(h.claim.amounts["memory"] for h in self._heirs if h.group.owner == owner)
+        room = room_after(
+            self._partition, gone.values(), (preemptor.claim for preemptor in self._preemptors)
+        )
+        memory = sum(
+            h.claim.amounts["memory"] for h in self._preemptors if h.autocluster.owner == owner
+        )
         memory -= sum(c.amounts["memory"] for j, c in gone.items() if j.cluster.owner == owner)
-        fit, reason = self._pool.placer.fit(self._job, room, memory)
-        claim, account = fit.claim, self._job.place.account
-        short = self._pool.allowances.shortage(
+        fit, reason = self._matchmaker.placer.fit(self._job, room, memory)
+        claim, account = fit.claim, autocluster_of(self._job).account
+        short = self._matchmaker.limits.shortage(
             account, claim.limits, claim.weight, self._own, claims
         )
         return None if reason or short else claim
@@ -167,13 +175,13 @@ class _Search:
 
 
 def plan(state: State, job: Job, partition: Partition) -> Plan | None:
-    pool, account = state.matchmaker, job.place.account
-    if not partition.open or pool.reservations.binding(job, partition, state.now):
+    matchmaker, account = state.matchmaker, autocluster_of(job).account
+    if not partition.open or matchmaker.reservations.binding(job, partition, state.now):
         return None
-    if not (need := pool.placer.claim_when_empty(job, partition)):
+    if not (need := matchmaker.placer.claim_when_empty(job, partition)):
         return None
     search, gain = _Search(state, job, partition), need.weight
-    rank = pool.placer.machine_rank(job, partition)
+    rank = matchmaker.placer.machine_rank(job, partition)
     staying = (other for other in partition.runs.values() if other not in search.leaving)
     victims = [one for other in staying if (one := _victim(state, job, rank, gain, other))]
     chosen = search.fewest(victims, need)
@@ -183,7 +191,7 @@ def plan(state: State, job: Job, partition: Partition) -> Plan | None:
     for victim in chosen:
         losses[victim.claim.account] += 0 if victim.by_rank else victim.claim.weight
     for name, loss in losses.items():
-        if loss and not outranks(state, account, pool.accounts.named[name], gain, loss):
+        if loss and not outranks(state, account, matchmaker.accounts.named[name], gain, loss):
             return None
     if not (claim := search.claim_without(chosen)):
         return None
@@ -191,32 +199,35 @@ def plan(state: State, job: Job, partition: Partition) -> Plan | None:
 
 
 def carry_out(state: State, job: Job, plan: Plan) -> None:
-    group: Autocluster = job.place
+    autocluster = autocluster_of(job)
     reservations = state.matchmaker.reservations
-    heir = Reservation(group, plan.partition, plan.claim, state.now)
-    handover = reservations.hand_over(heir, [victim.job for victim in plan.victims])
-    handover.makeup = len(handover.heirs), len(plan.partition.runs)
-    reservations.trim(group)
+    preemptor = Reservation(autocluster, plan.partition, plan.claim, state.now)
+    preemption = reservations.begin_preemption(preemptor, [victim.job for victim in plan.victims])
+    preemption.makeup = len(preemption.preemptors), len(plan.partition.runs)
+    reservations.trim(autocluster)
     if plan.due > state.now:
-        handover.due = min(handover.due, plan.due)
+        preemption.due = min(preemption.due, plan.due)
         return
     for victim in plan.victims:
         if victim.costs:
             job_actions.stop(state, victim.job, _reason(state, job, victim), "killsig")
             if not victim.by_rank:
-                _call_truce(state, (group.account.name, victim.claim.account))
+                _start_cooldown(state, (autocluster.account.name, victim.claim.account))
 
 
-def _call_truce(state: State, parties: tuple[str, str]) -> None:
-    truces = state.truces
-    truces.pop(parties, None)  # So that they stay in the order of their ends.
-    truces[parties] = state.now + TRUCE_SECONDS
-    while truces[oldest := next(iter(truces))] <= state.now:
-        del truces[oldest]
+def _start_cooldown(state: State, pair: tuple[str, str]) -> None:
+    cooldowns = state.cooldowns
+    cooldowns.pop(pair, None)  # So that they stay in the order of their ends.
+    cooldowns[pair] = state.now + COOLDOWN_SECONDS
+    while cooldowns[oldest := next(iter(cooldowns))] <= state.now:
+        del cooldowns[oldest]
 
 
 def _reason(state: State, job: Job, victim: Victim) -> str:
-    mine, theirs = job.place.account, state.matchmaker.accounts.named[victim.claim.account]
+    mine, theirs = (
+        autocluster_of(job).account,
+        state.matchmaker.accounts.named[victim.claim.account],
+    )
     if victim.by_rank:
         why = f"which {victim.claim.machine} prefers (its RANK)"
     elif groups := parting(mine, theirs):

@@ -17,16 +17,16 @@ WORK_OF_A_TRY = 40
 
 
 def spend(state: State, work: float) -> None:
-    state.rested_at = max(state.rested_at, state.now) + work / WORK_PER_SECOND
+    state.budget_free_at = max(state.budget_free_at, state.now) + work / WORK_PER_SECOND
 
 
-def is_tired(state: State) -> bool:
-    return state.rested_at > state.now + WORK_AT_ONCE / WORK_PER_SECOND
+def is_over_budget(state: State) -> bool:
+    return state.budget_free_at > state.now + WORK_AT_ONCE / WORK_PER_SECOND
 
 
-def rested_at(state: State) -> float:
+def budget_free_at(state: State) -> float:
     """When it is worth going on."""
-    return state.rested_at - 0.9 * WORK_AT_ONCE / WORK_PER_SECOND
+    return state.budget_free_at - 0.9 * WORK_AT_ONCE / WORK_PER_SECOND
 
 
 def busy_accounts(state: State) -> list[Account]:
@@ -36,14 +36,14 @@ def busy_accounts(state: State) -> list[Account]:
 
 
 def some_partitions(
-    state: State, group: Autocluster, among: list[Partition]
+    state: State, autocluster: Autocluster, among: list[Partition]
 ) -> Iterator[Partition]:
     """Those that have runs, and are not plainly too small for the class."""
     count = min(len(among), SLOTS_PER_LOOK)
     spend(state, count)
     for _ in range(count):
-        group.look_from += 1
-        one = among[group.look_from % len(among)]
+        autocluster.look_from += 1
+        one = among[autocluster.look_from % len(among)]
         whole = one.whole.amounts
-        if one.runs and whole["cpus"] >= group.cpus and whole["memory"] >= group.memory:
+        if one.runs and whole["cpus"] >= autocluster.cpus and whole["memory"] >= autocluster.memory:
             yield one

@@ -7,7 +7,7 @@ from kuntur.model.records import Counters
 
 
 class Outbox:
-    def __init__(self, counters: Counters, errands: list[tuple[str, CourierTask]]) -> None:
+    def __init__(self, counters: Counters, tasks: list[tuple[str, CourierTask]]) -> None:
         self._counters = counters
         # Ordered, because a plain dict is slow to find its first key after many deletions.
         self.pending: dict[str, OrderedDict[int, CourierTask]] = defaultdict(OrderedDict)
@@ -15,10 +15,10 @@ class Outbox:
         self._new: list[tuple[str, CourierTask]] = []
         self._done: list[int] = []
         self._unsent: dict[str, list[CourierTask]] = defaultdict(list)
-        self._afresh: set[str] = set()  # Owners whose unsent errands are all that is pending.
-        for owner, errand in errands:
-            self.pending[owner][errand.id] = errand
-        self._loaded = set(self.pending)  # Their errands may never have been sent.
+        self._afresh: set[str] = set()  # Owners whose unsent tasks are all that is pending.
+        for owner, posted in tasks:
+            self.pending[owner][posted.id] = posted
+        self._loaded = set(self.pending)  # Their tasks may never have been sent.
 
     def post(self, owner: str, task: Task) -> int:
         if isinstance(task, LogEvent) and self._new and self._new[-1][0] == owner:
@@ -27,16 +27,16 @@ class Outbox:
                 last.task.count += task.count
                 return last.id
         self._counters.errand += 1
-        errand = CourierTask(self._counters.errand, task)
-        self.pending[owner][errand.id] = errand
-        self._new.append((owner, errand))
-        self._unsent[owner].append(errand)
+        posted = CourierTask(self._counters.errand, task)
+        self.pending[owner][posted.id] = posted
+        self._new.append((owner, posted))
+        self._unsent[owner].append(posted)
         if owner in self._loaded:
             self.send_again(owner)
-        return errand.id
+        return posted.id
 
     def finish(self, owner: str, id: int) -> bool:
-        """False if the errand was done before, or is somebody else's."""
+        """False if the task was done before, or is somebody else's."""
         if self.pending[owner].pop(id, None) is None:
             return False
         self.stalled.pop(id, None)
@@ -55,10 +55,10 @@ class Outbox:
 
     def take_messages(self) -> list[CourierTasks]:
         messages = []
-        for owner, errands in self._unsent.items():
+        for owner, tasks in self._unsent.items():
             pending = self.pending[owner]
             settled = next(iter(pending), self._counters.errand + 1)
-            undone = [errand for errand in errands if errand.id in pending]
+            undone = [posted for posted in tasks if posted.id in pending]
             messages.append(CourierTasks(owner, undone, settled, sequel=owner not in self._afresh))
         self._unsent.clear()
         self._afresh.clear()

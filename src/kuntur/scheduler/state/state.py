@@ -39,20 +39,20 @@ SPARE_TIMERS = 256
 
 
 class State:
-    def __init__(self, site: Settings, snapshot: Snapshot, now: float, seed: int) -> None:
-        self.site = site
+    def __init__(self, settings: Settings, snapshot: Snapshot, now: float, seed: int) -> None:
+        self.settings = settings
         self.now = now
         self.rng = Random(seed)
         self.counters = snapshot.counters
-        self.ledger = KeyValueTable(snapshot.entries)
+        self.kv_table = KeyValueTable(snapshot.entries)
         self.clusters: dict[int, Cluster] = {}
         self.machines: dict[str, Machine] = {}
         self.fleet = Fleet()
         self.runs: dict[int, Job] = {}
         self.publishing: dict[int, Job] = {}  # By errand.
-        self.matchmaker = Matchmaker(site, self.clusters, self.ledger, self.rng, now)
-        self.truces: dict[tuple[str, str], float] = {}  # Until when, by who preempted whom.
-        self.rested_at = now  # When the search among running jobs has made up for its work.
+        self.matchmaker = Matchmaker(settings, self.clusters, self.kv_table, self.rng, now)
+        self.cooldowns: dict[tuple[str, str], float] = {}  # Until when, by who preempted whom.
+        self.budget_free_at = now  # When the search among running jobs has made up for its work.
         self.local = LocalJobs(self.machines)
         self.outbox = Outbox(self.counters, snapshot.errands)
         self.timers: list[
@@ -187,20 +187,20 @@ class State:
         self.save(job)
 
     @contextmanager
-    def flock(self, stretch: list[Job]) -> Iterator[Job]:
+    def for_range(self, job_range: list[Job]) -> Iterator[Job]:
         """One job that stands for them all. What is done to it is done to each."""
-        if len(stretch) == 1:
-            yield stretch[0]
+        if len(job_range) == 1:
+            yield job_range[0]
             return
-        flock, mark = RangeProxy.of(stretch), len(self.to_review)
-        yield flock
-        flock.hand_down()
-        if flock in self._changed_jobs:
-            del self._changed_jobs[flock]
-            self._changed_jobs.update(dict.fromkeys(stretch))
-        if flock in (added := self.to_review[mark:]):
-            self.to_review[mark:] = [job for job in added if job is not flock]
-            self.to_review += stretch if flock.in_queue else ()
+        proxy, mark = RangeProxy.of(job_range), len(self.to_review)
+        yield proxy
+        proxy.hand_down()
+        if proxy in self._changed_jobs:
+            del self._changed_jobs[proxy]
+            self._changed_jobs.update(dict.fromkeys(job_range))
+        if proxy in (added := self.to_review[mark:]):
+            self.to_review[mark:] = [job for job in added if job is not proxy]
+            self.to_review += job_range if proxy.in_queue else ()
 
     def attach(self, job: Job, run: Run, *, restored: bool = False) -> None:
         job.run = run
@@ -258,14 +258,14 @@ class State:
         return self.machines[name]
 
     def close_machine(
-        self, machine: Machine, kind: Closed, why: str, marks: Attributes | None = None
+        self, machine: Machine, kind: Closed, why: str, ad_overrides: Attributes | None = None
     ) -> None:
         """Give a machine no more jobs. `why` follows its name, and `marks` go into its ads."""
-        machine.close(kind, why, marks)
+        machine.close(kind, why, ad_overrides)
         self.matchmaker.machine_changed(machine)
 
     def reopen_machine(self, machine: Machine, kind: Closed) -> None:
-        if kind in machine.bars:
+        if kind in machine.closed_reasons:
             machine.reopen(kind)
             self.matchmaker.machine_changed(machine)
 
@@ -305,7 +305,7 @@ class State:
     def has_changes(self) -> bool:
         """Whether anything waits for the next commit."""
         changed = self._changed_jobs or self._changed_clusters or self.orders
-        return bool(changed or self.ledger.has_changes or self.counters != self._saved_counters)
+        return bool(changed or self.kv_table.has_changes or self.counters != self._saved_counters)
 
     def take_changes(self) -> Changes:
         changes = Changes(descriptions=self._new)
@@ -323,7 +323,7 @@ class State:
             (changes.clusters if live else changes.finished_clusters).append(cluster.record)
         changes.errands, changes.finished_errands = self.outbox.take_changes()
         self.matchmaker.accounts.save()
-        changes.entries = self.ledger.take_changes()
+        changes.entries = self.kv_table.take_changes()
         if self.counters != self._saved_counters:
             changes.counters = self._saved_counters = structs.replace(self.counters)
         self._new, self._changed_jobs, self._changed_clusters = [], {}, {}

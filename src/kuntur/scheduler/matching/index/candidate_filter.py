@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kuntur.classad import ERROR, Expr, Scope, conjuncts, is_true
 from kuntur.classad.tree import scope_prefix
-from kuntur.scheduler.jobs.job import Job, all_reads
+from kuntur.scheduler.jobs.job import Job, all_reads, autocluster_of
 from kuntur.scheduler.machines.slots import Partition
 from kuntur.scheduler.matching.index.bitsets import Bits, last, without
 from kuntur.scheduler.matching.index.clause_pruning import ClausePruner, Judge
@@ -24,8 +24,8 @@ NEIGHBOURS = 16  # Asking so many about one clause costs about as much as two wh
 class SharedResults:
     """The findings that classes share. Those that were last asked for are kept."""
 
-    def __init__(self, openings: FreeSlotIndex) -> None:
-        self.openings = openings
+    def __init__(self, free_slots: FreeSlotIndex) -> None:
+        self.free_slots = free_slots
         self._all: dict[object, ResultCache] = {}
 
     def about(self, expr: Expr, job: Job, kind: type[F]) -> F | None:
@@ -33,8 +33,8 @@ class SharedResults:
         read, reads_clock = all_reads(job, expr.references)
         if reads_clock or expr.reads_clock:
             return None
-        key = kind, expr.text, *(pair for pair in job.place.signature if pair[0] in read)
-        found = self._all.pop(key) if key in self._all else kind(self.openings)
+        key = kind, expr.text, *(pair for pair in autocluster_of(job).signature if pair[0] in read)
+        found = self._all.pop(key) if key in self._all else kind(self.free_slots)
         self._all[key] = found
         if len(self._all) > MAX_SHARED:
             del self._all[next(iter(self._all))]
@@ -43,9 +43,9 @@ class SharedResults:
 
 
 class CandidateFilter:
-    def __init__(self, lore: SharedResults) -> None:
-        self._lore, self._openings = lore, lore.openings
-        self._own = ResultCache(lore.openings)
+    def __init__(self, shared_results: SharedResults) -> None:
+        self._shared_results, self._free_slots = shared_results, shared_results.free_slots
+        self._own = ResultCache(shared_results.free_slots)
         self._refusals: dict[Expr | None, ResultCache] = {None: self._own}  # The rest by clause.
         self._scores: dict[str, Scores] = {}
         self._ranking: Scores | None = None
@@ -64,18 +64,18 @@ class CandidateFilter:
 
     def learn(self, job: Job, partition: Partition, others: Bits, judge: Judge) -> None:
         """Find the clause for which an opening does not take the job."""
-        index, slot = self._openings.places[partition], partition.free
+        index, slot = self._free_slots.places[partition], partition.free
         for clause in _clauses(job.lookup("requirements"), job, slot, judge):
             if not is_true(judge(clause, job, slot)):
-                if shared := self._refusals.get(clause) or self._lore.about(
+                if shared := self._refusals.get(clause) or self._shared_results.about(
                     clause, job, ResultCache
                 ):
                     self._refusals[clause] = shared
                     self._sweep(shared, clause, job, index, others, judge)
                 return
         for clause in _clauses(slot.lookup("start"), slot, job, judge):
-            trial = ClausePruner(self._openings, index, job, judge, of_start=True)
-            trial.slot.is_unique = clause.reads_clock or job.place.reads_clock
+            trial = ClausePruner(self._free_slots, index, job, judge, of_start=True)
+            trial.slot.is_unique = clause.reads_clock or autocluster_of(job).reads_clock
             if failing := trial.failing(clause):
                 self._own.add(failing, trial.slot.grounds)
                 return
@@ -87,7 +87,7 @@ class CandidateFilter:
         member = 1 << index
         left = without(member | (others & (member - 1)), shared.members())
         for _ in range(NEIGHBOURS):
-            trial = ClausePruner(self._openings, last(left), job, judge) if left else None
+            trial = ClausePruner(self._free_slots, last(left), job, judge) if left else None
             if not trial or not (failing := trial.failing(clause)):
                 return
             (self._own if trial.slot.is_personal else shared).add(failing, trial.slot.grounds)
@@ -95,16 +95,20 @@ class CandidateFilter:
 
     def by_setting(self, name: str, job: Job) -> Scores:
         if name not in self._scores:
-            self._scores[name] = Scores(self._openings)
-        self._scores[name].is_steady = not job.place.reads_clock
+            self._scores[name] = Scores(self._free_slots)
+        self._scores[name].is_steady = not autocluster_of(job).reads_clock
         return self._scores[name]
 
     def best_by_rank(self, job: Job, among: Bits, score: Callable[[RecordingSlot], float]) -> Bits:
         rank = job.lookup("rank")
-        if (key := _attribute(rank, job)) and (best := self._openings.column(key).greatest(among)):
+        if (key := _attribute(rank, job)) and (
+            best := self._free_slots.column(key).greatest(among)
+        ):
             return best
         if not self._ranking:
-            self._ranking = self._lore.about(rank, job, Scores) if isinstance(rank, Expr) else None
+            self._ranking = (
+                self._shared_results.about(rank, job, Scores) if isinstance(rank, Expr) else None
+            )
         if self._ranking and not self._ranking.is_personal:
             best = self._ranking.best(among, score)
             if not self._ranking.is_personal:

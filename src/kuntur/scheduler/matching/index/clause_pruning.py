@@ -21,10 +21,16 @@ class ClausePruner:
     """A job's clause on one opening, or with `of_start` a clause of the opening's START."""
 
     def __init__(
-        self, openings: FreeSlotIndex, index: int, job: Job, judge: Judge, *, of_start: bool = False
+        self,
+        free_slots: FreeSlotIndex,
+        index: int,
+        job: Job,
+        judge: Judge,
+        *,
+        of_start: bool = False,
     ) -> None:
-        self._openings, self._job, self._judge, self._of_start = openings, job, judge, of_start
-        self.slot = RecordingSlot(openings, index)
+        self._free_slots, self._job, self._judge, self._of_start = free_slots, job, judge, of_start
+        self.slot = RecordingSlot(free_slots, index)
 
     def value(self, expr: Expr, slot: RecordingSlot) -> Value:
         my, target = (slot, self._job) if self._of_start else (self._job, slot)
@@ -40,7 +46,7 @@ class ClausePruner:
             found |= self._by_parts(ungrouped(clause))
         if self._of_start and not self.slot.is_unique:
             self.slot.read.add("start")
-            found &= self._openings.column("start").like(self.slot.index)
+            found &= self._free_slots.column("start").like(self.slot.index)
         return found
 
     def _by_parts(self, expr: Expr, levels: int = MAX_LEVELS) -> Bits:
@@ -57,7 +63,7 @@ class ClausePruner:
         return self._beyond(left, right, above=above) or self._beyond(right, left, above=not above)
 
     def _part(self, expr: Expr, levels: int) -> Bits:
-        slot = RecordingSlot(self._openings, self.slot.index)
+        slot = RecordingSlot(self._free_slots, self.slot.index)
         if is_true(self.value(expr, slot)):
             return 0
         return slot.like() | self._by_parts(ungrouped(expr), levels)
@@ -66,10 +72,10 @@ class ClausePruner:
         """For a comparison of a slot's attribute with a number that is the same on every slot."""
         if name.kind != "name" and not scope_prefix(name):
             return 0
-        slot, key = RecordingSlot(self._openings, self.slot.index), name.label.lower()
+        slot, key = RecordingSlot(self._free_slots, self.slot.index), name.label.lower()
         bound = self.value(limit, slot)
         if slot.read or not isinstance(bound, int | float) or bound != bound:
             return 0
         self.value(name, slot)
         is_the_slots = key in slot.read and self._job.lookup(key) is None
-        return self._openings.column(key).beyond(bound, above=above) if is_the_slots else 0
+        return self._free_slots.column(key).beyond(bound, above=above) if is_the_slots else 0

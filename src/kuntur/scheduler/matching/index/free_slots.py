@@ -17,7 +17,7 @@ COLUMNS_KEPT = 64  # Others go once nothing rests on them.
 MOST_CORES = (1 << 16) - 1
 
 
-def is_choosy(partition: Partition) -> bool:
+def is_ranking(partition: Partition) -> bool:
     return isinstance(partition.ad.lookup("rank"), Expr)
 
 
@@ -44,7 +44,7 @@ def _size(partition: Partition) -> int:
     """Jobs take the least that will do. That keeps large slots, whole machines, GPUs and machines
     with a RANK free."""
     free = partition.free.amounts
-    kind = 2 * is_choosy(partition) + (free.get("gpus", 0) > 0)
+    kind = 2 * is_ranking(partition) + (free.get("gpus", 0) > 0)
     return (kind << 16 | min(free["cpus"], MOST_CORES)) << 7 | free["memory"].bit_length()
 
 
@@ -56,7 +56,7 @@ class FreeSlotIndex:
         self.places: dict[Partition, int] = {}  # The open ones' indexes, the oldest first.
         self.partitions: dict[int, Partition] = {}  # By index, with those that have closed.
         self.known: Bits = 0  # The same.
-        self.choosy: Bits = 0
+        self.ranking: Bits = 0
         self._open: Bits = 0
         self._indexes: dict[Partition, int] = {}
         self._spare: list[int] = []
@@ -94,8 +94,8 @@ class FreeSlotIndex:
         is_new = self._ads.get(index) is not partition.ad
         if is_new:
             self._ads[index] = partition.ad
-            if is_choosy(partition) != bool(self.choosy & 1 << index):
-                self.choosy ^= 1 << index
+            if is_ranking(partition) != bool(self.ranking & 1 << index):
+                self.ranking ^= 1 << index
         free = partition.free
         changing = (*free.amounts, *(f"available{kind}" for kind in free.devices))
         for key in list(self._columns) if is_new else changing:

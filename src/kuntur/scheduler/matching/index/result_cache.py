@@ -17,8 +17,8 @@ Grounds = frozenset[str] | None
 class RecordingSlot:
     """An opening that notes what is read of it."""
 
-    def __init__(self, openings: FreeSlotIndex, index: int, *, whole: bool = False) -> None:
-        self._openings, self.index, partition = openings, index, openings.partitions[index]
+    def __init__(self, free_slots: FreeSlotIndex, index: int, *, whole: bool = False) -> None:
+        self._free_slots, self.index, partition = free_slots, index, free_slots.partitions[index]
         self._slot = partition.whole if whole else partition.free
         self.machine = partition.machine.name
         self.read: set[str] = set()
@@ -48,18 +48,18 @@ class RecordingSlot:
         """The slots that would have answered the same."""
         if self.is_unique:
             return 1 << self.index
-        among = self._openings.known
+        among = self._free_slots.known
         for key in self.read:
-            among &= self._openings.column(key).like(self.index)
+            among &= self._free_slots.column(key).like(self.index)
         return among
 
 
 class ResultCache:
     """The slots of which something is known."""
 
-    def __init__(self, openings: FreeSlotIndex) -> None:
-        self.openings = openings
-        self._version = openings.version
+    def __init__(self, free_slots: FreeSlotIndex) -> None:
+        self.free_slots = free_slots
+        self._version = free_slots.version
         self._members: Bits = 0
         self._parts: dict[Grounds, Bits] = {}
         self._columns: dict[Grounds, list[AttributeIndex]] = {}
@@ -68,16 +68,16 @@ class ResultCache:
         self._members = self.members() | members
         if grounds not in self._parts:
             self._parts[grounds] = 0
-            self._columns[grounds] = [self.openings.column(key) for key in grounds or ()]
+            self._columns[grounds] = [self.free_slots.column(key) for key in grounds or ()]
         self._parts[grounds] |= members
 
     def members(self) -> Bits:
         version = self._version
-        if version != self.openings.version:
-            self._version, stale = self.openings.version, 0
+        if version != self.free_slots.version:
+            self._version, stale = self.free_slots.version, 0
             for grounds, part in self._parts.items():
                 if grounds is None and part:
-                    stale |= part & self.openings.since(version)
+                    stale |= part & self.free_slots.since(version)
                 for column in self._columns[grounds]:
                     if column.version > version:
                         stale |= column.changed(version, part)
@@ -94,8 +94,8 @@ class ResultCache:
 class Scores(ResultCache):
     """How the slots rank."""
 
-    def __init__(self, openings: FreeSlotIndex) -> None:
-        super().__init__(openings)
+    def __init__(self, free_slots: FreeSlotIndex) -> None:
+        super().__init__(free_slots)
         self.is_steady = True  # The job does not read the clock.
         self.is_personal = False  # Some score may differ between the classes that share the rank.
         self._scores = Numbers()
@@ -111,7 +111,7 @@ class Scores(ResultCache):
             return among
         unknown = without(among, self.members())
         while unknown:
-            slot = RecordingSlot(self.openings, last(unknown), whole=whole)
+            slot = RecordingSlot(self.free_slots, last(unknown), whole=whole)
             slot.is_unique = not self.is_steady
             found = ordinal(score(slot))
             self.is_personal = self.is_personal or slot.is_personal
