@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kuntur.batches import job_sets, one_line
 from kuntur.classad import Ad
-from kuntur.cli.render.progress import BAR_WIDTH, STATES, Pace, bar
+from kuntur.cli.render.progress import BAR_WIDTH, STATES, CompletionRate, bar
 from kuntur.config import Config
 from kuntur.errors import KunturError
 from kuntur.macros import expand_match
@@ -173,7 +173,7 @@ def test_faults_in_a_set_are_named_with_their_line(tmp_path, lines, message):
 
 
 def test_the_rate_is_that_of_the_last_minutes():
-    pace = Pace()
+    pace = CompletionRate()
     assert pace.words(Counter(succeeded=50, idle=950), 0) == ""
     assert pace.words(Counter(succeeded=240, failed=10, idle=750), 100) == "2.0/s, 0:06:15 left"
     pace.words(Counter(succeeded=400, idle=600), 1000)

@@ -21,7 +21,7 @@ SAMPLE = Command(
         Option("limit", "N", ""),
         Option("autoformat", "EXPR...", "", aliases=("af",)),
         Option("verbose", "", ""),
-        Option("grid", "", "", built=False),
+        Option("grid", "", "", implemented=False),
     ],
 )
 QUERIES = ["q", "q -af ProcId", "q -json", "history", "status", "rm -all", "vacate"]

@@ -27,7 +27,7 @@ def test_what_pycondor_and_htcondor2_write(parse):
     )
     split, work, _ = dag.nodes.values()
     assert edges(dag) == {("split:0", "work:0"), ("split:0", "__JOIN__:0")}
-    assert (split.folder, split.noop, work.done) == ("a", True, True)
+    assert (split.directory, split.noop, work.done) == ("a", True, True)
     assert (work.retries, work.unless_exit, work.category) == (2, 7, "heavy")
     assert dag.max_jobs == {"heavy": 3}
     assert work.script("PRE")[::2] == (("check.sh", "$JOB", "x"), (4, 30))
@@ -59,7 +59,7 @@ def test_inline_and_shared_descriptions(parse):
         'SUBMIT-DESCRIPTION shared {\nexecutable = b\n}\nJOB d "my file.sub"'
     )
     a, b, c, d = dag.nodes.values()
-    assert (a.source.text, a.folder) == (" executable = a\n", "here")
+    assert (a.source.text, a.directory) == (" executable = a\n", "here")
     assert (b.source.text, c.source.text, d.source) == ("executable = b", "}", "my file.sub")
 
 
@@ -71,13 +71,16 @@ def test_splices_join_at_their_first_and_last_nodes(parse):
         {"sub/fork": fork + limits, "fork": fork + limits, "links": "PARENT s CHILD t"},
     )
     assert {edge for edge in edges(dag) if edge[1] == "t+a"} == {("s+b", "t+a"), ("s+c", "t+a")}
-    assert [dag.nodes[name].folder for name in ("s+a", "s+b")] == ["sub", "sub/deeper"]
+    assert [dag.nodes[name].directory for name in ("s+a", "s+b")] == ["sub", "sub/deeper"]
     assert dag.max_jobs == {"s+own": 5, "t+own": 7, "+all": 2}
 
 
 def test_several_files_are_independent_parts(parse):
     dag = parse("", {"p/a": "JOB n x", "q/b": "JOB n x"}, ["p/a", "q/b"], use_dag_dir=True)
-    assert [(node.name, node.folder) for node in dag.nodes.values()] == [("0.n", "p"), ("1.n", "q")]
+    assert [(node.name, node.directory) for node in dag.nodes.values()] == [
+        ("0.n", "p"),
+        ("1.n", "q"),
+    ]
 
 
 def test_lines_about_the_whole_dag(parse):

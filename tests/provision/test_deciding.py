@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kuntur.model.provisioning import Occupancy
-from kuntur.provision.deciding import JOIN_SECONDS, Look, Memory, decide
+from kuntur.provision.deciding import JOIN_SECONDS, DecisionState, Snapshot, decide
+from kuntur.provision.lifetime import Lifetime
 from kuntur.provision.plan import Plan
-from kuntur.provision.shift import Shift
 from kuntur.provision.slurm import Allocation
 
 STATES = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "COMPLETED", "FAILED", "A_NEW_ONE")
@@ -17,7 +17,7 @@ STATES = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "COMPLETED", "FAILE
 @given(st.lists(st.sampled_from(STATES)), st.integers(0, 30), st.integers(0, 50))
 def test_it_asks_for_no_more_than_the_ceiling_and_the_demand_allow(states, ceiling, wanted):
     allocations = [Allocation(id, state) for id, state in enumerate(states)]
-    steps = decide(Memory(wanted=wanted), Look(0, 15, ceiling, wanted, allocations, {}))
+    steps = decide(DecisionState(wanted=wanted), Snapshot(0, 15, ceiling, wanted, allocations, {}))
     alive = len(states) - states.count("COMPLETED") - states.count("FAILED")
     assert steps.start <= min(wanted, max(ceiling - alive, 0))
     assert {states[id] for id in steps.withdraw} <= {"PENDING"}
@@ -26,9 +26,9 @@ def test_it_asks_for_no_more_than_the_ceiling_and_the_demand_allow(states, ceili
 
 
 def test_the_pause_after_a_failure_doubles_up_to_an_hour():
-    memory, failed, tries = Memory(wanted=5), [], []
+    memory, failed, tries = DecisionState(wanted=5), [], []
     for now in range(0, 12000, 15):
-        if decide(memory, Look(now, 15, 1, 5, failed, {})).start:
+        if decide(memory, Snapshot(now, 15, 1, 5, failed, {})).start:
             tries.append(now)
             memory.watched.add(now)
             failed.append(Allocation(now, "FAILED", start=now))
@@ -37,9 +37,9 @@ def test_the_pause_after_a_failure_doubles_up_to_an_hour():
 
 
 def test_an_allocation_that_never_joins_is_cancelled_and_counts_as_a_failure():
-    memory, silent = Memory(watched={7}), [Allocation(7, "RUNNING")]
-    assert not decide(memory, Look(JOIN_SECONDS, 15, 1, 1, silent, {})).cancel
-    steps = decide(memory, Look(JOIN_SECONDS + 1, 15, 1, 1, silent, {}))
+    memory, silent = DecisionState(watched={7}), [Allocation(7, "RUNNING")]
+    assert not decide(memory, Snapshot(JOIN_SECONDS, 15, 1, 1, silent, {})).cancel
+    steps = decide(memory, Snapshot(JOIN_SECONDS + 1, 15, 1, 1, silent, {}))
     assert (steps.cancel, steps.failed, memory.failures) == ([7], silent, 1)
 
 
@@ -47,9 +47,9 @@ def test_a_pilot_that_is_cut_off_waits_out_its_jobs_lease_but_not_its_own_end():
     names = dict.fromkeys(("name", "partition", "folder", "job_name"), "main")
     plan = Plan(**names, cpus=1, memory=1, seconds=9000, drain=1800, idle=300, interval=15)
     busy = Occupancy(runs=1, idle_seconds=0, lease_seconds=2400)
-    shift = Shift(plan, 9000, 0)
-    assert [shift.next(now, None).kind for now in (300, 301)] == ["stay", "fail"]
-    shift.next(1000, busy)
-    assert [shift.next(now, None).kind for now in (3400, 3401)] == ["stay", "fail"]
-    assert [shift.next(now, busy).kind for now in (7199, 7200)] == ["stay", "drain"]
-    assert [shift.next(now, None).kind for now in (8399, 8400)] == ["stay", "leave"]
+    lifetime = Lifetime(plan, 9000, 0)
+    assert [lifetime.next(now, None).kind for now in (300, 301)] == ["stay", "fail"]
+    lifetime.next(1000, busy)
+    assert [lifetime.next(now, None).kind for now in (3400, 3401)] == ["stay", "fail"]
+    assert [lifetime.next(now, busy).kind for now in (7199, 7200)] == ["stay", "drain"]
+    assert [lifetime.next(now, None).kind for now in (8399, 8400)] == ["stay", "leave"]

@@ -6,7 +6,7 @@ import re
 import pytest
 from pools import Pool, until
 
-from kuntur.cli.commands.usage import RESOURCES, Tally
+from kuntur.cli.commands.usage import RESOURCES, PeakUsage
 
 CONFIG = """
 NUM_CPUS = 4
@@ -108,6 +108,6 @@ def test_usage_suggests_less_memory_for_a_batch_that_asked_for_too_much(real):
     ],
 )
 def test_suggestions(resource, asked, used, stopped, suggested):
-    tally = Tally(RESOURCES[resource])
+    tally = PeakUsage(RESOURCES[resource])
     tally.asked, tally.used, tally.stopped = asked, used, stopped
     assert tally.suggestion() == suggested

@@ -12,7 +12,7 @@ from kuntur.submit.files import checked_name, is_unicode
 from kuntur.submit.shell_words import fill_script, find_script
 from kuntur.submit.words import join_words, literal
 
-SLOT = "{}"
+PLACEHOLDER = "{}"
 TASK_VARIABLE = "KUNTUR_TASK"
 NUMBERS_PER_LINE = 20
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -27,7 +27,7 @@ TAKEN = {
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?")
 _PLAIN = re.compile(r"[\w./:=@%+{}-]+", re.ASCII)
 # Characters that a submit file would change or refuse, even in quotes.
-_AWKWARD = re.compile(r"[^ -~\w]|#")
+_NEEDS_ESCAPE = re.compile(r"[^ -~\w]|#")
 
 
 def task_numbers(text: str, most: int) -> list[str]:
@@ -86,21 +86,21 @@ def checked_line(line: str) -> str:
 
 
 def describe(
-    command: list[str], folder: str, tasks: list[str], lines: dict[int, str], own: list[str]
+    command: list[str], directory: str, tasks: list[str], lines: dict[int, str], own: list[str]
 ) -> str:
-    """A job for each of `tasks`, or else of the numbered `lines`, or else one. `folder` is for
+    """A job for each of `tasks`, or else of the numbered `lines`, or else one. `directory` is for
     the logs, and `own` are further submit commands."""
     escapes = _Escapes()
     program, *words = command
-    stem = f"{escapes.text(folder)}/$(Cluster)"
+    stem = f"{escapes.text(directory)}/$(Cluster)"
     name = f"{stem}.$(task)" if tasks or lines else stem
     if lines:
-        words += [] if any(SLOT in word for word in words) else [SLOT]
+        words += [] if any(PLACEHOLDER in word for word in words) else [PLACEHOLDER]
         fill = _filler([program, *words])
         rows = (f"{n}, {escapes.words(fill(line))}" for n, line in lines.items())
         arguments, queue = "$(words)", ["queue task, words from (", *rows, ")"]
     elif tasks:
-        arguments = escapes.words(words).replace(SLOT, "$(task)")
+        arguments = escapes.words(words).replace(PLACEHOLDER, "$(task)")
         queue = ["queue task in (", *_number_lines(tasks), ")"]
     else:
         arguments, queue = escapes.words(words), ["queue"]
@@ -122,7 +122,7 @@ def describe(
 def _filler(command: list[str]) -> Callable[[str], list[str]]:
     """What gives the command's arguments for a line. In a shell's script, the line stays text."""
     script, shell = find_script(command) or (0, "")
-    words = list(enumerate(word.split(SLOT) for word in command))[1:]
+    words = list(enumerate(word.split(PLACEHOLDER) for word in command))[1:]
     return lambda line: [
         fill_script(texts, [line] * (len(texts) - 1), shell) if n == script else line.join(texts)
         for n, texts in words
@@ -150,7 +150,7 @@ class _Escapes:
         if not is_unicode(text):
             raise KunturError(f"{excerpt(text)} is not UTF-8 text", "pass it in a file")
         # $$( would be filled in from the slot.
-        return _AWKWARD.sub(self._macro, literal(text.replace("$$(", "$$(DOLLARDOLLAR)(")))
+        return _NEEDS_ESCAPE.sub(self._macro, literal(text.replace("$$(", "$$(DOLLARDOLLAR)(")))
 
     def _macro(self, found: re.Match[str]) -> str:
         self._used.add(found[0])

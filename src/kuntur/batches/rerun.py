@@ -17,7 +17,7 @@ ON_PURPOSE = (Hold.USER_REQUEST, Hold.SUBMITTED_ON_HOLD, Hold.SPOOLING_INPUT)
 IS_STUCK = f"JobStatus == 5 && !member(HoldReasonCode, {{{', '.join(map(str, ON_PURPOSE))}}})"
 HAS_COMPLETED = "(JobStatus == 4 || LastJobStatus =?= 4)"
 HAS_FAILED = f"{HAS_COMPLETED} ? {EXITED_BADLY} : JobStatus == 3 || {IS_STUCK}"
-AFRESH: dict[str, str | None] = {
+RESET: dict[str, str | None] = {
     "JobStatus": str(Status.IDLE.value),
     **dict.fromkeys(("HoldReason", "HoldReasonCode", "HoldReasonSubCode")),
 }
@@ -108,7 +108,7 @@ def _edits(pool: Pool, job: str) -> Iterator[tuple[int, api.Attributes]]:
 
 def blocks_for(failures: Failures, changes: Mapping[str, str | None]) -> list[api.Block]:
     """The failed jobs as submitted and edited, but for `changes`, in which None deletes."""
-    changes = {**AFRESH, **changes, "RerunOfCluster": str(failures.cluster), "RerunOfProc": None}
+    changes = {**RESET, **changes, "RerunOfCluster": str(failures.cluster), "RerunOfProc": None}
     changes["KunturBatchTime"] = "1"  # So that a file of the first try is kept when it is replaced.
     changed, blocks, first = set(map(str.lower, changes)), [], 0
     procs, described = failures.procs, sum(block["count"] for block in failures.blocks)

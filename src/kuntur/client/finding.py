@@ -22,7 +22,7 @@ def find(manager: str | None = None) -> Pool:
     return Pool(home)
 
 
-def keep_to(pool: Pool, host: str, option: str) -> None:
+def select_submit_host(pool: Pool, host: str, option: str) -> None:
     """Keep to one submit host, which the user named with `option`."""
     if membership.load(pool.home):
         pool.where = {"host": host}

@@ -30,7 +30,7 @@ from kuntur.transfer.client.courier_client import Client
 from kuntur.transfer.protocol.messages import TransferError, Wanted
 
 PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 10
-REST_FACTOR = 5  # A slow update rests this many times as long as it took, to spare the pool.
+PAUSE_FACTOR = 5  # A slow update rests this many times as long as it took, to spare the pool.
 OPENS = (Event.SUBMIT, Event.CLUSTER_SUBMIT)
 CLOSES = (Event.TERMINATED, Event.ABORTED, Event.CLUSTER_REMOVE)
 
@@ -90,7 +90,7 @@ class RemoteLog:
         self._sizes: dict[int, int] = {}
         self._couriers: dict[tuple[str, str], tuple[Pool, Client]] = {}
         self._due = 0.0
-        self._trouble: KunturError | None = None
+        self._error: KunturError | None = None
 
     def close(self) -> None:
         self._reader.close()
@@ -103,13 +103,13 @@ class RemoteLog:
             try:
                 for entry in self._unended_clusters():
                     self._update(entry)
-                self._trouble = None
+                self._error = None
             except (UnreachableError, ServerError, TransferError) as error:
-                self._trouble = error
+                self._error = error
                 self._couriers.clear()  # Their tickets may have expired.
-            rest = min(REST_FACTOR * (time.monotonic() - began), LONGEST_PAUSE_SECONDS)
-            self._due = time.monotonic() + max(PAUSE_SECONDS, rest)
-        return self._trouble
+            pause = min(PAUSE_FACTOR * (time.monotonic() - began), LONGEST_PAUSE_SECONDS)
+            self._due = time.monotonic() + max(PAUSE_SECONDS, pause)
+        return self._error
 
     def _unended_clusters(self) -> list[Entry]:
         self._read_log()
@@ -139,7 +139,7 @@ class RemoteLog:
         except TransferError as error:
             if error.fault.subcode != errno.ENOENT:
                 raise
-            self._log_departure(pool, cluster)
+            self._write_final_events(pool, cluster)
 
     def _connect(self, entry: Entry) -> tuple[Pool, Client]:
         if (key := (entry["home"], entry["host"])) not in self._couriers:
@@ -150,7 +150,7 @@ class RemoteLog:
             self._couriers[key] = pool, courier_of(pool, api.Where(host=entry["host"]))
         return self._couriers[key]
 
-    def _log_departure(self, pool: Pool, cluster: int) -> None:
+    def _write_final_events(self, pool: Pool, cluster: int) -> None:
         """A cluster's log is deleted when its last job leaves the queue. History says how each
         job ended, and so gives the last event of those that this log has not seen end."""
         select = api.Selection(ids=[str(cluster)])

@@ -28,15 +28,15 @@ def check(request: Request, dag: Dag, config: Config) -> None:
     """Raises, or adds to the DAG's warnings."""
     for setting in by_subject()["dag"]:
         config[setting]
-    if not os.path.isdir(folder := os.path.dirname(request.out_path)):
-        raise KunturError(f"there is no directory {folder}", "make it, or change -outfile_dir")
+    if not os.path.isdir(directory := os.path.dirname(request.out_path)):
+        raise KunturError(f"there is no directory {directory}", "make it, or change -outfile_dir")
     if config[DAGMAN_CHECK_FILES]:
         _Checker(dag.warnings).check(request, dag, (request.path(),))
 
 
-def find_program(name: str, folder: str) -> str | None:
+def find_program(name: str, directory: str) -> str | None:
     """A script's program is in the node's directory, or else on the PATH."""
-    path = os.path.join(folder, name)
+    path = os.path.join(directory, name)
     return path if os.path.isfile(path) else shutil.which(name) if "/" not in name else None
 
 
@@ -50,24 +50,26 @@ class _Checker:
         for node in dag.nodes.values():
             # A PRE script may write the node's file, and it is usual for a parent to write a DAG.
             if not (node.noop or node.done or node.script("PRE")):
-                users[node.folder, node.source].append(node)
-        for (folder, source), nodes in users.items():
+                users[node.directory, node.source].append(node)
+        for (directory, source), nodes in users.items():
             if isinstance(source, Inline):
                 self._check_form(source.text, f"{source.where}: its description")
-            elif os.path.exists(path := os.path.join(request.folder, folder, source)):
+            elif os.path.exists(path := os.path.join(request.folder, directory, source)):
                 self._check_file(request, nodes[0], path, outer)
             elif not all(node.is_subdag and node.above for node in nodes):
                 kind = "DAG" if nodes[0].is_subdag else "submit"
                 names = shortened([node.name for node in nodes])
-                cause = f"the {kind} file {os.path.join(folder, source)} of {names} does not exist"
+                cause = (
+                    f"the {kind} file {os.path.join(directory, source)} of {names} does not exist"
+                )
                 fix = f"check its name, which starts at {request.folder}; {MADE_LATER}"
-                if os.path.exists(os.path.join(os.path.dirname(request.path()), folder, source)):
+                if os.path.exists(os.path.join(os.path.dirname(request.path()), directory, source)):
                     fix = "add -usedagdir, so that names start at the DAG file's own directory"
                 raise KunturError(cause, fix, nodes[0].where)
         self._check_scripts(request, dag)
 
     def _check_file(self, request: Request, node: Node, path: str, outer: tuple[str, ...]) -> None:
-        name = os.path.join(node.folder, str(node.source))
+        name = os.path.join(node.directory, str(node.source))
         if not node.is_subdag:
             if self._files_left > 0:
                 self._check_form(text := read_text(path, "submit file"), name)
@@ -75,7 +77,7 @@ class _Checker:
                     cause = f"{name} has no queue statement, so {node.name} would have no job"
                     raise KunturError(cause, f"end it with `queue`; {MADE_LATER}", node.where)
             return
-        inner = request.inner(node.folder, str(node.source))
+        inner = request.inner(node.directory, str(node.source))
         if inner.path() in outer or len(outer) > MAX_DEPTH:
             cause = (
                 f"sub-DAGs run each other without end: {shortened([*outer, inner.path()], ' -> ')}"
@@ -98,14 +100,14 @@ class _Checker:
 
     def _check_scripts(self, request: Request, dag: Dag) -> None:
         programs = {
-            (node.folder, script.words[0]): script.where
+            (node.directory, script.words[0]): script.where
             for node in dag.nodes.values()
             for _, script in node.scripts
         }
-        for (folder, name), where in islice(programs.items(), MAX_FILES_READ):
+        for (directory, name), where in islice(programs.items(), MAX_FILES_READ):
             from kuntur.host.spawn import flaw  # Slow to import, and many DAGs have no script.
 
-            path = find_program(name, os.path.join(request.folder, folder))
+            path = find_program(name, os.path.join(request.folder, directory))
             if fault := flaw(path, path) if path else "it does not exist yet":
                 self._warnings.append(f"{where}: the script {name} cannot run: {fault}")
                 return

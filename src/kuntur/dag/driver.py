@@ -45,7 +45,7 @@ RETRY_SECONDS = 0.5
 REMOVAL = Stop(DagStatus.REMOVED, 2, "the DAG was removed")
 
 
-class PatientPool(Pool):
+class RetryingPool(Pool):
     """Waits for a pool that restarts or stalls. Daemons started here would end with this job."""
 
     def __init__(self) -> None:
@@ -66,10 +66,10 @@ class Signals:
     def __init__(self) -> None:
         self.removed = False
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
-        signal.signal(signal.SIGCHLD, self._take)
-        signal.signal(signal.SIGUSR1, self._take)
+        signal.signal(signal.SIGCHLD, self._on_signal)
+        signal.signal(signal.SIGUSR1, self._on_signal)
 
-    def _take(self, number: int, frame: object) -> None:
+    def _on_signal(self, number: int, frame: object) -> None:
         self.removed |= number == signal.SIGUSR1
         signal.raise_signal(signal.SIGIO)
 
@@ -86,27 +86,27 @@ def run(request: Request, job: int) -> int:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise KunturError(f"another job is running {request.path()}", "wait for it") from None
-        log.say(f"Job {job} runs {', '.join(request.files)} as process {os.getpid()}.")
+        log.info(f"Job {job} runs {', '.join(request.files)} as process {os.getpid()}.")
         try:
             code = _run(request, job, log, signals)
         except (KunturError, OSError) as error:
-            log.say(f"ERROR: {error}", _last_words(1))
+            log.info(f"ERROR: {error}", _exit_line(1))
             raise
         finally:
             Path(lock.name).unlink(missing_ok=True)
-    log.say(_last_words(code))
+    log.info(_exit_line(code))
     return code
 
 
-def _last_words(code: int) -> str:
+def _exit_line(code: int) -> str:
     return f"**** (condor_DAGMAN) pid {os.getpid()} EXITING WITH STATUS {code}"
 
 
 def _run(request: Request, job: int, log: Log, signals: Signals) -> int:
     gc.disable()  # A large graph holds no garbage, and would be searched again and again.
     dag, config = request.read()
-    saved, story = rescue.take_up(request, dag, config, job)
-    log.say(story)
+    saved, origin = rescue.initial_state(request, dag, config, job)
+    log.info(origin)
     for warning in dag.warnings:
         log.warn(warning)
     if saved.exit_code is not None:
@@ -122,7 +122,7 @@ class Driver:
         self._request = request
         self._start = saved.start
         self._log = log
-        self._pool = PatientPool()
+        self._pool = RetryingPool()
         self._flow = flow = Workflow(
             dag,
             Limits(),
@@ -165,7 +165,7 @@ class Driver:
         while True:
             if signals.removed and flow.stop is not REMOVAL:
                 flow.end_early(REMOVAL)
-            self._listen()
+            self._poll()
             is_busy = self._act()
             if (code := flow.exit_code) is not None:
                 self._finish(code)
@@ -173,23 +173,23 @@ class Driver:
             now = time.monotonic()
             if now >= self._report_at:
                 self._report()
-            due = min(self._report_at, *(line.next_due for line in flow.scripts.values()))
+            due = min(self._report_at, *(one.next_due for one in flow.scripts.values()))
             if not is_busy:
                 self._watch.wait(max(due - now, 0) if not flow.halted else REPORT_SECONDS)
 
     def _recover(self) -> None:
         flow, tracker = self._flow, self._tracker
         logged = tracker.read_log(again=True)
-        for cluster in tracker.ask_pool([cluster for cluster, _ in flow.jobs.clusters()]):
+        for cluster in tracker.reconcile([cluster for cluster, _ in flow.jobs.clusters()]):
             node = flow.jobs.node(cluster)
             unwanted = node and (flow.is_stopped(node) or flow.progress[node].inherited)
             if not node or unwanted or cluster in logged:
-                tracker.give_up(cluster)
+                tracker.mark_removed(cluster)
             elif new := self._make(node, cluster):
                 self._store()
-                self._deliver({node: new})
+                self._submit({node: new})
 
-    def _listen(self) -> None:
+    def _poll(self) -> None:
         flow, now = self._flow, time.monotonic()
         self._tracker.read_log()
         while self._tracker.result_notes:
@@ -200,11 +200,13 @@ class Driver:
             flow.script_ended(*ended, now)
         if now >= self._check_at:
             self._check_at = now + CHECK_SECONDS
-            for cluster in self._tracker.ask_pool([cluster for cluster, _ in flow.jobs.clusters()]):
-                self._tracker.give_up(cluster)
+            for cluster in self._tracker.reconcile(
+                [cluster for cluster, _ in flow.jobs.clusters()]
+            ):
+                self._tracker.mark_removed(cluster)
         if flow.halted != os.path.exists(halt := self._request.path(".halt")):
             flow.halted = not flow.halted
-            self._log.say(f"Halted until {halt} is deleted." if flow.halted else "Going on.")
+            self._log.info(f"Halted until {halt} is deleted." if flow.halted else "Going on.")
 
     def _act(self) -> bool:
         """True if there may be more to do at once."""
@@ -218,7 +220,7 @@ class Driver:
         for node, kind in due:
             flow.note(node, f"{kind}_SCRIPT_STARTED")
             self._scripts.start(node, kind, scripts.macros(flow, node, kind, self._start.job))
-        self._deliver(batch)
+        self._submit(batch)
         self._store()
         if clusters := flow.to_remove:
             flow.to_remove = []
@@ -242,7 +244,7 @@ class Driver:
     def _warn(self, node: Node | None, texts: list[str]) -> None:
         for text in texts:
             if shown := self._warnings.add(node, text):
-                self._log.say(f"WARNING: {shown}")
+                self._log.info(f"WARNING: {shown}")
 
     def _next_id(self) -> int:
         if not self._ids:
@@ -251,14 +253,14 @@ class Driver:
             self._ids = list(range(first, first + count))
         return self._ids.pop(0)
 
-    def _deliver(self, batch: dict[Node, NewCluster]) -> None:
+    def _submit(self, batch: dict[Node, NewCluster]) -> None:
         try:
             self._warn(None, queue(self._pool, list(batch.values())))
         except KunturError as error:
             for node, new in batch.items():
                 if len(batch) > 1:
-                    self._deliver({node: new})
-                elif self._tracker.ask_pool([new["id"]]):  # Or an earlier try got through.
+                    self._submit({node: new})
+                elif self._tracker.reconcile([new["id"]]):  # Or an earlier try got through.
                     self._flow.not_submitted(node, f"{error.cause}; {error.fix}".rstrip("; "))
 
     def _store(self) -> None:
@@ -269,7 +271,7 @@ class Driver:
             flow.changed.clear()
         if flow.stop and flow.stop is not self._stored_stop:
             self._stored_stop = flow.stop
-            self._log.say(f"Stopping: {flow.stop.cause}.")
+            self._log.info(f"Stopping: {flow.stop.cause}.")
             self._scripts.kill_all_but(flow.dag.final)
 
     def _own_values(self, names: list[str]) -> dict[str, object]:
@@ -305,7 +307,7 @@ class Driver:
     def _take_subdag_warnings(self) -> None:
         for node, progress in self._flow.progress.items():
             if node.is_subdag and progress.cluster:
-                inner = self._request.inner(node.folder, str(node.source))
+                inner = self._request.inner(node.directory, str(node.source))
                 with contextlib.suppress(KunturError, OSError):  # The sub-DAG has reported it.
                     saved = journal.load(inner.path(journal.SUFFIX))
                     self._warn(node, list(map(str, saved.warnings.values())) if saved else [])
@@ -314,12 +316,12 @@ class Driver:
     def _finish(self, code: int) -> None:
         flow, request = self._flow, self._request
         self._take_subdag_warnings()
-        self._log.say(*(f"WARNING: {one}" for one in self._warnings.shown.values() if one.more))
+        self._log.info(*(f"WARNING: {one}" for one in self._warnings.shown.values() if one.more))
         if code:
             path = rescue.path_of(request, self._start.rescue)
             ordinary = (p for node, p in flow.progress.items() if node is not flow.dag.final)
             rescue.write(path, request, ordinary)
-            self._log.say(f"Wrote the rescue file {path}.")
+            self._log.info(f"Wrote the rescue file {path}.")
         self._report()
         self._reporter.write(request.path(".metrics"), [reports.metrics(flow, self._start)])
         self._reporter.mark(f"DAGMAN_FINISHED {code}")

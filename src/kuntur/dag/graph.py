@@ -30,7 +30,7 @@ class Node:
     name: str
     where: str
     source: str | Inline  # A submit file, or a DAG file if `is_subdag`.
-    folder: str = ""
+    directory: str = ""
     is_subdag: bool = False
     noop: bool = False
     done: bool = False

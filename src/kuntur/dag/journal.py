@@ -90,9 +90,9 @@ class Journal:
     def __init__(self, path: str, start: Start, first: Entry) -> None:
         """Replaces the file, and with it any torn line."""
         write_whole(path, (msgspec.json.encode(item) + b"\n" for item in (start, first)))
-        folder = os.open(os.path.dirname(path), os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        directory = os.open(os.path.dirname(path), os.O_RDONLY)
+        os.fsync(directory)
+        os.close(directory)
         self._file = open(path, "ab")  # noqa: SIM115
 
     def add(self, entry: Entry) -> None:

@@ -92,14 +92,14 @@ def done(words: Words) -> tuple[str, Change]:
     return _target(words), _setting(done=True)
 
 
-def config(dag: Dag, words: Words, folder: str) -> None:
-    path = os.path.join(folder, words.take("a file"))
+def config(dag: Dag, words: Words, directory: str) -> None:
+    path = os.path.join(directory, words.take("a file"))
     if dag.config and os.path.normpath(dag.config) != os.path.normpath(path):
         raise KunturError(f"the DAG has the CONFIG file {dag.config} already", "merge the two")
     dag.config = path
 
 
-def attribute(dag: Dag, words: Words, folder: str) -> None:
+def attribute(dag: Dag, words: Words, directory: str) -> None:
     if not (found := _ATTRIBUTE.fullmatch(text := words.rest())):
         raise words.error(f"{excerpt(text)} is not name = expression")
     dag.attributes[found[1]] = found[2]
@@ -114,25 +114,25 @@ def assignments(text: str) -> dict[str, str]:
     return {name.strip(): value for name, _, value in pairs}
 
 
-def environment(dag: Dag, words: Words, folder: str) -> None:
+def environment(dag: Dag, words: Words, directory: str) -> None:
     if words.one_of("GET", "SET") == "GET":
         dag.get_environment += words.rest().replace(",", " ").split()
     else:
         dag.set_environment |= assignments(words.rest())
 
 
-def status_file(dag: Dag, words: Words, folder: str) -> None:
-    path, always = os.path.join(folder, words.take("a file")), words.accept("ALWAYS-UPDATE")
+def status_file(dag: Dag, words: Words, directory: str) -> None:
+    path, always = os.path.join(directory, words.take("a file")), words.accept("ALWAYS-UPDATE")
     seconds = words.integer("the time between updates", 0) if words.text else 60
     always = words.accept("ALWAYS-UPDATE") or always
     dag.status_file = dag.status_file or StatusFile(path, seconds, bool(always))
 
 
-def dot(dag: Dag, words: Words, folder: str) -> None:
-    found = Dot(os.path.join(folder, words.take("a file")), False, True, "")
+def dot(dag: Dag, words: Words, directory: str) -> None:
+    found = Dot(os.path.join(directory, words.take("a file")), False, True, "")
     while word := words.accept("UPDATE", "DONT-UPDATE", "OVERWRITE", "DONT-OVERWRITE", "INCLUDE"):
         if word == "INCLUDE":
-            found = found._replace(header=os.path.join(folder, words.take("a file to include")))
+            found = found._replace(header=os.path.join(directory, words.take("a file to include")))
         elif word.endswith("UPDATE"):
             found = found._replace(update=word == "UPDATE")
         else:
@@ -140,12 +140,12 @@ def dot(dag: Dag, words: Words, folder: str) -> None:
     dag.dot = dag.dot or found
 
 
-def jobstate_log(dag: Dag, words: Words, folder: str) -> None:
-    path = os.path.join(folder, words.take("a file"))
+def jobstate_log(dag: Dag, words: Words, directory: str) -> None:
+    path = os.path.join(directory, words.take("a file"))
     dag.jobstate_log = dag.jobstate_log or path
 
 
-OF_A_NODE: dict[str, Callable[[Words], tuple[str, Change]]] = {
+NODE_KEYWORDS: dict[str, Callable[[Words], tuple[str, Change]]] = {
     "VARS": variables,
     "SCRIPT": script,
     "RETRY": retry,
@@ -154,7 +154,7 @@ OF_A_NODE: dict[str, Callable[[Words], tuple[str, Change]]] = {
     "PRIORITY": priority,
     "DONE": done,
 }
-OF_THE_DAG: dict[str, Callable[[Dag, Words, str], None]] = {
+DAG_KEYWORDS: dict[str, Callable[[Dag, Words, str], None]] = {
     "CONFIG": config,
     "SET_JOB_ATTR": attribute,
     "ENV": environment,
@@ -163,10 +163,10 @@ OF_THE_DAG: dict[str, Callable[[Dag, Words, str], None]] = {
     "JOBSTATE_LOG": jobstate_log,
 }
 USAGE = {
-    "JOB": "JOB NAME FILE [DIR FOLDER] [NOOP] [DONE]",
-    "FINAL": "FINAL NAME FILE [DIR FOLDER] [NOOP]",
-    "SUBDAG": "SUBDAG EXTERNAL NAME FILE [DIR FOLDER] [NOOP] [DONE]",
-    "SPLICE": "SPLICE NAME FILE [DIR FOLDER]",
+    "JOB": "JOB NAME FILE [DIR DIRECTORY] [NOOP] [DONE]",
+    "FINAL": "FINAL NAME FILE [DIR DIRECTORY] [NOOP]",
+    "SUBDAG": "SUBDAG EXTERNAL NAME FILE [DIR DIRECTORY] [NOOP] [DONE]",
+    "SPLICE": "SPLICE NAME FILE [DIR DIRECTORY]",
     "INCLUDE": "INCLUDE FILE",
     "SUBMIT-DESCRIPTION": "SUBMIT-DESCRIPTION NAME {",
     "PARENT": "PARENT NODE... CHILD NODE...",
@@ -188,7 +188,7 @@ USAGE = {
     "SAVE_POINT_FILE": "SAVE_POINT_FILE NODE [FILE]",
     "REJECT": "REJECT",
 }
-NOT_BUILT = {
+NOT_IMPLEMENTED = {
     "SERVICE": "submit that job by itself, or start it from a PRE script",
     "PROVISIONER": "make it an ordinary parent of the first nodes",
     "WEAK": "give the parent a POST script that exits with 0",

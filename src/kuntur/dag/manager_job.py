@@ -82,7 +82,7 @@ def _wanted_variables(request: Request, dag: Dag, config: Config) -> str:
 
 def _program() -> str:
     """The one that was installed with this command, before any other."""
-    folders = (sysconfig.get_path("scripts"), os.path.dirname(sys.argv[0]), *os.get_exec_path())
-    if found := shutil.which(PROGRAM, path=os.pathsep.join(filter(None, folders))):
+    directories = (sysconfig.get_path("scripts"), os.path.dirname(sys.argv[0]), *os.get_exec_path())
+    if found := shutil.which(PROGRAM, path=os.pathsep.join(filter(None, directories))):
         return os.path.abspath(found)
     raise KunturError(f"{PROGRAM} is not installed", "install Kuntur again")

@@ -18,8 +18,8 @@ class _Cluster:
         self.exits: dict[int, int] = {}
 
     def counts(self) -> Counter[JobState]:
-        unheard_of = self.size - len(self.exits) - len(self.states)
-        return Counter(self.states.values()) + Counter({"idle": unheard_of})
+        unreported = self.size - len(self.exits) - len(self.states)
+        return Counter(self.states.values()) + Counter({"idle": unreported})
 
 
 class QueuedJobs:

@@ -18,7 +18,7 @@ MAX_NAMES_SHOWN = 12
 MAX_GUESSED_AMONG = 5000
 RESERVED_NAMES = ("PARENT", "CHILD", "ALL_NODES")
 NOT_FOR_FINAL = ("PARENT", "RETRY", "ABORT-DAG-ON", "PRIORITY", "CATEGORY", "DONE")
-NEED_ALL_NAMES = frozenset((*keywords.OF_A_NODE, "PARENT", "CATEGORY", "MAXJOBS"))
+NEED_ALL_NAMES = frozenset((*keywords.NODE_KEYWORDS, "PARENT", "CATEGORY", "MAXJOBS"))
 
 Read = Callable[[str, str], str]
 
@@ -27,8 +27,8 @@ def read_dag(paths: Sequence[str], read: Read, *, use_dag_dir: bool = False) -> 
     """Several files are independent parts, whose nodes are named `0.NAME`, `1.NAME` and so on."""
     reading = _Reading(read)
     for number, path in enumerate(paths):
-        folder = os.path.dirname(path) if use_dag_dir else ""
-        _Scope(reading, f"{number}." if len(paths) > 1 else "", folder, True).read(path)
+        directory = os.path.dirname(path) if use_dag_dir else ""
+        _Scope(reading, f"{number}." if len(paths) > 1 else "", directory, True).read(path)
     dag = reading.dag
     if not dag.nodes:
         raise KunturError("the DAG has no nodes", "add one: JOB NAME FILE", paths[0])
@@ -70,11 +70,11 @@ class _Reading:
 class _Scope:
     """A file with those that it includes. Names are declared first, so any line may use any."""
 
-    def __init__(self, reading: _Reading, prefix: str, folder: str, is_top: bool) -> None:
+    def __init__(self, reading: _Reading, prefix: str, directory: str, is_top: bool) -> None:
         self._reading = reading
         self._dag = reading.dag
         self._prefix = prefix
-        self._folder = folder
+        self._directory = directory
         self._is_top = is_top
         self._nodes: dict[str, Node] = {}
         self._splices: dict[str, tuple[list[Node], list[Node]]] = {}  # First and last nodes.
@@ -128,12 +128,14 @@ class _Scope:
         elif keyword == "SPLICE":
             self._splice(words)
         elif keyword == "INCLUDE":
-            self._declare_all(os.path.join(self._folder, words.take("a file")))
+            self._declare_all(os.path.join(self._directory, words.take("a file")))
         elif keyword == "SUBMIT-DESCRIPTION":
             name, opening = words.take("a name"), words.take("the opening {")
             self._descriptions[name] = _inline(opening, words, lines)
-        elif keyword in keywords.OF_THE_DAG:
-            keywords.OF_THE_DAG[keyword](self._dag if self._is_top else Dag(), words, self._folder)
+        elif keyword in keywords.DAG_KEYWORDS:
+            keywords.DAG_KEYWORDS[keyword](
+                self._dag if self._is_top else Dag(), words, self._directory
+            )
             if not self._is_top:
                 self._warn(words.where, f"{keyword} has no effect in a splice")
         elif keyword == "SAVE_POINT_FILE":
@@ -161,13 +163,15 @@ class _Scope:
         if keyword == "SUBDAG":
             words.one_of("EXTERNAL")
         name, file = self._new_name(words), words.take("a file")
-        node = Node(self._prefix + name, words.where, sys.intern(file), self._folder)
+        node = Node(self._prefix + name, words.where, sys.intern(file), self._directory)
         node.is_subdag = keyword == "SUBDAG"
         if not node.is_subdag and (file == "{" or file.startswith("@=")):
             node.source = _inline(file, words, lines)
         while words.text and (option := words.accept("DIR", "NOOP", "DONE")):
             if option == "DIR":
-                node.folder = sys.intern(os.path.join(self._folder, words.take("a directory")))
+                node.directory = sys.intern(
+                    os.path.join(self._directory, words.take("a directory"))
+                )
             node.noop |= option == "NOOP"
             node.done |= option == "DONE" and keyword != "FINAL"
         if keyword == "FINAL":
@@ -179,11 +183,11 @@ class _Scope:
 
     def _splice(self, words: Words) -> None:
         name, file = self._new_name(words), words.take("a file")
-        folder = self._folder
+        directory = self._directory
         if words.accept("DIR"):
-            folder = os.path.join(folder, words.take("a directory"))
-        inner = _Scope(self._reading, f"{self._prefix}{name}+", folder, False)
-        nodes = inner.read(os.path.join(folder, file))
+            directory = os.path.join(directory, words.take("a directory"))
+        inner = _Scope(self._reading, f"{self._prefix}{name}+", directory, False)
+        nodes = inner.read(os.path.join(directory, file))
         if not nodes:
             raise KunturError(f"the splice {name} has no nodes", "add one, or drop the splice")
         self._splices[name] = [n for n in nodes if not n.above], [n for n in nodes if not n.below]
@@ -192,8 +196,8 @@ class _Scope:
     def _apply(self, keyword: str, words: Words) -> None:
         if keyword == "PARENT":
             self._link(words)
-        elif keyword in keywords.OF_A_NODE:
-            target, change = keywords.OF_A_NODE[keyword](words)
+        elif keyword in keywords.NODE_KEYWORDS:
+            target, change = keywords.NODE_KEYWORDS[keyword](words)
             for node in self._targets(target, keyword, words):
                 change(node)
         else:
@@ -260,8 +264,8 @@ def _keyword(words: Words) -> str:
     if keyword in keywords.USAGE:
         words.usage = keywords.USAGE[keyword]
         return keyword
-    if keyword in keywords.NOT_BUILT:
-        raise KunturError(f"{keyword} is not implemented", keywords.NOT_BUILT[keyword])
+    if keyword in keywords.NOT_IMPLEMENTED:
+        raise KunturError(f"{keyword} is not implemented", keywords.NOT_IMPLEMENTED[keyword])
     if guess := did_you_mean(keyword, list(keywords.USAGE)):
         fix = f"did you mean {guess}?"
     elif "=" in word or words.text.startswith("=") or keyword == "QUEUE":

@@ -35,14 +35,14 @@ class Log:
         self._path = path
         self._warned: set[str] = set()
 
-    def say(self, *texts: str) -> None:
+    def info(self, *texts: str) -> None:
         stamp = time.strftime("%m/%d/%y %H:%M:%S")
         _append(self._path, [f"{stamp} {line}" for text in texts for line in text.splitlines()])
 
     def warn(self, text: str) -> None:
         if text not in self._warned and len(self._warned) < MAX_WARNINGS:
             self._warned.add(text)
-            self.say(f"WARNING: {text}")
+            self.info(f"WARNING: {text}")
 
 
 def _append(path: str, lines: list[str]) -> None:
@@ -58,22 +58,22 @@ class Reporter:
         self._log = log
         self._status_written = -math.inf
         self._status_is_stale = True
-        self._pictures = count()
+        self._dot_numbers = count()
 
     def mark(self, event: str) -> None:
         self._job_states([f"INTERNAL *** {event} ***"])
 
     def take_notes(self) -> None:
         notes, self._flow.notes = self._flow.notes, []
-        said = [note for note in notes if note.event in SENTENCES]
-        self._log.say(*(SENTENCES[note.event].format(**note._asdict()) for note in said))
+        logged = [note for note in notes if note.event in SENTENCES]
+        self._log.info(*(SENTENCES[note.event].format(**note._asdict()) for note in logged))
         self._job_states(self._job_state(n) for n in notes if n.event not in NOT_JOB_STATES)
 
     def snapshot(self, now: float, *, changed: bool, first: bool = False) -> None:
         flow, dag = self._flow, self._flow.dag
         is_over = flow.exit_code is not None
         if changed:
-            self._log.say(*reports.table(flow))
+            self._log.info(*reports.table(flow))
         if dag.dot and (first or (changed and dag.dot.update)):
             self._draw(dag.dot)
         self._status_is_stale |= changed
@@ -93,12 +93,12 @@ class Reporter:
             self._log.warn(f"cannot write {name}: {error.strerror}")
 
     def _draw(self, dot: Dot) -> None:
-        folder, path, header = self._request.folder, dot.path, ""
+        directory, path, header = self._request.folder, dot.path, ""
         if not dot.overwrite:
-            names = (f"{dot.path}.{number}" for number in self._pictures)
-            path = next(name for name in names if not os.path.exists(os.path.join(folder, name)))
+            names = (f"{dot.path}.{number}" for number in self._dot_numbers)
+            path = next(name for name in names if not os.path.exists(os.path.join(directory, name)))
         try:
-            header = dot.header and read_text(os.path.join(folder, dot.header), "DOT header")
+            header = dot.header and read_text(os.path.join(directory, dot.header), "DOT header")
         except KunturError as error:
             self._log.warn(error.cause)
         self.write(path, reports.dot(self._flow, header))

@@ -38,7 +38,7 @@ FLAGS = (
     ),
     Flag("usedagdir", "", "Let each DAG file's names start at its own directory.", deep=True),
     Flag("config", "FILE", "Read DAGMAN_* settings from FILE."),
-    Flag("outfile_dir", "FOLDER", "Write the .dagman.out file there.", deep=True),
+    Flag("outfile_dir", "DIRECTORY", "Write the .dagman.out file there.", deep=True),
     Flag("batch-name", "NAME", "What condor_q calls the DAG."),
     Flag("notification", "WHEN", "When to send mail about the DAG as a whole."),
     Flag("suppress_notification", "", "No mail on nodes.", "DAGMAN_SUPPRESS_NOTIFICATION=1", True),
@@ -67,8 +67,8 @@ class Request(NamedTuple):
 
     @property
     def out_path(self) -> str:
-        folder, path = self.last("outfile_dir"), self.path(".dagman.out")
-        return os.path.join(self.folder, folder, os.path.basename(path)) if folder else path
+        directory, path = self.last("outfile_dir"), self.path(".dagman.out")
+        return os.path.join(self.folder, directory, os.path.basename(path)) if directory else path
 
     def words(self) -> Iterator[str]:
         for file in self.files:
@@ -79,12 +79,12 @@ class Request(NamedTuple):
             for value in values:
                 yield from (f"-{name}", value)
 
-    def inner(self, folder: str, file: str) -> "Request":
+    def inner(self, directory: str, file: str) -> "Request":
         """For a sub-DAG."""
         flags = {f.name: self.flags[f.name] for f in FLAGS if f.deep and f.name in self.flags}
         if "outfile_dir" in flags:
             flags["outfile_dir"] = [os.path.dirname(self.out_path)]
-        return Request(os.path.normpath(os.path.join(self.folder, folder)), [file], flags)
+        return Request(os.path.normpath(os.path.join(self.folder, directory)), [file], flags)
 
     def read(self) -> tuple[Dag, Config]:
         """The DAG, and the settings for it. Warnings about both are in the DAG."""

@@ -57,7 +57,7 @@ def apply(path: str, dag: Dag) -> None:
     while taken := lines.take_joined():
         words = Words(*taken)
         words.usage = keywords.USAGE["DONE"]
-        name, change = keywords.OF_A_NODE[words.one_of("DONE", "RETRY")](words)
+        name, change = keywords.NODE_KEYWORDS[words.one_of("DONE", "RETRY")](words)
         words.end()
         if (node := dag.nodes.get(name)) and node is not dag.final:
             change(node)
@@ -83,19 +83,19 @@ def chosen_file(request: Request, config: Config, earlier: Saved | None) -> str:
     return path_of(request, found[-1]) if found else ""
 
 
-def take_up(request: Request, dag: Dag, config: Config, job: int) -> tuple[Saved, str]:
+def initial_state(request: Request, dag: Dag, config: Config, job: int) -> tuple[Saved, str]:
     """The state that the DAG job `job` begins with, and a sentence on where it comes from."""
     path = request.path(journal.SUFFIX)
     if (saved := journal.load(path)) and saved.start.job == job and saved.start.request == request:
         saved.start.nodes = len(dag.nodes)
         return saved, f"Resuming from {path}."
-    earlier, nodes, story = earlier_run(request), {}, "Starting from the beginning."
+    earlier, nodes, origin = earlier_run(request), {}, "Starting from the beginning."
     if file := chosen_file(request, config, earlier):
         apply(file, dag)
-        story = f"Going on from the rescue file {file}."
+        origin = f"Going on from the rescue file {file}."
     elif earlier and earlier.exit_code is None:
         nodes = {name: p for name, p in earlier.nodes.items() if _still_counts(p, dag)}
-        story = f"Taking over from job {earlier.start.job}, which did not finish."
+        origin = f"Taking over from job {earlier.start.job}, which did not finish."
     for progress in nodes.values():
         progress.inherited = progress.phase == Phase.QUEUED
     if "force" in request.flags or request.last("dorescuefrom").strip("0"):
@@ -103,7 +103,7 @@ def take_up(request: Request, dag: Dag, config: Config, job: int) -> tuple[Saved
             if number > int(request.last("dorescuefrom") or 0):
                 os.replace(path_of(request, number), f"{path_of(request, number)}.old")
     start = Start(job, request, len(dag.nodes), time.time(), next_number(request, config))
-    return Saved(start, nodes, start.time), story
+    return Saved(start, nodes, start.time), origin
 
 
 def _still_counts(progress: Progress, dag: Dag) -> bool:

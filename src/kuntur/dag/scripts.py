@@ -23,14 +23,14 @@ class Ended(NamedTuple):
     node: Node
     kind: ScriptKind
     value: int
-    said: str
+    message: str
 
 
 class _Running(NamedTuple):
     node: Node
     kind: ScriptKind
     script: Script
-    folder: str
+    directory: str
     out: IO[bytes]
     err: IO[bytes]
 
@@ -69,29 +69,29 @@ def macros(flow: Workflow, node: Node, kind: ScriptKind, dag_job: int) -> dict[s
 
 
 class Scripts:
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
         self._running: dict[subprocess.Popen[bytes], _Running] = {}
         self.unstarted: list[Ended] = []
 
     def start(self, node: Node, kind: ScriptKind, values: dict[str, object]) -> None:
-        script, folder = node.script(kind), os.path.join(self._folder, node.folder)
+        script, directory = node.script(kind), os.path.join(self._directory, node.directory)
         assert script
         name, *words = script.words
         arguments = [str(values.get(word.upper(), word)) for word in words]
-        command = [find_program(name, folder) or os.path.join(folder, name), *arguments]
+        command = [find_program(name, directory) or os.path.join(directory, name), *arguments]
         try:
             out, err = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
             process = subprocess.Popen(
-                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                command, cwd=directory, stdin=subprocess.DEVNULL, stdout=out, stderr=err
             )
         except OSError as error:
             from kuntur.host.spawn import why_not  # Slow to import, and seldom needed.
 
-            said = f"cannot run {name}: {why_not(command[0], command[0], error)}"
-            self.unstarted.append(Ended(node, kind, CANNOT_RUN, said))
+            message = f"cannot run {name}: {why_not(command[0], command[0], error)}"
+            self.unstarted.append(Ended(node, kind, CANNOT_RUN, message))
         else:
-            self._running[process] = _Running(node, kind, script, folder, out, err)
+            self._running[process] = _Running(node, kind, script, directory, out, err)
 
     def ended(self) -> Iterator[Ended]:
         while self.unstarted:
@@ -99,12 +99,12 @@ class Scripts:
         for process in [one for one in self._running if one.poll() is not None]:
             run = self._running.pop(process)
             with run.out, run.err:
-                said = last_line(run.err) or last_line(run.out)
+                message = last_line(run.err) or last_line(run.out)
                 try:
-                    _keep_output(run, process.returncode)
+                    _write_debug_file(run, process.returncode)
                 except OSError as error:
-                    said += f" (cannot write its DEBUG file: {error.strerror})"
-            yield Ended(run.node, run.kind, process.returncode, said)
+                    message += f" (cannot write its DEBUG file: {error.strerror})"
+            yield Ended(run.node, run.kind, process.returncode, message)
 
     def kill_all_but(self, spared: Node | None) -> None:
         import psutil
@@ -123,11 +123,11 @@ def last_line(file: IO[bytes]) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in lines[-1])
 
 
-def _keep_output(run: _Running, value: int) -> None:
+def _write_debug_file(run: _Running, value: int) -> None:
     if not run.script.debug:
         return
     path, streams = run.script.debug
-    with open(os.path.join(run.folder, path), "ab") as file:
+    with open(os.path.join(run.directory, path), "ab") as file:
         when = time.strftime("%Y-%m-%d %H:%M:%S")
         file.write(f"*** Node={run.node} Type={run.kind} Status={value} at {when}\n".encode())
         for name, stream in (("STDOUT", run.out), ("STDERR", run.err)):

@@ -131,8 +131,8 @@ def _queued(pool: Pool, saved: Saved, most: int | None) -> Iterator[str]:
         whys = cast(api.Whys, pool.call("why", api.AskWhy(select=idle, analyze=False)))["whys"]
         for why in [one for one in whys if one["cause"] not in ORDINARY_WAITS][:most]:
             alike = f", like {why['alike']} more" if why["alike"] else ""
-            node, said = nodes[why["job"].partition(".")[0]], " ".join(why["lines"][1:])
-            yield f"Node {node}: job {why['job']} waits{alike}. {said}"
+            node, message = nodes[why["job"].partition(".")[0]], " ".join(why["lines"][1:])
+            yield f"Node {node}: job {why['job']} waits{alike}. {message}"
             yield f"  What to do: {why['fix']}"
 
 
@@ -150,8 +150,8 @@ def _failure(pool: Pool, progress: Progress, most: int | None, depth: int) -> It
             yield f"  {job['RemoveReason']}"
         elif os.path.isfile(errors) and os.access(errors, os.R_OK):
             with open(errors, "rb") as file:
-                if said := last_line(file):
-                    yield f"  {os.path.relpath(errors)} ends: {said}"
+                if message := last_line(file):
+                    yield f"  {os.path.relpath(errors)} ends: {message}"
 
 
 def _jobs(

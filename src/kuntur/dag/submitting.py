@@ -69,7 +69,7 @@ class NodeSubmitter:
 
     def make(self, flow: Workflow, node: Node, cluster: int) -> tuple[NewCluster, list[str]]:
         """The node's jobs, and the warnings about them."""
-        folder = os.path.normpath(os.path.join(self._request.folder, node.folder))
+        directory = os.path.normpath(os.path.join(self._request.folder, node.directory))
         before, append = self._macros(flow, node)
         if isinstance(node.source, Inline):
             text, name = node.source.text, f"{node.source.where}: its description"
@@ -78,10 +78,10 @@ class NodeSubmitter:
             commands, text = self._describe_subdag(flow, node)
             before, name = [*defined(commands, node.where), *before], f"{node.source}.condor.sub"
         else:
-            text = _SECOND_QUEUE.sub(r"\1", Files(folder).read(node.source, "submit file"))
+            text = _SECOND_QUEUE.sub(r"\1", Files(directory).read(node.source, "submit file"))
             name = node.source
         is_file = isinstance(node.source, str)
-        context = self._submitter.context(folder, cluster=cluster)
+        context = self._submitter.context(directory, cluster=cluster)
         new = read_cluster(self._submitter, context, text, name, before, append, is_file=is_file)
         return new, context.warnings
 
@@ -89,7 +89,7 @@ class NodeSubmitter:
         return node.priority + self._config[settings.DAGMAN_DEFAULT_PRIORITY]
 
     def _describe_subdag(self, flow: Workflow, node: Node) -> tuple[dict[str, str], str]:
-        inner = self._request.inner(node.folder, str(node.source))
+        inner = self._request.inner(node.directory, str(node.source))
         if flow.progress[node].retry:
             inner.flags.pop("force", None)  # A retry goes on from the try before it.
         if priority := self._priority(node):

@@ -20,18 +20,18 @@ class Limits:
     scripts: dict[ScriptKind, int] = field(default_factory=dict)
 
 
-def has_room(used: int, limit: int) -> bool:
+def is_below_limit(used: int, limit: int) -> bool:
     return limit <= 0 or used < limit
 
 
 class ReadyNodes:
-    """By priority, and then by age. A node whose category is full stands aside."""
+    """By priority, and then by age. A node whose category is full stands throttled."""
 
     def __init__(self, max_jobs: dict[str, int], depth_first: bool) -> None:
         self._max_jobs = max_jobs
         self._ages = count(0, -1 if depth_first else 1)
         self._heap: list[Entry] = []
-        self._aside: dict[str, list[Entry]] = defaultdict(list)
+        self._throttled: dict[str, list[Entry]] = defaultdict(list)
         self._queued: Counter[str] = Counter()
 
     def add(self, node: Node) -> None:
@@ -42,26 +42,26 @@ class ReadyNodes:
         while self._heap:
             entry = heappop(self._heap)
             category = entry[2].category
-            if has_room(self._queued[category], self._max_jobs.get(category, 0)):
+            if is_below_limit(self._queued[category], self._max_jobs.get(category, 0)):
                 self.occupy(entry[2])
                 return entry[2]
-            heappush(self._aside[category], entry)
+            heappush(self._throttled[category], entry)
         return None
 
     def occupy(self, node: Node) -> None:
         self._queued[node.category] += 1
 
-    def give_back(self, node: Node) -> None:
+    def release(self, node: Node) -> None:
         self._queued[node.category] -= 1
-        if aside := self._aside.get(node.category):
-            heappush(self._heap, heappop(aside))
+        if throttled := self._throttled.get(node.category):
+            heappush(self._heap, heappop(throttled))
 
     def clear(self) -> None:
         self._heap.clear()
-        self._aside.clear()
+        self._throttled.clear()
 
 
-class ScriptLine:
+class ScriptQueue:
     """The scripts of one kind: those that wait, those that asked to wait, and those that run."""
 
     def __init__(self) -> None:
@@ -84,7 +84,7 @@ class ScriptLine:
         while self.next_due <= now:
             self._waiting.append(heappop(self._deferred)[2])
         taken = []
-        while self._waiting and has_room(self.running, limit):
+        while self._waiting and is_below_limit(self.running, limit):
             taken.append(self._waiting.popleft())
             self.running += 1
         return taken

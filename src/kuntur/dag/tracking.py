@@ -43,18 +43,18 @@ class Tracker:
                     if code == Event.GENERIC and not again:
                         note = text.decode(errors="replace").partition(f" {RESULTS_NOTE}")[2]
                         self.result_notes += [(node, note)] if note else []
-                    self._take(code, cluster, proc, text, again)
+                    self._on_event(code, cluster, proc, text, again)
             if not self._reader.follow_replacement():
                 return mentioned
 
-    def _take(self, code: int, cluster: int, proc: int, text: bytes, again: bool) -> None:
+    def _on_event(self, code: int, cluster: int, proc: int, text: bytes, again: bool) -> None:
         flow = self._flow
         if code == Event.TERMINATED and (found := _EXIT.search(text)):
             flow.job_ended(cluster, proc, -int(found[2]) if found[1] else int(found[2]))
         elif code == Event.ABORTED:
             flow.job_ended(cluster, proc, REMOVED)
         elif code == Event.CLUSTER_REMOVE:
-            self.give_up(cluster)  # The jobs that it never made have no events.
+            self.mark_removed(cluster)  # The jobs that it never made have no events.
         elif code == Event.HELD and not again:
             flow.job_held(cluster, proc)
         elif code == Event.HELD:
@@ -62,7 +62,7 @@ class Tracker:
         elif code in (Event.EXECUTE, Event.EVICTED, Event.RELEASED):
             flow.jobs.mark(cluster, proc, "running" if code == Event.EXECUTE else "idle")
 
-    def ask_pool(self, clusters: list[int]) -> list[int]:
+    def reconcile(self, clusters: list[int]) -> list[int]:
         """Take the ends of jobs from history. Returns the clusters that the pool does not know."""
         if not clusters:
             return []
@@ -81,12 +81,12 @@ class Tracker:
         known = {row[0] for row in rows}
         for cluster in gone:
             if cluster in known:
-                self.give_up(cluster)
+                self.mark_removed(cluster)
         return [
             cluster for cluster in gone if cluster not in known and self._flow.jobs.node(cluster)
         ]
 
-    def give_up(self, cluster: int) -> None:
+    def mark_removed(self, cluster: int) -> None:
         """Count the cluster's remaining jobs as removed."""
         if node := self._flow.jobs.node(cluster):
             for proc in range(self._flow.progress[node].jobs):

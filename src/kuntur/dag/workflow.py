@@ -19,9 +19,9 @@ from kuntur.dag.progress import (
     ending,
 )
 from kuntur.dag.queued import QueuedJobs
-from kuntur.dag.throttles import Limits, ReadyNodes, ScriptLine, has_room
+from kuntur.dag.throttles import Limits, ReadyNodes, ScriptQueue, is_below_limit
 
-UNDER_WAY = (Phase.READY, Phase.PRE, Phase.QUEUED, Phase.POST)
+ACTIVE = (Phase.READY, Phase.PRE, Phase.QUEUED, Phase.POST)
 
 
 class Note(NamedTuple):
@@ -53,8 +53,8 @@ class Workflow:
         }
         self.counts = Counter(progress.phase for progress in self.progress.values())
         self.jobs = QueuedJobs()
-        self.scripts: dict[ScriptKind, ScriptLine] = {
-            k: ScriptLine() for k in ("PRE", "POST", "HOLD")
+        self.scripts: dict[ScriptKind, ScriptQueue] = {
+            k: ScriptQueue() for k in ("PRE", "POST", "HOLD")
         }
         self.changed: dict[str, Progress] = {}
         self.notes: list[Note] = []
@@ -65,7 +65,7 @@ class Workflow:
         self._links_done: Counter[Node] = Counter()
         self._broken: set[Link] = set()
         self._to_begin: deque[Node] = deque()
-        self._take_up()
+        self._restore()
 
     @property
     def failed(self) -> int:
@@ -80,7 +80,7 @@ class Workflow:
     @property
     def exit_code(self) -> int | None:
         """None until the DAG is over."""
-        if any(self.counts[phase] for phase in UNDER_WAY):
+        if any(self.counts[phase] for phase in ACTIVE):
             return None
         if self.dag.final and self.status != DagStatus.REMOVED:
             return int(self.progress[self.dag.final].phase != Phase.DONE)
@@ -94,18 +94,18 @@ class Workflow:
 
     def next_to_submit(self) -> Node | None:
         """To be answered with `submitting` or `not_submitted`."""
-        room = has_room(len(self.jobs), self.limits.jobs) and has_room(
+        may_submit = is_below_limit(len(self.jobs), self.limits.jobs) and is_below_limit(
             self.jobs.idle, self.limits.idle
         )
-        return self._ready.take() if room and (self.stop or not self.halted) else None
+        return self._ready.take() if may_submit and (self.stop or not self.halted) else None
 
     def next_scripts(self, now: float) -> list[tuple[Node, ScriptKind]]:
         """Each is to be answered with `script_ended`."""
         return [
             (node, kind)
-            for kind, line in self.scripts.items()
+            for kind, queue in self.scripts.items()
             if self.stop or not (self.halted and kind == "PRE")
-            for node in line.take(self.limits.scripts.get(kind, 0), now)
+            for node in queue.take(self.limits.scripts.get(kind, 0), now)
         ]
 
     def submitting(self, node: Node, cluster: int, jobs: int) -> None:
@@ -119,10 +119,10 @@ class Workflow:
         progress = self.progress[node]
         self.jobs.forget(progress.cluster)
         progress.cluster = progress.jobs = 0
-        self._ready.give_back(node)
+        self._ready.release(node)
         self.note(node, "SUBMIT_FAILURE")
         self._after_jobs(node, NOT_SUBMITTED, f"it could not be submitted: {why}")
-        self._settle()
+        self._begin_unblocked_nodes()
 
     def job_held(self, cluster: int, proc: int) -> None:
         node = self.jobs.node(cluster)
@@ -141,7 +141,7 @@ class Workflow:
         if len(exits) < progress.jobs:
             return
         self.jobs.forget(cluster)
-        self._ready.give_back(node)
+        self._ready.release(node)
         value = progress.job_return
         if progress.inherited and value == REMOVED and not self.is_stopped(node):
             self._begin(node)  # It went with the earlier DAG job, through no fault of its own.
@@ -149,10 +149,12 @@ class Workflow:
             progress.exits = tuple(exits[n] for n in range(progress.jobs) if node.script("POST"))
             self.note(node, "JOB_FAILURE" if value else "JOB_SUCCESS", str(value))
             self._after_jobs(node, value, f"job {cluster}.{progress.failed_proc} {ending(value)}")
-        self._settle()
+        self._begin_unblocked_nodes()
 
-    def script_ended(self, node: Node, kind: ScriptKind, value: int, said: str, now: float) -> None:
-        """`said` is the last thing that the script printed."""
+    def script_ended(
+        self, node: Node, kind: ScriptKind, value: int, message: str, now: float
+    ) -> None:
+        """`message` is the last thing that the script printed."""
         script, progress = node.script(kind), self.progress[node]
         assert script
         self.scripts[kind].running -= 1
@@ -160,7 +162,7 @@ class Workflow:
             self.scripts[kind].defer(node, now + script.defer[1])
             return
         self.note(node, f"{kind}_SCRIPT_{'FAILURE' if value else 'SUCCESS'}")
-        cause = f"its {kind} script {ending(value)}" + (f": {said}" if said else "")
+        cause = f"its {kind} script {ending(value)}" + (f": {message}" if message else "")
         if kind == "PRE":
             progress.pre_return = value
             self._after_pre(node, value, cause)
@@ -168,14 +170,14 @@ class Workflow:
             self._conclude(
                 node, value, f"{progress.cause}, and {cause}" if progress.cause else cause
             )
-        self._settle()
+        self._begin_unblocked_nodes()
 
     def end_early(self, stop: Stop) -> None:
         """Only FINAL starts after this. The driver kills the other nodes' scripts."""
         self._stop(stop)
-        self._settle()
+        self._begin_unblocked_nodes()
 
-    def _take_up(self) -> None:
+    def _restore(self) -> None:
         """Go on from the saved records. The DAG's files may have changed since."""
         for node, progress in self.progress.items():
             if (node.done and progress.phase == Phase.WAITING) or progress.phase == Phase.FUTILE:
@@ -185,19 +187,19 @@ class Workflow:
             if progress.phase == Phase.DONE:
                 self._free_children(node)
             elif progress.phase == Phase.FAILED:
-                self._doom_descendants(node)
+                self._mark_descendants_futile(node)
             elif progress.phase == Phase.QUEUED:
                 self._ready.occupy(node)
                 self.jobs.add(node, progress.cluster, progress.jobs)
             elif progress.phase == Phase.READY:
                 self._ready.add(node)
-            elif progress.phase in UNDER_WAY:
+            elif progress.phase in ACTIVE:
                 kind: ScriptKind = "PRE" if progress.phase == Phase.PRE else "POST"
                 self.scripts[kind].add(node) if node.script(kind) else self._begin(node)
         self._to_begin = deque(node for node in self._to_begin if node is not self.dag.final)
         if self.stop:
             self._stop(self.stop)
-        self._settle()
+        self._begin_unblocked_nodes()
 
     def _enter(self, node: Node, phase: Phase) -> Progress:
         progress = self.changed[node.name] = self.progress[node]
@@ -206,7 +208,7 @@ class Workflow:
         progress.phase = phase
         return progress
 
-    def _settle(self) -> None:
+    def _begin_unblocked_nodes(self) -> None:
         """In a loop, since a long chain of NOOP nodes would be too deep for recursion."""
         while self._to_begin and not self.stop:
             if self.progress[node := self._to_begin.popleft()].phase == Phase.WAITING:
@@ -279,7 +281,7 @@ class Workflow:
     def _fail(self, node: Node, cause: str) -> None:
         self._enter(node, Phase.FAILED).cause = cause
         self.note(node, "FAILED", cause)
-        self._doom_descendants(node)
+        self._mark_descendants_futile(node)
 
     def _free_children(self, node: Node) -> None:
         for link in node.below:
@@ -289,7 +291,7 @@ class Workflow:
                 if self._links_done[child] == len(child.above):
                     self._to_begin.append(child)
 
-    def _doom_descendants(self, node: Node) -> None:
+    def _mark_descendants_futile(self, node: Node) -> None:
         links = list(node.below)
         while links:
             link = links.pop()

@@ -22,8 +22,8 @@ from kuntur.launch import enrol, lifecycle
 from kuntur.model import api
 from kuntur.model.provisioning import Occupancy
 from kuntur.provision import slurm
+from kuntur.provision.lifetime import Lifetime
 from kuntur.provision.plan import INVITE, Plan
-from kuntur.provision.shift import Shift
 
 HURRIED_GRACE_SECONDS = 15  # By default, Slurm kills 30 seconds after it has asked.
 GRACE_SHARE = 2 / 3  # The rest of an eviction's time is for sending files back.
@@ -47,18 +47,18 @@ def run(plan: Plan, id: int) -> None:
         enrol.join(invited["address"], code, plan.machine(id), "")
         lifecycle.up(home)
         log.info("joined as %s on %s", plan.machine(id), os.uname().nodename)
-        was_told = _serve(home, Shift(plan, end, time.time()), signals)
+        was_told = _serve(home, Lifetime(plan, end, time.time()), signals)
         grace = max(min(plan.eviction, end - time.time()), 0) * GRACE_SHARE
         lifecycle.down(home, min(grace, HURRIED_GRACE_SECONDS) if was_told else grace)
 
 
-def _serve(home: Home, shift: Shift, signals: SimpleQueue[int]) -> bool:
+def _serve(home: Home, lifetime: Lifetime, signals: SimpleQueue[int]) -> bool:
     """True if a signal ended it."""
     pool, trouble = Pool(home, start=False), KunturError("")
     while True:
         with contextlib.suppress(Empty):
             log.info(
-                "leaving: %s", signal.Signals(signals.get(timeout=shift.pause(time.time()))).name
+                "leaving: %s", signal.Signals(signals.get(timeout=lifetime.pause(time.time()))).name
             )
             return True
         seen = None
@@ -68,7 +68,7 @@ def _serve(home: Home, shift: Shift, signals: SimpleQueue[int]) -> bool:
             seen = msgspec.convert(pool.call("occupancy", {}), Occupancy)
         except KunturError as error:
             trouble = error
-        move = shift.next(time.time(), seen)
+        move = lifetime.next(time.time(), seen)
         if move.kind == "fail":
             raise trouble
         if move.kind == "leave":

@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from kuntur.client.reviving import Reviver
+from kuntur.client.restarting import PoolRestarter
 from kuntur.eventlog.details import read_details, read_time
 from kuntur.eventlog.reader import LogReader, may_be_remote
 from kuntur.library.submitting import KunturWarning
@@ -45,7 +45,9 @@ class EventLog:
         self._close = weakref.finalize(self, self._reader.close)
         self._unread = self._reader.events()  # Kept, since a caller may stop at any event.
         self._remote: RemoteLog | None = None
-        self._reviver = Reviver(self._reader.path, partial(warnings.warn, category=KunturWarning))
+        self._restarter = PoolRestarter(
+            self._reader.path, partial(warnings.warn, category=KunturWarning)
+        )
 
     def read(self) -> Iterator[Event]:
         """The events that have not been given yet. It never waits for new ones."""
@@ -56,7 +58,7 @@ class EventLog:
         """Events as they come, without end, or for `timeout` seconds."""
         for _ in looks(timeout):
             yield from self.read()
-            self._reviver.check()
+            self._restarter.check()
 
     def close(self) -> None:
         self._close()

@@ -19,7 +19,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, ParamSpec, TypeVar
 
-from kuntur.client.reviving import Reviver
+from kuntur.client.restarting import PoolRestarter
 from kuntur.errors import KunturError
 from kuntur.library.batch import explained
 from kuntur.library.description import Setting
@@ -70,11 +70,11 @@ class JobFuture(futures.Future[T]):
         _cancel(self._pool, [self])
         return self.cancelled()
 
-    def _give_up(self) -> None:
+    def _mark_cancelled(self) -> None:
         super().cancel()
         self.set_running_or_notify_cancel()  # Or `wait` and `as_completed` would not hear of it.
 
-    def _take(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if event.type in (EventType.EXECUTE, EventType.EVICTED):
             self._executing = event.type == EventType.EXECUTE
         elif event.type == EventType.GENERIC and RESULTS_NOTE in event.text:
@@ -145,11 +145,11 @@ class Executor(futures.Executor):
                 "the Executor is not implemented for remote users", "use a submit host"
             )
         self._temporary = tempfile.TemporaryDirectory(prefix=".kuntur-calls-", dir=os.getcwd())
-        self._folder = Path(self._temporary.name)
-        (self._folder / "log").touch()
-        self._log = EventLog(self._folder / "log")
+        self._directory = Path(self._temporary.name)
+        (self._directory / "log").touch()
+        self._log = EventLog(self._directory / "log")
         # Its files pass through the job's directory, where their names must be nobody else's.
-        self._stem = self._folder / self._folder.name.removeprefix(".")
+        self._stem = self._directory / self._directory.name.removeprefix(".")
         shutil.copyfile(PROGRAM, f"{self._stem}.py")
         self._commands = _commands(python, self._stem, commands)
         self._numbers = count()
@@ -233,22 +233,24 @@ class Executor(futures.Executor):
 
     def _watch(self) -> None:
         """Runs while there are jobs, and so keeps Python from exiting before they end."""
-        reviver = Reviver(str(self._folder / "log"), logging.getLogger(__name__).warning)
+        restarter = PoolRestarter(str(self._directory / "log"), logging.getLogger(__name__).warning)
         while True:
-            reviver.check()
+            restarter.check()
             with self._lock:
                 if not self._unended:
                     self._watcher = None
                     if self._closed:
                         self._clean_up()
                     return
-                news = [(e, known) for e in self._log.read() if (known := self._unended.get(e.job))]
-            for event, future in news:
-                future._take(event)
+                events = [
+                    (e, known) for e in self._log.read() if (known := self._unended.get(e.job))
+                ]
+            for event, future in events:
+                future._on_event(event)
                 if event.type in ENDS:
                     with self._lock:
                         self._unended.pop(event.job, None)
-            time.sleep(0 if news else PAUSE_SECONDS)
+            time.sleep(0 if events else PAUSE_SECONDS)
 
     def _clean_up(self) -> None:
         self._log.close()
@@ -285,7 +287,7 @@ def _cancel(pool: Pool, chosen: list[JobFuture[Any]]) -> None:
             pool.connection.act({"action": "remove", "select": {"ids": ids}, "reason": reason})
     finally:
         for future in claimed:
-            future._give_up()
+            future._mark_cancelled()
 
 
 def _commands(python: str, stem: Path, own: dict[str, Setting]) -> dict[str, Any]:

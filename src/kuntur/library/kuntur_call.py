@@ -27,7 +27,7 @@ def main(call: str) -> None:
     stem = os.path.join(os.path.dirname(os.path.abspath(__file__)), call)
     with open(f"{stem}.result", "wb") as output, open(f"{stem}.call", "rb") as file:
         path, pickled = pickle.load(file)
-        sys.path += [folder for folder in (*path, os.getcwd()) if folder not in sys.path]
+        sys.path += [directory for directory in (*path, os.getcwd()) if directory not in sys.path]
         pickle.dump(outcome(pickled), output)
 
 

@@ -33,7 +33,7 @@ class Pool:
         """The two arguments are the commands' -pool and -name."""
         self.connection = finding.find(manager)
         if submit_host:
-            finding.keep_to(self.connection, submit_host, "submit_host")
+            finding.select_submit_host(self.connection, submit_host, "submit_host")
 
     def submit(
         self,

@@ -1,4 +1,4 @@
-"""The provisioner's process: `python -m kuntur.provision JOB FOLDER`."""
+"""The provisioner's process: `python -m kuntur.provision JOB DIRECTORY`."""
 
 import contextlib
 import logging
@@ -19,17 +19,17 @@ MAX_LOG_BYTES = 4 << 20
 log = logging.getLogger(__name__)
 
 
-def main(job: int, folder: str) -> int:
+def main(job: int, directory: str) -> int:
     """With any status but 0, the pool runs it again."""
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])  # Until it is between two looks.
     installation.pin(["pcre2", "psutil"])
-    file = RotatingFileHandler(os.path.join(folder, manager_job.LOG), "a", MAX_LOG_BYTES, 1)
+    file = RotatingFileHandler(os.path.join(directory, manager_job.LOG), "a", MAX_LOG_BYTES, 1)
     logging.basicConfig(
         handlers=[file], level="INFO", format="%(asctime)s %(levelname)s %(message)s"
     )
     log.info("started as job %d, process %d", job, os.getpid())
     try:
-        plan, pool = Plan.load(folder), Pool(start=False)
+        plan, pool = Plan.load(directory), Pool(start=False)
         namesakes = [one for one in manager_job.find(pool) if one.name == plan.name]
         if not namesakes or namesakes[0].job != job:  # Two were started at the same moment.
             log.info("leaving the work to an older job")

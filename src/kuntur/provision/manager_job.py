@@ -115,11 +115,11 @@ def submit(pool: Pool, plan: Plan, ceiling: int) -> int:
     def literal(text: str) -> str:
         return text.replace("$", "$(DOLLAR)")
 
-    folder = literal(join_words([plan.folder]).replace('"', '""'))
+    directory = literal(join_words([plan.folder]).replace('"', '""'))
     commands = {
         **scheduler_job(f"slurm:{plan.name}", exit_policy="ExitCode =?= 0"),
         "executable": literal(sys.executable),
-        "arguments": f'"-P -m kuntur.provision $(ClusterId) {folder}"',
+        "arguments": f'"-P -m kuntur.provision $(ClusterId) {directory}"',
         "getenv": f"KUNTUR_* {slurm.VARIABLES}",
         "error": "provisioner.err",
         "notification": "never",

@@ -68,8 +68,8 @@ class Plan(Struct, kw_only=True):
         self.write(PLAN, msgspec.json.encode(self).decode())
 
     @classmethod
-    def load(cls, folder: str) -> Self:
-        path = os.path.join(folder, PLAN)
+    def load(cls, directory: str) -> Self:
+        path = os.path.join(directory, PLAN)
         try:
             with open(path, "rb") as file:
                 return msgspec.json.decode(file.read(), type=cls)

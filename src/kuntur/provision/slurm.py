@@ -100,7 +100,7 @@ def _names_gpus(plan: Plan) -> bool:
     return any(option.startswith(("--gres=", "--gpus")) for option in plan.options)
 
 
-def rehearse(plan: Plan) -> None:
+def check_submit(plan: Plan) -> None:
     """Raise if Slurm would refuse such an allocation."""
     _sbatch(plan, "--test-only")
 
@@ -120,7 +120,7 @@ def cancel(ids: list[int]) -> None:
         run("scancel", "--quiet", *map(str, ids))
 
 
-def dismiss(ids: list[int]) -> None:
+def signal_pilots(ids: list[int]) -> None:
     """Tell the pilots alone, which then evict their jobs in good order."""
     if ids:
         run("scancel", "--quiet", "--batch", "--signal=USR1", *map(str, ids))

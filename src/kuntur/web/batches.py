@@ -15,7 +15,7 @@ MAX_BATCHES = 100
 MAX_JOBS = 50
 RECENT_JOBS = 500  # The batches that have ended are found among so many of the newest in history.
 RECENT_BATCHES = 10
-PACE_POINTS = 30
+PROGRESS_POINTS = 30
 MAX_REMEMBERED = 2000
 JOB_COLUMNS = "ClusterId ProcId JobStatus ExitCode RemoteHost LastRemoteHost DAGNodeName Cmd"
 
@@ -31,7 +31,7 @@ class AskBatch(TypedDict):
 
 class Batches:
     def __init__(self) -> None:
-        self._paces: dict[int, deque[tuple[float, int]]] = {}  # When so many had ended.
+        self._progress: dict[int, deque[tuple[float, int]]] = {}  # When so many had ended.
         self._ended: dict[int, list[Tally]] = {}  # These never change.
 
     def listing(self, user: User, asked: AskBatches) -> Facts:
@@ -39,7 +39,7 @@ class Batches:
         search = asked["search"].strip().lower()
         found = [
             batch
-            for batch in reversed(_gather([*self._recent(user, queued), *queued]))
+            for batch in reversed(_group_into_batches([*self._recent(user, queued), *queued]))
             if asked["everyone"] or batch[0]["owner"] == user.name
             if search in "{cluster} {owner} {batch_name}".format_map(batch[0]).lower()
         ]
@@ -52,7 +52,7 @@ class Batches:
             raise KunturError(f"there is no cluster {id}", "it may have left history")
         queued = tallies(user.pool, {"users": [named[0]["owner"]]})
         known = {one["cluster"]: one for one in (*named, *self._recent(user, queued), *queued)}
-        batch = next(b for b in _gather(known.values()) if known[id] in b)
+        batch = next(b for b in _group_into_batches(known.values()) if known[id] in b)
         select = api.Selection(ids=[str(one["cluster"]) for one in batch])
         return {
             **self._describe(batch),
@@ -86,22 +86,22 @@ class Batches:
             "is_dag": "nodes" in first,
             "ids": [str(one["cluster"]) for one in batch],
             "counts": +counts,
-            "seconds_left": self._left(first, done, counts.total()) if is_moving else None,
+            "seconds_left": self._seconds_left(first, done, counts.total()) if is_moving else None,
         }
 
-    def _left(self, first: Tally, done: int, total: int) -> int | None:
+    def _seconds_left(self, first: Tally, done: int, total: int) -> int | None:
         """At the pace of the last changes that were seen, and until then at that since submit."""
-        if len(self._paces) > MAX_REMEMBERED:
-            self._paces.clear()
-        start = deque([(float(first["submitted"]), 0)], PACE_POINTS)
-        points, now = self._paces.setdefault(first["cluster"], start), time.time()
+        if len(self._progress) > MAX_REMEMBERED:
+            self._progress.clear()
+        start = deque([(float(first["submitted"]), 0)], PROGRESS_POINTS)
+        points, now = self._progress.setdefault(first["cluster"], start), time.time()
         if done != points[-1][1]:
             points.append((now, done))
         then, before = points[0]
         return round((total - done) * (now - then) / (done - before)) if done > before else None
 
 
-def _gather(clusters: Iterable[Tally]) -> list[list[Tally]]:
+def _group_into_batches(clusters: Iterable[Tally]) -> list[list[Tally]]:
     """Oldest first. A batch is a DAG with its nodes, or one user's clusters of one name."""
     batches: dict[object, list[Tally]] = {}
     keys: dict[tuple[str, int], object] = {}

@@ -42,8 +42,8 @@ def graph(user: User, asked: AskGraph) -> Facts:
 
 
 @lru_cache(maxsize=2)
-def _read(job: int, folder: str, files: tuple[str, ...], use_dag_dir: bool) -> list[list[Node]]:
-    return arrange(read_dag(files, Files(folder).read, use_dag_dir=use_dag_dir))
+def _read(job: int, directory: str, files: tuple[str, ...], use_dag_dir: bool) -> list[list[Node]]:
+    return arrange(read_dag(files, Files(directory).read, use_dag_dir=use_dag_dir))
 
 
 def arrange(dag: Dag) -> list[list[Node]]:

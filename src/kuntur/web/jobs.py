@@ -18,7 +18,7 @@ from kuntur.web.user import Facts, User
 TAIL_BYTES = 8192
 TAIL_SECONDS = 10
 STREAMS = {"Out": Kind.OUTPUT, "Err": Kind.ERRORS}
-MOMENTS = {
+TIME_LABELS = {
     "QDate": "Submitted",
     "JobStartDate": "First given a slot",
     "LastVacateTime": "Last evicted",
@@ -26,15 +26,15 @@ MOMENTS = {
     "JobCurrentStartExecutingDate": "Began to run",
     "LastCkptTime": "Last saved a checkpoint",
 }
-ARRIVALS = {
+STATUS_LABELS = {
     Status.IDLE: "Waiting again",
     Status.HELD: "Held",
     Status.SUSPENDED: "Suspended",
     Status.COMPLETED: "Completed",
     Status.REMOVED: "Removed",
 }
-COLUMNS = f"""{" ".join(MOMENTS)} ClusterId ProcId Owner JobStatus JobBatchName Cmd Arguments Args
-    Iwd RemoteHost LastRemoteHost NumJobStarts ExitCode EnteredCurrentStatus LastJobStatus
+COLUMNS = f"""{" ".join(TIME_LABELS)} ClusterId ProcId Owner JobStatus JobBatchName Cmd Arguments
+    Args Iwd RemoteHost LastRemoteHost NumJobStarts ExitCode EnteredCurrentStatus LastJobStatus
     VacateReason DAGManJobId RequestCpus RequestMemory RequestDisk MemoryUsage DiskUsage
     {CPU_SECONDS_PER_NODE} LastRemoteWallClockTime"""
 
@@ -60,12 +60,12 @@ def _amount(facts: Facts, name: str) -> float | None:
 
 
 def _timeline(facts: Facts) -> list[tuple[float, str, str]]:
-    labels = dict(MOMENTS)
+    labels = dict(TIME_LABELS)
     if facts["JobStartDate"] == facts["JobCurrentStartDate"]:
         del labels["JobStartDate"]
     status = facts["JobStatus"]
-    if status in ARRIVALS and (status != Status.IDLE or facts["LastJobStatus"]):
-        labels["EnteredCurrentStatus"] = ARRIVALS[status]
+    if status in STATUS_LABELS and (status != Status.IDLE or facts["LastJobStatus"]):
+        labels["EnteredCurrentStatus"] = STATUS_LABELS[status]
     notes = {
         "JobCurrentStartDate": facts["RemoteHost"] or facts["LastRemoteHost"],
         "LastVacateTime": facts["VacateReason"],
@@ -120,19 +120,19 @@ def _live(user: User, id: str, names: list[str]) -> dict[str, bytes | None]:
     visit = user.pool.call("visit", {"name": id})
     if not visit["key"]:
         return {}
-    said: dict[int, bytes] = {Kind.OUTPUT: b"", Kind.ERRORS: b""}
+    received: dict[int, bytes] = {Kind.OUTPUT: b"", Kind.ERRORS: b""}
     with courier_of(user.pool, {"host": visit["host"]}).meet(visit["key"]) as connection:
         line, deadline = Line(connection), time.monotonic() + TAIL_SECONDS
-        wish = Tail("Out" in names, "Err" in names, [], TAIL_BYTES, follow=False)
-        line.send(Kind.WISH, msgpack.encode(wish))
+        request = Tail("Out" in names, "Err" in names, [], TAIL_BYTES, follow=False)
+        line.send(Kind.WISH, msgpack.encode(request))
         while line.is_open and time.monotonic() < deadline:
             line.wait([], [], 1)
             for kind, data in line.frames():
                 if kind == Kind.EXIT:
-                    return {name: said[STREAMS[name]] for name in names}
-                if kind not in said:
+                    return {name: received[STREAMS[name]] for name in names}
+                if kind not in received:
                     raise KunturError(data.decode(errors="replace"))
-                said[kind] = (said[kind] + data)[-TAIL_BYTES:]
+                received[kind] = (received[kind] + data)[-TAIL_BYTES:]
     raise KunturError("the job's machine did not send its output")
 
 

@@ -14,5 +14,5 @@ def connect(arguments: Arguments | None = None, *options: Option) -> Pool:
     pool = finding.find(given.pop("pool", None))
     for option, name in given.items():
         if name:
-            finding.keep_to(pool, name, f"-{option}")
+            finding.select_submit_host(pool, name, f"-{option}")
     return pool

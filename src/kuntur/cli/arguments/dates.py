@@ -6,7 +6,7 @@ import time
 from kuntur.errors import KunturError
 
 
-def moment(text: str, option: str) -> int | None:
+def parse_time(text: str, option: str) -> int | None:
     """The Unix time that `text` names, or None if it is something else."""
     from kuntur.classad.dates import read_date
 
@@ -18,8 +18,8 @@ def moment(text: str, option: str) -> int | None:
     return int(text) if is_seconds else found
 
 
-def required_moment(text: str, option: str) -> int:
-    if (found := moment(text, option)) is None:
+def require_time(text: str, option: str) -> int:
+    if (found := parse_time(text, option)) is None:
         fix = "write one such as 2026-12-24, '2026-12-24 14:30' or '3 days ago'"
         raise KunturError(f"{option} takes a date or a Unix time, not {text!r}", fix)
     return found

@@ -13,7 +13,13 @@ _OTHER_DASHES = tuple("\u2010\u2011\u2012\u2013\u2014\u2212")
 
 class Option:
     def __init__(
-        self, name: str, takes: str, help: str, *, aliases: Sequence[str] = (), built: bool = True
+        self,
+        name: str,
+        takes: str,
+        help: str,
+        *,
+        aliases: Sequence[str] = (),
+        implemented: bool = True,
     ) -> None:
         """`takes` names the words that follow: "", "FILE", "FORMAT EXPR", or "EXPR..." for all
         up to the next option. An alias may settle a short prefix that is not unique."""
@@ -21,7 +27,7 @@ class Option:
         self.takes = takes
         self.help = help
         self.spellings = (name, *aliases)
-        self.built = built
+        self.implemented = implemented
 
 
 HELP = Option("help", "", "Show this help.", aliases=("h",))
@@ -95,7 +101,7 @@ class Command:
         return found
 
     def help(self) -> str:
-        rows = [(f"-{o.name} {o.takes}", o.help) for o in (*self.options, VERSION) if o.built]
+        rows = [(f"-{o.name} {o.takes}", o.help) for o in (*self.options, VERSION) if o.implemented]
         width = max(len(left) for left, _ in rows)
         lines = "\n".join(f"  {left:{width}}  {right}" for left, right in rows)
         return f"Usage: {self.usage}\n\n{self.about}\n\nOptions:\n{lines}"
@@ -113,7 +119,7 @@ class Command:
             guess = did_you_mean(name, [option.name for option in self.options])
             fix = f"did you mean -{guess}?" if guess else "-help lists the options"
             raise KunturError(f"there is no option -{name}", fix)
-        if not options[0].built:
+        if not options[0].implemented:
             raise KunturError(f"-{options[0].name} is not implemented yet", "leave it out")
         return options[0]
 

@@ -37,7 +37,7 @@ def job_id(word: str) -> str | None:
     return found and ".".join(str(int(part)) for part in found.groups() if part)
 
 
-def meeting(job: str) -> str:
+def id_constraint(job: str) -> str:
     """The constraint that only the job or cluster `job` meets."""
     cluster, _, proc = job.partition(".")
     return f"ClusterId == {cluster}" + (f" && ProcId == {proc}" if proc else "")

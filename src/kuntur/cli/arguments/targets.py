@@ -39,7 +39,7 @@ def _target(selection: api.Selection, matching: str) -> Target:
     return Target(selection, f"jobs in cluster {job}{matching}")
 
 
-def complain(target: Target, verb: str, acted: api.Acted) -> None:
+def print_failure(target: Target, verb: str, acted: api.Acted) -> None:
     if not acted["matched"]:
         fix = "condor_q lists the jobs in the queue, and condor_history those that have left"
         error = KunturError(f"cannot {verb} {target.name}: not found", fix)

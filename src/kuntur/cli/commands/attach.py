@@ -12,7 +12,7 @@ from msgspec import msgpack
 
 from kuntur.cli.arguments.connect import POOL_OPTIONS, connect
 from kuntur.cli.arguments.options import Command, Option
-from kuntur.cli.render.output import not_built
+from kuntur.cli.render.output import not_implemented
 from kuntur.cli.render.tables import printable
 from kuntur.client.couriers import courier_of
 from kuntur.client.pool import Pool
@@ -23,9 +23,9 @@ from kuntur.model.codes import Status
 from kuntur.net.line import CHUNK_BYTES, Line
 
 TAIL_BYTES = 1024
-FIRST_LOOK_SECONDS = 0.05
-LAST_LOOK_SECONDS = 2
-RESIZE_LOOK_SECONDS = 0.2
+FIRST_POLL_SECONDS = 0.05
+LONGEST_POLL_SECONDS = 2
+RESIZE_POLL_SECONDS = 0.2
 AUTO_RETRY = Option("auto-retry", "", "Wait for the job to start.")
 
 SSH = Command(
@@ -38,7 +38,7 @@ SSH = Command(
         Option("shells", "SHELL,...", "Shells to try. By default $SHELL, then bash, then sh."),
         Option("t", "", "Give a COMMAND a terminal too."),
         *POOL_OPTIONS,
-        *not_built("ssh keygen-options X"),
+        *not_implemented("ssh keygen-options X"),
     ],
 )
 TAIL = Command(
@@ -61,7 +61,7 @@ def ssh(argv: list[str]) -> int:
         raise KunturError("no job is named", f"usage: {SSH.usage}")
     pool, job, command = connect(arguments), arguments.words[0], " ".join(arguments.words[1:])
     with _removing(pool, job, when=arguments.has("remove-on-interrupt")):
-        found = _find(pool, job, patient=arguments.has("auto-retry"))
+        found = _find_running(pool, job, wait=arguments.has("auto-retry"))
     shells = (arguments.last("shells") or "").split(",")
     return _shell(pool, found, command, shells, terminal=arguments.has("t") or not command)
 
@@ -75,21 +75,21 @@ def tail(argv: list[str]) -> int:
     job, *words = arguments.words
     files = [name for word in words for name in word.split(",") if name]
     output, errors = not (files or arguments.has("no-stdout")), arguments.has("stderr")
-    wish = Tail(
+    request = Tail(
         output, errors, files, TAIL_BYTES if size is None else size, arguments.has("follow")
     )
     pool = connect(arguments)
-    return _visit(pool, _find(pool, job, patient=arguments.has("auto-retry")), wish)
+    return _attach(pool, _find_running(pool, job, wait=arguments.has("auto-retry")), request)
 
 
 def interact(pool: Pool, job: str) -> int:
     """The job ends with the shell. This returns once its results are back."""
     print("Waiting for the job to start. Ctrl-C removes it.", file=sys.stderr)
     with _removing(pool, job, when=True):
-        found = _find(pool, job, patient=True)
+        found = _find_running(pool, job, wait=True)
     status = _shell(pool, found, "", [], terminal=True)
     query = api.Query(source="queue", select={"ids": [job]}, columns=["JobStatus", "HoldReason"])
-    for _ in _looks():
+    for _ in _polls():
         if not (rows := list(pool.rows(query))) or rows[0][0] != Status.RUNNING:
             break
     if rows and rows[0][0] == Status.HELD:
@@ -109,18 +109,18 @@ def _removing(pool: Pool, job: str, *, when: bool) -> Iterator[None]:
         raise
 
 
-def _looks() -> Iterator[None]:
-    pause = FIRST_LOOK_SECONDS
+def _polls() -> Iterator[None]:
+    pause = FIRST_POLL_SECONDS
     while True:
         yield
         time.sleep(pause)
-        pause = min(pause * 1.2, LAST_LOOK_SECONDS)
+        pause = min(pause * 1.2, LONGEST_POLL_SECONDS)
 
 
-def _find(pool: Pool, job: str, *, patient: bool) -> api.Visit:
-    for _ in _looks():
+def _find_running(pool: Pool, job: str, *, wait: bool) -> api.Visit:
+    for _ in _polls():
         found = cast(api.Visit, pool.call("visit", api.Named(name=job)))
-        if found["key"] or not patient:
+        if found["key"] or not wait:
             break
     if not found["key"]:
         fix = f"add -auto-retry to wait for it, or ask `kuntur why {job}`"
@@ -129,35 +129,38 @@ def _find(pool: Pool, job: str, *, patient: bool) -> api.Visit:
 
 
 def _shell(pool: Pool, found: api.Visit, command: str, shells: list[str], *, terminal: bool) -> int:
-    wish = Shell(command, list(filter(None, [*shells, os.environ.get("SHELL"), "bash"])))
+    request = Shell(command, list(filter(None, [*shells, os.environ.get("SHELL"), "bash"])))
     if not (terminal and os.isatty(0)):
-        return _visit(pool, found, wish)
-    wish.terminal, wish.size = os.environ.get("TERM") or "dumb", _terminal_size()
+        return _attach(pool, found, request)
+    request.terminal, request.size = os.environ.get("TERM") or "dumb", _terminal_size()
     if not command:
         print(f"This is job {found['job']}, on {printable(found['slot'])}.", file=sys.stderr)
-    return _visit(pool, found, wish)
+    return _attach(pool, found, request)
 
 
-def _visit(pool: Pool, found: api.Visit, wish: Wish) -> int:
+def _attach(pool: Pool, found: api.Visit, request: Wish) -> int:
     sys.stdout.flush()
     courier = courier_of(pool, api.Where(host=found["host"]))
     with courier.meet(found["key"]) as connection, contextlib.ExitStack() as stack:
         line = Line(connection)
-        line.send(Kind.WISH, msgpack.encode(wish))
-        if isinstance(wish, Shell) and wish.terminal:
+        line.send(Kind.WISH, msgpack.encode(request))
+        if isinstance(request, Shell) and request.terminal:
             from kuntur.host.terminals import raw
 
             stack.enter_context(raw(0))
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that it is set back.
-        kind, last = converse(line, wish)
+        kind, last = relay(line, request)
     if kind == Kind.EXIT:
         return int(last)
     raise KunturError(f"job {found['job']}: {printable(last.decode(errors='replace'))}")
 
 
-def converse(line: Line, wish: Wish, *, reads: bool = True) -> tuple[int, bytes]:
+def relay(line: Line, request: Wish, *, reads: bool = True) -> tuple[int, bytes]:
     """Returns the last frame."""
-    reading, size = reads and isinstance(wish, Shell), wish.size if isinstance(wish, Shell) else b""
+    reading, size = (
+        reads and isinstance(request, Shell),
+        request.size if isinstance(request, Shell) else b"",
+    )
     while True:
         for kind, data in line.frames():
             if kind not in (Kind.OUTPUT, Kind.ERRORS):
@@ -167,7 +170,7 @@ def converse(line: Line, wish: Wish, *, reads: bool = True) -> tuple[int, bytes]
             stream.flush()
         if not line.is_open:
             return Kind.FAILURE, b"the connection to its machine broke; connect again"
-        if line.wait([0] * (reading and line.has_room), [], RESIZE_LOOK_SECONDS if size else None):
+        if line.wait([0] * (reading and line.has_room), [], RESIZE_POLL_SECONDS if size else None):
             line.send(Kind.INPUT, data := _read_input())
             reading = bool(data)
         if size and size != (size := _terminal_size()):

@@ -39,9 +39,9 @@ class Proxy:
             fix = "run it inside a job whose submit file has want_io_proxy = true"
             raise KunturError("condor_chirp finds no running job to speak for", fix) from None
         self._input = self._peer.makefile("rb")
-        self.ask("cookie", cookie.decode())
+        self.request("cookie", cookie.decode())
 
-    def ask(self, *words: str | int, data: bytes = b"") -> int:
+    def request(self, *words: str | int, data: bytes = b"") -> int:
         line = chirp.join([os.fsencode(str(word)) for word in words])
         if len(line) > chirp.MAX_LINE_BYTES:
             cause = f"the request is longer than {chirp.MAX_LINE_BYTES} bytes"
@@ -53,28 +53,28 @@ class Proxy:
             raise KunturError(f"{self._what}: {reason}", FIXES.get((subject, reason), ""))
         return number
 
-    def hand_over(self, *words: str | int) -> socket.socket:
+    def detach(self, *words: str | int) -> socket.socket:
         """For a request after which the connection carries something else."""
-        self.ask(*words)
+        self.request(*words)
         self._input.close()
         return self._peer
 
     def line(self) -> bytes:
-        return self._whole(self._input.readline())
+        return self._nonempty(self._input.readline())
 
     def copy(self, length: int, file: BinaryIO) -> None:
         while length:
-            length -= file.write(self._whole(self._input.read(min(length, chirp.CHUNK_BYTES))))
+            length -= file.write(self._nonempty(self._input.read(min(length, chirp.CHUNK_BYTES))))
 
     def text(self, *words: str | int) -> bytes:
-        return self._input.read(self.ask(*words))
+        return self._input.read(self.request(*words))
 
     def open(self, path: str, letters: str, mode: int = 0o666) -> int:
-        number = self.ask("open", path, letters, mode)
+        number = self.request("open", path, letters, mode)
         self.line()
         return number
 
-    def _whole(self, data: bytes) -> bytes:
+    def _nonempty(self, data: bytes) -> bytes:
         if not data:
             raise KunturError(f"{self._what} broke off", "the file changed, or the job is ending")
         return data
@@ -92,14 +92,14 @@ def _local(path: str, mode: str) -> BinaryIO:
     return open(path if given is None else given, mode, closefd=given is None)  # type: ignore[return-value]
 
 
-def _place(arguments: Arguments) -> list[int]:
+def _position(arguments: Arguments) -> list[int]:
     """The offset, and the length and skip of a stride."""
     stride = [_number(word) for word in arguments.all("stride")[-2:]]
     return [arguments.integer("offset") or 0, *stride]
 
 
 def _fetch(proxy: Proxy, remote: str, local: str) -> None:
-    length = proxy.ask("getfile", remote)
+    length = proxy.request("getfile", remote)
     with _local(local, "wb") as file:
         proxy.copy(length, file)
 
@@ -112,23 +112,25 @@ def _put(proxy: Proxy, local: str, remote: str) -> None:
         own = 0o666 if isinstance(file.name, int) else os.fstat(file.fileno()).st_mode
         number = proxy.open(remote, f"w{letters}", _number(perm, 8) if perm else own)
         while data := file.read(chirp.CHUNK_BYTES):
-            proxy.ask("write", number, len(data), data=data)
-    proxy.ask("close", number)
+            proxy.request("write", number, len(data), data=data)
+    proxy.request("close", number)
 
 
 def _read(proxy: Proxy, remote: str, length: str) -> None:
-    place = _place(proxy.arguments)
+    place = _position(proxy.arguments)
     verb = "sread" if len(place) > 1 else "pread"
-    proxy.copy(proxy.ask(verb, proxy.open(remote, "r"), _number(length), *place), sys.stdout.buffer)
+    proxy.copy(
+        proxy.request(verb, proxy.open(remote, "r"), _number(length), *place), sys.stdout.buffer
+    )
 
 
 def _write(proxy: Proxy, remote: str, local: str, length: str = "") -> None:
-    offset, stride, skip = (*_place(proxy.arguments), chirp.CHUNK_BYTES, chirp.CHUNK_BYTES)[:3]
+    offset, stride, skip = (*_position(proxy.arguments), chirp.CHUNK_BYTES, chirp.CHUNK_BYTES)[:3]
     left = _number(length) if length else sys.maxsize
     with _local(local, "rb") as file:
         number = proxy.open(remote, "w")
         while data := file.read(max(0, min(stride, left))):
-            left -= proxy.ask("pwrite", number, len(data), offset, data=data)
+            left -= proxy.request("pwrite", number, len(data), offset, data=data)
             offset += skip
 
 
@@ -153,14 +155,16 @@ def _getdir(proxy: Proxy, path: str) -> None:
 def _access(proxy: Proxy, path: str, letters: str) -> None:
     if not {*letters} <= {*ACCESS_MODES}:
         raise KunturError(f"{letters} is not a mode", "use the letters r, w, x and f")
-    proxy.ask("access", path, sum(ACCESS_MODES[letter] for letter in {*letters}))
+    proxy.request("access", path, sum(ACCESS_MODES[letter] for letter in {*letters}))
 
 
 Action = Callable[..., object]
 
 
 def _sends(verb: str, flag: str = "", flagged: str = "") -> Action:
-    return lambda proxy, *words: proxy.ask(flagged if proxy.arguments.has(flag) else verb, *words)
+    return lambda proxy, *words: proxy.request(
+        flagged if proxy.arguments.has(flag) else verb, *words
+    )
 
 
 def _prints(verb: str, *more: int) -> Action:
@@ -169,7 +173,7 @@ def _prints(verb: str, *more: int) -> Action:
 
 def _describes(verb: str, names: list[str]) -> Action:
     def describe(proxy: Proxy, path: str) -> None:
-        proxy.ask(verb, path)
+        proxy.request(verb, path)
         _fields(proxy.line(), names)
 
     return describe
@@ -187,7 +191,7 @@ VERBS: dict[str, tuple[str, Action]] = {
     "write": ("REMOTE LOCAL [LENGTH]", _write),
     "remove": ("REMOTE", _sends("unlink")),
     "rename": ("OLD NEW", _sends("rename")),
-    "mkdir": ("REMOTE", lambda proxy, path: proxy.ask("mkdir", path, 0o777)),
+    "mkdir": ("REMOTE", lambda proxy, path: proxy.request("mkdir", path, 0o777)),
     "rmdir": ("REMOTE", _sends("rmdir", "r", "rmall")),
     "getdir": ("REMOTE", _getdir),
     "link": ("OLD NEW", _sends("link", "s", "symlink")),
@@ -196,7 +200,10 @@ VERBS: dict[str, tuple[str, Action]] = {
     "lstat": ("REMOTE", _describes("lstat", list(chirp.STAT_FIELDS))),
     "statfs": ("REMOTE", _describes("statfs", list(chirp.STATFS_FIELDS))),
     "access": ("REMOTE rwxf", _access),
-    "chmod": ("REMOTE OCTAL", lambda proxy, path, mode: proxy.ask("chmod", path, _number(mode, 8))),
+    "chmod": (
+        "REMOTE OCTAL",
+        lambda proxy, path, mode: proxy.request("chmod", path, _number(mode, 8)),
+    ),
     "chown": ("REMOTE UID GID", _sends("chown")),
     "lchown": ("REMOTE UID GID", _sends("lchown")),
     "truncate": ("REMOTE LENGTH", _sends("truncate")),

@@ -15,7 +15,7 @@ from kuntur.macros import Definition
 from kuntur.macros.functions import evaluate_text
 
 DAEMONS = ("master", "schedd", "startd", "collector", "negotiator")
-UNBUILT = ("set", "unset", "rset", "runset", "writeconfig", "address", "local-name")
+NOT_IMPLEMENTED = ("set", "unset", "rset", "runset", "writeconfig", "address", "local-name")
 
 COMMAND = Command(
     "condor_config_val [options] NAME... | -dump [REGEX...] | use CATEGORY[:NAME]",
@@ -40,7 +40,7 @@ COMMAND = Command(
         Option("pool", "HOST", "The same. The pool must be this host's."),
         Option("debug", "", "Print the warnings about the configuration."),
         Option("version", "", "Print the version."),
-        *(Option(name, "", "", built=False) for name in UNBUILT),
+        *(Option(name, "", "", implemented=False) for name in NOT_IMPLEMENTED),
     ],
 )
 

@@ -41,12 +41,12 @@ def up(argv: list[str]) -> int:
     ports.check(membership.load(home), settings)
     refuse_other_pools(settings)
     was_running = bool(lifecycle.running(home))
-    _warn(_other_file(home) if was_running else settings.warnings)
+    _warn(_config_file_warnings(home) if was_running else settings.warnings)
     _warn([] if was_running else placement.warnings(home.root))
     lifecycle.up(home, restart=restart)
-    _warn(_low_priority(home))
+    _warn(_priority_warnings(home))
     if restart or not was_running:
-        _warn(_ends_at_logout(home))
+        _warn(_logout_warnings(home))
     return 0
 
 
@@ -73,13 +73,13 @@ def reconfig(argv: list[str]) -> int:
     else:
         _warn(pool.call("reconfig", {})["warnings"])
     if not (own and own.role != "worker" and pool.home.is_shared and not system.is_root()):
-        _warn(_other_file(pool.home))
+        _warn(_config_file_warnings(pool.home))
         lifecycle.signal_daemon(pool.home, "agent", processes.HANG_UP)
     print('Sent "Reconfig" command to the pool')
     return 0
 
 
-def _other_file(home: Home) -> list[str]:
+def _config_file_warnings(home: Home) -> list[str]:
     ours, theirs = daemons.own_environment(), lifecycle.environment(home)
     return [
         f"the pool was started with {name}={theirs.get(name, '')}, and keeps to that. "
@@ -96,7 +96,7 @@ def _parse(command: Command, argv: list[str]) -> Arguments:
     return arguments
 
 
-def _low_priority(home: Home) -> list[str]:
+def _priority_warnings(home: Home) -> list[str]:
     runner = daemons.holder(home, "runner")
     if not (priority := runner and daemons.low_priority(runner)):
         return []
@@ -106,7 +106,7 @@ def _low_priority(home: Home) -> list[str]:
     ]
 
 
-def _ends_at_logout(home: Home) -> list[str]:
+def _logout_warnings(home: Home) -> list[str]:
     agent = not home.is_shared and daemons.holder(home, "agent")
     trouble = logins.logout_trouble(agent) if agent else None
     return [f"{trouble.cause}. To prevent that, {trouble.fix}"] if trouble else []

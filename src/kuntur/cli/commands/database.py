@@ -41,7 +41,7 @@ def backup(argv: list[str]) -> int:
         if not arguments.has("force"):
             raise KunturError(f"{path} exists", "name a new file, or add -force to replace it")
     tally = copies.back_up(home, _url(home), os.path.realpath(path))
-    print(f"Backed up {_told(tally)} to {path}.")
+    print(f"Backed up {_describe(tally)} to {path}.")
     return 0
 
 
@@ -56,7 +56,7 @@ def restore(argv: list[str]) -> int:
     tally = copies.restore(
         home, url, arguments.words[0] if words else None, force=arguments.has("force")
     )
-    print(f"Restored {_told(tally)}. Start the pool with `kuntur up`.")
+    print(f"Restored {_describe(tally)}. Start the pool with `kuntur up`.")
     return 0
 
 
@@ -66,7 +66,7 @@ def move(argv: list[str]) -> int:
     copies.check_move(home, url, force=force)
     with lifecycle.without_manager(home):
         tally = copies.move(home, url, force=force)
-        print(f"Moved {_told(tally)} to {url}. The old store is {home.path(places.MOVED)}.")
+        print(f"Moved {_describe(tally)} to {url}. The old store is {home.path(places.MOVED)}.")
     return 0
 
 
@@ -74,7 +74,7 @@ def _url(home: Home) -> str:
     return config.load(lifecycle.environment(home))[DATABASE_URL]
 
 
-def _told(tally: copies.Tally) -> str:
+def _describe(tally: copies.Tally) -> str:
     return f"{tally.clusters} queued cluster(s) and {tally.history} job(s) of history"
 
 

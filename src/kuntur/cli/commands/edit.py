@@ -6,8 +6,8 @@ from itertools import takewhile
 from kuntur.cli.arguments.connect import POOL_OPTIONS, connect
 from kuntur.cli.arguments.options import Arguments, Command, Option, warn
 from kuntur.cli.arguments.selection import CONSTRAINT, constraints, expression, job_id, select
-from kuntur.cli.arguments.targets import Target, complain, targets
-from kuntur.cli.render.output import not_built
+from kuntur.cli.arguments.targets import Target, print_failure, targets
+from kuntur.cli.render.output import not_implemented
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.model import api
@@ -21,7 +21,7 @@ QEDIT = Command(
         Option("owner", "USER", "Only this user's jobs."),
         Option("jobids", "IDS", "Only these jobs or clusters, with commas between them."),
         *POOL_OPTIONS,
-        *not_built("edits dry-run forward debug"),
+        *not_implemented("edits dry-run forward debug"),
     ],
 )
 PRIO = Command(
@@ -46,14 +46,14 @@ def qedit(argv: list[str]) -> int:
     if acted["done"]:
         for name, text in attributes.items():
             print(f'Set attribute "{name}" for {acted["done"]} matching jobs.')
-            _warn_about_slips(pool, target.selection, name, text)
+            _warn_about_likely_mistakes(pool, target.selection, name, text)
     if 0 < acted["done"] == acted["matched"]:
         return 0
-    complain(target, "edit", acted)
+    print_failure(target, "edit", acted)
     return 1
 
 
-def _warn_about_slips(pool: Pool, selection: api.Selection, name: str, text: str) -> None:
+def _warn_about_likely_mistakes(pool: Pool, selection: api.Selection, name: str, text: str) -> None:
     if "_" in name:
         from kuntur.submit.table import BY_SPELLING
 
@@ -80,7 +80,7 @@ def prio(argv: list[str]) -> int:
     for target in targets(arguments, [word for word in arguments.words if word not in steps]):
         acted = pool.act({**request, "select": target.selection})
         if not acted["done"]:
-            complain(target, "set the priority of", acted)
+            print_failure(target, "set the priority of", acted)
             status = 1
     return status
 

@@ -3,19 +3,19 @@
 import re
 
 from kuntur.cli.arguments.connect import POOL_OPTIONS, connect
-from kuntur.cli.arguments.dates import moment, required_moment
+from kuntur.cli.arguments.dates import parse_time, require_time
 from kuntur.cli.arguments.options import Arguments, Command, Option
 from kuntur.cli.arguments.selection import (
     CONSTRAINT,
     constraints,
     expression,
+    id_constraint,
     job_id,
     limit,
-    meeting,
     select,
 )
 from kuntur.cli.render.job_columns import ENDED
-from kuntur.cli.render.output import OUTPUT_OPTIONS, for_scripts, not_built, print_ads
+from kuntur.cli.render.output import OUTPUT_OPTIONS, for_scripts, not_implemented, print_ads
 from kuntur.cli.render.sources import Jobs, Reversed, Source
 from kuntur.cli.render.tables import lay_out, rendered, write_lines
 from kuntur.client.pool import Pool
@@ -36,7 +36,7 @@ COMMAND = Command(
         Option("forwards", "", "List the oldest first."),
         *OUTPUT_OPTIONS,
         *POOL_OPTIONS,
-        *not_built("scanlimit file search local startd epochs userlog print-format debug"),
+        *not_implemented("scanlimit file search local startd epochs userlog print-format debug"),
     ],
 )
 
@@ -66,14 +66,14 @@ def _since(arguments: Arguments, pool: Pool) -> tuple[list[str], list[str]]:
         if job and (
             not _may_be_time(job) or list(Jobs(pool, "history", {"ids": [job]}, 1).rows([]))
         ):
-            stops.append(meeting(job))
-        elif (start := moment(text, "-since")) is not None:
+            stops.append(id_constraint(job))
+        elif (start := parse_time(text, "-since")) is not None:
             # Not a stop: a job that stayed in the queue after its end comes out of order.
             conditions.append(f"EnteredCurrentStatus >= {start}")
         else:
             stops.append(_stop(text))
     for text in arguments.all("completedsince")[-1:]:
-        start = required_moment(text, "-completedsince")
+        start = require_time(text, "-completedsince")
         stops.append(f"CompletionDate > 0 && CompletionDate <= {start}")
     return conditions, stops
 

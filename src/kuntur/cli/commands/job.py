@@ -67,7 +67,7 @@ def status(argv: list[str]) -> int:
             if not (rows or arguments.has("skip-history")):
                 rows = list(Jobs(pool, "history", {"ids": [job]}).rows(names))
             ad = dict(zip(names, rows[0], strict=True)) if rows else None
-            lines = list(_story(job, ad)) if ad else []
+            lines = list(_status_lines(job, ad)) if ad else []
         if lines:
             lines += [f"It runs after {awaits} has succeeded."] if awaits and counts["idle"] else []
             if not printed_json(arguments, {"id": job, "cluster": tally["counts"], "ad": ad}):
@@ -76,7 +76,7 @@ def status(argv: list[str]) -> int:
     raise KunturError(f"there is no job {job}", "see condor_q and condor_history")
 
 
-def _story(job: str, ad: dict[str, Any]) -> Iterator[str]:
+def _status_lines(job: str, ad: dict[str, Any]) -> Iterator[str]:
     def age(name: str) -> timedelta:
         return timedelta(seconds=max(ad["ServerTime"] - ad[name], 0))
 

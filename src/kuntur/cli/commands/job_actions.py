@@ -5,8 +5,8 @@ import sys
 from kuntur.cli.arguments.connect import POOL_OPTIONS, connect
 from kuntur.cli.arguments.options import Arguments, Command, Option
 from kuntur.cli.arguments.selection import CONSTRAINT
-from kuntur.cli.arguments.targets import complain, targets
-from kuntur.cli.render.output import not_built
+from kuntur.cli.arguments.targets import print_failure, targets
+from kuntur.cli.render.output import not_implemented
 from kuntur.model import api
 
 # For each action: its verb, and what a job has then been.
@@ -61,7 +61,7 @@ def _parse(argv: list[str], name: str, about: str, *own: Option) -> Arguments:
         Option("all", "", "Every job that you may change.", aliases=("a",)),
         *own,
         *POOL_OPTIONS,
-        *not_built("addr long totals debug"),
+        *not_implemented("addr long totals debug"),
     ]
     usage = f"condor_{name} [CLUSTER | CLUSTER.PROC | USER]... [options]"
     return Command(usage, about, options).parse(argv)
@@ -84,7 +84,7 @@ def _act(arguments: Arguments, action: api.Action) -> int:
             continue
         (singles if target.single else groups).append(acted["done"] > 0)
         if not acted["done"]:
-            complain(target, verb, acted)
+            print_failure(target, verb, acted)
         elif target.single:
             print(f"Job {target.selection['ids'][0]} {outcome}")
         else:

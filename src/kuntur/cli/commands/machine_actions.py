@@ -5,7 +5,7 @@ from typing import cast
 from kuntur.cli.arguments.connect import POOL, connect
 from kuntur.cli.arguments.options import Arguments, Command, Option, warn
 from kuntur.cli.arguments.selection import CONSTRAINT, constraints, expression
-from kuntur.cli.render.output import not_built
+from kuntur.cli.render.output import not_implemented
 from kuntur.errors import KunturError
 from kuntur.model import api
 
@@ -14,13 +14,13 @@ TARGETS = (
     Option("name", "NAME", "This slot or machine."),
     CONSTRAINT,
     POOL,
-    *not_built("addr annex-name annex-slots debug"),
+    *not_implemented("addr annex-name annex-slots debug"),
 )
 DAEMONS = (
     Option("startd", "", "The machine as a worker, as by default."),
     Option("master", "", "The same."),
     Option("daemon", "NAME", "startd or master.", aliases=("subsystem",)),
-    *not_built("schedd collector negotiator kbdd exec"),
+    *not_implemented("schedd collector negotiator kbdd exec"),
 )
 GRACEFUL = Option("graceful", "", "Let jobs use their retirement time, then save their work.")
 PEACEFUL = Option("peaceful", "", "Let jobs finish, however long they take.")
@@ -28,7 +28,7 @@ FAST = Option("fast", "", "Kill jobs at once.")
 DRAINING = (
     Option("reason", "TEXT", "Show this as the reason."),
     Option("check", "EXPR", "Do nothing unless this is true of each of the machine's slots."),
-    *not_built("start request-id deadline"),
+    *not_implemented("start request-id deadline"),
 )
 AFTERWARDS = {"resume": "resume", "exit": "off", "restart": "restart", "reconfig": "restart"}
 

@@ -59,13 +59,13 @@ REVOKE = Command(
 def init(argv: list[str]) -> int:
     arguments, name = _parse(INIT, argv, 0), _own_name()
     is_shared = system.is_root() and not arguments.has("personal")
-    home = enrol.init(name, arguments.last("address") or _present(name), is_shared=is_shared)
+    home = enrol.init(name, arguments.last("address") or _current_name(name), is_shared=is_shared)
     own = membership.load(home)
     assert own
     whose = "all users' jobs" if is_shared else f"only the jobs of {own.owner}"
     ports = f"{own.address} and {membership.files_address(own.address)}"
     print(f"Made a pool in {home.root}, which runs {whose}. Other machines must reach {ports}.")
-    _what_next(home)
+    _print_next_steps(home)
     print("Then `kuntur invite` prints the line to run on each of them.")
     return 0
 
@@ -90,7 +90,9 @@ def join(argv: list[str]) -> int:
     arguments = _parse(JOIN, argv, 2)
     manager, code = arguments.words
     address, is_personal = arguments.last("address") or "", arguments.has("personal")
-    home, own = enrol.join(manager, code, _present(_own_name()), address, is_personal=is_personal)
+    home, own = enrol.join(
+        manager, code, _current_name(_own_name()), address, is_personal=is_personal
+    )
     if own.name == system.node_name():
         home.keep_host_name()
     print(f"Joined the pool at {manager} as the {own.role} {own.name}.")
@@ -103,7 +105,7 @@ def join(argv: list[str]) -> int:
         print(f"You are not {system.ROOT}, so this host serves only you.", file=sys.stderr)
     if own.address:
         print(f"Workers must reach it at {membership.files_address(own.address)}.")
-    _what_next(home)
+    _print_next_steps(home)
     return 0
 
 
@@ -148,7 +150,7 @@ def _own_name() -> str:
     return name
 
 
-def _present(name: str) -> str:
+def _current_name(name: str) -> str:
     """A personal pool may know this host by a name that it has lost, and others cannot dial."""
     return system.node_name() if name == system.name_in_pool() else name
 
@@ -159,7 +161,7 @@ def seconds_in(text: str) -> float:
     raise KunturError(f"{text!r} is not a length of time", "write one such as 30m, 12h or 7d")
 
 
-def _what_next(home: Home) -> None:
+def _print_next_steps(home: Home) -> None:
     if not (home.is_shared and services.STARTS_ON_JOINING):
         print("Start this host's daemons with: kuntur up")
     if home.is_shared:

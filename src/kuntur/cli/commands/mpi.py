@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import msgpack
 
 from kuntur.cli.arguments.options import Command
-from kuntur.cli.commands.attach import converse
+from kuntur.cli.commands.attach import relay
 from kuntur.cli.commands.chirp import Proxy
 from kuntur.cli.render.tables import printable
 from kuntur.errors import KunturError
@@ -32,7 +32,7 @@ MPIRUN = Command(
     [],
 )
 DONE = ".mpi.done"  # In a node's scratch directory.
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 CALLS_AT_ONCE = 16
 # Ranks would start in node 0's directory. Two nodes on a machine must not share memory files.
 ENTER = (
@@ -48,7 +48,7 @@ OPEN_MPI = {
 
 def rsh(argv: list[str]) -> int:
     RSH.parse(argv[:1])
-    count, number = _place()[1], "".join(argv[:1]).removeprefix("node-")
+    count, number = _node_and_count()[1], "".join(argv[:1]).removeprefix("node-")
     if len(argv) < 2 or not (number.isascii() and number.isdigit() and int(number[:9]) < count):
         raise KunturError(
             f"name a node from 0 to {count - 1}, and a command", f"usage: {RSH.usage}"
@@ -57,11 +57,11 @@ def rsh(argv: list[str]) -> int:
 
 
 def _run_in(node: int, command: str, *, reads: bool = True) -> int:
-    wish = Shell(command, [])
-    with _proxy().hand_over("node", node) as connection:
+    request = Shell(command, [])
+    with _proxy().detach("node", node) as connection:
         line = Line(connection)
-        line.send(Kind.WISH, msgpack.encode(wish))
-        kind, last = converse(line, wish, reads=reads)
+        line.send(Kind.WISH, msgpack.encode(request))
+        kind, last = relay(line, request, reads=reads)
     if kind != Kind.EXIT:
         raise KunturError(f"node {node}: {printable(last.decode(errors='replace'))}")
     return int(last)
@@ -71,7 +71,7 @@ def _proxy() -> Proxy:
     return Proxy(RSH.parse([]), "reaching another node")
 
 
-def _place() -> tuple[int, int]:
+def _node_and_count() -> tuple[int, int]:
     try:
         return int(os.environ["_CONDOR_PROCNO"]), int(os.environ["_CONDOR_NPROCS"])
     except (KeyError, ValueError):
@@ -86,17 +86,17 @@ def mpirun(argv: list[str]) -> int:
     options, program = argv[: max(at, 0)], argv[at + 1 :]
     if not program or program[0].startswith("-"):
         raise KunturError("no program is named", f"usage: {MPIRUN.usage}")
-    (node, count), scratch = _place(), os.environ["_CONDOR_SCRATCH_DIR"]
+    (node, count), scratch = _node_and_count(), os.environ["_CONDOR_SCRATCH_DIR"]
     if node:
         while not os.path.exists(f"{scratch}/{DONE}"):
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
         os.remove(f"{scratch}/{DONE}")
         return 0
     try:
         status = _launch(options, program)
     finally:
         with ThreadPoolExecutor(CALLS_AT_ONCE) as threads:
-            list(threads.map(_dismiss, range(1, count)))
+            list(threads.map(_signal_done, range(1, count)))
     return status if status >= 0 else 128 - status
 
 
@@ -112,6 +112,6 @@ def _launch(options: list[str], program: list[str]) -> int:
     return subprocess.call([*words, "/bin/sh", "-c", ENTER, "sh", *program], env=environment)
 
 
-def _dismiss(node: int) -> None:
+def _signal_done(node: int) -> None:
     with contextlib.suppress(KunturError):  # The node may end before it has answered.
         _run_in(node, f': > "$_CONDOR_SCRATCH_DIR/{DONE}"', reads=False)

@@ -9,7 +9,7 @@ from kuntur.cli.arguments.options import Arguments, Command, Option
 from kuntur.cli.arguments.selection import CONSTRAINT, constraints, limit, select
 from kuntur.cli.render import dag_rows, job_columns
 from kuntur.cli.render.batches import batch_lines, count_states
-from kuntur.cli.render.output import OUTPUT_OPTIONS, for_scripts, not_built, print_ads
+from kuntur.cli.render.output import OUTPUT_OPTIONS, for_scripts, not_implemented, print_ads
 from kuntur.cli.render.sources import Jobs
 from kuntur.cli.render.tables import lay_out, printable, rendered, write_lines
 from kuntur.client.pool import Pool
@@ -38,7 +38,7 @@ COMMAND = Command(
         Option("stream-results", "", "Print jobs as they arrive, as by default."),
         *OUTPUT_OPTIONS,
         *POOL_OPTIONS,
-        *not_built(
+        *not_implemented(
             "reverse-analyze unmatchable machine mconstraint slotads "
             "userprios nouserprios verbose schedd-constraint jobads userlog factory jobset "
             "autocluster cputime cumulative-time goodput io print-format expert debug"

@@ -46,7 +46,7 @@ RUN = Command(
         Option("lines", "FILE", "A job for each line of FILE, or -; {} or a last word is it."),
         *REQUESTS,
         Option("set", "LINE", "Any submit command, such as 'max_retries = 2'."),
-        Option("logs", "FOLDER", "Another directory for output and event logs."),
+        Option("logs", "DIRECTORY", "Another directory for output and event logs."),
         Option("print", "", "Print the submit file that this stands for, and queue nothing."),
         WAIT,
         TERSE,
@@ -64,16 +64,16 @@ def run(argv: list[str]) -> int:
     arguments, command = _options_and_command(argv)
     submitter = Submitter(connect, configuration.load())
     pool, context = submitter.pool, submitter.context()
-    folder = arguments.last("logs") or f"{os.path.basename(command[0])}.logs"
+    directory = arguments.last("logs") or f"{os.path.basename(command[0])}.logs"
     tasks, lines = _items(arguments, context)
     own = [f"{one.name} = {one.text}" for one in _checked_requests(arguments)[0]]
     own += _transfer_lines(command) if submitter.spools else []
     own += map(one_line.checked_line, arguments.all("set"))
-    text = one_line.describe(command, folder, tasks, lines, own)
+    text = one_line.describe(command, directory, tasks, lines, own)
     try:
-        os.makedirs(folder, exist_ok=True)
+        os.makedirs(directory, exist_ok=True)
     except OSError as error:
-        cause = f"cannot make the directory {folder} for the logs: {error.strerror}"
+        cause = f"cannot make the directory {directory} for the logs: {error.strerror}"
         raise KunturError(cause, "name another with --logs") from None
     if arguments.has("print"):
         print(text, end="")
@@ -83,9 +83,11 @@ def run(argv: list[str]) -> int:
         warn(warning)
     shared = new["blocks"][0]["shared"]
     streams = None if tasks or lines else (str(load(shared["Out"])), str(load(shared["Err"])))
-    note = f"Logs are in {folder}."
+    note = f"Logs are in {directory}."
     if is_spooled(new) and not arguments.has("wait"):
-        note = f"`condor_transfer_data {new['id']}` fetches the results, and the logs to {folder}."
+        note = (
+            f"`condor_transfer_data {new['id']}` fetches the results, and the logs to {directory}."
+        )
     return _report(arguments, pool(), [new], note, streams)
 
 

@@ -21,19 +21,19 @@ from kuntur.provision import manager_job, slurm
 from kuntur.provision.plan import SAMPLE, SETTINGS, Plan, worker_settings
 
 NAME = r"[a-z0-9][a-z0-9_-]{0,39}"
-UNFIT_OPTIONS = r"-[aMW]|--(array|clusters?|wait|wrap)(=|$)"
-USUAL_CPUS = 4
-USUAL_SECONDS = 4 * 3600
-LONGEST_USUAL_DRAIN_SECONDS = 1800
+UNSUPPORTED_OPTIONS = r"-[aMW]|--(array|clusters?|wait|wrap)(=|$)"
+DEFAULT_CPUS = 4
+DEFAULT_SECONDS = 4 * 3600
+LONGEST_DEFAULT_DRAIN_SECONDS = 1800
 MEMORY_SHARE = 0.9  # Nodes keep some for themselves.
-FIRST_LOOK_SECONDS = 60
+FIRST_POLL_SECONDS = 60
 
 START = Command(
     "kuntur slurm start PARTITION -max N [OPTION...]",
     "Start workers in Slurm while suitable jobs wait, and give them back when they are idle.",
     [
         Option("max", "N", "The most allocations at a time, running or pending."),
-        Option("cpus", "N", f"Cores in each. The default is {USUAL_CPUS}, or a node's if fewer."),
+        Option("cpus", "N", f"Cores in each. The default is {DEFAULT_CPUS}, or a node's if fewer."),
         Option("memory", "SIZE", "Such as 16G. The default is those cores' share of a node's."),
         Option("gpus", "N", "GPUs in each."),
         Option("time", "TIME", "Each one's time limit: 4h, or the partition's if that is less."),
@@ -45,7 +45,7 @@ START = Command(
         Option("config", "FILE", "More settings for the workers, such as START or EXECUTE."),
         Option("trial", "", "Start one at once, to try it out and to learn what the nodes have."),
         Option("name", "NAME", "To tell several apart. The default is the partition's."),
-        Option("folder", "FOLDER", "For logs and the invite. The nodes must see it."),
+        Option("folder", "DIRECTORY", "For logs and the invite. The nodes must see it."),
         Option("interval", "TIME", "Between two looks at the queues: 15s."),
     ],
 )
@@ -62,12 +62,12 @@ def main(argv: list[str]) -> int:
 
 
 def start(argv: list[str]) -> int:
-    from kuntur.provision import model
+    from kuntur.provision import next_machine
 
     arguments, pool = START.parse(argv), connect()
     if len(arguments.words) != 1 or not (ceiling := _count(arguments, "max")):
         raise KunturError("name one partition, and -max N", f"usage: {START.usage}")
-    plan = _plan(arguments, _pin(pool))
+    plan = _plan(arguments, _pool_fingerprint(pool))
     if old := next((one for one in manager_job.find(pool) if one.name == plan.name), None):
         fix = f"stop it first, choose another -name, or run `condor_qedit {old.job} SlurmMax N`"
         raise KunturError(f"{plan.name} is there already, as job {old.job} of {old.owner}", fix)
@@ -82,9 +82,9 @@ def start(argv: list[str]) -> int:
         arguments.last("config"),
     )
     plan.write(SETTINGS, worker_settings(plan, shared_files=shared, others=others, more=more))
-    model.guess(plan, pool.home)
+    next_machine.guess(plan, pool.home)
     try:
-        slurm.rehearse(plan)
+        slurm.check_submit(plan)
     except KunturError as error:
         raise KunturError(error.cause, "change -cpus, -memory, -gpus, -time or -sbatch") from None
     with contextlib.suppress(FileNotFoundError):
@@ -95,11 +95,11 @@ def start(argv: list[str]) -> int:
         f"Job {job} keeps up to {ceiling} allocation(s) in {plan.partition}, each of {plan.cpus} "
         f"core(s) and {plan.memory} MiB for {plan.seconds // 60} min. Logs are in {plan.folder}."
     )
-    _await_first_look(pool, job)
+    _await_first_poll(pool, job)
     return 0
 
 
-def _pin(pool: Pool) -> str:
+def _pool_fingerprint(pool: Pool) -> str:
     own = membership.load(pool.home)
     if not own:
         fix = "run `kuntur down`, `kuntur init` and `kuntur up` first"
@@ -117,28 +117,28 @@ def _plan(arguments: Arguments, pin: str) -> Plan:
         fix = "give a -name of up to 40 letters, digits and dashes"
         raise KunturError(f"{name!r} cannot be part of a machine's name", fix)
     most = slurm.limits(partition)
-    cpus = _count(arguments, "cpus") or min(USUAL_CPUS, most.cpus)
+    cpus = _count(arguments, "cpus") or min(DEFAULT_CPUS, most.cpus)
     share = max(int(most.memory * MEMORY_SHARE * min(cpus / most.cpus, 1)), 1)
-    seconds = _time(arguments, "time", min(USUAL_SECONDS, most.seconds or USUAL_SECONDS))
+    seconds = _time(arguments, "time", min(DEFAULT_SECONDS, most.seconds or DEFAULT_SECONDS))
     seconds = -int(-seconds // 60) * 60
-    drain = _time(arguments, "drain", min(seconds / 4, LONGEST_USUAL_DRAIN_SECONDS))
+    drain = _time(arguments, "drain", min(seconds / 4, LONGEST_DEFAULT_DRAIN_SECONDS))
     if most.seconds and seconds > most.seconds:
         raise KunturError(f"{partition} allows {most.seconds // 60} minutes", "lower -time")
     if drain >= seconds:
         raise KunturError("allocations would drain from their start", "keep -drain below -time")
-    usual = os.path.join(platformdirs.user_state_dir("kuntur"), "slurm", f"{name}-{pin}")
+    default = os.path.join(platformdirs.user_state_dir("kuntur"), "slurm", f"{name}-{pin}")
     try:
         options = [word for text in arguments.all("sbatch") for word in shlex.split(text)]
     except ValueError as error:
         raise KunturError(f"-sbatch: {error}", "quote as in a shell") from None
-    if any(re.match(UNFIT_OPTIONS, option) for option in options):
+    if any(re.match(UNSUPPORTED_OPTIONS, option) for option in options):
         cause = "-sbatch: each allocation is one job of this cluster, and is not waited for"
         raise KunturError(cause, "leave out --array, --clusters, --wait and --wrap")
     given = arguments.last("folder")
     return Plan(
         name=name,
         partition=partition,
-        folder=os.path.abspath(os.path.join(given, name)) if given else usual,
+        folder=os.path.abspath(os.path.join(given, name)) if given else default,
         job_name=f"kuntur-{name}-{pin}",
         cpus=cpus,
         memory=_mib(arguments.last("memory") or str(share)),
@@ -159,9 +159,9 @@ def _count(arguments: Arguments, name: str) -> int:
     return count or 0
 
 
-def _time(arguments: Arguments, name: str, usual: float) -> float:
+def _time(arguments: Arguments, name: str, default: float) -> float:
     text = arguments.last(name)
-    if not (seconds := usual if text is None else seconds_in(text)):
+    if not (seconds := default if text is None else seconds_in(text)):
         raise KunturError(f"-{name} takes a time of more than 0")
     return seconds
 
@@ -173,9 +173,9 @@ def _mib(text: str) -> int:
     raise KunturError(f"{text!r} is not an amount of memory", "write one such as 500M or 16G")
 
 
-def _await_first_look(pool: Pool, job: int) -> None:
+def _await_first_poll(pool: Pool, job: int) -> None:
     """From then on, condor_submit knows that these machines can be had."""
-    deadline = time.monotonic() + FIRST_LOOK_SECONDS
+    deadline = time.monotonic() + FIRST_POLL_SECONDS
     while (found := manager_job.find(pool, job)) and not found[0].report.has_looked:
         if found[0].hold_reason or time.monotonic() > deadline:
             break

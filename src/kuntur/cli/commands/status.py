@@ -9,7 +9,7 @@ from kuntur.cli.arguments.connect import POOL_OPTIONS, connect
 from kuntur.cli.arguments.options import Arguments, Command, Option
 from kuntur.cli.arguments.selection import CONSTRAINT, constraints, expression, limit
 from kuntur.cli.render import slot_tables
-from kuntur.cli.render.output import OUTPUT_OPTIONS, for_scripts, not_built, print_ads
+from kuntur.cli.render.output import OUTPUT_OPTIONS, for_scripts, not_implemented, print_ads
 from kuntur.cli.render.slots import Slots
 from kuntur.cli.render.tables import write_lines
 from kuntur.client.pool import Pool
@@ -33,7 +33,7 @@ COMMAND = Command(
         Option("ads", "FILE", "Read ads from a file (- is standard input), and ask no pool."),
         *OUTPUT_OPTIONS,
         *POOL_OPTIONS,
-        *not_built(
+        *not_implemented(
             "absent any annex-name annex-slots cod collector data defrag direct generic "
             "grid license master negotiator run schedd server state storage submitters "
             "subsystem statistics target merge natural print-format diagnose expert debug"

@@ -3,7 +3,7 @@
 import time
 
 from kuntur.cli.arguments.options import Command, Option
-from kuntur.cli.render.output import not_built
+from kuntur.cli.render.output import not_implemented
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.host import membership, system
@@ -20,7 +20,7 @@ COMMAND = Command(
         Option("s", "SERVICE", "The service that the token is for."),
         Option("H", "HANDLE", "Which one, if you have several tokens for the service."),
         Option("i", "FILE", "An access token, or an OAuth server's JSON; - is standard input."),
-        *not_built("S A c f n p u"),
+        *not_implemented("S A c f n p u"),
     ),
 )
 

@@ -61,7 +61,7 @@ COMMAND = Command(
         Option("spool", "", "Copy the inputs now, and keep the outputs.", aliases=("s",)),
         REMOTE,
         Option("interactive", "", "Open a shell in place of the first job's program."),
-        *(Option(name, "", "", built=False) for name in ("address", "password")),
+        *(Option(name, "", "", implemented=False) for name in ("address", "password")),
         Option("debug", "", "Accepted, with no effect."),
     ),
 )

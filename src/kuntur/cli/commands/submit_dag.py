@@ -13,7 +13,7 @@ from kuntur.submit.files import checked_name
 ALIASES = {"force": ("f",), "append": ("a",), "batch-name": ("batch_name",)}
 OPTIONS = [Option(f.name, f.takes, f.help, aliases=ALIASES.get(f.name, ())) for f in FLAGS]
 NO_EFFECT = "verbose dorecovery do_recurse no_recurse allowversionmismatch"
-NOT_BUILT = "remote dagman lockfile load_save valgrind dumprescue schedd-address-file"
+NOT_IMPLEMENTED = "remote dagman lockfile load_save valgrind dumprescue schedd-address-file"
 
 COMMAND = Command(
     "condor_submit_dag [OPTION...] FILE...",
@@ -24,7 +24,7 @@ COMMAND = Command(
         *POOL_OPTIONS,
         *(Option(name, "", "Accepted, with no effect.") for name in NO_EFFECT.split()),
         *(Option(name, "N", "Accepted, with no effect.") for name in ("debug", "submitmethod")),
-        *(Option(name, "", "", built=False) for name in NOT_BUILT.split()),
+        *(Option(name, "", "", implemented=False) for name in NOT_IMPLEMENTED.split()),
     ],
 )
 DAGMAN = Command(

@@ -6,8 +6,8 @@ from kuntur.classad import Ad
 from kuntur.cli.arguments.connect import POOL_OPTIONS, connect
 from kuntur.cli.arguments.options import Command, Option, warn
 from kuntur.cli.arguments.selection import CONSTRAINT
-from kuntur.cli.arguments.targets import Target, complain, targets
-from kuntur.cli.render.output import not_built
+from kuntur.cli.arguments.targets import Target, print_failure, targets
+from kuntur.cli.render.output import not_implemented
 from kuntur.client import spooling
 from kuntur.client.pool import Pool
 from kuntur.model import api
@@ -20,7 +20,7 @@ COMMAND = Command(
         CONSTRAINT,
         Option("all", "", "All of your jobs.", aliases=("a",)),
         *POOL_OPTIONS,
-        *not_built("addr version"),
+        *not_implemented("addr version"),
     ),
 )
 
@@ -36,7 +36,7 @@ def main(argv: list[str]) -> int:
 def _fetch(pool: Pool, target: Target, *, everything: bool) -> bool:
     ads = spooling.own_jobs(pool, target.selection)
     if not everything and not ads:
-        complain(target, "fetch", api.Acted(matched=0, done=0, refusal=None))
+        print_failure(target, "fetch", api.Acted(matched=0, done=0, refusal=None))
         return False
     jobs = [rules for ad in ads if (rules := Rules(ad, Ad())).spooled]
     if ads and not jobs:

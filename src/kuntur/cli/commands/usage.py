@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kuntur.cli.arguments.connect import POOL_OPTIONS, connect
-from kuntur.cli.arguments.dates import required_moment
+from kuntur.cli.arguments.dates import require_time
 from kuntur.cli.arguments.options import JSON, Command, Option, printed_json
 from kuntur.cli.arguments.selection import CONSTRAINT, constraints, limit, select
 from kuntur.cli.render.sources import Jobs
@@ -52,12 +52,12 @@ RESOURCES = (
     Resource("request_memory", "RequestMemory", "MemoryUsage", MEMORY_EXCEEDED),
     Resource("request_disk", "RequestDisk / 1024.0", "DiskUsage / 1024.0", DISK_EXCEEDED),
 )
-UNASKED = {"request_memory": "DefaultRequestMemory", "request_disk": "DefaultRequestDisk"}
+DEFAULT_FLAGS = {"request_memory": "DefaultRequestMemory", "request_disk": "DefaultRequestDisk"}
 LEAST_MIB = 128
 HEADINGS = ("JOBS", "LONGEST", "CORES", "USED", "MEMORY", "USED", "DISK", "USED")
 
 
-class Tally:
+class PeakUsage:
     """The most that any job of a batch asked for, and used, of one resource."""
 
     def __init__(self, resource: Resource) -> None:
@@ -96,7 +96,7 @@ class Batch:
         self.jobs = 0
         self.first_cluster = math.inf
         self.longest = 0.0
-        self.tallies = [Tally(resource) for resource in RESOURCES]
+        self.peaks = [PeakUsage(resource) for resource in RESOURCES]
 
     def add(
         self, cluster: float, seconds: float, stopped_for: float, cells: list[api.Cell]
@@ -104,17 +104,17 @@ class Batch:
         self.jobs += 1
         self.first_cluster = min(self.first_cluster, cluster)
         self.longest = max(self.longest, seconds)
-        for tally, asked, used in zip(self.tallies, cells[::2], cells[1::2], strict=True):
+        for peak, asked, used in zip(self.peaks, cells[::2], cells[1::2], strict=True):
             if isinstance(asked, int | float):
-                tally.asked = max(tally.asked or 0, asked)
-            telling = seconds >= SHORTEST_SECONDS or tally.resource is not CORES
-            if isinstance(used, int | float) and telling:
-                tally.used = max(tally.used or 0, used)
-            tally.stopped |= 0 < stopped_for == tally.resource.exceeded
+                peak.asked = max(peak.asked or 0, asked)
+            is_meaningful = seconds >= SHORTEST_SECONDS or peak.resource is not CORES
+            if isinstance(used, int | float) and is_meaningful:
+                peak.used = max(peak.used or 0, used)
+            peak.stopped |= 0 < stopped_for == peak.resource.exceeded
 
 
 def _asked(resource: Resource) -> str:
-    if not (flag := UNASKED.get(resource.command)):
+    if not (flag := DEFAULT_FLAGS.get(resource.command)):
         return resource.asked
     name = resource.asked.split()[0]
     # The flag outlives an edit of the request, which then is a plain number.
@@ -126,7 +126,7 @@ def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
     conditions = [*constraints(arguments), "NumJobStarts > 0"]
     for text in arguments.all("since"):
-        start = required_moment(text, "-since")
+        start = require_time(text, "-since")
         conditions.append(f"(JobStatus != 3 && JobStatus != 4) || EnteredCurrentStatus >= {start}")
     selection = select(arguments.words, conditions)
     if not (arguments.words or arguments.has("allusers")):
@@ -148,7 +148,7 @@ def main(argv: list[str]) -> int:
             batches[key] = Batch()
         batches[key].add(next(figures), next(figures), next(figures), cells)
     ordered = sorted(batches.items(), key=lambda item: item[1].first_cluster)
-    if printed_json(arguments, [_facts(*key, batch) for key, batch in ordered]):
+    if printed_json(arguments, [_as_json(*key, batch) for key, batch in ordered]):
         return 0
     if batches:
         write_lines(_report(dict(ordered)), arguments)
@@ -157,11 +157,11 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _facts(owner: str, name: str, batch: Batch) -> dict[str, object]:
+def _as_json(owner: str, name: str, batch: Batch) -> dict[str, object]:
     """Sizes are in MiB, and `suggested` is a value for a submit file."""
     return {"owner": owner, "batch": name, "jobs": batch.jobs, "longest_seconds": batch.longest} | {
         one.resource.command: {"asked": one.asked, "used": one.used, "suggested": one.suggestion()}
-        for one in batch.tallies
+        for one in batch.peaks
     }
 
 
@@ -170,12 +170,12 @@ def _report(batches: dict[tuple[str, str], Batch]) -> Iterator[str]:
     columns += [Column(heading.rjust(7), right=True) for heading in HEADINGS]
     rows = (
         [*key, str(batch.jobs), duration(batch.longest)]
-        + [tally.show(amount) for tally in batch.tallies for amount in (tally.asked, tally.used)]
+        + [peak.show(amount) for peak in batch.peaks for amount in (peak.asked, peak.used)]
         for key, batch in batches.items()
     )
     yield from lay_out(columns, rows)
     for (owner, name), batch in batches.items():
-        changes = [(t.resource.command, text) for t in batch.tallies if (text := t.suggestion())]
+        changes = [(t.resource.command, text) for t in batch.peaks if (text := t.suggestion())]
         if changes:
             yield from ("", printable(f"For {name} of {owner}, try:"))
             yield from (f"  {command} = {text}" for command, text in changes)

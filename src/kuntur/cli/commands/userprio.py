@@ -8,7 +8,7 @@ from kuntur.classad import Ad
 from kuntur.cli.arguments.connect import POOL_OPTIONS, connect
 from kuntur.cli.arguments.options import Arguments, Command, Option
 from kuntur.cli.arguments.selection import CONSTRAINT, constraints, limit
-from kuntur.cli.render.output import OUTPUT_OPTIONS, for_scripts, not_built, print_ads
+from kuntur.cli.render.output import OUTPUT_OPTIONS, for_scripts, not_implemented, print_ads
 from kuntur.cli.render.slots import Slots
 from kuntur.cli.render.tables import printable, write_lines
 from kuntur.client.pool import Pool
@@ -62,7 +62,9 @@ COMMAND = Command(
         CONSTRAINT,
         *OUTPUT_OPTIONS,
         *POOL_OPTIONS,
-        *not_built("getreslist grouporder grouprollup inputfile legacy collector negotiator debug"),
+        *not_implemented(
+            "getreslist grouporder grouprollup inputfile legacy collector negotiator debug"
+        ),
     ],
 )
 DAY_SECONDS = 86400

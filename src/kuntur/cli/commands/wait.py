@@ -12,7 +12,7 @@ from kuntur.model.codes import RESULTS_NOTE, Event
 
 TYPE_CHECKING = False  # Importing `typing` would add a seventh to this command's time.
 if TYPE_CHECKING:
-    from kuntur.client.reviving import Reviver
+    from kuntur.client.restarting import PoolRestarter
     from kuntur.host.watch import Watch
 
 COMMAND = Command(
@@ -31,7 +31,7 @@ COMMAND = Command(
 MAX_NOTES_SHOWN = 10
 FIRST_FETCH_SECONDS = 3  # Even `-wait 0` asks the submit host once.
 REMOTE_PAUSE_SECONDS = 0.1
-REVIVE_SECONDS = 1
+RESTART_AFTER_SECONDS = 1
 OPENS = frozenset((Event.SUBMIT, Event.CLUSTER_SUBMIT))
 ENDS = frozenset((Event.TERMINATED, Event.ABORTED))
 STATUS: dict[int, str] = {
@@ -42,7 +42,7 @@ STATUS: dict[int, str] = {
 }
 
 
-class Tally:
+class JobCounter:
     """What a log has said so far of the jobs that were asked about."""
 
     def __init__(self, cluster: int | None, proc: int | None) -> None:
@@ -52,7 +52,7 @@ class Tally:
         self.ended = 0
         self.open: set[tuple[int, int]] = set()  # With proc -1, a cluster that may yet grow.
 
-    def take(self, code: int, cluster: int, proc: int) -> bool:
+    def on_event(self, code: int, cluster: int, proc: int) -> bool:
         """Count an event, and say whether it is about those jobs."""
         self.any_event = True
         if self.cluster not in (None, cluster) or (proc != -1 and self.proc not in (None, proc)):
@@ -79,7 +79,7 @@ class ResultNotes:
         self._path = path
         self._count = 0
 
-    def take(self, event: Logged) -> None:
+    def on_event(self, event: Logged) -> None:
         _, cluster, proc, data = event
         if note := data.decode(errors="replace").partition(f" {RESULTS_NOTE}")[2]:
             self._count += 1
@@ -113,7 +113,7 @@ class RemoteEvents:
         return not trouble
 
 
-class Pause:
+class LogWaiter:
     """Waits for the log to change. If that takes long, it starts a pool that a reboot has ended."""
 
     def __init__(self, path: str, *, is_remote: bool) -> None:
@@ -121,7 +121,7 @@ class Pause:
         self._is_remote = is_remote
         self._began = time.monotonic()
         self._watch: Watch | None = None
-        self._reviver: Reviver | None = None
+        self._restarter: PoolRestarter | None = None
 
     def wait(self, seconds: float) -> None:
         if self._is_remote:  # Fetching uses threads, which a Watch does not allow.
@@ -132,18 +132,18 @@ class Pause:
             from kuntur.host import watch
 
             self._watch = watch.Watch(self._path)  # Read again first: it knows of nothing earlier.
-        if not self._reviver and time.monotonic() > self._began + REVIVE_SECONDS:
-            from kuntur.client import reviving
+        if not self._restarter and time.monotonic() > self._began + RESTART_AFTER_SECONDS:
+            from kuntur.client import restarting
 
-            self._reviver = reviving.Reviver(self._path, warn)
-        if self._reviver:
-            self._reviver.check()
+            self._restarter = restarting.PoolRestarter(self._path, warn)
+        if self._restarter:
+            self._restarter.check()
 
 
 def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
     path, *job = _log_and_job(arguments)
-    tally = Tally(*_job_id(job[0] if job else "-1"))
+    counter = JobCounter(*_job_id(job[0] if job else "-1"))
     count, seconds = _at_least(arguments, "num", 1), _at_least(arguments, "wait", 0)
     deadline = time.monotonic() + (float("inf") if seconds is None else min(seconds, 1 << 40))
     echo, status = arguments.has("echo"), arguments.has("status") or arguments.has("debug")
@@ -152,23 +152,23 @@ def main(argv: list[str]) -> int:
     until_all_end = count is None and not arguments.has("allevents")
     reader, notes = LogReader(path), ResultNotes(path)
     remote = RemoteEvents(path) if may_be_remote(path) else None
-    pause = Pause(path, is_remote=bool(remote))
+    waiter = LogWaiter(path, is_remote=bool(remote))
     has_begun = reader.wait_for_stream(deadline - time.monotonic())
     while True:
         is_current = remote.fetch(deadline) if remote else has_begun
         for event in reader.events():
-            is_wanted = tally.take(*event[:3])
+            is_wanted = counter.on_event(*event[:3])
             if is_wanted and (echo or status):
                 _show(event, echo, status)
             if is_wanted and event[0] == Event.GENERIC:
-                notes.take(event)
-            if tally.ended == count:
-                _tell_of_nodes(path)
+                notes.on_event(event)
+            if counter.ended == count:
+                _print_node_notes(path)
                 print(f"Specified number of jobs ({count}) done.")
                 return 0
-        if until_all_end and is_current and not tally.open:
-            _check_mentioned(tally, path, job)
-            _tell_of_nodes(path)
+        if until_all_end and is_current and not counter.open:
+            _check_mentioned(counter, path, job)
+            _print_node_notes(path)
             print("All jobs done.")
             return 0
         if (left := deadline - time.monotonic()) <= 0:
@@ -176,17 +176,17 @@ def main(argv: list[str]) -> int:
             return 1
         sys.stdout.flush()
         if not reader.follow_replacement():
-            pause.wait(left)
+            waiter.wait(left)
 
 
-def _tell_of_nodes(path: str) -> None:
+def _print_node_notes(path: str) -> None:
     """A DAG's own log has only its own job. The notes on its results are in the nodes' log."""
     nodes = f"{path.removesuffix('.dagman.log')}.nodes.log"
     if path.endswith(".dagman.log") and os.path.isfile(nodes):
         notes = ResultNotes(nodes)
         for event in LogReader(nodes).events():
             if event[0] == Event.GENERIC:
-                notes.take(event)
+                notes.on_event(event)
 
 
 def _log_and_job(arguments: Arguments) -> list[str]:
@@ -196,14 +196,14 @@ def _log_and_job(arguments: Arguments) -> list[str]:
     return ["/dev/stdin" if path == "-" else path, *job]
 
 
-def _check_mentioned(tally: Tally, path: str, job: list[str]) -> None:
+def _check_mentioned(counter: JobCounter, path: str, job: list[str]) -> None:
     """condor_submit returns once its jobs are in their log, so others will not turn up later."""
-    if tally.mentioned:
+    if counter.mentioned:
         return
     fix = "give the file that `log =` names in the submit file"
-    if os.path.getsize(path) and not tally.any_event:
+    if os.path.getsize(path) and not counter.any_event:
         raise KunturError(f"{path} is not an event log", fix)
-    if tally.cluster is not None:
+    if counter.cluster is not None:
         raise KunturError(f"{path} has no job {job[0]}", f"check the id, and {fix}")
     warn(f"{path} has no jobs in it")
 

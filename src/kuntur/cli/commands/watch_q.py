@@ -47,12 +47,16 @@ COMMAND = Command(
         Option("no-refresh", "", "Print plain lines on a terminal too."),
         Option("no-color", "", "Use no colours."),
         *POOL_OPTIONS,
-        *(Option(no + name, "", "", built=False) for name in LAYOUTS.split() for no in ("", "no-")),
+        *(
+            Option(no + name, "", "", implemented=False)
+            for name in LAYOUTS.split()
+            for no in ("", "no-")
+        ),
     ],
 )
 
 
-class Watched:
+class WatchedClusters:
     """The clusters that were asked for. Those that leave the queue stay, with their outcomes."""
 
     def __init__(self, pool: Pool, arguments: Arguments) -> None:
@@ -72,7 +76,7 @@ class Watched:
         if wrong := [id for id in self._ids if not (id.isascii() and id.isdecimal())]:
             raise KunturError(f"{wrong[0]!r} is not a cluster", "write its number, such as 12")
 
-    def look(self) -> list[Tally]:
+    def poll(self) -> list[Tally]:
         self._ids |= {str(event[1]) for log in self._logs for event in log.events()}
         over = {str(id) for id, tally in self._clusters.items() if _is_over(tally)}
         ids = {*self._ids, *map(str, self._clusters)} - over
@@ -106,8 +110,8 @@ def main(argv: list[str]) -> int:
     exits = [_exit_condition(text) for text in arguments.all("exit")]
     live = sys.stdout.isatty() and not arguments.has("no-refresh")
     interval = _interval(arguments.last("interval") or ("0.5" if live else "2"))
-    watched = Watched(connect(arguments), arguments)
-    if not (clusters := watched.look()):
+    watched = WatchedClusters(connect(arguments), arguments)
+    if not (clusters := watched.poll()):
         print("No jobs found.")
         return 0
     display = Display(sys.stdout, live=live, colour=not arguments.has("no-color"))
@@ -124,7 +128,7 @@ def main(argv: list[str]) -> int:
             if not (live or exits) and ended(counts) == counts.total():
                 break
             time.sleep(interval)
-            clusters = watched.look()
+            clusters = watched.poll()
     return 0
 
 

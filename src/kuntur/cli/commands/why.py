@@ -43,8 +43,8 @@ def main(argv: list[str]) -> int:
     if not answer["whys"]:
         print("You have no jobs in the queue. Name one that has left it: kuntur why 12.3")
     else:
-        stories = ["\n".join(_story(why)) for why in answer["whys"]]
-        print("\n\n".join([*stories, *_untold(answer)]))
+        explanations = ["\n".join(_explanation(why)) for why in answer["whys"]]
+        print("\n\n".join([*explanations, *_omitted(answer)]))
     return 0
 
 
@@ -58,7 +58,7 @@ def _ask(pool: Pool, selection: api.Selection, *, analyze: bool) -> api.Whys:
     return answer
 
 
-def _story(why: api.Why) -> Iterator[str]:
+def _explanation(why: api.Why) -> Iterator[str]:
     first, *rest = map(printable, why["lines"])
     alike = why["alike"]
     yield first + (f" {alike:,} more {'is' if alike == 1 else 'are'} like it." if alike else "")
@@ -66,7 +66,7 @@ def _story(why: api.Why) -> Iterator[str]:
     yield f"What to do: {printable(why['fix'])}"
 
 
-def _untold(answer: api.Whys) -> list[str]:
+def _omitted(answer: api.Whys) -> list[str]:
     count = answer["untold"]
     return [f"{count:,} more differ from these. Name a job to hear of it."] if count else []
 
@@ -83,7 +83,7 @@ def analyze(pool: Pool, selection: api.Selection, arguments: Arguments) -> int:
         lines += _analysis(why, better=arguments.has("better-analyze"))
     if not answer["whys"] and selection.get("ids"):
         warn(f"no job {' or '.join(selection['ids'])} is in the queue; try `kuntur why JOB`")
-    write(f"{printable(line)}\n" for line in [*lines, *_untold(answer)])
+    write(f"{printable(line)}\n" for line in [*lines, *_omitted(answer)])
     return 0
 
 
@@ -114,4 +114,4 @@ def _analysis(why: api.Why, *, better: bool) -> Iterator[str]:
     for outcome, words in OUTCOMES.items():
         if outcome != "unavailable" or outcome in machines:
             yield f"{machines.get(outcome, 0):7} {words}"
-    yield from ("", *_story(why), "")
+    yield from ("", *_explanation(why), "")

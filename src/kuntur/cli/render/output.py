@@ -35,9 +35,9 @@ _ALREADY_JSON = r'0|[1-9][0-9]*|true|false|"(?!/Expr)[^"\\\0-\x1f]*"'
 _JSON_STRING = r'"/Expr\(((?:[^"\\]|\\.)*)\)/"|"(?:[^"\\]|\\.)*"'
 
 
-def not_built(names: str) -> list[Option]:
+def not_implemented(names: str) -> list[Option]:
     """HTCondor's options that are refused by name."""
-    return [Option(name, "", "", built=False) for name in names.split()]
+    return [Option(name, "", "", implemented=False) for name in names.split()]
 
 
 def for_scripts(arguments: Arguments) -> bool:

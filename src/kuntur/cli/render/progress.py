@@ -26,7 +26,7 @@ BAR_WIDTH = 24
 RATE_SECONDS = 300  # The rate is that of so long a past.
 
 
-class Pace:
+class CompletionRate:
     """How fast a batch's jobs end."""
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ def bar(counts: Counter[str]) -> list[tuple[str, str]]:
 class Display:
     def __init__(self, file: TextIO, *, live: bool, colour: bool = True) -> None:
         self._file = file
-        self._paces: dict[str, Pace] = {}
+        self._rates: dict[str, CompletionRate] = {}
         self._printed: dict[str, Counter[str]] = {}
         self._live = None
         if live:
@@ -85,19 +85,21 @@ class Display:
 
     def show(self, batches: dict[str, Counter[str]]) -> None:
         now = time.monotonic()
-        paces = {n: self._paces.setdefault(n, Pace()).words(c, now) for n, c in batches.items()}
+        rates = {
+            n: self._rates.setdefault(n, CompletionRate()).words(c, now) for n, c in batches.items()
+        }
         if self._live:
-            self._live.update(_table(batches, paces), refresh=True)
+            self._live.update(_table(batches, rates), refresh=True)
             return
         for name, counts in batches.items():
             if self._printed.get(name) != counts:
                 self._printed[name] = counts
-                parts = (f"{ended(counts)}/{counts.total()} ended", in_words(counts), paces[name])
+                parts = (f"{ended(counts)}/{counts.total()} ended", in_words(counts), rates[name])
                 line = f"{time.strftime('%H:%M:%S')} {name}: {'; '.join(filter(None, parts))}"
                 print(printable(line), file=self._file, flush=True)
 
 
-def _table(batches: dict[str, Counter[str]], paces: dict[str, str]) -> "Table":
+def _table(batches: dict[str, Counter[str]], rates: dict[str, str]) -> "Table":
     from rich.table import Table
     from rich.text import Text
 
@@ -106,7 +108,7 @@ def _table(batches: dict[str, Counter[str]], paces: dict[str, str]) -> "Table":
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True, justify="right")
     for name, counts in batches.items():
-        details = Text("; ".join(filter(None, (in_words(counts), paces[name]))))
+        details = Text("; ".join(filter(None, (in_words(counts), rates[name]))))
         fraction = f"{ended(counts)}/{counts.total()}"
         table.add_row(Text(printable(name)), Text.assemble(*bar(counts)), fraction, details)
     return table

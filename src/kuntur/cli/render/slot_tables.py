@@ -12,13 +12,13 @@ from kuntur.cli.render.tables import Column, duration, lay_out, number, rendered
 from kuntur.model.api import Cell
 
 
-class Some(list[Ad]):
+class SlotGroup(list[Ad]):
     @cached_property
     def states(self) -> Counter[tuple[str, str]]:
         return Counter((ad.string("State"), ad.string("Activity")) for ad in self)
 
 
-Figures = dict[str, Callable[[Some], str]]
+Figures = dict[str, Callable[[SlotGroup], str]]
 """A summary's columns: each heading, and its figure for some slots."""
 
 
@@ -39,7 +39,7 @@ def summary(table: Table, slots: Slots) -> Iterator[str]:
     if "Owner" in table.figures and any(ad.boolean("Offline") for ad in slots.all):
         table = table._replace(figures=table.figures | {"Asleep": _count_of("Asleep")})
     columns = [Column("", width=14, right=True), *(Column(h, right=True) for h in table.figures)]
-    counted = ((key, Some(ads)) for key, ads in groups)
+    counted = ((key, SlotGroup(ads)) for key, ads in groups)
     rows = [[key, *(figure(ads) for figure in table.figures.values())] for key, ads in counted]
     headings, *lines, total = map(str.rstrip, lay_out(columns, rows))
     yield from ("", headings, "", *lines, "", total)
@@ -52,15 +52,15 @@ def machines(slots: Slots) -> Slots:
 
 def _machine(slots: list[Ad]) -> Ad:
     free = [ad for ad in slots if ad.string("State") == "Unclaimed"]
-    carved = [ad.integer("Memory") for ad in slots if ad.boolean("DynamicSlot")]
+    dynamic = [ad.integer("Memory") for ad in slots if ad.boolean("DynamicSlot")]
     codes = [_code(ad.string("State"), ad.string("Activity")) for ad in slots]
     machine = with_devices(*slots)
     for resource in ("Cpus", "Memory", "GPUs"):
         machine[f"Free{resource}"] = sum(ad.integer(resource) for ad in free)
     machine["Slots"] = sum(not ad.boolean("PartitionableSlot") for ad in slots)
     machine["Code"] = "".join(c[0] if len(set(c)) == 1 else "*" for c in zip(*codes, strict=True))
-    if carved:
-        machine["MaxSlotMemory"] = max(carved)
+    if dynamic:
+        machine["MaxSlotMemory"] = max(dynamic)
     return machine
 
 
@@ -90,8 +90,8 @@ def _code(state: Cell, activity: Cell) -> str:
     return f"{(plain(state) or '?')[0].upper()}{(plain(activity) or '?')[0].lower()}"
 
 
-def _count_of(state: str, activity: str | None = None) -> Callable[[Some], str]:
-    def count(ads: Some) -> str:
+def _count_of(state: str, activity: str | None = None) -> Callable[[SlotGroup], str]:
+    def count(ads: SlotGroup) -> str:
         kinds = ads.states.items()
         return str(
             sum(n for (its, doing), n in kinds if its == state and activity in (None, doing))

@@ -19,9 +19,9 @@ from kuntur.model.batches import FAILED, Tally
 FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.25
 PLAIN_LINE_SECONDS = 5
 MAX_LISTED = 10
-UNWELL = f"JobStatus == 3 || JobStatus == 5 || ({FAILED})"
+UNSUCCESSFUL = f"JobStatus == 3 || JobStatus == 5 || ({FAILED})"
 
-Looks = Iterator[tuple[list[Tally], bool]]
+Polls = Iterator[tuple[list[Tally], bool]]
 
 
 def wait(
@@ -31,11 +31,11 @@ def wait(
     `fetch`, the results of spooled jobs are brought here at the end."""
     select = api.Selection(ids=list(map(str, clusters)))
     try:
-        looks = _looks(pool.patient(), select, fetch=fetch)
+        polls = _polls(pool.patient(), select, fetch=fetch)
         if streams:
-            _stream(looks, streams)
+            _stream(polls, streams)
         else:
-            _show_progress(looks, select)
+            _show_progress(polls, select)
     except KeyboardInterrupt:
         ids = " ".join(select["ids"])
         print(f"\nThe jobs go on. To stop them: condor_rm {ids}", file=sys.stderr)
@@ -43,7 +43,7 @@ def wait(
     return _status(pool, select, quiet=bool(streams))
 
 
-def _looks(pool: Pool, select: api.Selection, *, fetch: bool) -> Looks:
+def _polls(pool: Pool, select: api.Selection, *, fetch: bool) -> Polls:
     """Until the look at which nothing is left that would end by itself, which says so."""
     pause, is_over = FIRST_PAUSE, False
     while not is_over:
@@ -58,23 +58,23 @@ def _looks(pool: Pool, select: api.Selection, *, fetch: bool) -> Looks:
         pause = min(pause * 1.2, LONGEST_PAUSE)
 
 
-def _show_progress(looks: Looks, select: api.Selection) -> None:
+def _show_progress(polls: Polls, select: api.Selection) -> None:
     live, shown = sys.stderr.isatty(), 0.0
     with Display(sys.stderr, live=live) as display:
-        for found, is_over in looks:
+        for found, is_over in polls:
             if live or is_over or time.monotonic() > shown + PLAIN_LINE_SECONDS:
                 display.show({found[0]["batch_name"] or select["ids"][0]: add_up(found)})
                 shown = time.monotonic()
 
 
-def _stream(looks: Looks, paths: tuple[str, str]) -> None:
+def _stream(polls: Polls, paths: tuple[str, str]) -> None:
     offsets = dict.fromkeys(paths, 0)
-    for _ in looks:
+    for _ in polls:
         for path, target in zip(paths, (sys.stdout.buffer, sys.stderr.buffer), strict=True):
-            offsets[path] = _copy_news(path, offsets[path], target)
+            offsets[path] = _copy_new_bytes(path, offsets[path], target)
 
 
-def _copy_news(path: str, offset: int, target: BinaryIO) -> int:
+def _copy_new_bytes(path: str, offset: int, target: BinaryIO) -> int:
     if not os.path.exists(path):
         return 0
     with open(path, "rb") as file:
@@ -87,10 +87,12 @@ def _copy_news(path: str, offset: int, target: BinaryIO) -> int:
 
 def _status(pool: Pool, select: api.Selection, quiet: bool) -> int:
     """That of the first job that failed, as a shell would give it; 1 if it never exited."""
-    unwell = api.Selection(ids=select["ids"], constraint=UNWELL)
+    unsuccessful = api.Selection(ids=select["ids"], constraint=UNSUCCESSFUL)
     columns = ["ClusterId", "ProcId", "JobStatus", "HoldReason ?: RemoveReason", "Err"]
     columns += ["ExitCode", "ExitSignal"]
-    rows = [row for kind in ("queue", "history") for row in Jobs(pool, kind, unwell).rows(columns)]
+    rows = [
+        row for kind in ("queue", "history") for row in Jobs(pool, kind, unsuccessful).rows(columns)
+    ]
     status, lines = 0, {}
     for cluster, proc, state, reason, errors, code, signal in sorted(rows, key=_failures_first):
         if state != 4:

@@ -26,7 +26,7 @@ function page(id, { facts, why, timeline, use }) {
     Batch: h("a", { href: `#/batch/${facts.DAGManJobId ?? facts.ClusterId}` }, batch),
     Owner: facts.Owner,
     Command: h("code", `${facts.Cmd} ${facts.Arguments || facts.Args || ""}`),
-    Folder: h("code", facts.Iwd),
+    Directory: h("code", facts.Iwd),
     Runs: facts.NumJobStarts ?? 0,
   };
   return [

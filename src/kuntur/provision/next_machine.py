@@ -13,30 +13,30 @@ from kuntur.model.runs import Advertise
 from kuntur.provision.plan import SAMPLE, SECONDS_LEFT, Plan
 
 # A job that needs one of these is worth an allocation, which then shows whether nodes have it.
-HOPED_FOR = "HasContainer HasSingularity HasSandboxImage HasSIF HasDockerURL HasDocker"
-HOPED_DISK_KIB = 1 << 30
+ASSUMED_ABILITIES = "HasContainer HasSingularity HasSandboxImage HasSIF HasDockerURL HasDocker"
+ASSUMED_DISK_KIB = 1 << 30
 
 
 def guess(plan: Plan, pool_home: Home) -> Advertise:
     """This host, with the allocation's size and settings. Raises if those are faulty."""
     variables = plan.variables(0, 0, plan.cpus, plan.memory)
     variables |= {"_CONDOR_MACHINE_RESOURCE_GPUs": str(plan.gpus), "_CONDOR_EXECUTE": ""}
-    variables |= {"_CONDOR_DISK": str(HOPED_DISK_KIB)}
-    with tempfile.TemporaryDirectory() as folder:
+    variables |= {"_CONDOR_DISK": str(ASSUMED_DISK_KIB)}
+    with tempfile.TemporaryDirectory() as directory:
         if own := membership.load(pool_home):  # It decides whose jobs a worker takes.
-            own.save(Home(folder))
-        advert = MachineDescription(config.load(variables), Home(folder)).advertise([])
-    advert.ad |= dict.fromkeys(HOPED_FOR.split(), "true")
+            own.save(Home(directory))
+        advert = MachineDescription(config.load(variables), Home(directory)).advertise([])
+    advert.ad |= dict.fromkeys(ASSUMED_ABILITIES.split(), "true")
     return _fresh(plan, advert)
 
 
-def recall(plan: Plan) -> Advertise | None:
+def load_sample(plan: Plan) -> Advertise | None:
     with contextlib.suppress(OSError, msgspec.DecodeError), open(plan.path(SAMPLE), "rb") as file:
         return msgspec.json.decode(file.read(), type=Advertise)
     return None
 
 
-def learn(plan: Plan, sample: Advertise) -> Advertise:
+def save_sample(plan: Plan, sample: Advertise) -> Advertise:
     plan.write(SAMPLE, msgspec.json.encode(_fresh(plan, sample)).decode())
     return sample
 

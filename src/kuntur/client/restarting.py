@@ -13,41 +13,41 @@ from kuntur.host import daemons, membership, supervision, system
 from kuntur.host.home import Home
 from kuntur.model.codes import Event
 
-LOOK_SECONDS = 2
+POLL_SECONDS = 2
 RETRY_SECONDS = 30  # After a look at a pool that stays down.
 OPENS = (Event.SUBMIT, Event.CLUSTER_SUBMIT)
 CLOSES = (Event.TERMINATED, Event.ABORTED, Event.CLUSTER_REMOVE)
 
 
-class Reviver:
+class PoolRestarter:
     """Call `check` while waiting, as often as is convenient. `warn` is told each thing once."""
 
     def __init__(self, path: str, warn: Callable[[str], None]) -> None:
         self._path = path
         self._warn = warn
-        self._said = ""
+        self._last_warning = ""
         self._due = 0.0
 
     def check(self) -> None:
         if time.monotonic() < self._due:
             return
-        self._due, text = time.monotonic() + LOOK_SECONDS, ""
+        self._due, text = time.monotonic() + POLL_SECONDS, ""
         with contextlib.suppress(KunturError, OSError):  # A log can be read without any pool.
             if _is_down(home := Home.locate()):
                 self._due = time.monotonic() + RETRY_SECONDS
-                text = self._revive(home) if _is_pools(home, self._path) else ""
-        if text and text != self._said:
+                text = self._restart(home) if _has_jobs_of_pool(home, self._path) else ""
+        if text and text != self._last_warning:
             self._warn(text)
-        self._said = text
+        self._last_warning = text
 
-    def _revive(self, home: Home) -> str:
+    def _restart(self, home: Home) -> str:
         if not supervision.is_wanted(home):
             return f"the pool has been stopped, so the jobs in {self._path} wait; run `kuntur up`"
         try:
             Pool(home).site()
         except KunturError as error:
             return f"the pool is not running, and could not be started: {error.cause}"
-        self._due = time.monotonic() + LOOK_SECONDS
+        self._due = time.monotonic() + POLL_SECONDS
         return ""
 
 
@@ -58,7 +58,7 @@ def _is_down(home: Home) -> bool:
     return not any(daemons.holder(home, role) for role in ("manager", "access", "agent"))
 
 
-def _is_pools(home: Home, path: str) -> bool:
+def _has_jobs_of_pool(home: Home, path: str) -> bool:
     """Whether the log has unfinished jobs of this pool."""
     from kuntur.store import peeking  # Few waits come this far.
 
@@ -67,7 +67,7 @@ def _is_pools(home: Home, path: str) -> bool:
     jobs = _unfinished(path)
     stored = peeking.unfinished(home, {cluster for cluster, _ in jobs})
     if stored is not None:
-        return any(_names(description, path) for description in stored)
+        return any(_mentions_log(description, path) for description in stored)
     own = membership.load(home)  # The store is on another host, in PostgreSQL, or damaged.
     host = f"host: <{own.name if own else system.name_in_pool()}:".encode()
     return any(host in event for event in jobs.values())
@@ -85,7 +85,7 @@ def _unfinished(path: str) -> dict[tuple[int, int], bytes]:
     return jobs
 
 
-def _names(description: bytes, path: str) -> bool:
+def _mentions_log(description: bytes, path: str) -> bool:
     """Whether a stored cluster has this log. Numbers in the name may come from `$(Process)`."""
     typed = os.path.normpath(os.path.join(os.environ.get("PWD", ""), path))
     return any(
