@@ -21,7 +21,7 @@ from kuntur.model import runs
 from kuntur.model.records import Counters, Description, Snapshot
 from kuntur.scheduler.core import FromMachine, Scheduler
 from kuntur.scheduler.lifecycle import submission
-from kuntur.scheduler.settings.site import Settings
+from kuntur.scheduler.settings import Settings
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.submission import Submission

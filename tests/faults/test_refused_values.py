@@ -7,12 +7,12 @@ from pools import until
 
 from kuntur import classad
 from kuntur.agent.grid import slurm
+from kuntur.classad.lookup import number
 from kuntur.config import Config
 from kuntur.errors import KunturError
 from kuntur.host.membership import Membership
 from kuntur.net import ports
-from kuntur.scheduler.jobs.job import number
-from kuntur.scheduler.machines.slots import grace_seconds, retirement_seconds
+from kuntur.scheduler.machines.machine import grace_seconds, retirement_seconds
 
 HELD = "executable = /bin/true\nhold = true\n"
 

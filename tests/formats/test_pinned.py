@@ -42,10 +42,10 @@ IN_MEMORY = {
     *(
         "agent.runner.chirp.files.OpenFile",
         "scheduler.explain.grouping.Group",
-        "scheduler.settings.site.Settings",
+        "scheduler.settings.Settings",
     ),
-    *("scheduler.settings.sharing.GroupRule", "scheduler.settings.sharing.Sharing"),
-    *("scheduler.settings.policies.Policy", "scheduler.settings.policies.SitePolicies"),
+    *("scheduler.settings.GroupRule", "scheduler.settings.Sharing"),
+    *("scheduler.settings.Policy", "scheduler.settings.SitePolicies"),
 }
 
 

@@ -26,7 +26,7 @@ from kuntur.errors import KunturError
 from kuntur.library.events import EventLog
 from kuntur.macros import MacroTable, Reader, expand_match
 from kuntur.model import chirp
-from kuntur.scheduler.settings.site import Settings
+from kuntur.scheduler.settings import Settings
 from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.submission import Submission

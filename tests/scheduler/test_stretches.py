@@ -8,8 +8,8 @@ import weakref
 import pytest
 from simulator.world import World
 
+from kuntur.classad.lookup import all_reads
 from kuntur.scheduler.jobs import costly_expressions, ranges
-from kuntur.scheduler.jobs.job import all_reads
 from kuntur.scheduler.lifecycle import bulk, job_policy
 from kuntur.scheduler.matching import autoclusters
 from kuntur.store.database import StoreError

@@ -36,6 +36,13 @@ class Claim(Struct, gc=False):
     weight: float = 0
 
 
+def slot_name(claim: Claim) -> str:
+    """Return the name of the slot that a claim holds, such as slot1_2@host."""
+    if claim.universe:
+        return claim.machine
+    return f"slot{claim.partition}{f'_{claim.slot}' if claim.slot else ''}@{claim.machine}"
+
+
 class Stop(Struct, gc=False):
     """A run has been asked to end. The job's events wait here until its outputs are in place."""
 

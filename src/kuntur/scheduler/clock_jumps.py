@@ -2,8 +2,8 @@
 
 import math
 
+from kuntur.classad.lookup import number
 from kuntur.scheduler.fleet import black_holes
-from kuntur.scheduler.jobs.job import number
 from kuntur.scheduler.state.state import State
 
 # The dates from which a run's limits are counted.

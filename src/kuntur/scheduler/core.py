@@ -25,7 +25,7 @@ from kuntur.scheduler.host_sleep import HostSleep
 from kuntur.scheduler.jobs.job import autocluster_of
 from kuntur.scheduler.lifecycle import bulk, finish, isolation, prefetch, start
 from kuntur.scheduler.preemption import search
-from kuntur.scheduler.settings.site import Settings
+from kuntur.scheduler.settings import Settings
 from kuntur.scheduler.state.state import State
 
 MAX_REVIEWS_PER_STEP = 20_000

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec import json
+from msgspec import convert, json
 
 from kuntur.model.records import Entry
+
+T = TypeVar("T")
 
 
 class KeyValueTable:
@@ -21,6 +23,15 @@ class KeyValueTable:
     def __getitem__(self, kind: str) -> Mapping[str, Any]:
         """The bodies of one kind, by name, as plain JSON values. To change one, `put` it."""
         return self._bodies[kind]
+
+    def of(self, kind: str, struct: type[T]) -> dict[str, T]:
+        """Return all the bodies of one kind as structs, by name."""
+        return {name: convert(body, struct) for name, body in self._bodies[kind].items()}
+
+    def find(self, kind: str, name: str, struct: type[T]) -> T | None:
+        """Return one body as a struct, or None if there is none."""
+        body = self._bodies[kind].get(name)
+        return convert(body, struct) if body else None
 
     def put(self, kind: str, name: str, body: Any) -> None:
         """`body` is anything that msgspec can write as JSON, a Struct included."""

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from kuntur.classad import Expr, Scope, Value, evaluate_costed, is_true, parse_typed
+from kuntur.classad.lookup import string
 from kuntur.errors import KunturError
 from kuntur.model.api import Attributes, Selection
 from kuntur.model.identity import Caller
 from kuntur.scheduler.jobs.costly_expressions import SIMPLIFY
-from kuntur.scheduler.jobs.job import Cluster, Job, string
+from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.jobs.ranges import agree, job_ranges
 from kuntur.scheduler.state.state import State
 

@@ -4,10 +4,10 @@ from collections import Counter
 from typing import TypedDict
 
 from kuntur.classad import Ad
+from kuntur.classad.lookup import number
 from kuntur.model import api
 from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Hold
 from kuntur.model.overview import HoldGroup, Sample
-from kuntur.scheduler.jobs.job import number
 from kuntur.web.user import Facts, User
 
 MAX_HOLD_GROUPS = 100

@@ -84,10 +84,13 @@ def accounts_add_up(sim):
         for job, claim in handover.victims.items():
             assert job in partition.runs.values()
             leaving[claim.account] += claim.weight
-    assert set(kept) == {one for group in pool.autoclusters.values() for one in group.reservations}
+    assert set(kept) == {
+        one for group in pool.autoclusters.values() for one in pool.reservations.of(group)
+    }
     for one in kept:
         assert (
-            one.autocluster.is_parallel or len(one.autocluster.reservations) <= one.autocluster.size
+            one.autocluster.is_parallel
+            or len(pool.reservations.of(one.autocluster)) <= one.autocluster.size
         )
         promised[one.autocluster.account.name] += one.claim.weight
     for name, account in pool.accounts.named.items():

@@ -9,12 +9,12 @@ from msgspec import structs
 from kuntur.agent.machine.description import MachineDescription
 from kuntur.agent.policy.running_jobs import Layers, RunningJobs, state_ad
 from kuntur.classad import ERROR, UNDEFINED, Ad, Expr, Value, evaluate, is_true, quote, unparse
+from kuntur.classad.lookup import all_reads
 from kuntur.config.settings import energy, owner
 from kuntur.model import runs
 from kuntur.model.api import Attributes
-from kuntur.scheduler.jobs.job import all_reads
 from kuntur.scheduler.machines import machine as machines
-from kuntur.scheduler.machines.slots import OWNER_AWAY, Partition
+from kuntur.scheduler.machines.machine import OWNER_AWAY, Partition
 
 # The word for HIBERNATE_COMMAND, shallowest first, and the values of HIBERNATE that ask for it.
 DEPTHS = {

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from kuntur.agent.guard import holding
 from kuntur.classad import ERROR, Ad, Expr, Scope, Value, evaluate, is_true, unparse
+from kuntur.classad.lookup import number, value
 from kuntur.model import runs
 from kuntur.model.attributes import CODE
 from kuntur.model.codes import Hold
-from kuntur.scheduler.jobs.job import number, value
-from kuntur.scheduler.machines.machine import Machine
-from kuntur.scheduler.machines.slots import Partition, grace_seconds, retirement_seconds
+from kuntur.scheduler.machines.machine import Machine, Partition, grace_seconds, retirement_seconds
 
 INTRODUCTION_SECONDS = 3  # For the manager to say what a run from before our start is.
 

@@ -10,6 +10,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from itertools import repeat
 from typing import Any, TypeVar
 
 from kuntur.admission import Rules
@@ -31,7 +32,7 @@ from kuntur.scheduler.agents import needs_no_commit, remove_machine
 from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.lifecycle import isolation
-from kuntur.scheduler.settings.site import Settings
+from kuntur.scheduler.settings import Settings
 from kuntur.scheduler.state.state import State
 from kuntur.store.database import LostError, StoreError
 from kuntur.store.store import Store
@@ -75,7 +76,7 @@ class Engine:
         self.scheduler = self._load(Settings.from_config(config))
         self.agents: dict[str, Link[Any]] = {}
         self.access_points: dict[str, Link[Any]] = {}  # By `Peer.point`.
-        self.members = Members(self, home)
+        self.members = Members(lambda: self.state, lambda: self.config, self.access_points, home)
         self.members.on_load()
         self.audit = Audit(home.log("audit") if home and self.members.own else "")
         self.gauges = Gauges(self.scheduler.state)
@@ -229,9 +230,16 @@ class Engine:
             if (link := self.access_points.get(point)) and self.members.serves_files(point):
                 link.send(tasks)
 
+    def _add_route(self, order: Order) -> None:
+        """Tell the worker where a new run's files are, in a pool of several machines."""
+        members = self.members
+        if members.own and isinstance(order, StartRun) and (job := self.state.runs.get(order.run)):
+            ticket = members.ticket(f"run-{order.run}")
+            order.route = members.files_route(job.cluster.record.point, ticket)
+
     def _send_order(self, name: str, order: Order, job: Job | None) -> None:
         if link := self.agents.get(name):
-            self.members.add_route(order)
+            self._add_route(order)
             link.send(order)
         if job and isinstance(order, StartRun):
             self.gauges.note_start(self.scheduler.state, order.run)
@@ -316,3 +324,11 @@ class Engine:
                     cause = f"the queue cannot be loaded: {describe(error)}"
                     fix = "please report this, and `kuntur restore` a backup"
                     raise KunturError(cause, fix) from error
+
+
+async def pulled(engine: Engine, items: Iterator[T]) -> AsyncIterator[T]:
+    """As `Engine.paced`, but a pause comes before an item is made, not between that and its use."""
+    async for _ in engine.paced(repeat(None)):
+        if (item := next(items, None)) is None:
+            return
+        yield item

@@ -18,7 +18,7 @@ from kuntur.scheduler.fairshare import accounts
 from kuntur.scheduler.fleet import black_holes, drain, power
 from kuntur.scheduler.jobs.job import Cluster
 from kuntur.scheduler.lifecycle import isolation
-from kuntur.scheduler.settings.site import Settings
+from kuntur.scheduler.settings import Settings
 from kuntur.scheduler.state.state import State
 from kuntur.store import salvage
 from kuntur.store.store import Store

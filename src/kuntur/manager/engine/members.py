@@ -3,23 +3,25 @@
 import hashlib
 import hmac
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
-import msgspec
 from msgspec import Struct
 
+from kuntur.config import Config
 from kuntur.config.settings.pool import CERTIFICATE_LIFETIME, POOL_ADMINISTRATORS
 from kuntur.errors import KunturError
 from kuntur.host import membership
 from kuntur.host.home import Home
 from kuntur.model.access_protocol import Welcome
 from kuntur.model.identity import Caller, Peer, Role
-from kuntur.model.runs import Order, Route, StartRun
+from kuntur.model.runs import Route
 from kuntur.net import tls
+from kuntur.net.link import Link
 from kuntur.scheduler.lifecycle import isolation
+from kuntur.scheduler.state.state import State
 
 if TYPE_CHECKING:
-    from kuntur.manager.engine.engine import Engine
     from kuntur.net.authority import Authority
 
 MEMBER, INVITE, BARRED = "member", "invite", "barred"  # Kinds in the ledger.
@@ -81,10 +83,17 @@ def digest(secret: str) -> str:
 class Members:
     """In a personal pool there are none, and whoever reaches the manager is its owner."""
 
-    def __init__(self, engine: "Engine", home: Home | None) -> None:
-        self._engine = engine
+    def __init__(
+        self,
+        state: Callable[[], State],
+        config: Callable[[], Config],
+        access_points: Mapping[str, Link[Any]],
+        home: Home | None,
+    ) -> None:
+        """`state` and `config` are called at each use, since a reload replaces what they return."""
+        self._state, self._config, self._access_points = state, config, access_points
         self.own = membership.load(home) if home else None
-        self.local = self.own.peer if self.own else Peer(engine.state.settings.host)
+        self.local = self.own.peer if self.own else Peer(state().settings.host)
         self._authority: Authority | None = None
         self._routes: dict[str, tuple[str, str]] = {}
         self._self: Member | None = None
@@ -116,7 +125,7 @@ class Members:
 
     def note_submit_hosts(self) -> None:
         """Tell the scheduler which submit hosts with queued jobs have left, and how."""
-        state = self._engine.state
+        state = self._state()
         points = {cluster.record.point for cluster in state.clusters.values()} if self.own else ()
         hosts = {member.peer.point: member for member in self.all()} if points else {}
         gone = {point: how for point in points if (how := _departure(point, hosts.get(point)))}
@@ -124,22 +133,21 @@ class Members:
 
     def serves_files(self, point: str) -> bool:
         """False for a worker, which may have the name of an earlier submit host."""
-        body = self._engine.state.kv_table[MEMBER].get(point) if point else None
+        body = self._state().kv_table[MEMBER].get(point) if point else None
         return not body or body["role"] in SUBMITTING
 
     def find(self, name: str) -> Member | None:
-        body = self._engine.state.kv_table[MEMBER].get(name)
-        return msgspec.convert(body, Member) if body else None
+        return self._state().kv_table.find(MEMBER, name, Member)
 
     def all(self) -> list[Member]:
-        return msgspec.convert(list(self._engine.state.kv_table[MEMBER].values()), list[Member])
+        return list(self._state().kv_table.of(MEMBER, Member).values())
 
     def put(self, member: Member) -> None:
-        self._engine.state.kv_table.put(MEMBER, member.name, member)
+        self._state().kv_table.put(MEMBER, member.name, member)
         self._routes.clear()
 
     def managers(self) -> list[str]:
-        bodies = self._engine.state.kv_table[MEMBER].values()
+        bodies = self._state().kv_table[MEMBER].values()
         return [one["address"] for one in bodies if one["role"] == "manager" and not one["revoked"]]
 
     def authenticate(self, token: str) -> Member:
@@ -168,10 +176,10 @@ class Members:
             return Caller(self.own.owner, peer, peer.role != "worker", keeps_host)
         if peer.role == "worker":
             return Caller(f"{name}@{peer.name}", peer, False, keeps_host)
-        if name in self._engine.state.kv_table[BARRED]:
+        if name in self._state().kv_table[BARRED]:
             fix = f"an administrator can undo that with `kuntur revoke -user {name} -undo`"
             raise RefusedError(f"the user {name} has been revoked", fix)
-        return Caller(name, peer, name in self._engine.config[POOL_ADMINISTRATORS], keeps_host)
+        return Caller(name, peer, name in self._config()[POOL_ADMINISTRATORS], keeps_host)
 
     def submit_host(self, name: str | None, caller: Caller) -> Peer:
         """The host with this name, or the caller's, or for a remote user the first."""
@@ -189,7 +197,7 @@ class Members:
         return "" if host == self.local else host.name
 
     def _names(self, host: Member) -> set[str]:
-        queue = self._engine.state.settings.name if host.peer == self.local else host.name
+        queue = self._state().settings.name if host.peer == self.local else host.name
         return {name.lower() for name in (queue, host.name, host.name.partition(".")[0])}
 
     def files_route(self, point: str, ticket: str) -> Route:
@@ -201,19 +209,9 @@ class Members:
             }
         return Route(*self._routes[point], ticket)
 
-    def add_route(self, order: Order) -> None:
-        if (
-            self.own
-            and isinstance(order, StartRun)
-            and (job := self._engine.state.runs.get(order.run))
-        ):
-            order.route = self.files_route(
-                job.cluster.record.point, self.ticket(f"run-{order.run}")
-            )
-
     def welcome(self, peer: Peer, managers: list[str] | None = None) -> None:
-        if self.own and (link := self._engine.access_points.get(peer.point)):
-            seconds, name = self._engine.config[CERTIFICATE_LIFETIME], tls.files_name(peer.name)
+        if self.own and (link := self._access_points.get(peer.point)):
+            seconds, name = self._config()[CERTIFICATE_LIFETIME], tls.files_name(peer.name)
             certificate = self.authority.issue(name, seconds) if peer.role in SUBMITTING else ""
             link.send(Welcome(managers or self.managers(), certificate))
 

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from collections import Counter
 
+from kuntur.classad.lookup import number
 from kuntur.model.overview import Histogram, Sample
 from kuntur.scheduler.fleet import power
-from kuntur.scheduler.jobs.job import number
 from kuntur.scheduler.machines.machine import Closed
 from kuntur.scheduler.state.state import State
 

@@ -2,13 +2,14 @@
 
 import secrets
 
+from kuntur.classad.lookup import string
 from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine
 from kuntur.model import api
 from kuntur.model.codes import Status
 from kuntur.model.identity import Caller
 from kuntur.model.runs import AttachRun
-from kuntur.scheduler.jobs.job import Job, string
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.selection import parse_id
 
 

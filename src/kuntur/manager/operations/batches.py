@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from kuntur.classad.lookup import names, string, whole_number
 from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine
 from kuntur.model import api, batches
@@ -11,7 +12,7 @@ from kuntur.model.identity import Caller
 from kuntur.model.parallel import job_count
 from kuntur.scheduler.actions import dependencies
 from kuntur.scheduler.jobs.item_tables import whole_blocks
-from kuntur.scheduler.jobs.job import Cluster, Job, names, string, whole_number
+from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.selection import Selector, parse_id
 
 ACTIVE = {s.value: s.name.lower() for s in Status if s not in (Status.COMPLETED, Status.REMOVED)}

@@ -87,9 +87,8 @@ async def join(engine: Engine, request: api.Join, seen_at: str) -> api.Joined:
 
 
 def _valid_invite(engine: Engine, key: str) -> Invite:
-    if key not in engine.state.kv_table[INVITE]:
+    if not (terms := engine.state.kv_table.find(INVITE, key, Invite)):
         raise RefusedError("the invite is mistyped, used up or withdrawn", REJOIN)
-    terms = msgspec.convert(engine.state.kv_table[INVITE][key], Invite)
     if terms.expires < time.time():
         raise RefusedError(f"the invite expired on {time.ctime(terms.expires)}", REJOIN)
     return terms

@@ -8,9 +8,9 @@ from itertools import compress, islice
 
 from kuntur.admission import Admitted
 from kuntur.classad import Expr, evaluate, parse_typed, unparse
+from kuntur.classad.lookup import string
 from kuntur.errors import KunturError, did_you_mean
-from kuntur.manager.engine.engine import Engine
-from kuntur.manager.engine.pacing import pulled
+from kuntur.manager.engine.engine import Engine, pulled
 from kuntur.manager.operations import batches, late_materialization
 from kuntur.model import api
 from kuntur.model.access_protocol import LogEvent
@@ -25,7 +25,7 @@ from kuntur.scheduler.explain import parallel, provisioning
 from kuntur.scheduler.explain.unmatchable import never_runs
 from kuntur.scheduler.fairshare.groups import NICE, ROOT
 from kuntur.scheduler.jobs.item_tables import pack
-from kuntur.scheduler.jobs.job import Cluster, Job, own_item, string
+from kuntur.scheduler.jobs.job import Cluster, Job, own_item
 from kuntur.scheduler.jobs.ranges import Columns, agree, job_ranges
 from kuntur.scheduler.lifecycle import bulk, isolation, submission
 from kuntur.scheduler.matching.local_jobs import IF_UNFIT, is_local

@@ -10,8 +10,7 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from kuntur.manager.engine.engine import Engine
-from kuntur.manager.engine.pacing import pulled
+from kuntur.manager.engine.engine import Engine, pulled
 from kuntur.model import api
 from kuntur.model.codes import Status
 from kuntur.scheduler.actions import late_materialization

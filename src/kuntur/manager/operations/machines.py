@@ -8,10 +8,11 @@ from kuntur.manager.engine.engine import Engine
 from kuntur.manager.operations import authorization
 from kuntur.model import api
 from kuntur.model.identity import Caller
+from kuntur.model.records import slot_name
 from kuntur.model.runs import Restart
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.fleet import black_holes, drain, power
-from kuntur.scheduler.machines.machine import Machine, slot_name
+from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.machines.slot_ads import listing
 from kuntur.scheduler.selection import check_constraint
 from kuntur.scheduler.state.state import State

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
+from kuntur.classad.lookup import string, whole_number
 from kuntur.manager.engine.engine import Engine
 from kuntur.manager.engine.metrics import SAMPLES
 from kuntur.model import api, overview
 from kuntur.model.codes import Status
 from kuntur.model.identity import Caller
-from kuntur.scheduler.jobs.job import Job, string, whole_number
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.state.state import State

@@ -11,13 +11,13 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from kuntur.classad import UNDEFINED, Expr, Value, evaluate, is_true, parse, parse_typed, unparse
-from kuntur.manager.engine.engine import Engine
-from kuntur.manager.engine.pacing import pulled
+from kuntur.classad.lookup import string, whole_number
+from kuntur.manager.engine.engine import Engine, pulled
 from kuntur.model import api
 from kuntur.model.codes import Status
 from kuntur.model.identity import Caller
 from kuntur.model.records import JobRecord
-from kuntur.scheduler.jobs.job import Cluster, Job, string, whole_number
+from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.jobs.ranges import agree, column, differing
 from kuntur.scheduler.machines.slot_ads import layers
 from kuntur.scheduler.selection import PRIVATE, Selector, Veiled, parse_id

@@ -1,10 +1,11 @@
 """When a job with a deferral_time or cron_* commands may start."""
 
 from kuntur.classad import Expr, evaluate_timed, unparse
+from kuntur.classad.lookup import number, value
 from kuntur.model import crontab
 from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
-from kuntur.scheduler.jobs.job import Job, number, value
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.state.state import State
 
 CRON_FIELDS = ("cronminute", "cronhour", "crondayofmonth", "cronmonth", "crondayofweek")

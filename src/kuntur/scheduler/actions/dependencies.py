@@ -6,11 +6,12 @@ Nothing here removes a job. A job or a cluster is marked as doomed, and goes as 
 from collections.abc import Iterable, Iterator
 
 from kuntur.classad import Expr, evaluate, is_true, parse, quote
+from kuntur.classad.lookup import string, whole_number
 from kuntur.errors import KunturError
 from kuntur.model.batches import Outcome
 from kuntur.model.codes import Status
 from kuntur.scheduler.actions import late_materialization
-from kuntur.scheduler.jobs.job import Cluster, Job, string, whole_number
+from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.jobs.ranges import agree, job_ranges
 from kuntur.scheduler.state.state import State
 

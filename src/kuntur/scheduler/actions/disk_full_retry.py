@@ -1,8 +1,9 @@
 """A job that was held for want of room on a disk goes on by itself."""
 
+from kuntur.classad.lookup import number
 from kuntur.model.codes import NO_ROOM, NOT_BEGUN, Hold, Status
 from kuntur.model.records import Publishing, Undelivered
-from kuntur.scheduler.jobs.job import Job, number
+from kuntur.scheduler.jobs.job import Job
 
 FIRST_RETRY_SECONDS = 2
 LAST_DELIVERY_SECONDS = 300

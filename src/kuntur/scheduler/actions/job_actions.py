@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kuntur.classad import Ad, is_true, load, unparse
+from kuntur.classad.lookup import names, number, string, value, whole_number
 from kuntur.model.access_protocol import ClearSpool, Discard, Notify, Publish
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event, Hold, Status, Universe
@@ -12,9 +13,9 @@ from kuntur.model.runs import EditRun, Ended, Exit, ForgetRun, PauseRun, StopRun
 from kuntur.scheduler.actions import deferral, dependencies, run_accounting
 from kuntur.scheduler.actions.disk_full_retry import is_redelivering
 from kuntur.scheduler.actions.user_log import announce, log
-from kuntur.scheduler.jobs.job import DEFAULTS, Job, names, number, string, value, whole_number
+from kuntur.scheduler.jobs.job import DEFAULTS, Job
 from kuntur.scheduler.jobs.parallel_nodes import node_runs
-from kuntur.scheduler.machines.slots import grace_seconds
+from kuntur.scheduler.machines.machine import grace_seconds
 from kuntur.scheduler.matching.local_jobs import has_remote_job
 from kuntur.scheduler.state.state import State
 

@@ -1,10 +1,11 @@
 """Tells a job's owner what became of its files, in the event log and in the job's ad."""
 
 from kuntur.classad import Value, load, unparse
+from kuntur.classad.lookup import value
 from kuntur.model.codes import RESULTS_NOTE, Event
 from kuntur.model.runs import Ended
 from kuntur.scheduler.actions.user_log import log
-from kuntur.scheduler.jobs.job import Job, value
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.state.state import State
 
 MAX_NOTES = 6  # The ad keeps the latest.

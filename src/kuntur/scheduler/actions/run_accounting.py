@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from kuntur.classad import unparse
+from kuntur.classad import evaluate, unparse
+from kuntur.classad.lookup import names, number, whole_number
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Status
-from kuntur.model.records import Claim, Run
-from kuntur.scheduler.actions import machine_history
-from kuntur.scheduler.jobs.job import Job, number
-from kuntur.scheduler.machines.machine import slot_name
+from kuntur.model.records import Claim, Run, slot_name
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.state.state import State
 
+MAX_MACHINE_HISTORY = 100
 COUNTERS = ("NumJobMatches", "NumShadowStarts", "JobRunCount")
 
 
@@ -27,8 +28,27 @@ def start_attributes(state: State, job: Job, claim: Claim) -> dict[str, Any]:
         "LastMatchTime": now,
         **{f"{machine.spelling(kind)}Provisioned": n for kind, n in claim.amounts.items()},
         **{name: (number(job, name.lower()) or 0) + 1 for name in COUNTERS},
-        **machine_history.attributes(state, job, machine, claim),
+        **_machine_attributes(state, job, machine, claim),
     }
+
+
+def _machine_attributes(state: State, job: Job, machine: Machine, claim: Claim) -> dict[str, Any]:
+    """Return job_machine_attrs: MachineAttrX0 is X on this machine, MachineAttrX1 on the last."""
+    policies = state.settings.policies
+    listed = (*policies.machine_attributes, *names(job, "jobmachineattrs"))
+    if not (listed and machine.partitions):
+        return {}
+    slot, changes = machine.slot(claim), {}
+    length = max(whole_number(job, "jobmachineattrshistorylength") or 0, policies.machine_history)
+    for key, name in {name.lower(): name for name in listed}.items():
+        found = evaluate(slot.lookup(key), slot, job, now=state.now)
+        past = [
+            job.lookup(f"machineattr{key}{age}")
+            for age in range(min(length, MAX_MACHINE_HISTORY) - 1)
+        ]
+        history = enumerate([found, *past][:length])
+        changes.update({f"MachineAttr{name}{age}": item for age, item in history})
+    return changes
 
 
 def record_start(state: State, job: Job, claim: Claim) -> None:
@@ -72,14 +92,13 @@ def free_slot(state: State, job: Job, run: Run, at: float) -> None:
     state.free_claim(job, run)
     if run.ahead or run.gang or run.claim.universe:
         return
-    prefetch_queues, key = (
-        state.machines[run.claim.machine].prefetch_queues,
-        (run.claim.partition, run.claim.slot),
-    )
-    if not (queue := prefetch_queues.get(key)) or not queue.waiting:
-        prefetch_queues.pop(key, None)
+    queues = state.machines[run.claim.machine].prefetch_queues
+    key = run.claim.partition, run.claim.slot
+    if not (queue := queues.get(key)):
+        queues.pop(key, None)
+        state.prefetch_matches.pop((run.claim.machine, *key), None)
         return
-    successor = queue.waiting.pop(min(queue.waiting))
+    successor = queue.pop(min(queue))
     assert successor.run
     has_begun(state, successor, successor.run)
     successor.run.ahead, successor.run.since = False, min(max(at, successor.run.since), state.now)

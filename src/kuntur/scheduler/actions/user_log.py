@@ -3,12 +3,13 @@
 from typing import Any
 
 from kuntur.classad import UNDEFINED, Scope, evaluate, unparse
+from kuntur.classad.lookup import names, number, string
 from kuntur.model.access_protocol import MOST_EVENTS, LogEvent
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event
 from kuntur.model.records import Run
 from kuntur.model.runs import Ended, Exit
-from kuntur.scheduler.jobs.job import Cluster, Job, names, number, string
+from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.state.state import State
 
 LOGS = ("userlog", "dagmannodeslog")

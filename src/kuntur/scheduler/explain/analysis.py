@@ -3,10 +3,11 @@
 from collections import Counter
 
 from kuntur.classad import Expr, Scope, Value, evaluate, is_true, unparse
+from kuntur.classad.lookup import all_reads
 from kuntur.model import api
 from kuntur.scheduler.explain.slot_verdicts import Verdict
-from kuntur.scheduler.jobs.job import Job, all_reads
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.fit import requirement_clauses
 from kuntur.scheduler.state.state import State
 

@@ -1,6 +1,7 @@
 """Explains a job in any state: what it is doing, what has happened to it, and what to do."""
 
 from kuntur.classad import unparse
+from kuntur.classad.lookup import number, string, value, whole_number
 from kuntur.model import api
 from kuntur.model.codes import STALLED_RUNS, Hold, Status, Universe
 from kuntur.model.records import Publishing, Run
@@ -9,7 +10,7 @@ from kuntur.scheduler.explain import grid, parallel, past, provisioning, waiting
 from kuntur.scheduler.explain.slot_verdicts import Verdict
 from kuntur.scheduler.explain.wording import Explanation, counted, some, span
 from kuntur.scheduler.fleet import quick_failures
-from kuntur.scheduler.jobs.job import Cluster, Job, number, string, value, whole_number
+from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.matching.local_jobs import IF_UNFIT, is_local, is_to_be_cancelled
 from kuntur.scheduler.state.state import State
 

@@ -7,7 +7,7 @@ from kuntur.classad import unparse
 from kuntur.scheduler.explain.wording import counted, some
 from kuntur.scheduler.fairshare.accounts import Account, parting
 from kuntur.scheduler.jobs.job import Job, autocluster_of
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.fit import Fit
 from kuntur.scheduler.preemption.work_budget import WORK_OF_A_TRY

@@ -1,7 +1,8 @@
 """What a grid job is waiting for."""
 
+from kuntur.classad.lookup import string
 from kuntur.scheduler.explain.wording import Explanation
-from kuntur.scheduler.jobs.job import Job, string
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.matching.local_jobs import is_to_be_cancelled
 
 

@@ -6,11 +6,12 @@ from itertools import zip_longest
 
 from msgspec import Struct
 
+from kuntur.classad.lookup import string
 from kuntur.model.codes import Status
 from kuntur.scheduler.actions import dependencies
 from kuntur.scheduler.explain import by_status, past
 from kuntur.scheduler.explain.slot_verdicts import candidates, when_empty
-from kuntur.scheduler.jobs.job import Job, autocluster_of, string
+from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 

@@ -16,7 +16,7 @@ def never_runs(state: State, job: Job) -> Explanation | None:
     if not is_parallel(job):
         return None
     matchmaker, name = state.matchmaker, account_name(job, state.settings.uid_domain)
-    best, fix = GangPlacement(matchmaker, job, name), "lower machine_count"
+    best, fix = GangPlacement(matchmaker.placer, job, name), "lower machine_count"
     if best.at_best():
         total, account = best.total, matchmaker.accounts.get(name, state.now)
         if short := matchmaker.limits.shortage_when_idle(account, total.limits, total.weight):
@@ -38,12 +38,16 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     if late := [one for one in gang_members(job) if not one.autocluster]:
         line = f"It starts together with {some(map(repr, late))}, which cannot start yet."
         return Explanation("deferred", [line], f"see `kuntur why {late[0]!r}`")
-    single = waiting.explain(state, job, verdicts) if not autocluster.reservations else None
+    single = (
+        waiting.explain(state, job, verdicts)
+        if not state.matchmaker.reservations.of(autocluster)
+        else None
+    )
     if single and single.cause in ("no_machine", "too_large", "hours"):
         return single
     if never := never_runs(state, job):
         return never
-    now = GangPlacement(matchmaker, job, autocluster.account.name)
+    now = GangPlacement(matchmaker.placer, job, autocluster.account.name)
     if now.now() and (
         short := matchmaker.placer.shortage(autocluster, now.total.limits, now.total.weight)
     ):
@@ -54,8 +58,14 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     if len(now.placements) == now.wanted:
         return Explanation("starting", [sentence(room)], "wait")
     if not single:
-        machines = some(dict.fromkeys(kept.claim.machine for kept in autocluster.reservations))
-        since = span(state.now - min(kept.since for kept in autocluster.reservations))
+        machines = some(
+            dict.fromkeys(
+                kept.claim.machine for kept in state.matchmaker.reservations.of(autocluster)
+            )
+        )
+        since = span(
+            state.now - min(kept.since for kept in state.matchmaker.reservations.of(autocluster))
+        )
         lines = [sentence(room), f"Room has been kept for it on {machines} for {since}."]
         return Explanation("reserved", lines, "wait for the jobs there to end")
     if rest := [verdict for verdict in verdicts if verdict.cause in waiting.NEAREST_FIRST[1:]]:

@@ -1,8 +1,9 @@
 """What has happened to a job before its present state: holds, evictions and moved results."""
 
+from kuntur.classad.lookup import number, string, value, whole_number
 from kuntur.model.codes import Hold, Status
 from kuntur.scheduler.explain.wording import span
-from kuntur.scheduler.jobs.job import Job, number, string, value, whole_number
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.state.state import State
 
 ASKED_FOR = (Hold.USER_REQUEST, Hold.SUBMITTED_ON_HOLD, Hold.SPOOLING_INPUT)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kuntur.classad import Expr, conjuncts, evaluate, is_true
+from kuntur.classad.lookup import all_reads
 from kuntur.model.api import Cause
 from kuntur.scheduler.fairshare.accounts import account_name
 from kuntur.scheduler.fairshare.limits import LimitExceeded
-from kuntur.scheduler.jobs.job import Job, all_reads
-from kuntur.scheduler.machines.machine import Closed
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.machines.machine import Closed, Partition
 from kuntur.scheduler.matching.fit import Fit, Obstacle, OverUserCap, Reason
 from kuntur.scheduler.matching.reservations import Reserved
 from kuntur.scheduler.state.state import State

@@ -23,7 +23,7 @@ from kuntur.scheduler.fairshare.groups import Group
 from kuntur.scheduler.fairshare.limits import LimitExceeded
 from kuntur.scheduler.jobs.costly_expressions import SIMPLIFY
 from kuntur.scheduler.jobs.job import Job
-from kuntur.scheduler.machines.slots import Slot
+from kuntur.scheduler.machines.machine import Slot
 from kuntur.scheduler.matching.fit import UNITS, Fit, Obstacle, requirement_clauses
 from kuntur.scheduler.state.state import State
 

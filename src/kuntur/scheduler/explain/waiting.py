@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from kuntur.classad.lookup import number
 from kuntur.model.api import Cause
 from kuntur.scheduler.explain import unmatchable
 from kuntur.scheduler.explain.competitors import Rivals, count_before
@@ -11,7 +12,7 @@ from kuntur.scheduler.explain.slot_verdicts import Verdict
 from kuntur.scheduler.explain.wording import Explanation, counted, sentence, some, span
 from kuntur.scheduler.fairshare.groups import Group
 from kuntur.scheduler.fairshare.limits import LimitExceeded
-from kuntur.scheduler.jobs.job import Job, autocluster_of, number
+from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.matching.reservations import Reservation, Reserved, claim_of, free_by
 from kuntur.scheduler.state.state import State
@@ -36,7 +37,7 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     able = [verdict for verdict in verdicts if verdict.cause in NEAREST_FIRST]
     if not able:
         return unmatchable.explain(state, job, verdicts)
-    kept = autocluster.reservations
+    kept = state.matchmaker.reservations.of(autocluster)
     if kept and (ahead := count_before(state, job, [autocluster])) < len(kept):
         return _room_is_coming(state, job, kept[ahead])
     machines = _by_cause(able)

@@ -2,12 +2,13 @@
 
 import math
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
+from kuntur.classad.lookup import string, value
 from kuntur.scheduler.fairshare.groups import NICE, Group, Groups, Tally
-from kuntur.scheduler.jobs.job import Job, string, value
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.kv_table import KeyValueTable
-from kuntur.scheduler.settings.sharing import Sharing
+from kuntur.scheduler.settings import Sharing
 
 KIND = "account"
 BEST_PRIORITY = 0.5
@@ -128,8 +129,8 @@ class Accounts:
         self._changed: dict[Account, None] = {}
         self.groups = Groups(sharing)
         self.named = {
-            name: Account(name, convert(body, Past), sharing, self.groups)
-            for name, body in kv_table[KIND].items()
+            name: Account(name, past, sharing, self.groups)
+            for name, past in kv_table.of(KIND, Past).items()
         }
 
     def get(self, name: str, now: float) -> Account:

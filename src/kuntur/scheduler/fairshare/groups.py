@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kuntur.scheduler.settings.sharing import GroupRule, Sharing
+from kuntur.scheduler.settings import GroupRule, Sharing
 
 ROOT = "<none>"
 NICE = "nice-user."

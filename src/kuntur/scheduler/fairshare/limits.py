@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare.accounts import Account, Accounts
 from kuntur.scheduler.fairshare.groups import Group, Tally
-from kuntur.scheduler.settings.site import Settings
+from kuntur.scheduler.settings import Settings
 
 SLACK = 1e-6
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kuntur.classad.lookup import number, string, whole_number
 from kuntur.model.codes import Status
 from kuntur.scheduler.fleet import black_holes
-from kuntur.scheduler.jobs.job import Job, number, string, whole_number
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.state.fleet import Batch, Failure, Tally
 from kuntur.scheduler.state.state import State

@@ -6,7 +6,6 @@ witness. If that job fails on another machine too, the rest ends.
 
 import math
 
-import msgspec
 from msgspec import Struct
 
 from kuntur.scheduler.machines.machine import Closed, Machine
@@ -28,8 +27,7 @@ class Quarantine(Struct):
 
 
 def _find(state: State, name: str) -> Quarantine | None:
-    body = state.kv_table[REST].get(name)
-    return msgspec.convert(body, Quarantine) if body else None
+    return state.kv_table.find(REST, name, Quarantine)
 
 
 def _is_closed(state: State, name: str) -> bool:

@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 from kuntur.scheduler.fairshare.groups import Group
-from kuntur.scheduler.machines.machine import Machine
-from kuntur.scheduler.machines.slots import Partition, Slot
+from kuntur.scheduler.machines.machine import Machine, Partition, Slot
 from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.fit import Fit, wanted_limits
 from kuntur.scheduler.state.state import State
@@ -78,10 +77,5 @@ class _Plan:
             return False
         self._limits |= limits
         self._weights[account.group] += claim.weight if account.caps() else 0
-        amounts = {kind: n - claim.amounts.get(kind, 0) for kind, n in room.amounts.items()}
-        devices = {
-            kind: [id for id in ids if id not in claim.devices.get(kind, ())]
-            for kind, ids in room.devices.items()
-        }
-        self._rooms[room.partition] = Slot(room.partition, amounts, devices, ideal=True)
+        self._rooms[room.partition] = room.minus(claim)
         return True

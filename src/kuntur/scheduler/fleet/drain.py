@@ -3,15 +3,13 @@
 import math
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from kuntur.classad import quote
 from kuntur.model.runs import Restart
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.jobs.job import Job
-from kuntur.scheduler.machines.machine import Closed, Machine
-from kuntur.scheduler.machines.slots import retirement_seconds
+from kuntur.scheduler.machines.machine import Closed, Machine, retirement_seconds
 from kuntur.scheduler.state.state import State
 
 DRAIN = "drain"  # The kind in the ledger.
@@ -28,8 +26,7 @@ class Drain(Struct):
 
 
 def find(state: State, name: str) -> Drain | None:
-    body = state.kv_table[DRAIN].get(name)
-    return msgspec.convert(body, Drain) if body else None
+    return state.kv_table.find(DRAIN, name, Drain)
 
 
 def drain(state: State, machine: Machine, order: Drain) -> None:

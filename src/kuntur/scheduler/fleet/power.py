@@ -3,14 +3,13 @@
 import math
 from datetime import datetime
 
-import msgspec
 from msgspec import Struct
 
 from kuntur.classad import quote
+from kuntur.classad.lookup import number, string
 from kuntur.model import crontab
 from kuntur.model.runs import Advertise, SendWakeUp, Sleep
 from kuntur.scheduler.fleet import demand
-from kuntur.scheduler.jobs.job import number, string
 from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.state.fleet import Waking
 from kuntur.scheduler.state.state import State
@@ -44,8 +43,7 @@ class Saving(Struct):
 
 
 def find(state: State, name: str) -> Sleeper | None:
-    body = state.kv_table[ASLEEP].get(name)
-    return msgspec.convert(body, Sleeper) if body else None
+    return state.kv_table.find(ASLEEP, name, Sleeper)
 
 
 def restore_all(state: State) -> None:
@@ -153,7 +151,7 @@ def forget(state: State, machine: Machine) -> None:
 
 def saving(state: State, name: str) -> Saving:
     """With its present sleep. Once it has failed to wake, it may as well be broken or gone."""
-    total = msgspec.convert(state.kv_table[ENERGY].get(name, {}), Saving)
+    total = state.kv_table.find(ENERGY, name, Saving) or Saving()
     if (sleeper := find(state, name)) and not sleeper.failure:
         ad = state.machines[name].ad
         watts = max((number(ad, "idlewatts") or 0) - (number(ad, "asleepwatts") or 0), 0)

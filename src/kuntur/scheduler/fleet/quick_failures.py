@@ -10,14 +10,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
+from kuntur.classad.lookup import names, number, string, whole_number
 from kuntur.model.codes import Hold, Status
 from kuntur.model.records import Publishing, Run
 from kuntur.model.runs import Ended, Exit
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.fleet import batch_tallies, black_holes
 from kuntur.scheduler.fleet.batch_tallies import SHORTEST_STREAK
-from kuntur.scheduler.jobs.job import Job, names, number, string, whole_number
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.fit import Fit
 from kuntur.scheduler.state.fleet import Batch, Failure
 from kuntur.scheduler.state.state import State

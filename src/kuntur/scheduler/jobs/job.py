@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
 from sys import intern
@@ -14,15 +14,13 @@ from kuntur.classad import (
     ERROR,
     UNDEFINED,
     Expr,
-    Scope,
     Value,
-    evaluate,
     load,
     parse,
     quote,
     unparse,
 )
-from kuntur.classad.values import as_number
+from kuntur.classad.lookup import whole_number
 from kuntur.model.api import Attributes, Block
 from kuntur.model.codes import Status
 from kuntur.model.identity import courier_name
@@ -264,44 +262,3 @@ def own_item(text: str) -> Value | Expr:
     """As `load`, but undefined and error stay expressions: as values they are stored as strings."""
     item = load(text)
     return parse(text) if item is UNDEFINED or item is ERROR else item
-
-
-def value(scope: Scope, key: str, now: float = 0) -> Value | None:
-    """An attribute's value, or None if the ad lacks it."""
-    item = scope.lookup(key)
-    return evaluate(item, scope, now=now) if isinstance(item, Expr) else item
-
-
-def number(scope: Scope, key: str, now: float = 0) -> float | None:
-    found = scope.lookup(key)  # Not through `value`: this is the scheduler's commonest call.
-    if isinstance(found, Expr):
-        found = evaluate(found, scope, now=now)
-    return None if found is None else as_number(found)
-
-
-def whole_number(scope: Scope, key: str, now: float = 0) -> int | None:
-    found = number(scope, key, now)
-    return None if found is None else int(found)
-
-
-def string(scope: Scope, key: str, now: float = 0) -> str:
-    found = value(scope, key, now)
-    return found if isinstance(found, str) else ""
-
-
-def names(scope: Scope, key: str) -> list[str]:
-    """An attribute that lists names, with commas or spaces between them."""
-    return [] if scope.lookup(key) is None else string(scope, key).replace(",", " ").split()
-
-
-def all_reads(scope: Scope, keys: Iterable[str]) -> tuple[set[str], bool]:
-    """`keys` and every name that they lead to, and whether any of them reads the clock."""
-    seen = set(keys)
-    pending, clock = list(seen), False
-    while pending:
-        item = scope.lookup(pending.pop())
-        if isinstance(item, Expr):
-            clock = clock or item.reads_clock
-            pending += item.references - seen
-            seen |= item.references
-    return seen, clock

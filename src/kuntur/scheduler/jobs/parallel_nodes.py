@@ -6,13 +6,13 @@ The job's own run holds no slot. It stores its nodes' runs, and ends when the la
 from typing import Any
 
 from kuntur.classad import quote
+from kuntur.classad.lookup import whole_number
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Status, Universe
 from kuntur.model.parallel import for_node
-from kuntur.model.records import Run
+from kuntur.model.records import Run, slot_name
 from kuntur.model.runs import Usage
-from kuntur.scheduler.jobs.job import Job, whole_number
-from kuntur.scheduler.machines.machine import slot_name
+from kuntur.scheduler.jobs.job import Job
 
 READ = frozenset({"jobuniverse", "wantparallelscheduling", "maxhosts"})
 

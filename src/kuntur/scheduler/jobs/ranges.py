@@ -9,9 +9,10 @@ from functools import lru_cache
 from typing import Any
 
 from kuntur.classad import Expr
+from kuntur.classad.lookup import all_reads
 from kuntur.classad.tree import SCOPE_NAMES
 from kuntur.model.records import JobRecord, Values
-from kuntur.scheduler.jobs.job import Cell, Cluster, Job, Shared, all_reads
+from kuntur.scheduler.jobs.job import Cell, Cluster, Job, Shared
 
 # No stretch crosses a multiple of this. That bounds the work on one, and lets a stored one
 # replace those that were stored before.

@@ -1,5 +1,6 @@
 """The end of a run: free the slot, put the outputs in place, and only then decide and log."""
 
+from kuntur.classad.lookup import number, value
 from kuntur.model.access_protocol import Discard
 from kuntur.model.codes import (
     DISK_EXCEEDED,
@@ -15,7 +16,7 @@ from kuntur.model.runs import Ended, Fault, ForgetRun, Usage
 from kuntur.scheduler.actions import deferral, disk_full_retry, job_actions, run_accounting
 from kuntur.scheduler.actions.user_log import account, log
 from kuntur.scheduler.fleet import quick_failures
-from kuntur.scheduler.jobs.job import Job, number, value
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.jobs.parallel_nodes import Node, node_runs
 from kuntur.scheduler.lifecycle import job_policy
 from kuntur.scheduler.state.state import State

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from kuntur.classad.lookup import string
 from kuntur.model.access_protocol import LogEvent
 from kuntur.model.codes import Event, Hold, Status
 from kuntur.model.records import DAMAGE, Undelivered
 from kuntur.scheduler.actions import dependencies, job_actions, user_log
-from kuntur.scheduler.jobs.job import Cluster, Job, string
+from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.jobs.ranges import job_ranges
 from kuntur.scheduler.lifecycle import bulk, submission
 from kuntur.scheduler.state.state import State

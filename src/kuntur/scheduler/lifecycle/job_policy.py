@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from kuntur.classad import ERROR, Expr, Scope, Value, evaluate, evaluate_timed, is_true
+from kuntur.classad.lookup import number, string, whole_number
 from kuntur.model.codes import Hold, Status
 from kuntur.model.records import Publishing
 from kuntur.model.runs import Exit, Fault
 from kuntur.scheduler.actions import deferral, disk_full_retry, job_actions
 from kuntur.scheduler.actions.user_log import NO_USAGE, exit_details
 from kuntur.scheduler.jobs import costly_expressions
-from kuntur.scheduler.jobs.job import Job, number, string, whole_number
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.matching.local_jobs import is_local, is_to_be_cancelled
-from kuntur.scheduler.settings.policies import Policy
+from kuntur.scheduler.settings import Policy
 from kuntur.scheduler.state.state import State
 from kuntur.scheduler.universes.parallel import LINGER_SECONDS
 

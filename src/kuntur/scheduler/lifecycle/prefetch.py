@@ -12,9 +12,8 @@ from msgspec.structs import replace
 from kuntur.model.records import Claim
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.lifecycle import start
-from kuntur.scheduler.machines.prefetch_queue import PrefetchQueue
 from kuntur.scheduler.matching.autoclusters import Autocluster
-from kuntur.scheduler.state.state import State
+from kuntur.scheduler.state.state import PrefetchMatch, State
 
 MATCH_SECONDS = 0.15
 UNCONTESTED_SECONDS = 2  # While no other kind of job waits.
@@ -24,8 +23,9 @@ MAX_AUTOCLUSTERS = 32  # In one user's line. Keeping more in order would cost wh
 def open_queue(state: State, job: Job, claim: Claim, autocluster: Autocluster) -> None:
     """For a job that has just been matched and started."""
     if state.wanted_ahead.get((claim.machine, job.cluster.owner)) and not autocluster.is_parallel:
-        queue = PrefetchQueue(autocluster, job.sort_key, state.now)
-        state.machines[claim.machine].prefetch_queues[claim.partition, claim.slot] = queue
+        match = PrefetchMatch(autocluster, job.sort_key, state.now)
+        state.machines[claim.machine].prefetch_queues[claim.partition, claim.slot] = {}
+        state.prefetch_matches[claim.machine, claim.partition, claim.slot] = match
 
 
 def send(state: State) -> None:
@@ -47,30 +47,30 @@ def _lengthen(state: State, claim: Claim, length: int) -> bool:
     """See to it that more than `length` runs wait for a slot. False if that may not be."""
     machine = state.machines[claim.machine]
     queue = machine.prefetch_queues.get((claim.partition, claim.slot))
+    match = state.prefetch_matches.get((claim.machine, claim.partition, claim.slot))
     seconds = MATCH_SECONDS if len(state.matchmaker.autoclusters) > 1 else UNCONTESTED_SECONDS
-    if not (queue and queue.autocluster and 0 <= state.now - queue.since < seconds):
+    if queue is None or not (match and 0 <= state.now - match.since < seconds):
         return False
-    if len(queue.waiting) > length:
+    if len(queue) > length:
         return True
     partition = machine.partitions.get(claim.partition)
-    if not (queue.autocluster.size and partition and partition.open):
+    if not (match.autocluster.size and partition and partition.open):
         return False
-    job = queue.autocluster.first(state.clusters)
-    if job.sort_key > _rival_sort_key(state, queue):
+    job = match.autocluster.first(state.clusters)
+    if job.sort_key > _rival_sort_key(state, match):
         return False
     start.prefetch(state, job, replace(claim))
     return True
 
 
-def _rival_sort_key(state: State, queue: PrefetchQueue) -> float:
+def _rival_sort_key(state: State, match: PrefetchMatch) -> float:
     """The turn of the user's first job of another kind, of those that the match did not pass."""
-    assert queue.autocluster
-    autoclusters = queue.autocluster.queue.autoclusters
+    autoclusters = match.autocluster.queue.autoclusters
     if len(autoclusters) > MAX_AUTOCLUSTERS:
         return -math.inf
     sort_keys = (
         other.first(state.clusters).sort_key
         for other in autoclusters
-        if other is not queue.autocluster
+        if other is not match.autocluster
     )
-    return min((sort_key for sort_key in sort_keys if sort_key > queue.sort_key), default=math.inf)
+    return min((sort_key for sort_key in sort_keys if sort_key > match.sort_key), default=math.inf)

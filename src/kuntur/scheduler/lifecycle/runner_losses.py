@@ -4,11 +4,12 @@ All the jobs of a runner are lost with it, so each loss is counted on every one 
 gives a job with such a count a runner of its own. Only the losses there can get a job held.
 """
 
+from kuntur.classad.lookup import whole_number
 from kuntur.model.codes import RUNNER_LOSSES, Hold, Universe
 from kuntur.model.records import Run
 from kuntur.model.runs import RunLost
 from kuntur.scheduler.actions import job_actions
-from kuntur.scheduler.jobs.job import Job, whole_number
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.state.state import State
 
 OWN_LOSSES = "KunturOwnRunnerLosses"  # Since the job was last held for them.

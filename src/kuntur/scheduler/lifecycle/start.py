@@ -6,9 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from kuntur.classad import quote
+from kuntur.classad.lookup import names, number
 from kuntur.model.access_protocol import ClearSpool
 from kuntur.model.codes import Event, Status, Universe
-from kuntur.model.records import Claim, Gang, Run
+from kuntur.model.records import Claim, Gang, Run, slot_name
 from kuntur.model.runs import (
     Checkpointed,
     Chirped,
@@ -24,10 +25,9 @@ from kuntur.model.runs import (
 )
 from kuntur.scheduler.actions import job_actions, result_notes, run_accounting
 from kuntur.scheduler.actions.user_log import log, values_of
-from kuntur.scheduler.jobs.job import Job, autocluster_of, names, number
+from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.jobs.parallel_nodes import Node, node_of
 from kuntur.scheduler.lifecycle import finish
-from kuntur.scheduler.machines.machine import slot_name
 from kuntur.scheduler.machines.slot_ads import claimed
 from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.gang_placement import NodePlacement
@@ -71,13 +71,13 @@ def prefetch(state: State, job: Job, claim: Claim) -> None:
 
 
 def _start_together(state: State, autocluster: Autocluster) -> None:
-    gang, autocluster.gang = autocluster.gang, None
+    gang, state.matchmaker.gang = state.matchmaker.gang, None
     assert gang
     reservations, first = state.matchmaker.reservations, autocluster.first(state.clusters)
     for partition, claim in gang.shares.items():
         reservations.on_start(first, partition, claim, state.now)
-    while autocluster.reservations:
-        reservations.drop(autocluster.reservations[-1])
+    while reservations.of(autocluster):
+        reservations.drop(reservations.of(autocluster)[-1])
     for job, own in groupby(gang.placements, lambda placement: placement.node.whole):
         placements = list(own)
         if len(placements) == 1 and job.lookup("jobuniverse") != Universe.PARALLEL:

@@ -1,20 +1,173 @@
-"""Machines, as their agents describe them, and the runs that they hold."""
+"""Machines as their agents describe them, their slots, and the runs that they hold.
 
+A machine is divided into partitions: the slots that its configuration names. A run takes all of a
+static one, or carves a dynamic slot out of a partitionable one.
+"""
+
+import math
 from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum, auto
+from itertools import count
 
 from msgspec.structs import replace
 
-from kuntur.classad import Ad
+from kuntur.classad import Ad, Expr, Scope, Value, evaluate, is_true, quote, unparse
+from kuntur.config.setting import LONGEST_SECONDS
 from kuntur.model.api import Attributes
 from kuntur.model.records import Claim
 from kuntur.model.runs import Advertise, SlotShape
 from kuntur.scheduler.jobs.job import Job
-from kuntur.scheduler.machines.prefetch_queue import PrefetchQueue
-from kuntur.scheduler.machines.slots import Partition, Slot, pinned
 
+DEFAULT_GRACE_SECONDS = 600
+IDENTITY = frozenset({"mytype", "machine", "name", "slotid"})
 RESHAPING = "has new slots, which wait until the jobs in its old ones have ended"
+OWNER_AWAY: dict[str, Value] = {
+    **dict.fromkeys(("keyboardidle", "consoleidle"), 10**9),
+    **dict.fromkeys(("loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg"), 0.0),
+    "cpubusytime": 0,
+    "cpuisbusy": False,
+}
+
+
+def pinned(texts: Attributes, machine: str) -> Attributes:
+    """An agent cannot pass its machine off as another, in any letter case."""
+    own = {name: text for name, text in texts.items() if name.lower() not in IDENTITY}
+    return own | {"MyType": '"Machine"', "Machine": quote(machine)}
+
+
+class Slot:
+    """Some of a partition's resources, as a job's expressions see them."""
+
+    def __init__(
+        self,
+        partition: "Partition",
+        amounts: dict[str, int],
+        devices: dict[str, list[str]],
+        *,
+        ideal: bool = False,
+    ) -> None:
+        self.partition = partition
+        self.machine = partition.machine
+        self.amounts = amounts
+        self.devices = devices
+        self.ideal = ideal  # As if the machine ran nothing, and its owner were away.
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        if key in self.amounts:
+            return self.amounts[key]
+        if key.startswith("available") and (kind := key[9:]) in self.amounts:
+            return [self.machine.devices[kind][id] for id in self.devices.get(kind, ())]
+        if self.ideal and key in OWNER_AWAY:
+            return OWNER_AWAY[key]
+        return self.partition.ad.lookup(key)
+
+    def copy(self) -> "Slot":
+        devices = {kind: ids[:] for kind, ids in self.devices.items()}
+        return Slot(self.partition, self.amounts.copy(), devices, ideal=self.ideal)
+
+    def minus(self, claim: Claim) -> "Slot":
+        """Return a copy without the claim's resources."""
+        slot = self.copy()
+        slot.subtract(claim)
+        return slot
+
+    def subtract(self, claim: Claim) -> None:
+        for kind in self.amounts:
+            self.amounts[kind] -= claim.amounts.get(kind, 0)
+        for kind, ids in self.devices.items():
+            ids[:] = [id for id in ids if id not in claim.devices.get(kind, ())]
+
+    def add(self, claim: Claim) -> None:
+        """Add the claim's resources, except for devices that the partition no longer has."""
+        for kind in self.amounts:
+            self.amounts[kind] += claim.amounts.get(kind, 0)
+        for kind, ids in self.devices.items():
+            own = self.partition.whole.devices[kind]
+            ids += [id for id in claim.devices.get(kind, ()) if id in own]
+
+    def own_texts(self) -> Attributes:
+        """Its ad is the partition's, with these."""
+        texts = {}
+        for kind, amount in self.amounts.items():
+            texts[self.machine.spellings[kind]] = str(amount)
+        for kind, ids in self.devices.items():
+            if ids and kind in self.machine.devices:
+                name = self.machine.spellings[kind]
+                texts[f"Assigned{name}"] = quote(",".join(ids))
+                texts[f"Available{name}"] = unparse(self.lookup(f"available{kind}") or [])
+        return texts
+
+
+class Partition:
+    def __init__(self, machine: "Machine", number: int, shape: SlotShape) -> None:
+        self.machine = machine
+        self.number = number
+        self.name = f"slot{number}@{machine.name}"
+        self.static = shape.static
+        self.runs: dict[int, Job] = {}
+        self.idle_since = machine.heard
+        self.owner_is_present = False
+        self.texts: Attributes = {}
+        self.ad = Ad()
+        self._numbers: set[int] = set()  # Of its dynamic slots.
+        self._kept_for_owner = False
+        amounts = {kind.lower(): amount for kind, amount in shape.amounts.items()}
+        devices = {kind.lower(): ids for kind, ids in shape.devices.items()}
+        self.whole = Slot(self, amounts, devices, ideal=True)
+        self.free = Slot(self, amounts.copy(), {kind: ids[:] for kind, ids in devices.items()})
+        self.shape = shape
+        self._identity = {
+            "Name": quote(self.name),
+            "SlotID": str(number),
+            **{f"TotalSlot{name}": str(amount) for name, amount in shape.amounts.items()},
+        }
+
+    @property
+    def open(self) -> bool:
+        """Whether runs may start here, if they fit."""
+        return self.machine.usable and not (self.machine.closed_reasons or self._kept_for_owner)
+
+    def why_closed(self) -> str | None:
+        machine = self.machine
+        if machine.closed_reasons:
+            return f"{machine.name} {next(iter(machine.closed_reasons.values()))}"
+        if not machine.usable:
+            return f"{machine.name} is not connected"
+        return f"{machine.name} is kept for its owner (IS_OWNER)" if self._kept_for_owner else None
+
+    def refresh(self, now: float) -> None:
+        """Take in the machine's ad. With no IS_OWNER, the state is Owner for as long as the
+        owner's typing or load is what makes START false."""
+        self.texts = pinned(self.machine.texts | self.shape.ad, self.machine.name) | self._identity
+        self.ad = Ad.from_texts(self.texts)
+        start, test = self.ad.lookup("start"), self.ad.lookup("isowner")
+        self._kept_for_owner = present = is_true(evaluate(test, self.free, now=now))
+        if test is None and evaluate(start, self.free, now=now) is False:
+            present = evaluate(start, self.whole, now=now) is not False
+        if present != self.owner_is_present:
+            self.owner_is_present, self.idle_since = present, now
+
+    def free_slot_number(self) -> int:
+        return 0 if self.static else next(n for n in count(1) if n not in self._numbers)
+
+    def take(self, run: int, job: Job, claim: Claim) -> None:
+        self.runs[run] = job
+        self._numbers.add(claim.slot)
+        self.free.subtract(claim)
+
+    def give_back(self, run: int, claim: Claim) -> None:
+        del self.runs[run]
+        self._numbers.discard(claim.slot)
+        if self.static:
+            self.idle_since = self.machine.heard
+        self.free.add(claim)
+
+    def could_have_made(self, claim: Claim) -> bool:
+        if self.static != (claim.slot == 0) or min(self.free.amounts.values(), default=0) < 0:
+            return False
+        own = self.whole.devices
+        return all(id in own.get(kind, ()) for kind, ids in claim.devices.items() for id in ids)
 
 
 class Closed(StrEnum):
@@ -52,7 +205,8 @@ class Machine:
         self._advert: Advertise | None = None
         self.partitions: dict[int, Partition] = {}  # By SlotID.
         self.runs: dict[int, Job] = {}  # With those that take no slot, or wait for one.
-        self.prefetch_queues: dict[tuple[int, int], PrefetchQueue] = {}  # By partition and slot.
+        # The runs that wait for a slot: by partition and slot, then by run. The lowest is next.
+        self.prefetch_queues: dict[tuple[int, int], dict[int, Job]] = {}
         self.local_runs: Counter[int] = Counter()  # By universe.
         self.memory_in_use: Counter[str] = Counter()  # By owner.
         self.spellings: dict[str, str] = {}
@@ -166,13 +320,10 @@ class Machine:
 
     def line_up(self, run: int, job: Job, claim: Claim) -> None:
         self.runs[run] = job
-        key = claim.partition, claim.slot
-        (
-            self.prefetch_queues.get(key) or self.prefetch_queues.setdefault(key, PrefetchQueue())
-        ).waiting[run] = job
+        self.prefetch_queues.setdefault((claim.partition, claim.slot), {})[run] = job
 
     def leave_line(self, run: int, claim: Claim) -> None:
-        del self.runs[run], self.prefetch_queues[claim.partition, claim.slot].waiting[run]
+        del self.runs[run], self.prefetch_queues[claim.partition, claim.slot][run]
 
     def give_back(self, run: int, claim: Claim) -> None:
         job, self.last_end = self.runs.pop(run), self.heard
@@ -195,7 +346,24 @@ class Machine:
         return Slot(partition, amounts, devices)
 
 
-def slot_name(claim: Claim) -> str:
-    if claim.universe:
-        return claim.machine
-    return f"slot{claim.partition}{f'_{claim.slot}' if claim.slot else ''}@{claim.machine}"
+def retirement_seconds(slot: Scope, job: Scope, now: float) -> float:
+    """For how long from its start a job is left to run, though its slot is wanted."""
+    given = _seconds(slot, "maxjobretirementtime", job, now) or 0
+    wanted = _seconds(job, "maxjobretirementtime", slot, now)
+    return given if wanted is None else min(given, wanted)
+
+
+def grace_seconds(slot: Scope, job: Scope, now: float) -> float:
+    """Between the soft kill and the hard one: the job's wish, within the machine's."""
+    most = _seconds(slot, "machinemaxvacatetime", job, now)
+    most = DEFAULT_GRACE_SECONDS if most is None else most
+    wishes = (_seconds(job, key, None, now) for key in ("jobmaxvacatetime", "killsigtimeout"))
+    return min(next((seconds for seconds in wishes if seconds is not None), most), most)
+
+
+def _seconds(ad: Scope, key: str, target: Scope | None, now: float) -> float | None:
+    """An attribute as a length of time that a timer can take, or None if it is not a number."""
+    found = evaluate(ad.lookup(key), ad, target, now=now)
+    if not isinstance(found, int | float) or math.isnan(found):
+        return None
+    return min(max(0, found + 0), LONGEST_SECONDS)  # Adding 0 makes a boolean a number.

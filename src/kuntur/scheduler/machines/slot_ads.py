@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from kuntur.classad import quote, unparse
+from kuntur.classad.lookup import number, whole_number
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Status
-from kuntur.scheduler.jobs.job import Job, number, whole_number
-from kuntur.scheduler.machines.machine import Closed, Machine, slot_name
-from kuntur.scheduler.machines.slots import Partition, Slot
+from kuntur.model.records import slot_name
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.machines.machine import Closed, Machine, Partition, Slot
 
 
 def listing(machine: Machine, client: str) -> Iterator[Attributes]:

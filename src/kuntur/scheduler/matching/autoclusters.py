@@ -6,19 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from kuntur.classad import Expr, unparse
+from kuntur.classad.lookup import all_reads, whole_number
 from kuntur.scheduler.fairshare.accounts import Account
-from kuntur.scheduler.jobs.job import Cluster, Job, all_reads, whole_number
+from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.jobs.parallel_nodes import is_parallel
 from kuntur.scheduler.jobs.ranges import agree, column, differing
 from kuntur.scheduler.matching.fit import wanted_limits
-
-if TYPE_CHECKING:
-    from kuntur.scheduler.matching.gang_placement import GangPlacement
-    from kuntur.scheduler.matching.index.candidate_filter import CandidateFilter
-    from kuntur.scheduler.matching.reservations import Reservation
+from kuntur.scheduler.matching.index.candidate_filter import CandidateFilter
 
 ID_BITS = 40
 ID_MASK = (1 << ID_BITS) - 1
@@ -76,7 +72,6 @@ class Autocluster:
         )
         self.is_parallel = is_parallel(job)
         self.nodes = max(whole_number(job, "maxhosts") or 1, 1) if self.is_parallel else 1
-        self.gang: GangPlacement | None = None  # For a parallel job that is about to start.
         self.search_at = 0.0  # No seating is sought before.
         if self.is_parallel and job.cluster.described > 1:
             self.cpus = self.memory = 1  # Its nodes may differ.
@@ -88,7 +83,6 @@ class Autocluster:
         self._sequels: dict[int, list[int]] = {}
         self.filed: int | None = None  # The turn under which it stands in the line's heap.
         self.since = self.last_start = now
-        self.reservations: list[Reservation] = []
         self.look_at: float | None = None  # When to look for room that is not free.
         self.look_from = 0
         self.forget_tries()

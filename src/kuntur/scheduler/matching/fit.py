@@ -6,9 +6,10 @@ from random import Random
 from typing import NamedTuple, Protocol
 
 from kuntur.classad import ERROR, Expr, Scope, Value, conjuncts, evaluate, is_true, unparse
+from kuntur.classad.lookup import names, whole_number
 from kuntur.model.records import Claim
-from kuntur.scheduler.jobs.job import Job, names, whole_number
-from kuntur.scheduler.machines.slots import Partition, Slot
+from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.machines.machine import Partition, Slot
 
 # As in HTCondor, requests are rounded up to these steps.
 STEPS = {"cpus": 1, "memory": 128, "disk": 1024}

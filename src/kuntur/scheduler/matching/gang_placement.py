@@ -2,21 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from kuntur.model.codes import Status
 from kuntur.model.parallel import MAX_NODES
 from kuntur.model.records import Claim
 from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.jobs.parallel_nodes import Node, is_parallel, kinds_of
-from kuntur.scheduler.machines.machine import Closed
-from kuntur.scheduler.machines.slots import Partition, Slot
+from kuntur.scheduler.machines.machine import Closed, Partition, Slot
 from kuntur.scheduler.matching.autoclusters import Signature
 from kuntur.scheduler.matching.fit import Fit, Reason
+from kuntur.scheduler.matching.placement import Placer
 from kuntur.scheduler.matching.reservations import claim_of, room_after
-
-if TYPE_CHECKING:
-    from kuntur.scheduler.matching.matchmaker import Matchmaker
 
 # A failed search of more tries than this is not repeated at once, so that it slows no other job.
 CHEAP_TRIES = 100
@@ -51,8 +48,9 @@ def combined(claims: list[Claim]) -> Claim:
 class GangPlacement:
     """One search. Nodes that suit the fewest slots go first, each kind into few machines."""
 
-    def __init__(self, matchmaker: "Matchmaker", job: Job, account: str) -> None:
-        self._matchmaker, self._job, self._account = matchmaker, job, account
+    def __init__(self, placer: Placer, job: Job, account: str) -> None:
+        self._placer, self._context = placer, placer.context
+        self._job, self._account = job, account
         self.kinds = [kind for one in gang_members(job) for kind in kinds_of(one)]
         self.wanted = sum(count for _, count in self.kinds)
         self.placements: list[NodePlacement] = []
@@ -70,7 +68,7 @@ class GangPlacement:
     def now(self) -> bool:
         """In room that is free, and not kept for another job."""
         self._minds_others = True
-        return self._search(one.free for one in self._matchmaker.free_slots.places if one.open)
+        return self._search(one.free for one in self._context.free_slots.places if one.open)
 
     def once_empty(self, partitions: list[Partition]) -> bool:
         for one in partitions:
@@ -79,7 +77,7 @@ class GangPlacement:
 
     def at_best(self) -> bool:
         """If nothing ran, every machine were open, and their owners were away."""
-        partitions = self._matchmaker.offers.partitions
+        partitions = self._context.offers.partitions
         return self._search(
             one.whole for one in partitions if Closed.SUBMIT not in one.machine.closed_reasons
         )
@@ -90,9 +88,7 @@ class GangPlacement:
         self._rooms = {room.partition: room for room in rooms}
         alike: dict[Signature, list[Node]] = {}
         for node, count in self.kinds:
-            alike.setdefault(self._matchmaker.classifier.classify(node)[0], []).extend(
-                [node] * count
-            )
+            alike.setdefault(self._context.classifier.classify(node)[0], []).extend([node] * count)
         choices = [(self._choices(nodes[0]), nodes) for nodes in alike.values()]
         for partitions, nodes in sorted(choices, key=lambda choice: len(choice[0])):
             for node in nodes:
@@ -104,7 +100,11 @@ class GangPlacement:
     def _choices(self, node: Node) -> list[Partition]:
         """The best is last: kept for it, of high rank, and with the most cores free."""
         autocluster = self._job.autocluster
-        own = {kept.partition for kept in autocluster.reservations} if autocluster else set()
+        own = (
+            {kept.partition for kept in self._context.reservations.of(autocluster)}
+            if autocluster
+            else set()
+        )
         merits = {
             one: (one in own, fit.rank(), one.free.amounts["cpus"])
             for one in reversed(self._rooms)
@@ -115,61 +115,46 @@ class GangPlacement:
     def _fit(self, node: Node, partition: Partition) -> Fit | None:
         self.tries += 1
         memory = self._memory[partition.machine.name]
-        fit, reason = self._matchmaker.placer.fit(node, self._rooms[partition], memory)
+        fit, reason = self._placer.fit(node, self._rooms[partition], memory)
         self.refusal = reason or self.refusal
         return None if reason else fit
 
     def _place_node(self, node: Node, partition: Partition) -> bool:
         if not (fit := self._fit(node, partition)):
             return False
-        matchmaker, claim, before = self._matchmaker, fit.claim, self.shares.get(partition)
+        context, claim, before = self._context, fit.claim, self.shares.get(partition)
         claim.account = self._account
         share = combined([before, claim] if before else [claim])
-        if self._minds_others and matchmaker.reservations.refusal(
-            self._job, partition, share, matchmaker.now
+        if self._minds_others and context.reservations.refusal(
+            self._job, partition, share, context.now
         ):
             return False
         self.shares[partition] = share
         self.placements.append(NodePlacement(node, partition, claim))
         self._memory[claim.machine] += claim.amounts["memory"]
-        self._rooms[partition] = _less(self._rooms[partition], claim)
+        self._rooms[partition] = self._rooms[partition].minus(claim)
         return True
-
-
-def _less(room: Slot, claim: Claim) -> Slot:
-    amounts = {kind: n - claim.amounts.get(kind, 0) for kind, n in room.amounts.items()}
-    devices = {
-        kind: [id for id in ids if id not in claim.devices.get(kind, ())]
-        for kind, ids in room.devices.items()
-    }
-    return Slot(room.partition, amounts, devices, ideal=room.ideal)
 
 
 def is_ready(job: Job) -> bool:
     return not job.cluster.unmade and all(one.autocluster for one in gang_members(job))
 
 
-def place(matchmaker: "Matchmaker", job: Job) -> Fit | None:
-    """The first node's match, in the job's name. All the seats are left with its class."""
-    autocluster = autocluster_of(job)
-    if matchmaker.now < autocluster.search_at:
-        matchmaker.retry_at = min(matchmaker.retry_at, autocluster.search_at)
+def place(placer: Placer, job: Job) -> GangPlacement | None:
+    """Find a free slot for every node of a parallel job, or return None."""
+    context, autocluster = placer.context, autocluster_of(job)
+    if context.now < autocluster.search_at:
+        context.retry_at = min(context.retry_at, autocluster.search_at)
         return None
-    if not matchmaker.free_slots.have_cores(autocluster.nodes * autocluster.cpus) or not is_ready(
-        job
-    ):
+    if not context.free_slots.have_cores(autocluster.nodes * autocluster.cpus) or not is_ready(job):
         return None
-    gang = GangPlacement(matchmaker, job, autocluster.account.name)
+    gang = GangPlacement(placer, job, autocluster.account.name)
     if gang.now():
         total = gang.total
-        if not matchmaker.placer.shortage(autocluster, total.limits, total.weight):
-            autocluster.gang = gang
-            first = gang.placements[0]
-            fit = matchmaker.placer.fit(job, first.partition.free)[0]
-            fit.claim = first.claim
-            return fit
-        matchmaker.placer.held_back[autocluster] = True
+        if not placer.shortage(autocluster, total.limits, total.weight):
+            return gang
+        placer.held_back[autocluster] = True
     if gang.tries > CHEAP_TRIES:
-        autocluster.search_at = matchmaker.now + gang.tries / TRIES_PER_SECOND
-        matchmaker.retry_at = min(matchmaker.retry_at, autocluster.search_at)
+        autocluster.search_at = context.now + gang.tries / TRIES_PER_SECOND
+        context.retry_at = min(context.retry_at, autocluster.search_at)
     return None

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from kuntur.classad import Expr, Value, conjuncts, evaluate, is_true, unparse
+from kuntur.classad.lookup import string, whole_number
 from kuntur.model.codes import Status, Universe
 from kuntur.model.records import Claim
-from kuntur.scheduler.jobs.job import Job, string, whole_number
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.machine import Closed, Machine
-from kuntur.scheduler.settings.site import Settings
+from kuntur.scheduler.settings import Settings
 
 TOTALS = {
     "totallocaljobsrunning": Universe.LOCAL.value,

@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from kuntur.scheduler.matching.autoclusters import Autocluster, Signature
+from kuntur.scheduler.matching.autoclusters import Autocluster, Signature
 
-Autoclusters = dict["Signature", "Autocluster"]
-Rank = Callable[["Autocluster"], float]
+Autoclusters = dict[Signature, Autocluster]
+Rank = Callable[[Autocluster], float]
 
 
 class MachineRankCache:
@@ -24,14 +22,12 @@ class MachineRankCache:
         )  # None if it varies.
         self._newest = 0
 
-    def of(self, autocluster: "Autocluster", autoclusters: Autoclusters, rank: Rank) -> float:
+    def of(self, autocluster: Autocluster, autoclusters: Autoclusters, rank: Rank) -> float:
         if autocluster.number > self._newest:
             self._catch_up(autoclusters, rank)
         return self._ranks[autocluster] if autocluster in self._ranks else rank(autocluster)
 
-    def above(
-        self, least: float, autoclusters: Autoclusters, rank: Rank
-    ) -> Iterator["Autocluster"]:
+    def above(self, least: float, autoclusters: Autoclusters, rank: Rank) -> Iterator[Autocluster]:
         self._catch_up(autoclusters, rank)
         for level, members in self._levels.items():
             if level is None:

@@ -7,37 +7,30 @@ from itertools import count
 from random import Random
 
 from kuntur.model.records import Claim
-from kuntur.scheduler.fairshare import accounts
-from kuntur.scheduler.fairshare.accounts import HALF_A_CORE, Accounts, account_name
+from kuntur.scheduler.fairshare.accounts import HALF_A_CORE, account_name
 from kuntur.scheduler.fairshare.groups import Group
-from kuntur.scheduler.fairshare.limits import Limits
-from kuntur.scheduler.jobs import parallel_nodes
 from kuntur.scheduler.jobs.job import Cluster, Job, autocluster_of
 from kuntur.scheduler.jobs.ranges import job_ranges
 from kuntur.scheduler.kv_table import KeyValueTable
-from kuntur.scheduler.machines.machine import Machine
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.machines.machine import Machine, Partition
+from kuntur.scheduler.matching import gang_placement
 from kuntur.scheduler.matching.autoclusters import (
     Autocluster,
-    Classifier,
     Signature,
     SubmitterQueue,
 )
-from kuntur.scheduler.matching.expression_errors import Complaints
-from kuntur.scheduler.matching.index.free_slots import FreeSlotIndex
+from kuntur.scheduler.matching.context import MatchContext
+from kuntur.scheduler.matching.fit import Fit
+from kuntur.scheduler.matching.gang_placement import GangPlacement
 from kuntur.scheduler.matching.placement import Placer
-from kuntur.scheduler.matching.pool_summary import Offers
-from kuntur.scheduler.matching.reservations import DURATIONS, Reservations
-from kuntur.scheduler.settings.site import Settings
+from kuntur.scheduler.settings import Settings
 
-ALWAYS_READ = {"requirements", "rank", "concurrencylimits", *DURATIONS, *accounts.READ}
-ALWAYS_READ |= {"requestcpus", "requestmemory", "kunturavoids", *parallel_nodes.READ}
 # A large pool fills, and is looked over, in several steps, so that nobody waits long for an answer.
 MATCHES_PER_STEP = 1000
 RETRIES_PER_STEP = 50
 
 
-class Matchmaker:
+class Matchmaker(MatchContext):
     def __init__(
         self,
         settings: Settings,
@@ -46,23 +39,11 @@ class Matchmaker:
         rng: Random,
         now: float,
     ) -> None:
-        self.settings = settings
-        self.now = now
-        self.clusters = clusters
-        self.autoclusters: dict[Signature, Autocluster] = {}
+        super().__init__(settings, clusters, kv_table, rng, now)
         self.queues: dict[str, SubmitterQueue] = {}  # By account.
-        self.accounts = Accounts(settings.sharing, kv_table)
-        self.limits = Limits(settings, self.accounts)
-        self.reservations = Reservations(self.accounts, self.limits, clusters)
-        self.complaints = Complaints()
-        self.offers = Offers(rng)
-        self.free_slots = FreeSlotIndex(self.offers.timed)
         self.placer = Placer(self, rng)
-        self.retry_at = math.inf  # For what reads the clock.
         self.looks: list[tuple[float, Autocluster]] = []  # A heap of the classes' `look_at`.
-        self.classifier = Classifier(
-            ALWAYS_READ.union(*(e.references for e in settings.sharing.expressions))
-        )
+        self.gang: GangPlacement | None = None  # Of the last match, if its job is parallel.
         self._stirred: dict[SubmitterQueue, None] = {}  # They have something new to try.
         self._offered = 0  # The openings' version when all lines had last had their turn.
         self._timed: dict[Autocluster, None] = {}
@@ -86,7 +67,11 @@ class Matchmaker:
             if autocluster.is_parallel or autocluster not in autocluster.queue.passed:
                 autocluster.queue.file(autocluster)
                 self._stirred[autocluster.queue] = None
-            if autocluster.size - len(jobs) <= len(autocluster.reservations) < autocluster.size:
+            if (
+                autocluster.size - len(jobs)
+                <= len(self.reservations.of(autocluster))
+                < autocluster.size
+            ):
                 self.look(autocluster, self.now)
 
     def _new_autocluster(self, signature: Signature, job: Job, reads_clock: bool) -> Autocluster:
@@ -114,7 +99,7 @@ class Matchmaker:
             self._shrink(autocluster)
 
     def _shrink(self, autocluster: Autocluster) -> None:
-        if autocluster.reservations:
+        if self.reservations.of(autocluster):
             self.reservations.trim(autocluster)
         if autocluster.is_parallel and autocluster.size:
             self._try_again(autocluster, afresh=False)
@@ -333,10 +318,26 @@ class Matchmaker:
                     queue.file(autocluster)
         queue.seen = self.free_slots.version
         while job := queue.first(self.clusters):
-            if fit := self.placer.place(job):
+            if fit := self._place(job):
                 return fit.job, fit.slot.partition, fit.claim
             queue.pass_over(autocluster_of(job))
         return None
+
+    def _place(self, job: Job) -> Fit | None:
+        """Find the match to make. For a parallel job, that is its first node's, in its name."""
+        autocluster = autocluster_of(job)
+        if self.placer.shortage_anywhere(autocluster):
+            self.placer.held_back.setdefault(autocluster, False)
+            return None
+        if not autocluster.is_parallel:
+            return self.placer.place(job)
+        self.gang = gang_placement.place(self.placer, job)
+        if not self.gang:
+            return None
+        first = self.gang.placements[0]
+        fit = self.placer.fit(job, first.partition.free)[0]
+        fit.claim = first.claim
+        return fit
 
 
 def _load(leaf: Group) -> list[float]:

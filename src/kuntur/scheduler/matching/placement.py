@@ -2,16 +2,15 @@
 
 import math
 from random import Random
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from kuntur.classad import ERROR, Ad, Expr, Scope, Value, evaluate
 from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare.limits import SLACK, LimitExceeded
 from kuntur.scheduler.jobs.job import Job, autocluster_of
-from kuntur.scheduler.machines.slots import Partition, Slot
-from kuntur.scheduler.matching import gang_placement
+from kuntur.scheduler.machines.machine import Partition, Slot
 from kuntur.scheduler.matching.autoclusters import Autocluster
+from kuntur.scheduler.matching.context import MatchContext
 from kuntur.scheduler.matching.fit import Fit, Reason, wanted_limits
 from kuntur.scheduler.matching.index.bitsets import Bits, each, last
 from kuntur.scheduler.matching.index.candidate_filter import CandidateFilter, SharedResults
@@ -19,30 +18,27 @@ from kuntur.scheduler.matching.index.result_cache import RecordingSlot
 from kuntur.scheduler.matching.machine_rank import Rank
 from kuntur.scheduler.matching.reservations import Reserved, claim_of, room_after
 
-if TYPE_CHECKING:
-    from kuntur.scheduler.matching.matchmaker import Matchmaker
-
 
 class Placer:
-    def __init__(self, matchmaker: "Matchmaker", rng: Random) -> None:
-        self._matchmaker = matchmaker
+    def __init__(self, context: MatchContext, rng: Random) -> None:
+        self.context = context
         self._rng = rng
         # The least rank of each one's runs, after the ad and the runs of which that was true.
         self._lowest: WeakKeyDictionary[Partition, tuple[Ad, object, float]] = WeakKeyDictionary()
-        self._shared_results = SharedResults(matchmaker.free_slots)
+        self._shared_results = SharedResults(context.free_slots)
         # Classes that wait for a limit or a quota; True if that made them pass slots over.
         self.held_back: dict[Autocluster, bool] = {}
 
     def fit(self, job: Job, slot: Slot, kept_memory: int = 0) -> tuple[Fit, Reason | None]:
         """The job in the slot, as if nothing were limited or reserved."""
-        fit = Fit(job, slot, self._matchmaker.now, self._rng, kept_memory)
+        fit = Fit(job, slot, self.context.now, self._rng, kept_memory)
         if not (reason := fit.refusal()):
             autocluster = job.autocluster
             limits = autocluster.limits if autocluster else None
             fit.claim.limits = wanted_limits(job, slot, fit.now) if limits is None else limits
             fit.claim.account = autocluster.account.name if autocluster else ""
         for setting, item in fit.errors:
-            self._matchmaker.complaints.note(setting, item, job, slot.machine.name)
+            self.context.complaints.note(setting, item, job, slot.machine.name)
         return fit, reason
 
     def when_empty(self, job: Job, partition: Partition) -> tuple[Fit, Reason | None]:
@@ -56,27 +52,27 @@ class Placer:
     def offer(self, job: Job, partition: Partition) -> tuple[Fit, Reason | None]:
         """Whether a waiting job may start in an open partition now."""
         fit, reason = self.fit(job, partition.free)
-        matchmaker, claim = self._matchmaker, fit.claim
+        context, claim = self.context, fit.claim
         reason = reason or self.shortage(autocluster_of(job), claim.limits, claim.weight)
-        return fit, reason or matchmaker.reservations.refusal(job, partition, claim, matchmaker.now)
+        return fit, reason or context.reservations.refusal(job, partition, claim, context.now)
 
     def shortage(
         self, autocluster: Autocluster, limits: dict[str, float], weight: float
     ) -> LimitExceeded | None:
-        own = [reservation.claim for reservation in autocluster.reservations]
-        return self._matchmaker.limits.shortage(autocluster.account, limits, weight, own)
+        own = [reservation.claim for reservation in self.context.reservations.of(autocluster)]
+        return self.context.limits.shortage(autocluster.account, limits, weight, own)
 
     def shortage_anywhere(self, autocluster: Autocluster) -> LimitExceeded | None:
-        weight = 2 * SLACK if self._matchmaker.offers.weighted else autocluster.cpus
+        weight = 2 * SLACK if self.context.offers.weighted else autocluster.cpus
         return self.shortage(autocluster, autocluster.limits or {}, weight)
 
     def _evaluate(self, item: Value | Expr | None, my: Scope, target: Scope) -> Value:
-        return evaluate(item, my, target, now=self._matchmaker.now, rng=self._rng)
+        return evaluate(item, my, target, now=self.context.now, rng=self._rng)
 
     def score(self, setting: str, item: Expr | None, my: Scope, job: Job, machine: str) -> float:
         found = self._evaluate(item, my, job)
         if found is ERROR:
-            self._matchmaker.complaints.note(setting, item, job, machine)
+            self.context.complaints.note(setting, item, job, machine)
         return _number(found)
 
     def machine_rank(self, job: Job, partition: Partition) -> float:
@@ -89,19 +85,14 @@ class Placer:
     def place(self, job: Job) -> Fit | None:
         """The match to make. It is of another job, if the best slot's machine prefers one."""
         autocluster = autocluster_of(job)
-        if self.shortage_anywhere(autocluster):
-            self.held_back.setdefault(autocluster, False)
-            return None
-        if autocluster.is_parallel:
-            return gang_placement.place(self._matchmaker, job)
         if not (fit := self._search(job, autocluster)):
             return None
-        ranking = fit.slot.partition in self._matchmaker.offers.ranking
+        ranking = fit.slot.partition in self.context.offers.ranking
         return (self._preferred(fit) if ranking else None) or fit
 
     def untried(self, autocluster: Autocluster) -> Bits:
         """The openings that are not known to refuse the class."""
-        free_slots = self._matchmaker.free_slots
+        free_slots = self.context.free_slots
         left = free_slots.new_room(autocluster.seen, autocluster.cpus, autocluster.memory)
         if left and autocluster.candidates:
             left = autocluster.candidates.sift(left)
@@ -110,10 +101,10 @@ class Placer:
         return left
 
     def _search(self, job: Job, autocluster: Autocluster) -> Fit | None:
-        matchmaker = self._matchmaker
+        context = self.context
         while left := self.untried(autocluster):
-            best = matchmaker.free_slots.partitions[self._best(job, autocluster, left)]
-            if best in matchmaker.reservations and self._sift_kept(job, left):
+            best = context.free_slots.partitions[self._best(job, autocluster, left)]
+            if best in context.reservations and self._sift_kept(job, left):
                 continue
             if fit := self._try(job, best, left):
                 return fit
@@ -121,13 +112,13 @@ class Placer:
 
     def _sift_kept(self, job: Job, among: Bits) -> bool:
         """Reserved slots stay open for long, so they may be most of the openings."""
-        matchmaker, kept = self._matchmaker, 0
-        if among.bit_count() > 2 * len(matchmaker.reservations):
+        context, kept = self.context, 0
+        if among.bit_count() > 2 * len(context.reservations):
             return False
         for index in each(among):
-            one = matchmaker.free_slots.partitions[index]
-            if one in matchmaker.reservations and matchmaker.reservations.keeps_out(
-                job, one, matchmaker.now
+            one = context.free_slots.partitions[index]
+            if one in context.reservations and context.reservations.keeps_out(
+                job, one, context.now
             ):
                 kept |= 1 << index
         self._candidates(autocluster_of(job)).rule_out(kept)
@@ -149,17 +140,17 @@ class Placer:
                 self.held_back[autocluster_of(job)] = True
             elif not isinstance(reason, Reserved):
                 candidates.learn(job, partition, others, self._evaluate)
-        candidates.rule_out(1 << self._matchmaker.free_slots.places[partition])
+        candidates.rule_out(1 << self.context.free_slots.places[partition])
         return None
 
     def _best(self, job: Job, autocluster: Autocluster, among: Bits) -> int:
         """The site's or the machine's rank counts first, then the job's, and then the site's."""
         if not among & among - 1:
             return last(among)
-        matchmaker, candidates, sharing = (
-            self._matchmaker,
+        context, candidates, sharing = (
+            self.context,
             self._candidates(autocluster),
-            self._matchmaker.settings.sharing,
+            self.context.settings.sharing,
         )
 
         def keep_best(setting: str, rank: Expr) -> Bits:
@@ -179,23 +170,23 @@ class Placer:
 
         if sharing.pre_rank is not None:
             among = keep_best("NEGOTIATOR_PRE_JOB_RANK", sharing.pre_rank)
-        elif among & matchmaker.free_slots.ranking:
+        elif among & context.free_slots.ranking:
             among = candidates.by_setting("RANK", job).best(among, by_machine, whole=True)
         if autocluster.ranks:
             among = candidates.best_by_rank(job, among, by_job)
         if sharing.post_rank is not None:
             among = keep_best("NEGOTIATOR_POST_JOB_RANK", sharing.post_rank)
-        return matchmaker.free_slots.least(among)
+        return context.free_slots.least(among)
 
     def _preferred(self, fit: Fit) -> Fit | None:
         """Or else that job would at once evict this one."""
-        matchmaker, partition = self._matchmaker, fit.slot.partition
-        rank_cache, rank = matchmaker.offers.ranking[partition], self._ranker(partition)
-        free, member = partition.free.amounts, 1 << matchmaker.free_slots.places[partition]
+        context, partition = self.context, fit.slot.partition
+        rank_cache, rank = context.offers.ranking[partition], self._ranker(partition)
+        free, member = partition.free.amounts, 1 << context.free_slots.places[partition]
         rivals = []
         for autocluster in rank_cache.above(
-            rank_cache.of(autocluster_of(fit.job), matchmaker.autoclusters, rank),
-            matchmaker.autoclusters,
+            rank_cache.of(autocluster_of(fit.job), context.autoclusters, rank),
+            context.autoclusters,
             rank,
         ):
             if (
@@ -206,31 +197,31 @@ class Placer:
                 continue
             if self._candidates(autocluster).sift(member):
                 job, level = (
-                    autocluster.first(matchmaker.clusters),
-                    rank_cache.of(autocluster, matchmaker.autoclusters, rank),
+                    autocluster.first(context.clusters),
+                    rank_cache.of(autocluster, context.autoclusters, rank),
                 )
                 rivals.append(
-                    ((-level, autocluster.account.standing(matchmaker.now), job.sort_key), job)
+                    ((-level, autocluster.account.standing(context.now), job.sort_key), job)
                 )
         rivals.sort(key=lambda rival: rival[0])
         return next(filter(None, (self._try(job, partition) for _, job in rivals)), None)
 
     def _ranker(self, partition: Partition) -> Rank:
         return lambda autocluster: self.machine_rank(
-            autocluster.first(self._matchmaker.clusters), partition
+            autocluster.first(self.context.clusters), partition
         )
 
     def prefers(self, autocluster: Autocluster, partition: Partition) -> bool:
         """Whether a machine ranks the class above one of the jobs that it runs."""
-        matchmaker, runs = self._matchmaker, partition.runs
-        if not runs or not (rank_cache := matchmaker.offers.ranking.get(partition)):
+        context, runs = self.context, partition.runs
+        if not runs or not (rank_cache := context.offers.ranking.get(partition)):
             return False
         ad, makeup, lowest = self._lowest.get(partition, (None, None, 0))
-        now = len(runs), next(reversed(runs)), rank_cache.is_steady or matchmaker.now
+        now = len(runs), next(reversed(runs)), rank_cache.is_steady or context.now
         if ad is not partition.ad or makeup != now:
             lowest = min(self.machine_rank(other, partition) for other in runs.values())
             self._lowest[partition] = partition.ad, now, lowest
-        return rank_cache.of(autocluster, matchmaker.autoclusters, self._ranker(partition)) > lowest
+        return rank_cache.of(autocluster, context.autoclusters, self._ranker(partition)) > lowest
 
 
 def _number(found: Value) -> float:

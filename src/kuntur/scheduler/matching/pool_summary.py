@@ -5,9 +5,8 @@ from random import Random
 from weakref import WeakValueDictionary
 
 from kuntur.classad import Expr, unparse
-from kuntur.scheduler.jobs.job import all_reads
-from kuntur.scheduler.machines.machine import OUT_OF_THE_POOL, Machine
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.classad.lookup import all_reads
+from kuntur.scheduler.machines.machine import OUT_OF_THE_POOL, Machine, Partition
 from kuntur.scheduler.matching.fit import counts_cores, weight_of
 from kuntur.scheduler.matching.index.free_slots import is_ranking
 from kuntur.scheduler.matching.machine_rank import MachineRankCache

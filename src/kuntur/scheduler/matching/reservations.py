@@ -5,14 +5,15 @@ Only evictions are stored. After a restart the rest is worked out again.
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from kuntur.classad.lookup import number
 from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare.accounts import Accounts, lead
 from kuntur.scheduler.fairshare.limits import Limits
-from kuntur.scheduler.jobs.job import Cluster, Job, autocluster_of, number
-from kuntur.scheduler.machines.slots import Partition, Slot
+from kuntur.scheduler.jobs.job import Cluster, Job, autocluster_of
+from kuntur.scheduler.machines.machine import Partition, Slot
 from kuntur.scheduler.matching.autoclusters import Autocluster
 
 DURATIONS = ("allowedjobduration", "allowedexecuteduration")
@@ -78,19 +79,12 @@ def declared_seconds(job: Job) -> float:
 def room_after(
     partition: Partition, leaving: Iterable[Claim], coming: Iterable[Claim] = ()
 ) -> Slot:
-    amounts = partition.free.amounts.copy()
-    devices = {kind: ids[:] for kind, ids in partition.free.devices.items()}
+    slot = partition.free.copy()
     for claim in leaving:
-        for kind in amounts:
-            amounts[kind] += claim.amounts.get(kind, 0)
-        for kind, ids in devices.items():
-            ids += (id for id in claim.devices.get(kind, ()) if id in partition.whole.devices[kind])
+        slot.add(claim)
     for claim in coming:
-        for kind in amounts:
-            amounts[kind] -= claim.amounts.get(kind, 0)
-        for kind, ids in devices.items():
-            ids[:] = [id for id in ids if id not in claim.devices.get(kind, ())]
-    return Slot(partition, amounts, devices)
+        slot.subtract(claim)
+    return slot
 
 
 def _holds(slot: Slot, claim: Claim) -> bool:
@@ -118,8 +112,13 @@ class Reservations:
         self._accounts = accounts
         self._limits = limits
         self.preemptions: dict[Partition, PendingPreemption] = {}
+        self._by_autocluster: dict[Autocluster, list[Reservation]] = {}
         self.for_large: dict[Partition, Reservation] = {}
         self.released: dict[Partition, None] = {}  # Where others may now have more.
+
+    def of(self, autocluster: Autocluster) -> Sequence[Reservation]:
+        """Return the reservations for an autocluster, the oldest first."""
+        return self._by_autocluster.get(autocluster, ())
 
     def keep_for_large(self, reservation: Reservation) -> None:
         self.for_large[reservation.partition] = reservation
@@ -138,7 +137,7 @@ class Reservations:
         return preemption
 
     def _promise(self, reservation: Reservation) -> None:
-        reservation.autocluster.reservations.append(reservation)
+        self._by_autocluster.setdefault(reservation.autocluster, []).append(reservation)
         reservation.autocluster.account.count(promised=reservation.claim.weight)
         self._limits.count(reservation.claim, promised=1)
 
@@ -147,7 +146,10 @@ class Reservations:
 
     def drop(self, reservation: Reservation) -> None:
         partition = reservation.partition
-        reservation.autocluster.reservations.remove(reservation)
+        own = self._by_autocluster[reservation.autocluster]
+        own.remove(reservation)
+        if not own:
+            del self._by_autocluster[reservation.autocluster]
         reservation.autocluster.account.count(promised=-reservation.claim.weight)
         self._limits.count(reservation.claim, promised=-1)
         self.released[partition] = None
@@ -170,8 +172,8 @@ class Reservations:
     def trim(self, autocluster: Autocluster) -> None:
         """Keep room for no more jobs than wait. That which costs least to give up goes first."""
         most = math.inf if autocluster.is_parallel and autocluster.size else autocluster.size
-        while len(autocluster.reservations) > most:
-            self.drop(max(autocluster.reservations, key=self._uncertainty))
+        while len(self.of(autocluster)) > most:
+            self.drop(max(self.of(autocluster), key=self._uncertainty))
 
     def _uncertainty(self, reservation: Reservation) -> tuple[bool, bool, float]:
         large = self.is_for_large(reservation)
@@ -185,7 +187,7 @@ class Reservations:
 
     def on_start(self, job: Job, partition: Partition, claim: Claim, now: float) -> None:
         """Before the job takes its claim."""
-        own = [one for one in autocluster_of(job).reservations if one.partition is partition]
+        own = [one for one in self.of(autocluster_of(job)) if one.partition is partition]
         large = self.for_large.get(partition)
         if own:
             self.drop(own[0])

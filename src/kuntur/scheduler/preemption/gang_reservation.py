@@ -4,7 +4,7 @@ One job at a time has room kept, and for all of its nodes. So no two can hold wh
 """
 
 from kuntur.scheduler.jobs.job import Job
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.gang_placement import GangPlacement, is_ready
 from kuntur.scheduler.matching.reservations import Reservation
@@ -16,10 +16,10 @@ from kuntur.scheduler.state.state import State
 def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
     matchmaker, sharing, now = state.matchmaker, state.settings.sharing, state.now
     reservations = matchmaker.reservations
-    since = min((kept.since for kept in autocluster.reservations), default=now)
+    since = min((kept.since for kept in matchmaker.reservations.of(autocluster)), default=now)
     if now > since + PATIENCE_SECONDS:
         autocluster.since = now + PATIENCE_SECONDS
-    before = {kept.partition: kept for kept in autocluster.reservations}
+    before = {kept.partition: kept for kept in matchmaker.reservations.of(autocluster)}
     due = sharing.reserve_at_most and now >= autocluster.since + sharing.reserve_after
     gang = _plan(state, job, autocluster) if due and is_ready(job) else None
     shares = gang.shares if gang else {}
@@ -49,13 +49,13 @@ def _plan(state: State, job: Job, autocluster: Autocluster) -> GangPlacement | N
     def is_to_be_had(one: Partition) -> bool:
         return one.open and one not in older and one not in matchmaker.reservations.preemptions
 
-    gang = GangPlacement(matchmaker, job, autocluster.account.name)
+    gang = GangPlacement(matchmaker.placer, job, autocluster.account.name)
     found = gang.once_empty(list(filter(is_to_be_had, matchmaker.offers.partitions)))
     spend(state, WORK_OF_A_TRY + gang.tries)
     if not found:
         return None
     # What is promised to other jobs counts, or each could wait for the other's part of a quota.
-    total, own = gang.total, [kept.claim for kept in autocluster.reservations]
+    total, own = gang.total, [kept.claim for kept in matchmaker.reservations.of(autocluster)]
     weight = total.weight - sum(claim.weight for claim in own)
     limits = {
         name: wanted - sum(claim.limits.get(name, 0) for claim in own)

@@ -98,7 +98,8 @@ def _review_handovers(state: State) -> None:
 def _preempt(state: State, job: Job, autocluster: Autocluster) -> bool:
     matchmaker, sharing = state.matchmaker, state.settings.sharing
     preemptors = sum(
-        not matchmaker.reservations.is_for_large(one) for one in autocluster.reservations
+        not matchmaker.reservations.is_for_large(one)
+        for one in state.matchmaker.reservations.of(autocluster)
     )
     if not sharing.preempts or preemptors >= autocluster.size:
         return False

@@ -5,7 +5,7 @@ import math
 from kuntur.model.records import Claim
 from kuntur.scheduler.fairshare.accounts import Account, lead, parting
 from kuntur.scheduler.jobs.job import Job
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.autoclusters import Autocluster, sort_key_of
 from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, free_by
 from kuntur.scheduler.preemption.work_budget import (
@@ -26,7 +26,7 @@ def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
     most = math.ceil(sharing.reserve_at_most * len(state.machines))
     enough = (
         len(matchmaker.reservations.for_large) >= most
-        or len(autocluster.reservations) >= autocluster.size
+        or len(matchmaker.reservations.of(autocluster)) >= autocluster.size
     )
     if enough or now < autocluster.since + sharing.reserve_after:
         return
@@ -37,7 +37,9 @@ def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
 def _review(state: State, job: Job, autocluster: Autocluster) -> None:
     matchmaker = state.matchmaker
     for kept in [
-        one for one in autocluster.reservations if matchmaker.reservations.is_for_large(one)
+        one
+        for one in matchmaker.reservations.of(autocluster)
+        if matchmaker.reservations.is_for_large(one)
     ]:
         if state.now > kept.since + PATIENCE_SECONDS:
             autocluster.since = state.now + PATIENCE_SECONDS
@@ -69,7 +71,7 @@ def _choices(state: State, job: Job, autocluster: Autocluster) -> list[Reservati
     others = (one for one in busy_accounts(state) if one is not mine)
     behind = {one.name for one in others if _is_ahead(autocluster, one, now)}
     stalled = (
-        not autocluster.reservations
+        not matchmaker.reservations.of(autocluster)
         and now >= autocluster.last_start + state.settings.sharing.reserve_after
     )
 

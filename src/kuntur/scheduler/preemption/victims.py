@@ -8,7 +8,7 @@ from kuntur.model.records import Claim
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.fairshare.accounts import Account, lead, parting
 from kuntur.scheduler.jobs.job import Job, autocluster_of
-from kuntur.scheduler.machines.slots import Partition, retirement_seconds
+from kuntur.scheduler.machines.machine import Partition, retirement_seconds
 from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, room_after
 from kuntur.scheduler.state.state import State
 
@@ -131,7 +131,7 @@ class _Search:
         self.leaving = preemption.victims if preemption else {}
         self._preemptors = preemption.preemptors if preemption else []
         self._own = [
-            r.claim for r in autocluster_of(job).reservations if reservations.is_for_large(r)
+            r.claim for r in reservations.of(autocluster_of(job)) if reservations.is_for_large(r)
         ]
 
     def claim_without(self, victims: list[Victim]) -> Claim | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kuntur.scheduler.fairshare.accounts import Account
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 

@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
+from kuntur.classad.lookup import string
 from kuntur.model.provisioning import AskDemand
 from kuntur.model.runs import Ended
-from kuntur.scheduler.jobs.job import Job, string
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.matching.autoclusters import Autocluster
 

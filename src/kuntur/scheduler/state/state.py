@@ -6,11 +6,12 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from random import Random
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from kuntur.classad import evaluate, is_true
+from kuntur.classad.lookup import number
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Hold, Status
 from kuntur.model.records import (
@@ -24,18 +25,27 @@ from kuntur.model.records import (
     Snapshot,
 )
 from kuntur.model.runs import ForgetRun, Order
-from kuntur.scheduler.jobs.job import Cluster, Job, number, own_item
+from kuntur.scheduler.jobs.job import Cluster, Job, own_item
 from kuntur.scheduler.jobs.parallel_nodes import Node, node_of
 from kuntur.scheduler.jobs.ranges import RangeProxy, pack, records, restore
 from kuntur.scheduler.kv_table import KeyValueTable
 from kuntur.scheduler.machines.machine import Closed, Machine
+from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.local_jobs import LocalJobs
 from kuntur.scheduler.matching.matchmaker import Matchmaker
-from kuntur.scheduler.settings.site import Settings
+from kuntur.scheduler.settings import Settings
 from kuntur.scheduler.state.fleet import Fleet
 from kuntur.scheduler.state.outbox import Outbox
 
 SPARE_TIMERS = 256
+
+
+class PrefetchMatch(NamedTuple):
+    """The match that gave a slot to one job. For a moment, it serves the jobs after it too."""
+
+    autocluster: Autocluster
+    sort_key: int  # Of the job that was matched.
+    since: float
 
 
 class State:
@@ -62,6 +72,8 @@ class State:
         self.next_lease_check = now
         self.orders: list[tuple[str, Order]] = []
         self.wanted_ahead: dict[tuple[str, str], int] = {}  # In this step, by machine and owner.
+        # By machine, partition and slot.
+        self.prefetch_matches: dict[tuple[str, int, int], PrefetchMatch] = {}
         self.to_review: list[Job] = []
         self.to_fill: dict[Cluster, None] = {}  # Clusters that may have room, or be empty.
         self.isolated: set[int] = set()  # Clusters that may have such jobs; see `isolation`.

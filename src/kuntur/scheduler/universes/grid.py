@@ -6,13 +6,14 @@ one more run, which cancels it.
 
 import msgspec
 
+from kuntur.classad.lookup import number, string
 from kuntur.model.codes import Event, Status
 from kuntur.model.grid import ATTEMPT, CANCELS, FACTS, OUTCOME
 from kuntur.model.records import Run
 from kuntur.model.runs import EditRun, Ended, ForgetRun, GridStatus
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.actions.user_log import NO_USAGE, log
-from kuntur.scheduler.jobs.job import Job, number, string
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.matching.local_jobs import has_remote_job, is_to_be_cancelled
 from kuntur.scheduler.state.state import State
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from kuntur.classad.lookup import string
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event
 from kuntur.model.records import Gang, Run
 from kuntur.model.runs import AttachRun, EditRun, Ended, Usage
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.actions.user_log import account, log
-from kuntur.scheduler.jobs.job import string
 from kuntur.scheduler.jobs.parallel_nodes import Node
 from kuntur.scheduler.state.state import State
 

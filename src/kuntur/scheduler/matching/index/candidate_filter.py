@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from kuntur.classad import ERROR, Expr, Scope, conjuncts, is_true
+from kuntur.classad.lookup import all_reads
 from kuntur.classad.tree import scope_prefix
-from kuntur.scheduler.jobs.job import Job, all_reads, autocluster_of
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.jobs.job import Job, autocluster_of
+from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.index.bitsets import Bits, last, without
 from kuntur.scheduler.matching.index.clause_pruning import ClausePruner, Judge
 from kuntur.scheduler.matching.index.free_slots import FreeSlotIndex

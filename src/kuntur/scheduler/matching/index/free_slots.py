@@ -9,7 +9,7 @@ from collections.abc import Container
 from weakref import WeakValueDictionary
 
 from kuntur.classad import Expr, conjuncts, evaluate
-from kuntur.scheduler.machines.slots import Partition
+from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.index.attribute_index import AttributeIndex
 from kuntur.scheduler.matching.index.bitsets import Bits, Numbers, last
 

@@ -1,1 +1,0 @@
-"""The scheduler's settings, read once from the configuration."""
