@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from kuntur.doctor import here, installation, pool
-from kuntur.doctor.exam import Exam, Finding, Findings
+from kuntur.doctor.context import CheckContext, Finding, Findings
 from kuntur.errors import KunturError
 from kuntur.host import alarm
 
@@ -13,7 +13,7 @@ CHECK_SECONDS = 20
 
 class Check(NamedTuple):
     name: str
-    look: Callable[[Exam], Findings]  # It yields nothing where it does not apply.
+    look: Callable[[CheckContext], Findings]  # It yields nothing where it does not apply.
     fix: str  # For a fault that brings no fix of its own.
 
 
@@ -38,19 +38,19 @@ CHECKS = (
 )
 
 
-def examine(exam: Exam) -> Iterator[tuple[str, Finding]]:
+def run_checks(context: CheckContext) -> Iterator[tuple[str, Finding]]:
     """A check that fails or hangs is a finding too, and the others still run."""
     for check in CHECKS:
-        for finding in _findings(check, exam):
+        for finding in _findings(check, context):
             is_fault = finding.level in ("warning", "error")
             yield check.name, finding._replace(fix=finding.fix or (check.fix if is_fault else ""))
 
 
-def _findings(check: Check, exam: Exam) -> list[Finding]:
+def _findings(check: Check, context: CheckContext) -> list[Finding]:
     found: list[Finding] = []
     try:
         with alarm.after(CHECK_SECONDS, f"no answer came within {CHECK_SECONDS} seconds"):
-            found.extend(check.look(exam))
+            found.extend(check.look(context))
     except KunturError as error:
         found.append(Finding.of(error))
     except OSError as error:

@@ -6,7 +6,7 @@ import shutil
 from kuntur import config
 from kuntur.agent.machine import runtimes
 from kuntur.config.settings.machine import BASE_CGROUP, EXECUTE
-from kuntur.doctor.exam import Exam, Finding, Findings, Level
+from kuntur.doctor.context import CheckContext, Finding, Findings, Level
 from kuntur.host import folders, logins, membership, services, supervision, system
 from kuntur.host.cgroups import Groups
 from kuntur.launch import lifecycle, shared
@@ -20,54 +20,56 @@ NO_SETTINGS = Finding("skipped", "the settings cannot be read")
 RUNTIMES = {"Singularity": "apptainer", "Docker": "engine"}  # In the ad, and in the agent's terms.
 
 
-def settings(exam: Exam) -> Findings:
+def settings(context: CheckContext) -> Findings:
     loaded = config.load()
     loaded.check()
-    ports.check(exam.own, loaded)
-    exam.config = loaded
+    ports.check(context.own, loaded)
+    context.config = loaded
     for warning in loaded.warnings:
         yield Finding("warning", warning)
     if not loaded.warnings:
         yield Finding("ok", "they are valid")
 
 
-def daemons(exam: Exam) -> Findings:
-    if exam.is_remote_user:
+def daemons(context: CheckContext) -> Findings:
+    if context.is_remote_user:
         return
-    if not exam.may_see_daemons:
+    if not context.may_see_daemons:
         yield ROOT_ONLY
         return
-    exam.daemons = lifecycle.running(exam.home)
-    roles = shared.roles(exam.own, is_shared=exam.home.is_shared)
-    if not (exam.daemons or exam.own):
+    context.daemons = lifecycle.running(context.home)
+    roles = shared.roles(context.own, is_shared=context.home.is_shared)
+    if not (context.daemons or context.own):
         yield Finding("ok", "the personal pool is stopped, and the next command starts it")
-    elif not exam.daemons:
-        fix = f"run `kuntur up`{exam.as_keeper}; the logs are in {exam.home.path('log')}"
+    elif not context.daemons:
+        fix = f"run `kuntur up`{context.as_keeper}; the logs are in {context.home.path('log')}"
         yield Finding("error", f"not running: {', '.join(roles)}", fix)
     else:
-        troubles = supervision.troubles(exam.home)
+        troubles = supervision.troubles(context.home)
         yield from map(Finding.of, troubles)
         if not troubles:
             yield Finding("ok", f"running: {', '.join(roles)}")
         for role in roles:
-            if (count := supervision.Restarts.load(exam.home, role).recent) >= MANY_RESTARTS:
+            if (count := supervision.Restarts.load(context.home, role).recent) >= MANY_RESTARTS:
                 text = f"the {role} was restarted at least {count} times in ten minutes"
-                yield Finding("warning", text, f"see {exam.home.log(role)}")
+                yield Finding("warning", text, f"see {context.home.log(role)}")
 
 
-def logout(exam: Exam) -> Findings:
-    if exam.daemons and not exam.home.is_shared:
-        if trouble := next(filter(None, map(logins.logout_trouble, exam.daemons.values())), None):
+def logout(context: CheckContext) -> Findings:
+    if context.daemons and not context.home.is_shared:
+        if trouble := next(
+            filter(None, map(logins.logout_trouble, context.daemons.values())), None
+        ):
             yield Finding.of(trouble, "warning")
         else:
             yield Finding("ok", "systemd does not end the pool when you log out")
 
 
-def secrets(exam: Exam) -> Findings:
-    if not exam.own:
+def secrets(context: CheckContext) -> Findings:
+    if not context.own:
         return
-    names = [membership.TOKEN, *([membership.AUTHORITY] if exam.own.role == "manager" else [])]
-    for path in map(exam.home.path, names):
+    names = [membership.TOKEN, *([membership.AUTHORITY] if context.own.role == "manager" else [])]
+    for path in map(context.home.path, names):
         if not os.path.exists(path):
             fix = "restore it from a backup, or have this member revoked and `kuntur join` again"
             yield Finding("error", f"{path} is missing", fix)
@@ -78,21 +80,23 @@ def secrets(exam: Exam) -> Findings:
             yield Finding("ok", f"{path} is private")
 
 
-def cgroups(exam: Exam) -> Findings:
+def cgroups(context: CheckContext) -> Findings:
     """What counts is the group of the daemon that makes them, if it runs."""
-    if exam.is_remote_user:
+    if context.is_remote_user:
         return
-    if not (exam.config and exam.may_see_daemons):
-        yield ROOT_ONLY if exam.config else NO_SETTINGS
+    if not (context.config and context.may_see_daemons):
+        yield ROOT_ONLY if context.config else NO_SETTINGS
         return
-    if not (base := exam.config[BASE_CGROUP]):
+    if not (base := context.config[BASE_CGROUP]):
         yield Finding("ok", "BASE_CGROUP switches them off")
         return
-    if exam.home.is_shared:
-        can_limit = services.can_limit(exam.home, exam.daemons.get("helper", "self"))
+    if context.home.is_shared:
+        can_limit = services.can_limit(context.home, context.daemons.get("helper", "self"))
         fix = "mount /sys/fs/cgroup writable, with its memory controller"
     else:
-        can_limit = Groups(base, "", exam.daemons.get("agent", "self")).can_limit(exam.home.root)
+        can_limit = Groups(base, "", context.daemons.get("agent", "self")).can_limit(
+            context.home.root
+        )
         fix = logins.FIX if base == "." else "set BASE_CGROUP to a group that you may write to"
     if can_limit:
         yield Finding("ok", "the kernel limits each job")
@@ -100,18 +104,20 @@ def cgroups(exam: Exam) -> Findings:
         yield Finding("warning", "none can limit jobs, so memory is polled and CPU is free", fix)
 
 
-def containers(exam: Exam) -> Findings:
+def containers(context: CheckContext) -> Findings:
     """The agent has tried each runtime, so its word is taken."""
-    if exam.is_remote_user:
+    if context.is_remote_user:
         return
-    if not exam.config:
+    if not context.config:
         yield NO_SETTINGS
         return
-    commands = runtimes.configured(exam.config)
+    commands = runtimes.configured(context.config)
     found = {name: words[0] for name, key in RUNTIMES.items() if (words := getattr(commands, key))}
     if not found:
         yield Finding("ok", "no runtime is in use, so container jobs do not come here")
-    ours = [ad for ad in exam.slots if not exam.own or ad.value("Machine") == exam.own.name]
+    ours = [
+        ad for ad in context.slots if not context.own or ad.value("Machine") == context.own.name
+    ]
     for name, program in found.items():
         if ours and isinstance(reason := ours[0].value(f"{name}OfflineReason"), str):
             fix = f"fix it, or set {name.upper()} to nothing; then run `condor_reconfig`"
@@ -122,14 +128,14 @@ def containers(exam: Exam) -> Findings:
             yield Finding("skipped", f"no slot of this host has tried {program} yet")
 
 
-def disk(exam: Exam) -> Findings:
-    if exam.is_remote_user:
+def disk(context: CheckContext) -> Findings:
+    if context.is_remote_user:
         return
-    execute = exam.config[EXECUTE] if exam.config else ""
-    yield _room(exam, exam.home.root, "KUNTUR_HOME")
-    if execute := execute and os.path.join(exam.home.root, execute):
-        yield _room(exam, execute, "EXECUTE")
-    scratch = execute or exam.home.path("execute")
+    execute = context.config[EXECUTE] if context.config else ""
+    yield _room(context, context.home.root, "KUNTUR_HOME")
+    if execute := execute and os.path.join(context.home.root, execute):
+        yield _room(context, execute, "EXECUTE")
+    scratch = execute or context.home.path("execute")
     if folders.forbids_programs(_nearest(scratch)):
         text = f"{scratch} is mounted noexec, so no job's program can run there"
         yield Finding("error", text, "set EXECUTE to a directory on another disk")
@@ -142,9 +148,9 @@ def _nearest(path: str) -> str:
     return path
 
 
-def _room(exam: Exam, path: str, setting: str) -> Finding:
+def _room(context: CheckContext, path: str, setting: str) -> Finding:
     folder, fix = _nearest(path), f"set {setting} to another directory"
-    if not os.path.isdir(folder) or (exam.may_see_daemons and not os.access(folder, os.W_OK)):
+    if not os.path.isdir(folder) or (context.may_see_daemons and not os.access(folder, os.W_OK)):
         return Finding("error", f"cannot write in {folder}", fix)
     free = shutil.disk_usage(folder).free >> 20
     fix = f"delete files there, or {fix}"
@@ -156,14 +162,14 @@ def _room(exam: Exam, path: str, setting: str) -> Finding:
     return Finding(level, f"{path} has only {free} MiB free", fix)
 
 
-def python(exam: Exam) -> Findings:
+def python(context: CheckContext) -> Findings:
     """It matters on a shared host, and to root, who may yet make one."""
-    if not exam.may_see_daemons:
+    if not context.may_see_daemons:
         yield ROOT_ONLY
-    elif exam.home.is_shared or (system.is_root() and not exam.own):
+    elif context.home.is_shared or (system.is_root() and not context.own):
         if not (trouble := shared.python_trouble()):
             yield Finding("ok", "other users can run it")
-        elif exam.home.is_shared:
+        elif context.home.is_shared:
             yield Finding.of(trouble)
         else:
             yield Finding("warning", f"for a shared pool only: {trouble.cause}", trouble.fix)

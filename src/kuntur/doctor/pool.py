@@ -6,7 +6,7 @@ import time
 
 from kuntur.classad import Ad
 from kuntur.classad.layered import Layered
-from kuntur.doctor.exam import Exam, Finding, Findings, Level
+from kuntur.doctor.context import CheckContext, Finding, Findings, Level
 from kuntur.host import membership, system
 from kuntur.model import api
 from kuntur.net import tls
@@ -23,18 +23,18 @@ STUCK: dict[str, Level] = {
 UNANSWERED = Finding("skipped", "the pool does not answer")
 
 
-def _shake_hands(exam: Exam, address: str, server: str) -> str:
+def _shake_hands(context: CheckContext, address: str, server: str) -> str:
     """Why the port is out of reach, if it is. A bad certificate is for `certificates`."""
-    assert exam.own
+    assert context.own
     try:
         with (
             socket.create_connection(membership.split_address(address), CONNECT_SECONDS) as plain,
-            tls.trusting(exam.own.authority).wrap_socket(plain, server_hostname=server) as peer,
+            tls.trusting(context.own.authority).wrap_socket(plain, server_hostname=server) as peer,
         ):
             end = str((peer.getpeercert() or {})["notAfter"])
-            exam.handshakes[address] = ssl.cert_time_to_seconds(end)
+            context.handshakes[address] = ssl.cert_time_to_seconds(end)
     except ssl.SSLCertVerificationError as error:
-        exam.handshakes[address] = error
+        context.handshakes[address] = error
     except OSError as error:
         return tls.explain(error)
     return ""
@@ -46,37 +46,37 @@ def _unreachable(level: Level, what: str, address: str, why: str) -> Finding:
     return Finding(level, f"cannot reach {what} at {address}: {why}", fix)
 
 
-def manager(exam: Exam) -> Findings:
+def manager(context: CheckContext) -> Findings:
     """A standby opens no port, so one manager is enough."""
-    if not exam.own:
-        exam.has_manager = {"manager", "access"} <= exam.daemons.keys()
+    if not context.own:
+        context.has_manager = {"manager", "access"} <= context.daemons.keys()
         return
-    troubles = {one: _shake_hands(exam, one, tls.MANAGER_NAME) for one in exam.own.managers}
-    is_trusted = any(not isinstance(one, OSError) for one in exam.handshakes.values())
-    exam.has_manager = is_trusted or "manager" in exam.daemons
+    troubles = {one: _shake_hands(context, one, tls.MANAGER_NAME) for one in context.own.managers}
+    is_trusted = any(not isinstance(one, OSError) for one in context.handshakes.values())
+    context.has_manager = is_trusted or "manager" in context.daemons
     for address, why in troubles.items():
         if not why:
             yield Finding("ok", f"{address} can be reached")
-        elif not exam.handshakes:
+        elif not context.handshakes:
             yield _unreachable("error", "the manager", address, why)
 
 
-def answers(exam: Exam) -> Findings:
-    if not exam.has_manager:
+def answers(context: CheckContext) -> Findings:
+    if not context.has_manager:
         yield Finding("skipped", "there is no manager to ask")
         return
-    if exam.may_see_daemons and not (exam.is_remote_user or "access" in exam.daemons):
+    if context.may_see_daemons and not (context.is_remote_user or "access" in context.daemons):
         yield Finding("skipped", "this host's access point is not there to ask it")
         return
     before = time.time()
-    roll = exam.pool.call("members", {})
+    roll = context.pool.call("members", {})
     # The manager read its clock at some moment of the call. Take the most favourable.
-    exam.clock_lead = min(max(roll["time"], before), time.time()) - roll["time"]
-    exam.members = roll["members"]
-    for shared, ads in exam.pool.layered_slots():
+    context.clock_lead = min(max(roll["time"], before), time.time()) - roll["time"]
+    context.members = roll["members"]
+    for shared, ads in context.pool.layered_slots():
         base = Ad.from_texts(shared)
-        exam.slots += (Layered(base, Ad.from_texts(own)) for own in ads)
-    count = len({ad.value("Machine") for ad in exam.slots})
+        context.slots += (Layered(base, Ad.from_texts(own)) for own in ads)
+    count = len({ad.value("Machine") for ad in context.slots})
     if count:
         yield Finding("ok", f"it answers, and has {count} machine(s)")
     else:
@@ -84,12 +84,12 @@ def answers(exam: Exam) -> Findings:
         yield Finding("warning", "it answers, but has no machine to run jobs on", fix)
 
 
-def jobs(exam: Exam) -> Findings:
+def jobs(context: CheckContext) -> Findings:
     """The caller's jobs, or for root everybody's, that will not move until somebody acts."""
-    if exam.clock_lead is None or (exam.own and exam.own.role == "worker"):
+    if context.clock_lead is None or (context.own and context.own.role == "worker"):
         return
     select = api.Selection() if system.is_root() else api.Selection(mine=True)
-    whys = exam.pool.call("why", api.AskWhy(select=select, analyze=False))["whys"]
+    whys = context.pool.call("why", api.AskWhy(select=select, analyze=False))["whys"]
     stuck = [why for why in whys if why["cause"] in STUCK]
     for why in stuck[:MOST_NAMES]:
         alike = f" {why['alike']:,} more are like it." if why["alike"] else ""
@@ -98,24 +98,24 @@ def jobs(exam: Exam) -> Findings:
         yield Finding("ok", "none is stuck")
 
 
-def files(exam: Exam) -> Findings:
-    if exam.own and exam.clock_lead is None:
+def files(context: CheckContext) -> Findings:
+    if context.own and context.clock_lead is None:
         yield UNANSWERED
-    for name, role, standing, address in exam.members:
+    for name, role, standing, address in context.members:
         if role in ("manager", "submit") and standing != "revoked":
             port = membership.files_address(address)
-            if why := _shake_hands(exam, port, tls.files_name(name)):
+            if why := _shake_hands(context, port, tls.files_name(name)):
                 level: Level = "error" if standing == "connected" else "warning"
                 yield _unreachable(level, f"the files of {name}", port, why)
             else:
                 yield Finding("ok", f"{name} serves them at {port}")
 
 
-def certificates(exam: Exam) -> Findings:
-    if exam.own and not exam.handshakes:
+def certificates(context: CheckContext) -> Findings:
+    if context.own and not context.handshakes:
         yield Finding("skipped", "no server of the pool can be reached")
     ends = []
-    for address, result in exam.handshakes.items():
+    for address, result in context.handshakes.items():
         if not isinstance(result, OSError):
             ends.append(result)
             continue
@@ -129,10 +129,10 @@ def certificates(exam: Exam) -> Findings:
         yield Finding("ok", f"valid until {day} or later, and renewed before that")
 
 
-def clock(exam: Exam) -> Findings:
-    if not exam.own:
+def clock(context: CheckContext) -> Findings:
+    if not context.own:
         return
-    if (lead := exam.clock_lead) is None:
+    if (lead := context.clock_lead) is None:
         yield UNANSWERED
     elif abs(lead) <= CLOCK_TOLERANCE_SECONDS:
         yield Finding("ok", "it agrees with the manager's")
@@ -141,19 +141,19 @@ def clock(exam: Exam) -> Findings:
         yield Finding("warning", f"it is {abs(lead):.0f} seconds {way} the manager's", SET_CLOCK)
 
 
-def members(exam: Exam) -> Findings:
-    asleep = {ad.value("Machine") for ad in exam.slots if ad.boolean("Offline")}
-    away = [name for name, _, how, _ in exam.members if how == "away" and name not in asleep]
+def members(context: CheckContext) -> Findings:
+    asleep = {ad.value("Machine") for ad in context.slots if ad.boolean("Offline")}
+    away = [name for name, _, how, _ in context.members if how == "away" and name not in asleep]
     if away:
         more = f" and {len(away) - MOST_NAMES} more" if len(away) > MOST_NAMES else ""
         fix = "run `kuntur doctor` there, or `kuntur revoke HOST` if it is gone for good"
         yield Finding("warning", f"not connected: {', '.join(away[:MOST_NAMES])}{more}", fix)
-    elif exam.members:
+    elif context.members:
         yield Finding("ok", "every host is connected or asleep")
 
 
-def slurm(exam: Exam) -> Findings:
-    for one in manager_job.find(exam.pool) if exam.members else ():
+def slurm(context: CheckContext) -> Findings:
+    for one in manager_job.find(context.pool) if context.members else ():
         if fault := one.fault():
             yield Finding("warning", f"{one.name}: {fault.cause}", fault.fix)
         else:

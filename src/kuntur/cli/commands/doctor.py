@@ -4,8 +4,8 @@ from kuntur import config
 from kuntur.cli.arguments.connect import POOL, connect
 from kuntur.cli.arguments.options import Arguments, Command, Option, printed_json
 from kuntur.cli.render.tables import printable
-from kuntur.doctor.checks import CHECKS, examine
-from kuntur.doctor.exam import Exam
+from kuntur.doctor.checks import CHECKS, run_checks
+from kuntur.doctor.context import CheckContext
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 
@@ -22,7 +22,7 @@ def main(argv: list[str]) -> int:
     if arguments.words:
         raise KunturError(f"{arguments.words[0]!r} was not expected", f"usage: {DOCTOR.usage}")
     found, width = [], max(len(check.name) for check in CHECKS)
-    for name, one in examine(Exam(_home(arguments))):
+    for name, one in run_checks(CheckContext(_home(arguments))):
         found.append({"check": name, **one._asdict()})
         if not arguments.has("json"):
             level = one.level.upper() if one.fix else one.level

@@ -29,7 +29,7 @@ class Finding(NamedTuple):
 Findings = Iterator[Finding]
 
 
-class Exam:
+class CheckContext:
     """A check leaves here what later ones need. What it could not learn stays empty."""
 
     def __init__(self, home: Home) -> None:
