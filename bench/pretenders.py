@@ -48,10 +48,10 @@ class Dialler(Uplink):
         super().__init__(home, daemon)
         self._turns = turns
 
-    async def _visit(self, *arguments: Any) -> bool:
+    async def _connect_and_serve(self, *arguments: Any) -> bool:
         async with self._turns:
             await asyncio.sleep(0)
-        return await super()._visit(*arguments)
+        return await super()._connect_and_serve(*arguments)
 
 
 class Worker:

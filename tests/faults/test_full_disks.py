@@ -207,7 +207,11 @@ def test_results_wait_on_the_machine_for_room_in_the_spool(pool):
     links = "ln -s ../spool.new/incoming ../spool.new/staged spool"
     pool.spaces.sh(f"cd {pool.home}; mkdir spool.new; {spool}; {links}")
     pool.write("go")
-    until(lambda: pool.read("log").count("No space left on device. The job waits for room.") == 2)
+    until(
+        lambda: (
+            pool.read("log").count("No space left on device. The job waits for free space.") == 2
+        )
+    )
     pool.run("condor_rm", f"{job}.1")
     assert pool.wait_gone(f"{job}.1")[0]["JobStatus"] == 3
     pool.spaces.sh(f"mount -o remount,size=8m {pool.home}/spool.new")

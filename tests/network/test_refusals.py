@@ -23,9 +23,9 @@ from kuntur.transfer.client.remote import RemoteHome
 from kuntur.transfer.protocol.messages import (
     FileCall,
     Input,
-    Needed,
     Output,
     Parcel,
+    SecretsRequest,
     TransferError,
     Wanted,
 )
@@ -180,8 +180,8 @@ def test_a_ticket_opens_only_what_its_job_names_and_only_while_it_runs(pair, pre
         lambda: read(private),
         lambda: read(f"{work}/folder/../private"),
         lambda: client().find(Wanted([(work, "")], f"{job}.0", "")),
-        lambda: client().secrets(Needed({"proxy": private}, [])),
-        lambda: client().secrets(Needed({}, ["box"])),
+        lambda: client().secrets(SecretsRequest({"proxy": private}, [])),
+        lambda: client().secrets(SecretsRequest({}, ["box"])),
         lambda: client().call(FileCall(work, "read", ["private"], [10, 0])),
         lambda: client().call(FileCall("/", "stream_cut", [private], [0])),
         lambda: client().keep_inputs(job, [private]),

@@ -1,1 +1,1 @@
-"""The access point, which is the pool's front door, and the couriers that it supervises."""
+"""The access point, which takes users' requests on a host, and the couriers that it supervises."""

@@ -1,4 +1,5 @@
-"""The access point's process: it vouches for callers, and passes errands on to couriers."""
+"""The access point's daemon: it identifies callers, and forwards the manager's tasks to
+couriers."""
 
 import asyncio
 import contextlib
@@ -38,6 +39,8 @@ log = logging.getLogger(__name__)
 
 
 class AccessPoint:
+    """Forwards local users' requests to the manager, and the manager's tasks to couriers."""
+
     def __init__(self, home: Home, tasks: asyncio.TaskGroup) -> None:
         self._home = home
         self._own = own = membership.load(home)
@@ -48,10 +51,10 @@ class AccessPoint:
         self._ids = itertools.count()
         self._uplink = Uplink(home, "access")
         self._relay: Relay | None = None
-        self.couriers = Couriers(home, own, self._tell_manager)
+        self.couriers = Couriers(home, own, self._send_to_manager)
         tasks.create_task(self._uplink.keep(ToAccess, self._serve_manager))
         if not own or own.role != "worker":
-            tasks.create_task(self.couriers.keep())
+            tasks.create_task(self.couriers.run_forever())
         if own and own.role != "worker":
             from kuntur.access import relay
 
@@ -59,11 +62,13 @@ class AccessPoint:
             tasks.create_task(self._relay.serve())
 
     async def serve_request(self, request: web.Request) -> web.Response:
+        """Serve `POST /v1/OPERATION`. The caller is the user at the other end of the Unix
+        socket."""
         uid = peer_process(request.get_extra_info("socket")).uid
         name, operation = login_name(uid), request.match_info["operation"]
         most = MAX_REQUEST_BYTES if operation == "submit" else MAX_QUERY_BYTES
         try:
-            self._admit(uid, operation)
+            self._authorize(uid, operation)
             if operation == "courier":
                 return await self._start_courier((self._own and self._own.owner) or name)
             async with asyncio.timeout(REQUEST_SECONDS):
@@ -86,7 +91,8 @@ class AccessPoint:
         except KunturError as error:
             return _refusal(500, owner, error)
 
-    def _admit(self, uid: int, operation: str) -> None:
+    def _authorize(self, uid: int, operation: str) -> None:
+        """Raise KunturError if this user may not make this request on this host."""
         if not self._home.is_shared and uid != system.uid():
             cause = f"this is {system.user_name()}'s own pool, and you are {login_name(uid)}"
             raise KunturError(cause, "unset KUNTUR_HOME to have a pool of your own")
@@ -97,7 +103,8 @@ class AccessPoint:
             if operation in NEED_A_COURIER:
                 accounts.for_jobs(login_name(uid))
 
-    async def ask_for_anyone(self, operation: str) -> Answer:
+    async def ask_anonymously(self, operation: str) -> Answer:
+        """Make a request as the user `nobody`, for the monitoring routes."""
         return await self._ask(Call(0, "nobody", operation, os.urandom(16).hex(), b"{}", False))
 
     async def _check_ticket(self, ticket: str) -> Answer:
@@ -107,12 +114,13 @@ class AccessPoint:
         )
 
     async def _ask(self, call: Call) -> Answer:
-        """A personal pool's commands start a missing manager. Any other is waited for."""
-        while await self._has_manager():
+        """Send a call to the manager, and again if the link breaks. A personal pool does not wait
+        for a missing manager, because its commands start one."""
+        while await self._wait_for_manager():
             call.id = next(self._ids)
             waiter: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
             self._calls[call.id] = waiter
-            self._tell_manager(call)
+            self._send_to_manager(call)
             if answer := await waiter:
                 return answer
         trouble = self._uplink.trouble
@@ -120,14 +128,15 @@ class AccessPoint:
         runs_manager = not self._own or self._own.role == "manager"
         return Answer(call.id, 503 if runs_manager else 504, failure)
 
-    async def _has_manager(self) -> bool:
+    async def _wait_for_manager(self) -> bool:
+        """Return whether the manager is connected, after a wait if the pool has several hosts."""
         if self._own and not self._manager and not self._uplink.refused:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(MANAGER_PATIENCE_SECONDS):
                     await self._connected.wait()
         return bool(self._manager)
 
-    def _tell_manager(self, message: object) -> None:
+    def _send_to_manager(self, message: object) -> None:
         if self._manager:
             self._manager.send(message)
 
@@ -139,25 +148,25 @@ class AccessPoint:
             async for batch in link.batches():
                 for message in batch:
                     try:
-                        self._take(message)
+                        self._on_message(message)
                     except Exception:
                         log.exception("a %s message could not be handled", type(message).__name__)
         finally:
             self._manager = None
             self._connected.clear()
             for id in list(self._calls):
-                self._settle(id, None)
+                self._resolve_call(id, None)
 
-    def _take(self, message: ToAccess) -> None:
+    def _on_message(self, message: ToAccess) -> None:
         match message:
             case Answer():
-                self._settle(message.id, message)
+                self._resolve_call(message.id, message)
             case CourierTasks():
                 self.couriers.deliver(message, self._tasks)
             case Welcome():
-                self._welcomed(message)
+                self._on_welcome(message)
 
-    def _welcomed(self, welcome: Welcome) -> None:
+    def _on_welcome(self, welcome: Welcome) -> None:
         if self._relay:
             self._relay.present(welcome.certificate)
         if self._own and self._own.managers != welcome.managers:
@@ -165,9 +174,10 @@ class AccessPoint:
             try:
                 self._own.save(self._home)
             except OSError as error:
-                log.error("cannot note the pool's managers: %s", error)
+                log.error("cannot save the list of the pool's managers: %s", error)
 
-    def _settle(self, id: int, answer: Answer | None) -> None:
+    def _resolve_call(self, id: int, answer: Answer | None) -> None:
+        """Wake the request that waits for this call. None makes it send the call again."""
         waiter = self._calls.pop(id, None)
         if waiter and not waiter.done():
             waiter.set_result(answer)
@@ -184,7 +194,7 @@ def _metrics_port(home: Home, point: AccessPoint) -> contextlib.AbstractAsyncCon
     if (own and own.role == "worker") or not (address := settings[METRICS_ADDRESS]):
         return contextlib.nullcontext()
     application = web.Application()
-    monitoring.add_routes(application, point.ask_for_anyone)
+    monitoring.add_routes(application, point.ask_anonymously)
     return serve_http(ports.plain_listener(*address, "change METRICS_ADDRESS"), application)
 
 
@@ -194,7 +204,7 @@ async def serve(home: Home) -> None:
         point, public = AccessPoint(home, tasks), home.is_shared
         application = web.Application()
         application.router.add_post("/v1/{operation:[a-z_]+}", point.serve_request)
-        monitoring.add_routes(application, point.ask_for_anyone)
+        monitoring.add_routes(application, point.ask_anonymously)
         async with (
             _metrics_port(home, point),
             listen(

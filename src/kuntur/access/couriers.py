@@ -1,4 +1,4 @@
-"""This host's couriers. On a shared host, a user's runs only while there is work for it."""
+"""Starts and stops this host's couriers. On a shared host, each runs only while it has work."""
 
 import asyncio
 import contextlib
@@ -23,15 +23,17 @@ log = logging.getLogger(__name__)
 
 
 class Couriers:
-    def __init__(self, home: Home, own: Membership | None, tell: Callable[[object], None]) -> None:
-        """`tell` sends a message to the manager, if it is there."""
+    """The couriers of this host, one for each user."""
+
+    def __init__(self, home: Home, own: Membership | None, send: Callable[[object], None]) -> None:
+        """`send` sends a message to the manager, if it is connected."""
         self._home = home
-        self._tell = tell
+        self._send = send
         self._point = own.peer.point if own else ""
         self._login = system.user_name()
         self._only = "" if home.is_shared else (own and own.owner) or self._login
         self._children: dict[str, Child] = {}  # By owner, as are the next three.
-        self._summons: dict[str, asyncio.Task[None]] = {}
+        self._starting: dict[str, asyncio.Task[None]] = {}
         self._users: Counter[str] = Counter()
         self._used: set[str] = set()
         self._pauses: dict[str, int] = {}  # The latest, for couriers that fail to start.
@@ -48,36 +50,38 @@ class Couriers:
 
     @contextlib.asynccontextmanager
     async def using(self, owner: str) -> AsyncIterator[Child]:
-        """The owner's courier, running, and kept from resting."""
+        """Start the owner's courier if necessary, and keep it running inside this context."""
         self._users[owner] += 1
         try:
             child = self._child(owner)
             if not child.link:
-                if owner not in self._summons or self._summons[owner].done():
-                    self._summons[owner] = asyncio.create_task(_summon(child))
-                await asyncio.shield(self._summons[owner])
+                if owner not in self._starting or self._starting[owner].done():
+                    self._starting[owner] = asyncio.create_task(_ensure_running(child))
+                await asyncio.shield(self._starting[owner])
             yield child
         finally:
             self._users[owner] -= 1
             self._used.add(owner)
 
     def announce(self) -> None:
+        """Tell a newly connected manager which couriers are running."""
         for owner, child in self._children.items():
             if child.link:
-                self._tell(CourierReady(courier_name(owner, self._point)))
+                self._send(CourierReady(courier_name(owner, self._point)))
 
     def deliver(self, message: CourierTasks, tasks: asyncio.TaskGroup) -> None:
+        """Forward tasks to their courier, or start it if it is not running."""
         owner = courier_place(message.owner)[0]
         self._used.add(owner)
         if (child := self._children.get(owner)) and child.link:
             child.link.send(message)
         elif message.errands:
             if owner not in self._waiting:
-                tasks.create_task(self._fetch(owner))
-            self._waiting.setdefault(owner, []).extend(errand.id for errand in message.errands)
+                tasks.create_task(self._start_for_tasks(owner))
+            self._waiting.setdefault(owner, []).extend(task.id for task in message.errands)
 
-    async def _fetch(self, owner: str) -> None:
-        """Once it has dialled in, the manager sends all of its errands again."""
+    async def _start_for_tasks(self, owner: str) -> None:
+        """Start a courier that has tasks. Once it connects, the manager sends them all again."""
         name = courier_name(owner, self._point)
         try:
             async with self.using(owner):
@@ -86,19 +90,20 @@ class Couriers:
             why = f"{error.cause}; {error.fix}" if isinstance(error, KunturError) else ascii(error)
             log.error("%s", why, exc_info=not isinstance(error, KunturError))
             for id in self._waiting[owner]:
-                self._tell(Stalled(name, id, why))
+                self._send(Stalled(name, id, why))
             await self._pause(owner)
             del self._waiting[owner]
-            self._tell(CourierReady(name))
+            self._send(CourierReady(name))
 
     async def _pause(self, owner: str) -> None:
-        """Before another attempt to start a courier, and longer after each failure."""
+        """Wait before another attempt to start a courier, longer after each failure."""
         self._pauses[owner] = min(2 * self._pauses.get(owner, 1), LONGEST_RETRY_SECONDS)
         await asyncio.sleep(self._pauses[owner])
 
     async def serve(self, link: Link[FromCourier]) -> None:
+        """Forward a courier's messages to the manager, until it disconnects."""
         if not (account := account_behind(link, self._home, "courier")):
-            await link.refuse("a greeting, though it is no courier")
+            await link.refuse("a greeting, although it is not a courier")
             return
         owner = self._only or account
         self._pauses.pop(owner, None)
@@ -109,10 +114,11 @@ class Couriers:
                     if isinstance(message, CourierReady) and child.is_adopted:
                         await _stop_if_outdated(child, message.release)
                     message.owner = name  # Whatever it says, it speaks only for its own user.
-                    self._tell(message)
-        self._tell(CourierReady(name))  # If it has errands left, they bring a new one.
+                    self._send(message)
+        self._send(CourierReady(name))  # If it has tasks left, they bring a new one.
 
-    async def keep(self) -> None:
+    async def run_forever(self) -> None:
+        """Keep the courier running if this host has one user. Otherwise, let idle couriers exit."""
         while self._only and await self._child(self._only).away.wait():
             try:
                 async with self.using(self._only):
@@ -129,7 +135,8 @@ class Couriers:
 
 
 async def _stop_if_outdated(child: Child, release: str) -> None:
-    """New runners may make requests that it lacks. Its journal lets the next one go on."""
+    """Stop a courier of another release, which may not know the requests of new runners. The next
+    one continues from its journal."""
     if release != installation.release():
         log.info("replacing the courier of %s, which is of another release", child.account)
         try:
@@ -138,8 +145,9 @@ async def _stop_if_outdated(child: Child, release: str) -> None:
             log.error("%s", error.cause)
 
 
-async def _summon(child: Child) -> None:
-    """It is started again at once, in case it was killed as it started."""
+async def _ensure_running(child: Child) -> None:
+    """Start a courier and wait until it connects. It gets a second try, in case it was killed as it
+    started."""
     for _ in range(STARTS_IN_A_ROW):
         if await child.arrives():
             return

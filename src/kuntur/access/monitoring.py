@@ -46,6 +46,7 @@ def add_routes(application: web.Application, ask: Callable[[str], Awaitable[Answ
 
 
 def _exposition(metrics: Metrics) -> web.Response:
+    """The metrics in Prometheus's text format."""
     from prometheus_client import CONTENT_TYPE_LATEST, core, generate_latest
 
     figures: dict[str, Any] = dict(metrics)

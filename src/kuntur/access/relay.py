@@ -1,4 +1,7 @@
-"""The access point's port: it checks a ticket, and then only passes bytes to and from a courier."""
+"""The access point's TLS port.
+
+It checks a ticket, and then forwards bytes to and from a courier.
+"""
 
 import asyncio
 import contextlib
@@ -26,6 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class Relay:
+    """Connects runners and commands on other hosts to the couriers of this host."""
+
     def __init__(
         self,
         home: Home,
@@ -41,6 +46,7 @@ class Relay:
         self._certified = asyncio.Event()
 
     def present(self, certificate: str) -> None:
+        """Use this key and certificate for new connections."""
         tls.present(self._context, certificate)
         self._certified.set()
 
@@ -67,8 +73,9 @@ class Relay:
     async def _connect(
         self, admitted: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        terms = json.loads(admitted)
-        async with self._couriers.using(terms["owner"]) as courier:
+        """Forward bytes both ways. A run's connection is first limited to its job's files."""
+        grant = json.loads(admitted)
+        async with self._couriers.using(grant["owner"]) as courier:
             path = self._home.of(courier.account).path(messages.SOCKET)
             answers, requests = await asyncio.open_unix_connection(
                 path.removeprefix(f"{self._home.root}/")
@@ -80,11 +87,11 @@ class Relay:
                     != courier.account
                 ):
                     raise KunturError(f"{path} is not the socket of {courier.account}'s courier")
-                if terms["run"]:  # The courier's answer to this is the runner's too.
+                if grant["run"]:  # The courier's answer to this is the runner's too.
                     requests.write(post_request("/grant", admitted))
                 else:
                     writer.write(response_head(HTTPStatus.OK))
-                await asyncio.gather(_pour(reader, requests), _pour(answers, writer))
+                await asyncio.gather(_forward(reader, requests), _forward(answers, writer))
 
 
 async def _ticket(reader: asyncio.StreamReader) -> str:
@@ -96,7 +103,7 @@ async def _ticket(reader: asyncio.StreamReader) -> str:
     raise KunturError("the request has no ticket")
 
 
-async def _pour(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+async def _forward(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
     with contextlib.closing(sink), contextlib.suppress(OSError):
         while (data := await source.read(CHUNK_BYTES)) and not sink.is_closing():
             sink.write(data)
@@ -104,10 +111,10 @@ async def _pour(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> Non
 
 
 def _refuse(writer: asyncio.StreamWriter, status: int, cause: str) -> None:
-    passing = status >= HTTPStatus.INTERNAL_SERVER_ERROR
-    if not passing:
+    is_temporary = status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    if not is_temporary:
         log.warning("refused files to %s: %r", writer.get_extra_info("peername"), cause)
     body = json.dumps(cause).encode()
-    code = HTTPStatus.SERVICE_UNAVAILABLE if passing else HTTPStatus.FORBIDDEN
+    code = HTTPStatus.SERVICE_UNAVAILABLE if is_temporary else HTTPStatus.FORBIDDEN
     if not writer.is_closing():
         writer.write(response_head(code, len(body)) + body)

@@ -31,9 +31,9 @@ class CommandClient(Client):
         meet = super().meet
         return self._wait(lambda: meet(key), f"{self._name}, and the job's machine", None)
 
-    def _persist(self, code: Hold, exchange: Callable[[socket.socket], Result]) -> Result:
-        persist = super()._persist
-        return self._wait(lambda: persist(code, exchange), self._name, self._probe)
+    def _with_retries(self, code: Hold, exchange: Callable[[socket.socket], Result]) -> Result:
+        with_retries = super()._with_retries
+        return self._wait(lambda: with_retries(code, exchange), self._name, self._probe)
 
     def _wait(
         self, work: Callable[[], Result], what: str, probe: Callable[[Patience], None] | None

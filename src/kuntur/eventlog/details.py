@@ -1,4 +1,4 @@
-"""What an event's text says, under the names that HTCondor's readers give it."""
+"""Parses the text of an event into attributes, with the names that HTCondor's readers use."""
 
 import re
 from contextlib import suppress
@@ -48,7 +48,7 @@ TEXTS |= {"GridResource", "GridJobId"}
 
 
 def read_time(text: str) -> datetime | None:
-    """None for HTCondor's old stamps, which have no year."""
+    """The time of an event. None for HTCondor's old time stamps, which have no year."""
     if (heading := _HEADING.match(text)) and heading[1]:
         with suppress(ValueError):
             return datetime.fromisoformat(heading[1])

@@ -27,7 +27,7 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 
 def describe(event: LogEvent) -> bytes:
-    """An event from its time stamp on: the part that many jobs' events can share."""
+    """The text of an event from its time stamp on, which many jobs' events can share."""
     stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
     details = {"Cluster": event.cluster, "Proc": event.proc, **event.details}
     lines = "\n".join(_FORMATS[event.code].lines(details, event.time))
@@ -35,6 +35,7 @@ def describe(event: LogEvent) -> bytes:
 
 
 def heading(code: int, cluster: int, proc: int, node: int = 0) -> bytes:
+    """The start of an event, before its time stamp."""
     return b"%03d (%03d.%03d.%03d) " % (code, cluster, proc, node)
 
 
@@ -48,7 +49,8 @@ def _text(value: object, limit: int = MAX_TEXT) -> str:
 
 
 def _address(host: str) -> str:
-    """HTCondor's condor_userlog crashes on a `<host>` that has no port."""
+    """A host's address, with a port. HTCondor's condor_userlog crashes on a `<host>` without
+    one."""
     text = _text(host)
     return f"{text[:-1]}:0>" if text.endswith(">") and ":" not in text else text
 
@@ -230,6 +232,8 @@ def _unsuspended(details: Details, when: float) -> Iterator[str]:
 
 
 class _Format(NamedTuple):
+    """The names of one kind of event, and the function that writes its lines."""
+
     name: str  # HTCondor's two names for the event, less ULOG_ and Event.
     type: str
     lines: Callable[[Details, float], Iterator[str]]

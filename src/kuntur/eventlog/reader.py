@@ -1,4 +1,4 @@
-"""Reads a log while it grows, and each of its bytes once."""
+"""Reads an event log while it grows, and each of its bytes only once."""
 
 import os
 import re
@@ -24,6 +24,8 @@ def may_be_remote(path: str) -> bool:
 
 
 class LogReader:
+    """Follows one event log, which may be a file or a pipe."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self._unfinished = b""
@@ -43,7 +45,7 @@ class LogReader:
                     yield int(found[1]), int(found[2]), int(found[3]), event[found.start(1) :]
 
     def wait_for_stream(self, seconds: float) -> bool:
-        """A log on standard input may not have begun yet. False if it has not after `seconds`."""
+        """Wait for a log on standard input to have data. False if it has none after `seconds`."""
         return self._given is None or _has_data(self._descriptor, min(max(seconds, 0), 1 << 30))
 
     def follow_replacement(self) -> bool:

@@ -1,1 +1,1 @@
-"""What the processes say to each other, and the vocabulary that they share."""
+"""The messages, records and codes that Kuntur's processes share."""

@@ -1,8 +1,8 @@
-"""What the manager and an access point say: users' requests, and errands for their couriers.
+"""Messages between the manager and an access point: users' requests, and tasks for couriers.
 
-An errand is committed to the store's outbox with the change that caused it, and is sent on each
-new connection until the courier's answer is committed. Its id is never used again. An
-`owner` here is a courier's name, as `courier_name` makes it.
+A task is committed to the store's outbox with the change that caused it, and is sent on each new
+connection until the courier's answer is committed. Its id is never used again. Stored and sent
+fields call a task an `errand`. An `owner` here is a courier's name, as `courier_name` makes it.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from kuntur.model.api import Attributes
 from kuntur.model.runs import Fault, Message
 
-MOST_EVENTS = 32_768  # In one errand, and in one append, for which its directory's other logs wait.
+MOST_EVENTS = 32_768  # In one task, and in one append, for which its directory's other logs wait.
 
 
 class LogEvent(Message, tag="LogEvent"):
@@ -42,8 +42,10 @@ class Discard(Message, tag="Discard"):
 
 
 class ClearSpool(Message, tag="ClearSpool"):
-    """Delete a job's checkpoints but for `keep`, and with no `keep`, all else it has spooled.
-    A `proc` of -1 stands for the cluster's spooled inputs."""
+    """Delete a job's checkpoints except `keep`. Without `keep`, delete all that it has spooled.
+
+    A `proc` of -1 stands for the cluster's spooled inputs.
+    """
 
     cluster: int
     proc: int
@@ -61,21 +63,24 @@ Task = LogEvent | Publish | Discard | ClearSpool | Notify
 
 
 class CourierTask(Struct, gc=False):
+    """A task with its id."""
+
     id: int
     task: Task
 
 
 class CourierTasks(Message, tag="Errands"):
-    """One user's errands, by rising id. All of theirs below `settled` will never be sent again."""
+    """One user's tasks, by rising id. Their tasks below `settled` will never be sent again."""
 
     owner: str
     errands: list[CourierTask]
     settled: int
-    sequel: bool = False  # It leaves out errands that were sent before, perhaps to a dead courier.
+    sequel: bool = False  # It leaves out tasks that were sent before, perhaps to a dead courier.
 
 
 class CourierTasksDone(Message, tag="ErrandsDone"):
-    """Only `Publish` fails. A log that cannot be written is tried again, and `Stalled` says why."""
+    """These tasks are finished. Only `Publish` fails. A log that cannot be written is tried again,
+    and `Stalled` says why."""
 
     owner: str
     ids: list[int]
@@ -84,13 +89,15 @@ class CourierTasksDone(Message, tag="ErrandsDone"):
 
 
 class Stalled(Message, tag="Stalled"):
+    """A task cannot be done now, and the courier keeps trying."""
+
     owner: str
     id: int
     reason: str
 
 
 class CourierReady(Message, tag="CourierReady"):
-    """A courier has connected, and wants all of its errands that are not done."""
+    """A courier has connected, and wants all of its tasks that are not done."""
 
     owner: str
     release: str = ""  # Of the courier's code.
@@ -115,10 +122,12 @@ class Welcome(Message, tag="Welcome"):
 
 
 class MayExit(Message, tag="Rest"):
-    """A courier that has nothing to do may end."""
+    """Lets a courier exit if it has nothing to do."""
 
 
 class Answer(Message, tag="Answer"):
+    """The manager's response to the `Call` with this id."""
+
     id: int
     status: int
     body: bytes

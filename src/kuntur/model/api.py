@@ -18,15 +18,19 @@ Cell = bool | int | float | str | dict[str, str] | None
 
 
 class Failure(TypedDict):
+    """The body of an error response: what is wrong, and how to fix it."""
+
     cause: str
     fix: str
 
 
 class Nothing(TypedDict):
-    pass
+    """An empty request or answer."""
 
 
 class Where(TypedDict, total=False):
+    """The submit host that a request is about."""
+
     host: str  # A submit host, if it is not the caller's.
 
 
@@ -39,6 +43,8 @@ class Site(TypedDict):
 
 
 class Reserve(TypedDict, total=False):
+    """`reserve` sets cluster ids aside for a submission, and answers with `Reserved`."""
+
     count: int  # Of consecutive cluster ids; 1 by default.
 
 
@@ -61,6 +67,8 @@ class Block(TypedDict):
 
 
 class NewCluster(TypedDict):
+    """A cluster to queue, with an id from `reserve`."""
+
     id: int
     blocks: list[Block]
 
@@ -73,6 +81,8 @@ class Submit(TypedDict):
 
 
 class Warnings(TypedDict):
+    """The answer to `submit`."""
+
     warnings: list[str]
 
 
@@ -105,27 +115,37 @@ class Query(TypedDict):
 
 
 class Page(TypedDict, total=False):
+    """Which page of the slots' ads to return."""
+
     after: str  # The `next` of the page before.
     hosts: list[str]  # Only these machines, each with or without its domain.
     layered: bool  # Leave out of the ads what is in `shared`.
 
 
 class Rows(TypedDict):
+    """One page of values, with a row for each ad. `next` is null on the last page."""
+
     rows: list[list[Cell]]
     next: str | None
 
 
 class Ads(TypedDict):
+    """One page of ads. `next` is null on the last page."""
+
     ads: list[Attributes]
     next: str | None
 
 
 class Shared(TypedDict):
+    """Attributes that consecutive ads have in common."""
+
     count: int  # So many of the next ads have these attributes, unless they have their own.
     attributes: Attributes
 
 
 class Slots(Ads):
+    """One page of the slots' ads."""
+
     shared: NotRequired[list[Shared]]
 
 
@@ -170,6 +190,8 @@ class Act(TypedDict):
 
 
 class Acted(TypedDict):
+    """The answer to `act`: how many jobs were selected, and how many were changed."""
+
     matched: int
     done: int
     refusal: str | None  # Why the first job that was not done was not, such as "is not held".
@@ -202,6 +224,8 @@ class Manage(TypedDict):
 
 
 class Managed(TypedDict):
+    """The answer to `manage`: the machines that it acted on."""
+
     machines: list[str]
 
 
@@ -246,7 +270,7 @@ class AskWhy(TypedDict):
 
 
 class Analysis(TypedDict):
-    """Expressions are in the syntax of submit files."""
+    """How a job's requirements match the slots. Expressions are in the syntax of submit files."""
 
     requirements: str
     attributes: dict[str, str]  # The job's own that its requirements read.
@@ -255,8 +279,10 @@ class Analysis(TypedDict):
 
 
 class Why(TypedDict):
+    """The explanation of one job's state."""
+
     job: str
-    alike: int  # Other selected jobs in the same plight.
+    alike: int  # Other selected jobs with the same explanation.
     cause: Cause
     lines: list[str]
     fix: str
@@ -264,6 +290,8 @@ class Why(TypedDict):
 
 
 class Whys(TypedDict):
+    """The answer to `why`."""
+
     whys: list[Why]
     untold: int  # Selected jobs that none of them stands for.
 
@@ -291,6 +319,8 @@ class EditAccount(TypedDict):
 
 
 class Named(TypedDict):
+    """A request or an answer that is only a name."""
+
     name: str
 
 
@@ -304,6 +334,8 @@ class Invite(TypedDict):
 
 
 class Invited(TypedDict):
+    """The answer to `invite`: where and with which code to join."""
+
     address: str
     code: str
 
@@ -317,6 +349,8 @@ class Join(TypedDict):
 
 
 class Joined(TypedDict):
+    """The answer to `POST /join`: the new member's identity and token."""
+
     name: str
     role: Role
     token: str
@@ -352,6 +386,8 @@ class Admitted(TypedDict):
 
 
 class Saving(TypedDict):
+    """The energy that one machine has saved by sleeping."""
+
     machine: str
     now: str  # awake, asleep, waking, failed (to wake) or gone.
     sleeps: int

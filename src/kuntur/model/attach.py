@@ -1,4 +1,4 @@
-"""What a user's command and a runner say when the user looks inside a running job."""
+"""Messages between a runner and a command that attaches to its job, such as condor_tail."""
 
 from enum import IntEnum
 
@@ -6,7 +6,8 @@ from msgspec import Struct
 
 
 class Kind(IntEnum):
-    """Of a frame. The command's first is a wish, and the runner's last an exit or a failure."""
+    """The kind of a frame. The command's first is WISH, its request. The runner's last is EXIT or
+    FAILURE."""
 
     WISH = 0
     INPUT = 1  # Empty at its end.
@@ -18,6 +19,8 @@ class Kind(IntEnum):
 
 
 class Shell(Struct, tag="Shell"):
+    """A request for a shell or a command inside the job, from condor_ssh_to_job."""
+
     command: str  # Empty for a prompt.
     shells: list[str]  # The first that is there is used.
     terminal: str = ""  # TERM, if there is to be one.
@@ -25,6 +28,8 @@ class Shell(Struct, tag="Shell"):
 
 
 class Tail(Struct, tag="Tail"):
+    """A request for the end of the job's streams or files, from condor_tail."""
+
     output: bool
     errors: bool
     files: list[str]

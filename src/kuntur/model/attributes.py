@@ -22,6 +22,8 @@ _SIGNALS = """ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL 
 
 
 class Kind(NamedTuple):
+    """A kind of value, with the test for it."""
+
     wanted: str  # It completes the sentence "It must be ...".
     accepts: Callable[[Value], bool]
     strict: bool = False  # No expression and no `undefined` may stand for it.
@@ -44,7 +46,7 @@ def _words(*words: str) -> Kind:
 
 
 def _is_signal(value: Value) -> bool:
-    """Every system takes Linux's names, since the job may run on another host."""
+    """Whether a value names a signal. Linux's names count everywhere: the job may run elsewhere."""
     name = str(value).upper().removeprefix("SIG") if type(value) in (int, str) else ""
     return name in _SIGNALS.split() or name in map(str, range(1, 65))
 

@@ -26,13 +26,15 @@ class Tally(TypedDict):
 
 
 class Tallies(TypedDict):
-    """The answer to `tallies`, which takes a `Selection` and heeds no constraint. It has the
+    """The answer to `tallies`, which takes a `Selection` and ignores constraints. It has the
     clusters in the queue, and those that have left it if they are named by id."""
 
     clusters: list[Tally]
 
 
 class JobSet(TypedDict):
+    """One job set, with its jobs counted."""
+
     owner: str
     name: str
     counts: dict[str, int]  # As in a Tally.
@@ -46,6 +48,8 @@ class JobSets(TypedDict):
 
 
 class ClusterId(TypedDict):
+    """A request that names one cluster."""
+
     cluster: int
 
 

@@ -57,10 +57,12 @@ STATFS_FIELDS = ("f_type", "f_bsize", "f_blocks", "f_bfree", "f_bavail", "f_file
 
 
 def join(words: list[bytes]) -> bytes:
+    """Make a line of words, with blanks and backslashes escaped."""
     return b" ".join(re.sub(rb"[\s\\]", rb"\\\g<0>", word) for word in words) + b"\n"
 
 
 def split(line: bytes) -> list[bytes]:
+    """The words of a line, without their escapes."""
     words = re.findall(rb"(?s)(?:\\.|[^\s\\])+", line)
     return [re.sub(rb"(?s)\\(.)", rb"\1", word) for word in words]
 

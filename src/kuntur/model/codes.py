@@ -7,6 +7,8 @@ RESULTS_NOTE = "Results: "  # Starts a generic event that says where a job's fil
 
 
 class Status(IntEnum):
+    """The values of JobStatus."""
+
     IDLE = 1
     RUNNING = 2
     REMOVED = 3
@@ -16,6 +18,8 @@ class Status(IntEnum):
 
 
 class Universe(IntEnum):
+    """The values of JobUniverse."""
+
     VANILLA = 5
     SCHEDULER = 7
     GRID = 9
@@ -26,6 +30,8 @@ class Universe(IntEnum):
 
 
 class Hold(IntEnum):
+    """The values of HoldReasonCode."""
+
     UNSPECIFIED = 0
     USER_REQUEST = 1
     JOB_POLICY = 3
@@ -68,17 +74,15 @@ NOT_BEGUN = (Hold.FAILED_TO_CREATE_PROCESS, Hold.UNABLE_TO_OPEN_OUTPUT, Hold.TRA
 # In a machine's ad: the runs whose runner does not answer, and why no runner can start there.
 STALLED_RUNS, RUNNER_FAULT = "KunturStalledRuns", "KunturRunnerFault"
 RUNNER_LOSSES = "KunturRunnerLosses"  # In a job's ad: how often a runner died or froze under it.
-FULL_DISK = (
-    "FullDisk"  # In a machine's ad, the directory for want of room in which it takes no jobs.
-)
+FULL_DISK = "FullDisk"  # In a machine's ad: the full directory that keeps it from taking jobs.
 
 
 class Event(IntEnum):
-    """Beside each event, the keys of its `details`. Those in brackets may be absent.
+    """The codes of the event log. Beside each are the keys of its `details`; [KEY] may be absent.
 
     USAGE stands for RunUserCpu, RunSysCpu, TotalUserCpu, TotalSysCpu (seconds), SentBytes,
-    ReceivedBytes, TotalSentBytes, TotalReceivedBytes, and Resources, which maps a resource's
-    name (Cpus, Disk, Memory, GPUs...) to [usage, request, allocated], with None for unknown.
+    ReceivedBytes, TotalSentBytes, TotalReceivedBytes, and Resources, which maps a resource's name
+    (Cpus, Disk, Memory, GPUs...) to [usage, request, allocated], with None for unknown.
     """
 
     SUBMIT = 0  # SubmitHost, [LogNotes], [UserNotes]

@@ -24,7 +24,7 @@ class _LocalZone(tzinfo):
 
 
 def next_time(line: str, after: float) -> int | None:
-    """None if the line is wrong or names a time that never comes.
+    """The first time after `after` that the line names. None if it is wrong or never comes.
 
     As in Debian's cron, a fixed time that daylight saving skips comes when the clock has been set
     forward, and one that it repeats comes once.

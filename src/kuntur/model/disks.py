@@ -12,6 +12,8 @@ _DISK = rf"(?i)(.+?)\s*:\s*({'|'.join(BUSES)})[a-z]+\d*\s*:\s*(r|w|rw)(?:\s*:\s*
 
 
 class Disk(NamedTuple):
+    """One entry of vm_disk."""
+
     file: str
     bus: str
     is_writable: bool

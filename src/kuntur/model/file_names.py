@@ -18,13 +18,13 @@ _NAME = re.compile(r"\s*data:(?://)?(?:[\w.+-]+/[\w.+-]+)?(?:;[^,]*)?,[^,]*|[^,]
 
 
 def scheme_of(name: str) -> str:
-    """Empty for a path."""
+    """The scheme of a URL, in lower case. Empty for a path."""
     found = _URL.match(name)
     return (found[1] or found[2]).lower() if found else ""
 
 
 def split_files(text: str) -> list[str]:
-    """Only commas separate files, whose names may have blanks."""
+    """Split a list of files at its commas. Names may contain blanks."""
     return [name for part in _NAME.findall(text) if (name := part.strip())]
 
 
@@ -57,6 +57,6 @@ def beside(path: str, job: str) -> str:
 
 
 def printable(path: str) -> str:
-    """A path that a job chose, fit for a message. It need not be UTF-8, or one line."""
+    """Make a path safe for a message. A name that a job chose need not be UTF-8, or one line."""
     text = "".join(letter if letter.isprintable() else "?" for letter in path)
     return text if len(text) <= MAX_PATH_SHOWN else f"...{text[-MAX_PATH_SHOWN:]}"

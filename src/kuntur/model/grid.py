@@ -16,7 +16,7 @@ FACTS = (
 
 
 def kind_of(resource: str) -> str:
-    """Either slurm or ec2."""
+    """The kind of a grid_resource: "slurm" or "ec2"."""
     match resource.lower().split():
         case ["batch", "slurm"] | ["slurm"]:
             return "slurm"

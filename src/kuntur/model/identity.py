@@ -1,4 +1,4 @@
-"""Who is speaking: a member of the pool, and the person that it vouches for."""
+"""Identities: a member of the pool, and the person for whom it makes a request."""
 
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ class Peer(NamedTuple):
 
 
 class Caller(NamedTuple):
-    """A person. One who is logged in on a worker is `NAME@HOST`, and so owns no job."""
+    """The person who makes a request. One on a worker is `NAME@HOST`, and so owns no job."""
 
     name: str
     peer: Peer
@@ -31,11 +31,11 @@ class Caller(NamedTuple):
 
 
 def courier_name(owner: str, point: str) -> str:
-    """A user has a courier on each submit host. The @ is always there if the name has one."""
+    """The name of a user's courier on one submit host. It always has an @ if the owner has one."""
     return f"{owner}@{point}" if point or "@" in owner else owner
 
 
 def courier_place(courier: str) -> tuple[str, str]:
-    """The owner and the submit host."""
+    """Split a courier's name into the owner and the submit host."""
     owner, at, point = courier.rpartition("@")
     return (owner, point) if at else (courier, "")

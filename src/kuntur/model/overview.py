@@ -6,6 +6,8 @@ Condition = Literal["busy", "free", "owner", "draining", "asleep", "closed", "lo
 
 
 class MachineBrief(TypedDict):
+    """The state and the load of one machine."""
+
     name: str
     state: Condition
     cores: int
@@ -56,7 +58,8 @@ class Samples(TypedDict):
 
 
 class Histogram(TypedDict):
-    """Seconds. Each count is of the values up to its bound; one more is of those past the last."""
+    """A histogram of seconds. Each count is of the values up to its bound, and one more count is of
+    those above the last bound."""
 
     bounds: list[float]
     counts: list[int]

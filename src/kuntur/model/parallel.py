@@ -11,11 +11,12 @@ MAX_NODES = 1024  # Each node's ad names all of them.
 
 
 def for_node(texts: Attributes, number: int) -> Attributes:
+    """The attributes with $(Node) replaced by a node's number."""
     return {name: text.replace(NODE_MARK, str(number)) for name, text in texts.items()}
 
 
 def job_count(blocks: list[Block]) -> int:
-    """All that a cluster of the parallel universe queues is one job."""
+    """The number of jobs in a cluster. A whole cluster of the parallel universe is one job."""
     if {block["shared"].get("JobUniverse") for block in blocks} == {str(Universe.PARALLEL.value)}:
         return 1
     return sum(block["count"] for block in blocks)

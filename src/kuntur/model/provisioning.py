@@ -1,4 +1,4 @@
-"""The operations by which a pool grows on borrowed machines, and gives them back."""
+"""The part of the HTTP API by which a provisioner adds machines to a pool, and removes them."""
 
 from typing import Annotated, Literal
 
@@ -23,6 +23,8 @@ class AskDemand(Struct):
 
 
 class Demand(Struct):
+    """The answer to `demand`."""
+
     wanted: int  # How many more machines the waiting jobs would fill.
     machines: dict[str, Standing]
     sample: Advertise | None = None  # The one that joined last.

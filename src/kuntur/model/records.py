@@ -17,7 +17,7 @@ Values = dict[str, Any]
 """Attributes by lower-case name, as ClassAd values or expressions."""
 
 Entry = tuple[str, str, str]
-"""A row of the ledger: its kind, its name, and its body in JSON."""
+"""A row of the key-value table `ledger`: its kind, its name, and its body in JSON."""
 
 DAMAGE = "KunturIsDamaged"  # An attribute of the stand-in for a description that cannot be used.
 
@@ -44,7 +44,8 @@ def slot_name(claim: Claim) -> str:
 
 
 class Stop(Struct, gc=False):
-    """A run has been asked to end. The job's events wait here until its outputs are in place."""
+    """A request that a run should end. The job's events wait here until its outputs are in
+    place."""
 
     reason: str
     signal: str
@@ -53,6 +54,8 @@ class Stop(Struct, gc=False):
 
 
 class Publishing(Struct, tag="Publishing", gc=False):
+    """The run has ended, and the courier's task `errand` is delivering its outputs."""
+
     ended: Ended
     errand: int
     since: float = 0
@@ -77,6 +80,8 @@ class Gang(Struct, gc=False):
 
 
 class Run(Struct, gc=False):
+    """One attempt to run a job, from its match until its outputs are delivered."""
+
     id: int
     claim: Claim
     since: float
@@ -102,6 +107,7 @@ class JobRecord(Struct, array_like=True, gc=False):
     columns: dict[str, list[Any]] | None = None  # More own attributes, with a value for each job.
 
     def one(self, index: int) -> "JobRecord":
+        """The record of one job of the range."""
         cells = {key: cells[index] for key, cells in (self.columns or {}).items()}
         return JobRecord(self.cluster, self.proc + index, self.status, self.own | cells, self.run)
 
@@ -146,7 +152,7 @@ class Description(Struct):
 
 
 class Counters(Struct):
-    """The last number given to each."""
+    """The last id that was given to a cluster, a run and a courier's task."""
 
     cluster: int = 0
     run: int = 0
@@ -154,7 +160,7 @@ class Counters(Struct):
 
 
 class Changes(Struct):
-    """One transaction."""
+    """The changes that one transaction commits."""
 
     counters: Counters | None = None
     descriptions: list[Description] = []

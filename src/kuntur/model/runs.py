@@ -1,4 +1,4 @@
-"""What the manager and a worker say about runs. The agent passes these on, to and from runners.
+"""Messages between the manager and a worker. The agent forwards those about runs to runners.
 
 A run is one attempt at a job. Its number is never used again, so a late message harms nothing.
 Every order may be repeated, and a repeat changes nothing.
@@ -33,6 +33,8 @@ class Route(Struct, gc=False):
 
 
 class StartRun(Message, tag="StartRun"):
+    """Start a run of a job in a slot."""
+
     run: int
     owner: str
     job: Attributes
@@ -40,7 +42,7 @@ class StartRun(Message, tag="StartRun"):
     runner: str = ""  # From `Advertise`.
     route: Route | None = None
     is_grid: bool = False
-    ahead: bool = False  # It is to follow the runs that are in the slot of the same name.
+    ahead: bool = False  # It is prefetched: it follows the runs in the slot of the same name.
 
 
 class StopRun(Message, tag="StopRun"):
@@ -54,6 +56,8 @@ class StopRun(Message, tag="StopRun"):
 
 
 class PauseRun(Message, tag="PauseRun"):
+    """Suspend the job, or let it continue."""
+
     run: int
     paused: bool
 
@@ -66,7 +70,7 @@ class EditRun(Message, tag="EditRun"):
 
 
 class AttachRun(Message, tag="VisitRun"):
-    """The job's owner waits at their courier, under `key`, to look inside."""
+    """The job's owner wants to attach to it, and waits at their courier under `key`."""
 
     run: int
     key: str
@@ -79,18 +83,18 @@ class ForgetRun(Message, tag="ForgetRun"):
 
 
 class Renewed(Message, tag="Renewed"):
-    """Runs may go on until `seconds` after `sent`, which repeats that of `Renew`."""
+    """The lease is renewed until `seconds` after `sent`, which repeats that of `Renew`."""
 
     sent: float
     seconds: float
 
 
 class Restart(Message, tag="Restart"):
-    """The agent starts afresh, unless its configuration is faulty. Its runs go on."""
+    """Restart the agent, unless its configuration is faulty. Its runs continue."""
 
 
 class RunAds(Message, tag="Tenant"):
-    """The ads of a run that the agent named among its `strangers`."""
+    """The ads of a run that the agent asked for in `Advertise.strangers`."""
 
     run: int
     job: Attributes
@@ -102,7 +106,7 @@ class Sleep(Message, tag="Sleep"):
 
 
 class SendWakeUp(Message, tag="SendWakeUp"):
-    """Broadcast a magic packet on the machine's own subnet."""
+    """Broadcast a Wake-on-LAN packet on the machine's own subnet."""
 
     hardware_address: str
 
@@ -113,6 +117,8 @@ Order = RunnerOrder | MachineOrder
 
 
 class Usage(Struct, gc=False):
+    """The resources that a run has used."""
+
     user_cpu: Seconds = 0.0  # seconds
     system_cpu: Seconds = 0.0
     memory_kib: Amount = 0  # peak
@@ -122,12 +128,14 @@ class Usage(Struct, gc=False):
 
 
 class Exit(Struct, gc=False):
+    """A job's exit code, or the signal that killed it."""
+
     number: Small
     by_signal: bool = False
 
 
 class Fault(Struct, gc=False):
-    """Why the job must be held, in its owner's terms."""
+    """The hold code, subcode and reason for a job that must be held."""
 
     code: Small
     subcode: Small
@@ -135,16 +143,22 @@ class Fault(Struct, gc=False):
 
 
 class Transferring(Message, tag="Transferring"):
+    """A transfer of input or output files has started or finished."""
+
     direction: str  # "input" or "output"
     finished: bool
 
 
 class Started(Message, tag="Started"):
+    """The job's process has started."""
+
     scratch: str
     attributes: Attributes = {}  # For the job's ad.
 
 
 class Paused(Message, tag="Paused"):
+    """The job was suspended, or continues."""
+
     paused: bool
     processes: Small = 0
 
@@ -156,12 +170,14 @@ class Checkpointed(Message, tag="Checkpointed"):
 
 
 class Chirped(Message, tag="Chirped"):
+    """The job has set attributes, or written to its event log, through chirp."""
+
     attributes: Attributes = {}
     note: str = ""  # For the event log.
 
 
 class NodeAttach(Message, tag="Calling"):
-    """A node of a parallel job waits at the courier, under `key`, to visit another."""
+    """A node of a parallel job wants to attach to another, and waits at the courier under `key`."""
 
     node: Small
     key: Annotated[str, Meta(max_length=100)]
@@ -177,12 +193,12 @@ class Ended(Message, tag="Ended"):
     staged: bool = False  # The courier holds outputs of this run, to be published.
     left_behind: list[str] = []  # Caches and software that the job made, which are no results.
     notes: list[str] = []  # What its owner should know of its files.
-    room: Annotated[int, Meta(ge=0, le=MOST_AHEAD)] = 0  # For so many runs ahead, in each slot.
+    room: Annotated[int, Meta(ge=0, le=MOST_AHEAD)] = 0  # How many runs a slot may prefetch.
     declined: bool = False  # It was sent ahead, and nothing of it was begun.
 
 
 class GridStatus(Message, tag="Afar"):
-    """How a grid job fares. The manager answers `begins` and `outcome` with an `EditRun`."""
+    """The state of a grid job. The manager answers `begins` and `outcome` with an `EditRun`."""
 
     begins: bool = False  # The job is about to be submitted.
     id: str = ""
@@ -197,8 +213,9 @@ News = GridStatus | Transferring | Started | Paused | Checkpointed | Chirped | N
 
 
 class Report(Message, tag="Report"):
-    """A run's reports are numbered from 1. The runner keeps them until `ForgetRun`, and sends
-    them all again on each new connection; the manager takes each once, in order."""
+    """News of one run. A run's reports are numbered from 1. The runner keeps them until
+    `ForgetRun`, and sends them all again on each new connection; the manager takes each once, in
+    order."""
 
     run: int
     number: int
@@ -207,7 +224,7 @@ class Report(Message, tag="Report"):
 
 
 class Measured(Message, tag="Measured"):
-    """What a run has used so far. One that is lost is not missed."""
+    """What a run has used so far. It is not sent again if it is lost."""
 
     run: int
     usage: Usage
@@ -246,8 +263,8 @@ class Advertise(Message, tag="Advertise"):
     runner: str = ""  # Changes when runs may have been forgotten, as at a reboot.
     slots: list[SlotShape] = []  # With none, the machine is one partitionable slot.
     strangers: list[int] = []  # Runs whose ads its owner's policy needs, since it was restarted.
-    drowsy: bool = False  # It is still obeying `Sleep`.
-    sleepless: bool = False  # It could not obey the last one.
+    drowsy: bool = False  # It is still carrying out `Sleep`.
+    sleepless: bool = False  # The last `Sleep` failed.
 
 
 class Readvertise(Message, tag="Readvertise"):
@@ -258,7 +275,7 @@ class Readvertise(Message, tag="Readvertise"):
 
 
 class Evicting(Message, tag="Evicting"):
-    """The owner's policy has asked a run to end. This is said again after each `Advertise`."""
+    """The owner's policy has asked a run to end. It is sent again after each `Advertise`."""
 
     run: int
     reason: str
@@ -267,10 +284,13 @@ class Evicting(Message, tag="Evicting"):
 
 
 class WantSleep(Message, tag="WantSleep"):
-    """HIBERNATE says so. The manager may have a reason to keep the machine awake."""
+    """Asks whether the machine may sleep, since HIBERNATE is true. The manager may keep it
+    awake."""
 
 
 class Renew(Message, tag="Renew"):
+    """Asks the manager to renew the machine's lease."""
+
     sent: float  # On the worker's clock.
 
 

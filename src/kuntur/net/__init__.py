@@ -1,1 +1,1 @@
-"""Links between daemons."""
+"""Networking between daemons: message links, TLS and ports, and the start of a daemon."""

@@ -14,6 +14,8 @@ SIGNS_CERTIFICATES = x509.KeyUsage(True, False, False, False, False, True, True,
 
 
 class Authority:
+    """Issues the certificates of a pool's hosts, and signs tickets."""
+
     def __init__(self, text: str) -> None:
         """`text` has the key and the certificate, in PEM."""
         key = serialization.load_pem_private_key(text.encode(), None)
@@ -47,7 +49,7 @@ class Authority:
         return _signed(draft, key, self._key)
 
     def seal(self, text: str) -> str:
-        """What only this pool's managers can make of `text`."""
+        """An HMAC of `text`, which only this pool's managers can compute."""
         return hmac.digest(self._secret, text.encode(), "sha256").hex()
 
 

@@ -12,15 +12,17 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine
 
-QUIET_SECONDS = 600  # A stranger dials again and again, and gets one line in this time.
-MOST_STRANGERS = 1000
+QUIET_SECONDS = 600  # A host that keeps failing gets one line in the log in this time.
+MAX_LOGGED_HOSTS = 1000
 RETRY_SECONDS = 1
 GREETINGS_PER_TURN = 16
 
 log = logging.getLogger(__name__)
 
 
-class Strangers:
+class HandshakeFailures:
+    """Logs failed handshakes, once for each host in QUIET_SECONDS."""
+
     def __init__(self) -> None:
         self._hosts: set[str] = set()
         self._since = time.monotonic()
@@ -28,7 +30,7 @@ class Strangers:
     def note(self, host: str, error: OSError) -> None:
         if time.monotonic() > self._since + QUIET_SECONDS:
             self._hosts, self._since = set(), time.monotonic()
-        if host not in self._hosts and len(self._hosts) < MOST_STRANGERS:
+        if host not in self._hosts and len(self._hosts) < MAX_LOGGED_HOSTS:
             self._hosts.add(host)
             log.warning("no TLS handshake with %s: %s", host.removeprefix("::ffff:"), _why(error))
 
@@ -42,14 +44,19 @@ def _why(error: OSError) -> str:
 
 
 class Reception:
-    """Thousands may dial at once, as after a restart. If all handshakes went on side by side, or
-    in the order of arrival, each dialler would give up just before its own was done."""
+    """Starts the handshakes of accepted connections a few at a time, the newest first.
 
-    def __init__(self, greet: Callable[[socket.socket, str], Coroutine[None, None, None]]) -> None:
-        self._greet = greet
+    Thousands may connect at once, as after a restart. If all handshakes ran side by side, or in the
+    order of arrival, each client would time out just before its own was done.
+    """
+
+    def __init__(
+        self, handshake: Callable[[socket.socket, str], Coroutine[None, None, None]]
+    ) -> None:
+        self._handshake = handshake
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[tuple[socket.socket, str]] = deque()
-        self._greetings: set[asyncio.Task[None]] = set()
+        self._handshakes: set[asyncio.Task[None]] = set()
         self._next: asyncio.Handle | None = None
 
     def add(self, connection: socket.socket, host: str) -> None:
@@ -57,19 +64,19 @@ class Reception:
         self._next = self._next or self._loop.call_soon(self._admit)
 
     def _admit(self) -> None:
-        """A few in each turn of the loop, the newest first."""
+        """Start a few handshakes, and drop the oldest connections that have been closed."""
         waiting = self._waiting
         while len(waiting) > GREETINGS_PER_TURN and _has_hung_up(waiting[0][0]):
             waiting.popleft()[0].close()
         for _ in range(min(len(waiting), GREETINGS_PER_TURN)):
-            self._greetings.add(task := self._loop.create_task(self._greet(*waiting.pop())))
-            task.add_done_callback(self._greetings.discard)
+            self._handshakes.add(task := self._loop.create_task(self._handshake(*waiting.pop())))
+            task.add_done_callback(self._handshakes.discard)
         self._next = self._loop.call_soon(self._admit) if waiting else None
 
     def close(self) -> None:
         while self._waiting:
             self._waiting.pop()[0].close()
-        for task in self._greetings:
+        for task in self._handshakes:
             task.cancel()
 
 
@@ -83,19 +90,20 @@ def _has_hung_up(connection: socket.socket) -> bool:
 async def serve_tls(
     listener: socket.socket, context: ssl.SSLContext, protocol: Callable[[], asyncio.Protocol]
 ) -> AsyncIterator[None]:
-    loop, strangers = asyncio.get_running_loop(), Strangers()
+    """Accept TLS connections on `listener` inside this context."""
+    loop, failures = asyncio.get_running_loop(), HandshakeFailures()
 
-    async def greet(connection: socket.socket, host: str) -> None:
+    async def handshake(connection: socket.socket, host: str) -> None:
         try:
             await loop.connect_accepted_socket(protocol, connection, ssl=context)
         except OSError as error:
-            strangers.note(host, error)
+            failures.note(host, error)
 
     def accept() -> None:
         try:
             while True:
                 connection, address = listener.accept()
-                reception.add(connection, address[0])
+                queue.add(connection, address[0])
         except (BlockingIOError, ConnectionAbortedError):
             pass
         except OSError as error:  # Out of descriptors, and the listener stays readable.
@@ -107,7 +115,7 @@ async def serve_tls(
         if listener.fileno() >= 0:
             loop.add_reader(listener, accept)
 
-    with listener, contextlib.closing(Reception(greet)) as reception:
+    with listener, contextlib.closing(Reception(handshake)) as queue:
         listener.setblocking(False)
         watch()
         try:

@@ -1,4 +1,4 @@
-"""Frames in both directions at once, between a user's command and a runner.
+"""A two-way channel of frames between a user's command and a runner, as for condor_ssh_to_job.
 
 It serves both directions from one thread, since a TLS socket may not be shared by two.
 """
@@ -19,6 +19,9 @@ _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class Line:
+    """Sends and receives frames on a non-blocking socket. `send` only queues; `wait` does the
+    I/O."""
+
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         self.is_open = True
@@ -37,7 +40,8 @@ class Line:
     def wait(
         self, reads: list[int], writes: list[int], seconds: float | None, *, listen: bool = True
     ) -> set[int]:
-        """Move bytes, until some came or one of the descriptors is ready. Returns those."""
+        """Wait until the socket or one of the descriptors is ready, and do the socket's I/O.
+        Returns the descriptors that are ready."""
         own, waiter = self._connection.fileno(), poll()
         waiter.register(own, POLLIN * listen | POLLOUT * bool(self._unsent))
         for descriptor in {*reads, *writes}:
@@ -64,6 +68,7 @@ class Line:
             self._unsent.clear()  # What the other end sent before it left is still to be read.
 
     def frames(self) -> Iterator[tuple[int, bytes]]:
+        """Yield the kind and the data of each complete frame that has arrived."""
         while len(self._unread) >= HEAD.size:
             kind, size = HEAD.unpack_from(self._unread)
             if len(self._unread) < (end := HEAD.size + size):
@@ -73,7 +78,8 @@ class Line:
             yield kind, data
 
     def finish(self) -> None:
-        """Send the rest, and let the other end hang up: a reset could cost it the last frames."""
+        """Send the rest, and wait for the other end to close. A reset could lose the last
+        frames."""
         while self.is_open:
             self.wait([], [], None)
             self._unread.clear()

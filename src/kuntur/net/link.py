@@ -40,13 +40,15 @@ log = logging.getLogger(__name__)
 
 
 class _About(msgspec.Struct):
-    """What is read of a message that cannot be read whole."""
+    """The fields that are read from a message that cannot be decoded in full."""
 
     type: str
     run: int = 0
 
 
 class Link(Generic[In]):
+    """One connection between two daemons. `In` is the type of the messages that arrive."""
+
     def __init__(
         self,
         socket: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
@@ -89,7 +91,7 @@ class Link(Generic[In]):
         self.on_bad_message(getattr(message, "run", 0), cause)
 
     def _readable(self, data: bytes) -> list[In]:
-        """A batch without its bad messages, which would come again on each new link."""
+        """Decode a batch without its bad messages, which would come again on each new link."""
         is_dialler = isinstance(self._socket, aiohttp.ClientWebSocketResponse)
         batch: list[In] = []
         for raw in msgspec.msgpack.decode(data, type=list[msgspec.Raw]):
@@ -104,7 +106,7 @@ class Link(Generic[In]):
         return batch
 
     async def batches(self) -> AsyncIterator[list[In]]:
-        """What arrives, until the link closes."""
+        """Yield each batch of messages that arrives, until the link closes."""
         while (frame := await self._socket.receive()).type is aiohttp.WSMsgType.BINARY:
             try:
                 try:
@@ -126,6 +128,7 @@ class Link(Generic[In]):
             log.error("%s refused %r", self.name, frame.extra)
 
     async def refuse(self, what: str) -> None:
+        """Close the link, because the other side sent `what`."""
         log.error("closing the link with %s, which sent %s", self.name, what)
         reason = what.encode("ascii", "replace")[:120]  # As much as a closing frame holds.
         await self._socket.close(code=aiohttp.WSCloseCode.POLICY_VIOLATION, message=reason)
@@ -146,7 +149,8 @@ Serve = Callable[[Link[Any]], Awaitable[None]]
 
 
 def _frames(batch: list[object], drop: Callable[[object, Exception], None]) -> Iterator[bytes]:
-    """Many users share a link, so neither a backlog nor one bad message may stop it."""
+    """Encode a batch as frames of limited size, without the messages that cannot be encoded. Many
+    users share a link, so neither a backlog nor one bad message may stop it."""
     try:
         frame = _encoded(batch)
     except Exception as error:
@@ -165,34 +169,37 @@ def _encoded(batch: list[object]) -> bytes:
     try:
         return msgspec.msgpack.encode(batch)
     except (UnicodeError, OverflowError):
-        return msgspec.msgpack.encode(_fitted(msgspec.to_builtins(batch, builtin_types=[bytes])))
+        return msgspec.msgpack.encode(_encodable(msgspec.to_builtins(batch, builtin_types=[bytes])))
 
 
-def _fitted(item: object) -> object:
-    """With what msgpack cannot hold, such as a file's name that is not UTF-8, made to fit."""
+def _encodable(item: object) -> object:
+    """Replace the values that msgpack cannot hold, such as a file name that is not UTF-8."""
     match item:
         case str():
             return item.encode(errors="replace").decode()
         case int() if item.bit_length() > 63:
             return (1 << 63) - 1 if item > 0 else -(1 << 63)
         case list() | tuple():
-            return list(map(_fitted, item))
+            return list(map(_encodable, item))
         case dict():
-            return {_fitted(key): _fitted(value) for key, value in item.items()}
+            return {_encodable(key): _encodable(value) for key, value in item.items()}
     return item
 
 
 def request_key(request: web.Request) -> str:
-    """The same for each attempt at a request, and fit for the store whatever the caller sent."""
+    """A hash of the Idempotency-Key header. It is the same for each attempt at a request, and safe
+    to store whatever the caller sent."""
     given = os.fsencode(request.headers.get("Idempotency-Key", "")) or os.urandom(16)
     return hashlib.sha256(given).hexdigest()[:32]
 
 
 def greeting() -> dict[str, str]:
+    """The header that tells a listener which protocols this release speaks."""
     return {SPEAKS: f"{OLDEST_PROTOCOL} {PROTOCOL} {__version__}"}
 
 
 def agreed_protocol(theirs: str) -> int:
+    """The newest protocol that both sides speak. Raises KunturError if there is none."""
     oldest, newest, release = [*theirs.split(), "", "", ""][:3]
     if oldest.isdecimal() and newest.isdecimal():
         best = min(int(newest[:9]), PROTOCOL)
@@ -200,12 +207,13 @@ def agreed_protocol(theirs: str) -> int:
             return best
     cause = (
         f"Kuntur {release[:40]} speaks protocols {oldest[:9]} to {newest[:9]}, and Kuntur "
-        f"{__version__}, which it dialled, {OLDEST_PROTOCOL} to {PROTOCOL}"
+        f"{__version__}, which it connected to, {OLDEST_PROTOCOL} to {PROTOCOL}"
     )
     raise KunturError(cause, "upgrade the older of the two, and run `kuntur up -restart` there")
 
 
 def refusal(status: int, cause: str, fix: str) -> web.Response:
+    """An error response in the API's format."""
     text = json.dumps({"cause": cause, "fix": fix})
     return web.json_response(text=text, status=status, headers={REFUSAL: text})
 
@@ -224,6 +232,7 @@ async def explain_bugs(request: web.Request, handler: Handler) -> web.StreamResp
 
 
 def refusal_in(error: BaseException) -> KunturError | None:
+    """The error with which the other side refused a WebSocket, if it did."""
     if isinstance(error, aiohttp.WSServerHandshakeError) and REFUSAL in (error.headers or ()):
         assert error.headers
         return KunturError(**json.loads(error.headers[REFUSAL]))
@@ -253,7 +262,7 @@ async def dial(path: str, incoming: Any, serve: Serve) -> None:
 async def accept(
     request: web.Request, incoming: Any, serve: Serve, name: str = "", most: int = MAX_BATCH_BYTES
 ) -> web.WebSocketResponse:
-    """`name` is that of the host that has dialled, or empty over a Unix socket."""
+    """Serve a request as a link. `name` is the connecting host's, or empty over a Unix socket."""
     protocol = agreed_protocol(request.headers.get(SPEAKS, ""))
     heartbeat = LISTENER_SILENCE_SECONDS if name else None
     socket = web.WebSocketResponse(
@@ -285,7 +294,7 @@ def listen(
 
 
 def unix_listener(path: str, *, public: bool) -> socket.socket:
-    """Whoever serves a `public` socket must look at who has connected."""
+    """Listen on a Unix socket. The server of a `public` one must check who has connected."""
     return peers.listener(path, public=public)
 
 

@@ -1,4 +1,4 @@
-"""Opens a port."""
+"""Opens the TCP ports on which daemons listen, and checks the settings for them."""
 
 import ipaddress
 import os
@@ -19,7 +19,7 @@ BACKLOG = 4096
 
 
 def listener(address: str, config: Config) -> socket.socket:
-    """`address` is what others dial. A pool on loopback stays on loopback."""
+    """Listen on the port of `address`, to which others connect. A loopback pool stays there."""
     host, port = split_address(address)
     interface = _interface(host, config) or (host if _is_loopback(host) else "")
     both = not interface and socket.has_dualstack_ipv6()
@@ -58,22 +58,22 @@ def _interface(host: str, config: Config) -> str:
     that others dial, or else the one that most hosts can reach."""
     if not (patterns := config[NETWORK_INTERFACE]):
         return ""
-    cards = {
-        card: [one.address for one in found if one.family in (socket.AF_INET, socket.AF_INET6)]
-        for card, found in psutil.net_if_addrs().items()
+    interfaces = {
+        device: [one.address for one in found if one.family in (socket.AF_INET, socket.AF_INET6)]
+        for device, found in psutil.net_if_addrs().items()
     }
     matching = [pattern for pattern in patterns if _is_address(pattern) and _is_own(pattern)]
     matching += [
         address
-        for card, addresses in cards.items()
+        for device, addresses in interfaces.items()
         for address in addresses
-        if any(fnmatchcase(name, one) for name in (card.lower(), address) for one in patterns)
+        if any(fnmatchcase(name, one) for name in (device.lower(), address) for one in patterns)
     ]
     if not matching:
-        known = "; ".join(f"{card} {' '.join(own)}" for card, own in cards.items() if own)
+        known = "; ".join(f"{device} {' '.join(own)}" for device, own in interfaces.items() if own)
         raise KunturError(
-            f"NETWORK_INTERFACE: no card of this host matches {excerpt(', '.join(patterns))}",
-            f"name a card or an address of these, or remove the line: {known}",
+            f"NETWORK_INTERFACE: no interface of this host matches {excerpt(', '.join(patterns))}",
+            f"name one of these interfaces or addresses, or remove the line: {known}",
             config.where(NETWORK_INTERFACE.name),
         )
     dialled = _resolved(host) if len(set(matching)) > 1 else set()
@@ -101,7 +101,7 @@ def _is_address(text: str) -> bool:
 
 
 def _is_own(host: str) -> bool:
-    """Whether a port can be opened there."""
+    """Whether `host` is an address of this host, on which a port can be opened."""
     try:
         with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
             probe.bind((host, 0))
@@ -111,6 +111,7 @@ def _is_own(host: str) -> bool:
 
 
 def plain_listener(host: str, port: int, fix: str) -> socket.socket:
+    """Listen on exactly this host and port. `fix` is the advice if that fails."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family)

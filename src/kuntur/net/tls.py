@@ -23,7 +23,7 @@ def pin(certificate: str) -> str:
 
 
 def trusting(authority: str) -> ssl.SSLContext:
-    """For a client that trusts the pool's authority, and no other."""
+    """A context for a client that trusts the pool's authority, and no other."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.load_verify_locations(cadata=authority)
@@ -31,6 +31,7 @@ def trusting(authority: str) -> ssl.SSLContext:
 
 
 def serving() -> ssl.SSLContext:
+    """A context for a server. `present` gives it a certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.num_tickets = 0
@@ -38,7 +39,7 @@ def serving() -> ssl.SSLContext:
 
 
 def present(context: ssl.SSLContext, key_and_certificate: str) -> None:
-    """From the next connection on. The key never touches a disk."""
+    """Use this certificate from the next connection on. The key is never written to a disk."""
     from kuntur.host.linux.secrets import in_memory
 
     with in_memory(key_and_certificate) as path:
@@ -46,6 +47,7 @@ def present(context: ssl.SSLContext, key_and_certificate: str) -> None:
 
 
 def is_untimely(error: ssl.SSLCertVerificationError) -> bool:
+    """Whether a certificate was refused because it has expired or is not valid yet."""
     return "expired" in error.verify_message or "not yet valid" in error.verify_message
 
 

@@ -20,11 +20,14 @@ SIGNATURE = b"SQLite format 3\0"
 
 
 class Tally(NamedTuple):
+    """How many clusters are in a store's queue, and how many jobs are in its history."""
+
     clusters: int  # In the queue.
     history: int
 
 
 def back_up(home: Home, url: str, path: str) -> Tally:
+    """Copy the store to the file `path`. The manager may be running."""
     with contextlib.ExitStack() as stack:
         with places.as_manager(home):
             source = stack.enter_context(contextlib.closing(_existing(home, url)))
@@ -52,7 +55,8 @@ def _existing(home: Home, url: str) -> Database:
 
 
 def restore(home: Home, url: str, backup: str | None, *, force: bool) -> Tally:
-    """With no backup, the new store is empty. The caller keeps this host's manager stopped."""
+    """Replace the store with a backup, or with an empty one if `backup` is None. The caller keeps
+    this host's manager stopped."""
     path = home.path(places.FILE)
     opened = contextlib.nullcontext() if backup is None else _open_backup(backup)
     with opened as file, places.as_manager(home), _draft_beside(path) as draft:
@@ -66,10 +70,10 @@ def restore(home: Home, url: str, backup: str | None, *, force: bool) -> Tally:
             migrate.prepare(source)
             if url:
                 with contextlib.closing(places.connect(home, url)) as target:
-                    _make_room(target, force=force)
+                    _prepare_target(target, force=force)
                     _skip_numbers(home, source, target)
                     return _copy(source, target)
-            _succeed_file(home, source, force=force)
+            _take_over_from_file(home, source, force=force)
             tally = _tally(source)
         _set_aside(path, home.path(REPLACED))
         _put_in_place(draft, path)
@@ -94,19 +98,20 @@ def _is_sound(path: str) -> bool:
     return False
 
 
-def _succeed_file(home: Home, source: Database, *, force: bool) -> None:
-    """The old store may be missing, emptied or damaged, which is what backups are for."""
+def _take_over_from_file(home: Home, source: Database, *, force: bool) -> None:
+    """Carry the old SQLite store's counters over to `source`. The old store may be missing, emptied
+    or damaged, which is what backups are for."""
     path = home.path(places.FILE)
     if os.path.exists(path) and os.path.getsize(path):  # Opening an emptied one deletes its log.
         with contextlib.suppress(StoreError), contextlib.closing(SQLite(path, create=False)) as old:
-            _make_room(old, force=force)
+            _prepare_target(old, force=force)
             _skip_numbers(home, source, old)
             return
     _skip_numbers(home, source, None)
 
 
 def move(home: Home, url: str, *, force: bool) -> Tally:
-    """From this host's file to PostgreSQL. The caller keeps this host's manager stopped."""
+    """Move the store from SQLite to PostgreSQL. The caller keeps this host's manager stopped."""
     path = home.path(places.FILE)
     with (
         places.as_manager(home),
@@ -114,7 +119,7 @@ def move(home: Home, url: str, *, force: bool) -> Tally:
         contextlib.closing(places.postgres(url)) as target,
     ):
         migrate.prepare(source)
-        _make_room(target, force=force)
+        _prepare_target(target, force=force)
         tally = _copy(source, target)
     _set_aside(path, home.path(places.MOVED))
     return tally
@@ -129,10 +134,11 @@ def check_move(home: Home, url: str, *, force: bool) -> None:
         raise KunturError(f"there is nothing to move: {path} does not exist")
     loss.check_file(home)
     with places.as_manager(home), contextlib.closing(places.postgres(url)) as target:
-        _make_room(target, force=force)
+        _prepare_target(target, force=force)
 
 
-def _make_room(target: Database, *, force: bool) -> None:
+def _prepare_target(target: Database, *, force: bool) -> None:
+    """Lock a database that is to be overwritten. Without `force`, refuse one that has a pool."""
     if not target.take_charge():
         fix = "stop every manager that uses it, the standby ones first"
         raise KunturError(f"a manager is using {target.name}", fix)
@@ -143,18 +149,19 @@ def _make_room(target: Database, *, force: bool) -> None:
 
 
 def _skip_numbers(home: Home, restored: Database, old: Database | None) -> None:
-    """Logs, workers and couriers remember numbers that were given out after the backup."""
+    """Advance a restored store's counters. Logs, workers and couriers remember ids that were given
+    out after the backup."""
     counters = "SELECT last_cluster, last_run, last_errand FROM pool"
-    [[cluster, run, errand]] = restored.read(counters)
+    [[cluster, run, task]] = restored.read(counters)
     cluster = max(cluster, loss.last_cluster(home) or 0)
     used = old.read(f"{counters} WHERE epoch > 0") if old else []  # A new one knows no numbers.
-    known, old_run, old_errand = used[0] if used else (-1, 0, 0)
-    beyond = int(time.time() * 1000)  # No pool keeps up a thousand runs or errands a second.
+    known, old_run, old_task = used[0] if used else (-1, 0, 0)
+    beyond = int(time.time() * 1000)  # No pool keeps up a thousand runs or tasks a second.
     restored.write(
         "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ?",
         known if known >= cluster else cluster + SKIPPED_CLUSTERS,
         max(run, old_run, beyond),
-        max(errand, old_errand, beyond),
+        max(task, old_task, beyond),
     )
 
 
@@ -182,12 +189,12 @@ def _tally(database: Database, format: int = migrate.FORMAT) -> Tally:
 
 @contextlib.contextmanager
 def _draft_beside(path: str) -> Iterator[str]:
-    """A private file: a store has jobs' environments and the pool's secrets."""
-    folder = os.path.dirname(os.path.abspath(path))
+    """A temporary file next to `path`. It is private: a store has environments and secrets."""
+    directory = os.path.dirname(os.path.abspath(path))
     try:
-        drafts = tempfile.TemporaryDirectory(prefix=".kuntur-", dir=folder)
+        drafts = tempfile.TemporaryDirectory(prefix=".kuntur-", dir=directory)
     except OSError as error:
-        raise KunturError(f"cannot write in {folder}: {error.strerror}") from None
+        raise KunturError(f"cannot write in {directory}: {error.strerror}") from None
     with drafts:
         draft = os.path.join(drafts.name, "draft")
         os.close(os.open(draft, os.O_CREAT, 0o600))
@@ -201,7 +208,8 @@ def _put_in_place(draft: str, path: str) -> None:
 
 
 def _set_aside(path: str, aside: str) -> None:
-    """SQLite's log goes with its file, or it would be applied to the next one of that name."""
+    """Rename a store together with its write-ahead log, which SQLite would otherwise apply to the
+    next file of that name."""
     ours = [suffix for suffix in ("-wal", "-shm", "") if os.path.exists(path + suffix)]
     for suffix in ("-wal", "-shm") if ours else ():
         with contextlib.suppress(FileNotFoundError):

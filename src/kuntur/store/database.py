@@ -1,4 +1,4 @@
-"""What the store needs of SQLite and of PostgreSQL."""
+"""The interface that the store needs from SQLite and from PostgreSQL."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -10,7 +10,7 @@ Row = Sequence[Any]
 
 
 class StoreError(KunturError):
-    """It may pass, as when the disk is full."""
+    """A database operation failed. The cause may be temporary, such as a full disk."""
 
 
 class LostError(StoreError):
@@ -18,17 +18,18 @@ class LostError(StoreError):
 
 
 class Database(Protocol):
-    """A statement marks its parameters with `?`. Every failure is a StoreError."""
+    """A connection to a database. A statement marks its parameters with `?`. Every failure is a
+    StoreError."""
 
     name: str  # For messages. It holds no secret.
     dialect: str  # SQLAlchemy's.
     begin: str  # The statement that begins a transaction that writes.
 
     def connect(self) -> Any:
-        """One more of the driver's own connections."""
+        """Open another connection of the underlying driver."""
 
     def failures(self) -> AbstractContextManager[None]:
-        """Turns the driver's errors into ours."""
+        """A context that turns the driver's errors into StoreError."""
 
     def take_charge(self) -> bool:
         """Keep other managers out until `close`. False if one of them is in charge."""
@@ -39,7 +40,7 @@ class Database(Protocol):
     def transaction(self) -> AbstractContextManager[None]: ...
 
     def snapshot(self) -> AbstractContextManager[None]:
-        """All reads inside see one moment, and delay no writer."""
+        """A context in which all reads see the same moment, and delay no writer."""
 
     def tables(self) -> set[str]: ...
 

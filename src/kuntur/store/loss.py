@@ -1,4 +1,4 @@
-"""Tells a store that was emptied or deleted from that of a new pool.
+"""Detects a store that was emptied or deleted, which would otherwise look like a new pool's.
 
 A file in the pool's directory says that the pool has had a store. Taking an emptied one for new
 would hide the loss, and give out job ids that logs and the spool still use.
@@ -28,13 +28,15 @@ def last_cluster(home: Home) -> int | None:
 
 
 def mark(home: Home, cluster: int) -> None:
+    """Record that the pool has a store, and its last cluster id."""
     if last_cluster(home) != cluster:
         with contextlib.suppress(OSError):  # A full disk must not keep the manager from starting.
             Path(home.path(MARKER)).write_text(f"{cluster}\n")
 
 
 def check_file(home: Home) -> None:
-    """Call it before SQLite opens the file, which would make a new one and delete its log."""
+    """Raise KunturError if the SQLite file was emptied or deleted. Call it before SQLite opens the
+    file, which would create a new one and delete its log."""
     path = home.path(places.FILE)
     if os.path.exists(path):
         if not os.path.getsize(path):
@@ -45,6 +47,7 @@ def check_file(home: Home) -> None:
 
 
 def check(home: Home, database: Database) -> None:
+    """Raise KunturError if the database is empty although the pool has run before."""
     is_empty = not format_of(database) or not database.read("SELECT 1 FROM pool")
     if is_empty and last_cluster(home) is not None:
         fix = f"check DATABASE_URL if it is set; or else {FIX}"

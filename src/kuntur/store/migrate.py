@@ -1,4 +1,4 @@
-"""Brings a store to today's format.
+"""Migrates a store to the current format.
 
 To change the format: add a file to migrations/versions, change schema.sql to match, raise FORMAT,
 and add a dump of the new format to tests/store/formats.
@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 
 
 def format_of(database: Database) -> int:
-    """0 if it is empty."""
+    """The format number of a store, or 0 if the database is empty."""
     tables = database.tables()
     if not tables:
         return 0
@@ -35,7 +35,8 @@ def format_of(database: Database) -> int:
 
 
 def prepare(database: Database) -> None:
-    """Each change is one transaction, so a crash leaves the store as it was."""
+    """Create or migrate the schema. It is one transaction, so a crash leaves the store as it
+    was."""
     found = format_of(database)
     if not found and isinstance(database, SQLite):
         stamp = f"INSERT INTO alembic_version VALUES ('{FORMAT}');"
@@ -45,6 +46,7 @@ def prepare(database: Database) -> None:
 
 
 def upgrade(database: Database, to: str = "head") -> None:
+    """Run Alembic's migrations, up to the format `to`."""
     logging.getLogger("alembic").setLevel(logging.WARNING)
     # These take half a second to import, which only the first start of a new release should pay.
     import sqlalchemy as sa

@@ -15,7 +15,8 @@ MOVED = "queue.moved.sqlite"  # What FILE is renamed to, once PostgreSQL has its
 
 
 def connect(home: Home, url: str) -> Database:
-    """It refuses a setting that would hide the pool's jobs behind an empty queue."""
+    """Open the pool's store. A DATABASE_URL that would hide its jobs behind an empty queue is
+    refused."""
     path = home.path(FILE)
     if url and os.path.exists(path):
         fix = "run `kuntur move_database`, or unset it; or delete that file and lose its jobs"
@@ -37,8 +38,9 @@ def postgres(url: str) -> Database:
 
 @contextlib.contextmanager
 def as_manager(home: Home) -> Iterator[None]:
-    """On a shared host root gives the commands, but the store and its password are the service
-    account's: root must leave no file there that the manager cannot open."""
+    """Act as the manager's account inside this context. On a shared host root gives the commands,
+    but the store and its password are the service account's: root must leave no file there that the
+    manager cannot open."""
     if not home.is_shared or os.geteuid():
         yield
         return

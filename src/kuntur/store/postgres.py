@@ -34,14 +34,16 @@ SESSION = """
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') = 'off'
 """
-# A manager that froze in mid-transaction would hold its rows for good.
-END_THE_LAST = """
+# A manager that froze in mid-transaction would hold its rows forever.
+END_PREVIOUS_LEADER = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE application_name = ? AND datname = current_database() AND usename = current_user
 """
 
 
 class Postgres:
+    """A `Database` in PostgreSQL."""
+
     dialect = "postgresql+psycopg://"
     begin = "BEGIN"
 
@@ -55,7 +57,7 @@ class Postgres:
         self._options["client_encoding"] = "UTF8"
         self._lock: _Lock | None = None
         self._connection = self.connect()
-        if problem := self._unfit():
+        if problem := self._unsupported():
             self.close()
             raise problem
         with self.failures():
@@ -68,7 +70,8 @@ class Postgres:
             fix = "check DATABASE_URL and that the server runs; a password goes in ~/.pgpass"
             raise LostError(f"cannot reach {self.name}: {_one_line(error)}", fix) from error
 
-    def _unfit(self) -> KunturError | None:
+    def _unsupported(self) -> KunturError | None:
+        """The error for a server whose version or encoding Kuntur cannot use, if any."""
         info = self._connection.info
         if (version := info.server_version // 10_000) < OLDEST_VERSION:
             fix = f"use PostgreSQL {OLDEST_VERSION} or later"
@@ -86,20 +89,21 @@ class Postgres:
             cause = f"the store {self.name} failed: {_one_line(error)}"
             if self._connection.closed:
                 raise LostError(cause, "try again when the database is back") from error
-            fix = "check that the server has room, and that this role owns the database"
+            fix = "check that the server has free disk space, and that this role owns the database"
             raise StoreError(cause, fix) from error
 
     def take_charge(self) -> bool:
+        """Try to become the leader: take the advisory lock, and end the last leader's session."""
         self._lock = self._lock or _Lock(self.connect())
         if not self._lock.take():
             return False
-        self.read(END_THE_LAST, IN_CHARGE)
+        self.read(END_PREVIOUS_LEADER, IN_CHARGE)
         self.read("SELECT set_config('application_name', ?, false)", IN_CHARGE)
         return True
 
     def check(self) -> None:
         if self._connection.closed or (self._lock and uptime() > self._lock.held_until):
-            cause = f"the manager has lost its hold on {self.name}"
+            cause = f"the manager has lost its lock on {self.name}"
             raise LostError(cause, "try again when the database is back")
 
     @contextlib.contextmanager
@@ -119,15 +123,17 @@ class Postgres:
 
     def read(self, query: str, *parameters: int | str) -> list[Any]:
         with self.failures():
-            return self._connection.execute(_marked(query), parameters, binary=True).fetchall()
+            return self._connection.execute(
+                _with_placeholders(query), parameters, binary=True
+            ).fetchall()
 
     def write(self, statement: str, *parameters: int | str) -> int:
         with self.failures():
-            return self._connection.execute(_marked(statement), parameters).rowcount
+            return self._connection.execute(_with_placeholders(statement), parameters).rowcount
 
     def write_many(self, statement: str, rows: Sequence[Row]) -> None:
         with self.failures(), self._connection.cursor() as cursor:
-            cursor.executemany(_marked(statement), rows)
+            cursor.executemany(_with_placeholders(statement), rows)
 
     def stream(self, table: str) -> Iterator[Row]:
         with self.failures(), self._connection.cursor(table, binary=True) as cursor:
@@ -146,14 +152,17 @@ class Postgres:
 
 
 class _Lock:
-    """It has a session and a thread of its own, so that a manager that is merely busy keeps it,
-    and one that is frozen or cut off loses it."""
+    """The advisory lock that elects the leader among the managers.
+
+    It has its own session and heartbeat thread, so that a manager that is only busy keeps it, and
+    one that is frozen or cut off loses it.
+    """
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.held_until = 0.0
         self._connection = connection
         self._released = threading.Event()
-        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heartbeat = threading.Thread(target=self._beat, daemon=True)
 
     def take(self) -> bool:
         sent = uptime()
@@ -166,7 +175,7 @@ class _Lock:
             raise LostError(f"cannot ask for the pool's lock: {_one_line(error)}") from error
         if taken:
             self.held_until = sent + SILENCE_SECONDS
-            self._heart.start()
+            self._heartbeat.start()
         return bool(taken)
 
     def _beat(self) -> None:
@@ -181,13 +190,13 @@ class _Lock:
 
     def release(self) -> None:
         self._released.set()
-        if self._heart.is_alive():
-            self._heart.join(HEARTBEAT_SECONDS)  # It may be waiting for a host that has gone.
+        if self._heartbeat.is_alive():
+            self._heartbeat.join(HEARTBEAT_SECONDS)  # It may be waiting for a host that has gone.
         else:
             self._connection.close()
 
 
-def _marked(statement: str) -> str:
+def _with_placeholders(statement: str) -> str:
     return statement.replace("?", "%s")
 
 

@@ -20,7 +20,7 @@ RUN = 4  # Its place in an encoded JobRecord.
 def job(
     decode: Callable[[bytes], JobRecord], data: bytes, cluster: int, proc: int, count: int
 ) -> JobRecord:
-    """The record without its run, if the rest can be read. Otherwise, the jobs as submitted."""
+    """Recover a job's record: without its run if the rest can be read, or else as submitted."""
     with suppress(*UNREADABLE):
         fields = msgpack.decode(data, type=list[Raw])
         return decode(msgpack.encode([*fields[:RUN], NIL, *fields[RUN + 1 :]]))
@@ -28,6 +28,7 @@ def job(
 
 
 def cluster_record(id: int, description: Description | None) -> ClusterRecord:
+    """A replacement for a cluster's unreadable record."""
     if not description:
         return ClusterRecord(id, "", closed=True)
     owner = str(load(description.given["Owner"]))
@@ -35,7 +36,7 @@ def cluster_record(id: int, description: Description | None) -> ClusterRecord:
 
 
 def description(record: ClusterRecord) -> Description:
-    """Enough to list and remove the jobs that have been materialized."""
+    """A replacement for an unreadable description, enough to list and remove materialized jobs."""
     given = {"ClusterId": str(record.id), "Owner": quote(record.owner), DAMAGE: "true"}
     given |= {"ScheddName": '"unknown"', "QDate": "0"}
     count = max(record.made, 1)

@@ -10,18 +10,20 @@ from urllib.parse import quote
 from kuntur.host import disk_space
 from kuntur.store.database import Row, StoreError
 
-# The write-ahead log has this room for good. So some hundreds of commits succeed on a full disk,
+# The write-ahead log always has this space. So some hundreds of commits succeed on a full disk,
 # among them the removal of the job that has filled it.
 RESERVE_BYTES = 16 << 20
 
 
 class SQLite:
+    """A `Database` in an SQLite file."""
+
     dialect = "sqlite://"
     begin = "BEGIN IMMEDIATE"
 
     def __init__(self, path: str, *, durable: bool = True, create: bool = True) -> None:
         """Without `create` the file must exist, and opening it changes nothing in it."""
-        self.name, self._folder = path, os.path.dirname(os.path.abspath(path))
+        self.name, self._directory = path, os.path.dirname(os.path.abspath(path))
         self._uri = f"file:{quote(os.fsencode(path))}?mode={'rwc' if create else 'rw'}"
         with self.failures(), contextlib.ExitStack() as undo:
             self._connection = self.connect()
@@ -39,20 +41,21 @@ class SQLite:
         try:
             yield
         except sqlite3.Error as error:
-            fix = "check that its disk has room and can be written"
+            fix = "check that its disk has free space and can be written to"
             if type(error) is sqlite3.DatabaseError:  # Its subclasses are the faults that can pass.
-                fix = "`kuntur restore` a sound backup, or run `kuntur restore -empty`"
+                fix = "`kuntur restore` an undamaged backup, or run `kuntur restore -empty`"
             why: object = error
             # SQLite calls a quota, or no room for its index of the log, an I/O error.
-            if isinstance(error, sqlite3.OperationalError) and disk_space.is_full(self._folder):
+            if isinstance(error, sqlite3.OperationalError) and disk_space.is_full(self._directory):
                 why, fix = "its disk is full", disk_space.MAKE_ROOM
             raise StoreError(f"the store {self.name} failed: {why}", fix) from error
 
     def take_charge(self) -> bool:
+        """Reserve disk space for the write-ahead log. No other manager can use the file."""
         self.read(f"PRAGMA journal_size_limit = {RESERVE_BYTES}")
         self.tables()  # The first read makes the log. It bears no lock that closing it would drop.
         with contextlib.suppress(OSError), open(f"{self.name}-wal", "r+b") as log:
-            if disk_space.free_bytes(self._folder) > 2 * RESERVE_BYTES:
+            if disk_space.free_bytes(self._directory) > 2 * RESERVE_BYTES:
                 os.posix_fallocate(log.fileno(), 0, RESERVE_BYTES)
         return True
 

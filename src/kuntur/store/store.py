@@ -33,7 +33,7 @@ _encoder = msgpack.Encoder(enc_hook=lambda item: msgpack.Ext(EXPRESSION, unparse
 
 
 def _encode(record: object, about: object = None) -> bytes:
-    """It is a function so that the traceback of a failure shows whose record it was."""
+    """Encode a record. It is a function so that a traceback shows whose record failed."""
     return _encoder.encode(record)
 
 
@@ -43,7 +43,7 @@ def _decoder(kind: type[T]) -> msgpack.Decoder[T]:
 
 _job, _cluster = _decoder(JobRecord).decode, _decoder(ClusterRecord).decode
 _name = json.Decoder(str).decode
-_description, _errand = _decoder(Description).decode, _decoder(CourierTask).decode
+_description, _task = _decoder(Description).decode, _decoder(CourierTask).decode
 
 WRITES = {
     "describe": "INSERT INTO descriptions VALUES (?, ?)",
@@ -55,11 +55,11 @@ WRITES = {
     "drop_jobs": "DELETE FROM jobs WHERE cluster = ? AND proc >= ? AND proc < ?",
     "drop_covered": """DELETE FROM stretches
         WHERE cluster = ? AND proc >= ? AND proc < ? AND proc + count <= ?""",
-    "save_stretch": "INSERT INTO stretches VALUES (?, ?, ?, ?, ?)",
-    "drop_stretches": "DELETE FROM stretches WHERE cluster = ?",
+    "save_range": "INSERT INTO stretches VALUES (?, ?, ?, ?, ?)",
+    "drop_ranges": "DELETE FROM stretches WHERE cluster = ?",
     "archive": "INSERT INTO history VALUES (?, ?, ?, ?, ?)",
     "post": "INSERT INTO outbox VALUES (?, ?, ?)",
-    "drop_errand": "DELETE FROM outbox WHERE id = ?",
+    "drop_task": "DELETE FROM outbox WHERE id = ?",
     "answer": "INSERT INTO answers VALUES (?, ?, ?)",
     "drop_answers": "DELETE FROM answers WHERE time < ?",
     "save_entry": """INSERT INTO ledger VALUES (?, ?, ?, ?)
@@ -70,14 +70,15 @@ COUNT = "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ? WHERE e
 
 
 class Store:
-    """Opening it deposes the manager before. The caller has taken charge of `database`."""
+    """The pool's queue and history in a database. Opening it starts a new epoch, in which the
+    previous manager can no longer commit. The caller has taken charge of `database`."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._read = database, database.read
         prepare(database)
         with database.transaction():
             self.check()  # Or a manager that stalled since it took charge would depose the next.
-            # A courier may remember the errands of a store that was here before this new one.
+            # A courier may remember the tasks of a store that was here before this new one.
             now = int(time.time() * 1000)
             database.write("UPDATE pool SET last_errand = ? WHERE epoch = 0", now)
             database.write("UPDATE pool SET epoch = epoch + 1")
@@ -89,13 +90,14 @@ class Store:
         self._counters = Counters(*counters)
         last = self._read("SELECT id + count FROM history ORDER BY id DESC LIMIT 1")
         self._position: int = last[0][0] if last else 1  # That of the next job to finish.
-        [[self._stretch]] = self._read("SELECT coalesce(max(id), 0) + 1 FROM stretches")
+        [[self._range_id]] = self._read("SELECT coalesce(max(id), 0) + 1 FROM stretches")
 
     def check(self) -> None:
         self._database.check()
 
     @contextlib.contextmanager
     def _transaction(self, counters: Counters) -> Iterator[None]:
+        """A transaction that saves the counters, and fails if another manager has taken over."""
         with self._database.transaction():
             numbers = (counters.cluster, counters.run, counters.errand, self._epoch)
             if self._database.write(COUNT, *numbers) != 1:
@@ -106,7 +108,7 @@ class Store:
     def commit(self, changes: Changes, now: float) -> bool:
         """Put the changes on the disk. False if there were none. After a failure, `load` again."""
         self.check()  # Even with nothing to write: only the manager in charge may renew a lease.
-        rows = _rows(changes, int(now)) | _job_rows(changes, self._position, self._stretch)
+        rows = _rows(changes, int(now)) | _job_rows(changes, self._position, self._range_id)
         if not changes.counters and not any(rows.values()):
             return False
         with self._transaction(changes.counters or self._counters):
@@ -114,7 +116,7 @@ class Store:
                 if parameters:
                     self._database.write_many(WRITES[name], parameters)
         self._position += sum(job.count for job in changes.finished_jobs)
-        self._stretch += len(rows["save_stretch"])
+        self._range_id += len(rows["save_range"])
         return True
 
     def trim(self, before: float) -> bool:
@@ -125,21 +127,23 @@ class Store:
         oldest = f"SELECT id FROM clusters WHERE ended < ? ORDER BY ended LIMIT {TRIM_CLUSTERS}"
         if not (ids := [id for (id,) in self._read(oldest, int(before))]):
             return False
-        room = TRIM_JOBS
+        budget = TRIM_JOBS
         with self._transaction(self._counters):
             for id in ids:
                 jobs = "SELECT id FROM history WHERE cluster = ? LIMIT ?"
-                room -= self._database.write(f"DELETE FROM history WHERE id IN ({jobs})", id, room)
-                if not room:
+                budget -= self._database.write(
+                    f"DELETE FROM history WHERE id IN ({jobs})", id, budget
+                )
+                if not budget:
                     break
                 for table in ("clusters", "descriptions"):
                     self._database.write(f"DELETE FROM {table} WHERE id = ?", id)
         return True
 
     def load(self) -> Snapshot:
-        """Its jobs are read as they are asked for, which must be before the next commit."""
+        """Read the queue. Its jobs are read lazily, which must happen before the next commit."""
         self._read_counters()
-        errands = self._read("SELECT owner, data FROM outbox ORDER BY id")
+        tasks = self._read("SELECT owner, data FROM outbox ORDER BY id")
         entries = self._read("SELECT kind, name, body FROM ledger")
         damage: Damage = {}
         clusters = self._clusters(damage, "ended IS NULL")
@@ -149,7 +153,7 @@ class Store:
             clusters,
             (row for row in self._changed_jobs(damage) if row.cluster in known),
             (row for row in self._finished() if row[0] in known),
-            [(owner, one) for owner, data in errands if (one := _if_readable(_errand, data))],
+            [(owner, one) for owner, data in tasks if (one := _if_readable(_task, data))],
             sorted(
                 (kind, name, body)
                 for kind, text, body in entries
@@ -159,7 +163,8 @@ class Store:
         )
 
     def _changed_jobs(self, damage: Damage) -> Iterator[JobRecord]:
-        """Few at a time: memory that a million rows have passed through is never given back."""
+        """Yield the job records, reading few at a time. Memory that a million rows have passed
+        through is never given back."""
         query = "SELECT id, cluster, proc, count, data FROM stretches WHERE id > ? ORDER BY id"
         rows: list[Any] = [(0, 0)]
         while rows := self._read(f"{query} LIMIT {STRETCHES_PER_READ}", rows[-1][0]):
@@ -172,6 +177,7 @@ class Store:
             yield from (_queued_job(damage, *row) for row in rows)
 
     def _finished(self) -> Iterator[tuple[int, Iterable[int]]]:
+        """Yield the procs that are in history, for each cluster that is still in the queue."""
         live = "cluster IN (SELECT id FROM clusters WHERE ended IS NULL)"
         query = f"SELECT cluster, proc, count FROM history WHERE count > 1 AND {live}"
         yield from ((id, range(proc, proc + count)) for id, proc, count in self._read(query))
@@ -238,7 +244,7 @@ class Store:
         return found
 
     def answer(self, key: str) -> bytes | None:
-        """What a request with this key was told, if it has been applied."""
+        """The stored response to the request with this key, if it has been applied."""
         rows = self._read("SELECT data FROM answers WHERE key = ?", _digest(key))
         return rows[0][0] if rows else None
 
@@ -255,7 +261,8 @@ def _if_readable(decode: Callable[[Any], T], data: Any) -> T | None:
 
 
 def _queued_job(damage: Damage, cluster: int, proc: int, count: int, data: bytes) -> JobRecord:
-    """A readable row takes back the damage of an earlier one, which it overrules."""
+    """Decode a row of jobs, or salvage it and record it in `damage`. A readable row clears the
+    damage of an earlier row, which it overrules."""
     record = _if_readable(_job, data)
     if record and not damage:
         return record
@@ -272,8 +279,9 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _job_rows(changes: Changes, position: int, stretch: int) -> Rows:
-    """`position` and `stretch` are the next ids of their tables."""
+def _job_rows(changes: Changes, position: int, range_id: int) -> Rows:
+    """The rows to write for changed and finished jobs. `position` and `range_id` are the next ids
+    in the tables `history` and `stretches`. The latter holds ranges of jobs."""
     ended = changes.finished_jobs
     many = [job for job in changes.jobs if job.count > 1]
     replaced = [(j.cluster, j.proc, j.proc + j.count) for j in (*many, *ended) if j.count > 1]
@@ -283,10 +291,10 @@ def _job_rows(changes: Changes, position: int, stretch: int) -> Rows:
         "drop_job": [(job.cluster, job.proc) for job in ended if job.count == 1],
         "drop_jobs": replaced,
         "drop_covered": [(*row, row[-1]) for row in replaced],
-        "save_stretch": [
-            (id, j.cluster, j.proc, j.count, _encode(j)) for id, j in enumerate(many, stretch)
+        "save_range": [
+            (id, j.cluster, j.proc, j.count, _encode(j)) for id, j in enumerate(many, range_id)
         ],
-        "drop_stretches": [(item.id,) for item in changes.finished_clusters],
+        "drop_ranges": [(item.id,) for item in changes.finished_clusters],
         "archive": [
             (id, j.cluster, j.proc, _encode(j), j.count)
             for id, j in zip(positions, ended, strict=False)
@@ -295,15 +303,14 @@ def _job_rows(changes: Changes, position: int, stretch: int) -> Rows:
 
 
 def _rows(changes: Changes, now: int) -> Rows:
+    """The rows to write for all changes other than those to jobs."""
     entries = [(kind, _digest(name), name, body) for (kind, name), body in changes.entries.items()]
     return {
         "describe": [(item.id, _encode(item)) for item in changes.descriptions],
         "save_cluster": [(item.id, None, _encode(item)) for item in changes.clusters]
         + [(item.id, now, _encode(item)) for item in changes.finished_clusters],
-        "post": [
-            (errand.id, owner, _encode(errand, errand.task)) for owner, errand in changes.errands
-        ],
-        "drop_errand": [(id,) for id in changes.finished_errands],
+        "post": [(item.id, owner, _encode(item, item.task)) for owner, item in changes.errands],
+        "drop_task": [(id,) for id in changes.finished_errands],
         "answer": [(_digest(key), now, answer) for key, answer in changes.answers.items()],
         "drop_answers": [(now - ANSWER_SECONDS,)] if changes.answers else [],
         "save_entry": [

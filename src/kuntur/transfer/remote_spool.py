@@ -11,7 +11,7 @@ from kuntur.model.api import Block
 from kuntur.model.codes import Hold
 from kuntur.transfer.client.courier_client import Client
 from kuntur.transfer.files.walk import walk
-from kuntur.transfer.protocol.messages import FOLDER, Input, Output, Parcel, TransferError
+from kuntur.transfer.protocol.messages import DIRECTORY, Input, Output, Parcel, TransferError
 from kuntur.transfer.sandbox.outputs import outgoing
 from kuntur.transfer.server import delivery
 from kuntur.transfer.server.owners import Owners
@@ -22,12 +22,15 @@ END_OF_EVENT = b"...\n"
 
 
 def upload(client: Client, cluster: int, paths: Collection[str], logs: Iterable[str]) -> None:
+    """Copy a cluster's inputs to the spool, and create the directories for its logs there."""
     try:
         with tempfile.TemporaryDirectory() as directory:
             walks = [walk(system.native(top), digest(top)) for top in paths]
             walks.append(walk(write_index(paths, directory), INDEX))
             files = [outgoing(found, "", found[1]) for found in chain.from_iterable(walks)]
-            files += [("", Output("", LOGS + os.path.dirname(log), FOLDER, 0o700)) for log in logs]
+            files += [
+                ("", Output("", LOGS + os.path.dirname(log), DIRECTORY, 0o700)) for log in logs
+            ]
             client.store(Parcel(f"{cluster}.-1", 0, INPUTS, []), files)
     except OSError as error:
         what = f"cannot spool {error.filename or 'the inputs'}"
@@ -35,11 +38,11 @@ def upload(client: Client, cluster: int, paths: Collection[str], logs: Iterable[
 
 
 def move_logs(spool: str, blocks: list[Block]) -> None:
-    """Have the jobs' events written in the spool, since their own log is out of reach there."""
-    folder = f"{spool}/{LOGS}".replace("\\", "\\\\")
+    """Change the jobs' UserLog to a path in the spool. The submit host cannot reach their own."""
+    directory = f"{spool}/{LOGS}".replace("\\", "\\\\")
 
     def moved(text: str) -> str:
-        return '"' + folder.replace('"', '\\"') + text[1:] if text.startswith('"/') else text
+        return '"' + directory.replace('"', '\\"') + text[1:] if text.startswith('"/') else text
 
     for block in blocks:
         if text := block["shared"].get("UserLog"):
@@ -50,18 +53,18 @@ def move_logs(spool: str, blocks: list[Block]) -> None:
             cells[:] = [cell and moved(cell) for cell in cells]
 
 
-def fetch_results(client: Client, job: str, folder: str, owners: Owners) -> list[str]:
-    """Deliver a job's results here, and return the notes on their delivery. `folder` is the job's
-    own, whose disk is likelier to have room than that of /tmp."""
-    folder, notes = system.native(folder), []
+def fetch_results(client: Client, job: str, directory: str, owners: Owners) -> list[str]:
+    """Deliver a job's results on this host, and return the notes on their delivery. They are staged
+    in `directory`, the job's own, which is more likely to have free space than /tmp."""
+    directory, notes = system.native(directory), []
     for path, parcel in client.spooled(job).parcels:
         if why := system.unfit_name([output.name for output in parcel.outputs]):
             raise TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.EINVAL, why)
-        os.makedirs(folder, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".kuntur", dir=folder) as staged:
+        os.makedirs(directory, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".kuntur", dir=directory) as staged:
             for index, output in enumerate(parcel.outputs):
                 output.base = system.native(output.base)
-                if output.size != FOLDER:
+                if output.size != DIRECTORY:
                     _download(client, f"{path}/{index}", f"{staged}/{index}")
                     os.chmod(f"{staged}/{index}", output.mode & 0o777 | system.OWN_BITS)
             if fault := delivery.deliver(parcel, staged, owners):
@@ -80,9 +83,9 @@ def fetch_log(client: Client, cluster: int, spooled: str) -> None:
     """Add the events that the user's own log lacks. Other clusters may share it."""
     if not (own := own_path(cluster, spooled)):
         return
-    with tempfile.TemporaryDirectory() as folder:
-        _download(client, spooled, f"{folder}/log")
-        with open(f"{folder}/log", "rb") as copy:
+    with tempfile.TemporaryDirectory() as directory:
+        _download(client, spooled, f"{directory}/log")
+        with open(f"{directory}/log", "rb") as copy:
             events = copy.read().split(END_OF_EVENT)[:-1]
     with open(own, "a+b") as log:
         daemons.wait_for_turn(log.fileno())  # Several commands may be waiting for its jobs.

@@ -1,1 +1,1 @@
-"""The courier does all of one user's file work on the submit side, as that user."""
+"""The courier: a process that reads and writes one user's files on a submit host, as that user."""

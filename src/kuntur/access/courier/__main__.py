@@ -1,4 +1,4 @@
-"""The courier's daemon: takes errands from the access point, and serves files to runners."""
+"""The courier's daemon: it takes tasks from the access point, and serves files to runners."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Adding events to one log, and finding out how far an earlier try came."""
+"""Appends events to one event log, without repeating what an interrupted try has written."""
 
 import errno
 import itertools
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from kuntur.eventlog.formats import heading
-from kuntur.transfer.files.disk import open_making_folder
+from kuntur.transfer.files.disk import open_with_parents
 
 EVENTS_PER_WRITE = 4096
 
@@ -19,7 +19,7 @@ _EVENT_START = re.compile(rb"\d{3} \(\d+\.-?\d+\.\d+\) [\d/-]+ ")
 
 
 class Entry(Struct, array_like=True, gc=False):
-    """An errand's events. The text is kept, since a later courier might word it otherwise."""
+    """The events of one task. The text is stored, since a later release might word it otherwise."""
 
     id: int
     code: int
@@ -31,6 +31,8 @@ class Entry(Struct, array_like=True, gc=False):
 
 
 class Append(Struct, gc=False):
+    """The entries that are written to one log together."""
+
     path: str
     entries: list[Entry]
     offset: int | None = None  # The log's size before the first try, once that is in the journal.
@@ -47,11 +49,13 @@ class Append(Struct, gc=False):
 
 
 class OpenLog:
+    """A log that is open for one append."""
+
     def __init__(self, append: Append) -> None:
         self.append = append
         flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
         try:
-            self.descriptor = open_making_folder(append.path, flags)
+            self.descriptor = open_with_parents(append.path, flags)
         except OSError as error:
             if error.errno == errno.ENXIO:
                 raise OSError(errno.ENXIO, "it is a pipe that nothing reads") from None
@@ -82,19 +86,19 @@ class OpenLog:
 
 
 def _missing(path: str, offset: int, events: Iterator[bytes]) -> Iterator[bytes]:
-    """What is left of `events`, after those that stand in the log from `offset` on."""
+    """The events that the log does not contain yet, from `offset` on."""
     with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as log:
         for event in events:
             found = log.find(event, offset)
             if found < 0:
-                rest = _mend(file.fileno(), log, offset, event)
+                rest = _repair(file.fileno(), log, offset, event)
                 return itertools.chain([rest], events)
             offset = found + len(event)
     return events
 
 
-def _mend(descriptor: int, log: mmap.mmap, offset: int, event: bytes) -> bytes:
-    """Deal with a torn start of `event`, and return what must be written of it."""
+def _repair(descriptor: int, log: mmap.mmap, offset: int, event: bytes) -> bytes:
+    """Repair a partly written `event`, and return the part of it that must still be written."""
     while offset < len(log):
         end = log.find(b"\n...\n", offset)
         piece = log[offset : len(log) if end < 0 else end + 5]
@@ -103,7 +107,7 @@ def _mend(descriptor: int, log: mmap.mmap, offset: int, event: bytes) -> bytes:
             if len(torn) < len(piece):
                 os.ftruncate(descriptor, offset + len(torn))
             return event[len(torn) :] if event.startswith(torn) else b"\n" + event
-        if length := _buried(piece, event):
+        if length := _torn_length(piece, event):
             # Another writer has added to it since. Readers pass over blank lines.
             os.pwrite(descriptor, b"\n" * length, offset)
             break
@@ -111,7 +115,7 @@ def _mend(descriptor: int, log: mmap.mmap, offset: int, event: bytes) -> bytes:
     return event
 
 
-def _buried(piece: bytes, event: bytes) -> int:
-    """The length of a start of `event` that another event follows in `piece`, or 0."""
+def _torn_length(piece: bytes, event: bytes) -> int:
+    """The length of a partly written `event` that another event follows in `piece`, or 0."""
     starts = [found.start() for found in _EVENT_START.finditer(piece, 1)]
     return max((start for start in starts if event.startswith(piece[:start])), default=0)

@@ -1,4 +1,7 @@
-"""Takes errands, each once however often it is sent, and answers for them."""
+"""Carries out the manager's tasks for one user: events, mail, and the delivery of outputs.
+
+Each task is done once, however often it is sent.
+"""
 
 import asyncio
 import contextlib
@@ -38,6 +41,8 @@ log = logging.getLogger(__name__)
 
 
 class Courier:
+    """Starts each task, and tells the manager when it is done or stalled."""
+
     def __init__(self, owner: str, home: Home, spool: Spool, tasks: asyncio.TaskGroup) -> None:
         self._owner = owner
         self._spool = spool
@@ -53,7 +58,7 @@ class Courier:
         self._stalls: dict[int, str] = {}
         done, unsure = self._journal.load()
         self._done: dict[int, CourierTasksDone | None] = dict.fromkeys(done)
-        self._unsure = {errand: append for append in unsure for errand in append.ids}
+        self._unsure = {task_id: append for append in unsure for task_id in append.ids}
         self._remembered = sorted([*self._done, *self._unsure])  # A heap of the two dicts' keys.
 
     async def serve(self, link: Link[ToCourier]) -> None:
@@ -66,31 +71,32 @@ class Courier:
                     if not self._working:
                         signal.raise_signal(signal.SIGTERM)
                 elif caught_up := caught_up or not message.sequel:
-                    self._take(message)
+                    self._on_tasks(message)
         self._link = None
 
-    def _take(self, message: CourierTasks) -> None:
+    def _on_tasks(self, message: CourierTasks) -> None:
+        """Start the new tasks, answer again for those that are done, and forget settled ones."""
         if self._journal.is_empty:  # It may have been rebuilt, so the logs are searched for these.
             self._journal.is_empty = False
-            self._journal.unknown = max((errand.id for errand in message.errands), default=0)
+            self._journal.unknown = max((item.id for item in message.errands), default=0)
         again = []
-        for errand in message.errands:
-            if errand.id in self._stalls:  # It is sent again to a new courier or by a new manager.
-                self._send(Stalled(self._owner, errand.id, self._stalls[errand.id]))
-            if errand.id in self._working:
+        for item in message.errands:
+            if item.id in self._stalls:  # It is sent again to a new courier or by a new manager.
+                self._send(Stalled(self._owner, item.id, self._stalls[item.id]))
+            if item.id in self._working:
                 continue
-            if errand.id < self._journal.settled:  # It comes from a store that was restored.
-                again.append(errand.id)
-            elif errand.id not in self._done:
+            if item.id < self._journal.settled:  # It comes from a store that was restored.
+                again.append(item.id)
+            elif item.id not in self._done:
                 try:
-                    self._start(errand)
+                    self._start(item)
                 except Exception as error:
-                    fault = _give_up(errand.task, error)
-                    self._finish([errand.id], CourierTasksDone(self._owner, [errand.id], fault))
-            elif answer := self._done[errand.id]:
+                    fault = _give_up(item.task, error)
+                    self._finish([item.id], CourierTasksDone(self._owner, [item.id], fault))
+            elif answer := self._done[item.id]:
                 self._send(answer)
             else:
-                again.append(errand.id)
+                again.append(item.id)
         if again:
             self._send(CourierTasksDone(self._owner, again))
         self._journal.settled = max(self._journal.settled, message.settled)
@@ -99,25 +105,25 @@ class Courier:
             self._done.pop(settled, None)
             self._unsure.pop(settled, None)
 
-    def _start(self, errand: CourierTask) -> None:
-        self._working.add(errand.id)
-        if append := self._unsure.get(errand.id):
+    def _start(self, item: CourierTask) -> None:
+        self._working.add(item.id)
+        if append := self._unsure.get(item.id):
             self._working.update(append.ids)
             self._logs.resume(append)
-        elif isinstance(errand.task, LogEvent):
-            self._log(errand.id, errand.task)
-        elif isinstance(errand.task, Notify):
-            self._tasks.create_task(self._mail(errand.id, errand.task))
+        elif isinstance(item.task, LogEvent):
+            self._log(item.id, item.task)
+        elif isinstance(item.task, Notify):
+            self._tasks.create_task(self._mail(item.id, item.task))
         else:
-            self._tasks.create_task(self._move_files(errand.id, errand.task))
+            self._tasks.create_task(self._move_files(item.id, item.task))
 
-    def _log(self, errand: int, event: LogEvent) -> None:
+    def _log(self, task_id: int, event: LogEvent) -> None:
         text = describe(event)
-        entry = Entry(errand, event.code, event.cluster, event.proc, event.count, text)
+        entry = Entry(task_id, event.code, event.cluster, event.proc, event.count, text)
         entry.node = event.details.get("Node", 0)
         self._logs.add(event.path, entry)
 
-    async def _move_files(self, errand: int, task: Publish | Discard | ClearSpool) -> None:
+    async def _move_files(self, task_id: int, task: Publish | Discard | ClearSpool) -> None:
         self._moving += 1
         try:
             fault, notes = await self._threads.run(functools.partial(self._move, task))
@@ -125,9 +131,9 @@ class Courier:
             fault, notes = _give_up(task, error), []
         self._moving -= 1
         if fault or notes:
-            self._finish([errand], CourierTasksDone(self._owner, [errand], fault, notes))
+            self._finish([task_id], CourierTasksDone(self._owner, [task_id], fault, notes))
             return
-        self._moved.append(errand)
+        self._moved.append(task_id)
         if self._moving and len(self._moved) == 1:  # So that their answers share a commit.
             await asyncio.sleep(GATHER_SECONDS)
         elif self._moving:
@@ -149,36 +155,37 @@ class Courier:
                 self._spool.clear(f"{task.cluster}.{task.proc}", task.keep)
         return None, []
 
-    async def _mail(self, errand: int, task: Notify) -> None:
+    async def _mail(self, task_id: int, task: Notify) -> None:
         def send() -> None:
             from kuntur.access.courier.mail import notify  # Most couriers never need it.
 
             notify(task)
             with contextlib.suppress(OSError):  # At worst, a crash would send it again.
-                self._journal.finish(errand)
+                self._journal.finish(task_id)
 
         async with self._mailing:
             try:
                 await self._threads.run(send)
             except Exception as error:
                 _give_up(task, error)
-        self._finish([errand])
+        self._finish([task_id])
 
-    def _finish(self, errands: list[int], answer: CourierTasksDone | None = None) -> None:
-        """`answer` is for an errand of which there is more to say than that it is done."""
-        self._working.difference_update(errands)
-        for errand in errands:
-            self._done[errand] = answer
-            self._stalls.pop(errand, None)
-            heapq.heappush(self._remembered, errand)
-        if errands:
-            self._send(answer or CourierTasksDone(self._owner, errands))
+    def _finish(self, task_ids: list[int], answer: CourierTasksDone | None = None) -> None:
+        """Report tasks as done. `answer` is given if there is a fault or a note to report."""
+        self._working.difference_update(task_ids)
+        for task_id in task_ids:
+            self._done[task_id] = answer
+            self._stalls.pop(task_id, None)
+            heapq.heappush(self._remembered, task_id)
+        if task_ids:
+            self._send(answer or CourierTasksDone(self._owner, task_ids))
 
-    def _stall(self, errand: int, reason: str) -> None:
-        if errand not in self._stalls:
+    def _stall(self, task_id: int, reason: str) -> None:
+        """Tell the manager, once, why a task cannot be done yet."""
+        if task_id not in self._stalls:
             log.warning("%s; trying again", reason)
-            self._stalls[errand] = reason
-            self._send(Stalled(self._owner, errand, reason))
+            self._stalls[task_id] = reason
+            self._send(Stalled(self._owner, task_id, reason))
 
     def _send(self, message: CourierTasksDone | Stalled) -> None:
         if self._link:
@@ -186,7 +193,7 @@ class Courier:
 
 
 def _give_up(task: Task, error: Exception) -> Fault:
-    """End an errand that has met a bug: it would come again, and stop every courier in turn.
+    """End a task that has met a bug. Otherwise it would be sent again, and stop each courier.
 
     If it is a `Publish`, the manager holds its job with this fault, and the results are kept.
     """

@@ -1,4 +1,4 @@
-"""What the courier has taken on, so that a repeated errand is done once.
+"""The courier's record of the tasks that it has begun, so that a repeated task is done once.
 
 An append is recorded before it is made, and a log's next append only after it is synced. So of
 all the recorded appends, only each log's latest may be incomplete, and the log can tell.
@@ -25,13 +25,20 @@ CREATE TABLE IF NOT EXISTS latest (
 );
 PRAGMA user_version = 1;
 """
-PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_LOCKED)
+TEMPORARY_ERRORS = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+)
 
 
 class Journal:
+    """The journal's SQLite database. A damaged one is set aside and started again."""
+
     def __init__(self, path: str) -> None:
-        self.settled = 0  # Records of errands below this go with the next write.
-        self.unknown = 0  # Errands up to this one may have been done, though they have no record.
+        self.settled = 0  # Records of tasks below this go with the next write.
+        self.unknown = 0  # Tasks up to this one may have been done, though they have no record.
         self._path = path
         self._lock = threading.Lock()
         self._database = sqlite3.connect(":memory:")
@@ -41,7 +48,7 @@ class Journal:
             except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
                 self._rebuild(error)
         except (sqlite3.DatabaseError, OSError) as error:
-            fix = "check that its disk has room and can be written"
+            fix = "check that its disk has free space and can be written to"
             raise KunturError(f"cannot open the courier's journal {path}: {error}", fix) from None
 
     def _open(self) -> None:
@@ -51,8 +58,8 @@ class Journal:
 
     def _rebuild(self, error: Exception) -> None:
         """Set a damaged journal aside, and begin an empty one. Any other error is raised again."""
-        is_passing = getattr(error, "sqlite_errorcode", 0) & 0xFF in PASSING
-        if is_passing or disk_space.is_full(os.path.dirname(self._path)):
+        is_temporary = getattr(error, "sqlite_errorcode", 0) & 0xFF in TEMPORARY_ERRORS
+        if is_temporary or disk_space.is_full(os.path.dirname(self._path)):
             raise sqlite3.OperationalError(error)
         self._database.close()
         for suffix in ("-wal", ""):
@@ -60,21 +67,23 @@ class Journal:
         self._open()
 
     def load(self) -> tuple[set[int], list[Append]]:
-        """The errands that are surely done, and the appends that may not be."""
+        """The tasks that are surely done, and the appends that may not be."""
         decode = msgspec.msgpack.decode
         rows = self._database.execute("SELECT CAST(append AS BLOB) FROM latest")
         unsure = [decode(data or b"", type=Append) for (data,) in rows]
         rows = self._database.execute("SELECT CAST(ids AS BLOB) FROM taken")
-        done = {errand for (data,) in rows for errand in decode(data or b"", type=list[int])}
+        done = {task_id for (data,) in rows for task_id in decode(data or b"", type=list[int])}
         return done.difference(*(append.ids for append in unsure)), unsure
 
-    def intend(self, appends: list[Append]) -> None:
+    def record_appends(self, appends: list[Append]) -> None:
+        """Record these appends, before they are written to their logs."""
         encode = msgspec.msgpack.encode
         latest = [(append.ids[-1], append.path, encode(append)) for append in appends]
-        self._record([errand for append in appends for errand in append.ids], latest)
+        self._record([task_id for append in appends for task_id in append.ids], latest)
 
-    def finish(self, errand: int) -> None:
-        self._record([errand], [])
+    def finish(self, task_id: int) -> None:
+        """Record a task as done."""
+        self._record([task_id], [])
 
     def _record(self, ids: list[int], latest: list[tuple[int, str, bytes]]) -> None:
         taken = max(ids), msgspec.msgpack.encode(ids)

@@ -40,6 +40,7 @@ class Log:
         self.last_written = time.monotonic()
 
     def next_append(self) -> Append:
+        """The append in progress, or else a new one of the oldest waiting entries."""
         if self.append is None:
             totals = accumulate(entry.count for entry in islice(self.waiting, ENTRIES_PER_APPEND))
             count = max(sum(total <= MOST_EVENTS for total in totals), 1)
@@ -48,6 +49,8 @@ class Log:
 
 
 class Logs:
+    """Queues events by log, and writes them. `written` and `stalled` are called with task ids."""
+
     def __init__(
         self,
         journal: Journal,
@@ -77,17 +80,18 @@ class Logs:
         return self._logs[path]
 
     def _make_ready(self, log: Log) -> None:
-        folder = os.path.dirname(log.path)
-        if folder not in self._ready:
-            self._ready[folder] = deque()
-            self._spawn.create_task(self._work_on(folder))
-        self._ready[folder].append(log)
+        directory = os.path.dirname(log.path)
+        if directory not in self._ready:
+            self._ready[directory] = deque()
+            self._spawn.create_task(self._work_on(directory))
+        self._ready[directory].append(log)
 
-    async def _work_on(self, folder: str) -> None:
-        ready = self._ready[folder]
+    async def _work_on(self, directory: str) -> None:
+        """Write batches until no log of this directory has events ready."""
+        ready = self._ready[directory]
         while ready:
             logs = [ready.popleft() for _ in range(min(len(ready), LOGS_PER_BATCH))]
-            errors = await self._write(folder, [log.next_append() for log in logs])
+            errors = await self._write(directory, [log.next_append() for log in logs])
             written = []
             for log in logs:
                 if log.path not in errors:
@@ -106,15 +110,15 @@ class Logs:
             self._written(written)
             if BUSY_ENTRIES <= len(written) < ENTRIES_PER_APPEND:
                 await asyncio.sleep(GATHER_SECONDS)
-        del self._ready[folder]
+        del self._ready[directory]
 
-    async def _write(self, folder: str, appends: list[Append]) -> dict[str, str]:
+    async def _write(self, directory: str, appends: list[Append]) -> dict[str, str]:
         def report() -> None:
             for append in appends:
                 self._report(append, f"its file system has not answered for {HUNG_SECONDS:.0f} s")
 
         alarm = asyncio.get_running_loop().call_later(HUNG_SECONDS, report)
-        errors = await self._threads.run(lambda: write_batch(self._journal, folder, appends))
+        errors = await self._threads.run(lambda: write_batch(self._journal, directory, appends))
         alarm.cancel()
         return errors
 
@@ -128,15 +132,16 @@ class Logs:
 
 
 def _give_up(append: Append, reason: str) -> None:
-    """An errand that never ends would keep every later one in the journal."""
+    """Drop an append, and log its events. A task that never ends would keep every later one in the
+    journal."""
     events = b"".join(append.events()).decode()
     logging.getLogger(__name__).error(
-        "gave up on %s: %s. It lacks:\n%s", append.path, reason, events
+        "gave up on %s: %s. These events are missing from it:\n%s", append.path, reason, events
     )
 
 
-def write_batch(journal: Journal, folder: str, appends: list[Append]) -> dict[str, str]:
-    """Make the appends durable. Returns, by path, why each one failed that did."""
+def write_batch(journal: Journal, directory: str, appends: list[Append]) -> dict[str, str]:
+    """Write and sync the appends. Returns the reason for each failure, by path."""
     errors: dict[str, str] = {}
 
     @contextlib.contextmanager
@@ -166,7 +171,7 @@ def write_batch(journal: Journal, folder: str, appends: list[Append]) -> dict[st
             os.fsync(log.descriptor)
     if created := [log.append for log in files if not log.append.offset]:
         with attempt(*created):
-            disk.sync_folder(folder)
+            disk.sync_directory(directory)
     for log in logs:
         with contextlib.suppress(OSError):  # The sync has reported whatever this would.
             os.close(log.descriptor)
@@ -174,8 +179,11 @@ def write_batch(journal: Journal, folder: str, appends: list[Append]) -> dict[st
 
 
 def _record(journal: Journal, logs: list[OpenLog]) -> None:
-    """After the journal was rebuilt, an event may be anywhere in its log already."""
+    """Record in the journal where each append starts. After the journal was rebuilt, an event may
+    be anywhere in its log already."""
     starts = [(log.append, 0 if log.append.ids[0] <= journal.unknown else log.size) for log in logs]
-    journal.intend([Append(append.path, append.entries, offset) for append, offset in starts])
+    journal.record_appends(
+        [Append(append.path, append.entries, offset) for append, offset in starts]
+    )
     for append, offset in starts:
         append.offset = offset

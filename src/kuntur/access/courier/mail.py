@@ -1,4 +1,4 @@
-"""Tells a job's owner that it has started, has ended or is held."""
+"""Sends email to a job's owner when the job has started, has ended or is held."""
 
 import logging
 import re
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def notify(task: Notify) -> None:
-    """Mail that cannot be sent is logged and dropped."""
+    """Send one email. If it cannot be sent, it is logged and dropped."""
     job = Ad.from_texts(task.job)
     name = f"{job.integer('ClusterId')}.{job.integer('ProcId')}"
     try:
@@ -63,7 +63,7 @@ def _compose(name: str, code: int, job: Ad, sender: str, domain: str) -> EmailMe
         "Reason": job.string("HoldReason") if code == Event.HELD else "",
         "Command": f"{job.string('Cmd')} {job.string('Arguments') or job.string('Args')}".strip(),
         "Batch": job.string("JobBatchName"),
-        "Folder": job.string("Iwd"),
+        "Directory": job.string("Iwd"),
         "Submitted": time.ctime(job.integer("QDate")),
         "Sent to you because": "notify_user is not a list of addresses" if faulty else "",
     }

@@ -1,4 +1,4 @@
-"""Threads for file work, any of which may block for good."""
+"""Threads for file operations, any of which may block forever."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,7 +13,7 @@ MAX_THREADS = 2048
 
 
 class Threads:
-    """A few pieces of work go on at once. One that seems stuck makes room for the next."""
+    """Runs a few blocking calls at once. One that seems stuck no longer counts toward the limit."""
 
     def __init__(self) -> None:
         self._turns = asyncio.Semaphore(AT_ONCE)

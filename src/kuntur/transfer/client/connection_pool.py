@@ -9,7 +9,8 @@ MAX_IDLE = 16
 
 
 class IdleSockets:
-    """Threads may share it. What it holds is closed when it is dropped, or the program ends."""
+    """A thread-safe pool of open sockets. They are closed when it is dropped or the program
+    ends."""
 
     def __init__(self) -> None:
         self._sockets: deque[socket.socket] = deque()

@@ -1,4 +1,4 @@
-"""The runner's side of file transfer: requests to the courier, repeated while it is away."""
+"""The client of a courier, for runners and commands. It retries while the courier is down."""
 
 import contextlib
 import errno
@@ -22,15 +22,15 @@ from kuntur.transfer.files import disk
 from kuntur.transfer.protocol import messages
 from kuntur.transfer.protocol.http import JOINED, Response, post_request
 from kuntur.transfer.protocol.messages import (
-    FOLDER,
+    DIRECTORY,
     FileAnswer,
     FileCall,
     Input,
-    Kept,
-    Needed,
     Output,
     Parcel,
     Secrets,
+    SecretsRequest,
+    SpoolRequest,
     TransferError,
     Wanted,
 )
@@ -43,7 +43,7 @@ FIRST_RETRY_SECONDS = 0.02
 LAST_RETRY_SECONDS = 0.5
 FULL_SPOOL_RETRY_SECONDS = 5
 FULL_SPOOL_PATIENCE_SECONDS = 24 * 3600  # For a run, whose results would be lost.
-FULL_SPOOL_REST_FACTOR = 10  # A large upload fails slowly, and is tried the more rarely.
+FULL_SPOOL_PAUSE_FACTOR = 10  # A large upload fails slowly, so it is tried less often.
 
 
 class Cancellation:
@@ -61,11 +61,13 @@ class Cancellation:
                 self._interrupt()
 
     def check(self, code: Hold) -> None:
+        """Raise TransferError, with this hold code, if `cancel` was called."""
         if self.asked.is_set():
             raise TransferError(code, errno.ECANCELED, "The transfer of files was cancelled")
 
     @contextlib.contextmanager
     def by(self, interrupt: Callable[[], object]) -> Iterator[None]:
+        """Inside this context, `cancel` calls `interrupt` to end the blocking operation."""
         with self._lock:
             self._interrupt = interrupt
         if self.asked.is_set():
@@ -78,7 +80,7 @@ class Cancellation:
 
 
 class _SpoolFull(TransferError):
-    pass
+    """The courier cannot store files now, but may be able to later."""
 
 
 @functools.cache
@@ -87,6 +89,8 @@ def _idle_sockets(root: str) -> IdleSockets:
 
 
 class Client:
+    """Makes the requests of `protocol/messages.py`. `patience` is how many seconds it retries."""
+
     def __init__(
         self, home: Home, cancellation: Cancellation, patience: float = PATIENCE_SECONDS
     ) -> None:
@@ -94,20 +98,23 @@ class Client:
         self.remote = home if isinstance(home, RemoteHome) else None
         self._patience = self.remote.patience if self.remote else patience
         self._cancellation = cancellation
-        self.on_full_spool: Callable[[str], None] | None = None  # Told once of each wait for room.
-        self.hurry = threading.Event()  # Once it is set, room is not waited for.
+        self.on_full_spool: Callable[[str], None] | None = None  # Called once for each wait.
+        self.hurry = threading.Event()  # Once it is set, a full spool is not waited for.
 
     def find(self, wanted: Wanted) -> list[Input]:
+        """List the inputs, with all files in the directories among them."""
         return messages.decode(self._ask("/list", wanted), list[Input])
 
     def claim(self, parcel: Parcel) -> messages.Claimed:
+        """Reserve the names of outputs that the run will write in place or to URLs."""
         return messages.decode(self._ask("/claim", parcel), messages.Claimed)
 
-    def secrets(self, needed: Needed) -> Secrets:
+    def secrets(self, needed: SecretsRequest) -> Secrets:
         return messages.decode(self._ask("/secrets", needed), Secrets)
 
     def keep_inputs(self, cluster: int, paths: list[str]) -> None:
-        self._ask("/keep", Kept(cluster, paths))
+        """Have the courier copy a cluster's inputs to the spool."""
+        self._ask("/keep", SpoolRequest(cluster, paths))
 
     def retrieve(self, job: str) -> list[str]:
         """Have a spooled job's results delivered. Returns the notes on their delivery."""
@@ -117,10 +124,11 @@ class Client:
         return messages.decode(self._ask("/spooled", job), messages.Spooled)
 
     def call(self, call: FileCall) -> FileAnswer:
+        """Perform one chirp operation on a file of the submit host."""
         return messages.decode(self._ask("/chirp", call), FileAnswer)
 
     def meet(self, key: str) -> socket.socket:
-        """A connection to whoever else names `key` to the courier."""
+        """Open a connection to the other client that gives `key` to the courier."""
         try:
             peer = self.remote.connect() if self.remote else self._connect()
             _request(peer, "/meet", key)
@@ -133,33 +141,35 @@ class Client:
             raise TransferError.of(Hold.UNSPECIFIED, "cannot reach the job", error) from None
 
     def read(self, source: Input, path: str) -> None:
+        """Download one input to `path`."""
+
         def exchange(peer: socket.socket) -> None:
             _request(peer, "/read", source)
             with _response(peer) as response, open(path, "wb") as file:
                 if not disk.copy_bytes(response.read, file.write, response.length):
-                    raise ConnectionAbortedError(0, f"reading {source.path} broke off")
+                    raise ConnectionAbortedError(0, f"reading {source.path} was cut short")
 
-        self._persist(Hold.TRANSFER_INPUT_ERROR, exchange)
+        self._with_retries(Hold.TRANSFER_INPUT_ERROR, exchange)
 
     def store(self, parcel: Parcel, files: list[Outgoing]) -> int:
         """Send `files` as the parcel's outputs, and return the number of bytes in them."""
         parcel.outputs = [output for _, output in files]
         # After a checkpoint, the job goes on to change its files.
         if not parcel.checkpoint and not self.remote:
-            _share(files, os.stat(self._home.path("spool")).st_dev)
+            _mark_shared(files, os.stat(self._home.path("spool")).st_dev)
         sent = [file for file in files if not file[1].shared]
 
         def exchange(peer: socket.socket) -> None:
             _request(peer, "/store", parcel, total_size(sent))
             for path, output in sent:
-                if output.size not in (0, FOLDER):
+                if output.size not in (0, DIRECTORY):
                     with open(path, "rb", buffering=0) as file:
                         if not disk.copy_bytes(file.read, peer.sendall, output.size):
                             raise OSError(errno.EIO, "it shrank while it was being sent", path)
             with _response(peer) as response:
                 response.body()
 
-        self._persist(Hold.TRANSFER_OUTPUT_ERROR, exchange)
+        self._with_retries(Hold.TRANSFER_OUTPUT_ERROR, exchange)
         return total_size(files)
 
     def _ask(self, path: str, message: object) -> bytes:
@@ -168,9 +178,10 @@ class Client:
             with _response(peer) as response:
                 return response.body()
 
-        return self._persist(Hold.TRANSFER_INPUT_ERROR, exchange)
+        return self._with_retries(Hold.TRANSFER_INPUT_ERROR, exchange)
 
-    def _persist(self, code: Hold, exchange: Callable[[socket.socket], Result]) -> Result:
+    def _with_retries(self, code: Hold, exchange: Callable[[socket.socket], Result]) -> Result:
+        """Run `exchange`, and repeat it while the courier is unreachable or its spool is full."""
         deadline, delay, full_since = None, FIRST_RETRY_SECONDS, None
         while True:
             self._cancellation.check(code)
@@ -187,8 +198,8 @@ class Client:
                     if full_since is None:
                         self.on_full_spool(error.cause)
                     deadline, full_since = None, full_since or began
-                    rest = max(delay, FULL_SPOOL_REST_FACTOR * (time.monotonic() - began))
-                    if self.hurry.wait(rest) or began > full_since + FULL_SPOOL_PATIENCE_SECONDS:
+                    pause = max(delay, FULL_SPOOL_PAUSE_FACTOR * (time.monotonic() - began))
+                    if self.hurry.wait(pause) or began > full_since + FULL_SPOOL_PATIENCE_SECONDS:
                         raise
                     continue
             deadline = deadline or time.monotonic() + self._patience
@@ -219,11 +230,12 @@ class Client:
 
 
 def total_size(files: list[Outgoing]) -> int:
-    return sum(output.size for _, output in files if output.size != FOLDER)
+    return sum(output.size for _, output in files if output.size != DIRECTORY)
 
 
-def _share(files: list[Outgoing], device: int) -> None:
-    """A result on the spool's own disk needs no copy, and so no room, if it has no other name."""
+def _mark_shared(files: list[Outgoing], device: int) -> None:
+    """Mark the results that the courier can take by a hard link, which needs no free space. They
+    must be on the spool's file system and have no other name."""
     seen = set()
     for path, output in files:
         status = os.lstat(path)
@@ -239,6 +251,7 @@ def _request(peer: socket.socket, path: str, message: object, file_bytes: int = 
 
 @contextlib.contextmanager
 def _response(peer: socket.socket) -> Iterator[Response]:
+    """Read a response's headers, and raise the error that its status stands for."""
     with peer.makefile("rb") as file:
         with gil_gate.aside():
             response = Response(file)

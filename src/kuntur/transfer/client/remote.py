@@ -1,4 +1,4 @@
-"""Reaches a courier on another host, over TLS by way of its access point."""
+"""Connects to a courier on another host, over TLS, through that host's access point."""
 
 import errno
 import functools
@@ -23,7 +23,7 @@ _trusting = functools.cache(tls.trusting)
 
 
 class RemoteHome(Home):
-    """This host's directory, for one run or command whose courier is at the end of `route`."""
+    """This host's pool directory, for one run or command whose courier is at the end of `route`."""
 
     def __init__(
         self, root: str, route: Route, authority: str, patience: float = PATIENCE_SECONDS
@@ -35,7 +35,7 @@ class RemoteHome(Home):
         self._authority = authority
 
     def connect(self) -> socket.socket:
-        """A connection that leads to the courier. ConnectionError if it may work later."""
+        """Open a connection to the courier. Raises ConnectionError if a later try may work."""
         route = self._route
         try:
             plain = socket.create_connection(split_address(route.address), CONNECT_SECONDS)

@@ -21,7 +21,8 @@ def explain(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def open_making_folder(path: str, flags: int, mode: int = 0o666) -> int:
+def open_with_parents(path: str, flags: int, mode: int = 0o666) -> int:
+    """Like `os.open`, but it creates missing parent directories."""
     try:
         return os.open(path, flags, mode)
     except FileNotFoundError:
@@ -30,12 +31,12 @@ def open_making_folder(path: str, flags: int, mode: int = 0o666) -> int:
 
 
 def open_without_waiting(path: str) -> io.FileIO:
-    """For reading. A pipe that nothing writes to would block a plain open."""
+    """Open a file for reading. A plain open would block on a pipe that has no writer."""
     return io.FileIO(path, opener=lambda name, flags: os.open(name, flags | system.NO_WAIT))
 
 
 def copy_bytes(read: Callable[[int], bytes], write: Callable[[bytes], object], size: int) -> bool:
-    """Whether there were as many as `size` bytes to copy."""
+    """Copy `size` bytes. Returns False if the source ended early."""
     while size and (data := read(min(size, CHUNK_BYTES))):
         write(data)
         size -= len(data)
@@ -63,7 +64,7 @@ def sync_files(paths: Iterable[str]) -> None:
                 os.fsync(descriptor)
 
 
-def sync_folder(path: str) -> None:
+def sync_directory(path: str) -> None:
     try:
         sync_files([path])
     except OSError as error:
@@ -73,7 +74,7 @@ def sync_folder(path: str) -> None:
 
 
 def is_special(path: str) -> bool:
-    """A device or a pipe, which must be written to and never replaced."""
+    """Whether the path is a device or a pipe, which must be written to and never replaced."""
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
@@ -82,17 +83,17 @@ def is_special(path: str) -> bool:
 
 
 def write_secret(path: str, contents: bytes) -> None:
-    """Only the owner can read the file, and it is never seen half written."""
+    """Write a file atomically, so that only its owner can read it."""
     descriptor, partial = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".kuntur-")
     with open(descriptor, "wb") as file:
         file.write(contents)
     sync_files([partial])
     os.replace(partial, path)
-    sync_folder(os.path.dirname(path))
+    sync_directory(os.path.dirname(path))
 
 
 def _open_pipe(path: str, source: str) -> int:
-    """Wait for a reader, but only while there is a `source` to give it."""
+    """Open a pipe for writing. It waits for a reader only as long as `source` exists."""
     while True:
         try:
             descriptor = os.open(path, os.O_WRONLY | system.NO_WAIT | system.NO_TERMINAL)
@@ -120,7 +121,7 @@ def copy_synced(source: str, target: str) -> None:
 
 
 def copy_whole(source: str, target: str) -> None:
-    """Copy a file so that it is never seen half written. `target` is no link."""
+    """Copy a file atomically. `target` must not be a link."""
     if is_special(target):
         write_through(source, target)
         return

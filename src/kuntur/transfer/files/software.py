@@ -1,4 +1,4 @@
-"""Tells caches and software, which are plainly no results, from the other files that a job makes.
+"""Recognizes caches and software among the files that a job makes, since they are not results.
 
 Jobs often unpack a whole environment in their scratch directory. When in doubt, a file is a result.
 """
@@ -36,7 +36,7 @@ ARCHIVE_NAME = re.compile(r".*\.(tar(\.\w+)?|tgz|tbz2?|txz|zip|7z)", re.IGNORECA
 
 
 def installed(directory: str, names: Collection[str], *, is_top: bool) -> set[str]:
-    """Those of a directory's entries that belong to a cache, or that an installer put there."""
+    """The entries of a directory that belong to a cache, or that an installer put there."""
     if is_top and "pyvenv.cfg" in names:  # The job's own directories may be named `lib` or `share`.
         return {*VENV_PARTS, *DIRECTORIES}.intersection(names)
     if not PREFIX_MARKS.isdisjoint(names):

@@ -11,7 +11,7 @@ DRAIN_SECONDS = 1  # A process that escaped the job may keep the pipe open.
 
 
 class Sink:
-    """A stand-in for /dev/null that remembers its last bytes, and takes no disk."""
+    """A replacement for /dev/null that remembers its last bytes, and uses no disk."""
 
     def __init__(self) -> None:
         self._tail = b""

@@ -16,10 +16,11 @@ Found = tuple[str, str, os.stat_result]
 def walk(
     top: str, name: str, *, within: str = "", keep_links: bool = False, most: int = MAX_FILES
 ) -> Iterator[Found]:
-    """Directories come before their contents. Links are followed unless kept, but with `within`,
-    to no directory outside it. In a directory, pipes, sockets and broken links are skipped."""
+    """Yield `top` and all below it, with names that start with `name`. Directories come before
+    their contents. Links are followed unless kept, but with `within`, to no directory outside it.
+    In a directory, pipes, sockets and broken links are skipped."""
     status = os.stat(top)
-    if not _travels(status):
+    if not _is_transferable(status):
         raise OSError(errno.EINVAL, "it is a pipe or a device, not a file or a directory", top)
     pending: list[tuple[Found, frozenset[tuple[int, int]]]] = [((top, name, status), frozenset())]
     for _ in range(most):
@@ -38,8 +39,8 @@ def walk(
     raise OSError(errno.E2BIG, f"it holds over {most:,} files; pack them in an archive", top)
 
 
-def is_inside(path: str, folder: str) -> bool:
-    return (path + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
+def is_inside(path: str, directory: str) -> bool:
+    return (path + os.sep).startswith(directory.rstrip(os.sep) + os.sep)
 
 
 def parents(name: str) -> list[str]:
@@ -47,16 +48,16 @@ def parents(name: str) -> list[str]:
     return [name[:end] for end, letter in enumerate(name) if letter == "/"]
 
 
-def _children(folder: str, name: str, keep_links: bool) -> Iterator[Found]:
-    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+def _children(directory: str, name: str, keep_links: bool) -> Iterator[Found]:
+    with contextlib.suppress(FileNotFoundError), os.scandir(directory) as entries:
         for entry in entries:
             try:
                 status = os.stat(entry.path, follow_symlinks=not keep_links)
             except FileNotFoundError:
                 continue
-            if _travels(status) or stat.S_ISLNK(status.st_mode):
+            if _is_transferable(status) or stat.S_ISLNK(status.st_mode):
                 yield entry.path, posixpath.join(name, entry.name), status
 
 
-def _travels(status: os.stat_result) -> bool:
+def _is_transferable(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)

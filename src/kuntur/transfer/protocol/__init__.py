@@ -1,1 +1,1 @@
-"""What a runner and a courier say to each other."""
+"""The protocol between a courier and its clients."""

@@ -53,7 +53,9 @@ def read_head(file: BufferedIOBase) -> tuple[str, int, int]:
             if not value.strip().isdigit():
                 break
             lengths[name] = int(value)
-    raise ConnectionAbortedError(errno.EPROTO, "the other side hung up, or speaks no HTTP")
+    raise ConnectionAbortedError(
+        errno.EPROTO, "the other side closed the connection, or does not speak HTTP"
+    )
 
 
 class Response:
@@ -65,5 +67,5 @@ class Response:
 
     def body(self) -> bytes:
         if len(body := self.read(self.length)) < self.length:
-            raise ConnectionAbortedError(errno.EPROTO, "the answer broke off")
+            raise ConnectionAbortedError(errno.EPROTO, "the response was cut short")
         return body

@@ -1,19 +1,19 @@
-"""What a runner and a courier say over HTTP. Files' contents travel raw, and all else as JSON.
+"""The messages between a courier and its clients. File contents are raw, and the rest is JSON.
 
     POST /list      Wanted    ->  a list of Input
     POST /read      Input     ->  the file's contents
     POST /store     Parcel, then the contents of each of its files that is not shared
     POST /claim     Parcel, of outputs that the run will write in place or to URLs  ->  Claimed
-    POST /secrets   Needed    ->  Secrets
+    POST /secrets   SecretsRequest  ->  Secrets
     POST /chirp     FileCall  ->  FileAnswer
-    POST /keep      Kept, from condor_submit -spool
+    POST /keep      SpoolRequest, from condor_submit -spool
     POST /retrieve  a job's id, from condor_transfer_data
     POST /spooled   a job's id  ->  Spooled, for the same from another host
-    POST /meet      a key: the connection then leads to whoever else names it
+    POST /meet      a key: the connection is joined to the other one that gives that key
     POST /grant     Admitted, from the access point: the one run that this connection may serve
 
 The header Kuntur-Message-Length says where the request's JSON ends. Status 422 carries the Fault
-that holds the job, and 503 one that may pass. Any request may be repeated.
+that holds the job, and 503 a temporary one. Any request may be repeated.
 """
 
 import contextlib
@@ -35,10 +35,12 @@ from kuntur.transfer.files.disk import explain
 Message = TypeVar("Message")
 
 SOCKET = "run/files.sock"
-FOLDER = -1  # In place of a size.
+DIRECTORY = -1  # In place of a size.
 
 
 class Wanted(Struct):
+    """A request to list a job's inputs, and the files of its checkpoint."""
+
     files: list[tuple[str, str]]  # A path, and its name in scratch: "" for a directory's contents.
     job: str
     checkpoint: str
@@ -48,6 +50,8 @@ class Wanted(Struct):
 
 
 class Input(Struct, array_like=True, gc=False):
+    """One file or directory to put in a scratch directory."""
+
     path: str
     name: str
     size: int
@@ -59,7 +63,8 @@ class Input(Struct, array_like=True, gc=False):
 
 
 class Output(Struct, array_like=True, gc=False):
-    """It goes to `base`, which the submit file chose, joined with `name`, which the job did."""
+    """One file or directory that a run sends back. Its destination is `base`, which the submit file
+    chose, joined with `name`, which the job chose."""
 
     base: str
     name: str
@@ -71,7 +76,7 @@ class Output(Struct, array_like=True, gc=False):
 
 
 class Origin(Struct):
-    """Whose outputs these are, for telling its own files from those of other jobs."""
+    """Identifies the job that made some outputs, to tell its files from those of other jobs."""
 
     batch: str = ""  # The same for all jobs of a cluster, of its reruns, or of a DAG.
     member: str = ""  # Which of them. It is the same for each try of a DAG's node.
@@ -86,7 +91,7 @@ class Origin(Struct):
 
 
 class Parcel(Struct):
-    """A run's results or, if `checkpoint` has a name, a checkpoint, whose bases are empty."""
+    """One upload: a run's results or, if `checkpoint` is set, a checkpoint with empty bases."""
 
     job: str
     run: int
@@ -99,39 +104,49 @@ class Parcel(Struct):
 
     @property
     def label(self) -> str:
-        """What goes into the name of a file to tell it from those of other jobs."""
+        """The job's id, as it goes into the name of a file whose own name is taken."""
         return f"{self.job}.{self.origin.node}" if self.origin.node else self.job
 
 
 class Claimed(Struct):
+    """The response to /claim."""
+
     paths: list[str]  # Where to write each of the outputs.
     kept: list[str]  # Notes for the user, on old files that were moved out of the way.
     renamed: list[str]  # And on outputs that did not get their names.
 
 
 class Spooled(Struct):
+    """The results that wait in the spool for a job that was submitted with -spool."""
+
     folder: str
     parcels: list[tuple[str, Parcel]]  # Each with the directory that has its files, oldest first.
 
 
-class Needed(Struct):
+class SecretsRequest(Struct):
+    """A request for the contents of a job's credentials."""
+
     files: dict[str, str]  # A name for each, and its path.
     services: list[str]  # SERVICE or SERVICE*HANDLE
 
 
 class Secrets(Struct):
+    """The contents of a job's credentials, by file name."""
+
     files: dict[str, bytes]
     seconds: float  # When to ask again.
 
 
-class Kept(Struct):
-    """All of a cluster's inputs, of which the spool is to have copies."""
+class SpoolRequest(Struct):
+    """A request to copy all of a cluster's inputs to the spool."""
 
     cluster: int
     paths: list[str]
 
 
 class FileCall(Struct):
+    """One chirp operation on files of the submit host."""
+
     folder: str  # The job's own, to which paths are relative.
     verb: str
     paths: list[str]
@@ -140,11 +155,15 @@ class FileCall(Struct):
 
 
 class FileAnswer(Struct):
+    """The result of a FileCall. `error` is an errno, or 0."""
+
     error: int = 0
     data: bytes = b""
 
 
 class TransferError(KunturError):
+    """A failed transfer. `fault` has the code and the reason with which the job is held."""
+
     def __init__(self, code: Hold, subcode: int, reason: str) -> None:
         reason = reason.encode(errors="replace").decode()  # A file's name need not be UTF-8.
         super().__init__(reason)
@@ -152,21 +171,23 @@ class TransferError(KunturError):
 
     @classmethod
     def of(cls, code: Hold, what: str, error: Exception) -> "TransferError":
+        """The error for an exception that happened during `what`."""
         return cls(code, getattr(error, "errno", None) or 0, f"{what}: {explain(error)}")
 
 
 @contextlib.contextmanager
 def address(home: Home) -> Iterator[str]:
-    """A socket's address holds only 107 bytes, so it goes by way of the open directory."""
-    folder = os.open(home.path(os.path.dirname(SOCKET)), system.PATH_ONLY)
+    """A short path to the courier's socket, through a descriptor of its directory. A socket's
+    address holds only 107 bytes."""
+    descriptor = os.open(home.path(os.path.dirname(SOCKET)), system.PATH_ONLY)
     try:
-        yield f"/proc/self/fd/{folder}/{os.path.basename(SOCKET)}"
+        yield f"/proc/self/fd/{descriptor}/{os.path.basename(SOCKET)}"
     finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 def encode(message: Any) -> bytes:
-    """The standard library's JSON, unlike msgspec's, carries names that are not UTF-8."""
+    """Encode with the standard library's JSON, which unlike msgspec's allows non-UTF-8 names."""
     return json.dumps(msgspec.to_builtins(message)).encode()
 
 

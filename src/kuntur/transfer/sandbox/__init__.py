@@ -1,1 +1,1 @@
-"""One run's files, on the machine that runs it."""
+"""The files of one run, on the machine that runs it. `sandbox.py` is the entry point."""

@@ -1,4 +1,7 @@
-"""Inputs that this machine has already fetched. Jobs get copies, so none can alter another's."""
+"""A cache of the input files that this machine has fetched.
+
+Jobs get copies, so that no job can change the input of another.
+"""
 
 import contextlib
 import os
@@ -15,7 +18,7 @@ from kuntur.model.codes import Hold
 from kuntur.transfer.client.courier_client import Cancellation
 from kuntur.transfer.protocol.messages import Input
 
-FOLDER_NAME = "cache"
+DIRECTORY_NAME = "cache"
 SHARE_OF_FREE_DISK = 0.25
 MAX_FILES = 50_000
 IDLE_SECONDS = 600
@@ -23,6 +26,8 @@ WAIT_SECONDS = 0.1
 
 
 class _Entry:
+    """One cached file."""
+
     def __init__(self, path: str, size: int) -> None:
         self.path = path
         self.size = size
@@ -39,24 +44,27 @@ class _Entry:
 
 
 class Cache:
+    """One runner's cached inputs, by version. The least recently used are deleted first."""
+
     runner: ClassVar[int] = 0  # The number of this process. Each runner has a cache of its own.
     _lock = threading.Lock()
     _by_home: ClassVar[dict[str, "Cache"]] = {}
 
     @classmethod
     def of(cls, home: Home) -> "Cache":
+        """This process's cache for a pool's directory, created on first use."""
         with cls._lock:
             if home.root not in cls._by_home:
                 cls.wipe(home, cls.runner)  # What a runner that was killed has left.
-                cls._by_home[home.root] = cls(home.path(numbered(FOLDER_NAME, cls.runner)))
+                cls._by_home[home.root] = cls(home.path(numbered(DIRECTORY_NAME, cls.runner)))
             return cls._by_home[home.root]
 
     @staticmethod
     def wipe(home: Home, runner: int) -> None:
-        shutil.rmtree(home.path(numbered(FOLDER_NAME, runner)), ignore_errors=True)
+        shutil.rmtree(home.path(numbered(DIRECTORY_NAME, runner)), ignore_errors=True)
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
         self._entries: OrderedDict[str, _Entry] = OrderedDict()  # The least recently used first.
         self._size = 0
         self._timer: threading.Timer | None = None
@@ -64,7 +72,8 @@ class Cache:
     def copy(
         self, source: Input, target: str, fetch: Callable[[Input, str], None], stop: Cancellation
     ) -> None:
-        entry = self._borrow(source) if source.version else None
+        """Copy an input to `target`. `fetch` is called if the cache does not have it."""
+        entry = self._acquire(source) if source.version else None
         if entry is None:
             fetch(source, target)
             return
@@ -82,7 +91,8 @@ class Cache:
             with self._lock:
                 entry.users -= 1
 
-    def _borrow(self, source: Input) -> _Entry | None:
+    def _acquire(self, source: Input) -> _Entry | None:
+        """The entry for an input, protected from eviction. None if it is too large to cache."""
         with self._lock:
             entry = self._entries.get(source.version) or self._admit(source)
             if entry:
@@ -92,22 +102,24 @@ class Cache:
             return entry
 
     def _admit(self, source: Input) -> _Entry | None:
-        os.makedirs(self._folder, mode=0o700, exist_ok=True)
-        room = (shutil.disk_usage(self._folder).free + self._size) * SHARE_OF_FREE_DISK
-        if source.size > room:
+        os.makedirs(self._directory, mode=0o700, exist_ok=True)
+        capacity = (shutil.disk_usage(self._directory).free + self._size) * SHARE_OF_FREE_DISK
+        if source.size > capacity:
             return None
-        self._evict(lambda _: self._size + source.size > room or len(self._entries) >= MAX_FILES)
-        entry = _Entry(os.path.join(self._folder, source.version), source.size)
+        self._evict(
+            lambda _: self._size + source.size > capacity or len(self._entries) >= MAX_FILES
+        )
+        entry = _Entry(os.path.join(self._directory, source.version), source.size)
         self._entries[source.version] = entry
         self._size += entry.size
         if self._timer is None:
             self._expire_later()
         return entry
 
-    def _evict(self, should: Callable[[_Entry], bool]) -> None:
+    def _evict(self, should_evict: Callable[[_Entry], bool]) -> None:
         while self._entries:
             version, oldest = next(iter(self._entries.items()))
-            if oldest.users or not should(oldest):
+            if oldest.users or not should_evict(oldest):
                 return
             del self._entries[version]
             self._size -= oldest.size

@@ -12,19 +12,21 @@ from kuntur.transfer.files import software
 from kuntur.transfer.files.walk import MAX_FILES, Found, is_inside, parents, walk
 from kuntur.transfer.sandbox import credentials
 
-RUNNERS_FILES = (".job.ad", ".machine.ad", ".chirp.config", credentials.FOLDER_NAME)
+RUNNERS_FILES = (".job.ad", ".machine.ad", ".chirp.config", credentials.DIRECTORY_NAME)
 RUNNERS_PREFIX = ".kuntur"
 
 Stamp = tuple[int, int, int]
 
 
-def is_runners(name: str) -> bool:
+def is_runner_file(name: str) -> bool:
     """Whether an entry at the top of a scratch directory is Kuntur's own, as TMPDIR is."""
     return name in RUNNERS_FILES or name.startswith(RUNNERS_PREFIX)
 
 
 @dataclass
 class Changes:
+    """What a job has created or changed, and what of that is not sent back."""
+
     results: list[Found] = field(default_factory=list)  # Directories come before their contents.
     left_out: set[str] = field(default_factory=set)
     problems: list[OSError] = field(default_factory=list)
@@ -44,13 +46,14 @@ class Baseline:
         self._began = os.stat(root).st_mtime_ns
 
     def note_restored(self, names: Iterable[str]) -> None:
-        """These are the job's own work, from a checkpoint, however old they are."""
+        """Count these files, which came from a checkpoint, as the job's work whatever their age."""
         self._restored.update(names)
 
     def is_unchanged(self, name: str, status: os.stat_result) -> bool:
         return self._stamps.get(name) == stamp(status)
 
     def changes(self) -> Changes:
+        """Compare the directory with the baseline."""
         changes, links = Changes(), []
         for found in self._entries(changes):
             _, name, status = found
@@ -69,15 +72,15 @@ class Baseline:
         return stat.S_ISDIR(status.st_mode) and name not in self._stamps
 
     def _entries(self, changes: Changes | None) -> Iterator[Found]:
-        """All that is below the root, without following links or entering mounts. With `changes`,
-        caches and installed software are noted there and skipped."""
+        """List all below the root, without following links or entering mounts. With `changes`,
+        caches and installed software are recorded there and skipped."""
         pending, count, mounts = [""], 0, None
         while pending:
             directory = pending.pop()
             path = os.path.join(self._root, directory)
             try:
                 names = sorted(
-                    name for name in os.listdir(path) if directory or not is_runners(name)
+                    name for name in os.listdir(path) if directory or not is_runner_file(name)
                 )
                 listed = [(name, os.lstat(os.path.join(path, name))) for name in names]
                 if (count := count + len(names)) > MAX_FILES:
@@ -104,8 +107,9 @@ class Baseline:
                 pending += [name] if is_directory else []
 
     def _copy_links(self, links: list[Found], changes: Changes) -> None:
-        """A link comes back as a copy of the file, or of the results in the directory, to which it
-        leads. It would mean nothing on another machine if it led out of the job's directory."""
+        """Send each link back as a copy of the file, or of the results in the directory, to which
+        it points. A link out of the job's directory is left out: it would mean nothing on another
+        machine."""
         root = os.path.realpath(self._root)
         to_directories: dict[str, list[str]] = {}
         for path, name, _ in links:
@@ -132,6 +136,7 @@ class Baseline:
         ]
 
     def _leave_out_unpacked(self, changes: Changes) -> None:
+        """Remove from the results the software that the job unpacked from an archive."""
         inputs = {known[1:] for known in self._stamps.values()}
         dated = [
             (path, name, status)
@@ -148,13 +153,13 @@ class Baseline:
 
 
 def _is_left_out(name: str, changes: Changes) -> bool:
-    return is_runners(name.partition("/")[0]) or not changes.left_out.isdisjoint(
+    return is_runner_file(name.partition("/")[0]) or not changes.left_out.isdisjoint(
         (*parents(name), name)
     )
 
 
 def _drop_emptied_directories(changes: Changes) -> None:
-    """A directory that holds only what was left out does not come back as an empty one."""
+    """Remove from the results each directory that contains only files that were left out."""
     if not changes.left_out:
         return
     names = {name for _, name, _ in changes.results}
@@ -169,4 +174,5 @@ def _drop_emptied_directories(changes: Changes) -> None:
 
 
 def stamp(status: os.stat_result) -> Stamp:
+    """The values by which a change to a file is detected."""
     return status.st_ino, status.st_size, status.st_mtime_ns

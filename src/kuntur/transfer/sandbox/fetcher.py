@@ -12,6 +12,8 @@ from kuntur.transfer.sandbox.cache import Cache
 
 
 class Fetcher:
+    """Fetches inputs through the cache, and counts their bytes."""
+
     def __init__(self, client: Client, cache: Cache, stop: Cancellation, wanted: Wanted) -> None:
         self.bytes_fetched = self.bytes_duplicated = 0
         self._client = client
@@ -38,8 +40,8 @@ class Fetcher:
         return found
 
     def fetch(self, source: Input, path: str) -> bool:
-        """False for a file of a listed directory that has gone since the directory was read. Other
-        jobs may be at work in it."""
+        """Put one input at `path`. Returns False for a file of a listed directory that was deleted
+        after the directory was read, since other jobs may be working there."""
         if self._copies.get(source.path, path) != path:
             # A link would not do: `sort data/a > a` would empty its own input.
             shutil.copyfile(self._copies[source.path], path)

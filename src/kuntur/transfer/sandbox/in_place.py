@@ -20,8 +20,8 @@ from kuntur.transfer.sandbox.spec import WILDCARD, Rules
 
 
 def take_directory(rules: Rules, locks: contextlib.ExitStack) -> bool:
-    """Whether the job can run in the directory itself. If so, no other job writes its named outputs
-    there until `locks` is closed."""
+    """Try to lock the job's named outputs, and return whether it can run in the directory itself.
+    If so, no other job writes those outputs until `locks` is closed."""
     if rules.job.string("KunturCheckpoint"):  # Its state is in the spool, from another machine.
         return False
     if not (names := own_outputs(rules)):
@@ -41,13 +41,14 @@ def take_directory(rules: Rules, locks: contextlib.ExitStack) -> bool:
 
 
 def own_outputs(rules: Rules) -> set[str]:
-    """The paths that other jobs may write too, although each means a file of its own."""
+    """The output paths that other jobs may use too, although each job needs its own file."""
     is_shared = rules.job.boolean(SHARES_NAMES) or rules.origin.is_dag_node
     return {*rules.remaps_in_place, *(_listed_files(rules) if is_shared else ())}
 
 
 def _listed_files(rules: Rules) -> set[str]:
-    """Jobs may well share a listed directory, or a file that is an input too."""
+    """The files in transfer_output_files. Directories, and files that are also inputs, are left
+    out, since jobs may share those on purpose."""
     listed = rules.names("TransferOutput") or ()
     paths = {rules.own_path(name) for name in listed if not WILDCARD.search(name)}
     paths -= {"", *rules.remaps_in_place, *map(rules.own_path, rules.inputs if paths else ())}
@@ -55,16 +56,16 @@ def _listed_files(rules: Rules) -> set[str]:
 
 
 def remapped_paths(rules: Rules, directory: str) -> set[str]:
-    """Those that exist in `directory`."""
+    """The sources of transfer_output_remaps that exist in `directory`."""
     names = set(rules.remaps_in_place)
     for pattern in filter(WILDCARD.search, rules.remaps_in_place):
         names.update(glob.glob(pattern, root_dir=directory))
     return {name for name in names if os.path.lexists(os.path.join(directory, name))}
 
 
-def keep_results_of_other_nodes(rules: Rules) -> list[str]:
-    """Copy the files of its DAG that a node is about to write over, and say where to. They stay in
-    place too, since the node may read them."""
+def back_up_results_of_other_nodes(rules: Rules) -> list[str]:
+    """Back up the files of its DAG that a node is about to overwrite, and return notes that say
+    where the copies are. The originals stay, since the node may read them."""
     notes = []
     for name in sorted(_listed_files(rules)) if rules.origin.is_dag_node else ():
         path = os.path.join(rules.iwd, name)
@@ -80,7 +81,7 @@ def keep_results_of_other_nodes(rules: Rules) -> list[str]:
 
 
 def missing_outputs(rules: Rules, directory: str) -> list[OSError]:
-    """For each output that is both listed and remapped, and that the job did not make."""
+    """An error for each output that is both listed and remapped, and that the job did not make."""
     listed = map(rules.own_path, rules.names("TransferOutput") or ())
     paths = (f"{directory}/{name}" for name in listed if name in rules.remaps_in_place)
     missing = (path for path in paths if not (WILDCARD.search(path) or os.path.exists(path)))
@@ -88,7 +89,7 @@ def missing_outputs(rules: Rules, directory: str) -> list[OSError]:
 
 
 class RemappedOutputs(Outputs):
-    """Those of a job that runs in the directory itself. They are moved once they are staged."""
+    """The remapped outputs of a job that runs in place. They are deleted there once staged."""
 
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules, rules.iwd)
@@ -107,7 +108,8 @@ class RemappedOutputs(Outputs):
         return [outgoing(one, *rules.route(name, "", remaps)) for name, one in self._found.items()]
 
     def interrupted(self) -> list[Outgoing]:
-        """They must not be left for the next job to write over."""
+        """The outputs of a stopped run. They are moved too, or the next job would overwrite
+        them."""
         return [] if self._rules.when == "ON_SUCCESS" else self.results()
 
     def clear(self, sent: list[Outgoing]) -> None:

@@ -9,7 +9,7 @@ from kuntur.host import system
 from kuntur.model.codes import Hold, Universe
 from kuntur.model.file_names import scheme_of
 from kuntur.transfer.files.walk import parents
-from kuntur.transfer.protocol.messages import FOLDER, Input, TransferError
+from kuntur.transfer.protocol.messages import DIRECTORY, Input, TransferError
 from kuntur.transfer.sandbox.spec import Rules, last_part
 from kuntur.transfer.sandbox.streams import Stream
 
@@ -17,12 +17,12 @@ MEBIBYTE = 1 << 20
 
 
 def programs(rules: Rules) -> list[str]:
-    """What travels to be run, as the submit file names it."""
-    carried = rules.job.boolean("TransferExecutable", default=True) and rules.job.string("Cmd")
-    return [*([carried] if carried else []), *rules.plugins.values()]
+    """The executable and the plugins to transfer, as the submit file names them."""
+    executable = rules.job.boolean("TransferExecutable", default=True) and rules.job.string("Cmd")
+    return [*([executable] if executable else []), *rules.plugins.values()]
 
 
-def let_run(rules: Rules, scratch: str) -> None:
+def make_executable(rules: Rules, scratch: str) -> None:
     names = [name for one in programs(rules) for name in (last_part(one), rules.own_path(one))]
     for name in filter(None, dict.fromkeys(names)):
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -32,7 +32,7 @@ def let_run(rules: Rules, scratch: str) -> None:
 
 def sources(rules: Rules, stdin: Stream) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """The paths and the URLs to fetch, each with its name in scratch."""
-    flat = [*programs(rules), *([stdin.named] if stdin.travels else [])]
+    flat = [*programs(rules), *([stdin.named] if stdin.is_transferred else [])]
     pairs = [(name, rules.arrival(name)) for name in rules.inputs]
     pairs += ((name, last_part(name)) for name in flat)
     unique = dict.fromkeys((rules.at_home(name), arrival) for name, arrival in pairs)
@@ -41,8 +41,11 @@ def sources(rules: Rules, stdin: Stream) -> tuple[list[tuple[str, str]], list[tu
 
 
 def by_own_path(rules: Rules, stdin: Stream) -> list[tuple[str, str]]:
-    """As `sources`, with the names that the files have in the job's directory. A job that may run
-    in place must find them by those on any machine. Empty if they arrive by them anyway."""
+    """The paths to fetch, each with its name relative to the job's directory.
+
+    A job that may run in place must find its inputs by those names on any machine. The list is
+    empty if `sources` already gives those names.
+    """
     if rules.mode == "YES" or rules.job.integer("JobUniverse") == Universe.VM:
         return []
     image = rules.job.string("ContainerImage")
@@ -52,11 +55,11 @@ def by_own_path(rules: Rules, stdin: Stream) -> list[tuple[str, str]]:
 
 
 def without_conflicts(flat: list[Input], own: list[Input]) -> list[Input]:
-    """Those of the flattened inputs that do not take the name of an input at its own path."""
+    """The flattened inputs whose names do not clash with an input at its relative path."""
     names = {source.name for source in own}
     directories = {above for name in names for above in parents(name)}
     taken = names | directories
-    files = {source.name for source in own if source.size != FOLDER}
+    files = {source.name for source in own if source.size != DIRECTORY}
     return [
         source
         for source in flat
@@ -81,10 +84,11 @@ def is_too_large(rules: Rules, direction: str, size: int) -> bool:
 
 
 def check_size(rules: Rules, direction: str, size: int, code: Hold) -> None:
+    """Raise TransferError if `size` is over max_transfer_input_mb or max_transfer_output_mb."""
     if is_too_large(rules, direction, size):
         limit = rules.job.integer(f"MaxTransfer{direction.title()}MB")
         reason = (
-            f"The {direction} files come to {size / MEBIBYTE:.1f} MB, over max_transfer_"
+            f"The {direction} files add up to {size / MEBIBYTE:.1f} MB, over max_transfer_"
             f"{direction}_mb = {limit}. Raise it with: condor_qedit {rules.id} "
             f"MaxTransfer{direction.title()}MB {size // MEBIBYTE + 1}"
         )
@@ -92,19 +96,20 @@ def check_size(rules: Rules, direction: str, size: int, code: Hold) -> None:
 
 
 def check_names(names: list[str]) -> None:
+    """Raise TransferError if this operating system does not allow one of the names."""
     if why := system.unfit_name(names):
         reason = f"Cannot put the inputs on the machine. {why}. Rename the file, and submit again"
         raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, reason)
 
 
 def place(inputs: list[Input], scratch: str, fetch: Callable[[Input, str], bool]) -> None:
-    """Of two files with one name, the later stays."""
+    """Create the inputs in the scratch directory. Of two files with one name, the later wins."""
     check_names([source.name for source in inputs])
     for source in (one for one in inputs if not one.link):
         path = os.path.join(scratch, source.name)
-        if source.size == FOLDER or "/" in source.name:
-            os.makedirs(path if source.size == FOLDER else os.path.dirname(path), exist_ok=True)
-        if source.size != FOLDER:
+        if source.size == DIRECTORY or "/" in source.name:
+            os.makedirs(path if source.size == DIRECTORY else os.path.dirname(path), exist_ok=True)
+        if source.size != DIRECTORY:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)
             if not fetch(source, path):

@@ -9,15 +9,17 @@ from collections.abc import Iterable, Mapping
 from kuntur.transfer.files.walk import Found, walk
 from kuntur.transfer.sandbox.changes import RUNNERS_PREFIX
 
-FOLDER_NAME = f"{RUNNERS_PREFIX}.manifest"
+DIRECTORY_NAME = f"{RUNNERS_PREFIX}.manifest"
 
 
 class Manifest:
+    """Writes the files for the submit command `manifest`, in the scratch directory."""
+
     def __init__(self, scratch: str) -> None:
-        self.folder = os.path.join(scratch, FOLDER_NAME)
+        self.directory = os.path.join(scratch, DIRECTORY_NAME)
 
     def record_files(self, name: str, cwd: str, tops: Iterable[str]) -> None:
-        """In the format that `sha256sum --check` reads."""
+        """Write the checksums of all files below `tops`, as `sha256sum --check` reads them."""
         files: list[Found] = []
         for top in tops:
             with contextlib.suppress(OSError):  # A missing output is reported where it is sent.
@@ -37,6 +39,6 @@ class Manifest:
         )
 
     def _write(self, name: str, lines: list[str]) -> None:
-        os.makedirs(self.folder, exist_ok=True)
-        with open(os.path.join(self.folder, name), "wb") as file:
+        os.makedirs(self.directory, exist_ok=True)
+        with open(os.path.join(self.directory, name), "wb") as file:
             file.writelines(os.fsencode(f"{line}\n") for line in lines)

@@ -11,14 +11,14 @@ SUFFIX = ".above"  # The outermost parent lies beside the other scratch director
 
 
 def is_possible(rules: Rules) -> bool:
-    """A container sees only the scratch directory, and Windows lets no ordinary account make the
-    link that `nest` needs."""
+    """Whether the job's scratch directory can be nested. A container sees only the scratch
+    directory, and Windows lets no ordinary account make the link that `nest` needs."""
     is_contained = rules.job.boolean("WantContainer") or rules.job.boolean("WantDocker")
     return rules.mode == "IF_NEEDED" and not is_contained and system.NAME == "Linux"
 
 
 def inputs_above(rules: Rules) -> list[tuple[str, str]]:
-    """The path and the listed name of each such input."""
+    """The path and the listed name of each input whose name starts with `../`."""
     names = [name for name in rules.inputs if name.startswith("../") and not scheme_of(name)]
     pairs = ((rules.at_home(name), posixpath.normpath(name)) for name in names)
     # One that leads back into the job's directory, or holds it, has no place above.

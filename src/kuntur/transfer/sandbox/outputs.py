@@ -1,4 +1,4 @@
-"""Which files leave the directory in which a job ran, and where each goes."""
+"""Chooses the output files of a run, and the destination of each."""
 
 import errno
 import glob
@@ -13,8 +13,8 @@ from kuntur.host import system
 from kuntur.model.file_names import NULL, scheme_of
 from kuntur.transfer.client.courier_client import Outgoing
 from kuntur.transfer.files.walk import Found, is_inside, walk
-from kuntur.transfer.protocol.messages import FOLDER, Output
-from kuntur.transfer.sandbox.changes import Baseline, is_runners
+from kuntur.transfer.protocol.messages import DIRECTORY, Output
+from kuntur.transfer.sandbox.changes import Baseline, is_runner_file
 from kuntur.transfer.sandbox.spec import WILDCARD, Rules, remap_for
 from kuntur.transfer.sandbox.streams import STDERR, STDOUT, Stream
 
@@ -26,8 +26,8 @@ _ADDED = re.compile(rf"({re.escape(BESIDE)}(\.\d+)?)?({re.escape(PARTIAL)})?$")
 
 
 class Outputs:
-    """The outputs of a job that ran in scratch. A file that cannot be sent adds to `problems`, and
-    does not keep the others back."""
+    """The outputs of a job that ran in a scratch directory. A file that cannot be sent is added to
+    `problems`, and the others are still sent."""
 
     baseline: Baseline  # From `note_inputs` on.
 
@@ -39,10 +39,12 @@ class Outputs:
         self.root = root
 
     def note_inputs(self, never: Collection[str]) -> None:
-        """`never` holds paths that are not results, changed or not."""
+        """Record the directory before the job starts. `never` holds paths that are not results,
+        changed or not."""
         self.baseline = Baseline(self.root, never)
 
     def results(self) -> list[Outgoing]:
+        """The files in transfer_output_files or, without that list, all new and changed files."""
         rules = self._rules
         listed = rules.names("TransferOutput")
         if listed is None:
@@ -58,18 +60,18 @@ class Outputs:
         return files
 
     def interrupted(self) -> list[Outgoing]:
-        """What comes back from a run that was evicted or removed. If it goes on from a checkpoint
-        of listed files, it will not make again the results that it has made so far."""
+        """The files to send back from a run that was evicted or removed. A job that resumes from a
+        checkpoint of listed files will not make its earlier results again."""
         if self._rules.names("TransferCheckpoint") is None or not self.has_checkpoint:
             return []
         state = {os.path.normpath(path) for path, _ in self.state()}
         return [file for file in self.results() if os.path.normpath(file[0]) not in state]
 
     def clear(self, sent: list[Outgoing]) -> None:
-        """Called once these are safe with the courier."""
+        """Clean up after the courier has stored these files."""
 
     def changed(self) -> list[Found]:
-        """All that the job has made, but for caches and software."""
+        """All that the job has created or changed, except caches and software."""
         changes = self.baseline.changes()
         self.problems += changes.problems
         self.left_out = changes.left_out
@@ -91,6 +93,7 @@ class Outputs:
         return files
 
     def stream(self, stream: Stream) -> list[Outgoing]:
+        """The file to send for standard output or error."""
         files = [
             outgoing(one, place_of(self._rules, stream), "") for one in self._walk(stream.path, "")
         ]
@@ -99,8 +102,8 @@ class Outputs:
         return files
 
     def _matches(self, entry: str) -> list[str]:
-        """The names for which an entry of a list stands. A wildcard matches no unchanged input.
-        If it matches nothing, it is reported as a missing file is."""
+        """Expand an entry of a list of files. A wildcard matches no unchanged input. An entry that
+        matches nothing is returned as it is, and later reported as a missing file."""
         if not WILDCARD.search(entry) or os.path.lexists(os.path.join(self.root, entry)):
             return [entry]
         found = glob.glob(entry, root_dir=self.root, recursive=True)
@@ -109,7 +112,7 @@ class Outputs:
 
     def _is_made(self, name: str) -> bool:
         path = os.path.join(self.root, name)
-        if not (os.path.isfile(path) or os.path.isdir(path)) or self._is_runners(path):
+        if not (os.path.isfile(path) or os.path.isdir(path)) or self._is_runner_file(path):
             return False
         return not self.baseline.is_unchanged(posixpath.normpath(name), os.lstat(path))
 
@@ -123,11 +126,11 @@ class Outputs:
             self.problems.append(error)
             return []
         if len(files) > 1:
-            files = [found for found in files if not self._is_runners(found[0])]
+            files = [found for found in files if not self._is_runner_file(found[0])]
         return [found for found in files if self._is_readable(found)]
 
-    def _is_runners(self, path: str) -> bool:
-        return is_runners(
+    def _is_runner_file(self, path: str) -> bool:
+        return is_runner_file(
             os.path.normpath(path).removeprefix(self.root + os.sep).partition(os.sep)[0]
         )
 
@@ -138,7 +141,8 @@ class Outputs:
         return False
 
     def _routed(self, found: Found, listed: str, entry: str) -> Outgoing:
-        """`found` is at or below the name `listed`, for which `entry` stands in the list."""
+        """A file with its destination, after remaps. `found` is at or below the name `listed`, for
+        which `entry` stands in the list."""
         rules, name = self._rules, found[1]
         arrival, remaps = rules.arrival(listed), rules.remaps
         if (
@@ -152,7 +156,7 @@ class Outputs:
 
 def outgoing(found: Found, base: str, name: str) -> Outgoing:
     path, _, status = found
-    size = FOLDER if stat.S_ISDIR(status.st_mode) else status.st_size
+    size = DIRECTORY if stat.S_ISDIR(status.st_mode) else status.st_size
     return path, Output(base, name, size, status.st_mode & system.SENT_BITS)
 
 
@@ -168,13 +172,14 @@ def add_suffix(output: Output, suffix: str) -> None:
 
 
 def place_of(rules: Rules, stream: Stream) -> str:
+    """The path or URL to which a standard stream is delivered."""
     base = stream.home
     if scheme_of(base) and base.rstrip("/") == rules.destination.rstrip("/"):
         return f"{base.rstrip('/')}/{NAMES_AT_URL[os.path.basename(stream.path)]}"
     return base
 
 
-def unchosen(rules: Rules, outputs: list[Output], streams: list[Stream]) -> list[str]:
+def unauthorized_bases(rules: Rules, outputs: list[Output], streams: list[Stream]) -> list[str]:
     """The bases that the submit file did not choose, whatever the job has made."""
     listed = rules.names("TransferOutput") or []
     names = {"", *rules.remaps, *listed, *map(rules.arrival, listed)}
@@ -186,13 +191,13 @@ def unchosen(rules: Rules, outputs: list[Output], streams: list[Stream]) -> list
     return [base for base in bases if _ADDED.sub("", base) not in chosen]
 
 
-def keep_apart(files: list[Outgoing], reserved: Iterable[str]) -> None:
+def rename_clashes(files: list[Outgoing], reserved: Iterable[str]) -> None:
     """Rename what would replace a log, a stream or a later file of the same run."""
     sources = dict.fromkeys(map(posixpath.normpath, reserved), "")
     clashes: Counter[str] = Counter()
     for path, output in reversed(files):
         target, source = target_of(output), os.path.normpath(path)
-        if output.size == FOLDER or target == NULL:
+        if output.size == DIRECTORY or target == NULL:
             continue
         if sources.setdefault(target, source) != source:
             clashes[target] += 1

@@ -21,7 +21,7 @@ from kuntur.errors import KunturError
 from kuntur.model.codes import Hold
 from kuntur.model.file_names import scheme_of
 from kuntur.transfer.client.courier_client import Cancellation, Client, Outgoing, total_size
-from kuntur.transfer.protocol.messages import FOLDER, Needed, TransferError
+from kuntur.transfer.protocol.messages import DIRECTORY, SecretsRequest, TransferError
 from kuntur.transfer.sandbox.changes import RUNNERS_PREFIX
 from kuntur.transfer.sandbox.inputs import check_names
 from kuntur.transfer.sandbox.spec import Rules, last_part
@@ -34,13 +34,15 @@ BUILT_IN = Plugin((sys.executable, "-P", "-m", "kuntur.transfer.urls"))
 KEY_FILES = ("EC2AccessKeyId", "EC2SecretAccessKey", "EC2SessionToken")
 # What a job sets for its own Python must not reach ours.
 NOT_FOR_BUILT_IN = ("PYTHON", "LD_", "HOME")
-MAX_COMPLAINT = 500
+MAX_ERROR_LENGTH = 500
 MAX_ASKED_WAIT_SECONDS = 600
 
 _SECRET_PARTS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s=]+=\S*[^\s:]")
 
 
 class Plugins:
+    """Runs the transfer plugins for one run's URLs."""
+
     def __init__(self, rules: Rules, scratch: str, client: Client, stop: Cancellation) -> None:
         self._rules = rules
         self._scratch = scratch
@@ -55,7 +57,8 @@ class Plugins:
         return sum(os.path.getsize(path) for _, path in requests if os.path.isfile(path))
 
     def upload(self, files: list[Outgoing], environment: Mapping[str, str]) -> int:
-        requests = [(url_of(o.base, o.name), path) for path, o in files if o.size != FOLDER]
+        """Write each file to its URL, and return the number of bytes."""
+        requests = [(url_of(o.base, o.name), path) for path, o in files if o.size != DIRECTORY]
         self._transfer(requests, environment, Hold.TRANSFER_OUTPUT_ERROR)
         return total_size(files)
 
@@ -76,12 +79,15 @@ class Plugins:
         for request in requests:
             batches.setdefault(self._plugin_for(request[0], site, code), []).append(request)
         for plugin, batch in batches.items():
-            barred = NOT_FOR_BUILT_IN if plugin is BUILT_IN else ()
-            own = {name: text for name, text in environment.items() if not name.startswith(barred)}
+            excluded = NOT_FOR_BUILT_IN if plugin is BUILT_IN else ()
+            own = {
+                name: text for name, text in environment.items() if not name.startswith(excluded)
+            }
             for part in [batch] if plugin.many else [[request] for request in batch]:
-                self._persist(plugin, part, {**os.environ, **own}, code, delays)
+                self._call_with_retries(plugin, part, {**os.environ, **own}, code, delays)
 
     def _plugin_for(self, url: str, site: dict[str, Plugin], code: Hold) -> Plugin:
+        """The plugin for a URL: the job's own, else the site's, else the built-in one."""
         scheme = scheme_of(url).rpartition("+")[2]
         if program := self._rules.plugins.get(scheme):
             return Plugin((os.path.join(self._scratch, last_part(program)),))
@@ -96,7 +102,7 @@ class Plugins:
         why = f"the machine knows no {scheme} URLs; {fix}"
         raise _failure(code, errno.EPROTONOSUPPORT, url, why)
 
-    def _persist(
+    def _call_with_retries(
         self,
         plugin: Plugin,
         requests: list[Request],
@@ -104,13 +110,14 @@ class Plugins:
         code: Hold,
         delays: list[float],
     ) -> None:
+        """Run a plugin, and again after each of `delays` while it reports a temporary failure."""
         for tries, delay in enumerate([*delays, None], 1):
-            status, results, said = self._call(plugin, requests, environment, code)
+            status, results, printed = self._call(plugin, requests, environment, code)
             failed = next((ad for ad in results if not ad.boolean("TransferSuccess")), Ad())
             if not (status or failed or (plugin.many and not results)):
                 return
             if delay is None or (asked := _wait_asked(failed)) < 0:
-                why = failed.string("TransferError") or _complaint(said, status)
+                why = failed.string("TransferError") or _no_report_reason(printed, status)
                 why += f" (tried {tries} times)" if tries > 1 else ""
                 raise _failure(code, status, failed.string("TransferUrl", requests[0][0]), why)
             done = {ad.string("TransferUrl") for ad in results if ad.boolean("TransferSuccess")}
@@ -121,13 +128,15 @@ class Plugins:
     def _call(
         self, plugin: Plugin, requests: list[Request], environment: dict[str, str], code: Hold
     ) -> tuple[int, list[Ad], str]:
-        """The plugin's exit status, its report, and the end of what it printed."""
+        """Run a plugin once. Returns its exit status, its report, and the end of its output."""
         self._cancellation.check(code)
         upload = code == Hold.TRANSFER_OUTPUT_ERROR
-        with tempfile.TemporaryDirectory(prefix=RUNNERS_PREFIX, dir=self._scratch) as folder:
-            asked, report, said = (os.path.join(folder, name) for name in ("in", "out", "said"))
+        with tempfile.TemporaryDirectory(prefix=RUNNERS_PREFIX, dir=self._scratch) as directory:
+            asked, report, printed = (
+                os.path.join(directory, name) for name in ("in", "out", "printed")
+            )
             if plugin.many:
-                extra = self._cloud_terms(requests) if plugin is BUILT_IN else {}
+                extra = self._cloud_attributes(requests) if plugin is BUILT_IN else {}
                 ads = (Ad({"Url": url, "LocalFileName": path, **extra}) for url, path in requests)
                 with open(asked, "wb") as file, open(report, "wb"):  # Plugins may expect both.
                     file.writelines(os.fsencode(f"{unparse(ad)}\n") for ad in ads)
@@ -135,27 +144,28 @@ class Plugins:
             else:
                 words = list(reversed(requests[0]) if upload else requests[0])
             try:
-                status = self._run([*plugin.command, *words], environment, said)
+                status = self._run([*plugin.command, *words], environment, printed)
             except OSError as error:
                 why = f"cannot start {plugin.command[0]}: {error.strerror}"
                 raise _failure(code, error.errno or 0, requests[0][0], why) from None
             self._cancellation.check(code)
-            return status, _read_report(report), _last_words(said)
+            return status, _read_report(report), _tail(printed)
 
-    def _cloud_terms(self, requests: list[Request]) -> dict[str, str]:
+    def _cloud_attributes(self, requests: list[Request]) -> dict[str, str]:
+        """The endpoints, keys and region that the built-in plugin needs for these requests."""
         job, endpoints = self._rules.job, self._config.family(ENDPOINT_URL)
-        terms = {f"{scheme}Endpoint": url.rstrip("/") for scheme, url in endpoints.items()}
+        attributes = {f"{scheme}Endpoint": url.rstrip("/") for scheme, url in endpoints.items()}
         if not any(scheme_of(url) in ("s3", "gs") for url, _ in requests):
-            return terms
+            return attributes
         paths = {key: self._rules.at_home(job.string(key)) for key in KEY_FILES if key in job}
-        files = self._client.secrets(Needed(paths, [])).files if paths else {}
+        files = self._client.secrets(SecretsRequest(paths, [])).files if paths else {}
         keys = {key: text.decode("utf-8-sig", "replace").strip() for key, text in files.items()}
-        return terms | keys | {"AWSRegion": job.string("AWSRegion")}
+        return attributes | keys | {"AWSRegion": job.string("AWSRegion")}
 
-    def _run(self, command: list[str], environment: dict[str, str], said: str) -> int:
+    def _run(self, command: list[str], environment: dict[str, str], printed: str) -> int:
         from kuntur.host.processes import kill_group
 
-        with open(said, "wb") as output:
+        with open(printed, "wb") as output:
             process = subprocess.Popen(
                 command,
                 cwd=self._scratch,
@@ -170,15 +180,17 @@ class Plugins:
 
 
 def url_of(base: str, name: str) -> str:
-    """Others' plugins take a name as it is."""
+    """Join a URL and a file name. The name is escaped only for the schemes that Kuntur knows, since
+    other plugins take it as it is."""
     known = scheme_of(base).rpartition("+")[2] in schemes.SCHEMES
     return f"{base}/{quote(os.fsencode(name)) if known else name}" if name else base
 
 
 def _failure(code: Hold, subcode: int, url: str, why: str) -> TransferError:
-    """Others can read a hold reason, so it leaves out passwords and signatures."""
+    """The error for a failed URL, without passwords and signatures: others can read hold
+    reasons."""
     verb = "fetch" if code == Hold.TRANSFER_INPUT_ERROR else "write"
-    shown = url.partition("," if scheme_of(url) == "data" else "?")[0][:MAX_COMPLAINT]
+    shown = url.partition("," if scheme_of(url) == "data" else "?")[0][:MAX_ERROR_LENGTH]
     return TransferError(code, subcode, _SECRET_PARTS.sub("", f"Cannot {verb} {shown}: {why}"))
 
 
@@ -198,11 +210,11 @@ def _read_report(path: str) -> list[Ad]:
         return []
 
 
-def _last_words(path: str) -> str:
+def _tail(path: str) -> str:
     with open(path, "rb") as file:
-        file.seek(max(0, os.path.getsize(path) - MAX_COMPLAINT))
+        file.seek(max(0, os.path.getsize(path) - MAX_ERROR_LENGTH))
         return " ".join(file.read().decode(errors="replace").split())
 
 
-def _complaint(said: str, status: int) -> str:
-    return f"the plugin ended with status {status} and no report{f': {said}' if said else ''}"
+def _no_report_reason(printed: str, status: int) -> str:
+    return f"the plugin ended with status {status} and no report{f': {printed}' if printed else ''}"

@@ -11,16 +11,16 @@ from kuntur.model.file_names import printable, scheme_of
 from kuntur.model.runs import Exit, Fault
 from kuntur.transfer.client.courier_client import Client, Outgoing, total_size
 from kuntur.transfer.files.disk import explain
-from kuntur.transfer.protocol.messages import FOLDER, Output, Parcel, TransferError
+from kuntur.transfer.protocol.messages import DIRECTORY, Output, Parcel, TransferError
 from kuntur.transfer.sandbox import inputs
 from kuntur.transfer.sandbox.changes import Baseline
 from kuntur.transfer.sandbox.outputs import (
     PARTIAL,
     Outputs,
     add_suffix,
-    keep_apart,
     outgoing,
     place_of,
+    rename_clashes,
     target_of,
 )
 from kuntur.transfer.sandbox.plugins import Plugins, url_of
@@ -32,6 +32,8 @@ UNFINISHED = "The job was stopped before its end. The files that it had made hav
 
 
 class Outcome(Struct):
+    """The result of sending a run's files back, for the run's last report."""
+
     staged: bool = False
     checkpoint: str | None = None
     fault: Fault | None = None
@@ -40,7 +42,7 @@ class Outcome(Struct):
 
 
 class Results:
-    """Call `gather`, and then `send`."""
+    """Collects and sends the files of a run that has ended. Call `gather`, and then `send`."""
 
     def __init__(
         self,
@@ -66,11 +68,12 @@ class Results:
         self._undelivered = rules.at_home(rules.undelivered)
 
     def watch_above(self, top: str) -> None:
-        """`top` stands for directories above the job's own, to which the job may write too."""
+        """Also look for results in `top`, which stands for the directories above the job's own."""
         assert self._outputs
         self._above = Baseline(os.path.realpath(top), [os.path.realpath(self._outputs.root)])
 
     def gather(self, exit: Exit | None, *, sends_files: bool) -> None:
+        """Choose the files to send. `exit` is None if the job was stopped."""
         rules, streams, outcome = self._rules, self._streams, self.outcome
         self._is_finished = exit is not None
         streams.recover()
@@ -80,7 +83,7 @@ class Results:
             outcome.fault = broken.fault
         self._has_succeeded = rules.succeeded(exit) and outcome.fault is None
         places = (place_of(rules, stream) for stream in (streams.output, streams.error))
-        keep_apart(self.files, [*rules.logs, *places])
+        rename_clashes(self.files, [*rules.logs, *places])
         reader = Outputs(rules, self._scratch)
         for stream in streams.undelivered():
             self.files += reader.stream(stream)
@@ -88,7 +91,7 @@ class Results:
         for _, output in self.files:
             output.input_time = self.input_times.get(target_of(output), 0)
             is_whole = self._has_succeeded if output.is_stream else self._is_finished
-            if output.input_time and output.size != FOLDER and not is_whole:
+            if output.input_time and output.size != DIRECTORY and not is_whole:
                 output.input_time = 0
                 add_suffix(output, PARTIAL)  # The next run needs the input as it was.
 
@@ -97,12 +100,12 @@ class Results:
         outputs.problems.clear()
         if rules.succeeded(exit) if rules.when == "ON_SUCCESS" else exit is not None or sends_files:
             self.files = outputs.results()
-            outcome.left_behind = _named(outputs.left_out)
+            outcome.left_behind = _sample_names(outputs.left_out)
             self._save_above()
         else:
             self.files = outputs.interrupted()
         if outputs.problems and exit is not None:
-            outcome.fault = self.unsent(outputs.problems[0], exit)
+            outcome.fault = self.fault_for(outputs.problems[0], exit)
         try:
             code = Hold.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED
             inputs.check_size(rules, "output", total_size(self.files), code)
@@ -115,14 +118,15 @@ class Results:
             outcome.notes.append(UNFINISHED)
 
     def _save_above(self) -> None:
-        """Nothing from a machine may leave the job's directory, so these get another place."""
+        """Send what the job wrote above its own directory to `undelivered.JOB`. Nothing from a
+        machine may be delivered outside the job's directory."""
         if self._above and (made := self._above.changes().results):
             self.files += [outgoing(found, self._undelivered, found[1]) for found in made]
             note = f"What the job wrote above its own directory is in {self._undelivered}."
             self.outcome.notes.append(note)
 
     def _save_unlisted(self, outputs: Outputs) -> None:
-        """If a listed output is missing, the job may well have made it under another name."""
+        """Send the unlisted files too, since a missing output may be there under another name."""
         sent = {os.path.normpath(path) for path, _ in self.files}
         others = [
             outgoing(found, self._undelivered, found[1])
@@ -130,19 +134,20 @@ class Results:
             if os.path.normpath(found[0]) not in sent
         ]
         is_allowed = not inputs.is_too_large(self._rules, "output", total_size(self.files + others))
-        if is_allowed and any(output.size != FOLDER for _, output in others):
+        if is_allowed and any(output.size != DIRECTORY for _, output in others):
             self.files += others
             self.outcome.notes.append(
                 f"The files that the job made and did not list are in {self._undelivered}."
             )
 
     def send(self, parcel: Parcel, environment: dict[str, str]) -> None:
-        """`parcel` is the run's, still empty. `environment` is for plugins."""
+        """Send the files to their URLs and to the courier. `parcel` is the run's, still empty.
+        `environment` is for plugins."""
         parcel = structs.replace(parcel, finished=self._is_finished, succeeded=self._has_succeeded)
         local = [file for file in self.files if not scheme_of(file[1].base)]
         remote = [file for file in self.files if scheme_of(file[1].base)]
         if not self._is_finished:  # Incomplete files must not replace anything at a URL.
-            local += self._kept([file for file in remote if not file[1].is_stream])
+            local += self._as_undelivered([file for file in remote if not file[1].is_stream])
             remote = [file for file in remote if file[1].is_stream]
         local += self._upload(parcel, remote, environment)
         if local:
@@ -155,7 +160,7 @@ class Results:
         self, parcel: Parcel, files: list[Outgoing], environment: dict[str, str]
     ) -> list[Outgoing]:
         """Send files to their URLs. If that fails, returns where they go instead."""
-        plain = [(path, output) for path, output in files if output.size != FOLDER]
+        plain = [(path, output) for path, output in files if output.size != DIRECTORY]
         if not plain:
             return []
         wanted = [Output(url_of(one.base, one.name), "", one.size, one.mode) for _, one in plain]
@@ -170,11 +175,13 @@ class Results:
         except TransferError as error:
             error.fault.reason += f". The results are kept in {self._undelivered}"
             self.outcome.fault = error.fault
-            return self._kept(files)
+            return self._as_undelivered(files)
         self.outcome.notes += claimed.renamed
         return []
 
-    def _kept(self, files: list[Outgoing]) -> list[Outgoing]:
+    def _as_undelivered(self, files: list[Outgoing]) -> list[Outgoing]:
+        """The same files, with `undelivered.JOB` as their destination."""
+
         def name(output: Output) -> str:
             return posixpath.join(last_part(output.base), output.name).rstrip("/")
 
@@ -183,12 +190,13 @@ class Results:
         ]
 
     def relative(self, error: Exception) -> str:
-        """The file that an error is about, as the job knows it."""
+        """The name of the file that an error is about, relative to the job's directory."""
         path = str(getattr(error, "filename", None) or "the job's files")
         root = self._outputs.root if self._outputs else self._scratch
         return path.removeprefix(root + os.sep).removeprefix(self._scratch + os.sep)
 
-    def unsent(self, error: Exception, exit: Exit | None) -> Fault:
+    def fault_for(self, error: Exception, exit: Exit | None) -> Fault:
+        """The hold reason for an output that could not be sent."""
         number, name = getattr(error, "errno", None) or 0, self.relative(error)
         if number != errno.ENOENT:
             reason = f"Cannot send back {name}: {explain(error)}"
@@ -204,7 +212,8 @@ class Results:
         return TransferError(Hold.TRANSFER_OUTPUT_ERROR, number, reason).fault
 
 
-def _named(left_out: set[str]) -> list[str]:
+def _sample_names(left_out: set[str]) -> list[str]:
+    """The first few names for a message, and how many more there are."""
     names = sorted(left_out, key=lambda name: (name.count("/"), name))
     shown = [printable(name) for name in names[:MAX_NAMED]]
     return shown + ([f"{len(names) - MAX_NAMED:,} more"] if len(names) > MAX_NAMED else [])

@@ -1,4 +1,4 @@
-"""One run's files, as the runner sees them."""
+"""The runner's interface to file transfer."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from kuntur.model.codes import NO_ROOM, Hold, Universe
 from kuntur.model.runs import Exit
 from kuntur.transfer.client.courier_client import Cancellation, Client, Outgoing
 from kuntur.transfer.files.walk import walk
-from kuntur.transfer.protocol.messages import FOLDER, Output, Parcel, TransferError, Wanted
+from kuntur.transfer.protocol.messages import DIRECTORY, Output, Parcel, TransferError, Wanted
 from kuntur.transfer.sandbox import in_place, inputs, nesting
 from kuntur.transfer.sandbox.cache import Cache
 from kuntur.transfer.sandbox.credentials import Credentials
@@ -32,6 +32,11 @@ __all__ = ["Outcome", "Sandbox", "TransferError"]
 
 
 class Sandbox:
+    """The files of one run: its working directory, inputs, streams, checkpoints and outputs.
+
+    The runner calls `stage_in`, `open_streams`, `stage_out` and `close`, in that order.
+    """
+
     def __init__(self, job: Ad, slot: Ad, run: int, scratch: str, home: Home) -> None:
         self._run = run
         self._scratch = scratch = os.path.abspath(scratch)
@@ -66,7 +71,7 @@ class Sandbox:
             self._results = Results(rules, scratch, outputs, streams, self._client, self._plugins)
 
     def _choose_directory(self, slot: Ad) -> Outputs | None:
-        """Where the job runs, as the root of its outputs. None if they stay where it puts them."""
+        """Decide where the job runs, and return its outputs there. None if they need no moving."""
         rules = self._rules
         if rules.transfers:
             return Outputs(rules, self._scratch)
@@ -77,7 +82,7 @@ class Sandbox:
         return View(rules, self._scratch)
 
     def _program(self) -> str:
-        """Its path in the job's directory. A script may look for its neighbours by that."""
+        """The executable's path in the job's directory. A script may use it to find other files."""
         rules, command = self._rules, self._rules.job.string("Cmd")
         if not (rules.transfers and rules.job.boolean("TransferExecutable", default=True)):
             return command
@@ -85,13 +90,14 @@ class Sandbox:
         return (keeps_path and rules.own_path(command)) or last_part(command)
 
     def stage_in(self) -> None:
+        """Fetch the job's credentials, inputs and checkpoint."""
         try:
             if self.environment:
                 self._credentials.fetch(self._client)
             if self.transfers:
                 self._fetch_inputs()
             elif self._rules.mode != "NO":
-                self._notes += in_place.keep_results_of_other_nodes(self._rules)
+                self._notes += in_place.back_up_results_of_other_nodes(self._rules)
             if self.stages and (self._streams.output.is_input or self._streams.error.is_input):
                 self._note_time_of_input()
             if self._rules.manifest:
@@ -108,6 +114,7 @@ class Sandbox:
         return self._streams.last_errors()
 
     def open_streams(self) -> tuple[int, int, int]:
+        """Open standard input, output and error for the job."""
         if not self._started:
             self._claim_streams()
         descriptors = self._streams.open()
@@ -115,7 +122,8 @@ class Sandbox:
         return descriptors
 
     def _claim_streams(self) -> None:
-        """Have the courier keep what the files hold, or name others if they are another job's."""
+        """Reserve the streams' files at the courier. It saves what they contain, or gives other
+        names if they belong to another job."""
         for stream in self._streams.to_claim:
             origin = self._rules.origin
             if self._streams.appends_in_place:
@@ -130,7 +138,8 @@ class Sandbox:
         self.stream_paths = self._streams.output.path, self._streams.error.path
 
     def checkpoint(self) -> str:
-        """Without transfer, the job's state is in place already, and the name is empty."""
+        """Store a checkpoint and return its name. Without file transfer the job's state is already
+        in place, and the name is empty."""
         if not self.transfers:
             return ""
         try:
@@ -140,13 +149,13 @@ class Sandbox:
             raise TransferError.of(Hold.FAILED_TO_CHECKPOINT, what, error) from None
 
     def tell_of_full_disks(self, note: Callable[[str], None]) -> None:
-        """`note` adds to the job's log."""
+        """Report full disks through `note`, which writes to the job's event log."""
         self._note = note
         if self.stages:
-            self._client.on_full_spool = lambda why: note(f"{why}. The job waits for room.")
+            self._client.on_full_spool = lambda why: note(f"{why}. The job waits for free space.")
 
     def note_full_disk(self) -> None:
-        """For a job that has ended. Many a program does not notice that its writes fail."""
+        """After the job has ended, warn if its disk is full. Many programs ignore failed writes."""
         paths = (*self.stream_paths, *([self._scratch] if self.transfers else []))
         full = next(
             (path for path in paths if path != os.devnull and disk_space.looks_full(path)), ""
@@ -155,7 +164,7 @@ class Sandbox:
             self._note(f"The disk of {full} is full, so the job's output may have been cut short.")
 
     def stage_out(self, exit: Exit | None, *, evicted: bool, sends_files: bool = False) -> Outcome:
-        """With `sends_files`, a job that was stopped sends back what it has made so far."""
+        """Send the outputs. With `sends_files`, a stopped job sends what it has made so far."""
         if not (self._started and self.stages):
             return Outcome()
         results = self._results
@@ -174,7 +183,7 @@ class Sandbox:
             )
             results.outcome.fault = results.outcome.fault or (None if is_late else error.fault)
         except (OSError, ValueError) as error:
-            results.outcome.fault = results.outcome.fault or results.unsent(error, exit)
+            results.outcome.fault = results.outcome.fault or results.fault_for(error, exit)
         self.bytes_out += results.bytes_sent + self._streams.bytes_streamed
         return results.outcome
 
@@ -184,7 +193,7 @@ class Sandbox:
         self.hurry()
 
     def hurry(self) -> None:
-        """Wait no more for room in the spool. A run that was stopped is not held for the loss."""
+        """Stop waiting for space in the spool. A stopped run is not held for the lost files."""
         if self.stages:
             self._client.hurry.set()
 
@@ -202,8 +211,9 @@ class Sandbox:
             self.cancel()
 
     def _note_time_of_input(self) -> None:
-        """For a job whose output replaces the standard input that it reads in place."""
-        if not self._streams.input.travels:
+        """Record the time stamp of a standard input that is read in place, and that the job's
+        output will replace."""
+        if not self._streams.input.is_transferred:
             with contextlib.suppress(OSError):
                 path = posixpath.normpath(self._streams.input.home)
                 self._results.input_times[path] = os.stat(path).st_mtime_ns
@@ -219,7 +229,7 @@ class Sandbox:
         is_needed = paths or wanted.checkpoint or wanted.directories
         found = self._client.find(wanted) if is_needed else []
         fresh = [source for source in found if source.path and not source.restored]
-        size = sum(source.size for source in fresh if source.size != FOLDER)
+        size = sum(source.size for source in fresh if source.size != DIRECTORY)
         inputs.check_size(rules, "input", size, Hold.MAX_TRANSFER_INPUT_SIZE_EXCEEDED)
         self._results.input_times = {posixpath.normpath(one.path): one.modified for one in fresh}
         fetcher = Fetcher(self._client, Cache.of(self._home), self._cancellation, wanted)
@@ -231,10 +241,10 @@ class Sandbox:
             self._held.callback(folders.remove, top)
             fetcher.place_first(above, scratch)
         inputs.place(fresh, scratch, fetcher.fetch)
-        inputs.let_run(rules, scratch)  # Plugins must run before a program can be fetched.
+        inputs.make_executable(rules, scratch)  # Plugins must run before a program can be fetched.
         if urls:
             self.bytes_in += self._plugins.download(urls, self._plugin_environment())
-            inputs.let_run(rules, scratch)
+            inputs.make_executable(rules, scratch)
         directories = [source for source in found if not source.path]
         unlistable = inputs.make_directories(directories, scratch, rules.origin.submitted)
         if view:
@@ -249,7 +259,7 @@ class Sandbox:
         self.bytes_duplicated = fetcher.bytes_duplicated + (view.bytes_copied if view else 0)
         for path in unlistable:
             os.chmod(path, 0o300)
-            self._unlistable.callback(_let_list, path)
+            self._unlistable.callback(_allow_listing, path)
 
     def _plugin_environment(self) -> dict[str, str]:
         return {**self.job_environment, **self.environment}
@@ -281,11 +291,12 @@ class Sandbox:
         manifest = Manifest(self._scratch)
         manifest.record_environment(self.job_environment)
         self._record("out", self._rules.names("TransferOutput") or [])
-        folder = self._rules.at_home(self._rules.manifest).rstrip("/")
-        return [outgoing(found, folder, found[1]) for found in walk(manifest.folder, "")]
+        directory = self._rules.at_home(self._rules.manifest).rstrip("/")
+        return [outgoing(found, directory, found[1]) for found in walk(manifest.directory, "")]
 
 
-def _let_list(path: str) -> None:
+def _allow_listing(path: str) -> None:
+    """Undo the mode that kept the job from listing a directory."""
     with contextlib.suppress(OSError):
         if stat.S_IMODE(os.lstat(path).st_mode) == 0o300:
             os.chmod(path, 0o700)

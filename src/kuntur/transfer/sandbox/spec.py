@@ -1,4 +1,4 @@
-"""What a job's ad says about its files."""
+"""Reads from a job's ad which files are transferred, and where they go."""
 
 import fnmatch
 import functools
@@ -18,7 +18,7 @@ WILDCARD = re.compile(r"[*?[]")
 
 
 def last_part(name: str) -> str:
-    """The name that a path or URL arrives under. Empty for a directory's contents."""
+    """The name that a path or URL gets after transfer. Empty for a directory's contents."""
     if scheme := scheme_of(name):
         place = re.split("[?#]", name.partition("://")[2])[0]
         name = "data" if scheme == "data" else unquote(place.rstrip("/"))
@@ -35,6 +35,8 @@ def remap_for(name: str, remaps: dict[str, str]) -> str:
 
 
 class Rules:
+    """The file transfer rules of one job on one slot."""
+
     def __init__(self, job: Ad, slot: Ad) -> None:
         self.job = job
         self.iwd = job.string("Iwd", "/")
@@ -63,6 +65,7 @@ class Rules:
 
     @functools.cached_property
     def logs(self) -> set[str]:
+        """The paths of the job's event logs."""
         names = filter(None, map(self.job.string, ("UserLog", "DAGManNodesLog")))
         return {posixpath.normpath(self.at_home(name)) for name in names}
 
@@ -72,7 +75,7 @@ class Rules:
 
     @property
     def manifest(self) -> str:
-        """The directory for it, or nothing if none is wanted."""
+        """The directory for the job's manifest. Empty if the job wants none."""
         default = f"{self.id.replace('.', '_')}_manifest" if "ManifestDesired" in self.job else ""
         wanted = self.job.boolean("ManifestDesired", default="ManifestDir" in self.job)
         return self.job.string("ManifestDir", default) if wanted else ""
@@ -83,7 +86,7 @@ class Rules:
 
     @functools.cached_property
     def plugins(self) -> dict[str, str]:
-        """The job's own, by scheme."""
+        """The programs in the job's transfer_plugins, by URL scheme."""
         pairs = (part.partition("=") for part in self.job.string("TransferPlugins").split(";"))
         return {
             scheme.strip().lower(): program.strip()
@@ -94,13 +97,14 @@ class Rules:
 
     @functools.cached_property
     def remaps(self) -> dict[str, str]:
+        """The target of each name in transfer_output_remaps."""
         is_applied = self.mode != "NO" or self.spooled
         return read_remaps(self.job.string("TransferOutputRemaps")) if is_applied else {}
 
     @functools.cached_property
     def remaps_in_place(self) -> dict[str, str]:
-        """The remaps of files, by where each is in the job's directory. That is not the name by
-        which a listed `sub/a` would arrive."""
+        """The remaps, by each file's path in the job's directory. For a listed `sub/a`, that
+        differs from its name after transfer."""
         streams = [self.job.string(one).removeprefix("./") for one in ("Out", "Err")]
         listed = {self.arrival(name): name for name in self.names("TransferOutput") or ()}
         paths = ((self.own_path(listed.get(name, name)), name) for name in self.remaps)
@@ -108,6 +112,7 @@ class Rules:
 
     @functools.cached_property
     def origin(self) -> Origin:
+        """The job's identity and history, by which the courier tells its files from others'."""
         job, (cluster, _, proc) = self.job, self.id.partition(".")
         submitted = job.value("KunturSubmitTime")
         if not isinstance(submitted, int | float):
@@ -136,14 +141,14 @@ class Rules:
 
     @property
     def could_run_in_place(self) -> bool:
-        """Whether it would on a machine that shares its files. A URL always needs a transfer."""
+        """Whether the job needs no transfer on a shared file system. A URL always needs one."""
         single = map(self.job.string, ("Cmd", "In", "Out", "Err"))
         is_needed = self.destination or any(map(scheme_of, (*single, *self.inputs)))
         return self.mode != "YES" and not (self.spooled or is_needed)
 
     @property
     def file_mode(self) -> int:
-        """For the files that Kuntur makes on the job's behalf."""
+        """The mode of the files that Kuntur creates for the job."""
         return 0o666 & ~self.job.integer("KunturUmask", 0o022)
 
     def own_path(self, name: str) -> str:
@@ -155,7 +160,7 @@ class Rules:
     def route(self, name: str, chosen: str, remaps: dict[str, str]) -> tuple[str, str]:
         """Split an output's destination into the part that the user chose and the part that the
         job did. `chosen` is the start of `name` that the submit file lists."""
-        folder = self.at_home(self.destination).rstrip("/") or "/"
+        directory = self.at_home(self.destination).rstrip("/") or "/"
         head = name
         while head and not remap_for(head, remaps):
             head = posixpath.dirname(head).rstrip("/")
@@ -169,20 +174,26 @@ class Rules:
             target += posixpath.basename(head) if target.endswith("/") else ""
         else:
             head = target = chosen
-        base = target if scheme_of(target) else posixpath.join(folder, target) if target else folder
+        base = (
+            target
+            if scheme_of(target)
+            else posixpath.join(directory, target)
+            if target
+            else directory
+        )
         return base, name.removeprefix(head).lstrip("/")
 
     def names(self, attribute: str) -> list[str] | None:
-        """A list of files. An empty one is not the same as none."""
+        """The files that an attribute lists. None if it is not set, which differs from empty."""
         text = self.job.value(attribute)
         return split_files(text) if isinstance(text, str) else None
 
     def at_home(self, name: str) -> str:
-        """A name from the submit file, as the submit side knows it."""
+        """The full path on the submit host, or the URL, for a name in the submit file."""
         return name if scheme_of(name) else posixpath.join(self.iwd, name)
 
     def arrival(self, name: str) -> str:
-        """The relative name that a listed file has after its journey."""
+        """The relative name that a listed file has after transfer."""
         keeps = self.job.boolean("PreserveRelativePaths") and not posixpath.isabs(name)
         if keeps and not scheme_of(name) and ".." not in name.split("/"):
             return "" if posixpath.normpath(name) == "." else posixpath.normpath(name)

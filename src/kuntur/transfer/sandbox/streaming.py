@@ -1,4 +1,4 @@
-"""Standard streams that pass through the courier while the job runs.
+"""Implements stream_input, stream_output and stream_error, through the courier.
 
 The job writes to a file in scratch as always, so a slow or absent courier never holds it up.
 """
@@ -34,12 +34,14 @@ class _Channel:
 
 
 class LiveOutput(_Channel):
+    """Copies a growing file in the scratch directory to the submit host, in a thread."""
+
     def __init__(self, home: Home, target: str, source: str) -> None:
         super().__init__(home, target)
         self._source = source
-        self._over = threading.Event()
+        self._job_ended = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
-        self._whole = False
+        self._is_complete = False
 
     def start(self) -> None:
         try:
@@ -51,21 +53,22 @@ class LiveOutput(_Channel):
             self._thread.start()
 
     def finish(self) -> bool:
-        """Whether all of it is in place. If not, it must be delivered as any other result."""
-        self._over.set()
+        """Send the rest, and return whether all of it has arrived. If not, the file must be
+        delivered like any other output."""
+        self._job_ended.set()
         if self._thread.is_alive():
             self._thread.join()
-        return self._whole
+        return self._is_complete
 
     def _follow(self) -> None:
         with contextlib.suppress(TransferError):
-            while not self._over.wait(LOOK_SECONDS) and not self.stop.asked.is_set():
-                with contextlib.suppress(OSError):  # A full disk may have room later.
+            while not self._job_ended.wait(LOOK_SECONDS) and not self.stop.asked.is_set():
+                with contextlib.suppress(OSError):  # A full disk may have space later.
                     self._send_new()
             with contextlib.suppress(OSError):
                 self._send_new()
                 self._call("stream_cut", self.position)
-                self._whole = True
+                self._is_complete = True
 
     def _send_new(self) -> None:
         with open(self._source, "rb", buffering=0) as file:
@@ -78,18 +81,19 @@ class LiveOutput(_Channel):
 
 
 class LiveInput(_Channel):
-    """`fault` is set if the job saw the end of its input too early."""
+    """Feeds a file on the submit host to the job through a pipe. `fault` is set if the job saw the
+    end of its input too early."""
 
     fault: TransferError | None = None
 
     def start(self) -> int:
-        """The descriptor for the job to read."""
+        """Start the thread, and return the descriptor that the job reads."""
         first = self._call("read", CHUNK_BYTES, 0)
         reader, writer = os.pipe()
-        threading.Thread(target=self._pour, args=(first, writer), daemon=True).start()
+        threading.Thread(target=self._feed, args=(first, writer), daemon=True).start()
         return reader
 
-    def _pour(self, data: bytes, writer: int) -> None:
+    def _feed(self, data: bytes, writer: int) -> None:
         with contextlib.suppress(BrokenPipeError), open(writer, "wb") as pipe:
             while data:
                 pipe.write(data)

@@ -1,4 +1,4 @@
-"""Where a job's standard input, output and error are."""
+"""Opens a job's standard input, output and error, in place or in its scratch directory."""
 
 import contextlib
 import errno
@@ -31,15 +31,16 @@ def close_all(*descriptors: int) -> None:
 
 
 class Stream:
-    """`named` is as in the submit file, and `path` is what the job's descriptor leads to."""
+    """One standard stream. `named` is its name in the submit file, `home` is its place on the
+    submit host, and `path` is the file that the job's descriptor refers to."""
 
-    def __init__(self, rules: Rules, attribute: str, scratch: str, stand_in: str) -> None:
+    def __init__(self, rules: Rules, attribute: str, scratch: str, scratch_name: str) -> None:
         self.named = rules.job.string(attribute) or NULL
         is_null = self.named == NULL
         self.home = self.path = self.named if is_null else rules.at_home(self.named)
         self.claimed = ""  # Where it is written instead, because another job has `home`.
-        self.notes: list[str] = []  # They say so.
-        self.travels = False  # It is a file in scratch.
+        self.notes: list[str] = []  # They tell the user of that.
+        self.is_transferred = False  # It is a file in scratch.
         self.is_live = False  # It passes through the courier while the job runs.
         self.is_input = False  # An output that would replace one of the job's inputs.
         if is_null:
@@ -51,20 +52,21 @@ class Stream:
             inputs = [rules.job.string("In"), *(rules.inputs if rules.transfers else ())]
             paths = {posixpath.normpath(rules.at_home(name)) for name in inputs}
             self.is_input = posixpath.normpath(self.home) in paths
-        carried = rules.job.boolean(f"Transfer{attribute}", default=True)
+        wants_transfer = rules.job.boolean(f"Transfer{attribute}", default=True)
         in_reach = not (rules.spooled or scheme_of(self.home))
         streamed = in_reach and rules.job.boolean(f"Stream{attribute}")
-        if rules.transfers and not carried:
+        if rules.transfers and not wants_transfer:
             self.path = os.path.join(scratch, self.named)
         elif self.is_input or rules.transfers or scheme_of(self.home):
             self.is_live = streamed and not self.is_input
-            self.travels = not (self.is_live and attribute == "In")
-            if self.travels:
-                self.path = os.path.join(scratch, stand_in or last_part(self.named))
+            self.is_transferred = not (self.is_live and attribute == "In")
+            if self.is_transferred:
+                self.path = os.path.join(scratch, scratch_name or last_part(self.named))
 
     def use_instead(self, path: str, notes: list[str]) -> None:
+        """Write to `path`, because another job has the name that the submit file gives."""
         self.claimed, self.notes = path, notes
-        self.path = self.path if self.travels else path
+        self.path = self.path if self.is_transferred else path
 
 
 def _is_newer(stream: Stream, rules: Rules) -> bool:
@@ -76,6 +78,8 @@ def _is_newer(stream: Stream, rules: Rules) -> bool:
 
 
 class Streams:
+    """The three standard streams of one run."""
+
     def __init__(self, rules: Rules, scratch: str, home: Home) -> None:
         self._home = home
         self._mode = rules.file_mode
@@ -87,30 +91,30 @@ class Streams:
         homes = self.error.home, self.output.home
         if homes[0] == homes[1] or posixpath.normpath(homes[0]) == posixpath.normpath(homes[1]):
             self.error = self.output
-        self.outgoing = [s for s in dict.fromkeys((self.output, self.error)) if s.travels]
+        self.outgoing = [s for s in dict.fromkeys((self.output, self.error)) if s.is_transferred]
         self._may_miss_outputs = rules.transfers and bool(rules.names("TransferOutput"))
         self._sink: tail.Sink | None = None
         self._kept: dict[str, int] = {}  # By path, the descriptors of the outgoing streams.
         job = rules.job
         erases = job.boolean("EraseOutputAndErrorOnRestart", default=not rules.checkpoints_itself)
         if rules.transfers:
-            self._goes_on = not erases and bool(job.string("KunturCheckpoint"))
+            self._appends = not erases and bool(job.string("KunturCheckpoint"))
         else:
-            self._goes_on = not erases and job.integer("NumJobStarts") > 0
-        self.appends_in_place = self._goes_on and not rules.transfers
-        is_rerun = rules.origin.runs and rules.origin.keeps_printed and not self._goes_on
+            self._appends = not erases and job.integer("NumJobStarts") > 0
+        self.appends_in_place = self._appends and not rules.transfers
+        is_rerun = rules.origin.runs and rules.origin.keeps_printed and not self._appends
         may_collide = rules.shares_names or is_rerun or "RerunOfCluster" in job
-        # Those that are written at home while the job runs, where there may be something to keep.
+        # Streams that are written on the submit host during the run, and may replace something.
         self.to_claim = [
             stream
             for stream in dict.fromkeys((self.output, self.error))
             if stream.home != NULL and not _OWN_DESCRIPTOR.fullmatch(stream.home)
-            if stream.is_live or not (rules.transfers or stream.travels)
-            if stream.is_live or may_collide or (not self._goes_on and _is_newer(stream, rules))
+            if stream.is_live or not (rules.transfers or stream.is_transferred)
+            if stream.is_live or may_collide or (not self._appends and _is_newer(stream, rules))
         ]
 
     def open(self) -> tuple[int, int, int]:
-        """The caller must `close_all` of them. One that leads nowhere is DEVNULL."""
+        """Open the streams. The caller must `close_all` of them. An unused one is DEVNULL."""
         paths = {self.input.path, self.output.path, self.error.path}
         if paths == {os.devnull} and not self._may_miss_outputs:
             return DEVNULL, DEVNULL, DEVNULL
@@ -127,32 +131,32 @@ class Streams:
             else:
                 stderr = self._open_output(self.error, "error", stdin)
             undo.pop_all()
-        self._goes_on = True
+        self._appends = True
         self._close_kept()
         descriptors = {self.output: stdout, self.error: stderr}
         self._kept = {stream.path: os.dup(descriptors[stream]) for stream in self.outgoing}
         return stdin, stdout, stderr
 
     def recover(self) -> None:
-        """Put back the output of a job that tidied its directory too well."""
+        """Restore the files of standard output and error, if the job has deleted them."""
         for path, descriptor in self._kept.items():
             if not os.path.exists(path):
                 shutil.copyfile(f"/proc/self/fd/{descriptor}", path)
 
     def undelivered(self) -> list[Stream]:
-        """Once the job has ended, the outgoing streams that are not yet in their place."""
+        """After the job has ended, finish streaming, and return the streams still to be sent."""
         delivered = [stream for stream, live in self._live_outputs.items() if live.finish()]
         return [stream for stream in self.outgoing if stream not in delivered]
 
     def notes_on_names(self) -> list[str]:
-        """Once the job has ended, what to say of streams that did not get their names. Many jobs
-        share a file for errors that they never print, so an empty one goes without a word."""
+        """After the job has ended, return notes on the streams that got other names. An empty one
+        gets no note, since many jobs share a file for errors that they never print."""
         notes = []
         for stream in (one for one in self.to_claim if one.claimed):
             with contextlib.suppress(OSError):
                 if os.path.getsize(stream.path):
                     notes += stream.notes
-                elif not stream.travels:
+                elif not stream.is_transferred:
                     os.unlink(stream.path)
         return notes
 
@@ -202,7 +206,7 @@ class Streams:
                 raise OSError(errno.EINVAL, "a job has no terminal; name a file")
             with contextlib.ExitStack() as undo:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | NO_TERMINAL
-                descriptor = disk.open_making_folder(stream.path, flags, self._mode)
+                descriptor = disk.open_with_parents(stream.path, flags, self._mode)
                 undo.callback(os.close, descriptor)
                 status = os.fstat(descriptor)
                 if (
@@ -215,7 +219,7 @@ class Streams:
                 if stat.S_ISREG(status.st_mode) and status.st_size:
                     if stdin != DEVNULL and os.path.samestat(status, os.fstat(stdin)):
                         raise OSError(errno.EINVAL, "it is the job's input, under another name")
-                    if not self._goes_on:
+                    if not self._appends:
                         os.ftruncate(descriptor, 0)
                 if stream.is_live and stream not in self._live_outputs:
                     target = stream.claimed or stream.home

@@ -15,7 +15,7 @@ from kuntur.model.file_names import REPLACED_DIRECTORY
 from kuntur.transfer.client.courier_client import Outgoing
 from kuntur.transfer.files.walk import parents, walk
 from kuntur.transfer.sandbox import in_place
-from kuntur.transfer.sandbox.changes import is_runners
+from kuntur.transfer.sandbox.changes import is_runner_file
 from kuntur.transfer.sandbox.outputs import Outputs, outgoing
 from kuntur.transfer.sandbox.spec import Rules
 
@@ -25,7 +25,7 @@ SMALL_PART = 4  # One file or directory gets at most this part of both.
 
 
 class View(Outputs):
-    """All that the job makes in it goes where it would be in place."""
+    """The outputs of a job that runs in a private view. They go where they would be in place."""
 
     def __init__(self, rules: Rules, scratch: str) -> None:
         super().__init__(rules, scratch)
@@ -34,7 +34,8 @@ class View(Outputs):
         self._mixed: set[str] = set()  # Directories that hold private files.
 
     def add_unlisted(self, *, has_parent: bool) -> None:
-        """With `has_parent`, the scratch directory is nested, and its parent gets links."""
+        """Add the files of the user's directory that are not inputs. With `has_parent`, the scratch
+        directory is nested, and its parent gets links."""
         rules = self._rules
         self._private |= in_place.remapped_paths(rules, rules.iwd)
         self._mixed = {above for name in self._private for above in parents(name)}
@@ -50,7 +51,7 @@ class View(Outputs):
     def _fill(self, directory: str) -> None:
         for entry in sorted(os.listdir(os.path.join(self._rules.iwd, directory))):
             name = posixpath.join(directory, entry)
-            if not (name in self._private or is_runners(entry) or entry == REPLACED_DIRECTORY):
+            if not (name in self._private or is_runner_file(entry) or entry == REPLACED_DIRECTORY):
                 with contextlib.suppress(FileNotFoundError):  # Other jobs are at work there.
                     self._add(name)
 
@@ -73,7 +74,7 @@ class View(Outputs):
                 os.symlink(source, target)
 
     def _copy(self, source: str, target: str, status: os.stat_result) -> bool:
-        """False if it is too large, or no plain file or directory that can be read."""
+        """Copy a file or directory. False if it is too large, special or unreadable."""
         count = min(MAX_COPIES - self._copies, MAX_COPIES // SMALL_PART)
         size = min(MAX_COPIED_BYTES - self.bytes_copied, MAX_COPIED_BYTES // SMALL_PART)
         try:
@@ -94,7 +95,7 @@ class View(Outputs):
         return [outgoing(found, *rules.route(found[1], "", remaps)) for found in self.changed()]
 
     def interrupted(self) -> list[Outgoing]:
-        """What the job would have left in place, for its next run to go on from."""
+        """The files that the job would have left in place, from which its next run continues."""
         home = self._rules.route("", "", {})[0]
         return [
             outgoing(found, home, found[1])

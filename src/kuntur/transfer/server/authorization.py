@@ -1,4 +1,4 @@
-"""What a ticket opens: the files that one run's job names, in the direction that it names them."""
+"""Limits a remote run to the files that its job names, in the direction that it names them."""
 
 import errno
 import logging
@@ -17,15 +17,15 @@ from kuntur.transfer.protocol import messages
 from kuntur.transfer.protocol.messages import (
     FileCall,
     Input,
-    Needed,
     Origin,
     Parcel,
+    SecretsRequest,
     TransferError,
     Wanted,
 )
 from kuntur.transfer.sandbox import inputs
 from kuntur.transfer.sandbox.credentials import Credentials
-from kuntur.transfer.sandbox.outputs import unchosen
+from kuntur.transfer.sandbox.outputs import unauthorized_bases
 from kuntur.transfer.sandbox.plugins import KEY_FILES
 from kuntur.transfer.sandbox.spec import Rules
 from kuntur.transfer.sandbox.streams import Streams
@@ -38,7 +38,8 @@ log = logging.getLogger(__name__)
 
 
 class Grant:
-    """Each `_may` method returns what is not allowed, or nothing."""
+    """The permissions of one run's ticket. Each `_may` method returns a description of what is
+    refused, or an empty string."""
 
     def __init__(self, admitted: Admitted, spool: Spool) -> None:
         slot = Ad.from_texts(admitted["slot"])
@@ -54,12 +55,13 @@ class Grant:
         self._inputs = {path for path, _ in inputs.sources(rules, self._streams.input)[0]}
 
     def check(self, request: str, message: bytes) -> None:
+        """Raise TransferError unless the run may make this request."""
         checks: dict[str, tuple[type, Callable[[Any], str]]] = {
             "/list": (Wanted, self._may_list),
             "/read": (Input, self._may_read),
             "/store": (Parcel, self._may_store),
             "/claim": (Parcel, self._may_claim),
-            "/secrets": (Needed, self._may_know),
+            "/secrets": (SecretsRequest, self._may_get_secrets),
             "/chirp": (FileCall, self._may_call),
             "/meet": (str, lambda key: ""),
         }
@@ -79,17 +81,18 @@ class Grant:
     def _may_read(self, source: Input) -> str:
         if source.path in self._inputs:
             return ""
-        for root in (*self._inputs, *self._spool.folders(self._rules.id)):
+        for root in (*self._inputs, *self._spool.directories(self._rules.id)):
             rest = source.path.removeprefix(f"{root.rstrip('/')}/")
             if rest != source.path and ".." not in rest.split("/"):
                 return ""
         return source.path
 
     def _is_foreign(self, parcel: Parcel) -> bool:
-        own, told = self._rules.origin, parcel.origin
+        """Whether a parcel says that it is from another job or run."""
+        own, stated = self._rules.origin, parcel.origin
         runs = {str(parcel.run), parcel.checkpoint.partition(".")[0] or str(parcel.run)}
-        is_own = (told.batch, told.member, told.node) == (own.batch, own.member, own.node)
-        is_own = is_own or told == Origin()  # A checkpoint has none.
+        is_own = (stated.batch, stated.member, stated.node) == (own.batch, own.member, own.node)
+        is_own = is_own or stated == Origin()  # A checkpoint has none.
         return parcel.job != self._rules.id or runs != {str(self._run)} or not is_own
 
     def _may_claim(self, parcel: Parcel) -> str:
@@ -113,9 +116,9 @@ class Grant:
         homes = tuple(stream.home for stream in streams)
         size = sum(max(one.size, 0) for one in results if not one.base.startswith(homes))
         inputs.check_size(rules, "output", size, Hold.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED)
-        return next(iter(unchosen(rules, results, streams)), "")
+        return next(iter(unauthorized_bases(rules, results, streams)), "")
 
-    def _may_know(self, needed: Needed) -> str:
+    def _may_get_secrets(self, needed: SecretsRequest) -> str:
         rules = self._rules
         own = Credentials(rules, NOWHERE, Home(NOWHERE)).needed
         keys = [rules.at_home(rules.job.string(key)) for key in KEY_FILES if key in rules.job]

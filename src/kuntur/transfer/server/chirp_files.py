@@ -18,7 +18,7 @@ from kuntur.transfer.files.walk import is_inside
 from kuntur.transfer.protocol.messages import FileAnswer, FileCall
 
 
-def _line(status: os.stat_result) -> bytes:
+def _stat_line(status: os.stat_result) -> bytes:
     numbers = (int(getattr(status, name)) for name in STAT_FIELDS.values())
     return " ".join(map(str, numbers)).encode() + b"\n"
 
@@ -39,8 +39,10 @@ def _names(path: str) -> list[bytes]:
 
 
 def _long_list(path: str) -> bytes:
-    folder = os.fsencode(path)
-    return b"".join(name + b"\n" + _line(os.lstat(folder + b"/" + name)) for name in _names(path))
+    directory = os.fsencode(path)
+    return b"".join(
+        name + b"\n" + _stat_line(os.lstat(directory + b"/" + name)) for name in _names(path)
+    )
 
 
 def _opened(path: str, flags: int, mode: int = 0) -> int:
@@ -49,7 +51,7 @@ def _opened(path: str, flags: int, mode: int = 0) -> int:
 
 def _open(path: str, flags: int, mode: int) -> bytes:
     with open(_opened(path, flags, mode), "rb", buffering=0) as file:
-        return _line(os.fstat(file.fileno()))
+        return _stat_line(os.fstat(file.fileno()))
 
 
 def _read(path: str, length: int, offset: int) -> bytes:
@@ -75,36 +77,37 @@ def _sync(path: str) -> None:
 def _streamed(path: str) -> io.FileIO:
     if disk.is_special(path):
         raise OSError(errno.ESPIPE, "")
-    return io.FileIO(disk.open_making_folder(path, os.O_WRONLY | os.O_CREAT), "w")
+    return io.FileIO(disk.open_with_parents(path, os.O_WRONLY | os.O_CREAT), "w")
 
 
 def _stream_write(path: str, offset: int, data: bytes) -> bytes:
-    """The offset to go on from: an earlier one if the file was deleted or emptied meanwhile."""
+    """Write streamed output, and return the next offset. That is an earlier one if the file was
+    deleted or truncated in the meantime."""
     with _streamed(path) as file:
         size = os.fstat(file.fileno()).st_size
         return b"%d" % (size if size < offset else offset + os.pwrite(file.fileno(), data, offset))
 
 
 def _stream_cut(path: str, size: int) -> None:
-    """Make the file end, durably, after the `size` bytes that it must have."""
+    """Truncate the file to `size` bytes and sync it. It is an error if the file is shorter."""
     with _streamed(path) as file:
         if os.fstat(file.fileno()).st_size < size:
             raise OSError(errno.ENODATA, "")
         file.truncate(size)
         os.fsync(file.fileno())
-    disk.sync_folder(os.path.dirname(path))
+    disk.sync_directory(os.path.dirname(path))
 
 
 Verbs = dict[str, Callable[..., bytes | None]]
-LOOKS: Verbs = {
+READ_ONLY: Verbs = {
     "access": _access,
     "getdir": lambda path: b"".join(name + b"\n" for name in _names(path)),
     "getlongdir": _long_list,
-    "lstat": lambda path: _line(os.lstat(path)),
+    "lstat": lambda path: _stat_line(os.lstat(path)),
     "peek": lambda path: _open(path, os.O_RDONLY, 0),
     "read": _read,
     "readlink": lambda path, most: os.fsencode(os.readlink(path))[:most],
-    "stat": lambda path: _line(os.stat(path)),
+    "stat": lambda path: _stat_line(os.stat(path)),
     "statfs": _statfs,
 }
 CHANGE_TARGETS: Verbs = {  # These follow a symbolic link.
@@ -128,13 +131,14 @@ CHANGE_NAMES: Verbs = {
 }
 # These come from the runner, for a path that the submit file chose. Chirp has no word for them.
 STREAMS: Verbs = {"stream_write": _stream_write, "stream_cut": _stream_cut}
-VERBS = LOOKS | CHANGE_TARGETS | CHANGE_NAMES | STREAMS
+VERBS = READ_ONLY | CHANGE_TARGETS | CHANGE_NAMES | STREAMS
 
 
 def perform(call: FileCall) -> FileAnswer:
+    """Carry out one call. A failure is returned as an error number."""
     try:
         paths = [os.path.join(call.folder, path) for path in call.paths]
-        if call.verb not in LOOKS and call.verb not in STREAMS:
+        if call.verb not in READ_ONLY and call.verb not in STREAMS:
             for path in paths:
                 _check_writable(path, call)
         data = [call.data] if call.data else []
@@ -146,13 +150,14 @@ def perform(call: FileCall) -> FileAnswer:
 
 
 def _check_writable(path: str, call: FileCall) -> None:
-    """Nothing that comes from a worker leaves the job's directory, by path or by link."""
+    """Refuse a change outside the job's directory and CHIRP_WRITABLE_FOLDERS, also through a
+    link."""
     above, name = os.path.split(path)
     follows = call.verb in CHANGE_TARGETS or name in ("", ".", "..")
     place = os.path.realpath(path) if follows else os.path.join(os.path.realpath(above), name)
 
-    def is_below(folder: str) -> bool:
-        return is_inside(os.path.dirname(place), os.path.realpath(folder))
+    def is_below(directory: str) -> bool:
+        return is_inside(os.path.dirname(place), os.path.realpath(directory))
 
     if not (is_below(call.folder) or any(map(is_below, config.load()[CHIRP_WRITABLE_FOLDERS]))):
         raise OSError(errno.EPERM, "")

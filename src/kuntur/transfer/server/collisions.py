@@ -35,7 +35,7 @@ class Verdict(enum.Enum):
     AVOID_LINK = "{old} is a link out of the job's directory, so the job's files are in {new}."
 
 
-class Placer:
+class OutputPlacer:
     """Finds the place of each of one run's outputs. The caller holds `locked` for their
     directories until the files are there, so that one job gets all the names or none."""
 
@@ -48,8 +48,11 @@ class Placer:
         self.changed_directories: set[str] = set()
 
     def place(self, target: str, output: Output, source: str) -> str:
-        """The path that `source` may replace, or nothing if it is not worth a name of its own.
-        With no source, the job will write to that path itself."""
+        """Choose an output's path, and back up the file there if necessary.
+
+        Returns the path that `source` may replace, or nothing for an empty stream whose name is
+        taken. With no source, the job will write to that path itself.
+        """
         verdict = self._judge(target, output, source)
         if verdict is Verdict.GO_BESIDE and source and output.is_stream and not output.size:
             return ""
@@ -59,15 +62,15 @@ class Placer:
             self.note(verdict, wanted, target)
             verdict = self._judge(target, output, source)
         if verdict in (Verdict.KEEP_OLD, Verdict.GO_BESIDE) and os.path.exists(target):
-            self._keep(Verdict.KEEP_OLD, target, self._old_versions(target, output), source)
+            self._back_up(Verdict.KEEP_OLD, target, self._old_versions(target, output), source)
         elif verdict is Verdict.KEEP_EARLIER_RUN:
             runs = (f"{target}.run{number}" for number in count(max(1, self._origin.runs)))
-            self._keep(verdict, target, runs, source)
+            self._back_up(verdict, target, runs, source)
         self.take(target, os.stat(source).st_mtime_ns if source else 0, verdict)
         return target
 
     def place_at_url(self, url: str) -> str:
-        """Only the record tells who has written to a URL."""
+        """Choose an output's URL. Only the record of owners shows who has written to a URL."""
         owner = self._owners.of(url)
         if owner and owner.batch == self._origin.batch and owner.member != self._origin.member:
             self._renew(url)
@@ -79,7 +82,7 @@ class Placer:
         return url
 
     def take(self, path: str, modified: int, verdict: Verdict = Verdict.REPLACE) -> None:
-        """Record the run as the file's owner. A shared file is no member's to replace."""
+        """Record the run as the file's owner. No member of the batch may replace a shared file."""
         parcel = self._parcel
         member = "" if verdict is Verdict.SHARE else self._origin.member
         owner = Owner(
@@ -91,7 +94,7 @@ class Placer:
         self._noted.setdefault(verdict, {})[old] = new
 
     def notes(self, *verdicts: Verdict) -> list[str]:
-        """A sentence for each kind of thing that was done, however many files it was done to."""
+        """One sentence for each kind of verdict, however many files it applied to."""
         notes = []
         for verdict in filter(self._noted.get, verdicts or Verdict):
             (old, new), *others = self._noted[verdict].items()
@@ -100,9 +103,11 @@ class Placer:
         return notes
 
     def commit(self, notes: list[str]) -> None:
+        """Save the new owners, and the notes for the user."""
         self._owners.record(self._taken, self._parcel.run, notes)
 
     def _judge(self, target: str, output: Output, source: str) -> Verdict:
+        """Apply the table at the top of this module to one output."""
         if os.path.exists(lock_file(*os.path.split(target))):
             return Verdict.GO_BESIDE  # Another job is writing it in place.
         try:
@@ -129,8 +134,8 @@ class Placer:
         is_own = is_own or (origin.is_rerun and not owner)
         if output.is_stream and is_own and not output.input_time:
             is_this_run = owner and owner.run == self._parcel.run
-            goes_on = source and _starts_with(source, target)  # As it does from a checkpoint.
-            is_kept = origin.keeps_printed and not is_this_run and not goes_on
+            continues = source and _starts_with(source, target)  # As it does from a checkpoint.
+            is_kept = origin.keeps_printed and not is_this_run and not continues
             return Verdict.KEEP_EARLIER_RUN if is_kept else Verdict.REPLACE
         return Verdict.REPLACE if self._may_discard(output, old, owner) else Verdict.KEEP_OLD
 
@@ -144,13 +149,15 @@ class Placer:
         return is_same and (owner.job == self._parcel.job or not is_newer)
 
     def _is_others(self, owner: Owner | None, *, is_newer: bool) -> bool:
-        """A job of another batch that failed or was removed has no claim to the name."""
+        """Whether the file belongs to another job. A job of another batch that failed or was
+        removed has no right to the name."""
         if owner is None:
             return is_newer
         return owner.batch == self._origin.batch or (is_newer and owner.succeeded)
 
     def _may_discard(self, output: Output, old: os.stat_result, owner: Owner | None) -> bool:
-        """Only a file that the submit file names, and that predates the batch or is the job's."""
+        """Whether the old file needs no backup. That is so only if the submit file names it, and it
+        is older than the batch or is this job's."""
         origin = self._origin
         if output.name or not (self._parcel.finished or output.is_stream):
             return False
@@ -161,18 +168,19 @@ class Placer:
         return not origin.batch_began or old.st_mtime < origin.batch_began
 
     def _renew(self, path: str) -> None:
-        """A name that jobs compete for stays in the record."""
+        """Record a file's owner again, so that a name that jobs compete for does not expire."""
         if owner := self._owners.of(path):
             self._taken[path] = owner
 
     def _old_versions(self, target: str, output: Output) -> Iterator[str]:
+        """The possible paths for a backup of `target`, in order of preference."""
         base = output.base if output.name else os.path.dirname(output.base)
         name = os.path.join(os.path.dirname(output.name), os.path.basename(target))
         for number in count(1):
             job = self._parcel.label + (f"-{number}" if number > 1 else "")
             yield os.path.join(base, REPLACED_DIRECTORY, job, name)
 
-    def _keep(self, verdict: Verdict, target: str, names: Iterable[str], source: str) -> None:
+    def _back_up(self, verdict: Verdict, target: str, names: Iterable[str], source: str) -> None:
         """Give the file at `target` the first free one of `names`. If a `source` is to replace
         it, it also keeps its own name until then, so that a reader never misses it."""
         kept = next(
@@ -196,7 +204,7 @@ class Placer:
 
 def claim(parcel: Parcel, owners: Owners) -> Claimed:
     """Reserve the names of streams that a run is about to write in place, or of its uploads."""
-    placer, paths = Placer(parcel, owners), []
+    placer, paths = OutputPlacer(parcel, owners), []
     targets = [
         one.base if scheme_of(one.base) else os.path.realpath(one.base) for one in parcel.outputs
     ]
@@ -209,7 +217,7 @@ def claim(parcel: Parcel, owners: Owners) -> Claimed:
             with contextlib.suppress(OSError):  # The run will meet the same error, and report it.
                 if not disk.is_special(target):
                     path = placer.place(target, output, "")
-                    os.close(disk.open_making_folder(path, os.O_WRONLY | os.O_CREAT, output.mode))
+                    os.close(disk.open_with_parents(path, os.O_WRONLY | os.O_CREAT, output.mode))
             paths.append(output.base if path == target else path)
         placer.commit([])
     kept = placer.notes(Verdict.KEEP_OLD, Verdict.KEEP_EARLIER_RUN)
@@ -217,13 +225,13 @@ def claim(parcel: Parcel, owners: Owners) -> Claimed:
 
 
 _locks: "weakref.WeakValueDictionary[str, threading.Lock]" = weakref.WeakValueDictionary()
-_over_locks = threading.Lock()
+_locks_guard = threading.Lock()
 
 
 @contextlib.contextmanager
 def locked(directories: Iterable[str]) -> Iterator[None]:
     """Keep other deliveries out of these directories. One that hangs blocks no other directory."""
-    with _over_locks:
+    with _locks_guard:
         locks = [_locks.setdefault(name, threading.Lock()) for name in sorted(set(directories))]
     with contextlib.ExitStack() as stack:
         for lock in locks:

@@ -1,4 +1,4 @@
-"""Moves staged results to where their owner wants them. Any step may be repeated."""
+"""Moves staged results from the spool to their destinations. Any step may be repeated."""
 
 import contextlib
 import errno
@@ -13,14 +13,14 @@ from kuntur.model.file_names import beside
 from kuntur.model.runs import Fault
 from kuntur.transfer.files import disk
 from kuntur.transfer.files.walk import is_inside
-from kuntur.transfer.protocol.messages import FOLDER, Output, Parcel, TransferError
-from kuntur.transfer.server.collisions import Placer, Verdict, locked
+from kuntur.transfer.protocol.messages import DIRECTORY, Output, Parcel, TransferError
+from kuntur.transfer.server.collisions import OutputPlacer, Verdict, locked
 from kuntur.transfer.server.owners import Owners
 
 
 def deliver(parcel: Parcel, staged: str, owners: Owners | None = None) -> Fault | None:
-    """Deliver all that can be. A file that is no longer in `staged` has been delivered. What the
-    job's owner should know of it is left in `owners`."""
+    """Deliver as many files as possible, and return the first failure. A file that is no longer in
+    `staged` has been delivered. Notes for the user are saved in `owners`."""
     return _Delivery(parcel, owners or Owners()).deliver(staged)
 
 
@@ -30,15 +30,19 @@ def undelivered(target: str, error: Exception) -> Fault:
 
 @dataclass
 class _Move:
+    """A rename that is ready to be made."""
+
     output: Output
     source: str  # On the target's file system.
     target: str
 
 
 class _Delivery:
+    """The delivery of one parcel: prepare each file, choose the names under a lock, then rename."""
+
     def __init__(self, parcel: Parcel, owners: Owners) -> None:
         self._parcel = parcel
-        self._placer = Placer(parcel, owners)
+        self._placer = OutputPlacer(parcel, owners)
         self._fault: Fault | None = None
         self._changed: set[str] = set()
         self._copies: dict[str, str] = {}  # Of staged files, made next to their targets.
@@ -71,6 +75,7 @@ class _Delivery:
 
     @contextlib.contextmanager
     def _attempt(self, output: Output) -> Iterator[None]:
+        """Record an error as the delivery's fault, and continue with the next file."""
         try:
             yield
         except (OSError, ValueError) as error:
@@ -80,7 +85,7 @@ class _Delivery:
     def _sync(self, directories: set[str]) -> bool:
         try:
             for directory in directories:
-                disk.sync_folder(directory)
+                disk.sync_directory(directory)
         except OSError as error:
             self._fault = self._fault or undelivered("the results", error)
             return False
@@ -88,13 +93,13 @@ class _Delivery:
 
     def _prepare(self, source: str, output: Output) -> list[_Move]:
         """Do all that may take long, so that only a rename is left."""
-        if output.size != FOLDER and not os.path.exists(source):
+        if output.size != DIRECTORY and not os.path.exists(source):
             # An earlier courier moved it, and may have died before the sync.
             directory = os.path.dirname(os.path.join(output.base, output.name).rstrip("/"))
             self._changed.update([directory] if os.path.isdir(directory) else [])
             return []
         target = self._resolve(output)
-        if output.size == FOLDER:
+        if output.size == DIRECTORY:
             self._make_directory(target, output.mode & 0o777 | 0o700)
             return []
         if disk.is_special(target):
@@ -110,7 +115,7 @@ class _Delivery:
         return [_Move(output, source, target)]
 
     def _copy(self, source: str, target: str) -> str:
-        """A repeat overwrites the copy that a crash left behind."""
+        """Copy a file next to its target. A repeat overwrites the copy that a crash left."""
         name = f".kuntur-{self._parcel.run}.{os.path.basename(source)}"
         self._copies[copy := os.path.join(os.path.dirname(target), name)] = source
         disk.copy_synced(source, copy)
@@ -145,7 +150,8 @@ class _Delivery:
         return self._directories[directory]
 
     def _resolve(self, output: Output) -> str:
-        """The user's links are followed, but a name that the job chose must stay below the base."""
+        """The real path of an output. The user's links are followed, but a name that the job chose
+        must stay below the base."""
         if not output.name:
             return self._real(output.base)
         base = self._real(output.base)
@@ -163,7 +169,7 @@ class _Delivery:
         raise OSError(errno.EPERM, f"a link leads out of {output.base}, to {target}")
 
     def _real(self, path: str) -> str:
-        """As `realpath`, which would look at each of the directories above for every file."""
+        """Like `realpath`, but it resolves each directory only once."""
         directory, name = os.path.split(path)
         if name in ("", ".", "..") or os.path.islink(path):
             return os.path.realpath(path)

@@ -29,8 +29,8 @@ class _Listing(NamedTuple):
 
 
 def directories_below(top: str, is_skipped: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
-    """Their relative names, the shallowest first, each with the time of its oldest file. Hidden
-    ones and software are left out."""
+    """Yield each directory's relative name and the time of its oldest file, the shallowest first.
+    Hidden directories and software are left out."""
     pending, count = deque([("", _listing(top))]), 0
     while pending:
         above, listing = pending.popleft()
@@ -47,8 +47,12 @@ def directories_below(top: str, is_skipped: Callable[[str], bool]) -> Iterator[t
 
 
 def _listing(path: str) -> _Listing:
-    """Each result that arrives changes a directory's time stamp, and reading it again for each
-    job would take ever longer. Most file systems count its subdirectories among its links."""
+    """List a directory, from a cache if it is large.
+
+    Each delivered result changes the directory's time stamp, and to read it again for each job
+    would take longer and longer. So the cache goes by the link count, in which most file systems
+    count the subdirectories.
+    """
     try:
         status = os.stat(path)
         version = status.st_nlink if status.st_nlink > 1 else status.st_mtime_ns

@@ -1,4 +1,4 @@
-"""A user's stored OAuth tokens. Jobs get the access token, and never the one that renews it."""
+"""A user's stored OAuth tokens. Jobs get the access token, and never the refresh token."""
 
 import json
 import logging
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Token(Struct, omit_defaults=True):
-    """As an OAuth server sends it."""
+    """A token, with the fields that an OAuth server sends."""
 
     access_token: str = ""
     refresh_token: str = ""
@@ -38,7 +38,7 @@ class Token(Struct, omit_defaults=True):
 
     @classmethod
     def read(cls, text: str) -> "Token":
-        """From a server's JSON, or a bare access token."""
+        """Parse a server's JSON, or a bare access token."""
         text = text.strip()
         try:
             fields = msgspec.json.decode(text) if text.startswith("{") else {"access_token": text}
@@ -54,10 +54,13 @@ class Token(Struct, omit_defaults=True):
         return token
 
     def lasts(self, seconds: float) -> bool:
+        """Whether the access token is valid for `seconds` more."""
         return bool(self.access_token) and not 0 < self.expires_at < time.time() + seconds
 
 
 class StoredToken:
+    """The file in which condor_store_cred keeps the token for one service."""
+
     def __init__(self, home: Home, service: str, handle: str = "") -> None:
         self.name = f"{service}_{handle}" if handle else service
         if not _NAME.fullmatch(self.name):

@@ -1,4 +1,4 @@
-"""The courier's record of which job wrote each recent output, and of what was said about it.
+"""Records which job wrote each recent output, and the notes for the user about its delivery.
 
 A result is never lost if a record is: a file of unknown origin is judged by its time stamp. So
 the record has a limited size, is not synced, and starts again if it is damaged.
@@ -37,6 +37,8 @@ class Owner(NamedTuple):
 
 
 class Owners:
+    """A small SQLite database of owners by path, and of notes by run."""
+
     def __init__(self, path: str = ":memory:") -> None:
         self._path = path
         self._lock = threading.Lock()
@@ -76,6 +78,7 @@ class Owners:
 
     @contextlib.contextmanager
     def _best_effort(self) -> Iterator[None]:
+        """Hold the lock, and log a database error instead of raising it."""
         with self._lock:
             try:
                 yield

@@ -1,4 +1,4 @@
-"""A user's command and a runner both dial the courier, which joins the two connections."""
+"""Joins a user's command to a runner, as for condor_ssh_to_job. Both connect to the courier."""
 
 import contextlib
 import socket
@@ -11,12 +11,15 @@ PATIENCE_SECONDS = 45
 
 
 class Rendezvous:
+    """Pairs the connections that give the same key."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._waiting: dict[str, tuple[threading.Barrier, list[socket.socket]]] = {}
 
-    def attend(self, key: str, own: socket.socket) -> None:
-        """Pass on what `own` sends, until either leaves. Only the two were told the `key`."""
+    def join(self, key: str, own: socket.socket) -> None:
+        """Wait for the other connection with this key, and forward what `own` sends to it until
+        either closes. Only those two know the key."""
         with self._lock:
             both, pair = self._waiting.pop(key, (threading.Barrier(2), []))
             pair.append(own)

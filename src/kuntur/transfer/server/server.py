@@ -1,4 +1,4 @@
-"""The courier's side of file transfer. Each connection has a thread, since any file may block."""
+"""The courier's file server. Each connection has a thread, since any file may block."""
 
 import contextlib
 import errno
@@ -23,12 +23,12 @@ from kuntur.transfer.files.walk import Found, walk
 from kuntur.transfer.protocol import messages
 from kuntur.transfer.protocol.http import read_head, response_head
 from kuntur.transfer.protocol.messages import (
-    FOLDER,
+    DIRECTORY,
     Input,
-    Kept,
-    Needed,
     Parcel,
     Secrets,
+    SecretsRequest,
+    SpoolRequest,
     TransferError,
     Wanted,
 )
@@ -48,7 +48,8 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def serve_files(home: Home, spool: Spool, uploads: int, downloads: int) -> Iterator[None]:
-    """As in HTCondor, uploads are inputs, downloads are outputs, and 0 is no limit."""
+    """Serve requests on the courier's socket, with limits on concurrent transfers. As in HTCondor,
+    uploads are inputs, downloads are outputs, and 0 is no limit."""
     with contextlib.suppress(FileNotFoundError):
         os.unlink(home.path(messages.SOCKET))
     with messages.address(home) as address:
@@ -68,17 +69,19 @@ def serve_files(home: Home, spool: Spool, uploads: int, downloads: int) -> Itera
 
 
 class _Server(socketserver.ThreadingUnixStreamServer):
+    """Accepts connections, and holds what their threads share."""
+
     daemon_threads = True
     request_queue_size = 1024
     home: Home
     spool: Spool
     uploads: threading.Semaphore
     downloads: threading.Semaphore
-    meetings = Rendezvous()
+    rendezvous = Rendezvous()
     _stopped = False
 
     def accept_all(self) -> None:
-        """Unlike serve_forever, this does not wake up while nothing happens."""
+        """Accept connections until `stop`. Unlike serve_forever, it does not wake up when idle."""
         with contextlib.suppress(ValueError):  # The socket was closed.
             while not self._stopped:
                 self.handle_request()
@@ -89,6 +92,8 @@ class _Server(socketserver.ThreadingUnixStreamServer):
 
 
 class _Handler(socketserver.StreamRequestHandler):
+    """Serves one connection. `protocol/messages.py` lists the requests."""
+
     server: _Server
     _grant: Grant | None = None  # For a connection from another host.
 
@@ -137,16 +142,16 @@ class _Handler(socketserver.StreamRequestHandler):
             _input(found) for path, name in files for found in _walk(path, name, wanted.image)
         ]
         if wanted.checkpoint:
-            folder = self.server.spool.to_resume(wanted.job, wanted.checkpoint)
-            inputs += (_input(found, restored=True) for found in _walk(folder, ""))
+            directory = self.server.spool.to_resume(wanted.job, wanted.checkpoint)
+            inputs += (_input(found, restored=True) for found in _walk(directory, ""))
         if wanted.directories:
             below = self._directories(wanted)
-            inputs += (Input("", name, FOLDER, 0o700, oldest, "") for name, oldest in below)
+            inputs += (Input("", name, DIRECTORY, 0o700, oldest, "") for name, oldest in below)
         self._answer(HTTPStatus.OK, inputs)
 
     def _directories(self, wanted: Wanted) -> Iterator[tuple[str, int]]:
-        """Those that came back from jobs of the same cluster are left out. These jobs make them
-        on their own, and `mkdir` would fail for all but the first few."""
+        """The directories below the job's own, except those that jobs of the same cluster sent
+        back. Such jobs create them themselves, and `mkdir` would fail for all but the first few."""
         cluster = wanted.job.partition(".")[0]
 
         def is_clusters(path: str) -> bool:
@@ -183,14 +188,18 @@ class _Handler(socketserver.StreamRequestHandler):
             what = "Cannot store the job's files in the pool's spool directory"
             fault = TransferError.of(Hold.TRANSFER_OUTPUT_ERROR, what, error).fault
             log.warning("%s", fault.reason)
-            passing = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EMFILE)
-            status = HTTPStatus.SERVICE_UNAVAILABLE if passing else HTTPStatus.UNPROCESSABLE_ENTITY
+            is_temporary = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EMFILE)
+            status = (
+                HTTPStatus.SERVICE_UNAVAILABLE if is_temporary else HTTPStatus.UNPROCESSABLE_ENTITY
+            )
             self._answer(status, fault)
         else:
             self._answer(HTTPStatus.OK, None)
 
     def _secrets(self, message: bytes) -> None:
-        self._answer(HTTPStatus.OK, _secrets(self.server.home, messages.decode(message, Needed)))
+        self._answer(
+            HTTPStatus.OK, _secrets(self.server.home, messages.decode(message, SecretsRequest))
+        )
 
     def _chirp(self, message: bytes) -> None:
         from kuntur.transfer.server.chirp_files import perform
@@ -198,7 +207,7 @@ class _Handler(socketserver.StreamRequestHandler):
         self._answer(HTTPStatus.OK, perform(messages.decode(message, messages.FileCall)))
 
     def _keep(self, message: bytes) -> None:
-        kept = messages.decode(message, Kept)
+        kept = messages.decode(message, SpoolRequest)
         try:
             self.server.spool.keep_inputs(kept.cluster, kept.paths)
         except OSError as error:
@@ -211,7 +220,7 @@ class _Handler(socketserver.StreamRequestHandler):
 
     def _meet(self, message: bytes) -> None:
         self.close_connection = True
-        self.server.meetings.attend(messages.decode(message, str), self.connection)
+        self.server.rendezvous.join(messages.decode(message, str), self.connection)
 
     def _spooled(self, message: bytes) -> None:
         self._answer(HTTPStatus.OK, self.server.spool.waiting(messages.decode(message, str)))
@@ -228,7 +237,8 @@ class _Handler(socketserver.StreamRequestHandler):
         self.wfile.write(response_head(status, len(body)) + body)
 
 
-def _secrets(home: Home, needed: Needed) -> Secrets:
+def _secrets(home: Home, needed: SecretsRequest) -> Secrets:
+    """Read the credential files and the tokens that a job needs."""
     files = {}
     try:
         settings = config.load()
@@ -262,7 +272,7 @@ def _unreadable(path: str, error: Exception) -> TransferError:
 
 def _input(found: Found, *, restored: bool = False) -> Input:
     path, name, status = found
-    size = FOLDER if stat.S_ISDIR(status.st_mode) else status.st_size
+    size = DIRECTORY if stat.S_ISDIR(status.st_mode) else status.st_size
     # A second change within one tick of the file system's clock would leave the same stamps.
     tick = 0.05 if status.st_ctime_ns % 1_000_000 else 2.5
     settled = time.time() - status.st_ctime > tick and not restored

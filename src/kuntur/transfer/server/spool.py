@@ -31,7 +31,14 @@ from kuntur.model.codes import Hold
 from kuntur.model.runs import Fault
 from kuntur.transfer.files import disk
 from kuntur.transfer.files.walk import walk
-from kuntur.transfer.protocol.messages import FOLDER, Parcel, Spooled, TransferError, decode, encode
+from kuntur.transfer.protocol.messages import (
+    DIRECTORY,
+    Parcel,
+    Spooled,
+    TransferError,
+    decode,
+    encode,
+)
 from kuntur.transfer.server import delivery
 from kuntur.transfer.server.owners import Owners
 
@@ -44,37 +51,42 @@ _NUMBERS = re.compile(r"(\d+)\.(\d+)")
 
 
 class Spool:
+    """One user's spool directory."""
+
     def __init__(self, home: Home) -> None:
-        self._incoming, self._staged, self._jobs = folders = [
+        self._incoming, self._staged, self._jobs = directories = [
             home.path("spool", name) for name in ("incoming", "staged", "jobs")
         ]
         self.owners = Owners(home.path("spool", "owners.db"))
         self._retrieving: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._discarded: deque[int] = deque(maxlen=DISCARDS_REMEMBERED)
         shutil.rmtree(self._incoming, ignore_errors=True)
-        for folder in folders:
-            os.makedirs(folder, mode=0o700, exist_ok=True)
+        for directory in directories:
+            os.makedirs(directory, mode=0o700, exist_ok=True)
 
     def checkpoint(self, job: str, name: str) -> str:
+        """The directory of a job's checkpoint."""
         if not _NUMBERS.fullmatch(name):
-            reason = f"{name!r} names no checkpoint of job {job}"
+            reason = f"{name!r} is not a checkpoint of job {job}"
             raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, reason)
         return os.path.join(self._job(job), name)
 
     def to_resume(self, job: str, name: str) -> str:
-        """A store that was restored may name a checkpoint that a newer one has since replaced."""
-        folder = self.checkpoint(job, name)
-        if os.path.exists(folder):
-            return folder
+        """The directory of the checkpoint to resume from. It is a newer one than `name` if the
+        store was restored from a backup, and `name` has been deleted."""
+        directory = self.checkpoint(job, name)
+        if os.path.exists(directory):
+            return directory
         kept = glob.glob("*.*", root_dir=self._job(job))
         return self.checkpoint(job, max([name, *kept], key=_age))
 
-    def folders(self, job: str) -> tuple[str, str]:
-        """The job's own, and that of its cluster's inputs."""
+    def directories(self, job: str) -> tuple[str, str]:
+        """The job's directory in the spool, and the directory of its cluster's inputs."""
         return self._job(job), self._job(f"{job.partition('.')[0]}.-1")
 
     def store(self, parcel: Parcel, read: Callable[[int], bytes]) -> None:
-        """Take a parcel's contents from `read`. If it is here already, that copy stands."""
+        """Store a parcel whose contents come from `read`. If it is stored already, that copy
+        stays."""
         for output in parcel.outputs:
             anchored = parcel.checkpoint or output.base.startswith("/")
             if not anchored or output.name.startswith("/") or ".." in output.name.split("/"):
@@ -98,7 +110,7 @@ class Spool:
             parcel = _parcel_in(staged)
             if parcel and parcel.spooled:
                 os.rename(staged, f"{self._make_job(parcel.job)}/results.{run}")
-                disk.sync_folder(self._job(parcel.job))
+                disk.sync_directory(self._job(parcel.job))
                 return None
             return _deliver(parcel, staged, self.owners)
         except OSError as error:
@@ -129,13 +141,16 @@ class Spool:
         return None
 
     def waiting(self, job: str) -> Spooled:
+        """The results of a spooled job, oldest first."""
         parcels = [(path, parcel) for path in self._results(job) if (parcel := _parcel_in(path))]
         return Spooled(self._job(job), parcels)
 
     def _results(self, job: str) -> list[str]:
-        folder = self._job(job)
-        runs = (name.removeprefix("results.") for name in glob.glob("results.*", root_dir=folder))
-        return [f"{folder}/results.{run}" for run in sorted(runs, key=int)]
+        directory = self._job(job)
+        runs = (
+            name.removeprefix("results.") for name in glob.glob("results.*", root_dir=directory)
+        )
+        return [f"{directory}/results.{run}" for run in sorted(runs, key=int)]
 
     def keep_inputs(self, cluster: int, paths: list[str]) -> None:
         """Copy what a cluster's jobs will read, in place of any earlier copies."""
@@ -145,33 +160,38 @@ class Spool:
             self._fill(final, lambda partial: _copy_inputs(paths, partial))
 
     def input(self, job: str, path: str) -> str:
-        """The copy of an input. Only one that was named after the submit is read in place."""
-        folder, name = self.folders(job)[1], digest(path)
-        if os.path.exists(copy := os.path.join(folder, name)):
+        """The path of an input's spooled copy. An input added after the submit is read in place."""
+        directory, name = self.directories(job)[1], digest(path)
+        if os.path.exists(copy := os.path.join(directory, name)):
             return copy
         with contextlib.suppress(OSError):
-            if name not in Path(folder, INDEX).read_text():
+            if name not in Path(directory, INDEX).read_text():
                 return path
-        reason = f"The spooled copy of the input {path} is gone from {folder}. Submit the job again"
+        reason = (
+            f"The spooled copy of the input {path} is gone from {directory}. Submit the job again"
+        )
         raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.ENOENT, reason)
 
     def discard(self, run: int) -> None:
+        """Delete a run's staged results, also if they are still arriving."""
         self._discarded.append(run)
         shutil.rmtree(self._run(run), ignore_errors=True)
 
     def clear(self, job: str, keep: str) -> None:
-        """A checkpoint newer than `keep` stays too: news of it is on its way to the manager."""
-        folder = os.path.join(self._jobs, job)
+        """Delete the job's checkpoints that are older than `keep` or, without `keep`, all of its
+        files. A newer checkpoint stays, since the manager has not heard of it yet."""
+        directory = os.path.join(self._jobs, job)
         with contextlib.suppress(OSError):
-            for name in os.listdir(folder):
+            for name in os.listdir(directory):
                 if _NUMBERS.fullmatch(name) and _age(name) < _age(keep):
-                    shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+                    shutil.rmtree(os.path.join(directory, name), ignore_errors=True)
         if not keep:
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(directory, ignore_errors=True)
             self._retrieving.pop(job, None)
 
     def _fill(self, final: str, write: Callable[[str], set[str]]) -> None:
-        """`write` fills a new directory, and returns the files and directories to be synced."""
+        """Create the directory `final` atomically. `write` fills a temporary one, and returns the
+        files and directories to sync."""
         partial = tempfile.mkdtemp(dir=self._incoming)
         try:
             disk.sync_files(write(partial))
@@ -180,16 +200,16 @@ class Spool:
             shutil.rmtree(partial, ignore_errors=True)
             if getattr(error, "errno", None) != errno.ENOTEMPTY:
                 raise
-        disk.sync_folder(os.path.dirname(final))
+        disk.sync_directory(os.path.dirname(final))
 
     def _job(self, job: str) -> str:
         if not _JOB.fullmatch(job):
-            raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, f"{job!r} names no job")
+            raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, f"{job!r} is not a job id")
         return os.path.join(self._jobs, job)
 
     def _make_job(self, job: str) -> str:
         os.makedirs(self._job(job), exist_ok=True)
-        disk.sync_folder(self._jobs)
+        disk.sync_directory(self._jobs)
         return self._job(job)
 
     def _run(self, run: int) -> str:
@@ -197,12 +217,13 @@ class Spool:
 
 
 def _age(checkpoint: str) -> tuple[int, ...]:
+    """A key that sorts the names of checkpoints from oldest to newest."""
     found = _NUMBERS.fullmatch(checkpoint)
     return tuple(map(int, found.groups())) if found else ()
 
 
 def _parcel_in(staged: str) -> Parcel | None:
-    """None if all of it has been delivered."""
+    """The parcel in a staged directory. None if all of it has been delivered."""
     try:
         with open(f"{staged}/parcel", "rb") as file:
             return decode(file.read(), Parcel)
@@ -224,9 +245,9 @@ def digest(path: str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
 
 
-def write_index(paths: Iterable[str], folder: str) -> str:
+def write_index(paths: Iterable[str], directory: str) -> str:
     """Write the list of a cluster's inputs, by which a lost copy is noticed. Returns its path."""
-    index = Path(folder, INDEX)
+    index = Path(directory, INDEX)
     index.write_text("".join(f"{digest(path)}\n" for path in paths))
     return str(index)
 
@@ -235,7 +256,7 @@ def _check_whole(parcel: Parcel, staged: str) -> Fault | None:
     """Find a lost file before the first delivery. After that, a missing file was delivered."""
     if not (begun := Path(staged, "begun")).exists():
         for index, output in enumerate(parcel.outputs):
-            if output.size != FOLDER and not os.path.lexists(f"{staged}/{index}"):
+            if output.size != DIRECTORY and not os.path.lexists(f"{staged}/{index}"):
                 name = os.path.join(output.base, output.name).rstrip("/")
                 reason = f"The result {name} is gone from {staged}"
                 return TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.ENOENT, reason).fault
@@ -243,11 +264,11 @@ def _check_whole(parcel: Parcel, staged: str) -> Fault | None:
     return None
 
 
-def _copy_inputs(paths: list[str], folder: str) -> set[str]:
-    written = {folder, write_index(paths, folder)}
+def _copy_inputs(paths: list[str], directory: str) -> set[str]:
+    written = {directory, write_index(paths, directory)}
     for top in paths:
         for path, name, status in walk(top, digest(top)):
-            written.add(copy := os.path.join(folder, name))
+            written.add(copy := os.path.join(directory, name))
             if stat.S_ISDIR(status.st_mode):
                 os.mkdir(copy)
             else:
@@ -264,24 +285,25 @@ def _link(source: str, path: str) -> None:
         shutil.copy(source, path)
 
 
-def _receive(parcel: Parcel, read: Callable[[int], bytes], folder: str) -> set[str]:
-    written = {folder}
+def _receive(parcel: Parcel, read: Callable[[int], bytes], directory: str) -> set[str]:
+    """Write a parcel's files to `directory`, and return the paths to sync."""
+    written = {directory}
     for index, output in enumerate(parcel.outputs):
-        path = os.path.join(folder, output.name if parcel.checkpoint else str(index))
+        path = os.path.join(directory, output.name if parcel.checkpoint else str(index))
         if parcel.checkpoint:
-            os.makedirs(path if output.size == FOLDER else os.path.dirname(path), exist_ok=True)
+            os.makedirs(path if output.size == DIRECTORY else os.path.dirname(path), exist_ok=True)
             written.update((path, os.path.dirname(path)))
         if output.shared:
             _link(output.shared, path)
             written.add(path)
-        elif output.size != FOLDER:
+        elif output.size != DIRECTORY:
             with open(path, "wb") as file:
                 if not disk.copy_bytes(read, file.write, output.size):
                     raise ConnectionAbortedError
                 os.fchmod(file.fileno(), output.mode & 0o777 | 0o400)
             written.add(path)
     if not parcel.checkpoint:
-        with open(f"{folder}/parcel", "wb") as file:
+        with open(f"{directory}/parcel", "wb") as file:
             file.write(encode(parcel))
         written.add(file.name)
     return written

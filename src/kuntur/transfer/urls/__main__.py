@@ -11,13 +11,13 @@ from collections.abc import Iterator
 
 from kuntur.classad import Ad, read_ads, unparse
 from kuntur.errors import KunturError
-from kuntur.transfer.urls.backends import MOVERS
+from kuntur.transfer.urls.backends import BACKENDS
 from kuntur.transfer.urls.request import Request
 
-PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
-PASSING_ERRNOS = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EBUSY, socket.EAI_AGAIN)
+TEMPORARY_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+TEMPORARY_ERRNOS = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EBUSY, socket.EAI_AGAIN)
 # By name, so that no library is loaded only to be asked about an error.
-PASSING_ERRORS = {
+TEMPORARY_ERRORS = {
     "ClientPayloadError",
     "ServerDisconnectedError",
     "NoAvailableSource",
@@ -46,16 +46,17 @@ def main() -> int:
 
 
 def _move(ad: Ad, upload: bool) -> Ad:
+    """Transfer one file, and return the ad that reports the result."""
     result = Ad({"TransferUrl": ad["Url"], "TransferFileName": ad["LocalFileName"]})
     result["TransferSuccess"] = True
     try:
         request = Request(ad, upload)
-        MOVERS[request.scheme](request)
+        BACKENDS[request.scheme](request)
     except Exception as error:  # Each library has errors of its own.
         result["TransferSuccess"] = False
         result["TransferError"] = _explain(error)
         result["TransferErrorData"] = [
-            Ad({"Retryable": _wait_asked(error) if _may_pass(error) else -1})
+            Ad({"Retryable": _wait_asked(error) if _is_temporary(error) else -1})
         ]
     return result
 
@@ -77,19 +78,21 @@ def _status(error: Exception) -> int:
     return 0
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_temporary(error: Exception) -> bool:
+    """Whether another try may succeed."""
     causes = list(_causes(error))
     if status := _status(error):
-        return status in PASSING_STATUSES
+        return status in TEMPORARY_STATUSES
     return not any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes) and any(
         isinstance(cause, ConnectionError | TimeoutError | EOFError | ftplib.error_temp)
-        or getattr(cause, "errno", None) in PASSING_ERRNOS
-        or type(cause).__name__ in PASSING_ERRORS
+        or getattr(cause, "errno", None) in TEMPORARY_ERRNOS
+        or type(cause).__name__ in TEMPORARY_ERRORS
         for cause in causes
     )
 
 
 def _wait_asked(error: Exception) -> int:
+    """The seconds in the server's Retry-After header, or 0."""
     seconds = (getattr(error, "headers", None) or {}).get("Retry-After", "")
     return int(seconds) if seconds.isdecimal() else 0
 

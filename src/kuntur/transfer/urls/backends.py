@@ -19,7 +19,7 @@ def _file(request: Request) -> None:
         target = os.path.realpath(path)
         os.makedirs(os.path.dirname(target), exist_ok=True)
         disk.copy_whole(request.local, target)
-        disk.sync_folder(os.path.dirname(target))
+        disk.sync_directory(os.path.dirname(target))
     else:
         shutil.copyfile(path, request.local)
         os.chmod(request.local, os.stat(path).st_mode & 0o777 | 0o400)
@@ -82,7 +82,7 @@ async def _make_collection(server: Any, url: str) -> None:
             await _make_collection(server, url.rpartition("/")[0])
 
 
-MOVERS: dict[str, Callable[[Request], None]] = {
+BACKENDS: dict[str, Callable[[Request], None]] = {
     **dict.fromkeys(("http", "https", "dav", "davs"), _web),
     **dict.fromkeys(("s3", "gs"), clouds.s3),
     "file": _file,

@@ -15,6 +15,7 @@ _AWS_HOST = re.compile(r"(.+)\.s3[.-](?:([a-z0-9-]+)\.)?amazonaws\.com")
 
 
 def s3(request: Request) -> None:
+    """Transfer a file to or from S3, or Google Cloud Storage through its S3 interface."""
     from s3fs import S3FileSystem
 
     host, _, key = request.path.partition("/")
@@ -50,11 +51,12 @@ def s3(request: Request) -> None:
 
 
 def _part_size(path: str) -> int:
-    """S3 takes at most 10,000 parts."""
+    """The size of each part of an upload. S3 takes at most 10,000 parts."""
     return max(PART_BYTES, os.path.getsize(path) // 9000)
 
 
 def osdf(request: Request) -> None:
+    """Transfer a file to or from the Open Science Data Federation."""
     from pelicanfs.core import PelicanFileSystem
 
     options = request.web_options()
@@ -76,7 +78,7 @@ def _any_token(request: Request) -> str:
 
 
 def box(request: Request) -> None:
-    """The file system finds the item. Box's own client moves the bytes, as a stream."""
+    """Transfer a file to or from Box. boxfs finds the item, and Box's client streams the bytes."""
     from boxfs import BoxFileSystem
     from boxsdk import OAuth2
     from boxsdk.config import API
@@ -91,8 +93,8 @@ def box(request: Request) -> None:
         with open(request.local, "wb") as file:
             server.client.file(server.path_to_file_id(path)).download_to(file)
         return
-    folder, name = posixpath.split(path)
-    server.makedirs(folder, exist_ok=True)
+    directory, name = posixpath.split(path)
+    server.makedirs(directory, exist_ok=True)
     large = os.path.getsize(request.local) > BOX_PARTS_BYTES
     if server.exists(path):
         old = server.client.file(server.path_to_file_id(path))
@@ -101,7 +103,7 @@ def box(request: Request) -> None:
         else:
             old.update_contents(request.local)
     else:
-        parent = server.client.folder(server.path_to_file_id(folder))
+        parent = server.client.folder(server.path_to_file_id(directory))
         if large:
             parent.get_chunked_uploader(request.local, name).start()
         else:
@@ -109,7 +111,8 @@ def box(request: Request) -> None:
 
 
 def gdrive(request: Request) -> None:
-    """The file system finds the item, but would upload a second file of the same name."""
+    """Transfer a file to or from Google Drive. Google's client uploads it, because the fsspec
+    library would create a second file of the same name."""
     from gdrive_fsspec import GoogleDriveFileSystem
     from google.oauth2.credentials import Credentials
     from googleapiclient.discovery import build
@@ -123,11 +126,11 @@ def gdrive(request: Request) -> None:
     if not request.upload:
         drive.get_file(path, request.local)
         return
-    folder, name = posixpath.split(path)
-    drive.makedirs(folder)
+    directory, name = posixpath.split(path)
+    drive.makedirs(directory)
     media = MediaFileUpload(request.local, "application/octet-stream", PART_BYTES, resumable=True)
     if drive.exists(path):
         drive.files.update(fileId=drive.info(path)["id"], media_body=media).execute()
     else:
-        body = {"name": name, "parents": [drive.info(folder)["id"]]}
+        body = {"name": name, "parents": [drive.info(directory)["id"]]}
         drive.files.create(body=body, media_body=media).execute()

@@ -13,7 +13,7 @@ SILENCE_SECONDS = 300
 
 
 class Request:
-    """In `PREFIX+https://...`, the prefix names a token."""
+    """One URL and its local file. In `PREFIX+https://...`, the prefix names a token."""
 
     def __init__(self, ad: Ad, upload: bool) -> None:
         url = ad.string("Url")
@@ -47,5 +47,5 @@ class Request:
         return {"headers": headers, "client_kwargs": client}
 
     def with_length(self, headers: dict[str, str]) -> dict[str, str]:
-        """Many servers refuse an upload that does not state its length."""
+        """Add Content-Length to the headers, since many servers refuse an upload without it."""
         return headers | {"Content-Length": str(os.path.getsize(self.local))}

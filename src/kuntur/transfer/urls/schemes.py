@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class Scheme(NamedTuple):
+    """What must be installed for a built-in URL scheme."""
+
     module: str = ""  # What it needs besides Kuntur's own libraries.
     extra: str = ""  # Kuntur's extra that installs that.
 
@@ -33,6 +35,8 @@ SCHEMES = {
 
 
 class Plugin(NamedTuple):
+    """A program that transfers URLs."""
+
     command: tuple[str, ...]
     many: bool = True  # It takes a file of requests, and not one source and one target.
 
@@ -47,6 +51,7 @@ def is_installed(scheme: str) -> bool:
 
 
 def site_plugins(config: Config) -> dict[str, Plugin]:
+    """The programs in FILETRANSFER_PLUGINS, by the schemes that they support."""
     plugins = {}
     for program in config[FILETRANSFER_PLUGINS]:
         try:
@@ -61,6 +66,7 @@ def site_plugins(config: Config) -> dict[str, Plugin]:
 
 @functools.cache
 def _ask(program: str, version: int) -> Ad:
+    """Run a plugin with -classad. `version` is only a key for the cache."""
     answer = subprocess.run(
         [program, "-classad"],
         stdin=subprocess.DEVNULL,
