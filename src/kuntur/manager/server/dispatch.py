@@ -58,7 +58,7 @@ async def _describe(engine: Engine, caller: Caller, request: api.Nothing) -> dic
 
 
 OPERATIONS: dict[str, Operation] = {
-    "site": Operation(api.Where, admin.settings, authorization.anyone),
+    "site": Operation(api.Where, admin.site, authorization.anyone),
     "reserve": Operation(api.Reserve, jobs.reserve, authorization.submitter),
     "submit": Operation(api.Submit, jobs.submit, authorization.submitter, once=True),
     "act": Operation(api.Act, jobs.act, authorization.anyone, once=True),
