@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kuntur import config
-from kuntur.config import Config
+from kuntur.config import Config, validation
 from kuntur.config.settings import general, queue, site
 from kuntur.config.templates import TEMPLATES
 from kuntur.errors import KunturError
@@ -57,7 +57,7 @@ CLEAN = "Base = 2\nMAX_JOBS_PER_SUBMISSION = $(Base) * \\\n  50\nSCHEDD_NAME @=e
 def test_a_file_as_people_save_it_reads_the_same(load, saved):
     found = load(saved.encode())
     assert (found[site.MAX_JOBS_PER_SUBMISSION], found[queue.SCHEDD_NAME]) == (100, "qué")
-    assert found.warnings == []
+    assert validation.warnings(found) == []
 
 
 @pytest.mark.parametrize(
@@ -84,13 +84,13 @@ def test_a_file_as_people_save_it_reads_the_same(load, saved):
 )
 def test_a_mistake_names_its_line(load, tmp_path, text, line, cause):
     with pytest.raises(KunturError) as caught:
-        load(text).check()
+        validation.check(load(text))
     assert caught.value.where == f"{tmp_path}/main.conf:{line}"
     assert cause in str(caught.value)
 
 
 def test_every_default_is_of_its_kind():
-    Config().check()
+    validation.check(Config())
     assert Config()[general.HOSTNAME] == Config()[general.FULL_HOSTNAME].partition(".")[0]
 
 
@@ -101,7 +101,7 @@ def test_an_empty_number_has_its_default(load):
 def test_a_prefix_counts_if_that_daemon_reads_the_setting(load):
     found = load("SCHEDD.SCHEDD_NAME = a\nSCHEDD_NAME = b\nSTARTD.MAX_JOBS_PER_SUBMISSION = 1")
     assert (found[queue.SCHEDD_NAME], found[site.MAX_JOBS_PER_SUBMISSION]) == ("a", 10_000_000)
-    assert "write it as MAX_JOBS_PER_SUBMISSION" in found.warnings[0]
+    assert "write it as MAX_JOBS_PER_SUBMISSION" in validation.warnings(found)[0]
 
 
 def test_trailing_comments_can_be_kept(load):
@@ -121,7 +121,7 @@ def test_trailing_comments_can_be_kept(load):
     ],
 )
 def test_what_has_no_effect_is_warned_about(load, tmp_path, text, warning):
-    [found] = load(text).warnings
+    [found] = validation.warnings(load(text))
     assert found.startswith(f"{tmp_path}/main.conf:1: ")
     assert warning in found
 
@@ -137,7 +137,7 @@ def test_a_site_s_own_macros_draw_no_warning(load):
         STARTD_ATTRS = Room
         use ROLE : Personal
     """
-    assert load(text).warnings == []
+    assert validation.warnings(load(text)) == []
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_every_template_gives_sound_settings(load, use):
     arguments = "(A, B, C)" if "UserMap" in use or "AccountingGroup" in use else ""
     arguments = "(Late, 1, too late)" if use.lower().endswith("_if") else arguments
     arguments = "(health, 5, 5)" if "StartdCron" in use else arguments
-    load(f"Late = true\nuse {use}{arguments}").check()
+    validation.check(load(f"Late = true\nuse {use}{arguments}"))
 
 
 def test_another_process_gets_the_same_configuration(load):
@@ -171,7 +171,7 @@ lines = st.tuples(
 def test_any_file_gives_settings_or_a_located_error(load, tmp_path, text):
     try:
         found = load(text, {"config.d/empty": "", "1/empty": ""}, _CONDOR_LOCAL_CONFIG_DIR="1")
-        found.check()
-        assert all(warning.startswith(str(tmp_path)) for warning in found.warnings)
+        validation.check(found)
+        assert all(warning.startswith(str(tmp_path)) for warning in validation.warnings(found))
     except KunturError as error:
         assert error.where.startswith(f"{tmp_path}/main.conf:")

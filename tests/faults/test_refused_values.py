@@ -8,7 +8,7 @@ from pools import until
 from kuntur import classad
 from kuntur.agent.grid import slurm
 from kuntur.classad.lookup import number
-from kuntur.config import Config
+from kuntur.config import Config, validation
 from kuntur.errors import KunturError
 from kuntur.host.membership import Membership
 from kuntur.net import ports
@@ -123,11 +123,11 @@ def test_slurm_gets_no_job_whose_time_limit_is_no_number():
 )
 def test_a_setting_is_refused_at_its_line(name, text):
     with pytest.raises(KunturError, match=f"conf:1: {name}: "):
-        configured(**{name: text}).check()
+        validation.check(configured(**{name: text}))
 
 
 def test_an_empty_setting_has_its_default_in_other_defaults_too():
-    configured(SUSPEND="", CGROUP_MEMORY_LIMIT_POLICY="", NETWORK_HOSTNAME="").check()
+    validation.check(configured(SUSPEND="", CGROUP_MEMORY_LIMIT_POLICY="", NETWORK_HOSTNAME=""))
 
 
 @pytest.mark.parametrize("text", ["lo", "LO", "l*", "127.*", "127.0.0.1", "nosuch0, lo"])

@@ -20,7 +20,7 @@ from kuntur import classad
 from kuntur.admission import Admitted, Rules
 from kuntur.classad import functions
 from kuntur.classad.dates import read_date
-from kuntur.config import Config, loading, settings
+from kuntur.config import Config, loading, settings, validation
 from kuntur.dag.reading import read_dag
 from kuntur.errors import KunturError
 from kuntur.library.events import EventLog
@@ -177,8 +177,8 @@ def configuration(data):
     """What passes the check can be used by the manager."""
     loader = _OneFile({}, "", trailing_comments=True)
     loader._read(decode(data, "input"), "input")
-    loader.config.check()
-    msgspec.json.encode([loader.config.snapshot(), loader.config.warnings])
+    validation.check(loader.config)
+    msgspec.json.encode([loader.config.snapshot(), validation.warnings(loader.config)])
     Settings.from_config(loader.config)
     if not any("mapfile" in name.lower() for name in loader.config.names()):
         Rules(loader.config)

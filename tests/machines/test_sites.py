@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from simulator.desktops import Desktop, load
 
+from kuntur.config import validation
 from kuntur.model.codes import Status
 
 SITES = Path(__file__).parents[2] / "examples" / "sites"
@@ -35,8 +36,8 @@ def by_cluster(world):
 @pytest.mark.parametrize("path", sorted(SITES.glob("*.conf")), ids=lambda path: path.stem)
 def test_each_file_is_sound(tmp_path, path):
     config = load(tmp_path, f"NUM_CPUS = 16\nMEMORY = 96000\ninclude : {path}")
-    config.check()
-    assert config.warnings == []
+    validation.check(config)
+    assert validation.warnings(config) == []
 
 
 def test_the_research_cluster(world):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from simulator.desktops import Desktop, load
 
-from kuntur.config import Config, layout
+from kuntur.config import Config, layout, validation
 from kuntur.errors import KunturError
 
 TWO_TYPES = """
@@ -37,7 +37,7 @@ def test_the_machine_is_divided_as_written(tmp_path, text, slots):
     config = load(tmp_path, text)
     plans = layout.divide(config, {"Cpus": 4, "Memory": 8192, "Disk": 1000})
     assert [(p.amounts["Cpus"], p.amounts["Memory"], p.static) for p in plans] == slots
-    assert config.warnings == []
+    assert validation.warnings(config) == []
 
 
 @pytest.mark.parametrize(
@@ -57,11 +57,11 @@ def test_the_machine_is_divided_as_written(tmp_path, text, slots):
 )
 def test_a_fault_is_refused_with_its_line(tmp_path, text, message):
     with pytest.raises(KunturError, match=f"(?s)node.conf:6: .*{message}"):
-        load(tmp_path, text).check()
+        validation.check(load(tmp_path, text))
 
 
 def test_a_setting_that_slots_cannot_have_draws_a_warning(tmp_path):
-    [warning] = load(tmp_path, "SLOT1_START = true\nSLOT1_EXECUTE = /x").warnings
+    [warning] = validation.warnings(load(tmp_path, "SLOT1_START = true\nSLOT1_EXECUTE = /x"))
     assert "SLOT1_EXECUTE has no effect" in warning
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kuntur.config import validation
 from kuntur.model.codes import MEMORY_EXCEEDED, Status
 from kuntur.model.runs import Exit, Fault, Measured, Usage
 
@@ -89,7 +90,7 @@ def test_the_sites_named_policies_go_in_order_and_after_the_jobs_own(world):
         SYSTEM_PERIODIC_HOLD_Huge_SUBCODE = 9
         SYSTEM_PERIODIC_HOLD_Unlisted = true
     """)
-    [warning] = world.config.warnings
+    [warning] = validation.warnings(world.config)
     assert "Unlisted has no effect: SYSTEM_PERIODIC_HOLD_NAMES does not list it" in warning
     world.edit("1", Late="true")
     assert world.running() == {"1.0": "node"}

@@ -1,5 +1,6 @@
 import pytest
 
+from kuntur.config import validation
 from kuntur.errors import KunturError
 
 GROUPS = """
@@ -89,7 +90,7 @@ def test_a_nice_job_has_no_claim_on_the_quota_that_groups_leave(pool):
 def test_a_misspelt_group_draws_a_warning(pool):
     pool.configure(f"{GROUPS}GROUP_QUOTA_chme = 2")
     pool.add_machine(cpus=16)
-    [warning] = pool.config.warnings
+    [warning] = validation.warnings(pool.config)
     assert warning.endswith("GROUP_QUOTA_chme has no effect: GROUP_NAMES does not list it")
     assert pool.submit("nice_user = true\nqueue") == []
     assert pool.submit("accounting_group = Physics.hep.atlas\nqueue") == []
@@ -100,7 +101,7 @@ def test_a_misspelt_group_draws_a_warning(pool):
 def test_a_policy_in_quotes_draws_a_warning(pool):
     sound = 'START = "a" == "a"\nWANT_HOLD_REASON = "Too hot"'
     pool.configure(f'PREEMPTION_REQUIREMENTS = "RemoteUserPrio > 9"\n{sound}')
-    [warning] = pool.config.warnings
+    [warning] = validation.warnings(pool.config)
     assert "PREEMPTION_REQUIREMENTS is in quotes" in warning
 
 

@@ -14,6 +14,7 @@ import pytest
 from pools import until
 
 from kuntur import config
+from kuntur.config import validation
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.host.membership import Membership
@@ -172,7 +173,7 @@ def test_commits_are_durable_whatever_the_servers_default(server):
 )
 def test_a_password_in_the_setting_is_refused_and_not_repeated(url):
     with pytest.raises(KunturError, match="DATABASE_URL") as refusal:
-        config.load({"_CONDOR_DATABASE_URL": url}).check()
+        validation.check(config.load({"_CONDOR_DATABASE_URL": url}))
     assert "s3cret" not in str(refusal.value)
 
 

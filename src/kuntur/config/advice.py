@@ -3,17 +3,15 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kuntur.config import layout, not_implemented, settings
 from kuntur.config.detected import DETECTED
 from kuntur.config.setting import Setting, verbatim, words
 from kuntur.config.settings import machine, owner, policies, sharing, site, submit
+from kuntur.config.values import Config
 from kuntur.errors import did_you_mean
 from kuntur.macros import Definition
-
-if TYPE_CHECKING:
-    from kuntur.config.values import Config
 
 # Families whose members count only if they are listed, and the setting that lists them.
 _LISTS: dict[Setting[Any], Setting[list[str]]] = {
@@ -34,13 +32,13 @@ _DAEMONS = {"MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "STARTD"}
 _JOB_VARIABLES = r"(?i)scratch_dir|job_\w+|machine_ad|slot(_name)?|chirp_\w+|assigned\w+|creds"
 
 
-def advise(config: "Config") -> Iterator[str]:
+def advise(config: Config) -> Iterator[str]:
     for definition in config.table:
         for remark in _remarks(config, definition):
             yield f"{definition.where}: {remark}"
 
 
-def _remarks(config: "Config", definition: Definition) -> Iterator[str]:
+def _remarks(config: Config, definition: Definition) -> Iterator[str]:
     name = definition.name
     if reason := why_unread(config, definition):
         if definition.text.lower() not in ("", not_implemented.HARMLESS.get(name.lower())):
@@ -57,7 +55,7 @@ def _remarks(config: "Config", definition: Definition) -> Iterator[str]:
             yield f"{name} has no effect in part: {listed} is not defined"
 
 
-def why_unread(config: "Config", definition: Definition) -> str | None:
+def why_unread(config: Config, definition: Definition) -> str | None:
     """Why nothing acts on a definition, or None if something does."""
     name = definition.name
     key = name.lower()
@@ -83,7 +81,7 @@ def why_unread(config: "Config", definition: Definition) -> str | None:
     return _why_unknown(config, definition, name)
 
 
-def _why_unknown(config: "Config", definition: Definition, name: str) -> str | None:
+def _why_unknown(config: Config, definition: Definition, name: str) -> str | None:
     if definition.where.startswith("$") and re.fullmatch(_JOB_VARIABLES, name):
         return None
     for reason, patterns in not_implemented.REASONS.items():
@@ -94,7 +92,7 @@ def _why_unknown(config: "Config", definition: Definition, name: str) -> str | N
     return f"Kuntur has no such setting, and no other uses it{_hint(name, [])}"
 
 
-def _listed_by(config: "Config", name: str) -> list[str]:
+def _listed_by(config: Config, name: str) -> list[str]:
     """The settings that the list `name` calls for."""
     if name.upper() in settings.ATTRIBUTE_LISTS:
         return words((config.text(name) or "").replace("+", ""))

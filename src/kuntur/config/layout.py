@@ -4,16 +4,14 @@ import math
 import re
 from collections import Counter
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kuntur.config.setting import Setting, expression
 from kuntur.config.setting import count as whole_count
 from kuntur.config.settings import energy, machine, owner, slots
+from kuntur.config.values import Config
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.host import system
-
-if TYPE_CHECKING:
-    from kuntur.config.values import Config
 
 T = TypeVar("T")
 
@@ -43,16 +41,16 @@ class SlotPlan(NamedTuple):
     static: bool
     amounts: dict[str, int]
 
-    def spelling(self, config: "Config", name: str) -> str:
+    def spelling(self, config: Config, name: str) -> str:
         """The name under which this slot finds a setting."""
         own = (f"SLOT{self.number}_{name}", f"SLOT_TYPE_{self.type}_{name}")
         return next((one for one in own if one in config.table and config.text(one)), name)
 
-    def value(self, config: "Config", setting: Setting[T]) -> T:
+    def value(self, config: Config, setting: Setting[T]) -> T:
         name = self.spelling(config, setting.name)
         return config[setting if name == setting.name else _renamed(setting, name)]
 
-    def attributes(self, config: "Config") -> dict[str, Any]:
+    def attributes(self, config: Config) -> dict[str, Any]:
         """What STARTD_ATTRS puts in its ad."""
         names = [*config[machine.STARTD_ATTRS], *self.value(config, machine.STARTD_ATTRS)]
         spellings = {name.lstrip("+"): self.spelling(config, name.lstrip("+")) for name in names}
@@ -67,7 +65,7 @@ def _renamed(setting: Setting[T], name: str) -> Setting[T]:
     return Setting(name, setting.parse, setting.default, setting.help)
 
 
-def is_slots_own(config: "Config", name: str) -> bool:
+def is_slots_own(config: Config, name: str) -> bool:
     """Whether `name` sets something for some of the slots."""
     listed = [one for one in config.names() if one.upper().endswith("STARTD_ATTRS")]
     attributes = " ".join(config.text(one) or "" for one in listed).lower()
@@ -76,7 +74,7 @@ def is_slots_own(config: "Config", name: str) -> bool:
     return found[1].lower() in known if found else name.lower() in known
 
 
-def divide(config: "Config", amounts: dict[str, int]) -> list[SlotPlan]:
+def divide(config: Config, amounts: dict[str, int]) -> list[SlotPlan]:
     counts = _counts(config)
     if not counts:
         return [SlotPlan(1, "", static=False, amounts=amounts)]
@@ -98,7 +96,7 @@ def divide(config: "Config", amounts: dict[str, int]) -> list[SlotPlan]:
     return plans
 
 
-def _counts(config: "Config") -> dict[str, int]:
+def _counts(config: Config) -> dict[str, int]:
     counts = config.family(slots.NUM_SLOTS_TYPE)
     if not counts and (equal := config[slots.NUM_SLOTS]):
         counts = {"": equal}
@@ -111,12 +109,12 @@ def _counts(config: "Config") -> dict[str, int]:
     }
 
 
-def _where(config: "Config", type: str) -> str:
+def _where(config: Config, type: str) -> str:
     names = (f"SLOT_TYPE_{type}", f"NUM_SLOTS_TYPE_{type}", "NUM_SLOTS")
     return next(filter(None, map(config.where, names)), "")
 
 
-def _shares(config: "Config", type: str, amounts: dict[str, int]) -> dict[str, int]:
+def _shares(config: Config, type: str, amounts: dict[str, int]) -> dict[str, int]:
     """What a slot of this type has of each resource that is not left to `auto`."""
     name = f"SLOT_TYPE_{type}"
     known = {resource.lower(): resource for resource in amounts}
@@ -157,7 +155,7 @@ def _amount(resource: str, text: str, amounts: dict[str, int]) -> int:
 
 
 def _share_out(
-    config: "Config",
+    config: Config,
     resource: str,
     total: int,
     shares: dict[str, dict[str, int]],
@@ -195,12 +193,12 @@ class Hook(NamedTuple):
     reruns: bool
 
 
-def hooks(config: "Config") -> list[Hook]:
+def hooks(config: Config) -> list[Hook]:
     names = {name.lower(): name for name in config[slots.STARTD_CRON_JOBLIST]}
     return [_hook(config, name) for name in names.values()]
 
 
-def _hook(config: "Config", name: str) -> Hook:
+def _hook(config: Config, name: str) -> Hook:
     def get(setting: Setting[T], default: T) -> T:
         return config.member(setting, name) or default
 
@@ -224,7 +222,7 @@ def _hook(config: "Config", name: str) -> Hook:
     return hook._replace(program=config.path(hook.program))
 
 
-def check(config: "Config") -> None:
+def check(config: Config) -> None:
     """Find what faults can be found without looking at the machine's disks and devices."""
     named = [*config.family(machine.MACHINE_RESOURCE_INVENTORY)]
     named += config.family(machine.MACHINE_RESOURCE)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from kuntur.config import settings
 from kuntur.config.detected import DETECTED
-from kuntur.config.setting import Setting, attribute, count, verbatim, words
+from kuntur.config.setting import Setting, verbatim, words
 from kuntur.errors import KunturError
 from kuntur.macros import MacroTable
 
@@ -46,7 +46,7 @@ class Config:
 
     def __getitem__(self, setting: Setting[T]) -> T:
         if setting not in self._values:
-            self._values[setting] = self._parse(setting, setting.name)
+            self._values[setting] = self.parse(setting, setting.name)
         value: T = self._values[setting]
         return value
 
@@ -56,7 +56,7 @@ class Config:
         for name in filter(setting.member, self.names()):
             if settings.find(name) in (setting, None) and self.text(name):
                 try:
-                    members[setting.member(name)] = self._parse(setting, name)
+                    members[setting.member(name)] = self.parse(setting, name)
                 except KunturError:
                     # A macro of the site's own may well end as `<name>_LIMIT` does.
                     if setting.prefix or name.lower() not in self.mentioned:
@@ -66,7 +66,7 @@ class Config:
     def member(self, family: Setting[T], name: str) -> T | None:
         """The value of the family's member for `name`, if it has one."""
         full_name = family.name.replace("<name>", name)
-        return self._parse(family, full_name) if self.text(full_name) else None
+        return self.parse(family, full_name) if self.text(full_name) else None
 
     def text(self, name: str) -> str | None:
         found = self.table.get(name)
@@ -99,32 +99,7 @@ class Config:
         named = {word.lower() for bodies in calls for body in bodies for word in words(body)}
         return named | self.steering
 
-    @cached_property
-    def warnings(self) -> list[str]:
-        from kuntur.config.advice import advise
-
-        return [*self.reading_warnings, *advise(self)]
-
-    def check(self) -> None:
-        """Raise for the first setting whose value is not of its kind."""
-        from kuntur.model.attributes import JOB, MACHINE
-
-        for setting in settings.by_name().values():
-            if setting.is_family:
-                self.family(setting)
-            else:
-                self[setting]
-        for listing, kinds in zip(settings.ATTRIBUTE_LISTS, (MACHINE, JOB), strict=True):
-            for name in filter(self.text, words((self.text(listing) or "").replace("+", ""))):
-                parse = attribute(name, kinds)
-                self._parse(Setting(name, parse, "", "Text needs double quotes."), name)
-        for name in ("DETECTED_CPUS", "DETECTED_MEMORY"):
-            self._parse(Setting(name, count, "0", "Kuntur finds it out."), name)
-        from kuntur.config import layout
-
-        layout.check(self)
-
-    def _parse(self, setting: Setting[T], name: str) -> T:
+    def parse(self, setting: Setting[T], name: str) -> T:
         definition = self.table.get(name) if name in self.table else None
         text = self.text(name) if definition else self.table.expand(setting.default, "")
         try:

@@ -97,7 +97,9 @@ class Request(NamedTuple):
         for path in paths:
             files.read(path, "DAG's CONFIG file")
             own = configuration.load({"KUNTUR_CONFIG": path})
-            dag.warnings += own.warnings
+            from kuntur.config import validation
+
+            dag.warnings += validation.warnings(own)
             for definition in own.table:
                 if definition.where:
                     config.table.define(definition.name, definition.text, definition.where)

@@ -5,6 +5,7 @@ import shutil
 
 from kuntur import config
 from kuntur.agent.machine import runtimes
+from kuntur.config import validation
 from kuntur.config.settings.machine import BASE_CGROUP, EXECUTE
 from kuntur.doctor.context import CheckContext, Finding, Findings, Level
 from kuntur.host import folders, logins, membership, services, supervision, system
@@ -22,12 +23,13 @@ RUNTIMES = {"Singularity": "apptainer", "Docker": "engine"}  # In the ad, and in
 
 def settings(context: CheckContext) -> Findings:
     loaded = config.load()
-    loaded.check()
+    validation.check(loaded)
     ports.check(context.own, loaded)
     context.config = loaded
-    for warning in loaded.warnings:
+    warnings = validation.warnings(loaded)
+    for warning in warnings:
         yield Finding("warning", warning)
-    if not loaded.warnings:
+    if not warnings:
         yield Finding("ok", "they are valid")
 
 

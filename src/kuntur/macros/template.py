@@ -1,7 +1,7 @@
 """A text with its macros worked out as far as they are the same for every job."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from kuntur.errors import KunturError
 from kuntur.macros import functions
@@ -18,7 +18,7 @@ from kuntur.macros.syntax import (
 )
 
 if TYPE_CHECKING:
-    from kuntur.macros.table import MacroTable
+    from kuntur.classad import Scope
 
 # A step is one piece of text put in place, or this many characters copied.
 MAX_STEPS = 200_000
@@ -26,6 +26,23 @@ _CHARACTERS_PER_STEP = 4 * MAX_CHARACTERS // MAX_STEPS
 _STEPS_PER_CALL = 8
 _PARSED_PER_STEP = 8  # Characters of a function's argument.
 _FEW_PIECES = 32  # So few cannot multiply an item's size enough to matter.
+
+
+class Defined(Protocol):
+    """What a template reads of a macro's definition."""
+
+    name: str
+    text: str
+    where: str
+
+
+class Macros(Protocol):
+    """What a template needs of a `MacroTable`."""
+
+    used: set[str]
+    scope: "Scope | None"
+
+    def get(self, name: str) -> Defined | None: ...
 
 
 class Variable:
@@ -60,9 +77,7 @@ class Template:
     A value between two MARKs is data. It has no macros, and keeps its marks in the result.
     """
 
-    def __init__(
-        self, table: "MacroTable", text: str, where: str, variables: Collection[str]
-    ) -> None:
+    def __init__(self, table: Macros, text: str, where: str, variables: Collection[str]) -> None:
         self._table = table
         self._where = self._compiling_at = where
         self._all_variables = frozenset(variables)

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from kuntur import config
 from kuntur.classad import forget_parsed
-from kuntur.config import Config
+from kuntur.config import Config, validation
 from kuntur.config.settings.store import DATABASE_URL, HISTORY_RETENTION_DAYS
 from kuntur.errors import KunturError
 from kuntur.host import membership
@@ -89,7 +89,7 @@ def _fresh(last: Config) -> Config:
     """A standby may have waited for months. A fault in the files must not stop its takeover."""
     try:
         settings = config.load()
-        settings.check()
+        validation.check(settings)
     except KunturError as error:
         log.warning("keeping the settings that were read before: %s", error)
         return last

@@ -10,7 +10,7 @@ from typing import Any
 from kuntur.agent.machine import resources, runtimes
 from kuntur.agent.protocol import DeviceVariable, RunnerSettings
 from kuntur.classad import Expr, Value, evaluate, is_true, parse, unparse
-from kuntur.config import Config, layout, version
+from kuntur.config import Config, layout, validation, version
 from kuntur.config.setting import Setting, count
 from kuntur.config.settings import energy, general, owner, slots
 from kuntur.config.settings import machine as settings
@@ -62,7 +62,7 @@ NO_GPU = "-1"
 
 class MachineDescription:
     def __init__(self, config: Config, home: Home) -> None:
-        config.check()
+        validation.check(config)
         self.name = config[general.FULL_HOSTNAME]
         self.update_seconds = config[settings.UPDATE_INTERVAL]
         # Several pools may share a scratch disk or a cgroup, and each sweeps only its own.

@@ -57,7 +57,11 @@ def main(argv: list[str]) -> int:
         return 0
     view = _View(_configuration(arguments), arguments)
     if arguments.has("debug"):
-        sys.stderr.writelines(f"WARNING: {warning}\n" for warning in view.config.warnings)
+        from kuntur.config import validation
+
+        sys.stderr.writelines(
+            f"WARNING: {warning}\n" for warning in validation.warnings(view.config)
+        )
     if arguments.has("config"):
         print("Configuration source:", file=sys.stderr)
         sys.stdout.writelines(f"\t{file}\n" for file in view.config.files)

@@ -6,6 +6,7 @@ from kuntur import config
 from kuntur.cli.arguments.connect import connect
 from kuntur.cli.arguments.options import JSON, Arguments, Command, Option, printed_json
 from kuntur.client.finding import refuse_other_pools
+from kuntur.config import validation
 from kuntur.errors import KunturError
 from kuntur.host import daemons, logins, membership, placement, processes, system
 from kuntur.host.home import Home
@@ -37,11 +38,11 @@ RECONFIG = Command(
 def up(argv: list[str]) -> int:
     restart = _parse(UP, argv).has("restart")
     settings, home = config.load(), Home.locate()
-    settings.check()
+    validation.check(settings)
     ports.check(membership.load(home), settings)
     refuse_other_pools(settings)
     was_running = bool(lifecycle.running(home))
-    _warn(_config_file_warnings(home) if was_running else settings.warnings)
+    _warn(_config_file_warnings(home) if was_running else validation.warnings(settings))
     _warn([] if was_running else placement.warnings(home.root))
     lifecycle.up(home, restart=restart)
     _warn(_priority_warnings(home))
@@ -68,8 +69,8 @@ def reconfig(argv: list[str]) -> int:
     pool = connect()
     own, settings = membership.load(pool.home), config.load()
     if own and own.role == "worker":
-        settings.check()
-        _warn(settings.warnings)
+        validation.check(settings)
+        _warn(validation.warnings(settings))
     else:
         _warn(pool.call("reconfig", {})["warnings"])
     if not (own and own.role != "worker" and pool.home.is_shared and not system.is_root()):

@@ -4,6 +4,7 @@ from kuntur import config
 from kuntur.cli.arguments.connect import POOL, connect
 from kuntur.cli.arguments.options import Arguments, Command, Option, printed_json
 from kuntur.cli.render.tables import printable
+from kuntur.config import validation
 from kuntur.doctor.checks import CHECKS, run_checks
 from kuntur.doctor.context import CheckContext
 from kuntur.errors import KunturError
@@ -34,7 +35,7 @@ def main(argv: list[str]) -> int:
 
 def _home(arguments: Arguments) -> Home:
     try:
-        config.load().check()
+        validation.check(config.load())
     except KunturError:  # The first check reports it.
         return Home.visited(host) if (host := arguments.last("pool")) else Home.locate()
     return connect(arguments, POOL).home

@@ -7,6 +7,7 @@ from typing import cast, get_args
 from kuntur import config
 from kuntur.cli.arguments.connect import connect
 from kuntur.cli.arguments.options import JSON, Arguments, Command, Option, printed_json
+from kuntur.config import validation
 from kuntur.config.settings.general import FULL_HOSTNAME
 from kuntur.errors import KunturError
 from kuntur.host import membership, services, system
@@ -143,7 +144,7 @@ def _parse(command: Command, argv: list[str], words: int) -> Arguments:
 
 def _own_name() -> str:
     settings = config.load()
-    settings.check()
+    validation.check(settings)
     if not re.fullmatch(HOST_NAME, name := settings[FULL_HOSTNAME]):
         fix = "set NETWORK_HOSTNAME to a name of letters, digits, dots and dashes"
         raise KunturError(f"{name!r} cannot be a host's name in a pool", fix)

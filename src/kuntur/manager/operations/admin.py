@@ -1,6 +1,7 @@
 """The operations on the pool itself."""
 
 from kuntur import config
+from kuntur.config import validation
 from kuntur.config.settings.site import EXTENDED_SUBMIT_HELPFILE
 from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine
@@ -35,10 +36,10 @@ async def settings(engine: Engine, caller: Caller, request: api.Nothing) -> dict
 async def reconfig(engine: Engine, caller: Caller, request: api.Nothing) -> api.Warnings:
     """A faulty configuration is refused, and the running one stays."""
     fresh = config.load()
-    fresh.check()
+    validation.check(fresh)
     ports.check(engine.members.own, fresh)
     engine.reconfigure(fresh)
-    return {"warnings": fresh.warnings}
+    return {"warnings": validation.warnings(fresh)}
 
 
 async def open_host(engine: Engine, caller: Caller, request: api.Nothing) -> api.Readiness:
