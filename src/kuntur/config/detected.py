@@ -1,4 +1,4 @@
-"""Macros that describe this host. Each is worked out only when something reads it."""
+"""Macros that describe this host. Each is computed only when something reads it."""
 
 import os
 from collections.abc import Callable
@@ -50,9 +50,9 @@ def _architecture() -> str:
 # By lower-case name: how to find the value, and what it is.
 DETECTED: dict[str, tuple[Callable[[], str], str]] = {
     "detected_cpus": (_cpus, "The CPUs that this process may use, by its cgroup and by Slurm."),
-    "detected_cores": (_cpus, "The same."),
-    "detected_cpus_limit": (_cpus_limit, "The same, or less if OMP_THREAD_LIMIT is."),
-    "detected_physical_cpus": (_physical_cpus, "The same, without hyperthreads."),
+    "detected_cores": (_cpus, "The same as DETECTED_CPUS."),
+    "detected_cpus_limit": (_cpus_limit, "DETECTED_CPUS, or OMP_THREAD_LIMIT if that is less."),
+    "detected_physical_cpus": (_physical_cpus, "DETECTED_CPUS without hyperthreads."),
     "detected_memory": (
         lambda: str(system.given_memory_mib()),
         "Physical memory in MiB, or the limit of the cgroup or of Slurm if that is less.",
@@ -62,20 +62,23 @@ DETECTED: dict[str, tuple[Callable[[], str], str]] = {
         "The kernel's name for the host when its pool was made; DNS is not asked.",
     ),
     "uname_arch": (lambda: system.uname()[2], "The kernel's name for the processor."),
-    "uname_opsys": (lambda: system.uname()[0], "The kernel's name."),
+    "uname_opsys": (lambda: system.uname()[0], "The kernel's name for the system."),
     "detected_arch": (_architecture, "The processor, such as X86_64."),
     "detected_opsys": (_opsys, "The system, such as LINUX."),
     "detected_opsys_name": (_distribution, "The distribution, such as Debian."),
-    "detected_opsys_long_name": (lambda: _release("PRETTY_NAME"), "Its full name."),
-    "detected_opsys_major_ver": (lambda: str(_version() // 100), "Its major version."),
-    "detected_opsys_ver": (lambda: str(_version()), "Its version, such as 2404 for 24.04."),
+    "detected_opsys_long_name": (lambda: _release("PRETTY_NAME"), "The distribution's full name."),
+    "detected_opsys_major_ver": (
+        lambda: str(_version() // 100),
+        "The distribution's major version.",
+    ),
+    "detected_opsys_ver": (lambda: str(_version()), "The distribution's version: 2404 for 24.04."),
     "islinux": (lambda: str(_opsys() == "LINUX").lower(), "Whether the system is Linux."),
-    "iswindows": (lambda: str(_opsys() == "WINDOWS").lower(), "Whether it is Windows."),
+    "iswindows": (lambda: str(_opsys() == "WINDOWS").lower(), "Whether the system is Windows."),
     "username": (system.user_name, "The user that this process runs as."),
-    "real_uid": (lambda: str(system.uid()), "That user's id."),
-    "real_gid": (lambda: str(system.gid()), "That user's group id."),
+    "real_uid": (lambda: str(system.uid()), "The id of USERNAME."),
+    "real_gid": (lambda: str(system.gid()), "The group id of USERNAME."),
     "pid": (lambda: str(os.getpid()), "This process's id."),
-    "ppid": (lambda: str(os.getppid()), "Its parent's."),
+    "ppid": (lambda: str(os.getppid()), "The id of this process's parent."),
     "condor_version": (
         lambda: ".".join(map(str, LANGUAGE_LEVEL)),
         "The HTCondor release whose languages Kuntur reads.",

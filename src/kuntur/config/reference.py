@@ -1,4 +1,4 @@
-"""`python -m kuntur.config.reference` prints the manual's page, from the tables of settings."""
+"""Generates docs/reference/settings.md from the declarations of the settings."""
 
 import sys
 from collections.abc import Iterator
@@ -13,12 +13,15 @@ from kuntur.config.templates import TEMPLATES
 _KINDS = {"string": "text", "verbatim": "lines", "words": "list", "duration": "seconds"}
 
 INTRODUCTION = f"""\
-# Configuration
+# Configuration settings
 
 <!-- Made by `python -m kuntur.config.reference > docs/reference/settings.md`. -->
 
-A pool on one machine needs no configuration. To change something, write `NAME = VALUE` lines with
-HTCondor's names in `~/.config/kuntur/kuntur.conf`, and run `condor_reconfig`.
+This page lists every setting, and says where Kuntur reads settings from.
+
+A pool on one machine needs no configuration. To change a setting, write a `NAME = VALUE` line in
+`~/.config/kuntur/kuntur.conf`, and then run `condor_reconfig`. The names are HTCondor's. This
+example keeps two cores free, and holds jobs that run for more than 12 hours:
 
 ```
 NUM_CPUS = $(DETECTED_CPUS) - 2
@@ -26,36 +29,44 @@ use POLICY : Hold_If_Runtime_Exceeds(12 * $(HOUR))
 ```
 
 [Macros](macros.md) describes the syntax. [Site rules](../admin/site-rules.md) describes the
-settings that check and change jobs. Kuntur reads a few things [unlike HTCondor](differences.md).
+settings that check and change jobs. If you come from HTCondor, see also
+[Differences from HTCondor](differences.md).
 
 ## Where values come from
 
-A later definition replaces an earlier one.
+Kuntur reads these sources in order. A later definition replaces an earlier one.
 
 1. The defaults on this page.
 2. The main file: `$KUNTUR_CONFIG`, or else `$CONDOR_CONFIG`, or else `kuntur/kuntur.conf` in
    `$XDG_CONFIG_HOME` or `~/.config`. The value `ONLY_ENV` means no file.
-3. The files in `LOCAL_CONFIG_DIR`, which is `config.d` beside the main file, by name.
+3. The files in `LOCAL_CONFIG_DIR`, in the order of their names. By default this is the directory
+   `config.d` beside the main file.
 4. `LOCAL_CONFIG_FILE`: at most {MAX_LOCAL_FILES:,} files, or a command that ends within \
 {COMMAND_SECONDS} seconds.
 5. Environment variables named `_CONDOR_NAME`.
 
-Relative paths start at the main file's directory, `$(CONFIG_ROOT)`. A number or a boolean may be a
-ClassAd expression. A list is separated by commas or spaces. A setting left empty has its default,
-unless it is text or a list. Where the kind of a setting lists words, it takes only those, in any
-letter case. A number may be at most 10^15, and a time at most 136 years.
+## How to write values
 
-| Command | Does |
+- A relative path starts at the main file's directory, which is `$(CONFIG_ROOT)`.
+- A number or a boolean may be a ClassAd expression.
+- A number may be at most 10^15, and a time at most 136 years.
+- The items of a list are separated by commas or spaces.
+- An empty value means the default, unless the setting is text or a list.
+- If the column Kind lists words, the setting takes only those words, in any letter case.
+
+## Showing and changing values
+
+| Command | What it does |
 |---|---|
 | `condor_config_val NAME` | Prints the value in the files. `-v` adds its file and line. |
 | `condor_config_val -schedd NAME` | Prints the value that the running pool has. |
 | `condor_config_val -summary` | Prints all that differs from the defaults, file by file. |
 | `condor_config_val -dump REGEX` | Prints every setting whose name matches. |
 | `condor_config_val -unused` | Prints what is set and has no effect. `-debug` says why. |
-| `condor_reconfig` | Makes the running pool read the files again. Jobs run on. |
+| `condor_reconfig` | Makes the running pool read the files again. Jobs keep running. |
 
-`condor_reconfig` refuses a configuration with a mistake, names the line, and leaves the pool as it
-was. The pool keeps the `_CONDOR_*` variables that it was started with.
+If the configuration has a mistake, `condor_reconfig` names the line and leaves the pool as it was.
+The pool keeps the `_CONDOR_*` variables that it was started with.
 
 ## Settings
 """
@@ -88,8 +99,9 @@ def _detected() -> Iterator[str]:
 
 def _templates() -> Iterator[str]:
     yield "## Templates\n"
-    yield "`use CATEGORY : NAME` stands for lines that `condor_config_val use CATEGORY:NAME` shows."
-    yield "HTCondor's other templates draw a warning.\n"
+    yield "`use CATEGORY : NAME` inserts a template, which is a ready-made group of settings."
+    yield "`condor_config_val use CATEGORY:NAME` shows the template's lines."
+    yield "HTCondor's other templates have no effect, and Kuntur warns about them.\n"
     rows = [
         [f"`{category}`", _listed(names)]
         for category, bodies in TEMPLATES.items()
@@ -100,7 +112,8 @@ def _templates() -> Iterator[str]:
 
 def _without_effect() -> Iterator[str]:
     yield "## HTCondor's settings that have no effect\n"
-    yield "Each draws a warning, unless a table above has it.\n"
+    yield "Kuntur warns if you set one of these. `*` stands for any text."
+    yield "A setting that is listed in a table above does work, even if a pattern here matches it.\n"
     rows = [[_listed(names.split()), reason] for reason, names in not_implemented.REASONS.items()]
     yield from _table(["Settings", "Why"], rows)
 

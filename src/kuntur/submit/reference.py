@@ -1,4 +1,4 @@
-"""Help from the table of commands. `python -m kuntur.submit.reference` prints the manual's page."""
+"""Generates docs/reference/submit-commands.md and the text of `condor_submit -explain`."""
 
 from collections.abc import Sequence
 
@@ -6,60 +6,83 @@ from kuntur.errors import KunturError, did_you_mean
 from kuntur.submit.command import Command, Section
 from kuntur.submit.table import BY_SPELLING, SECTIONS, find
 
-STATUS = {"acts": "", "warned": "Not acted on yet.", "refused": "Refused outside a dry run."}
+STATUS = {
+    "acts": "",
+    "warned": "Not implemented: it has no effect, and causes a warning.",
+    "refused": "Not implemented: only a dry run accepts it.",
+}
 
 INTRODUCTION = """\
 # Submit file reference
 
 <!-- Made by `python -m kuntur.submit.reference > docs/reference/submit-commands.md`. -->
 
-A submit file gives values to names, one `name = value` to a line, in any letter case. Each `queue`
-statement makes jobs from the values as they then stand. The names below are commands; any other
-name is a macro, read as `$(name)`. `+Name = expression` or `MY.Name = expression` sets an attribute
-of the job directly, over what a command set.
-[Submitting jobs](../using/submitting.md) describes the options and the limits.
+This page lists every command that a submit file may use. This file runs `analyze.sh` ten times:
 
-`condor_submit -dry-run - FILE` shows the jobs without a pool, `condor_submit -explain COMMAND`
-shows one row of this page, and `condor_submit -capabilities` lists what your site adds.
+```
+executable     = analyze.sh
+arguments      = $(Process)
+output         = run$(Process).out
+request_memory = 1G
+queue 10
+```
+
+Each line has the form `name = value`, and names may be in any letter case. A `queue` statement
+makes jobs from the values that are set above it. The names on this page are commands. Any other
+name is a macro, which you read as `$(name)`. `+Name = expression` or `MY.Name = expression` sets an
+attribute of the job directly, and overrides what a command set.
+
+- `condor_submit -dry-run - FILE` shows the jobs without submitting them. It needs no pool.
+- `condor_submit -explain COMMAND` shows one row of this page.
+- `condor_submit -capabilities` lists the commands that your site adds.
+
+[Submitting jobs](../using/submitting.md) describes the other options, and the limits.
 
 ## The queue statement
 
-| Statement | Makes |
+| Statement | The jobs that it makes |
 |---|---|
 | `queue`, `queue 2 * $(n)` | One job, or that many. A count may also start each form below. |
 | `queue x in (a, b c)` | A job for each word. With no name, the variable is `Item`. |
 | `queue x, y from FILE` | A job for each row that is not blank. `-` is standard input. |
-| `queue x, y from PROGRAM ARGS \\|` | The same from a program's output. No shell is involved. |
-| `queue x, y from (` ... `)` | The same from the lines up to one that starts with `)`. |
-| `queue from table FILE` | The same from a CSV file whose first row names the variables. |
-| `queue x matching [files\\|dirs] *.dat` | One job per match, in order. Directories end in `/`. |
+| `queue x, y from PROGRAM ARGS \\|` | A job for each line that the program prints. No shell is used. |
+| `queue x, y from (` ... `)` | A job for each line, up to the line that starts with `)`. |
+| `queue from table FILE` | A job for each row of a CSV file. Its first row names the variables. |
+| `queue x matching [files\\|dirs] *.dat` | A job per matching path, sorted. Directories end in `/`. |
 | `queue x in [1::2] (a b c d)` | A slice, as in Python, after `in`, `from` or `matching`. |
 
-Commas, spaces and tabs separate the values in a row, quotes do not group them, and the last
-variable takes the rest. A variable may be a command, as in `queue input, arguments from runs.txt`.
-In a [table](../using/submitting.md#tables), commas, semicolons or tabs separate,
-quotes group as in CSV, and
-each cell arrives as one word. `table(csv)` is for a file with no heading. Blank rows make no job.
+In a plain list, commas, spaces and tabs separate the values in a row. Quotes do not group values,
+and the last variable gets the rest of the row. A variable may be a command, as in
+`queue input, arguments from runs.txt`.
 
-All the jobs of a file form one cluster, until `executable` changes. They are queued together or
-not at all.
+In a [table](../using/submitting.md#tables), commas, semicolons or tabs separate the cells, and
+quotes group as in CSV. Each cell reaches the job as one word. For a file with no heading, write
+`table(csv)`. Blank rows make no job.
+
+All the jobs of a file form one cluster, until `executable` changes. Either all the jobs are queued,
+or none is.
 
 ## Built-in macros
 
 | Macro | Value |
 |---|---|
-| `Cluster`, `ClusterId`, `Process`, `ProcId`, `JobId` | The job's numbers, and `Cluster.Process`. |
-| `Row`, `ItemIndex`, `Step` | The item's place in its list, and the job's among that item's. |
-| `SUBMIT_FILE`, `SUBMIT_TIME`, `Year`, `Month`, `Day` | What was submitted, and when. |
-| `Arch`, `OpSys`, `OpSysAndVer`, `OpSysMajorVer`, `OpSysVer`, `IsLinux`, `IsWindows` | This host. |
+| `Cluster`, `ClusterId`, `Process`, `ProcId`, `JobId` | The job's id. `JobId` is `Cluster.Process`. |
+| `Row`, `ItemIndex` | The position of the job's item in the list, starting at 0. |
+| `Step` | The job's number among the jobs of its item, starting at 0. |
+| `SUBMIT_FILE`, `SUBMIT_TIME`, `Year`, `Month`, `Day` | The file's name, and when it was submitted. |
+| `Arch`, `OpSys`, `OpSysAndVer`, `OpSysMajorVer`, `OpSysVer`, `IsLinux`, `IsWindows` | Your host. |
 | `Node` | A placeholder for the node's number in a parallel job. |
 
 ## Checks
 
-A missing executable, initial directory or input is an error, as is an output or log that cannot be
-written. For a job that is held or deferred, an input or output draws only a warning. No file is
-created or emptied by submitting. A dry run checks only the executable and the initial directory.
-A line that nothing reads draws a warning, with the command that it resembles.
+`condor_submit` checks the job's files. It does not create or empty any file.
+
+- A missing executable, initial directory or input is an error. So is an output or a log that cannot
+  be written.
+- If the job is submitted on hold or has a start time, a problem with an input or an output is only
+  a warning.
+- A dry run checks only the executable and the initial directory.
+- A line that nothing uses causes a warning, which suggests a command with a similar name.
 """
 
 

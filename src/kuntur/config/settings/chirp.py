@@ -6,5 +6,6 @@ CHIRP_WRITABLE_FOLDERS = Setting(
     "CHIRP_WRITABLE_FOLDERS",
     words,
     "",
-    "Directories on the submit side, besides its own, in which a job may change files by chirp.",
+    "Directories on the submit host in which a job may change files through chirp, "
+    "besides its own.",
 )

@@ -3,7 +3,10 @@
 from kuntur.config.setting import Setting, command, words
 
 SINGULARITY = Setting(
-    "SINGULARITY", command, "apptainer", "The Apptainer command, or nothing to use none."
+    "SINGULARITY",
+    command,
+    "apptainer",
+    "The command that runs Apptainer. If it is empty, Apptainer is not used.",
 )
 SINGULARITY_EXTRA_ARGUMENTS = Setting(
     "SINGULARITY_EXTRA_ARGUMENTS", command, "", "More options for `apptainer exec`."
@@ -12,13 +15,16 @@ DOCKER = Setting(
     "DOCKER",
     command,
     "podman",
-    "The Podman or Docker command, with any options of its own, or nothing to use none.",
+    "The command that runs Podman or Docker, with any options. If it is empty, neither is used.",
 )
 DOCKER_EXTRA_ARGUMENTS = Setting(
     "DOCKER_EXTRA_ARGUMENTS", command, "", "More options for `podman create` or `docker create`."
 )
 DOCKER_NETWORKS = Setting(
-    "DOCKER_NETWORKS", words, "", "Networks of the site's own that `docker_network_type` may name."
+    "DOCKER_NETWORKS",
+    words,
+    "",
+    "The site's own networks that a job may name in `docker_network_type`.",
 )
 CONTAINER_FOLDERS = Setting(
     "CONTAINER_FOLDERS", words, "", "Directories of this machine to mount in every container."

@@ -47,20 +47,42 @@ HIBERNATE_COMMAND = Setting(
     "HIBERNATE_COMMAND",
     command,
     "",
-    "What makes it sleep, such as `sudo -n systemctl`. It is given one more word: suspend, "
-    "hibernate or poweroff.",
+    "The command that puts the machine to sleep, such as `sudo -n systemctl`. It gets one "
+    "more argument: suspend, hibernate or poweroff.",
 )
 HIBERNATE_CHECK_INTERVAL = Setting(
-    "HIBERNATE_CHECK_INTERVAL", count, "60", "Seconds between two looks at HIBERNATE; 0 for none."
+    "HIBERNATE_CHECK_INTERVAL",
+    count,
+    "60",
+    "Seconds between two evaluations of HIBERNATE. 0 turns them off.",
 )
-WAKE_ON_DEMAND = Setting("WAKE_ON_DEMAND", boolean, "true", "Wake it for jobs that wait.")
+WAKE_ON_DEMAND = Setting(
+    "WAKE_ON_DEMAND", boolean, "true", "Wake the machine when jobs are waiting for it."
+)
 WAKE_SCHEDULE = Setting(
-    "WAKE_SCHEDULE", schedule, "", "Times to wake it, as cron writes them, with `;` between."
+    "WAKE_SCHEDULE",
+    schedule,
+    "",
+    "Times at which to wake the machine, in the syntax of cron and separated by `;`.",
 )
 WAKE_INTERFACE = Setting(
-    "WAKE_INTERFACE", string, "", "Its card for wake-on-LAN, if not that of the default route."
+    "WAKE_INTERFACE",
+    string,
+    "",
+    "The machine's network interface for wake-on-LAN. By default, that of the default route.",
 )
-WAKE_TIMEOUT = Setting("WAKE_TIMEOUT", seconds, "180", "Seconds before it has failed to wake.")
-IDLE_WATTS = Setting("IDLE_WATTS", figure, "60", "What it draws while awake and idle.")
-ASLEEP_WATTS = Setting("ASLEEP_WATTS", figure, "2", "What it draws while asleep.")
-CO2_KG_PER_KWH = Setting("CO2_KG_PER_KWH", figure, "0.537", "The grid's factor, on the manager.")
+WAKE_TIMEOUT = Setting(
+    "WAKE_TIMEOUT", seconds, "180", "Seconds after which an attempt to wake the machine has failed."
+)
+IDLE_WATTS = Setting(
+    "IDLE_WATTS", figure, "60", "The power that the machine uses while it is awake and idle."
+)
+ASLEEP_WATTS = Setting(
+    "ASLEEP_WATTS", figure, "2", "The power that the machine uses while it sleeps."
+)
+CO2_KG_PER_KWH = Setting(
+    "CO2_KG_PER_KWH",
+    figure,
+    "0.537",
+    "The emission factor of your electricity. Set it on the manager.",
+)

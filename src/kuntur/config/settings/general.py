@@ -1,4 +1,4 @@
-"""The configuration itself, and this host."""
+"""How the configuration is read, and the name and platform of this host."""
 
 from kuntur.config.setting import Setting, boolean, host, integer, string, words
 
@@ -19,16 +19,19 @@ LOCAL_CONFIG_DIR_EXCLUDE_REGEXP = Setting(
     "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP",
     string,
     r"^[.#]|(~|\.(rpmsave|rpmnew|dpkg-(old|dist|new)|bak|swp))$",
-    "Files in those directories to pass over.",
+    "Files in LOCAL_CONFIG_DIR whose names match this are not read.",
 )
 LOCAL_CONFIG_FILE = Setting(
     "LOCAL_CONFIG_FILE",
     string,
     "",
-    "Files to read after those directories, or a command that ends in `|`.",
+    "Files to read after LOCAL_CONFIG_DIR, or a command that ends in `|`.",
 )
 REQUIRE_LOCAL_CONFIG_FILE = Setting(
-    "REQUIRE_LOCAL_CONFIG_FILE", boolean, "true", "Whether it is an error if one of them is absent."
+    "REQUIRE_LOCAL_CONFIG_FILE",
+    boolean,
+    "true",
+    "Whether a missing file in LOCAL_CONFIG_FILE is an error.",
 )
 TRAILING_COMMENTS = Setting(
     "TRAILING_COMMENTS",
@@ -37,7 +40,9 @@ TRAILING_COMMENTS = Setting(
     "Whether ` # ` starts a comment after a value, in submit and configuration files.",
 )
 
-NETWORK_HOSTNAME = Setting("NETWORK_HOSTNAME", host, "", "A name to use for this host.")
+NETWORK_HOSTNAME = Setting(
+    "NETWORK_HOSTNAME", host, "", "A name to use for this host in place of the detected one."
+)
 FULL_HOSTNAME = Setting(
     "FULL_HOSTNAME", own_host, "$(NETWORK_HOSTNAME:$(UNAME_NODE))", "This host's name."
 )
@@ -48,7 +53,7 @@ HOSTNAME = Setting(
     "This host's name, up to the first dot.",
 )
 UID_DOMAIN = Setting(
-    "UID_DOMAIN", host, "$(FULL_HOSTNAME)", "Hosts with the same value have the same accounts."
+    "UID_DOMAIN", host, "$(FULL_HOSTNAME)", "Hosts with the same value have the same user accounts."
 )
 FILESYSTEM_DOMAIN = Setting(
     "FILESYSTEM_DOMAIN",
@@ -61,18 +66,26 @@ COLLECTOR_HOST = Setting(
     "COLLECTOR_HOST", string, "$(CONDOR_HOST)", "The manager's address, as HOST or HOST:PORT."
 )
 
-ARCH = Setting("ARCH", string, "$(DETECTED_ARCH)", "The kind of processor.")
+ARCH = Setting("ARCH", string, "$(DETECTED_ARCH)", "The processor architecture.")
 OPSYS = Setting("OPSYS", string, "$(DETECTED_OPSYS)", "The operating system.")
-OPSYSNAME = Setting("OPSYSNAME", string, "$(DETECTED_OPSYS_NAME)", "Its distribution.")
-OPSYSSHORTNAME = Setting("OPSYSSHORTNAME", string, "$(OPSYSNAME)", "The same, in short.")
+OPSYSNAME = Setting(
+    "OPSYSNAME",
+    string,
+    "$(DETECTED_OPSYS_NAME)",
+    "The name of the operating system's distribution.",
+)
+OPSYSSHORTNAME = Setting("OPSYSSHORTNAME", string, "$(OPSYSNAME)", "The distribution's short name.")
 OPSYSLONGNAME = Setting(
-    "OPSYSLONGNAME", string, "$(DETECTED_OPSYS_LONG_NAME)", "The same, in full."
+    "OPSYSLONGNAME", string, "$(DETECTED_OPSYS_LONG_NAME)", "The distribution's full name."
 )
 OPSYSMAJORVER = Setting(
     "OPSYSMAJORVER", integer, "$(DETECTED_OPSYS_MAJOR_VER)", "The distribution's major version."
 )
 OPSYSVER = Setting(
-    "OPSYSVER", integer, "$(DETECTED_OPSYS_VER)", "100 times that, plus the minor version."
+    "OPSYSVER",
+    integer,
+    "$(DETECTED_OPSYS_VER)",
+    "100 times the major version, plus the minor version.",
 )
 OPSYSANDVER = Setting(
     "OPSYSANDVER",

@@ -57,58 +57,72 @@ def device_variables(text: str) -> list[tuple[str, str, str]]:
 
 NUM_CPUS = Setting("NUM_CPUS", count, "$(DETECTED_CPUS_LIMIT)", "Cores that jobs may use.")
 MEMORY = Setting("MEMORY", count, "$(DETECTED_MEMORY)", "The machine's memory in MiB.")
-RESERVED_MEMORY = Setting("RESERVED_MEMORY", count, "0", "MiB of that to keep from jobs.")
-DISK = Setting("DISK", count, "0", "Scratch space in KiB; 0 for all that is free in EXECUTE.")
-RESERVED_DISK = Setting("RESERVED_DISK", count, "0", "MiB of that to keep from jobs.")
+RESERVED_MEMORY = Setting("RESERVED_MEMORY", count, "0", "MiB of MEMORY that jobs may not use.")
+DISK = Setting("DISK", count, "0", "Scratch space in KiB. 0 means all the free space in EXECUTE.")
+RESERVED_DISK = Setting(
+    "RESERVED_DISK", count, "0", "MiB of the scratch space that jobs may not use."
+)
 EXECUTE = Setting(
-    "EXECUTE", string, "", "Where jobs' scratch directories go, if not in the pool's own directory."
+    "EXECUTE",
+    string,
+    "",
+    "The directory for jobs' scratch directories. By default they are in the pool's own directory.",
 )
 MACHINE_RESOURCE = Setting(
     "MACHINE_RESOURCE_<name>",
     resource,
     "",
-    "A resource for `request_<name>`: an amount, or the names of its devices.",
+    "A custom resource for `request_<name>`: an amount, or the names of its devices.",
 )
 MACHINE_RESOURCE_INVENTORY = Setting(
     "MACHINE_RESOURCE_INVENTORY_<name>",
     command,
     "",
-    "A command that prints `Detected<name>`, and an ad for each device. "
-    "With neither setting, GPUs are found through NVML.",
+    "A command that prints `Detected<name>`, and an ad for each device. If neither this "
+    "nor MACHINE_RESOURCE_GPUs is set, GPUs are found through NVML.",
 )
 ENVIRONMENT_FOR_ASSIGNED = Setting(
     "ENVIRONMENT_FOR_Assigned<name>",
     device_variables,
     "",
-    "Variables that list a job's devices, each as `NAME` or `NAME=/pattern/replacement/`. "
-    "For GPUs the default is CUDA_VISIBLE_DEVICES.",
+    "Environment variables that list a job's devices, each as `NAME` or "
+    "`NAME=/pattern/replacement/`. For GPUs the default is CUDA_VISIBLE_DEVICES.",
 )
 ENVIRONMENT_VALUE_FOR_UNASSIGNED = Setting(
     "ENVIRONMENT_VALUE_FOR_UnAssigned<name>",
     string,
     "",
-    "Their value for a job with no such device. For GPUs the default is -1.",
+    "The value of those variables for a job that has no such device. For GPUs the default is -1.",
 )
 
-START = Setting("START", expression, "true", "Which jobs this machine takes.")
-RANK = Setting("RANK", expression, "0", "Which it prefers. A job displaces one that ranks lower.")
+START = Setting("START", expression, "true", "The machine starts only jobs for which this is true.")
+RANK = Setting(
+    "RANK",
+    expression,
+    "0",
+    "The machine prefers jobs for which this is higher. A job preempts one with a lower rank.",
+)
 SLOT_WEIGHT = Setting(
-    "SLOT_WEIGHT", attribute("SlotWeight"), "Cpus", "What a slot counts for in fair share."
+    "SLOT_WEIGHT", attribute("SlotWeight"), "Cpus", "How much usage a slot counts as in fair share."
 )
 MAX_JOB_RETIREMENT_TIME = Setting(
     "MaxJobRetirementTime",
     attribute("MaxJobRetirementTime"),
     "0",
-    "Seconds from its start before a job may be evicted.",
+    "Seconds that a job may run, from its start, before it may be evicted.",
 )
 MACHINE_MAX_VACATE_TIME = Setting(
     "MachineMaxVacateTime",
     attribute("MachineMaxVacateTime"),
     "600",
-    "The most seconds from a soft kill to a hard one.",
+    "The most seconds that a job has to exit after the signal to stop. Then it is killed.",
 )
-WANT_VACATE = Setting("WANT_VACATE", expression, "true", "If false, there are no seconds between.")
-STARTD_ATTRS = Setting("STARTD_ATTRS", words, "", "Settings to put in the machine's ad.")
+WANT_VACATE = Setting(
+    "WANT_VACATE", expression, "true", "If this is false, an evicted job is killed at once."
+)
+STARTD_ATTRS = Setting(
+    "STARTD_ATTRS", words, "", "Settings to publish as attributes of the machine's ad."
+)
 UPDATE_INTERVAL = Setting(
     "UPDATE_INTERVAL", seconds, "60", "Seconds between two reports of the machine's load."
 )
@@ -117,24 +131,27 @@ BASE_CGROUP = Setting(
     "BASE_CGROUP",
     string,
     ".",
-    "The cgroup under which jobs get theirs: `.` for the pool's own, a path from the root, "
-    "or nothing to use no cgroups.",
+    "The parent of the jobs' cgroups: `.` for the pool's own cgroup, or a path from the "
+    "root. If it is empty, no cgroups are used.",
 )
 CGROUP_MEMORY_LIMIT_POLICY = Setting(
     "CGROUP_MEMORY_LIMIT_POLICY",
     memory_policy,
     "hard",
-    "`hard` holds a job that uses more memory than it requested, and `none` lets it run on.",
+    "`hard` holds a job that uses more memory than it requested. `none` lets the job continue.",
 )
 STARTD_ENFORCE_DISK_LIMITS = Setting(
-    "STARTD_ENFORCE_DISK_LIMITS", boolean, "true", "Hold a job that passes its request_disk."
+    "STARTD_ENFORCE_DISK_LIMITS",
+    boolean,
+    "true",
+    "Hold a job that uses more disk than its request_disk.",
 )
 JOB_RENICE_INCREMENT = Setting("JOB_RENICE_INCREMENT", nice_value, "0", "The nice value of jobs.")
 STARTER_JOB_ENVIRONMENT = Setting(
     "STARTER_JOB_ENVIRONMENT",
     environment,
     "",
-    "Variables for every job, written as in a submit file.",
+    "Environment variables for every job, written as in a submit file.",
 )
 STARTER_NUM_THREADS_ENV_VARS = Setting(
     "STARTER_NUM_THREADS_ENV_VARS",
@@ -142,5 +159,5 @@ STARTER_NUM_THREADS_ENV_VARS = Setting(
     "CUBACORES GOMAXPROCS JULIA_NUM_THREADS MKL_NUM_THREADS NUMEXPR_NUM_THREADS OMP_NUM_THREADS "
     "OMP_THREAD_LIMIT OPENBLAS_NUM_THREADS PYTHON_CPU_COUNT ROOT_MAX_THREADS "
     "TF_LOOP_PARALLEL_ITERATIONS TF_NUM_THREADS",
-    "Variables that tell a job how many cores it has.",
+    "Environment variables that are set to the job's number of cores.",
 )

@@ -17,6 +17,7 @@ METRICS_ADDRESS = Setting(
     "METRICS_ADDRESS",
     optional(address),
     "",
-    "Where a manager or submit host serves `/metrics` and `/health` to anyone, read when it "
-    "starts: HOST:PORT, or a PORT on loopback. If it is empty, no port is opened.",
+    "Where a manager or submit host serves `/metrics` and `/health`, to anyone: "
+    "HOST:PORT, or a PORT on loopback. It is read at start-up. If it is empty, no port is "
+    "opened.",
 )

@@ -18,40 +18,51 @@ def _names(verb: str) -> Setting[list[str]]:
 
 
 HOLD = _policy("HOLD", "Hold any job for which this is true.")
-HOLD_REASON = _policy("HOLD_REASON", "That job's HoldReason.")
-HOLD_SUBCODE = _policy("HOLD_SUBCODE", "That job's HoldReasonSubCode.")
+HOLD_REASON = _policy("HOLD_REASON", "The HoldReason of a job that SYSTEM_PERIODIC_HOLD holds.")
+HOLD_SUBCODE = _policy(
+    "HOLD_SUBCODE", "The HoldReasonSubCode of a job that SYSTEM_PERIODIC_HOLD holds."
+)
 HOLD_NAMES = _names("HOLD")
-NAMED_HOLD = _policy("HOLD_<name>", "A named policy.")
-NAMED_HOLD_REASON = _policy("HOLD_<name>_REASON", "Its HoldReason.")
-NAMED_HOLD_SUBCODE = _policy("HOLD_<name>_SUBCODE", "Its HoldReasonSubCode.")
+NAMED_HOLD = _policy("HOLD_<name>", "A named policy that holds jobs.")
+NAMED_HOLD_REASON = _policy("HOLD_<name>_REASON", "The HoldReason that the named policy gives.")
+NAMED_HOLD_SUBCODE = _policy(
+    "HOLD_<name>_SUBCODE", "The HoldReasonSubCode that the named policy gives."
+)
 RELEASE = _policy("RELEASE", "Release any job for which this is true.")
 RELEASE_NAMES = _names("RELEASE")
-NAMED_RELEASE = _policy("RELEASE_<name>", "A named policy.")
+NAMED_RELEASE = _policy("RELEASE_<name>", "A named policy that releases jobs.")
 REMOVE = _policy("REMOVE", "Remove any job for which this is true.")
-REMOVE_REASON = _policy("REMOVE_REASON", "That job's RemoveReason.")
+REMOVE_REASON = _policy(
+    "REMOVE_REASON", "The RemoveReason of a job that SYSTEM_PERIODIC_REMOVE removes."
+)
 REMOVE_NAMES = _names("REMOVE")
-NAMED_REMOVE = _policy("REMOVE_<name>", "A named policy.")
-NAMED_REMOVE_REASON = _policy("REMOVE_<name>_REASON", "Its RemoveReason.")
+NAMED_REMOVE = _policy("REMOVE_<name>", "A named policy that removes jobs.")
+NAMED_REMOVE_REASON = _policy(
+    "REMOVE_<name>_REASON", "The RemoveReason that the named policy gives."
+)
 VACATE = _policy("VACATE", "Evict any job for which this is true.")
 VACATE_NAMES = _names("VACATE")
-NAMED_VACATE = _policy("VACATE_<name>", "A named policy.")
+NAMED_VACATE = _policy("VACATE_<name>", "A named policy that evicts jobs.")
 SYSTEM_MAX_RELEASES = Setting(
     "SYSTEM_MAX_RELEASES",
     integer,
     "-1",
-    "No policy releases a job that has been held more often than this. -1 sets no limit.",
+    "No policy releases a job that has been held more often than this. -1 means no limit.",
 )
 GRACEFULLY_REMOVE_JOBS = Setting(
     "GRACEFULLY_REMOVE_JOBS", boolean, "true", "The default of `want_graceful_removal`."
 )
 SYSTEM_JOB_MACHINE_ATTRS = Setting(
-    "SYSTEM_JOB_MACHINE_ATTRS", words, "", "Added to each job's `job_machine_attrs`."
+    "SYSTEM_JOB_MACHINE_ATTRS",
+    words,
+    "",
+    "Slot attributes to add to each job's `job_machine_attrs`.",
 )
 SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH = Setting(
     "SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH",
     count,
     "1",
-    "For how many runs they are kept, unless the job asks for more.",
+    "The number of runs for which a job keeps those attributes, unless it asks for more.",
 )
 
 LISTED_BY = {

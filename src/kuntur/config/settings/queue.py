@@ -1,4 +1,4 @@
-"""The queue: leases, limits, and the site's policies for jobs."""
+"""The queue: leases, bad machines, jobs that run on the submit host, and concurrency limits."""
 
 from kuntur.config.setting import Setting, duration, expression, number, string
 
@@ -7,51 +7,61 @@ JOB_DEFAULT_LEASE_DURATION = Setting(
     "JOB_DEFAULT_LEASE_DURATION",
     duration,
     "2400",
-    "Seconds for which jobs run on while their machine cannot reach the manager.",
+    "Seconds for which jobs keep running while their machine cannot reach the manager.",
 )
 PERIODIC_EXPR_INTERVAL = Setting(
     "PERIODIC_EXPR_INTERVAL",
     number,
     "60",
-    "Seconds between two looks at a policy that reads the clock, and the least time for which a "
-    "job stays held before a policy releases it.",
+    "Seconds between two evaluations of a policy that depends on the time. It is also the "
+    "least time for which a job stays held before a policy releases it.",
 )
 BAD_MACHINE_REST = Setting(
     "BAD_MACHINE_REST",
     duration,
     "600",
-    "Seconds of the first rest of a machine that fails jobs which do well elsewhere; 0 for none.",
+    "Seconds for which a machine first gets no jobs if it fails jobs that succeed "
+    "elsewhere (a black hole). 0 turns this off.",
 )
 BAD_MACHINE_FAILURE_TIME = Setting(
     "BAD_MACHINE_FAILURE_TIME",
     duration,
     "60",
-    "A failure after more seconds never blames a machine.",
+    "A job that fails after more seconds than this does not count against its machine.",
 )
 START_LOCAL_UNIVERSE = Setting(
     "START_LOCAL_UNIVERSE",
     expression,
     "TotalLocalJobsRunning < 200",
-    "When a submit host starts another local universe job.",
+    "A submit host starts another local universe job only while this is true.",
 )
 START_SCHEDULER_UNIVERSE = Setting(
     "START_SCHEDULER_UNIVERSE",
     expression,
     "TotalSchedulerJobsRunning < 500",
-    "When it starts another scheduler universe job, such as a DAG.",
+    "A submit host starts another scheduler universe job, such as a DAG, only while this is true.",
 )
 START_GRID_UNIVERSE = Setting(
     "START_GRID_UNIVERSE",
     expression,
     "TotalGridJobsRunning < 1000",
-    "When it hands another grid universe job to its resource.",
+    "A submit host sends another grid universe job to its resource only while this is true.",
 )
 CONCURRENCY_LIMIT = Setting(
-    "<name>_LIMIT", number, "", "How much of a concurrency limit running jobs may use in all."
+    "<name>_LIMIT",
+    number,
+    "",
+    "The size of the concurrency limit `<name>`: how much of it all running jobs may use together.",
 )
 CONCURRENCY_LIMIT_DEFAULT = Setting(
-    "CONCURRENCY_LIMIT_DEFAULT", number, "2308032", "The size of a limit that is not set."
+    "CONCURRENCY_LIMIT_DEFAULT",
+    number,
+    "2308032",
+    "The size of a concurrency limit that has no setting.",
 )
 CONCURRENCY_LIMIT_SET = Setting(
-    "CONCURRENCY_LIMIT_DEFAULT_<name>", number, "", "The same for each limit `<name>.ANYTHING`."
+    "CONCURRENCY_LIMIT_DEFAULT_<name>",
+    number,
+    "",
+    "The size of each concurrency limit `<name>.ANYTHING` that has no setting.",
 )

@@ -41,23 +41,36 @@ PRIORITY_HALFLIFE = Setting(
     "PRIORITY_HALFLIFE", amount, "86400", "Seconds in which half of past usage is forgotten."
 )
 DEFAULT_PRIO_FACTOR = Setting(
-    "DEFAULT_PRIO_FACTOR", factor, "1000", "A user's factor, until `condor_userprio` sets one."
+    "DEFAULT_PRIO_FACTOR",
+    factor,
+    "1000",
+    "A user's priority factor, until `condor_userprio` sets one.",
 )
 NICE_USER_PRIO_FACTOR = Setting(
-    "NICE_USER_PRIO_FACTOR", factor, "1e10", "The factor of jobs with `nice_user = true`."
+    "NICE_USER_PRIO_FACTOR", factor, "1e10", "The priority factor of jobs with `nice_user = true`."
 )
 
-GROUP_NAMES = Setting("GROUP_NAMES", groups, "", "The groups with quotas; `a.b` is part of `a`.")
+GROUP_NAMES = Setting(
+    "GROUP_NAMES", groups, "", "The accounting groups that have quotas. `a.b` is a subgroup of `a`."
+)
 GROUP_QUOTA = Setting("GROUP_QUOTA_<name>", amount, "", "A group's quota, in weighted cores.")
 GROUP_QUOTA_DYNAMIC = Setting(
-    "GROUP_QUOTA_DYNAMIC_<name>", fraction, "", "The same, as a part of its parent's or the pool."
+    "GROUP_QUOTA_DYNAMIC_<name>",
+    fraction,
+    "",
+    "A group's quota, as a fraction of its parent's quota or of the pool.",
 )
 GROUP_ACCEPT_SURPLUS = Setting(
-    "GROUP_ACCEPT_SURPLUS", boolean, "false", "Let groups use the quota that others leave."
+    "GROUP_ACCEPT_SURPLUS",
+    boolean,
+    "false",
+    "Let groups use the quota that other groups leave unused.",
 )
-GROUP_ACCEPTS_SURPLUS = Setting("GROUP_ACCEPT_SURPLUS_<name>", boolean, "", "The same for one.")
+GROUP_ACCEPTS_SURPLUS = Setting(
+    "GROUP_ACCEPT_SURPLUS_<name>", boolean, "", "GROUP_ACCEPT_SURPLUS for one group."
+)
 GROUP_PRIO_FACTOR = Setting(
-    "GROUP_PRIO_FACTOR_<name>", factor, "", "The default factor of a group's users."
+    "GROUP_PRIO_FACTOR_<name>", factor, "", "The default priority factor of a group's users."
 )
 PER_GROUP: tuple[Setting[Any], ...]
 PER_GROUP = GROUP_QUOTA, GROUP_QUOTA_DYNAMIC, GROUP_ACCEPTS_SURPLUS, GROUP_PRIO_FACTOR
@@ -72,46 +85,51 @@ NEGOTIATOR_PRE_JOB_RANK = Setting(
     "NEGOTIATOR_PRE_JOB_RANK",
     optional(expression),
     "",
-    "Chooses among free slots before the job's `rank` does. By default the machine's RANK.",
+    "Ranks free slots before the job's `rank` does. By default it is the machine's RANK.",
 )
 NEGOTIATOR_POST_JOB_RANK = Setting(
     "NEGOTIATOR_POST_JOB_RANK",
     optional(expression),
     "",
-    "Chooses among slots that the job ranks alike. By default the fullest one wins.",
+    "Ranks slots that the job ranks equally. By default the fullest slot is chosen.",
 )
 NEGOTIATOR_CONSIDER_PREEMPTION = Setting(
-    "NEGOTIATOR_CONSIDER_PREEMPTION", boolean, "true", "If false, no job ever displaces another."
+    "NEGOTIATOR_CONSIDER_PREEMPTION",
+    boolean,
+    "true",
+    "If this is false, no job ever preempts another.",
 )
 PREEMPTION_REQUIREMENTS = Setting(
     "PREEMPTION_REQUIREMENTS",
     expression,
     "false",
-    "When a user with a better priority may displace a running job.",
+    "A user with a better priority may preempt a running job only when this is true.",
 )
 PREEMPTION_RANK = Setting(
     "PREEMPTION_RANK",
     expression,
     "RemoteUserPrio * 1000000 - TotalJobRunTime",
-    "Which running jobs go first: those for which this is highest.",
+    "The running jobs for which this is highest are preempted first.",
 )
 
 RESERVE_AFTER = Setting(
     "RESERVE_AFTER",
     amount,
     "60",
-    "Seconds for which smaller jobs may pass a large one, before room is kept for it.",
+    "Seconds for which smaller jobs may start ahead of a large one. Then capacity is "
+    "reserved for the large job.",
 )
 RESERVE_AT_MOST = Setting(
     "RESERVE_AT_MOST",
     fraction,
     "0.1",
-    "The part of the machines on which room may be kept at once, rounded up. 0 keeps none.",
+    "The largest fraction of the machines, rounded up, that may have a reservation at "
+    "once. 0 turns reservations off.",
 )
 BACKFILL_DURATION = Setting(
     "BACKFILL_DURATION",
     amount,
     "600",
-    "The longest declared duration of a job that may use kept room, when nobody knows how long "
-    "the gap is.",
+    "If it is not known when reserved capacity will be needed, a job may use it only if "
+    "it declares at most this many seconds.",
 )

@@ -15,14 +15,14 @@ EXTENDED_SUBMIT_COMMANDS = Setting(
     "EXTENDED_SUBMIT_COMMANDS",
     attributes,
     "",
-    "Further submit commands, as `Name = example` lines. The example's type is the command's; "
-    "`error` forbids the command.",
+    "The site's own submit commands, as `Name = example` lines. The command takes values "
+    "of the example's type. The example `error` forbids the command.",
 )
 EXTENDED_SUBMIT_HELPFILE = Setting(
     "EXTENDED_SUBMIT_HELPFILE",
     string,
     "",
-    "A file or URL about them, which `condor_submit -capabilities` shows.",
+    "A file or URL that describes the site's commands. `condor_submit -capabilities` shows it.",
 )
 JOB_TRANSFORM_NAMES = Setting(
     "JOB_TRANSFORM_NAMES", words, "", "The transforms that change each new job, in order."
@@ -38,10 +38,16 @@ SUBMIT_REQUIREMENT = Setting(
     "SUBMIT_REQUIREMENT_<name>", expression, "", "What must be true of the job."
 )
 SUBMIT_REQUIREMENT_REASON = Setting(
-    "SUBMIT_REQUIREMENT_<name>_REASON", expression, "", "What to tell the user if it is not."
+    "SUBMIT_REQUIREMENT_<name>_REASON",
+    expression,
+    "",
+    "The message for a job that does not meet the requirement.",
 )
 SUBMIT_REQUIREMENT_IS_WARNING = Setting(
-    "SUBMIT_REQUIREMENT_<name>_IS_WARNING", boolean, "false", "Whether to take the job anyway."
+    "SUBMIT_REQUIREMENT_<name>_IS_WARNING",
+    boolean,
+    "false",
+    "If this is true, a job that does not meet the requirement is queued with a warning.",
 )
 SCHEDD_CLASSAD_USER_MAP_NAMES = Setting(
     "SCHEDD_CLASSAD_USER_MAP_NAMES", words, "", "The maps that `userMap` may use in the manager."
@@ -50,12 +56,20 @@ CLASSAD_USER_MAPDATA = Setting(
     "CLASSAD_USER_MAPDATA_<name>", string, "", "A map's rows: `* NAME VALUE` or `* /REGEX/ VALUE`."
 )
 CLASSAD_USER_MAPFILE = Setting(
-    "CLASSAD_USER_MAPFILE_<name>", string, "", "A file of such rows, to use in their place."
+    "CLASSAD_USER_MAPFILE_<name>",
+    string,
+    "",
+    "A file with a map's rows. It is used in place of `CLASSAD_USER_MAPDATA_<name>`.",
 )
 IMMUTABLE_JOB_ATTRS = Setting(
     "IMMUTABLE_JOB_ATTRS", words, "", "Attributes that cannot be edited once a job is queued."
 )
-PROTECTED_JOB_ATTRS = Setting("PROTECTED_JOB_ATTRS", words, "", "More such attributes.")
+PROTECTED_JOB_ATTRS = Setting(
+    "PROTECTED_JOB_ATTRS",
+    words,
+    "",
+    "More attributes that cannot be edited, as in IMMUTABLE_JOB_ATTRS.",
+)
 MAX_JOBS_PER_SUBMISSION = Setting(
-    "MAX_JOBS_PER_SUBMISSION", count, "10000000", "The most jobs that one submit may queue."
+    "MAX_JOBS_PER_SUBMISSION", count, "10000000", "The most jobs that one submission may queue."
 )

@@ -1,4 +1,4 @@
-"""How this machine is divided into slots, and what each of them says of itself."""
+"""How this machine is divided into slots, and the hooks that add attributes to their ads."""
 
 import re
 
@@ -33,31 +33,49 @@ def numbers(text: str) -> list[int]:
     return [count(word) for word in words(text)]
 
 
-NUM_SLOTS = Setting("NUM_SLOTS", count, "0", "With no slot types, this many equal static slots.")
+NUM_SLOTS = Setting(
+    "NUM_SLOTS",
+    count,
+    "0",
+    "Divide the machine into this many equal static slots, if it has no slot types.",
+)
 SLOT_TYPE = Setting(
     "SLOT_TYPE_<n>",
     string,
     "",
-    "What each slot of a type has, as in `cpus=1, memory=2G, disk=10%`. Slots share the rest.",
+    "The resources of each slot of this type, as in `cpus=1, memory=2G, disk=10%`. The "
+    "slots share resources that are not listed.",
 )
-NUM_SLOTS_TYPE = Setting("NUM_SLOTS_TYPE_<n>", count, "", "How many slots are of that type.")
+NUM_SLOTS_TYPE = Setting("NUM_SLOTS_TYPE_<n>", count, "", "The number of slots of this type.")
 SLOT_TYPE_PARTITIONABLE = Setting(
     "SLOT_TYPE_<n>_PARTITIONABLE",
     boolean,
     "",
-    "Whether jobs take only what they request of them. By default, only if there is one slot.",
+    "Whether a job takes only what it requests from such a slot. By default this is true "
+    "only if the machine has one slot.",
 )
 MAX_MEMORY_PER_USER = Setting(
-    "MAX_MEMORY_PER_USER", count, "0", "MiB that one user's slots may have here; 0 for no cap."
+    "MAX_MEMORY_PER_USER",
+    count,
+    "0",
+    "The most memory, in MiB, that one user's slots may have on this machine. 0 means no limit.",
 )
 
 STARTD_CRON_JOBLIST = Setting(
-    "STARTD_CRON_JOBLIST", words, "", "Hooks: programs that print attributes for the slots' ads."
+    "STARTD_CRON_JOBLIST",
+    words,
+    "",
+    "The names of the hooks, which are programs that print attributes for the slots' ads.",
 )
-CRON_EXECUTABLE = Setting("STARTD_CRON_<name>_EXECUTABLE", string, "", "A hook's program.")
-CRON_ARGS = Setting("STARTD_CRON_<name>_ARGS", arguments, "", "Its arguments.")
-CRON_ENV = Setting("STARTD_CRON_<name>_ENV", environment, "", "Its variables, as in a submit file.")
-CRON_CWD = Setting("STARTD_CRON_<name>_CWD", string, "", "Its directory.")
+CRON_EXECUTABLE = Setting("STARTD_CRON_<name>_EXECUTABLE", string, "", "The hook's program.")
+CRON_ARGS = Setting("STARTD_CRON_<name>_ARGS", arguments, "", "The hook's arguments.")
+CRON_ENV = Setting(
+    "STARTD_CRON_<name>_ENV",
+    environment,
+    "",
+    "The hook's environment variables, as in a submit file.",
+)
+CRON_CWD = Setting("STARTD_CRON_<name>_CWD", string, "", "The hook's working directory.")
 CRON_MODE = Setting(
     "STARTD_CRON_<name>_MODE", mode, "", "Periodic (the default), WaitForExit or OneShot."
 )
@@ -65,13 +83,24 @@ CRON_PERIOD = Setting(
     "STARTD_CRON_<name>_PERIOD",
     period,
     "",
-    "The time from one start to the next or, for WaitForExit, from an end to the next start.",
+    "The time from one start of the hook to the next. With WaitForExit, the time from its "
+    "exit to the next start.",
 )
-CRON_PREFIX = Setting("STARTD_CRON_<name>_PREFIX", string, "", "Goes before its attributes' names.")
+CRON_PREFIX = Setting(
+    "STARTD_CRON_<name>_PREFIX", string, "", "A prefix for the names of the hook's attributes."
+)
 CRON_SLOTS = Setting(
-    "STARTD_CRON_<name>_SLOTS", numbers, "", "The slots that get them, if not all."
+    "STARTD_CRON_<name>_SLOTS",
+    numbers,
+    "",
+    "The slots that get the hook's attributes. By default, all.",
 )
-CRON_KILL = Setting("STARTD_CRON_<name>_KILL", boolean, "", "Kill it if it outlasts its period.")
+CRON_KILL = Setting(
+    "STARTD_CRON_<name>_KILL", boolean, "", "Kill the hook if it runs longer than its period."
+)
 CRON_RECONFIG_RERUN = Setting(
-    "STARTD_CRON_<name>_RECONFIG_RERUN", boolean, "", "Start it afresh at each reconfiguration."
+    "STARTD_CRON_<name>_RECONFIG_RERUN",
+    boolean,
+    "",
+    "Start the hook again at each reconfiguration.",
 )

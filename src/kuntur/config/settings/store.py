@@ -33,5 +33,6 @@ HISTORY_RETENTION_DAYS = Setting(
     "HISTORY_RETENTION_DAYS",
     optional(days),
     "",
-    "A cluster leaves history this long after its last job left the queue. If it is empty, never.",
+    "A cluster is deleted from history this many days after its last job left the queue. "
+    "If it is empty, nothing is deleted.",
 )

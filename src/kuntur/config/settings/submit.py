@@ -1,4 +1,4 @@
-"""What condor_submit assumes where a submit file is silent."""
+"""The defaults and limits of condor_submit."""
 
 from kuntur.config.setting import (
     Setting,
@@ -30,7 +30,9 @@ def missing_units(text: str) -> str:
     return text and one_of("warn", "error")(text)
 
 
-DEFAULT_UNIVERSE = Setting("DEFAULT_UNIVERSE", _UNIVERSE, "vanilla", "For a job that names none.")
+DEFAULT_UNIVERSE = Setting(
+    "DEFAULT_UNIVERSE", _UNIVERSE, "vanilla", "The universe of a job that names none."
+)
 JOB_DEFAULT_REQUESTCPUS = Setting(
     "JOB_DEFAULT_REQUESTCPUS", string, "1", "The cores of a job with no request_cpus."
 )
@@ -41,48 +43,58 @@ JOB_DEFAULT_REQUESTMEMORY = Setting(
     "JOB_DEFAULT_REQUESTMEMORY",
     string,
     "ifThenElse(MemoryUsage =!= undefined && MemoryUsage > 128, MemoryUsage, 128)",
-    "The memory reserved for a job with no request_memory, which may use more.",
+    "The memory reserved for a job with no request_memory. The job may use more.",
 )
 JOB_DEFAULT_REQUESTDISK = Setting(
     "JOB_DEFAULT_REQUESTDISK",
     string,
     "DiskUsage",
-    "The disk reserved for a job with no request_disk, which may use more.",
+    "The disk reserved for a job with no request_disk. The job may use more.",
 )
 JOB_DEFAULT_NOTIFICATION = Setting(
     "JOB_DEFAULT_NOTIFICATION",
     one_of("Never", "Always", "Complete", "Error", "Start"),
     "Never",
-    "When to send mail about a job that does not say.",
+    "When to send mail about a job that has no `notification`.",
 )
 DEFAULT_JOB_MAX_RETRIES = Setting(
     "DEFAULT_JOB_MAX_RETRIES",
     count,
     "2",
-    "The retries of a job that has retry_until or success_exit_code, and no max_retries.",
+    "The number of retries of a job that has retry_until or success_exit_code, but no max_retries.",
 )
-DEFAULT_RANK = Setting("DEFAULT_RANK", optional(expression), "", "For a job that has no rank.")
-APPEND_RANK = Setting("APPEND_RANK", optional(expression), "", "Added to every job's rank.")
+DEFAULT_RANK = Setting(
+    "DEFAULT_RANK", optional(expression), "", "The rank of a job that has no `rank`."
+)
+APPEND_RANK = Setting(
+    "APPEND_RANK", optional(expression), "", "An expression that is added to every job's rank."
+)
 APPEND_REQUIREMENTS = Setting(
     "APPEND_REQUIREMENTS", optional(expression), "", "One more clause in every job's requirements."
 )
 DEFAULT_RANK_VANILLA = Setting(
-    "DEFAULT_RANK_VANILLA", optional(expression), "", "For a vanilla job, in place of DEFAULT_RANK."
+    "DEFAULT_RANK_VANILLA",
+    optional(expression),
+    "",
+    "Replaces DEFAULT_RANK for vanilla universe jobs.",
 )
 APPEND_RANK_VANILLA = Setting(
-    "APPEND_RANK_VANILLA", optional(expression), "", "For a vanilla job, in place of APPEND_RANK."
+    "APPEND_RANK_VANILLA",
+    optional(expression),
+    "",
+    "Replaces APPEND_RANK for vanilla universe jobs.",
 )
 APPEND_REQ_VANILLA = Setting(
     "APPEND_REQ_VANILLA",
     optional(expression),
     "",
-    "For a vanilla job, in place of APPEND_REQUIREMENTS.",
+    "Replaces APPEND_REQUIREMENTS for vanilla universe jobs.",
 )
 SUBMIT_MAX_PROCS_IN_CLUSTER = Setting(
     "SUBMIT_MAX_PROCS_IN_CLUSTER",
     count,
     "0",
-    "The most jobs that condor_submit puts in a cluster; 0 is no limit.",
+    "The most jobs that condor_submit puts in a cluster. 0 means no limit.",
 )
 SUBMIT_FACTORY_JOBS_BY_DEFAULT = Setting(
     "SUBMIT_FACTORY_JOBS_BY_DEFAULT", boolean, "false", "Whether condor_submit implies -factory."
@@ -105,25 +117,28 @@ SUBMIT_REQUEST_MISSING_UNITS = Setting(
     "SUBMIT_REQUEST_MISSING_UNITS",
     missing_units,
     "",
-    "`warn` or `error`, for a request_memory or request_disk that has no unit.",
+    "What to do about a request_memory or request_disk that has no unit: `warn` or `error`.",
 )
 WARN_ON_UNUSED_SUBMIT_FILE_MACROS = Setting(
     "WARN_ON_UNUSED_SUBMIT_FILE_MACROS",
     boolean,
     "true",
-    "Whether condor_submit names the lines that nothing reads. Its -unused reverses this.",
+    "Whether condor_submit warns about lines that nothing uses. Its option -unused reverses this.",
 )
 CONTAINER_SHARED_FS = Setting(
-    "CONTAINER_SHARED_FS", words, "/cvmfs", "Directories whose images every machine already has."
+    "CONTAINER_SHARED_FS",
+    words,
+    "/cvmfs",
+    "Directories that every machine has. Container images in them are not transferred.",
 )
 SUBMIT_ALLOW_GETENV = Setting(
-    "SUBMIT_ALLOW_GETENV", boolean, "true", "Whether condor_submit takes `getenv = true`."
+    "SUBMIT_ALLOW_GETENV", boolean, "true", "Whether condor_submit allows `getenv = true`."
 )
 SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES = Setting(
     "SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES",
     one_of("YES", "NO", "IF_NEEDED", also="true always false never auto"),
     "IF_NEEDED",
-    "For a job with no should_transfer_files.",
+    "The default of should_transfer_files.",
 )
 SUBMIT_TEMPLATE_NAMES = Setting(
     "SUBMIT_TEMPLATE_NAMES", words, "", "The templates that submit files may use."

@@ -27,7 +27,8 @@ MAX_CONCURRENT_UPLOADS = Setting(
     "MAX_CONCURRENT_UPLOADS",
     count,
     "100",
-    "How many input files a courier sends at once. 0 means no limit.",
+    "How many input files a courier (a file server on the submit host) sends at once. 0 "
+    "means no limit.",
 )
 MAX_CONCURRENT_DOWNLOADS = Setting(
     "MAX_CONCURRENT_DOWNLOADS",
@@ -36,26 +37,43 @@ MAX_CONCURRENT_DOWNLOADS = Setting(
     "How many jobs' outputs a courier receives at once. 0 means no limit.",
 )
 FILETRANSFER_PLUGINS = Setting(
-    "FILETRANSFER_PLUGINS", words, "", "Programs that move files for further kinds of URL."
+    "FILETRANSFER_PLUGINS", words, "", "Programs that transfer files for more URL schemes."
 )
 URL_RETRY_SECONDS = Setting(
-    "URL_RETRY_SECONDS", numbers, "1, 2, 4, 8, 16", "The waits before each new try at a URL."
+    "URL_RETRY_SECONDS",
+    numbers,
+    "1, 2, 4, 8, 16",
+    "Seconds to wait before each retry of a URL transfer.",
 )
 ENDPOINT_URL = Setting(
-    "<name>_ENDPOINT_URL", string, "", "Another server for s3, gs, osdf, box or gdrive URLs."
+    "<name>_ENDPOINT_URL",
+    string,
+    "",
+    "The server to use for s3, gs, osdf, box or gdrive URLs, in place of the default.",
 )
 SEC_CREDENTIAL_REFRESH = Setting(
     "SEC_CREDENTIAL_REFRESH", interval, "60", "Seconds between updates of a job's credentials."
 )
-TOKEN_URL = Setting("<name>_TOKEN_URL", string, "", "Where an OAuth service renews tokens.")
-CLIENT_ID = Setting("<name>_CLIENT_ID", string, "", "The pool's name at an OAuth service.")
+TOKEN_URL = Setting(
+    "<name>_TOKEN_URL", string, "", "The URL at which an OAuth service renews tokens."
+)
+CLIENT_ID = Setting("<name>_CLIENT_ID", string, "", "The pool's client id at an OAuth service.")
 CLIENT_SECRET_FILE = Setting(
-    "<name>_CLIENT_SECRET_FILE", string, "", "The file that holds the pool's secret there."
+    "<name>_CLIENT_SECRET_FILE",
+    string,
+    "",
+    "The file with the pool's client secret for an OAuth service.",
 )
 SMTP_SERVER = Setting(
-    "SMTP_SERVER", server, "", "HOST or HOST:PORT of the relay for mail. With none, none is sent."
+    "SMTP_SERVER",
+    server,
+    "",
+    "The mail server, as HOST or HOST:PORT. If it is empty, no mail is sent.",
 )
 MAIL_FROM = Setting("MAIL_FROM", string, "kuntur@$(FULL_HOSTNAME)", "The sender of mail.")
 EMAIL_DOMAIN = Setting(
-    "EMAIL_DOMAIN", host, "$(UID_DOMAIN)", "The domain of an address that names none."
+    "EMAIL_DOMAIN",
+    host,
+    "$(UID_DOMAIN)",
+    "The domain that is added to a mail address that has none.",
 )

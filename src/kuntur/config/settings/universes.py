@@ -3,7 +3,10 @@
 from kuntur.config.setting import Setting, boolean, command, words
 
 JAVA = Setting(
-    "JAVA", command, "java", "The Java command, or nothing to run no java universe jobs."
+    "JAVA",
+    command,
+    "java",
+    "The command that runs Java. If it is empty, the machine runs no java universe jobs.",
 )
 JAVA_EXTRA_ARGUMENTS = Setting(
     "JAVA_EXTRA_ARGUMENTS", command, "", "Options for Java, which come before a job's own."
@@ -15,8 +18,12 @@ QEMU = Setting(
     "QEMU",
     command,
     "qemu-system-x86_64",
-    "The QEMU command, with any options of its own, or nothing to run no vm universe jobs.",
+    "The command that runs QEMU, with any options. If it is empty, the machine runs no vm "
+    "universe jobs.",
 )
 VM_USE_KVM = Setting(
-    "VM_USE_KVM", boolean, "true", "Use KVM where the job's account may, and not emulation."
+    "VM_USE_KVM",
+    boolean,
+    "true",
+    "Use KVM in place of emulation, if the job's account has permission.",
 )

@@ -48,24 +48,57 @@ SECTIONS = (
         "Names and mail",
         Command("batch_name", "JobBatchName", LABEL, "`condor_q` groups jobs by this name."),
         Command("batch_id", "JobBatchId", LABEL, "Groups the job with another cluster."),
-        Command("description", "JobDescription", TEXT, "Shown in place of the command."),
+        Command(
+            "description",
+            "JobDescription",
+            TEXT,
+            "Text that is shown in place of the job's command.",
+        ),
         Command("project_name", "ProjectName", TEXT, "A label for queries and the site's rules."),
         Command("notification", "JobNotification", NOTIFICATION, "When to send mail."),
-        Command("notify_user", "NotifyUser", TEXT, "The address to send it to."),
-        Command("email_attributes", "EmailAttributes", NAMES, "Attributes to list in it."),
+        Command("notify_user", "NotifyUser", TEXT, "The address to send mail to."),
+        Command(
+            "email_attributes",
+            "EmailAttributes",
+            NAMES,
+            "Attributes of the job to list in the mail.",
+        ),
     ),
     Section(
         "Accounts",
-        Command("accounting_group", "AcctGroup", WORD, "The group to charge.", "AccountingGroup"),
-        Command("accounting_group_user", "AcctGroupUser", WORD, "The user to charge."),
-        Command("nice_user", "", BOOLEAN, "Run only when nobody else wants to.", "NiceUser"),
+        Command(
+            "accounting_group",
+            "AcctGroup",
+            WORD,
+            "The accounting group that the job's usage counts against.",
+            "AccountingGroup",
+        ),
+        Command(
+            "accounting_group_user",
+            "AcctGroupUser",
+            WORD,
+            "The user that the job's usage counts against.",
+        ),
+        Command(
+            "nice_user",
+            "",
+            BOOLEAN,
+            "Run the job only when no other user wants the slot.",
+            "NiceUser",
+        ),
         Command(
             "run_as_owner",
             "RunAsOwner",
             BOOLEAN,
-            "In a shared pool, false runs it under a dedicated account and not under yours.",
+            "In a shared pool, set it to false to run the job under a dedicated account and not "
+            "under yours.",
         ),
-        Command("load_profile", "LoadProfile", BOOLEAN, "On Windows a job always has a profile."),
+        Command(
+            "load_profile",
+            "LoadProfile",
+            BOOLEAN,
+            "It is accepted but not needed: on Windows a job always has a profile.",
+        ),
     ),
     Section(
         "Logins",
@@ -74,24 +107,40 @@ SECTIONS = (
     ),
     Section(
         "Credentials",
-        Command("x509userproxy", "x509userproxy", PATH, "A proxy certificate to send."),
-        Command("use_x509userproxy", "", BOOLEAN, "Send the one that X509_USER_PROXY names."),
+        Command(
+            "x509userproxy",
+            "x509userproxy",
+            PATH,
+            "An X.509 proxy certificate to send with the job.",
+        ),
+        Command(
+            "use_x509userproxy",
+            "",
+            BOOLEAN,
+            "Send the proxy certificate that X509_USER_PROXY names.",
+        ),
         Command(
             "delegate_job_GSI_credentials_lifetime",
             "DelegateJobGSICredentialsLifetime",
             COUNT,
-            "How long the copy lasts.",
+            "Seconds for which the job's copy of the proxy is valid.",
             support="warned",
         ),
-        Command("scitokens_file", "ScitokensFile", PATH, "A token to send."),
         Command(
-            "use_scitokens", "", TEXT, "Send it, or the one in BEARER_TOKEN_FILE.", "use_scitoken"
+            "scitokens_file", "ScitokensFile", PATH, "A file with a token to send with the job."
+        ),
+        Command(
+            "use_scitokens",
+            "",
+            TEXT,
+            "Send the token in scitokens_file, or else the one in BEARER_TOKEN_FILE.",
+            "use_scitoken",
         ),
         Command(
             "use_oauth_services",
             "OAuthServicesNeeded",
             NAMES,
-            "Services whose tokens to send.",
+            "The OAuth services whose tokens are sent with the job.",
             "UseOAuthServices",
         ),
         Command(
@@ -101,29 +150,44 @@ SECTIONS = (
             "The scopes of a service's token.",
             support="warned",
         ),
-        Command("<name>_oauth_resource", "", TEXT, "Its audience.", support="warned"),
+        Command(
+            "<name>_oauth_resource",
+            "",
+            TEXT,
+            "The audience of a service's token.",
+            support="warned",
+        ),
         Command(
             "<name>_oauth_permissions_<handle>",
             "",
             TEXT,
             "Send the service's token that is stored under this handle, whatever its scopes.",
         ),
-        Command("<name>_oauth_resource_<handle>", "", TEXT, "Likewise, whatever its audience."),
+        Command(
+            "<name>_oauth_resource_<handle>",
+            "",
+            TEXT,
+            "Send the service's token that is stored under this handle, whatever its audience.",
+        ),
     ),
     Section(
         "Workflows",
-        Command("jobset", "JobSetName", LABEL, "The set that the job joins."),
+        Command("jobset", "JobSetName", LABEL, "The job set that the job joins."),
         Command("run_after", "RunAfter", JOB_IDS, "Wait until these jobs or clusters succeed."),
         Command(
-            "max_failures", "MaxFailures", POSITIVE, "Remove the cluster when so many jobs fail."
+            "max_failures",
+            "MaxFailures",
+            POSITIVE,
+            "Remove the cluster when this many of its jobs have failed.",
         ),
         Command("dag_node_name", "DAGNodeName", TEXT, "The job's node in the workflow."),
-        Command("dagman_job_id", "DAGManJobId", COUNT, "The workflow's cluster."),
+        Command("dagman_job_id", "DAGManJobId", COUNT, "The cluster id of the workflow's own job."),
         Command(
             "keep_claim_idle",
             "KeepClaimIdle",
             EXPRESSION,
-            "Accepted. A workflow's next job is matched at once, so no slot is kept for it.",
+            "It is accepted but not needed: a workflow's next job is matched at once, so no slot "
+            "is kept for it.",
         ),
     ),
 )

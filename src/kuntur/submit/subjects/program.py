@@ -22,7 +22,7 @@ UNIVERSE = Command(
         _UNIVERSES | dict.fromkeys(("container", "docker"), Universe.VANILLA.value),
         {str(number): name for name, number in _UNIVERSES.items()},
     ),
-    "Vanilla by default; see [universes](../using/universes.md).",
+    "The kind of job. The default is vanilla. See [Universes](../using/universes.md).",
     "JobUniverse",
 )
 CLOUDS = ("ec2", "gce", "azure")
@@ -30,13 +30,22 @@ CLOUDS = ("ec2", "gce", "azure")
 SECTION = Section(
     "The program",
     UNIVERSE,
-    Command("executable", "", FILE, "The program, relative to the directory of submission.", "Cmd"),
-    Command("shell", "", TEXT, "A line for `/bin/sh`, in place of executable and arguments."),
+    Command(
+        "executable",
+        "",
+        FILE,
+        "The program to run. A relative path starts at the directory in which you submit.",
+        "Cmd",
+    ),
+    Command(
+        "shell", "", TEXT, "A command line for `/bin/sh`, in place of executable and arguments."
+    ),
     Command(
         "arguments",
         "",
         TEXT,
-        "Words split at blanks. Inside double quotes, single quotes group: `\"-m 'a b'\"`.",
+        "The program's arguments, separated by spaces. To keep spaces in one, put double "
+        "quotes around the whole value and single quotes around the argument: `\"-m 'a b'\"`.",
         "arguments2",
         "Args",
     ),
@@ -44,7 +53,7 @@ SECTION = Section(
         "environment",
         "",
         TEXT,
-        "Variables, as `\"A=1 B='x y'\"` or as `A=1;B=x y`.",
+        "The job's environment variables, as `\"A=1 B='x y'\"` or as `A=1;B=x y`.",
         "environment2",
         "env",
     ),
@@ -52,7 +61,8 @@ SECTION = Section(
         "getenv",
         "",
         TEXT,
-        "Variables to copy from the shell: `true`, or names with `*`, and `!` to leave out.",
+        "Environment variables to copy from your shell: `true` for all, or a list of names. "
+        "`*` is a wildcard, and `!` before a name leaves it out.",
         "get_env",
     ),
     Command(
@@ -66,11 +76,21 @@ SECTION = Section(
         "transfer_executable",
         "TransferExecutable",
         UNLESS_FALSE,
-        "False if the program is already on the machine.",
+        "Set it to false if the program is already on the machine.",
     ),
     Command("want_io_proxy", "WantIOProxy", BOOLEAN, "Let the job use `condor_chirp`."),
-    Command("allow_arguments_v1", "", BOOLEAN, "Accepted; arguments2 wins over arguments."),
-    Command("allow_environment_v1", "", BOOLEAN, "Accepted; environment2 wins over environment."),
+    Command(
+        "allow_arguments_v1",
+        "",
+        BOOLEAN,
+        "Allow both arguments and arguments2. Only arguments2 is used.",
+    ),
+    Command(
+        "allow_environment_v1",
+        "",
+        BOOLEAN,
+        "Allow both environment and environment2. Only environment2 is used.",
+    ),
 )
 
 

@@ -61,15 +61,48 @@ CHECKS = Kind(
 SECTIONS = (
     Section(
         "Standard streams",
-        Command("input", "", FILE, "The job's standard input.", "stdin"),
-        Command("output", "", FILE, "Where standard output goes.", "stdout"),
-        Command("error", "", FILE, "Where standard error goes; it may be the output.", "stderr"),
-        Command("stream_input", "StreamIn", BOOLEAN, "Read the input in place."),
-        Command("stream_output", "StreamOut", BOOLEAN, "Deliver output as it is written."),
-        Command("stream_error", "StreamErr", BOOLEAN, "Deliver errors as they are written."),
-        Command("transfer_input", "TransferIn", UNLESS_FALSE, "False if it is on the machine."),
-        Command("transfer_output", "TransferOut", UNLESS_FALSE, "False to leave output there."),
-        Command("transfer_error", "TransferErr", UNLESS_FALSE, "False to leave errors there."),
+        Command("input", "", FILE, "The file for the job's standard input.", "stdin"),
+        Command("output", "", FILE, "The file for the job's standard output.", "stdout"),
+        Command(
+            "error",
+            "",
+            FILE,
+            "The file for the job's standard error. It may be the same as `output`.",
+            "stderr",
+        ),
+        Command(
+            "stream_input",
+            "StreamIn",
+            BOOLEAN,
+            "Read the input from the submit host while the job runs.",
+        ),
+        Command(
+            "stream_output",
+            "StreamOut",
+            BOOLEAN,
+            "Deliver standard output while the job writes it.",
+        ),
+        Command(
+            "stream_error", "StreamErr", BOOLEAN, "Deliver standard error while the job writes it."
+        ),
+        Command(
+            "transfer_input",
+            "TransferIn",
+            UNLESS_FALSE,
+            "Set it to false if the `input` file is already on the machine.",
+        ),
+        Command(
+            "transfer_output",
+            "TransferOut",
+            UNLESS_FALSE,
+            "Set it to false to leave standard output on the machine.",
+        ),
+        Command(
+            "transfer_error",
+            "TransferErr",
+            UNLESS_FALSE,
+            "Set it to false to leave standard error on the machine.",
+        ),
     ),
     Section(
         "File transfer",
@@ -77,14 +110,21 @@ SECTIONS = (
             "should_transfer_files",
             "ShouldTransferFiles",
             SHOULD_TRANSFER,
-            "IF_NEEDED, the default, transfers only to another file system domain.",
+            "Whether files are copied to and from the machine. With IF_NEEDED, the default, they "
+            "are copied only if the machine is in another file system domain.",
         ),
-        Command("when_to_transfer_output", "WhenToTransferOutput", WHEN, "When outputs come back."),
+        Command(
+            "when_to_transfer_output",
+            "WhenToTransferOutput",
+            WHEN,
+            "When output files are copied back.",
+        ),
         Command(
             "transfer_input_files",
             "TransferInput",
             INPUTS,
-            "Files, directories and URLs to send. `folder/` means its contents.",
+            "Files, directories and URLs to copy to the machine. `data/` means the contents of "
+            "the directory `data`.",
             "TransferInputFiles",
             named_by_attribute=False,
         ),
@@ -92,39 +132,87 @@ SECTIONS = (
             "transfer_output_files",
             "TransferOutput",
             FILES,
-            'What to bring back, or `""`. It takes wildcards. By default, all that the job made.',
+            'Files and directories to copy back, or `""` for none. Wildcards are allowed. By '
+            "default, all that the job made.",
             "TransferOutputFiles",
             named_by_attribute=False,
         ),
-        Command("transfer_output_remaps", "TransferOutputRemaps", PAIRS, "New names for outputs."),
         Command(
-            "preserve_relative_paths", "PreserveRelativePaths", BOOLEAN, "Keep directory names."
+            "transfer_output_remaps",
+            "TransferOutputRemaps",
+            PAIRS,
+            "New names or places for output files.",
         ),
-        Command("output_destination", "OutputDestination", TEXT, "A URL for all outputs."),
-        Command("output_directory", "OutputDirectory", PATH, "A directory for all outputs."),
-        Command("transfer_plugins", "TransferPlugins", PAIRS, "URL schemes and their programs."),
-        Command("max_transfer_input_mb", "MaxTransferInputMB", EXPRESSION, "Hold above this."),
-        Command("max_transfer_output_mb", "MaxTransferOutputMB", EXPRESSION, "Hold above this."),
+        Command(
+            "preserve_relative_paths",
+            "PreserveRelativePaths",
+            BOOLEAN,
+            "Keep the directories in the relative paths of transferred files.",
+        ),
+        Command(
+            "output_destination", "OutputDestination", TEXT, "A URL to send all output files to."
+        ),
+        Command(
+            "output_directory", "OutputDirectory", PATH, "A directory to put all output files in."
+        ),
+        Command(
+            "transfer_plugins",
+            "TransferPlugins",
+            PAIRS,
+            "The job's own transfer programs, by URL scheme.",
+        ),
+        Command(
+            "max_transfer_input_mb",
+            "MaxTransferInputMB",
+            EXPRESSION,
+            "Hold the job if its inputs are larger than this many MiB.",
+        ),
+        Command(
+            "max_transfer_output_mb",
+            "MaxTransferOutputMB",
+            EXPRESSION,
+            "Hold the job if its outputs are larger than this many MiB.",
+        ),
         Command("aws_region", "AWSRegion", TEXT, "The region of `s3://` URLs."),
         Command(
             "aws_access_key_id_file",
             "EC2AccessKeyId",
             FILE,
-            "The key's id, for `s3://` and `gs://` URLs.",
+            "The file with the access key's id, for `s3://` and `gs://` URLs.",
             *("s3_access_key_id_file", "gs_access_key_id_file"),
         ),
         Command(
             "aws_secret_access_key_file",
             "EC2SecretAccessKey",
             FILE,
-            "The key's secret.",
+            "The file with the secret access key.",
             *("s3_secret_access_key_file", "gs_secret_access_key_file"),
         ),
-        Command("manifest", "ManifestDesired", BOOLEAN, "Record checksums and the environment."),
-        Command("manifest_dir", "ManifestDir", FILE, "The directory for that record."),
-        Command("disk_usage", "DiskUsage", size(KIB), "In place of the size of the inputs."),
-        Command("image_size", "ImageSize", size(KIB), "In place of the size of the program."),
-        Command("skip_filechecks", "", CHECKS, "Queue the job although its files are missing."),
+        Command(
+            "manifest",
+            "ManifestDesired",
+            BOOLEAN,
+            "Record the checksums of the job's files, and its environment.",
+        ),
+        Command(
+            "manifest_dir",
+            "ManifestDir",
+            FILE,
+            "The directory for the record that `manifest` makes.",
+        ),
+        Command(
+            "disk_usage",
+            "DiskUsage",
+            size(KIB),
+            "The first estimate of disk use. By default, the size of the inputs.",
+        ),
+        Command(
+            "image_size",
+            "ImageSize",
+            size(KIB),
+            "The first estimate of memory use. By default, the size of the program.",
+        ),
+        Command("skip_filechecks", "", CHECKS, "Queue the job even if its files are missing."),
     ),
     Section(
         "Checkpoints",
@@ -134,7 +222,12 @@ SECTIONS = (
             INTEGER,
             "The exit code that asks for a checkpoint and a restart.",
         ),
-        Command("transfer_checkpoint_files", "TransferCheckpoint", FILES, "What it consists of."),
+        Command(
+            "transfer_checkpoint_files",
+            "TransferCheckpoint",
+            FILES,
+            "The files that make up a checkpoint.",
+        ),
         Command(
             "erase_output_and_error_on_restart",
             "EraseOutputAndErrorOnRestart",
@@ -146,7 +239,7 @@ SECTIONS = (
             "checkpoint_destination",
             "CheckpointDestination",
             TEXT,
-            "A URL for checkpoints.",
+            "A URL to send checkpoints to.",
             support="warned",
         ),
     ),
@@ -154,8 +247,15 @@ SECTIONS = (
         "The event log",
         Command("log", "UserLog", PATH, "The file that records what happens to the job."),
         Command("dagman_log", "DAGManNodesLog", PATH, "A second log, which a workflow reads."),
-        Command("submit_event_notes", "SubmitEventNotes", TEXT, "A line in the submit event."),
-        Command("submit_event_user_notes", "SubmitEventUserNotes", TEXT, "Another such line."),
+        Command(
+            "submit_event_notes", "SubmitEventNotes", TEXT, "A line of text for the submit event."
+        ),
+        Command(
+            "submit_event_user_notes",
+            "SubmitEventUserNotes",
+            TEXT,
+            "A second line of text for the submit event.",
+        ),
         Command(
             "ulog_execute_attrs",
             "UserLogExecuteEventAttrs",
@@ -169,23 +269,43 @@ SECTIONS = (
             "Attributes of the job to log after each event.",
         ),
         Command(
-            "job_machine_attrs", "JobMachineAttrs", TEXT, "Slot attributes to copy to the job."
+            "job_machine_attrs",
+            "JobMachineAttrs",
+            TEXT,
+            "Attributes of the slot to copy into the job's ad.",
         ),
         Command(
             "job_machine_attrs_history_length",
             "JobMachineAttrsHistoryLength",
             COUNT,
-            "For how many runs to keep them.",
+            "The number of runs for which job_machine_attrs are kept.",
         ),
     ),
     Section(
         "More on files and logs",
         Command("log_xml", "UserLogUseXML", BOOLEAN, "Write the log as XML."),
-        Command("submit_event_notes_attrs", "SubmitEventNotesAttrs", TEXT, "Attributes to log."),
-        Command("starter_log", "JobStarterLog", PATH, "Where the machine's own log goes."),
-        Command("starter_debug", "JobStarterDebug", LABEL, "How much that log says."),
-        Command("skip_if_dataflow", "SkipIfDataflow", BOOLEAN, "Skip if outputs are up to date."),
-        Command("public_input_files", "PublicInputFiles", FILES, "Inputs for a web cache."),
+        Command(
+            "submit_event_notes_attrs",
+            "SubmitEventNotesAttrs",
+            TEXT,
+            "Attributes to list in the submit event.",
+        ),
+        Command(
+            "starter_log", "JobStarterLog", PATH, "The file for the machine's own log of the job."
+        ),
+        Command("starter_debug", "JobStarterDebug", LABEL, "The level of detail of starter_log."),
+        Command(
+            "skip_if_dataflow",
+            "SkipIfDataflow",
+            BOOLEAN,
+            "Skip the job if its outputs are up to date.",
+        ),
+        Command(
+            "public_input_files",
+            "PublicInputFiles",
+            FILES,
+            "Input files to send through a web cache.",
+        ),
         Command(
             "encrypt_execute_directory",
             "EncryptExecuteDirectory",
@@ -193,10 +313,30 @@ SECTIONS = (
             "Encrypt the scratch directory.",
             support="refused",
         ),
-        Command("encrypt_input_files", "EncryptInputFiles", TEXT, "Encrypt these on the way."),
-        Command("encrypt_output_files", "EncryptOutputFiles", TEXT, "Encrypt these on the way."),
-        Command("dont_encrypt_input_files", "DontEncryptInputFiles", TEXT, "Send these plain."),
-        Command("dont_encrypt_output_files", "DontEncryptOutputFiles", TEXT, "Send these plain."),
+        Command(
+            "encrypt_input_files",
+            "EncryptInputFiles",
+            TEXT,
+            "Input files to encrypt during transfer.",
+        ),
+        Command(
+            "encrypt_output_files",
+            "EncryptOutputFiles",
+            TEXT,
+            "Output files to encrypt during transfer.",
+        ),
+        Command(
+            "dont_encrypt_input_files",
+            "DontEncryptInputFiles",
+            TEXT,
+            "Input files to transfer without encryption.",
+        ),
+        Command(
+            "dont_encrypt_output_files",
+            "DontEncryptOutputFiles",
+            TEXT,
+            "Output files to transfer without encryption.",
+        ),
         support="warned",
     ),
 )
