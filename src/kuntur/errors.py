@@ -2,8 +2,10 @@
 
 
 class KunturError(Exception):
+    """An error for the user. `cause` says what is wrong, and `fix` what to do about it."""
+
     def __init__(self, cause: str, fix: str = "", where: str = "") -> None:
-        """`where` is `file:line`, or empty if the fault is in no file."""
+        """`where` is `file:line`, or empty if the error is not in a file."""
         super().__init__(cause)
         self.cause = cause
         self.fix = fix
@@ -15,13 +17,13 @@ class KunturError(Exception):
         return f"{place}{self.cause}{advice}"
 
     def at(self, where: str) -> "KunturError":
-        """Give the error a place, unless it already has a nearer one."""
+        """Set the error's location, unless it already has a more exact one."""
         self.where = self.where or where
         return self
 
 
 def did_you_mean(word: str, known: "list[str]") -> str | None:
-    """The known word that `word` is most likely a slip for."""
+    """Return the known word that `word` is most likely a typo of, or None."""
     import difflib
 
     spellings = {name.lower(): name for name in known}

@@ -1,4 +1,4 @@
-"""Users' files as text."""
+"""Reads users' files as UTF-8 text, with clear errors."""
 
 import os
 
@@ -10,13 +10,14 @@ _DESCRIPTOR_DIRECTORIES = ("/dev/fd", "/proc/self/fd")
 
 
 class MissingFileError(KunturError):
-    pass
+    """The file does not exist. Callers for whom the file is optional catch this."""
 
 
 def descriptor_named(path: str) -> int | None:
-    """The open descriptor that a name such as /dev/stdin or /dev/fd/63 stands for.
+    """Return the file descriptor that a name such as /dev/stdin or /dev/fd/63 means, or None.
 
-    To open that name fails if it is a socket, or a pipe or file that another user has opened."""
+    Opening such a name fails if it is a socket, or a pipe or file that another user opened.
+    """
     directory, _, name = path.rpartition("/")
     if directory in _DESCRIPTOR_DIRECTORIES and name.isascii() and name.isdecimal():
         return int(name) if len(name) < 10 else None
@@ -24,7 +25,7 @@ def descriptor_named(path: str) -> int | None:
 
 
 def read_chunk(descriptor: int, size: int = _CHUNK_BYTES) -> bytes:
-    """Wait for data, even if whoever shares the descriptor has made it non-blocking."""
+    """Read from a descriptor, and wait for data even if another process made it non-blocking."""
     while True:
         try:
             return os.read(descriptor, size)
@@ -35,7 +36,7 @@ def read_chunk(descriptor: int, size: int = _CHUNK_BYTES) -> bytes:
 
 
 def read_text(path: str | int, what: str) -> str:
-    """`what` says what the file is for, such as "submit file"."""
+    """Read a whole file. `what` names its purpose in errors, such as "submit file"."""
     data = bytearray()
     descriptor = path if isinstance(path, int) else descriptor_named(path)
     try:
@@ -59,7 +60,7 @@ def read_text(path: str | int, what: str) -> str:
 
 
 def decode(data: bytes | bytearray, name: str) -> str:
-    """UTF-8 with or without a byte-order mark, as text whose lines end in a bare newline."""
+    """Decode UTF-8, drop a byte-order mark, and turn all line endings into a newline."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

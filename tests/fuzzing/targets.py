@@ -170,7 +170,7 @@ def dag(data):
 
 
 class _OneFile(loading._Loader):
-    _text_of = _output_of = _keep = staticmethod(_missing)
+    _text_of = _output_of = _save_output = staticmethod(_missing)
 
 
 def configuration(data):

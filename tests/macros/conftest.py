@@ -18,7 +18,7 @@ class Reading:
             include=self._text_of,
             run=lambda command: self._text_of(f"{command} |"),
             templates=lambda category, name: (templates or {}).get(name.lower()),
-            keep=self.files.__setitem__,
+            save_output=self.files.__setitem__,
         )
         self.statements = [(one.text, one.where) for one in self.reader.read(text, "f")]
 

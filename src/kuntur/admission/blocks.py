@@ -1,4 +1,4 @@
-"""Applies a rule to the jobs of a block, once for all those that it cannot tell apart."""
+"""Applies a rule to the jobs of a block, once for all jobs that have the same inputs."""
 
 from collections.abc import Callable, Generator, Iterator
 
@@ -10,7 +10,8 @@ MAX_REMEMBERED_INPUTS = 10_000
 
 
 class _Jobs:
-    """The job at `index`. `read` gathers the attributes that were read and vary among the jobs."""
+    """A view of the block's job at `index`. `read` collects the varying attributes that were
+    read."""
 
     def __init__(self, block: Block, first: int, given: Attributes) -> None:
         self.index = 0
@@ -43,7 +44,10 @@ class _Jobs:
 def apply(
     rule: Callable[[Draft], None], block: Block, first: int, given: Attributes
 ) -> Generator[None, None, Block]:
-    """The block as `rule` leaves it, with a pause after each job. `first` is its first ProcId."""
+    """Return the block as `rule` changes it. `first` is the block's first ProcId.
+
+    It yields after each job, so that the caller can do other work.
+    """
     jobs = _Jobs(block, first, given)
     outcomes = []
     for changes in _outcomes(rule, jobs, block["count"]):

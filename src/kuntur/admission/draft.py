@@ -1,4 +1,4 @@
-"""A job while the site's rules work on it."""
+"""A job with the pending changes that transforms or an edit make."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -10,6 +10,8 @@ Changes = dict[str, tuple[str, str | None]]
 
 
 class Job(Protocol):
+    """What the rules need to read from a job."""
+
     def lookup(self, key: str) -> Value | Expr | None: ...
 
     def texts(self) -> Iterable[str]:
@@ -17,7 +19,7 @@ class Job(Protocol):
 
 
 class Draft:
-    """Changes laid over a job, which stays as it is. `changes_read` counts looks at them."""
+    """Changes on top of a job, which itself is not changed. `changes_read` counts reads of them."""
 
     def __init__(self, job: Job) -> None:
         self.changes: Changes = {}

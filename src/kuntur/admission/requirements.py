@@ -7,6 +7,8 @@ from kuntur.errors import KunturError
 
 
 class Requirement:
+    """One submit requirement, with its message and whether it is only a warning."""
+
     def __init__(self, name: str, condition: Expr, config: Config) -> None:
         self.name = name
         self._is_warning = config.member(site.SUBMIT_REQUIREMENT_IS_WARNING, name) or False
@@ -16,8 +18,8 @@ class Requirement:
     def is_met(self, job: Scope, pool: Scope) -> bool:
         return is_true(evaluate(self._condition, pool, job))
 
-    def object_to(self, job: Scope, pool: Scope) -> str:
-        """Refuse a job that does not meet it, or else give the warning."""
+    def refuse_or_warn(self, job: Scope, pool: Scope) -> str:
+        """Refuse a job that does not meet the requirement, or return the text of the warning."""
         reason = evaluate(self._reason, pool, job)
         if not isinstance(reason, str):
             reason = f"Submit requirement {self.name} not met"

@@ -1,4 +1,4 @@
-"""One configuration's rules for jobs."""
+"""Applies the site's transforms and submit requirements to new and edited jobs."""
 
 from collections.abc import Iterator
 
@@ -17,12 +17,16 @@ from kuntur.model.api import Attributes, Block
 
 
 class Admitted:
+    """The result of `Rules.admit`: the transformed jobs, and warnings for the submitter."""
+
     def __init__(self) -> None:
         self.blocks: list[Block] = []  # As the transforms leave them.
         self.warnings: dict[str, str] = {}  # For the submitter, by the requirement's name.
 
 
 class Rules:
+    """The transforms, requirements and forbidden commands of one configuration."""
+
     def __init__(self, config: Config) -> None:
         self.extended_commands = parse_ad(config[site.EXTENDED_SUBMIT_COMMANDS]).texts()
         self._forbidden = _forbidden(self.extended_commands)
@@ -38,8 +42,11 @@ class Rules:
         USER_MAPS.update(maps)
 
     def admit(self, submitted: list[Block], given: Attributes, result: Admitted) -> Iterator[None]:
-        """Fill `result` in short steps: a rule may have to run for each of a million jobs.
-        `given` is what the pool says about the new cluster's jobs."""
+        """Check and transform a new cluster's jobs, and put them in `result`.
+
+        It yields often, since a rule may have to run for each of a million jobs. `given` has the
+        attributes that the pool sets on these jobs.
+        """
         if (total := sum(block["count"] for block in submitted)) > self._max_jobs:
             raise KunturError(
                 f"{total:,} jobs are more than the {self._max_jobs:,} that one submit may queue",
@@ -56,7 +63,9 @@ class Rules:
                 transform.apply(job)
             for requirement in self._requirements:
                 if not requirement.is_met(job, self._pool):
-                    warnings.setdefault(requirement.name, requirement.object_to(job, self._pool))
+                    warnings.setdefault(
+                        requirement.name, requirement.refuse_or_warn(job, self._pool)
+                    )
 
         first = 0
         for block in submitted:
@@ -66,6 +75,7 @@ class Rules:
             first += block["count"]
 
     def check_edit(self, job: Job, values: Attributes) -> None:
+        """Refuse an edit that changes an immutable attribute or breaks a requirement."""
         edited = Draft(job)
         for name, text in values.items():
             soundness.check_attribute(name, [text])
@@ -83,15 +93,18 @@ class Rules:
             # A job from before a requirement may still be edited in ways that it does not read.
             edited.changes_read = 0
             if not requirement.is_met(edited, self._pool) and edited.changes_read:
-                requirement.object_to(edited, self._pool)
+                requirement.refuse_or_warn(edited, self._pool)
 
     def _refusal(self, key: str) -> KunturError:
         return KunturError(f"this pool forbids {self._forbidden[key]}", "leave it out")
 
 
 def _forbidden(commands: Attributes) -> dict[str, str]:
-    """The site's own commands that it forbids, by the lower-case name of their attribute. One of
-    condor_submit's, such as rank, is left to it: every job may have that attribute anyway."""
+    """Return the site's own commands that it forbids, by the lower-case name of their attribute.
+
+    Built-in commands such as rank are left to condor_submit, since every job may have that
+    attribute.
+    """
     names = [name for name, sample in commands.items() if sample.lower() == "error"]
     if not names:
         return {}

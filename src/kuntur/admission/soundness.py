@@ -1,4 +1,4 @@
-"""What every pool asks of a job, whichever client sent it."""
+"""The checks that every job must pass, whatever the configuration and whichever client sent it."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -33,6 +33,7 @@ _FIRST_STATUSES = (str(Status.IDLE.value), str(Status.HELD.value))
 
 
 def check_attribute(name: str, texts: Iterable[str], kinds: Mapping[str, Kind] = JOB) -> None:
+    """Refuse an invalid attribute name, and values with bad syntax or of the wrong type."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         cause = f"{excerpt(name)} cannot be the name of an attribute"
         raise KunturError(cause, "use letters, digits and _ only")
@@ -47,7 +48,7 @@ def check_attribute(name: str, texts: Iterable[str], kinds: Mapping[str, Kind] =
 
 
 def check_time_limit(name: str, job: Scope) -> None:
-    """A word such as `tomorrow` names an attribute that the job lacks, and would set no limit."""
+    """Refuse a time limit such as `tomorrow`, which is an undefined attribute and sets no limit."""
     item = job.lookup(name.lower()) if name.lower() in _TIME_LIMITS else None
     if not isinstance(item, Expr) or item.kind != "name" or item.reads_clock:
         return
@@ -57,6 +58,8 @@ def check_time_limit(name: str, job: Scope) -> None:
 
 
 def check_block(block: Block, first: int, given: Attributes) -> None:
+    """Refuse a block that is malformed, is for another user, or has a status other than idle or
+    held."""
     count = block["count"]
     if count < 1 or any(len(cells) != count for cells in block["columns"].values()):
         fix = "give it at least one job, and each column one cell for each job"

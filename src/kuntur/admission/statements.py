@@ -16,12 +16,15 @@ _Selection = Callable[[Draft], Iterator[tuple[str, str]]]
 
 
 def as_macro(text: str) -> str:
-    """A job's text stays text: a `$(...)` in it must not read the pool's configuration."""
+    """Escape a job's text, so that a `$(...)` in it cannot read the pool's configuration."""
     return text.replace("$", "$(DOLLAR)")
 
 
 def macro_text(value: Value) -> str:
-    """A string loses its quotes but keeps its escapes, so it cannot end a string that it is in."""
+    """Return a value as the text of a macro.
+
+    A string loses its quotes but keeps its escapes, so it cannot end a string that it is put into.
+    """
     text = unparse(value, old=True)
     return as_macro(text[1:-1] if isinstance(value, str) else text)
 
@@ -122,7 +125,8 @@ def split(statement: str) -> tuple[str, str]:
 
 
 def lacks_value(keyword: str, rest: str) -> bool:
-    """As `SET Old $(MY.Name)` does for a job that has no such attribute."""
+    """Whether a statement has no value, as `SET Old $(MY.Name)` for a job without that
+    attribute."""
     return keyword in ("SET", "DEFAULT", "EVALSET") and bool(re.fullmatch(r"\w+[\s=,]*", rest))
 
 

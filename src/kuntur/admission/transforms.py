@@ -20,14 +20,14 @@ _PREFIXES = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "eval_set_": "
 
 
 class Transform:
-    """Whatever is wrong with it for every job is found when it is made, and not at a submit."""
+    """One job transform. Errors that do not depend on the job are found when it is created."""
 
     def __init__(self, definition: Definition, config: Config) -> None:
         self._definition = definition
         self._settings = config.table
         self._condition: Expr | bool = True
         self._no_macros = MacroTable()
-        with self._blame():
+        with self._locate_errors():
             self._text = _from_ad(definition.text) if definition.text[0] == "[" else definition.text
             lines = [statement.text for statement in outline(self._text, "")]
         steps = [step for line in lines if (step := self._prepare(line))]
@@ -40,7 +40,7 @@ class Transform:
             job.lookup("procid")  # So each job gets a draw of its own.
         if not is_true(evaluate(self._condition, job)):
             return
-        with self._blame():
+        with self._locate_errors():
             if self._plain_steps is None:
                 self._interpret(job)
             for step in self._plain_steps or ():
@@ -49,8 +49,8 @@ class Transform:
                 check_attribute(name, [] if text is None else [text])
 
     def _prepare(self, line: str) -> statements.Step | None:
-        """The line's step, if it has nothing to do with macros."""
-        with self._blame(line):
+        """Compile a line into a step. Return None if it uses or defines macros."""
+        with self._locate_errors(line):
             keyword, rest = statements.split(line)
             if keyword == "REQUIREMENTS":
                 if re.search(r"(?i)\$\w*\(my\.", rest):
@@ -62,6 +62,7 @@ class Transform:
         return None if keyword == "EVALMACRO" else step
 
     def _interpret(self, job: Draft) -> None:
+        """Run the transform with macro expansion, which is slower than the prepared steps."""
         macros = MacroTable(lambda key: self._macro(job, key), job)
         reader = Reader(
             macros,
@@ -92,7 +93,8 @@ class Transform:
         return None if item is None else statements.macro_text(evaluate(item, job))
 
     @contextmanager
-    def _blame(self, line: str = "") -> Iterator[None]:
+    def _locate_errors(self, line: str = "") -> Iterator[None]:
+        """Add the transform's name and location to any error."""
         try:
             yield
         except KunturError as error:

@@ -1,14 +1,18 @@
-"""The ClassAd language, in which jobs and machines are described and matched."""
+"""The ClassAd language, in which jobs and machines are described and matched.
+
+`parser` turns text into a `tree.Expr`, `compiler` turns that into closures, and `context` runs
+them.
+"""
 
 from kuntur.classad import compiler, printing
 from kuntur.classad.adfiles import from_json, parse_ad, read_ads, to_json
 from kuntur.classad.context import evaluate, evaluate_costed, evaluate_timed
 from kuntur.classad.formatting import format_value
-from kuntur.classad.mistakes import ClassAdSyntaxError
 from kuntur.classad.parser import forget_parsed, load, parse
 from kuntur.classad.printing import from_old, to_old, unparse
 from kuntur.classad.quoting import quote
 from kuntur.classad.regex import Regex, RegexError, compile_regex
+from kuntur.classad.syntax_errors import ClassAdSyntaxError
 from kuntur.classad.tree import Expr, conjuncts
 from kuntur.classad.typed import parse_typed
 from kuntur.classad.values import ERROR, UNDEFINED, AbsTime, Ad, RelTime, Scope, Value, is_true

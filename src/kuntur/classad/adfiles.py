@@ -6,9 +6,9 @@ from math import isfinite
 
 from kuntur.classad.compiler import literal_ad
 from kuntur.classad.limits import MAX_NESTING
-from kuntur.classad.mistakes import ClassAdSyntaxError
 from kuntur.classad.parser import Parser, load
 from kuntur.classad.printing import unparse
+from kuntur.classad.syntax_errors import ClassAdSyntaxError
 from kuntur.classad.tree import Expr
 from kuntur.classad.values import UNDEFINED, Ad, Value
 
@@ -69,7 +69,7 @@ def _new_ads(text: str, where: str) -> Iterator[Ad]:
     try:
         parser = Parser(text, old=False)
         listed = parser.accept("{")
-        while parser.sort or listed:
+        while parser.token_type or listed:
             if listed and parser.accept("}"):
                 listed = False
             else:
@@ -105,7 +105,7 @@ def _json_ad(data: object) -> Ad:
 
 
 def to_json(item: Value | Expr) -> object:
-    """Plain data; what JSON has no word for becomes the string `/Expr(text)/`."""
+    """Convert to plain data. A value that JSON cannot express becomes the string `/Expr(text)/`."""
     if isinstance(item, Expr):
         if item.kind == "literal":
             return to_json(item.label)

@@ -1,4 +1,4 @@
-"""Expressions to closures."""
+"""Compiles expressions into Python closures."""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -68,7 +68,7 @@ def _chain(expr: Expr) -> Code:
 
 
 def _logic(operands: list[Code], decisive: bool) -> Code:
-    """`&&` or `||`: the first operand that is `decisive`, or an error, settles it."""
+    """Compile `&&` or `||`. The first operand that is `decisive`, or an error, gives the result."""
     neutral = not decisive
 
     def decide(context: Context) -> Value:
@@ -90,7 +90,10 @@ def _logic(operands: list[Code], decisive: bool) -> Code:
 
 
 def _alternatives(parts: tuple[Expr, ...]) -> list[Code]:
-    """Clients list jobs as `Id == 1 || Id == 2 || ...`; such a run becomes one look in a set."""
+    """Compile the operands of `||`, with one set look-up for `Id == 1 || Id == 2 || ...`.
+
+    Clients list jobs in this way.
+    """
     operands: list[Code] = []
     for key, group in groupby(map(ungrouped, parts), _name_equal_to_integer):
         run = list(group)

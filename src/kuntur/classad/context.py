@@ -1,4 +1,4 @@
-"""One evaluation: where names are looked up, and what is left of the budget."""
+"""Evaluates expressions, with a limit on the work of each evaluation."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from kuntur.classad.limits import (
     STEPS_PER_ATTRIBUTE,
     OverBudgetError,
 )
-from kuntur.classad.mistakes import ClassAdSyntaxError
+from kuntur.classad.syntax_errors import ClassAdSyntaxError
 from kuntur.classad.tree import Expr
 from kuntur.classad.values import ERROR, UNDEFINED, Ad, Scope, Value
 
@@ -27,7 +27,7 @@ _NO_AD = Ad()
 
 
 class PlacedAd(Ad):
-    """An ad as the value of an expression: it remembers the ads around it."""
+    """An ad that is the value of an expression. It remembers the ads that it is nested in."""
 
     __slots__ = ("place",)
 
@@ -37,6 +37,8 @@ class PlacedAd(Ad):
 
 
 class Context:
+    """The state of one evaluation: MY, TARGET, the clock, and the work that is still allowed."""
+
     __slots__ = ("_now", "_rng", "depth", "my", "outer", "steps", "target", "timed")
 
     def __init__(
@@ -73,7 +75,7 @@ class Context:
             raise OverBudgetError
 
     def run(self, item: Value | Expr) -> Value:
-        """The value of an attribute of MY."""
+        """Evaluate an attribute of MY."""
         if not isinstance(item, Expr):
             self.spend(bulk(item))
             return item
@@ -87,6 +89,7 @@ class Context:
         return value
 
     def run_at(self, item: Value | Expr, place: Place) -> Value:
+        """Evaluate an attribute of the ad at `place`."""
         here = self.my, self.target, self.outer
         self.my, self.target, self.outer = place
         value = self.run(item)
@@ -113,7 +116,7 @@ class Context:
         return UNDEFINED if found is None else self.run_at(*found)
 
     def find_bare(self, key: str) -> tuple[Value | Expr, Place] | None:
-        """What a name with no MY or TARGET stands for."""
+        """Find the attribute for a name with no prefix: first in MY, and then in TARGET."""
         return self.find(key, self.place) or self.find(key, self.named_place("target"))
 
     def named_place(self, word: str) -> Place | None:
@@ -146,7 +149,8 @@ def evaluate(
     now: float | None = None,
     rng: "Random | None" = None,
 ) -> Value:
-    """Never raises: a circular reference, or work past the budget, gives ERROR."""
+    """Evaluate an expression. It never raises: a circular reference or too much work gives
+    ERROR."""
     if not isinstance(item, Expr):
         return UNDEFINED if item is None else item
     try:
@@ -168,7 +172,7 @@ def evaluate_costed(item: Expr, my: Scope, now: float) -> tuple[Value, bool]:
 def evaluate_timed(
     item: Value | Expr | None, my: Scope, now: float, rng: "Random"
 ) -> tuple[Value, bool]:
-    """The value, and whether it read the clock or chance, so that later it may differ."""
+    """Return the value, and whether it used the clock or a random number, so that it may change."""
     if not isinstance(item, Expr):
         return evaluate(item), False
     context = Context(my, None, now, rng)

@@ -12,7 +12,7 @@ _CONVERSION = r"%(?:%|([-+ #0']*+)(\d*)(?:\.(\d*))?[hlLqjzt]*([a-zA-Z]))"
 
 
 def format_value(printf_format: str, value: Value) -> str:
-    """A conversion that cannot show the value, such as %d of a string, prints nothing."""
+    """Format a value. A conversion that does not fit it, such as %d of a string, prints nothing."""
     return re.sub(_CONVERSION, lambda match: _converted(match, value), printf_format)
 
 

@@ -1,4 +1,4 @@
-"""An ad that holds only where it differs from another, which many may share."""
+"""An ad that stores only its differences from a base ad, which many may share."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from kuntur.classad.values import Ad, Scope, Value
 
 
 class Layered(Ad):
-    """It is only for reading. Its `copy` is an ordinary ad."""
+    """A read-only ad whose own attributes override those of a base. Its `copy` is an ordinary
+    ad."""
 
     __slots__ = ("_base", "_own")
 
@@ -27,5 +28,5 @@ class Layered(Ad):
         return self._base.texts() | self._own.texts()
 
     def __getattr__(self, slot: str) -> Any:
-        """Whatever else an ad does, it does with the two merged."""
+        """Serve the other fields of `Ad` from a merged copy of the two ads."""
         return getattr(Ad.from_texts(self.texts()), slot)

@@ -9,9 +9,9 @@ MAX_STEPS = 500_000  # In one evaluation; a step is about one operator or one li
 STEPS_PER_ATTRIBUTE = 8  # On top of the attribute's own size.
 CHARACTERS_PER_STEP = 16
 
-# A level of nesting takes up to five Python frames, and the limits above must bite first.
+# A level of nesting takes up to five Python frames, and the limits above must be reached first.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))
 
 
 class OverBudgetError(Exception):
-    """Ends a whole evaluation, so that no isError() inside it can carry on."""
+    """An evaluation passed a limit. It is an exception, so that isError() cannot catch it."""

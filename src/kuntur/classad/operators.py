@@ -1,4 +1,4 @@
-"""What each operator makes of its operands' values."""
+"""The unary and binary operators of the ClassAd language."""
 
 import operator
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _LONGEST_TIME = 2**36  # Seconds either way: two thousand years, which the C lib
 
 
 def wrapped(number: int) -> int:
-    """As a 64-bit integer."""
+    """Wrap a number around, as a 64-bit integer does on overflow."""
     return (number + _SIGN_BIT) % _WORD - _SIGN_BIT
 
 
@@ -73,7 +73,7 @@ def _not_identical(left: Value, right: Value) -> Value:
 
 
 def quotient(left: int, right: int) -> int:
-    """Rounded towards zero."""
+    """Divide, and round towards zero."""
     size = abs(left) // abs(right)
     return min(size, _SIGN_BIT - 1) if (left < 0) == (right < 0) else -size
 

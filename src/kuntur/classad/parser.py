@@ -1,11 +1,11 @@
-"""Text to expressions."""
+"""Parses text into expressions."""
 
 import re
 from functools import cache, lru_cache
 
 from kuntur.classad.limits import MAX_NESTING, MAX_TOKENS
-from kuntur.classad.mistakes import ClassAdSyntaxError, syntax_error, unclosed, unexpected
 from kuntur.classad.quoting import unquote
+from kuntur.classad.syntax_errors import ClassAdSyntaxError, syntax_error, unclosed, unexpected
 from kuntur.classad.tree import Expr, Kind
 from kuntur.classad.values import ERROR, UNDEFINED, Value
 
@@ -45,7 +45,8 @@ def _token_pattern(old: bool) -> re.Pattern[str]:
 
 
 class Parser:
-    """Recursive descent. `sort` is the class of the next token or, for a sign, the sign itself."""
+    """A recursive-descent parser. `token_type` is the next token's class or, for a sign, the
+    sign."""
 
     def __init__(self, text: str, old: bool, start: int = 0) -> None:
         self._text = text
@@ -54,25 +55,26 @@ class Parser:
         self._depth = 0
         self._count = 0
         self._token = ""
-        self.sort = "start"
+        self.token_type = "start"
         self.offset = start
         self._advance()
 
     def whole(self) -> Expr:
         expr = self._expression()
-        if self.sort:
+        if self.token_type:
             raise self._unexpected("an operator")
         return expr
 
     def next_ad(self) -> Expr:
-        """One `[...]` out of a file of them, which the limits count on its own."""
+        """Parse one `[...]` from a file of ads. The limit on tokens applies to each ad
+        separately."""
         self._count = 0
-        if self.sort != "[":
+        if self.token_type != "[":
             raise self._unexpected("the [ that starts an ad")
         return self._ad()
 
     def accept(self, sign: str) -> bool:
-        if self.sort != sign:
+        if self.token_type != sign:
             return False
         self._advance()
         return True
@@ -80,14 +82,14 @@ class Parser:
     def _advance(self) -> str:
         taken = self._token
         match = next(self._matches)
-        sort = match.lastgroup or ""
-        self._token = token = match[sort]
-        self.offset = match.start(sort)
-        if sort == "sign":
-            sort = token
-        elif sort == "word":
-            sort = WORD_OPERATORS.get(token.lower(), sort)
-        self.sort = sort
+        token_type = match.lastgroup or ""
+        self._token = token = match[token_type]
+        self.offset = match.start(token_type)
+        if token_type == "sign":
+            token_type = token
+        elif token_type == "word":
+            token_type = WORD_OPERATORS.get(token.lower(), token_type)
+        self.token_type = token_type
         self._count += 1
         if self._count > MAX_TOKENS:
             problem = f"the expression passes the limit of {MAX_TOKENS:,} tokens"
@@ -107,7 +109,7 @@ class Parser:
         return error
 
     def _close(self, closer: str, opened: int, wanted: str = "an operator") -> None:
-        if not self.sort:
+        if not self.token_type:
             raise unclosed(self._text, opened)
         if not self.accept(closer):
             raise self._unexpected(f"{wanted} or {closer}")
@@ -140,11 +142,11 @@ class Parser:
 
     def _binary(self, loosest: int) -> Expr:
         left = self._unary()
-        while (level := _PRECEDENCE.get(self.sort, 0)) >= loosest:
+        while (level := _PRECEDENCE.get(self.token_type, 0)) >= loosest:
             signs, parts = [], [left]
             self._descend()
-            while _PRECEDENCE.get(self.sort) == level:
-                signs.append(self.sort)
+            while _PRECEDENCE.get(self.token_type) == level:
+                signs.append(self.token_type)
                 self._advance()
                 parts.append(self._binary(level + 1))
             self._depth -= 1
@@ -153,9 +155,9 @@ class Parser:
 
     def _unary(self) -> Expr:
         self._descend()
-        if self.sort not in ("-", "+", "!", "~"):
+        if self.token_type not in ("-", "+", "!", "~"):
             expr = self._postfix(self._primary())
-        elif (sign := self._advance()) == "-" and self.sort == "number":
+        elif (sign := self._advance()) == "-" and self.token_type == "number":
             expr = self._postfix(self._number("-"))
         else:
             expr = self._node("unary", sign, self._unary())
@@ -163,7 +165,7 @@ class Parser:
         return expr
 
     def _postfix(self, expr: Expr) -> Expr:
-        while self.sort in (".", "[", "?:"):
+        while self.token_type in (".", "[", "?:"):
             opened = self.offset
             sign = self._advance()
             if sign == ".":
@@ -176,21 +178,21 @@ class Parser:
         return expr
 
     def _primary(self) -> Expr:
-        sort, opened = self.sort, self.offset
-        if sort == "word" and self._token.lower() in KEYWORDS:
+        token_type, opened = self.token_type, self.offset
+        if token_type == "word" and self._token.lower() in KEYWORDS:
             return Expr("literal", KEYWORDS[self._advance().lower()])
-        if sort in ("word", "quoted"):
+        if token_type in ("word", "quoted"):
             name = self._name()
-            if self.sort == "(":
+            if self.token_type == "(":
                 return self._node("call", name, *self._sequence(")", (",", ";")))
             return Expr("name", name)
-        if sort == "number":
+        if token_type == "number":
             return self._number("")
-        if sort == "string":
+        if token_type == "string":
             return Expr("literal", self._quoted())
-        if sort == "{":
+        if token_type == "{":
             return self._node("list", None, *self._sequence("}", (",",)))
-        if sort == "[":
+        if token_type == "[":
             return self._ad()
         if self.accept("("):
             inner = self._expression()
@@ -201,16 +203,16 @@ class Parser:
         raise self._unexpected("a value")
 
     def _name(self) -> str:
-        if self.sort == "quoted" and self._token != "''":
+        if self.token_type == "quoted" and self._token != "''":
             return self._quoted()
-        if self.sort != "word" or self._token.lower() in KEYWORDS:
+        if self.token_type != "word" or self._token.lower() in KEYWORDS:
             raise self._unexpected("a name")
         return self._advance()
 
     def _quoted(self) -> str:
-        sort, start = self.sort, self.offset
+        token_type, start = self.token_type, self.offset
         text = unquote(self._advance(), old=self._old)
-        while self.sort == sort and not self._old:
+        while self.token_type == token_type and not self._old:
             text += unquote(self._advance(), old=False)
         if "\0" in text:
             raise syntax_error(self._text, start, "a NUL character is in the string", "remove it")
@@ -230,8 +232,8 @@ class Parser:
     def _sequence(self, closer: str, separators: tuple[str, ...]) -> list[Expr]:
         opened = self.offset
         self._advance()
-        items = [self._expression()] if self.sort and self.sort != closer else []
-        while self.sort in separators:
+        items = [self._expression()] if self.token_type and self.token_type != closer else []
+        while self.token_type in separators:
             self._advance()
             items.append(self._expression())
         self._close(closer, opened, "a comma")
@@ -241,21 +243,21 @@ class Parser:
         opened = self.offset
         self._advance()
         names, parts = [], []
-        while self.sort and self.sort != "]":
+        while self.token_type and self.token_type != "]":
             if self.accept(";"):
                 continue
             names.append(self._name())
             if not self.accept("="):
                 raise self._unexpected("= and a value")
             parts.append(self._expression())
-            if self.sort != ";":
+            if self.token_type != ";":
                 break
         self._close("]", opened, "a semicolon")
         return self._node("ad", tuple(names), *parts)
 
 
 def parse(text: str, *, old: bool = False) -> Expr:
-    """With `old`, as in submit files and -long, a backslash escapes only a quote."""
+    """Parse an expression. With `old`, as in submit files, a backslash escapes only a quote."""
     if len(text) > _LONGEST_CACHED:
         return Parser(text, old).whole()
     return _parse_short(text, old)
@@ -267,7 +269,7 @@ def _parse_short(text: str, old: bool) -> Expr:
 
 
 def forget_parsed() -> None:
-    """What is cached keeps its compiled code too: in all, up to some tens of megabytes."""
+    """Empty the cache of parsed expressions. With their compiled code they may take tens of MB."""
     _parse_short.cache_clear()
 
 

@@ -1,4 +1,4 @@
-"""Values and expressions to text, spaced as HTCondor spaces them."""
+"""Prints values and expressions as text, with the same spacing as HTCondor."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -21,7 +21,7 @@ def date_text(moment: AbsTime) -> str:
 
 
 def clock_fields(seconds: float) -> tuple[int, int, int, float]:
-    """Days, hours, minutes and seconds in the size of `seconds`."""
+    """Split the absolute value of `seconds` into days, hours, minutes and seconds."""
     minutes, rest = divmod(abs(seconds), 60)
     hours, minutes = divmod(int(minutes), 60)
     return *divmod(hours, 24), minutes, rest
@@ -134,9 +134,10 @@ def unparse(item: Value | Expr, *, old: bool = False) -> str:
 
 
 def to_old(text: str) -> str:
+    """Convert an expression from the new syntax to the old one."""
     return OLD.expression(parse(text)) if "\\" in text else text
 
 
 def from_old(text: str) -> str:
-    """What a person typed, in the new syntax. It is checked as in `parse_typed`."""
+    """Convert what a person typed to the new syntax, with the checks of `parse_typed`."""
     return parse_typed(text, old=True).text

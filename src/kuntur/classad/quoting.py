@@ -40,7 +40,7 @@ def _unescaped(match: re.Match[bytes]) -> bytes:
 
 
 def to_bytes(text: str) -> bytes:
-    """Sizes, offsets and patterns count the bytes of UTF-8, as HTCondor's do."""
+    """Encode as UTF-8. As in HTCondor, sizes, offsets and patterns count bytes."""
     return text.encode(errors="replace")
 
 
@@ -49,5 +49,5 @@ def from_bytes(data: bytes) -> str:
 
 
 def fold(text: str) -> str:
-    """In lower case. The language knows the case of ASCII letters only."""
+    """Convert to lower case. The ClassAd language changes the case of ASCII letters only."""
     return text.lower() if text.isascii() else from_bytes(to_bytes(text).lower())

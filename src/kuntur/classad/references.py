@@ -1,4 +1,7 @@
-"""Compiled reads of attributes. The common cases stay inside one closure: matching lives here."""
+"""Compiles references to attributes.
+
+The common cases run inside one closure, because matchmaking spends its time here.
+"""
 
 from typing import Any
 
@@ -71,7 +74,7 @@ def scoped_name(word: str, key: str) -> Code:
 
 
 def whole_scope(word: str) -> Code:
-    """MY, TARGET or their kin with no name after it: an attribute so called, or else the ad."""
+    """Compile a scope name such as MY on its own: the attribute of that name, or else the ad."""
 
     def read(context: Context) -> Value:
         item = context.my.lookup(word)
@@ -88,7 +91,7 @@ def whole_scope(word: str) -> Code:
 
 
 def select(context: Context, holder: Value, key: str) -> Value:
-    """`holder.key`; of a list, the list of that attribute of each item."""
+    """Evaluate `holder.key`. For a list, return that attribute of each item."""
     if isinstance(holder, list):
         context.spend(len(holder))
         return [select(context, item, key) for item in holder]

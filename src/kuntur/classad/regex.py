@@ -28,6 +28,8 @@ class RegexError(KunturError):
 
 
 class Regex:
+    """A PCRE2 pattern whose searches have a limit on their work."""
+
     def __init__(self, pattern: str, options: str) -> None:
         self.pattern = pattern
         self._flags = "".join(letter for letter in "imsx" if letter in options)
@@ -98,5 +100,5 @@ class Regex:
 
 @lru_cache(maxsize=256)
 def compile_regex(pattern: str, options: str = "") -> Regex:
-    """`options` holds any of the letters i, m, s and x. Raises RegexError, as searches may."""
+    """Compile a pattern, or raise RegexError. `options` holds any of the letters i, m, s and x."""
     return Regex(pattern, options)

@@ -1,4 +1,4 @@
-"""Parsed expressions, and what can be told of one without evaluating it."""
+"""The syntax tree of expressions, and functions that inspect it without evaluating it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeAlias
@@ -59,13 +59,13 @@ class Expr:
     @property
     def references(self) -> frozenset[str]:
         """The attributes that it reads directly, in any scope, in lower case."""
-        self._reads = self._reads or _survey(self)
+        self._reads = self._reads or _dependencies(self)
         return self._reads[0]
 
     @property
     def reads_clock(self) -> bool:
         """Whether its value can change while all of `references` stay the same."""
-        self._reads = self._reads or _survey(self)
+        self._reads = self._reads or _dependencies(self)
         return self._reads[1]
 
     def __eq__(self, other: object) -> bool:
@@ -115,7 +115,8 @@ def nodes(expr: Expr) -> Iterator[Expr]:
             pending += node.parts
 
 
-def _survey(expr: Expr) -> tuple[frozenset[str], bool]:
+def _dependencies(expr: Expr) -> tuple[frozenset[str], bool]:
+    """Return the attributes that an expression reads, and whether more than those can change it."""
     names = set()
     unsteady = False
     for node in nodes(expr):

@@ -8,9 +8,9 @@ import re
 import time
 from itertools import pairwise
 
-from kuntur.classad.mistakes import ClassAdSyntaxError
 from kuntur.classad.parser import parse
 from kuntur.classad.regex import compile_regex
+from kuntur.classad.syntax_errors import ClassAdSyntaxError
 from kuntur.classad.tree import REFERENCES, Expr, nodes, ungrouped
 from kuntur.errors import KunturError
 
@@ -36,7 +36,7 @@ _DIVIDED_SIZES = ("2000/", "2048/")
 
 
 def parse_typed(text: str, *, old: bool = False) -> Expr:
-    """As `parse`, for an expression that a person has written."""
+    """Parse an expression that a person typed, and refuse likely mistakes in dates and patterns."""
     try:
         expr = parse(text, old=old)
     except ClassAdSyntaxError as error:

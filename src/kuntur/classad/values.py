@@ -1,4 +1,4 @@
-"""The values that expressions take, and the ad that names them."""
+"""The types of ClassAd values, and the class `Ad`."""
 
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from enum import Enum
@@ -6,11 +6,13 @@ from functools import lru_cache
 from typing import Final, Protocol, TypeAlias
 
 import kuntur.classad as classad  # Ads hold expressions, and expressions make ads.
-from kuntur.classad.mistakes import ClassAdSyntaxError
+from kuntur.classad.syntax_errors import ClassAdSyntaxError
 from kuntur.classad.tree import Expr
 
 
 class Special(Enum):
+    """The two values `undefined` and `error`."""
+
     UNDEFINED = "undefined"
     ERROR = "error"
 
@@ -24,7 +26,7 @@ LARGEST_NUMBER: Final = 10**18 - 1  # That the pool computes with. Sums of a few
 
 
 class AbsTime:
-    """Seconds since 1970, and the seconds east of UTC at which to show them."""
+    """A point in time: seconds since 1970, and the time zone as seconds east of UTC."""
 
     __slots__ = ("offset", "seconds")
 
@@ -64,12 +66,14 @@ class RelTime:
 
 
 class Scope(Protocol):
+    """Anything in which an expression can look up attributes."""
+
     def lookup(self, key: str) -> "Value | Expr | None":
         """The attribute whose name in lower case is `key`, or None."""
 
 
 class Ad(MutableMapping[str, "Value | Expr"]):
-    """Attributes by name, in any letter case. Names keep their latest spelling."""
+    """A ClassAd: attributes by name, in any letter case. Names keep their latest spelling."""
 
     __slots__ = ("_items", "_names", "_shares_names", "_texts")
 
@@ -112,6 +116,7 @@ class Ad(MutableMapping[str, "Value | Expr"]):
         return item
 
     def value(self, name: str, target: Scope | None = None) -> "Value":
+        """Evaluate an attribute, with `target` as TARGET."""
         if (key := name.lower()) not in self._names:
             return UNDEFINED
         try:
@@ -172,7 +177,7 @@ class Ad(MutableMapping[str, "Value | Expr"]):
 
 @lru_cache(maxsize=64)
 def _keys_and_names(names: tuple[str, ...]) -> tuple[list[str], dict[str, str]]:
-    """The ads of a batch have the same names."""
+    """Return the names in lower case, and their spellings. Cached: many ads have the same names."""
     keys = list(map(str.lower, names))
     return keys, dict(zip(keys, names, strict=True))
 

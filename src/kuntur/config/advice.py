@@ -1,4 +1,4 @@
-"""Warnings about names in a configuration that will not do what their writer expects."""
+"""Warnings about configuration lines that have no effect, or not the intended one."""
 
 import re
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ def _remarks(config: Config, definition: Definition) -> Iterator[str]:
 
 
 def why_unread(config: Config, definition: Definition) -> str | None:
-    """Why nothing acts on a definition, or None if something does."""
+    """Return why a definition has no effect, or None if it has one."""
     name = definition.name
     key = name.lower()
     subsystem, dot, bare = name.partition(".")
@@ -73,7 +73,7 @@ def why_unread(config: Config, definition: Definition) -> str | None:
         if names and setting.member(key) not in map(str.lower, config[names]):
             return None if key in config.mentioned else f"{names.name} does not list it"
         return None
-    if layout.is_slots_own(config, name):
+    if layout.is_per_slot(config, name):
         return None
     if key == "daemon_list":
         is_whole = set(words((config.text(name) or "").upper())) >= _DAEMONS
@@ -93,7 +93,7 @@ def _why_unknown(config: Config, definition: Definition, name: str) -> str | Non
 
 
 def _listed_by(config: Config, name: str) -> list[str]:
-    """The settings that the list `name` calls for."""
+    """Return the settings that must be defined because the list `name` names them."""
     if name.upper() in settings.ATTRIBUTE_LISTS:
         return words((config.text(name) or "").replace("+", ""))
     return [
@@ -105,14 +105,17 @@ def _listed_by(config: Config, name: str) -> list[str]:
 
 
 def _hint(name: str, others: list[str]) -> str:
-    """A family is tried with the first and the last word of `name` as its member."""
+    """Suggest the setting that `name` may be a typo of, as the end of a message.
+
+    A family is tried with the first or the last word of `name` as its member.
+    """
     first, last = name.partition("_")[0], name.rpartition("_")[2]
     known = [
         setting.name.replace("<name>", last if setting.prefix else first)
         for setting in settings.by_name().values()
         if setting.prefix or "_" in name
     ]
-    # A name with a word more or less is another of HTCondor's settings, and no slip.
+    # A name with a word more or less is another of HTCondor's settings, and not a typo.
     letters = len(name.replace("_", ""))
     alike = [one for one in (*known, *others) if abs(len(one.replace("_", "")) - letters) <= 1]
     guess = did_you_mean(name, alike)

@@ -1,4 +1,4 @@
-"""A machine's slots and hooks, each of which is made of several settings."""
+"""Builds a machine's slots and STARTD_CRON hooks from the settings that describe them."""
 
 import math
 import re
@@ -24,7 +24,7 @@ PER_SLOT: tuple[Setting[Any], ...] = (
     *(owner.IS_OWNER, *owner.RULES, machine.STARTD_ATTRS),
 )
 _OWN = re.compile(r"(?i)slot(?:_type_)?[0-9]+_(\w+)")
-_NICKNAMES = {
+_ABBREVIATIONS = {
     **dict.fromkeys(("c", "cpu"), "cpus"),
     **dict.fromkeys(("m", "mem", "r", "ram"), "memory"),
     **dict.fromkeys(("s", "v", "virtualmemory"), "swap"),
@@ -36,13 +36,15 @@ _UNITS = {"memory": ("m", " MiB"), "disk": ("k", " KiB")}
 
 
 class SlotPlan(NamedTuple):
+    """One configured slot: its number, its type, and its share of each resource."""
+
     number: int
     type: str  # Empty where the machine has no slot types.
     static: bool
     amounts: dict[str, int]
 
     def spelling(self, config: Config, name: str) -> str:
-        """The name under which this slot finds a setting."""
+        """Return the name that sets `name` for this slot, such as SLOT1_START for START."""
         own = (f"SLOT{self.number}_{name}", f"SLOT_TYPE_{self.type}_{name}")
         return next((one for one in own if one in config.table and config.text(one)), name)
 
@@ -51,7 +53,7 @@ class SlotPlan(NamedTuple):
         return config[setting if name == setting.name else _renamed(setting, name)]
 
     def attributes(self, config: Config) -> dict[str, Any]:
-        """What STARTD_ATTRS puts in its ad."""
+        """Return the attributes that STARTD_ATTRS adds to this slot's ad."""
         names = [*config[machine.STARTD_ATTRS], *self.value(config, machine.STARTD_ATTRS)]
         spellings = {name.lstrip("+"): self.spelling(config, name.lstrip("+")) for name in names}
         return {
@@ -65,8 +67,8 @@ def _renamed(setting: Setting[T], name: str) -> Setting[T]:
     return Setting(name, setting.parse, setting.default, setting.help)
 
 
-def is_slots_own(config: Config, name: str) -> bool:
-    """Whether `name` sets something for some of the slots."""
+def is_per_slot(config: Config, name: str) -> bool:
+    """Whether `name` is a setting or attribute that may differ from slot to slot."""
     listed = [one for one in config.names() if one.upper().endswith("STARTD_ATTRS")]
     attributes = " ".join(config.text(one) or "" for one in listed).lower()
     known = {*re.findall(r"\w+", attributes), *(one.name.lower() for one in PER_SLOT)}
@@ -75,13 +77,14 @@ def is_slots_own(config: Config, name: str) -> bool:
 
 
 def divide(config: Config, amounts: dict[str, int]) -> list[SlotPlan]:
+    """Divide a machine's resources into slots, as the slot settings say."""
     counts = _counts(config)
     if not counts:
         return [SlotPlan(1, "", static=False, amounts=amounts)]
     shares = {type: _shares(config, type, amounts) for type in counts}
     fixed = {type: set(own) for type, own in shares.items()}
     for resource, total in amounts.items():
-        _share_out(config, resource, total, shares, counts)
+        _distribute(config, resource, total, shares, counts)
     types = list(Counter(counts).elements())
     flexible = config.family(slots.SLOT_TYPE_PARTITIONABLE)
     lone = len(types) == 1 and types != [""]
@@ -123,7 +126,7 @@ def _shares(config: Config, type: str, amounts: dict[str, int]) -> dict[str, int
         # A comma, a new line, or a space before the next `name =`, ends an item.
         for item in re.split(r"[,\n](?![^(]*\))|\s(?=\w+\s*=(?!=))", config.text(name) or ""):
             word, equals, text = (part.strip() for part in item.partition("="))
-            key = _NICKNAMES.get(word.lower(), word.lower())
+            key = _ABBREVIATIONS.get(word.lower(), word.lower())
             if not equals:
                 texts = dict.fromkeys(amounts if word else (), word) | texts
             elif key in known:
@@ -154,13 +157,14 @@ def _amount(resource: str, text: str, amounts: dict[str, int]) -> int:
         raise KunturError(f"{text!r} is not an amount of {resource}", fix) from None
 
 
-def _share_out(
+def _distribute(
     config: Config,
     resource: str,
     total: int,
     shares: dict[str, dict[str, int]],
     counts: dict[str, int],
 ) -> None:
+    """Divide what is left of a resource equally among the slots with no fixed share of it."""
     left, unit = total, _UNITS.get(resource.lower(), ("", ""))[1]
     raises = {"Cpus": ", or raise NUM_CPUS", "Memory": ", or raise MEMORY"}.get(resource, "")
     fix = f"make the slots fewer or smaller{raises}"
@@ -180,6 +184,8 @@ def _share_out(
 
 
 class Hook(NamedTuple):
+    """The settings of one STARTD_CRON job: a program that prints attributes for slot ads."""
+
     name: str
     program: str
     arguments: str
@@ -223,7 +229,8 @@ def _hook(config: Config, name: str) -> Hook:
 
 
 def check(config: Config) -> None:
-    """Find what faults can be found without looking at the machine's disks and devices."""
+    """Check the slot, hook and sleep settings, without looking at the machine's disks and
+    devices."""
     named = [*config.family(machine.MACHINE_RESOURCE_INVENTORY)]
     named += config.family(machine.MACHINE_RESOURCE)
     amounts = dict.fromkeys(("Disk", "GPUs", *named), MOST) | {

@@ -20,7 +20,7 @@ _OVERRIDE = "_condor_"
 
 
 def load(environment: Mapping[str, str] = os.environ) -> Config:
-    """The main file, then LOCAL_CONFIG_DIR, LOCAL_CONFIG_FILE and `_CONDOR_*` variables."""
+    """Read the main file, then LOCAL_CONFIG_DIR, LOCAL_CONFIG_FILE and `_CONDOR_*` variables."""
     path, named_by = _main_file(environment)
     loader = _Loader(environment, path, trailing_comments=True)
     loader.read_all(named_by)
@@ -43,6 +43,8 @@ def _main_file(environment: Mapping[str, str]) -> tuple[str, str]:
 
 
 class _Loader:
+    """Reads all the sources of one configuration into `config`."""
+
     def __init__(
         self, environment: Mapping[str, str], path: str, *, trailing_comments: bool
     ) -> None:
@@ -54,7 +56,7 @@ class _Loader:
             include=self._text_of,
             run=self._output_of,
             templates=_template,
-            keep=self._keep,
+            save_output=self._save_output,
         )
         self._path = path
         self._root = os.path.dirname(path)
@@ -70,13 +72,13 @@ class _Loader:
             self.config.table.define("CONFIG_ROOT", self._root, "")
             self._read_main(named_by)
         for _ in range(2):  # A local file may name another directory.
-            self._read_folders()
+            self._read_directories()
             self._read_local_files()
         for variable, value in self._overrides.items():
             self.config.table.define(variable[len(_OVERRIDE) :], value, f"${variable}")
         self._apply_prefixes()
         self.config.reading_warnings += self.reader.warnings
-        self.config.steering = set(self.config.table.used)
+        self.config.used_while_reading = set(self.config.table.used)
 
     def _read_main(self, named_by: str) -> None:
         try:
@@ -87,37 +89,40 @@ class _Loader:
             raise KunturError(error.cause, f"create it, or change or unset {named_by}") from None
         self._read(text, self._path)
 
-    def _read_folders(self) -> None:
+    def _read_directories(self) -> None:
         named = self._source_list("LOCAL_CONFIG_DIR")
-        for folder in (os.path.join(self._root, name) for name in _split(named, self._root)):
-            if folder in self._seen or not os.path.isdir(folder):
+        for directory in (os.path.join(self._root, name) for name in _split(named, self._root)):
+            if directory in self._seen or not os.path.isdir(directory):
                 continue
-            self._seen.add(folder)
-            if "LOCAL_CONFIG_DIR" in self.config.table or self._is_trusted(folder):
-                for path in self._files_in(folder):
+            self._seen.add(directory)
+            if "LOCAL_CONFIG_DIR" in self.config.table or self._is_trusted(directory):
+                for path in self._files_in(directory):
                     self._read(self._text_of(path), path)
 
-    def _is_trusted(self, folder: str) -> bool:
-        """Beside a file in a shared directory such as /tmp, anybody could make a config.d."""
+    def _is_trusted(self, directory: str) -> bool:
+        """Whether a config.d belongs to root, this user or the main file's owner.
+
+        Beside a file in a shared directory such as /tmp, anybody could make one.
+        """
         main_owner = system.owner_of(self._path) if os.path.exists(self._path) else 0
-        trusted = system.owner_of(folder) in (0, system.uid(), main_owner)
+        trusted = system.owner_of(directory) in (0, system.uid(), main_owner)
         if not trusted:
             self.config.reading_warnings.append(
-                f"{folder} is another user's and was not read; set LOCAL_CONFIG_DIR to read it"
+                f"{directory} is another user's and was not read; set LOCAL_CONFIG_DIR to read it"
             )
         return trusted
 
-    def _files_in(self, folder: str) -> Iterator[str]:
+    def _files_in(self, directory: str) -> Iterator[str]:
         name = general.LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.name
         pattern = self.config.text(name)
         try:
-            files = sorted(os.listdir(folder))
+            files = sorted(os.listdir(directory))
         except OSError as error:
-            cause = f"cannot list the configuration directory {folder}: {error.strerror}"
+            cause = f"cannot list the configuration directory {directory}: {error.strerror}"
             fix = "make it readable, or change LOCAL_CONFIG_DIR"
             raise KunturError(cause, fix, self.config.where("LOCAL_CONFIG_DIR")) from None
         for file in files:
-            path = os.path.join(folder, file)
+            path = os.path.join(directory, file)
             try:
                 if os.path.isfile(path) and not (pattern and re.search(pattern, file)):
                     yield path
@@ -126,7 +131,7 @@ class _Loader:
                 raise KunturError(f"{name}: {error}", fix, self.config.where(name)) from None
 
     def _read_local_files(self) -> None:
-        """Each file may change the list."""
+        """Read the files in LOCAL_CONFIG_FILE. Each of them may change that list."""
         for _ in range(MAX_LOCAL_FILES):
             listed = self._source_list("LOCAL_CONFIG_FILE")
             sources = [listed] if listed.endswith("|") else _split(listed, self._root)
@@ -153,7 +158,8 @@ class _Loader:
             self._read(self._text_of(source), os.path.join(self._root, source))
 
     def _source_list(self, name: str) -> str:
-        """A setting that steers the reading itself, and so cannot wait for the overrides."""
+        """Return a setting that controls the reading, with its `_CONDOR_*` override applied
+        early."""
         for variable, value in self._overrides.items():
             if variable.lower() == _OVERRIDE + name.lower():
                 return self.config.table.expand(value, f"${variable}")
@@ -174,8 +180,8 @@ class _Loader:
         self.config.files.append(path)
         return text
 
-    def _keep(self, name: str, text: str) -> None:
-        """Another command may be reading the file, so it appears whole."""
+    def _save_output(self, name: str, text: str) -> None:
+        """Save the output of `include command into FILE`, atomically: others may be reading it."""
         path = os.path.join(self._root, name)
         draft = f"{path}.{os.getpid()}"
         try:
@@ -205,7 +211,8 @@ class _Loader:
         return decode(done.stdout, f"the output of {command}")
 
     def _apply_prefixes(self) -> None:
-        """STARTD.NAME sets NAME, if the startd is what reads NAME in HTCondor."""
+        """Let STARTD.NAME set NAME if HTCondor's startd reads it, and likewise for other
+        daemons."""
         for definition in list(self.config.table):
             subsystem, dot, name = definition.name.partition(".")
             if dot and settings.is_read_by(subsystem, name):
@@ -213,7 +220,7 @@ class _Loader:
 
 
 def _split(text: str, root: str) -> list[str]:
-    """A list of paths. One that exists may have spaces in it."""
+    """Split a list of paths. A path that exists may contain spaces."""
     paths = []
     for item in filter(None, map(str.strip, text.split(","))):
         paths += [item] if os.path.exists(os.path.join(root, item)) else item.split()

@@ -1,4 +1,7 @@
-"""HTCondor's settings that Kuntur does not act on. A declared setting overrules these tables."""
+"""HTCondor's settings that have no effect in Kuntur, and why.
+
+A setting that `settings/` declares does have an effect, even if a pattern here matches it.
+"""
 
 # Why a setting has no effect, and patterns for the names that this is true of.
 REASONS = {

@@ -113,7 +113,7 @@ def _templates() -> Iterator[str]:
 def _without_effect() -> Iterator[str]:
     yield "## HTCondor's settings that have no effect\n"
     yield "Kuntur warns if you set one of these. `*` stands for any text."
-    yield "A setting that is listed in a table above does work, even if a pattern here matches it.\n"
+    yield "A setting in a table above does work, even if a pattern here matches it.\n"
     rows = [[_listed(names.split()), reason] for reason, names in not_implemented.REASONS.items()]
     yield from _table(["Settings", "Why"], rows)
 

@@ -1,4 +1,4 @@
-"""What a setting is, and the kinds of value that one can have."""
+"""The class `Setting`, and the functions that parse each kind of value."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -22,8 +22,11 @@ MAX_HOST_LETTERS = 253
 
 
 class Setting(Generic[T]):
-    """A name with `<name>`, or `<n>` for a number, declares a family.
-    `parse` raises KunturError or ValueError."""
+    """The declaration of a setting: its name, parser, default and description.
+
+    A name with `<name>`, or `<n>` for a number, declares a family of settings. `parse` raises
+    KunturError or ValueError for a bad value.
+    """
 
     def __init__(self, name: str, parse: Callable[[str], T], default: str, help: str) -> None:
         self.name = name
@@ -48,7 +51,7 @@ def string(text: str) -> str:
 
 
 def verbatim(text: str) -> str:
-    """Lines whose macros are left for whoever runs them to expand."""
+    """Keep lines with their macros unexpanded. The code that runs them expands the macros."""
     return text
 
 
@@ -80,7 +83,7 @@ def between(least: int, most: int) -> Callable[[str], int]:
 
 
 def duration(text: str) -> float:
-    """Seconds, which a timer can take."""
+    """Parse a number of seconds that is small enough for a timer. It may be 0."""
     return float(_within(text, 0, LONGEST_SECONDS))
 
 
@@ -91,7 +94,10 @@ def seconds(text: str) -> float:
 
 
 def one_of(*known: str, also: str = "") -> Callable[[str], str]:
-    """A word in any letter case. `also` lists other spellings, which messages do not offer."""
+    """Make a parser for one of some words, in any letter case.
+
+    `also` lists other spellings, which are accepted but not shown in messages.
+    """
     spellings = {word.lower(): word for word in (*known, *also.split())}
 
     def parse(text: str) -> str:
@@ -104,7 +110,7 @@ def one_of(*known: str, also: str = "") -> Callable[[str], str]:
 
 
 def command(text: str) -> str:
-    """Words, which single quotes may group."""
+    """Check a command line, in which single quotes group words."""
     split_words(text)
     return text
 
@@ -155,7 +161,7 @@ def attribute(name: str, kinds: "Mapping[str, Kind] | None" = None) -> Callable[
 
 
 def attributes(text: str) -> str:
-    """`Name = expression` lines, once they are known to be that."""
+    """Check that the text consists of `Name = expression` lines."""
     if text:
         from kuntur.classad import parse_ad
 

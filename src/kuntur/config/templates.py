@@ -45,7 +45,7 @@ def _daemons(names: str) -> str:
     return f"DAEMON_LIST = $(DAEMON_LIST:MASTER) {names}"
 
 
-def _not_built(reason: str, names: str) -> dict[str, str]:
+def _no_effect(reason: str, names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), f"warning : this has no effect: {reason}")
 
 
@@ -69,12 +69,12 @@ TEMPLATES: dict[str, dict[str, str]] = {
         "ScheddUserMapFile": _MAP_FILE,
         "SetJobAttrFromUserMap": _ATTRIBUTE_FROM_MAP,
         "AssignAccountingGroup": _ACCOUNTING_GROUP,
-        **_not_built("the only hooks are StartdCron*", f"{_CRON_HOOKS} Monitor GPUsMonitor"),
-        **_not_built(
+        **_no_effect("the only hooks are StartdCron*", f"{_CRON_HOOKS} Monitor GPUsMonitor"),
+        **_no_effect(
             "`use POLICY : Desktop` takes its place",
             "UWCS_Desktop_Policy_Values TestingMode_Policy_Values",
         ),
-        **_not_built(
+        **_no_effect(
             "Kuntur lacks this feature",
             "Adstash ChildCollector CommonCloudAttributesAWS CommonCloudAttributesGoogle Ganglia "
             "DefaultCheckpointDestination HPC_Annex JobsHaveInstanceIDs KRB Librarian PelicanCache "
@@ -88,18 +88,18 @@ TEMPLATES: dict[str, dict[str, str]] = {
         "Hold_If_Runtime_Exceeds": _HOLD_AT_LIMIT,
         "Preempt_If_Runtime_Exceeds": _EVICT_AT_LIMIT,
         "Limit_Job_Runtimes": _EVICT_AT_LIMIT,
-        **_not_built("`use POLICY : Desktop` takes its place", "Desktop_Hours Desktop_Idle"),
-        **_not_built(
+        **_no_effect("`use POLICY : Desktop` takes its place", "Desktop_Hours Desktop_Idle"),
+        **_no_effect(
             "a job that passes its request is held, not preempted",
             "Preempt_If_Memory_Exceeded Preempt_If_Disk_Exceeded",
         ),
-        **_not_built(
+        **_no_effect(
             "Kuntur lacks this policy",
             "Hold_If_Cpus_Exceeded Preempt_If_Cpus_Exceeded Startd_Publish_CpusUsage "
             "OnlyRegisteredCheckpointDestinations",
         ),
     },
-    "SECURITY": _not_built(
+    "SECURITY": _no_effect(
         "this pool opens no port, and serves only its owner",
         "FIPS Host_Based User_Based With_Authentication Strong Recommended Recommended_v9_0 "
         "Recommended_v24_0 get_htcondor_idtokens",

@@ -15,7 +15,7 @@ _ROW = r'(\S+)\s+(?:/((?:\\.|[^/\\])*)/(\w*)|"([^"]*)"|(\S+))\s+"?(\S.*?)"?'
 
 
 class UserMap:
-    """The first row that matches a name gives its value."""
+    """A table from names to values. The first row that matches a name gives its value."""
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
@@ -37,7 +37,10 @@ class UserMap:
 
 
 def user_maps(config: Config) -> dict[str, UserMap]:
-    """By lower-case name. Rows that start with PART and not with * make the map NAME.PART."""
+    """Read the configured maps, by lower-case name.
+
+    Rows that start with PART in place of * form the map NAME.PART.
+    """
     maps: dict[str, UserMap] = {}
     for name in config[site.SCHEDD_CLASSAD_USER_MAP_NAMES]:
         lines = _lines(config, name)

@@ -22,13 +22,18 @@ def default_text(key: str) -> str | None:
 
 
 class Config:
-    """With no arguments, the defaults. `files` are those that were read, in order."""
+    """A configuration. `config[SETTING]` gives a setting's parsed value.
+
+    A new one has only the defaults. `files` lists the files that were read, in order.
+    """
 
     def __init__(self) -> None:
         self.table = MacroTable(default_text)
         self.files: list[str] = []
         self.reading_warnings: list[str] = []
-        self.steering: set[str] = set()  # The macros that were expanded during the reading.
+        self.used_while_reading: set[str] = (
+            set()
+        )  # The macros that were expanded during the reading.
         self._values: dict[Setting[Any], Any] = {}
 
     def snapshot(self) -> dict[str, Any]:
@@ -69,6 +74,7 @@ class Config:
         return self.parse(family, full_name) if self.text(full_name) else None
 
     def text(self, name: str) -> str | None:
+        """Return a macro's expanded text, or None if it is not defined."""
         found = self.table.get(name)
         if found and "$" in found.text and getattr(settings.find(name), "parse", 0) is verbatim:
             return found.text
@@ -80,7 +86,7 @@ class Config:
         return definition.where if definition else ""
 
     def path(self, name: str) -> str:
-        """A relative name starts at the main file's directory, wherever the reader runs."""
+        """Resolve a relative path against the main file's directory, not the working directory."""
         return os.path.join(self.text("CONFIG_ROOT") or "", name)
 
     def names(self) -> list[str]:
@@ -97,9 +103,10 @@ class Config:
         """In lower case, the names that a condition, a value or a macro function may read."""
         calls = (re.findall(r"\$\w*\(([\w., ]+)", found.text) for found in self.table)
         named = {word.lower() for bodies in calls for body in bodies for word in words(body)}
-        return named | self.steering
+        return named | self.used_while_reading
 
     def parse(self, setting: Setting[T], name: str) -> T:
+        """Parse the value of `name` as `setting` declares. An error names the file and line."""
         definition = self.table.get(name) if name in self.table else None
         text = self.text(name) if definition else self.table.expand(setting.default, "")
         try:

@@ -1,4 +1,4 @@
-"""The two lines by which HTCondor's clients tell what they are talking to."""
+"""The `$CondorVersion$` and `$CondorPlatform$` lines, which HTCondor's clients read."""
 
 from kuntur import __version__
 from kuntur.config.detected import DETECTED

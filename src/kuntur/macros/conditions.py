@@ -25,6 +25,8 @@ Templates = Callable[[str, str], str | None]
 
 
 class _Open:
+    """An `if` whose `endif` has not been read yet."""
+
     def __init__(self, where: str, reachable: bool) -> None:
         self.where = where
         self.settled = not reachable  # No later branch may be taken.
@@ -45,6 +47,7 @@ class Branches:
         return not self._open or self._open[-1].taken
 
     def step(self, keyword: str, condition: str, where: str) -> None:
+        """Handle one `if`, `elif`, `else` or `endif` line."""
         if keyword == "if":
             if len(self._open) == MAX_DEPTH:
                 raise KunturError(f"if is nested more than {MAX_DEPTH} deep", "use elif")
@@ -72,6 +75,8 @@ class Branches:
 
 
 class Conditions:
+    """Evaluates the condition of an `if` or `elif` line."""
+
     def __init__(self, table: MacroTable, templates: Templates) -> None:
         self._table = table
         self._templates = templates
@@ -90,6 +95,7 @@ class Conditions:
         return bool(value)
 
     def _simple(self, text: str) -> bool | None:
+        """Evaluate a boolean word, `defined NAME` or a version test. Return None for other text."""
         lowered = text.lower()
         if not text or lowered in TRUTHS:
             return TRUTHS.get(lowered, False)

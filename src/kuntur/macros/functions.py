@@ -1,4 +1,4 @@
-"""The `$FUNCTION(...)` macros. An argument is a macro's name, or else stands for itself."""
+"""The `$FUNCTION(...)` macros. An argument is a macro's name, or else literal text."""
 
 import os
 import re
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class _Call:
+    """One call of a macro function, with access to its arguments."""
+
     def __init__(
         self, body: str, look_up: Callable[[str], str | None], scope: "Scope | None"
     ) -> None:
@@ -30,7 +32,7 @@ class _Call:
         return evaluate_number(self.text(index), self.scope)
 
     def formatted(self, value: "Value", conversions: str, default: str) -> str:
-        """The rest of the body, after the first argument, is a printf format."""
+        """Format a value with the printf format that follows the first argument."""
         from kuntur.classad import format_value
 
         pattern = ",".join(split_outside_parentheses(self.body, ",")[1:]) or default
@@ -169,6 +171,7 @@ def is_function(name: str) -> bool:
 
 
 def macros_read(function: str, body: str) -> list[str]:
+    """Return the arguments of a call that may be names of macros."""
     arguments = _arguments(body)
     count = _FUNCTIONS[function][2] if function in _FUNCTIONS else 1
     items_follow = function.endswith("CHOICE") and len(arguments) > count
@@ -176,12 +179,15 @@ def macros_read(function: str, body: str) -> list[str]:
 
 
 def is_random(function: str, inputs: str) -> bool:
-    """Whether a call whose body and macros hold `inputs` must be made anew for each job."""
+    """Whether a call is random, and so must be evaluated for each job.
+
+    `inputs` is its body and the text of the macros that it reads.
+    """
     return function.startswith("RANDOM") or bool(re.search(r"(?i)\brandom\s*\(", inputs))
 
 
 def as_data(function: str, result: str, read: str) -> str:
-    """Mark the result of a call that `read` marked data, if it is a part of that data."""
+    """Mark a call's result as data if it is a part of the marked data that the call `read`."""
     if function in ("ENV", "INT", "REAL", "RANDOM_INTEGER"):
         return result
     is_choice = function.endswith("CHOICE")
@@ -195,6 +201,7 @@ def as_data(function: str, result: str, read: str) -> str:
 def call(
     function: str, body: str, look_up: Callable[[str], str | None], scope: "Scope | None"
 ) -> str:
+    """Evaluate `$function(body)`. `look_up` returns the value of a macro."""
     if function not in _FUNCTIONS:
         path = look_up(body.strip())
         return paths.file_parts(function[1:].lower(), body if path is None else path)

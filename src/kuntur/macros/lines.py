@@ -1,4 +1,4 @@
-"""Lines as people type them: continued, commented, or pasted from a web page."""
+"""Splits a text into lines, and handles continuations, comments and pasted characters."""
 
 import re
 
@@ -19,6 +19,8 @@ _PASTED = {
 
 
 class Lines:
+    """Reads a text line by line, and counts the lines for error messages."""
+
     def __init__(self, text: str, name: str) -> None:
         self._text = text
         self._name = name
@@ -37,7 +39,10 @@ class Lines:
         return line
 
     def take_joined(self) -> tuple[str, str] | None:
-        """The next line that says something, with its continuations, and where it starts."""
+        """Return the next line, joined to its continuations, and its location.
+
+        Blank lines and comments are skipped.
+        """
         pieces: list[str] = []
         first = 0
         while (line := self.take()) is not None:
@@ -71,7 +76,7 @@ def _is_queue(line: str) -> bool:
 
 
 def check_typography(line: str, where: str) -> None:
-    """Refuse what a word processor made of quotes and spaces, except inside straight quotes."""
+    """Refuse curly quotes, unusual spaces and invisible characters outside straight quotes."""
     if line.isascii():
         return
     apostrophe = r"(?<=\w)\u2019(?=\w)"

@@ -1,4 +1,4 @@
-"""`$$(...)`: the macros that wait until a job has its slot."""
+"""Expands `$$(...)` macros, which get their values when a job is matched to a slot."""
 
 import re
 from typing import TYPE_CHECKING
@@ -65,7 +65,8 @@ def _expression(text: str, job: "Scope", slot: "Scope") -> str:
 
 
 def expanded(job: dict[str, str], slot: "Ad") -> dict[str, str]:
-    """A job's attributes with each `$$(...)` filled in. An error's place is the attribute."""
+    """Return a job's attributes with each `$$(...)` expanded. An error's `where` is the
+    attribute."""
     if "$$(" not in "".join(job.values()):
         return job
     from kuntur.classad import Ad, quote

@@ -20,7 +20,7 @@ _DIRECTIVE = r"(?is)@?(include|use|error|warning)((?:[ \t][^:=]*)?):[ \t]*(.*)"
 
 
 class Statement:
-    """A line that is not the macro language's own, such as `queue`. Its macros are unexpanded."""
+    """A line that the caller must interpret, such as `queue`. Its macros are not expanded."""
 
     def __init__(self, text: str, where: str, take_line: Callable[[], str | None]) -> None:
         self.text = text
@@ -29,6 +29,8 @@ class Statement:
 
 
 class Reader:
+    """Runs assignments, conditionals, `include` and `use`, and yields all other lines."""
+
     def __init__(
         self,
         table: MacroTable,
@@ -38,11 +40,11 @@ class Reader:
         include: Callable[[str], str],
         run: Callable[[str], str],
         templates: Templates,
-        keep: Callable[[str, str], None] | None = None,
+        save_output: Callable[[str, str], None] | None = None,
     ) -> None:
-        """`include` gives a file's text, or raises MissingFileError. `run` gives a command's
-        output. `templates` gives the body for `use CATEGORY : NAME`, spelt as in that line.
-        `keep` is given the file and the text of `include command into FILE`."""
+        """`include` returns a file's text, or raises MissingFileError. `run` returns a command's
+        output. `templates` returns the body for `use CATEGORY : NAME`, spelled as in that line.
+        `save_output` stores the file and the text of `include command into FILE`."""
         self.warnings: list[str] = []
         self.dropped_comments = False
         self._table = table
@@ -51,11 +53,11 @@ class Reader:
         self._include = include
         self._run = run
         self._templates = templates
-        self._keep = keep
+        self._save_output = save_output
         self._inclusions = 0
 
     def read(self, text: str, name: str) -> Iterator[Statement]:
-        """Apply the lines to the table, as far as the next statement each time."""
+        """Apply the lines to the table, and pause at each statement to yield it."""
         return self._read(text, name, ())
 
     def _read(self, text: str, name: str, outer: tuple[str, ...]) -> Iterator[Statement]:
@@ -71,6 +73,7 @@ class Reader:
         branches.close()
 
     def _clean(self, line: str, where: str, matters: bool) -> str:
+        """Drop a line's trailing comment and, if the line `matters`, check its characters."""
         bare = without_comment(line) if self._trailing_comments else line
         if bare != line and not self.dropped_comments:
             self.dropped_comments = True
@@ -95,14 +98,17 @@ class Reader:
         elif not (line and branches.taken):
             return
         elif found := re.fullmatch(_DIRECTIVE, line):
-            for text, name in self._direct(found[1].lower(), found[2].split(), found[3], where):
+            for text, name in self._run_directive(
+                found[1].lower(), found[2].split(), found[3], where
+            ):
                 self._count_inclusion(name, outer)
                 yield from self._read(text, name, (*outer, name))
         else:
             yield Statement(line, where, lines.take)
 
     def _block(self, lines: Lines, tag: str, matters: bool) -> str:
-        """In a submit file, a block may be a script, which stays as it is."""
+        """Read the value of `NAME @=tag`. In a submit file it may be a script, so it is not
+        cleaned."""
         body = _block_lines(lines, tag)
         return "\n".join(
             line if self._submit else self._clean(line, where, matters) for line, where in body
@@ -126,10 +132,10 @@ class Reader:
             value = earlier.text + joint + value if value else earlier.text
         self._table.define(name, value, where)
 
-    def _direct(
+    def _run_directive(
         self, keyword: str, words: list[str], rest: str, where: str
     ) -> Iterator[tuple[str, str]]:
-        """Obey a `KEYWORD words : rest` line. Gives the texts to read in its place, with names."""
+        """Run a `KEYWORD words : rest` line. Yield each text to read in its place, with a name."""
         if keyword == "use":
             yield from self._used(self._table.expand(" ".join(words), where), rest, where)
             return
@@ -182,8 +188,8 @@ class Reader:
             if optional:
                 return
             raise
-        if cache and self._keep:
-            self._keep(cache, text)
+        if cache and self._save_output:
+            self._save_output(cache, text)
         yield text, f"the output of {command}"
 
     def _count_inclusion(self, name: str, outer: tuple[str, ...]) -> None:
@@ -202,7 +208,7 @@ class Reader:
 
 
 def outline(text: str, name: str) -> Iterator[Statement]:
-    """The statements in all branches of a text, which is checked for its form but not obeyed."""
+    """Yield the statements in all branches of a text. Its syntax is checked, but nothing is run."""
     lines, branches = Lines(text, name), Branches(lambda condition, where: False)
     while taken := lines.take_joined():
         line, where = taken

@@ -29,8 +29,11 @@ class Reference:
 
 
 def references(text: str, wanted: Callable[[str], bool], depth: int) -> Iterator[Reference]:
-    """The outermost references to the functions that are `wanted`. `$$(` starts none.
-    Each of the `depth` levels around `text` has scanned it too, so it counts that many times."""
+    """Yield the outermost references to the functions that are `wanted`. `$$(` is not one.
+
+    Each of the `depth` levels around `text` has scanned it too, so it counts that many times
+    against the limit on work.
+    """
     check_depth(depth)
     if text.count("(") * depth > MAX_PARENTHESES or len(text) * depth > 4 * MAX_CHARACTERS:
         raise too_large()
@@ -108,7 +111,7 @@ def is_name(text: str) -> bool:
 
 
 def excerpt(text: str) -> str:
-    """Users' text for a message: quoted, on one line, and short."""
+    """Quote a user's text for a message, on one line and shortened."""
     return repr(text if len(text) <= 70 else text[:67] + "...")
 
 

@@ -1,4 +1,4 @@
-"""Macros by name."""
+"""The table that stores macros by name."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
@@ -15,8 +15,11 @@ MAX_TABLE_CHARACTERS = 64 << 20
 
 
 class Definition:
-    """In `text`, the macro's own name has been replaced by its earlier value. `unresolved` keeps
-    the name where there was none, since a table's column of that name may yet give one."""
+    """One macro: its name, its unexpanded text, and where it was defined.
+
+    In `text`, the macro's own name has been replaced by its earlier value. `unresolved` keeps the
+    name if there was no earlier value, since a table's column of that name may still give one.
+    """
 
     __slots__ = ("name", "text", "unresolved", "where")
 
@@ -32,7 +35,7 @@ def _size(definition: Definition) -> int:
 
 
 class MacroTable:
-    """Names ignore case. Iteration and `in` see only what was defined in this table."""
+    """Macros by name, in any letter case. Iteration and `in` do not include the defaults."""
 
     def __init__(
         self, defaults: Callable[[str], str | None] | None = None, scope: "Scope | None" = None
@@ -60,7 +63,7 @@ class MacroTable:
         return None if text is None else Definition(name, text, "")
 
     def define(self, name: str, text: str, where: str) -> None:
-        """In `text`, the macro's own name stands for the value that it has had so far."""
+        """Define a macro. In `text`, its own name means the value that it had before."""
         key = name.lower()
         earlier, unresolved = self._definitions.get(key), text
         try:
@@ -84,8 +87,10 @@ class MacroTable:
         return recent
 
     def compile(self, text: str, where: str, variables: Collection[str] = ()) -> Template:
-        """`variables` are the lower-case names whose values differ from job to job. The template
-        is good until the table next changes."""
+        """Prepare a text to be expanded for many jobs. The result is valid until the table changes.
+
+        `variables` are the lower-case names whose values differ from job to job.
+        """
         return Template(self, text, where, variables)
 
     def expand(self, text: str, where: str) -> str:
@@ -100,6 +105,7 @@ class MacroTable:
         return self.expand(found.text, found.where)
 
     def _earlier(self, key: str, function: str, body: str) -> str | None:
+        """Resolve a reference to the macro `key` in its own definition. Return None for others."""
         if function:
             is_own = body.partition(",")[0].strip().lower() == key and key in self
             is_path = function.startswith("F") or function.endswith("NAME")

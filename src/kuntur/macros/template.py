@@ -1,4 +1,4 @@
-"""A text with its macros worked out as far as they are the same for every job."""
+"""Macro expansion. A text is compiled once, and then expanded for each job."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Protocol
@@ -46,7 +46,7 @@ class Macros(Protocol):
 
 
 class Variable:
-    """A value that each job has its own of. `name` is in lower case."""
+    """A macro whose value differs from job to job. `name` is in lower case."""
 
     __slots__ = ("name",)
 
@@ -58,7 +58,7 @@ Values = Mapping[str, str]
 
 
 class _Deferred:
-    """A piece that takes more than substitution to work out for each job."""
+    """A piece that must be computed for each job, such as a function of a variable."""
 
     __slots__ = ("expand", "variables")
 
@@ -71,8 +71,11 @@ _Parts = list[str | Variable | _Deferred]
 
 
 class Template:
-    """`constant` is the text, if it is the same for every job. `pieces` is set if the text is plain
-    substitution, and holds for values with no macros in them. `variables` has all that it may read.
+    """A text in which the macros that are the same for every job are already expanded.
+
+    `constant` is the text, if it is the same for every job. `pieces` is set if the text needs only
+    substitution, and is valid for values with no macros in them. `variables` has every variable
+    that the text may read.
 
     A value between two MARKs is data. It has no macros, and keeps its marks in the result.
     """
@@ -150,6 +153,8 @@ class Template:
         ]
 
     def _computed_name(self, name: _Parts, default: _Parts) -> _Deferred:
+        """Defer a reference whose name depends on a variable, as in `$(size_$(Item))`."""
+
         def expand(values: Values) -> str:
             chosen = self._run(name, values).replace(MARK, "")
             if not is_name(chosen):
@@ -228,7 +233,7 @@ class Template:
         return text
 
     def _variable(self, name: str, values: Values) -> str:
-        """An item may itself use macros."""
+        """Return a variable's value, with any macros in it expanded."""
         text = values.get(name, "")
         if "$" in text and text[0] != MARK:
             self._enter(name, "")
@@ -253,6 +258,7 @@ class Template:
         return "".join(texts)
 
     def _enter(self, name: str, where: str) -> None:
+        """Record that a macro is being expanded, and refuse a circular definition."""
         keys = [active.lower() for active in self._expanding]
         if name.lower() in keys:
             cycle = [*self._expanding[keys.index(name.lower()) :], name]
@@ -264,6 +270,7 @@ class Template:
         self._expanding.append(name)
 
     def _spend(self, steps: int, characters: int) -> None:
+        """Count work against MAX_STEPS."""
         self._steps += steps + characters // _CHARACTERS_PER_STEP
         if self._steps > MAX_STEPS:
             raise too_large()

@@ -62,7 +62,7 @@ def environment_text(variables: Mapping[str, str]) -> str:
 
 
 def _is_for_later(entry: str) -> bool:
-    """A machine's attribute may hold whole entries, which replace `$$(attribute)` at the match."""
+    """Whether an entry has `$$(attribute)`, which may expand to whole entries at the match."""
     return "$$(" in entry
 
 

@@ -1,1 +1,5 @@
-"""Submit files to job ads. `submission.Submission` is the way in."""
+"""Turns submit files into job ads. Start reading at `submission.Submission`.
+
+Each queue statement (`queue/`) makes a block of jobs. The submit commands and the rules that relate
+them (`subjects/`) set the block's attributes, in the order that `table.py` gives.
+"""

@@ -1,4 +1,4 @@
-"""Runs rules over the jobs of one queue statement, as few times as gives the right result."""
+"""Runs rules over the jobs of one queue statement, once for all jobs that have the same inputs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -8,12 +8,14 @@ from kuntur.model.api import Block
 from kuntur.submit.context import Context
 from kuntur.submit.job import ANY_JOB, ANY_PROC, EachJobNeededError, Job, Rule
 from kuntur.submit.macros import BlockMacros
-from kuntur.submit.series import Column, Gauge, Numbered, Series, collapse, spread
+from kuntur.submit.series import Column, Numbered, Series, SizeCheck, collapse, spread
 
 MAX_REMEMBERED_INPUTS = 10_000
 
 
 class BlockBuilder:
+    """Collects the attributes that rules set for the jobs of one queue statement."""
+
     def __init__(
         self, context: Context, macros: BlockMacros, spellings: Callable[[str], Sequence[str]]
     ) -> None:
@@ -22,6 +24,7 @@ class BlockBuilder:
         self._procs = macros.procs
 
     def apply(self, rule: Rule, *, first_job_only: bool = False) -> None:
+        """Run a rule for the first job, and for the others only if its inputs vary."""
         job = self._new_job()
         first = job.run(rule, 0)
         made: Mapping[str, Series] | None = first
@@ -49,7 +52,10 @@ class BlockBuilder:
     def _for_any_job(
         self, job: Job, rule: Rule, first: dict[str, str | None]
     ) -> dict[str, Series] | None:
-        """One run with a stand-in for the ProcId, if that agrees with the first and last job."""
+        """Run the rule once for all jobs, with a placeholder for the ProcId.
+
+        Returns None unless the result agrees with real runs for the first and the last job.
+        """
         try:
             made = job.run(rule, ANY_JOB)
         except (EachJobNeededError, KunturError):
@@ -66,8 +72,9 @@ class BlockBuilder:
         }
 
     def _for_each_job(self, job: Job, rule: Rule) -> dict[str, Series]:
+        """Run the rule once for each distinct set of inputs."""
         columns: dict[str, Column] = {}
-        gauges: dict[str, Gauge] = {}
+        size_checks: dict[str, SizeCheck] = {}
         known: dict[tuple[str | None, ...], dict[str, str | None]] = {}
         for index in range(len(self._procs)):
             made = known.get(tuple([series[index] for series in job.varying]))
@@ -80,6 +87,6 @@ class BlockBuilder:
                 if name not in columns:
                     _, earlier = self._attributes.get(name.lower(), (name, None))
                     columns[name] = spread(earlier, len(self._procs))
-                    gauges[name] = Gauge(len(self._procs))
-                columns[name][index] = gauges[name].add(text)
+                    size_checks[name] = SizeCheck(len(self._procs))
+                columns[name][index] = size_checks[name].add(text)
         return {name: collapse(column) for name, column in columns.items()}

@@ -1,4 +1,4 @@
-"""The built-in macros that are the same for every job. Each is worked out when it is read."""
+"""The built-in macros that are the same for every job. Each is computed when it is read."""
 
 import time
 
@@ -12,6 +12,7 @@ DATE_FORMATS = {"year": "%Y", "month": "%m", "day": "%d"}
 
 
 def new_table(context: Context, submit_file: str) -> MacroTable:
+    """Make the macro table of a submit file, with the built-in macros as its defaults."""
     fixed = {
         "jobid": "$(ClusterId).$(ProcId)",
         "submit_file": submit_file,

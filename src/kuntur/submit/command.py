@@ -1,4 +1,4 @@
-"""A row of the table of submit commands."""
+"""The classes that declare submit commands. `table.py` collects the declarations."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,20 +9,22 @@ from kuntur.submit.job import Job
 from kuntur.submit.kinds import Kind
 
 Support = Literal["acts", "warned", "refused"]
-"""A command that nothing acts on yet is warned about, or refused outside a dry run."""
+"""A command that is not implemented causes a warning, or is refused outside a dry run."""
 
 
 class Need:
-    """What a command is nothing without."""
+    """A condition without which a command has no effect, such as `universe = java`."""
 
     def __init__(self, label: str, met: Callable[[Job], bool], *, later: bool = False) -> None:
-        """`later` keeps the attribute all the same, since a site's transform may meet the need."""
+        """With `later`, the attribute is set anyway: a job transform may meet the condition."""
         self.label = label
         self.met = met
         self.later = later
 
 
 class Command:
+    """A submit command: its spellings, the kind of its value, and the attribute that it sets."""
+
     def __init__(
         self,
         name: str,
@@ -35,10 +37,10 @@ class Command:
         need: Need | None = None,
         named_by_attribute: bool = True,
     ) -> None:
-        """A row with no `attribute` is read by a rule. A `name` with <name> in it is a family.
+        """A command with no `attribute` is read by a rule. A `name` with <name> declares a family.
 
-        `harmless` is the value that asks for nothing, so that it needs no support.
-        As in HTCondor, the attribute's name is one more spelling of most commands.
+        `harmless` is the value that asks for nothing, so it is accepted even if the command is not
+        implemented. As in HTCondor, the attribute's name is another spelling of most commands.
         """
         self.name = name
         self.attribute = attribute
@@ -70,6 +72,7 @@ class Command:
         )
 
     def apply(self, job: Job) -> None:
+        """Check the command's value, and set its attribute on the job."""
         if self.kind.verbatim and self.support == "acts" and not (self.attribute or self.need):
             return  # The rule that reads it will check it.
         text = job.text(self.name, verbatim=self.kind.verbatim)
@@ -95,6 +98,8 @@ class Command:
 
 
 class Section:
+    """A group of commands that share a heading on the reference page."""
+
     def __init__(
         self,
         title: str,
@@ -102,7 +107,7 @@ class Section:
         support: Support = "acts",
         need: Need | None = None,
     ) -> None:
-        """`support` and `need` hold for each command that does not have its own."""
+        """`support` and `need` apply to each command that does not have its own."""
         self.title = title
         self.commands: Sequence[Command] = commands
         for command in commands:

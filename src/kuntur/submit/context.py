@@ -1,4 +1,4 @@
-"""What a submission knows of the world. The caller supplies all but the umask."""
+"""What a submission needs from outside the submit file."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -12,6 +12,8 @@ MAX_WARNINGS = 50
 
 
 class Context:
+    """The configuration, files, environment and user of a submission. It collects the warnings."""
+
     def __init__(
         self,
         *,

@@ -11,14 +11,18 @@ TIMES = ("RemoteWallClockTime", "RemoteUserCpu", "RemoteSysCpu")
 
 
 def short_texts(cluster: NewCluster, user: str, now: float) -> Iterator[str]:
-    """An ad for each job. One without ClusterId also has all that precedes ProcId in the last
-    ad with it, which is how HTCondor keeps the text short."""
+    """Yield each job's ad in the short form of `condor_submit -dry-run`.
+
+    As in HTCondor, an ad without ClusterId inherits the attributes that come before ProcId in the
+    last ad with one.
+    """
     for shared, own, is_first in ads(cluster, user, now):
         ad = shared | own if is_first else own
         yield "".join(f"{name}={to_old(text)}\n" for name, text in ad.items()) + "\n"
 
 
 def whole_texts(cluster: NewCluster, user: str, now: float) -> Iterator[str]:
+    """Yield each job's complete ad, as `condor_submit -verbose` prints it."""
     for shared, own, _ in ads(cluster, user, now):
         ad = shared | own
         lines = (f"{name} = {to_old(ad[name])}\n" for name in sorted(ad, key=str.lower))
@@ -28,7 +32,7 @@ def whole_texts(cluster: NewCluster, user: str, now: float) -> Iterator[str]:
 def ads(
     cluster: NewCluster, user: str, now: float
 ) -> Iterator[tuple[Attributes, Attributes, bool]]:
-    """For each job: what its block shares, what is its own, and whether it starts the block."""
+    """Yield each job's shared attributes, its own, and whether it is the first of its block."""
     from_the_pool = {
         "ClusterId": str(cluster["id"]),
         "Owner": quote(user),

@@ -1,6 +1,6 @@
-"""All that submitting asks of the file system. Nothing here creates or changes a file.
+"""All access to the file system during a submission. Nothing here creates or changes a file.
 
-Paths are as a job's ad has them, which on Windows is not how the system does.
+Paths are in the form that job ads use, which on Windows is not the native form.
 """
 
 import os
@@ -17,9 +17,11 @@ FIRST_LINE_BYTES = 256  # As much of a script's first line as Linux reads.
 
 
 class Files:
+    """Reads and inspects files, and runs programs, for a submission from the directory `cwd`."""
+
     def __init__(self, cwd: str) -> None:
         self.cwd = portable(checked_name(cwd))
-        self._writable_folders: dict[str, bool] = {}
+        self._writable_directories: dict[str, bool] = {}
 
     def absolute(self, path: str) -> str:
         return joined(self.cwd, path)
@@ -29,6 +31,7 @@ class Files:
         return read_text(STDIN if path == "-" else native(self.absolute(path)), what)
 
     def run(self, words: list[str]) -> str:
+        """Run a program without a shell, and return its output."""
         import subprocess
 
         try:
@@ -57,14 +60,14 @@ class Files:
         found = glob.iglob(native(portable(pattern)).replace("[^", "[!"), root_dir=native(self.cwd))
         paths = map(portable, map(checked_name, found))
         return sorted(
-            posixpath.join(path, "") if self.is_folder(self.absolute(path)) else path
+            posixpath.join(path, "") if self.is_directory(self.absolute(path)) else path
             for path in paths
         )
 
     def exists(self, path: str) -> bool:
         return os.path.exists(native(path))
 
-    def is_folder(self, path: str) -> bool:
+    def is_directory(self, path: str) -> bool:
         return os.path.isdir(native(path))
 
     def is_file(self, path: str) -> bool:
@@ -82,10 +85,10 @@ class Files:
     def can_run(self, path: str) -> bool:
         return os.access(native(path), os.X_OK)
 
-    def can_write_in(self, folder: str) -> bool:
-        if folder not in self._writable_folders:
-            self._writable_folders[folder] = self.can_write(posixpath.join(folder, "."))
-        return self._writable_folders[folder]
+    def can_write_in(self, directory: str) -> bool:
+        if directory not in self._writable_directories:
+            self._writable_directories[directory] = self.can_write(posixpath.join(directory, "."))
+        return self._writable_directories[directory]
 
     def first_line(self, path: str) -> bytes:
         if not (self.is_file(path) and self.can_read(path)):
@@ -95,15 +98,20 @@ class Files:
 
     def size(self, path: str) -> int:
         """The bytes in a file or below a directory; 0 for whatever cannot be reached."""
-        if not self.is_folder(path):
+        if not self.is_directory(path):
             return _file_size(native(path))
         walk = os.walk(native(path))
-        return sum(_file_size(f"{folder}/{name}") for folder, _, names in walk for name in names)
+        return sum(
+            _file_size(f"{directory}/{name}") for directory, _, names in walk for name in names
+        )
 
 
-def joined(folder: str, name: str) -> str:
-    """Doubled slashes go, as in HTCondor. Dots stay, since `link/..` is not `.`."""
-    path = posixpath.join(folder, portable(name))
+def joined(directory: str, name: str) -> str:
+    """Join two paths and remove doubled slashes, as HTCondor does.
+
+    Dots are kept, since `link/..` is not the same as `.`.
+    """
+    path = posixpath.join(directory, portable(name))
     return re.sub("//+", "/", path) if "//" in path else path
 
 
@@ -114,7 +122,7 @@ def shell_word(path: str) -> str:
 
 
 def is_unicode(text: str) -> bool:
-    """False for a name or a variable that the system gave in bytes that are not UTF-8."""
+    """Whether a file name or variable from the system was valid UTF-8."""
     return text.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in text)
 
 

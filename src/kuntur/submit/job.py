@@ -1,4 +1,4 @@
-"""A job as one rule sees it: commands and earlier attributes in, attributes out."""
+"""The interface through which a rule reads submit commands and sets a job's attributes."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -16,14 +16,15 @@ ANY_PROC = "7390184625"
 
 
 class EachJobNeededError(Exception):
-    """The rule cannot be run for ANY_JOB."""
+    """The rule cannot run once for ANY_JOB, so it must run for each job."""
 
 
 class Job:
-    """Every read is noted, so that the rule need only run again where what it read differs.
+    """One job of a block, as a rule sees it.
 
-    A rule reads with `verbatim=True` if it treats any digit as it treats a letter. That lets
-    one run serve all the jobs whose texts differ only by $(Process).
+    It records what the rule reads, so that the rule runs again only for jobs where that differs. A
+    rule reads with `verbatim=True` if it only copies the text and does not interpret its digits.
+    Then one run serves all the jobs whose texts differ only by $(Process).
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Job:
         self._made: dict[str, str | None] = {}
 
     def run(self, rule: "Rule", index: int) -> dict[str, str | None]:
+        """Run a rule for the job at `index`, and return the attributes that it set."""
         self._index = index
         self._subject = ""
         self._made = {}
@@ -62,7 +64,7 @@ class Job:
         return self._made
 
     def text(self, command: str, *, verbatim: bool = False) -> str | None:
-        """The value of a command, under any of its spellings. An empty value is no value."""
+        """Return the value of a command, under any of its spellings. An empty value gives None."""
         if command not in self._commands:
             expansions = map(self._macros.expand, self._defined(command))
             self._commands[command] = self._note(next(filter(None, expansions), None))
@@ -96,6 +98,7 @@ class Job:
         return [name for name, _ in self._attributes.values()]
 
     def path(self, name: str) -> str:
+        """Make a file name absolute, starting at the job's initial directory."""
         return joined("" if name.startswith("/") else self.string("Iwd"), name)
 
     def set(self, name: str, text: str | None) -> None:
@@ -123,7 +126,7 @@ class Job:
         self.context.warn(f"{self.where(command or self._subject)}: {text}")
 
     def refuse(self, command: str, what: str, fix: str) -> None:
-        """For what is not implemented. A dry run goes on, to show the job's attributes."""
+        """Refuse a feature that is not implemented. A dry run only warns, and shows the job."""
         if not self.context.dry_run:
             raise self.error(command, f"{what} is not implemented yet", fix)
         self.warn(command, f"{what} is not implemented yet, so only a dry run takes this job")
@@ -147,7 +150,7 @@ class Job:
 
 
 def _shortened(message: str) -> str:
-    """A message may quote a value of any size."""
+    """Cut the middle out of a long message, which may quote a value of any size."""
     return message if len(message) < 1000 else f"{message[:400]}...{message[-400:]}"
 
 

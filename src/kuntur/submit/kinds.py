@@ -27,10 +27,12 @@ _TRUTH = {"true": True, "false": False}
 
 
 class Kind:
+    """A kind of value, such as a size: its label in the manual, and how it is converted."""
+
     def __init__(
         self, label: str, convert: Callable[[str, Job], str | None], *, verbatim: bool = False
     ) -> None:
-        """`convert` gives None for no attribute. `verbatim` is as in `Job`."""
+        """`convert` returns None to set no attribute. `Job` explains `verbatim`."""
         self.label = label
         self.convert = convert
         self.verbatim = verbatim
@@ -86,7 +88,7 @@ def read_size(text: str, unit: int) -> int | None:
 
 
 def read_amount(text: str, unit: int) -> str:
-    """A size, or else an expression."""
+    """Read a size with an optional unit, or else an expression."""
     if (size := read_size(text, unit)) is not None:
         return str(size)
     try:
@@ -103,7 +105,7 @@ def read_request(text: str) -> str:
 
 
 def choice(values: Mapping[str, Value], synonyms: Mapping[str, str] | None = None) -> Kind:
-    """One of some words, in any letter case."""
+    """Make the kind of a command that takes one of several words, in any letter case."""
     texts = {word.lower(): unparse(value) for word, value in values.items()}
     texts |= {word.lower(): texts[same.lower()] for word, same in (synonyms or {}).items()}
 
@@ -131,6 +133,7 @@ def amount(unit: int) -> Kind:
 
 
 def textual(label: str, change: Callable[[str], str]) -> Kind:
+    """Make a kind whose attribute is a string: the command's value after `change`."""
     return Kind(label, lambda text, _: quote(change(text)), verbatim=True)
 
 

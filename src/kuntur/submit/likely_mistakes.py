@@ -21,17 +21,18 @@ _CALL = re.compile(r"\([^()]*\)")
 _SHELL_SYNTAX = re.compile(r"(?<!\S)(2>&1|[12&]?>>?|<|\||&&)(?!\S)")
 
 
-def warn_about_slips(
+def warn_about_likely_mistakes(
     table: MacroTable, variables: Collection[str], clusters: list[NewCluster], context: Context
 ) -> None:
-    slips = chain(
+    warnings = chain(
         _macros(table, variables, context), _redirection(table), _shared_output(table, clusters)
     )
-    for slip in islice(slips, MAX_WARNINGS):
-        context.warn(slip)
+    for warning in islice(warnings, MAX_WARNINGS):
+        context.warn(warning)
 
 
 def _macros(table: MacroTable, variables: Collection[str], context: Context) -> Iterator[str]:
+    """Warn about macros that are undefined, or written in the syntax of a shell."""
     defined = {name.lower() for name in (*BUILT_IN, *variables, "dollar", "row", "item")}
     for line in (line for line in table if "$" in line.text and find(line.name)):
         for found in _AS_IN_A_SHELL.finditer(line.text):
@@ -51,6 +52,7 @@ def _macros(table: MacroTable, variables: Collection[str], context: Context) -> 
 
 
 def _redirection(table: MacroTable) -> Iterator[str]:
+    """Warn about `>` and `|` in `arguments`, which no shell interprets."""
     for line in filter(None, map(table.get, BY_SPELLING["arguments"].spellings)):
         # What is in single quotes may well be meant for a shell.
         if "'" not in line.text and (found := _SHELL_SYNTAX.search(_CALL.sub("", line.text))):

@@ -1,4 +1,4 @@
-"""The macros of one queue statement, each expanded for all of its jobs at once."""
+"""Expands macros for all the jobs of one queue statement at once."""
 
 from collections.abc import Callable, Iterable
 from itertools import repeat
@@ -9,11 +9,13 @@ from kuntur.macros.syntax import MARK, excerpt
 from kuntur.submit.context import Context
 from kuntur.submit.queue.rows import columns
 from kuntur.submit.queue.statement import PER_JOB, Queue
-from kuntur.submit.series import Column, Gauge, Numbered, Series, collapse, spread
+from kuntur.submit.series import Column, Numbered, Series, SizeCheck, collapse, spread
 from kuntur.submit.words import literal
 
 
 class BlockMacros:
+    """A submit file's macros, together with the variables of one queue statement."""
+
     def __init__(
         self,
         table: MacroTable,
@@ -24,8 +26,10 @@ class BlockMacros:
         cluster: Callable[[], int],
         context: Context,
     ) -> None:
-        """`commands` are the table's submit commands and attributes as they are spelled, by
-        lower-case name. Its other macros may be many, and are never gone through."""
+        """`commands` maps the lower-case name of each command and `+attribute` to its spelling.
+
+        The table may have very many other macros, so the work for a block does not iterate over it.
+        """
         self.statement = where
         self.procs = procs
         self._table = table
@@ -51,14 +55,14 @@ class BlockMacros:
         return definition.where if definition else self.statement
 
     def describe(self, index: int) -> str:
-        """Which job this is, in words."""
+        """Name the job at `index` and its item, for an error message."""
         items, job = self._queue.items, f"job {self.procs[index]}"
         return (
             f"{job}, from the item {excerpt(items[index // self._queue.count])}" if items else job
         )
 
     def expand(self, name: str) -> Series:
-        """The value of a macro that it has."""
+        """Return a defined macro's value for each job."""
         if name in self._item_commands:
             return self._item_command(name)
         definition = self._table.get(name)
@@ -78,7 +82,7 @@ class BlockMacros:
             raise error.at(definition.where) from None
 
     def _item_command(self, name: str) -> Series:
-        """A variable that is a command is written in that command's own syntax."""
+        """Return a queue variable that is also a command. It uses that command's syntax."""
         series = self._variable(name)
         if not self._queue.is_data:
             return series
@@ -87,11 +91,12 @@ class BlockMacros:
         return collapse([text and text.replace("$$(", "$$(DOLLARDOLLAR)(") for text in texts])
 
     def _executable(self) -> str:
-        """The program, if all the jobs have the same."""
+        """Return the executable if all the jobs have the same one, or else ""."""
         program = self.expand("executable") if self.has("executable") else ""
         return program.strip() if isinstance(program, str) else ""
 
     def _numbered(self, template: Template, values: dict[str, Series]) -> Series:
+        """Expand a template that varies only by ProcId. Return None for any other."""
         if template.pieces is None:
             return None
         pieces = [""]
@@ -108,14 +113,15 @@ class BlockMacros:
     def _each(
         self, template: Template, values: dict[str, Series], finish: Callable[[str], str] = str
     ) -> Series:
+        """Expand a template separately for each job."""
         count = len(self.procs)
-        inputs = [self._inert(name, spread(series, count)) for name, series in values.items()]
+        inputs = [self._escaped(name, spread(series, count)) for name, series in values.items()]
         rows: Iterable[tuple[str, ...]] = zip(*inputs, strict=True) if values else repeat((), count)
         texts = (template.expand(dict(zip(values, row, strict=True))) for row in rows)
-        return collapse(list(map(Gauge(count).add, map(finish, texts))))
+        return collapse(list(map(SizeCheck(count).add, map(finish, texts))))
 
-    def _inert(self, name: str, column: Column) -> list[str]:
-        """The items' own macros are expanded by now, so a dollar that is left stands for itself."""
+    def _escaped(self, name: str, column: Column) -> list[str]:
+        """Protect values from another expansion: their own macros are already expanded."""
         if self._queue.is_data and name in self._items:
             return [f"{MARK}{text}{MARK}" for text in column]
         return [literal(text or "") for text in column]
@@ -129,10 +135,10 @@ class BlockMacros:
         return collapse(column)
 
     def _expand_items(self, column: Column, name: str) -> None:
-        """An item may itself hold macros, which may read any variable but its own."""
+        """Expand the macros inside items. They may read any variable but their own."""
         others = self._variables - {name}
         values: dict[str, Column] = {}
-        gauge = Gauge(len(column))
+        size_check = SizeCheck(len(column))
         for index, item in enumerate(column):
             if item and "$" in item:
                 template = self._table.compile(item, self.statement, others)
@@ -140,7 +146,7 @@ class BlockMacros:
                     values[other] = self._unexpanded(other)
                 row = {other: values[other][index] or "" for other in template.variables}
                 column[index] = template.expand(row)
-            gauge.add(column[index])
+            size_check.add(column[index])
 
     def _unexpanded(self, name: str) -> Column:
         if name in self._items:

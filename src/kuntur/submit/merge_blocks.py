@@ -1,23 +1,23 @@
-"""Joins the jobs of many bare `queue` statements, as a script writes them, into one block.
+"""Merges the jobs of many plain `queue` statements, as scripts write them, into one block.
 
-A block each would repeat all that the jobs share, such as their environment, for every job.
+With a block for each job, all that the jobs share, such as their environment, would be repeated.
 """
 
 from kuntur.model.api import Block
 from kuntur.submit.subjects.policy import CLUSTER_WIDE
 
 
-def absorb(run: Block, job: Block) -> bool:
-    """Add a block of one job to a run of such blocks, unless it has other attributes."""
-    shared, columns = run["shared"], run["columns"]
+def merge_job(merged: Block, job: Block) -> bool:
+    """Add a block of one job to the block `merged`. Return False if their attributes do not fit."""
+    shared, columns = merged["shared"], merged["columns"]
     if job["shared"].keys() != shared.keys() | columns.keys():
         return False
     if any(job["shared"].get(name) != shared.get(name) for name in CLUSTER_WIDE):
         return False
     for name, text in job["shared"].items():
         if shared.get(name, text) != text:
-            columns[name] = [shared.pop(name)] * run["count"]
+            columns[name] = [shared.pop(name)] * merged["count"]
         if name in columns:
             columns[name].append(text)
-    run["count"] += 1
+    merged["count"] += 1
     return True

@@ -45,10 +45,10 @@ attribute of the job directly, and overrides what a command set.
 | `queue`, `queue 2 * $(n)` | One job, or that many. A count may also start each form below. |
 | `queue x in (a, b c)` | A job for each word. With no name, the variable is `Item`. |
 | `queue x, y from FILE` | A job for each row that is not blank. `-` is standard input. |
-| `queue x, y from PROGRAM ARGS \\|` | A job for each line that the program prints. No shell is used. |
+| `queue x, y from PROGRAM ARGS \\|` | A job per line of its output. No shell is used. |
 | `queue x, y from (` ... `)` | A job for each line, up to the line that starts with `)`. |
-| `queue from table FILE` | A job for each row of a CSV file. Its first row names the variables. |
-| `queue x matching [files\\|dirs] *.dat` | A job per matching path, sorted. Directories end in `/`. |
+| `queue from table FILE` | A job per row of a CSV file whose first row names the variables. |
+| `queue x matching [files\\|dirs] *.dat` | A job per path, in order. Directories end in `/`. |
 | `queue x in [1::2] (a b c d)` | A slice, as in Python, after `in`, `from` or `matching`. |
 
 In a plain list, commas, spaces and tabs separate the values in a row. Quotes do not group values,
@@ -66,11 +66,11 @@ or none is.
 
 | Macro | Value |
 |---|---|
-| `Cluster`, `ClusterId`, `Process`, `ProcId`, `JobId` | The job's id. `JobId` is `Cluster.Process`. |
+| `Cluster`, `ClusterId`, `Process`, `ProcId`, `JobId` | The job's id; `JobId` has both parts. |
 | `Row`, `ItemIndex` | The position of the job's item in the list, starting at 0. |
 | `Step` | The job's number among the jobs of its item, starting at 0. |
-| `SUBMIT_FILE`, `SUBMIT_TIME`, `Year`, `Month`, `Day` | The file's name, and when it was submitted. |
-| `Arch`, `OpSys`, `OpSysAndVer`, `OpSysMajorVer`, `OpSysVer`, `IsLinux`, `IsWindows` | Your host. |
+| `SUBMIT_FILE`, `SUBMIT_TIME`, `Year`, `Month`, `Day` | The file, and when you submitted it. |
+| `Arch`, `OpSys`, `OpSysAndVer`, `OpSysMajorVer`, `OpSysVer`, `IsLinux`, `IsWindows` | This host. |
 | `Node` | A placeholder for the node's number in a parallel job. |
 
 ## Checks

@@ -1,4 +1,7 @@
-"""A text for each job of a block, kept in the smallest of three forms."""
+"""A value for each job of a block, stored in the smallest of three forms.
+
+The forms are one string for all jobs, a `Numbered` pattern, and a list with an entry for each job.
+"""
 
 from collections.abc import Iterator
 
@@ -28,8 +31,8 @@ Series = str | Varying | None
 """A str is the same for every job. None is no text."""
 
 
-class Gauge:
-    """Refuses a column as soon as its first texts show that it would be too large."""
+class SizeCheck:
+    """Refuses a column as soon as its first values show that it would be too large."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -50,8 +53,10 @@ class Gauge:
 
 
 def spread(series: Series, count: int) -> Column:
+    """Turn any series into a list with an entry for each job."""
     return [series] * count if series is None or isinstance(series, str) else list(series)
 
 
 def collapse(column: Column) -> Series:
+    """Turn a list whose entries are all equal into that one value."""
     return column[0] if column.count(column[0]) == len(column) else column

@@ -1,4 +1,4 @@
-"""Finds the jobs of a submission that name the same file for a stream or an output."""
+"""Finds jobs of a submission that write their output to the same file."""
 
 from collections.abc import Iterator
 from itertools import islice, repeat
@@ -12,7 +12,7 @@ PLACE = ("Iwd", "OutputDestination", "OutputDirectory")
 
 
 def mark_shared_names(clusters: list[NewCluster]) -> None:
-    """Have such jobs ask for their files' names before they write to them in place."""
+    """Mark the jobs if any share an output file. Marked jobs ask for a name before they write."""
     streams = shared_name(clusters, "Out") or shared_name(clusters, "Err")
     if streams or shared_name(clusters, "TransferOutput"):
         for cluster in clusters:
@@ -21,7 +21,7 @@ def mark_shared_names(clusters: list[NewCluster]) -> None:
 
 
 def shared_name(clusters: list[NewCluster], attribute: str) -> str:
-    """The first file in `attribute` that two jobs have, if there is one."""
+    """Return the first file in `attribute` that two jobs both name, or ""."""
     seen: set[str] = set()
     for cluster in clusters:
         first = 0

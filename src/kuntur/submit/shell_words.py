@@ -48,8 +48,10 @@ def find_script(command: Sequence[str]) -> tuple[int, str] | None:
 
 
 def fill_script(texts: Sequence[str], values: Sequence[str], shell: str = "sh") -> str:
-    """The script that has `values` between its `texts`.
-    A script that is nothing but one value asks for that value to be run."""
+    """Build a script from `texts`, with the `values` safely inserted between them.
+
+    A script that consists only of one value is returned as it is: the user means to run that value.
+    """
     if len(values) == 1 and not "".join(texts).strip():
         return values[0]
     variables: dict[str, str] = {}
@@ -72,8 +74,11 @@ def fill_script(texts: Sequence[str], values: Sequence[str], shell: str = "sh") 
 
 @lru_cache(maxsize=16)
 def _places(texts: tuple[str, ...]) -> list[tuple[str, bool]]:
-    """For each place between the texts: its quoting, and whether even a plain word would join
-    what is next to it, as in `$name{}` and `{}>file`."""
+    """Describe each place where a value is inserted.
+
+    Each gets its kind of quoting, and whether even a plain word would merge with the text next to
+    it, as in `$name{}` and `{}>file`.
+    """
     quotings = _quotings(_PLACE.join(texts))
     return [
         (quoting, bool(re.search(r"\$\w+\Z", before[-99:])) or after.startswith(("<", ">")))
@@ -82,6 +87,7 @@ def _places(texts: tuple[str, ...]) -> list[tuple[str, bool]]:
 
 
 def _quotings(script: str) -> list[str]:
+    """Scan a script, and return the kind of quoting around each placeholder."""
     found: list[str] = []
     stack, position = [""], 0
     documents: list[re.Match[str]] = []  # Here-documents, which start on the next line.

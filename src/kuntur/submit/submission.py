@@ -12,9 +12,9 @@ from kuntur.macros.syntax import excerpt
 from kuntur.model.api import Block, NewCluster
 from kuntur.submit.built_in import new_table
 from kuntur.submit.context import Context
-from kuntur.submit.likely_mistakes import warn_about_slips
+from kuntur.submit.likely_mistakes import warn_about_likely_mistakes
 from kuntur.submit.macros import BlockMacros
-from kuntur.submit.merge_blocks import absorb
+from kuntur.submit.merge_blocks import merge_job
 from kuntur.submit.queue.items import run_command
 from kuntur.submit.queue.statement import Queue, read_queue
 from kuntur.submit.shared_names import mark_shared_names
@@ -29,6 +29,8 @@ _QUEUE = re.compile(r"\s*queue(?![\w.])", re.IGNORECASE)
 
 
 class Submission:
+    """One submit file with its command-line options. `read` turns it into clusters of jobs."""
+
     def __init__(
         self,
         context: Context,
@@ -65,14 +67,14 @@ class Submission:
         self._executable: str | None = None
         self._jobs = 0
         self._next_proc = 0
-        self._in_run = False
+        self._can_merge = False
         self._has_queued = False
         self._commands: dict[str, str] = {}  # As BlockMacros takes them.
         self._variables: dict[str, str] = {}
         self._file = ""
 
     def read(self, text: str, name: str, *, is_file: bool = True) -> list[NewCluster]:
-        """The clusters that `text` describes. Warnings go to the context."""
+        """Return the clusters that `text` describes. Warnings are added to the context."""
         self._file = name if is_file else ""
         self._context.submit_file = self._context.files.absolute(self._file)
         self._table = new_table(self._context, self._file)
@@ -91,14 +93,14 @@ class Submission:
                 if self._queues and _QUEUE.match(statement.text):
                     cause = "there is a queue statement both here and on the command line"
                     raise KunturError(cause, "keep one of them", statement.where)
-                self._obey(statement)
+                self._run_queue(statement)
             source, _, number = self._queue_where.rpartition(":")
             for line in self._queues:
                 for statement in self._reader.read("\n" * (int(number) - 1) + line, source):
-                    self._obey(statement)
+                    self._run_queue(statement)
             if self._default and not self._has_queued:
                 self.used_default = True
-                self._obey(Statement("queue", name, lambda: None), self._default)
+                self._run_queue(Statement("queue", name, lambda: None), self._default)
         finally:
             for warning in self._reader.warnings:
                 self._context.warn(warning)
@@ -109,7 +111,7 @@ class Submission:
             warn_about_unused(
                 self._table, self._table.take_recent(), self._variables, self._context
             )
-            warn_about_slips(self._table, self._variables, self._clusters, self._context)
+            warn_about_likely_mistakes(self._table, self._variables, self._clusters, self._context)
         mark_shared_names(self._clusters)
         for cluster in self._clusters:
             self._spread_limits(cluster["blocks"])
@@ -123,7 +125,8 @@ class Submission:
             for statement in self._reader.read(line, COMMAND_LINE):
                 raise _not_a_command(statement)
 
-    def _obey(self, statement: Statement, given: Queue | None = None) -> None:
+    def _run_queue(self, statement: Statement, given: Queue | None = None) -> None:
+        """Run a queue statement. `given` replaces the statement's own count and items."""
         keyword = _QUEUE.match(statement.text)
         if not keyword:
             raise _not_a_command(statement)
@@ -144,6 +147,7 @@ class Submission:
             raise error.at(statement.where) from None
 
     def _note_variables(self, queue: Queue, where: str) -> None:
+        """Record the queue's variables, for the warnings about unused names."""
         used = self._table.used
         used.update([name for heading, name in queue.headings.items() if heading in used])
         self._variables |= dict.fromkeys(queue.names, where)
@@ -158,6 +162,7 @@ class Submission:
             used.update(map(str.lower, queue.names))
 
     def _count(self, jobs: int) -> None:
+        """Add to the number of jobs, and refuse a total above the limits."""
         self._jobs += jobs
         most = self._context.config[site.MAX_JOBS_PER_SUBMISSION]
         if self._jobs > most:
@@ -168,6 +173,7 @@ class Submission:
             raise KunturError(cause, "queue fewer, or raise -maxjobs")
 
     def _add_block(self, queue: Queue, where: str) -> None:
+        """Make the jobs of a queue statement. A new executable starts a new cluster."""
         definition = self._table.get("executable") or self._table.get("cmd")
         executable = definition.text if definition else ""
         if executable != self._executable:
@@ -192,9 +198,9 @@ class Submission:
             block["shared"].setdefault("JobSubmitFile", quote(self._file))
         self._cluster_id()
         blocks = self._clusters[-1]["blocks"]
-        if not (blocks and self._in_run and len(procs) == 1 and absorb(blocks[-1], block)):
+        if not (blocks and self._can_merge and len(procs) == 1 and merge_job(blocks[-1], block)):
             blocks.append(block)
-        self._in_run = len(procs) == 1
+        self._can_merge = len(procs) == 1
         self._next_proc = procs.stop
 
     def _cluster_id(self) -> int:
@@ -203,7 +209,7 @@ class Submission:
         return cluster["id"]
 
     def _spread_limits(self, blocks: list[Block]) -> None:
-        """A limit on a cluster holds for all of it, wherever in the file it was set."""
+        """Copy each cluster-wide command to all blocks, wherever in the file it was set."""
         factory = self._factory or self._context.config[settings.SUBMIT_FACTORY_JOBS_BY_DEFAULT]
         limits = {"JobMaterializeLimit": NO_LIMIT} if factory else {}
         for block in blocks:

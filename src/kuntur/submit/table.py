@@ -1,4 +1,7 @@
-"""The one table of submit commands, and the order in which rows and rules make a job."""
+"""The table of all submit commands, and the order in which commands and rules build a job.
+
+A rule is a function that reads commands and earlier attributes from a `Job`, and sets attributes.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -54,8 +57,8 @@ BEFORE_ROWS: Sequence[Rule] = (
     _constants,
     custom.configured_attributes(forced=False),
     program.universe,
-    program.initial_folder,
-    checks.initial_folder,
+    program.initial_directory,
+    checks.initial_directory,
 )
 AFTER_ROWS: Sequence[Rule] = (
     containers.container,
@@ -75,7 +78,7 @@ AFTER_ROWS: Sequence[Rule] = (
     checks.output("log", "UserLog"),
     universes.universe_specifics,
     transfer.url_methods,
-    resources.likely_slips,
+    resources.warn_about_typos,
     resources.retries,
     resources.rank,
     policy.status,
@@ -98,6 +101,7 @@ LAST: Sequence[Rule] = (
 
 @lru_cache(maxsize=10_000)
 def find(name: str) -> Command | None:
+    """Return the command with this spelling, which may be a member of a family, or None."""
     if command := BY_SPELLING.get(name.lower()):
         return command
     if resources.is_no_resource(name.lower()):
@@ -110,12 +114,13 @@ def is_command(key: str) -> bool:
 
 
 def make_block(context: Context, macros: BlockMacros) -> Block:
+    """Build the jobs of one queue statement by applying all commands and rules."""
     builder = BlockBuilder(context, macros, _spellings)
     own = [name for key, name in macros.names.items() if key.startswith(custom.PREFIX)]
     for rule in (*BEFORE_ROWS, *_rows(macros.names.values()), *AFTER_ROWS):
         builder.apply(rule)
     builder.apply(transfer.sizes, first_job_only=True)
-    builder.apply(transfer.surprising_places, first_job_only=True)
+    builder.apply(transfer.warn_about_flattened_paths, first_job_only=True)
     for name, sample in context.extended_commands().items():
         if macros.has(name.lower()):
             builder.apply(custom.extended_command(name, sample).apply)
@@ -125,7 +130,7 @@ def make_block(context: Context, macros: BlockMacros) -> Block:
 
 
 def _rows(names: Iterable[str]) -> list[Rule]:
-    """The commands that are set, in the table's order: a row may need an earlier one."""
+    """Return the commands that are set, in the table's order: one may need an earlier one."""
     commands = dict.fromkeys(filter(None, map(find, names)))
     return [row.apply for row in sorted(commands, key=lambda row: _PLACES.get(row, len(_PLACES)))]
 

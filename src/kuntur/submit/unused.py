@@ -6,12 +6,12 @@ from kuntur.errors import did_you_mean
 from kuntur.macros import MacroTable
 from kuntur.macros.syntax import excerpt
 from kuntur.submit.context import MAX_WARNINGS, Context
-from kuntur.submit.subjects.resources import SLIPS
+from kuntur.submit.subjects.resources import MISSPELLINGS
 from kuntur.submit.table import BY_SPELLING, find
 
 # Names that other batch systems, or plain English, have for a command.
 OTHER_NAMES = {
-    **SLIPS,
+    **MISSPELLINGS,
     **dict.fromkeys(("memory", "mem", "ram"), "request_memory"),
     **dict.fromkeys(("cpus", "cores"), "request_cpus"),
     "disk": "request_disk",
@@ -34,8 +34,11 @@ MAX_NAME_LENGTH = 100  # Comparing names takes quadratic time.
 def warn_about_unused(
     table: MacroTable, late: Collection[str], variables: Mapping[str, str], context: Context
 ) -> None:
-    """`late` are the lower-case names that were defined after the last queue statement.
-    `variables` gives the place of each variable that a queue statement named."""
+    """Warn about each line and queue variable that no job used.
+
+    `late` are the lower-case names that were defined after the last queue statement. `variables`
+    gives the place of each variable that a queue statement named.
+    """
     site = list(context.extended_commands())
     read = table.used | {name.lower() for name in site}
 
@@ -63,7 +66,7 @@ def warn_about_unused(
 
 
 def likely_command(name: str, others: Iterable[str] = ()) -> str | None:
-    """The command, or the one of `others`, that `name` is most likely a slip for."""
+    """Return the command, or the one of `others`, that the user probably meant by `name`."""
     known = [*BY_SPELLING, *others]
     guess = OTHER_NAMES.get(name.lower()) or did_you_mean(name[:MAX_NAME_LENGTH], known)
     command = BY_SPELLING.get(guess or "")

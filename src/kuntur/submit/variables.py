@@ -1,7 +1,7 @@
 """The variables that `getenv` copies from the shell, and how a job's ad carries them.
 
 An ad holds UTF-8 text, is printed with one line for each attribute, and has its `$$(...)` expanded
-at the match. A variable that any of this would change travels percent-encoded, as the entry
+at the match. A variable that any of this would change is stored percent-encoded, as the entry
 `KUNTUR_ENCODED_name=value` of the same `Environment` attribute.
 """
 
@@ -48,7 +48,10 @@ def _matcher(patterns: list[str]) -> Callable[[str], object]:
 
 
 def machine_bound(variables: Mapping[str, str], patterns: list[str]) -> list[str]:
-    """The names of those that may be wrong where the job runs, and that it did not insist on."""
+    """Return the names of the variables that may be wrong on another machine.
+
+    A variable that `getenv` lists by its full name does not count, except for PATH and HOME.
+    """
     named = set(map(str.upper, patterns))
     return [
         name
@@ -59,7 +62,7 @@ def machine_bound(variables: Mapping[str, str], patterns: list[str]) -> list[str
 
 
 def encoded(name: str, value: str) -> tuple[str, str]:
-    """The variable as an ad carries it."""
+    """Return a variable's name and value as the ad stores them, percent-encoded if needed."""
     both = f"{name}={value}"
     is_plain = is_unicode(both) and both.splitlines() == [both] and "$$(" not in both
     if is_plain and not name.startswith(ENCODED):
@@ -71,7 +74,7 @@ def encoded(name: str, value: str) -> tuple[str, str]:
 
 
 def is_identifier(name: str) -> bool:
-    """Whether a shell takes it for a variable's name. Apptainer carries no other."""
+    """Whether `name` is valid for a shell variable. Apptainer passes on no other variables."""
     return name.isascii() and name.isidentifier()
 
 
@@ -81,7 +84,7 @@ def job_variables(job: Ad) -> dict[str, str]:
 
 
 def decoded(entries: dict[str, str]) -> dict[str, str]:
-    """The reverse of `encoded`. A plain entry wins, since `environment` made it."""
+    """Reverse `encoded`. A plain entry wins, since it comes from the command `environment`."""
     plain = {name: value for name, value in entries.items() if not name.startswith(ENCODED)}
     return {
         _unquoted(name.removeprefix(ENCODED)): _unquoted(value)
@@ -97,5 +100,5 @@ def _unquoted(text: str) -> str:
 
 
 def shell_variables(job: Ad) -> list[str]:
-    """What `machine_bound` gave at submission."""
+    """Return the names that `machine_bound` found when the job was submitted."""
     return job.string(FROM_SHELL).split()

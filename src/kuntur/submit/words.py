@@ -1,4 +1,4 @@
-"""A job's arguments and environment. `macros.words` has their syntax."""
+"""Reads a job's arguments and environment from its ad. `macros.words` defines their syntax."""
 
 from collections.abc import Callable
 
@@ -29,7 +29,8 @@ __all__ = [
 
 
 def job_arguments(job: Ad, split_old: Callable[[str], list[str]] | None = None) -> list[str]:
-    """`split_old` reads the old syntax, on a system that has rules of its own for that."""
+    """Return a job's arguments. `split_old` splits the old syntax where a system has its own
+    rules."""
     new = job.string("Arguments")
     return split_words(new) if new else (split_old or BARE_WORD.findall)(job.string("Args"))
 
@@ -41,5 +42,5 @@ def job_environment(job: Ad) -> dict[str, str]:
 
 
 def literal(text: str) -> str:
-    """Text as the value of a submit command, with no macros in it."""
+    """Escape text for the value of a submit command, so that no macro in it is expanded."""
     return text.replace("$", "$(DOLLAR)")

@@ -15,12 +15,14 @@ _STEPS_PER_CALL = 4
 
 
 class Function:
-    """A row of a table. If `apply` raises ValueError or ArithmeticError, the value is ERROR.
+    """A built-in function with its signature.
 
     `signature` has a letter for each argument: s a string, i an integer, l a list, a anything.
-    Those after `|` are optional, and `*` is any number of anything. Another count or type
-    gives ERROR, unless an argument is one of `passes`: the first of those found is the value.
-    With `context`, `apply` gets the Context first; with `lazy`, that and unevaluated arguments.
+    Those after `|` are optional, and `*` is any number of anything. Another count or type gives
+    ERROR, unless an argument is one of `passes`: then the first of those is the result.
+
+    With `context`, `apply` gets the Context first. With `lazy`, it gets the Context and unevaluated
+    arguments. If `apply` raises ValueError or ArithmeticError, the result is ERROR.
     """
 
     def __init__(

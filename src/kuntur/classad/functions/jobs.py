@@ -1,4 +1,4 @@
-"""A job's arguments, environment and owner."""
+"""ClassAd functions for a job's arguments, environment and owner."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -44,7 +44,7 @@ def _list_to_arguments(items: list[Value], version: int = 2) -> Value:
 
 
 def _environment(entries: Iterable[str]) -> Value:
-    """The last entry for each variable wins."""
+    """Join entries into an environment string. The last entry for each variable wins."""
     variables = {}
     for entry in entries:
         name, equals, _ = entry.partition("=")
@@ -89,7 +89,7 @@ USER_MAPS: dict[str, Callable[[str], str | None]] = {}  # The manager fills it; 
 
 
 def _user_map(name: Value, user: Value, *wishes: Value) -> Value:
-    """A third argument is the item to prefer among those mapped to; a fourth, the default."""
+    """Implement userMap. A third argument is the preferred item, and a fourth the default."""
     if name is ERROR or user is ERROR:
         return ERROR
     look_up = USER_MAPS.get(name.lower()) if isinstance(name, str) else None

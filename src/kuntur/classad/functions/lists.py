@@ -1,4 +1,4 @@
-"""Searching and summing up lists."""
+"""ClassAd functions that search and summarize lists."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -54,7 +54,7 @@ def _average(items: list[Value]) -> Value:
 
 
 def _extreme(pick: Callable[[list[Any]], float], items: list[Value]) -> Value:
-    """A real if any of the items is."""
+    """Return the minimum or maximum, as a real if any of the items is one."""
     numbers = _numbers(items)
     if len(numbers) < 2:
         return pick(numbers) if numbers else UNDEFINED

@@ -1,4 +1,4 @@
-"""Tests of type, conversions to numbers, and arithmetic."""
+"""ClassAd functions for type tests, conversions to numbers, and arithmetic."""
 
 import math
 import re
@@ -16,7 +16,7 @@ _LEADING_NUMBER = (
 
 
 def to_real(value: Value) -> float:
-    """Of a string, the number that it starts with. Raises ValueError if there is none."""
+    """Convert to a real, or raise ValueError. A string gives the number that it starts with."""
     if isinstance(value, int | float):
         return float(value)
     if isinstance(value, AbsTime | RelTime):

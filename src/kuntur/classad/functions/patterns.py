@@ -1,4 +1,4 @@
-"""Matching and replacing with regular expressions."""
+"""ClassAd functions that match and replace with regular expressions."""
 
 import re
 from collections.abc import Callable
@@ -52,7 +52,7 @@ def _matches_listed(
 def _substitute(
     implied: str, context: Context, pattern: str, text: str, template: str, options: str = ""
 ) -> Value:
-    """The option f keeps the text around the matches, and g replaces them all."""
+    """Replace a match. The option f keeps the text around matches, and g replaces them all."""
     options += implied
     regex, subject = _regex(context, pattern, options), to_bytes(text)
     pieces = re.split(rb"\\(\d)", to_bytes(template))
@@ -70,7 +70,7 @@ def _substitute(
 
 
 def _filled(context: Context, pieces: list[bytes], match: Any) -> list[bytes]:
-    """`pieces` alternates between text and the digit of a group."""
+    """Fill in a replacement, whose `pieces` alternate between text and the digit of a group."""
     groups = [match[0], *match.groups()] if len(pieces) > 1 else []
     context.spend(len(groups))
     while groups and groups[-1] is None:

@@ -5,10 +5,10 @@ from kuntur.classad.functions import Function
 from kuntur.classad.functions.patterns import matcher
 from kuntur.classad.functions.strings import to_string
 from kuntur.classad.limits import STEPS_PER_ATTRIBUTE
-from kuntur.classad.mistakes import ClassAdSyntaxError
 from kuntur.classad.parser import load
 from kuntur.classad.printing import FORMAL
 from kuntur.classad.regex import RegexError
+from kuntur.classad.syntax_errors import ClassAdSyntaxError
 from kuntur.classad.tree import REFERENCES, Expr, scope_prefix
 from kuntur.classad.values import ERROR, UNDEFINED, Ad, Value, is_true
 
@@ -88,7 +88,7 @@ def _unresolved(context: Context, name: Expr, pattern: Expr | None = None) -> Va
 
 
 def _in_each_ad(context: Context, expr: Expr, listing: Expr) -> Value:
-    """If `expr` names an attribute, it is that attribute's expression that is evaluated."""
+    """Evaluate `expr` in each ad of a list. If it names an attribute, use that one's expression."""
     found = _definition(context, expr)
     item = expr if found is None else found[0]
     ads = context.run(listing)

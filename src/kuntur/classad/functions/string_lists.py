@@ -1,4 +1,4 @@
-"""Strings that hold a list, such as "a, b, c"."""
+"""ClassAd functions for strings that hold a list, such as "a, b, c"."""
 
 from collections.abc import Callable
 from functools import partial
@@ -50,7 +50,7 @@ def _contains(
     listing: Value,
     separators: Value = UNDEFINED,
 ) -> Value:
-    """Undefined stands for an empty string here, unless both strings are undefined."""
+    """Test for a member or a subset. Undefined counts as empty, unless both are undefined."""
     wanted, delimiters = _text_or("", sought), _text_or("," + _SPACES, separators)
     if sought is UNDEFINED and listing is UNDEFINED:
         return UNDEFINED

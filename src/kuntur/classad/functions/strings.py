@@ -1,4 +1,4 @@
-"""Building, cutting and comparing strings."""
+"""ClassAd functions that build, split and compare strings."""
 
 import operator
 import re
@@ -15,7 +15,7 @@ _DIGITS = b"0123456789"
 
 
 def to_string(value: Value) -> str:
-    """Raises ValueError for undefined and error."""
+    """Convert a value to a string. Raises ValueError for undefined and error."""
     if isinstance(value, str):
         return value
     if isinstance(value, Special):
@@ -62,7 +62,8 @@ def _order(left: str, right: str) -> int:
 
 
 def _split(context: Context, text: str, separators: str = ", \t") -> Value:
-    """Only a repeat of the same separator, spaces aside, makes an empty item."""
+    """Implement split. Only a repeat of the same separator, other than a space, makes an empty
+    item."""
     if not separators:
         return [text] if text else []
     context.spend(len(separators))

@@ -1,4 +1,4 @@
-"""The clock, dates and lengths of time."""
+"""ClassAd functions for the clock, dates and lengths of time."""
 
 import re
 import time
@@ -29,7 +29,7 @@ def _local(seconds: int) -> AbsTime:
 
 
 def _as_if_utc(year: int, month: int, day: int, hours: int, minutes: int, seconds: int) -> int:
-    """Fields past their range carry over, as they do in C."""
+    """Convert date fields to Unix time. Fields past their range carry over, as they do in C."""
     years, month = divmod(month - 1, 12)
     days = (date(year + years, month + 1, 1) - date(1970, 1, 1)).days + day - 1
     return days * _DAY + hours * 3600 + minutes * 60 + seconds

@@ -1,4 +1,7 @@
-"""Every setting, declared once, in a module for each subject."""
+"""The declarations of all settings, in a module for each subject.
+
+Each module's docstring and each setting's description are printed in docs/reference/settings.md.
+"""
 
 import os
 from functools import cache
@@ -37,7 +40,11 @@ def _of(subject: str) -> dict[str, Setting[Any]]:
 
 
 def named(key: str) -> Setting[Any] | None:
-    """Most commands ask only for general settings, and so need not load the rest."""
+    """Find a setting by its lower-case name.
+
+    The general settings are tried first. Most commands need only those, and so do not import the
+    rest.
+    """
     return _of("general").get(key) or by_name().get(key)
 
 
@@ -58,6 +65,7 @@ def find(name: str) -> Setting[Any] | None:
 
 
 def is_read_by(subsystem: str, name: str) -> bool:
+    """Whether the HTCondor daemon `subsystem` is the one that reads the setting `name`."""
     setting = find(name)
     return any(
         setting in by_subject().get(subject, ())

@@ -20,7 +20,7 @@ from kuntur.macros.syntax import excerpt
 
 
 def nice_value(text: str) -> int:
-    """As the kernel does, this takes a larger value for the largest."""
+    """Parse a nice value. As in the kernel, a value above 19 means 19."""
     return min(count(text), 19)
 
 

@@ -12,7 +12,7 @@ def numbers(text: str) -> list[float]:
 
 
 def interval(text: str) -> float:
-    """HTCondor's -1, for never, is a long time."""
+    """Parse an interval in seconds. HTCondor's -1, which means never, becomes a long time."""
     return duration(text) if number(text) > 0 else 1e6
 
 

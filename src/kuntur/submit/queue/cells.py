@@ -26,7 +26,10 @@ Writer = Callable[[tuple[str, ...], list[str]], str]
 
 
 def cell_writer(command: str, executable: Callable[[], str]) -> Callable[[str], str]:
-    """What turns the marked value of a command, named in lower case, into its final text."""
+    """Return a function that turns a command's value, with marked cells, into its final text.
+
+    `command` is in lower case.
+    """
     write: Writer = _plain
     if command in ARGUMENTS:
         write = partial(_arguments, executable())
@@ -64,7 +67,7 @@ def _plain(texts: Sequence[str], cells: Sequence[str]) -> str:
 
 
 def _expression(texts: tuple[str, ...], cells: list[str]) -> str:
-    """Inside a string a cell is text. Elsewhere it is a part of the expression, like a number."""
+    """Insert cells into an expression: as text inside a string, and as they are elsewhere."""
     quotes, escaped = 0, []
     for before, cell in zip(texts, cells, strict=False):
         quotes += before.replace('\\"', "").count('"')
@@ -94,7 +97,7 @@ def _in_new_syntax(filled: list[str]) -> str:
 
 
 class _Pattern:
-    """A word that has the numbers of cells, between marks, in their places."""
+    """One word, with the number of a cell between marks at each place where a cell goes."""
 
     def __init__(self, word: str) -> None:
         pieces = word.split(MARK)
@@ -125,7 +128,10 @@ def _entry_patterns(texts: tuple[str, ...]) -> list[_Pattern]:
 
 
 def _numbered(texts: tuple[str, ...]) -> str:
-    """The value with a number for each cell. The old syntax has no quoting, so quotes around a
-    cell can only be meant to keep it whole, and are dropped."""
+    """Join the texts, with each cell's number in its place.
+
+    The old syntax has no quoting. Quotes around a cell there can only be meant to keep it whole, so
+    they are dropped.
+    """
     text = _plain(texts, [f"{MARK}{n}{MARK}" for n in range(len(texts) - 1)]).strip(" \t\n")
     return text if _NEW_SYNTAX.fullmatch(text) else _QUOTED_CELL.sub(r"\2", text)

@@ -1,4 +1,4 @@
-"""Where a queue statement's items come from."""
+"""Reads a queue statement's items from the submit file, another file, a program or a pattern."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,12 +8,12 @@ from kuntur.macros import Statement, check_typography
 from kuntur.submit.context import Context
 from kuntur.submit.words import split_words
 
-MAX_LINES = 30_000_000  # Ten million items, and room for blank lines and slices.
+MAX_LINES = 30_000_000  # Ten million items, and extra for blank lines and slices.
 WORD = r"[^ \t\n,]+"
 
 
 class Source:
-    """The lines of a table, and where the first of them is."""
+    """The lines of a table, with the file name and line number at which they start."""
 
     def __init__(self, lines: list[str], name: str, first: int = 1) -> None:
         self.lines = lines
@@ -56,7 +56,7 @@ def table_source(source: str, statement: Statement, context: Context) -> Source:
 
 
 def matches(patterns: list[str], kind: str, context: Context) -> list[str]:
-    """`kind` is "files", "dirs" or "any"."""
+    """Return the paths that match the patterns. `kind` is "files", "dirs" or "any"."""
     paths = dict.fromkeys(path for pattern in patterns for path in context.files.glob(pattern))
     return [path for path in paths if kind == "any" or path.endswith("/") == (kind == "dirs")]
 
@@ -96,7 +96,10 @@ def _checked(text: str, name: str) -> list[str]:
 
 
 def _inline(text: str, statement: Statement, *, blank_comments: bool = False) -> Iterable[str]:
-    """With `blank_comments`, a comment gives an empty line, so that lines keep their numbers."""
+    """Return the lines of a list that is written in parentheses in the submit file.
+
+    With `blank_comments`, a comment gives an empty line, so that lines keep their numbers.
+    """
     return (
         [text[1:-1]] if text.endswith(")") else _until_closed(text[1:], statement, blank_comments)
     )
@@ -119,7 +122,7 @@ def _until_closed(first: str, statement: Statement, blank_comments: bool) -> Ite
 
 
 def _continued(lines: Iterable[str]) -> Iterator[str]:
-    """As in a submit file, a backslash at the end of a line joins the next one to it."""
+    """Join each line that ends in a backslash to the next one, as in a submit file."""
     pieces, blanks = [], " \t"
     for line in lines:
         line = line.strip(blanks)

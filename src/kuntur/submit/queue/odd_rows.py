@@ -32,7 +32,7 @@ Cells = Sequence[str]
 def odd_rows(
     headings: Cells, rows: Sequence[Cells], has_heading: bool
 ) -> Iterator[tuple[int, str, bool]]:
-    """Each row's index, what it seems to be, and whether that is beyond reasonable doubt."""
+    """Yield the index of each suspect row, what it looks like, and whether that is certain."""
     found: dict[int, tuple[str, bool]] = {}
     names = [heading.lower() for heading in headings]
     for index, row in enumerate(rows):
@@ -45,10 +45,12 @@ def odd_rows(
     body = [index for index in range(len(rows)) if index not in found]
     for _ in range(min(LAST_ROWS, len(body) - 1)):
         first, *above = (rows[index] for index in body[:-1])
-        if not (verdict := _closing(rows[body[-1]], first, above)):
+        if not (verdict := _classify_last_row(rows[body[-1]], first, above)):
             break
         found[body.pop()] = verdict
-    if len(body) > 1 and (verdict := _opening(rows[body[0]], [rows[index] for index in body[1:]])):
+    if len(body) > 1 and (
+        verdict := _classify_first_row(rows[body[0]], [rows[index] for index in body[1:]])
+    ):
         found[body.pop(0)] = verdict
     text = "\0".join(["", *("\0".join(rows[index]) for index in body), ""])
     for cell in _first_of_each_kind(text):
@@ -65,7 +67,8 @@ def _first_of_each_kind(text: str) -> Iterator[re.Match[str]]:
             yield cell
 
 
-def _opening(row: Cells, below: Sequence[Cells]) -> tuple[str, bool] | None:
+def _classify_first_row(row: Cells, below: Sequence[Cells]) -> tuple[str, bool] | None:
+    """Say what the first row looks like, if it seems to hold units or headings."""
     if any(map(NUMBER.fullmatch, row)):
         return None
     filled = list(filter(None, row))
@@ -76,8 +79,11 @@ def _opening(row: Cells, below: Sequence[Cells]) -> tuple[str, bool] | None:
     return None
 
 
-def _closing(row: Cells, first: Cells, above: Sequence[Cells]) -> tuple[str, bool] | None:
-    """`above` are the rows between `first`, which may have units, and `row`."""
+def _classify_last_row(row: Cells, first: Cells, above: Sequence[Cells]) -> tuple[str, bool] | None:
+    """Say what a last row looks like, if it seems to be a total or a note.
+
+    `above` are the rows between `first`, which may hold units, and `row`.
+    """
     others = above or [first]
     label = next(filter(None, row))
     has_gap = any(not cell and all(other[n] for other in others) for n, cell in enumerate(row))

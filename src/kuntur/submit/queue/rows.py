@@ -15,7 +15,10 @@ TABLE_OPTIONS = "csv, standard, header=none, sep=tab or sep=CHARACTER"
 
 
 class Layout:
-    """With no `separator` it is a plain list, in which commas, spaces and tabs separate values."""
+    """The format of an item list: its separator, and whether it has a heading.
+
+    With no `separator` it is a plain list, in which commas, spaces and tabs separate values.
+    """
 
     def __init__(self, separator: str = "", *, has_heading: bool = False) -> None:
         self.separator = separator
@@ -24,7 +27,7 @@ class Layout:
 
 
 def splitter(count: int) -> Callable[[str], list[str]]:
-    """Splits a list's row into `count` values at most, or into all that it has if `count` is 0."""
+    """Return a function that splits a row into at most `count` values. 0 means no limit."""
     pattern = re.compile(r"[ \t]++,?[ \t]*+|,[ \t]*+")
 
     def split(row: str) -> list[str]:
@@ -36,7 +39,7 @@ def splitter(count: int) -> Callable[[str], list[str]]:
 
 
 def table_layout(options: str) -> Layout:
-    """`options` is what stands in the parentheses of `from table(...)`."""
+    """Read the options in the parentheses of `from table(...)`."""
     layout = Layout(",", has_heading=True)
     for option in filter(None, "".join(options.split()).split(",")):
         if option.lower() in ("csv", "standard"):
@@ -62,29 +65,29 @@ def column_name(heading: str) -> str:
 def columns(names: list[str], items: list[str], warn: Callable[[str], None]) -> list[list[str]]:
     """Each variable's value in each item. The last variable takes the rest of the row."""
     split = splitter(len(names))
-    for doubt in _list_doubts(names, items) if items else ():
-        warn(doubt)
+    for warning in _list_warnings(names, items) if items else ():
+        warn(warning)
     if len(names) < 2:
         return [items] * len(names)
     found = [list[str]() for _ in names]
-    doubts: dict[str, str] = {}
+    warnings: dict[str, str] = {}
     for item in items:
         values = split(item)
         if len(values) < len(names) or '"' in item or "," in values[-1]:
-            doubts.setdefault(_doubt(item, values, len(names)), item)
+            warnings.setdefault(_row_warning(item, values, len(names)), item)
             values += [""] * (len(names) - len(values))
         for column, value in zip(found, values, strict=False):
             column.append(value)
-    if SPLIT_AT_A_BLANK in doubts and any(item.count(",") != len(names) - 1 for item in items):
-        del doubts[SPLIT_AT_A_BLANK]  # This is no CSV file.
-    for doubt, item in doubts.items():
-        if doubt:
-            warn(f"the row {excerpt(item)} {doubt}")
+    if SPLIT_AT_A_BLANK in warnings and any(item.count(",") != len(names) - 1 for item in items):
+        del warnings[SPLIT_AT_A_BLANK]  # This is no CSV file.
+    for warning, item in warnings.items():
+        if warning:
+            warn(f"the row {excerpt(item)} {warning}")
     return found
 
 
-def _list_doubts(names: list[str], items: list[str]) -> Iterator[str]:
-    """The signs that a list is a spreadsheet's file, or has rows that are not meant as jobs."""
+def _list_warnings(names: list[str], items: list[str]) -> Iterator[str]:
+    """Warn if a plain list looks like a CSV file, or has rows that are not meant as jobs."""
     first, *below = map(splitter(len(names)), sample := items[:SAMPLE_ROWS])
     if [value.lower() for value in first] == [name.lower() for name in names] or (
         len(below) > 2 and _is_above_numbers(first, below)
@@ -108,9 +111,9 @@ def _list_doubts(names: list[str], items: list[str]) -> Iterator[str]:
             rf"(?:[^,\s']*,[ \t]*){{{count + 1}}}[^,]+" if count else ""
         ),
     }
-    for doubt, form in forms.items():
+    for warning, form in forms.items():
         if below and form and all(re.fullmatch(form, item) for item in sample):
-            yield f"the row {excerpt(items[0])} {doubt}; for a CSV file, write `from table(csv)`"
+            yield f"the row {excerpt(items[0])} {warning}; for a CSV file, write `from table(csv)`"
 
 
 def _is_above_numbers(first: list[str], below: list[list[str]]) -> bool:
@@ -120,8 +123,8 @@ def _is_above_numbers(first: list[str], below: list[list[str]]) -> bool:
     )
 
 
-def _doubt(item: str, values: list[str], count: int) -> str:
-    """How a row may have been misread, if at all."""
+def _row_warning(item: str, values: list[str], count: int) -> str:
+    """Return a warning if the row may have been split wrongly, or else ""."""
     if len(values) < count:
         return "has too few values, so some are empty; only commas, spaces and tabs separate them"
     if any(value.count('"') % 2 for value in values):

@@ -18,18 +18,24 @@ BLANKS = " \t\u00a0"
 
 
 class Row(NamedTuple):
+    """A row of a table: the index of its first line, its text, and its cells."""
+
     line: int
     text: str
     cells: list[str]
 
 
 class Table(NamedTuple):
+    """A table that has been read. `chosen` has the indexes of the rows that make jobs."""
+
     headings: list[str]
     rows: list[Row]  # Each has a cell for each heading.
     chosen: range
 
 
 class TableReader:
+    """Reads a CSV table, and finds its separator and its heading."""
+
     def __init__(self, source: Source, warn: Callable[[str], None]) -> None:
         self._source = source
         self._lines = source.lines
@@ -38,8 +44,11 @@ class TableReader:
     def read(
         self, layout: Layout, names: list[str], chosen: slice | None, is_used: Callable[[str], bool]
     ) -> Table:
-        """`names` are those of the queue statement. `is_used` says whether the submit file reads
-        a variable, which tells the heading from a title."""
+        """Read the table. `names` are the variables that the queue statement names.
+
+        `is_used` says whether the submit file reads a variable. It helps to tell the heading from a
+        title above it.
+        """
         separators = SEPARATORS if layout.any_separator else layout.separator
         if mark := re.fullmatch(r'(?i)"?sep=(.)"?[,;\t]*', "".join(self._lines[:1])):
             separators, self._lines = mark[1], ["", *self._lines[1:]]
@@ -48,7 +57,7 @@ class TableReader:
             separator, start = _find_heading(samples, is_used)
             rows = list(self._rows(separator, checked=True))
             for title in rows[:start]:
-                self._say(title, "is above the heading, so it makes no job")
+                self._warn_about_row(title, "is above the heading, so it makes no job")
             headings = self._headings(rows[start], is_used)
             rows = rows[start + 1 :]
         else:
@@ -82,12 +91,12 @@ class TableReader:
                 raise KunturError(cause, fix, self._source.where(start)) from None
 
     def _separator(self, samples: dict[str, list[Row]], count: int) -> str:
-        """For a table with no heading: the first that gives most rows `count` cells."""
+        """Choose the first separator that gives most rows `count` cells, if there is no heading."""
         fits = {one: sum(len(row.cells) == count for row in samples[one]) for one in samples}
         best, *rivals = [one for one in fits if count == 1 or fits[one] == max(fits.values())]
         if rivals and count > 1 and fits[best]:
-            doubt = f"is split at {best!r}, not at {rivals[0]!r}; table(csv,sep=...) chooses"
-            self._say(samples[best][0], doubt)
+            warning = f"is split at {best!r}, not at {rivals[0]!r}; table(csv,sep=...) chooses"
+            self._warn_about_row(samples[best][0], warning)
         return best
 
     def _headings(self, row: Row, is_used: Callable[[str], bool]) -> list[str]:
@@ -120,21 +129,26 @@ class TableReader:
             elif len(cells) > count:
                 odd.setdefault("has too many cells, so the last variable takes the rest", row)
                 cells[count - 1 :] = [separator.join(cells[count - 1 :])]
-        for doubt, row in odd.items():
-            self._say(row, doubt)
+        for warning, row in odd.items():
+            self._warn_about_row(row, warning)
 
     def _choose(
         self, headings: list[str], rows: list[Row], chosen: slice | None, has_heading: bool
     ) -> Table:
-        """With a slice, the user says which rows count, so none is left out here."""
+        """Choose the rows that make jobs, and leave out those that surely hold totals or units.
+
+        With a slice, the user has chosen the rows, so no more are left out.
+        """
         numbers = range(len(rows))[chosen or slice(None)]
         left_out = set()
         for index, what, is_sure in odd_rows(headings, [row.cells for row in rows], has_heading):
             if is_sure and chosen is None:
                 left_out.add(index)
-                self._say(rows[index], f"{what}, so it makes no job; `from table [:]` keeps it")
+                self._warn_about_row(
+                    rows[index], f"{what}, so it makes no job; `from table [:]` keeps it"
+                )
             elif index in numbers:
-                self._say(rows[index], f"{what}, but makes a job")
+                self._warn_about_row(rows[index], f"{what}, but makes a job")
         if left_out:
             rows = [row for index, row in enumerate(rows) if index not in left_out]
             numbers = range(len(rows))
@@ -148,13 +162,15 @@ class TableReader:
         except KunturError as error:
             self._warn(f"{error.where}: {error.cause}; inside a cell, it is kept")
 
-    def _say(self, row: Row, text: str) -> None:
+    def _warn_about_row(self, row: Row, text: str) -> None:
         self._warn(f"{self._source.where(row.line)}: the row {excerpt(row.text)} {text}")
 
 
 def _as_typed(cell: str, row: str) -> str:
-    """A cell keeps its outer blanks only in quotes. `csv` passes over a quote that is out of
-    place, and then gives a cell that the row does not have."""
+    """Strip the blanks around a cell unless it is quoted, and refuse a misplaced quote.
+
+    The `csv` module skips such a quote, and then returns a cell that the row does not have.
+    """
     bare = cell.strip(BLANKS)
     for text in (cell, bare):
         if '"{}"'.format(text.replace('"', '""')) in row:

@@ -17,7 +17,10 @@ QUEUE_LINE = re.compile(r"(?im)^[ \t]*queue(?![\w.])")
 
 
 class Queue:
-    """`count` jobs for each item. `rows` numbers the items as they were before any slice."""
+    """A parsed queue statement, which makes `count` jobs for each item.
+
+    `rows` numbers the items as they were before any slice.
+    """
 
     def __init__(self, count: int, names: list[str], items: list[str], rows: range) -> None:
         self.count = count
@@ -37,7 +40,7 @@ class Queue:
 def table_queue(
     count: int, headings: list[str], values: list[list[str]], items: list[str], rows: range
 ) -> Queue:
-    """A queue whose values are data. A column with no heading is called by its number."""
+    """Make a queue from a table's columns. A column with no heading is named by its number."""
     names = [column_name(heading) or f"column{n}" for n, heading in enumerate(headings, start=1)]
     kept = [n for n, heading in enumerate(headings) if heading or any(values[n])]
     queue = Queue(count, _distinct([names[n] for n in kept]), items, rows)
@@ -48,7 +51,7 @@ def table_queue(
 
 
 def read_queue(text: str, statement: Statement, macros: MacroTable, context: Context) -> Queue:
-    """`text` is what follows the word `queue`, with its macros expanded."""
+    """Parse a queue statement and read its items. `text` follows `queue`, with macros expanded."""
     keyword = re.search(r"(?i)(?<![^\s,])(in|from|matching)(?![^\s(\[])", text)
     if not keyword:
         return Queue(_count(text), [], [], range(1))
@@ -87,8 +90,10 @@ def read_queue(text: str, statement: Statement, macros: MacroTable, context: Con
 
 
 def _is_used(names: list[str], macros: MacroTable) -> Callable[[str], bool]:
-    """Whether the statement names a heading, or some line reads it as a macro. `$(Process)` and its
-    like need no column, so they tell nothing."""
+    """Return a test of whether the statement names a heading, or some line reads it as a macro.
+
+    Built-in macros such as `$(Process)` need no column, so they do not count.
+    """
     text = "\n".join(line.unresolved for line in macros if "$" in line.unresolved).lower()
     read = re.findall(r"\$\w*\((?=((?:[^$():,]|\([^$()]*\)){1,200})[:,)])", text)
     used = (set(read) - PER_JOB) | set(map(str.lower, names))
@@ -102,7 +107,7 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _check_among(names: list[str], headings: list[str]) -> None:
-    """A table's headings are its variables, whatever the statement calls them."""
+    """Refuse a variable of the statement that is not one of the table's headings."""
     for name in names:
         if name.lower() not in map(str.lower, headings):
             cause = f"the table has no column {name}, only {excerpt(', '.join(headings))}"
@@ -129,7 +134,7 @@ def _count_and_names(text: str) -> tuple[int, list[str]]:
 
 
 def _slice(text: str) -> tuple[slice | None, str]:
-    """As in HTCondor, [2] is [2:]."""
+    """Split a leading slice from the text. As in HTCondor, [2] means [2:]."""
     match = re.match(r"\[([-+\d\s]*+(?::[^\]]*)?)\](?![^\s(])", text)
     if not match:
         return None, text

@@ -1,1 +1,1 @@
-"""The submit commands by subject: their rows of the table, and the rules that relate them."""
+"""The submit commands by subject: their declarations, and the rules that relate them."""

@@ -1,7 +1,7 @@
-"""Faults in a job's files that can be seen before it is queued. These rules set no attribute.
+"""Checks a job's files before it is queued. These rules set no attribute.
 
-A name that differs only by $(Process) is first tried with a stand-in for the number. If that
-passes, only its directory mattered; if not, each job's name is checked.
+A name that differs only by $(Process) is first tried with a placeholder for the number. If that
+passes, only its directory mattered. If not, each job's name is checked.
 """
 
 import os
@@ -17,49 +17,52 @@ from kuntur.submit.kinds import files_in, read_boolean, url_scheme
 from kuntur.submit.subjects.policy import DEFERRED
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-FOR_WINDOWS = (".bat", ".cmd", ".ps1", ".exe")  # These need no run bit.
+FOR_WINDOWS = (".bat", ".cmd", ".ps1", ".exe")  # These need no execute permission.
 RUNS_ON_LINUX = (b"#!", b"\x7fELF")
 LATER = "or set skip_filechecks = true if it will be there by the time the job starts"
 
 
-def initial_folder(job: Job) -> None:
-    folder = job.string("Iwd")
-    if not job.files.can_run(os.path.join(folder, ".")):
-        why = "cannot be entered" if job.files.is_folder(folder) else "does not exist"
-        fix = f"mkdir -p {shell_word(folder)}, or name another directory"
-        fix = _shell_habit(job.text("initialdir", verbatim=True) or "") or fix
-        raise job.error("initialdir", f"the initial directory {folder} {why}", fix)
+def initial_directory(job: Job) -> None:
+    directory = job.string("Iwd")
+    if not job.files.can_run(os.path.join(directory, ".")):
+        why = "cannot be entered" if job.files.is_directory(directory) else "does not exist"
+        fix = f"mkdir -p {shell_word(directory)}, or name another directory"
+        fix = _shell_syntax_fix(job.text("initialdir", verbatim=True) or "") or fix
+        raise job.error("initialdir", f"the initial directory {directory} {why}", fix)
 
 
 def executable(job: Job) -> None:
     path = job.string("Cmd")
-    if not _is_here(path):
+    if not _is_local_file(path):
         return
     if job.attribute("TransferExecutable") == "false":
-        # The machine's copy may be another file, so this one's faults only draw a warning.
-        if job.files.is_file(path := job.path(path)) and (fault := _fault(job, path)):
-            job.warn("executable", "; fix it with: ".join(fault))
+        # The machine's copy may be another file, so this one's problems only cause a warning.
+        if job.files.is_file(path := job.path(path)) and (problem := _start_problem(job, path)):
+            job.warn("executable", "; fix it with: ".join(problem))
         return
     if not job.files.exists(path):
-        raise job.error("executable", f"Executable file {path} does not exist", _finding(job))
-    if job.files.is_folder(path):
+        raise job.error(
+            "executable", f"Executable file {path} does not exist", _missing_executable_fix(job)
+        )
+    if job.files.is_directory(path):
         raise job.error("executable", f"the executable {path} is a directory", "name a program")
     if job.files.can_read(path) and not job.files.size(path):
         raise job.error("executable", f"the executable {path} is empty", "name a program")
     if _is_for_windows(job, path):
         _check_system(job, path)
-    elif job.value("JobUniverse") != Universe.JAVA and (fault := _fault(job, path)):
-        # A file that travels gets its run bit on the way.
-        travels = job.string("ShouldTransferFiles") == "YES"
+    elif job.value("JobUniverse") != Universe.JAVA and (problem := _start_problem(job, path)):
+        # A transferred file is made executable on the way.
+        is_transferred = job.string("ShouldTransferFiles") == "YES"
         is_script = job.files.first_line(path).startswith(b"#!")
-        if fault[1].startswith("chmod") and (travels or not is_script):
-            job.warn("executable", "; fix it with: ".join(fault))
+        if problem[1].startswith("chmod") and (is_transferred or not is_script):
+            job.warn("executable", "; fix it with: ".join(problem))
         else:
-            raise job.error("executable", *fault)
+            raise job.error("executable", *problem)
 
 
 def _is_for_windows(job: Job, path: str) -> bool:
-    """By its name alone, a program for Linux may well look like one."""
+    """Whether this is a Windows program. The suffix is not enough: Linux programs may have it
+    too."""
     has_suffix = path.lower().endswith(FOR_WINDOWS)
     return has_suffix and not job.files.first_line(path).startswith(RUNS_ON_LINUX)
 
@@ -71,26 +74,27 @@ def _check_system(job: Job, path: str) -> None:
         job.warn("executable", f"{path} is for Windows, but the job will run on Linux; {fix}")
 
 
-def _finding(job: Job) -> str:
+def _missing_executable_fix(job: Job) -> str:
+    """Suggest a fix for an executable that does not exist."""
     import shutil
 
-    name, folders = job.text("executable") or "", job.context.environment.get("PATH", "")
+    name, directories = job.text("executable") or "", job.context.environment.get("PATH", "")
     program, _, rest = name.partition(" ")
-    if habit := _shell_habit(name):
-        return habit
+    if shell_fix := _shell_syntax_fix(name):
+        return shell_fix
     if rest and (
-        job.files.is_file(job.files.absolute(program)) or shutil.which(program, path=folders)
+        job.files.is_file(job.files.absolute(program)) or shutil.which(program, path=directories)
     ):
         return f"name only the program here, and add the line: arguments = {rest.strip()}"
     if job.files.is_file(path := job.path(name)):
         return f"write executable = {path}, since initialdir does not apply to it"
-    if "/" not in name and (found := shutil.which(name, path=folders)):
+    if "/" not in name and (found := shutil.which(name, path=directories)):
         return f"write executable = {found}, since PATH is not searched"
     return "give its path, or set transfer_executable = false if it is only on the machines"
 
 
-def _shell_habit(name: str) -> str:
-    """Advice for a name that only a shell would understand."""
+def _shell_syntax_fix(name: str) -> str:
+    """Suggest a fix for a name with quotes, `~` or `$VARIABLE`, or return ""."""
     if name[:1] in ("'", '"') and name.endswith(name[0]):
         return f"write {name[1:-1]} without the quotes, even if it has blanks"
     plain = re.sub(r"^~(?=/|$)", "$ENV(HOME)", name)
@@ -98,8 +102,8 @@ def _shell_habit(name: str) -> str:
     return f"write {plain}, since no shell expands the name" if plain != name else ""
 
 
-def _fault(job: Job, path: str) -> tuple[str, str] | None:
-    """Why a program cannot start, and the command that fixes it."""
+def _start_problem(job: Job, path: str) -> tuple[str, str] | None:
+    """Return why a program cannot start and the command that fixes it, or None."""
     line, runs = job.files.first_line(path), job.files.can_run(path)
     if line.startswith(BYTE_ORDER_MARK + b"#!"):
         cause = f"the script {path} starts with a byte-order mark, which hides its #! line"
@@ -116,6 +120,8 @@ def _fault(job: Job, path: str) -> tuple[str, str] | None:
 
 
 def inputs(command: str, attribute: str) -> Rule:
+    """Make the rule that checks that a command's input files can be read."""
+
     def rule(job: Job) -> None:
         if attribute == "In" and job.attribute("TransferIn") == "false":
             return
@@ -128,14 +134,14 @@ def inputs(command: str, attribute: str) -> Rule:
 
 def readable(job: Job, command: str, names: list[str]) -> None:
     for name in names if job.context.check_files else ():
-        if _is_here(name) and not job.files.can_read(path := job.path(name)):
+        if _is_local_file(name) and not job.files.can_read(path := job.path(name)):
             why = "cannot be read" if job.files.exists(path) else "does not exist"
             _report(job, command, f"the input {path} {why}", _input_advice(name))
 
 
 def _input_advice(name: str) -> str:
-    if habit := _shell_habit(name):
-        return habit
+    if shell_fix := _shell_syntax_fix(name):
+        return shell_fix
     if "*" in name:
         return "wildcards are not expanded here: list the files, or name their directory"
     if " " in name:
@@ -144,37 +150,40 @@ def _input_advice(name: str) -> str:
 
 
 def output(command: str, attribute: str) -> Rule:
+    """Make the rule that checks that a command's output file can be written."""
+
     def rule(job: Job) -> None:
         if not job.context.check_files or job.attribute(f"Transfer{attribute}") == "false":
             return
         if attribute != "UserLog" and (job.has("OutputDestination") or job.has("OutputDirectory")):
             return
-        if _is_here(name := job.string(attribute)):
+        if _is_local_file(name := job.string(attribute)):
             _writable(job, command, job.path(name))
 
     return rule
 
 
 def _writable(job: Job, command: str, path: str) -> None:
-    folder = os.path.dirname(path)
+    directory = os.path.dirname(path)
     if job.files.exists(path):
-        if job.files.is_folder(path):
+        if job.files.is_directory(path):
             _report(job, command, f"the {command} {path} is a directory", "name a file")
         elif not job.files.can_write(path):
             _report(job, command, f"the {command} {path} cannot be written", "name another file")
         elif job.files.is_file(path):
-            _spares_sources(job, command, path)
-    elif not job.files.can_write_in(folder):
-        cause = f"the directory {folder} for the {command} {os.path.basename(path)}"
-        if job.files.is_folder(folder):
+            _check_overwrite(job, command, path)
+    elif not job.files.can_write_in(directory):
+        cause = f"the directory {directory} for the {command} {os.path.basename(path)}"
+        if job.files.is_directory(directory):
             _report(job, command, f"{cause} cannot be written", "name another directory")
         else:
-            habit = _shell_habit(job.text(command, verbatim=True) or "")
-            fix = habit or f"mkdir -p {shell_word(folder)}"
+            shell_fix = _shell_syntax_fix(job.text(command, verbatim=True) or "")
+            fix = shell_fix or f"mkdir -p {shell_word(directory)}"
             _report(job, command, f"{cause} does not exist", fix)
 
 
-def _spares_sources(job: Job, command: str, path: str) -> None:
+def _check_overwrite(job: Job, command: str, path: str) -> None:
+    """Refuse an output that would overwrite the executable or the submit file."""
     sources = {"executable": job.path(job.string("Cmd")), "submit file": job.context.submit_file}
     for role, source in sources.items():
         if job.files.is_file(source) and job.files.are_same(source, path):
@@ -182,12 +191,13 @@ def _spares_sources(job: Job, command: str, path: str) -> None:
             raise job.error(command, cause, f"name another file, such as {path}.{command}")
 
 
-def _is_here(name: str) -> bool:
+def _is_local_file(name: str) -> bool:
     """Whether a name is a file of this host that is known before the job is matched."""
     return bool(name) and "$$(" not in name and NODE_MARK not in name and not url_scheme(name)
 
 
 def _report(job: Job, command: str, cause: str, fix: str) -> None:
+    """Report a problem with a file as an error or a warning, as skip_filechecks asks."""
     skip = job.text("skip_filechecks") or job.config[settings.SUBMIT_SKIP_FILECHECKS] or "false"
     if skip.lower() != "warn" and read_boolean(skip):
         return
@@ -198,5 +208,5 @@ def _report(job: Job, command: str, cause: str, fix: str) -> None:
 
 
 def _starts_later(job: Job) -> bool:
-    """The files of such a job may well be made in the meantime."""
+    """Whether the job is held or deferred, so that its files may still be made before it starts."""
     return read_boolean(job.text("hold") or "false") or DEFERRED.met(job)

@@ -1,4 +1,4 @@
-"""Jobs in containers."""
+"""The submit commands and rules for jobs that run in containers."""
 
 import os
 from collections.abc import Iterator
@@ -139,11 +139,12 @@ SECTIONS = (
 
 
 def names_singularity_image(job: Job) -> bool:
-    """Whether the file has `+SingularityImage`, which the rules meet before the attribute."""
+    """Whether the file sets `+SingularityImage`. Rules run before that attribute is set."""
     return (job.text(SINGULARITY_IMAGE, verbatim=True) or '""').lower() not in ('""', "undefined")
 
 
 def container(job: Job) -> None:
+    """Check the container commands, and set the attributes that name the kind of image."""
     universe = universe_name(job).lower()
     docker, image = job.string("DockerImage"), job.string("ContainerImage")
     if image and (docker or universe == "docker"):
@@ -196,8 +197,8 @@ def _singularity_transfer(job: Job) -> None:
         job.set_string("TransferInput", ",".join([*listed, image]))
 
 
-def _uncarried_variables(job: Job) -> None:
-    """Name the variables that a container's runtime would drop or change."""
+def _warn_about_lost_variables(job: Job) -> None:
+    """Warn about environment variables that a container runtime would drop or change."""
     may_be_apptainer = job.has("WantContainer") or names_singularity_image(job)
     if not (may_be_apptainer or job.has("WantDocker")):
         return
@@ -219,7 +220,10 @@ def wants_singularity(job: Job) -> bool:
 
 
 def runtime_clauses(job: Job) -> Iterator[str]:
-    """Only Podman and Docker have networks to join, and only Apptainer reads `oras://`."""
+    """Yield the Requirements clauses for the container runtime that the job needs.
+
+    Only Podman and Docker have networks to join, and only Apptainer reads `oras://`.
+    """
     own_network = job.string("DockerNetworkType") not in BUILT_IN_NETWORKS
     if wants_singularity(job):
         is_docker = url_scheme(job.string("SingularityImage")) == "docker"
@@ -236,9 +240,9 @@ def runtime_clauses(job: Job) -> Iterator[str]:
 
 
 def image_transfer(job: Job) -> None:
-    """Send the image if it must travel, and warn of the variables that cannot."""
+    """Add the image to the input files if needed, and warn about variables that get lost."""
     image = job.string("ContainerImage")
-    _uncarried_variables(job)
+    _warn_about_lost_variables(job)
     if not image:
         if names_singularity_image(job):
             _singularity_transfer(job)

@@ -35,7 +35,7 @@ FILE = Kind("filename", lambda text, job: quote(job.path(unquote(text))), verbat
 
 
 def extended_command(name: str, sample: str) -> Command:
-    """A command of EXTENDED_SUBMIT_COMMANDS, whose sample value tells its kind."""
+    """Make a command of EXTENDED_SUBMIT_COMMANDS. The type of `sample` decides its kind."""
     expression = parse(sample)
     is_literal = parse(sample.removeprefix("-")).kind == "literal"  # 0+0 asks for an expression.
     value = evaluate(expression) if is_literal else None
@@ -57,6 +57,9 @@ def extended_command(name: str, sample: str) -> Command:
 
 
 def configured_attributes(*, forced: bool) -> Rule:
+    """Make the rule for SUBMIT_ATTRS: with `forced` for the names with +, or else for the
+    others."""
+
     def rule(job: Job) -> None:
         for word in (*job.config[settings.SUBMIT_ATTRS], *job.config[settings.SUBMIT_EXPRS]):
             name = word.removeprefix("+")
@@ -71,6 +74,7 @@ def configured_attributes(*, forced: bool) -> Rule:
 
 
 def own_attribute(macro: str) -> Rule:
+    """Make the rule for one `+Name = value` line."""
     name = macro[len(PREFIX) :]
 
     def rule(job: Job) -> None:

@@ -1,4 +1,4 @@
-"""What is checked of a grid job before it is queued."""
+"""Checks a grid universe job before it is queued."""
 
 import re
 import shlex

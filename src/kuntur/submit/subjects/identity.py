@@ -1,4 +1,4 @@
-"""Whose job it is, what it is called, and whom to tell about it."""
+"""The submit commands for a job's names, mail, accounting, credentials and workflow."""
 
 import re
 
@@ -245,7 +245,7 @@ def token(job: Job) -> None:
 
 
 def token_handles(job: Job) -> None:
-    """A service with several tokens is listed once for each, as `service*handle`."""
+    """List each OAuth service once for each of its tokens, as `service*handle`."""
     needed = []
     for service in names_in(job.string("OAuthServicesNeeded")):
         pattern = rf"(?i){re.escape(service)}_oauth_(?:permissions|resource)(?:_(\w+))?"

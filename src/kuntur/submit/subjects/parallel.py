@@ -1,4 +1,4 @@
-"""What a parallel job cannot have."""
+"""Refuses the commands and values that a parallel job cannot use."""
 
 from kuntur.model.codes import Universe
 from kuntur.model.parallel import MAX_NODES, NODE_MARK

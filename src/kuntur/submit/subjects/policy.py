@@ -1,4 +1,4 @@
-"""When a job may start, and what happens when it runs long, fails or is stopped."""
+"""The submit commands for when a job starts, and for its holds, retries and removal."""
 
 import re
 
@@ -333,6 +333,7 @@ def deferral(job: Job) -> None:
 
 
 def retries(job: Job) -> None:
+    """Turn max_retries, retry_until and success_exit_code into the job's OnExitRemove."""
     until, has_code = job.text("retry_until"), job.has("JobSuccessExitCode")
     if not (until or has_code or job.has("JobMaxRetries")):
         return

@@ -115,7 +115,7 @@ def universe(job: Job) -> None:
     job.set("JobUniverse", UNIVERSE.convert(universe_name(job), job))
 
 
-def initial_folder(job: Job) -> None:
+def initial_directory(job: Job) -> None:
     name = job.text("initialdir", verbatim=True)
     job.set_string("Iwd", job.files.absolute(name) if name else job.files.cwd)
 
@@ -136,9 +136,9 @@ def executable(job: Job) -> None:
         sent = bool(name) and job.value("TransferExecutable") is not False
     if not (name or job.has("DockerImage") or job.has("ContainerImage")):
         names = job.all_names()
-        if slip := did_you_mean("executable", [word for word in names if word != "executable"]):
-            fix = f"write executable for {names[slip]}"
-            raise job.error(slip, "the job has no executable", fix)
+        if typo := did_you_mean("executable", [word for word in names if word != "executable"]):
+            fix = f"write executable for {names[typo]}"
+            raise job.error(typo, "the job has no executable", fix)
         raise KunturError("the job has no executable", "add `executable = PROGRAM` before queue")
     job.set_string("Cmd", job.files.absolute(name) if name and sent else name or "")
     if not sent:
@@ -167,6 +167,7 @@ def environment(job: Job) -> None:
 
 
 def _one_syntax(job: Job, command: str) -> str | None:
+    """Return the value of `command` or of `command2`, and refuse a conflict between them."""
     text = job.text(command, verbatim=True)
     if not (new := job.text(f"{command}2", verbatim=True)):
         return text
@@ -178,7 +179,7 @@ def _one_syntax(job: Job, command: str) -> str | None:
 
 
 def _imported(job: Job) -> tuple[dict[str, str], list[str]]:
-    """The entries that getenv adds, and the names among them that are bound to this machine."""
+    """Return the variables that getenv adds, and the names of those that may be wrong elsewhere."""
     text = job.text("getenv") or "false"
     if text.lower() in ("false", "0"):
         return {}, []

@@ -18,7 +18,7 @@ ON_THE_ACCESS_POINT = (Universe.LOCAL, Universe.SCHEDULER)
 ABILITIES = {"DeferralWindow": "HasJobDeferral", "WantFTOnCheckpoint": "HasSelfCheckpointTransfers"}
 
 Named = frozenset[str]
-"""What the user's own clauses read. A default clause gives way to these."""
+"""The attributes that the user's own clauses read. No default clause is added for these."""
 
 
 def requirements(job: Job) -> None:

@@ -1,4 +1,4 @@
-"""What a job asks of a machine."""
+"""The submit commands for the cores, memory, disk and GPUs that a job requests."""
 
 import re
 
@@ -46,7 +46,7 @@ DEFAULTS = {
     "Disk": settings.JOB_DEFAULT_REQUESTDISK,
 }
 # HTCondor does not take these for resources of the site's own.
-SLIPS = {
+MISSPELLINGS = {
     "request_cpu": "request_cpus",
     "request_gpu": "request_gpus",
     "request_gpu_memory": "gpus_minimum_memory",
@@ -55,12 +55,13 @@ SLIPS = {
 
 
 def is_no_resource(name: str) -> bool:
+    """Whether a name that looks like `request_<name>` is not a custom resource."""
     tag = name.removeprefix("request_")
-    return name in SLIPS or (tag != name and (len(tag) < 2 or tag[0] == "_"))
+    return name in MISSPELLINGS or (tag != name and (len(tag) < 2 or tag[0] == "_"))
 
 
 def _first_and_rest(text: str, unit: int) -> tuple[str, str]:
-    """`1G, 4G` is a request and what to retry with. An expression keeps its commas."""
+    """Split `1G, 4G` into the request and the sizes for retries. An expression is not split."""
     first, _, rest = text.partition(",")
     return (text, "") if read_size(first.strip(), unit) is None else (first.strip(), rest.strip())
 
@@ -108,7 +109,7 @@ def _increase(text: str) -> str:
 
 
 def _runtime(text: str, job: Job) -> str:
-    """CUDA numbers version 12.1 as 12010."""
+    """Convert a CUDA version to its number: 12.1 is 12010."""
     if not (match := re.fullmatch(r"([0-9]{1,3})(?:\.([0-9]{1,2}))?", text)):
         return read_expression(text)
     return str(int(match[1]) * 1000 + int(match[2] or 0) * 10)
@@ -261,7 +262,8 @@ SECTIONS = (
 )
 
 
-def likely_slips(job: Job) -> None:
+def warn_about_typos(job: Job) -> None:
+    """Warn about a custom resource whose name looks like a typo of a standard one."""
     known = ["cpus", "gpus", "memory", "disk"]
     for name in job.names:
         tag = name.removeprefix("request_")
@@ -272,6 +274,7 @@ def likely_slips(job: Job) -> None:
 
 
 def retries(job: Job) -> None:
+    """Set the larger requests with which a job is retried after it ran out of memory or disk."""
     for resource, unit in SIZED.items():
         if rest := _first_and_rest(job.text(f"request_{resource.lower()}") or "", unit)[1]:
             job.set(f"RetryRequest{resource}", _retry_list(rest, unit))
@@ -287,6 +290,7 @@ def retries(job: Job) -> None:
 
 
 def defaults(job: Job) -> None:
+    """Set the requests that the submit file leaves out to the site's defaults."""
     for resource, setting in DEFAULTS.items():
         name = f"Request{resource}"
         text = job.attribute(name, verbatim=True)
@@ -299,6 +303,7 @@ def defaults(job: Job) -> None:
 
 
 def gpu_properties(job: Job) -> None:
+    """Add the gpus_minimum_* and gpus_maximum_* commands to RequireGPUs."""
     own = job.attribute("RequireGPUs", verbatim=True)
     named = parse(own).references if own else frozenset()
     clauses = [

@@ -1,4 +1,4 @@
-"""Refuses a start time or a time limit that would be ignored, since it names nothing."""
+"""Refuses a start time or time limit that reads an undefined attribute, and so would be ignored."""
 
 import re
 
@@ -19,7 +19,7 @@ SET_BY_THE_POOL = (
 
 
 class _AsQueued:
-    """A job that is being submitted, with 1 for each number that the pool or its site will set."""
+    """A job's attributes as they will be in the queue, with 1 for each number that is set later."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -42,7 +42,7 @@ def check(job: Job) -> None:
 
 
 def check_own(job: Job) -> None:
-    """The same for the attributes that `+Name` lines set."""
+    """Check the times that `+Name` lines set."""
     _check(
         job, {f"MY.{name}": name for name in COMMANDS.values() if f"my.{name.lower()}" in job.names}
     )

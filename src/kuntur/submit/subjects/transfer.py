@@ -1,4 +1,4 @@
-"""A job's streams, its event log, and the files that travel with it."""
+"""The submit commands for a job's standard streams, file transfer, checkpoints and event log."""
 
 from kuntur.classad import quote
 from kuntur.config.settings import submit as settings
@@ -359,6 +359,7 @@ def stream(command: str) -> Rule:
 
 
 def mode(job: Job) -> None:
+    """Decide whether and when files are transferred, and refuse commands that contradict that."""
     should, when = job.string("ShouldTransferFiles"), job.string("WhenToTransferOutput")
     if not should:
         should = job.config[settings.SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES]
@@ -385,7 +386,7 @@ def mode(job: Job) -> None:
         job.set("WantFTOnCheckpoint", "true")
 
 
-def surprising_places(job: Job) -> None:
+def warn_about_flattened_paths(job: Job) -> None:
     """Warn of listed files that will not be where their names suggest."""
     mode = job.string("ShouldTransferFiles")
     if job.attribute("PreserveRelativePaths") == "true":
@@ -433,7 +434,8 @@ def _refuse_transfers(job: Job) -> None:
 
 
 def url_methods(job: Job) -> None:
-    """The URL schemes that the machine must know, since the job brings no plugin for them."""
+    """List the URL schemes that the machine must support, because the job has no plugin for
+    them."""
     remaps = job.string("TransferOutputRemaps").split(";")
     names = [
         *files_in(inputs if "://" in (inputs := job.string("TransferInput")) else ""),
@@ -448,6 +450,7 @@ def url_methods(job: Job) -> None:
 
 
 def sizes(job: Job) -> None:
+    """Estimate the job's disk and memory use from the sizes of its executable and inputs."""
     sent = job.attribute("TransferExecutable") != "false"
     program = job.files.size(job.string("Cmd")) if sent else 0
     names = files_in(job.string("TransferInput"))

@@ -285,6 +285,7 @@ SECTIONS = (
 
 
 def universe_specifics(job: Job) -> None:
+    """Apply the checks and defaults of the job's universe."""
     universe = job.value("JobUniverse")
     if universe != Universe.VANILLA:
         job.default("KillSig", quote("SIGTERM"))
@@ -308,7 +309,7 @@ def _parallel(job: Job) -> None:
     job.set("JobRequiresSandbox", "true")
 
 
-def _uncontained(job: Job) -> None:
+def _refuse_container(job: Job) -> None:
     if containers.names_singularity_image(job):
         cause = f"+SingularityImage cannot go with universe = {job.text('universe')}"
         raise job.error(containers.SINGULARITY_IMAGE, cause, "keep one of the two lines")
@@ -318,11 +319,11 @@ def _uncontained(job: Job) -> None:
 
 
 def _java(job: Job) -> None:
-    _uncontained(job)
+    _refuse_container(job)
     if not job.text("arguments", verbatim=True):
         fix = "make it the first of the arguments, as in: arguments = Main"
         raise job.error("universe", "the job does not name its main class", fix)
-    _warn_of_java_habits(job)
+    _warn_about_java_mistakes(job)
     if text := job.text("java_vm_args", verbatim=True):
         value, new = words.read_arguments(text)
         job.set_string("JavaVMArguments" if new else "JavaVMArgs", value)
@@ -333,7 +334,7 @@ def _java(job: Job) -> None:
         job.set("TransferExecutable", "false")
 
 
-def _warn_of_java_habits(job: Job) -> None:
+def _warn_about_java_mistakes(job: Job) -> None:
     if job.string("Cmd").endswith(".java"):
         job.warn("executable", "Java source is not compiled here; run javac, and name the class")
     first = (job.string("Arguments") or job.string("Args")).strip().partition(" ")[0]
@@ -347,7 +348,7 @@ def _warn_of_java_habits(job: Job) -> None:
 
 
 def _vm(job: Job) -> None:
-    _uncontained(job)
+    _refuse_container(job)
     _require(job, "vm_type vm_memory vm_disk")
     vm.describe(job)
     if job.string("JobVMType") == "xen":
@@ -357,7 +358,7 @@ def _vm(job: Job) -> None:
 
 
 def _grid(job: Job) -> None:
-    _uncontained(job)
+    _refuse_container(job)
     _require(job, "grid_resource")
     if (kind := grid_type(job)) not in NEEDED_BY_GRID_TYPE:
         fix = "write `batch slurm`, or `ec2` and a URL"

@@ -1,4 +1,4 @@
-"""What a vm universe job asks of its machine, and which of its disks travel."""
+"""The rules for a vm universe job: its resource requests, and which disks are transferred."""
 
 import os
 import re
@@ -13,6 +13,7 @@ NETWORKS = ("", "nat", "user")
 
 
 def describe(job: Job) -> None:
+    """Check a vm universe job, and set its requests and its file transfer."""
     if job.string("JobVMType") == "xen":
         job.refuse("vm_type", "vm_type = xen", "use vm_type = kvm, with a disk that boots")
     _check_network(job)
@@ -26,11 +27,11 @@ def describe(job: Job) -> None:
     job.set_string("ShouldTransferFiles", "YES")
     job.set_string("WhenToTransferOutput", "ON_EXIT_OR_EVICT" if saved else "ON_EXIT")
     disks = _disks(job)
-    _send(job, [disk.file for disk in disks if not os.path.isabs(disk.file)])
+    _add_disks_to_inputs(job, [disk.file for disk in disks if not os.path.isabs(disk.file)])
     if job.value("VMPARAM_No_Output_VM"):
         job.set_string("TransferOutput", "")
     if saved:
-        _keep(job, [disk.file for disk in disks if disk.is_writable])
+        _set_checkpoint_files(job, [disk.file for disk in disks if disk.is_writable])
 
 
 def _check_network(job: Job) -> None:
@@ -49,8 +50,11 @@ def _disks(job: Job) -> list[Disk]:
         raise job.error("vm_disk", error.cause, error.fix) from None
 
 
-def _send(job: Job, disks: list[str]) -> None:
-    """HTCondor wants each disk among the inputs too, so it may be there under a longer name."""
+def _add_disks_to_inputs(job: Job, disks: list[str]) -> None:
+    """Add the disks to the input files, unless they are listed there.
+
+    HTCondor needs each disk among the inputs too, so it may be listed under a longer path.
+    """
     inputs = files_in(job.string("TransferInput"))
     arrivals = {*inputs, *map(os.path.basename, inputs)}
     if more := [disk for disk in disks if disk not in arrivals]:
@@ -58,7 +62,8 @@ def _send(job: Job, disks: list[str]) -> None:
         job.set_string("TransferInput", ",".join([*inputs, *more]))
 
 
-def _keep(job: Job, disks: list[str]) -> None:
+def _set_checkpoint_files(job: Job, disks: list[str]) -> None:
+    """Make the writable disks and the saved state the job's checkpoint files."""
     if outside := next(filter(os.path.isabs, disks), None):
         cause = f"vm_checkpoint cannot save {outside}, a writable disk that does not travel"
         raise job.error("vm_disk", cause, "list it in transfer_input_files, and name it bare here")

@@ -30,7 +30,7 @@ _FIXES = (
 
 
 class ClassAdSyntaxError(KunturError):
-    """Text that is no expression. `offset` counts the characters before the fault."""
+    """The text is not a valid expression. `offset` counts the characters before the error."""
 
     offset = 0
     past_limit = False  # The text may be an expression, but it is too large to read.
@@ -46,7 +46,8 @@ def syntax_error(text: str, offset: int, problem: str, fix: str) -> ClassAdSynta
 
 
 def unexpected(text: str, offset: int, token: str, wanted: str) -> ClassAdSyntaxError:
-    """`token`, which is empty at the end of the text, stands where `wanted` should."""
+    """Make the error for `token` in place of `wanted`. The token is empty at the end of the
+    text."""
     if not text.strip():
         return ClassAdSyntaxError("the expression is empty", 'write a value, such as "" or 0')
     if not token:
