@@ -1,4 +1,4 @@
-"""A batch's jobs, counted by how far they have come."""
+"""Counts the jobs of a batch by state."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ ENDED = ("succeeded", "failed", "removed")
 
 
 def tallies(pool: Pool, select: api.Selection) -> list[Tally]:
+    """Ask the pool for the job counts of each selected cluster."""
     return cast(Tallies, pool.call("tallies", select))["clusters"]
 
 
@@ -20,7 +21,10 @@ def ended(counts: Counter[str]) -> int:
 
 
 def add_up(clusters: Iterable[Tally]) -> Counter[str]:
-    """A DAG counts by its nodes, and those that are not in the queue yet are waiting."""
+    """Sum the counts of several clusters.
+
+    A DAG is counted by its nodes, and nodes that are not in the queue yet count as waiting.
+    """
     counts: Counter[str] = Counter()
     clusters = list(clusters)
     dags = {tally["cluster"] for tally in clusters if "nodes" in tally}

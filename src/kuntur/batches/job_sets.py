@@ -22,6 +22,8 @@ _JOB = re.compile(r"(?i)job\s*((?:\w+\s*=\s*\w+[\s,]*)*)(\{|(?<=\s)[^\s=][^=]*)"
 
 
 class Job(NamedTuple):
+    """One `job` line of a job set file, with its submit description."""
+
     text: str
     name: str
     aliases: dict[str, str]  # Its own macros, and the table's variables that they stand for.
@@ -29,6 +31,8 @@ class Job(NamedTuple):
 
 
 class JobSet(NamedTuple):
+    """A parsed job set file."""
+
     name: str
     variables: list[str]
     rows: str  # What follows `from` in a queue statement.
@@ -53,6 +57,7 @@ def read(path: str, context: Context) -> JobSet:
 
 
 def _with_line(found: JobSet, line: str, where: str, lines: Lines, context: Context) -> JobSet:
+    """Parse one line, and return the job set with that line added."""
     if job := _JOB.fullmatch(line):
         aliases = dict(re.findall(r"(\w+)\s*=\s*(\w+)", job[1]))
         if job[2] == "{":
@@ -81,6 +86,7 @@ def _with_line(found: JobSet, line: str, where: str, lines: Lines, context: Cont
 
 
 def _block(lines: Lines) -> Iterator[str]:
+    """Yield the lines up to the closing brace."""
     while (line := lines.take()) is not None:
         if without_comment(line).strip() == "}":
             return
@@ -89,8 +95,11 @@ def _block(lines: Lines) -> Iterator[str]:
 
 
 def clusters(job_set: JobSet, context: Context, first: Sequence[str] = ()) -> list[NewCluster]:
-    """A job's own queue statement, and all after it, gives way to the table.
-    `first` are lines that precede each job's own."""
+    """Make the clusters of a job set.
+
+    The table replaces each job's own queue statement and everything after it. The lines in `first`
+    go before each job's own lines.
+    """
     variables, made = [name.lower() for name in job_set.variables], []
     queue = f"{','.join(job_set.variables)} from table(csv) {job_set.rows}"
     for job in job_set.jobs:

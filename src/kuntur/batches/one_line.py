@@ -1,4 +1,4 @@
-"""The submit file that stands for a command line."""
+"""Writes the submit file for the command line of `kuntur run`."""
 
 import os
 import re
@@ -31,7 +31,10 @@ _NEEDS_ESCAPE = re.compile(r"[^ -~\w]|#")
 
 
 def task_numbers(text: str, most: int) -> list[str]:
-    """`1-5,10-15`, or with a step `0-100:10`. As in a shell, `01-10` keeps its zeros."""
+    """Expand ranges such as `1-5,10-15`, or `0-100:10` with a step.
+
+    As in a shell, `01-10` keeps its zeros.
+    """
     ranges, widths = [], []
     for part in text.replace(" ", "").split(","):
         found = _RANGE.fullmatch(part)
@@ -50,7 +53,10 @@ def task_numbers(text: str, most: int) -> list[str]:
 
 
 def seconds(text: str) -> int:
-    """`90s`, `30m`, `1h30m`, `2d` or `1:30:00`. A bare number could be seconds or minutes."""
+    """Parse a duration: `90s`, `30m`, `1h30m`, `2d` or `1:30:00`.
+
+    A bare number is refused, because it could mean seconds or minutes.
+    """
     if clock := re.fullmatch(r"([0-9]{1,5}):([0-5][0-9]):([0-5][0-9])", text):
         text = "{}h{}m{}s".format(*clock.groups())
     parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd])", text.lower())
@@ -63,6 +69,7 @@ def seconds(text: str) -> int:
 
 
 def find_program(name: str) -> str:
+    """Return the absolute path of an executable program, or raise an error that says why not."""
     path = shutil.which(name) or (name if os.path.isfile(name) else None)
     if path is None:
         fix = "check its name"
@@ -75,7 +82,7 @@ def find_program(name: str) -> str:
 
 
 def checked_line(line: str) -> str:
-    """A submit command that --set gives."""
+    """Return a submit command that was given with --set, or raise if it is not allowed."""
     name = re.split(r"[\s=]", line.strip(), maxsplit=1)[0].lower()
     if name in TAKEN:
         raise KunturError(f"--set cannot change {name}", TAKEN[name])
@@ -88,8 +95,11 @@ def checked_line(line: str) -> str:
 def describe(
     command: list[str], directory: str, tasks: list[str], lines: dict[int, str], own: list[str]
 ) -> str:
-    """A job for each of `tasks`, or else of the numbered `lines`, or else one. `directory` is for
-    the logs, and `own` are further submit commands."""
+    """Return the text of the submit file.
+
+    It has a job for each of `tasks`, or else for each of the numbered `lines`, or else one job.
+    `directory` is for the logs, and `own` holds further submit commands.
+    """
     escapes = _Escapes()
     program, *words = command
     stem = f"{escapes.text(directory)}/$(Cluster)"
@@ -120,7 +130,10 @@ def describe(
 
 
 def _filler(command: list[str]) -> Callable[[str], list[str]]:
-    """What gives the command's arguments for a line. In a shell's script, the line stays text."""
+    """Return a function that makes the command's arguments for one line of --lines.
+
+    Inside a shell script the line is quoted, so that it stays text.
+    """
     script, shell = find_script(command) or (0, "")
     words = list(enumerate(word.split(PLACEHOLDER) for word in command))[1:]
     return lambda line: [
@@ -135,14 +148,17 @@ def _number_lines(numbers: list[str]) -> Iterator[str]:
 
 
 class _Escapes:
-    """Writes any text so that a submit file gives it back. An awkward character becomes a macro,
-    which is defined in a block, between two empty macros so that nothing trims it."""
+    """Escapes text so that a submit file reads it back unchanged.
+
+    A character that would be changed becomes a macro. The macro is defined in a block, between two
+    empty macros, so that nothing trims it.
+    """
 
     def __init__(self) -> None:
         self._used: set[str] = set()
 
     def words(self, words: list[str]) -> str:
-        """For the inside of `arguments = "..."`."""
+        """Quote words for use inside `arguments = "..."`."""
         quoted = (w if _PLAIN.fullmatch(w) else _in_single_quotes(w) for w in words)
         return self.text(" ".join(quoted).replace('"', '""'))
 

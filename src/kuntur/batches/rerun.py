@@ -24,6 +24,8 @@ RESET: dict[str, str | None] = {
 
 
 class Failures(NamedTuple):
+    """The jobs of one cluster that are to be rerun, and what is needed to describe them again."""
+
     cluster: int
     procs: list[int]
     held: list[int]  # Those of them that are still in the queue, on hold.
@@ -32,7 +34,10 @@ class Failures(NamedTuple):
 
 
 def find(pool: Pool, word: str, job: str | None) -> list[Failures]:
-    """`word` names a batch or a job set, unless it is the id `job`."""
+    """Find the jobs of a batch that failed and have not been rerun yet.
+
+    `word` is the name of a batch or a job set, unless it is the id `job`.
+    """
     ids = [job] if job else _last_submission(pool, word)
     select = api.Selection(ids=[id.partition(".")[0] for id in ids], mine=True)
     tallies = cast(Tallies, pool.call("tallies", select))["clusters"]
@@ -46,7 +51,7 @@ def find(pool: Pool, word: str, job: str | None) -> list[Failures]:
 
 
 def _last_submission(pool: Pool, name: str) -> list[str]:
-    """The newest clusters with this name. An older batch may have had the name too."""
+    """Return the ids of the newest clusters with this name, which older batches may also have."""
     named = f"(JobBatchName =?= {quote(name)} || JobSetName =?= {quote(name)})"
     select = api.Selection(mine=True, constraint=named)
     queued = [group["submitted"] for group in pool.summary(select)["groups"]]
@@ -60,7 +65,7 @@ def _last_submission(pool: Pool, name: str) -> list[str]:
 
 
 def _since(pool: Pool, constraint: str, columns: list[str], time: int) -> Iterator[list[api.Cell]]:
-    """Jobs that were submitted from `time` on. Older history is not read."""
+    """Yield rows for the jobs that were submitted at `time` or later, and read no older history."""
     select = api.Selection(mine=True, constraint=f"QDate >= {time} && {constraint}")
     ended_earlier = f"EnteredCurrentStatus < {time} && JobStatus == 4 && LeaveJobInQueue =?= false"
     for source in SOURCES:
@@ -96,6 +101,7 @@ def _failures(pool: Pool, tally: Tally, job: str) -> Failures:
 
 
 def _edits(pool: Pool, job: str) -> Iterator[tuple[int, api.Attributes]]:
+    """Yield each failed job's proc, with the attributes that condor_qedit set in it."""
     select = api.Selection(ids=[job], constraint=f"KunturEdited =!= undefined && ({HAS_FAILED})")
     for source in SOURCES:
         rows = pool.rows(api.Query(source=source, select=select, columns=["KunturEdited"]))
@@ -107,7 +113,10 @@ def _edits(pool: Pool, job: str) -> Iterator[tuple[int, api.Attributes]]:
 
 
 def blocks_for(failures: Failures, changes: Mapping[str, str | None]) -> list[api.Block]:
-    """The failed jobs as submitted and edited, but for `changes`, in which None deletes."""
+    """Describe the failed jobs as they were submitted and edited, with `changes` applied.
+
+    A change to None deletes the attribute.
+    """
     changes = {**RESET, **changes, "RerunOfCluster": str(failures.cluster), "RerunOfProc": None}
     changes["KunturBatchTime"] = "1"  # So that a file of the first try is kept when it is replaced.
     changed, blocks, first = set(map(str.lower, changes)), [], 0
@@ -144,7 +153,11 @@ def _apply_edits(block: api.Block, edits: list[api.Attributes], without: set[str
 
 
 def _part(block: api.Block, first: int, procs: list[int], without: set[str]) -> api.Block:
-    """What held a job's number keeps the old one, so that it has its own files and arguments."""
+    """Copy the given procs out of a block, and leave out the attributes in `without`.
+
+    A value that contains the job's proc keeps the old number, so that the new job has the same
+    files and arguments.
+    """
     columns: dict[str, list[str | None]] = {
         **{name: [str(n).join(parts) for n in procs] for name, parts in block["numbered"].items()},
         **{name: [cells[n - first] for n in procs] for name, cells in block["columns"].items()},

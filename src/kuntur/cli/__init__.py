@@ -1,1 +1,1 @@
-"""A thin module for each command. Import lazily: start-up time is a feature."""
+"""The command-line tools. Their modules import lazily, to keep start-up fast."""

@@ -26,6 +26,7 @@ def main() -> None:
 
 
 def _explained(error: Exception) -> KunturError:
+    """Turn any exception into an error for the user. KUNTUR_DEBUG shows the traceback of a bug."""
     if isinstance(error, KunturError):
         return error
     if isinstance(error, OSError):
@@ -53,6 +54,7 @@ def _run_and_flush() -> int:
 
 
 def _run(program: str, argv: list[str]) -> int:
+    """Import and call the command that the program's name, or its first argument, selects."""
     if program.startswith("condor_"):
         name = program.removeprefix("condor_")
     elif not argv or argv[0].lstrip("-") in ("h", "help"):

@@ -1,4 +1,4 @@
-"""How a command reaches its user's courier, on this host or on another."""
+"""Connects a command to its user's courier, the daemon that transfers the user's files."""
 
 import contextlib
 import socket
@@ -20,8 +20,11 @@ PATIENCE_SECONDS = 15  # For a courier that is known to be away, which may be re
 
 
 class CommandClient(Client):
-    """A client that says what it waits for, and gives up on a courier that answers nothing.
-    A copy of large files is silent too, so the courier is asked for an empty list meanwhile."""
+    """A courier client that prints what it waits for, and gives up on a silent courier.
+
+    A courier that copies large files is silent too. To tell the two apart, the client meanwhile
+    sends an empty query on another connection.
+    """
 
     def __init__(self, home: Home, name: str) -> None:
         super().__init__(home, Cancellation(), PATIENCE_SECONDS)
@@ -57,6 +60,7 @@ class CommandClient(Client):
 
 
 def courier_of(pool: Pool, where: api.Where) -> Client:
+    """Return a client for the user's courier on the submit host that `where` selects."""
     home, found = pool.home, pool.call("route", where)
     if own := not found["here"] and membership.load(home):
         route = Route(found["address"], found["server"], found["ticket"])

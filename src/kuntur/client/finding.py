@@ -1,4 +1,4 @@
-"""Which pool a client talks to."""
+"""Finds the pool that a client talks to."""
 
 from kuntur import config
 from kuntur.client.pool import Pool
@@ -11,7 +11,7 @@ LOOPBACK = ("localhost", "127.0.0.1")
 
 
 def find(manager: str | None = None) -> Pool:
-    """The pool whose manager is on that host; by default the configured one, or this host's."""
+    """Return the pool whose manager is on that host: by default the configured or the local one."""
     settings = config.load()
     home = _home_of(manager or _configured_manager(settings), settings)
     own = membership.load(home)
@@ -23,7 +23,7 @@ def find(manager: str | None = None) -> Pool:
 
 
 def select_submit_host(pool: Pool, host: str, option: str) -> None:
-    """Keep to one submit host, which the user named with `option`."""
+    """Limit the pool's requests to one submit host, which the user named with `option`."""
     if membership.load(pool.home):
         pool.where = {"host": host}
         pool.where = {"host": pool.site()["name"]}
@@ -33,7 +33,10 @@ def select_submit_host(pool: Pool, host: str, option: str) -> None:
 
 
 def refuse_other_pools(settings: config.Config) -> None:
-    """A pool that is configured and out of reach must never turn into an empty personal one."""
+    """Raise if the configuration names a pool that this host has not joined.
+
+    Otherwise an empty personal pool would start in its place.
+    """
     if not membership.load(Home.locate()):
         _home_of(_configured_manager(settings), settings)
 
@@ -45,6 +48,7 @@ def _configured_manager(settings: config.Config) -> str:
 
 
 def _home_of(manager: str, settings: config.Config) -> Home:
+    """Return the directory that holds the membership of the pool with this manager."""
     home = Home.locate()
     if not manager:
         return home
@@ -63,7 +67,7 @@ def _home_of(manager: str, settings: config.Config) -> Home:
 
 
 def _managers_names(home: Home, own: membership.Membership) -> set[str]:
-    """A manager may be dialled by one name, or by number, and be known by another."""
+    """Ask the pool for its managers' host names, which may differ from the addresses in use."""
     from kuntur.client.remote import RemotePool
 
     pool = RemotePool(home, own) if own.role == "user" else Pool(home)

@@ -30,6 +30,8 @@ CHUNK_BYTES = 1 << 18
 
 
 class RemotePool(Pool):
+    """A pool that a remote user reaches over HTTPS, with a token."""
+
     is_remote = True
 
     def __init__(self, home: Home, own: membership.Membership, *, start: bool = True) -> None:
@@ -61,7 +63,7 @@ class RemotePool(Pool):
 
 
 def join(address: str, pin: str, request: api.Join) -> tuple[str, api.Joined]:
-    """The pool's certificate, and its answer."""
+    """Join a pool, and return its certificate and its answer."""
     patience = Patience(f"the pool's manager at {address}", QUERY_SECONDS)
     try:
         return patience.call(lambda: _join(address, pin, request))
@@ -71,12 +73,12 @@ def join(address: str, pin: str, request: api.Join) -> tuple[str, api.Joined]:
 
 
 def _join(address: str, pin: str, request: api.Join) -> tuple[str, api.Joined]:
-    """The secret goes only to the pool that `pin` names."""
+    """Check the manager's certificate against `pin`, and only then send the invite's secret."""
     unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
     offered = str(_request(address, unchecked, "/authority", None, {}))
     with contextlib.suppress(ValueError):
-        # Made anew from the bytes that are checked, so that nothing can ride along.
+        # Rebuilt from the checked bytes, so that no second certificate can come with it.
         authority = ssl.DER_cert_to_PEM_cert(ssl.PEM_cert_to_DER_cert(offered))
         if tls.pin(authority) == pin:
             body = json.dumps(request).encode()
@@ -93,6 +95,7 @@ def _request(
     headers: dict[str, str],
     call: Call | None = None,
 ) -> Any:
+    """Send one HTTPS request to a manager, and return its decoded answer."""
     host, port = membership.split_address(address)
     try:
         with contextlib.closing(http.client.HTTPConnection(host, port)) as connection:

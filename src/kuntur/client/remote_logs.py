@@ -30,12 +30,14 @@ from kuntur.transfer.client.courier_client import Client
 from kuntur.transfer.protocol.messages import TransferError, Wanted
 
 PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 10
-PAUSE_FACTOR = 5  # A slow update rests this many times as long as it took, to spare the pool.
+PAUSE_FACTOR = 5  # The pause after an update is this many times as long as the update took.
 OPENS = (Event.SUBMIT, Event.CLUSTER_SUBMIT)
 CLOSES = (Event.TERMINATED, Event.ABORTED, Event.CLUSTER_REMOVE)
 
 
 class Entry(TypedDict):
+    """One line of the record: where the logs of a cluster are kept on the submit host."""
+
     home: str  # Where this user keeps the token for the pool.
     host: str  # The submit host.
     cluster: int
@@ -79,7 +81,7 @@ def _write(file: BinaryIO, entries: list[Entry]) -> None:
 
 
 class RemoteLog:
-    """A log on this host, some of whose jobs were submitted to another."""
+    """A local event log in which some jobs were submitted to another host."""
 
     def __init__(self, path: str) -> None:
         self._directory, self._name = os.path.split(path)
@@ -96,9 +98,11 @@ class RemoteLog:
         self._reader.close()
 
     def update(self) -> KunturError | None:
-        """Add the events that the submit host has and the log lacks. It asks the pool only when
-        that is due, and only about jobs that have not ended. Returns the trouble, if the log is
-        out of date for a reason that may pass."""
+        """Append the events that the submit host has and the local log lacks.
+
+        It asks the pool only when an update is due, and only about unfinished jobs. Returns the
+        error if the log is out of date for a reason that may be temporary.
+        """
         if (began := time.monotonic()) >= self._due:
             try:
                 for entry in self._unended_clusters():
@@ -151,8 +155,10 @@ class RemoteLog:
         return self._couriers[key]
 
     def _write_final_events(self, pool: Pool, cluster: int) -> None:
-        """A cluster's log is deleted when its last job leaves the queue. History says how each
-        job ended, and so gives the last event of those that this log has not seen end."""
+        """Write the last events of a cluster whose log is gone from the submit host.
+
+        That log is deleted when the last job leaves the queue, so the events are made from history.
+        """
         select = api.Selection(ids=[str(cluster)])
         if list(pool.ads(api.Query(source="queue", select=select, columns=["ProcId"], limit=1))):
             return  # Its log is not written yet.

@@ -1,4 +1,4 @@
-"""Starts a pool that a reboot has ended, for somebody who waits on one of its event logs."""
+"""Restarts a pool that a reboot has stopped, while a user waits on one of its event logs."""
 
 import contextlib
 import os
@@ -14,13 +14,16 @@ from kuntur.host.home import Home
 from kuntur.model.codes import Event
 
 POLL_SECONDS = 2
-RETRY_SECONDS = 30  # After a look at a pool that stays down.
+RETRY_SECONDS = 30  # Between checks of a pool that stays down.
 OPENS = (Event.SUBMIT, Event.CLUSTER_SUBMIT)
 CLOSES = (Event.TERMINATED, Event.ABORTED, Event.CLUSTER_REMOVE)
 
 
 class PoolRestarter:
-    """Call `check` while waiting, as often as is convenient. `warn` is told each thing once."""
+    """Restarts the pool if it is down and an event log has unfinished jobs in it.
+
+    Call `check` while waiting, as often as is convenient. `warn` gets each message once.
+    """
 
     def __init__(self, path: str, warn: Callable[[str], None]) -> None:
         self._path = path
@@ -41,6 +44,7 @@ class PoolRestarter:
         self._last_warning = text
 
     def _restart(self, home: Home) -> str:
+        """Start the pool unless it was stopped on purpose. Returns a warning, or "" on success."""
         if not supervision.is_wanted(home):
             return f"the pool has been stopped, so the jobs in {self._path} wait; run `kuntur up`"
         try:
@@ -52,7 +56,10 @@ class PoolRestarter:
 
 
 def _is_down(home: Home) -> bool:
-    """Only root starts a shared host's daemons. Elsewhere, one that lives starts the others."""
+    """Whether all daemons of a user's own pool are dead.
+
+    Only root starts a shared host's daemons. Elsewhere, any daemon that lives restarts the others.
+    """
     if home.is_shared or not os.path.exists(home.lock("access")):
         return False
     return not any(daemons.holder(home, role) for role in ("manager", "access", "agent"))
@@ -74,7 +81,7 @@ def _has_jobs_of_pool(home: Home, path: str) -> bool:
 
 
 def _unfinished(path: str) -> dict[tuple[int, int], bytes]:
-    """The submit events of the jobs that have not ended."""
+    """Return the submit events of the jobs that have not ended."""
     jobs = {}
     with contextlib.closing(LogReader(path)) as reader:
         for code, cluster, proc, text in reader.events():

@@ -1,4 +1,4 @@
-"""Jobs whose files the submit host keeps: inputs are copied there, and outputs fetched."""
+"""Spooling: copies jobs' inputs to the submit host, and fetches their outputs from it."""
 
 import contextlib
 import time
@@ -25,6 +25,7 @@ GONE = "its results are gone: they are not in the spool directory of its submit 
 
 
 def own_jobs(pool: Pool, selection: api.Selection) -> list[Ad]:
+    """Return the user's selected jobs, with the attributes that fetching needs."""
     columns = ["ClusterId", "ProcId", "JobStatus", SPOOLED, "ScheddName", "Iwd", "UserLog"]
     columns += [HAS_RESULTS, "StageOutFinish"]
     select: api.Selection = {**selection, "mine": True}
@@ -34,7 +35,7 @@ def own_jobs(pool: Pool, selection: api.Selection) -> list[Ad]:
 
 
 def fetch(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> list[KunturError]:
-    """Bring the outputs here, and return what went wrong."""
+    """Fetch the jobs' outputs, and return the errors."""
     done = {job.id for job in jobs if job.job.integer("JobStatus") == Status.COMPLETED}
     failures = _retrieve(pool, jobs, warn)
     errors = [KunturError(f"job {id}: {why}", _fix(id, why)) for id, why in failures]
@@ -68,7 +69,7 @@ def _are_gone(courier: Client, job: Rules) -> bool:
 
 
 def _retrieve(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> list[tuple[str, str]]:
-    """The jobs for which it failed, and why."""
+    """Copy each job's outputs here, and return the id and the cause of each failure."""
     failures, logs, owners = [], set(), Owners()
     courier_on = cache(lambda host: courier_of(pool, api.Where(host=host)))
     for job in jobs:
@@ -95,7 +96,7 @@ def _retrieve(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> lis
 
 
 def copy_inputs(pool: Pool, clusters: list[api.NewCluster]) -> None:
-    """Have the submit host keep the inputs of clusters that are about to be queued."""
+    """Copy the inputs of clusters that are about to be queued to the submit host's spool."""
     courier = courier_of(pool, pool.where)
     try:
         for cluster in clusters:
@@ -109,8 +110,10 @@ def copy_inputs(pool: Pool, clusters: list[api.NewCluster]) -> None:
 
 
 def delete_inputs(pool: Pool, clusters: list[api.NewCluster]) -> None:
-    """Delete the copies of those clusters that the pool says it does not have. A refusal may
-    follow an attempt that got through."""
+    """Delete the spooled inputs of those clusters that the pool does not have.
+
+    The pool is asked first, because it may refuse a retry of a request that it had accepted.
+    """
     with contextlib.suppress(KunturError):  # The first failure is the one to report.
         ids = [cluster["id"] for cluster in clusters]
         queued = pool.call("tallies", {"ids": list(map(str, ids))})["clusters"]
@@ -142,6 +145,7 @@ def _spool(pool: Pool, courier: Client, cluster: api.NewCluster) -> None:
 
 
 def _jobs(cluster: api.NewCluster) -> Iterator[Rules]:
+    """Yield the transfer rules of each job of a cluster, or of each node of a parallel job."""
     proc, nodes = 0, count()
     for block in cluster["blocks"]:
         for index in range(block["count"]):

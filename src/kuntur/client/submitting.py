@@ -23,7 +23,7 @@ from kuntur.submit.context import Context
 from kuntur.submit.files import Files
 from kuntur.submit.submission import Submission
 
-SPOOLED = "StageInFinish"  # As in `transfer.rules`, which is slow to import.
+SPOOLED = "StageInFinish"  # As in `transfer.sandbox.spec`, which is slow to import.
 KEPT_SECONDS = 10 * 86400
 # What -spool puts before the submit file's first line. Results that nobody fetched never expire.
 SPOOL_LINES = (
@@ -38,8 +38,10 @@ class UnknownOutcomeError(UnreachableError):
 
 
 class Submitter:
-    """Reads submissions for one pool. `connect` is called as late as possible, and never in a dry
-    run."""
+    """Reads submissions for one pool.
+
+    `connect` is called as late as possible, and never in a dry run.
+    """
 
     def __init__(
         self,
@@ -57,7 +59,7 @@ class Submitter:
 
     @cached_property
     def spools(self) -> bool:
-        """A remote user's jobs always are: no submit host can reach their files."""
+        """Whether jobs are spooled. A remote user's always are: no submit host sees their files."""
         return self._spool or (not self._dry_run and self.pool().is_remote)
 
     @property
@@ -65,8 +67,10 @@ class Submitter:
         return SPOOL_LINES if self.spools else ()
 
     def context(self, directory: str = "", *, cluster: int = 0, **options: bool) -> Context:
-        """The context of one submission, which gathers its warnings. `cluster` is an id that is
-        reserved already, and `options` are those of Context."""
+        """Make the context of one submission, which collects its warnings.
+
+        `cluster` is an id that is already reserved, and `options` are passed to Context.
+        """
         reserve = count(1).__next__ if self._dry_run else lambda: self.pool().reserve()
         return Context(
             config=self.config,
@@ -83,12 +87,12 @@ class Submitter:
     def submission(
         self, context: Context, *, before: Sequence[str | Definition] = (), **options: Any
     ) -> Submission:
-        """`options` are those of Submission."""
+        """Make the reader of one submit description. `options` are passed to Submission."""
         options.setdefault("warn_unused", self.config[WARN_ON_UNUSED_SUBMIT_FILE_MACROS])
         return Submission(context, before=[*self.first_lines, *before], **options)
 
     def refuse_spooling(self, what: str) -> None:
-        """For a job that works among the user's files on the submit host."""
+        """Raise if jobs are spooled, for a job that must run among the user's own files."""
         if self.spools:
             cause = f"{what} is not implemented for remote users: its files cannot be spooled"
             raise KunturError(cause, "log in to a submit host, and submit it there")
@@ -101,8 +105,10 @@ class Submitter:
 
 
 def scheduler_job(name: str, *, exit_policy: str) -> dict[str, str]:
-    """The submit commands of a job that runs one of Kuntur's own programs. On its removal the
-    program gets SIGUSR1, and time to clean up."""
+    """Return the submit commands of a job that runs one of Kuntur's own programs.
+
+    When the job is removed, the program gets SIGUSR1, and time to clean up.
+    """
     return {
         "universe": "scheduler",
         "batch_name": name,
@@ -117,8 +123,7 @@ def is_spooled(cluster: NewCluster) -> bool:
 
 
 def queue(pool: Pool, clusters: list[NewCluster]) -> list[str]:
-    """Copy the inputs of the spooled clusters, and queue all clusters or none. Returns the pool's
-    warnings."""
+    """Copy the inputs of spooled clusters, queue all clusters or none, and return the warnings."""
     if not (spooled := list(filter(is_spooled, clusters))):
         return _send(pool, clusters) if clusters else []
     from kuntur.client import spooling

@@ -1,4 +1,4 @@
-"""HTCondor's first `classad`: all of `classad2`, with expressions that Python can test."""
+"""Version 1 of HTCondor's `classad` module: `classad2`, with Python operators on expressions."""
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum
@@ -22,6 +22,8 @@ __all__ = [
 
 
 class Value(IntEnum):
+    """The special values error and undefined."""
+
     Error = 1
     Undefined = 2
 
@@ -31,7 +33,7 @@ class Value(IntEnum):
         return False
 
     def __eq__(self, other: object) -> bool:
-        """An undefined JobStatus is not 2."""
+        """Compare by name, so that Undefined, whose number is 2, differs from a JobStatus of 2."""
         return isinstance(other, Value | classad2.Value) and self.name == other.name
 
     def __ne__(self, other: object) -> bool:
@@ -56,7 +58,7 @@ def _operator(sign: str) -> Callable[["ExprTree", object], Any]:
 
 
 class ExprTree(classad2.ExprTree):
-    """Truth and numbers are those of its value. An operator gives a larger expression."""
+    """An expression that converts to bool and numbers by its value. Operators build larger ones."""
 
     _values = Value
 
@@ -82,6 +84,8 @@ class ExprTree(classad2.ExprTree):
 
 
 class ClassAd(classad2.ClassAd):
+    """An ad whose expressions are this module's ExprTree."""
+
     _tree = ExprTree
 
 

@@ -1,4 +1,4 @@
-"""HTCondor's `classad2`."""
+"""HTCondor's `classad2` module, implemented on Kuntur's ClassAds."""
 
 from collections.abc import Iterator, Mapping, MutableMapping
 from enum import IntEnum
@@ -13,12 +13,16 @@ ClassAdException = KunturError
 
 
 class Value(IntEnum):
+    """The special values error and undefined."""
+
     Error = 1
     Undefined = 2
 
 
 class ExprTree:
-    # The older `classad` has types of its own.
+    """A ClassAd expression, which remembers the ad that it came from."""
+
+    # Version 1, the module `classad`, has types of its own.
     _values: ClassVar[type[IntEnum]] = Value
     _ads: ClassVar[type["ClassAd"]]
 
@@ -33,6 +37,7 @@ class ExprTree:
 
     @classmethod
     def _outward(cls, value: classad.Value) -> Any:
+        """Convert a ClassAd value to the type that the bindings return."""
         if isinstance(value, list):
             return list(map(cls._outward, value))
         if isinstance(value, classad.Ad):
@@ -52,7 +57,7 @@ class ExprTree:
 
 
 class ClassAd(MutableMapping[str, Any]):
-    """A constant comes out as a plain value, and any other expression as an ExprTree."""
+    """An ad as a mapping. A constant is read as a plain value, any other as an ExprTree."""
 
     _tree: ClassVar[type[ExprTree]] = ExprTree
 
@@ -137,7 +142,7 @@ def unquote(input: str) -> str:
 
 
 def parseAds(input: Any) -> Iterator[ClassAd]:
-    """`input` is text or an open file."""
+    """Parse the ads in a string or an open file."""
     text = input if isinstance(input, str) else input.read()
     return map(ClassAd._of, classad.read_ads(text, ""))
 
@@ -151,7 +156,7 @@ def _is_constant(item: classad.Expr) -> bool:
 
 
 def to_item(value: object) -> classad.Value | classad.Expr:
-    """A Python value as an ad keeps it."""
+    """Convert a Python value to the form in which an ad stores it."""
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, ExprTree):

@@ -1,4 +1,4 @@
-"""`Submit`: submit commands, and the text from the first queue statement on."""
+"""The bindings' `Submit` class."""
 
 import os
 import re
@@ -29,6 +29,8 @@ _HAS_ITEMS = re.compile(r"(?<![^\s,])(in|from|matching)\b", re.IGNORECASE)
 
 
 class Submit(MutableMapping[str, str]):
+    """A submit description: its commands as a mapping, and the text from `queue` on."""
+
     _trims_items = True
 
     def __init__(self, input: str | Mapping[str, Any] | None = None, **kwargs: Any) -> None:
@@ -44,7 +46,7 @@ class Submit(MutableMapping[str, str]):
 
     @classmethod
     def from_dag(cls, filename: str, options: Mapping[str, Any] | None = None) -> Self:
-        """`options` are those of condor_submit_dag, with no dash."""
+        """Describe the job that runs a DAG. `options` are condor_submit_dag's, with no dash."""
         request = Request(os.getcwd(), [os.fspath(filename)], _flags(options or {}))
         dag, settings, _ = prepare(request, lambda text: warnings.warn(text, KunturWarning, 4))
         commands, rest = manager_job.describe(request, dag, settings)
@@ -60,10 +62,10 @@ class Submit(MutableMapping[str, str]):
         self._rest = args if _QUEUE.match(args) else f"queue {args}"
 
     def issue_credentials(self) -> None:
-        """There is never a page to visit: tokens come from condor_store_cred."""
+        """Do nothing: tokens come from condor_store_cred, so there is no web page to visit."""
 
     def _clusters(self, pool: Pool, count: int, itemdata: Iterable[Any] | None) -> list[NewCluster]:
-        """Items take the place of the queue statement, and a count that of its count."""
+        """Make the clusters. `itemdata` replaces the queue statement, and `count` its count."""
         rest, own = self._rest, self.getQArgs()
         has_items = _HAS_ITEMS.search(own.partition("\n")[0])
         if isinstance(itemdata, Iterator | list | tuple):
@@ -81,7 +83,10 @@ class Submit(MutableMapping[str, str]):
         return clusters
 
     def _item_reader(self, names: list[str]) -> Callable[[Any], Any]:
-        """A string is a row of values for `names`, the variables of the queue statement."""
+        """Return a function that converts one item of `itemdata`.
+
+        A string is split into values for `names`, the variables of the queue statement.
+        """
         split = splitter(len(names))
 
         def read(item: Any) -> Any:
@@ -154,6 +159,7 @@ def _key(name: str) -> str:
 
 
 def _flags(options: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Convert the options of `from_dag` to the flags of a DAG request."""
     known = {re.sub("[-_]", "", name): name for name in TAKES}
     flags: dict[str, list[str]] = {}
     for option, value in options.items():

@@ -1,4 +1,4 @@
-"""`JobEventLog`."""
+"""The bindings' `JobEventLog` and its events."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -21,6 +21,8 @@ JobEventType = IntEnum("JobEventType", _NAMES, start=0)  # type: ignore[misc]
 
 
 class JobEvent(Mapping[str, Any]):
+    """One event, as a mapping whose keys ignore letter case."""
+
     def __init__(self, event: Event, types: type[IntEnum] = JobEventType) -> None:
         self.type = types(event.type) if event.type < len(types) else event.type
         self.cluster, self.proc = event.cluster, event.proc
@@ -52,6 +54,8 @@ class JobEvent(Mapping[str, Any]):
 
 
 class JobEventLog:
+    """An iterator over the events of a log."""
+
     _types: type[IntEnum] = JobEventType
 
     def __init__(self, filename: str | os.PathLike[str]) -> None:
@@ -70,7 +74,7 @@ class JobEventLog:
         return self
 
     def __next__(self) -> JobEvent:
-        # Once the time has passed, what is in the log still comes.
+        # After the timeout, events that are already in the log are still returned.
         return JobEvent(next(self._events, None) or next(self._log.read()), self._types)
 
     def __enter__(self) -> Self:

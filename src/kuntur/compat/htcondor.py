@@ -1,4 +1,4 @@
-"""HTCondor's first bindings, `htcondor`: all of `htcondor2`, and transactions."""
+"""Version 1 of HTCondor's bindings, `htcondor`: all of `htcondor2`, and transactions."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,7 +28,7 @@ class JobEventLog(htcondor2.JobEventLog):
 
 
 class _Ads(list[ClassAd]):
-    """History, which programs both loop over and call `next` on."""
+    """The result of a history query: a list that also supports `next`, since programs use both."""
 
     def __next__(self) -> ClassAd:
         if not self:
@@ -37,6 +37,8 @@ class _Ads(list[ClassAd]):
 
 
 class Transaction(NamedTuple):
+    """The clusters that are waiting to be queued together."""
+
     pool: Pool
     clusters: list[NewCluster]
 
@@ -50,7 +52,7 @@ class Submit(htcondor2.Submit):
         return clusters[0]["id"]
 
     def __str__(self) -> str:
-        """It has no bare queue statement, so that a program may add its own."""
+        """Leave out a bare queue statement, so that a program can add its own."""
         return self._commands() + (self._rest.rstrip() if self.getQArgs() else "")
 
 
@@ -62,7 +64,7 @@ class Schedd(htcondor2.Schedd):
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        """Its jobs are queued together at its end, unless that is an exception."""
+        """Queue the transaction's jobs together at the end of the block, unless it raises."""
         yield (transaction := Transaction(self._pool, []))
         submitting.queue(self._pool, transaction.clusters)
 

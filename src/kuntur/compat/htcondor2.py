@@ -1,4 +1,4 @@
-"""HTCondor's `htcondor2`."""
+"""HTCondor's `htcondor2` module, implemented on Kuntur's API."""
 
 from kuntur.compat import lacking
 from kuntur.compat.description import Submit

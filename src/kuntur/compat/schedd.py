@@ -1,4 +1,4 @@
-"""`Schedd` and `Collector`, both of which stand for the pool."""
+"""The bindings' `Schedd` and `Collector`. In Kuntur, both talk to the same pool."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -49,6 +49,8 @@ class DaemonType(IntEnum):
 
 
 class SubmitResult:
+    """The cluster that `Schedd.submit` queued."""
+
     def __init__(self, new: api.NewCluster) -> None:
         self._cluster = new["id"]
         self._count = sum(block["count"] for block in new["blocks"])
@@ -64,6 +66,8 @@ class SubmitResult:
 
 
 class Schedd:
+    """Submits, queries and changes the jobs of a submit host."""
+
     _ad_type = ClassAd
 
     def __init__(self, location: Mapping[str, Any] | None = None) -> None:
@@ -134,7 +138,7 @@ class Schedd:
         return self._pool.act(request)["done"]
 
     def reschedule(self) -> None:
-        """Jobs are matched as soon as they can be, so there is nothing to ask for."""
+        """Do nothing: jobs are always matched as soon as they can be."""
 
     def _ads(
         self,
@@ -154,6 +158,8 @@ class Schedd:
 
 
 class Collector:
+    """Locates submit hosts."""
+
     def __init__(self, pool: str | None = None) -> None:
         self._manager = pool
 
@@ -168,7 +174,7 @@ class Collector:
         return ad
 
     def locateAll(self, daemon_type: DaemonType) -> list[ClassAd]:
-        """The caller's own submit host."""
+        """Return only the caller's own submit host."""
         return [self.locate(daemon_type)]
 
 

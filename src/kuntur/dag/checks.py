@@ -1,4 +1,4 @@
-"""What can be found wrong with a DAG's files before anything runs."""
+"""Checks a DAG's files before anything runs."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _MAY_QUEUE = re.compile(r"(?im)^[ \t]*(queue|@?include|use)(?![\w.])")
 
 
 def check(request: Request, dag: Dag, config: Config) -> None:
-    """Raises, or adds to the DAG's warnings."""
+    """Check the DAG's settings and files. An error is raised, and a warning is added to the DAG."""
     for setting in by_subject()["dag"]:
         config[setting]
     if not os.path.isdir(directory := os.path.dirname(request.out_path)):
@@ -35,12 +35,14 @@ def check(request: Request, dag: Dag, config: Config) -> None:
 
 
 def find_program(name: str, directory: str) -> str | None:
-    """A script's program is in the node's directory, or else on the PATH."""
+    """Find a script's program in the node's directory, or else on the PATH."""
     path = os.path.join(directory, name)
     return path if os.path.isfile(path) else shutil.which(name) if "/" not in name else None
 
 
 class _Checker:
+    """Checks a DAG's submit files, sub-DAGs and scripts, reading a limited number of files."""
+
     def __init__(self, warnings: list[str]) -> None:
         self._warnings = warnings
         self._files_left = MAX_FILES_READ
@@ -92,6 +94,7 @@ class _Checker:
                 raise error.at(node.where) from None
 
     def _check_form(self, text: str, name: str) -> None:
+        """Raise if a text does not have the syntax of a submit file."""
         self._files_left -= 1
         for statement in islice(outline(text, name), int(self._files_left > 0)):
             if not statement.text.lower().startswith("queue"):

@@ -39,14 +39,17 @@ BATCH_SECONDS = 0.1  # Nodes that are ready together share one sync and one requ
 MAX_RESULT_NOTES = 3
 MAX_IDS_AHEAD = 32
 REPORT_SECONDS = 1.0
-IDLE_SECONDS = 5.0  # Between two looks at the throttles, while nothing happens.
+IDLE_SECONDS = 5.0  # Between two reads of the throttles, while nothing happens.
 CHECK_SECONDS = 300.0  # In case the event log has lost something.
 RETRY_SECONDS = 0.5
 REMOVAL = Stop(DagStatus.REMOVED, 2, "the DAG was removed")
 
 
 class RetryingPool(Pool):
-    """Waits for a pool that restarts or stalls. Daemons started here would end with this job."""
+    """A pool whose calls are retried while it restarts or stalls.
+
+    It starts no daemons, because they would end with this job.
+    """
 
     def __init__(self) -> None:
         super().__init__(start=False)
@@ -60,8 +63,11 @@ class RetryingPool(Pool):
 
 
 class Signals:
-    """Ends a Watch's wait when a script ends or the job is removed. A Watch waits for SIGIO, and
-    the other two are not blocked like it, since scripts would inherit that."""
+    """Wakes the driver when a script ends (SIGCHLD) or its job is removed (SIGUSR1).
+
+    A Watch waits for SIGIO, so both raise that signal. They cannot be blocked as SIGIO is, because
+    scripts would inherit that.
+    """
 
     def __init__(self) -> None:
         self.removed = False
@@ -118,6 +124,8 @@ def _run(request: Request, job: int, log: Log, signals: Signals) -> int:
 
 
 class Driver:
+    """The DAG's main loop: reports events to the Workflow, stores its changes, and does the I/O."""
+
     def __init__(self, request: Request, dag: Dag, config: Config, saved: Saved, log: Log) -> None:
         self._request = request
         self._start = saved.start
@@ -178,6 +186,7 @@ class Driver:
                 self._watch.wait(max(due - now, 0) if not flow.halted else REPORT_SECONDS)
 
     def _recover(self) -> None:
+        """After a restart, catch up with the jobs, and submit clusters that the pool lacks."""
         flow, tracker = self._flow, self._tracker
         logged = tracker.read_log(again=True)
         for cluster in tracker.reconcile([cluster for cluster, _ in flow.jobs.clusters()]):
@@ -190,6 +199,7 @@ class Driver:
                 self._submit({node: new})
 
     def _poll(self) -> None:
+        """Tell the workflow about job events, ended scripts and the halt file."""
         flow, now = self._flow, time.monotonic()
         self._tracker.read_log()
         while self._tracker.result_notes:
@@ -209,7 +219,7 @@ class Driver:
             self._log.info(f"Halted until {halt} is deleted." if flow.halted else "Going on.")
 
     def _act(self) -> bool:
-        """True if there may be more to do at once."""
+        """Submit nodes, start scripts and remove jobs. Returns whether more may be due at once."""
         flow, deadline, batch, is_busy = self._flow, time.monotonic() + BATCH_SECONDS, {}, False
         while time.monotonic() < deadline and (node := flow.next_to_submit()):
             is_busy = True
@@ -230,6 +240,7 @@ class Driver:
         return is_busy or bool(self._scripts.unstarted)
 
     def _make(self, node: Node, cluster: int = 0) -> NewCluster | None:
+        """Make a node's cluster, or tell the workflow why that failed and return None."""
         try:
             new, warnings = self._submitter.make(self._flow, node, cluster or self._next_id())
         except (KunturError, OSError) as error:
@@ -254,6 +265,7 @@ class Driver:
         return self._ids.pop(0)
 
     def _submit(self, batch: dict[Node, NewCluster]) -> None:
+        """Queue the clusters in one request. If it is refused, try each cluster by itself."""
         try:
             self._warn(None, queue(self._pool, list(batch.values())))
         except KunturError as error:
@@ -264,6 +276,10 @@ class Driver:
                     self._flow.not_submitted(node, f"{error.cause}; {error.fix}".rstrip("; "))
 
     def _store(self) -> None:
+        """Write the workflow's changes to the journal.
+
+        If the DAG has just stopped, kill scripts.
+        """
         flow, warnings = self._flow, self._warnings.take_changed()
         if flow.changed or warnings or flow.stop is not self._stored_stop:
             nodes = list(flow.changed.values())
@@ -275,6 +291,7 @@ class Driver:
             self._scripts.kill_all_but(flow.dag.final)
 
     def _own_values(self, names: list[str]) -> dict[str, object]:
+        """Evaluate expressions in the ad of the DAG's own job."""
         ids = [str(self._start.job)]
         rows = list(self._pool.rows({"source": "queue", "select": {"ids": ids}, "columns": names}))
         return dict(zip(names, rows[0], strict=True)) if rows else {}
@@ -285,7 +302,7 @@ class Driver:
         self._flow.limits = Limits(jobs, idle, dict(zip(self._flow.scripts, scripts, strict=True)))
 
     def _report(self) -> None:
-        """Show progress, and take up throttles that were edited."""
+        """Publish the DAG's progress, and read the throttles, which a user may have edited."""
         began, attributes = time.monotonic(), reports.attributes(self._flow)
         if self._result_notes:  # For `kuntur why`.
             attributes["DAG_ResultNotes"] = f"{{{', '.join(map(quote, self._result_notes))}}}"
@@ -314,6 +331,7 @@ class Driver:
         self._store()
 
     def _finish(self, code: int) -> None:
+        """Write the rescue file if the DAG failed, then the last reports and the exit code."""
         flow, request = self._flow, self._request
         self._take_subdag_warnings()
         self._log.info(*(f"WARNING: {one}" for one in self._warnings.shown.values() if one.more))

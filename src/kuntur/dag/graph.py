@@ -1,4 +1,4 @@
-"""What DAG files describe."""
+"""The graph that DAG files describe: nodes, their dependencies, and options of the whole DAG."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,6 +8,8 @@ ScriptKind = Literal["PRE", "POST", "HOLD"]
 
 
 class Script(NamedTuple):
+    """A PRE, POST or HOLD script of a node."""
+
     words: tuple[str, ...]
     where: str
     defer: tuple[int, int] | None = None  # The exit code that asks for another try, and the wait.
@@ -15,18 +17,24 @@ class Script(NamedTuple):
 
 
 class Var(NamedTuple):
+    """A macro that a VARS line defines."""
+
     name: str
     text: str
     append: bool | None  # None leaves it to DAGMAN_DEFAULT_APPEND_VARS.
 
 
 class Inline(NamedTuple):
+    """A submit description that is written inside the DAG file."""
+
     text: str
     where: str
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
+    """A job or a sub-DAG. `above` links it to its parents, and `below` to its children."""
+
     name: str
     where: str
     source: str | Inline  # A submit file, or a DAG file if `is_subdag`.
@@ -54,7 +62,10 @@ class Node:
 
 @dataclass(slots=True, eq=False)
 class Link:
-    """One PARENT line. Kept whole, a thousand parents of a thousand children are no million."""
+    """The dependencies of one PARENT line.
+
+    They are stored together, so that 1,000 parents of 1,000 children do not need a million edges.
+    """
 
     parents: tuple[Node, ...]
     children: tuple[Node, ...]
@@ -62,12 +73,16 @@ class Link:
 
 
 class StatusFile(NamedTuple):
+    """The options of a NODE_STATUS_FILE line."""
+
     path: str
     seconds: int
     always: bool
 
 
 class Dot(NamedTuple):
+    """The options of a DOT line."""
+
     path: str
     update: bool
     overwrite: bool
@@ -76,6 +91,8 @@ class Dot(NamedTuple):
 
 @dataclass
 class Dag:
+    """A parsed DAG, with the nodes of its splices and included files."""
+
     nodes: dict[str, Node] = field(default_factory=dict)
     final: Node | None = None
     max_jobs: dict[str, int] = field(default_factory=dict)  # By category.
@@ -90,7 +107,7 @@ class Dag:
 
 
 def descendants(nodes: Iterable[Node]) -> set[Node]:
-    """`nodes`, and all that come after them."""
+    """Return `nodes` and all of their descendants."""
     found, seen = set(nodes), set()
     todo = list(found)
     while todo:
@@ -103,7 +120,7 @@ def descendants(nodes: Iterable[Node]) -> set[Node]:
 
 
 def find_cycle(nodes: Iterable[Node]) -> list[tuple[Node, Link]]:
-    """The nodes of a cycle, each with the link to the next. Empty if there is none."""
+    """Return the nodes of a cycle, each with its link to the next, or [] if there is no cycle."""
     waiting: dict[Node | Link, int] = {node: len(node.above) for node in nodes}
     free = [item for item, count in waiting.items() if not count]
     while free:
@@ -113,7 +130,7 @@ def find_cycle(nodes: Iterable[Node]) -> list[tuple[Node, Link]]:
             waiting[later] = waiting.get(later, left) - 1
             if not waiting[later]:
                 free.append(later)
-    # Whatever still waits has a parent that waits too, so a walk upwards must come round.
+    # Whatever still waits has a parent that waits too, so a walk upwards must find a cycle.
     node = next((one for one, count in waiting.items() if count and isinstance(one, Node)), None)
     walk: dict[Node, tuple[Node, Link]] = {}
     while node and node not in walk:

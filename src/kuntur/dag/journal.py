@@ -18,6 +18,8 @@ SUFFIX = ".journal"
 
 
 class Start(Struct):
+    """The first line: which job runs which request."""
+
     job: int
     request: Request
     nodes: int
@@ -40,6 +42,8 @@ class Warned(Struct):
 
 
 class Entry(Struct, omit_defaults=True):
+    """One step: the nodes that changed, and whether the DAG has stopped or ended."""
+
     time: float
     nodes: list[Progress] = []
     stop: Stop | None = None
@@ -48,6 +52,8 @@ class Entry(Struct, omit_defaults=True):
 
 
 class Saved(Struct):
+    """The state that results from reading a whole journal."""
+
     start: Start
     nodes: dict[str, Progress]
     time: float
@@ -75,7 +81,7 @@ def load(path: str) -> Saved | None:
 
 
 def write_whole(path: str, pieces: Iterable[bytes]) -> None:
-    """Readers see the old file or the new one. A link or a device is written through."""
+    """Replace a file atomically. A symbolic link is followed, and a device is written directly."""
     target = os.path.realpath(path)
     is_plain = os.path.isfile(target) or not os.path.exists(target)
     with open(f"{target}.part" if is_plain else target, "wb") as file:
@@ -87,8 +93,10 @@ def write_whole(path: str, pieces: Iterable[bytes]) -> None:
 
 
 class Journal:
+    """A journal that is open for appending. Each entry is synced to disk."""
+
     def __init__(self, path: str, start: Start, first: Entry) -> None:
-        """Replaces the file, and with it any torn line."""
+        """Replace the file, which also removes any incomplete last line."""
         write_whole(path, (msgspec.json.encode(item) + b"\n" for item in (start, first)))
         directory = os.open(os.path.dirname(path), os.O_RDONLY)
         os.fsync(directory)

@@ -1,4 +1,7 @@
-"""The lines that say something about a node, or about the DAG as a whole."""
+"""Parsers for the keywords that set options of a node, or of the whole DAG.
+
+A parser for a node returns the node's name, and a function that changes the node.
+"""
 
 import os
 import re
@@ -106,7 +109,7 @@ def attribute(dag: Dag, words: Words, directory: str) -> None:
 
 
 def assignments(text: str) -> dict[str, str]:
-    """`A=1;B=2`, or `|A=1|B=2` with any other sign in front as the separator."""
+    """Parse `A=1;B=2`, or `|A=1|B=2`, where a leading punctuation mark is the separator."""
     separator = text[0] if re.match(r"\W", text) else ";"
     pairs = [entry.strip().partition("=") for entry in text.split(separator) if entry.strip()]
     if not all(name and equals for name, equals, _ in pairs):

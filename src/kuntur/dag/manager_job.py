@@ -31,7 +31,7 @@ THROTTLES = {
 
 
 def describe(request: Request, dag: Dag, config: Config) -> tuple[dict[str, str], str]:
-    """The job's submit commands, and the user's own lines, which come after them."""
+    """Return the job's submit commands, and the user's own lines, which come after them."""
     name = literal(request.files[0])
     variables = dict(dag.set_environment)
     for text in request.flags.get("insert_env", ()):
@@ -74,6 +74,7 @@ def _quoted(words: list[str]) -> str:
 
 
 def _wanted_variables(request: Request, dag: Dag, config: Config) -> str:
+    """Return the value of `getenv` for the DAG's job."""
     names = [*VARIABLES.split(), "LANG", "LC_*", *config[settings.DAGMAN_MANAGER_JOB_APPEND_GETENV]]
     names += [*dag.get_environment, *request.flags.get("include_env", ())]
     is_all = "import_env" in request.flags or "true" in map(str.lower, names)
@@ -81,7 +82,7 @@ def _wanted_variables(request: Request, dag: Dag, config: Config) -> str:
 
 
 def _program() -> str:
-    """The one that was installed with this command, before any other."""
+    """Find condor_dagman, and prefer the one that was installed with this command."""
     directories = (sysconfig.get_path("scripts"), os.path.dirname(sys.argv[0]), *os.get_exec_path())
     if found := shutil.which(PROGRAM, path=os.pathsep.join(filter(None, directories))):
         return os.path.abspath(found)

@@ -16,6 +16,8 @@ _PATH_OR_NUMBER = re.compile(r"[\d./]")
 
 
 class NodeWarnings:
+    """Keeps a few examples of each kind of warning, and counts the others."""
+
     def __init__(self, earlier: Iterable[Warned]) -> None:
         self.shown = {one.text: one for one in earlier}
         self._examples = Counter(one.kind for one in self.shown.values())
@@ -45,6 +47,6 @@ class NodeWarnings:
 
 
 def _kind(node: Node | None, text: str) -> str:
-    """The text without the words in which like nodes differ."""
+    """Return a warning's text without the names, paths and numbers that differ between nodes."""
     own = {node.name, *(var.text for var in node.vars)} if node else set()
     return _WORD.sub(lambda w: "*" if w[0] in own or _PATH_OR_NUMBER.search(w[0]) else w[0], text)

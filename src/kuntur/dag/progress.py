@@ -9,7 +9,7 @@ NOT_SUBMITTED, REMOVED, PRE_FAILED = -1001, -1002, -1004
 
 
 class Phase(IntEnum):
-    """With the numbers of the node status file."""
+    """The state of a node. The numbers are those of the node status file."""
 
     WAITING = 0
     READY = 1
@@ -22,6 +22,8 @@ class Phase(IntEnum):
 
 
 class DagStatus(IntEnum):
+    """The values of $DAG_STATUS."""
+
     OK = 0
     NODE_FAILED = 2
     ABORTED = 3
@@ -29,6 +31,8 @@ class DagStatus(IntEnum):
 
 
 class Progress(Struct, omit_defaults=True, gc=False):
+    """The state and results of one node's current try."""
+
     name: str
     phase: Phase = Phase.WAITING
     retry: int = 0
@@ -43,12 +47,15 @@ class Progress(Struct, omit_defaults=True, gc=False):
 
 
 class Stop(Struct):
+    """Why a DAG stops early, and its exit code."""
+
     status: DagStatus
     exit_code: int
     cause: str
 
 
 def ending(value: int) -> str:
+    """Describe a return value in words, such as "exited with code 1"."""
     if value == REMOVED:
         return "was removed"
     return f"was killed by signal {-value}" if value < 0 else f"exited with code {value}"

@@ -1,4 +1,4 @@
-"""The jobs that a DAG has in the queue, as far as it has heard."""
+"""The states of the jobs that a DAG has in the queue, according to their events."""
 
 from collections import Counter
 from typing import Literal
@@ -23,6 +23,8 @@ class _Cluster:
 
 
 class QueuedJobs:
+    """The DAG's queued clusters, with counts of their jobs by state. Its length counts clusters."""
+
     STATES: tuple[JobState, ...] = ("idle", "running", "held")
 
     def __init__(self) -> None:
@@ -34,7 +36,7 @@ class QueuedJobs:
 
     @property
     def idle(self) -> int:
-        """As -maxidle counts them."""
+        """The number of jobs that count against -maxidle: the idle and the held ones."""
         return self.counts["idle"] + self.counts["held"]
 
     def clusters(self) -> list[tuple[int, Node]]:
@@ -58,7 +60,7 @@ class QueuedJobs:
             self.counts.subtract(cluster.counts())
 
     def mark(self, id: int, proc: int, state: JobState) -> bool:
-        """False if the job is not, or no longer, one of these."""
+        """Set a job's state. Returns False if the job is unknown or has ended."""
         cluster = self._clusters.get(id)
         if not cluster or proc in cluster.exits or not 0 <= proc < cluster.size:
             return False
@@ -68,6 +70,7 @@ class QueuedJobs:
         return True
 
     def end(self, id: int, proc: int, value: int) -> bool:
+        """Record a job's return value. Returns False if the job is unknown or has ended."""
         if not self.mark(id, proc, "running"):
             return False
         cluster = self._clusters[id]

@@ -1,4 +1,4 @@
-"""DAG files to a graph. Files are read through a function that the caller gives."""
+"""Parses DAG files into a graph. The caller supplies the function that reads a file."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ Read = Callable[[str, str], str]
 
 
 def read_dag(paths: Sequence[str], read: Read, *, use_dag_dir: bool = False) -> Dag:
-    """Several files are independent parts, whose nodes are named `0.NAME`, `1.NAME` and so on."""
+    """Parse DAG files. With several, their nodes are named `0.NAME`, `1.NAME` and so on."""
     reading = _Reading(read)
     for number, path in enumerate(paths):
         directory = os.path.dirname(path) if use_dag_dir else ""
@@ -41,6 +41,7 @@ def read_dag(paths: Sequence[str], read: Read, *, use_dag_dir: bool = False) -> 
 
 
 def shortened(names: Sequence[str], joint: str = ", ") -> str:
+    """Join names for a message, and leave out the middle of a long list."""
     if len(names) > MAX_NAMES_SHOWN:
         names = [
             *names[: MAX_NAMES_SHOWN - 2],
@@ -60,6 +61,8 @@ def unknown_node(name: str, known: Sequence[str], where: str = "") -> KunturErro
 
 
 class _Reading:
+    """The state that all files of one DAG share while they are parsed."""
+
     def __init__(self, read: Read) -> None:
         self.dag = Dag()
         self.read = read
@@ -68,7 +71,10 @@ class _Reading:
 
 
 class _Scope:
-    """A file with those that it includes. Names are declared first, so any line may use any."""
+    """Parses one namespace of nodes: a DAG file or a splice, with the files that it includes.
+
+    All names are declared in a first pass, so a line may use a name that is declared later.
+    """
 
     def __init__(self, reading: _Reading, prefix: str, directory: str, is_top: bool) -> None:
         self._reading = reading
@@ -248,7 +254,7 @@ class _Scope:
             child.above.append(link)
 
     def _ends(self, names: list[str], end: int, words: Words) -> tuple[Node, ...]:
-        """The named nodes, and for a splice its first nodes (`end` is 0) or its last."""
+        """Return the named nodes. A splice gives its first nodes if `end` is 0, else its last."""
         found: dict[Node, None] = {}
         for name in names:
             if name in self._splices:
@@ -276,7 +282,7 @@ def _keyword(words: Words) -> str:
 
 
 def _inline(opening: str, words: Words, lines: Lines) -> Inline:
-    """Reads up to the closing line, whose further words carry on the opening line."""
+    """Read an inline submit description. Words after its end continue the opening line."""
     if opening != "{" and not opening.startswith("@="):
         raise words.error(f"{excerpt(opening)} opens no description")
     closing = "}" if opening == "{" else f"@{opening[2:]}"

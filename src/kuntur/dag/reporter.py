@@ -52,6 +52,8 @@ def _append(path: str, lines: list[str]) -> None:
 
 
 class Reporter:
+    """Writes the node status file, the DOT file, the job state log and notes in .dagman.out."""
+
     def __init__(self, flow: Workflow, request: Request, log: Log) -> None:
         self._flow = flow
         self._request = request
@@ -61,15 +63,18 @@ class Reporter:
         self._dot_numbers = count()
 
     def mark(self, event: str) -> None:
+        """Write an event of the DAG itself to the job state log."""
         self._job_states([f"INTERNAL *** {event} ***"])
 
     def take_notes(self) -> None:
+        """Move the workflow's new notes into the logs."""
         notes, self._flow.notes = self._flow.notes, []
         logged = [note for note in notes if note.event in SENTENCES]
         self._log.info(*(SENTENCES[note.event].format(**note._asdict()) for note in logged))
         self._job_states(self._job_state(n) for n in notes if n.event not in NOT_JOB_STATES)
 
     def snapshot(self, now: float, *, changed: bool, first: bool = False) -> None:
+        """Write the node counts, the DOT file and the node status file, if they are due."""
         flow, dag = self._flow, self._flow.dag
         is_over = flow.exit_code is not None
         if changed:

@@ -1,4 +1,4 @@
-"""The files that a DAG writes for people and their tools, as text."""
+"""Formats the reports that a DAG writes for people and their tools."""
 
 import json
 import time
@@ -27,7 +27,7 @@ MAX_ARROWS_PER_LINK = 100  # Above this, the parents' arrows meet in a point.
 
 
 def attributes(flow: Workflow) -> dict[str, str]:
-    """For the ad of the DAG's own job."""
+    """Return the progress attributes for the ad of the DAG's own job."""
     values = {
         f"DAG_Nodes{name}{'run' if name in ('Pre', 'Post') else ''}": flow.counts[phase]
         for name, phase in COUNTS.items()
@@ -38,7 +38,10 @@ def attributes(flow: Workflow) -> dict[str, str]:
 
 
 def table(flow: Workflow) -> list[str]:
-    """Seven counts, with the futile nodes among the unready: pycondor's monitor takes no more."""
+    """Format the table of node counts for .dagman.out.
+
+    Futile nodes count as unready, because pycondor's monitor accepts only seven counts.
+    """
     count = {name: flow.counts[phase] for name, phase in COUNTS.items()}
     count["Unready"] += count.pop("Futile")
     return [

@@ -13,6 +13,8 @@ from kuntur.submit.files import Files
 
 
 class Flag(NamedTuple):
+    """An option of condor_submit_dag that is passed on to the DAG's job."""
+
     name: str
     takes: str
     help: str
@@ -54,6 +56,8 @@ TAKES = {flag.name: flag.takes for flag in FLAGS}
 
 
 class Request(NamedTuple):
+    """The DAG files, the directory from which they were submitted, and the options."""
+
     folder: str
     files: list[str]
     flags: dict[str, list[str]]  # By name, the values of all uses.
@@ -62,7 +66,7 @@ class Request(NamedTuple):
         return (self.flags.get(flag) or [""])[-1]
 
     def path(self, suffix: str = "") -> str:
-        """A file that is named after the first DAG file."""
+        """Return the absolute path of the first DAG file, with `suffix` added."""
         return os.path.normpath(os.path.join(self.folder, self.files[0] + suffix))
 
     @property
@@ -71,6 +75,7 @@ class Request(NamedTuple):
         return os.path.join(self.folder, directory, os.path.basename(path)) if directory else path
 
     def words(self) -> Iterator[str]:
+        """Yield the arguments that pass this request to condor_dagman."""
         for file in self.files:
             yield from ("-Dag", file)
         for name, values in self.flags.items():
@@ -80,14 +85,14 @@ class Request(NamedTuple):
                 yield from (f"-{name}", value)
 
     def inner(self, directory: str, file: str) -> "Request":
-        """For a sub-DAG."""
+        """Return the request for a sub-DAG, with the options that sub-DAGs inherit."""
         flags = {f.name: self.flags[f.name] for f in FLAGS if f.deep and f.name in self.flags}
         if "outfile_dir" in flags:
             flags["outfile_dir"] = [os.path.dirname(self.out_path)]
         return Request(os.path.normpath(os.path.join(self.folder, directory)), [file], flags)
 
     def read(self) -> tuple[Dag, Config]:
-        """The DAG, and the settings for it. Warnings about both are in the DAG."""
+        """Read the DAG and its settings. Warnings about both are added to the DAG."""
         files = Files(self.folder)
         dag = read_dag(self.files, files.read, use_dag_dir="usedagdir" in self.flags)
         config = configuration.load()

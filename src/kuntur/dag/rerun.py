@@ -13,7 +13,7 @@ from kuntur.errors import KunturError
 
 
 def plan(path: str, patterns: list[str]) -> tuple[Request, list[Progress]]:
-    """The last run's request, and each node as done or as waiting."""
+    """Return the last run's request, and each node marked as done or as waiting to run again."""
     saved = journal.load(path + journal.SUFFIX)
     if not saved:
         raise KunturError(f"there is no record of a run of {path}", "run condor_submit_dag first")
@@ -40,6 +40,7 @@ def plan(path: str, patterns: list[str]) -> tuple[Request, list[Progress]]:
 
 
 def submit(pool: Pool, request: Request, nodes: list[Progress], warn: Callable[[str], None]) -> int:
+    """Write the plan as a rescue file, submit the DAG with it, and return the DAG's cluster."""
     starting.refuse_if_queued(pool, request)
     path = request.path(".rerun")
     rescue.write(path, request, nodes)
@@ -49,7 +50,7 @@ def submit(pool: Pool, request: Request, nodes: list[Progress], warn: Callable[[
 
 
 def _named(dag: Dag, pattern: str) -> list[Node]:
-    """A node, all nodes of a splice, or those that match a pattern."""
+    """Return the node of this name, all nodes of a splice, or the nodes that match a pattern."""
     if pattern in dag.nodes:
         return [dag.nodes[pattern]]
     found = [

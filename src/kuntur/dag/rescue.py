@@ -1,4 +1,4 @@
-"""Rescue files, and where a run of a DAG takes up."""
+"""Reads and writes rescue files, and decides where a run of a DAG starts."""
 
 import glob
 import os
@@ -34,7 +34,7 @@ def next_number(request: Request, config: Config) -> int:
 
 
 def write(path: str, request: Request, nodes: Iterable[Progress]) -> None:
-    """Nothing but comments and DONE lines, which is all that htcondor2.dags can read."""
+    """Write a rescue file. It has only comments and DONE lines, which htcondor2.dags can read."""
     nodes = list(nodes)
     done = [node.name for node in nodes if node.phase == Phase.DONE]
     failed = [node for node in nodes if node.phase == Phase.FAILED]
@@ -53,6 +53,7 @@ def write(path: str, request: Request, nodes: Iterable[Progress]) -> None:
 
 
 def apply(path: str, dag: Dag) -> None:
+    """Apply the DONE and RETRY lines of a rescue file to the DAG's nodes."""
     lines, gone = Lines(read_text(path, "rescue file"), path), 0
     while taken := lines.take_joined():
         words = Words(*taken)
@@ -67,13 +68,13 @@ def apply(path: str, dag: Dag) -> None:
 
 
 def earlier_run(request: Request) -> Saved | None:
-    """What the journal says, unless the user has asked to start elsewhere."""
+    """Load the last run's journal, unless an option says to start somewhere else."""
     restarts = any(flag in request.flags for flag in RESTARTING_FLAGS)
     return None if restarts else journal.load(request.path(journal.SUFFIX))
 
 
 def chosen_file(request: Request, config: Config, earlier: Saved | None) -> str:
-    """The rescue file to go on from, if any."""
+    """Return the rescue file to continue from, or "" if there is none."""
     if name := request.last("rescuefile"):
         return os.path.join(request.folder, name)
     if number := int(request.last("dorescuefrom") or 0):
@@ -84,7 +85,7 @@ def chosen_file(request: Request, config: Config, earlier: Saved | None) -> str:
 
 
 def initial_state(request: Request, dag: Dag, config: Config, job: int) -> tuple[Saved, str]:
-    """The state that the DAG job `job` begins with, and a sentence on where it comes from."""
+    """Return the state that the DAG's job starts with, and a sentence on where it comes from."""
     path = request.path(journal.SUFFIX)
     if (saved := journal.load(path)) and saved.start.job == job and saved.start.request == request:
         saved.start.nodes = len(dag.nodes)
@@ -107,5 +108,6 @@ def initial_state(request: Request, dag: Dag, config: Config, job: int) -> tuple
 
 
 def _still_counts(progress: Progress, dag: Dag) -> bool:
+    """Whether a node's state from an unfinished earlier job carries over to the new one."""
     is_final = dag.final is not None and progress.name == dag.final.name
     return progress.phase in (Phase.DONE, Phase.QUEUED, Phase.POST) and not is_final

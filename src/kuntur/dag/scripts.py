@@ -20,6 +20,8 @@ LAST_LINE_BYTES = 300
 
 
 class Ended(NamedTuple):
+    """The result of a script: its return value, and the last line that it printed."""
+
     node: Node
     kind: ScriptKind
     value: int
@@ -36,7 +38,7 @@ class _Running(NamedTuple):
 
 
 def macros(flow: Workflow, node: Node, kind: ScriptKind, dag_job: int) -> dict[str, object]:
-    """What replaces a whole word of a script's arguments."""
+    """Return the values of macros such as $JOB, which replace whole arguments of a script."""
     progress, counts = flow.progress[node], flow.counts
     values: dict[str, object] = {
         "$JOB": node.name,
@@ -69,6 +71,8 @@ def macros(flow: Workflow, node: Node, kind: ScriptKind, dag_job: int) -> dict[s
 
 
 class Scripts:
+    """The running script processes. `unstarted` has the results of those that could not start."""
+
     def __init__(self, directory: str) -> None:
         self._directory = directory
         self._running: dict[subprocess.Popen[bytes], _Running] = {}

@@ -15,7 +15,7 @@ from kuntur.errors import KunturError
 
 
 def prepare(request: Request, warn: Callable[[str], None]) -> tuple[Dag, Config, str]:
-    """Read and check a DAG that a user submits. The text is its rescue file, if it uses one."""
+    """Read and check a submitted DAG. Returns it, its settings, and its rescue file or ""."""
     dag, config = request.read()
     earlier = rescue.earlier_run(request)
     if earlier and earlier.exit_code == 0 and "update_submit" not in request.flags:

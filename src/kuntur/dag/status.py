@@ -36,7 +36,7 @@ Facts = dict[str, api.Cell]
 
 
 def locate(pool: Pool, word: str) -> str:
-    """The path of the DAG that a file name or a job id stands for."""
+    """Return the path of the DAG that a file name or a job id stands for."""
     cluster = word.removesuffix(".0")
     if os.path.exists(word) or not cluster.isdecimal():
         return os.path.abspath(word)
@@ -49,7 +49,10 @@ def locate(pool: Pool, word: str) -> str:
 
 
 def report(pool: Pool, path: str, most: int | None, depth: int = 0) -> Iterator[str]:
-    """`most` is how many warnings, failed nodes and held jobs are listed, of each."""
+    """Yield the lines of `htcondor dag status`.
+
+    `most` limits each of the lists of warnings, failed nodes and held jobs.
+    """
     select = api.Selection(constraint=f"{FILE_ATTRIBUTE} =?= {quote(path)}")
     own = next(_jobs(pool, "queue", select, "ClusterId", "JobStatus", "HoldReason"), None)
     saved, name = journal.load(path + journal.SUFFIX), os.path.relpath(path)
@@ -82,7 +85,7 @@ def report(pool: Pool, path: str, most: int | None, depth: int = 0) -> Iterator[
 
 
 def facts(path: str) -> dict[str, object]:
-    """`nodes` leaves out those that still wait for their parents."""
+    """Describe the DAG for -json. `nodes` leaves out nodes that still wait for their parents."""
     saved = journal.load(path + journal.SUFFIX)
     return {
         "file": path,
@@ -114,6 +117,7 @@ def _state(saved: Saved, own: Facts | None, path: str) -> str:
 
 
 def _queued(pool: Pool, saved: Saved, most: int | None) -> Iterator[str]:
+    """Yield the counts of the DAG's jobs, and why any are held or cannot start."""
     nodes = {str(p.cluster): p.name for p in saved.nodes.values() if p.phase == Phase.QUEUED}
     ids = list(nodes)
     counts: Counter[str] = Counter()
@@ -137,6 +141,7 @@ def _queued(pool: Pool, saved: Saved, most: int | None) -> Iterator[str]:
 
 
 def _failure(pool: Pool, progress: Progress, most: int | None, depth: int) -> Iterator[str]:
+    """Yield why a node failed, with its last error line or the report of its sub-DAG."""
     tries = f" {progress.retry + 1} times" if progress.retry else ""
     yield f"Node {progress.name} failed{tries}: {progress.cause}"
     if not (progress.cluster and progress.job_return):

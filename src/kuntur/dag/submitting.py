@@ -45,6 +45,7 @@ def read_cluster(
     *,
     is_file: bool,
 ) -> NewCluster:
+    """Read a submit description that must make exactly one cluster."""
     offered = [definition.name for definition in (*before, *append)]
     submission = submitter.submission(context, before=before, append=append, offered=offered)
     clusters = submission.read(text, name, is_file=is_file)
@@ -55,6 +56,8 @@ def read_cluster(
 
 
 class NodeSubmitter:
+    """Makes the cluster of a node from its submit description, its VARS and the DAG's values."""
+
     def __init__(
         self, submitter: Submitter, request: Request, job: int, ad: dict[str, str]
     ) -> None:
@@ -68,7 +71,7 @@ class NodeSubmitter:
             self._inherited["MY.KunturBatchTime"] = ad[BATCH_TIME]
 
     def make(self, flow: Workflow, node: Node, cluster: int) -> tuple[NewCluster, list[str]]:
-        """The node's jobs, and the warnings about them."""
+        """Return the node's cluster, and the warnings about it."""
         directory = os.path.normpath(os.path.join(self._request.folder, node.directory))
         before, append = self._macros(flow, node)
         if isinstance(node.source, Inline):
@@ -101,7 +104,7 @@ class NodeSubmitter:
         return commands, rest
 
     def _macros(self, flow: Workflow, node: Node) -> tuple[list[Definition], list[Definition]]:
-        """Those that the submit file may overrule, and those that overrule it."""
+        """Return the macros that the submit file can override, and those that override it."""
         config, name, retry = self._config, literal(node.name), str(flow.progress[node].retry)
         parents = (parent.name for link in node.above for parent in link.parents)
         named = list(dict.fromkeys(islice(parents, MAX_PARENTS_NAMED + 1)))

@@ -1,4 +1,4 @@
-"""Which of the nodes and scripts that are ready may start."""
+"""Throttles: they decide which of the ready nodes and scripts may start."""
 
 import math
 from collections import Counter, defaultdict, deque
@@ -13,7 +13,7 @@ Entry = tuple[int, int, Node]
 
 @dataclass
 class Limits:
-    """As in HTCondor, 0 is no limit."""
+    """The limits -maxjobs, -maxidle, and those on scripts. As in HTCondor, 0 means no limit."""
 
     jobs: int = 0
     idle: int = 0
@@ -25,7 +25,10 @@ def is_below_limit(used: int, limit: int) -> bool:
 
 
 class ReadyNodes:
-    """By priority, and then by age. A node whose category is full stands throttled."""
+    """The nodes that are ready to submit, ordered by priority and then by age.
+
+    A node whose category is at its MAXJOBS limit waits in a separate heap.
+    """
 
     def __init__(self, max_jobs: dict[str, int], depth_first: bool) -> None:
         self._max_jobs = max_jobs
@@ -38,7 +41,7 @@ class ReadyNodes:
         heappush(self._heap, (-node.priority, next(self._ages), node))
 
     def take(self) -> Node | None:
-        """The node counts against its category until it is given back."""
+        """Return the next node to submit. It counts against its category until `release`."""
         while self._heap:
             entry = heappop(self._heap)
             category = entry[2].category
@@ -62,7 +65,7 @@ class ReadyNodes:
 
 
 class ScriptQueue:
-    """The scripts of one kind: those that wait, those that asked to wait, and those that run."""
+    """The scripts of one kind that wait or were deferred, and the number that run."""
 
     def __init__(self) -> None:
         self.running = 0
@@ -90,7 +93,7 @@ class ScriptQueue:
         return taken
 
     def drain(self) -> list[Node]:
-        """Those that do not run now, and never will."""
+        """Remove and return all scripts that have not started."""
         nodes = [*self._waiting, *(node for _, _, node in self._deferred)]
         self._waiting.clear()
         self._deferred.clear()

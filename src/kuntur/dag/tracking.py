@@ -1,4 +1,4 @@
-"""Learns what has become of the nodes' jobs: from their event log, and to be sure from the pool."""
+"""Tracks the nodes' jobs through their event log, and checks the result against the pool."""
 
 import re
 
@@ -24,6 +24,8 @@ _EXIT = re.compile(rb"\n\t\(\d\) (?:Normal termination \(return value|Abnormal.*
 
 
 class Tracker:
+    """Reports the state changes of the nodes' jobs to the workflow."""
+
     def __init__(self, flow: Workflow, pool: Pool, path: str) -> None:
         self._flow = flow
         self._pool = pool
@@ -32,7 +34,11 @@ class Tracker:
         self.result_notes: list[tuple[Node, str]] = []  # For the caller to take.
 
     def read_log(self, *, again: bool = False) -> set[int]:
-        """The clusters that it has news of. Events that are read `again` are not noted anew."""
+        """Apply the log's new events, and return the clusters that they mention.
+
+        `again` means that the events were read before a restart, so they are not logged a second
+        time.
+        """
         flow, mentioned = self._flow, set()
         while True:
             for code, cluster, proc, text in self._reader.events():
@@ -63,7 +69,7 @@ class Tracker:
             flow.jobs.mark(cluster, proc, "running" if code == Event.EXECUTE else "idle")
 
     def reconcile(self, clusters: list[int]) -> list[int]:
-        """Take the ends of jobs from history. Returns the clusters that the pool does not know."""
+        """Apply the job results that history has, and return the clusters unknown to the pool."""
         if not clusters:
             return []
         queued = {

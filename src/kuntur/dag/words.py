@@ -10,7 +10,10 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,9}")
 
 
 class Words:
-    """Double quotes keep a word with blanks together."""
+    """The rest of a line, from which words are taken.
+
+    Double quotes keep a word with spaces whole.
+    """
 
     __slots__ = ("text", "usage", "where")
 

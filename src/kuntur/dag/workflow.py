@@ -1,6 +1,6 @@
-"""Decides what a DAG does next. No I/O and no clock: the driver reports, and asks.
+"""Decides what a DAG does next. It does no I/O and reads no clock.
 
-The driver must store `changed` before it acts on anything that it was told to do.
+The driver reports events and asks for work. It must store `changed` before it does that work.
 """
 
 from collections import Counter, deque
@@ -25,7 +25,7 @@ ACTIVE = (Phase.READY, Phase.PRE, Phase.QUEUED, Phase.POST)
 
 
 class Note(NamedTuple):
-    """Something for the logs, named as the job state log names it."""
+    """An event for the logs, with the name that the job state log uses."""
 
     node: Node
     event: str
@@ -34,6 +34,8 @@ class Note(NamedTuple):
 
 
 class Workflow:
+    """The state machine of a running DAG: each node's phase, retries, scripts and throttles."""
+
     def __init__(
         self,
         dag: Dag,
@@ -79,7 +81,7 @@ class Workflow:
 
     @property
     def exit_code(self) -> int | None:
-        """None until the DAG is over."""
+        """The DAG's exit code, or None until the DAG has ended."""
         if any(self.counts[phase] for phase in ACTIVE):
             return None
         if self.dag.final and self.status != DagStatus.REMOVED:
@@ -93,14 +95,14 @@ class Workflow:
         self.notes.append(Note(node, event, detail, self.progress[node].retry + 1))
 
     def next_to_submit(self) -> Node | None:
-        """To be answered with `submitting` or `not_submitted`."""
+        """Return a node to submit. The caller must then call `submitting` or `not_submitted`."""
         may_submit = is_below_limit(len(self.jobs), self.limits.jobs) and is_below_limit(
             self.jobs.idle, self.limits.idle
         )
         return self._ready.take() if may_submit and (self.stop or not self.halted) else None
 
     def next_scripts(self, now: float) -> list[tuple[Node, ScriptKind]]:
-        """Each is to be answered with `script_ended`."""
+        """Return the scripts to start. The caller must call `script_ended` for each."""
         return [
             (node, kind)
             for kind, queue in self.scripts.items()
@@ -109,7 +111,7 @@ class Workflow:
         ]
 
     def submitting(self, node: Node, cluster: int, jobs: int) -> None:
-        """Also for a node that is queued, if its cluster never reached the pool."""
+        """Record a node's cluster. This is repeated if the cluster never reached the pool."""
         progress = self._enter(node, Phase.QUEUED)
         self.jobs.forget(progress.cluster)
         progress.cluster, progress.jobs = cluster, jobs
@@ -130,7 +132,7 @@ class Workflow:
             self.scripts["HOLD"].add(node)
 
     def job_ended(self, cluster: int, proc: int, value: int) -> None:
-        """A report that is repeated, or about another's job, changes nothing."""
+        """Record a job's return value. A repeated report, or one for an unknown job, is ignored."""
         node = self.jobs.node(cluster)
         if not node or not self.jobs.end(cluster, proc, value):
             return
@@ -144,7 +146,7 @@ class Workflow:
         self._ready.release(node)
         value = progress.job_return
         if progress.inherited and value == REMOVED and not self.is_stopped(node):
-            self._begin(node)  # It went with the earlier DAG job, through no fault of its own.
+            self._begin(node)  # It was removed with the earlier DAG job, and did not fail.
         else:
             progress.exits = tuple(exits[n] for n in range(progress.jobs) if node.script("POST"))
             self.note(node, "JOB_FAILURE" if value else "JOB_SUCCESS", str(value))
@@ -154,7 +156,7 @@ class Workflow:
     def script_ended(
         self, node: Node, kind: ScriptKind, value: int, message: str, now: float
     ) -> None:
-        """`message` is the last thing that the script printed."""
+        """Record a script's return value. `message` is the last line that it printed."""
         script, progress = node.script(kind), self.progress[node]
         assert script
         self.scripts[kind].running -= 1
@@ -173,12 +175,12 @@ class Workflow:
         self._begin_unblocked_nodes()
 
     def end_early(self, stop: Stop) -> None:
-        """Only FINAL starts after this. The driver kills the other nodes' scripts."""
+        """Stop the DAG, so that only FINAL can start. The driver kills the other nodes' scripts."""
         self._stop(stop)
         self._begin_unblocked_nodes()
 
     def _restore(self) -> None:
-        """Go on from the saved records. The DAG's files may have changed since."""
+        """Rebuild the queues from the saved records. The DAG's files may have changed since."""
         for node, progress in self.progress.items():
             if (node.done and progress.phase == Phase.WAITING) or progress.phase == Phase.FUTILE:
                 self._enter(node, Phase.DONE if node.done else Phase.WAITING)
@@ -209,7 +211,10 @@ class Workflow:
         return progress
 
     def _begin_unblocked_nodes(self) -> None:
-        """In a loop, since a long chain of NOOP nodes would be too deep for recursion."""
+        """Begin the nodes whose parents are done, and FINAL when all others have ended.
+
+        This is a loop because a long chain of NOOP nodes would be too deep for recursion.
+        """
         while self._to_begin and not self.stop:
             if self.progress[node := self._to_begin.popleft()].phase == Phase.WAITING:
                 self._begin(node)
@@ -218,6 +223,7 @@ class Workflow:
             self._begin(final)
 
     def _begin(self, node: Node) -> None:
+        """Start a new try of a node, with its PRE script if it has one."""
         old = self.progress[node]
         self.progress[node] = Progress(node.name, old.phase, old.retry)
         if node.script("PRE"):
@@ -258,7 +264,10 @@ class Workflow:
             self.scripts["POST"].add(node)
 
     def _conclude(self, node: Node, value: int, cause: str) -> None:
-        """`value` is that of the node's last part to run."""
+        """End a node's try with success, a retry, failure or an abort of the DAG.
+
+        `value` is the return value of the last part of the node that ran.
+        """
         progress = self.progress[node]
         if node.abort and value == node.abort[0] and not self.stop:
             self._fail(node, cause) if value else self._succeed(node)

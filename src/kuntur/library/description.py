@@ -1,4 +1,4 @@
-"""Keywords as submit commands, and Python's items as a queue statement."""
+"""Converts the arguments of `Pool.submit`: keywords to submit commands, and items to a queue."""
 
 import os
 import re
@@ -32,7 +32,7 @@ class Description:
     """The lines and the queue that the arguments of `Pool.submit` stand for."""
 
     def __init__(self, items: Items | None, count: int | None, *, are_data: bool = True) -> None:
-        """Unless the items `are_data`, they are text of a submit file, as HTCondor's are."""
+        """If `are_data` is false, macros in the items are expanded, as HTCondor's bindings do."""
         self.says_how_many = items is not None or count is not None
         count = 1 if count is None else count
         if not isinstance(count, int) or count < 0:
@@ -68,8 +68,11 @@ class Description:
         return queue
 
     def _is_only_a_macro(self, key: str) -> bool:
-        """An item's key sets the command of its name, unless a keyword does that, or the key
-        names a file that the program is told of, as in `arguments=["-o", "$(output)"]`."""
+        """Whether an item's key only defines a macro, and does not set the command of its name.
+
+        That is so if a keyword sets the command, or if the key names a file that is passed to the
+        program, as in `arguments=["-o", "$(output)"]`.
+        """
         key = key.lower()
         return any(
             line.name.lower() == key or (key in STREAMS and f"({key})" in line.text.lower())
@@ -78,6 +81,7 @@ class Description:
 
 
 def _columns(items: object) -> dict[str, list[str]]:
+    """Convert a series of items to a column of text for each key."""
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         cause = f"items is one {type(items).__name__}, not a series of items"
         raise KunturError(cause, "give a list or another iterable, with an item for each job")
@@ -119,6 +123,7 @@ def macro_name(name: str) -> str:
 
 
 def _setting(name: str, value: object) -> str:
+    """Format a keyword's value as the text of a submit command."""
     key = str(name).lower()
     value = frames.unwrapped(value)
     if key == "environment" and isinstance(value, Mapping):

@@ -25,6 +25,8 @@ _TYPES = {kind.value: kind for kind in EventType}
 
 @dataclass(frozen=True)
 class Event:
+    """One event of an event log."""
+
     type: EventType | int  # A plain number for an event that only HTCondor writes.
     cluster: int
     proc: int
@@ -50,12 +52,12 @@ class EventLog:
         )
 
     def read(self) -> Iterator[Event]:
-        """The events that have not been given yet. It never waits for new ones."""
+        """Yield the events that have not been returned yet, without waiting for new ones."""
         while event := self._next():
             yield event
 
     def follow(self, timeout: float | None = None) -> Iterator[Event]:
-        """Events as they come, without end, or for `timeout` seconds."""
+        """Yield events as they are written, without end or for `timeout` seconds."""
         for _ in looks(timeout):
             yield from self.read()
             self._restarter.check()
@@ -70,7 +72,7 @@ class EventLog:
         self.close()
 
     def _fetch(self) -> None:
-        """A pool that is out of reach only delays the events."""
+        """Fetch a remote user's new events. An unreachable pool only delays them."""
         if not self._remote and may_be_remote(self._reader.path):
             from kuntur.client import remote_logs
 

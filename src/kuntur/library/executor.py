@@ -1,4 +1,4 @@
-"""Python functions as jobs."""
+"""Runs Python functions as jobs, behind the interface of `concurrent.futures`."""
 
 import concurrent.futures as futures
 import io
@@ -53,7 +53,7 @@ class RemoteTraceback(Exception):
 
 
 class JobFuture(futures.Future[T]):
-    """Unlike other futures, it can be cancelled while it runs."""
+    """The future of a call that runs as a job. Unlike others, it can be cancelled while it runs."""
 
     def __init__(self, pool: Pool, job: str, stem: Path) -> None:
         super().__init__()
@@ -88,6 +88,7 @@ class JobFuture(futures.Future[T]):
                 self._stem.with_suffix(suffix).unlink(missing_ok=True)
 
     def _settle(self, outcome: Callable[[], T]) -> None:
+        """Set the result or exception of `outcome()`, unless the future is already settled."""
         if self._claim.acquire(blocking=False):
             try:
                 result = outcome()
@@ -168,7 +169,7 @@ class Executor(futures.Executor):
         timeout: float | None = None,
         chunksize: int = 1,
     ) -> Iterator[T]:
-        """The calls are one cluster, with `chunksize` of them in each job."""
+        """Submit the calls as one cluster, with `chunksize` calls in each job."""
         if chunksize < 1:
             raise ValueError("chunksize must be at least 1")
         deadline = None if timeout is None else time.monotonic() + timeout
@@ -232,7 +233,10 @@ class Executor(futures.Executor):
             _cancel(self._pool, waiting)
 
     def _watch(self) -> None:
-        """Runs while there are jobs, and so keeps Python from exiting before they end."""
+        """Pass the log's events to their futures.
+
+        This thread runs while there are jobs, and so keeps Python from exiting before they end.
+        """
         restarter = PoolRestarter(str(self._directory / "log"), logging.getLogger(__name__).warning)
         while True:
             restarter.check()
@@ -291,7 +295,11 @@ def _cancel(pool: Pool, chosen: list[JobFuture[Any]]) -> None:
 
 
 def _commands(python: str, stem: Path, own: dict[str, Setting]) -> dict[str, Any]:
-    """The job runs in the caller's directory where it can. Elsewhere, its files come back there."""
+    """Return the submit commands of the calls' jobs.
+
+    A job runs in the caller's directory if its machine shares it. Otherwise its files are
+    transferred back to that directory.
+    """
     own = {name.lower(): value for name, value in own.items()}
     files = own.pop("transfer_input_files", None) or []
     more = [*files] if isinstance(files, list | tuple) else str(files).split(",")

@@ -9,14 +9,17 @@ MAX_EXACT = 2**53  # Up to here, a float holds every whole number.
 
 
 class Frame(Protocol):
+    """A data frame of any library."""
+
     @property
     def columns(self) -> Any: ...
 
 
 def columns(items: Any) -> dict[str, list[Any]] | None:
-    """The cells of each column, or None if `items` is not a table.
+    """Return the cells of each column, or None if `items` is not a table.
 
-    A table is read by its columns, since a row of mixed numbers would turn into floats."""
+    A table is read by columns, because a row of mixed numbers would turn into floats.
+    """
     if hasattr(type(items), "collect"):
         cause = f"items is a {type(items).__name__}, which has not computed its rows"
         raise KunturError(cause, "give what its collect() returns")
@@ -42,7 +45,7 @@ def columns(items: Any) -> dict[str, list[Any]] | None:
 
 
 def unwrapped(value: Any) -> Any:
-    """An array as a list, and one of numpy's scalars as one of Python's."""
+    """Convert an array to a list, and a numpy scalar to a Python one."""
     if isinstance(value, tuple) or not hasattr(value, "dtype"):  # A tuple may have such a field.
         return value
     if getattr(value, "ndim", 1):
@@ -56,7 +59,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """As `unwrapped`, and None for each way of writing a missing value."""
+    """Convert as `unwrapped` does, and turn every kind of missing value into None."""
     value = unwrapped(value)
     is_nan = isinstance(value, float) and value != value
     return None if is_nan or type(value).__name__ in ("NAType", "NaTType") else value
@@ -75,7 +78,7 @@ def _from_lists(table: Mapping[Any, Any]) -> dict[str, list[Any]]:
 
 
 def _from_series(series: Any) -> dict[str, list[Any]] | None:
-    """Its values are $(Item), and also go by the series' name."""
+    """Read a series as the column $(Item), and also as a column with the series' own name."""
     cells = _cells(series)
     if any(isinstance(cell, Mapping | tuple) for cell in cells):
         return None

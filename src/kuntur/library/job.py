@@ -89,6 +89,8 @@ class Job(Attributes):
 
 @runtime_checkable
 class HasClusters(Protocol):
+    """A Batch, which this module cannot import."""
+
     clusters: tuple[int, ...]
 
 
@@ -98,6 +100,7 @@ Which: TypeAlias = Named | Iterable[Named]
 
 
 def selection(which: Which | None, where: str | None) -> api.Selection:
+    """Convert the arguments `which` and `where` of a query to the API's selection."""
     select = api.Selection()
     if where is not None:
         try:

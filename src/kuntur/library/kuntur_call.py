@@ -9,7 +9,7 @@ from typing import Any
 
 
 def outcome(pickled: bytes) -> tuple[bytes, str]:
-    """The pickled result and no text, or the pickled exception and its traceback."""
+    """Run the call. Returns the pickled result and "", or the pickled exception and traceback."""
     import cloudpickle
 
     try:

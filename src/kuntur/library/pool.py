@@ -1,4 +1,4 @@
-"""What a program can ask of a pool."""
+"""`Pool`, through which a program submits, queries and changes jobs."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ UNITS = {
 
 
 class Pool:
-    """The pool that the commands would use. It may be shared between threads."""
+    """A connection to the pool that the commands would use. It may be shared between threads."""
 
     def __init__(self, manager: str | None = None, *, submit_host: str | None = None) -> None:
         """The two arguments are the commands' -pool and -name."""
@@ -68,7 +68,7 @@ class Pool:
         return Batch(self, [cluster["id"] for cluster in clusters])
 
     def batch(self, *clusters: int) -> Batch:
-        """Jobs that were submitted earlier, by anything."""
+        """Return a Batch for clusters that were submitted earlier, by any program or command."""
         if wrong := [one for one in clusters if not str(one).strip().isdecimal()]:
             fix = "give the number before the dot: 12 for the job 12.3"
             raise KunturError(f"{wrong[0]!r} is not a cluster", fix)
@@ -98,14 +98,14 @@ class Pool:
         limit: int | None = None,
         all_users: bool = False,
     ) -> list[Job]:
-        """As `jobs`, for those that have left the queue, newest first."""
+        """Return jobs that have left the queue, newest first. The arguments are those of `jobs`."""
         return self._query("history", which, where, columns, limit, all_users)
 
     def slots(self) -> list[Attributes]:
         return [Attributes(Ad.from_texts(ad)) for ad in self.connection.slots()]
 
     def why(self, which: Which) -> str:
-        """Why jobs wait, are held or have ended, and what to do about it."""
+        """Explain why jobs wait, are held or have ended, and what to do about it."""
         request = api.AskWhy(select=selection(which, None), analyze=False)
         whys = cast(api.Whys, self.connection.call("why", request))["whys"]
         if not whys:
@@ -116,7 +116,7 @@ class Pool:
     def hold(
         self, which: Which | None = None, *, where: str | None = None, reason: str = ""
     ) -> int:
-        """Like `release`, `remove` and `edit`, returns how many jobs it changed."""
+        """Hold jobs. Like `release`, `remove` and `edit`, it returns how many jobs it changed."""
         return self._act(api.Act(action="hold", select={}, reason=reason), which, where)
 
     def release(
@@ -172,7 +172,10 @@ class Pool:
 
 
 def _check_edit(name: str, value: object) -> None:
-    """What `submit` takes would be stored here too, and never have the effect that was meant."""
+    """Refuse an edit that is written like a submit command, such as request_memory="2G".
+
+    It would be stored, but would not have the intended effect.
+    """
     command = BY_SPELLING.get(name.lower())
     if command and "_" in name and command.attribute.lower() not in ("", name.lower()):
         cause = f"{name} is a submit command, and edit takes attributes"
@@ -183,7 +186,7 @@ def _check_edit(name: str, value: object) -> None:
 
 
 def _source(text: str, file: str | os.PathLike[str] | None) -> tuple[str, str]:
-    """The text to read, and its name in messages."""
+    """Return the submit description's text, and its name for messages."""
     if file is not None and text:
         raise KunturError("there is both a text and a file to submit", "give one of them")
     if file is not None:

@@ -1,4 +1,4 @@
-"""Submits for a program, which gets Python warnings where a command would print them."""
+"""Submits jobs for a Python program, with Python warnings where a command would print them."""
 
 import warnings
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Python's values as ClassAd values, and back."""
+"""Converts Python values to ClassAd values, and back."""
 
 import os
 from collections.abc import Mapping
@@ -60,12 +60,15 @@ def to_classad(value: object) -> Value | Expr:
 
 
 def as_written(value: object) -> str:
-    """What follows `+Name =` in a submit file."""
+    """Format a value as the text that follows `+Name =` in a submit file."""
     return unparse(to_classad(value if isinstance(value, str) else _writable(value)), old=True)
 
 
 def _writable(value: object) -> object:
-    """In that syntax, only the last string of a line can end in a backslash."""
+    """Replace each string that ends in a backslash with an expression for the same string.
+
+    In a submit file, only the last string of a line can end in a backslash.
+    """
     match value:
         case str() | os.PathLike() if (text := os.fsdecode(value)).endswith("\\"):
             return Expression(f"substr({unparse(text + '.', old=True)}, 0, -1)")
@@ -77,7 +80,7 @@ def _writable(value: object) -> object:
 
 
 def to_python(value: Value) -> Any:
-    """Both undefined and error are None."""
+    """Convert a ClassAd value to a Python value. Both undefined and error become None."""
     match value:
         case list():
             return list(map(to_python, value))

@@ -1,1 +1,4 @@
-"""Borrows machines from Slurm while jobs wait. It is a client of the pool, and runs as a job."""
+"""The provisioner, which starts workers in Slurm while jobs wait.
+
+It is a client of the pool, and runs as a job.
+"""

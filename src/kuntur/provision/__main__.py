@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 
 def main(job: int, directory: str) -> int:
-    """With any status but 0, the pool runs it again."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])  # Until it is between two looks.
+    """Run the provisioner until it is stopped. After any status but 0, the pool runs it again."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])  # It is handled between two polls.
     installation.pin(["pcre2", "psutil"])
     file = RotatingFileHandler(os.path.join(directory, manager_job.LOG), "a", MAX_LOG_BYTES, 1)
     logging.basicConfig(

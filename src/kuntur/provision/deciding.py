@@ -1,4 +1,4 @@
-"""What to ask of Slurm, given what it and the pool have just said. No I/O."""
+"""Decides which Slurm allocations to start, withdraw, drain or cancel. It does no I/O."""
 
 from typing import NamedTuple
 
@@ -15,21 +15,24 @@ MAX_STARTS_PER_POLL = 20
 
 
 class DecisionState(Struct):
-    """All that is kept from look to snapshot. Without it, only failures would go uncounted."""
+    """What is kept from one poll to the next. If it is lost, only some failures go uncounted."""
 
-    watched: set[int] = set()  # Those whose end is still to be judged.
+    watched: set[int] = set()  # Allocations whose result is not counted yet.
     wanted: int = 0
-    failures: int = 0  # Looks that found one, since an allocation last worked.
+    failures: int = 0  # Polls that found a failure, since an allocation last worked.
     failed_at: float = 0
     retry_at: float = 0
 
     def fail(self, now: float, interval: float) -> None:
+        """Count a failure, and double the pause before the next try."""
         pause = FIRST_PAUSE_POLLS * interval * 2 ** min(self.failures, 32)
         self.failures += 1
         self.failed_at, self.retry_at = now, now + min(pause, LONGEST_PAUSE_SECONDS)
 
 
 class Snapshot(NamedTuple):
+    """What one poll found in Slurm and in the pool."""
+
     now: float
     interval: float
     ceiling: int
@@ -39,21 +42,24 @@ class Snapshot(NamedTuple):
 
 
 class Actions(NamedTuple):
+    """What to do after a poll: how many allocations to start, and which ones to end."""
+
     start: int
     withdraw: list[int]
     drain: list[int]
-    cancel: list[int]  # They hang.
+    cancel: list[int]  # Allocations that started, and never joined the pool.
     failed: list[Allocation]
 
 
 def decide(state: DecisionState, snapshot: Snapshot) -> Actions:
+    """Compare the allocations with the demand, update `state`, and return what to do."""
     alive = [one for one in snapshot.allocations if one.is_alive]
     pending = [one.id for one in alive if one.is_pending]
     unjoined = [one for one in alive if one.state == "RUNNING" and one.id not in snapshot.standings]
     hung = [one for one in unjoined if snapshot.now - one.start > JOIN_SECONDS]
     failed = _count_failures(state, snapshot, hung)
     coming = len(pending) + sum(_is_arriving(one, snapshot) for one in alive)
-    # A job that waits for a moment, between two others, neither fetches a machine nor frees one.
+    # Demand must last for two polls, so that a brief change neither starts nor ends an allocation.
     least, most = sorted((state.wanted, snapshot.wanted))
     state.wanted = snapshot.wanted
     surplus = max(coming - most, len(alive) - snapshot.ceiling, 0)
@@ -61,7 +67,7 @@ def decide(state: DecisionState, snapshot: Snapshot) -> Actions:
     start = min(least - coming, snapshot.ceiling - len(alive), MAX_STARTS_PER_POLL)
     if state.failures:
         start = min(start, 1 - coming) if snapshot.now >= state.retry_at else 0
-    if "idle" in snapshot.standings.values():  # The jobs pass it by, and would pass by another.
+    if "idle" in snapshot.standings.values():  # The jobs do not use it, nor would they another.
         start = 0
     cancel = [one.id for one in hung]
     state.watched = {one.id for one in alive} - {*withdraw, *cancel}
@@ -69,6 +75,7 @@ def decide(state: DecisionState, snapshot: Snapshot) -> Actions:
 
 
 def _is_arriving(one: Allocation, snapshot: Snapshot) -> bool:
+    """Whether an allocation has started, and its worker is still expected to join the pool."""
     if one.state == "CONFIGURING":  # Its node is being switched on.
         return True
     is_new = one.state == "RUNNING" and snapshot.now - one.start <= JOIN_SECONDS
@@ -78,7 +85,10 @@ def _is_arriving(one: Allocation, snapshot: Snapshot) -> bool:
 def _count_failures(
     state: DecisionState, snapshot: Snapshot, hung: list[Allocation]
 ) -> list[Allocation]:
-    """Only one that began after the last failure shows that the fault is fixed."""
+    """Return the allocations that have newly failed, and update the count of failures.
+
+    Only the success of an allocation that began after the last failure resets the count.
+    """
     watched = [one for one in snapshot.allocations if one.id in state.watched]
     failed = [one for one in watched if one in hung or not (one.is_alive or _ended_well(one))]
     worked = [
@@ -97,7 +107,7 @@ def _ended_well(one: Allocation) -> bool:
 
 
 def _over_the_ceiling(snapshot: Snapshot) -> list[int]:
-    """The oldest go first: they have the least time left."""
+    """Return the allocations above the limit: the oldest, which have the least time left."""
     working = sorted(
         id for id, standing in snapshot.standings.items() if standing in ("idle", "busy")
     )

@@ -1,4 +1,4 @@
-"""The provisioner: it looks at Slurm and the pool, decides, and acts."""
+"""The provisioner's main loop: it polls Slurm and the pool, decides, and acts."""
 
 import contextlib
 import glob
@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class Driver:
+    """Runs one provisioner, and publishes its state in the ad of its own job."""
+
     def __init__(self, pool: Pool, plan: Plan, own: manager_job.Provisioner) -> None:
         self._pool = pool
         self._plan = plan
@@ -43,7 +45,7 @@ class Driver:
         self._is_quiet = False  # Slurm has nothing of ours, and need not be asked.
 
     def run(self) -> None:
-        """Until it is stopped, or SIGUSR1 says that its job was removed."""
+        """Poll until the provisioner is stopped, or SIGUSR1 says that its job was removed."""
         while True:
             try:
                 if not self._poll():
@@ -63,7 +65,7 @@ class Driver:
             self._publish()
 
     def _poll(self) -> bool:
-        """False once it has been stopped and has no allocation left."""
+        """Poll and act once. Returns False when it has been stopped and has no allocation left."""
         plan, state, found = self._plan, self._state, manager_job.find(self._pool, self._job)
         if not found:
             return False
@@ -87,6 +89,7 @@ class Driver:
         return bool(alive) or not found[0].is_stopping
 
     def _query_demand(self, alive: list[Allocation], ceiling: int) -> Demand:
+        """Ask the pool how many machines the waiting jobs need, and for the state of ours."""
         plan = self._plan
         names = [plan.machine(one.id) for one in alive]
         machine, most = self._sample or self._guess, min(ceiling, MAX_WANTED)
@@ -94,6 +97,7 @@ class Driver:
         return msgspec.convert(self._pool.call("demand", msgspec.to_builtins(asked)), Demand)
 
     def _note(self, ceiling: int) -> str:
+        """Return the text that `kuntur why` shows for a job that these machines would suit."""
         report = self._report
         why = f" ({report.pending_reason})" if report.pending_reason else ""
         failing = f" They are failing. {report.failure}" if report.failures else ""
@@ -133,12 +137,15 @@ class Driver:
                 self._state.watched.add(id := slurm.submit(plan))
                 self._report.pending += 1
                 log.info("asked for allocation %d", id)
-        except KunturError as error:  # If Slurm took it all the same, the next look finds it.
+        except KunturError as error:  # If Slurm took it all the same, the next poll finds it.
             self._state.fail(time.time(), plan.interval)
             self._note_failure(error.cause)
 
     def _invite(self) -> None:
-        """The secret reaches the nodes in a private file, and in no other way."""
+        """Write a new invite for the workers, and delete old logs.
+
+        The invite is secret, so it reaches the nodes only through a private file.
+        """
         plan = self._plan
         life = plan.seconds + MEMBERSHIP_MARGIN_SECONDS
         asked = api.Invite(role="worker", seconds=INVITE_SECONDS, member_seconds=life)
@@ -159,7 +166,10 @@ class Driver:
             self._published = msgspec.structs.replace(report)
 
     def _shut_down(self) -> None:
-        """If this is cut short, each allocation still ends by itself once it is idle."""
+        """End all allocations.
+
+        If this is interrupted, each still ends by itself once it is idle.
+        """
         log.info("removed: giving all allocations back")
         signalled: set[int] = set()
         while alive := [one for one in slurm.allocations(self._plan.job_name) if one.is_alive]:
@@ -173,6 +183,7 @@ class Driver:
 
 
 def explain(plan: Plan, one: Allocation) -> str:
+    """Say why an allocation failed, with the last error in its log."""
     if one.is_alive:
         what = f"did not join the pool within {JOIN_SECONDS // 60} minutes"
     else:

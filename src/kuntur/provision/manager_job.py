@@ -1,4 +1,4 @@
-"""The scheduler universe job that runs a provisioner. Its ad shows everybody how it fares."""
+"""The scheduler universe job that runs a provisioner. Its ad shows the provisioner's state."""
 
 import os
 import sys
@@ -32,11 +32,13 @@ class Report(Struct, rename=lambda name: f"Slurm{name.title().replace('_', '')}"
     failure: str = ""  # The last.
     failed_at: int = 0
     retry_at: int = 0
-    trouble: str = ""  # Why it cannot look at all.
+    trouble: str = ""  # Why the last poll failed.
     has_looked: bool = False
 
 
 class Provisioner(Struct):
+    """A provisioner, as the ad of its job describes it."""
+
     job: int
     status: int
     owner: str
@@ -53,6 +55,7 @@ class Provisioner(Struct):
         return self.status in (Status.REMOVED, Status.COMPLETED)
 
     def fault(self) -> KunturError | None:
+        """Return the error that keeps the provisioner from working, if there is one."""
         report, log = self.report, os.path.join(self.folder, LOG)
         if self.status == Status.HELD:
             cause = f"its job {self.job} is held: {self.hold_reason}"
@@ -84,7 +87,10 @@ REPORTED = {field.encode_name: field.default for field in structs.fields(Report)
 
 
 def find(pool: Pool, job: int | None = None) -> list[Provisioner]:
-    """The pool's provisioners, oldest first. An attribute of the wrong kind counts as unset."""
+    """Return the pool's provisioners, oldest first.
+
+    An attribute of a wrong type counts as unset.
+    """
     defaults = FACTS | REPORTED
     constraint = "JobUniverse == 7 && isString(SlurmName) && isString(SlurmFolder)"
     rows = pool.rows(
@@ -112,6 +118,8 @@ def publish(pool: Pool, job: int, report: Report) -> None:
 
 
 def submit(pool: Pool, plan: Plan, ceiling: int) -> int:
+    """Queue a provisioner's job, and return its cluster."""
+
     def literal(text: str) -> str:
         return text.replace("$", "$(DOLLAR)")
 

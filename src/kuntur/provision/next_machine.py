@@ -1,4 +1,4 @@
-"""What the next allocation will be like: as the last one was or, before any, a guess."""
+"""Predicts the machine that the next allocation will give: a copy of the last, or a guess."""
 
 import contextlib
 import tempfile
@@ -18,7 +18,7 @@ ASSUMED_DISK_KIB = 1 << 30
 
 
 def guess(plan: Plan, pool_home: Home) -> Advertise:
-    """This host, with the allocation's size and settings. Raises if those are faulty."""
+    """Describe this host with the allocation's size and settings. Raises if those are invalid."""
     variables = plan.variables(0, 0, plan.cpus, plan.memory)
     variables |= {"_CONDOR_MACHINE_RESOURCE_GPUs": str(plan.gpus), "_CONDOR_EXECUTE": ""}
     variables |= {"_CONDOR_DISK": str(ASSUMED_DISK_KIB)}
@@ -31,6 +31,7 @@ def guess(plan: Plan, pool_home: Home) -> Advertise:
 
 
 def load_sample(plan: Plan) -> Advertise | None:
+    """Load the description of the last machine that joined, if any has."""
     with contextlib.suppress(OSError, msgspec.DecodeError), open(plan.path(SAMPLE), "rb") as file:
         return msgspec.json.decode(file.read(), type=Advertise)
     return None
@@ -42,7 +43,7 @@ def save_sample(plan: Plan, sample: Advertise) -> Advertise:
 
 
 def _fresh(plan: Plan, advert: Advertise) -> Advertise:
-    """With the time that a new one has left by when it has joined."""
+    """Set the time left in a machine's ads to that of an allocation that has just started."""
     for ad in (advert.ad, *(shape.ad for shape in advert.slots)):
         ad[SECONDS_LEFT] = str(int(plan.seconds - plan.eviction))
     return advert

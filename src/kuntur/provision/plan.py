@@ -1,4 +1,4 @@
-"""What a user asked for, and the directory in which the submit host and the nodes both find it."""
+"""The options of `kuntur slurm start`, and the directory in which the nodes find them."""
 
 import os
 from typing import Self
@@ -26,7 +26,7 @@ START = (TARGET.AllowedJobDuration ?: TARGET.AllowedExecuteDuration ?: 0) < Slur
 
 
 class Plan(Struct, kw_only=True):
-    """A stored format. Times are in seconds, and memory in MiB."""
+    """The stored options of one provisioner. Times are in seconds, and memory is in MiB."""
 
     name: str
     partition: str
@@ -48,7 +48,7 @@ class Plan(Struct, kw_only=True):
 
     @property
     def eviction(self) -> float:
-        """How long before an allocation's end its last jobs are told to leave."""
+        """How many seconds before an allocation's end its last jobs are evicted."""
         return min(self.drain / 2, LONGEST_EVICTION_SECONDS)
 
     def machine(self, allocation: int) -> str:
@@ -61,7 +61,7 @@ class Plan(Struct, kw_only=True):
         return self.path(f"{allocation}.log")
 
     def write(self, name: str, text: str) -> None:
-        """The file appears whole, and is private."""
+        """Write a private file in the plan's directory, atomically."""
         membership.write(Home(self.folder), name, text)
 
     def save(self) -> None:
@@ -78,7 +78,7 @@ class Plan(Struct, kw_only=True):
             raise KunturError(f"cannot read {path}: {error}", fix) from None
 
     def variables(self, allocation: int, end: float, cpus: int, memory: int) -> dict[str, str]:
-        """Those that configure one allocation's daemons."""
+        """Return the environment variables that configure one allocation's daemons."""
         own = {
             "NETWORK_HOSTNAME": self.machine(allocation),
             "NUM_CPUS": cpus,
@@ -91,7 +91,7 @@ class Plan(Struct, kw_only=True):
 
 
 def worker_settings(plan: Plan, *, shared_files: bool, others: bool, more: str | None) -> str:
-    """`more` is a file of the user's, which has the last word."""
+    """Return the workers' configuration file. The user's file `more` overrides the rest."""
     lines = [WORKER.format(partition=quote(plan.partition))]
     if shared_files:
         here = config.load()

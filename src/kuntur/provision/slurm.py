@@ -1,4 +1,4 @@
-"""What the provisioner asks of Slurm."""
+"""The Slurm commands that the provisioner runs."""
 
 import os
 import re
@@ -14,6 +14,8 @@ NUMBER = re.compile(r"\d+")
 
 
 class Allocation(NamedTuple):
+    """One Slurm job that runs, or will run, a worker."""
+
     id: int
     state: str
     reason: str = ""
@@ -38,7 +40,10 @@ class Limits(NamedTuple):
 
 
 def limits(partition: str) -> Limits:
-    """`partition` may list several, with commas, of which Slurm takes the first that has room."""
+    """Ask for a partition's limits.
+
+    `partition` may list several with commas, of which Slurm uses the first with free capacity.
+    """
     listing = run("sinfo", "--noheader", "--all", "--exact", "--format=%R|%c|%m|%l")
     rows = [line.split("|") for line in listing.splitlines() if line.count("|") == 3]
     known = dict.fromkeys(row[0] for row in rows)
@@ -56,13 +61,13 @@ def _first_number(text: str) -> int:
 
 
 def _duration(text: str) -> int:
-    """Slurm prints [[DAYS-]HOURS:]MINUTES:SECONDS, or a word."""
+    """Parse Slurm's [[DAYS-]HOURS:]MINUTES:SECONDS into seconds. A word gives 0."""
     parts = reversed(NUMBER.findall(text))
     return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 
 
 def allocations(job_name: str) -> list[Allocation]:
-    """With those that ended in the last minutes, for as long as Slurm remembers them."""
+    """List the provisioner's allocations, including ended ones that Slurm still remembers."""
     mine = f"--user={os.getuid()}", f"--name={job_name}"
     listing = run("squeue", "--noheader", "--all", "--states=all", *mine, "-o", "%A|%T|%S|%e|%r")
     rows = [line.split("|", 4) for line in listing.splitlines() if line.count("|") >= 4]
@@ -73,7 +78,10 @@ def allocations(job_name: str) -> list[Allocation]:
 
 
 def _sbatch(plan: Plan, *more: str) -> str:
-    """Of two options the later holds, so the user's cannot undo those that Kuntur relies on."""
+    """Run sbatch for one allocation.
+
+    The user's options come first, so that they cannot override those that Kuntur relies on.
+    """
     pilot = shlex.join([sys.executable, "-P", "-m", "kuntur.launch.pilot", plan.folder])
     return run(
         "sbatch",
@@ -110,7 +118,7 @@ def submit(plan: Plan) -> int:
 
 
 def withdraw(ids: list[int]) -> None:
-    """One that has started meanwhile is left to run."""
+    """Cancel pending allocations. One that has started meanwhile is left to run."""
     if ids:
         run("scancel", "--quiet", "--state=PENDING", *map(str, ids))
 
@@ -121,6 +129,6 @@ def cancel(ids: list[int]) -> None:
 
 
 def signal_pilots(ids: list[int]) -> None:
-    """Tell the pilots alone, which then evict their jobs in good order."""
+    """Signal only the pilot of each allocation, which then evicts its jobs cleanly."""
     if ids:
         run("scancel", "--quiet", "--batch", "--signal=USR1", *map(str, ids))

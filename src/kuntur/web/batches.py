@@ -1,4 +1,4 @@
-"""Batches with their progress. These come from the pool's counts, and read no job."""
+"""The views of batches and their progress. The progress comes from the pool's counts."""
 
 import time
 from collections import deque
@@ -30,6 +30,8 @@ class AskBatch(TypedDict):
 
 
 class Batches:
+    """Serves the list of batches and the page of one, and remembers their rate of progress."""
+
     def __init__(self) -> None:
         self._progress: dict[int, deque[tuple[float, int]]] = {}  # When so many had ended.
         self._ended: dict[int, list[Tally]] = {}  # These never change.
@@ -61,6 +63,7 @@ class Batches:
         }
 
     def _recent(self, user: User, queued: list[Tally]) -> list[Tally]:
+        """Return the counts of the clusters that have ended most recently."""
         jobs = user.jobs("history", {}, "ClusterId DAGManJobId", RECENT_JOBS)
         live = {one["cluster"] for one in queued}
         ids = dict.fromkeys(job["ClusterId"] for job in jobs if not job["DAGManJobId"])
@@ -90,7 +93,7 @@ class Batches:
         }
 
     def _seconds_left(self, first: Tally, done: int, total: int) -> int | None:
-        """At the pace of the last changes that were seen, and until then at that since submit."""
+        """Estimate the time left from recent progress, or at first from that since submission."""
         if len(self._progress) > MAX_REMEMBERED:
             self._progress.clear()
         start = deque([(float(first["submitted"]), 0)], PROGRESS_POINTS)
@@ -102,7 +105,10 @@ class Batches:
 
 
 def _group_into_batches(clusters: Iterable[Tally]) -> list[list[Tally]]:
-    """Oldest first. A batch is a DAG with its nodes, or one user's clusters of one name."""
+    """Group clusters into batches, oldest first.
+
+    A batch is a DAG with its nodes, or one user's clusters that have the same batch name.
+    """
     batches: dict[object, list[Tally]] = {}
     keys: dict[tuple[str, int], object] = {}
     for one in sorted(clusters, key=lambda one: one["cluster"]):

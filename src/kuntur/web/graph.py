@@ -24,6 +24,7 @@ class AskGraph(TypedDict):
 
 
 def graph(user: User, asked: AskGraph) -> Facts:
+    """Return the drawing of a DAG, and its failed nodes."""
     id = asked["cluster"]
     if not isinstance(path := user.own_job(f"{id}.0", FILE_ATTRIBUTE)[FILE_ATTRIBUTE], str):
         raise KunturError(f"job {id} is no DAG")
@@ -47,7 +48,7 @@ def _read(job: int, directory: str, files: tuple[str, ...], use_dag_dir: bool) -
 
 
 def arrange(dag: Dag) -> list[list[Node]]:
-    """Children come in the order of their parents, which keeps most edges from crossing."""
+    """Put the nodes in rows. Children follow their parents' order, so that few edges cross."""
     waiting: dict[Node | Link, int] = {node: len(node.above) for node in dag.nodes.values()}
     row = [node for node in dag.nodes.values() if not node.above and node is not dag.final]
     rows = []
@@ -63,7 +64,7 @@ def arrange(dag: Dag) -> list[list[Node]]:
 
 
 def draw(rows: list[list[Node]], progress: dict[str, Progress]) -> Facts:
-    """Of a deep DAG, the rows from just before the first that is not done."""
+    """Return boxes and edges. A deep DAG is shown from just above its first unfinished row."""
 
     def phase(node: Node) -> Phase:
         return progress[node.name].phase if node.name in progress else Phase.WAITING

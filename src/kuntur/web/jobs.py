@@ -1,4 +1,4 @@
-"""One job's page, and what can be done to jobs."""
+"""The views of one job, and the actions on jobs."""
 
 import os
 import time
@@ -79,7 +79,7 @@ def _timeline(facts: Facts) -> list[tuple[float, str, str]]:
 
 
 def _use(facts: Facts) -> list[tuple[str, str, float | None, float | None]]:
-    """Each resource with its unit, what was used and what was requested."""
+    """Return each resource with its unit, the amount used and the amount requested."""
     began, seconds = (
         _amount(facts, "JobCurrentStartDate"),
         _amount(facts, "LastRemoteWallClockTime"),
@@ -96,7 +96,7 @@ def _use(facts: Facts) -> list[tuple[str, str, float | None, float | None]]:
 
 
 def output(user: User, asked: AskJob) -> Facts:
-    """The end of each stream that is kept."""
+    """Return the end of the job's standard output and error, if it has files for them."""
     facts = user.own_job(asked["job"], "JobStatus JobStartDate Iwd Out Err")
     kept = [name for name in STREAMS if facts[name] not in (None, os.devnull)]
     if not kept or not facts["JobStartDate"]:
@@ -117,6 +117,7 @@ def _end_of(path: str) -> bytes | None:
 
 
 def _live(user: User, id: str, names: list[str]) -> dict[str, bytes | None]:
+    """Read the end of a running job's streams from its machine, as condor_tail does."""
     visit = user.pool.call("visit", {"name": id})
     if not visit["key"]:
         return {}

@@ -67,7 +67,7 @@ def plots(user: User, asked: api.Nothing) -> Facts:
 
 
 def use_by_user(samples: list[Sample]) -> Facts:
-    """Each value holds from its time to the next."""
+    """Return the series for the plot of cores by user. A value holds until the next time."""
     steps: list[tuple[float, dict[str, float]]] = []
     totals: Counter[str] = Counter()
     for sample in samples:
@@ -84,7 +84,10 @@ def use_by_user(samples: list[Sample]) -> Facts:
 
 
 def _shares(user: User) -> list[Facts]:
-    """Of those who have jobs. A share is inverse to the effective priority."""
+    """Return the fair share and the actual share of each user who has jobs.
+
+    A fair share is inversely proportional to the effective priority.
+    """
     ads = map(Ad.from_texts, user.pool.call("accounts", {})["ads"])
     active = [ad for ad in ads if ad.lookup("isaccountinggroup") is False]
     active = [ad for ad in active if number(ad, "requested")]

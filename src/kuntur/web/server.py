@@ -46,6 +46,7 @@ HEADERS = {
 
 
 def plotting_library() -> Path:
+    """Return the path of plotly.min.js, which the extra `web` installs."""
     package = importlib.util.find_spec("plotly")
     if not package or not package.origin:
         raise KunturError("the dashboard needs the extra `web`", "pip install 'kuntur[web]'")
@@ -53,7 +54,7 @@ def plotting_library() -> Path:
 
 
 def application(pool: Pool, key: str, host: str) -> web.Application:
-    """`host` is the address on which it listens."""
+    """Build the web application. `key` logs the user in, and `host` is the listening address."""
     user, batches = User(pool), Batches()
     views: dict[str, Callable[[User, Any], object]] = {
         "session": overview.session,
@@ -78,6 +79,8 @@ def application(pool: Pool, key: str, host: str) -> web.Application:
 
 
 def _guard(key: str, host: str) -> Any:
+    """Return middleware that refuses other host names, other sites and requests without the key."""
+
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         headers, called = request.headers, request.headers.get("Host", "")
@@ -115,6 +118,7 @@ def _sending(path: Path) -> Handler:
 
 
 def _answering(user: User, view: Callable[[User, Any], object]) -> Handler:
+    """Wrap a view as a handler that decodes its request and reports its errors as JSON."""
     kind = get_type_hints(view)["asked"]
 
     def decode(body: bytes) -> Any:

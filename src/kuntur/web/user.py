@@ -1,4 +1,4 @@
-"""Whom the dashboard serves. It can do only what the pool lets that user do."""
+"""The user whom the dashboard serves. It can do only what the pool lets that user do."""
 
 from typing import Any, Literal
 
@@ -10,6 +10,8 @@ Facts = dict[str, Any]
 
 
 class User:
+    """The user's name, and queries for jobs on the user's behalf."""
+
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.name: str = pool.call("whoami", {})["name"]
@@ -17,7 +19,7 @@ class User:
     def jobs(
         self, source: Literal["queue", "history"], select: api.Selection, names: str, limit: int
     ) -> list[Facts]:
-        """The values of the attributes in `names`. What is not a plain value is None."""
+        """Return the attributes `names` of each job. A value that is not plain becomes None."""
         columns = names.split()
         query = api.Query(source=source, select=select, columns=columns, limit=limit)
         return [
@@ -33,7 +35,7 @@ class User:
         return found[0]
 
     def own_job(self, id: str, names: str) -> Facts:
-        """For whoever will open the files that it names."""
+        """Return a job only if it is the user's own. Use this before opening the job's files."""
         job = self.job(id, f"Owner {names}")
         if job["Owner"] != self.name:
             cause = f"job {id} belongs to {job['Owner']}"

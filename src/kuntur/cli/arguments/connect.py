@@ -1,4 +1,4 @@
-"""Which pool a command talks to."""
+"""Connects a command to the pool that its options select."""
 
 from kuntur.cli.arguments.options import Arguments, Option
 from kuntur.client import finding
@@ -9,7 +9,10 @@ POOL_OPTIONS = (Option("name", "HOST", "Keep to this submit host.", aliases=("n"
 
 
 def connect(arguments: Arguments | None = None, *options: Option) -> Pool:
-    """`options` are those that say where the pool is, if they are not POOL_OPTIONS."""
+    """Return the pool that -pool and -name select.
+
+    Pass `options` if the command uses other options than POOL_OPTIONS for this.
+    """
     given = {o.name: arguments.last(o.name) for o in options or POOL_OPTIONS} if arguments else {}
     pool = finding.find(given.pop("pool", None))
     for option, name in given.items():

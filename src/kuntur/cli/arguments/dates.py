@@ -7,7 +7,7 @@ from kuntur.errors import KunturError
 
 
 def parse_time(text: str, option: str) -> int | None:
-    """The Unix time that `text` names, or None if it is something else."""
+    """Return the Unix time that `text` names, or None if it is not a date or a time."""
     from kuntur.classad.dates import read_date
 
     try:

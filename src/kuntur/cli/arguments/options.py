@@ -1,4 +1,4 @@
-"""Command lines as HTCondor reads them: one dash or two, and any unique prefix of a name.
+"""Parses command lines as HTCondor does: one dash or two, and any unique prefix of a name.
 
 argparse does neither, and importing it would take a good part of a command's time.
 """
@@ -12,6 +12,8 @@ _OTHER_DASHES = tuple("\u2010\u2011\u2012\u2013\u2014\u2212")
 
 
 class Option:
+    """The definition of one option of a command."""
+
     def __init__(
         self,
         name: str,
@@ -21,8 +23,9 @@ class Option:
         aliases: Sequence[str] = (),
         implemented: bool = True,
     ) -> None:
-        """`takes` names the words that follow: "", "FILE", "FORMAT EXPR", or "EXPR..." for all
-        up to the next option. An alias may settle a short prefix that is not unique."""
+        """`takes` names the option's values: "", "FILE", "FORMAT EXPR", or "EXPR..." for all words
+        up to the next option. An alias can claim a short prefix that is not unique.
+        """
         self.name = name
         self.takes = takes
         self.help = help
@@ -36,7 +39,7 @@ VERSION = Option("version", "", "Print the version.")
 
 
 class Use:
-    """One use of an option. `letters` is what followed a colon, as in -af:jh."""
+    """One occurrence of an option on a command line. `letters` follow a colon, as in -af:jh."""
 
     def __init__(self, name: str, letters: str, values: list[str]) -> None:
         self.name = name
@@ -45,6 +48,8 @@ class Use:
 
 
 class Arguments:
+    """A parsed command line: its positional words, and its options in order."""
+
     def __init__(self) -> None:
         self.words: list[str] = []
         self.uses: list[Use] = []
@@ -68,13 +73,19 @@ class Arguments:
 
 
 class Command:
+    """A command's usage line, description and options. It parses arguments and writes the help."""
+
     def __init__(self, usage: str, about: str, options: Sequence[Option] = ()) -> None:
         self.usage = usage
         self.about = about
         self.options = [*options, HELP]
 
     def parse(self, argv: Sequence[str], *, options_first: bool = False) -> Arguments:
-        """With `options_first`, all that follows the first word is words, whatever its looks."""
+        """Parse a command line, or print the help or the version and exit.
+
+        With `options_first`, everything from the first positional word on is positional, even if it
+        starts with a dash.
+        """
         found = Arguments()
         rest = list(reversed(argv))
         while rest:
@@ -140,7 +151,7 @@ def warn(text: str) -> None:
 
 
 def printed_json(arguments: Arguments, report: object) -> bool:
-    """Print the report if -json asks for that."""
+    """Print the report as JSON if -json was given, and return whether it was."""
     if arguments.has("json"):
         import json
 
@@ -155,5 +166,5 @@ def version_text() -> str:
 
 
 def is_option(word: str) -> bool:
-    """A lone dash is standard input, and -5 is a number."""
+    """Whether a word is an option. A lone dash is standard input, and -5 is a number."""
     return word.startswith("-") and word.lstrip("-")[:1].isalpha()

@@ -20,7 +20,7 @@ def is_attribute(text: str) -> bool:
 
 
 def expression(text: str, where: str) -> str:
-    """What a user typed, checked and in the syntax that travels."""
+    """Check an expression that a user typed, and convert it to the syntax that the API takes."""
     if is_attribute(text):
         return text
     from kuntur.classad import from_old
@@ -32,13 +32,13 @@ def expression(text: str, where: str) -> str:
 
 
 def job_id(word: str) -> str | None:
-    """`word` as "12" or "12.3", or None if it is not an id."""
+    """Return `word` in the form "12" or "12.3", or None if it is not an id."""
     found = _ID.fullmatch(word.strip())
     return found and ".".join(str(int(part)) for part in found.groups() if part)
 
 
 def id_constraint(job: str) -> str:
-    """The constraint that only the job or cluster `job` meets."""
+    """Return a constraint that matches only the job or cluster `job`."""
     cluster, _, proc = job.partition(".")
     return f"ClusterId == {cluster}" + (f" && ProcId == {proc}" if proc else "")
 
@@ -52,7 +52,7 @@ def all_of(conditions: list[str]) -> str:
 
 
 def select(words: list[str], conditions: list[str]) -> api.Selection:
-    """The jobs that any of `words` names and that meet all of `conditions`."""
+    """Select the jobs that any of `words` names and that meet all of `conditions`."""
     selection = api.Selection(constraint=all_of(conditions)) if conditions else api.Selection()
     for word in words:
         if job := job_id(word):
@@ -66,6 +66,6 @@ def select(words: list[str], conditions: list[str]) -> api.Selection:
 
 
 def limit(arguments: Arguments) -> int | None:
-    """As in HTCondor, a limit below 1 is no limit."""
+    """Return the value of -limit. As in HTCondor, a value below 1 means no limit."""
     count = arguments.integer("limit")
     return count if count and count > 0 else None

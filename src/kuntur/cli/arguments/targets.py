@@ -1,4 +1,4 @@
-"""The jobs that a command is to change, and what to say when it could not."""
+"""The jobs that a command is to change, and the error to print when it cannot."""
 
 import sys
 from typing import NamedTuple
@@ -10,13 +10,18 @@ from kuntur.model import api
 
 
 class Target(NamedTuple):
+    """A selection of jobs, with its name for messages."""
+
     selection: api.Selection
     name: str  # "job 1.0", or words such as "jobs in cluster 1".
     single: bool = False
 
 
 def targets(arguments: Arguments, words: list[str]) -> list[Target]:
-    """A target for each word, or else one for the constraints or -all. All are checked first."""
+    """Return a target for each word, or else one for the constraints or -all.
+
+    Every word is checked before the caller changes any job.
+    """
     conditions = constraints(arguments)
     if arguments.has("all"):
         if words or conditions:
@@ -40,6 +45,7 @@ def _target(selection: api.Selection, matching: str) -> Target:
 
 
 def print_failure(target: Target, verb: str, acted: api.Acted) -> None:
+    """Print why an action did not change the jobs of a target."""
     if not acted["matched"]:
         fix = "condor_q lists the jobs in the queue, and condor_history those that have left"
         error = KunturError(f"cannot {verb} {target.name}: not found", fix)

@@ -9,6 +9,7 @@ Verbs = dict[str, tuple[Callable[[list[str]], int], str]]
 
 
 def dispatch(noun: str, verbs: Verbs, argv: list[str]) -> int:
+    """Run the verb that `argv` starts with, or print the help or the version."""
     if not argv or argv[0].lstrip("-") in ("h", "help"):
         print(f"Usage: htcondor {noun} VERB [-help]\n\nVerbs:")
         print("\n".join(f"  {verb:8} {about}" for verb, (_, about) in verbs.items()))

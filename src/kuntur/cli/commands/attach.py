@@ -83,7 +83,10 @@ def tail(argv: list[str]) -> int:
 
 
 def interact(pool: Pool, job: str) -> int:
-    """The job ends with the shell. This returns once its results are back."""
+    """Open a shell in an interactive job once it starts, and return the shell's exit status.
+
+    The job ends with the shell. This returns once the job's outputs are back.
+    """
     print("Waiting for the job to start. Ctrl-C removes it.", file=sys.stderr)
     with _removing(pool, job, when=True):
         found = _find_running(pool, job, wait=True)
@@ -101,6 +104,7 @@ def interact(pool: Pool, job: str) -> int:
 
 @contextlib.contextmanager
 def _removing(pool: Pool, job: str, *, when: bool) -> Iterator[None]:
+    """Remove the job if Ctrl-C interrupts the block and `when` is true."""
     try:
         yield
     except KeyboardInterrupt:
@@ -110,6 +114,7 @@ def _removing(pool: Pool, job: str, *, when: bool) -> Iterator[None]:
 
 
 def _polls() -> Iterator[None]:
+    """Yield without end, with a growing pause in between."""
     pause = FIRST_POLL_SECONDS
     while True:
         yield
@@ -118,6 +123,7 @@ def _polls() -> Iterator[None]:
 
 
 def _find_running(pool: Pool, job: str, *, wait: bool) -> api.Visit:
+    """Ask the pool how to attach to a job. With `wait`, wait until the job is running."""
     for _ in _polls():
         found = cast(api.Visit, pool.call("visit", api.Named(name=job)))
         if found["key"] or not wait:
@@ -139,6 +145,7 @@ def _shell(pool: Pool, found: api.Visit, command: str, shells: list[str], *, ter
 
 
 def _attach(pool: Pool, found: api.Visit, request: Wish) -> int:
+    """Connect to the job through the user's courier, and return the session's exit status."""
     sys.stdout.flush()
     courier = courier_of(pool, api.Where(host=found["host"]))
     with courier.meet(found["key"]) as connection, contextlib.ExitStack() as stack:
@@ -156,7 +163,7 @@ def _attach(pool: Pool, found: api.Visit, request: Wish) -> int:
 
 
 def relay(line: Line, request: Wish, *, reads: bool = True) -> tuple[int, bytes]:
-    """Returns the last frame."""
+    """Copy input and output between this process and the job, and return the last frame."""
     reading, size = (
         reads and isinstance(request, Shell),
         request.size if isinstance(request, Shell) else b"",

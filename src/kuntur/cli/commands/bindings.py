@@ -1,4 +1,4 @@
-"""kuntur bindings, which puts Kuntur's `htcondor2` and its kin before HTCondor's."""
+"""kuntur bindings: makes `import htcondor2` and the like load Kuntur's modules, not HTCondor's."""
 
 import sysconfig
 from pathlib import Path

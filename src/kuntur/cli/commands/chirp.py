@@ -1,4 +1,4 @@
-"""condor_chirp"""
+"""condor_chirp: lets a running job use its ad, its event log and files on the submit host."""
 
 import os
 import socket
@@ -25,7 +25,7 @@ FIXES = {
 
 
 class Proxy:
-    """A connection to the job's runner, and the command line that it is to serve."""
+    """A connection to the Chirp proxy in the job's runner, with the parsed command line."""
 
     def __init__(self, arguments: Arguments, what: str) -> None:
         self.arguments, self._what = arguments, what
@@ -42,6 +42,7 @@ class Proxy:
         self.request("cookie", cookie.decode())
 
     def request(self, *words: str | int, data: bytes = b"") -> int:
+        """Send a request and return the number in its answer. A negative number raises an error."""
         line = chirp.join([os.fsencode(str(word)) for word in words])
         if len(line) > chirp.MAX_LINE_BYTES:
             cause = f"the request is longer than {chirp.MAX_LINE_BYTES} bytes"
@@ -54,7 +55,7 @@ class Proxy:
         return number
 
     def detach(self, *words: str | int) -> socket.socket:
-        """For a request after which the connection carries something else."""
+        """Send a request after which the connection carries another protocol; return the socket."""
         self.request(*words)
         self._input.close()
         return self._peer
@@ -93,7 +94,7 @@ def _local(path: str, mode: str) -> BinaryIO:
 
 
 def _position(arguments: Arguments) -> list[int]:
-    """The offset, and the length and skip of a stride."""
+    """Return the offset, followed by the length and skip of a stride if there is one."""
     stride = [_number(word) for word in arguments.all("stride")[-2:]]
     return [arguments.integer("offset") or 0, *stride]
 

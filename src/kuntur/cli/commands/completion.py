@@ -1,4 +1,7 @@
-"""kuntur completion. The shell asks each command's -help, so the script never goes stale."""
+"""kuntur completion: prints a script for shell completion.
+
+The script reads each command's -help, so it is never out of date.
+"""
 
 from kuntur.cli.arguments.options import Command
 from kuntur.cli.registry import COMMANDS

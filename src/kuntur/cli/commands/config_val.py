@@ -1,4 +1,4 @@
-"""condor_config_val."""
+"""condor_config_val: prints settings, and where their values come from."""
 
 import os
 import re
@@ -88,6 +88,8 @@ def _configuration(arguments: Arguments) -> Config:
 
 
 class _View:
+    """Prints a configuration in the form that the options ask for."""
+
     def __init__(self, config: Config, arguments: Arguments) -> None:
         self.config = config
         self._has = arguments.has
@@ -186,7 +188,7 @@ def _matching(pattern: str, names: list[str]) -> list[str]:
 
 
 def _assignment(name: str, value: str) -> str:
-    """As a configuration file would have it."""
+    """Format a setting as a configuration file would have it."""
     if "\n" not in value:
         return f"{name} = {value}"
     tag = "end"

@@ -81,6 +81,7 @@ def reconfig(argv: list[str]) -> int:
 
 
 def _config_file_warnings(home: Home) -> list[str]:
+    """Warn if this shell names another configuration file than the running pool uses."""
     ours, theirs = daemons.own_environment(), lifecycle.environment(home)
     return [
         f"the pool was started with {name}={theirs.get(name, '')}, and keeps to that. "

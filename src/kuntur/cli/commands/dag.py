@@ -1,4 +1,4 @@
-"""htcondor dag"""
+"""htcondor dag: submits, shows, reruns, halts and resumes DAGs."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""kuntur doctor."""
+"""kuntur doctor: runs the checks of the `doctor` package, and prints their results."""
 
 from kuntur import config
 from kuntur.cli.arguments.connect import POOL, connect

@@ -54,6 +54,7 @@ def qedit(argv: list[str]) -> int:
 
 
 def _warn_about_likely_mistakes(pool: Pool, selection: api.Selection, name: str, text: str) -> None:
+    """Warn if the name is a submit command, or the value looks like a string without quotes."""
     if "_" in name:
         from kuntur.submit.table import BY_SPELLING
 
@@ -86,7 +87,7 @@ def prio(argv: list[str]) -> int:
 
 
 def _split(arguments: Arguments) -> tuple[Target, list[str]]:
-    """The jobs to edit, and the words that are left once those are named."""
+    """Split the words into the jobs to edit and the edits."""
     words = list(takewhile(job_id, arguments.words))
     conditions = constraints(arguments)
     if not (words or conditions or arguments.has("owner") or arguments.has("jobids")):

@@ -59,7 +59,7 @@ def main(argv: list[str]) -> int:
 
 
 def _since(arguments: Arguments, pool: Pool) -> tuple[list[str], list[str]]:
-    """The conditions that listed jobs must meet, and those at which the list stops."""
+    """Translate -since and -completedsince into filters, and conditions that end the list."""
     conditions, stops = [], []
     for text in arguments.all("since"):
         job = job_id(text)

@@ -1,4 +1,4 @@
-"""htcondor job"""
+"""htcondor job: submits a submit file, or describes the state of a job."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The commands that change the state of jobs: condor_rm, condor_hold and their kin."""
+"""The commands that change the state of jobs, such as condor_rm, condor_hold and condor_release."""
 
 import sys
 
@@ -9,7 +9,7 @@ from kuntur.cli.arguments.targets import print_failure, targets
 from kuntur.cli.render.output import not_implemented
 from kuntur.model import api
 
-# For each action: its verb, and what a job has then been.
+# For each action: its verb, and the words that report its success.
 WORDING: dict[api.Action, tuple[str, str]] = {
     "remove": ("remove", "marked for removal"),
     "forcex": ("forcibly remove", "removed locally (remote state unknown)"),

@@ -1,4 +1,4 @@
-"""htcondor jobset"""
+"""htcondor jobset: submits, lists, shows and removes job sets."""
 
 from collections import Counter
 from typing import cast

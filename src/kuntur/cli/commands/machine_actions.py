@@ -115,6 +115,7 @@ def restart(argv: list[str]) -> int:
 
 
 def _one_of(arguments: Arguments, meanings: dict[str, str]) -> str | None:
+    """Return the meaning of whichever of these options was given. Conflicting ones are an error."""
     given = [name for name in meanings if arguments.has(name)]
     if len({meanings[name] for name in given}) > 1:
         raise KunturError(f"-{given[0]} and -{given[-1]} exclude each other", "give one of them")
@@ -122,6 +123,7 @@ def _one_of(arguments: Arguments, meanings: dict[str, str]) -> str | None:
 
 
 def _send(arguments: Arguments, action: str, sent: str) -> int:
+    """Ask the manager for an action on machines, and print the format `sent` for each machine."""
     if (daemon := arguments.last("daemon")) and daemon.lower() not in ("startd", "master"):
         fix = "`kuntur down` and `kuntur up` stop and start a host's daemons"
         raise KunturError(f"only a machine's startd can be named, not {daemon!r}", fix)

@@ -152,7 +152,10 @@ def _own_name() -> str:
 
 
 def _current_name(name: str) -> str:
-    """A personal pool may know this host by a name that it has lost, and others cannot dial."""
+    """Return the name by which other machines can reach this host.
+
+    A personal pool may still know the host by a name that it no longer has.
+    """
     return system.node_name() if name == system.name_in_pool() else name
 
 

@@ -40,7 +40,7 @@ ENTER = (
     ' && exec "$@"'
 )
 OPEN_MPI = {
-    "plm_rsh_no_tree_spawn": "1",  # Its daemons then detach, and need the pool's links no more.
+    "plm_rsh_no_tree_spawn": "1",  # Its daemons then detach, and stop using the pool's links.
     "if_base_do_not_resolve": "1",  # The nodes' names are made up.
     "hwloc_base_binding_policy": "none",  # It would take cores that other jobs use.
 }
@@ -113,5 +113,6 @@ def _launch(options: list[str], program: list[str]) -> int:
 
 
 def _signal_done(node: int) -> None:
+    """Tell the `kuntur mpirun` that waits on another node that the program has ended."""
     with contextlib.suppress(KunturError):  # The node may end before it has answered.
         _run_in(node, f': > "$_CONDOR_SCRATCH_DIR/{DONE}"', reads=False)

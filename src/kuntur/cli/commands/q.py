@@ -112,6 +112,7 @@ def _report(
 
 
 def _first(pool: Pool, selection: api.Selection, count: int) -> api.Selection:
+    """Narrow a selection to its first `count` jobs."""
     rows = Jobs(pool, "queue", selection, count).rows(["ClusterId", "ProcId"])
     ids = [f"{cluster}.{proc}" for cluster, proc in rows]
     return api.Selection(ids=ids) if ids else selection

@@ -92,7 +92,10 @@ def run(argv: list[str]) -> int:
 
 
 def _transfer_lines(command: list[str]) -> list[str]:
-    """A spooled job cannot work in place, so it takes the files that its command names here."""
+    """Return submit commands that transfer the files that the command line names.
+
+    A spooled job needs them, because it cannot run in the user's directory.
+    """
     program, *words = command
     names = [word for word in words if RELATIVE_NAME.fullmatch(word) and os.path.isfile(word)]
     is_own = "/" in program and not os.path.isabs(program)
@@ -116,6 +119,7 @@ def _options_and_command(argv: list[str]) -> tuple[Arguments, list[str]]:
 
 
 def _items(arguments: Arguments, context: Context) -> tuple[list[str], dict[int, str]]:
+    """Return the task numbers of -t, and the numbered lines of --lines."""
     if arguments.has("tasks") and arguments.has("lines"):
         raise KunturError("-t and --lines exclude each other", "give one of them")
     if arguments.has("tasks"):
@@ -130,7 +134,7 @@ def _items(arguments: Arguments, context: Context) -> tuple[list[str], dict[int,
 
 
 def _checked_requests(arguments: Arguments) -> tuple[list[Definition], dict[str, str | None]]:
-    """The submit commands that the options stand for, and the attributes that they make."""
+    """Return the submit commands that the options stand for, and the attributes that they set."""
     definitions = []
     for option, command in REQUESTS.items():
         if values := arguments.all(option.name):
@@ -185,6 +189,7 @@ def _report(
     note: str,
     streams: tuple[str, str] | None = None,
 ) -> int:
+    """Print what was queued. With --wait, wait for the jobs and return their exit status."""
     waits = arguments.has("wait")
     for new in clusters:
         jobs = job_count(new["blocks"])

@@ -1,4 +1,4 @@
-"""kuntur slurm"""
+"""kuntur slurm: starts, shows and stops the provisioners that run workers in Slurm."""
 
 import contextlib
 import os
@@ -25,7 +25,7 @@ UNSUPPORTED_OPTIONS = r"-[aMW]|--(array|clusters?|wait|wrap)(=|$)"
 DEFAULT_CPUS = 4
 DEFAULT_SECONDS = 4 * 3600
 LONGEST_DEFAULT_DRAIN_SECONDS = 1800
-MEMORY_SHARE = 0.9  # Nodes keep some for themselves.
+MEMORY_SHARE = 0.9  # A node needs some of its memory for itself.
 FIRST_POLL_SECONDS = 60
 
 START = Command(
@@ -100,6 +100,7 @@ def start(argv: list[str]) -> int:
 
 
 def _pool_fingerprint(pool: Pool) -> str:
+    """Return a short id of this pool, or raise if this host cannot run a provisioner."""
     own = membership.load(pool.home)
     if not own:
         fix = "run `kuntur down`, `kuntur init` and `kuntur up` first"
@@ -174,7 +175,10 @@ def _mib(text: str) -> int:
 
 
 def _await_first_poll(pool: Pool, job: int) -> None:
-    """From then on, condor_submit knows that these machines can be had."""
+    """Wait until the provisioner has polled the pool once.
+
+    From then on, condor_submit knows that its machines are available.
+    """
     deadline = time.monotonic() + FIRST_POLL_SECONDS
     while (found := manager_job.find(pool, job)) and not found[0].report.has_looked:
         if found[0].hold_reason or time.monotonic() > deadline:

@@ -79,7 +79,10 @@ def _read(arguments: Arguments) -> Iterator[Ad]:
 
 
 def _in_pool(pool: Pool, words: list[str]) -> list[Ad]:
-    """All the slots of the machines that `words` name. For a mistake, all that there are."""
+    """Fetch the slots of the machines that `words` name.
+
+    If a name is unknown, fetch all slots, so that the error can suggest another name.
+    """
     hosts, ads = {word.lower().rpartition("@")[2] for word in words}, list[Ad]()
     for shared, slots in pool.layered_slots(hosts):
         base = Ad.from_texts(shared)

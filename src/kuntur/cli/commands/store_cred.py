@@ -1,4 +1,4 @@
-"""condor_store_cred"""
+"""condor_store_cred: stores, shows and deletes the OAuth tokens that jobs use."""
 
 import time
 
@@ -59,5 +59,5 @@ def _own_home() -> Home:
     if (own := membership.load(home)) and own.role in ("user", "worker"):
         raise KunturError("tokens are kept on submit hosts", "log in to one, and store it there")
     if home.is_shared:
-        Pool(home).call("courier", {})  # With it comes the directory.
+        Pool(home).call("courier", {})  # Starting it creates the user's directory.
     return home.of(system.user_name())

@@ -1,4 +1,4 @@
-"""condor_submit"""
+"""condor_submit: queues the jobs that a submit file describes."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ from kuntur.submit.subjects.custom import extended_command
 
 MAX_DOTS = 60
 REMOTE = Option("remote", "NAME", "The same as -name NAME -spool.")
-# The program is not run, so its files are left alone. The runner keeps the place with its own.
+# The job's program is not run, so its files are not touched. The runner runs a placeholder.
 INTERACTIVE_LINES = (
     "MY.InteractiveJob = true",
     "description = interactive job",
@@ -86,7 +86,7 @@ def main(argv: list[str]) -> int:
 
 
 def _submit(arguments: Arguments, pool: Callable[[], Pool]) -> list[NewCluster]:
-    """Returns what was queued."""
+    """Read and queue the jobs, and return the clusters that were queued."""
     spool = arguments.has("spool") or arguments.has("remote")
     submitter = Submitter(pool, configuration.load(), spool=spool, dry_run=arguments.has("dry-run"))
     context = submitter.context(
@@ -139,7 +139,7 @@ def _read(arguments: Arguments, submitter: Submitter, context: Context) -> list[
 
 
 def _submit_file(arguments: Arguments, settings: list[str]) -> str | None:
-    """A dash for standard input, and None if the command line says it all."""
+    """Return the submit file's name, a dash for standard input, or None if no file is needed."""
     paths = arguments.all("file") + [word for word in arguments.words if word not in settings]
     ads = arguments.last("dry-run") or ""
     if len(paths) > 1:

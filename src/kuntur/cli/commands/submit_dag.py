@@ -60,7 +60,10 @@ def main(argv: list[str]) -> int:
 
 
 def submit(argv: list[str]) -> tuple[Request, int | None, str]:
-    """What was asked for, the DAG's job if it was queued, and the rescue file that it uses."""
+    """Check and queue a DAG.
+
+    Returns the request, the DAG's cluster if it was queued, and the rescue file that it uses.
+    """
     arguments = COMMAND.parse(_in_lower_case(argv))
     if not arguments.words:
         raise KunturError("no DAG file is named", f"usage: {COMMAND.usage}")
@@ -87,7 +90,7 @@ def dagman(argv: list[str]) -> int:
 
 
 def _in_lower_case(argv: list[str]) -> list[str]:
-    """HTCondor's manual writes -MaxIdle, and its users -maxidle."""
+    """Put options in lower case: HTCondor's manual writes -MaxIdle, and users write -maxidle."""
     return [word.lower() if re.fullmatch(r"--?[A-Za-z_-]+", word) else word for word in argv]
 
 

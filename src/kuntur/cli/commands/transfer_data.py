@@ -1,4 +1,4 @@
-"""condor_transfer_data."""
+"""condor_transfer_data: fetches the outputs of spooled jobs."""
 
 import sys
 

@@ -40,6 +40,8 @@ STOPPED_FOR = f"ifThenElse(HoldReasonCode =?= {Hold.OUT_OF_RESOURCES.value}, Hol
 
 
 class Resource(NamedTuple):
+    """A resource's submit command, and the expressions for the amounts requested and used."""
+
     command: str
     asked: str
     used: str
@@ -58,7 +60,7 @@ HEADINGS = ("JOBS", "LONGEST", "CORES", "USED", "MEMORY", "USED", "DISK", "USED"
 
 
 class PeakUsage:
-    """The most that any job of a batch asked for, and used, of one resource."""
+    """The most of one resource that any job of a batch requested, and used."""
 
     def __init__(self, resource: Resource) -> None:
         self.resource = resource
@@ -76,6 +78,7 @@ class PeakUsage:
         return f"{amount / 1024:.1f}".removesuffix(".0") + "G"
 
     def suggestion(self) -> str | None:
+        """Return a better value to request, or None if the current request is good enough."""
         if self.used is None:
             return None
         if self.resource is CORES:
@@ -92,6 +95,8 @@ class PeakUsage:
 
 
 class Batch:
+    """The job count, longest run time and peak usage of one batch."""
+
     def __init__(self) -> None:
         self.jobs = 0
         self.first_cluster = math.inf
@@ -114,6 +119,7 @@ class Batch:
 
 
 def _asked(resource: Resource) -> str:
+    """Return an expression for the request, which is undefined if the job has the default."""
     if not (flag := DEFAULT_FLAGS.get(resource.command)):
         return resource.asked
     name = resource.asked.split()[0]
@@ -158,7 +164,7 @@ def main(argv: list[str]) -> int:
 
 
 def _as_json(owner: str, name: str, batch: Batch) -> dict[str, object]:
-    """Sizes are in MiB, and `suggested` is a value for a submit file."""
+    """Describe a batch for -json. Sizes are in MiB, and `suggested` is for a submit file."""
     return {"owner": owner, "batch": name, "jobs": batch.jobs, "longest_seconds": batch.longest} | {
         one.resource.command: {"asked": one.asked, "used": one.used, "suggested": one.suggestion()}
         for one in batch.peaks

@@ -109,6 +109,8 @@ def _since(ad: Ad) -> str:
 
 
 class Column(NamedTuple):
+    """One column of the table."""
+
     headings: tuple[str, str]  # As wide as the column.
     views: str  # The options that show it, and `groups` if it needs them.
     show: Callable[[Ad], str]
@@ -195,6 +197,7 @@ def _active_from(arguments: Arguments) -> float:
 
 
 def _rows(groups: list[Ad], users: list[Ad], *, with_users: bool) -> Iterator[tuple[str, Ad]]:
+    """Yield the label and ad of each row: every group, followed by its users."""
     if not groups:
         yield from ((user.string("Name"), user) for user in users if with_users)
     for group in sorted(groups, key=lambda ad: (ad["Name"] == "<none>", ad.string("Name"))):

@@ -1,4 +1,4 @@
-"""condor_version."""
+"""condor_version: prints the version and the platform."""
 
 from kuntur.cli.arguments.options import Command, Option
 from kuntur.config import version

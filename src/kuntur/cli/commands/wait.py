@@ -43,7 +43,7 @@ STATUS: dict[int, str] = {
 
 
 class JobCounter:
-    """What a log has said so far of the jobs that were asked about."""
+    """Counts the ended and the unfinished jobs of a log, among those that are waited for."""
 
     def __init__(self, cluster: int | None, proc: int | None) -> None:
         self.cluster = cluster
@@ -53,7 +53,7 @@ class JobCounter:
         self.open: set[tuple[int, int]] = set()  # With proc -1, a cluster that may yet grow.
 
     def on_event(self, code: int, cluster: int, proc: int) -> bool:
-        """Count an event, and say whether it is about those jobs."""
+        """Count an event, and return whether it is about one of those jobs."""
         self.any_event = True
         if self.cluster not in (None, cluster) or (proc != -1 and self.proc not in (None, proc)):
             return False
@@ -73,7 +73,7 @@ class JobCounter:
 
 
 class ResultNotes:
-    """Prints what a log says of outputs that got other names, or that replaced files."""
+    """Prints a log's notes about outputs that were renamed, or that replaced other files."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -90,7 +90,7 @@ class ResultNotes:
 
 
 class RemoteEvents:
-    """Brings a remote user's events into the log, and sits out a pool that cannot be reached."""
+    """Copies a remote user's events into the log, and retries while the pool is unreachable."""
 
     def __init__(self, path: str) -> None:
         from kuntur.client.remote_logs import RemoteLog
@@ -99,7 +99,7 @@ class RemoteEvents:
         self._is_failing = False
 
     def fetch(self, deadline: float) -> bool:
-        """Whether the log is up to date."""
+        """Fetch new events, and return whether the log is up to date."""
         from kuntur.client.patience import GaveUpError, Patience
 
         try:
@@ -114,7 +114,7 @@ class RemoteEvents:
 
 
 class LogWaiter:
-    """Waits for the log to change. If that takes long, it starts a pool that a reboot has ended."""
+    """Waits for the log to change. In a long wait, it restarts a pool that a reboot has stopped."""
 
     def __init__(self, path: str, *, is_remote: bool) -> None:
         self._path = path
@@ -131,7 +131,7 @@ class LogWaiter:
         else:
             from kuntur.host import watch
 
-            self._watch = watch.Watch(self._path)  # Read again first: it knows of nothing earlier.
+            self._watch = watch.Watch(self._path)  # It misses earlier changes, so read again first.
         if not self._restarter and time.monotonic() > self._began + RESTART_AFTER_SECONDS:
             from kuntur.client import restarting
 
@@ -180,7 +180,7 @@ def main(argv: list[str]) -> int:
 
 
 def _print_node_notes(path: str) -> None:
-    """A DAG's own log has only its own job. The notes on its results are in the nodes' log."""
+    """If `path` is a DAG's own log, print the notes on outputs from its nodes' log."""
     nodes = f"{path.removesuffix('.dagman.log')}.nodes.log"
     if path.endswith(".dagman.log") and os.path.isfile(nodes):
         notes = ResultNotes(nodes)
@@ -197,7 +197,10 @@ def _log_and_job(arguments: Arguments) -> list[str]:
 
 
 def _check_mentioned(counter: JobCounter, path: str, job: list[str]) -> None:
-    """condor_submit returns once its jobs are in their log, so others will not turn up later."""
+    """Raise or warn if the log does not mention the jobs.
+
+    condor_submit returns once its jobs are in their log, so they will not appear later.
+    """
     if counter.mentioned:
         return
     fix = "give the file that `log =` names in the submit file"

@@ -57,7 +57,7 @@ COMMAND = Command(
 
 
 class WatchedClusters:
-    """The clusters that were asked for. Those that leave the queue stay, with their outcomes."""
+    """The clusters that the options select. Those that leave the queue stay in the list."""
 
     def __init__(self, pool: Pool, arguments: Arguments) -> None:
         self._pool = pool
@@ -77,6 +77,7 @@ class WatchedClusters:
             raise KunturError(f"{wrong[0]!r} is not a cluster", "write its number, such as 12")
 
     def poll(self) -> list[Tally]:
+        """Return the current job counts of each cluster."""
         self._ids |= {str(event[1]) for log in self._logs for event in log.events()}
         over = {str(id) for id, tally in self._clusters.items() if _is_over(tally)}
         ids = {*self._ids, *map(str, self._clusters)} - over
@@ -89,7 +90,7 @@ class WatchedClusters:
             if _is_over(tally) and tally.get("dag") in self._clusters:
                 del self._clusters[id]  # Its DAG counts it.
                 self._ids.discard(str(id))
-        self._pool = self._pool.patient()  # Once there is something to show, sit out a stall.
+        self._pool = self._pool.patient()  # After the first answer, wait for a stalled pool.
         return [self._clusters[id] for id in sorted(self._clusters)]
 
     def _wants(self, tally: Tally) -> bool:
@@ -139,6 +140,7 @@ def _interval(text: str) -> float:
 
 
 def _exit_condition(text: str) -> tuple[Callable[[Counter[str]], bool], int]:
+    """Parse a value of -exit into a test on the job counts, and an exit status."""
     found = re.fullmatch(rf"(all|any|none),({'|'.join(CONDITIONS)})(?:,([0-9]+))?", text.lower())
     if not found or int(found[3] or 0) > 255:
         raise KunturError(f"{text!r} is no condition for -exit", "write all,done,0 or any,held,1")

@@ -49,6 +49,7 @@ def main(argv: list[str]) -> int:
 
 
 def _ask(pool: Pool, selection: api.Selection, *, analyze: bool) -> api.Whys:
+    """Ask the manager for explanations, and add the problems of this host's own daemons."""
     answer = cast(api.Whys, pool.call("why", api.AskWhy(select=selection, analyze=analyze)))
     waiting = [why for why in answer["whys"] if why["cause"] not in NEED_NO_DAEMON]
     troubles = supervision.troubles(pool.home) if waiting else []
@@ -72,6 +73,7 @@ def _omitted(answer: api.Whys) -> list[str]:
 
 
 def analyze(pool: Pool, selection: api.Selection, arguments: Arguments) -> int:
+    """Print the report of condor_q -analyze or -better-analyze."""
     for use in arguments.uses:
         if use.name.endswith("analyze") and use.letters:
             raise KunturError(

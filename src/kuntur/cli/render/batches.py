@@ -17,7 +17,7 @@ def count_states(groups: list[Group]) -> Counter[str]:
 
 
 def batch_lines(groups: list[Group], dags: dict[int, tuple[int, int]]) -> Iterator[str]:
-    """`dags` has, for each cluster that runs a DAG, how many nodes are done and how many it has."""
+    """Lay out the table. `dags` maps the cluster of each DAG to its done and total node counts."""
     batches: dict[tuple[str, str | int], list[Group]] = {}
     for group in sorted(groups, key=lambda group: (group["cluster"], group["first_proc"])):
         key = (group["owner"], group["batch_name"] or group["cluster"])

@@ -18,7 +18,7 @@ OWNER_OR_NODE = Column(
 
 
 def node_counts(pool: Pool, groups: list[api.Group]) -> dict[int, tuple[int, int]]:
-    """For each of the clusters that is a DAG's own job, its nodes that are done, and all."""
+    """Return the done and total node counts of each cluster that is a DAG's own job."""
     ids = [str(group["cluster"]) for group in groups if group["batch_id"] and group["total"] == 1]
     select = api.Selection(ids=ids, constraint="isInteger(DAG_NodesTotal)")
     columns = ["ClusterId", "DAG_NodesDone", "DAG_NodesTotal"]
@@ -30,7 +30,10 @@ def node_counts(pool: Pool, groups: list[api.Group]) -> dict[int, tuple[int, int
 
 
 def tree_lines(columns: Sequence[Column], jobs: Jobs) -> Iterator[str]:
-    """Each DAG's job with its nodes below it. A DAG is older than its nodes, so it comes first."""
+    """Lay out each DAG's job with its nodes below it.
+
+    A DAG's job is older than its nodes, so it comes first in `jobs`.
+    """
     columns = [*columns[:OWNER], OWNER_OR_NODE, *columns[OWNER + 1 :]]
     depths: dict[str, int] = {}
     below: dict[str, list[tuple[str, list[str]]]] = defaultdict(list)

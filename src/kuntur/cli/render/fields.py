@@ -1,4 +1,4 @@
-"""Chosen values for scripts: -autoformat and -format."""
+"""Prints selected values for scripts, with -autoformat and -format."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +19,7 @@ _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
 
 def field_texts(uses: list[Use], source: Source, *, jobs: bool) -> Iterator[str]:
-    """What the uses of -autoformat and -format print, for many ads at a time."""
+    """Yield the output of the -autoformat and -format options, in chunks of many ads."""
     automatic = [use.letters for use in uses if use.name == "autoformat"]
     headed = any("h" in letters for letters in automatic)
     fields = [field for use in uses for field in _fields(use, headed=headed, jobs=jobs)]
@@ -36,7 +36,7 @@ def field_texts(uses: list[Use], source: Source, *, jobs: bool) -> Iterator[str]
 
 
 def _plain(rows: list[list[Cell]]) -> Iterator[Iterable[str]]:
-    """A column at a time, which for strings and whole numbers needs no Python for each value."""
+    """Convert rows to text column by column, which is fast for strings and whole numbers."""
     columns = zip(*rows, strict=True)
     texts = (map(str if {int, str}.issuperset(map(type, c)) else plain, c) for c in columns)
     return zip(*texts, strict=True)
@@ -48,7 +48,7 @@ def _aligned(rows: list[list[str]]) -> Iterator[Iterable[str]]:
 
 
 def _separators(letters: str) -> tuple[str, str, str]:
-    """What starts a row, stands between its values, and ends it. Later letters win."""
+    """Return the text before a row, between its values, and after it. Later letters win."""
     start, after, before = "", "", " "
     for letter in letters:
         after = {",": ",", "n": "\n"}.get(letter, after)
@@ -58,6 +58,7 @@ def _separators(letters: str) -> tuple[str, str, str]:
 
 
 def _fields(use: Use, *, headed: bool, jobs: bool) -> Iterator[Column]:
+    """Yield the columns that one -autoformat or -format option prints."""
     if use.name == "format":
         yield _formatted(*use.values)
         return
@@ -81,7 +82,7 @@ def _label(label: str, show: Callable[..., str]) -> Callable[[Cell], str]:
 
 
 def _as_written(text: str, where: str) -> str:
-    """An expression whose value is the unevaluated text of `text`; "" for an absent attribute."""
+    """Return an expression that gives the unevaluated text of `text`, or "" if it is absent."""
     if is_attribute(text):
         return f"unparse({text})"
     from kuntur.classad import quote
@@ -91,7 +92,10 @@ def _as_written(text: str, where: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _written(text: str) -> str:
-    """The language's unparse() spells reals and some operators otherwise than -long does."""
+    """Respell the result of the ClassAd function unparse() as -long would print it.
+
+    The two differ in reals and in some operators.
+    """
     if text.isdecimal() or not text:
         return text or "undefined"
     from kuntur.classad import parse, unparse
@@ -100,7 +104,10 @@ def _written(text: str) -> str:
 
 
 def _formatted(form: str, text: str) -> Column:
-    """One -format. A value that does not suit the conversion prints nothing of the format."""
+    """Make the column of one -format.
+
+    If a value does not suit it, none of the format is printed.
+    """
     form = re.sub(_ESCAPE, _unescape, form)
     checked = expression(text, "-format")
     conversions = [found for found in re.finditer(_CONVERSION, form) if found[4]]
@@ -125,7 +132,7 @@ def _formatted(form: str, text: str) -> Column:
 def _conversion(
     found: re.Match[str], text: str, checked: str
 ) -> tuple[list[str], Callable[..., str | None]]:
-    """What a conversion reads, and the function that makes its text of that."""
+    """Return the expressions that a % conversion reads, and the function that formats them."""
     from kuntur.classad import format_value
 
     flags, width, precision, letter = found.groups("")

@@ -22,7 +22,7 @@ def _universe(code: Cell) -> str:
 
 
 def _run_time(status: int, last: Cell, started: Cell, now: Cell) -> str:
-    """The age of the present run, or else the time that the last one took."""
+    """Format the time of the current run so far, or else the time that the last run took."""
     if _state(status) in "RS" and isinstance(started, int) and isinstance(now, int):
         return duration(now - started)
     return duration(last or 0)
@@ -45,7 +45,7 @@ def _description(description: Cell, command: Cell, *arguments: Cell) -> str:
 
 
 def _grid_status(status: int, remote: Cell) -> str:
-    """The other system's last word is stale once the job is held or removed."""
+    """Return the job's state in the remote system, unless the job is held or removed here."""
     ours = {"H": "HELD", "X": "REMOVED"}.get(_state(status))
     return ours or (remote if isinstance(remote, str) else "IDLE")
 

@@ -36,7 +36,7 @@ _JSON_STRING = r'"/Expr\(((?:[^"\\]|\\.)*)\)/"|"(?:[^"\\]|\\.)*"'
 
 
 def not_implemented(names: str) -> list[Option]:
-    """HTCondor's options that are refused by name."""
+    """Declare options of HTCondor that are recognized, and refused as not implemented."""
     return [Option(name, "", "", implemented=False) for name in names.split()]
 
 
@@ -48,7 +48,7 @@ def for_scripts(arguments: Arguments) -> bool:
 
 
 def print_ads(arguments: Arguments, source: Source, *, jobs: bool, no_json: str = "") -> None:
-    """`no_json` is what -json prints when there is no ad."""
+    """Print ads in the format that the options select. `no_json` is -json's output for no ads."""
     form = _whole_ads(arguments)
     if not form:
         from kuntur.cli.render.fields import field_texts
@@ -73,6 +73,7 @@ def print_ads(arguments: Arguments, source: Source, *, jobs: bool, no_json: str 
 
 
 def _whole_ads(arguments: Arguments) -> str | None:
+    """Return the format in which whole ads are to be printed, or None if they are not."""
     uses = [use for use in arguments.uses if use.name in _FORMS]
     if not uses:
         return None

@@ -1,4 +1,4 @@
-"""Batches' progress: as bars on a terminal, and as plain lines anywhere else."""
+"""Shows the progress of batches: as bars on a terminal, and as plain lines anywhere else."""
 
 import time
 from collections import Counter, deque
@@ -23,11 +23,11 @@ STATES = {
     "waiting": (".", "bright_black"),
 }
 BAR_WIDTH = 24
-RATE_SECONDS = 300  # The rate is that of so long a past.
+RATE_SECONDS = 300  # The rate is measured over this much recent time.
 
 
 class CompletionRate:
-    """How fast a batch's jobs end."""
+    """Estimates how fast a batch's jobs end, and the time that is left."""
 
     def __init__(self) -> None:
         self._samples: deque[tuple[float, int]] = deque()
@@ -51,7 +51,7 @@ def in_words(counts: Counter[str]) -> str:
 
 
 def bar(counts: Counter[str]) -> list[tuple[str, str]]:
-    """Pieces of text with their colours."""
+    """Return a progress bar, as pieces of text with their colours."""
     pieces, so_far, drawn = [], 0, 0
     for state, (sign, colour) in STATES.items():
         so_far += counts[state]
@@ -62,6 +62,8 @@ def bar(counts: Counter[str]) -> list[tuple[str, str]]:
 
 
 class Display:
+    """Shows batches' progress. With `live` it redraws a table, and otherwise prints each change."""
+
     def __init__(self, file: TextIO, *, live: bool, colour: bool = True) -> None:
         self._file = file
         self._rates: dict[str, CompletionRate] = {}

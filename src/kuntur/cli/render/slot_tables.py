@@ -13,6 +13,8 @@ from kuntur.model.api import Cell
 
 
 class SlotGroup(list[Ad]):
+    """The slots of one row of a summary."""
+
     @cached_property
     def states(self) -> Counter[tuple[str, str]]:
         return Counter((ad.string("State"), ad.string("Activity")) for ad in self)
@@ -23,6 +25,8 @@ Figures = dict[str, Callable[[SlotGroup], str]]
 
 
 class Table(NamedTuple):
+    """The columns of a listing, and the grouping and columns of its summary."""
+
     columns: Sequence[Column]
     summed_by: str
     figures: Figures
@@ -46,7 +50,7 @@ def summary(table: Table, slots: Slots) -> Iterator[str]:
 
 
 def machines(slots: Slots) -> Slots:
-    """An ad for each machine: that of its first slot, with what all of its slots add up to."""
+    """Return an ad for each machine: its first slot's ad, with the totals of all its slots."""
     return Slots(map(_machine, slots.grouped_by("Machine").values()))
 
 
@@ -65,7 +69,7 @@ def _machine(slots: list[Ad]) -> Ad:
 
 
 def with_devices(*slots: Ad) -> Ad:
-    """The first slot's ad, with a description of the GPUs that all of them have."""
+    """Return a copy of the first slot's ad, with a description of the GPUs of all the slots."""
     ad, devices = slots[0].copy(), [gpu for slot in slots for gpu in _devices(slot)]
     ad["Capabilities"] = _span([gpu.value("Capability") for gpu in devices], 1, "")
     ad["Memories"] = _span([gpu.value("GlobalMemoryMb") for gpu in devices], 1024, " GB")
@@ -86,7 +90,7 @@ def _span(values: list[Value], scale: int, unit: str) -> str:
 
 
 def _code(state: Cell, activity: Cell) -> str:
-    """Ui for Unclaimed and Idle, Cb for Claimed and Busy, and so on."""
+    """Abbreviate a state and an activity: Ui for Unclaimed and Idle, Cb for Claimed and Busy."""
     return f"{(plain(state) or '?')[0].upper()}{(plain(activity) or '?')[0].lower()}"
 
 

@@ -10,6 +10,8 @@ from kuntur.model import api
 
 
 class Slots:
+    """A list of ads that is filtered, sorted and evaluated in this process. It is a `Source`."""
+
     def __init__(self, ads: Iterable[Ad]) -> None:
         self.all = list(ads)
 
@@ -36,7 +38,7 @@ class Slots:
         return {name for ad in self.all for name in _names(ad)}
 
     def named(self, words: list[str]) -> "Slots":
-        """The slots that go by any of `words`: their own name or their machine's."""
+        """Return the slots whose own name, or whose machine's name, is one of `words`."""
         known = self.names()
         for word in words:
             # Slots come and go with their jobs, so only an unknown machine is a mistake.
@@ -61,7 +63,7 @@ class Slots:
 
 
 def _reader(text: str) -> Callable[[Ad], Value]:
-    """Most expressions are the name of an attribute that is a plain value."""
+    """Return a function that evaluates `text` in an ad, with a fast path for a plain attribute."""
     expr, key = parse(text), text.lower()
     if expr.references != {key} or expr.reads_clock:
         return lambda ad: evaluate(expr, ad)
@@ -77,13 +79,13 @@ def _cell(value: Value) -> api.Cell:
 
 
 def _names(ad: Ad) -> set[str]:
-    """A host's name may be given without its domain."""
+    """Return the names that select a slot: its own and its machine's, with or without domain."""
     full = {ad.string(attribute).lower() for attribute in ("Name", "Machine")} - {""}
     return full | {name.partition(".")[0] for name in full}
 
 
 def _rank(value: Value) -> tuple[int, float, list[str]]:
-    """Numbers, then strings with slot2 before slot10, then everything else."""
+    """Return a sort key: numbers, then strings with slot2 before slot10, then everything else."""
     if isinstance(value, int | float):
         return 0, value, []
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""Where a query's ads come from, and how one of their values reads as text."""
+"""The sources of the ads that commands print, and the conversion of their values to text."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -9,6 +9,8 @@ from kuntur.model import api
 
 
 class Source(Protocol):
+    """Anything from which a table or a list of ads can be printed."""
+
     def rows(self, columns: list[str]) -> Iterable[list[api.Cell]]:
         """The values of the expressions `columns` in each ad."""
 
@@ -17,7 +19,7 @@ class Source(Protocol):
 
 
 class Jobs:
-    """Jobs in the pool, which evaluates the columns."""
+    """A query for jobs in the queue or in history. The pool evaluates the columns."""
 
     def __init__(
         self,
@@ -64,7 +66,7 @@ def old_syntax(text: str) -> str:
 
 
 def plain(cell: api.Cell) -> str:
-    """A string as it is, and any other value as a literal."""
+    """Format a string without quotes, and any other value as a ClassAd literal."""
     return cell if isinstance(cell, str) else literal(cell)
 
 

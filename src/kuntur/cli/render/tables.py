@@ -21,6 +21,8 @@ CHUNK = 5000
 
 
 class Column:
+    """One column of a table: its heading, the expressions that it reads, and their format."""
+
     def __init__(
         self,
         heading: str,
@@ -30,7 +32,7 @@ class Column:
         *,
         right: bool = False,
     ) -> None:
-        """`render` gets the value of each expression in `reads`. `width` is the least."""
+        """`render` gets the value of each expression in `reads`. `width` is the minimum width."""
         self.heading = heading
         self.reads = [reads] if isinstance(reads, str) else list(reads)
         self.render = render
@@ -50,6 +52,7 @@ def write(pieces: Iterable[str]) -> None:
 
 
 def write_lines(lines: Iterable[str], arguments: Arguments) -> None:
+    """Write lines to standard output, cut to the width that -wide:N gives."""
     cut = next((use.letters for use in reversed(arguments.uses) if use.name == "wide"), "")
     if cut and not cut.isdecimal():
         raise KunturError(f"-wide:{cut} is not a width", "give a number, as in -wide:120")
@@ -58,7 +61,7 @@ def write_lines(lines: Iterable[str], arguments: Arguments) -> None:
 
 
 def printable(text: str) -> str:
-    """Users' text must neither leave its row nor steer the terminal."""
+    """Replace control characters, so that users' text cannot break a row or affect the terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
@@ -70,7 +73,7 @@ def _printable_row(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 def rendered(columns: Sequence[Column], source: Source) -> Iterator[Iterable[str]]:
-    """The text of each column for each ad."""
+    """Yield a row for each ad, with the text of each column."""
     rows = source.rows([expression for column in columns for expression in column.reads])
     renders = [column.render for column in columns]
     if all(len(column.reads) == 1 for column in columns):  # Twice as quick, for long listings.
@@ -83,7 +86,7 @@ def rendered(columns: Sequence[Column], source: Source) -> Iterator[Iterable[str
 def lay_out(
     columns: Sequence[Column], rows: Iterable[Iterable[str]], *, pad_last: bool = False
 ) -> Iterator[str]:
-    """The line of headings, then a line for each row. A column widens to fit its values."""
+    """Yield the line of headings, then a line for each row. A column widens to fit its values."""
     widths = [column.width for column in columns]
     parts = chunks(map(_printable_row, rows))
     for count, part in enumerate(chain([next(parts, [])], parts)):

@@ -27,8 +27,11 @@ Polls = Iterator[tuple[list[Tally], bool]]
 def wait(
     pool: Pool, clusters: list[int], streams: tuple[str, str] | None = None, *, fetch: bool = False
 ) -> int:
-    """`streams` are a single job's output and error files, to be shown in place of a bar. With
-    `fetch`, the results of spooled jobs are brought here at the end."""
+    """Wait for clusters to end, show their progress, and return their exit status.
+
+    `streams` are a single job's output and error files, which are shown in place of a bar. With
+    `fetch`, the outputs of spooled jobs are fetched at the end.
+    """
     select = api.Selection(ids=list(map(str, clusters)))
     try:
         polls = _polls(pool.patient(), select, fetch=fetch)
@@ -44,7 +47,7 @@ def wait(
 
 
 def _polls(pool: Pool, select: api.Selection, *, fetch: bool) -> Polls:
-    """Until the look at which nothing is left that would end by itself, which says so."""
+    """Yield the job counts again and again, each with whether all jobs have ended or are held."""
     pause, is_over = FIRST_PAUSE, False
     while not is_over:
         counts = add_up(found := tallies(pool, select))
@@ -75,6 +78,7 @@ def _stream(polls: Polls, paths: tuple[str, str]) -> None:
 
 
 def _copy_new_bytes(path: str, offset: int, target: BinaryIO) -> int:
+    """Copy a file from `offset` on to `target`, and return the next offset."""
     if not os.path.exists(path):
         return 0
     with open(path, "rb") as file:
@@ -86,7 +90,10 @@ def _copy_new_bytes(path: str, offset: int, target: BinaryIO) -> int:
 
 
 def _status(pool: Pool, select: api.Selection, quiet: bool) -> int:
-    """That of the first job that failed, as a shell would give it; 1 if it never exited."""
+    """List the jobs that did not succeed, and return an exit status.
+
+    The status is that of the first failed job, as a shell would give it, or 1 if it never exited.
+    """
     unsuccessful = api.Selection(ids=select["ids"], constraint=UNSUCCESSFUL)
     columns = ["ClusterId", "ProcId", "JobStatus", "HoldReason ?: RemoveReason", "Err"]
     columns += ["ExitCode", "ExitSignal"]
