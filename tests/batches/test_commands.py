@@ -55,7 +55,7 @@ def test_one_command_runs_here_streams_its_output_and_passes_on_its_status(user)
         ("run --memory lots -- true", "write --memory 2G"),
         ("run -- A=1 env", "put the shell's syntax in a shell"),
         ("run -t 1-2 --set Environment=A=1 -- true", "set the variable in the shell"),
-        ("run --set max_retries -- true", "is no submit command"),
+        ("run --set max_retries -- true", "is not a submit command"),
         ("run --logs f.dag.dagman.log -- true", "name another with --logs"),
         ("rerun f.dag", "htcondor dag rerun f.dag"),
     ],

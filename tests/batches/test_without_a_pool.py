@@ -160,7 +160,7 @@ def test_each_job_of_a_set_is_queued_for_each_row(tmp_path, rows):
     [
         ("", "my.set: the job set has no job"),
         ("name = b", "my.set:3: a job set has one name"),
-        ("executable = x", "my.set:3: 'executable = x' is no line of a job set"),
+        ("executable = x", "my.set:3: 'executable = x' is not a valid line of a job set"),
         ("job gone.sub", "my.set:3: the submit file .*gone.sub does not exist"),
         ("job {\nexecutable = x", "my.set:3: this block never ends"),
         ("job x=typo old one.sub", "my.set:3: x=typo does not give a new name"),

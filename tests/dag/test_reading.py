@@ -111,7 +111,7 @@ def test_lines_about_the_whole_dag(parse):
         ("executable = x", "it is for condor_submit"),
         ("VARS a x=1", "'x=1' is not name=\"value\""),
         ("VARS a x=\u201c1\u201d", "a curly quote"),
-        ("RETRY a many", "'many', which is no whole number"),
+        ("RETRY a many", "'many', which is not a whole number"),
         ("RETRY a -1", "must be at least 0"),
         ("ABORT-DAG-ON a 1 RETURN 256", "must be at most 255"),
         ("MAXJOBS big 0", "must be at least 1"),

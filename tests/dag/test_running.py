@@ -172,7 +172,7 @@ def test_removal_stops_jobs_and_scripts_and_runs_final(user):
         ("JOB a x.sub\nJOB b x.sub", "", "flow.dag:1: the submit file x.sub of a, b does not"),
         ("JOB a flow.dag", "", "flow.dag:1: 'JOB a flow.dag' is neither"),
         ("SUBDAG EXTERNAL a flow.dag", "", "sub-DAGs run each other without end"),
-        ("SUBDAG EXTERNAL a node.sub", "", "node.sub:1: 'executable' is no keyword"),
+        ("SUBDAG EXTERNAL a node.sub", "", "node.sub:1: 'executable' is not a keyword"),
         ("JOB a node.sh", "", "node.sh:3: "),
         ("JOB a /dev/null", "", "flow.dag:1: /dev/null has no queue statement"),
         ("JOB a node.sub\nPARENT a CHILD b,c", "", "put blanks between names"),

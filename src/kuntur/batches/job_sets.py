@@ -73,7 +73,7 @@ def _with_line(found: JobSet, line: str, where: str, lines: Lines, context: Cont
     if named:
         return found._replace(name=named[1].strip('"'))
     if not table:
-        raise KunturError(f"{excerpt(line)} is no line of a job set", FORMS)
+        raise KunturError(f"{excerpt(line)} is not a valid line of a job set", FORMS)
     variables, source = re.findall(r"\w+", table[1]), table[2].strip('"')
     if source == "{":
         text = "\n".join(_block(lines))

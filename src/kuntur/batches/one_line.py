@@ -48,7 +48,7 @@ def task_numbers(text: str, most: int) -> list[str]:
         raise KunturError(cause, "submit them in parts, or raise MAX_JOBS_PER_SUBMISSION")
     numbers = [number for part in ranges for number in part]
     if twice := [a for a, b in pairwise(sorted(numbers)) if a == b]:
-        raise KunturError(f"-t names {twice[0]} twice", "let the ranges not overlap")
+        raise KunturError(f"-t names {twice[0]} twice", "use ranges that do not overlap")
     return [f"{n:0{width}}" for part, width in zip(ranges, widths, strict=True) for n in part]
 
 
@@ -77,7 +77,7 @@ def find_program(name: str) -> str:
             fix = "put the shell's syntax in a shell, as in -- sh -c 'A | B'"
         raise KunturError(f"there is no program {excerpt(name)}", fix)
     if not os.access(path, os.X_OK):
-        raise KunturError(f"{name} has no run bit", "give it one with chmod +x")
+        raise KunturError(f"{name} is not executable", "make it executable with chmod +x")
     return checked_name(os.path.abspath(path))
 
 
@@ -87,7 +87,7 @@ def checked_line(line: str) -> str:
     if name in TAKEN:
         raise KunturError(f"--set cannot change {name}", TAKEN[name])
     if "=" not in line:
-        cause = f"{excerpt(line)} after --set is no submit command"
+        cause = f"{excerpt(line)} after --set is not a submit command"
         raise KunturError(cause, "write it in quotes: --set 'max_retries = 2'")
     return line
 

@@ -144,5 +144,5 @@ def _send(pool: Pool, clusters: list[NewCluster]) -> list[str]:
     except KunturError as error:
         id = clusters[0]["id"]
         cause = f"it is not known whether cluster {id} was queued: {error.cause}"
-        look = f"look at `condor_q {id}` and `condor_history {id}` before you submit again"
+        look = f"check `condor_q {id}` and `condor_history {id}` before you submit again"
         raise UnknownOutcomeError(cause, "; ".join(filter(None, (error.fix, look)))) from None

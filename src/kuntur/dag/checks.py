@@ -64,9 +64,9 @@ class _Checker:
                 cause = (
                     f"the {kind} file {os.path.join(directory, source)} of {names} does not exist"
                 )
-                fix = f"check its name, which starts at {request.folder}; {MADE_LATER}"
+                fix = f"check its path, which is relative to {request.folder}; {MADE_LATER}"
                 if os.path.exists(os.path.join(os.path.dirname(request.path()), directory, source)):
-                    fix = "add -usedagdir, so that names start at the DAG file's own directory"
+                    fix = "add -usedagdir, so that paths are relative to the DAG file's directory"
                 raise KunturError(cause, fix, nodes[0].where)
         self._check_scripts(request, dag)
 

@@ -113,7 +113,9 @@ def assignments(text: str) -> dict[str, str]:
     separator = text[0] if re.match(r"\W", text) else ";"
     pairs = [entry.strip().partition("=") for entry in text.split(separator) if entry.strip()]
     if not all(name and equals for name, equals, _ in pairs):
-        raise KunturError(f"{excerpt(text)} is no list of variables", "write NAME=value;NAME=value")
+        raise KunturError(
+            f"{excerpt(text)} is not a list of variables", "write NAME=value;NAME=value"
+        )
     return {name.strip(): value for name, _, value in pairs}
 
 

@@ -158,7 +158,7 @@ class _Scope:
     def _new_name(self, words: Words) -> str:
         name = words.take("a name")
         if name.upper() in RESERVED_NAMES or "+" in name or " " in name or not name.isprintable():
-            fix = "choose a name that is no keyword, and has no blank and no +"
+            fix = "choose a name that is not a keyword, and has no space and no +"
             raise KunturError(f"{excerpt(name)} cannot be a name", fix)
         if not name or name in self._nodes or name in self._splices:
             place = f", at {self._nodes[name].where}" if name in self._nodes else ""
@@ -182,7 +182,9 @@ class _Scope:
             node.done |= option == "DONE" and keyword != "FINAL"
         if keyword == "FINAL":
             if self._dag.final or not self._is_top:
-                raise KunturError("a DAG has one FINAL node at most, in no splice", "make it a JOB")
+                raise KunturError(
+                    "a DAG has one FINAL node at most, and not in a splice", "make it a JOB"
+                )
             self._dag.final = node
         self._nodes[name] = self._dag.nodes[node.name] = node
         self._all.append(node)
@@ -278,7 +280,7 @@ def _keyword(words: Words) -> str:
         fix = "if this is a submit file, it is for condor_submit"
     else:
         fix = "start the line with # to make it a comment"
-    raise KunturError(f"{excerpt(word)} is no keyword of DAG files", fix)
+    raise KunturError(f"{excerpt(word)} is not a keyword of DAG files", fix)
 
 
 def _inline(opening: str, words: Words, lines: Lines) -> Inline:

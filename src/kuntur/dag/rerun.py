@@ -28,7 +28,7 @@ def plan(path: str, patterns: list[str]) -> tuple[Request, list[Progress]]:
     done = {name for name, progress in saved.nodes.items() if progress.phase == Phase.DONE}
     if fixed := [node for node in again if node.done]:
         cause = f"node {fixed[0].name} is marked DONE, and never runs"
-        raise KunturError(cause, "take the mark away", fixed[0].where)
+        raise KunturError(cause, "remove the DONE mark", fixed[0].where)
     nodes = [
         Progress(name, Phase.DONE if name in done and node not in again else Phase.WAITING)
         for name, node in dag.nodes.items()

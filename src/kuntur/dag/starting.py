@@ -40,7 +40,7 @@ def refuse_if_queued(pool: Pool, request: Request) -> None:
         }
     )
     for (job,) in query:
-        fix = f"wait until it has left the queue, which `condor_rm {job}` brings about"
+        fix = f"wait until it has left the queue, or remove it with `condor_rm {job}`"
         raise KunturError(f"{request.files[0]} is in the queue already, as job {job}", fix)
 
 

@@ -44,7 +44,7 @@ def locate(pool: Pool, word: str) -> str:
         for job in _jobs(pool, source, {"ids": [cluster]}, FILE_ATTRIBUTE, limit=1):
             if isinstance(path := job[FILE_ATTRIBUTE], str):
                 return path
-            raise KunturError(f"job {word} is no DAG", f"try `htcondor job status {word}`")
+            raise KunturError(f"job {word} is not a DAG", f"try `htcondor job status {word}`")
     raise KunturError(f"there is no job {word}", "name the DAG's file, or its id in condor_q -dag")
 
 
@@ -112,7 +112,7 @@ def _state(saved: Saved, own: Facts | None, path: str) -> str:
     if own["JobStatus"] == Status.IDLE:
         return "waits to resume"
     if os.path.exists(f"{path}.halt") and not why:
-        return f"is halted; `htcondor dag resume {saved.start.job}` lets it go on"
+        return f"is halted; `htcondor dag resume {saved.start.job}` resumes it"
     return f"is stopping{why}" if why else f"has been running for {took}"
 
 

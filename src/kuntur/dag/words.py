@@ -38,7 +38,7 @@ class Words:
     def integer(self, what: str, least: int | None = None, most: int | None = None) -> int:
         word = self.take(what)
         if not _INTEGER.fullmatch(word):
-            raise self.error(f"{what} is {excerpt(word)}, which is no whole number")
+            raise self.error(f"{what} is {excerpt(word)}, which is not a whole number")
         if least is not None and int(word) < least:
             raise self.error(f"{what} is {word}, and must be at least {least}")
         if most is not None and int(word) > most:

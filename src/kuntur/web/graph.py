@@ -27,7 +27,7 @@ def graph(user: User, asked: AskGraph) -> Facts:
     """Return the drawing of a DAG, and its failed nodes."""
     id = asked["cluster"]
     if not isinstance(path := user.own_job(f"{id}.0", FILE_ATTRIBUTE)[FILE_ATTRIBUTE], str):
-        raise KunturError(f"job {id} is no DAG")
+        raise KunturError(f"job {id} is not a DAG")
     saved = journal.load(path + journal.SUFFIX)
     if not saved or saved.start.job != id:
         cause = f"there is no record of this run beside {path}"

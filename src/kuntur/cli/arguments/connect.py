@@ -4,8 +4,8 @@ from kuntur.cli.arguments.options import Arguments, Option
 from kuntur.client import finding
 from kuntur.client.pool import Pool
 
-POOL = Option("pool", "HOST", "The pool whose manager is on HOST, which you must have joined.")
-POOL_OPTIONS = (Option("name", "HOST", "Keep to this submit host.", aliases=("n",)), POOL)
+POOL = Option("pool", "HOST", "Use the pool whose manager is on HOST. You must have joined it.")
+POOL_OPTIONS = (Option("name", "HOST", "Use only this submit host.", aliases=("n",)), POOL)
 
 
 def connect(arguments: Arguments | None = None, *options: Option) -> Pool:

@@ -7,7 +7,10 @@ from kuntur.errors import KunturError
 from kuntur.model import api
 
 CONSTRAINT = Option(
-    "constraint", "EXPR", "Only where EXPR is true. With several, all must be.", aliases=("c",)
+    "constraint",
+    "EXPR",
+    "Select only where EXPR is true. If you give several, all must be true.",
+    aliases=("c",),
 )
 _ID = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,18})?)?")
 _MISTYPED_ID = re.compile(r"[\d.,+/:-]*|\d+\..*|\d+-\d+-\d+T.*")

@@ -34,9 +34,11 @@ SSH = Command(
     "environment and limits. It needs no sshd. The exit status is the shell's.",
     [
         AUTO_RETRY,
-        Option("remove-on-interrupt", "", "Remove the job if Ctrl-C ends that wait."),
-        Option("shells", "SHELL,...", "Shells to try. By default $SHELL, then bash, then sh."),
-        Option("t", "", "Give a COMMAND a terminal too."),
+        Option("remove-on-interrupt", "", "Remove the job if you press Ctrl-C while you wait."),
+        Option(
+            "shells", "SHELL,...", "Try these shells. The default is $SHELL, then bash, then sh."
+        ),
+        Option("t", "", "Use a terminal even when a COMMAND is given."),
         *POOL_OPTIONS,
         *not_implemented("ssh keygen-options X"),
     ],
@@ -45,8 +47,8 @@ TAIL = Command(
     "condor_tail [options] JOB [FILE...]",
     "Print the end of a running job's standard output, or of files in its directory.",
     [
-        Option("follow", "", "Go on printing what is added, until the job ends.", aliases=("f",)),
-        Option("maxbytes", "N", f"How much of each to begin with. By default {TAIL_BYTES}."),
+        Option("follow", "", "Keep printing new output until the job ends.", aliases=("f",)),
+        Option("maxbytes", "N", f"Start with the last N bytes. The default is {TAIL_BYTES}."),
         Option("stderr", "", "Print its standard error too."),
         Option("no-stdout", "", "Leave out its standard output."),
         AUTO_RETRY,

@@ -9,9 +9,9 @@ from kuntur.errors import KunturError
 
 COMMAND = Command(
     "kuntur bindings on | off | path",
-    "With on, `import htcondor2` gives Kuntur's module in this Python environment, and so do\n"
-    "classad2, htcondor and classad. No file of HTCondor's changes, and off undoes it.\n"
-    "For one program, put the directory that path prints in PYTHONPATH.",
+    "After `on`, `import htcondor2` loads Kuntur's module in this Python environment, as do\n"
+    "classad2, htcondor and classad. No file of HTCondor's changes, and `off` undoes it.\n"
+    "To switch only one program, put the directory that `path` prints in PYTHONPATH.",
     [],
 )
 # Python runs this line of a .pth file as it starts. Only a path put first can come before

@@ -37,7 +37,7 @@ class Proxy:
             self._peer = socket.create_connection((host.decode(), int(port)))
         except (OSError, ValueError):
             fix = "run it inside a job whose submit file has want_io_proxy = true"
-            raise KunturError("condor_chirp finds no running job to speak for", fix) from None
+            raise KunturError("condor_chirp finds no running job to connect to", fix) from None
         self._input = self._peer.makefile("rb")
         self.request("cookie", cookie.decode())
 
@@ -77,7 +77,9 @@ class Proxy:
 
     def _nonempty(self, data: bytes) -> bytes:
         if not data:
-            raise KunturError(f"{self._what} broke off", "the file changed, or the job is ending")
+            raise KunturError(
+                f"{self._what} was interrupted", "the file changed, or the job is ending"
+            )
         return data
 
 
@@ -214,17 +216,23 @@ VERBS: dict[str, tuple[str, Action]] = {
 }
 COMMAND = Command(
     "condor_chirp VERB [OPTION...] WORD...",
-    "From inside a job with want_io_proxy, reach its ad, its log and the submit side's files.\n"
+    "From inside a job with want_io_proxy, use its ad, its log and the submit host's files.\n"
     "LOCAL may be - for standard input or output.\n\nVerbs:\n"
     + "\n".join(f"  {verb} {takes}".rstrip() for verb, (takes, _) in VERBS.items()),
     (
-        Option("mode", "LETTERS", "put: write, append, truncate, create, x to fail if it exists."),
-        Option("perm", "OCTAL", "put: a new file's permissions."),
-        Option("offset", "N", "read, write: where to start."),
-        Option("stride", "LENGTH SKIP", "read, write: LENGTH bytes in every SKIP."),
-        Option("r", "", "rmdir: with all that is in it."),
-        Option("l", "", "getdir: with each file's status."),
-        Option("s", "", "link: a symbolic one."),
+        Option(
+            "mode",
+            "LETTERS",
+            "For put: w (write), a (append), t (truncate), c (create), x (must be new).",
+        ),
+        Option("perm", "OCTAL", "For put: give a new file these permissions."),
+        Option("offset", "N", "For read and write: start at byte N."),
+        Option(
+            "stride", "LENGTH SKIP", "For read and write: use LENGTH bytes of every SKIP bytes."
+        ),
+        Option("r", "", "For rmdir: remove the directory's contents too."),
+        Option("l", "", "For getdir: print each file's status too."),
+        Option("s", "", "For link: make a symbolic link."),
     ),
 )
 

@@ -9,7 +9,7 @@ from kuntur.errors import KunturError
 
 COMMAND = Command(
     "kuntur completion bash | zsh",
-    "Print a script that completes commands and options. Put this in ~/.bashrc, or its like:\n"
+    "Print a script that completes commands and options. Put this in ~/.bashrc or ~/.zshrc:\n"
     '  eval "$(kuntur completion bash)"',
 )
 PREAMBLES = {"bash": "", "zsh": "autoload -Uz bashcompinit && bashcompinit\n"}

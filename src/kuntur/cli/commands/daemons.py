@@ -19,7 +19,11 @@ UP = Command(
     "kuntur up [-restart]",
     "Start this host's daemons, or those that have died, and return when jobs can run.\n"
     "KUNTUR_HOME names the pool's directory, and KUNTUR_CONFIG its configuration file.",
-    [Option("restart", "", "First stop all but the runners, as after an upgrade. Jobs run on.")],
+    [
+        Option(
+            "restart", "", "Restart the daemons, for example after an upgrade. Jobs keep running."
+        )
+    ],
 )
 DOWN = Command(
     "kuntur down [-fast]",
@@ -27,11 +31,11 @@ DOWN = Command(
     "and go back to the queue. The queue is kept, and the next command starts the pool again.",
     [Option("fast", "", "Kill running jobs at once.")],
 )
-PS = Command("kuntur ps", "List this host's daemons, as ROLE PID. This starts none.", [JSON])
+PS = Command("kuntur ps", "List this host's daemons, as ROLE PID. This starts no daemon.", [JSON])
 RECONFIG = Command(
     "condor_reconfig",
-    "Make the pool read its configuration again. A faulty one is refused, and changes nothing.\n"
-    "On a worker, this concerns that machine alone. Elsewhere it concerns the manager too.",
+    "Make the pool read its configuration again. If it has an error, nothing changes.\n"
+    "On a worker, this affects only that machine. Elsewhere it affects the manager too.",
 )
 
 
@@ -84,7 +88,7 @@ def _config_file_warnings(home: Home) -> list[str]:
     """Warn if this shell names another configuration file than the running pool uses."""
     ours, theirs = daemons.own_environment(), lifecycle.environment(home)
     return [
-        f"the pool was started with {name}={theirs.get(name, '')}, and keeps to that. "
+        f"the pool was started with {name}={theirs.get(name, '')}, and still uses that. "
         f"To change to {ours[name]}, run `kuntur down` and `kuntur up`."
         for name in daemons.CONFIG_VARIABLES
         if ours.get(name) and ours[name] != theirs.get(name)

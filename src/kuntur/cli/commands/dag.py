@@ -13,17 +13,17 @@ from kuntur.errors import KunturError
 MAX_LISTED = 20
 STATUS = Command(
     "htcondor dag status FILE | ID",
-    "Show how far a DAG has come, and why its nodes failed or are held.",
+    "Show a DAG's progress, and why its nodes failed or are held.",
     [Option("all", "", f"List all of those nodes, and not the first {MAX_LISTED}."), JSON],
 )
 RERUN = Command(
     "htcondor dag rerun FILE | ID [NODE...]",
     "Run the nodes again, with their descendants and all that has not succeeded.\n"
-    "A NODE may be a splice, or a pattern such as 'fit_*'. The last run's options hold.",
+    "A NODE may be a splice, or a pattern such as 'fit_*'. The last run's options are used.",
     [Option("dry-run", "", "Only list the nodes that would run.")],
 )
-HALT = Command("htcondor dag halt FILE | ID", "Start no more nodes. Those under way go on.")
-RESUME = Command("htcondor dag resume FILE | ID", "Let a halted DAG go on.")
+HALT = Command("htcondor dag halt FILE | ID", "Start no more nodes. Running nodes continue.")
+RESUME = Command("htcondor dag resume FILE | ID", "Resume a halted DAG.")
 
 
 def main(argv: list[str]) -> int:
@@ -82,7 +82,7 @@ def resume(argv: list[str]) -> int:
     if not os.path.exists(f"{path}.halt"):
         raise KunturError(f"{os.path.relpath(path)} is not halted", "condor_release ends a hold")
     os.unlink(f"{path}.halt")
-    print(f"{os.path.relpath(path)} goes on.")
+    print(f"{os.path.relpath(path)} is resumed.")
     return 0
 
 
@@ -100,5 +100,5 @@ VERBS: Verbs = {
     "status": (status, "Show its progress, and the cause of each failure."),
     "rerun": (rerun, "Run chosen nodes again, with their descendants."),
     "halt": (halt, "Start no more nodes."),
-    "resume": (resume, "Go on after a halt."),
+    "resume": (resume, "Resume a halted DAG."),
 }

@@ -11,7 +11,7 @@ from kuntur.host.home import Home
 from kuntur.launch import lifecycle
 from kuntur.store import copies, places
 
-REPLACE = Option("force", "", "Replace the pool that the store already holds.")
+REPLACE = Option("force", "", "Replace the pool that the database already holds.")
 BACKUP = Command(
     "kuntur backup [-force] FILE",
     "Write the queue, history and the pool's records to FILE, as they are at one moment.\n"
@@ -20,13 +20,13 @@ BACKUP = Command(
 )
 RESTORE = Command(
     "kuntur restore [-force] (FILE | -empty)",
-    "Put a backup in the store that the settings name. The manager must be stopped.",
-    [REPLACE, Option("empty", "", "With no backup: begin an empty queue, with unused job ids.")],
+    "Restore a backup into the configured database. The manager must be stopped.",
+    [REPLACE, Option("empty", "", "Use no backup: start an empty queue, with unused job ids.")],
 )
 MOVE = Command(
     "kuntur move_database [-force]",
     "Move the queue and history from this host's SQLite file to DATABASE_URL.\n"
-    "The manager is stopped meanwhile, and running jobs go on.",
+    "The manager is stopped meanwhile, and running jobs continue.",
     [REPLACE],
 )
 

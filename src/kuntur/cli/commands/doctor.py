@@ -12,8 +12,8 @@ from kuntur.host.home import Home
 
 DOCTOR = Command(
     "kuntur doctor [-json] [-pool HOST]",
-    "Look for faults on this host and in its pool, and say how to fix each.\n"
-    "The status is 1 if there is an error. A warning leaves it at 0.",
+    "Check this host and its pool for problems, and say how to fix each one.\n"
+    "The exit status is 1 if there is an error. A warning leaves it at 0.",
     [Option("json", "", "Print a list of objects with check, level, text and fix."), POOL],
 )
 

@@ -18,19 +18,19 @@ QEDIT = Command(
     "needs quotes that the shell leaves alone: condor_qedit 12 Note '\"second try\"'.",
     [
         CONSTRAINT,
-        Option("owner", "USER", "Only this user's jobs."),
-        Option("jobids", "IDS", "Only these jobs or clusters, with commas between them."),
+        Option("owner", "USER", "Edit only this user's jobs."),
+        Option("jobids", "IDS", "Edit only these jobs or clusters, separated by commas."),
         *POOL_OPTIONS,
         *not_implemented("edits dry-run forward debug"),
     ],
 )
 PRIO = Command(
     "condor_prio (-p N | +N | -N) [CLUSTER | CLUSTER.PROC | USER]... [options]",
-    "Set, raise (+N) or lower (-N) the priority of jobs. Of your jobs, the highest run first.",
+    "Set, raise (+N) or lower (-N) the priority of jobs. Your highest priorities run first.",
     [
         Option("p", "N", "Set the priority to N."),
         CONSTRAINT,
-        Option("all", "", "Every job that you may change."),
+        Option("all", "", "Select every job that you may change."),
         *POOL_OPTIONS,
     ],
 )

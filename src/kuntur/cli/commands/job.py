@@ -17,11 +17,11 @@ from kuntur.errors import KunturError
 from kuntur.model.codes import Status
 
 SUBMIT = Command(
-    "htcondor job submit FILE", "Queue a submit file's jobs. condor_submit has options."
+    "htcondor job submit FILE", "Queue a submit file's jobs. For more options, use condor_submit."
 )
 STATUS = Command(
     "htcondor job status ID",
-    "Say how a job is doing. For a cluster of several jobs, count them by state.",
+    "Show the state of a job. For a cluster of several jobs, count them by state.",
     [Option("skip-history", "", "Do not look among the jobs that have left the queue."), JSON],
 )
 ATTRIBUTES = (
@@ -101,5 +101,5 @@ def _status_lines(job: str, ad: dict[str, Any]) -> Iterator[str]:
 
 VERBS: Verbs = {
     "submit": (submit, "Queue the jobs of a submit file."),
-    "status": (status, "Say how a job is doing."),
+    "status": (status, "Show the state of a job."),
 }

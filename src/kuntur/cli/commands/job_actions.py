@@ -20,11 +20,11 @@ WORDING: dict[api.Action, tuple[str, str]] = {
     "vacate": ("vacate", "vacated"),
     "vacate_fast": ("fast-vacate", "fast-vacated"),
 }
-REASON = Option("reason", "TEXT", "Say why, in the job's ad and its event log.")
+REASON = Option("reason", "TEXT", "Record this reason in the job's ad and its event log.")
 
 
 def remove(argv: list[str]) -> int:
-    force = Option("forcex", "", "Drop removed jobs from the queue, with no wait for clean-up.")
+    force = Option("forcex", "", "Drop removed jobs from the queue without waiting for clean-up.")
     arguments = _parse(argv, "rm", "Remove jobs, killing those that run.", REASON, force)
     return _act(arguments, "forcex" if arguments.has("forcex") else "remove")
 
@@ -36,17 +36,17 @@ def hold(argv: list[str]) -> int:
 
 
 def release(argv: list[str]) -> int:
-    arguments = _parse(argv, "release", "Let held jobs run.", REASON)
+    arguments = _parse(argv, "release", "Release held jobs, so that they can run.", REASON)
     return _act(arguments, "release")
 
 
 def suspend(argv: list[str]) -> int:
-    about = "Freeze running jobs, which keep their slots, until condor_continue."
+    about = "Suspend running jobs until condor_continue. They keep their slots."
     return _act(_parse(argv, "suspend", about), "suspend")
 
 
 def resume(argv: list[str]) -> int:
-    return _act(_parse(argv, "continue", "Let suspended jobs go on."), "continue")
+    return _act(_parse(argv, "continue", "Resume suspended jobs."), "continue")
 
 
 def vacate(argv: list[str]) -> int:
@@ -58,7 +58,7 @@ def vacate(argv: list[str]) -> int:
 def _parse(argv: list[str], name: str, about: str, *own: Option) -> Arguments:
     options = [
         CONSTRAINT,
-        Option("all", "", "Every job that you may change.", aliases=("a",)),
+        Option("all", "", "Select every job that you may change.", aliases=("a",)),
         *own,
         *POOL_OPTIONS,
         *not_implemented("addr long totals debug"),

@@ -14,23 +14,23 @@ from kuntur.errors import KunturError, did_you_mean
 from kuntur.model import api
 from kuntur.model.batches import JobSet, JobSets
 
-OWNER = Option("owner", "USER", "The set's owner, if that is not you.")
+OWNER = Option("owner", "USER", "Use this user's job set, and not your own.")
 SUBMIT = Command("htcondor jobset submit FILE", "Queue the jobs of a job set file: all, or none.")
 LIST = Command(
     "htcondor jobset list",
     "List your job sets that have jobs in the queue, with their totals.",
     [
-        Option("allusers", "", "Everybody's.", aliases=("a",)),
-        Option("ended", "", "Those whose jobs have all ended too."),
+        Option("allusers", "", "List the job sets of all users.", aliases=("a",)),
+        Option("ended", "", "Also list job sets whose jobs have all ended."),
         JSON,
     ],
 )
 STATUS = Command(
     "htcondor jobset status NAME",
     "Show a job set's totals and its clusters.",
-    [OWNER, Option("skip-history", "", "Accepted: the totals need no history."), JSON],
+    [OWNER, Option("skip-history", "", "This option is accepted, and has no effect."), JSON],
 )
-REMOVE = Command("htcondor jobset remove NAME", "Remove a set's jobs and forget it.", [OWNER])
+REMOVE = Command("htcondor jobset remove NAME", "Remove a job set and its jobs.", [OWNER])
 COLUMNS = ("idle", "running", "held", *ENDED)
 
 

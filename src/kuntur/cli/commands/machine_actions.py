@@ -10,16 +10,21 @@ from kuntur.errors import KunturError
 from kuntur.model import api
 
 TARGETS = (
-    Option("all", "", "Every machine in the pool.", aliases=("a",)),
-    Option("name", "NAME", "This slot or machine."),
+    Option("all", "", "Select every machine in the pool.", aliases=("a",)),
+    Option("name", "NAME", "Select this slot or machine."),
     CONSTRAINT,
     POOL,
     *not_implemented("addr annex-name annex-slots debug"),
 )
 DAEMONS = (
-    Option("startd", "", "The machine as a worker, as by default."),
-    Option("master", "", "The same."),
-    Option("daemon", "NAME", "startd or master.", aliases=("subsystem",)),
+    Option("startd", "", "Act on the machine as a worker. This is the default."),
+    Option("master", "", "This is the same as -startd."),
+    Option(
+        "daemon",
+        "NAME",
+        "Act on this daemon, which must be startd or master.",
+        aliases=("subsystem",),
+    ),
     *not_implemented("schedd collector negotiator kbdd exec"),
 )
 GRACEFUL = Option("graceful", "", "Let jobs use their retirement time, then save their work.")
@@ -38,12 +43,18 @@ DRAIN = Command(
     [
         Option("cancel", "", "Let the machine take jobs again."),
         GRACEFUL,
-        Option("quick", "", "Let them only save their work."),
+        Option("quick", "", "Give jobs time to save their work, but no retirement time."),
         FAST,
         PEACEFUL,
         Option("resume-on-completion", "", "Take jobs again once it is empty."),
-        Option("restart-on-completion", "", "The same, after restarting its agent."),
-        Option("reconfig-on-completion", "", "The same, which reads its configuration again."),
+        Option(
+            "restart-on-completion", "", "Once it is empty, restart its agent and take jobs again."
+        ),
+        Option(
+            "reconfig-on-completion",
+            "",
+            "Restart as above, which also reads the configuration again.",
+        ),
         Option("exit-on-completion", "", "Turn it off once it is empty, as condor_off does."),
         *DRAINING,
         *TARGETS,
@@ -62,12 +73,12 @@ VACATE = Command(
 OFF = Command(
     "condor_off [MACHINE]... [options]",
     "Drain this machine, or those named, and take it out of condor_status until condor_on.\n"
-    "The queue goes on. `kuntur down` stops a host's daemons.",
+    "The queue is not affected. `kuntur down` stops a host's daemons.",
     [
         GRACEFUL,
         PEACEFUL,
         FAST,
-        Option("drain", "", "The same as -graceful.", aliases=("force-graceful",)),
+        Option("drain", "", "This is the same as -graceful.", aliases=("force-graceful",)),
         *DRAINING,
         *DAEMONS,
         *TARGETS,
@@ -75,14 +86,14 @@ OFF = Command(
 )
 ON = Command(
     "condor_on [MACHINE]... [options]",
-    "Let this machine, or those named, take jobs again after condor_off, a drain or a rest.\n"
-    "One that is asleep is woken.",
+    "Let this machine, or those named, take jobs again after condor_off, a drain or a\n"
+    "quarantine for failing jobs. A machine that is asleep is woken.",
     [*DAEMONS, *TARGETS],
 )
 RESTART = Command(
     "condor_restart [MACHINE]... [options]",
-    "Restart the agent of this machine, or of those named. Its jobs run on, unless an option\n"
-    "asks for the machine to be emptied first.",
+    "Restart the agent of this machine, or of those named. Its jobs keep running, unless an\n"
+    "option asks for the machine to be drained first.",
     OFF.options[:-1],
 )
 

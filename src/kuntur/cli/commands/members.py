@@ -24,35 +24,49 @@ INIT = Command(
     "Make a pool that other machines can join, with this host as its manager and submit host.\n"
     "Root makes a pool for all users. Anybody else makes one that runs only their own jobs.",
     [
-        Option("address", "HOST[:PORT]", "Where the others reach this host: its name, port 9618."),
+        Option(
+            "address",
+            "HOST[:PORT]",
+            "Let others reach this host here. The default is its name and port 9618.",
+        ),
         Option("personal", "", "As root, make a pool that runs only root's jobs."),
     ],
 )
 INVITE = Command(
     "kuntur invite [-role ROLE | -user NAME] [-expires TIME]",
-    "Print the line with which a machine, or a remote user, joins the pool. Keep it secret.\n"
-    "A worker's may be used on many machines until it expires, and any other once.",
+    "Print the command with which a machine, or a remote user, joins the pool. Keep it secret.\n"
+    "A worker's invite works on many machines until it expires. Any other invite works once.",
     [
-        Option("role", "ROLE", "worker (the default), submit, user, or manager for a standby."),
-        Option("user", "NAME", "Whom a remote user stands for. It implies -role user."),
-        Option("expires", "TIME", "Such as 30m, 12h or 7d. The default is 1h."),
+        Option(
+            "role", "ROLE", "Invite a worker (the default), submit, user, or manager (a standby)."
+        ),
+        Option("user", "NAME", "Invite a remote user with this name. This implies -role user."),
+        Option(
+            "expires",
+            "TIME",
+            "Let the invite expire after TIME, such as 30m or 7d. The default is 1h.",
+        ),
     ],
 )
 JOIN = Command(
     "kuntur join MANAGER CODE [-address HOST[:PORT]] [-personal]",
     "Join a pool, with the line that `kuntur invite` printed. NETWORK_HOSTNAME names this host.",
     [
-        Option("address", "HOST[:PORT]", "Where the others reach a submit host or a standby."),
+        Option(
+            "address", "HOST[:PORT]", "Let others reach this submit host or standby manager here."
+        ),
         Option("personal", "", "As root or an administrator, join as any other user would."),
     ],
 )
 MEMBERS = Command("kuntur members", "List the pool's hosts and remote users.", [JSON])
 REVOKE = Command(
     "kuntur revoke MEMBER | -user NAME [-undo]",
-    "Shut a member out at once, and withdraw its invite. Its jobs run again elsewhere.",
+    "Revoke a member's access and its invite at once. Its jobs run again elsewhere.",
     [
-        Option("user", "NAME", "Shut out a user instead, on every host. Their jobs stay."),
-        Option("undo", "", "Let that user in again."),
+        Option(
+            "user", "NAME", "Revoke a user's access on every host. Their jobs stay in the queue."
+        ),
+        Option("undo", "", "With -user, restore that user's access."),
     ],
 )
 
@@ -78,7 +92,9 @@ def invite(argv: list[str]) -> int:
     if not own:
         raise KunturError("this host has no pool that others can join", "run `kuntur init` first")
     if role not in get_args(Role) or (user and role != "user"):
-        raise KunturError(f"-role {role} does not fit", f"name one of {ROLES}; -user is for user")
+        raise KunturError(
+            f"-role {role} is not valid here", f"name one of {ROLES}; -user is for user"
+        )
     if role == "user" and not (user := own.owner or user):
         raise KunturError("a remote user needs a name", "add -user NAME")
     seconds = seconds_in(arguments.last("expires") or "1h")

@@ -25,28 +25,42 @@ from kuntur.submit.words import literal
 
 # Options that both commands have, and the submit command that each one is.
 REQUESTS = {
-    Option("cpus", "N", "Cores for each job.", aliases=("c",)): "request_cpus",
-    Option("memory", "SIZE", "Memory, such as 500M or 4G.", aliases=("m",)): "request_memory",
-    Option("disk", "SIZE", "Scratch space."): "request_disk",
-    Option("gpus", "N", "GPUs."): "request_gpus",
-    Option("time", "LENGTH", "Hold a job that runs longer: 30m, 2h."): "allowed_execute_duration",
+    Option("cpus", "N", "Request N cores for each job.", aliases=("c",)): "request_cpus",
+    Option(
+        "memory", "SIZE", "Request this much memory, such as 500M or 4G.", aliases=("m",)
+    ): "request_memory",
+    Option("disk", "SIZE", "Request this much scratch disk space."): "request_disk",
+    Option("gpus", "N", "Request N GPUs for each job."): "request_gpus",
+    Option(
+        "time", "LENGTH", "Hold a job that runs longer than this, such as 30m or 2h."
+    ): "allowed_execute_duration",
     Option("after", "JOB", "Start when this job or cluster has succeeded."): "run_after",
     Option("max-failures", "N", "Remove the other jobs when N have failed."): "max_failures",
-    Option("name", "NAME", "What condor_q calls the batch."): "batch_name",
+    Option("name", "NAME", "Set the batch name that condor_q shows."): "batch_name",
 }
 RELATIVE_NAME = re.compile(r"[\w.][\w./+=@-]*")  # One that a list of inputs takes as it is.
-WAIT = Option("wait", "", "Show the output or the progress, and pass on the exit status.")
-TERSE = Option("terse", "", "Print only the cluster's id, as for --after.")
+WAIT = Option("wait", "", "Wait, show the output or the progress, and exit with the jobs' status.")
+TERSE = Option("terse", "", "Print only the cluster's id, for use with --after.")
 RUN = Command(
     "kuntur run [OPTION...] -- COMMAND [WORD...]",
     "Queue a command, to run in this directory and with this environment. Its output goes to the\n"
     "directory COMMAND.logs. In a batch, {} in a word and $KUNTUR_TASK tell the jobs apart.",
     [
-        Option("tasks", "RANGES", "A job for each number of 1-5,10-15; {} is it.", aliases=("t",)),
-        Option("lines", "FILE", "A job for each line of FILE, or -; {} or a last word is it."),
+        Option(
+            "tasks",
+            "RANGES",
+            "Queue a job for each number, as in 1-5,10-15. The number replaces {}.",
+            aliases=("t",),
+        ),
+        Option(
+            "lines",
+            "FILE",
+            "Queue a job for each line of FILE (- is standard input). The line replaces {}, "
+            "or else is added as the last argument.",
+        ),
         *REQUESTS,
-        Option("set", "LINE", "Any submit command, such as 'max_retries = 2'."),
-        Option("logs", "DIRECTORY", "Another directory for output and event logs."),
+        Option("set", "LINE", "Add a submit command, such as 'max_retries = 2'."),
+        Option("logs", "DIRECTORY", "Write output and event logs to this directory."),
         Option("print", "", "Print the submit file that this stands for, and queue nothing."),
         WAIT,
         TERSE,
@@ -54,7 +68,7 @@ RUN = Command(
 )
 RERUN = Command(
     "kuntur rerun BATCH [OPTION...]",
-    "Queue again the jobs that failed, were removed or were held by a fault, with their own\n"
+    "Queue again the jobs that failed, were removed or were held by an error, with their own\n"
     "arguments and files. BATCH is a cluster, a job, or the name of a batch or a job set.",
     [*REQUESTS, Option("dry-run", "", "Only list the jobs."), WAIT, TERSE],
 )

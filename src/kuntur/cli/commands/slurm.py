@@ -32,21 +32,43 @@ START = Command(
     "kuntur slurm start PARTITION -max N [OPTION...]",
     "Start workers in Slurm while suitable jobs wait, and give them back when they are idle.",
     [
-        Option("max", "N", "The most allocations at a time, running or pending."),
-        Option("cpus", "N", f"Cores in each. The default is {DEFAULT_CPUS}, or a node's if fewer."),
-        Option("memory", "SIZE", "Such as 16G. The default is those cores' share of a node's."),
-        Option("gpus", "N", "GPUs in each."),
-        Option("time", "TIME", "Each one's time limit: 4h, or the partition's if that is less."),
-        Option("drain", "TIME", "Take no jobs this long before its end: a quarter, up to 30m."),
-        Option("idle", "TIME", "Give it back after this long without a job: 5m."),
-        Option("sbatch", "OPTIONS", "More for sbatch, as in -sbatch '--account=lab --qos=low'."),
+        Option("max", "N", "Keep at most N allocations, running or pending."),
+        Option(
+            "cpus",
+            "N",
+            f"Give each N cores. The default is {DEFAULT_CPUS}, or a whole smaller node.",
+        ),
+        Option(
+            "memory",
+            "SIZE",
+            "Give each this memory, such as 16G. The default is in proportion to its cores.",
+        ),
+        Option("gpus", "N", "Give each N GPUs."),
+        Option(
+            "time",
+            "TIME",
+            "Set the time limit. The default is 4h, or the partition's limit if less.",
+        ),
+        Option(
+            "drain",
+            "TIME",
+            "Start no jobs this long before the limit. The default is 1/4 of it, up to 30m.",
+        ),
+        Option(
+            "idle", "TIME", "End an allocation after this long without a job. The default is 5m."
+        ),
+        Option(
+            "sbatch",
+            "OPTIONS",
+            "Pass these options to sbatch, as in -sbatch '--account=lab --qos=low'.",
+        ),
         Option("shared-files", "", "The nodes see this host's files, so jobs need no transfer."),
         Option("others", "", "In a shared pool, run other users' jobs too, under your account."),
-        Option("config", "FILE", "More settings for the workers, such as START or EXECUTE."),
-        Option("trial", "", "Start one at once, to try it out and to learn what the nodes have."),
-        Option("name", "NAME", "To tell several apart. The default is the partition's."),
-        Option("folder", "DIRECTORY", "For logs and the invite. The nodes must see it."),
-        Option("interval", "TIME", "Between two looks at the queues: 15s."),
+        Option("config", "FILE", "Read more worker settings from FILE, such as START or EXECUTE."),
+        Option("trial", "", "Start one allocation at once, to test it and learn what nodes have."),
+        Option("name", "NAME", "Name this provisioner. The default is the partition's name."),
+        Option("folder", "DIRECTORY", "Keep logs and the invite here. The nodes must see it."),
+        Option("interval", "TIME", "Check the queues this often. The default is 15s."),
     ],
 )
 STATUS = Command("kuntur slurm status", "Show the allocations, and why any are failing.", [JSON])
@@ -252,7 +274,7 @@ def stop(argv: list[str]) -> int:
 
 
 VERBS: Verbs = {
-    "start": (start, "Borrow machines from a partition while jobs wait."),
+    "start": (start, "Start workers in a partition while jobs wait."),
     "status": (status, "Show the allocations, and why any are failing."),
-    "stop": (stop, "Give them all back."),
+    "stop": (stop, "End all allocations, and ask for no more."),
 }

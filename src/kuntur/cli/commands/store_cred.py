@@ -15,11 +15,13 @@ ACTIONS = ("add-oauth", "query-oauth", "delete-oauth")
 
 COMMAND = Command(
     f"condor_store_cred {' | '.join(ACTIONS)} -s SERVICE [-H HANDLE] [-i FILE]",
-    "Keep a token for jobs that name its service in use_oauth_services.",
+    "Store a token for jobs that name its service in use_oauth_services.",
     (
-        Option("s", "SERVICE", "The service that the token is for."),
-        Option("H", "HANDLE", "Which one, if you have several tokens for the service."),
-        Option("i", "FILE", "An access token, or an OAuth server's JSON; - is standard input."),
+        Option("s", "SERVICE", "Name the service that the token is for."),
+        Option("H", "HANDLE", "Name the token, if you have several for the service."),
+        Option(
+            "i", "FILE", "Read an access token, or an OAuth server's JSON (- is standard input)."
+        ),
         *not_implemented("S A c f n p u"),
     ),
 )

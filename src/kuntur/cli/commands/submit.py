@@ -22,7 +22,7 @@ from kuntur.submit.kinds import unquote
 from kuntur.submit.subjects.custom import extended_command
 
 MAX_DOTS = 60
-REMOTE = Option("remote", "NAME", "The same as -name NAME -spool.")
+REMOTE = Option("remote", "NAME", "This is the same as -name NAME -spool.")
 # The job's program is not run, so its files are not touched. The runner runs a placeholder.
 INTERACTIVE_LINES = (
     "MY.InteractiveJob = true",
@@ -45,11 +45,13 @@ COMMAND = Command(
         Option("terse", "", "Print only the first and last job id.", aliases=("t",)),
         Option("verbose", "", "Print the jobs' ads too, as the FILE - does.", aliases=("v",)),
         Option("append", "LINE", "Put LINE before each queue statement.", aliases=("a",)),
-        Option("queue", "WORDS...", "The queue statement, for a file that has none."),
-        Option("file", "FILE", "The submit file, whatever its name looks like."),
-        Option("batch-name", "NAME", "What condor_q calls the jobs.", aliases=("b", "batch")),
+        Option("queue", "WORDS...", "Use this queue statement for a file that has none."),
+        Option("file", "FILE", "Read this submit file, even if its name looks like an option."),
+        Option(
+            "batch-name", "NAME", "Set the batch name that condor_q shows.", aliases=("b", "batch")
+        ),
         Option("batch-id", "ID", "Group the jobs with another cluster in condor_q."),
-        Option("factory", "", "Put the jobs into the queue as they are needed."),
+        Option("factory", "", "Create the jobs only as they are needed (late materialization)."),
         Option("maxjobs", "N", "Queue nothing if there would be more jobs than N."),
         Option("single-cluster", "", "Queue nothing if there would be a second cluster."),
         Option("disable", "", "Do not check input and output files."),
@@ -58,11 +60,16 @@ COMMAND = Command(
         Option("capabilities", "", "List the submit commands that this pool adds."),
         Option("explain", "COMMAND", "Say what a submit command does."),
         *POOL_OPTIONS,
-        Option("spool", "", "Copy the inputs now, and keep the outputs.", aliases=("s",)),
+        Option(
+            "spool",
+            "",
+            "Copy the inputs now, and keep the outputs for condor_transfer_data.",
+            aliases=("s",),
+        ),
         REMOTE,
         Option("interactive", "", "Open a shell in place of the first job's program."),
         *(Option(name, "", "", implemented=False) for name in ("address", "password")),
-        Option("debug", "", "Accepted, with no effect."),
+        Option("debug", "", "This option is accepted, and has no effect."),
     ),
 )
 

@@ -17,20 +17,30 @@ NOT_IMPLEMENTED = "remote dagman lockfile load_save valgrind dumprescue schedd-a
 
 COMMAND = Command(
     "condor_submit_dag [OPTION...] FILE...",
-    "Check a DAG, and queue the job that runs it. A DAG that failed goes on where it stopped.",
+    "Check a DAG, and queue the job that runs it. A failed DAG resumes where it stopped.",
     [
         *OPTIONS,
         Option("no_submit", "", "Only check the DAG and write its .condor.sub file."),
         *POOL_OPTIONS,
-        *(Option(name, "", "Accepted, with no effect.") for name in NO_EFFECT.split()),
-        *(Option(name, "N", "Accepted, with no effect.") for name in ("debug", "submitmethod")),
+        *(
+            Option(name, "", "This option is accepted, and has no effect.")
+            for name in NO_EFFECT.split()
+        ),
+        *(
+            Option(name, "N", "This option is accepted, and has no effect.")
+            for name in ("debug", "submitmethod")
+        ),
         *(Option(name, "", "", implemented=False) for name in NOT_IMPLEMENTED.split()),
     ],
 )
 DAGMAN = Command(
     "condor_dagman -id CLUSTER -dag FILE [OPTION...]",
     "Run a DAG as the job that condor_submit_dag queues. It is not for use by hand.",
-    [Option("id", "CLUSTER", "This job."), Option("dag", "FILE", "A DAG file."), *OPTIONS],
+    [
+        Option("id", "CLUSTER", "Run as this cluster."),
+        Option("dag", "FILE", "Read this DAG file."),
+        *OPTIONS,
+    ],
 )
 FILES = {
     "File for submitting this DAG to HTCondor": ".condor.sub",

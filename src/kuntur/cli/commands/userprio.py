@@ -30,7 +30,7 @@ EDITS = {
     ),
     "setfloor": (
         "USER N",
-        "Serve a user first while they have fewer than N.",
+        "Serve a user first while they have fewer than N weighted cores.",
         "The floor of {} was set to {:g}",
     ),
     "setaccum": (
@@ -38,11 +38,27 @@ EDITS = {
         "Set the total usage.",
         "The Accumulated Usage of {} was set to {:f}",
     ),
-    "setbegin": ("USER TIME", "Set the first use.", "The Begin Usage Time of {} was set to {:.0f}"),
-    "setlast": ("USER TIME", "Set the last use.", "The Last Usage Time of {} was set to {:.0f}"),
+    "setbegin": (
+        "USER TIME",
+        "Set the time of first use.",
+        "The Begin Usage Time of {} was set to {:.0f}",
+    ),
+    "setlast": (
+        "USER TIME",
+        "Set the time of last use.",
+        "The Last Usage Time of {} was set to {:.0f}",
+    ),
     "resetusage": ("USER", "Set the total usage to 0.", "The accumulated usage of {} was reset"),
-    "resetall": ("", "Do that for everybody.", "The accumulated usage was reset for all users"),
-    "delete": ("USER", "Forget all about a user.", "The accountant record named {} was deleted"),
+    "resetall": (
+        "",
+        "Set the total usage of all users to 0.",
+        "The accumulated usage was reset for all users",
+    ),
+    "delete": (
+        "USER",
+        "Delete a user's priority and usage.",
+        "The accountant record named {} was deleted",
+    ),
 }
 COMMAND = Command(
     "condor_userprio [USER]... [options]",

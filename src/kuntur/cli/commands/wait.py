@@ -23,9 +23,9 @@ COMMAND = Command(
         Option("wait", "SECONDS", "Give up after this long."),
         Option("num", "COUNT", "Wait for only this many jobs."),
         Option("status", "", "Print a line as each job is submitted, starts and ends."),
-        Option("debug", "", "The same as -status."),
+        Option("debug", "", "This is the same as -status."),
         Option("echo", "", "Print the events."),
-        Option("allevents", "", "Go on when all jobs have ended, until -num or -wait stops it."),
+        Option("allevents", "", "Keep waiting after all jobs have ended, until -num or -wait."),
     ],
 )
 MAX_NOTES_SHOWN = 10

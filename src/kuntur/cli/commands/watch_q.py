@@ -34,16 +34,18 @@ LAYOUTS = "table progress row-progress summary updated-at abbreviate display-exi
 COMMAND = Command(
     "condor_watch_q [options]",
     "Show a live bar for each of your batches, with its rate and the time left. If the output is\n"
-    "no terminal, print a line for each change, and end when all jobs have.",
+    "not a terminal, print a line for each change, and exit when all jobs have ended.",
     [
         Option("users", "USER...", "Watch these users' jobs."),
         Option("clusters", "ID...", "Watch these clusters."),
         Option("batches", "NAME...", "Watch the batches with these names."),
         Option("files", "LOG...", "Watch the jobs in these event logs."),
         Option("larger-than", "ID", "Watch the clusters from this one on."),
-        Option("groupby", "KIND", "A row for each batch, cluster or log."),
-        Option("exit", "WHEN", f"all|any|none,{'|'.join(CONDITIONS)}[,STATUS]: exit then."),
-        Option("interval", "SECONDS", "Between two looks: 0.5, or 2 with no terminal."),
+        Option("groupby", "KIND", "Show a row for each batch, cluster or log."),
+        Option("exit", "WHEN", f"Exit when all|any|none,{'|'.join(CONDITIONS)}[,STATUS] is true."),
+        Option(
+            "interval", "SECONDS", "Update this often. The default is 0.5, or 2 with no terminal."
+        ),
         Option("no-refresh", "", "Print plain lines on a terminal too."),
         Option("no-color", "", "Use no colours."),
         *POOL_OPTIONS,
@@ -105,7 +107,9 @@ def _is_over(tally: Tally) -> bool:
 def main(argv: list[str]) -> int:
     arguments = COMMAND.parse(argv)
     if arguments.words:
-        raise KunturError(f"{arguments.words[0]!r} is no option", "put -clusters or -batches first")
+        raise KunturError(
+            f"{arguments.words[0]!r} is not an option", "put -clusters or -batches first"
+        )
     if not (group := GROUPS.get(arguments.last("groupby") or "batch")):
         raise KunturError(f"-groupby takes one of {', '.join(GROUPS)}")
     exits = [_exit_condition(text) for text in arguments.all("exit")]
@@ -143,7 +147,9 @@ def _exit_condition(text: str) -> tuple[Callable[[Counter[str]], bool], int]:
     """Parse a value of -exit into a test on the job counts, and an exit status."""
     found = re.fullmatch(rf"(all|any|none),({'|'.join(CONDITIONS)})(?:,([0-9]+))?", text.lower())
     if not found or int(found[3] or 0) > 255:
-        raise KunturError(f"{text!r} is no condition for -exit", "write all,done,0 or any,held,1")
+        raise KunturError(
+            f"{text!r} is not a condition for -exit", "write all,done,0 or any,held,1"
+        )
 
     def holds(counts: Counter[str]) -> bool:
         count = sum(counts[state] for state in CONDITIONS[found[2]])

@@ -20,8 +20,12 @@ COMMAND = Command(
     "kuntur web [options]",
     "Serve a dashboard of the pool and your jobs until Ctrl-C, and print the link that logs in.",
     [
-        Option("port", "N", "The port. By default, any that is free."),
-        Option("listen", "ADDRESS", "The address. By default 127.0.0.1, for this machine alone."),
+        Option("port", "N", "Listen on this port. The default is any free port."),
+        Option(
+            "listen",
+            "ADDRESS",
+            "Listen on this address. The default, 127.0.0.1, serves only this machine.",
+        ),
         POOL,
     ],
 )

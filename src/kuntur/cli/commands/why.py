@@ -15,7 +15,7 @@ from kuntur.model import api
 
 COMMAND = Command(
     "kuntur why [CLUSTER | CLUSTER.PROC | USER]... [options]",
-    "Say why jobs wait, are held or were evicted, and what to do. With no job, tell of yours.",
+    "Say why jobs wait, are held or were evicted, and what to do. The default is all your jobs.",
     [CONSTRAINT, Option("json", "", "Print a JSON list, with a `cause` in each."), *POOL_OPTIONS],
 )
 NEED_NO_DAEMON = ("held", "succeeded", "failed", "removed")
@@ -69,7 +69,7 @@ def _explanation(why: api.Why) -> Iterator[str]:
 
 def _omitted(answer: api.Whys) -> list[str]:
     count = answer["untold"]
-    return [f"{count:,} more differ from these. Name a job to hear of it."] if count else []
+    return [f"{count:,} more differ from these. Name a job to see its reason."] if count else []
 
 
 def analyze(pool: Pool, selection: api.Selection, arguments: Arguments) -> int:

@@ -13,7 +13,7 @@ from kuntur.errors import KunturError
 from kuntur.model.api import Attributes
 
 OUTPUT_OPTIONS = (
-    Option("limit", "N", "Show at most N.", aliases=("match",)),
+    Option("limit", "N", "Show at most N results.", aliases=("match",)),
     WIDE,
     Option(
         "autoformat",
@@ -23,11 +23,11 @@ OUTPUT_OPTIONS = (
         aliases=("af",),
     ),
     Option("format", "FORMAT EXPR", "Print a value as printf would.", aliases=("f", "fo", "for")),
-    Option("long", "", "Print whole ads, an attribute a line.", aliases=("l",)),
+    Option("long", "", "Print whole ads, one attribute per line.", aliases=("l",)),
     Option("json", "", "Print whole ads as a JSON list.", aliases=("js", "jso")),
-    Option("jsonl", "", "Print whole ads as JSON, one a line."),
+    Option("jsonl", "", "Print whole ads as JSON, one ad per line."),
     Option("xml", "", "Print whole ads as XML."),
-    Option("attributes", "A,B", "Of whole ads, print only these attributes."),
+    Option("attributes", "A,B", "With -long, -json or -xml, print only these attributes."),
 )
 _FORMS = ("long", "json", "jsonl", "xml", "new")
 _ALREADY_JSON = r'0|[1-9][0-9]*|true|false|"(?!/Expr)[^"\\\0-\x1f]*"'

@@ -15,7 +15,12 @@ from kuntur.model.api import Cell
 
 T = TypeVar("T")
 
-WIDE = Option("wide", "", "Cut nothing off, as by default. -wide:N cuts rows at N.", aliases=("w",))
+WIDE = Option(
+    "wide",
+    "",
+    "Print whole rows, as by default. -wide:N cuts them at N characters.",
+    aliases=("w",),
+)
 # Rows are laid out and written this many at a time, so that a long listing starts at once.
 CHUNK = 5000
 

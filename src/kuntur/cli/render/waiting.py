@@ -41,7 +41,7 @@ def wait(
             _show_progress(polls, select)
     except KeyboardInterrupt:
         ids = " ".join(select["ids"])
-        print(f"\nThe jobs go on. To stop them: condor_rm {ids}", file=sys.stderr)
+        print(f"\nThe jobs continue. To stop them: condor_rm {ids}", file=sys.stderr)
         raise
     return _status(pool, select, quiet=bool(streams))
 
