@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from pools import SLOW
 
 USING = Path(__file__).parent.parent / "docs/using"
 BLOCK = re.compile(r"(?:as\s`(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -21,7 +22,7 @@ def run_opening_example(pool, page):
             pool.write(name, text)
     assert commands
     for command, shown in commands:
-        printed = pool.run("sh", "-ec", f"exec 2>&1; {command}")
+        printed = SLOW.sub("", pool.run("sh", "-ec", f"exec 2>&1; {command}"))
         pattern = ".*".join(map(re.escape, shown.split("...")))
         assert re.fullmatch(pattern, printed, re.DOTALL), f"$ {command}\n{printed}"
         assert "WARNING" not in printed, f"$ {command}\n{printed}"
