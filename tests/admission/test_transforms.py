@@ -74,8 +74,8 @@ def test_a_job_s_text_stays_text(site, lines, text):
         ("SET a-b 1", "cannot be the name"),
         ("DELETE /(/", "regular expression"),
         ("if true; SET A 1", "no endif"),
-        ("REQUIREMENTS $(MY.N) > 1", "bare"),
-        ("[ sett_A = 1 ]", "says nothing to do"),
+        ("REQUIREMENTS $(MY.N) > 1", "only the attribute's name"),
+        ("[ sett_A = 1 ]", "has no prefix"),
     ],
 )
 def test_a_faulty_transform_is_refused_before_any_job(site, lines, message):

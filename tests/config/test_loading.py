@@ -114,7 +114,7 @@ def test_trailing_comments_can_be_kept(load):
     [
         ("NUM_CPU = 2", "did you mean NUM_CPUS?"),
         ("NUM_CPUS = 1$(DETECTED_CPU)", "did you mean DETECTED_CPUS?"),
-        ("NEGOTIATOR_INTERVAL = 5", "no cycle to time"),
+        ("NEGOTIATOR_INTERVAL = 5", "has no cycle"),
         ("JOB_TRANSFORM_A = SET B 1", "JOB_TRANSFORM_NAMES does not list it"),
         ("SUBMIT_REQUIREMENT_NAMES = A", "SUBMIT_REQUIREMENT_A is not defined"),
         ("use FEATURE : Ganglia", "has no effect"),

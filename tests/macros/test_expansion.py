@@ -66,9 +66,9 @@ def test_expansion(read, monkeypatch, text, expected):
     ("text", "cause"),
     [
         ("$INT(Word)", "'abcdef' is not a number"),
-        ("$INT(One,%s)", "is no format"),
-        ("$REAL(One,%d)", "is no format"),
-        ("$INT(One,%99999d)", "is no format"),
+        ("$INT(One,%s)", "is not a valid format"),
+        ("$REAL(One,%d)", "is not a valid format"),
+        ("$INT(One,%99999d)", "is not a valid format"),
         ("$CHOICE(4,List)", "no item 4 in a list of 4"),
         ("$CHOICE(0,Absent)", "no macro Absent"),
         ("$SUBSTR(Word)", "place to start"),

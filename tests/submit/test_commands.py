@@ -136,7 +136,7 @@ def test_retries_end_on_success_or_futility_or_their_count(desk, runs, code, lea
     [
         ("request_memory = 2 GiB", "such as 1.5G"),
         ("request_memory = 1,5G", "could mean several things"),
-        ("request_cpus = -1", "less than nothing"),
+        ("request_cpus = -1", "is negative"),
         ("universe = vanila", "did you mean vanilla?"),
         ("hold = yes", "write true or false"),
         ("kill_sig = STOPIT", "no signal STOPIT"),
@@ -176,7 +176,7 @@ def test_a_fault_in_one_job_names_its_item(desk):
         ("Argument = 1", "Did you mean arguments?"),
         ("memory = 1G", "Did you mean request_memory?"),
         ("request_mem = 1", "did you mean request_memory?"),
-        ("copy_to_spool = false", "Kuntur lacks this command"),
+        ("copy_to_spool = false", "command of HTCondor is not implemented"),
         ("require_gpus = true", "no effect without request_gpus"),
         ("machine_count = 1", "no effect without universe = parallel"),
         ("docker_pull_policy = always", "no effect without an image"),

@@ -54,7 +54,7 @@ class Transform:
             keyword, rest = statements.split(line)
             if keyword == "REQUIREMENTS":
                 if re.search(r"(?i)\$\w*\(my\.", rest):
-                    raise KunturError("it cannot use $(MY.name)", "write the attribute's name bare")
+                    raise KunturError("it cannot use $(MY.name)", "write only the attribute's name")
                 self._condition = parse(self._settings.expand(rest, ""), old=True)
             elif "$" in rest:
                 return None
@@ -123,7 +123,7 @@ def _from_ad(text: str) -> str:
             del ad[name]
     if unknown := [name for name in ad if name.lower() != "name"]:
         fix = f"start each name with one of {', '.join(_PREFIXES)}"
-        raise KunturError(f"{unknown[0]} says nothing to do", fix)
+        raise KunturError(f"{unknown[0]} has no prefix that says what to do", fix)
     return "\n".join(lines)
 
 

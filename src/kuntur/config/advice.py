@@ -52,7 +52,7 @@ def _remarks(config: Config, definition: Definition) -> Iterator[str]:
                 yield f"{name} uses $({used}), which is not defined and so is empty{hint}"
     for listed in _listed_by(config, name):
         if not (found := config.table.get(listed)) or not found.text:
-            yield f"{name} has no effect in part: {listed} is not defined"
+            yield f"{name} partly has no effect: {listed} is not defined"
 
 
 def why_unread(config: Config, definition: Definition) -> str | None:
@@ -77,7 +77,7 @@ def why_unread(config: Config, definition: Definition) -> str | None:
         return None
     if key == "daemon_list":
         is_whole = set(words((config.text(name) or "").upper())) >= _DAEMONS
-        return None if is_whole else "this host plays every role, and is the whole pool"
+        return None if is_whole else "Kuntur decides itself which daemons to run"
     return _why_unknown(config, definition, name)
 
 
@@ -89,7 +89,7 @@ def _why_unknown(config: Config, definition: Definition, name: str) -> str | Non
             return reason + _hint(name, [])
     if name.lower() in config.mentioned or ": use " in definition.where:  # Or a template offers it.
         return None
-    return f"Kuntur has no such setting, and no other uses it{_hint(name, [])}"
+    return f"Kuntur has no such setting, and no other setting uses it{_hint(name, [])}"
 
 
 def _listed_by(config: Config, name: str) -> list[str]:

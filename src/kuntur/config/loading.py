@@ -236,6 +236,6 @@ def _template(category: str, name: str) -> str:
 def _not_a_setting(statement: Statement) -> KunturError:
     return KunturError(
         f"cannot read {excerpt(statement.text)}",
-        "write NAME = VALUE; a comment starts with #, and a line that goes on ends with \\",
+        "write NAME = VALUE; a comment starts with #, and a continued line ends with \\",
         statement.where,
     )

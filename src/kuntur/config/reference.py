@@ -79,7 +79,7 @@ def page() -> str:
 
 def _settings() -> Iterator[str]:
     for subject, declared in settings.by_subject().items():
-        yield f"### {subject.replace('_', ' ').capitalize()}\n"
+        yield f"### {'DAG' if subject == 'dag' else subject.capitalize()}\n"
         yield f"{sys.modules[f'{settings.__name__}.{subject}'].__doc__}\n"
         yield from _table(["Setting", "Kind", "Default", "Meaning"], list(map(_row, declared)))
 

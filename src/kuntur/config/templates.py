@@ -71,11 +71,11 @@ TEMPLATES: dict[str, dict[str, str]] = {
         "AssignAccountingGroup": _ACCOUNTING_GROUP,
         **_no_effect("the only hooks are StartdCron*", f"{_CRON_HOOKS} Monitor GPUsMonitor"),
         **_no_effect(
-            "`use POLICY : Desktop` takes its place",
+            "`use POLICY : Desktop` replaces it",
             "UWCS_Desktop_Policy_Values TestingMode_Policy_Values",
         ),
         **_no_effect(
-            "Kuntur lacks this feature",
+            "this feature is not implemented",
             "Adstash ChildCollector CommonCloudAttributesAWS CommonCloudAttributesGoogle Ganglia "
             "DefaultCheckpointDestination HPC_Annex JobsHaveInstanceIDs KRB Librarian PelicanCache "
             "PelicanRetryPolicy Remote_Config Remote_Runtime_Config",
@@ -88,13 +88,13 @@ TEMPLATES: dict[str, dict[str, str]] = {
         "Hold_If_Runtime_Exceeds": _HOLD_AT_LIMIT,
         "Preempt_If_Runtime_Exceeds": _EVICT_AT_LIMIT,
         "Limit_Job_Runtimes": _EVICT_AT_LIMIT,
-        **_no_effect("`use POLICY : Desktop` takes its place", "Desktop_Hours Desktop_Idle"),
+        **_no_effect("`use POLICY : Desktop` replaces it", "Desktop_Hours Desktop_Idle"),
         **_no_effect(
-            "a job that passes its request is held, not preempted",
+            "a job that exceeds its request is held, not preempted",
             "Preempt_If_Memory_Exceeded Preempt_If_Disk_Exceeded",
         ),
         **_no_effect(
-            "Kuntur lacks this policy",
+            "this policy is not implemented",
             "Hold_If_Cpus_Exceeded Preempt_If_Cpus_Exceeded Startd_Publish_CpusUsage "
             "OnlyRegisteredCheckpointDestinations",
         ),

@@ -38,7 +38,7 @@ class _Call:
         pattern = ",".join(split_outside_parentheses(self.body, ",")[1:]) or default
         shape = rf"[^%]*%[-+ #0]*\d{{0,4}}(\.\d{{0,4}})?(ll?|h)?[{conversions}][^%]*"
         if not re.fullmatch(shape, pattern.replace("%%", "")):
-            raise KunturError(f"{excerpt(pattern)} is no format for it, as {default} would be")
+            raise KunturError(f"{excerpt(pattern)} is not a valid format here; {default} is one")
         return format_value(pattern, value)
 
 

@@ -14,7 +14,7 @@ _PASTED = {
     "\u2018\u2019\u201a\u201b": ("a curly quote", "type a straight ' in its place"),
     "\u00a0\u2007\u202f": ("a no-break space", "type an ordinary space in its place"),
     "\u2002\u2003\u2009\u200a": ("a typographic space", "type an ordinary space in its place"),
-    "\u200b\u2060\ufeff": ("an invisible character", "delete it, or type the line afresh"),
+    "\u200b\u2060\ufeff": ("an invisible character", "delete it, or type the line again"),
 }
 
 

@@ -39,7 +39,7 @@ def read_arguments(text: str) -> tuple[str, bool]:
         return join_words(split_words(_inside_quotes(text))), True
     if '"' in text.replace('\\"', ""):
         fix = "put double quotes around the whole and group with single ones: \"a 'b c'\""
-        raise KunturError(f"a double quote stands in the middle of {text}", fix)
+        raise KunturError(f"a double quote is in the middle of {text}", fix)
     return " ".join(BARE_WORD.findall(text)).replace('\\"', '"'), False
 
 
@@ -86,7 +86,7 @@ def variables_of(entries: Iterable[str]) -> dict[str, str]:
     for entry in entries:
         name, equals, value = entry.partition("=")
         if not (name and (equals or _is_for_later(name))):
-            fix = "write NAME=value, and a value with blanks as \"NAME='a b'\""
+            fix = "write NAME=value, and a value with spaces as \"NAME='a b'\""
             raise KunturError(f"{entry!r} in the environment is not NAME=value", fix)
         variables[name] = value
     return variables

@@ -84,9 +84,9 @@ class Command:
                 return
         value = self.convert(text, job)
         if self.support == "refused" and value != self.harmless:
-            job.refuse(self.name, self.name, "remove the line, if the job can do without")
+            job.refuse(self.name, self.name, "remove the line, if the job does not need it")
         elif self.support == "warned" and value != self.harmless:
-            job.warn(self.name, f"nothing acts on {self.name} yet")
+            job.warn(self.name, f"{self.name} is not implemented yet, so it has no effect")
         if self.attribute:
             job.set(self.attribute, value)
 

@@ -37,7 +37,7 @@ class Files:
         try:
             process = subprocess.Popen(words, cwd=native(self.cwd), stdout=subprocess.PIPE)
         except OSError as error:
-            fix = "write ./NAME for a program in this directory, and give it the run bit"
+            fix = "write ./NAME for a program in this directory, and make it executable"
             raise KunturError(f"cannot run {words[0]}: {error.strerror}", fix) from None
         output = bytearray()
         with process:

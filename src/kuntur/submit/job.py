@@ -129,7 +129,7 @@ class Job:
         """Refuse a feature that is not implemented. A dry run only warns, and shows the job."""
         if not self.context.dry_run:
             raise self.error(command, f"{what} is not implemented yet", fix)
-        self.warn(command, f"{what} is not implemented yet, so only a dry run takes this job")
+        self.warn(command, f"{what} is not implemented yet, so only a dry run accepts this job")
 
     def _defined(self, command: str) -> list[str]:
         return [name for name in self._spellings(command) if self._macros.has(name)]

@@ -100,7 +100,7 @@ def read_amount(text: str, unit: int) -> str:
 
 def read_request(text: str) -> str:
     if re.fullmatch(r"-\s*[\d.]+", text):
-        raise KunturError(f"{text} is less than nothing", "write 0 or more")
+        raise KunturError(f"{text} is negative", "write 0 or more")
     return read_expression(text)
 
 

@@ -66,7 +66,9 @@ or none is.
 
 | Macro | Value |
 |---|---|
-| `Cluster`, `ClusterId`, `Process`, `ProcId`, `JobId` | The job's id; `JobId` has both parts. |
+| `Cluster`, `ClusterId` | The number of the job's cluster. |
+| `Process`, `ProcId` | The job's number in its cluster, starting at 0. |
+| `JobId` | Both numbers, as `Cluster.Process`. |
 | `Row`, `ItemIndex` | The position of the job's item in the list, starting at 0. |
 | `Step` | The job's number among the jobs of its item, starting at 0. |
 | `SUBMIT_FILE`, `SUBMIT_TIME`, `Year`, `Month`, `Day` | The file, and when you submitted it. |

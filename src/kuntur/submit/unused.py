@@ -47,7 +47,7 @@ def warn_about_unused(
 
     def advice(name: str) -> str:
         if name.lower() in LEFT_OUT.split():
-            return "Kuntur lacks this command of HTCondor's."
+            return "This command of HTCondor is not implemented."
         known = {variable.lower() for variable in variables}
         undefined = sorted(word for word in table.used - known if not table.get(word))
         guess = likely_command(name, [*site, *undefined])

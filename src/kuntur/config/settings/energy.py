@@ -27,7 +27,7 @@ def schedule(text: str) -> list[str]:
             next(CronSim(line, datetime.now()))
         except (CronSimError, StopIteration, ValueError) as error:
             fix = "write MINUTE HOUR DAY MONTH WEEKDAY as for cron, such as 30 6 * * mon-fri"
-            raise KunturError(f"{line} names no time. {error}".strip(), fix) from None
+            raise KunturError(f"{line} is not a valid schedule. {error}".strip(), fix) from None
     return lines
 
 

@@ -33,7 +33,7 @@ def resource(text: str) -> str:
 
 def memory_policy(text: str) -> str:
     if text.lower() in ("soft", "custom"):
-        fix = "write hard to hold a job that passes its request_memory, or none to let it run on"
+        fix = "write hard to hold a job that exceeds its request_memory, or none to let it continue"
         raise KunturError(f"the policy {text} is not implemented", fix)
     return one_of("hard", "none")(text)
 

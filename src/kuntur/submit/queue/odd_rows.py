@@ -41,7 +41,7 @@ def odd_rows(
         elif row[0].startswith("#") and not any(row[1:]):
             found[index] = "looks like a comment", False
         elif row[0][:1] in "-=:`" and _LINE.fullmatch("".join(row)):
-            found[index] = "is only a line", len(names) > 1
+            found[index] = "is only a separator line", len(names) > 1
     body = [index for index in range(len(rows)) if index not in found]
     for _ in range(min(LAST_ROWS, len(body) - 1)):
         first, *above = (rows[index] for index in body[:-1])

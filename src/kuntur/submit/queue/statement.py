@@ -111,7 +111,7 @@ def _check_among(names: list[str], headings: list[str]) -> None:
     for name in names:
         if name.lower() not in map(str.lower, headings):
             cause = f"the table has no column {name}, only {excerpt(', '.join(headings))}"
-            raise KunturError(cause, "if its first row is no heading, write table(csv)")
+            raise KunturError(cause, "if its first row is not a heading, write table(csv)")
 
 
 def _count(text: str) -> int:

@@ -96,7 +96,7 @@ def _missing_executable_fix(job: Job) -> str:
 def _shell_syntax_fix(name: str) -> str:
     """Suggest a fix for a name with quotes, `~` or `$VARIABLE`, or return ""."""
     if name[:1] in ("'", '"') and name.endswith(name[0]):
-        return f"write {name[1:-1]} without the quotes, even if it has blanks"
+        return f"write {name[1:-1]} without the quotes, even if it has spaces"
     plain = re.sub(r"^~(?=/|$)", "$ENV(HOME)", name)
     plain = re.sub(r"\$\{?([A-Z_][A-Z\d_]*)\b\}?(?!\()", r"$ENV(\1)", plain)
     return f"write {plain}, since no shell expands the name" if plain != name else ""
@@ -114,7 +114,7 @@ def _start_problem(job: Job, path: str) -> tuple[str, str] | None:
     elif runs or _is_for_windows(job, path):
         return None
     else:
-        return f"the executable {path} has no run bit", f"chmod +x {shell_word(path)}"
+        return f"the executable {path} has no execute permission", f"chmod +x {shell_word(path)}"
     word = shell_word(path)
     return cause, f"sed -i '{script}' {word}" + ("" if runs else f" && chmod +x {word}")
 
@@ -187,7 +187,7 @@ def _check_overwrite(job: Job, command: str, path: str) -> None:
     sources = {"executable": job.path(job.string("Cmd")), "submit file": job.context.submit_file}
     for role, source in sources.items():
         if job.files.is_file(source) and job.files.are_same(source, path):
-            cause = f"the {command} {path} is the {role}, which the job would spoil"
+            cause = f"the {command} {path} is the {role}, which the job would overwrite"
             raise job.error(command, cause, f"name another file, such as {path}.{command}")
 
 

@@ -160,7 +160,7 @@ def container(job: Job) -> None:
         raise job.error("universe", f"the {universe} universe needs an image", fix)
     if url_scheme(image) in ("library", "shub", "instance"):
         fix = "name a docker:// or oras:// URL, a .sif file or a directory"
-        raise job.error("container_image", f"{image} is no image that a machine can fetch", fix)
+        raise job.error("container_image", f"{image} is not an image that a machine can fetch", fix)
     if universe == "docker":
         job.set("WantDocker", "true")
     elif docker or image:

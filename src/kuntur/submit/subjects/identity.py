@@ -27,7 +27,7 @@ NOTIFICATION = choice({"Never": 0, "Always": 1, "Complete": 2, "Error": 3, "Star
 
 def _one_word(text: str) -> str:
     if len(text.split()) > 1:
-        raise KunturError(f"{text!r} has a blank in it", "write one word")
+        raise KunturError(f"{text!r} has a space in it", "write one word")
     return text
 
 

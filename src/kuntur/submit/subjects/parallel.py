@@ -24,8 +24,8 @@ def check_parallel(job: Job) -> None:
     if saves or job.text("checkpoint_exit_code"):
         command = "when_to_transfer_output" if saves else "checkpoint_exit_code"
         fix = "remove the line, and have the program save its state on a shared filesystem"
-        raise job.error(command, "the pool keeps no checkpoints of a job with nodes", fix)
+        raise job.error(command, "the pool keeps no checkpoints of a parallel job", fix)
     policy = job.text("+ParallelShutdownPolicy") or job.text("MY.ParallelShutdownPolicy")
     if policy and policy.upper() not in (f'"{name}"' for name in POLICIES):
         fix = 'write "WAIT_FOR_NODE0" or "WAIT_FOR_ALL", with the quotes'
-        raise job.error("MY.ParallelShutdownPolicy", f"{policy} is no shutdown policy", fix)
+        raise job.error("MY.ParallelShutdownPolicy", f"{policy} is not a shutdown policy", fix)

@@ -81,7 +81,7 @@ def _request(unit: int) -> Kind:
 
 def _missing_unit(text: str, job: Job) -> None:
     policy = job.config[settings.SUBMIT_REQUEST_MISSING_UNITS].lower()
-    cause, fix = f"this pool wants a unit on the size {text}", "add K, M, G or T"
+    cause, fix = f"this pool requires a unit on the size {text}", "add K, M, G or T"
     if policy == "error":
         raise KunturError(cause, fix)
     if policy:

@@ -65,8 +65,10 @@ def _add_disks_to_inputs(job: Job, disks: list[str]) -> None:
 def _set_checkpoint_files(job: Job, disks: list[str]) -> None:
     """Make the writable disks and the saved state the job's checkpoint files."""
     if outside := next(filter(os.path.isabs, disks), None):
-        cause = f"vm_checkpoint cannot save {outside}, a writable disk that does not travel"
-        raise job.error("vm_disk", cause, "list it in transfer_input_files, and name it bare here")
+        cause = f"vm_checkpoint cannot save {outside}, a writable disk that is not transferred"
+        raise job.error(
+            "vm_disk", cause, "list it in transfer_input_files, and write only its file name here"
+        )
     names = disks if job.value("PreserveRelativePaths") else map(os.path.basename, disks)
     job.default("EraseOutputAndErrorOnRestart", "false")
     job.set_string("TransferCheckpoint", ",".join([*names, SAVED_GUEST]))
