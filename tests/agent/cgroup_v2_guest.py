@@ -53,7 +53,7 @@ class Job:
         order = StartRun(Job.count, "nobody", ad, {"Cpus": str(cpus), "Memory": str(memory)})
         self.news = []
         self.run = Run(order, place, self.news.append)
-        self.thread = threading.Thread(target=lambda: self.news.append(self.run.live_through()))
+        self.thread = threading.Thread(target=lambda: self.news.append(self.run.run()))
         self.thread.start()
 
     def read(self, name):

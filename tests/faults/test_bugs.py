@@ -11,7 +11,7 @@ PLACES = {
     "InReport": ("manager", "kuntur.scheduler.lifecycle.start:on_report"),
     "InEnd": ("manager", "kuntur.scheduler.lifecycle.finish:_conclude"),
     "InSending": ("manager", "kuntur.manager.engine.engine:Engine._send_order"),
-    "InAgent": ("agent", "kuntur.agent.policy.owner_policy:OwnerPolicy.obey"),
+    "InAgent": ("agent", "kuntur.agent.policy.owner_policy:OwnerPolicy.handle_order"),
     "InCommit": ("manager", "kuntur.store.store:_encode"),
     "InAccess": ("access", "kuntur.net.answers:answer"),
     "InCourier": ("access.courier", "kuntur.access.courier.errands:Courier._log"),

@@ -151,7 +151,8 @@ def test_jobs_wait_unheld_while_the_scratch_disk_is_full(pool, inodes):
     pool.script("job.sh", NOTES_RUN)
     job = pool.submit(f"{CARRIED}queue 20")
     local = pool.submit(f"{JOB}universe = local\narguments = 20\nqueue")
-    until(lambda: "No space left on device. It waits for a machine with room." in pool.read("log"))
+    reason = "No space left on device. It waits for a machine with free disk space."
+    until(lambda: reason in pool.read("log"))
     for waiting in (f"{job}.19", local):
         why = " ".join(pool.run("kuntur", "why", waiting).split())
         assert "disk is full" in why and str(pool.scratch.path) in why

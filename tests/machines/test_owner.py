@@ -147,7 +147,7 @@ def test_an_expression_in_error_is_reported_once_and_stops_nothing_else(world, c
     ],
 )
 def test_only_a_machine_with_a_policy_is_watched(world, text, watchful):
-    assert Desktop(world, text).steward.is_watchful == watchful
+    assert Desktop(world, text).owner_policy.is_active == watchful
 
 
 def test_is_owner_keeps_jobs_away(world):

@@ -128,10 +128,10 @@ def test_transfers_take_turns_and_one_that_is_stuck_makes_room(monkeypatch):
     line, times = fetch_limit.FetchLimit(), [time.monotonic()]
 
     def transfer():
-        with line.turn():
+        with line.acquire():
             times.append(time.monotonic())
 
-    with line.turn():
+    with line.acquire():
         (second := threading.Thread(target=transfer)).start()
         second.join()
     assert times[1] >= times[0] + fetch_limit.LONG_SECONDS

@@ -105,7 +105,7 @@ def test_unfit_scratch_disks(pool, options, level, said):
 
 def test_cgroups_that_are_out_of_reach(pool):
     found = findings(pool, *with_mount("ro", "/sys/fs/cgroup"))
-    assert found["cgroups"].startswith("warning: none can limit jobs")
+    assert found["cgroups"].startswith("warning: no cgroup can limit jobs")
     assert findings(pool)["cgroups"].startswith("ok")
 
 

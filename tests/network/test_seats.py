@@ -41,7 +41,7 @@ def on_host(tmp_path, monkeypatch):
     async def helper(verb, account, word, number):
         if verb == "start":
             host.runner = Runner()
-            host.tasks.create_task(host.runners.seats[account, number].serve(host.runner))
+            host.tasks.create_task(host.runners.handles[account, number].serve(host.runner))
             await asyncio.sleep(0)
             return 1 << 30  # No process has it.
         host.sweeps.append("begun")
@@ -81,16 +81,16 @@ def start(run):
 
 def test_a_runner_retires_when_idle_and_no_two_sweeps_overlap(on_host):
     async def story(host):
-        host.runners.obey(first := start(1))
+        host.runners.handle_order(first := start(1))
         await when(lambda: host.runner and first in host.runner.orders)
         await asyncio.sleep(3 * runners.IDLE_SECONDS)
         assert not host.runner.dead.is_set()
-        host.runners.obey(ForgetRun(1))
+        host.runners.handle_order(ForgetRun(1))
         await when(host.runner.dead.is_set)
-        host.runners.obey(second := start(2))  # In the middle of the retiring sweep.
+        host.runners.handle_order(second := start(2))  # In the middle of the retiring sweep.
         await when(lambda: second in host.runner.orders and not host.runner.dead.is_set())
-        host.runners.obey(ForgetRun(2))
-        await when(lambda: not host.runners.seats)
+        host.runners.handle_order(ForgetRun(2))
+        await when(lambda: not host.runners.handles)
         assert host.sweeps == ["begun", "ended"] * (len(host.sweeps) // 2)
 
     on_host(story)
@@ -100,7 +100,7 @@ def test_the_last_guests_runner_gets_no_job_while_the_account_cannot_be_swept(on
     async def story(host):
         host.fails, old = True, Runner()
         old.dead.set()
-        host.runners.obey(start(1))
+        host.runners.handle_order(start(1))
         await when(lambda: host.sweeps)
         await host.runners.held[1].serve(old)
         assert old.orders == []

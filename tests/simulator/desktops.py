@@ -1,4 +1,4 @@
-"""A machine with a configuration file, the agent's real steward, and an owner to come and go."""
+"""A machine with a configuration file, the agent's real owner policy, and an owner to play."""
 
 import textwrap
 
@@ -34,7 +34,7 @@ class Desktop(Worker):
         self.load = self.busy_since = 0.0
         self.deaf = False
         self.calls = []  # The addresses to which it has sent magic packets.
-        self.steward = None
+        self.owner_policy = None
         self.configure(text)
         world.workers[name] = self
         world.settle()
@@ -51,15 +51,15 @@ class Desktop(Worker):
         self.resources, self.devices, self.slots = advert.resources, advert.devices, advert.slots
         self.ad = advert.ad | {"Subnet": quote(self.subnet), "HardwareAddress": quote(self.address)}
         self.ad["DaemonStartTime"] = str(int(self.date))
-        if self.steward:
-            self.steward.configure(self.machine, self.date)
+        if self.owner_policy:
+            self.owner_policy.configure(self.machine, self.date)
             self.advertise()
         else:
             self.restart_agent()
 
     def restart_agent(self):
-        self.steward = OwnerPolicy(self.machine, super().carry_out, super().post, self.date)
-        self.steward.facts = self.facts()
+        self.owner_policy = OwnerPolicy(self.machine, super().carry_out, super().post, self.date)
+        self.owner_policy.facts = self.facts()
         if self.wire:
             self.wire.hang_up()
         self.repeat_reports()
@@ -82,19 +82,19 @@ class Desktop(Worker):
     def post(self, message):
         if isinstance(message, runs.Advertise):
             message.ad = message.ad.copy()
-            self.steward.advertise(message)
+            self.owner_policy.advertise(message)
         else:
-            self.steward.hear(message, self.date)
+            self.owner_policy.on_report(message, self.date)
 
     def renew(self):
         if self.on:
             super().renew()
-            self.steward.look(self.facts(), self.date)
+            self.owner_policy.poll(self.facts(), self.date)
 
     def carry_out(self, order):
         match order:
-            case runs.Sleep() if self.steward.depth:
-                self.asleep, self.on = self.steward.depth, False
+            case runs.Sleep() if self.owner_policy.sleep_state:
+                self.asleep, self.on = self.owner_policy.sleep_state, False
                 self.wire.cut()
             case runs.Sleep():
                 self.wake()
@@ -107,11 +107,11 @@ class Desktop(Worker):
             case runs.Restart():
                 self.restart_agent()
             case _:
-                self.steward.obey(order, self.date)
+                self.owner_policy.handle_order(order, self.date)
 
     def wake(self):
         self.asleep, self.on = "", True
-        self.steward.wake(self.date)
+        self.owner_policy.wake(self.date)
         self.wire.cut()
 
     def lose_power(self):

@@ -1,1 +1,1 @@
-"""A worker: the agent speaks for the machine, and its runner runs the jobs."""
+"""The daemons of a worker: the agent (HTCondor's startd) and its runners (HTCondor's starters)."""

@@ -1,15 +1,17 @@
-"""The agent's process: it stands between the manager and the runners, and holds the lease."""
+"""The agent's process. It relays between the manager and the runners, and renews the lease."""
 
 import asyncio
 import logging
+import time
 from typing import Any
 
 from kuntur import config
 from kuntur.agent.guard import Guard
 from kuntur.agent.machine import runtimes
 from kuntur.agent.machine.description import MachineDescription
-from kuntur.agent.policy.disk_monitor import Room
+from kuntur.agent.policy.disk_monitor import DiskMonitor
 from kuntur.agent.policy.monitor import PolicyMonitor
+from kuntur.agent.policy.owner_policy import OwnerPolicy
 from kuntur.agent.protocol import FromRunner
 from kuntur.agent.sleep import SleepWatch
 from kuntur.agent.supervisor.runners import Runners
@@ -17,7 +19,7 @@ from kuntur.errors import KunturError
 from kuntur.host import daemons, installation, loops, processes
 from kuntur.host.clock import boot_id, uptime
 from kuntur.host.home import Home
-from kuntur.model.runs import ForgetRun, Order, Renew, Renewed, Restart
+from kuntur.model.runs import ForgetRun, Order, Renew, Renewed, Restart, SendWakeUp, Sleep
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, listen
 from kuntur.net.uplink import Uplink
@@ -31,25 +33,31 @@ log = logging.getLogger(__name__)
 
 
 class Agent:
+    """Advertises this machine, and passes orders and reports through the owner's policy."""
+
     def __init__(self, home: Home, tasks: asyncio.TaskGroup) -> None:
         self._home = home
         self._machine = MachineDescription(config.load(), home)
         self._manager: Link[Any] | None = None
-        self._guard = Guard(self._tell_manager, lambda order: self.runners.obey(order))
+        self._guard = Guard(self._send_to_manager, lambda order: self.runners.handle_order(order))
         self._advertised = False  # Until then, the manager listens to nothing else.
         self._renewed = asyncio.Event()
-        self._runtimes = runtimes.before_probe(self._machine.terms)
+        self._runtimes = runtimes.before_probe(self._machine.runner_settings)
         self._reconfigured = asyncio.Event()
-        self.runners = Runners(home, lambda: self._machine, self._from_runner, self._recall, tasks)
-        self.watch = PolicyMonitor(self._machine, self.runners, self._tell_manager, self._reconnect)
-        self.room = Room(
-            lambda: (self._machine.terms.execute, home.path("run")), self._tell_manager
+        self.runners = Runners(home, lambda: self._machine, self._from_runner, self._resync, tasks)
+        self._policy = OwnerPolicy(
+            self._machine, self.runners.handle_order, self._send_to_manager, time.time()
+        )
+        self.monitor = PolicyMonitor(self._machine, self.runners, self._policy, self._reconnect)
+        self.disk = DiskMonitor(
+            lambda: (self._machine.runner_settings.execute, home.path("run")), self._send_to_manager
         )
 
     async def serve_manager(self, link: Link[Order]) -> None:
+        """Handle the manager's orders for as long as this link lasts."""
         self._manager = link
         link.on_bad_message = self._guard.hold
-        self._recall()
+        self._resync()
         try:
             async for batch in link.batches():
                 for order in batch:
@@ -58,107 +66,114 @@ class Agent:
                             self._renewed.set()
                         if isinstance(order, Restart):
                             await self._restart()
+                        elif isinstance(order, Sleep):
+                            self.monitor.request_sleep()
+                        elif isinstance(order, SendWakeUp):
+                            self.monitor.wake_neighbour(order.hardware_address)
                         else:
-                            self.watch.obey(order)
+                            self._policy.handle_order(order, time.time())
         finally:
             self._manager, self._advertised = None, False
 
-    def _recall(self) -> None:
-        """Tell the manager all anew. It then repeats its own orders."""
+    def _resync(self) -> None:
+        """Send the manager the machine's whole state again. It then repeats its own orders."""
         if self._manager and self.runners.are_ready:
             self._advertised = True
             advert = self._machine.advertise(list(self.runners.held))
-            advert.ad |= self._runtimes | self.room.ad | self.runners.ad
+            advert.ad |= self._runtimes | self.disk.ad | self.runners.ad
             advert.runner = boot_id()
-            self.watch.advertise(advert)
-            self._tell_manager(Renew(uptime()))
-        for seat in self.runners.seats.values():
-            seat.recall()
+            self.monitor.advertise(advert)
+            self._send_to_manager(Renew(uptime()))
+        for handle in self.runners.handles.values():
+            handle.resync()
 
     def _from_runner(self, message: object) -> None:
         with self._guard.handling(message):
-            self.room.hear(message)
-            self.watch.hear(message)
+            self.disk.on_report(message)
+            self._policy.on_report(message, time.time())
 
     def _reconnect(self) -> None:
         if self._manager:
             self._manager.close_soon()
 
-    def _tell_manager(self, message: object) -> None:
+    def _send_to_manager(self, message: object) -> None:
         if self._manager and self._advertised:
             self._manager.send(message)
 
     def give_up_runs(self) -> None:
-        """This host is no longer a member, and its jobs are running elsewhere by now."""
+        """Drop all runs. This host is no longer a member, so its jobs run elsewhere by now."""
         for run in list(self.runners.held):
-            self.watch.obey(ForgetRun(run))
+            self._policy.handle_order(ForgetRun(run), time.time())
 
-    async def keep_in_touch(self) -> None:
+    async def renew_lease(self) -> None:
         await self._renewed.wait()
         while lease := self.runners.lease:
             await asyncio.sleep(
                 min(self._machine.update_seconds, lease.seconds / RENEWALS_PER_LEASE)
             )
-            self._tell_manager(Renew(uptime()))
+            self._send_to_manager(Renew(uptime()))
 
     async def find_runtimes(self) -> None:
+        """Probe Java and the container runtimes, now and after each reconfiguration."""
         while True:
             self._reconfigured.clear()
-            found = await runtimes.probe(self._machine.terms, lambda: self.runners.starts)
+            found = await runtimes.probe(self._machine.runner_settings, lambda: self.runners.starts)
             if found != self._runtimes:
                 self._runtimes = found
-                self._recall()
+                self._resync()
             await self._reconfigured.wait()
 
     async def enforce_lease(self) -> None:
-        """A runner kills its jobs when the lease ends, unless it is stuck."""
+        """Kill any runner that keeps jobs after the lease has ended. Only a stuck one does."""
         overdue, sleep = 0, SleepWatch(self._home, LEASE_CHECK_SECONDS)
         while True:
             await asyncio.sleep(LEASE_CHECK_SECONDS)
             if sleep.has_slept():  # The loop's timers stood still, so the next renewal may be late.
-                self._tell_manager(Renew(uptime()))
+                self._send_to_manager(Renew(uptime()))
                 overdue = 0
                 continue
             lease = self.runners.lease
-            busy = [seat for seat in self.runners.seats.values() if seat.unended]
+            busy = [handle for handle in self.runners.handles.values() if handle.unended]
             late = lease and busy and uptime() > lease.sent + lease.seconds
             overdue = overdue + LEASE_CHECK_SECONDS if late else 0
             if overdue >= RUNNER_PATIENCE_SECONDS:
                 await asyncio.gather(*(one.kill("kept jobs past their lease") for one in busy))
 
     async def _restart(self) -> None:
+        """Run the agent's program again, unless the installation or the settings are broken."""
         try:
             installation.check_present()
             MachineDescription(config.load(), self._home)
         except KunturError as error:
-            self.watch.refuse(error)
+            self.monitor.report_bad_config(error)
             return
-        await self.watch.close()
+        await self.monitor.close()
         daemons.start_afresh()
 
-    def measure_again(self) -> None:
+    def remeasure(self) -> None:
+        """Detect the machine's resources again, with the same settings."""
         self.reconfigure(self._machine.config)
 
     def reconfigure(self, settings: config.Config | None = None) -> None:
         try:
             machine = MachineDescription(settings or config.load(), self._home)
         except KunturError as error:
-            self.watch.refuse(error)
+            self.monitor.report_bad_config(error)
             return
         machine.name = self._machine.name  # The manager knows our runs by it.
         self._machine = machine
-        self.watch.configure(machine)
+        self.monitor.configure(machine)
         self._reconfigured.set()
-        self._recall()
+        self._resync()
 
 
 async def serve(home: Home) -> None:
     async with asyncio.TaskGroup() as tasks:
         agent = Agent(home, tasks)
         loops.heed(processes.HANG_UP, agent.reconfigure)
-        tasks.create_task(agent.keep_in_touch())
-        tasks.create_task(agent.watch.keep())
-        tasks.create_task(agent.room.keep(agent.measure_again))
+        tasks.create_task(agent.renew_lease())
+        tasks.create_task(agent.monitor.run_forever())
+        tasks.create_task(agent.disk.run_forever(agent.remeasure))
         tasks.create_task(agent.enforce_lease())
         tasks.create_task(agent.find_runtimes())
         async with listen(

@@ -1,4 +1,4 @@
-"""What an agent and a runner say to each other, besides the manager's orders and their reports.
+"""The messages between an agent and a runner, besides the manager's orders and their reports.
 
 A runner outlives its agent, and may meet one of a later release: add fields only with defaults.
 """
@@ -54,6 +54,8 @@ class RunnerSettings(Struct):
 
 
 class Sweep(Struct):
+    """A request to kill and remove all that one runner's jobs have left. See `sweep.py`."""
+
     terms: RunnerSettings
     leaders: list[tuple[int, int]]
     runner: int  # Its process, if it lives.
@@ -61,12 +63,14 @@ class Sweep(Struct):
 
 
 class Resync(Message, tag="Recall"):
-    """The runner answers with `Holding`, and then sends all its reports again."""
+    """Gives a runner its settings. It answers with `RunList`, and sends all its reports again."""
 
     terms: RunnerSettings
 
 
 class RunList(Message, tag="Holding"):
+    """A runner's answer to `Resync`: the runs that it has, and which code it runs."""
+
     protocol: int
     runs: list[int]
     release: str = ""  # Of the runner's code.
@@ -74,7 +78,7 @@ class RunList(Message, tag="Holding"):
 
 
 class Ping(Message, tag="Ping"):
-    """The runner sends it back, to show that it is not frozen."""
+    """A liveness check. The runner sends it back, to show that it is not frozen."""
 
 
 class Spawned(Message, tag="Spawned"):

@@ -1,4 +1,4 @@
-"""The final kill: removing all that a runner's jobs have left on the machine."""
+"""A sweep: killing the processes and removing the files that a runner's jobs have left."""
 
 import contextlib
 import glob
@@ -16,17 +16,19 @@ from kuntur.host.home import Home
 from kuntur.host.process_tree import kill_until_gone
 from kuntur.transfer.sandbox.cache import Cache
 
-PUBLIC_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
+PUBLIC_DIRECTORIES = ("/tmp", "/var/tmp", "/dev/shm")
 
 
-def sweep(terms: RunnerSettings, leaders: list[tuple[int, int]]) -> None:
-    groups = Groups(terms.cgroup_base, terms.cgroup_name)
+def sweep(settings: RunnerSettings, leaders: list[tuple[int, int]]) -> None:
+    """Kill the jobs' processes, and remove their cgroups, containers and scratch directories.
+    `leaders` are the jobs' first processes, by id and start time."""
+    groups = Groups(settings.cgroup_base, settings.cgroup_name)
     # A dead leader's id is not given out again while its session has members.
     sessions = {pid for pid, born in leaders if processes.identity(pid)[1] in (born, 0)}
 
     def belongs(pid: int) -> bool:
         in_session = processes.session(pid) in sessions
-        return in_session or os.path.dirname(processes.mark(pid)) == terms.execute
+        return in_session or os.path.dirname(processes.mark(pid)) == settings.execute
 
     def find() -> list[int]:
         found = list(filter(belongs, processes.everyone()))
@@ -36,15 +38,15 @@ def sweep(terms: RunnerSettings, leaders: list[tuple[int, int]]) -> None:
     kill_until_gone(find)
     for group in groups.existing():
         group.remove()
-    for scratch in glob.glob(f"{glob.escape(terms.execute)}/dir_*"):
-        if scratch.endswith(runtimes.FOLDER_SUFFIX):
-            runtimes.remove_container(terms, scratch)
+    for scratch in glob.glob(f"{glob.escape(settings.execute)}/dir_*"):
+        if scratch.endswith(runtimes.DIRECTORY_SUFFIX):
+            runtimes.remove_container(settings, scratch)
         folders.remove(scratch)
-    temporary.remove_links(terms.execute)
+    temporary.remove_links(settings.execute)
 
 
 def sweep_runner(order: Sweep, home: Home) -> None:
-    """`home` is that of the runner's account."""
+    """Sweep a runner's jobs, and empty its input cache. `home` is that of its account."""
     sweep(order.terms, order.leaders)
     Cache.wipe(home, order.number)
     if order.number:
@@ -53,7 +55,7 @@ def sweep_runner(order: Sweep, home: Home) -> None:
 
 
 def main() -> None:
-    """On a shared host, the root helper runs this as the account that is to be swept."""
+    """Sweep the calling account. On a shared host, the root helper runs this as that account."""
     order = msgspec.json.decode(sys.stdin.buffer.read(), type=Sweep)
     processes.send(filter(None, [order.runner]))
     is_dedicated = accounts.is_free(system.uid())
@@ -61,7 +63,7 @@ def main() -> None:
         processes.send([-1])  # Every other process of this account, at one stroke.
     sweep_runner(order, Home.locate().of(system.user_name()))
     if is_dedicated:
-        leftovers = [*map(glob.escape, PUBLIC_FOLDERS), glob.escape(order.terms.execute)]
+        leftovers = [*map(glob.escape, PUBLIC_DIRECTORIES), glob.escape(order.terms.execute)]
         for path in (
             path for top in leftovers for path in glob.glob(f"{top}/*", include_hidden=True)
         ):

@@ -12,8 +12,10 @@ CHECK_SECONDS = 20
 
 
 class Check(NamedTuple):
+    """One row of `kuntur doctor`."""
+
     name: str
-    look: Callable[[CheckContext], Findings]  # It yields nothing where it does not apply.
+    run: Callable[[CheckContext], Findings]  # It yields nothing where it does not apply.
     fix: str  # For a fault that brings no fix of its own.
 
 
@@ -39,7 +41,7 @@ CHECKS = (
 
 
 def run_checks(context: CheckContext) -> Iterator[tuple[str, Finding]]:
-    """A check that fails or hangs is a finding too, and the others still run."""
+    """Run every check, and yield its findings by name. A failure or a hang is a finding too."""
     for check in CHECKS:
         for finding in _findings(check, context):
             is_fault = finding.level in ("warning", "error")
@@ -50,7 +52,7 @@ def _findings(check: Check, context: CheckContext) -> list[Finding]:
     found: list[Finding] = []
     try:
         with alarm.after(CHECK_SECONDS, f"no answer came within {CHECK_SECONDS} seconds"):
-            found.extend(check.look(context))
+            found.extend(check.run(context))
     except KunturError as error:
         found.append(Finding.of(error))
     except OSError as error:

@@ -16,6 +16,8 @@ Level = Literal["ok", "skipped", "warning", "error"]
 
 
 class Finding(NamedTuple):
+    """One result of a check, with the fix if it is a fault."""
+
     level: Level
     text: str
     fix: str = ""
@@ -30,7 +32,7 @@ Findings = Iterator[Finding]
 
 
 class CheckContext:
-    """A check leaves here what later ones need. What it could not learn stays empty."""
+    """What the checks share. Each leaves here what later ones need, or nothing if it failed."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -49,5 +51,5 @@ class CheckContext:
         self.slots: list[Ad] = []
 
     @property
-    def as_keeper(self) -> str:
+    def as_admin(self) -> str:
         return f" as {system.ROOT}" if self.home.is_shared else ""

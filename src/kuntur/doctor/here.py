@@ -16,7 +16,7 @@ from kuntur.net import ports
 LOW_MIB = 1024
 FULL_MIB = 16
 MANY_RESTARTS = 3
-ROOT_ONLY = Finding("skipped", f"on a shared host, only {system.ROOT} can look")
+ROOT_ONLY = Finding("skipped", f"on a shared host, only {system.ROOT} can check this")
 NO_SETTINGS = Finding("skipped", "the settings cannot be read")
 RUNTIMES = {"Singularity": "apptainer", "Docker": "engine"}  # In the ad, and in the agent's terms.
 
@@ -44,7 +44,7 @@ def daemons(context: CheckContext) -> Findings:
     if not (context.daemons or context.own):
         yield Finding("ok", "the personal pool is stopped, and the next command starts it")
     elif not context.daemons:
-        fix = f"run `kuntur up`{context.as_keeper}; the logs are in {context.home.path('log')}"
+        fix = f"run `kuntur up`{context.as_admin}; the logs are in {context.home.path('log')}"
         yield Finding("error", f"not running: {', '.join(roles)}", fix)
     else:
         troubles = supervision.troubles(context.home)
@@ -83,7 +83,7 @@ def secrets(context: CheckContext) -> Findings:
 
 
 def cgroups(context: CheckContext) -> Findings:
-    """What counts is the group of the daemon that makes them, if it runs."""
+    """Check that cgroups can limit jobs. It judges by the daemon that makes them, if that runs."""
     if context.is_remote_user:
         return
     if not (context.config and context.may_see_daemons):
@@ -103,11 +103,15 @@ def cgroups(context: CheckContext) -> Findings:
     if can_limit:
         yield Finding("ok", "the kernel limits each job")
     else:
-        yield Finding("warning", "none can limit jobs, so memory is polled and CPU is free", fix)
+        yield Finding(
+            "warning",
+            "no cgroup can limit jobs, so memory is polled and CPU use is not limited",
+            fix,
+        )
 
 
 def containers(context: CheckContext) -> Findings:
-    """The agent has tried each runtime, so its word is taken."""
+    """Report what the agent found when it tried each container runtime."""
     if context.is_remote_user:
         return
     if not context.config:
@@ -134,9 +138,9 @@ def disk(context: CheckContext) -> Findings:
     if context.is_remote_user:
         return
     execute = context.config[EXECUTE] if context.config else ""
-    yield _room(context, context.home.root, "KUNTUR_HOME")
+    yield _check_free_space(context, context.home.root, "KUNTUR_HOME")
     if execute := execute and os.path.join(context.home.root, execute):
-        yield _room(context, execute, "EXECUTE")
+        yield _check_free_space(context, execute, "EXECUTE")
     scratch = execute or context.home.path("execute")
     if folders.forbids_programs(_nearest(scratch)):
         text = f"{scratch} is mounted noexec, so no job's program can run there"
@@ -144,19 +148,21 @@ def disk(context: CheckContext) -> Findings:
 
 
 def _nearest(path: str) -> str:
-    """Kuntur makes the directories that are missing."""
+    """The nearest directory of `path` that exists. Kuntur makes the missing ones."""
     while not os.path.exists(path):
         path = os.path.dirname(path)
     return path
 
 
-def _room(context: CheckContext, path: str, setting: str) -> Finding:
-    folder, fix = _nearest(path), f"set {setting} to another directory"
-    if not os.path.isdir(folder) or (context.may_see_daemons and not os.access(folder, os.W_OK)):
-        return Finding("error", f"cannot write in {folder}", fix)
-    free = shutil.disk_usage(folder).free >> 20
+def _check_free_space(context: CheckContext, path: str, setting: str) -> Finding:
+    directory, fix = _nearest(path), f"set {setting} to another directory"
+    if not os.path.isdir(directory) or (
+        context.may_see_daemons and not os.access(directory, os.W_OK)
+    ):
+        return Finding("error", f"cannot write in {directory}", fix)
+    free = shutil.disk_usage(directory).free >> 20
     fix = f"delete files there, or {fix}"
-    if folders.is_out_of_inodes(folder):
+    if folders.is_out_of_inodes(directory):
         return Finding("error", f"the disk of {path} has no inode left", fix)
     if free >= LOW_MIB:
         return Finding("ok", f"{path} has {free >> 10} GiB free")
@@ -165,7 +171,8 @@ def _room(context: CheckContext, path: str, setting: str) -> Finding:
 
 
 def python(context: CheckContext) -> Findings:
-    """It matters on a shared host, and to root, who may yet make one."""
+    """Check that other users can run this Python, on a shared host or for root, who may make
+    one."""
     if not context.may_see_daemons:
         yield ROOT_ONLY
     elif context.home.is_shared or (system.is_root() and not context.own):

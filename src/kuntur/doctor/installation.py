@@ -10,6 +10,6 @@ def files(context: CheckContext) -> Findings:
         yield Finding.of(installation.gone(missing[0]))
     elif any(one.has_changed for one in found if one.python):
         text = "Kuntur was upgraded after the daemons started, and they still run the old code"
-        yield Finding("warning", text, f"run `kuntur up -restart`{context.as_keeper}")
+        yield Finding("warning", text, f"run `kuntur up -restart`{context.as_admin}")
     elif found:
         yield Finding("ok", "the daemons run the code that is installed")

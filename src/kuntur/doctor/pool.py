@@ -23,8 +23,8 @@ STUCK: dict[str, Level] = {
 UNANSWERED = Finding("skipped", "the pool does not answer")
 
 
-def _shake_hands(context: CheckContext, address: str, server: str) -> str:
-    """Why the port is out of reach, if it is. A bad certificate is for `certificates`."""
+def _try_handshake(context: CheckContext, address: str, server: str) -> str:
+    """Return why the port is out of reach, if it is. `certificates` reports a bad certificate."""
     assert context.own
     try:
         with (
@@ -47,11 +47,11 @@ def _unreachable(level: Level, what: str, address: str, why: str) -> Finding:
 
 
 def manager(context: CheckContext) -> Findings:
-    """A standby opens no port, so one manager is enough."""
+    """Check that a manager can be reached. A standby opens no port, so one is enough."""
     if not context.own:
         context.has_manager = {"manager", "access"} <= context.daemons.keys()
         return
-    troubles = {one: _shake_hands(context, one, tls.MANAGER_NAME) for one in context.own.managers}
+    troubles = {one: _try_handshake(context, one, tls.MANAGER_NAME) for one in context.own.managers}
     is_trusted = any(not isinstance(one, OSError) for one in context.handshakes.values())
     context.has_manager = is_trusted or "manager" in context.daemons
     for address, why in troubles.items():
@@ -62,6 +62,7 @@ def manager(context: CheckContext) -> Findings:
 
 
 def answers(context: CheckContext) -> Findings:
+    """Check that the pool answers, and fetch its members and slots for later checks."""
     if not context.has_manager:
         yield Finding("skipped", "there is no manager to ask")
         return
@@ -85,7 +86,7 @@ def answers(context: CheckContext) -> Findings:
 
 
 def jobs(context: CheckContext) -> Findings:
-    """The caller's jobs, or for root everybody's, that will not move until somebody acts."""
+    """List the caller's jobs, or for root everybody's, that will not move until somebody acts."""
     if context.clock_lead is None or (context.own and context.own.role == "worker"):
         return
     select = api.Selection() if system.is_root() else api.Selection(mine=True)
@@ -99,12 +100,13 @@ def jobs(context: CheckContext) -> Findings:
 
 
 def files(context: CheckContext) -> Findings:
+    """Check that each submit host's port for file transfer can be reached."""
     if context.own and context.clock_lead is None:
         yield UNANSWERED
     for name, role, standing, address in context.members:
         if role in ("manager", "submit") and standing != "revoked":
             port = membership.files_address(address)
-            if why := _shake_hands(context, port, tls.files_name(name)):
+            if why := _try_handshake(context, port, tls.files_name(name)):
                 level: Level = "error" if standing == "connected" else "warning"
                 yield _unreachable(level, f"the files of {name}", port, why)
             else:

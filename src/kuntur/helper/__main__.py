@@ -1,5 +1,8 @@
-"""The one process that keeps root's rights. It starts Kuntur's own programs as users, for the
-service account alone, and uses nothing but the standard library."""
+"""The root helper: the one process that keeps root's rights.
+
+It starts Kuntur's own programs as users, for the service account alone, and uses nothing but the
+standard library.
+"""
 
 import contextlib
 import json
@@ -29,12 +32,15 @@ log = logging.getLogger(__name__)
 
 
 class Helper:
+    """The three requests that the helper serves: start, signal and sweep."""
+
     def __init__(self, home: Home) -> None:
         self.home = home
         self.service = accounts.service()
         self.groups = Delegation(home)
 
     def start(self, account: Account, role: str, number: int) -> int:
+        """Start the account's courier or runner, and return its process id."""
         module = daemons.USERS_MODULES[role]
         name = self.home.daemon_name(numbered(role, number), account.name)
         with open(daemons.open_own(self.home.lock(name), os.O_RDWR), "rb") as lock:
@@ -45,7 +51,7 @@ class Helper:
         return child.pid
 
     def signal(self, account: Account, words: str, number: int) -> int:
-        """`words` are the role of one of the account's daemons, and a signal's name."""
+        """Signal one of the account's daemons. `words` are its role and the signal's name."""
         role, how = words.split()
         if role not in daemons.USERS_MODULES:
             raise KunturError(f"{role[:40]!r} is not a user's daemon")
@@ -56,15 +62,15 @@ class Helper:
                     os.kill(pid, SIGNALS[how])
         return 0
 
-    def sweep(self, account: Account, terms: str, number: int) -> int:
+    def sweep(self, account: Account, order: str, number: int) -> int:
         """Kill one of the account's runners and its jobs, and have what they left removed."""
         self.groups.kill(account, number)
         child = self._spawn(account, "runner", number, "kuntur.agent.sweep", subprocess.PIPE)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            child.communicate(terms.encode(), SWEEP_SECONDS)
+            child.communicate(order.encode(), SWEEP_SECONDS)
         child.kill()
         if child.wait():
-            raise KunturError(f"could not clear up after the jobs of account {account.name}")
+            raise KunturError(f"could not clean up after the jobs of account {account.name}")
         if not account.folder:
             shutil.rmtree(self.home.of(account.name).root)
             os.unlink(self.home.log(self.home.daemon_name("runner", account.name)))
@@ -74,11 +80,15 @@ class Helper:
         self, account: Account, role: str, number: int, module: str, stdin: Any
     ) -> subprocess.Popen[bytes]:
         installation.check_present()
-        folder = self.home.of(account.name).root
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-        os.chown(folder, account.uid, self.service.gid)
-        os.chmod(folder, 0o710)  # The access point must reach the courier's socket.
-        identity = {"HOME": account.folder or folder, "USER": account.name, "LOGNAME": account.name}
+        directory = self.home.of(account.name).root
+        os.makedirs(directory, mode=0o700, exist_ok=True)
+        os.chown(directory, account.uid, self.service.gid)
+        os.chmod(directory, 0o710)  # The access point must reach the courier's socket.
+        identity = {
+            "HOME": account.folder or directory,
+            "USER": account.name,
+            "LOGNAME": account.name,
+        }
         path = self.home.log(self.home.daemon_name(role, account.name))
         with open(path, "ab", opener=daemons.open_own) as output:
             os.fchown(output.fileno(), account.uid, account.gid)
@@ -107,7 +117,7 @@ class Helper:
 
 
 class Handler(socketserver.StreamRequestHandler):
-    """A request is a line of JSON: a verb, an account, a word, and perhaps a runner's number."""
+    """Serves a request, a line of JSON: a verb, an account, a word, perhaps a runner's number."""
 
     helper: Helper
 

@@ -1,4 +1,4 @@
-"""Giving up on the main thread's work."""
+"""A timeout for the main thread's work."""
 
 import contextlib
 import signal
@@ -10,7 +10,8 @@ from kuntur.errors import KunturError
 
 @contextlib.contextmanager
 def after(seconds: int, cause: str) -> Iterator[None]:
-    """Windows has no alarm, and leaves each call to its own timeout."""
+    """Raise KunturError in the block after `seconds`. Windows has no alarm, so there each call
+    needs its own timeout."""
 
     def give_up(*_: object) -> None:
         raise KunturError(cause)

@@ -1,4 +1,4 @@
-"""A few words under a name, which appear whole. On Linux that is a link, made in one call."""
+"""Stores a short text under a path, atomically. On Linux it is the target of a symbolic link."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""What a daemon does with a damaged file of its own, whose contents it can do without."""
+"""Moves aside a daemon's own file when it is damaged, and the daemon can do without it."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def set_aside(path: str, why: object) -> None:
-    """Keep it under another name for whoever wants to look, in place of the last such copy."""
+    """Rename a damaged file, so that it can be inspected. It replaces the last such copy."""
     if not os.path.lexists(path):
         return
     aside = path + SUFFIX

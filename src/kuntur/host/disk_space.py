@@ -7,14 +7,14 @@ import tempfile
 from kuntur.model.codes import NO_ROOM
 
 LEAST_BYTES = 1 << 20
-CRUMB_BYTES = 64 << 10  # A full disk may show this much.
+NEARLY_FULL_BYTES = 64 << 10  # A full disk may show this much.
 MAKE_ROOM = "make room there, and try again; no job in the queue is lost"
 
 
-def is_full(folder: str) -> bool:
-    """By trying, since no count tells of quotas, or of the room that is kept for root."""
+def is_full(directory: str) -> bool:
+    """Whether a write fails for lack of space. Free counts miss quotas and root's reserve."""
     try:
-        with tempfile.TemporaryFile(dir=folder) as file:
+        with tempfile.TemporaryFile(dir=directory) as file:
             file.write(os.urandom(LEAST_BYTES))  # Zeros would be compressed.
     except OSError as error:
         return error.errno in NO_ROOM
@@ -22,12 +22,12 @@ def is_full(folder: str) -> bool:
 
 
 def looks_full(path: str) -> bool:
-    """By the counts alone, which is quick."""
+    """Whether the disk is full by its free count alone, which is quick."""
     try:
         usage = shutil.disk_usage(path)
     except OSError:
         return False
-    return usage.free < CRUMB_BYTES <= usage.total
+    return usage.free < NEARLY_FULL_BYTES <= usage.total
 
 
 def free_bytes(path: str) -> int:

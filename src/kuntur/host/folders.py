@@ -1,4 +1,4 @@
-"""Measuring and removing a directory that a job has had its way with."""
+"""Measures and removes directories, whatever a job has done to them."""
 
 import sys
 

@@ -1,8 +1,8 @@
-"""Lets threads take turns at stretches of quick system calls.
+"""A lock that reduces switching between threads that make many quick system calls.
 
-Python hands the interpreter to a waiting thread at every system call, which costs more than most
-calls do. A thread that waits here asks for nothing. This guards no data, so whoever has waited a
-moment just goes on: a holder that blocks delays the others once, by that moment.
+Python hands its global lock (GIL) to a waiting thread at every system call, which costs more than
+most calls do. A thread that waits at this gate does not ask for the GIL. The gate guards no data,
+so a thread goes on after a short timeout: a holder that blocks delays the others only once.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ def take() -> None:
         _holder = threading.get_ident()
 
 
-def pass_on() -> None:
+def release() -> None:
     global _holder
     if _holder == threading.get_ident():
         _holder = 0
@@ -32,9 +32,9 @@ def pass_on() -> None:
 
 @contextlib.contextmanager
 def aside() -> Iterator[None]:
-    """For a call that is known to wait."""
+    """Release the gate during a call that is known to wait."""
     had_it = _holder == threading.get_ident()
-    pass_on()
+    release()
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""What this machine has that jobs may ask for."""
+"""Detects the processor's features and the GPUs."""
 
 import contextlib
 import logging
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def processor() -> dict[str, str | bool]:
+    """The attributes Microarch and has_avx, and the like."""
     flags = _flags()
     found: dict[str, str | bool] = {f"has_{name}": True for name in INSTRUCTIONS if name in flags}
     for level, needed in LEVELS.items():
@@ -41,7 +42,7 @@ def _flags() -> set[str]:
 
 
 def gpus() -> dict[str, Properties]:
-    """NVIDIA's devices, by the name that CUDA_VISIBLE_DEVICES takes, within that variable."""
+    """The NVIDIA GPUs that CUDA_VISIBLE_DEVICES allows, by the id that this variable takes."""
     import pynvml
 
     try:

@@ -9,7 +9,8 @@ SHARED_ROOT = system.shared_root()
 
 
 class Home:
-    """Daemons work in `root` and name sockets relative to it, since a socket's path is short."""
+    """The paths in a pool's directory, KUNTUR_HOME. Daemons work in `root` and name sockets
+    relative to it, since a socket's path must be short."""
 
     API_SOCKET = "run/api.sock"
     AGENTS_SOCKET = "run/agents.sock"  # The manager listens on this one and the next.
@@ -23,6 +24,7 @@ class Home:
 
     @classmethod
     def locate(cls) -> "Home":
+        """This user's pool: KUNTUR_HOME, else the shared host's, else the personal one."""
         if root := os.environ.get("KUNTUR_HOME"):
             return cls(root)
         if (shared := cls(SHARED_ROOT)).is_shared and system.is_roots(SHARED_ROOT):
@@ -63,8 +65,8 @@ class Home:
         from kuntur.host import placement
 
         os.makedirs(self.root, mode=0o700, exist_ok=True)
-        for folder in ("run", "log", "spool", "execute"):
-            os.makedirs(self.path(folder), mode=0o700, exist_ok=True)
+        for directory in ("run", "log", "spool", "execute"):
+            os.makedirs(self.path(directory), mode=0o700, exist_ok=True)
         if not os.path.exists(self.path(system.HOST_NAME_FILE)):
             self.keep_host_name()
         placement.remember(self.root)
@@ -84,7 +86,8 @@ class Home:
 
 
 def user_state() -> str:
-    """Importing platformdirs adds a third to a command's time, so the usual case does without."""
+    """The user's state directory. Importing platformdirs adds a third to a command's time, so the
+    usual case does without."""
     home = os.environ.get("HOME", "")
     directory = os.environ.get("XDG_STATE_HOME") or os.path.join(home, ".local/state")
     if sys.platform == "linux" and os.path.isabs(directory):
@@ -95,4 +98,5 @@ def user_state() -> str:
 
 
 def named_root() -> str:
+    """The usual directory of a personal pool, which has the host's name."""
     return os.path.abspath(os.path.join(user_state(), system.node_name()))

@@ -1,4 +1,4 @@
-"""What a daemon is started with."""
+"""The names and environment variables with which daemons are started."""
 
 import os
 
@@ -9,7 +9,8 @@ RUNNER_NUMBER = "KUNTUR_RUNNER_NUMBER"  # The variable that tells a runner which
 
 
 def numbered(name: str, number: int) -> str:
-    """An account's usual runner has number 0. Its others are named as in `runner-2`."""
+    """A name with a runner's number, as in `runner-2`. The usual runner has 0, which is left
+    out."""
     return f"{name}-{number}" if number else name
 
 
@@ -19,14 +20,14 @@ def role_of(name: str) -> str:
 
 
 def own_environment() -> dict[str, str]:
-    """This process's variables, made fit for a daemon, which works in another directory."""
+    """This process's variables, with absolute paths, since a daemon works in another directory."""
     files = {name: os.environ.get(name, "") for name in CONFIG_VARIABLES}
     absolute = {name: os.path.abspath(path) for name, path in files.items() if os.path.exists(path)}
     return {**os.environ, **absolute}
 
 
 def public_environment() -> dict[str, str]:
-    """Those of them that every user of a shared host may see."""
+    """Those of this process's variables that every user of a shared host may see."""
     return {
         name: value
         for name, value in own_environment().items()

@@ -37,6 +37,7 @@ def _sources(package: str) -> dict[str, bytes]:
 
 
 def _digest(sources: dict[str, bytes]) -> str:
+    """A short hash of the modules' names and texts."""
     digest = hashlib.sha256()
     for path, text in sorted(sources.items()):
         digest.update(b"%b %d %b" % (os.fsencode(path), len(text), text))
@@ -100,7 +101,8 @@ def pin(libraries: Sequence[str] = ()) -> None:
 
 @functools.cache
 def release() -> str:
-    """Equal in two processes if they run the same code and libraries from the same place."""
+    """A hash that is equal in processes that run the same code and libraries from the same
+    place."""
     libraries = []
     for directory in filter(os.path.isabs, sys.path):
         with contextlib.suppress(OSError):
@@ -145,7 +147,7 @@ def gone(missing: str) -> KunturError:
 
 
 def check_present() -> None:
-    """Call this before starting another process from this installation."""
+    """Raise if this installation is gone. Call it before starting another process from it."""
     if missing := Installation(sys.executable, PACKAGE).missing:
         raise gone(missing)
 
@@ -164,6 +166,7 @@ def record(home: Home, role: str) -> None:
 
 
 def of_daemon(home: Home, role: str, pid: int) -> Installation:
+    """The installation that a daemon has recorded, or else only the Python on its command line."""
     with contextlib.suppress(ValueError, TypeError):
         writer, *fields = json.loads(_read(_record_path(home, role)))
         if writer == pid:
@@ -172,7 +175,8 @@ def of_daemon(home: Home, role: str, pid: int) -> Installation:
 
 
 def of_daemons(home: Home, running: dict[str, int]) -> dict[str, Installation]:
-    """By role. Runners and couriers are left out, since their parents replace them."""
+    """Each daemon's installation, by role. Runners and couriers are left out, since their parents
+    replace them."""
     roles = ("helper", "manager", "access", "agent")
     return {role: of_daemon(home, role, running[role]) for role in roles if role in running}
 

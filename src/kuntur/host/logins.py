@@ -32,7 +32,8 @@ def _trouble(why: str, fix: str) -> KunturError:
 
 
 def _logind_kills() -> bool:
-    """By the rules of logind.conf(5). Root is excluded unless a list says otherwise."""
+    """Whether logind kills this user's processes at logout, by the rules of logind.conf(5). Root is
+    excluded unless a list says otherwise."""
     names = ("KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers")
     answer = _ask("busctl", "get-property", *KILLS.split(), *names).splitlines()
     if len(answer) != len(names):

@@ -13,12 +13,15 @@ from kuntur.host.daemons import open_own
 from kuntur.host.system import path_of
 
 MAX_BYTES = 10 << 20
-MAX_UNWRITTEN = 200  # Entries that wait for room on the disk. Later ones are dropped.
+MAX_UNWRITTEN = 200  # Entries that wait for free disk space. Later ones are dropped.
 
 
 class DaemonLog(logging.Handler):
-    """Whoever started the daemon opened the file for appending, in a directory where the daemon may
-    have no right to rename. So a full log is copied to `old`, and emptied."""
+    """Writes the log, and rotates it by copying it to `old` and emptying it.
+
+    Whoever started the daemon opened the file for appending, in a directory where the daemon may
+    have no right to rename.
+    """
 
     def __init__(self, role: str, old: str) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""A daemon's event loop, and the signals that it heeds."""
+"""Runs a daemon's event loop, and installs its signal handlers."""
 
 import asyncio
 import signal
@@ -16,7 +16,7 @@ if sys.platform == "win32":
         processes.heed(number, lambda: loop.call_soon_threadsafe(act))
 
     def survive(number: int) -> None:
-        """None that a process does not heed reaches it."""
+        """Do nothing: a signal without a handler never reaches a process here."""
 
 else:
     import uvloop
@@ -28,5 +28,5 @@ else:
         asyncio.get_running_loop().add_signal_handler(number, act)
 
     def survive(number: int) -> None:
-        """Until it is heeded."""
+        """Ignore the signal until a handler is installed for it."""
         signal.signal(number, lambda *_: None)

@@ -1,4 +1,4 @@
-"""What a host keeps of the pool of several machines that it belongs to."""
+"""A host's membership in a pool of several machines, and the files that store it."""
 
 import json
 import os
@@ -16,7 +16,7 @@ AUTHORITY = "authority.pem"  # With its key, on the hosts that run a manager.
 
 
 class Membership(NamedTuple):
-    """A stored format, and no secret: every user of the host may read it."""
+    """The contents of pool.json. It is a stored format, and every user of the host may read it."""
 
     name: str
     role: Role
@@ -56,6 +56,7 @@ def read(home: Home, name: str) -> str:
 
 
 def write(home: Home, name: str, text: str, mode: int = 0o600) -> None:
+    """Replace a file in the pool's directory, atomically and durably."""
     draft = home.path(f"{name}.{os.urandom(4).hex()}")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w") as file:
         system.set_mode(file.fileno(), draft, mode)
@@ -66,7 +67,7 @@ def write(home: Home, name: str, text: str, mode: int = 0o600) -> None:
 
 
 def split_address(address: str, port: int = PORT) -> tuple[str, int]:
-    """HOST, HOST:PORT, or either with an IPv6 address in brackets."""
+    """Parse HOST, HOST:PORT, or either with an IPv6 address in brackets."""
     from urllib.parse import urlsplit
 
     try:
@@ -83,5 +84,6 @@ def join_address(host: str, port: int) -> str:
 
 
 def files_address(address: str) -> str:
+    """The address at which a submit host serves files, which has the next port."""
     host, port = split_address(address)
     return join_address(host, port + 1)

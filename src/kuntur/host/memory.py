@@ -1,4 +1,4 @@
-"""The C library keeps what a burst of work has freed, unless it is told otherwise."""
+"""Keeps a daemon small. The C library would otherwise keep what a burst of work has freed."""
 
 import ctypes
 import gc
@@ -12,13 +12,15 @@ _blocks = 0
 
 
 def share_one_heap() -> None:
-    """Threads would get up to eight heaps for each core, though Python runs only one at a time."""
+    """Make all threads use one heap. They would get up to eight for each core, though Python runs
+    only one thread at a time."""
     if tune := getattr(_libc, "mallopt", None):
         tune(M_ARENA_MAX, 1)
 
 
 def give_back() -> None:
-    """Python looks for cycles only as it allocates, and so never in a daemon that is at rest."""
+    """Collect garbage, and return free memory to the system. Python looks for cycles only as it
+    allocates, and so never in an idle daemon."""
     global _blocks
     if _blocks * 1.1 < (blocks := sys.getallocatedblocks()) < MOST_BLOCKS:
         gc.collect()

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Process(NamedTuple):
+    """The process at the other end of a local socket."""
+
     pid: int
     uid: int
 
@@ -44,7 +46,7 @@ else:
         return aiohttp.UnixConnector(path)
 
     def stop_accepting(server: socket.socket) -> None:
-        """This ends an `accept` in another thread."""
+        """Make an `accept` in another thread return."""
         server.shutdown(socket.SHUT_RDWR)
 
 
@@ -53,7 +55,7 @@ def peer_process(connection: socket.socket) -> Process:
 
 
 def probe_after(connection: socket.socket, seconds: int, between: int) -> None:
-    """How much silence a TCP connection that is kept alive bears before each probe."""
+    """Set TCP keepalive: the first probe after `seconds` of silence, the others `between` apart."""
     if sys.platform == "win32":
         connection.ioctl(socket.SIO_KEEPALIVE_VALS, (1, seconds * 1000, between * 1000))
     elif sys.platform == "darwin":

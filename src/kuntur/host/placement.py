@@ -28,7 +28,7 @@ LASTING_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "
 
 
 def default_root(named: str) -> str:
-    """For a host that has no pool under its name, at `named`."""
+    """The pool's directory for a host that has none under its own name, at `named`."""
     if sys.platform != "linux":
         return named
     if os.path.islink(link := _link(system.node_name())):
@@ -112,7 +112,8 @@ def _make_link(link: str, target: str) -> None:
 
 
 def _machine_id() -> str:
-    """Containers have none. Several may share a volume, so each goes by its name."""
+    """A name for this machine that outlasts its host name. Containers have no machine id, and
+    several may share a volume, so each goes by its name."""
     for path in MACHINE_IDS:
         with contextlib.suppress(OSError), open(path, "rb") as file:
             if (found := file.read(64).strip()).isalnum():
@@ -127,7 +128,8 @@ def _local_path() -> str:
 
 
 def _local_root() -> str:
-    """Empty if no local disk would keep it. A container's own, or an allocation's, would not."""
+    """The pool's directory on a local disk. Empty if none lasts, as in a container or
+    allocation."""
     is_lasting = file_system(LOCAL_DIRECTORY) in LASTING_FILE_SYSTEMS
     if not is_lasting or "SLURM_JOB_ID" in os.environ or not os.access(LOCAL_DIRECTORY, os.W_OK):
         return ""
@@ -144,7 +146,7 @@ def _require_own(root: str) -> None:
 
 
 def _still_there(link: str) -> str:
-    """The pool on the local disk. A cleaner may have deleted it, which must not pass unseen."""
+    """The pool on the local disk that `link` names. Raises if a cleaner has deleted it."""
     root = os.readlink(link)
     if not os.path.exists(os.path.join(root, system.HOST_NAME_FILE)):
         cause = f"your pool in {root} is gone, or out of this process's sight"
@@ -159,8 +161,11 @@ def _still_there(link: str) -> str:
 
 
 def _protect_from_cleaners(root: str) -> None:
-    """systemd-tmpfiles keeps a file that has the sticky bit. Other cleaners go by its times, so
-    they take the file with the host's name no later than the store."""
+    """Keep the pool's files from cleaners of temporary files.
+
+    systemd-tmpfiles keeps a file that has the sticky bit. Other cleaners go by its times, so they
+    take the file with the host's name no later than the store.
+    """
     for entry in os.scandir(root):
         with contextlib.suppress(OSError):
             if entry.is_file(follow_symlinks=False):

@@ -14,6 +14,8 @@ HARDWARE_ADDRESS = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 
 
 class Card(NamedTuple):
+    """A network card."""
+
     hardware_address: str
     interface: ipaddress.IPv4Interface
 
@@ -34,7 +36,7 @@ def card(name: str) -> Card | None:
 
 
 def own_command() -> list[str]:
-    """In place of HIBERNATE_COMMAND, where the agent has the right to make the machine sleep."""
+    """The default of HIBERNATE_COMMAND. Empty where the agent has no right to sleep the machine."""
     if sys.platform == "win32":
         return [sys.executable, "-P", "-m", "kuntur.host.windows.power"]
     return []
@@ -52,7 +54,7 @@ def _default_route() -> str:
 
 
 def send_magic_packet(hardware_address: str, through: Card) -> None:
-    """It goes to that card's own subnet, and nowhere else."""
+    """Broadcast a wake-on-LAN packet to the card's own subnet, and nowhere else."""
     if not HARDWARE_ADDRESS.fullmatch(hardware_address):
         raise ValueError(f"{hardware_address[:40]!r} is not a hardware address")
     packet = b"\xff" * 6 + bytes.fromhex(hardware_address.replace(":", "")) * 16

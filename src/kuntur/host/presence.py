@@ -1,4 +1,4 @@
-"""Signs of the machine's owner: typing, a graphical session, and the use of its cores."""
+"""Detects the owner's activity: typing, a graphical session, and the use of the cores."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Other processes. Any of them may end at any moment."""
+"""Inspects and signals other processes. Any of them may end at any moment."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""What to start, and what has been started."""
+"""The types for a command to start, and for a process that has started."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -7,6 +7,8 @@ from kuntur.host.system import USUAL_UMASK
 
 
 class Process(Protocol):
+    """The part of `subprocess.Popen` that a runner needs."""
+
     pid: int
     returncode: int | None
 
@@ -21,7 +23,8 @@ class SetUpError(OSError):
 
 @dataclass
 class Launch:
-    """No msgspec struct, since the root helper loads this and uses only the standard library."""
+    """A command with its environment and limits. It is no msgspec struct, since the root helper
+    loads this and uses only the standard library."""
 
     argv: list[str]
     environment: dict[str, str]

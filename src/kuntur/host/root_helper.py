@@ -1,4 +1,4 @@
-"""Having a user's daemon started as that user, or all that an account has left swept away."""
+"""Asks the root helper to start or signal a user's daemon, or to clean up after its jobs."""
 
 import sys
 

@@ -10,13 +10,14 @@ from kuntur.host import processes
 
 @contextlib.asynccontextmanager
 async def running(
-    command: list[str], environment: Mapping[str, str], folder: str, longest_line: int
+    command: list[str], environment: Mapping[str, str], directory: str, longest_line: int
 ) -> AsyncIterator[asyncio.subprocess.Process]:
-    """Its output is a pipe, and its errors go to the daemon's log."""
+    """Run a program, and kill it and its children after the block. Its output is a pipe, and its
+    errors go to the daemon's log."""
     process = await asyncio.create_subprocess_exec(
         *command,
         env=environment,
-        cwd=folder,
+        cwd=directory,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         start_new_session=True,

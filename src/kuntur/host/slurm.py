@@ -21,6 +21,7 @@ ENDED = (
 
 
 def run(*command: str, stdin: str = "", more: dict[str, str] | None = None) -> str:
+    """Run a command, and return its output. `more` are variables to add."""
     patterns = VARIABLES.split()
     variables = {k: v for k, v in os.environ.items() if any(fnmatchcase(k, p) for p in patterns)}
     try:
@@ -44,7 +45,7 @@ def run(*command: str, stdin: str = "", more: dict[str, str] | None = None) -> s
 
 
 def submitted_id(said: str) -> int:
-    """From what `sbatch --parsable` printed."""
+    """The job's id in what `sbatch --parsable` printed."""
     if found := re.search(r"(?m)^(\d+)(;.*)?$", said):
         return int(found[1])
     raise KunturError(f"sbatch printed {said[:200]!r} in place of a job's id")

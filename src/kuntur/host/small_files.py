@@ -1,5 +1,7 @@
-"""Whole small files, in as few system calls as can be: each call hands the interpreter to
-another of a runner's threads, which costs more than the call."""
+"""Reads and writes whole small files with few system calls.
+
+Each call hands the interpreter to another of a runner's threads, which costs more than the call.
+"""
 
 import contextlib
 import io
@@ -12,7 +14,8 @@ KIND_AND_OWNER, PLAIN_FILE = 0o177700, stat.S_IFREG | 0o600
 
 
 def read(path: str) -> bytes:
-    """Nothing if it cannot be read, as when its process or group has just gone."""
+    """The file's contents. Empty if it cannot be read, as when its process or group has just
+    gone."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -32,7 +35,8 @@ def write(path: str, data: bytes, flags: int = 0) -> None:
 
 
 def overwrite(path: str, data: bytes) -> None:
-    """Make a file anew, but in the old one's place on the disk if nothing else can see that."""
+    """Replace a file. The old one is written over if nothing else can see that, which is
+    quicker."""
     with contextlib.suppress(FileNotFoundError):
         status = os.lstat(path)
         if status.st_nlink == 1 and status.st_mode & KIND_AND_OWNER == PLAIN_FILE:
@@ -61,7 +65,7 @@ class Control:
         return self._file.fileno()
 
     def read(self) -> bytes:
-        """At least its first chunk."""
+        """The file's contents, or at least their first chunk."""
         if not self.is_kept or sys.platform == "win32":
             return read(self._path)
         try:

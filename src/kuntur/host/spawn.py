@@ -1,4 +1,4 @@
-"""Starting a job's first process, and saying in its owner's terms why that failed."""
+"""Starts a job's first process, and explains to the job's owner why that failed."""
 
 import sys
 

@@ -7,6 +7,8 @@ from kuntur.host import processes
 
 
 class Activity(NamedTuple):
+    """What a process is doing, and what it has used so far."""
+
     is_stopped: bool = False  # By a signal, so SIGCONT undoes it.
     wants_cpu: bool = False
     cpu_seconds: float = 0.0
@@ -21,7 +23,7 @@ if sys.platform == "win32":
 else:
 
     def activity(pid: int) -> Activity:
-        """Nothing, if the process has ended or /proc hides it."""
+        """A process's activity. All is zero if it has ended or /proc hides it."""
         if not (fields := processes.status_fields(pid)):
             return Activity()
         cpu = (int(fields[11]) + int(fields[12])) / processes.TICKS_PER_SECOND
@@ -33,8 +35,8 @@ else:
 class Silence:
     """For how long a process could have answered, and has not.
 
-    The watcher adds a step each time that it looks, and reads no clock. So the time in which the
-    machine slept, or the watcher itself could not run, does not count.
+    The watcher adds a step at each poll, and reads no clock. So the time in which the machine
+    slept, or the watcher itself could not run, does not count.
     """
 
     def __init__(self) -> None:
@@ -45,7 +47,7 @@ class Silence:
         self.seconds, self._last = 0.0, None
 
     def add(self, now: Activity, step: float) -> None:
-        """Waiting for a CPU, or for pages from swap, does not count either."""
+        """Count a step of silence, unless the process waited for a CPU or for pages from swap."""
         last, self._last = self._last or now, now
         if now.wants_cpu:
             self.seconds += min(step, max(0.0, now.cpu_seconds - last.cpu_seconds))

@@ -50,7 +50,7 @@ else:
         return os.geteuid() == 0
 
     def login_name(uid: int) -> str:
-        """Containers often run under a number that has no name."""
+        """The account's name, or its number if it has none, as often in a container."""
         import pwd
 
         try:
@@ -91,12 +91,13 @@ else:
     def shared_root() -> str:
         return "/var/lib/kuntur"
 
-    def is_roots(folder: str) -> bool:
-        """Whether root has made `shared_root`, as nobody else can here."""
+    def is_roots(directory: str) -> bool:
+        """Whether root has made the shared directory. On Linux nobody else can."""
         return True
 
     def config_folder(environment: Mapping[str, str]) -> str:
-        """Where platformdirs puts it. Importing that would add a quarter to a command's time."""
+        """The user's configuration directory, as platformdirs has it. Importing that would add a
+        quarter to a command's time."""
         return environment.get("XDG_CONFIG_HOME", "").strip() or os.path.expanduser("~/.config")
 
     def set_mode(descriptor: int, path: str, mode: int) -> None:
@@ -106,15 +107,15 @@ else:
         return not os.stat(path).st_mode & 0o077
 
     def portable(path: str) -> str:
-        """As a job's ad has it."""
+        """A path in the form that a job's ad has."""
         return path
 
     def native(path: str) -> str:
-        """The reverse."""
+        """A path from a job's ad in this system's form."""
         return path
 
     def unfit_name(names: list[str]) -> str:
-        """Why one directory cannot hold all of these."""
+        """Why one directory cannot hold all of these names. Empty if it can."""
         return ""
 
     def allow_many_files() -> None:
@@ -124,6 +125,7 @@ else:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
     def start_writing(descriptor: int) -> None:
+        """Hint that the file's data should go to the disk now."""
         if sys.platform == "linux":
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
@@ -138,17 +140,19 @@ else:
         return os.strerror(error.errno or 0)
 
     def connect_local(path: str, kind: "Callable[[int], Socket]") -> "Socket":
-        """By way of the open directory, since a socket's address holds only 107 bytes."""
+        """Connect to a Unix socket through its open directory, since an address holds 107 bytes."""
         import _socket
 
-        folder = os.open(os.path.dirname(path), PATH_ONLY)
+        directory = os.open(os.path.dirname(path), PATH_ONLY)
         try:
             connection = kind(_socket.AF_UNIX)
-            if failure := connection.connect_ex(f"/proc/self/fd/{folder}/{os.path.basename(path)}"):
+            if failure := connection.connect_ex(
+                f"/proc/self/fd/{directory}/{os.path.basename(path)}"
+            ):
                 connection.close()
                 raise OSError(failure, os.strerror(failure))
         finally:
-            os.close(folder)
+            os.close(directory)
         return connection
 
 
@@ -169,7 +173,7 @@ def name_in_pool() -> str:
 
 
 def given_cpus() -> int:
-    """Those of `cpus` that a container or an allocation lets this process keep busy."""
+    """How many cores a container or an allocation lets this process keep busy."""
     if sys.platform != "linux":
         return cpus()
     from kuntur.host.linux.limits import cpu_limits
@@ -190,7 +194,8 @@ def user_name() -> str:
 
 
 def umask() -> int:
-    """This process's. Where it can be read, it is not changed, since other threads share it."""
+    """This process's umask. Where it can be read, it is not changed, since other threads share
+    it."""
     if NAME == "Linux":
         with open("/proc/self/status", "rb") as status:
             for line in status:
@@ -203,11 +208,12 @@ def umask() -> int:
 
 
 def lacks(what: str) -> bool:
-    """`what` is a role, a command, or something else that LINUX_ONLY lists."""
+    """Whether `what`, a role, command or feature in LINUX_ONLY, is not implemented here."""
     return NAME != "Linux" and what in (*LINUX_ONLY, *ALSO_LACKS)
 
 
 def require(what: str, called: str) -> None:
+    """Raise if this system lacks `what`. The message names it as `called`."""
     if lacks(what):
         fix = "use a Linux host for that. A pool is joined with the line from `kuntur invite` there"
         raise KunturError(f"{called} is not implemented for {NAME}", fix)

@@ -1,4 +1,4 @@
-"""The far ends of a process's standard streams: a terminal, or three pipes."""
+"""Gives a process a pseudo-terminal or three pipes as its standard streams."""
 
 import contextlib
 import fcntl
@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 
 class Ends:
-    """The process's own ends stay open here too, so that no read ever meets an end of file."""
+    """Our ends of a process's streams. Its own ends stay open here too, so no read meets their
+    end."""
 
     def __init__(self, input: int, outputs: list[int], theirs: tuple[int, int, int]) -> None:
         self.input, self.outputs, self.theirs = input, outputs, theirs
@@ -44,19 +45,24 @@ class Ends:
 
 
 class Pipes(Ends):
+    """Three pipes, for a command without a terminal."""
+
     def __init__(self) -> None:
         (stdin, input), (output, stdout), (errors, stderr) = os.pipe(), os.pipe(), os.pipe()
         super().__init__(input, [output, errors], (stdin, stdout, stderr))
 
 
 class Terminal(Ends):
+    """A pseudo-terminal."""
+
     def __init__(self, size: bytes) -> None:
         ours, theirs = os.openpty()
         super().__init__(ours, [ours], (theirs, theirs, theirs))
         self.resize(size)
 
     def attached(self, argv: list[str]) -> list[str]:
-        """A terminal comes to control the leader of a new session that opens it by name."""
+        """Wrap a command so that this becomes its controlling terminal. For that, the leader of a
+        new session must open it by name."""
         return ["/bin/sh", "-c", 'exec "$@" <>"$0"', os.ttyname(self.theirs[0]), *argv]
 
     def resize(self, size: bytes) -> None:

@@ -23,8 +23,8 @@ if sys.platform == "linux":
             self._returned = 0.0
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
             try:
-                folder = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
-                fcntl.fcntl(folder, fcntl.F_NOTIFY, CHANGES)
+                directory = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
+                fcntl.fcntl(directory, fcntl.F_NOTIFY, CHANGES)
             except OSError:
                 self._patience = UNWATCHED_SECONDS
 
@@ -37,6 +37,12 @@ if sys.platform == "linux":
 else:
 
     class Watch:
+        """Waits for a change of a file, in a process with one thread.
+
+        It watches the directory with dnotify, since the kernel delays the exit of a process that
+        used inotify by about 10 ms.
+        """
+
         def __init__(self, path: str) -> None:
             pass
 

@@ -22,7 +22,7 @@ SHARED, PERSONAL = "shared", "personal"
 
 
 def init(name: str, address: str, *, is_shared: bool) -> Home:
-    """A personal pool keeps its queue as it grows."""
+    """Make this host the manager of a new pool. A personal pool keeps its queue."""
     from kuntur.net.authority import Authority
 
     address = membership.join_address(*membership.split_address(address))
@@ -35,7 +35,8 @@ def init(name: str, address: str, *, is_shared: bool) -> Home:
 
 
 def invite_line(invited: api.Invited, role: Role, *, is_shared: bool) -> str:
-    """The role and the kind of pool are there so that a host can prepare before it uses it up."""
+    """The `kuntur join` command for an invite. Its code names the role and the kind of pool, so
+    that a host can prepare before it uses the invite up."""
     import shlex
 
     code = f"{role}.{SHARED if is_shared else PERSONAL}.{invited['code']}"
@@ -45,6 +46,7 @@ def invite_line(invited: api.Invited, role: Role, *, is_shared: bool) -> str:
 def join(
     manager: str, code: str, name: str, address: str, *, is_personal: bool = False
 ) -> tuple[Home, Membership]:
+    """Join the pool with an invite's code, and store the membership and the token."""
     role, kind, pin, secret = [*code.split("."), "", "", ""][:4]
     if role not in get_args(Role) or len(pin) != tls.PIN_LETTERS or not secret:
         fix = "copy the whole line that `kuntur invite` prints"
@@ -53,7 +55,7 @@ def join(
     may_share = role != "user" and system.is_root() and not is_personal
     is_shared = may_share and (kind == SHARED or services.IS_FOR_EVERY_WORKER)
     home = _home_for_user(manager) if role == "user" else _home_for_host(is_shared=is_shared)
-    was = None if role == "user" else _former_self(home, role, pin)
+    was = None if role == "user" else _earlier_membership(home, role, pin)
     if was:
         name, address = was.name, address or was.address
     elif role != "user":
@@ -75,14 +77,16 @@ def join(
     return home, own
 
 
-def _former_self(home: Home, role: str, pin: str) -> Membership | None:
-    """A host that was revoked joins again in place. The manager refuses one that was not."""
+def _earlier_membership(home: Home, role: str, pin: str) -> Membership | None:
+    """This host's membership in the same pool and role, if any. A host that was revoked joins again
+    in place, and the manager refuses one that was not."""
     own = membership.load(home)
     return own if own and own.role == role and tls.pin(own.authority) == pin else None
 
 
 def _home_for_user(manager: str) -> Home:
-    """Where the commands look by default, unless that has a pool. Then -pool finds it."""
+    """Where to keep a remote user's token. It is the default directory, unless that has a pool;
+    then -pool finds the token."""
     home, host = Home.locate(), membership.split_address(manager)[0]
     own = membership.load(home)
     if own and own.role == "user" and any(one.startswith(f"{host}:") for one in own.managers):
@@ -98,6 +102,7 @@ def _home_for_host(*, is_shared: bool) -> Home:
 
 
 def _check(home: Home, *, is_shared: bool) -> None:
+    """Raise unless this host can become a member with this directory."""
     if own := membership.load(home):
         cause = f"this host is in a pool already, as the {own.role} {own.name}"
         fix = f"set KUNTUR_HOME for a second pool, or run `kuntur down` and move {home.root} away"
@@ -116,10 +121,12 @@ def _check(home: Home, *, is_shared: bool) -> None:
 
 
 def _prepare(*, is_shared: bool, keeps_queue: bool) -> Home:
+    """Make the pool's directory. Unless it `keeps_queue`, a personal pool's state is moved
+    aside."""
     home = _home_for_host(is_shared=is_shared)
     _check(home, is_shared=is_shared)
     if not keeps_queue and os.path.exists(home.lock("manager")):
-        # Job and errand numbers start again, and must not meet the old ones.
+        # Job and courier task numbers start again, and must not meet the old ones.
         aside = home.path(f"personal.{secrets.token_hex(2)}")
         os.mkdir(aside, 0o700)
         for name in filter(lambda name: os.path.exists(home.path(name)), PERSONAL_STATE):

@@ -1,4 +1,4 @@
-"""This host's daemons, started and stopped under one lock."""
+"""Starts and stops this host's daemons, under one lock."""
 
 import contextlib
 import glob
@@ -33,14 +33,15 @@ ROLES = ("helper", "manager", "access", "courier", "agent", "runner")
 STOP_ORDER = (("agent", "access"), ("runner", "courier", "manager"), ("helper",))
 START_SECONDS = 120
 STOP_SECONDS = 20
-LOOK_SECONDS = 0.02
-LONGEST_REST_SECONDS = 1
+POLL_SECONDS = 0.02
+LONGEST_PAUSE_SECONDS = 1
 
 Children = dict[str, "subprocess.Popen[bytes] | None"]  # None for one that the system started.
 
 
 def running(home: Home) -> dict[str, int]:
-    """On a shared host, a user's daemons are named as in `runner.alice`, or `runner-2.alice`."""
+    """The process id of each running daemon, by name. On a shared host, a user's daemons are named
+    as in `runner.alice`, or `runner-2.alice`."""
     if home.is_shared and not system.is_root():
         fix = "ask an administrator, or set KUNTUR_HOME to have a pool of your own"
         cause = f"only {system.ROOT} may start, stop or list the daemons of this shared host"
@@ -51,7 +52,8 @@ def running(home: Home) -> dict[str, int]:
 
 
 def environment(home: Home) -> dict[str, str]:
-    """That of the running daemons, if there are any: all must read the same configuration."""
+    """The environment for a new daemon: that of the running ones, so that all read one
+    configuration."""
     own = membership.load(home)
     if own and home.is_shared:
         return shared.environment(own)
@@ -68,7 +70,7 @@ def up(home: Home, *, restart: bool = False) -> None:
     """
     if not membership.load(home):
         system.require("manager", "this host has joined no pool, and a pool of its own")
-    with _one_at_a_time(home):
+    with _launch_lock(home):
         supervision.set_wanted(home, wanted=True)
         first, variables = not running(home), environment(home)
         is_gone = installation.is_gone(home, running(home))
@@ -139,7 +141,7 @@ def down(home: Home, grace: float) -> None:
     """Evict running jobs, which go back to the queue, and stop the daemons."""
     if not os.path.isdir(home.root):
         return
-    with _one_at_a_time(home):
+    with _launch_lock(home):
         supervision.set_wanted(home, wanted=False)
         with contextlib.suppress(KunturError):
             Pool(home, start=False).call("close", {"grace": grace})
@@ -149,8 +151,9 @@ def down(home: Home, grace: float) -> None:
 
 @contextlib.contextmanager
 def without_manager(home: Home) -> Iterator[None]:
-    """Running jobs go on, and commands wait. It is started again if the work succeeds."""
-    with _one_at_a_time(home):
+    """Stop the manager for a block, and start it again if the block succeeds. Running jobs go on,
+    and commands wait."""
+    with _launch_lock(home):
         was_up = bool(running(home))
         _stop(home, ("manager",))
         yield
@@ -180,26 +183,27 @@ def _holders(home: Home, roles: tuple[str, ...]) -> list[int]:
 
 
 def _wait(done: Callable[[], bool], seconds: float, what: str) -> bool:
-    """A slow look takes time from the daemons that it waits for, so it earns a longer rest."""
+    """Poll until `done`, or return False after `seconds`. A slow poll takes time from the daemons,
+    so a longer pause follows it."""
     deadline = (began := time.monotonic()) + seconds
     patience = Patience(what, math.inf)
     while not done():
         patience.check()
         if (now := time.monotonic()) > deadline:
             return False
-        time.sleep(max(LOOK_SECONDS, min(now - began, LONGEST_REST_SECONDS)))
+        time.sleep(max(POLL_SECONDS, min(now - began, LONGEST_PAUSE_SECONDS)))
         began = time.monotonic()
     return True
 
 
 def _wake_stopped(home: Home) -> None:
-    """A signal may have stopped all the daemons, and then none is left to replace the others."""
+    """Continue stopped daemons. If a signal has stopped all, none is left to replace the others."""
     for pid in running(home).values():
         daemons.resume(pid)
 
 
 @contextlib.contextmanager
-def _one_at_a_time(home: Home) -> Iterator[None]:
+def _launch_lock(home: Home) -> Iterator[None]:
     _wake_stopped(home)  # It also refuses those who may not.
     try:
         home.create()

@@ -47,13 +47,13 @@ def run(plan: Plan, id: int) -> None:
         enrol.join(invited["address"], code, plan.machine(id), "")
         lifecycle.up(home)
         log.info("joined as %s on %s", plan.machine(id), os.uname().nodename)
-        was_told = _serve(home, Lifetime(plan, end, time.time()), signals)
+        was_signalled = _serve(home, Lifetime(plan, end, time.time()), signals)
         grace = max(min(plan.eviction, end - time.time()), 0) * GRACE_SHARE
-        lifecycle.down(home, min(grace, HURRIED_GRACE_SECONDS) if was_told else grace)
+        lifecycle.down(home, min(grace, HURRIED_GRACE_SECONDS) if was_signalled else grace)
 
 
 def _serve(home: Home, lifetime: Lifetime, signals: SimpleQueue[int]) -> bool:
-    """True if a signal ended it."""
+    """Work until it is time to leave the pool, draining first. True if a signal ended it."""
     pool, trouble = Pool(home, start=False), KunturError("")
     while True:
         with contextlib.suppress(Empty):
@@ -81,7 +81,7 @@ def _serve(home: Home, lifetime: Lifetime, signals: SimpleQueue[int]) -> bool:
 
 
 def _end(plan: Plan, id: int) -> float:
-    """Slurm may have given less time than was asked for."""
+    """When the allocation ends. Slurm may have given less time than was asked for."""
     asked = time.time() + plan.seconds
     with contextlib.suppress(KunturError):  # Some sites' nodes lack Slurm's commands.
         ends = [one.end for one in slurm.allocations(plan.job_name) if one.id == id and one.end]
@@ -90,7 +90,8 @@ def _end(plan: Plan, id: int) -> float:
 
 
 def _gpus(plan: Plan) -> dict[str, str]:
-    """Where Slurm does not hide the others' GPUs, only its variable says which are ours."""
+    """The setting that limits the worker to its allocation's GPUs, where Slurm does not hide the
+    others."""
     ours = os.environ.get("CUDA_VISIBLE_DEVICES", "") if plan.gpus else ""
     if ours and len(hardware.gpus()) == len(ours.split(",")):
         return {}
@@ -99,7 +100,8 @@ def _gpus(plan: Plan) -> dict[str, str]:
 
 @contextlib.contextmanager
 def _own_home(id: int) -> Iterator[Home]:
-    """A process apart clears up, even after SIGKILL: Slurm may not track a daemon's session."""
+    """A temporary pool directory. A separate process cleans it up, even after SIGKILL, since Slurm
+    may not track a daemon's session."""
     home = Home(tempfile.mkdtemp(prefix=f"kuntur-{id}-"))
     os.environ["KUNTUR_HOME"] = home.root
     command = ["/bin/sh", "-c", SWEEPER, sys.executable, home.root]
@@ -112,11 +114,11 @@ def _own_home(id: int) -> Iterator[Home]:
             raise
 
 
-def main(folder: str) -> int:
+def main(directory: str) -> int:
     installation.pin()
     logging.basicConfig(level="INFO", format="%(asctime)s %(message)s")
     try:
-        run(Plan.load(folder), int(os.environ["SLURM_JOB_ID"]))
+        run(Plan.load(directory), int(os.environ["SLURM_JOB_ID"]))
     except (KunturError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return 1

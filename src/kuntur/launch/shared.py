@@ -1,4 +1,4 @@
-"""The daemons of a host, and the set-up of one that serves all of its users."""
+"""The set-up of a shared host, which is one that serves all of its users."""
 
 from kuntur.host import daemons, services
 from kuntur.host.home import Home

@@ -93,7 +93,7 @@ def owner_comes_or_goes(sim):
 
 @rule([])
 def jobs_yield_to_the_owner(sim, desk):
-    known = {id for id, tenant in desk.steward.tenants.all.items() if tenant.known}
+    known = {id for id, running in desk.owner_policy.jobs.all.items() if running.known}
     for run in [run for run in desk.runs.values() if run.id in known]:
         assert run.paused or run.stop or run.ended, run.job
 

@@ -1,9 +1,9 @@
-"""Apptainer. Its processes are the job's own, so the job's cgroup and signals reach them."""
+"""Runs a job with Apptainer. Its processes are the job's, so the cgroup and signals reach them."""
 
 import os
 
-from kuntur.agent.containers.container import CHECK, Container, said
-from kuntur.agent.containers.plan import OWN_FOLDER, Plan, refusal
+from kuntur.agent.containers.container import CHECK, Container, error_text
+from kuntur.agent.containers.plan import OWN_DIRECTORY, Plan, start_error
 from kuntur.agent.protocol import RunnerSettings
 from kuntur.host.processes import MARK
 from kuntur.host.spawn import Launch
@@ -16,17 +16,19 @@ ISOLATION = ("--contain", "--ipc", "--cleanenv", "--no-eval", "--no-privs", "--n
 
 
 class Apptainer(Container):
-    def __init__(self, plan: Plan, terms: RunnerSettings, *, unpacks: bool) -> None:
-        """It `unpacks` an image file where it may not mount one."""
-        super().__init__(plan, terms)
-        self._command = [*terms.runtimes.apptainer, "--silent"]
+    """A container that Apptainer or Singularity runs."""
+
+    def __init__(self, plan: Plan, settings: RunnerSettings, *, unpacks: bool) -> None:
+        """With `unpacks`, an image file is unpacked, for machines that may not mount one."""
+        super().__init__(plan, settings)
+        self._command = [*settings.runtimes.apptainer, "--silent"]
         self._unpacks = unpacks
         self._image = plan.image
 
     def prepare(self) -> Launch:
         plan = self.plan
         if plan.ports or plan.network not in ("", "host", "none"):
-            raise refusal(
+            raise start_error(
                 "services and named networks need Podman or Docker. Use universe = docker"
             )
         if scheme_of(self._image):
@@ -35,23 +37,23 @@ class Apptainer(Container):
             raise self.bad_image("there is no such file or directory on this machine")
         if self._unpacks and os.path.isfile(self._image):
             self._convert("unpacked", "build", "--sandbox")
-        os.makedirs(f"{plan.scratch}/{OWN_FOLDER}", exist_ok=True)
+        os.makedirs(f"{plan.scratch}/{OWN_DIRECTORY}", exist_ok=True)
         verb = "exec" if plan.program and not plan.keeps_entry_point else "run"
         argv = self._argv(verb, *filter(None, [plan.program]), *plan.arguments)
         return Launch(
             argv,
             self.environment(),
-            self.folder,
+            self.directory,
             plan.stack_kib,
             plan.core_bytes,
-            self.terms.nice,
+            self.settings.nice,
             plan.umask,
         )
 
     def enter(self, argv: list[str], terminal: str) -> Launch:
-        """A second container, with the same image and the same directories."""
+        """The command for a second container, with the same image and the same directories."""
         launch = Launch(
-            [], self.environment(), self.folder, nice=self.terms.nice, umask=self.plan.umask
+            [], self.environment(), self.directory, nice=self.settings.nice, umask=self.plan.umask
         )
         return launch.with_program(self._argv("exec", *argv), terminal)
 
@@ -59,24 +61,25 @@ class Apptainer(Container):
         own = self.plan.environment
         inner = {f"APPTAINERENV_{name}": own[name] for name in own if is_identifier(name)}
         inner.pop("APPTAINERENV_HOME", None)  # Only --home sets it.
-        return {**os.environ, **inner, "APPTAINER_TMPDIR": self.folder, MARK: self.plan.scratch}
+        return {**os.environ, **inner, "APPTAINER_TMPDIR": self.directory, MARK: self.plan.scratch}
 
     def check_exit(self, status: int) -> None:
         if status != FAILED:
             return
-        checked = self.tool(
+        checked = self.run_tool(
             *self._argv("exec", "/bin/sh", "-c", CHECK, self.plan.program or "true")
         )
-        if checked.returncode == FAILED and "/bin/sh" not in said(checked):
-            raise self.bad_image(said(checked))
+        if checked.returncode == FAILED and "/bin/sh" not in error_text(checked):
+            raise self.bad_image(error_text(checked))
         if not self.plan.keeps_entry_point:
-            self.judge(checked)
+            self.raise_if_unrunnable(checked)
 
     def _convert(self, name: str, *how: str) -> None:
-        made = f"{self.folder}/{name}"
-        done = self.tool(*self._command, *how, made, self._image, slow=True)
+        """Pull or unpack the image into the run's directory, and use that copy from now on."""
+        made = f"{self.directory}/{name}"
+        done = self.run_tool(*self._command, *how, made, self._image, slow=True)
         if done.returncode:
-            raise self.bad_image(said(done))
+            raise self.bad_image(error_text(done))
         self._image = made
 
     def _argv(self, verb: str, *words: str) -> list[str]:
@@ -86,13 +89,13 @@ class Apptainer(Container):
             *self._command,
             verb,
             *ISOLATION,
-            f"--workdir={plan.scratch}/{OWN_FOLDER}",  # Holds /tmp and /var/tmp.
+            f"--workdir={plan.scratch}/{OWN_DIRECTORY}",  # Holds /tmp and /var/tmp.
             f"--home={home if os.path.isabs(home) and ':' not in home else '/tmp'}",
             f"--pwd={plan.cwd}",
             *(mount.option() for mount in plan.mounts),
             *(["--net", "--network=none"] if plan.network == "none" else []),
             *(["--nv"] if plan.gpus else []),
-            *self.terms.runtimes.apptainer_options,
+            *self.settings.runtimes.apptainer_options,
             self._image,
             *words,
         ]

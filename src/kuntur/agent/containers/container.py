@@ -1,4 +1,4 @@
-"""One run's container, and what the runtimes have in common."""
+"""The base class of the container runtimes."""
 
 import os
 import re
@@ -6,8 +6,8 @@ import signal
 import subprocess
 from abc import ABC, abstractmethod
 
-from kuntur.agent.containers.plan import Plan, refusal
-from kuntur.agent.machine.runtimes import FOLDER_SUFFIX
+from kuntur.agent.containers.plan import Plan, start_error
+from kuntur.agent.machine.runtimes import DIRECTORY_SUFFIX
 from kuntur.agent.protocol import RunnerSettings
 from kuntur.host import folders
 from kuntur.host.cgroups import Group
@@ -22,7 +22,7 @@ from kuntur.transfer.protocol.messages import TransferError
 Done = subprocess.CompletedProcess[str]
 
 TOOL_SECONDS = 300
-MAX_SAID = 500
+MAX_ERROR_CHARS = 500
 NO_PROGRAM, NO_INTERPRETER = 93, 94
 # Run in the container after a failure. The program's name is $0.
 CHECK = f"""
@@ -35,16 +35,17 @@ printf %s "$1"; exit {NO_INTERPRETER}
 
 
 class Container(ABC):
-    """Each method may raise TransferError. Only `cancellation` is for other threads."""
+    """One run's container. Each method may raise TransferError, which holds the job. Only
+    `cancellation` may be used from other threads."""
 
     stays_in_group = True  # Whether its processes descend from the command that starts it.
 
-    def __init__(self, plan: Plan, terms: RunnerSettings) -> None:
-        self.plan, self.terms = plan, terms
+    def __init__(self, plan: Plan, settings: RunnerSettings) -> None:
+        self.plan, self.settings = plan, settings
         self.cancellation = Cancellation()
         self.attributes: Attributes = {}  # For the job's ad, once it has started.
-        self.folder = plan.scratch + FOLDER_SUFFIX
-        os.makedirs(self.folder, mode=0o700, exist_ok=True)
+        self.directory = plan.scratch + DIRECTORY_SUFFIX
+        os.makedirs(self.directory, mode=0o700, exist_ok=True)
 
     @abstractmethod
     def prepare(self) -> Launch:
@@ -58,34 +59,37 @@ class Container(ABC):
     def check_exit(self, status: int) -> None:
         """Raise if the job's program never ran."""
 
-    def family(self, leader: Process, group: Group | None, mark: str) -> ProcessTree:
+    def process_tree(self, leader: Process, group: Group | None, mark: str) -> ProcessTree:
+        """The job's processes, once `leader` has been started."""
         return ProcessTree(leader, group, mark)
 
     def ran_out(self) -> bool:
-        """Whether it passed a memory limit that is not the job's cgroup's."""
+        """Whether the job exceeded a memory limit that the runtime set, outside the job's
+        cgroup."""
         return False
 
     def close(self) -> None:
-        folders.remove(self.folder)
+        folders.remove(self.directory)
 
     def environment(self) -> dict[str, str]:
-        """The runtime's own. The job's variables, such as LD_PRELOAD, are not for it."""
+        """The runtime's environment. The job's variables, such as LD_PRELOAD, are not for it."""
         return dict(os.environ)
 
-    def tool(self, *argv: str, slow: bool = False, more: dict[str, str] | None = None) -> Done:
-        """A `slow` one may take any time, and ends if the run is stopped. `more` are variables."""
+    def run_tool(self, *argv: str, slow: bool = False, more: dict[str, str] | None = None) -> Done:
+        """Run a command of the runtime, with the variables `more` added. A `slow` one has no
+        timeout, and is killed if the run is stopped."""
         try:
             process = subprocess.Popen(
                 argv,
                 env=self.environment() | (more or {}),
-                cwd=self.folder,
+                cwd=self.directory,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            raise refusal(str(error)) from None
+            raise start_error(str(error)) from None
 
         def kill() -> None:
             if process.returncode is None:
@@ -95,7 +99,7 @@ class Container(ABC):
             try:
                 streams = process.communicate(timeout=None if slow else TOOL_SECONDS)
             except subprocess.TimeoutExpired:
-                raise refusal(f"{argv[0]} did not answer in {TOOL_SECONDS} s") from None
+                raise start_error(f"{argv[0]} did not answer in {TOOL_SECONDS} s") from None
             finally:
                 kill()
         return Done(argv, process.returncode, *(one.decode(errors="replace") for one in streams))
@@ -105,23 +109,23 @@ class Container(ABC):
         reason = f"Cannot use the container image {name}: {why}"
         return TransferError(Hold.INVALID_CONTAINER_IMAGE, 0, reason)
 
-    def judge(self, checked: Done) -> None:
-        """Raise if CHECK found a flaw."""
+    def raise_if_unrunnable(self, checked: Done) -> None:
+        """Raise if the script CHECK found that the program or its interpreter is missing."""
         program = self.plan.program.removeprefix(f"{self.plan.scratch}/")
         if checked.returncode == NO_PROGRAM:
             fix = "To send the submit machine's file, set transfer_executable = true"
-            raise refusal(f"it has no program {program} that may be run. {fix}")
+            raise start_error(f"it has no program {program} that may be run. {fix}")
         if checked.returncode == NO_INTERPRETER and checked.stdout.endswith("\r"):
-            raise refusal(f"{program} has Windows line ends. Fix that with dos2unix")
+            raise start_error(f"{program} has Windows line ends. Fix that with dos2unix")
         if checked.returncode == NO_INTERPRETER:
-            raise refusal(
+            raise start_error(
                 f"{program} names the interpreter {checked.stdout}, which the image lacks"
             )
 
 
-def said(done: Done) -> str:
-    """A runtime's complaint, which comes last."""
+def error_text(done: Done) -> str:
+    """The error message of a runtime's command, which is the last line that it printed."""
     lines = re.sub(r"\x1b\[[0-9;]*m", "", done.stderr).splitlines()
     lines = [line for line in lines if line.strip() and "--help" not in line]
     last = lines[-1] if lines else f"{done.args[0]} exited with {done.returncode}"
-    return re.sub(r"^(FATAL|ERROR|Error) *: *", "", last)[:MAX_SAID].strip()
+    return re.sub(r"^(FATAL|ERROR|Error) *: *", "", last)[:MAX_ERROR_CHARS].strip()

@@ -1,4 +1,4 @@
-"""Podman and Docker. The engine sets the limits, and the runner signals the processes itself."""
+"""Runs a job with Podman or Docker. The engine sets the limits, and the runner sends signals."""
 
 import contextlib
 import json
@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from kuntur.agent.containers.container import CHECK, TOOL_SECONDS, Container, said
-from kuntur.agent.containers.plan import DOCKER_URL, Plan, refusal, with_temporary_folders
+from kuntur.agent.containers.container import CHECK, TOOL_SECONDS, Container, error_text
+from kuntur.agent.containers.plan import DOCKER_URL, Plan, start_error, with_temporary_directories
 from kuntur.agent.execution.launch import JOB_AD, ad_file
 from kuntur.agent.machine.runtimes import container_name, remove_container
 from kuntur.agent.protocol import RunnerSettings
@@ -26,18 +26,20 @@ from kuntur.transfer.protocol.messages import TransferError
 INIT_FAILURES = (1, 126, 127)  # How catatonit and tini exit if they cannot start the program.
 MIN_MEMORY_MIB = 6  # Docker refuses less.
 MAX_FILE_VALUE = 8000  # Engines read lines of up to 64 KiB.
-LOOK_SECONDS = 0.25  # About as long as an engine takes to start a container.
+POLL_SECONDS = 0.25  # About as long as an engine takes to start a container.
 AFFECTS_ENGINE = re.compile(r"^(LD_|XDG_|_?CONTAINER|DOCKER|PODMAN|PATH$|HOME$)|\*$")
 
 
 class Engine(Container):
+    """A container that Podman or Docker runs."""
+
     stays_in_group = False
 
-    def __init__(self, plan: Plan, terms: RunnerSettings, *, podman: bool) -> None:
-        super().__init__(plan, terms)
-        self._command = terms.runtimes.engine
+    def __init__(self, plan: Plan, settings: RunnerSettings, *, podman: bool) -> None:
+        super().__init__(plan, settings)
+        self._command = settings.runtimes.engine
         self._podman = podman
-        self._name = container_name(terms, self.folder)
+        self._name = container_name(settings, self.directory)
         self._image = plan.image.removeprefix(DOCKER_URL)
         self._runs_program = False  # As opposed to an entry point.
         self._created = False
@@ -51,15 +53,15 @@ class Engine(Container):
         self._runs_program = bool(plan.program) and not (has_entry_point and plan.keeps_entry_point)
         words = [*filter(None, [plan.program]), *plan.arguments]
         if (done := self._create(words, entry_point=self._runs_program)).returncode:
-            raise refusal(said(done))
-        return Launch(self._start(plan.reads_input), self.environment(), self.folder)
+            raise start_error(error_text(done))
+        return Launch(self._start(plan.reads_input), self.environment(), self.directory)
 
     def enter(self, argv: list[str], terminal: str) -> Launch:
         options = ["--interactive", *(["--tty", f"--env=TERM={terminal}"] if terminal else [])]
         argv = [*self._command, "exec", *options, self._name, *argv]
-        return Launch(argv, self.environment(), self.folder)
+        return Launch(argv, self.environment(), self.directory)
 
-    def family(self, leader: Process, group: Group | None, mark: str) -> ProcessTree:
+    def process_tree(self, leader: Process, group: Group | None, mark: str) -> ProcessTree:
         try:
             found = self._await_start(leader.pid)
         except TransferError:
@@ -67,17 +69,17 @@ class Engine(Container):
             leader.wait()
             raise
         self._group = group_of(found["State"]["Pid"], found["Id"])
-        family = _Contained(leader, found["State"]["Pid"], self)
-        for pid in family.members() if self.terms.nice else []:
+        tree = _Contained(leader, found["State"]["Pid"], self)
+        for pid in tree.members() if self.settings.nice else []:
             with contextlib.suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, pid, self.terms.nice)
+                os.setpriority(os.PRIO_PROCESS, pid, self.settings.nice)
         self._note_ports(found["NetworkSettings"]["Ports"] or {})
-        return family
+        return tree
 
     def inspect(self) -> dict[str, Any]:
-        done = self.tool(*self._command, "container", "inspect", self._name)
+        done = self.run_tool(*self._command, "container", "inspect", self._name)
         if done.returncode:
-            raise refusal(said(done))
+            raise start_error(error_text(done))
         found: dict[str, Any] = json.loads(done.stdout)[0]
         self._state = found["State"]
         return found
@@ -85,40 +87,43 @@ class Engine(Container):
     def ran_out(self) -> bool:
         self._ran_out |= bool(self._group and self._group.ran_out())
         # Podman 4 leaves OOMKilled false, but its monitor makes this file.
-        told = self._state.get("OOMKilled") or os.path.exists(f"{self.folder}/oom")
+        told = self._state.get("OOMKilled") or os.path.exists(f"{self.directory}/oom")
         return self._ran_out or bool(told)
 
     def check_exit(self, status: int) -> None:
         if self._state["StartedAt"].startswith("0001"):
-            raise refusal(self._state["Error"] or said(self.tool(*self._start(False))))
+            raise start_error(
+                self._state["Error"] or error_text(self.run_tool(*self._start(False)))
+            )
         if status in INIT_FAILURES and self._runs_program:
-            remove_container(self.terms, self.folder)
+            remove_container(self.settings, self.directory)
             self._create(["/bin/sh", "-c", CHECK, self.plan.program], entry_point=True)
-            self.judge(self.tool(*self._start(False)))
+            self.raise_if_unrunnable(self.run_tool(*self._start(False)))
 
     def close(self) -> None:
         if self._created:
-            remove_container(self.terms, self.folder)
+            remove_container(self.settings, self.directory)
         super().close()
 
     def _await_start(self, leader: int) -> dict[str, Any]:
+        """Wait until the container runs or has ended, and return what `inspect` says."""
         deadline = time.monotonic() + TOOL_SECONDS
         while time.monotonic() < deadline:
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
             ended = not processes.is_alive(leader)
             if (found := self.inspect())["State"]["Pid"] or ended:
                 return found
-        raise refusal(f"{self._command[0]} did not start it in {TOOL_SECONDS} s")
+        raise start_error(f"{self._command[0]} did not start it in {TOOL_SECONDS} s")
 
     def _get_image(self) -> dict[str, Any]:
-        """Returns its configuration."""
-        look = (*self._command, "image", "inspect", "--")
-        if self.plan.always_pull or (done := self.tool(*look, self._image)).returncode:
+        """Pull the image if that is needed, and return its configuration."""
+        inspect_image = (*self._command, "image", "inspect", "--")
+        if self.plan.always_pull or (done := self.run_tool(*inspect_image, self._image)).returncode:
             self._image = qualified(self._image)
-            done = self.tool(*self._command, "pull", "--quiet", "--", self._image, slow=True)
-            done = done if done.returncode else self.tool(*look, self._image)
+            done = self.run_tool(*self._command, "pull", "--quiet", "--", self._image, slow=True)
+            done = done if done.returncode else self.run_tool(*inspect_image, self._image)
         if done.returncode:
-            raise self.bad_image(said(done))
+            raise self.bad_image(error_text(done))
         image = json.loads(done.stdout)[0]
         self._image = image["Id"]
         return image.get("Config") or {}
@@ -138,30 +143,36 @@ class Engine(Container):
             f"--user={os.getuid()}:{os.getgid()}",
             f"--workdir={plan.cwd}",
             *["--interactive"] * plan.reads_input,
-            *(mount.option() for mount in with_temporary_folders(plan)),
+            *(mount.option() for mount in with_temporary_directories(plan)),
             *([f"--network={plan.network}"] if plan.network else []),
             *(f"--publish={port}" for port in {*plan.ports.values()} if plan.network != "host"),
             *_limits(plan),
-            *_shared_memory(plan, self.terms.runtimes.engine_options),
+            *_shared_memory(plan, self.settings.runtimes.engine_options),
             *variable_options,
             *(_for_podman(plan) if self._podman else _for_docker(plan)),
-            *self.terms.runtimes.engine_options,
+            *self.settings.runtimes.engine_options,
         ]
         if entry_point:
             first, *words = words
             options.append(f"--entrypoint={json.dumps([first]) if self._podman else first}")
-        return self.tool(*self._command, "create", *options, self._image, *words, more=passed_on)
+        return self.run_tool(
+            *self._command, "create", *options, self._image, *words, more=passed_on
+        )
 
     def _variables(self) -> tuple[list[str], dict[str, str]]:
-        """Options, and variables for the engine to pass on. Anyone can read a command line, so a
-        value stands there only if it fits no line of a file and could affect the engine."""
+        """Return the options that set the job's variables, and the variables for the engine to pass
+        on.
+
+        Anyone can read a command line, so a value stands there only if it fits no line of a file
+        and could affect the engine.
+        """
         variables = dict(self.plan.environment)
         variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(self.plan.gpus) or "void"
         if self.plan.gpus and "CUDA_VISIBLE_DEVICES" in variables:  # It counts from 0 inside.
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(len(self.plan.gpus))))
-        options = [f"--env-file={self.folder}/environment"]
+        options = [f"--env-file={self.directory}/environment"]
         passed_on = {}
-        with open(f"{self.folder}/environment", "w", encoding="utf-8") as file:
+        with open(f"{self.directory}/environment", "w", encoding="utf-8") as file:
             for name, value in variables.items():
                 if name.isidentifier() and value.isprintable() and len(value) < MAX_FILE_VALUE:
                     file.write(f"{name}={value}\n")
@@ -173,6 +184,7 @@ class Engine(Container):
         return options, passed_on
 
     def _note_ports(self, published: dict[str, Any]) -> None:
+        """Publish each service's port on the host, in the job's ad and in its ad file."""
         for name, port in self.plan.ports.items():
             if self.plan.network == "host":
                 self.attributes[f"{name}_HostPort"] = str(port)
@@ -184,7 +196,7 @@ class Engine(Container):
 
 
 class _Contained(ProcessTree):
-    """The leader only relays the streams. The job's processes all descend from `init`."""
+    """A container's processes. All descend from `init`; the leader only relays the streams."""
 
     def __init__(self, leader: Process, init: int, engine: Engine) -> None:
         super().__init__(leader, None, "")
@@ -215,7 +227,7 @@ class _Contained(ProcessTree):
 
 
 def qualified(image: str) -> str:
-    """A name with no registry means Docker Hub, which Podman does not assume."""
+    """The image's name with its registry. None means Docker Hub, which Podman does not assume."""
     host, slash, _ = image.partition("/")
     has_registry = slash and ("." in host or ":" in host or host == "localhost")
     return image if has_registry else f"docker.io/{image}"
@@ -240,7 +252,7 @@ def _limits(plan: Plan) -> list[str]:
 
 
 def _shared_memory(plan: Plan, site_options: list[str]) -> list[str]:
-    """What a job puts in /dev/shm counts as its memory, so it needs no smaller limit."""
+    """The option for the size of /dev/shm. It counts as memory, so it needs no smaller limit."""
     if any(option.startswith("--ipc") for option in site_options):
         return []  # Podman refuses a size for a /dev/shm that is not the container's own.
     return [f"--shm-size={plan.memory_mib or system.memory_mib()}m"]

@@ -1,4 +1,4 @@
-"""What a job's container is to be like, whichever runtime makes it."""
+"""Describes a job's container in terms that do not depend on the runtime."""
 
 import csv
 import io
@@ -21,16 +21,18 @@ from kuntur.transfer.sandbox.spec import Rules, last_part
 
 DOCKER_URL = "docker://"
 HOST_VARIABLES = {"PATH", "HOME", "_CONDOR_BIN", *POOL_VARIABLES}  # They would mislead inside.
-OWN_FOLDER = ".kuntur.container"  # In scratch, so that what is written there counts as disk.
+OWN_DIRECTORY = ".kuntur.container"  # In scratch, so that what is written there counts as disk.
 
 
 class Mount(Struct):
+    """A bind mount of a host's path into the container."""
+
     source: str
     target: str
     read_only: bool = False
 
     def option(self) -> str:
-        """Every runtime reads this as a row of CSV."""
+        """The --mount option. Every runtime reads its value as a row of CSV."""
         row = io.StringIO()
         cells = ["type=bind", f"source={self.source}", f"destination={self.target}"]
         csv.writer(row, lineterminator="").writerow(cells + ["readonly"] * self.read_only)
@@ -38,6 +40,8 @@ class Mount(Struct):
 
 
 class Plan(Struct, kw_only=True):
+    """All that a runtime needs to know to make one job's container."""
+
     image: str  # A URL, or an absolute path.
     scratch: str
     cwd: str
@@ -58,14 +62,14 @@ class Plan(Struct, kw_only=True):
     umask: int = USUAL_UMASK
 
 
-def refusal(reason: str) -> TransferError:
+def start_error(reason: str) -> TransferError:
     return TransferError(Hold.FAILED_TO_CREATE_PROCESS, 0, f"Cannot start the container: {reason}")
 
 
 def plan(
-    job: Ad, slot: Ad, command: Launch, scratch: str, terms: RunnerSettings, memory_mib: int
+    job: Ad, slot: Ad, command: Launch, scratch: str, settings: RunnerSettings, memory_mib: int
 ) -> Plan:
-    """`command` is what would run with no container."""
+    """Describe the container for a job. `command` is what would run with no container."""
     rules = Rules(job, slot)
     target = job.string("ContainerTargetDir")
     cwd = _inner(target, "container_target_dir") if target else command.cwd
@@ -74,7 +78,7 @@ def plan(
     if program and (carried or os.path.isfile(command.argv[0])):
         program = command.argv[0]
     mounts = [
-        *(Mount(folder, folder) for folder in terms.runtimes.folders),
+        *(Mount(directory, directory) for directory in settings.runtimes.folders),
         *_shared_inputs(rules, [program] if carried else [], image),
         *_under_scratch(job, scratch),
         Mount(scratch, scratch),
@@ -89,11 +93,11 @@ def plan(
         program=program,
         arguments=command.argv[1:],
         mounts=sorted({one.target: one for one in mounts}.values(), key=lambda one: one.target),
-        environment=_environment(job, command, scratch, cwd, terms, mounts),
+        environment=_environment(job, command, scratch, cwd, settings, mounts),
         keeps_entry_point="DockerImage" in job and not job.boolean("DockerOverrideEntrypoint"),
         always_pull=job.string("DockerPullPolicy").lower() == "always",
         reads_input=job.string("In", os.devnull) != os.devnull,
-        network=_network(job, slot, terms),
+        network=_network(job, slot, settings),
         ports={name: job.integer(f"{name}_ContainerPort") for name in services},
         gpus=words(slot.string("AssignedGPUs")),
         cpus=slot.integer("Cpus", 1),
@@ -105,9 +109,10 @@ def plan(
 
 
 def _inner(path: str, command: str) -> str:
+    """Normalize and check a path inside the container, which the submit `command` gave."""
     plain = "/" + os.path.normpath(path).lstrip("/")
     if not path.startswith("/") or plain == "/" or not path.isprintable():
-        raise refusal(f"{command} is {path!r}. Name a directory below /, such as /work")
+        raise start_error(f"{command} is {path!r}. Name a directory below /, such as /work")
     return plain
 
 
@@ -125,7 +130,7 @@ def _image(job: Ad, rules: Rules, scratch: str) -> str:
 
 
 def _shared_inputs(rules: Rules, programs: list[str], image: str) -> list[Mount]:
-    """With no transfer, files outside the initial directory would be out of sight."""
+    """Read-only mounts for inputs outside the initial directory, if files are not transferred."""
     names = [] if rules.transfers else [*programs, *rules.inputs]
     paths = {os.path.normpath(rules.at_home(name)) for name in names} - {os.path.normpath(image)}
     outside = (path for path in paths if not is_inside(path, rules.iwd) and os.path.exists(path))
@@ -136,21 +141,21 @@ def _under_scratch(job: Ad, scratch: str) -> list[Mount]:
     mounts = []
     for number, name in enumerate(words(job.string("MountUnderScratch"))):
         mounts.append(
-            Mount(f"{scratch}/{OWN_FOLDER}/{number}", _inner(name, "mount_under_scratch"))
+            Mount(f"{scratch}/{OWN_DIRECTORY}/{number}", _inner(name, "mount_under_scratch"))
         )
         os.makedirs(mounts[-1].source)
     return mounts
 
 
-def with_temporary_folders(plan: Plan) -> list[Mount]:
+def with_temporary_directories(plan: Plan) -> list[Mount]:
     """The plan's mounts, and /tmp and /var/tmp in scratch, as Apptainer has them by itself."""
     mounts = {one.target: one for one in plan.mounts}
     for name in {"/tmp", "/var/tmp"} - mounts.keys():
-        mounts[name] = Mount(f"{plan.scratch}/{OWN_FOLDER}{name}", name)
+        mounts[name] = Mount(f"{plan.scratch}/{OWN_DIRECTORY}{name}", name)
         os.makedirs(mounts[name].source, exist_ok=True)
         # An engine would make these as root, and then the runner could not remove them.
         for one in (one for one in plan.mounts if is_inside(one.target, name)):
-            point = f"{plan.scratch}/{OWN_FOLDER}{one.target}"
+            point = f"{plan.scratch}/{OWN_DIRECTORY}{one.target}"
             os.makedirs(
                 point if os.path.isdir(one.source) else os.path.dirname(point), exist_ok=True
             )
@@ -158,7 +163,7 @@ def with_temporary_folders(plan: Plan) -> list[Mount]:
 
 
 def _environment(
-    job: Ad, command: Launch, scratch: str, cwd: str, terms: RunnerSettings, mounts: list[Mount]
+    job: Ad, command: Launch, scratch: str, cwd: str, settings: RunnerSettings, mounts: list[Mount]
 ) -> dict[str, str]:
     """The job's variables, without those that would hide the image's own or lead nowhere."""
     own, variables = job_variables(job), dict(command.environment)
@@ -172,7 +177,7 @@ def _environment(
     for name in set(TEMPORARY) - chosen:
         if os.path.isabs(variables[name]):
             variables[name] = "/tmp"  # It is the job's own, and lies in scratch.
-    by_site = {name: text for name, text in terms.environment.items() if name not in variables}
+    by_site = {name: text for name, text in settings.environment.items() if name not in variables}
     return {"HOME": scratch, **by_site, **variables, "PWD": cwd, "_CONDOR_JOB_IWD": cwd}
 
 
@@ -186,12 +191,14 @@ def _visible(paths: str, mounts: list[Mount]) -> str:
     )
 
 
-def _network(job: Ad, slot: Ad, terms: RunnerSettings) -> str:
-    name, known = job.string("DockerNetworkType"), ["host", "none", *terms.runtimes.networks]
+def _network(job: Ad, slot: Ad, settings: RunnerSettings) -> str:
+    name, known = job.string("DockerNetworkType"), ["host", "none", *settings.runtimes.networks]
     if name in known:
         return name
     if name not in ("", "nat"):
-        raise refusal(f"docker_network_type is {name!r}, and this machine has {', '.join(known)}")
+        raise start_error(
+            f"docker_network_type is {name!r}, and this machine has {', '.join(known)}"
+        )
     if not job.boolean("WantJobNetworking", default=True):
         return "none"
     # Chirp listens on the host's loopback.

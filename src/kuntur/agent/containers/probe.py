@@ -16,7 +16,7 @@ import msgspec
 
 from kuntur.agent.containers.apptainer import Apptainer
 from kuntur.agent.containers.choice import is_podman
-from kuntur.agent.containers.container import Container, said
+from kuntur.agent.containers.container import Container, error_text
 from kuntur.agent.containers.engine import Engine
 from kuntur.agent.containers.plan import DOCKER_URL, Mount, Plan
 from kuntur.agent.protocol import RunnerSettings
@@ -33,30 +33,32 @@ NICE = 10
 
 
 class Probe:
-    def __init__(self, terms: RunnerSettings, folder: str) -> None:
-        self._terms, self._folder = terms, folder
-        self._root = f"{folder}/root"
+    """Tries each container runtime, and returns the attributes that say what works."""
+
+    def __init__(self, settings: RunnerSettings, directory: str) -> None:
+        self._settings, self._directory = settings, directory
+        self._root = f"{directory}/root"
         for name in (*BORROWED, *MOUNT_POINTS):
             os.makedirs(self._root + name)
 
     def apptainer(self) -> Found:
-        command, file = self._terms.runtimes.apptainer, f"{self._folder}/image.sif"
+        command, file = self._settings.runtimes.apptainer, f"{self._directory}/image.sif"
         found: Found = {"SingularityVersion": _run([*command, "--version"])}
-        self._try(Apptainer(self._plan(self._root), self._terms, unpacks=False))
+        self._try(Apptainer(self._plan(self._root), self._settings, unpacks=False))
         found |= dict.fromkeys(("HasContainer", "HasSingularity", "HasSandboxImage"), True)
         for unpacks in (False, True):
             with contextlib.suppress(KunturError):
                 if not os.path.exists(file):
                     _run([*command, "build", file, self._root])
-                self._try(Apptainer(self._plan(file), self._terms, unpacks=unpacks))
+                self._try(Apptainer(self._plan(file), self._settings, unpacks=unpacks))
                 more = {"HasSIF": True, "HasDockerURL": True, "SingularityUnpacksImages": unpacks}
                 return found | more
         return found
 
     def engine(self) -> Found:
-        runtimes, archive = self._terms.runtimes, f"{self._folder}/image.tar"
+        runtimes, archive = self._settings.runtimes, f"{self._directory}/image.tar"
         version = _run([*runtimes.engine, "--version"])
-        image = f"localhost/{self._terms.cgroup_name}-probe"
+        image = f"localhost/{self._settings.cgroup_name}-probe"
         with tarfile.open(archive, "w") as tar:
             tar.add(self._root, ".")
         try:
@@ -70,11 +72,11 @@ class Probe:
         return found | dict.fromkeys(("HasContainer", "HasDocker", "HasDockerURL"), True)
 
     def _try_networks(self, image: str, *, podman: bool) -> bool:
-        """True if containers can have no network of their own, as without /dev/net/tun."""
+        """Run a test job. True if only the host's network works, as without /dev/net/tun."""
 
         def run_on(network: str) -> None:
             plan = msgspec.structs.replace(self._plan(image), network=network)
-            self._try(Engine(plan, self._terms, podman=podman))
+            self._try(Engine(plan, self._settings, podman=podman))
 
         try:
             # Root's usual network would leave a bridge and firewall rules on the machine.
@@ -85,9 +87,9 @@ class Probe:
         return False
 
     def _plan(self, image: str) -> Plan:
-        scratch = tempfile.mkdtemp(dir=self._folder, prefix="probe")
+        scratch = tempfile.mkdtemp(dir=self._directory, prefix="probe")
         borrowed = [Mount(name, name, read_only=True) for name in BORROWED if os.path.isdir(name)]
-        shared = [Mount(name, name) for name in self._terms.runtimes.folders]
+        shared = [Mount(name, name) for name in self._settings.runtimes.folders]
         return Plan(
             image=image,
             scratch=scratch,
@@ -112,7 +114,7 @@ def _run(argv: list[str], environment: dict[str, str] | None = None) -> str:
         argv, env=environment, capture_output=True, errors="replace", timeout=STEP_SECONDS
     )
     if done.returncode:
-        raise KunturError(said(done))
+        raise KunturError(error_text(done))
     return done.stdout.strip()
 
 
@@ -126,12 +128,12 @@ def _attempt(name: str, probe: Callable[[], Found]) -> Found:
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So as to clean up.
     os.nice(NICE)
-    terms, found = msgspec.json.decode(sys.stdin.buffer.read(), type=RunnerSettings), Found()
-    with tempfile.TemporaryDirectory(dir=terms.execute, prefix="probe") as folder:
-        probe = Probe(terms, folder)
-        if terms.runtimes.apptainer:
+    settings, found = msgspec.json.decode(sys.stdin.buffer.read(), type=RunnerSettings), Found()
+    with tempfile.TemporaryDirectory(dir=settings.execute, prefix="probe") as directory:
+        probe = Probe(settings, directory)
+        if settings.runtimes.apptainer:
             found |= _attempt("Singularity", probe.apptainer)
-        if terms.runtimes.engine:
+        if settings.runtimes.engine:
             found |= _attempt("Docker", probe.engine)
     with contextlib.suppress(BrokenPipeError), open(1, "wb") as output:  # The agent may have died.
         output.write(msgspec.json.encode({name: unparse(found[name]) for name in found}))

@@ -3,7 +3,7 @@
 import os
 import sysconfig
 
-from kuntur.agent.execution.scratch import Scratches
+from kuntur.agent.execution.scratch import ScratchDirectories
 from kuntur.agent.execution.temporary import ShortPaths
 from kuntur.agent.protocol import RunnerSettings
 from kuntur.host import spawn, system
@@ -14,14 +14,19 @@ POOL_VARIABLES = ("KUNTUR_HOME", "KUNTUR_CONFIG")  # So that a job's own command
 
 
 class RunnerContext:
-    def __init__(self, home: Home, terms: RunnerSettings, before: "RunnerContext | None") -> None:
-        """Running jobs are in `before`'s groups, so a new BASE_CGROUP waits for a restart."""
+    """A runner's settings, cgroups, scratch directories and base environment for jobs."""
+
+    def __init__(
+        self, home: Home, settings: RunnerSettings, before: "RunnerContext | None"
+    ) -> None:
+        """`before` is the context that this one replaces. Running jobs are in its cgroups, so a new
+        BASE_CGROUP waits for a restart."""
         self.home = home
-        self.terms = terms
+        self.settings = settings
         self.groups: Groups = (
-            before.groups if before else Groups(terms.cgroup_base, terms.cgroup_name)
+            before.groups if before else Groups(settings.cgroup_base, settings.cgroup_name)
         )
-        self.scratches: Scratches = before.scratches if before else Scratches()
+        self.scratches: ScratchDirectories = before.scratches if before else ScratchDirectories()
         self.short_paths: ShortPaths = before.short_paths if before else ShortPaths()
         commands = sysconfig.get_path("scripts")
         self.environment = {
@@ -29,5 +34,5 @@ class RunnerContext:
             "BATCH_SYSTEM": "HTCondor",  # Programs look for this word to learn where they run.
             "_CONDOR_BIN": commands,
             **{name: os.environ[name] for name in POOL_VARIABLES if name in os.environ},
-            **terms.environment,
+            **settings.environment,
         }

@@ -1,4 +1,4 @@
-"""From a job's ad and its slot to a command line and an environment."""
+"""Builds a job's command line and environment from its ad and its slot's ad."""
 
 import re
 
@@ -23,7 +23,7 @@ AD_FILES = JOB_AD, MACHINE_AD
 
 
 def expanded(job: Attributes, slot: Ad) -> Attributes:
-    """The job's attributes as they hold in this slot."""
+    """The job's attributes, with each $$() expanded for this slot."""
     try:
         job = matching.expanded(job, slot)
     except KunturError as error:
@@ -33,7 +33,7 @@ def expanded(job: Attributes, slot: Ad) -> Attributes:
 
 
 def _singularity_image(attributes: Attributes, slot: Ad) -> Attributes:
-    """`SingularityImage` in the terms of container_image. It may have been set at any time."""
+    """Translate `SingularityImage` to container_image. It may be set after submission."""
     job = Ad.from_texts(attributes)
     text = next(text for name, text in attributes.items() if name.lower() == "singularityimage")
     image = evaluate(job.lookup("singularityimage"), job, slot)
@@ -58,6 +58,7 @@ def ad_files(job: Attributes, slot: Attributes) -> dict[str, bytes]:
 
 
 def ad_file(attributes: Attributes) -> bytes:
+    """The contents of .job.ad or .machine.ad, in the old ClassAd syntax."""
     text = "\n".join(map(" = ".join, attributes.items()))
     if "\\" in text:
         # The old syntax cannot write a line break, and a real one would start another attribute.
@@ -66,7 +67,8 @@ def ad_file(attributes: Attributes) -> bytes:
     return f"{text}\n".encode(errors="replace")
 
 
-def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: RunnerContext) -> Launch:
+def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, context: RunnerContext) -> Launch:
+    """The job's command, with its environment and limits."""
     try:
         arguments, own = job_arguments(job, SPLIT_OLD_ARGUMENTS), job_variables(job)
     except KunturError as error:
@@ -77,14 +79,14 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: RunnerConte
             own.pop(name, None)
     # A DAG would pass its own count of cores on to the nodes that have getenv.
     has_cores = job.integer("JobUniverse") != Universe.SCHEDULER
-    threads = place.terms.thread_variables if has_cores else ()
+    threads = context.settings.thread_variables if has_cores else ()
     environment = {
-        **place.environment,
-        **dict.fromkeys(TEMPORARY, place.short_paths.temporary(scratch)),
+        **context.environment,
+        **dict.fromkeys(TEMPORARY, context.short_paths.temporary(scratch)),
         **dict.fromkeys(threads, str(slot.integer("Cpus", 1))),
         **own,
         **sandbox.environment,
-        **dict(filter(None, (_devices(one, slot) for one in place.terms.device_variables))),
+        **dict(filter(None, (_devices(one, slot) for one in context.settings.device_variables))),
         "_CONDOR_SCRATCH_DIR": scratch,
         "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD}",
         "_CONDOR_MACHINE_AD": f"{scratch}/{MACHINE_AD}",
@@ -102,12 +104,13 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: RunnerConte
         sandbox.cwd,
         stack_kib=max(0, job.integer("StackSize")),
         core_bytes=job.integer("CoreSize"),
-        nice=place.terms.nice,
+        nice=context.settings.nice,
         umask=job.integer("KunturUmask", USUAL_UMASK) & 0o777,
     )
 
 
 def _devices(variable: DeviceVariable, slot: Ad) -> tuple[str, str] | None:
+    """The name and value of a variable such as CUDA_VISIBLE_DEVICES, if it has a value."""
     ids = [id for id in slot.string(f"Assigned{variable.resource}").split(",") if id]
     if variable.pattern:
         ids = [re.sub(variable.pattern, variable.replacement, id) for id in ids]

@@ -1,4 +1,4 @@
-"""What a run uses, and whether that is more than its job asked for."""
+"""Measures a run's CPU, memory and disk, and checks them against the job's requests."""
 
 import math
 import time
@@ -10,14 +10,16 @@ from kuntur.host.process_tree import ProcessTree, Reaped, inherited_peak_kib
 from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Hold
 from kuntur.model.runs import Fault, Usage
 
-LOOK_SECONDS = 0.9
+POLL_SECONDS = 0.9
 DISK_SECONDS = 5
-REST_FACTOR = 50  # Measuring a large job takes at most one part in this many of a core.
+PAUSE_FACTOR = 50  # Measuring a large job takes at most one part in this many of a core.
 FIRST_NEWS_SECONDS = 1
 LAST_NEWS_SECONDS = 60
 
 
 class Meter:
+    """One run's usage and limits, and when to measure and report them next."""
+
     _floor = 0
 
     def __init__(self, scratch: str) -> None:
@@ -26,50 +28,57 @@ class Meter:
         self._scratch = scratch
         self._job = ""
         self._earlier_cpu = 0.0, 0.0  # Before the job last restarted from its checkpoint.
-        self._next_look = math.inf
-        self._next_disk = self._next_news = self._started = 0.0
+        self._next_poll = math.inf
+        self._next_disk = self._next_report = self._started = 0.0
 
-    def start(self, job: Ad, slot: Ad, terms: RunnerSettings, bytes_duplicated: int) -> None:
-        """A job is held to a static slot's size, but to no default that it never asked for. The
-        second copies of its inputs do not count against it."""
-        if terms.limits_memory and (_asked(job, "Memory") or slot.string("SlotType") == "Static"):
+    def start(self, job: Ad, slot: Ad, settings: RunnerSettings, bytes_duplicated: int) -> None:
+        """Set the limits, and start the timers.
+
+        A job is limited to a static slot's size, but not to a default request that it never made.
+        The second copies of its inputs do not count against it.
+        """
+        if settings.limits_memory and (
+            _asked(job, "Memory") or slot.string("SlotType") == "Static"
+        ):
             self.memory_mib = slot.integer("Memory")
-        if terms.limits_disk and _asked(job, "Disk"):
+        if settings.limits_disk and _asked(job, "Disk"):
             self._disk_kib = slot.integer("Disk") + (bytes_duplicated >> 10)
         self._job = f"{job.integer('ClusterId')}.{job.integer('ProcId')}"
         self._started = now = time.monotonic()
-        self._next_look = now + LOOK_SECONDS / 2
-        self._next_news = now + FIRST_NEWS_SECONDS
+        self._next_poll = now + POLL_SECONDS / 2
+        self._next_report = now + FIRST_NEWS_SECONDS
 
     def is_due(self) -> bool:
-        """True only once until `look` has returned, so that no two looks overlap."""
-        due = time.monotonic() >= self._next_look
+        """Whether to call `poll`. True only once until that returns, so that no two polls
+        overlap."""
+        due = time.monotonic() >= self._next_poll
         if due:
-            self._next_look = math.inf
+            self._next_poll = math.inf
         return due
 
-    def look(self, family: ProcessTree | None) -> bool:
-        """Measure, and say whether it is time to tell the manager, which gets rarer with age."""
+    def poll(self, tree: ProcessTree | None) -> bool:
+        """Measure, and return whether to report to the manager. Older jobs report less often."""
         usage, began = self.usage, time.monotonic()
-        if family and (members := family.members()):
-            usage.memory_kib = max(usage.memory_kib, family.memory_kib(members))
+        if tree and (members := tree.members()):
+            usage.memory_kib = max(usage.memory_kib, tree.memory_kib(members))
             self._count_cpu(*processes.cpu_seconds(members))
         now = time.monotonic()
-        rest = max(LOOK_SECONDS, (now - began) * REST_FACTOR)
+        pause = max(POLL_SECONDS, (now - began) * PAUSE_FACTOR)
         if now >= self._next_disk:
-            self.look_at_disk()
+            self.measure_disk()
             took = time.monotonic() - now
-            self._next_disk = now + max(min(DISK_SECONDS, now - self._started), took * REST_FACTOR)
-        self._next_look = now + rest
-        if now < self._next_news:
+            self._next_disk = now + max(min(DISK_SECONDS, now - self._started), took * PAUSE_FACTOR)
+        self._next_poll = now + pause
+        if now < self._next_report:
             return False
-        self._next_news = now + min(LAST_NEWS_SECONDS, now - self._started)
+        self._next_report = now + min(LAST_NEWS_SECONDS, now - self._started)
         return True
 
-    def look_at_disk(self) -> None:
+    def measure_disk(self) -> None:
         self.usage.disk_kib = max(self.usage.disk_kib, folders.size_kib(self._scratch))
 
-    def close_account(self, reaped: Reaped) -> None:
+    def record_exit(self, reaped: Reaped) -> None:
+        """Add the usage that the kernel reported when the job's first process ended."""
         self._count_cpu(reaped.ru_utime, reaped.ru_stime)
         self._earlier_cpu = self.usage.user_cpu, self.usage.system_cpu
         # A short job's peak is known only from this figure. It starts at the runner's own peak,
@@ -85,6 +94,7 @@ class Meter:
         usage.system_cpu = max(usage.system_cpu, round(self._earlier_cpu[1] + system, 3))
 
     def excess(self) -> Fault | None:
+        """The reason to hold the job, if it has exceeded its memory or disk limit."""
         if self.memory_mib and self.usage.memory_kib > self.memory_mib << 10:
             return self.out_of_memory()
         if self._disk_kib and self.usage.disk_kib > self._disk_kib:
@@ -94,7 +104,8 @@ class Meter:
         return None
 
     def out_of_memory(self) -> Fault:
-        """The kernel stops a job at its limit, so it never shows how much the job wanted."""
+        """The reason to hold a job that ran out of memory. The kernel stops a job at its limit, so
+        nobody knows how much it wanted."""
         usage, limit = self.usage, self.memory_mib
         usage.memory_kib = max(usage.memory_kib, limit << 10)
         peak = -(-usage.memory_kib // 1024)

@@ -1,5 +1,8 @@
-"""Scratch directories. Making and removing one, with its two ads and its TMPDIR, can take longer
-than a short job does. So while such jobs follow each other, it passes to the next by a rename."""
+"""Makes and reuses scratch directories.
+
+Making and removing one, with its two ads and its TMPDIR, can take longer than a short job does. So
+while such jobs follow each other, a directory passes to the next by a rename.
+"""
 
 import contextlib
 import os
@@ -12,7 +15,9 @@ MODE = 0o700
 SPARE_SUFFIX = ".spare"
 
 
-class Scratches:
+class ScratchDirectories:
+    """A runner's supply of scratch directories."""
+
     def __init__(self) -> None:
         self._spare: list[str] = []
 
@@ -25,8 +30,9 @@ class Scratches:
         for name, data in files.items():
             small_files.overwrite(f"{path}/{name}", data)
 
-    def give_back(self, path: str, files: Collection[str], *, is_awaited: bool) -> None:
-        """No process may be left in it. It is removed unless it can be made as good as new."""
+    def recycle(self, path: str, files: Collection[str], *, is_awaited: bool) -> None:
+        """Empty a directory and keep it for the next job, or remove it if it cannot be made as good
+        as new. No process may be left in it."""
         with contextlib.suppress(OSError):
             inner = f"{path}/{temporary.NAME}"
             is_clean = folders.is_as_new(inner, MODE) and not os.listdir(inner)

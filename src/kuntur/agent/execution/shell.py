@@ -1,4 +1,4 @@
-"""A visitor's shell, with the job's account, directory, environment and limits."""
+"""The shell of condor_ssh_to_job, with the job's account, directory, environment and limits."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from kuntur.host.program import Process
 from kuntur.model.attach import Kind, Shell
 from kuntur.net.line import CHUNK_BYTES, Line
 
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 HANG_UP_SECONDS = 2
 # Chosen from inside, since a container has shells of its own. $0 is the command, if any.
 CHOOSE = 'for s; do command -v "$s" >/dev/null && exec "$s" ${0:+-c "$0"}; done; exit 127'
@@ -21,28 +21,30 @@ CHOOSE = 'for s; do command -v "$s" >/dev/null && exec "$s" ${0:+-c "$0"}; done;
 
 def serve_shell(
     line: Line,
-    wish: Shell,
+    request: Shell,
     launch: Callable[[list[str], str], spawn.Launch],
-    family: ProcessTree,
+    tree: ProcessTree,
     group: Group | None,
 ) -> None:
-    command = launch(["/bin/sh", "-c", CHOOSE, wish.command, *wish.shells, "sh"], wish.terminal)
+    command = launch(
+        ["/bin/sh", "-c", CHOOSE, request.command, *request.shells, "sh"], request.terminal
+    )
     with contextlib.ExitStack() as stack:
-        ends = terminals.Terminal(wish.size) if wish.terminal else terminals.Pipes()
+        ends = terminals.Terminal(request.size) if request.terminal else terminals.Pipes()
         stack.callback(ends.close)
         command.argv = ends.attached(command.argv)
         shell = spawn.spawn(command, ends.theirs, group)
         stack.callback(_hang_up, shell, ends)
-        family.guests.append(shell)
-        _relay(line, shell, ends, family)
-    if family.leader.returncode is not None and shell.returncode:
+        tree.attached_shells.append(shell)
+        _relay(line, shell, ends, tree)
+    if tree.leader.returncode is not None and shell.returncode:
         raise OSError(0, "the job has ended, and with it the shell")
     status = shell.wait()
     line.send(Kind.EXIT, b"%d" % (status if status >= 0 else 128 - status))
 
 
-def _relay(line: Line, shell: Process, ends: terminals.Ends, family: ProcessTree) -> None:
-    """Until the shell has ended and all that it wrote is read, or the visitor has gone."""
+def _relay(line: Line, shell: Process, ends: terminals.Ends, tree: ProcessTree) -> None:
+    """Copy input and output until the shell has ended and all is read, or the user has gone."""
     kinds = dict(zip(ends.outputs, (Kind.OUTPUT, Kind.ERRORS), strict=False))
     typed, input_ended = bytearray(), False
     while line.is_open:
@@ -55,10 +57,10 @@ def _relay(line: Line, shell: Process, ends: terminals.Ends, family: ProcessTree
         if input_ended and not typed:
             ends.end_input()
             input_ended = False
-        has_ended = shell.poll() is not None or family.leader.returncode is not None
+        has_ended = shell.poll() is not None or tree.leader.returncode is not None
         reads, has_room = list(kinds) * line.has_room, line.has_room
         line.wait(
-            reads, [ends.input] * bool(typed), LOOK_SECONDS * (not has_ended), listen=not typed
+            reads, [ends.input] * bool(typed), POLL_SECONDS * (not has_ended), listen=not typed
         )
         del typed[: ends.write(typed)]
         written = [(kinds[one], data) for one in reads if (data := ends.read(one, CHUNK_BYTES))]
@@ -67,7 +69,7 @@ def _relay(line: Line, shell: Process, ends: terminals.Ends, family: ProcessTree
         if has_ended and has_room and not written:
             return
         if has_ended and not has_room:
-            line.wait([], [], LOOK_SECONDS, listen=False)
+            line.wait([], [], POLL_SECONDS, listen=False)
 
 
 def _hang_up(shell: Process, ends: terminals.Ends) -> None:

@@ -23,6 +23,8 @@ TRIES = 20
 
 
 class ShortPaths:
+    """A runner's links in /tmp, which give its jobs a short TMPDIR."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._directories: dict[str, str] = {}  # For each execute directory, where its link is.
@@ -56,7 +58,8 @@ def _make(execute: str) -> str:
 
 
 def _ensure(directory: str, execute: str) -> bool:
-    """Make what is missing. False if the name is another's, who could redirect the link."""
+    """Make the directory and its link. False if another user owns the name, and could redirect
+    it."""
     if _links_to(directory, execute):
         return True
     with contextlib.suppress(OSError):
@@ -81,7 +84,7 @@ def _links_to(directory: str, execute: str) -> bool:
 
 
 def remove_links(execute: str) -> None:
-    """Those of a runner that has ended, in whatever way."""
+    """Remove the links of a runner that has ended, in whatever way."""
     for directory in (one for place in PLACES for one in glob.glob(f"{place}/{PREFIX}*")):
         if _links_to(directory, execute):
             with contextlib.suppress(OSError):

@@ -1,1 +1,1 @@
-"""The grid universe: a thread of the owner's runner on the submit host minds each remote job."""
+"""The grid universe: a thread of the owner's runner on the submit host follows each remote job."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from kuntur.agent.grid import ec2_request
-from kuntur.agent.grid.service import AwayError, Service, Sight, exited, failed
+from kuntur.agent.grid.service import RemoteStatus, Service, UnavailableError, exited, failed
 from kuntur.classad import Ad
 from kuntur.errors import KunturError
 from kuntur.host.clock import uptime
@@ -14,18 +14,24 @@ from kuntur.host.clock import uptime
 CALL_SECONDS = 20
 VISIBLE_SECONDS = 300  # EC2 may take minutes to list a new instance.
 OVER = ("stopped", "terminated")
-PASSING = re.compile("RequestLimitExceeded|Throttl|Unavailable|Internal|InvalidInstanceID.NotFound")
+TRANSIENT = re.compile(
+    "RequestLimitExceeded|Throttl|Unavailable|Internal|InvalidInstanceID.NotFound"
+)
 
-_making = threading.Lock()
+_client_lock = threading.Lock()
 
 
 class RefusedError(KunturError):
+    """EC2 has refused a request. `code` is its error code."""
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(f"EC2 says: {message} ({code})")
         self.code = code
 
 
 class Ec2(Service):
+    """One attempt to run a job as an EC2 instance, which is found by a tag."""
+
     longest_pause = 120
 
     def __init__(self, job: Ad, name: str, id: str) -> None:
@@ -39,6 +45,7 @@ class Ec2(Service):
         return f"ec2 {self._url}"
 
     def _call(self, operation: str, **parameters: object) -> Any:
+        """Call EC2's API. A transient failure raises UnavailableError."""
         try:
             from botocore import exceptions
         except ImportError:
@@ -48,17 +55,17 @@ class Ec2(Service):
         keys = [_key(self.job.string(name)) for name in ("EC2AccessKeyId", "EC2SecretAccessKey")]
         token = _key(path) if (path := self.job.string("EC2SessionToken")) else None
         try:
-            with _making:
+            with _client_lock:
                 client = _client(self._url, region, *keys, token)
             return getattr(client, operation)(**parameters)
         except exceptions.ClientError as error:
             said = error.response["Error"]
             refusal = RefusedError(said.get("Code", ""), said.get("Message", ""))
             status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
-            is_passing = status >= 500 or PASSING.search(refusal.code)
-            raise (AwayError(refusal.cause) if is_passing else refusal) from None
+            is_transient = status >= 500 or TRANSIENT.search(refusal.code)
+            raise (UnavailableError(refusal.cause) if is_transient else refusal) from None
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
-            raise AwayError(str(error)) from None
+            raise UnavailableError(str(error)) from None
         except exceptions.BotoCoreError as error:
             raise KunturError(str(error)) from None
 
@@ -77,28 +84,29 @@ class Ec2(Service):
         ec2_request.describe(self.job, self.name)
         self._instances()
 
-    def look(self, max_age: float) -> Sight | None:
+    def poll(self, max_age: float) -> RemoteStatus | None:
         if instances := self._instances():
             self._seen = uptime()
-            return _sight(instances[0])
+            return _status_of(instances[0])
         if not self.id:
             return None
         if uptime() < self._seen + VISIBLE_SECONDS:
-            return Sight(self.id, "pending")
-        return Sight(self.id, "terminated", True, exited(0))  # EC2 forgets after an hour or so.
+            return RemoteStatus(self.id, "pending")
+        # EC2 forgets after an hour or so.
+        return RemoteStatus(self.id, "terminated", True, exited(0))
 
-    def submit(self) -> Sight:
-        """EC2 makes one instance for all the requests with one ClientToken."""
+    def submit(self) -> RemoteStatus:
+        """Start the instance. EC2 makes one instance for all the requests with one ClientToken."""
         request = ec2_request.describe(self.job, self.name)
         if self._key_file:
             self._make_key()
             request["KeyName"] = self.name
         self._seen = uptime()
         instance = self._call("run_instances", **request)["Instances"][0]
-        return Sight(instance["InstanceId"], instance["State"]["Name"])
+        return RemoteStatus(instance["InstanceId"], instance["State"]["Name"])
 
     def _make_key(self) -> None:
-        """The private half is made here and kept first, so that no kill can lose it."""
+        """Make the job's key pair. The private key is saved first, so that no kill can lose it."""
         try:
             self._call("describe_key_pairs", KeyNames=[self.name])
         except RefusedError as error:
@@ -107,7 +115,7 @@ class Ec2(Service):
             public = ec2_request.write_new_key(self._key_file)
             self._call("import_key_pair", KeyName=self.name, PublicKeyMaterial=public)
 
-    def equip(self) -> None:
+    def attach_resources(self) -> None:
         if address := self.job.string("EC2ElasticIp"):
             found = self._call("describe_addresses", PublicIps=[address])["Addresses"][0]
             allocation = found.get("AllocationId")
@@ -130,21 +138,21 @@ class Ec2(Service):
         return True
 
 
-def _sight(instance: Any) -> Sight:
+def _status_of(instance: Any) -> RemoteStatus:
     state, reason = instance["State"]["Name"], instance.get("StateReason", {})
     facts = {
         "EC2InstanceName": instance["InstanceId"],
         "EC2RemoteVirtualMachineName": instance.get("PublicDnsName", ""),
         "EC2StatusReasonCode": reason.get("Code", ""),
     }
-    sight = Sight(instance["InstanceId"], state, state != "pending", facts=facts)
+    remote = RemoteStatus(instance["InstanceId"], state, state != "pending", facts=facts)
     if state in OVER:
         is_asked = re.fullmatch(
             r"|Client\.(Instance|User)Initiated\w+", facts["EC2StatusReasonCode"]
         )
         said = reason.get("Message", "")
-        sight.outcome = exited(0) if is_asked else failed(f"EC2 ended the instance: {said}")
-    return sight
+        remote.outcome = exited(0) if is_asked else failed(f"EC2 ended the instance: {said}")
+    return remote
 
 
 def _key(path: str) -> str:
@@ -156,7 +164,7 @@ def _key(path: str) -> str:
 
 @lru_cache(maxsize=16)
 def _client(url: str, region: str, id: str, secret: str, token: str | None) -> Any:
-    """With its keys and mode given, botocore asks no metadata service for either."""
+    """Make a botocore client. With its keys and mode given, it asks no metadata service."""
     from botocore.config import Config
     from botocore.session import Session
 

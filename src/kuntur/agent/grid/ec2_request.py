@@ -1,4 +1,4 @@
-"""From a job's ec2_* commands to the parameters of RunInstances."""
+"""Translates a job's ec2_* commands into the parameters of RunInstances."""
 
 import os
 import re
@@ -62,6 +62,7 @@ def _names(job: Ad, attribute: str) -> list[str]:
 
 
 def pairs(job: Ad, attribute: str) -> list[tuple[str, str]]:
+    """Parse an attribute that lists NAME:DEVICE items."""
     items = [item.partition(":") for item in _names(job, attribute)]
     if not all(name and device for name, _, device in items):
         raise KunturError(f"{attribute} is malformed", "write NAME:DEVICE, with commas between")
@@ -79,7 +80,8 @@ def _user_data(job: Ad) -> bytes:
 
 
 def allow_raw_parameters(client: Any) -> None:
-    """ec2_parameter_* are named as in EC2's query, which botocore has no way to take."""
+    """Let the client send ec2_parameter_*. They have the names of EC2's query API, which botocore
+    does not accept."""
 
     def set_aside(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
         context[RAW] = params.pop(RAW, {})
@@ -92,7 +94,7 @@ def allow_raw_parameters(client: Any) -> None:
 
 
 def write_new_key(path: str) -> bytes:
-    """Returns the public half."""
+    """Write a new private key to `path`, and return the public key."""
     from cryptography.hazmat.primitives import serialization as forms
     from cryptography.hazmat.primitives.asymmetric import rsa
 

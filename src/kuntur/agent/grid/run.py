@@ -16,7 +16,7 @@ import msgspec
 from kuntur.agent.execution.attach import AttachSessions
 from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.execution.meter import Meter
-from kuntur.agent.grid.service import AwayError, Service, Sight, failed
+from kuntur.agent.grid.service import RemoteStatus, Service, UnavailableError, failed
 from kuntur.classad import Ad
 from kuntur.errors import KunturError
 from kuntur.host.clock import uptime
@@ -36,27 +36,31 @@ log = logging.getLogger(__name__)
 
 
 class _StoppedError(Exception):
-    pass
+    """The run was stopped while it waited."""
 
 
 class GridRun:
-    """As `Run`. It ends as lost unless nothing of the attempt is left anywhere."""
+    """Submits and follows a remote job, with the same interface as `Run`. It ends as lost unless
+    nothing of the attempt is left anywhere."""
 
     def __init__(
-        self, order: StartRun, place: RunnerContext, tell: Callable[[GridStatus | Ended], None]
+        self,
+        order: StartRun,
+        context: RunnerContext,
+        send_report: Callable[[GridStatus | Ended], None],
     ) -> None:
         self.since = self._changed = uptime()
         self.meter = Meter("")
-        self.visits = AttachSessions(place.home)
-        self.visits.close("it is a grid job, which runs outside the pool")
-        self._order, self._root, self._tell = order, place.home.root, tell
-        self._told = GridStatus()
+        self.attach_sessions = AttachSessions(context.home)
+        self.attach_sessions.close("it is a grid job, which runs outside the pool")
+        self._order, self._root, self._send_report = order, context.home.root, send_report
+        self._last_status = GridStatus()
         self._longest_pause = float(REPEAT_SECONDS)
-        self._woken = threading.Condition()  # Over the rest.
+        self._woken = threading.Condition()  # Guards the attributes below.
         self._answers: set[str] = set()
         self._is_stopped = False
 
-    def live(self) -> None:
+    def run(self) -> None:
         ended = Ended(Usage(), lost="The run was stopped.")
         try:
             ended = self._work()
@@ -68,7 +72,7 @@ class GridRun:
             with self._woken:
                 self._woken.wait_for(lambda: self._is_stopped, REPEAT_SECONDS)
         finally:
-            self._tell(ended)
+            self._send_report(ended)
 
     def _work(self) -> Ended:
         try:
@@ -78,22 +82,25 @@ class GridRun:
             if not job.integer(grid.ATTEMPT):
                 if "SingularityImage" in job and job.value("SingularityImage") != "":
                     raise KunturError("it runs no containers", "remove SingularityImage")
-                self._insist(service.check, unless_refused=True)
-                self._have_noted(GridStatus(begins=True), grid.ATTEMPT)
+                self._retry(service.check, unless_refused=True)
+                self._send_until_committed(GridStatus(begins=True), grid.ATTEMPT)
         except (KunturError, OSError, ValueError) as error:
-            return failed(f"Cannot use the grid resource: {_words(error)}")
+            return failed(f"Cannot use the grid resource: {_describe_error(error)}")
         if job.boolean(grid.CANCELS):
             outcome = Ended(Usage())
         elif noted := job.string(grid.OUTCOME):
             outcome = msgspec.json.decode(noted, type=Ended)
         else:
             outcome = self._follow(service)
-            self._have_noted(msgspec.structs.replace(self._told, outcome=outcome), grid.OUTCOME)
-        while not self._insist(service.clear):
+            self._send_until_committed(
+                msgspec.structs.replace(self._last_status, outcome=outcome), grid.OUTCOME
+            )
+        while not self._retry(service.clear):
             self._pause()
         return outcome
 
     def _service(self, job: Ad) -> Service:
+        """The job's service. Its name for the remote job is the same in each run of one attempt."""
         attempt = job.integer(grid.ATTEMPT) or self._order.run
         unique = os.fsencode(f"{self._root} {job.string('GlobalJobId')} {attempt}")
         number = f"{job.integer('ClusterId')}.{job.integer('ProcId')}"
@@ -108,41 +115,44 @@ class GridRun:
         return Slurm(job, name, id)
 
     def _follow(self, service: Service) -> Ended:
-        is_equipped = False
+        """Submit the job unless the service has it, and poll until it ends."""
+        has_resources = False
         while True:
-            sight = self._insist(lambda: service.look(self._patience()))
+            remote = self._retry(lambda: service.poll(self._poll_interval()))
             try:
-                sight = sight or service.submit()
-                self._show(service, sight)
-                if sight.outcome:
-                    return sight.outcome
-                if sight.has_started and not is_equipped:
-                    service.equip()
-                    is_equipped = True
-            except AwayError as error:  # It may have been submitted all the same.
-                self._report(trouble=_words(error))
+                remote = remote or service.submit()
+                self._report_remote(service, remote)
+                if remote.outcome:
+                    return remote.outcome
+                if remote.has_started and not has_resources:
+                    service.attach_resources()
+                    has_resources = True
+            except UnavailableError as error:  # It may have been submitted all the same.
+                self._report(trouble=_describe_error(error))
             except (KunturError, OSError, ValueError) as error:
-                return failed(f"The grid resource did not take the job: {_words(error)}")
+                return failed(f"The grid resource did not take the job: {_describe_error(error)}")
             self._pause()
 
-    def _show(self, service: Service, sight: Sight) -> None:
-        service.id = sight.id
+    def _report_remote(self, service: Service, remote: RemoteStatus) -> None:
+        service.id = remote.id
         self._report(
-            id=f"{service.prefix} {service.name} {sight.id}",
-            status=sight.status,
-            has_started=sight.has_started,
-            facts=sight.facts,
+            id=f"{service.prefix} {service.name} {remote.id}",
+            status=remote.status,
+            has_started=remote.has_started,
+            facts=remote.facts,
             trouble="",
         )
 
-    def _insist(self, call: Callable[[], T], *, unless_refused: bool = False) -> T:
+    def _retry(self, call: Callable[[], T], *, unless_refused: bool = False) -> T:
+        """Call until it succeeds. With `unless_refused`, retry only if the service is
+        unavailable."""
         while True:
             try:
                 result = call()
             except (KunturError, OSError, ValueError) as error:
-                if unless_refused and not isinstance(error, AwayError):
+                if unless_refused and not isinstance(error, UnavailableError):
                     raise
-                self._report(trouble=_words(error))
+                self._report(trouble=_describe_error(error))
                 self._pause()
             else:
                 if result is not None:
@@ -150,26 +160,29 @@ class GridRun:
                 return result
 
     def _report(self, **changes: object) -> None:
-        if self._told.trouble and changes.get("trouble"):
+        """Send the manager the status, if these changes make it differ from the last one."""
+        if self._last_status.trouble and changes.get("trouble"):
             return  # Its words may differ each time.
-        if (news := msgspec.structs.replace(self._told, **changes)) != self._told:
-            self._told, self._changed = news, uptime()
-            self._tell(news)
+        if (news := msgspec.structs.replace(self._last_status, **changes)) != self._last_status:
+            self._last_status, self._changed = news, uptime()
+            self._send_report(news)
 
-    def _have_noted(self, news: GridStatus, attribute: str) -> None:
-        """Return once the manager has committed the news."""
+    def _send_until_committed(self, news: GridStatus, attribute: str) -> None:
+        """Repeat the status until the manager confirms it, by setting `attribute` in the job's
+        ad."""
         with self._woken:
             while attribute not in self._answers:
-                self._tell(news)
+                self._send_report(news)
                 self._wait(REPEAT_SECONDS, lambda: attribute in self._answers)
 
-    def _patience(self) -> float:
+    def _poll_interval(self) -> float:
+        """Seconds until the next poll. It grows while nothing changes."""
         seconds = (uptime() - self._changed) * PAUSE_SHARE
         return min(max(seconds, SHORTEST_PAUSE), self._longest_pause)
 
     def _pause(self) -> None:
         with self._woken:
-            self._wait(self._patience(), lambda: False)
+            self._wait(self._poll_interval(), lambda: False)
 
     def _wait(self, seconds: float, is_over: Callable[[], bool]) -> None:
         self._woken.wait_for(lambda: self._is_stopped or is_over(), seconds)
@@ -182,7 +195,8 @@ class GridRun:
             self._woken.notify_all()
 
     def kill(self) -> None:
-        """A call that is under way is awaited, so that the next run sees what came of it."""
+        """Stop following the job. A call that is under way finishes, so the next run sees its
+        result."""
         with self._woken:
             self._is_stopped = True
             self._woken.notify_all()
@@ -194,14 +208,14 @@ class GridRun:
         self.kill()
 
     def pause(self, paused: bool) -> None:
-        """The manager refuses to suspend a grid job."""
+        """Do nothing: the manager refuses to suspend a grid job."""
 
     def measure(self) -> None:
-        """It uses nothing here."""
+        """Do nothing: a grid job uses no resources here."""
 
 
 def _remote_ad(attributes: Attributes) -> Ad:
-    """An attribute Remote_X stands for X."""
+    """The job's ad for the service, in which each attribute Remote_X replaces X."""
     job = Ad.from_texts(attributes)
     own = (name for name in attributes if name.lower().startswith(OVERRIDES))
     others = {name[len(OVERRIDES) :]: attributes[name] for name in own}
@@ -209,7 +223,7 @@ def _remote_ad(attributes: Attributes) -> Ad:
     return job
 
 
-def _words(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, KunturError):
         return "; ".join(filter(None, (error.cause, error.fix)))
     if isinstance(error, OSError) and error.filename:

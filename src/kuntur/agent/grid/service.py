@@ -1,4 +1,4 @@
-"""What is asked of another batch system or a cloud."""
+"""The interface to another batch system or a cloud."""
 
 from abc import ABC, abstractmethod
 
@@ -10,11 +10,13 @@ from kuntur.model.codes import Hold
 from kuntur.model.runs import Ended, Exit, Fault, Usage
 
 
-class AwayError(KunturError):
+class UnavailableError(KunturError):
     """The service is down or busy, so the same call may work later."""
 
 
-class Sight(Struct):
+class RemoteStatus(Struct):
+    """What a service says about a remote job."""
+
     id: str
     status: str  # For GridJobStatus.
     has_started: bool = False
@@ -23,10 +25,10 @@ class Sight(Struct):
 
 
 class Service(ABC):
-    """One attempt at one job. Any method may raise KunturError or OSError, and be called again,
-    by this process or by its successor."""
+    """One attempt at one job in a remote service. Any method may raise KunturError or OSError, and
+    be called again, by this process or by its successor."""
 
-    longest_pause: float  # Seconds between two looks at a job that is long unchanged.
+    longest_pause: float  # Seconds between two polls of a job that is long unchanged.
 
     def __init__(self, job: Ad, name: str, id: str) -> None:
         """The remote job is found by `name`. `id` is the service's own, once it is known."""
@@ -35,22 +37,23 @@ class Service(ABC):
     @property
     @abstractmethod
     def prefix(self) -> str:
-        """Of GridJobId."""
+        """The first words of GridJobId."""
 
     @abstractmethod
     def check(self) -> None:
         """Raise unless the service answers this user."""
 
     @abstractmethod
-    def look(self, max_age: float) -> Sight | None:
-        """None if the job is not there yet. What is seen may be `max_age` seconds old."""
+    def poll(self, max_age: float) -> RemoteStatus | None:
+        """The job's status, up to `max_age` seconds old. None if the service does not have it
+        yet."""
 
     @abstractmethod
-    def submit(self) -> Sight:
-        """Two calls must never run the job twice, even if the first is still under way."""
+    def submit(self) -> RemoteStatus:
+        """Submit the job. Two calls must never run it twice, even if the first is under way."""
 
-    def equip(self) -> None:  # noqa: B027
-        """What can be done only once the job runs."""
+    def attach_resources(self) -> None:  # noqa: B027
+        """Attach what can be attached only to a running job, such as addresses and volumes."""
 
     @abstractmethod
     def clear(self) -> bool:

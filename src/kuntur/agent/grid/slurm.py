@@ -1,5 +1,8 @@
-"""`grid_resource = batch slurm`. Slurm soon forgets a job that has ended, so the job keeps a
-record of its own, in a directory that the submit host and the nodes share."""
+"""Runs a job with `grid_resource = batch slurm`.
+
+Slurm soon forgets a job that has ended, so the job keeps a record of its own, in a directory that
+the submit host and the nodes share.
+"""
 
 import contextlib
 import math
@@ -9,7 +12,7 @@ import shlex
 import threading
 from typing import NamedTuple
 
-from kuntur.agent.grid.service import AwayError, Service, Sight, exited, failed
+from kuntur.agent.grid.service import RemoteStatus, Service, UnavailableError, exited, failed
 from kuntur.classad import UNDEFINED, Ad, unparse
 from kuntur.classad.values import as_number
 from kuntur.errors import KunturError
@@ -23,7 +26,7 @@ from kuntur.transfer.files.tail import last_lines
 from kuntur.transfer.sandbox.spec import SPOOLED
 
 STARTED, EXITED, ERRORS = "started", "exited", "errors"  # The files of the record.
-PASSING = re.compile(
+TRANSIENT = re.compile(
     r"(?i)unable to contact|timed out|did not answer|temporarily|zero bytes|connection re"
     r"|standby mode|MaxSubmit"
 )
@@ -38,6 +41,8 @@ STOPPED = {
 
 
 class Row(NamedTuple):
+    """One job in the output of squeue."""
+
     id: str
     state: str
     reason: str
@@ -48,11 +53,12 @@ class Row(NamedTuple):
 
 
 class Cluster:
-    """All of a user's jobs share each listing, to spare Slurm's controller."""
+    """One Slurm cluster. All of a user's jobs share each squeue listing, to spare its
+    controller."""
 
     def __init__(self, variables: dict[str, str], options: list[str]) -> None:
         self._variables, self._options = variables, options
-        self._lock = threading.Lock()  # Over the rest.
+        self._lock = threading.Lock()  # Guards the attributes below.
         self._listed_at = 0.0
         self._listing: dict[str, list[Row]] | KunturError = {}
 
@@ -60,9 +66,12 @@ class Cluster:
         try:
             return slurm.run(program, *words, *self._options, stdin=stdin, more=self._variables)
         except KunturError as error:
-            raise (AwayError(error.cause) if PASSING.search(error.cause) else error) from None
+            raise (
+                UnavailableError(error.cause) if TRANSIENT.search(error.cause) else error
+            ) from None
 
     def rows(self, name: str, since: float) -> list[Row]:
+        """Slurm's jobs of this name, from a listing that is no older than the uptime `since`."""
         with self._lock:
             if self._listed_at < since:
                 self._listed_at = uptime()
@@ -100,7 +109,7 @@ def _queue(job: Ad) -> str:
 
 
 def _amount(job: Ad, name: str) -> int:
-    """Rounded up, since `1.5 * 3600` is a real number. 0 leaves the choice to Slurm."""
+    """A request of the job, rounded up since `1.5 * 3600` is real. 0 leaves the choice to Slurm."""
     value = job.value(name)
     if (number := as_number(value)) is not None and number >= 0:
         return math.ceil(number)
@@ -111,6 +120,8 @@ def _amount(job: Ad, name: str) -> int:
 
 
 class Slurm(Service):
+    """One attempt to run a job in Slurm, which is found by its job name."""
+
     longest_pause = 30
     prefix = "batch slurm"
 
@@ -136,7 +147,7 @@ class Slurm(Service):
                     return file.read(100).strip()
         return ""
 
-    def look(self, max_age: float) -> Sight | None:
+    def poll(self, max_age: float) -> RemoteStatus | None:
         if not (self.id or os.path.isdir(self._record)):
             return None
         rows, winner = self._rows(max_age), self._read(STARTED)
@@ -148,10 +159,10 @@ class Slurm(Service):
         if rows and row.is_alive:
             waits = row.state in WAITING
             facts = {"GridJobStatusReason": row.reason if waits and row.reason != "None" else ""}
-            return Sight(row.id, "IDLE" if waits else "RUNNING", not waits, facts=facts)
+            return RemoteStatus(row.id, "IDLE" if waits else "RUNNING", not waits, facts=facts)
         outcome = self._outcome(row)
         status = "COMPLETED" if outcome.exit else "REMOVED"
-        return Sight(row.id, status, bool(winner), outcome, {"GridJobStatusReason": ""})
+        return RemoteStatus(row.id, status, bool(winner), outcome, {"GridJobStatusReason": ""})
 
     def _outcome(self, row: Row) -> Ended:
         if row.state in STOPPED:
@@ -163,11 +174,11 @@ class Slurm(Service):
         if said := last_lines(os.path.join(self._record, ERRORS)):
             return failed(f"Slurm's job {row.id} could not run the program: {said}")
         if row.state and not self._read(STARTED):
-            folder = self.job.string("Iwd")
-            return failed(f"Slurm's job {row.id} did not start. Its node must share {folder}")
+            directory = self.job.string("Iwd")
+            return failed(f"Slurm's job {row.id} did not start. Its node must share {directory}")
         return failed(f"Slurm's job {row.id} is gone, and left no exit code. See sacct -j {row.id}")
 
-    def submit(self) -> Sight:
+    def submit(self) -> RemoteStatus:
         options, script = self._options(), self._script()
         with contextlib.suppress(FileExistsError):
             os.mkdir(self._record, 0o700)
@@ -175,13 +186,13 @@ class Slurm(Service):
             said = self._cluster.run("sbatch", *options, stdin=script)
         finally:
             self._acted = uptime()
-        return Sight(str(slurm.submitted_id(said)), "IDLE")
+        return RemoteStatus(str(slurm.submitted_id(said)), "IDLE")
 
     def _options(self) -> list[str]:
-        """Of two options the later holds, so the user's cannot undo those that Kuntur needs."""
+        """The options of sbatch. The later of two wins, so those that Kuntur needs come last."""
         job = self.job
         memory = 0 if job.boolean("DefaultRequestMemory") else _amount(job, "RequestMemory")
-        wishes = {
+        requests = {
             "--partition={}": _queue(job).partition("@")[0],
             "--account={}": job.string("BatchProject"),
             "--time={}": math.ceil(_amount(job, "BatchRuntime") / 60),
@@ -190,18 +201,19 @@ class Slurm(Service):
             "--gres=gpu:{}": _amount(job, "RequestGPUs"),
         }
         return [
-            *(option.format(value) for option, value in wishes.items() if value),
+            *(option.format(value) for option, value in requests.items() if value),
             *shlex.split(job.string("BatchExtraSubmitArgs")),
             *(f"--job-name={self.name}", "--chdir=/", "--output=/dev/null", "--error=/dev/null"),
             *("--no-requeue", "--parsable"),
         ]
 
     def _script(self) -> str:
-        """Only one of Slurm's jobs can make the file STARTED, and only while the record exists."""
+        """The batch script. It runs the program only if it can make the file STARTED, which only
+        one of Slurm's jobs can do, and only while the record exists."""
         job, word = self.job, shlex.quote
         started, code, errors = (word(f"{self._record}/{n}") for n in (STARTED, EXITED, ERRORS))
-        folder = os.path.join(job.string("Iwd"), job.string("RemoteIwd"))
-        program = word(os.path.join(folder, job.string("Cmd")))
+        directory = os.path.join(job.string("Iwd"), job.string("RemoteIwd"))
+        program = word(os.path.join(directory, job.string("Cmd")))
         stdin, stdout, stderr = (
             word(os.path.join(job.string("Iwd"), job.string(name) or os.devnull))
             for name in ("In", "Out", "Err")
@@ -212,7 +224,7 @@ class Slurm(Service):
         return f"""#!/bin/sh
 (set -C; echo "$SLURM_JOB_ID" >{started}) || exit
 exec 2>{errors}
-cd {word(folder)} || exit
+cd {word(directory)} || exit
 [ -f {program} ] && [ -x {program} ] ||
     {{ echo {program} is missing, or may not be run >&2; exit 1; }}
 umask {job.integer("KunturUmask", USUAL_UMASK) & 0o777:03o}

@@ -27,11 +27,12 @@ GUESTS = {
 
 
 def presumed(runtimes: Runtimes) -> Attributes:
-    """From what is installed, so that no job waits for a probe."""
+    """The attributes that the installed programs suggest, so that no job waits for a probe."""
     return ({"HasJava": "true"} if runtimes.java else {}) | (GUESTS if runtimes.qemu else {})
 
 
 async def probed(runtimes: Runtimes) -> Attributes:
+    """The attributes after a test run of Java."""
     java = await _try_java([*runtimes.java, *runtimes.java_options]) if runtimes.java else {}
     return presumed(runtimes) | java
 

@@ -1,4 +1,4 @@
-"""This machine as its configuration describes it: an ad for the manager, and terms for runners."""
+"""Reads this machine's configuration into an ad for the manager, and settings for runners."""
 
 import hashlib
 import os
@@ -61,13 +61,15 @@ NO_GPU = "-1"
 
 
 class MachineDescription:
+    """The machine's ad, resources and slots, and its runners' settings, for one configuration."""
+
     def __init__(self, config: Config, home: Home) -> None:
         validation.check(config)
         self.name = config[general.FULL_HOSTNAME]
         self.update_seconds = config[settings.UPDATE_INTERVAL]
         # Several pools may share a scratch disk or a cgroup, and each sweeps only its own.
         pool = f"kuntur-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]}"
-        execute = _execute_folder(config, home, pool)
+        execute = _execute_directory(config, home, pool)
         self._amounts, self._devices = resources.offered(config, execute)
         self._ad = _ad(config, list(self._amounts))
         self.config = config
@@ -81,7 +83,7 @@ class MachineDescription:
             for ad in (self._ad, *(shape.ad for shape in self.shapes)):
                 mine = f"TARGET.Owner =?= {unparse(system.user_name())}"
                 ad["Start"] = f"({ad.get('Start', 'true')}) && {mine}"
-        self.terms = RunnerSettings(
+        self.runner_settings = RunnerSettings(
             machine=self.name,
             authority=own.authority if own else "",
             execute=execute,
@@ -105,18 +107,18 @@ class MachineDescription:
         )
 
 
-def _execute_folder(config: Config, home: Home, pool: str) -> str:
+def _execute_directory(config: Config, home: Home, pool: str) -> str:
     named = config[settings.EXECUTE]
-    folder = os.path.abspath(
+    directory = os.path.abspath(
         config.path(os.path.join(named, pool)) if named else home.path("execute")
     )
     try:
-        folders.prepare_execute(folder, is_shared=home.is_shared)
+        folders.prepare_execute(directory, is_shared=home.is_shared)
     except OSError as error:
-        cause = f"cannot keep scratch directories in {folder}: {error.strerror}"
+        cause = f"cannot keep scratch directories in {directory}: {error.strerror}"
         fix = "set EXECUTE to a directory that you can write to"
         raise KunturError(cause, fix, config.where("EXECUTE")) from None
-    return folder
+    return directory
 
 
 def _ad(config: Config, resource_names: list[str]) -> Attributes:
@@ -147,6 +149,7 @@ def _ad(config: Config, resource_names: list[str]) -> Attributes:
 
 
 def _vacate_time(config: Config) -> Expr:
+    """MachineMaxVacateTime, which is 0 wherever WANT_VACATE is not true."""
     wanted, seconds = config[settings.WANT_VACATE], config[settings.MACHINE_MAX_VACATE_TIME]
     if not (wanted.references or wanted.reads_clock) and is_true(evaluate(wanted)):
         return seconds
@@ -156,7 +159,7 @@ def _vacate_time(config: Config) -> Expr:
 def _shapes(
     config: Config, plans: list[layout.SlotPlan], devices: dict[str, resources.Devices]
 ) -> Iterator[SlotShape]:
-    """Devices are dealt out in the order of the slots."""
+    """Each slot's resources and ad. Devices are assigned in the order of the slots."""
     left = {kind: iter(ids) for kind, ids in devices.items()}
     for plan in plans:
         values = {name: plan.value(config, setting) for name, setting in PER_SLOT.items()}

@@ -1,4 +1,4 @@
-"""What the machine has to share out: cores, memory, disk, GPUs and the site's own resources."""
+"""Detects what the machine offers: cores, memory, disk, GPUs and the site's own resources."""
 
 import re
 import shutil
@@ -20,6 +20,7 @@ GPU_DISCOVERY = "condor_gpu_discovery"  # HTCondor's own program, for which NVML
 
 
 def offered(config: Config, execute: str) -> tuple[dict[str, int], dict[str, Devices]]:
+    """The amount of each resource, and the devices of those that have ids, such as GPUs."""
     disk = config[settings.DISK] or shutil.disk_usage(execute).free >> 10
     amounts = {
         "Cpus": config[settings.NUM_CPUS],
@@ -47,6 +48,8 @@ def _spelt(name: str) -> str:
 
 
 def _listed(text: str, report: Ad) -> int | Devices:
+    """Parse a resource's value, which is a count or a list of ids. `report` has their
+    properties."""
     if re.fullmatch(r"[0-9]{1,16}", text):
         return int(text)
     return {id: _properties(id, report) for id in words(text)}
@@ -61,6 +64,7 @@ def _properties(id: str, report: Ad) -> Attributes:
 
 
 def _inventory(name: str, command: str) -> int | Devices:
+    """Run a MACHINE_RESOURCE_INVENTORY command, and return what it has detected."""
     try:
         done = subprocess.run(
             split_words(command),

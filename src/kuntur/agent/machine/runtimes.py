@@ -1,4 +1,4 @@
-"""The agent's part in runtimes: finding which work, and clearing up a runner's containers."""
+"""Finds out which runtimes (containers, Java, QEMU) work, and removes leftover containers."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from kuntur.host import system
 from kuntur.model.api import Attributes
 from kuntur.submit.words import split_words
 
-FOLDER_SUFFIX = ".container"  # Beside a run's scratch directory lies one for its runtime.
+DIRECTORY_SUFFIX = ".container"  # Beside a run's scratch directory lies one for its runtime.
 PROBING = {"ProbingContainers": "true"}
 PROBE_DELAY_SECONDS = 2  # A new pool's first jobs go first: any start earns another delay.
 MOST_DELAYS = 10
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 
 def configured(config: Config) -> Runtimes:
+    """The commands of the runtimes that the settings name and that are installed."""
+
     def command(text: str) -> list[str]:
         words = split_words(text)
         program = shutil.which(words[0]) if words and not system.lacks("runtimes") else None
@@ -50,27 +52,35 @@ def configured(config: Config) -> Runtimes:
     )
 
 
-def before_probe(terms: RunnerSettings) -> Attributes:
-    return abilities.presumed(terms.runtimes) | (PROBING if _has_containers(terms) else {})
+def before_probe(runner_settings: RunnerSettings) -> Attributes:
+    """The attributes to advertise until `probe` has finished."""
+    return abilities.presumed(runner_settings.runtimes) | (
+        PROBING if _has_containers(runner_settings) else {}
+    )
 
 
-def _has_containers(terms: RunnerSettings) -> bool:
-    return bool(terms.runtimes.apptainer or terms.runtimes.engine)
+def _has_containers(runner_settings: RunnerSettings) -> bool:
+    return bool(runner_settings.runtimes.apptainer or runner_settings.runtimes.engine)
 
 
-async def probe(terms: RunnerSettings, starts: Callable[[], int]) -> Attributes:
-    """Attributes for the machine's ad. `starts` counts the runs that the machine has begun."""
-    for _ in range(MOST_DELAYS if before_probe(terms) else 0):
+async def probe(runner_settings: RunnerSettings, starts: Callable[[], int]) -> Attributes:
+    """Try the runtimes, and return attributes for the machine's ad. `starts` counts the runs that
+    the machine has begun."""
+    for _ in range(MOST_DELAYS if before_probe(runner_settings) else 0):
         before = starts()
         await asyncio.sleep(PROBE_DELAY_SECONDS)
         if starts() == before:
             break
-    found = await abilities.probed(terms.runtimes)
-    return found | await _probe_containers(terms) if _has_containers(terms) else found
+    found = await abilities.probed(runner_settings.runtimes)
+    return (
+        found | await _probe_containers(runner_settings)
+        if _has_containers(runner_settings)
+        else found
+    )
 
 
-async def _probe_containers(terms: RunnerSettings) -> Attributes:
-    """Another process does the work, and is soon gone."""
+async def _probe_containers(runner_settings: RunnerSettings) -> Attributes:
+    """Run `containers/probe.py`, in a short-lived process of its own."""
     try:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "kuntur.agent.containers.probe"),
@@ -81,7 +91,7 @@ async def _probe_containers(terms: RunnerSettings) -> Attributes:
         log.error("cannot probe the container runtimes with %s: %s", sys.executable, error)
         return {}
     try:
-        found, _ = await process.communicate(msgspec.json.encode(terms))
+        found, _ = await process.communicate(msgspec.json.encode(runner_settings))
     except asyncio.CancelledError:
         with contextlib.suppress(ProcessLookupError):
             process.terminate()
@@ -91,13 +101,20 @@ async def _probe_containers(terms: RunnerSettings) -> Attributes:
     return msgspec.json.decode(found or b"{}", type=Attributes)
 
 
-def container_name(terms: RunnerSettings, folder: str) -> str:
-    return f"{terms.cgroup_name}-{os.path.basename(folder).removesuffix(FOLDER_SUFFIX)}"
+def container_name(runner_settings: RunnerSettings, directory: str) -> str:
+    run = os.path.basename(directory).removesuffix(DIRECTORY_SUFFIX)
+    return f"{runner_settings.cgroup_name}-{run}"
 
 
-def remove_container(terms: RunnerSettings, folder: str) -> None:
-    """`folder` is a run's directory for its runtime."""
-    if engine := terms.runtimes.engine:
-        command = [*engine, "rm", "--force", "--volumes", container_name(terms, folder)]
+def remove_container(runner_settings: RunnerSettings, directory: str) -> None:
+    """Remove a run's Podman or Docker container. `directory` is the run's one for its runtime."""
+    if engine := runner_settings.runtimes.engine:
+        command = [
+            *engine,
+            "rm",
+            "--force",
+            "--volumes",
+            container_name(runner_settings, directory),
+        ]
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             subprocess.run(command, capture_output=True, check=False, timeout=REMOVE_SECONDS)

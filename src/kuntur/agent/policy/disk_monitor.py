@@ -1,4 +1,4 @@
-"""A machine whose disk is full takes no jobs until there is room, and holds none for it."""
+"""Stops a machine from taking jobs while its disk is full. No job is held for that."""
 
 import asyncio
 import logging
@@ -10,64 +10,74 @@ from kuntur.model.api import Attributes
 from kuntur.model.codes import FULL_DISK, NO_ROOM, NOT_BEGUN
 from kuntur.model.runs import Ended, Readvertise, Report, RunLost
 
-FULL_LOOK_SECONDS = 1
-LOOK_SECONDS = 30
+FULL_POLL_SECONDS = 1
+POLL_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
 
-class Room:
+class DiskMonitor:
+    """Checks the disks of the scratch directories and of the run registry."""
+
     def __init__(
-        self, folders: Callable[[], tuple[str, str]], tell: Callable[[object], None]
+        self, folders: Callable[[], tuple[str, str]], send_to_manager: Callable[[object], None]
     ) -> None:
-        """`folders` gives that of the scratch directories, and that of the ledger."""
+        """`folders` returns those two directories."""
         self._folders = folders
-        self._tell = tell
+        self._send_to_manager = send_to_manager
         self._full = ""
         self._filled = asyncio.Event()
         self._offered = self._free()
-        self._look()
+        self._poll()
 
     @property
     def ad(self) -> Attributes:
         return {FULL_DISK: quote(self._full)} if self._full else {}
 
-    def hear(self, message: object) -> None:
-        """Call this before the manager hears of a run's end, or the slot would get another."""
+    def on_report(self, message: object) -> None:
+        """Check the disk after a failed start. If it is full, the job is requeued and not held.
+
+        Call this before the manager gets the report, or the slot would get another run.
+        """
         if isinstance(message, RunLost):
             if not self._full:
-                self._look()
+                self._poll()
         elif isinstance(message, Report) and isinstance(ended := message.news, Ended):
             fault = ended.fault
             lacked_room = fault and fault.subcode in NO_ROOM and fault.code in NOT_BEGUN
-            if fault and lacked_room and not ended.exit and (self._full or self._look()):
-                ended.fault, ended.lost = None, f"{fault.reason}. It waits for a machine with room."
+            if fault and lacked_room and not ended.exit and (self._full or self._poll()):
+                ended.fault, ended.lost = (
+                    None,
+                    f"{fault.reason}. It waits for a machine with free disk space.",
+                )
 
-    async def keep(self, measure_again: Callable[[], None]) -> None:
-        """The machine offers the room that it had at its start, which may have been little."""
+    async def run_forever(self, remeasure: Callable[[], None]) -> None:
+        """Poll the disks, and call `remeasure` when the free space has doubled. The machine offers
+        the space that it had at its start, which may have been little."""
         while True:
             self._filled.clear()
             try:
-                async with asyncio.timeout(FULL_LOOK_SECONDS if self._full else LOOK_SECONDS):
+                async with asyncio.timeout(FULL_POLL_SECONDS if self._full else POLL_SECONDS):
                     await self._filled.wait()
             except TimeoutError:
                 if (free := self._free()) > 2 * self._offered + disk_space.LEAST_BYTES:
                     self._offered = free
-                    measure_again()
+                    remeasure()
                 if self._full:
-                    self._look()
+                    self._poll()
 
     def _free(self) -> int:
         return disk_space.free_bytes(self._folders()[0])
 
-    def _look(self) -> bool:
+    def _poll(self) -> bool:
+        """Return whether a disk is full, and tell the manager of any change."""
         full = next(filter(disk_space.is_full, self._folders()), "")
         if full != self._full:
             if full:
-                log.error("the disk of %s is full, so no job starts until there is room", full)
+                log.error("the disk of %s is full, so no job starts until space is free", full)
                 self._filled.set()
             else:
-                log.info("the disk of %s has room again", self._full)
+                log.info("the disk of %s has free space again", self._full)
             self._full = full
-            self._tell(Readvertise({FULL_DISK: quote(full)}))
+            self._send_to_manager(Readvertise({FULL_DISK: quote(full)}))
         return bool(full)

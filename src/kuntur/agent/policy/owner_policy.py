@@ -1,4 +1,7 @@
-"""Looks after the machine for its owner: its ad, its jobs' policy and its sleep. It does no I/O."""
+"""The policy of the machine's owner: START, IS_OWNER, HIBERNATE, and what the slots advertise.
+
+It does no I/O. `running_jobs.py` has the rules for running jobs, such as SUSPEND and PREEMPT.
+"""
 
 import logging
 import math
@@ -13,11 +16,10 @@ from kuntur.classad.lookup import all_reads
 from kuntur.config.settings import energy, owner
 from kuntur.model import runs
 from kuntur.model.api import Attributes
-from kuntur.scheduler.machines import machine as machines
-from kuntur.scheduler.machines.machine import OWNER_AWAY, Partition
+from kuntur.scheduler.machines.machine import OWNER_AWAY, Machine, Partition
 
 # The word for HIBERNATE_COMMAND, shallowest first, and the values of HIBERNATE that ask for it.
-DEPTHS = {
+SLEEP_STATES = {
     "": "0 none s0",
     "suspend": "1 2 3 s1 s2 s3 standby sleep ram mem suspend",
     "hibernate": "4 s4 disk hibernate",
@@ -30,30 +32,36 @@ log = logging.getLogger(__name__)
 
 
 class OwnerPolicy:
+    """A filter between the manager and the runners: every order and report passes through it.
+
+    It tracks running jobs only if `is_active`, which means that some rule can change with the
+    machine's state.
+    """
+
     def __init__(
         self,
         machine: MachineDescription,
-        obey: Callable[[runs.RunnerOrder], None],
-        tell: Callable[[object], None],
+        send_to_runner: Callable[[runs.RunnerOrder], None],
+        send_to_manager: Callable[[object], None],
         now: float,
     ) -> None:
-        self.tenants = RunningJobs(obey, tell, self._evaluates_to_error)
+        self.jobs = RunningJobs(send_to_runner, send_to_manager, self._evaluates_to_error)
         self.facts: Attributes = {}
-        self.depth = ""  # How it last asked to sleep.
+        self.sleep_state = ""  # How it last asked to sleep.
         self.drowsy = False
-        self._obey = obey
-        self._tell = tell
+        self._send_to_runner = send_to_runner
+        self._send_to_manager = send_to_manager
         self._idle_since = now
-        self._told_at = self._asked_at = -math.inf
-        self._told_slots: list[Attributes] = []
+        self._sent_at = self._asked_at = -math.inf
+        self._sent_slots: list[Attributes] = []
         self._hook_ads: list[Ad] = []
         self.configure(machine, now)
 
     def configure(self, machine: MachineDescription, now: float) -> None:
         config, self._machine = machine.config, machine
         self._problems: dict[str, str] = {}
-        self._told: object = None  # The slots' states, as the manager last heard them.
-        self._view = machines.Machine(machine.name, now)  # As the manager sees it.
+        self._sent_verdicts: object = None  # The slots' states, as the manager last got them.
+        self._view = Machine(machine.name, now)  # As the manager sees it.
         self._view.describe(machine.advertise([]))
         self._rules = {
             plan.number: Ad({rule.name: plan.value(config, rule) for rule in owner.RULES})
@@ -61,14 +69,15 @@ class OwnerPolicy:
         }
         self._check_seconds = config[energy.HIBERNATE_CHECK_INTERVAL]
         self._hibernate = config[energy.HIBERNATE] if self._check_seconds else None
-        self.is_watchful = bool(self._hibernate) or any(map(self._has_policy, self._slots()))
-        if not self.is_watchful:
-            self.tenants.all.clear()
+        self.is_active = bool(self._hibernate) or any(map(self._has_policy, self._slots()))
+        if not self.is_active:
+            self.jobs.all.clear()
 
     def _slots(self) -> list[Partition]:
         return list(self._view.partitions.values())
 
     def _has_policy(self, slot: Partition) -> bool:
+        """Whether the slot has a rule that must be evaluated again and again."""
         read, reads_clock = all_reads(slot.ad, ("start", "isowner"))
         rules = (
             self._rules[slot.number][name] for name in ("SUSPEND", "PREEMPT", "WANT_HOLD", "KILL")
@@ -77,88 +86,101 @@ class OwnerPolicy:
 
     # Messages
 
-    def obey(self, order: runs.RunnerOrder | runs.RunAds, now: float) -> None:
-        if self.is_watchful:
-            self.tenants.pass_down(order, now)
+    def handle_order(self, order: runs.RunnerOrder | runs.RunAds, now: float) -> None:
+        """Pass an order from the manager on to the runners."""
+        if self.is_active:
+            order = self.jobs.on_order(order, now)
             if isinstance(order, runs.ForgetRun):
                 self._idle_since = now
-        elif not isinstance(order, runs.RunAds):
-            self._obey(order)
+        if not isinstance(order, runs.RunAds):
+            self._send_to_runner(order)
 
-    def hear(self, message: object, now: float) -> None:
-        if self.is_watchful:
-            self.tenants.hear(message, now)
+    def on_report(self, message: object, now: float) -> None:
+        """Pass a report from a runner on to the manager."""
+        if self.is_active:
+            self.jobs.on_report(message, now)
             if isinstance(message, runs.Report) and isinstance(message.news, runs.Ended):
-                message.news.room = 0  # The owner's policy is to judge each start.
-        self._tell(message)
+                message.news.room = 0  # No prefetch: the policy must judge each start.
+        self._send_to_manager(message)
 
     def advertise(self, advert: runs.Advertise) -> None:
-        self._told_slots = self._slot_ads()
+        """Add the policy's attributes to the machine's ad, and send it to the manager."""
+        self._sent_slots = self._slot_ads()
         advert.ad |= self.facts
-        pairs = zip(advert.slots, self._told_slots, strict=True)
+        pairs = zip(advert.slots, self._sent_slots, strict=True)
         advert.slots = [structs.replace(shape, ad=ad) for shape, ad in pairs]
         advert.drowsy, advert.sleepless = self.drowsy, "sleep" in self._problems
-        if self.is_watchful:
-            known = {run for run, tenant in self.tenants.all.items() if tenant.known}
+        if self.is_active:
+            known = {run for run, running in self.jobs.all.items() if running.known}
             advert.strangers = [run for run in advert.runs if run not in known]
-        self._tell(advert)
-        self.tenants.repeat()
+        self._send_to_manager(advert)
+        self.jobs.resend_evictions()
 
-    # Looking
+    # Polling
 
-    def look(self, facts: Attributes, now: float) -> None:
-        """The manager hears at once of whatever may change which jobs start here."""
+    def poll(self, facts: Attributes, now: float) -> None:
+        """Evaluate the rules with new facts, and report at once what may change which jobs
+        start."""
         self.facts, self._view.heard = facts, now
         self._view.update(facts, self._slot_ads())
-        self.tenants.apply(self._view, self._rules, now)
+        self.jobs.apply(self._view, self._rules, now)
         verdicts = [(one.owner_is_present, self._verdict(one, now)) for one in self._slots()]
         slots = self._slot_ads()
-        is_due = not 0 <= now - self._told_at < self._machine.update_seconds - EARLY_SECONDS
-        if is_due or verdicts != self._told or slots != self._told_slots:
-            self._tell(runs.Readvertise(facts, slots if slots != self._told_slots else []))
-            self._told, self._told_at, self._told_slots = verdicts, now, slots
+        is_due = not 0 <= now - self._sent_at < self._machine.update_seconds - EARLY_SECONDS
+        if is_due or verdicts != self._sent_verdicts or slots != self._sent_slots:
+            self._send_to_manager(
+                runs.Readvertise(facts, slots if slots != self._sent_slots else [])
+            )
+            self._sent_verdicts, self._sent_at, self._sent_slots = verdicts, now, slots
         if self._hibernate and not 0 <= now - self._asked_at < self._check_seconds:
-            self._asked_at, self.depth = now, "" if self.drowsy else self._depth(now)
-            if self.depth:
-                self._tell(runs.WantSleep())
+            self._asked_at, self.sleep_state = now, "" if self.drowsy else self._sleep_state(now)
+            if self.sleep_state:
+                self._send_to_manager(runs.WantSleep())
 
     def _verdict(self, slot: Partition, now: float) -> Value:
+        """The value of START without a job. An error in it or in IS_OWNER is reported."""
         if evaluate(test := slot.ad.lookup("isowner"), slot.free, now=now) is ERROR:
             self._evaluates_to_error("IS_OWNER", test)
         if (verdict := evaluate(test := slot.ad.lookup("start"), slot.free, now=now)) is ERROR:
             self._evaluates_to_error("START", test)
         return verdict
 
-    def _depth(self, now: float) -> str:
-        """All slots must agree to sleep, and the shallowest wins."""
-        if self.tenants.all:
+    def _sleep_state(self, now: float) -> str:
+        """The sleep state that HIBERNATE asks for. All slots must agree, and the shallowest
+        wins."""
+        if self.jobs.all:
             return ""
-        depths = []
+        sleep_states = []
         for slot in self._slots():
             since = max(slot.idle_since, self._idle_since)
             state = state_ad(
                 "Owner" if slot.owner_is_present else "Unclaimed", "Idle", since, since
             )
-            wish = evaluate(self._hibernate, Layers((state, slot.free)), now=now)
+            wanted = evaluate(self._hibernate, Layers((state, slot.free)), now=now)
             word = (
-                "none" if wish is False or wish is UNDEFINED else unparse(wish).strip('"').lower()
+                "none"
+                if wanted is False or wanted is UNDEFINED
+                else unparse(wanted).strip('"').lower()
             )
-            depth = next((name for name, words in DEPTHS.items() if word in words.split()), None)
-            if depth is None:
+            sleep_state = next(
+                (name for name, words in SLEEP_STATES.items() if word in words.split()), None
+            )
+            if sleep_state is None:
                 fix = 'it should be "NONE", "RAM", "DISK" or "SHUTDOWN"'
-                self.complain("HIBERNATE", f"HIBERNATE evaluates to {unparse(wish)}; {fix}")
-            depths.append(depth or "")
-        return min(depths, key=list(DEPTHS).index)
+                self.report_problem("HIBERNATE", f"HIBERNATE evaluates to {unparse(wanted)}; {fix}")
+            sleep_states.append(sleep_state or "")
+        return min(sleep_states, key=list(SLEEP_STATES).index)
 
     def wake(self, now: float) -> None:
-        self.drowsy, self.depth, self._idle_since, self._asked_at = False, "", now, now
+        self.drowsy, self.sleep_state, self._idle_since, self._asked_at = False, "", now, now
 
     # What the slots say of themselves
 
-    def show(self, hook_ads: list[Ad]) -> None:
+    def set_hook_ads(self, hook_ads: list[Ad]) -> None:
         self._hook_ads = hook_ads
 
     def _slot_ads(self) -> list[Attributes]:
+        """Each slot's own attributes, with those from hooks and with MachineProblems."""
         problems = {"MachineProblems": quote("; ".join(self._problems.values()))}
         return [
             {
@@ -173,8 +195,8 @@ class OwnerPolicy:
             for slot, shape in zip(self._slots(), self._machine.shapes, strict=True)
         ]
 
-    def complain(self, subject: str, problem: str) -> None:
-        """Each is logged once, and stays in the ad until it is fixed. Empty words fix it."""
+    def report_problem(self, subject: str, problem: str) -> None:
+        """Log a problem once, and keep it in MachineProblems until an empty `problem` clears it."""
         if not problem:
             self._problems.pop(subject, None)
         elif subject not in self._problems:
@@ -185,10 +207,11 @@ class OwnerPolicy:
         text = unparse(ERROR if rule is None else rule, old=True)
         where = self._machine.config.where(name)
         problem = f"{name} = {text} evaluates to error, and counts as false"
-        self.complain(name, f"{where}: {problem}" if where else problem)
+        self.report_problem(name, f"{where}: {problem}" if where else problem)
 
 
 def _may_hold(rule: Value | Expr) -> bool:
+    """Whether the rule can ever be anything but false."""
     varies = isinstance(rule, Expr) and (rule.references or rule.reads_clock)
     return bool(varies) or evaluate(rule, now=0) is not False
 
@@ -197,7 +220,7 @@ SELECTORS = ("slotmergeconstraint", "slotname", "name", "slottypeid", "slotid", 
 
 
 def _is_meant_for(ad: Ad, slot: Partition) -> bool:
-    """A hook's ad may say which slots it is for, and so may the hook's settings."""
+    """Whether a hook's ad applies to a slot. The ad or the hook's settings may select slots."""
     if isinstance(listed := ad.value("KunturSlots"), list) and slot.number not in listed:
         return False
     if "SlotMergeConstraint" in ad:

@@ -1,4 +1,7 @@
-"""The owner's policy for running jobs. The agent applies it, so that it needs no manager."""
+"""The owner's policy for running jobs: SUSPEND, CONTINUE, PREEMPT, WANT_HOLD and KILL.
+
+The agent applies it, so that it works without a manager.
+"""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -12,13 +15,15 @@ from kuntur.model.attributes import CODE
 from kuntur.model.codes import Hold
 from kuntur.scheduler.machines.machine import Machine, Partition, grace_seconds, retirement_seconds
 
-INTRODUCTION_SECONDS = 3  # For the manager to say what a run from before our start is.
+RUN_ADS_WAIT_SECONDS = 3  # For the ads of a run that is older than this agent.
+
+AnyOrder = runs.RunnerOrder | runs.RunAds
 
 log = logging.getLogger(__name__)
 
 
 class Layers(NamedTuple):
-    """An attribute comes from the first of these that has it."""
+    """Several ads that are read as one. An attribute comes from the first that has it."""
 
     scopes: tuple[Scope, ...]
 
@@ -34,12 +39,14 @@ def state_ad(state: str, activity: str, since: float, active_since: float) -> Ad
     return Ad({"State": state, "Activity": activity, **times})
 
 
-class _Tenant:
+class _RunningJob:
+    """What the policy knows about one run."""
+
     def __init__(self, now: float) -> None:
         self.job, self.slot = Ad(), Ad()
         self.known = False
         self.since = self.changed = now
-        self.frozen = False  # By the policy.
+        self.suspended = False  # By the policy.
         self.paused = False  # By its user.
         self.retiring = False
         self.leaving = False
@@ -48,139 +55,150 @@ class _Tenant:
 
 
 class RunningJobs:
-    """Stands between the manager and the runners, and passes everything on."""
+    """Tracks the machine's runs from their orders and reports, and suspends or evicts them."""
 
     def __init__(
         self,
-        obey: Callable[[runs.RunnerOrder], None],
-        tell: Callable[[object], None],
-        complain: Callable[[str, Value | Expr | None], None],
+        send_to_runner: Callable[[runs.RunnerOrder], None],
+        send_to_manager: Callable[[object], None],
+        report_problem: Callable[[str, Value | Expr | None], None],
     ) -> None:
-        self.all: dict[int, _Tenant] = {}
-        self._obey = obey
-        self._tell = tell
-        self._complain = complain
+        self.all: dict[int, _RunningJob] = {}
+        self._send_to_runner = send_to_runner
+        self._send_to_manager = send_to_manager
+        self._report_problem = report_problem
 
-    def pass_down(self, order: runs.RunnerOrder | runs.RunAds, now: float) -> None:
-        tenant = self.all.get(getattr(order, "run", 0))
+    def on_order(self, order: AnyOrder, now: float) -> AnyOrder:
+        """Note an order, and return what to send. A job that the policy suspended stays so."""
+        running = self.all.get(getattr(order, "run", 0))
         match order:
             case runs.StartRun() | runs.RunAds():
-                tenant = tenant or self.all.setdefault(order.run, _Tenant(now))
-                tenant.job, tenant.slot = Ad.from_texts(order.job), Ad.from_texts(order.slot)
-                tenant.known = True
+                running = running or self.all.setdefault(order.run, _RunningJob(now))
+                running.job, running.slot = Ad.from_texts(order.job), Ad.from_texts(order.slot)
+                running.known = True
                 if isinstance(order, runs.RunAds):
-                    tenant.since = min(number(tenant.slot, "jobstart") or now, now)
-                    return
-            case runs.PauseRun(run, paused) if tenant:
-                tenant.paused = paused
-                order = runs.PauseRun(run, paused or tenant.frozen)
-            case runs.EditRun(_, attributes) if tenant:
-                tenant.job.update(Ad.from_texts(attributes))
-            case runs.StopRun() if tenant and not tenant.leaving:
-                tenant.leaving, tenant.changed = True, now
+                    running.since = min(number(running.slot, "jobstart") or now, now)
+            case runs.PauseRun(run, paused) if running:
+                running.paused = paused
+                order = runs.PauseRun(run, paused or running.suspended)
+            case runs.EditRun(_, attributes) if running:
+                running.job.update(Ad.from_texts(attributes))
+            case runs.StopRun() if running and not running.leaving:
+                running.leaving, running.changed = True, now
             case runs.ForgetRun(run):
                 self.all.pop(run, None)
-        self._obey(order)
+        return order
 
-    def hear(self, message: object, now: float) -> None:
-        """A runner that has outlived an agent tells all that has happened to its runs."""
+    def on_report(self, message: object, now: float) -> None:
+        """Note a report. A runner that has outlived an agent repeats all the reports of its
+        runs."""
         if not isinstance(message, runs.Report | runs.Measured | runs.RunLost):
             return
-        tenant = self.all.get(message.run) or self.all.setdefault(message.run, _Tenant(now))
+        running = self.all.get(message.run) or self.all.setdefault(message.run, _RunningJob(now))
         match message:
             case runs.Report(news=runs.Ended()) | runs.RunLost():
-                tenant.ended = True
-            case runs.Report(time=time, news=runs.Paused(paused)) if not tenant.known:
-                tenant.frozen, tenant.changed = paused, time
+                running.ended = True
+            case runs.Report(time=time, news=runs.Paused(paused)) if not running.known:
+                running.suspended, running.changed = paused, time
             case runs.Measured(_, usage):
-                tenant.job["ImageSize"] = tenant.job["ResidentSetSize"] = usage.memory_kib
-                tenant.job["MemoryUsage"] = -(-usage.memory_kib // 1024)
-                tenant.job["DiskUsage"] = usage.disk_kib
-                tenant.job["RemoteUserCpu"] = usage.user_cpu
-                tenant.job["RemoteSysCpu"] = usage.system_cpu
+                running.job["ImageSize"] = running.job["ResidentSetSize"] = usage.memory_kib
+                running.job["MemoryUsage"] = -(-usage.memory_kib // 1024)
+                running.job["DiskUsage"] = usage.disk_kib
+                running.job["RemoteUserCpu"] = usage.user_cpu
+                running.job["RemoteSysCpu"] = usage.system_cpu
 
-    def repeat(self) -> None:
-        for tenant in self.all.values():
-            if tenant.eviction:
-                self._tell(tenant.eviction)
+    def resend_evictions(self) -> None:
+        for running in self.all.values():
+            if running.eviction:
+                self._send_to_manager(running.eviction)
 
     def unseen_load(self) -> float:
-        """A Docker daemon's containers are not our descendants, and are taken to be busy."""
-        running = (t for t in self.all.values() if not (t.frozen or t.paused or t.ended))
-        return sum(t.slot.integer("Cpus") for t in running if t.job.lookup("wantdocker") is True)
+        """The cores of Docker jobs. They are not our descendants, so they count as fully busy."""
+        busy = (t for t in self.all.values() if not (t.suspended or t.paused or t.ended))
+        return sum(t.slot.integer("Cpus") for t in busy if t.job.lookup("wantdocker") is True)
 
     def apply(self, view: Machine, rules: Mapping[int, Ad], now: float) -> None:
-        for run, tenant in list(self.all.items()):
-            is_local = tenant.known and "SlotID" not in tenant.slot
-            awaited = not tenant.known and now < tenant.since + INTRODUCTION_SECONDS
-            if not (tenant.ended or is_local or awaited):
-                home = view.partitions.get(tenant.slot.integer("SlotID")) or view.partitions[1]
-                slot = _slot(tenant, home, rules[home.number])
+        """Apply the rules to each run. `rules` has them by slot number."""
+        for run, running in list(self.all.items()):
+            is_local = running.known and "SlotID" not in running.slot
+            awaited = not running.known and now < running.since + RUN_ADS_WAIT_SECONDS
+            if not (running.ended or is_local or awaited):
+                partition = (
+                    view.partitions.get(running.slot.integer("SlotID")) or view.partitions[1]
+                )
+                slot = _slot(running, partition, rules[partition.number])
                 try:
-                    self._decide(run, tenant, slot, now)
+                    self._decide(run, running, slot, now)
                 except Exception as error:  # The policy must still be applied to the other jobs.
                     log.exception("the owner's policy failed on run %d", run)
-                    self._tell(holding(run, f"the owner's policy raised {error!a:.200}"))
+                    self._send_to_manager(holding(run, f"the owner's policy raised {error!a:.200}"))
 
-    def _decide(self, run: int, tenant: _Tenant, slot: Scope, now: float) -> None:
+    def _decide(self, run: int, running: _RunningJob, slot: Scope, now: float) -> None:
         def ask(name: str) -> Value:
             rule = slot.lookup(name.lower())
-            if (answer := evaluate(rule, slot, tenant.job, now=now)) is ERROR:
+            if (answer := evaluate(rule, slot, running.job, now=now)) is ERROR:
                 copies = name == "WANT_SUSPEND" and _text(slot, name) == _text(slot, "SUSPEND")
-                self._complain("SUSPEND" if copies else name, rule)
+                self._report_problem("SUSPEND" if copies else name, rule)
             return answer
 
         def holds(*names: str) -> bool:
             return all(is_true(ask(name)) for name in names)
 
-        if tenant.leaving:
-            if (not tenant.eviction or tenant.eviction.grace) and holds("KILL"):
-                self._evict(tenant, runs.Evicting(run, _reason(slot, "KILL", "killed"), 0), now)
+        if running.leaving:
+            if (not running.eviction or running.eviction.grace) and holds("KILL"):
+                self._evict(running, runs.Evicting(run, _reason(slot, "KILL", "killed"), 0), now)
             return
-        grace = grace_seconds(slot, tenant.job, now)
+        grace = grace_seconds(slot, running.job, now)
         if holds("WANT_HOLD"):
             text, subcode = ask("WANT_HOLD_REASON"), ask("WANT_HOLD_SUBCODE")
             why = text if isinstance(text, str) and text else _reason(slot, "WANT_HOLD", "held")
             code = subcode if isinstance(subcode, int) and CODE.accepts(subcode) else 0
             hold = runs.Fault(int(Hold.STARTD_HELD_JOB), code, why)
-            self._evict(tenant, runs.Evicting(run, why, grace, hold), now)
+            self._evict(running, runs.Evicting(run, why, grace, hold), now)
             return
-        if not tenant.retiring and (tenant.frozen or not holds("WANT_SUSPEND")):
-            tenant.retiring = holds("PREEMPT")
-        if tenant.retiring and now >= tenant.since + retirement_seconds(slot, tenant.job, now):
+        if not running.retiring and (running.suspended or not holds("WANT_SUSPEND")):
+            running.retiring = holds("PREEMPT")
+        if running.retiring and now >= running.since + retirement_seconds(slot, running.job, now):
             why = _reason(slot, "PREEMPT", "evicted")
-            self._evict(tenant, runs.Evicting(run, why, grace), now)
+            self._evict(running, runs.Evicting(run, why, grace), now)
             return
-        # A job is not thawed only to be frozen again at the next look.
-        frozen = holds("WANT_SUSPEND", "SUSPEND") or (tenant.frozen and not holds("CONTINUE"))
-        if frozen != tenant.frozen:
-            tenant.frozen, tenant.changed = frozen, now
-            self._obey(runs.PauseRun(run, frozen or tenant.paused))
+        # A job is not continued only to be suspended again at the next poll.
+        suspended = holds("WANT_SUSPEND", "SUSPEND") or (
+            running.suspended and not holds("CONTINUE")
+        )
+        if suspended != running.suspended:
+            running.suspended, running.changed = suspended, now
+            self._send_to_runner(runs.PauseRun(run, suspended or running.paused))
 
-    def _evict(self, tenant: _Tenant, news: runs.Evicting, now: float) -> None:
-        if tenant.eviction:
-            news.reason, news.hold = tenant.eviction.reason, tenant.eviction.hold
-        tenant.eviction, tenant.leaving, tenant.changed = news, True, now
-        self._tell(news)
-        own = news.hold and value(tenant.job, "holdkillsig")
-        signal = str(own or value(tenant.job, "killsig") or "SIGTERM") if news.grace else "SIGKILL"
-        self._obey(
+    def _evict(self, running: _RunningJob, news: runs.Evicting, now: float) -> None:
+        if running.eviction:
+            news.reason, news.hold = running.eviction.reason, running.eviction.hold
+        running.eviction, running.leaving, running.changed = news, True, now
+        self._send_to_manager(news)
+        own = news.hold and value(running.job, "holdkillsig")
+        signal = str(own or value(running.job, "killsig") or "SIGTERM") if news.grace else "SIGKILL"
+        self._send_to_runner(
             runs.StopRun(news.run, signal, news.grace, final=False, sends_files=bool(news.hold))
         )
 
 
-def _slot(tenant: _Tenant, home: Partition, rules: Ad) -> Scope:
-    """What the run was given stays as it was. The rest of the ad is as it is now."""
-    if tenant.leaving:
-        own = state_ad("Preempting", "Vacating", tenant.changed, tenant.changed)
+def _slot(running: _RunningJob, partition: Partition, rules: Ad) -> Scope:
+    """The ad in which a run's rules are evaluated. Its resources are those that the run was given,
+    and the rest is as it is now."""
+    if running.leaving:
+        own = state_ad("Preempting", "Vacating", running.changed, running.changed)
     else:
-        activity = "Suspended" if tenant.frozen else "Retiring" if tenant.retiring else "Busy"
-        own = state_ad("Claimed", activity, tenant.since, tenant.changed)
-    own["JobStart"] = int(tenant.since)
+        activity = "Suspended" if running.suspended else "Retiring" if running.retiring else "Busy"
+        own = state_ad("Claimed", activity, running.since, running.changed)
+    own["JobStart"] = int(running.since)
     own.update(
-        {key: tenant.slot[key] for key in (*home.whole.amounts, "name") if key in tenant.slot}
+        {
+            key: running.slot[key]
+            for key in (*partition.whole.amounts, "name")
+            if key in running.slot
+        }
     )
-    return Layers((own, rules, home.ad, tenant.slot, home.whole))
+    return Layers((own, rules, partition.ad, running.slot, partition.whole))
 
 
 def _text(slot: Scope, rule: str) -> str:
@@ -188,6 +206,7 @@ def _text(slot: Scope, rule: str) -> str:
 
 
 def _reason(slot: Scope, rule: str, verb: str) -> str:
+    """The sentence that tells a user which rule evicted or held the job."""
     idle, load = number(slot, "keyboardidle"), number(slot, "loadavg") or 0
     load -= number(slot, "condorloadavg") or 0
     return (

@@ -1,4 +1,4 @@
-"""The attributes that change: how idle the machine is, its load, and the time of day."""
+"""Measures the attributes that change: KeyboardIdle, ConsoleIdle, the load, and the time of day."""
 
 import math
 import os
@@ -18,6 +18,8 @@ LOGIND_SECONDS = 20  # Between two questions, while no job runs: each starts a p
 
 
 class Sensors:
+    """Remembers the owner's latest input, and smooths the load."""
+
     def __init__(self) -> None:
         self._console = self._keyboard = time.time() - uptime()
         self._asked_logind = -math.inf
@@ -29,11 +31,12 @@ class Sensors:
     def facts(
         self, config: Config, runners: Iterable[int], busy: bool, unseen: float
     ) -> Attributes:
-        """`unseen` is the load of jobs whose processes do not descend from `runners`."""
+        """Measure, and return the attributes. `unseen` is the load of jobs whose processes do not
+        descend from `runners`."""
         now, ours = time.time(), [os.getpid(), *runners]
         if not self._sample or time.monotonic() >= self._sample[0] + LOAD_SECONDS:
             self._measure_load(ours, unseen)
-        self._listen(config, ours, busy)
+        self._measure_idle_time(config, ours, busy)
         is_high = self._owners_load >= config[owner.HIGH_LOAD]
         self._busy_since = min(self._busy_since, now) if is_high else math.inf
         jobs, clock = round(self._jobs_load, 2), time.localtime(now)
@@ -49,8 +52,8 @@ class Sensors:
         }
         return {name: unparse(value) for name, value in values.items()}
 
-    def _listen(self, config: Config, ours: list[int], busy: bool) -> None:
-        """A terminal that has closed takes its time with it, so the latest is remembered."""
+    def _measure_idle_time(self, config: Config, ours: list[int], busy: bool) -> None:
+        """Update the times of the latest input. They are kept, since a closed terminal has none."""
         consoles, others = config[owner.CONSOLE_DEVICES], config[owner.KEYBOARD_DEVICES]
         if presence.last_typing(others, self._terminals) > self._keyboard or self._terminals:
             self._terminals = processes.terminals(processes.with_descendants(ours))
@@ -64,7 +67,8 @@ class Sensors:
         self._console, self._keyboard = min(self._console, now), min(self._keyboard, now)
 
     def _measure_load(self, ours: list[int], unseen: float) -> None:
-        """Cores in use, which unlike the kernel's load average can be split between two."""
+        """Measure the cores in use. Unlike the load average, they can be split by jobs and
+        owner."""
         used = processes.tree_cpu_seconds(ours)
         before, self._sample = self._sample, (time.monotonic(), presence.busy_seconds(), used)
         if before:

@@ -21,17 +21,19 @@ LEAST_PAUSE_SECONDS = 1
 UNPREFIXED = ("slotmergeconstraint", "slotname", "name", "slottypeid", "slotid")
 
 
-class Hooks:
+class StartdCron:
+    """Runs each hook on its schedule, and collects the ads that it prints."""
+
     def __init__(
-        self, show: Callable[[list[Ad]], None], complain: Callable[[str, str], None]
+        self, set_hook_ads: Callable[[list[Ad]], None], report_problem: Callable[[str, str], None]
     ) -> None:
-        self._show = show
-        self._complain = complain
+        self._set_hook_ads = set_hook_ads
+        self._report_problem = report_problem
         self._running: dict[str, tuple[Hook, asyncio.Task[None]]] = {}
         self._ads: dict[str, dict[str, Ad]] = {}  # By hook, then by the tag after the dash.
 
     def configure(self, hooks: list[Hook]) -> None:
-        """A hook that has not changed goes on, and keeps what it has said."""
+        """Start and stop hooks to match. One that has not changed goes on, and keeps its ads."""
         for name, (hook, task) in list(self._running.items()):
             if hook not in hooks or hook.reruns:
                 task.cancel()
@@ -39,7 +41,7 @@ class Hooks:
         self._ads = {hook.name: self._ads.get(hook.name, {}) for hook in hooks}
         for hook in hooks:
             if hook.name not in self._running:
-                self._running[hook.name] = hook, asyncio.create_task(self._keep(hook))
+                self._running[hook.name] = hook, asyncio.create_task(self._run_forever(hook))
         self._publish()
 
     async def close(self) -> None:
@@ -48,9 +50,9 @@ class Hooks:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _publish(self) -> None:
-        self._show([ad for ads in self._ads.values() for ad in ads.values()])
+        self._set_hook_ads([ad for ads in self._ads.values() for ad in ads.values()])
 
-    async def _keep(self, hook: Hook) -> None:
+    async def _run_forever(self, hook: Hook) -> None:
         while True:
             began, problem = time.monotonic(), ""
             try:
@@ -62,7 +64,7 @@ class Hooks:
                 problem = f"cannot start: {error.filename or hook.program}: {error.strerror}"
             except KunturError as error:
                 problem = f"failed: {error.cause}"
-            self._complain(f"hook {hook.name}", problem and f"the hook {hook.name} {problem}")
+            self._report_problem(f"hook {hook.name}", problem and f"the hook {hook.name} {problem}")
             self._publish()
             if hook.mode == "oneshot":
                 return
@@ -82,7 +84,7 @@ class Hooks:
                 async for line in process.stdout:
                     if line.startswith(b"-"):
                         words = [word for word in line[1:].split() if b":" not in word]
-                        self._take(hook, os.fsdecode(words[0] if words else b""), bytes(lines))
+                        self._store_ad(hook, os.fsdecode(words[0] if words else b""), bytes(lines))
                         lines, said = bytearray(), True
                     elif len(lines := lines + line) > MAX_OUTPUT_BYTES:
                         break
@@ -90,12 +92,12 @@ class Hooks:
                 raise KunturError(f"it printed an ad of more than {MAX_OUTPUT_BYTES} bytes")
             status = await process.wait()
         if lines.strip() or not (said or status):
-            self._take(hook, "", bytes(lines))
+            self._store_ad(hook, "", bytes(lines))
         if status:
             raise KunturError(f"it ended with status {status}")
 
-    def _take(self, hook: Hook, tag: str, output: bytes) -> None:
-        """The ad replaces the hook's last one with the same tag."""
+    def _store_ad(self, hook: Hook, tag: str, output: bytes) -> None:
+        """Parse and check an ad. It replaces the hook's last one with the same tag."""
         said, ads = parse_ad(decode(output, "its output")), self._ads[hook.name]
         if tag not in ads and len(ads) >= MAX_ADS:
             raise KunturError(f"it printed more than {MAX_ADS} different ads")

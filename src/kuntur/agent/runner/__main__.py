@@ -1,4 +1,4 @@
-"""The runner's process: it takes orders, and keeps each run's reports until told to forget."""
+"""The runner's process. It takes orders, and keeps each run's reports until told to forget."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.protocol import RUNNER_PROTOCOL, Ping, Resync, RunList, Spawned, Sweep, ToRunner
 from kuntur.agent.runner.fetch_limit import FetchLimit
 from kuntur.agent.runner.mailbox import Mailbox
-from kuntur.agent.runner.run import Run, Told
+from kuntur.agent.runner.run import Run, RunEvent
 from kuntur.agent.runner.slot_threads import Entry, SlotThreads
 from kuntur.agent.sleep import SleepWatch
 from kuntur.agent.sweep import sweep_runner
@@ -54,21 +54,22 @@ CAN_WAIT = (ProcessTree, Started, Transferring, Measured)
 
 
 class Runner:
-    """Each busy slot has a thread, so that no run can block another. The rest is here."""
+    """Runs one account's jobs. Each busy slot has a thread, so that no run can block another.
+    Orders and reports are handled here, in the event loop."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(max_workers=sys.maxsize)
-        self._mailbox = Mailbox(self._hear)
-        self._lanes = SlotThreads(self._threads, self._tell)
-        self._place: RunnerContext | None = None
+        self._mailbox = Mailbox(self._on_report)
+        self._slot_threads = SlotThreads(self._threads, self._send_report)
+        self._context: RunnerContext | None = None
         self._link: Link[Any] | None = None
         self._reports: dict[int, list[Report]] = {}
         self._active: dict[int, Run | GridRun] = {}
         self._spawned: dict[int, Spawned] = {}
         self._last_ad: dict[str, str] = {}  # The next job's shares most of its texts.
-        self._turns = FetchLimit()
+        self._fetch_limit = FetchLimit()
         self._unmeasured: deque[Run | GridRun] = deque()
         self._busy = asyncio.Event()
         self._lease_end = 0.0
@@ -81,26 +82,26 @@ class Runner:
                     if isinstance(order, Resync):
                         self._link = link
                     if self._link:
-                        self._obey(order)
+                        self._handle_order(order)
         finally:
             self._link = None
 
-    def _obey(self, order: ToRunner) -> None:
+    def _handle_order(self, order: ToRunner) -> None:
         match order:
             case StartRun():
                 self._start(order)
             case ForgetRun(id):
                 self._reports.pop(id, None)
-                if (run := self._active.get(id)) and not self._lanes.give_back(id):
+                if (run := self._active.get(id)) and not self._slot_threads.decline(id):
                     run.abandon("The run is no longer wanted.")
             case Renewed(sent, seconds):
-                self._enforce_lease()  # After a sleep, a renewal may come before the next look.
+                self._enforce_lease()  # After a sleep, a renewal may come before the next poll.
                 self._lease_end = sent + seconds
             case Ping():
                 self._send(order)
-            case Resync(terms):
-                if self._place is None or self._place.terms != terms:
-                    self._place = RunnerContext(self._home, terms, self._place)
+            case Resync(settings):
+                if self._context is None or self._context.settings != settings:
+                    self._context = RunnerContext(self._home, settings, self._context)
                 identity = installation.release(), tuple(accounts.own_groups())
                 self._send(RunList(RUNNER_PROTOCOL, list(self._reports), *identity))
                 for message in chain(self._spawned.values(), *self._reports.values()):
@@ -108,10 +109,14 @@ class Runner:
             case _:
                 run = self._active.get(order.run)
                 # A run that waits for its slot goes back, to be decided on afresh.
-                if run and (isinstance(order, PauseRun) or not self._lanes.give_back(order.run)):
-                    self._steer(run, order)
+                if run and (
+                    isinstance(order, PauseRun) or not self._slot_threads.decline(order.run)
+                ):
+                    self._control(run, order)
 
-    def _steer(self, run: "Run | GridRun", order: StopRun | PauseRun | EditRun | AttachRun) -> None:
+    def _control(
+        self, run: "Run | GridRun", order: StopRun | PauseRun | EditRun | AttachRun
+    ) -> None:
         match order:
             case StopRun(_, signal, grace, final, sends_files):
                 run.stop(spawn.signal_number(signal), final=final, sends_files=sends_files)
@@ -121,7 +126,7 @@ class Runner:
             case EditRun(_, attributes):
                 run.edit(attributes)
             case AttachRun(_, key):
-                self._threads.submit(run.visits.receive, key)
+                self._threads.submit(run.attach_sessions.receive, key)
 
     def _kill(self, id: int) -> None:
         if run := self._active.get(id):
@@ -131,38 +136,40 @@ class Runner:
         id = order.run
         if id in self._reports or id in self._active:
             return
-        assert self._place
+        assert self._context
         self._reports[id] = []
         self._busy.set()
-        tell = functools.partial(self._tell, id)
+        send_report = functools.partial(self._send_report, id)
         if order.is_grid:
             from kuntur.agent.grid.run import GridRun
 
-            self._active[id] = far = GridRun(order, self._place, tell)
-            self._threads.submit(far.live)
+            self._active[id] = remote = GridRun(order, self._context, send_report)
+            self._threads.submit(remote.run)
             return
-        self._active[id] = run = Run(order, self._place, tell)
+        self._active[id] = run = Run(order, self._context, send_report)
         if len(self._active) > FEW_RUNS and not order.ahead:
-            self._economize(run, order)
-        self._lanes.start(Entry(id, run), order.slot.get("Name", ""), ahead=order.ahead)
+            self._save_resources(run, order)
+        self._slot_threads.start(Entry(id, run), order.slot.get("Name", ""), ahead=order.ahead)
 
-    def _economize(self, run: Run, order: StartRun) -> None:
-        """For a crowded machine."""
+    def _save_resources(self, run: Run, order: StartRun) -> None:
+        """Share ad texts between runs, and limit input transfers, on a machine with many runs."""
         system.allow_many_files()  # Jobs inherit the limit, so it is raised only now.
-        run.turns, last = self._turns, self._last_ad
+        run.fetch_limit, last = self._fetch_limit, self._last_ad
         self._last_ad = order.job = {
             name: last[name] if last.get(name) == text else text for name, text in order.job.items()
         }
 
-    def _tell(self, id: int, news: Told, can_wait: bool = False) -> None:
-        """From any thread. A short job's start can leave with its end, and share its commit."""
+    def _send_report(self, id: int, news: RunEvent, can_wait: bool = False) -> None:
+        """Queue a run's event, from any thread. A short job's start can then be sent with its end,
+        and share its commit."""
         can_wait = can_wait or isinstance(news, CAN_WAIT)
         self._mailbox.post((id, news, time.time()), can_wait=can_wait)
 
-    def _hear(self, letter: tuple[int, Told, float]) -> None:
-        id, news, at = letter
+    def _on_report(self, item: tuple[int, RunEvent, float]) -> None:
+        """Number and keep a run's event, and send it to the agent."""
+        id, news, at = item
         if id not in self._active:
-            return  # It was given up for stuck, and has now come free.
+            return  # It was reported as ended while it was stuck.
         if isinstance(news, Ended):
             del self._active[id]
             self._spawned.pop(id, None)
@@ -173,7 +180,7 @@ class Runner:
         elif isinstance(news, Measured):
             self._send(news)
         else:
-            reports = self._reports.get(id, [])  # A forgotten run's end is news to the agent.
+            reports = self._reports.get(id, [])  # The agent needs even a forgotten run's end.
             reports.append(Report(id, len(reports) + 1, at, news))
             self._send(reports[-1])
 
@@ -182,15 +189,17 @@ class Runner:
             self._link.send(message)
 
     def _enforce_lease(self) -> None:
+        """Kill the jobs if the lease has ended, since the manager will run them elsewhere."""
         now = uptime()
         if now > self._sleep.lease_end(self._lease_end):
-            self._lanes.give_back_all()
+            self._slot_threads.decline_all()
             for run in self._active.values():
                 if run.since < self._lease_end or now > run.since + FIRST_RENEWAL_SECONDS:
                     run.abandon("The machine lost touch with the manager until its lease ended.")
 
     async def watch(self) -> None:
-        """Idle while there are no jobs. No job's start or end waits for this."""
+        """Enforce the lease, measure the runs, and kill orphans. It is idle while there are no
+        jobs, and no job's start or end waits for it."""
         while await self._busy.wait():
             await asyncio.sleep(WATCH_SECONDS)
             self._enforce_lease()
@@ -198,30 +207,30 @@ class Runner:
             self._unmeasured += (run for run in self._active.values() if run.meter.is_due())
             if self._unmeasured:
                 self._threads.submit(self._measure)
-            if self._place:
-                self._threads.submit(self._place.scratches.drop_spares)
-                self._threads.submit(self._place.short_paths.refresh)
+            if self._context:
+                self._threads.submit(self._context.scratches.drop_spares)
+                self._threads.submit(self._context.short_paths.refresh)
             if not self._active:
                 processes.send(processes.with_descendants(strays))  # No job is left to own them.
                 if not strays:
                     self._busy.clear()
 
     def _measure(self) -> None:
-        """In one thread. If a run keeps that waiting, the next look brings another for the rest."""
+        """Measure the runs that are due. If one blocks, the next poll starts another thread."""
         with contextlib.suppress(IndexError):
             while True:
                 self._unmeasured.popleft().measure()
 
     async def close(self) -> None:
-        self._lanes.give_back_all()
+        self._slot_threads.decline_all()
         for run in self._active.values():
             run.abandon("The machine's runner was stopped.")
         deadline = uptime() + CLOSE_SECONDS
         while self._active and uptime() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.01)  # A sweep would trip over a run that is clearing up.
-        if self._place:
+        if self._context:
             leaders = [spawned.leader for spawned in self._spawned.values()]
-            order = Sweep(self._place.terms, leaders, 0, Cache.runner)
+            order = Sweep(self._context.settings, leaders, 0, Cache.runner)
             await asyncio.to_thread(sweep_runner, order, self._home)
 
 

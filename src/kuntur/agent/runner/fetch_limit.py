@@ -1,4 +1,4 @@
-"""When hundreds of jobs start at once, they fetch their inputs a few at a time."""
+"""Limits how many runs fetch their inputs at once, when hundreds start together."""
 
 import contextlib
 import threading
@@ -12,6 +12,8 @@ LONG_SECONDS = 0.5  # One that has taken longer, or is stuck, makes room for the
 
 
 class FetchLimit:
+    """A semaphore in which a holder stops counting after LONG_SECONDS."""
+
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._began: dict[object, float] = {}
@@ -21,7 +23,7 @@ class FetchLimit:
         return sum(began > lately for began in self._began.values()) >= AT_ONCE
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
+    def acquire(self) -> Iterator[None]:
         with gil_gate.aside(), self._changed:
             while self._is_full():
                 self._changed.wait(LONG_SECONDS)

@@ -1,4 +1,4 @@
-"""Carries news from runs' threads to the loop, which is woken for a batch and not for each."""
+"""Carries events from the runs' threads to the event loop, which is woken once for a batch."""
 
 import asyncio
 from collections import deque
@@ -11,32 +11,35 @@ LATER_SECONDS = 0.025
 
 
 class Mailbox(Generic[T]):
-    def __init__(self, hear: Callable[[T], None]) -> None:
-        self._hear = hear
-        self._loop = asyncio.get_running_loop()
-        self._letters: deque[T] = deque()
-        self._is_timed = self._is_called = False
+    """A queue that calls `handle` in the event loop for each item, in order."""
 
-    def post(self, letter: T, *, can_wait: bool) -> None:
-        """From any thread. What can wait is heard with the next that cannot, or after a moment."""
-        self._letters.append(letter)
-        if self._is_called or (can_wait and self._is_timed):
+    def __init__(self, handle: Callable[[T], None]) -> None:
+        self._handle = handle
+        self._loop = asyncio.get_running_loop()
+        self._items: deque[T] = deque()
+        self._is_timer_pending = self._is_wakeup_pending = False
+
+    def post(self, item: T, *, can_wait: bool) -> None:
+        """Add an item, from any thread. One that `can_wait` goes with the next urgent one, or
+        soon."""
+        self._items.append(item)
+        if self._is_wakeup_pending or (can_wait and self._is_timer_pending):
             return
         if can_wait:
-            self._is_timed = True
-            self._loop.call_soon_threadsafe(self._loop.call_later, LATER_SECONDS, self._ring)
+            self._is_timer_pending = True
+            self._loop.call_soon_threadsafe(self._loop.call_later, LATER_SECONDS, self._on_timer)
         else:
-            self._is_called = True
-            self._loop.call_soon_threadsafe(self._answer)
+            self._is_wakeup_pending = True
+            self._loop.call_soon_threadsafe(self._on_wakeup)
 
-    def _ring(self) -> None:
-        self._is_timed = False
-        self._empty()
+    def _on_timer(self) -> None:
+        self._is_timer_pending = False
+        self._drain()
 
-    def _answer(self) -> None:
-        self._is_called = False
-        self._empty()
+    def _on_wakeup(self) -> None:
+        self._is_wakeup_pending = False
+        self._drain()
 
-    def _empty(self) -> None:
-        while self._letters:
-            self._hear(self._letters.popleft())
+    def _drain(self) -> None:
+        while self._items:
+            self._handle(self._items.popleft())

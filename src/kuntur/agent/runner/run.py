@@ -1,4 +1,4 @@
-"""One run, from its scratch directory's making to its removal."""
+"""One run of a job: scratch directory, input transfer, execution, output transfer and clean-up."""
 
 import contextlib
 import functools
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from kuntur.agent.execution import launch
-from kuntur.agent.execution.attach import OWN_SHELL, PLACEHOLDER, AttachSessions, Inside
+from kuntur.agent.execution.attach import OWN_SHELL, PLACEHOLDER, AttachSessions, AttachTarget
 from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.execution.meter import Meter
 from kuntur.agent.runner.fetch_limit import FetchLimit
@@ -46,37 +46,39 @@ if TYPE_CHECKING:
 REUSE_SECONDS = 1  # A longer job may leave shared memory that would count against the next.
 
 
-Told = News | Measured | ProcessTree
+RunEvent = News | Measured | ProcessTree
 
 log = logging.getLogger(__name__)
 
 
 class Run:
-    """`live_through` runs in its slot's thread. The other methods are called from other threads."""
+    """One attempt at a job. `run` is called in its slot's thread, the other methods from others."""
 
-    def __init__(self, order: StartRun, place: RunnerContext, tell: Callable[[Told], None]) -> None:
+    def __init__(
+        self, order: StartRun, context: RunnerContext, send_report: Callable[[RunEvent], None]
+    ) -> None:
         self.since = self._began = uptime()
         self._id = order.run
         self._order = order
-        self._place = place
-        self._tell = tell
-        self._scratch = f"{place.terms.execute}/dir_{order.run}"
+        self._context = context
+        self._send_report = send_report
+        self._scratch = f"{context.settings.execute}/dir_{order.run}"
         self.meter = Meter(self._scratch)
-        self.turns: FetchLimit | None = None  # Only on a crowded machine.
+        self.fetch_limit: FetchLimit | None = None  # Only on a crowded machine.
         self._ended = Ended(self.meter.usage)
         self._sandbox: Sandbox | None = None
         self._group: Group | None = None
         self._container: Container | None = None
         self._engine: Engine | None = None
         self._extras = contextlib.ExitStack()  # What only some jobs have.
-        self._home = place.home
+        self._home = context.home
         if order.route:
-            self._home = RemoteHome(place.home.root, order.route, place.terms.authority)
+            self._home = RemoteHome(context.home.root, order.route, context.settings.authority)
             self._extras.callback(self._home.hang_up)
-        self.visits = AttachSessions(self._home)
+        self.attach_sessions = AttachSessions(self._home)
         self._editing = threading.Lock()
-        self._lock = threading.Lock()  # Over the rest.
-        self._family: ProcessTree | None = None
+        self._lock = threading.Lock()  # Guards the attributes below.
+        self._tree: ProcessTree | None = None
         self._begun = False  # Until then there is no process, and nothing worth waiting for.
         self._stop_signal = 0
         self._final = False
@@ -84,11 +86,13 @@ class Run:
         self._killed = False  # Its grace time ran out, so its files may be half written.
         self._paused = False
 
-    def live_through(self, followers: Sized = ()) -> Ended:
+    def run(self, followers: Sized = ()) -> Ended:
+        """Do the whole run, and return how it ended. `followers` are the runs that wait for the
+        slot."""
         self._began = uptime()
         gil_gate.take()
         try:
-            self._work()
+            self._stage_and_execute()
         except TransferError as error:
             if not self._stop_signal:
                 self._ended.fault = error.fault
@@ -99,34 +103,34 @@ class Run:
         try:
             self._clean_up(is_followed=bool(followers))
         except Exception:
-            log.exception("run %d was not cleared away", self._id)
+            log.exception("run %d was not cleaned up", self._id)
         lost = self._ended.lost
         return Ended(self.meter.usage, lost=lost) if lost else self._ended
 
-    def _work(self) -> None:
+    def _stage_and_execute(self) -> None:
         slot = Ad.from_texts(self._order.slot | {"CondorScratchDir": quote(self._scratch)})
         attributes = launch.expanded(self._order.job, slot)
         job = Ad.from_texts(attributes)
         self._sandbox = sandbox = Sandbox(job, slot, self._id, self._scratch, self._home)
-        command = launch.launch(job, slot, sandbox, self._scratch, self._place)
+        command = launch.launch(job, slot, sandbox, self._scratch, self._context)
         if job.boolean("InteractiveJob"):
             command.argv = _placeholder()
             job = Ad.from_texts(attributes | OWN_SHELL)
         sandbox.job_environment = command.environment
-        sandbox.tell_of_full_disks(functools.partial(_note, self._tell))
+        sandbox.tell_of_full_disks(functools.partial(_note, self._send_report))
         self._make_scratch(launch.ad_files(attributes, self._order.slot))
         if sandbox.stages:
             self._transfer("input", sandbox, lambda: self._fetch(sandbox))
         command.environment |= sandbox.environment
         if job.boolean("WantIOProxy"):
             command.environment |= self._serve_chirp(job)
-        self.meter.start(job, slot, self._place.terms, sandbox.bytes_duplicated)
+        self.meter.start(job, slot, self._context.settings, sandbox.bytes_duplicated)
         if job.integer("JobUniverse") in (Universe.JAVA, Universe.VM):
             self._use_engine(job, sandbox, command)
         if job.boolean("WantContainer") or job.boolean("WantDocker"):
-            command = self._contain(job, slot, command)
+            command = self._use_container(job, slot, command)
         if not self._container or self._container.stays_in_group:
-            self._group = self._place.groups.take()
+            self._group = self._context.groups.take()
         if self._group:
             self._group.limit(self.meter.memory_mib, slot.integer("Cpus", 1))
         del attributes, slot  # The job may run for days, beside hundreds of others.
@@ -140,13 +144,14 @@ class Run:
         if self._begun and not self._ended.lost:
             sandbox.note_full_disk()
         if sandbox.stages and self._begun and not self._ended.lost:
-            self.meter.look_at_disk()
+            self.meter.measure_disk()
             self._transfer("output", sandbox, lambda: self._send_results(sandbox))
 
     def _fetch(self, sandbox: Sandbox) -> None:
-        """The submit host spends memory and a thread on each connection from a worker."""
-        if self.turns and isinstance(self._home, RemoteHome):
-            with self.turns.turn():
+        """Transfer the inputs. With many runs, the connection is then closed, since each one costs
+        the submit host memory and a thread."""
+        if self.fetch_limit and isinstance(self._home, RemoteHome):
+            with self.fetch_limit.acquire():
                 sandbox.stage_in()
                 self._home.hang_up()
         else:
@@ -155,28 +160,31 @@ class Run:
     def _serve_chirp(self, job: Ad) -> dict[str, str]:
         from kuntur.agent.runner.chirp import ad, calls, server
 
-        own = ad.JobAd(lambda: self._order.job, self.edit, self._tell)
-        call = functools.partial(calls.call, self._home, self._tell)
+        own = ad.JobAd(lambda: self._order.job, self.edit, self._send_report)
+        call = functools.partial(calls.call, self._home, self._send_report)
         chirp = server.Server(own, self._home, job.string("Iwd"), self._scratch, call)
         self._extras.callback(chirp.close)
         return chirp.environment
 
-    def _contain(self, job: Ad, slot: Ad, command: spawn.Launch) -> spawn.Launch:
+    def _use_container(self, job: Ad, slot: Ad, command: spawn.Launch) -> spawn.Launch:
         from kuntur.agent.containers.choice import container_for
 
-        terms, memory = self._place.terms, self.meter.memory_mib
+        settings, memory = self._context.settings, self.meter.memory_mib
         self._container = container = container_for(
-            job, slot, command, self._scratch, terms, memory
+            job, slot, command, self._scratch, settings, memory
         )
         self._extras.callback(container.close)
         return command if self._stop_signal else container.prepare()
 
     def _use_engine(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> None:
+        """Replace the command by that of Java or QEMU."""
         from kuntur.agent.universes.choice import ENGINES
 
         if not job.boolean("InteractiveJob"):
             kind, meter = ENGINES[job.integer("JobUniverse")], self.meter
-            self._engine = engine = kind(job, sandbox, self._scratch, self._place.terms.runtimes)
+            self._engine = engine = kind(
+                job, sandbox, self._scratch, self._context.settings.runtimes
+            )
             command.argv = engine.command(command, meter.memory_mib)
             meter.memory_mib += engine.overhead_mib if meter.memory_mib else 0
 
@@ -186,7 +194,7 @@ class Run:
             return self._engine.interpret(exit) if self._engine else exit
         finally:
             if self._engine and self._engine.attributes:
-                self._tell(Chirped(self._engine.attributes))
+                self._send_report(Chirped(self._engine.attributes))
 
     def _ran_out(self) -> bool:
         limited = (self._group, self._container) if self.meter.memory_mib else ()
@@ -194,31 +202,31 @@ class Run:
 
     def _make_scratch(self, files: dict[str, bytes]) -> None:
         try:
-            self._place.scratches.make(self._scratch, files)
+            self._context.scratches.make(self._scratch, files)
         except OSError as error:
             what = f"Cannot make the scratch directory {self._scratch}"
             raise TransferError.of(Hold.FAILED_TO_CREATE_PROCESS, what, error) from None
 
     def _transfer(self, direction: str, sandbox: Sandbox, move: Callable[[], None]) -> None:
         if sandbox.transfers:
-            self._tell(Transferring(direction, finished=False))
+            self._send_report(Transferring(direction, finished=False))
         move()
         self.meter.usage.bytes_in, self.meter.usage.bytes_out = sandbox.bytes_in, sandbox.bytes_out
         if sandbox.transfers:
-            self._tell(Transferring(direction, finished=True))
+            self._send_report(Transferring(direction, finished=True))
 
     def _execute(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> None:
         """Run the program, and again each time that it exits to have its checkpoint stored."""
         to_checkpoint = job.value("SuccessCheckpointExitCode")
-        while family := self._spawn(job, sandbox, command):
+        while tree := self._spawn(job, sandbox, command):
             enter = self._container.enter if self._container else command.with_program
-            inside = Inside(family, self._group, enter, sandbox.cwd, *sandbox.stream_paths)
-            self.visits.open(inside, is_interactive=job.boolean("InteractiveJob"))
-            status, reaped = family.wait()
+            target = AttachTarget(tree, self._group, enter, sandbox.cwd, *sandbox.stream_paths)
+            self.attach_sessions.open(target, is_interactive=job.boolean("InteractiveJob"))
+            status, reaped = tree.wait()
             with self._lock:
-                self._family = None
+                self._tree = None
                 stopped = bool(self._stop_signal)
-            self.meter.close_account(reaped)
+            self.meter.record_exit(reaped)
             if self._ran_out():
                 self._ended.fault = self.meter.out_of_memory()
             if self._ended.fault or self._ended.lost or self._final:
@@ -229,9 +237,10 @@ class Run:
                 self._ended.exit = None if stopped else self._exit(status)
                 return
             if name := sandbox.checkpoint():
-                self._tell(Checkpointed(name))
+                self._send_report(Checkpointed(name))
 
     def _spawn(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> ProcessTree | None:
+        """Start the job's first process. None if the run has been stopped."""
         if self._stop_signal:
             return None
         streams = sandbox.open_streams()  # This can block for good, on a FIFO.
@@ -245,21 +254,21 @@ class Run:
             raise _cannot_start(job, command, error) from None
         finally:
             close_all(*streams)
-        family = (self._container.family if self._container else ProcessTree)(
+        tree = (self._container.process_tree if self._container else ProcessTree)(
             leader, self._group, self._scratch
         )
-        self._tell(family)
+        self._send_report(tree)
         if first:
-            self._tell(
+            self._send_report(
                 Started(self._scratch, self._container.attributes if self._container else {})
             )
         with self._lock:
-            self._family = family
+            self._tree = tree
             if self._stop_signal:
-                family.signal_all(processes.KILL)
+                tree.signal_all(processes.KILL)
             elif self._paused:
-                self._tell(Paused(True, family.pause(True)))
-        return family
+                self._send_report(Paused(True, tree.pause(True)))
+        return tree
 
     def _send_results(self, sandbox: Sandbox) -> None:
         ended = self._ended
@@ -269,17 +278,17 @@ class Run:
         ended.staged, ended.fault = outcome.staged, ended.fault or outcome.fault
         ended.left_behind, ended.notes = outcome.left_behind, outcome.notes
         if outcome.checkpoint:
-            self._tell(Checkpointed(outcome.checkpoint))
+            self._send_report(Checkpointed(outcome.checkpoint))
 
     def _clean_up(self, *, is_followed: bool) -> None:
-        self.visits.close()
+        self.attach_sessions.close()
         self._extras.close()
         if self._sandbox:
             self._sandbox.close()
         is_short = uptime() < self._began + REUSE_SECONDS and self._ended.exit
         if self._group and is_short and not self._container:
-            self._place.groups.give_back(self._group)
-            self._place.scratches.give_back(self._scratch, launch.AD_FILES, is_awaited=is_followed)
+            self._context.groups.give_back(self._group)
+            self._context.scratches.recycle(self._scratch, launch.AD_FILES, is_awaited=is_followed)
             return
         if self._group:
             self._group.remove()
@@ -298,21 +307,21 @@ class Run:
                     self._container.cancellation.cancel()
                 if self._sandbox:
                     self._sandbox.cancel()
-                self._tell(Ended(self.meter.usage, lost=self._ended.lost))
-            elif self._family and first:
-                self._family.signal_leader(number)
+                self._send_report(Ended(self.meter.usage, lost=self._ended.lost))
+            elif self._tree and first:
+                self._tree.signal_leader(number)
                 if self._paused:
-                    self._family.pause(False)
-            elif final and self._sandbox and not self._family:
+                    self._tree.pause(False)
+            elif final and self._sandbox and not self._tree:
                 self._sandbox.forgo_urls()  # A removal must not wait for a server that hangs.
 
     def kill(self) -> None:
         with self._lock:
             if self._sandbox:
                 self._sandbox.hurry()
-            if self._family:
+            if self._tree:
                 self._killed = True
-                self._family.signal_all(processes.KILL)
+                self._tree.signal_all(processes.KILL)
 
     def abandon(self, reason: str) -> None:
         """Kill the job, and send nothing more of it anywhere."""
@@ -327,8 +336,8 @@ class Run:
             if paused == self._paused or self._stop_signal:
                 return
             self._paused = paused
-            if self._family:
-                self._tell(Paused(paused, self._family.pause(paused)))
+            if self._tree:
+                self._send_report(Paused(paused, self._tree.pause(paused)))
 
     def edit(self, attributes: Attributes) -> None:
         names = set(map(str.lower, attributes))
@@ -337,19 +346,19 @@ class Run:
             self._order = msgspec.structs.replace(self._order, job=kept | attributes)
 
     def measure(self) -> None:
-        family = self._family
-        if self.meter.look(family) and family:
-            self._tell(Measured(self._id, self.meter.usage))
-            if isinstance(
-                self._home, RemoteHome
-            ):  # Or each job would keep a thread of its courier.
+        """Measure the job, and kill it if it has exceeded a limit."""
+        tree = self._tree
+        if self.meter.poll(tree) and tree:
+            self._send_report(Measured(self._id, self.meter.usage))
+            # Or each job would keep a thread of its courier.
+            if isinstance(self._home, RemoteHome):
                 self._home.hang_up()
         with self._lock:
-            if not self._family or self._ended.fault:
+            if not self._tree or self._ended.fault:
                 return
             if fault := self.meter.out_of_memory() if self._ran_out() else self.meter.excess():
                 self._ended.fault = fault
-                self._family.signal_all(processes.KILL)
+                self._tree.signal_all(processes.KILL)
 
 
 def _placeholder() -> list[str]:
@@ -359,8 +368,8 @@ def _placeholder() -> list[str]:
     return PLACEHOLDER
 
 
-def _note(tell: Callable[[Chirped], None], text: str) -> None:
-    tell(Chirped(note=text))
+def _note(send_report: Callable[[Chirped], None], text: str) -> None:
+    send_report(Chirped(note=text))
 
 
 def _cannot_start(job: Ad, command: spawn.Launch, error: Exception) -> TransferError:

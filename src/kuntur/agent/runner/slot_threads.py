@@ -1,4 +1,8 @@
-"""Each slot's runs, one after the other in one thread. Most slots have only the one."""
+"""Runs each slot's jobs one after the other, in one thread.
+
+The manager sends short jobs ahead (prefetch), so that a slot need not wait for its next one. A run
+that waits too long is declined, and the manager starts it elsewhere.
+"""
 
 import asyncio
 import math
@@ -19,31 +23,35 @@ DECLINED = "The job was sent ahead to a slot that did not come free in time."
 
 
 class Entry(NamedTuple):
+    """A run with its number."""
+
     id: int
     run: Run
 
 
 class SlotThreads:
+    """The thread and the queue of waiting runs of each busy slot."""
+
     def __init__(self, threads: Executor, end: Callable[[int, Ended, bool], None]) -> None:
         """`end` takes a run's last report, and whether its slot has another to go on with."""
         self._threads = threads
         self._end = end
         self._is_timed = False
-        self._lock = threading.Lock()  # Over the rest, and so that reports keep their order.
+        self._lock = threading.Lock()  # Guards `_waiting`, and keeps reports in order.
         self._waiting: dict[str, deque[Entry]] = {}  # By the name of a slot that is busy.
 
     def start(self, entry: Entry, slot: str, *, ahead: bool) -> None:
         with self._lock:
             if ahead and slot in self._waiting:
                 self._waiting[slot].append(entry)
-                self._look_later()
+                self._schedule_check()
                 return
             self._decline(self._waiting.get(slot, deque()))  # Those behind a run that is stuck.
             waiting = self._waiting[slot] = deque[Entry]()
         self._threads.submit(self._work, entry, slot, waiting)
 
-    def give_back(self, id: int) -> bool:
-        """False unless the run is waiting."""
+    def decline(self, id: int) -> bool:
+        """Return a waiting run to the manager. False if the run is not waiting."""
         with self._lock:
             for waiting in self._waiting.values():
                 for entry in [entry for entry in waiting if entry.id == id]:
@@ -52,7 +60,7 @@ class SlotThreads:
                     return True
         return False
 
-    def give_back_all(self, before: float = math.inf) -> None:
+    def decline_all(self, before: float = math.inf) -> None:
         with self._lock:
             for waiting in self._waiting.values():
                 self._decline(waiting, before)
@@ -61,22 +69,23 @@ class SlotThreads:
         while waiting and waiting[0].run.since <= before:
             self._end(waiting.popleft().id, Ended(Usage(), lost=DECLINED, declined=True), False)
 
-    def _look_later(self) -> None:
+    def _schedule_check(self) -> None:
         if not self._is_timed:
             self._is_timed = True
-            asyncio.get_running_loop().call_later(PATIENCE_SECONDS / 4, self._look)
+            asyncio.get_running_loop().call_later(PATIENCE_SECONDS / 4, self._decline_overdue)
 
-    def _look(self) -> None:
+    def _decline_overdue(self) -> None:
         self._is_timed = False
-        self.give_back_all(uptime() - PATIENCE_SECONDS)
+        self.decline_all(uptime() - PATIENCE_SECONDS)
         with self._lock:
             if any(self._waiting.values()):
-                self._look_later()
+                self._schedule_check()
 
     def _work(self, entry: Entry, slot: str, waiting: deque[Entry]) -> None:
+        """Run `entry` and then the waiting runs, and say how many more the slot can take."""
         while True:
             began = uptime()
-            ended, now = entry.run.live_through(waiting), uptime()
+            ended, now = entry.run.run(waiting), uptime()
             # After anything but success, the manager may have other plans for the machine.
             is_good = ended.exit == Exit(0) and not ended.fault
             if is_good and now - began < SUPPLY_SECONDS:
@@ -87,5 +96,5 @@ class SlotThreads:
                 if not waiting:
                     if self._waiting.get(slot) is waiting:
                         del self._waiting[slot]
-                    return gil_gate.pass_on()
+                    return gil_gate.release()
                 entry = waiting.popleft()

@@ -1,5 +1,8 @@
-"""Which runs were given to which account. It outlives the agent, so that no runner is believed
-about that, and no run is given out twice. It is not synced: a reboot ends every run."""
+"""Records on disk which runs were given to which account.
+
+The record outlives the agent, so that no runner has to be trusted about that, and no run is given
+out twice. It is not synced, since a reboot ends every run.
+"""
 
 import contextlib
 import os
@@ -14,22 +17,24 @@ MAX_DIGITS = 19
 
 
 class RunRegistry:
+    """A directory with one small entry for each run."""
+
     def __init__(self, home: Home) -> None:
-        self._folder = home.path("run", "runs")
+        self._directory = home.path("run", "runs")
         self._is_shared = home.is_shared
-        if not os.path.isdir(self._folder):
-            damage.set_aside(self._folder, "it is not a directory")
-        os.makedirs(self._folder, mode=0o700, exist_ok=True)
+        if not os.path.isdir(self._directory):
+            damage.set_aside(self._directory, "it is not a directory")
+        os.makedirs(self._directory, mode=0o700, exist_ok=True)
         self._last = "", ""
 
     def load(self) -> list[tuple[int, str, str]]:
         """Each run, with its account and its owner."""
-        names = [name for name in os.listdir(self._folder) if not name.endswith(damage.SUFFIX)]
+        names = [name for name in os.listdir(self._directory) if not name.endswith(damage.SUFFIX)]
         return list(filter(None, map(self._entry, names)))
 
     def _entry(self, name: str) -> tuple[int, str, str] | None:
-        """A run whose entry is lost is stopped, and the manager has it run again."""
-        path, run, note = f"{self._folder}/{name}", name.removesuffix(LOST), ""
+        """Read one entry. If it is damaged, the run is stopped and the manager has it run again."""
+        path, run, note = f"{self._directory}/{name}", name.removesuffix(LOST), ""
         with contextlib.suppress(OSError):
             note = atomic_note.read(path)
         account, slash, owner = note.partition("/")
@@ -44,7 +49,7 @@ class RunRegistry:
         return None
 
     def add(self, run: int, account: str, owner: str) -> None:
-        note, path = f"{account}/{owner}", f"{self._folder}/{run}"
+        note, path = f"{account}/{owner}", f"{self._directory}/{run}"
         last, self._last = self._last, (note, path)
         if last[0] == note:
             with contextlib.suppress(OSError, NotImplementedError):
@@ -54,19 +59,20 @@ class RunRegistry:
         except OSError as error:
             if error.errno in NO_ROOM:  # The next agent would have the run started again.
                 raise KunturError(
-                    f"Cannot note the run in {self._folder}: {error.strerror}."
+                    f"Cannot note the run in {self._directory}: {error.strerror}."
                 ) from None
 
     def note_lost(self, run: int) -> None:
-        """Before another runner starts. So a run that a runner lacks is lost, or was never sent."""
+        """Mark a run as lost. Call this before another runner starts, so that a run that a runner
+        lacks is known to be either lost or never sent."""
         with contextlib.suppress(OSError):
-            os.rename(f"{self._folder}/{run}", f"{self._folder}/{run}{LOST}")
+            os.rename(f"{self._directory}/{run}", f"{self._directory}/{run}{LOST}")
 
     def is_lost(self, run: int) -> bool:
-        return os.path.lexists(f"{self._folder}/{run}{LOST}")
+        return os.path.lexists(f"{self._directory}/{run}{LOST}")
 
     def remove(self, run: int) -> None:
         for suffix in ("", LOST):
             with contextlib.suppress(OSError):
-                os.unlink(f"{self._folder}/{run}{suffix}")
+                os.unlink(f"{self._directory}/{run}{suffix}")
                 return

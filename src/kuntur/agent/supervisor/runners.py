@@ -49,15 +49,17 @@ log = logging.getLogger(__name__)
 
 
 class Runners:
+    """Starts, adopts and retires runners, and routes each order to the right one."""
+
     def __init__(
         self,
         home: Home,
         machine: Callable[[], MachineDescription],
-        tell: Callable[[object], None],
-        on_arrival: Callable[[], None],
+        send_to_manager: Callable[[object], None],
+        on_ready: Callable[[], None],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self.seats: dict[tuple[str, int], RunnerHandle] = {}  # By account and number.
+        self.handles: dict[tuple[str, int], RunnerHandle] = {}  # By account and number.
         self.held: dict[int, RunnerHandle] = {}  # By run.
         self.lease: Renewed | None = None
         self.ad: Attributes = {}  # What the machine's ad says of its runners' troubles.
@@ -65,158 +67,174 @@ class Runners:
         self._home = home
         self._shared = home.is_shared
         self._machine = machine
-        self._tell = tell
-        self._on_arrival = on_arrival
+        self._send_to_manager = send_to_manager
+        self._on_ready = on_ready
         self._tasks = tasks
-        self._ledger = RunRegistry(home)
+        self._registry = RunRegistry(home)
         self._secret = membership.read(home, membership.TOKEN) if self._shared else ""
         self._login = system.user_name()
-        self._last_seats: dict[str, RunnerHandle] = {}  # By slot, that of its latest run.
+        self._last_handles: dict[str, RunnerHandle] = {}  # By slot, that of its latest run.
         self._adopt()
         tasks.create_task(self._watch_installation())
 
     def _adopt(self) -> None:
-        """Take over from the last agent."""
-        for run, name, owner in self._ledger.load():
+        """Take over the runners and runs of the last agent."""
+        for run, name, owner in self._registry.load():
             account, is_reserved, digits = name.partition(":")
             number = int(digits) if digits.isdecimal() else 0
-            seat = self._seat(account if self._shared else self._login, number, owner)
-            seat.is_reserved |= bool(is_reserved)
-            seat.runs.add(run)
-            seat.unended.add(run)
-            self.held[run] = seat
+            handle = self._handle(account if self._shared else self._login, number, owner)
+            handle.is_reserved |= bool(is_reserved)
+            handle.runs.add(run)
+            handle.unended.add(run)
+            self.held[run] = handle
         for account, number in runner_numbers(self._home):
             if Child(self._home, "runner", account, number).pid:
-                self._seat(account, number).is_reserved = True
+                self._handle(account, number).is_reserved = True
         if not self._shared:
-            self._seat(self._login)
+            self._handle(self._login)
 
     @property
     def are_ready(self) -> bool:
+        """Whether the machine can be advertised: its usual runner is ready, or known to fail."""
         if self._shared:
             return True
-        usual = self.seats[self._login, 0]
+        usual = self.handles[self._login, 0]
         return usual.is_ready or usual.is_stuck or RUNNER_FAULT in self.ad
 
-    def _seat(self, account: str, number: int = 0, owner: str = "") -> RunnerHandle:
-        if (account, number) not in self.seats:
-            terms = partial(self._terms, account, number)
-            self.seats[account, number] = seat = RunnerHandle(
-                self._home, account, number, self._ledger, terms, self._tell, self._arrived
+    def _handle(self, account: str, number: int = 0, owner: str = "") -> RunnerHandle:
+        """The handle of this runner. It is made and supervised if it is new."""
+        if (account, number) not in self.handles:
+            settings = partial(self._settings, account, number)
+            self.handles[account, number] = handle = RunnerHandle(
+                self._home,
+                account,
+                number,
+                self._registry,
+                settings,
+                self._send_to_manager,
+                self._on_runner_ready,
             )
-            seat.lease, seat.guest = self.lease, owner if account.isdecimal() else ""
-            self._tasks.create_task(self._keep(seat))
-        return self.seats[account, number]
+            handle.lease, handle.lent_to = self.lease, owner if account.isdecimal() else ""
+            self._tasks.create_task(self._supervise(handle))
+        return self.handles[account, number]
 
-    def _arrived(self, unsent: set[int]) -> None:
+    def _on_runner_ready(self, unsent: set[int]) -> None:
         for run in unsent:
             del self.held[run]
-            self._ledger.remove(run)
-        self._stir()
-        self._on_arrival()
+            self._registry.remove(run)
+        self._notify_all()
+        self._on_ready()
 
-    def _stir(self) -> None:
-        for seat in self.seats.values():
-            seat.stirred.set()
+    def _notify_all(self) -> None:
+        for handle in self.handles.values():
+            handle.changed.set()
 
-    def _terms(self, account: str, number: int) -> RunnerSettings:
-        """Each runner has a directory and cgroups of its own, so that a sweep spares the others."""
-        terms = self._machine().terms
-        execute = terms.execute
+    def _settings(self, account: str, number: int) -> RunnerSettings:
+        """One runner's settings. It has its own directory and cgroups, so a sweep spares others."""
+        settings = self._machine().runner_settings
+        execute = settings.execute
         if self._shared:
             # Anybody may make a directory beside it, so its name must not be known beforehand.
             execute += "/" + hashlib.sha256(f"{self._secret} {account}".encode()).hexdigest()[:12]
         if number:
             execute += "/" + numbered("runner", number)
-        name = numbered(terms.cgroup_name, number)
-        return msgspec.structs.replace(terms, execute=execute, cgroup_name=name)
+        name = numbered(settings.cgroup_name, number)
+        return msgspec.structs.replace(settings, execute=execute, cgroup_name=name)
 
-    async def _keep(self, seat: RunnerHandle) -> None:
-        """A runner that outlived the last agent dials in again. A dead one is replaced, and an
-        idle one retired. One task does it all, so that no late sweep meets the next runner."""
-        while seat.is_tainted:
-            await self._cleared(seat)
-        watchdog = self._tasks.create_task(Watchdog(seat, self._show_stalls).run_forever())
+    async def _supervise(self, handle: RunnerHandle) -> None:
+        """Replace a runner when it dies, and retire it when it is idle.
+
+        A runner that outlived the last agent connects again. One task does all this, so that no
+        late sweep hits the next runner.
+        """
+        while handle.needs_sweep:
+            await self._try_sweep(handle)
+        watchdog = self._tasks.create_task(Watchdog(handle, self._advertise_stalls).run_forever())
         while True:
-            await seat.replace_runner()
-            is_cleared = await self._falls_idle(seat) and await self._cleared(seat)
-            if is_cleared and not (seat.runs or seat.is_permanent):
+            await handle.replace_runner()
+            is_cleared = await self._wait_until_idle(handle) and await self._try_sweep(handle)
+            if is_cleared and not (handle.runs or handle.is_permanent):
                 break
         watchdog.cancel()
-        del self.seats[seat.child.account, seat.child.number]
-        self._last_seats = {slot: one for slot, one in self._last_seats.items() if one is not seat}
-        self._stir()
+        del self.handles[handle.child.account, handle.child.number]
+        self._last_handles = {
+            slot: one for slot, one in self._last_handles.items() if one is not handle
+        }
+        self._notify_all()
 
-    async def _falls_idle(self, seat: RunnerHandle) -> bool:
-        """False as soon as the seat needs a new runner."""
-        link = seat.child.link
-        while not self._is_spent(seat):
-            needs_runner = link or seat.is_permanent or seat.is_wanted or seat.unended
-            if needs_runner and not seat.child.link:
+    async def _wait_until_idle(self, handle: RunnerHandle) -> bool:
+        """Return True when the runner can be retired, or False as soon as a new one is needed."""
+        link = handle.child.link
+        while not self._is_finished(handle):
+            needs_runner = link or handle.is_permanent or handle.has_waiting_runs or handle.unended
+            if needs_runner and not handle.child.link:
                 return False
-            link = seat.child.link
-            seat.stirred.clear()
+            link = handle.child.link
+            handle.changed.clear()
             try:
-                async with asyncio.timeout(None if seat.is_permanent else IDLE_SECONDS):
-                    await seat.stirred.wait()
+                async with asyncio.timeout(None if handle.is_permanent else IDLE_SECONDS):
+                    await handle.changed.wait()
             except TimeoutError:
-                if not (seat.runs or seat.stirred.is_set()):
+                if not (handle.runs or handle.changed.is_set()):
                     break
         return True
 
-    def _is_spent(self, seat: RunnerHandle) -> bool:
+    def _is_finished(self, handle: RunnerHandle) -> bool:
         """Whether it has no run, and will get none."""
-        if seat.runs or seat.unended:
+        if handle.runs or handle.unended:
             return False
-        usual = self.seats.get((seat.child.account, 0))
-        is_spare = seat.child.number > 0 and (not usual or usual.takes_runs)
-        return seat.is_reserved or seat.is_outdated or is_spare
+        usual = self.handles.get((handle.child.account, 0))
+        is_spare = handle.child.number > 0 and (not usual or usual.takes_runs)
+        return handle.is_reserved or handle.is_outdated or is_spare
 
-    async def _cleared(self, seat: RunnerHandle) -> bool:
+    async def _try_sweep(self, handle: RunnerHandle) -> bool:
         try:
-            await seat.clear()
+            await handle.sweep()
         except KunturError as error:
-            await seat.give_up(error)
+            await handle.give_up(error)
             return False
         return True
 
     async def serve(self, link: Link[FromRunner]) -> None:
         for number in sorted({0, *(number for _, number in runner_numbers(self._home))}):
             if account := account_behind(link, self._home, numbered("runner", number)):
-                await self._seat(account, number).serve(link)
+                await self._handle(account, number).serve(link)
                 return
         await link.refuse("a greeting, though it is no runner")
 
-    def _show(self, name: str, text: str) -> None:
+    def _advertise(self, name: str, text: str) -> None:
+        """Set an attribute of the machine's ad. An empty text removes it."""
         if self.ad.get(name, '""') != quote(text):
             self.ad.pop(name, None)
             self.ad |= {name: quote(text)} if text else {}
-            self._tell(Readvertise({name: quote(text)}))
+            self._send_to_manager(Readvertise({name: quote(text)}))
 
-    def _show_stalls(self) -> None:
-        stalled = (run for seat in self.seats.values() if seat.is_stalled for run in seat.unended)
-        self._show(STALLED_RUNS, " ".join(map(str, sorted(stalled))))
+    def _advertise_stalls(self) -> None:
+        stalled = (
+            run for handle in self.handles.values() if handle.is_stalled for run in handle.unended
+        )
+        self._advertise(STALLED_RUNS, " ".join(map(str, sorted(stalled))))
 
     async def _watch_installation(self) -> None:
-        """A machine that cannot start a runner takes no jobs, which would only be lost there."""
+        """Advertise a fault while no runner can be started, since jobs would only be lost here."""
         while True:
             await asyncio.sleep(daemons.until_next_beat())
-            usual, fault = self.seats.get((self._login, 0)), ""
+            usual, fault = self.handles.get((self._login, 0)), ""
             try:
                 if not (usual and usual.is_ready and usual.takes_runs):
                     await asyncio.to_thread(installation.check_present)
             except KunturError as error:
                 fault = f"{error.cause}; {error.fix}"
             was_ready = self.are_ready
-            self._show(RUNNER_FAULT, fault)
+            self._advertise(RUNNER_FAULT, fault)
             if self.are_ready and not was_ready:
-                self._on_arrival()
+                self._on_ready()
 
-    def obey(self, order: RunnerOrder) -> None:
+    def handle_order(self, order: RunnerOrder) -> None:
         if isinstance(order, Renewed):
             self.lease = order
-            for seat in self.seats.values():
-                seat.send(order)
+            for handle in self.handles.values():
+                handle.send(order)
         elif isinstance(order, StartRun):
             if order.run not in self.held:
                 self._start(order)
@@ -224,60 +242,63 @@ class Runners:
             holder.send(order)
             if isinstance(order, ForgetRun):
                 del self.held[order.run]
-                self._ledger.remove(order.run)
+                self._registry.remove(order.run)
 
     def _start(self, order: StartRun) -> None:
         slot, losses = order.slot.get("Name", ""), _losses(order)
         try:
-            seat = None if order.ahead and losses else self._seat_for(order, losses)
-            if not seat or (order.ahead and not self._can_follow(seat, slot)):
+            handle = None if order.ahead and losses else self._handle_for(order, losses)
+            if not handle or (order.ahead and not self._can_follow(handle, slot)):
                 ended = Ended(Usage(), lost=DECLINED, declined=True)
-                self._tell(Report(order.run, 1, time.time(), ended))
+                self._send_to_manager(Report(order.run, 1, time.time(), ended))
                 return
-            account, number = seat.child.account, seat.child.number
-            name = f"{account}:{number}" if number or seat.is_reserved else account
-            self._ledger.add(order.run, name, order.owner)
+            account, number = handle.child.account, handle.child.number
+            name = f"{account}:{number}" if number or handle.is_reserved else account
+            self._registry.add(order.run, name, order.owner)
         except KunturError as error:
-            self._tell(RunLost(order.run, error.cause))
+            self._send_to_manager(RunLost(order.run, error.cause))
             return
         if order.route and not self._shared and self._comes_from_here(order):
             order.route = None
         self.starts += 1
-        self.held[order.run] = self._last_seats[slot] = seat
-        seat.send(order)
-        if seat.is_stalled:
-            self._show_stalls()
+        self.held[order.run] = self._last_handles[slot] = handle
+        handle.send(order)
+        if handle.is_stalled:
+            self._advertise_stalls()
 
-    def _can_follow(self, seat: RunnerHandle, slot: str) -> bool:
-        """Only the runner that has a slot's present run can make the next one wait for it."""
-        before = [last] if (last := self._last_seats.get(slot)) else self.seats.values()
-        return not any(other is not seat and other.unended for other in before)
+    def _can_follow(self, handle: RunnerHandle, slot: str) -> bool:
+        """Whether a run may be sent ahead to this runner. Only the one that has the slot's present
+        run can make the next one wait for it."""
+        before = [last] if (last := self._last_handles.get(slot)) else self.handles.values()
+        return not any(other is not handle and other.unended for other in before)
 
     def _comes_from_here(self, order: StartRun) -> bool:
-        return _facts(order).string("KunturSubmitHost") == self._machine().name
+        return _identity_ad(order).string("KunturSubmitHost") == self._machine().name
 
-    def _seat_for(self, order: StartRun, losses: int) -> RunnerHandle:
+    def _handle_for(self, order: StartRun, losses: int) -> RunnerHandle:
+        """Choose the runner for a run. `losses` counts the runners that its job has lost."""
         account = self._account_for(order) if self._shared else self._login
-        usual = self.seats.get((account, 0))
+        usual = self.handles.get((account, 0))
         if account and not losses and (not usual or usual.takes_runs):
-            return usual or self._seat(account)
+            return usual or self._handle(account)
         own = [
-            seat
-            for seat in self.seats.values()
-            if (seat.child.account == account if account else seat.guest == order.owner)
+            handle
+            for handle in self.handles.values()
+            if (handle.child.account == account if account else handle.lent_to == order.owner)
         ]
-        if not losses and (found := next((seat for seat in own if seat.takes_runs), None)):
+        if not losses and (found := next((handle for handle in own if handle.takes_runs), None)):
             return found
-        joinable = [seat for seat in own if seat.is_joinable and not seat.is_stuck]
+        joinable = [handle for handle in own if handle.is_joinable and not handle.is_stuck]
         if losses == 1 and len(joinable) >= MOST_JOINABLE:
-            return min(joinable, key=lambda seat: len(seat.runs))
-        seat = self._another_seat(account) if account else self._dedicated_seat(order.owner)
-        seat.is_reserved, seat.is_joinable = losses > 0, losses == 1
-        return seat
+            return min(joinable, key=lambda handle: len(handle.runs))
+        handle = self._extra_handle(account) if account else self._dedicated_handle(order.owner)
+        handle.is_reserved, handle.is_joinable = losses > 0, losses == 1
+        return handle
 
     def _account_for(self, order: StartRun) -> str:
-        """The owner's account where it is the same person's. Empty for a dedicated one."""
-        job, machine = _facts(order), self._machine()
+        """The owner's account, if it is the same person's here. Empty to use a dedicated
+        account."""
+        job, machine = _identity_ad(order), self._machine()
         same = job.string("User").rpartition("@")[2].lower() == machine.uid_domain.lower()
         here, account = self._comes_from_here(order), accounts.named(order.owner)
         wishes = job.boolean("RunAsOwner", default=True)
@@ -286,21 +307,22 @@ class Runners:
         order.slot["FileSystemDomain"] = '"(none)"'  # Its owner's files are closed to it.
         return ""
 
-    def _another_seat(self, account: str) -> RunnerHandle:
+    def _extra_handle(self, account: str) -> RunnerHandle:
         def is_free(number: int) -> bool:
-            is_known = (account, number) in self.seats
+            is_known = (account, number) in self.handles
             return not (is_known or Child(self._home, "runner", account, number).pid)
 
-        return self._seat(account, next(filter(is_free, itertools.count(2))))
+        return self._handle(account, next(filter(is_free, itertools.count(2))))
 
-    def _dedicated_seat(self, owner: str) -> RunnerHandle:
-        """A dedicated account has only one runner, since a sweep ends all of its processes."""
+    def _dedicated_handle(self, owner: str) -> RunnerHandle:
+        """Lend `owner` a free dedicated account. It has only one runner, since a sweep ends all of
+        its processes."""
         machine = self._machine()
         for uid in range(machine.first_dedicated_uid, accounts.DEDICATED_UIDS.stop):
-            if (str(uid), 0) not in self.seats and accounts.is_free(uid):
-                seat = self._seat(str(uid), 0, owner)
-                seat.is_tainted = True
-                return seat
+            if (str(uid), 0) not in self.handles and accounts.is_free(uid):
+                handle = self._handle(str(uid), 0, owner)
+                handle.needs_sweep = True
+                return handle
         raise KunturError(f"{machine.name} has no dedicated account left; see FIRST_DEDICATED_UID.")
 
 
@@ -310,6 +332,6 @@ def _losses(order: StartRun) -> int:
     return {"0": 0, "1": 1}.get(text, 2 if text.isdecimal() else 0)
 
 
-def _facts(order: StartRun) -> Ad:
+def _identity_ad(order: StartRun) -> Ad:
     wanted = ("user", "runasowner", "kuntursubmithost")
     return Ad.from_texts({name: text for name, text in order.job.items() if name.lower() in wanted})

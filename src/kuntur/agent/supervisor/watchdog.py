@@ -1,4 +1,4 @@
-"""Noticing that a runner is stopped or frozen, and healing that."""
+"""Continues a runner that was stopped, and replaces one that is frozen."""
 
 import asyncio
 import logging
@@ -20,11 +20,11 @@ log = logging.getLogger(__name__)
 
 
 class Watchdog:
-    """Only the runner's main thread has to answer, and it does not touch a job's files."""
+    """Pings one runner. Only its main thread has to answer, and that touches no job's files."""
 
-    def __init__(self, seat: RunnerHandle, on_change: Callable[[], None]) -> None:
-        """`on_change` is called when `seat.is_stalled` has changed."""
-        self._seat = seat
+    def __init__(self, handle: RunnerHandle, on_change: Callable[[], None]) -> None:
+        """`on_change` is called when `handle.is_stalled` has changed."""
+        self._handle = handle
         self._on_change = on_change
         self._silence = stalls.Silence()
         self._pid = self._stops = 0
@@ -32,25 +32,25 @@ class Watchdog:
 
     async def run_forever(self) -> None:
         while True:
-            is_idle = not (self._seat.runs or self._stops or self._silence.seconds)
+            is_idle = not (self._handle.runs or self._stops or self._silence.seconds)
             await asyncio.sleep(step := daemons.until_next_beat() if is_idle else STEP_SECONDS)
             if how := await self._check(step):
                 await self._replace(how)
             is_stalled = self._silence.seconds >= STALLED_SECONDS
-            if is_stalled != self._seat.is_stalled:
-                self._seat.is_stalled = is_stalled
+            if is_stalled != self._handle.is_stalled:
+                self._handle.is_stalled = is_stalled
                 self._on_change()
 
     async def _check(self, step: float) -> str:
-        """What has happened to the runner, if it must be replaced."""
-        seat = self._seat
-        has_spoken, seat.has_spoken = seat.has_spoken, False
-        pid = 0 if seat.is_being_swept else seat.child.pid or seat.child.starting_pid or 0
+        """Return why the runner must be replaced, or an empty string."""
+        handle = self._handle
+        sent_message, handle.sent_message = handle.sent_message, False
+        pid = 0 if handle.is_being_swept else handle.child.pid or handle.child.starting_pid or 0
         if pid != self._pid:
-            self._pid, self._stops, has_spoken = pid, 0, True
+            self._pid, self._stops, sent_message = pid, 0, True
         was_pinged = self._quiet_seconds >= PING_SECONDS
         self._quiet_seconds += step
-        if has_spoken or not pid:
+        if sent_message or not pid:
             self._quiet_seconds, was_pinged = 0.0, False
             self._silence.end()
         if not pid:
@@ -64,29 +64,31 @@ class Watchdog:
         if was_pinged:
             self._silence.add(activity, step)
         elif self._quiet_seconds >= PING_SECONDS:
-            seat.ping()
-        limit = FROZEN_SECONDS if seat.has_greeted or seat.child.is_adopted else STARTING_SECONDS
+            handle.ping()
+        limit = (
+            FROZEN_SECONDS if handle.has_connected or handle.child.is_adopted else STARTING_SECONDS
+        )
         return f"gave no answer for {limit} seconds" if self._silence.seconds >= limit else ""
 
     async def _continue(self) -> None:
-        log.warning("continuing the runner of %s, which was stopped", self._seat.child.account)
+        log.warning("continuing the runner of %s, which was stopped", self._handle.child.account)
         try:
-            await self._seat.child.signal("CONT")
+            await self._handle.child.signal("CONT")
         except KunturError as error:
             log.error("%s", error.cause)
 
     async def _replace(self, how: str) -> None:
-        """A process in a hung system call cannot die. New runs then go to another runner."""
-        seat, pid = self._seat, self._pid
-        if not await seat.kill(how, is_suspect=True):
+        """Kill the runner. In a hung system call it cannot die, and new runs then go to another."""
+        handle, pid = self._handle, self._pid
+        if not await handle.kill(how, is_suspect=True):
             return
         self._silence.end()
-        seat.is_stalled = False
+        handle.is_stalled = False
         self._on_change()
         waited = 0
-        while seat.child.pid == pid:
+        while handle.child.pid == pid:
             if (waited := waited + 1) == DYING_STEPS:
-                log.error("the runner of %s, process %d, does not die", seat.child.account, pid)
-                seat.set_aside()
+                log.error("the runner of %s, process %d, does not die", handle.child.account, pid)
+                handle.mark_stuck()
             await asyncio.sleep(STEP_SECONDS)
-        seat.is_stuck = False
+        handle.is_stuck = False

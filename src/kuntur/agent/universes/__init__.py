@@ -1,1 +1,1 @@
-"""Universes whose jobs are not simply a program to start."""
+"""The java and vm universes, whose jobs need another program to run them."""

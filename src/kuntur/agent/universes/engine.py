@@ -1,4 +1,4 @@
-"""What stands between a run and its job, when the job is not a program of the machine's own."""
+"""The base class of the java and vm universes."""
 
 from abc import ABC, abstractmethod
 
@@ -12,7 +12,7 @@ from kuntur.transfer.sandbox.sandbox import Sandbox, TransferError
 
 
 class Engine(ABC):
-    """Each method may raise TransferError, which holds the job."""
+    """Builds a job's command, and interprets its exit. A TransferError from it holds the job."""
 
     overhead_mib = 0  # Memory that it may use beyond the job's request.
 
@@ -22,7 +22,8 @@ class Engine(ABC):
 
     @abstractmethod
     def command(self, plain: Launch, memory_mib: int) -> list[str]:
-        """The inputs are in place. `memory_mib` is the job's limit, or 0."""
+        """The command that runs the job, whose inputs are in place. `memory_mib` is its limit, or
+        0."""
 
     @abstractmethod
     def interpret(self, exit: Exit) -> Exit:

@@ -25,6 +25,8 @@ TYPES = ("java.lang.LinkageError", "java.lang.RuntimeException", "java.lang.Exce
 
 
 class Java(Engine):
+    """Runs the main class through KunturLauncher.java, which records any uncaught exception."""
+
     overhead_mib = 64  # The compiler of the launcher stays loaded.
 
     def command(self, plain: Launch, memory_mib: int) -> list[str]:
@@ -52,7 +54,7 @@ class Java(Engine):
             raise self.failure(f"In java_vm_args, {error.cause}", error.fix) from None
 
     def _class_path(self) -> list[str]:
-        """After jar_files comes what the executable and the other inputs add."""
+        """The class path: the site's, jar_files, and what the executable and other inputs add."""
         places = list(map(self.sandbox.place_of, split_files(self.job.string("JarFiles"))))
         for name in (self.job.string("Cmd"), *split_files(self.job.string("TransferInput"))):
             if name.endswith(".jar"):

@@ -11,12 +11,12 @@ import sys
 import time
 from typing import Any
 
-LOOK_SECONDS = 0.05
+POLL_SECONDS = 0.05
 BYTES_PER_SECOND = 1 << 40  # QEMU would otherwise spare a network.
 
 
 class Monitor:
-    """QEMU's machine protocol. Any call raises ConnectionError once QEMU has gone."""
+    """A client of QEMU's machine protocol (QMP). A call raises ConnectionError if QEMU is gone."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
@@ -34,7 +34,7 @@ class Monitor:
 
     def resume(self, file: str) -> None:
         while self.call("query-status")["status"] == "inmigrate":
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
         os.unlink(file)  # The disks will soon no longer match it.
         self.call("cont")
 
@@ -43,7 +43,7 @@ class Monitor:
         self.call("migrate-set-parameters", {"max-bandwidth": BYTES_PER_SECOND})
         self.call("migrate", {"uri": f"exec:cat >.kuntur_{file}"})
         while (status := self.call("query-migrate")["status"]) not in ("completed", "failed"):
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
         if status == "completed":
             os.rename(f".kuntur_{file}", file)
 

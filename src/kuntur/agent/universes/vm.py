@@ -17,6 +17,8 @@ EMULATION = "tcg,tb-size=64"  # Its cache of translated code would otherwise gro
 
 
 class Qemu(Engine):
+    """Builds QEMU's command line from the job's vm_* commands."""
+
     overhead_mib = 256
 
     def command(self, plain: Launch, memory_mib: int) -> list[str]:
@@ -69,6 +71,7 @@ class Qemu(Engine):
 
 
 def _device(disk: Disk) -> tuple[str, str]:
+    """QEMU's device for a disk, and the options that make its drive read-only."""
     access = "" if disk.is_writable else ",readonly=on"
     if disk.bus == "virtio":
         return "virtio-blk-pci", access
@@ -79,4 +82,5 @@ def _device(disk: Disk) -> tuple[str, str]:
 
 
 def _plain(text: str) -> str:
+    """Escape a value for one of QEMU's options."""
     return text.replace(",", ",,")

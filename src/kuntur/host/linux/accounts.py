@@ -13,13 +13,15 @@ DEDICATED_UIDS = range(60578, 61184)  # A gap that neither Debian nor systemd gi
 
 
 class Account(NamedTuple):
+    """An account of the operating system, or a dedicated account for another host's user."""
+
     name: str
     uid: int
     gid: int
     folder: str = ""  # None for a dedicated account, which has no entry in the system's list.
 
     def becoming(self) -> dict[str, Any]:
-        """Arguments for `Popen`."""
+        """The arguments with which `Popen` starts a process as this account."""
         groups = os.getgrouplist(self.name, self.gid) if self.folder else []
         return {"user": self.uid, "group": self.gid, "extra_groups": groups}
 
@@ -37,7 +39,7 @@ def own_groups() -> list[int]:
 
 
 def groups_of(name: str) -> list[int]:
-    """Those that a process would have if it were started for the account now."""
+    """The Unix groups that a process would have if it were started for the account now."""
     if account := named(name):
         return sorted({account.gid, *account.becoming()["extra_groups"]})
     return [int(name)] if name.isdecimal() else []
@@ -54,6 +56,7 @@ def is_system(uid: int) -> bool:
 
 
 def is_free(uid: int) -> bool:
+    """Whether the number is in the range of dedicated accounts, and no real account has it."""
     try:
         pwd.getpwuid(uid)
     except KeyError:

@@ -16,7 +16,7 @@ from kuntur.host.small_files import Control
 CONTROLLERS = ("memory", "cpu")
 UNIFIED = ""  # Version 2's one hierarchy, which /proc/self/cgroup gives no controller.
 DAEMONS = "kuntur-daemons"  # A group that has processes cannot give controllers to its children.
-MOST_KEPT_OPEN = 64  # Groups, of three descriptors each. Many accounts may have only 1,024.
+MOST_KEPT_OPEN = 64  # Each group has three descriptors. Many accounts may have only 1,024.
 
 _SOME_KILLED = re.compile(rb"^oom_kill [1-9]", re.M)
 _is_undelegated = functools.cache(logins.is_undelegated_unit)
@@ -56,41 +56,43 @@ def folders_of(base: str, pid: int | str = "self") -> dict[str, str]:
 
 
 @functools.cache
-def _home_door(folder: str) -> int:
-    return os.open(f"{folder}/tasks", os.O_WRONLY)
+def _tasks_descriptor(directory: str) -> int:
+    """An open `tasks` file of version 1, through which a thread returns to that group."""
+    return os.open(f"{directory}/tasks", os.O_WRONLY)
 
 
-def _tree(folder: str) -> list[str]:
+def _tree(directory: str) -> list[str]:
     """The group and those that a job has made inside it, deepest first."""
     with contextlib.suppress(OSError):
-        if os.stat(folder).st_nlink > 2:
-            return [path for path, _, _ in os.walk(folder, topdown=False)]
-    return [folder]
+        if os.stat(directory).st_nlink > 2:
+            return [path for path, _, _ in os.walk(directory, topdown=False)]
+    return [directory]
 
 
-def _pids(folder: str) -> list[int]:
-    return [pid for pid in map(int, read_control(f"{folder}/cgroup.procs").split()) if pid]
+def _pids(directory: str) -> list[int]:
+    return [pid for pid in map(int, read_control(f"{directory}/cgroup.procs").split()) if pid]
 
 
-def has_memory(folder: str, file: str) -> bool:
+def has_memory(directory: str, file: str) -> bool:
     """Whether version 2 lists that controller in `controllers` or in `subtree_control`."""
-    return "memory" in read_control(f"{folder}/cgroup.{file}").split()
+    return "memory" in read_control(f"{directory}/cgroup.{file}").split()
 
 
 def _occupants(base: str) -> list[int]:
-    """Those that keep a group from limiting its children. In the root, none does."""
+    """The processes that keep a group from limiting its children. The root group has none such."""
     return _pids(base) if os.path.exists(f"{base}/cgroup.type") else []
 
 
-def _all_work_in(pids: list[int], folder: str) -> bool:
+def _all_work_in(pids: list[int], directory: str) -> bool:
     try:
-        return all(os.path.samefile(f"/proc/{pid}/cwd", folder) for pid in pids)
+        return all(os.path.samefile(f"/proc/{pid}/cwd", directory) for pid in pids)
     except OSError:
         return False
 
 
 def _enable_controllers(base: str) -> bool:
-    """For version 2. The pool's daemons step aside, but another's process is never moved."""
+    """Enable version 2's controllers for the children of `base`. The pool's daemons are moved to a
+    child group for that, but no other process is ever moved."""
     if not has_memory(base, "controllers"):
         return False
     with contextlib.suppress(OSError):
@@ -113,9 +115,9 @@ class Group:
         self.folders = folders
         self._unified = UNIFIED in folders
         self._main = folders[UNIFIED if self._unified else "memory"]
-        doors = [] if self._unified else [name for name in folders if name in homes]
-        self._doors = [Control(f"{folders[name]}/tasks", "w") for name in doors]
-        self._exits = [homes[name] for name in doors]
+        controllers = [] if self._unified else [name for name in folders if name in homes]
+        self._task_files = [Control(f"{folders[name]}/tasks", "w") for name in controllers]
+        self._exits = [homes[name] for name in controllers]
         name = "memory.events" if self._unified else "memory.oom_control"
         self._kills = Control(f"{self._main}/{name}", "r")
         self.was_killed = False
@@ -129,21 +131,22 @@ class Group:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        """Version 1 lets a lone thread in, and then its children are born inside."""
+        """Put this thread in the group for a block, so that its children start inside. Version 1
+        only."""
         try:
-            for door in self._doors:
-                door.write(b"0")
+            for task_file in self._task_files:
+                task_file.write(b"0")
             yield
         finally:
             for home in self._exits:
-                os.write(_home_door(home), b"0")
+                os.write(_tasks_descriptor(home), b"0")
 
     def keep_open(self) -> None:
-        for control in (*self._doors, self._kills):
+        for control in (*self._task_files, self._kills):
             control.is_kept = True
 
     def limit(self, memory_mib: int, cpus: int) -> None:
-        """No memory means no limit."""
+        """Set the memory limit and the CPU weight. A `memory_mib` of 0 means no limit."""
         if self._limits == (memory_mib, cpus):
             return
         self._limits = memory_mib, cpus
@@ -168,17 +171,20 @@ class Group:
                 write_control(path, value)
 
     def members(self) -> list[int]:
-        return [pid for folder in _tree(self._main) for pid in _pids(folder) if pid != os.getpid()]
+        return [
+            pid for directory in _tree(self._main) for pid in _pids(directory) if pid != os.getpid()
+        ]
 
     def freeze(self, frozen: bool) -> bool:
-        """False if it cannot. Unlike SIGSTOP, this is neither seen nor undone by the job."""
-        return self._order("cgroup.freeze", int(frozen))
+        """Freeze or thaw the job; False if that fails. Unlike SIGSTOP, the job cannot see or undo
+        it."""
+        return self._try_write("cgroup.freeze", int(frozen))
 
     def kill(self) -> None:
-        """All at once where the kernel can, so that no fork outruns it."""
-        self.was_killed |= self._order("cgroup.kill", 1)
+        """Kill all processes at once where the kernel can, so that no fork escapes."""
+        self.was_killed |= self._try_write("cgroup.kill", 1)
 
-    def _order(self, file: str, value: int) -> bool:
+    def _try_write(self, file: str, value: int) -> bool:
         with contextlib.suppress(OSError):
             if self._unified:
                 write_control(f"{self._main}/{file}", value)
@@ -186,20 +192,22 @@ class Group:
         return False
 
     def memory_kib(self) -> int:
-        """Without the page cache, which the kernel takes back before it kills."""
+        """The memory in use, without the page cache, which the kernel takes back before it
+        kills."""
         counts = _counts(f"{self._main}/memory.stat")
         names = ("anon", "shmem") if self._unified else ("total_rss", "total_shmem")
         return sum(counts.get(name, 0) for name in names) >> 10
 
     def ran_out(self) -> bool:
+        """Whether the kernel has killed a process of the group for lack of memory."""
         return bool(_SOME_KILLED.search(self._kills.read()))
 
     def remove(self) -> None:
-        for control in (*self._doors, self._kills):
+        for control in (*self._task_files, self._kills):
             control.close()
-        for folder in itertools.chain(*map(_tree, self.folders.values())):
+        for directory in itertools.chain(*map(_tree, self.folders.values())):
             with contextlib.suppress(OSError):
-                os.rmdir(folder)
+                os.rmdir(directory)
 
 
 def group_of(pid: int, name: str) -> Group | None:
@@ -222,6 +230,8 @@ class Groups:
         self._lacks_controllers = UNIFIED in self._bases
 
     def _usable(self, folders: dict[str, str]) -> dict[str, str]:
+        """Those of the controllers' directories in which this account can make and fill groups."""
+
         def is_ours(name: str, file: str) -> bool:
             places = (folders.get(name), self._homes.get(name))
             return all(place and os.access(f"{place}/{file}", os.W_OK) for place in places)
@@ -245,6 +255,7 @@ class Groups:
         return Group({kind: f"{base}/{name}" for kind, base in self._bases.items()}, self._homes)
 
     def take(self) -> Group | None:
+        """An empty group for a job, or None if this machine gives us no cgroups."""
         # Tried for each job, since the command that started the pool soon leaves its group.
         if self._lacks_controllers and _enable_controllers(self._bases[UNIFIED]):
             self._lacks_controllers = False
@@ -262,6 +273,7 @@ class Groups:
         return self._group(name) if self._bases else None
 
     def give_back(self, group: Group) -> None:
+        """Keep an empty group for the next job."""
         if group.was_killed:  # A job would start slowly in it.
             group.remove()
             return

@@ -40,8 +40,8 @@ def is_claimed() -> bool:
 
 
 def beat() -> None:
-    """Show that this daemon's event loop turns. The lock's length is the time of the latest
-    heartbeat: others can read that, and it writes nothing to the disk."""
+    """Record a heartbeat, to show that this daemon's event loop runs. Its time is stored as the
+    length of the lock: others can read that, and nothing is written to the disk."""
     now = int(time.monotonic()) + 1
     for descriptor in _locks:
         with contextlib.suppress(OSError):
@@ -50,14 +50,18 @@ def beat() -> None:
 
 
 def until_next_beat() -> float:
-    """All daemons keep the same rhythm, so that an idle pool wakes the machine less often."""
+    """Seconds until the next heartbeat. All daemons share it, so an idle machine wakes less
+    often."""
     left = -time.monotonic() % BEAT_SECONDS
     return left if left > BEAT_SECONDS / 2 else left + BEAT_SECONDS
 
 
 def open_own(path: str, flags: int) -> int:
-    """Root opens these too, in directories where the service account could have put a link. Those
-    are sticky, so fs.protected_regular refuses even root an O_CREAT of another's file there."""
+    """Open or create a lock or log, and follow no symbolic link.
+
+    Root opens these too, in directories where the service account could have put a link. Those are
+    sticky, so fs.protected_regular refuses even root an O_CREAT of another's file there.
+    """
     with contextlib.suppress(FileNotFoundError):
         return os.open(path, flags & ~os.O_CREAT | os.O_NOFOLLOW)
     return os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
@@ -69,7 +73,8 @@ def wait_for_turn(descriptor: int) -> None:
 
 
 def holder(home: Home, role: str) -> int | None:
-    """The id of the other process that has this role. The kernel's word is never stale."""
+    """The id of the other process that has this role. It comes from the kernel, so is never
+    stale."""
     return _lock_of(home, role)[0]
 
 
@@ -79,7 +84,7 @@ def last_beat(home: Home, role: str) -> int:
 
 
 def silence(home: Home, role: str) -> float:
-    """Seconds since that heartbeat, without the machine's sleep."""
+    """Seconds since the daemon's latest heartbeat, without the machine's sleep."""
     return time.monotonic() - moment if (moment := last_beat(home, role)) else 0
 
 
@@ -113,7 +118,8 @@ def _lock_of(home: Home, role: str) -> tuple[int | None, int]:
 
 
 def tuning(role: str) -> dict[str, str]:
-    """A runner has a thread for each job, and glibc would keep a cache of memory for each."""
+    """Extra variables for a daemon. A runner has a thread for each job, and glibc would keep a
+    cache of memory for each."""
     return {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"} if role == "runner" else {}
 
 

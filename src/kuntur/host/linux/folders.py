@@ -1,4 +1,4 @@
-"""Measuring and removing a directory that a job has had its way with."""
+"""Measures and removes directories, whatever a job has done to them."""
 
 import contextlib
 import fcntl
@@ -12,9 +12,10 @@ from collections.abc import Iterator
 _OCTAL = re.compile(rb"\\([0-7]{3})")
 
 
-def size_kib(folder: str) -> int:
-    """The blocks in use on its own file system, so that a sparse file counts for what it takes."""
-    blocks, folders = 0, [folder]
+def size_kib(directory: str) -> int:
+    """The disk space in use on the directory's own file system. A sparse file counts by its
+    blocks."""
+    blocks, folders = 0, [directory]
     while folders:
         with contextlib.suppress(OSError), os.scandir(above := folders.pop()) as entries:
             for entry in entries:
@@ -28,37 +29,37 @@ def size_kib(folder: str) -> int:
     return blocks // 2
 
 
-def mounts_below(folder: str) -> set[str]:
-    """Their names, relative to `folder`. A bind mount may have the same device number as the
-    directory above it, so only the kernel's list can tell."""
-    prefix = os.fsencode(f"{os.path.realpath(folder)}/")
+def mounts_below(directory: str) -> set[str]:
+    """The mount points below `directory`, relative to it. A bind mount may have the same device
+    number as the directory above it, so only the kernel's list can tell."""
+    prefix = os.fsencode(f"{os.path.realpath(directory)}/")
     with open("/proc/self/mountinfo", "rb") as mounts:
         escaped = [line.split(b" ")[4] for line in mounts]
     points = (_OCTAL.sub(lambda found: bytes([int(found[1], 8)]), point) for point in escaped)
     return {os.fsdecode(point.removeprefix(prefix)) for point in points if point.startswith(prefix)}
 
 
-def remove(folder: str) -> None:
-    """Remove all but what is mounted below `folder`, and the directories that lead to that."""
-    mounts = set() if os.path.islink(folder) else mounts_below(folder)
-    _remove(folder, mounts)
+def remove(directory: str) -> None:
+    """Remove all but what is mounted below `directory`, and the directories that lead to that."""
+    mounts = set() if os.path.islink(directory) else mounts_below(directory)
+    _remove(directory, mounts)
 
 
-def _remove(folder: str, mounts: set[str]) -> None:
+def _remove(directory: str, mounts: set[str]) -> None:
     if mounts:
         with contextlib.suppress(OSError):
-            os.chmod(folder, 0o700)
-            for name in set(os.listdir(folder)) - mounts:
+            os.chmod(directory, 0o700)
+            for name in set(os.listdir(directory)) - mounts:
                 below = {one.partition("/")[2] for one in mounts if one.startswith(f"{name}/")}
-                _remove(f"{folder}/{name}", below)
+                _remove(f"{directory}/{name}", below)
         return
     try:
-        shutil.rmtree(folder)
+        shutil.rmtree(directory)
     except (OSError, RecursionError):  # It has directories that are read-only, or very deep.
-        if os.path.isdir(folder) and not os.path.islink(folder):
-            subprocess.run(["chmod", "-Rf", "u+rwX", folder], check=False)
-        if os.path.lexists(folder):
-            subprocess.run(["rm", "-rf", folder], check=False)
+        if os.path.isdir(directory) and not os.path.islink(directory):
+            subprocess.run(["chmod", "-Rf", "u+rwX", directory], check=False)
+        if os.path.lexists(directory):
+            subprocess.run(["rm", "-rf", directory], check=False)
 
 
 def is_link(status: os.stat_result) -> bool:
@@ -84,29 +85,30 @@ def try_lock(path: str) -> Iterator[bool]:
                     os.unlink(path)
 
 
-def make_scratch(folder: str, mode: int) -> None:
-    os.makedirs(folder, mode)
+def make_scratch(directory: str, mode: int) -> None:
+    os.makedirs(directory, mode)
 
 
-def is_as_new(folder: str, mode: int) -> bool:
-    """Apart from the files in it."""
-    status = os.lstat(folder)
+def is_as_new(directory: str, mode: int) -> bool:
+    """Whether the directory is like a new one with this mode, apart from the files in it."""
+    status = os.lstat(directory)
     is_small = status.st_size <= status.st_blksize and status.st_nlink <= 3
-    return status.st_mode == stat.S_IFDIR | mode and is_small and not os.listxattr(folder)
+    return status.st_mode == stat.S_IFDIR | mode and is_small and not os.listxattr(directory)
 
 
-def prepare_execute(folder: str, *, is_shared: bool) -> None:
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    if os.lstat(folder).st_uid != os.getuid():
+def prepare_execute(directory: str, *, is_shared: bool) -> None:
+    """Make the directory that holds the scratch directories. It must be this account's own."""
+    os.makedirs(directory, mode=0o700, exist_ok=True)
+    if os.lstat(directory).st_uid != os.getuid():
         raise PermissionError(0, "it is another user's")
     if is_shared:
-        os.chmod(folder, 0o1733)  # Each account makes a directory of its own in it.
+        os.chmod(directory, 0o1733)  # Each account makes a directory of its own in it.
 
 
-def forbids_programs(folder: str) -> bool:
-    return bool(os.statvfs(folder).f_flag & os.ST_NOEXEC)
+def forbids_programs(directory: str) -> bool:
+    return bool(os.statvfs(directory).f_flag & os.ST_NOEXEC)
 
 
-def is_out_of_inodes(folder: str) -> bool:
-    counts = os.statvfs(folder)
+def is_out_of_inodes(directory: str) -> bool:
+    counts = os.statvfs(directory)
     return bool(counts.f_files and not counts.f_favail)  # Some file systems do not count them.

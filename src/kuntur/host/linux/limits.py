@@ -13,7 +13,7 @@ SLURM_MEMORY = ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU")
 
 
 def cpu_limits(environment: Mapping[str, str]) -> Iterator[int]:
-    """A part of a core is not offered. A cpuset needs no look, since it limits the affinity."""
+    """Each limit on the CPUs, in whole cores. Cpusets are left out: the affinity shows them."""
     quotas, periods = _controls("cpu", "cpu.cfs_quota_us"), _controls("cpu", "cpu.cfs_period_us")
     version_1 = [quota + period for quota, period in zip(quotas, periods, strict=False)]
     for quota, period in (*version_1, *_controls(UNIFIED, "cpu.max")):
@@ -24,7 +24,8 @@ def cpu_limits(environment: Mapping[str, str]) -> Iterator[int]:
 
 
 def memory_limits(environment: Mapping[str, str]) -> Iterator[int]:
-    """In MiB. Beyond `memory.high`, the kernel slows every process of the group to a crawl."""
+    """Each limit on memory, in MiB. `memory.high` counts, since beyond it the kernel slows every
+    process of the group almost to a stop."""
     for words in (*_controls(UNIFIED, "memory.max"), *_controls(UNIFIED, "memory.high")):
         if words[0].isdecimal():
             yield int(words[0]) >> 20
@@ -53,7 +54,8 @@ def _ask_slurm(job: str) -> dict[str, str]:
 
 
 def _slurm_cpus(environment: Mapping[str, str]) -> int:
-    """The shell of `salloc` has only the second variable, in a form such as `4(x2),8`."""
+    """The cores of this allocation. Under `salloc` only the second variable is set, as
+    `4(x2),8`."""
     on_node = _first_number(environment, "SLURM_CPUS_ON_NODE")
     return on_node or _first_number(environment, "SLURM_JOB_CPUS_PER_NODE")
 

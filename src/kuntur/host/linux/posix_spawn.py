@@ -26,7 +26,7 @@ from kuntur.host.program import Launch, Process, SetUpError
 SETSIGDEF, SETSIGMASK, SETSID, SETCGROUP = 0x04, 0x08, 0x80, 0x100
 CLONE_FS = 0x200
 Opaque = ctypes.c_uint64 * 64  # Larger than any C library's attributes, file actions or signal set.
-LOOK_SECONDS = 0.005
+POLL_SECONDS = 0.005
 
 _blocking = ctypes.CDLL(None)
 _quick = ctypes.PyDLL(None)  # Its calls keep the interpreter.
@@ -50,6 +50,8 @@ _USUAL_ATTRIBUTES = _attributes()
 
 
 class Child:
+    """A process that posix_spawn has started, with the methods of `Popen` that the runner uses."""
+
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self.returncode: int | None = None
@@ -64,12 +66,12 @@ class Child:
         while (status := self.poll()) is None:
             if timeout is not None and time.monotonic() > began + timeout:
                 raise subprocess.TimeoutExpired("", timeout)
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
         return status
 
 
 class SpawnRequest:
-    """A process that is to lead a new session, with every signal as a new system has it."""
+    """A process to start. It leads a new session, and has the default handling of all signals."""
 
     def __init__(self, launch: Launch, group: Group | None) -> None:
         if "=" in "".join(launch.environment):
@@ -84,7 +86,9 @@ class SpawnRequest:
         # Some kernels kill a process that is born into a group after any use of its cgroup.kill.
         self._must_move = bool(group and self._cgroup and (group.was_killed or not SETS_CGROUP))
 
-    def give(self, streams: tuple[int, int, int]) -> Process:
+    def start(self, streams: tuple[int, int, int]) -> Process:
+        """Start the process: with posix_spawn where that can set everything, or else with a
+        fork."""
         launch = self._launch
         has_limits = launch.stack_kib or launch.core_bytes or launch.nice
         can_spawn = SETS_DIRECTORY and not has_limits and not self._must_move
@@ -141,7 +145,8 @@ class SpawnRequest:
             raise SetUpError(f"it could not be put in its cgroup, {self._cgroup}") from None
 
     def _set_up(self) -> None:
-        """Runs in the fork. It takes no lock, since another thread may have held any."""
+        """Set the cgroup and limits in the fork. It takes no lock, which another thread may have
+        held."""
         launch = self._launch
         if self._cgroup:
             os.write(os.open(f"{self._cgroup}/cgroup.procs", os.O_WRONLY), b"0")
@@ -154,7 +159,7 @@ class SpawnRequest:
 
 @contextlib.contextmanager
 def _umask_of_thread(umask: int) -> Iterator[None]:
-    """After unshare(CLONE_FS), a thread's umask is its own."""
+    """Set the umask for a block. After unshare(CLONE_FS), a thread's umask is its own."""
     before = os.umask(umask)
     try:
         yield
@@ -163,14 +168,14 @@ def _umask_of_thread(umask: int) -> Iterator[None]:
 
 
 def _set_soft_limit(kind: int, size: int) -> None:
-    """As near to `size` as the hard limit allows. A negative size means no limit."""
+    """Set a limit as near to `size` as the hard limit allows. A negative size means no limit."""
     hard = resource.getrlimit(kind)[1]
     sizes = [one for one in (size, hard) if 0 <= one < 1 << 63]
     resource.setrlimit(kind, (min(sizes, default=resource.RLIM_INFINITY), hard))
 
 
 class _Strings:
-    """As C's char**. An array of c_char_p would take several times as long to make."""
+    """A list of strings as C's char**. An array of c_char_p takes several times as long to make."""
 
     def __init__(self, texts: list[str]) -> None:
         self._bytes = os.fsencode("\0".join(texts))

@@ -1,4 +1,4 @@
-"""Signs of the machine's owner: typing, a graphical session, and the use of its cores."""
+"""Detects the owner's activity: typing, a graphical session, and the use of the cores."""
 
 import contextlib
 import glob
@@ -28,10 +28,11 @@ def last_typing(patterns: Iterable[str], jobs_terminals: Collection[int]) -> flo
     return latest
 
 
-def last_graphical_use(folder: str = SESSIONS) -> float:
-    """A desktop that tells logind nothing counts as in use for as long as it is in front."""
+def last_graphical_use(directory: str = SESSIONS) -> float:
+    """When a graphical session was last used. A desktop that tells logind nothing counts as in use
+    for as long as it is in front."""
     try:
-        ids = [name for name in os.listdir(folder) if name.isalnum()]
+        ids = [name for name in os.listdir(directory) if name.isalnum()]
     except OSError:
         ids = []
     if not ids:
@@ -63,7 +64,7 @@ def _last_use(session: dict[str, str]) -> float:
 
 
 def busy_seconds() -> float:
-    """Of all cores together, since the machine started. Interrupts and waiting are nobody's."""
+    """The CPU time of all cores since the machine started, without interrupts and I/O waits."""
     with open("/proc/stat", "rb") as lines:
         user, nice, system = map(int, lines.readline().split()[1:4])
     return (user + nice + system) / processes.TICKS_PER_SECOND

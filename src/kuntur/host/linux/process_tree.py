@@ -1,4 +1,4 @@
-"""All of one job's processes: certainly with a cgroup, and otherwise by descent and by mark."""
+"""All of one job's processes: those in its cgroup, or without one, found by descent and by MARK."""
 
 import contextlib
 import os
@@ -14,25 +14,26 @@ from kuntur.host.linux.cgroups import Group
 from kuntur.host.program import Process
 
 KILL_SECONDS = 10  # A process in a hung system call cannot die, and is then left behind.
-LOOK_SECONDS = 0.002
+POLL_SECONDS = 0.002
 FREEZE_PASSES = 100
 
 Reaped = resource.struct_rusage
 
 
 class ProcessTree:
-    """One thread calls `wait`. Others may signal and measure meanwhile."""
+    """A job's first process (the leader) and all that it has started. One thread calls `wait`.
+    Others may signal and measure meanwhile."""
 
     def __init__(self, leader: Process, group: Group | None, mark: str) -> None:
         self.leader = leader
-        self.guests: list[Process] = []  # Visitors' shells.
+        self.attached_shells: list[Process] = []  # From condor_ssh_to_job.
         self._group = group
         self._mark = mark
         self._seen: set[tuple[int, int]] = set()
         self._lock = threading.Lock()  # Once the leader is reaped, its id may be another's.
 
     def members(self) -> list[int]:
-        leader = [one.pid for one in (self.leader, *self.guests) if one.returncode is None]
+        leader = [one.pid for one in (self.leader, *self.attached_shells) if one.returncode is None]
         if self._group:  # The leader may have left it.
             return list(dict.fromkeys([*leader, *self._group.members()]))
         roots = [*filter(self._is_ours, processes.orphans()), *leader]
@@ -53,7 +54,7 @@ class ProcessTree:
                 processes.send([self.leader.pid], number)
 
     def signal_all(self, number: int) -> int:
-        """Again for any that were born meanwhile. Returns how many there are."""
+        """Signal every process, also those that start meanwhile. Returns how many there are."""
         reached: set[int] = set()
         with self._lock:
             if self._group and number == signal.SIGKILL and self.leader.returncode is None:
@@ -67,7 +68,7 @@ class ProcessTree:
         return len(reached)
 
     def pause(self, paused: bool) -> int:
-        """Returns how many processes there are."""
+        """Suspend or continue the job. Returns how many processes there are."""
         if self._group and self._group.freeze(paused):
             return len(self.members())
         return self.signal_all(signal.SIGSTOP if paused else signal.SIGCONT)
@@ -78,7 +79,8 @@ class ProcessTree:
         return processes.memory_kib(members)
 
     def wait(self) -> tuple[int, Reaped]:
-        """The leader's exit code, or minus its signal, once it and all the others are gone."""
+        """Wait for the leader, and kill the rest. Returns its exit code or minus its signal, and
+        usage."""
         pid = self.leader.pid
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         gil_gate.take()
@@ -87,7 +89,8 @@ class ProcessTree:
                 os.killpg(pid, signal.SIGKILL)
             _, status, usage = os.wait4(pid, 0)
             self.leader.returncode = os.waitstatus_to_exitcode(status)
-        if processes.orphans() or self.guests:  # Whatever outlives the leader descends from one.
+        # Whatever outlives the leader descends from one.
+        if processes.orphans() or self.attached_shells:
             if self._group:
                 self._group.kill()
             kill_until_gone(self.members)
@@ -96,7 +99,7 @@ class ProcessTree:
 
 
 def inherited_peak_kib() -> int:
-    """Where the peak of a process that is started now begins."""
+    """The peak memory that a process inherits if it is started now."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
@@ -104,4 +107,4 @@ def kill_until_gone(find: Callable[[], list[int]]) -> None:
     deadline = time.monotonic() + KILL_SECONDS
     while (pids := find()) and time.monotonic() < deadline:
         processes.send(pids)
-        time.sleep(LOOK_SECONDS)
+        time.sleep(POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""Other processes, as /proc shows them. Any of them may end at any moment."""
+"""Inspects and signals other processes, through /proc. Any of them may end at any moment."""
 
 import contextlib
 import ctypes
@@ -17,12 +17,12 @@ PAGE_KIB = os.sysconf("SC_PAGE_SIZE") >> 10
 
 
 def status_fields(pid: int) -> list[bytes]:
-    """The fields after the program's name, which may hold anything."""
+    """The fields of /proc/PID/stat after the program's name, which may hold anything."""
     return read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
 
 
 def adopt_orphans() -> None:
-    """Descendants whose parents die become children of this process's main thread."""
+    """Make descendants whose parents die become children of this process's main thread."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
@@ -59,7 +59,7 @@ def with_descendants(pids: Iterable[int]) -> list[int]:
 
 
 def identity(pid: int) -> tuple[int, int]:
-    """With its start time, an id is never that of another process."""
+    """A process's id and start time. Together they never name another process."""
     fields = status_fields(pid)
     return pid, int(fields[19]) if fields else 0
 
@@ -89,6 +89,7 @@ def environment(pid: int) -> dict[str, str]:
 
 
 def mark(pid: int) -> str:
+    """The scratch directory of the job that a process belongs to, from its environment."""
     return environment(pid).get(MARK, "")
 
 
@@ -99,7 +100,7 @@ def send(pids: Iterable[int], number: int = signal.SIGKILL) -> None:
 
 
 def kill_group(leader: int) -> None:
-    """A process that was started in a session of its own, and all that it has started."""
+    """Kill a process that was started in a session of its own, and all that it has started."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
 

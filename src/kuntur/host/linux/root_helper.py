@@ -8,14 +8,15 @@ import os
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 HELPER_PATIENCE_SECONDS = 10
 
 
 async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
-    """`number` is that of the account's runner. Waits a while for a helper that is restarting."""
+    """Send a request, and wait a while for a helper that is restarting. `number` is the
+    runner's."""
     request = [verb, account, word, number] if number else [verb, account, word]
-    for _ in range(int(HELPER_PATIENCE_SECONDS / LOOK_SECONDS)):
+    for _ in range(int(HELPER_PATIENCE_SECONDS / POLL_SECONDS)):
         with contextlib.suppress(OSError, ValueError):
             reader, writer = await asyncio.open_unix_connection(Home.HELPER_SOCKET)
             with contextlib.closing(writer):
@@ -24,6 +25,6 @@ async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
             if isinstance(answer, dict):
                 raise KunturError(**answer)
             return int(answer)
-        await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
     host = os.uname().nodename
     raise KunturError(f"the root helper on {host} is not running", "run `kuntur up` there as root")

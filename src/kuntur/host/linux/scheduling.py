@@ -1,4 +1,4 @@
-"""Undoing what a shell passes on about scheduling, so that no job inherits it from the pool."""
+"""Resets the priority and CPU affinity that a daemon would inherit, and pass on to its jobs."""
 
 import contextlib
 import os
@@ -34,7 +34,7 @@ def start_plainly(start: Callable[[], "subprocess.Popen[bytes]"]) -> "subprocess
 
 
 def _reset_thread() -> None:
-    """As far as this account may. The kernel keeps the affinity within the cpuset."""
+    """Reset what this account may reset. The kernel keeps the affinity within the cpuset."""
     steps: tuple[Callable[[], object], ...] = (
         # Process 1 has all cores but those that the administrator has set aside.
         lambda: os.sched_setaffinity(0, os.sched_getaffinity(0) | os.sched_getaffinity(1)),

@@ -10,7 +10,8 @@ MFD_CLOEXEC = 1
 
 @contextlib.contextmanager
 def in_memory(text: str) -> Iterator[str]:
-    """It calls the C library, since conda-forge's and uv's Pythons lack `os.memfd_create`."""
+    """Yield the path of a file in memory that holds `text`. It calls the C library, since
+    conda-forge's and uv's Pythons lack `os.memfd_create`."""
     descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"secret", MFD_CLOEXEC)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -44,6 +44,7 @@ WantedBy=multi-user.target
 
 
 def check(home: Home) -> None:
+    """Raise unless this installation and directory can serve all users."""
     if trouble := python_trouble():
         raise trouble
     above = os.path.dirname(home.root)
@@ -56,6 +57,7 @@ def check(home: Home) -> None:
 
 
 def python_trouble() -> KunturError | None:
+    """Why other users cannot run Kuntur with this Python, or None."""
     if not _as_nobody([sys.executable, "-P", "-c", "import kuntur.errors, msgspec"]):
         return None
     return KunturError(
@@ -74,6 +76,7 @@ def _as_nobody(command: list[str]) -> int:
 
 
 def lay_out(home: Home) -> None:
+    """Make the pool's directories, with their owners and permissions."""
     if not accounts.named(accounts.SERVICE):
         _make_service_account(home)
     service = accounts.service()
@@ -97,7 +100,7 @@ def _make_service_account(home: Home) -> None:
 
 
 def _link_config(home: Home) -> None:
-    """The daemons and every user's commands find the one file by way of the pool's directory."""
+    """Link the configuration file into the pool's directory, where daemons and commands find it."""
     link, named = home.path("kuntur.conf"), own_environment().get("KUNTUR_CONFIG")
     path = named or (SYSTEM_CONFIG if home.root == SHARED_ROOT else link)
     if not os.path.exists(path):
@@ -112,13 +115,14 @@ def _link_config(home: Home) -> None:
 
 
 def hand_over(home: Home, names: list[str]) -> None:
+    """Give these files to the service account."""
     service = accounts.service()
     for name in names:
         os.chown(home.path(name), service.uid, service.gid, follow_symlinks=False)
 
 
 def install(home: Home, roles: list[str], variables: dict[str, str]) -> None:
-    """Units for systemd, which it is left to root to enable."""
+    """Write the units for systemd. It is left to root to enable them."""
     variables = {**variables, "KUNTUR_HOME": home.root}
     os.makedirs(home.path("systemd"), exist_ok=True)
     for role in roles:
@@ -162,7 +166,7 @@ def is_enabled(home: Home, role: str) -> bool:
 
 
 def start(home: Home, role: str) -> bool:
-    """False unless this pool's unit for the role has been enabled."""
+    """Start a daemon through systemd. False unless this pool's unit for it has been enabled."""
     command = ["systemctl", "start", f"kuntur-{role}.service"]
     return is_enabled(home, role) and subprocess.run(command, check=False).returncode == 0
 

@@ -1,4 +1,4 @@
-"""Starting a job's first process, and saying in its owner's terms why that failed."""
+"""Starts a job's first process, and explains to the job's owner why that failed."""
 
 import contextlib
 import errno
@@ -32,31 +32,31 @@ def prepare_to_spawn() -> None:
 
 
 def base_environment(user: str, commands: str) -> dict[str, str]:
-    """What any program expects to find. `commands` is a directory for its PATH."""
+    """The variables that any program expects. `commands` is a directory to add to PATH."""
     path = PATH if commands in PATH.split(":") else f"{PATH}:{commands}"
     return {"PATH": path, "HOME": os.path.expanduser("~"), "USER": user, "LOGNAME": user}
 
 
 def exit_of(status: int) -> tuple[int, bool]:
-    """For what `Family.wait` returned: a number, and whether it is a signal's."""
+    """Split a status from `ProcessTree.wait` into a number, and whether it is a signal's."""
     return abs(status), status < 0
 
 
 def signal_number(name: str) -> int:
-    """For a name with or without SIG, or a number. SIGTERM if it is neither."""
+    """The signal for a name with or without SIG, or for a number. SIGTERM if it is neither."""
     if name in (str(int(number)) for number in signal.valid_signals()):
         return int(name)
     return signal.Signals.__members__.get(f"SIG{name.upper().removeprefix('SIG')}", signal.SIGTERM)
 
 
 def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) -> Process:
-    """The process leads a new session. A stream may be `subprocess.DEVNULL`."""
-    birth, tries = SpawnRequest(launch, group), 0
+    """Start a process that leads a new session. A stream may be `subprocess.DEVNULL`."""
+    request, tries = SpawnRequest(launch, group), 0
     while True:
         try:
             with group.entered() if group else contextlib.nullcontext():
-                gil_gate.pass_on()
-                return birth.give(streams)
+                gil_gate.release()
+                return request.start(streams)
         except OSError as error:
             # Another thread's child holds our copy of the program open until its own exec.
             if error.errno != errno.ETXTBSY or (tries := tries + 1) == BUSY_TRIES:
@@ -71,6 +71,7 @@ def flaw(program: str, original: str) -> str:
 
 
 def why_not(program: str, original: str, error: Exception) -> str:
+    """Explain why `program` did not start."""
     if isinstance(error, SetUpError):
         return str(error)
     if found := flaw(program, original):

@@ -28,7 +28,7 @@ SETTLE_SECONDS = 0.3  # After a death, so that a script can kill all the daemons
 QUICK_RESTARTS = 3  # Before the pauses begin.
 LONGEST_PAUSE_SECONDS = 60
 CLAIM_SECONDS = 20
-CLAIM_LOOK_SECONDS = 0.05
+CLAIM_POLL_SECONDS = 0.05
 START_ORPHAN = (
     "import sys; from kuntur.host import daemons, home; role = sys.argv[1]; "
     "print(daemons.start(home.Home.locate(), role, f'kuntur.{role}').pid)"
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 class Vitals(NamedTuple):
-    """What one look at a daemon shows."""
+    """What one poll of a daemon shows."""
 
     pid: int
     beat: int  # Its latest heartbeat, or 0 before the first.
@@ -47,14 +47,14 @@ class Vitals(NamedTuple):
 
 
 class FreezeDetector:
-    """Judges one daemon by looks and not by a clock, so a machine's sleep counts for nothing."""
+    """Decides whether one daemon is frozen. It counts polls and not time, so sleep is ignored."""
 
     def __init__(self) -> None:
         self._last = Vitals(0, 0, "", 0)
         self._silent = self._still = 0
 
     def is_frozen(self, now: Vitals) -> bool:
-        """A daemon that computes, or waits for a CPU or a disk, is busy and has far longer."""
+        """Take one poll. A daemon that computes, or waits for a CPU or a disk, gets far longer."""
         last, self._last = self._last, now
         is_silent = (now.pid, now.beat) == (last.pid, last.beat)
         is_blocked = now.state in daemons.STOPPED or (now.state == "S" and now.beat > 0)
@@ -72,6 +72,8 @@ def pause_after(failures: int) -> float:
 
 
 class Supervisor:
+    """The thread in one daemon that watches the host's other daemons."""
+
     def __init__(self, home: Home, name: str) -> None:
         self._home = home
         self._name = name
@@ -82,36 +84,36 @@ class Supervisor:
         self._detectors: dict[str, FreezeDetector] = {}
         self._restarts: dict[str, Restarts] = {}  # In case the disk is too full for the record.
         self._children: list[subprocess.Popen[bytes]] = []
-        self._next_look = 0.0
+        self._next_poll = 0.0
 
     def start(self) -> None:
         if self._name == "helper" or not self._is_shared:
-            threading.Thread(target=self._keep, name="supervisor", daemon=True).start()
+            threading.Thread(target=self._run_forever, name="supervisor", daemon=True).start()
 
-    def _keep(self) -> None:
+    def _run_forever(self) -> None:
         while daemons.is_claimed():  # Or else the pool's directory has been deleted.
             try:
-                self._turn()
+                self._step()
             except (OSError, ValueError, KunturError, subprocess.SubprocessError) as error:
                 log.error("cannot supervise the other daemons: %s", error)
                 time.sleep(daemons.BEAT_SECONDS)
 
-    def _turn(self) -> None:
+    def _step(self) -> None:
         self._children = [child for child in self._children if child.poll() is None]
-        if time.monotonic() >= self._next_look:
-            self._next_look = time.monotonic() + daemons.until_next_beat()
+        if time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + daemons.until_next_beat()
             couriers = supervision.names_of(self._home, "courier")
             for name in {*self._roles, *couriers} - {self._name}:
-                self._look_at(name)
+                self._check_frozen(name)
         pids = [daemons.holder(self._home, role) for role in self._roles]
         if all(pids) or not supervision.is_wanted(self._home):
-            _await_end(list(filter(None, pids)), self._next_look - time.monotonic())
+            _await_end(list(filter(None, pids)), self._next_poll - time.monotonic())
         else:
             time.sleep(SETTLE_SECONDS)
             if any(map(self._is_due, self._roles)):
                 self._restart_missing()
 
-    def _look_at(self, name: str) -> None:
+    def _check_frozen(self, name: str) -> None:
         if (pid := daemons.holder(self._home, name) or 0) <= 0:  # NFS hides another host's ids.
             return
         vitals = Vitals(pid, daemons.last_beat(self._home, name), *daemons.activity(pid))
@@ -126,7 +128,7 @@ class Supervisor:
                 restarts._replace(failures=0).save(self._home, name)
 
     def _restart_missing(self) -> None:
-        """Under the lock of `kuntur up` and `down`, so that none of us undoes another's work."""
+        """Restart dead daemons, under the lock of `kuntur up` and `down`, so that no two race."""
         with open(self._home.lock("launch"), "a", opener=daemons.open_own) as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -140,7 +142,7 @@ class Supervisor:
                 while processes.is_alive(pid) and time.monotonic() < deadline:
                     if daemons.holder(self._home, role) or daemons.is_stopped(pid):
                         break
-                    time.sleep(CLAIM_LOOK_SECONDS)
+                    time.sleep(CLAIM_POLL_SECONDS)
 
     def _record(self, role: str) -> Restarts:
         saved = Restarts.load(self._home, role)
@@ -177,7 +179,8 @@ class Supervisor:
 
 
 def _start_orphan(role: str) -> int:
-    """A runner adopts its descendants, and kills those that no job owns. This is not one."""
+    """Start a daemon that is not this runner's descendant. A runner adopts its descendants, and
+    kills those that no job owns."""
     tuning = daemons.tuning("runner").items()
     variables = {name: value for name, value in os.environ.items() if (name, value) not in tuning}
     ctypes.CDLL(None).prctl(processes.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
@@ -193,7 +196,7 @@ def _await_end(pids: list[int], seconds: float) -> None:
     poll = select.poll()
     with contextlib.ExitStack() as stack:
         for pid in pids:
-            with contextlib.suppress(AttributeError, OSError):  # Then the next look notices it.
+            with contextlib.suppress(AttributeError, OSError):  # Then the next poll notices it.
                 stack.callback(os.close, descriptor := os.pidfd_open(pid))
                 poll.register(descriptor, select.POLLIN)
         poll.poll(max(seconds, 0) * 1000)

@@ -9,6 +9,8 @@ DEDICATED_UIDS = range(60578, 61184)  # Account 60578 is the local user kuntur-6
 
 
 class Account(NamedTuple):
+    """An account of the operating system, or a dedicated account for another host's user."""
+
     name: str
     uid: int
 
@@ -35,6 +37,7 @@ def is_system(uid: int) -> bool:
 
 
 def is_free(uid: int) -> bool:
+    """Whether the number is that of a dedicated account."""
     return uid in DEDICATED_UIDS
 
 

@@ -13,7 +13,7 @@ kernel = ctypes.WinDLL("kernel32", use_last_error=True)  # For the few calls tha
 
 @contextlib.contextmanager
 def as_os_error() -> Iterator[None]:
-    """pywin32 raises an error of its own, which no caller outside this package knows."""
+    """Turn pywin32's error, which no caller outside this package knows, into an OSError."""
     try:
         yield
     except pywintypes.error as error:

@@ -25,7 +25,8 @@ KILLED_STATUS = 1
 
 
 class Group:
-    """One job's. Its handle is not inherited, so it closes at the latest with the runner."""
+    """One job's Job Object. Its handle is not inherited, so it closes at the latest with the
+    runner."""
 
     counted = 0.0, 0.0  # The seconds of its usage that have been reported.
 
@@ -45,7 +46,7 @@ class Group:
         win32job.SetInformationJobObject(self._job, LIMITS, limits)
 
     def limit(self, memory_mib: int, cpus: int) -> None:
-        """No memory means no limit."""
+        """Set the memory limit and the priority. A `memory_mib` of 0 means no limit."""
         flags = ALWAYS | (win32job.JOB_OBJECT_LIMIT_JOB_MEMORY if memory_mib else 0)
         with as_os_error():
             self._set(flags, memory_mib << 20)
@@ -56,7 +57,8 @@ class Group:
             self._set(flags | win32job.JOB_OBJECT_LIMIT_PRIORITY_CLASS, memory_mib << 20)
 
     def _listen(self) -> None:
-        """At the limit an allocation only fails. A message to this port tells why."""
+        """Open a port for the job's messages. At the limit an allocation only fails; they say
+        why."""
         self._port = win32file.CreateIoCompletionPort(win32file.INVALID_HANDLE_VALUE, None, 0, 1)
         key_and_port = (wintypes.HANDLE * 2)(0, int(self._port))
         kind = win32job.JobObjectAssociateCompletionPortInformation
@@ -65,7 +67,8 @@ class Group:
             raise ctypes.WinError(ctypes.get_last_error())
 
     def ran_out(self) -> bool:
-        """pywin32 would take a message's last part for a pointer, but it is a process's id."""
+        """Whether the job has reached its memory limit. It avoids pywin32, which would take the
+        process id in a message for a pointer."""
         message, key, pid = wintypes.DWORD(), wintypes.HANDLE(), wintypes.HANDLE()
         parts = [ctypes.byref(part) for part in (message, key, pid)]
         while (port := self._port) and not self._ran_out:
@@ -104,14 +107,14 @@ def _cpu_seconds(job: Any) -> tuple[float, float]:
 
 
 def cpu_seconds_in(name: str) -> float:
-    """0 if no Job Object has that name."""
+    """The CPU time of the Job Object with this name, or 0 if there is none."""
     with contextlib.suppress(pywintypes.error):
         return sum(_cpu_seconds(win32job.OpenJobObject(win32job.JOB_OBJECT_QUERY, False, name)))
     return 0
 
 
 class Groups:
-    """Each job gets a new one, whatever BASE_CGROUP says, and none outlives its runner."""
+    """Makes a new Job Object for each job, whatever BASE_CGROUP says. None outlives its runner."""
 
     def __init__(self, base: str, name: str, maker: int | str = "self") -> None:
         pass

@@ -24,7 +24,8 @@ def seconds_slept() -> float:
 
 
 def boot_id() -> str:
-    """A volatile key lasts until the machine stops, or a user whose jobs ran here signs out."""
+    """An id of this boot. It is in a volatile registry key, which lasts until the machine stops, or
+    a user whose jobs ran here signs out."""
     key, _ = win32api.RegCreateKeyEx(
         win32con.HKEY_CURRENT_USER,
         r"Software\KunturBoot",

@@ -20,7 +20,7 @@ from kuntur.host.windows.accounts import Account
 from kuntur.host.windows.calls import as_os_error, python
 
 AFRESH_STATUS = 75  # Like any but 0, it has the service start the daemon again.
-LOOK_SECONDS = 0.05
+POLL_SECONDS = 0.05
 BEAT_SECONDS = 3
 _locks: list[Any] = []
 
@@ -76,7 +76,7 @@ def wait_for_turn(descriptor: int) -> None:
     while True:
         with contextlib.suppress(PermissionError):
             return msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        time.sleep(LOOK_SECONDS)
+        time.sleep(POLL_SECONDS)
 
 
 def holder(home: Home, role: str) -> int | None:
@@ -129,7 +129,7 @@ def low_priority(pid: int) -> str:
 
 
 def start_afresh() -> None:
-    """A process cannot become another, so it gives way to a new one."""
+    """Restart this daemon. Windows has no exec, so it ends and a new process takes over."""
     home, module = Home.locate(), sys.orig_argv[sys.orig_argv.index("-m") + 1]
     if not home.is_shared:
         while _locks:

@@ -1,4 +1,4 @@
-"""Measuring and removing a directory that a job has had its way with."""
+"""Measures and removes directories, whatever a job has done to them."""
 
 import contextlib
 import errno
@@ -14,9 +14,9 @@ PATIENCE_SECONDS = 5  # A dying process, or a virus scanner, may still have a fi
 RETRY_SECONDS = 0.1
 
 
-def size_kib(folder: str) -> int:
-    """A listing's sizes lag behind a file that is open, so each file is asked."""
-    size, folders = 0, [folder]
+def size_kib(directory: str) -> int:
+    """The size of all files. A listing's sizes lag behind an open file, so each file is asked."""
+    size, folders = 0, [directory]
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in entries:
@@ -28,9 +28,10 @@ def size_kib(folder: str) -> int:
     return -(-size // 1024)
 
 
-def remove(folder: str) -> None:
-    """The prefix opens paths of any length, and names that only such a prefix can have made."""
-    path = os.path.abspath(folder)
+def remove(directory: str) -> None:
+    """Remove a directory. The long-path prefix reaches any length, and names that only it can
+    make."""
+    path = os.path.abspath(directory)
     path = rf"\\?\UNC{path[1:]}" if path.startswith("\\\\") else rf"\\?\{path}"
     with contextlib.suppress(OSError):
         os.unlink(path)  # It may have been made a junction, which `rmtree` would leave.
@@ -47,8 +48,8 @@ def _unprotect(_: object, path: str, error: object) -> None:
             os.chmod(path, stat.S_IWRITE)
 
 
-def mounts_below(folder: str) -> set[str]:
-    """A mounted volume counts as a link here."""
+def mounts_below(directory: str) -> set[str]:
+    """None: a mounted volume counts as a link here."""
     return set()
 
 
@@ -70,28 +71,29 @@ def try_lock(path: str) -> Iterator[bool]:
         os.close(descriptor)
 
 
-def make_scratch(folder: str, mode: int) -> None:
-    """Other users can see the name of the directory above it, and may have made that first."""
-    prepare_execute(os.path.dirname(folder), is_shared=False)
-    os.mkdir(folder, mode)
+def make_scratch(directory: str, mode: int) -> None:
+    """Make a scratch directory. Its parent is checked, since another user may have made it
+    first."""
+    prepare_execute(os.path.dirname(directory), is_shared=False)
+    os.mkdir(directory, mode)
 
 
-def is_as_new(folder: str, mode: int) -> bool:
-    """A job may have changed who can open it, so none is used again."""
+def is_as_new(directory: str, mode: int) -> bool:
+    """Always false. A job may have changed who can open a directory, so none is used again."""
     return False
 
 
-def prepare_execute(folder: str, *, is_shared: bool) -> None:
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    if os.lstat(folder).st_reparse_tag or system.owner_of(folder) != system.uid():
+def prepare_execute(directory: str, *, is_shared: bool) -> None:
+    os.makedirs(directory, mode=0o700, exist_ok=True)
+    if os.lstat(directory).st_reparse_tag or system.owner_of(directory) != system.uid():
         raise PermissionError(errno.EACCES, "it is another user's")
     if is_shared:
-        rights.protect(folder, rights.USERS_MAKE_OWN_FOLDERS)
+        rights.protect(directory, rights.USERS_MAKE_OWN_FOLDERS)
 
 
-def forbids_programs(folder: str) -> bool:
+def forbids_programs(directory: str) -> bool:
     return False
 
 
-def is_out_of_inodes(folder: str) -> bool:
+def is_out_of_inodes(directory: str) -> bool:
     return False

@@ -47,19 +47,20 @@ def log_on(name: str) -> Any:
 
 
 def forbid_shutdown(token: Any) -> None:
-    """On a desktop, every member of Users may switch the machine off."""
+    """Remove the right to shut down, which on a desktop every member of Users has."""
     privilege = win32security.LookupPrivilegeValue(None, win32con.SE_SHUTDOWN_NAME)
     removed = [(privilege, win32security.SE_PRIVILEGE_REMOVED)]
     win32security.AdjustTokenPrivileges(token, False, removed)
 
 
 def _sid_of(name: str) -> Any:
-    """With the machine's name, so that no domain is asked."""
+    """The SID of a local account. The machine's name is given, so that no domain is asked."""
     return win32security.LookupAccountName(None, f"{win32api.GetComputerName()}\\{name}")[0]
 
 
 def delete(name: str) -> None:
-    """The next of this name has another SID, so nothing that this one has left is open to it."""
+    """Delete an account. The next of this name has another SID, and cannot open this one's
+    files."""
     try:
         sid = _sid_of(name)
     except pywintypes.error as error:
@@ -85,7 +86,7 @@ def own_token_in(session: int) -> Any:
 def start(
     token: Any, module: str, variables: dict[str, str], desktop: str, log: int | None = None
 ) -> Any:
-    """Returns the process's handle. An empty `desktop` is a hidden one for the token's logon."""
+    """Start `module` with the token, and return its handle. An empty `desktop` is a hidden one."""
     (command, needed), setup = python(module), win32process.STARTUPINFO()
     setup.lpDesktop = desktop
     setup.dwFlags = win32con.STARTF_FORCEOFFFEEDBACK

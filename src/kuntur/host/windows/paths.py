@@ -20,6 +20,7 @@ def portable(path: str) -> str:
 
 
 def native(path: str) -> str:
+    """A path from a job's ad in Windows' form."""
     if path == "/dev/null":
         return "NUL"
     return re.sub(r"^/(?=[A-Za-z]:/)", "", re.sub("^/UNC/", "//", path)).replace("/", "\\")

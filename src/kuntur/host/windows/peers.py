@@ -24,7 +24,8 @@ def identify(connection: socket.socket) -> tuple[int, int]:
 
 
 def listener(path: str, *, public: bool) -> socket.socket:
-    """Anybody here can dial it. The address is one of millions, so that no web page finds it."""
+    """Listen on loopback, where any local user can connect. The address is one of millions, so that
+    no web page finds it."""
     host = socket.inet_ntoa(bytes([127, *random.SystemRandom().choices(range(1, 255), k=3)]))
     server = socket.socket()
     server.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
@@ -35,7 +36,8 @@ def listener(path: str, *, public: bool) -> socket.socket:
 
 
 def address_in(path: str) -> tuple[str, int]:
-    """Only while its listener lives, since afterwards anybody could take the port."""
+    """The address in `path`. It counts only while its listener lives: then anybody could take
+    it."""
     with open(path) as file, contextlib.suppress(ValueError):
         host, port, pid, born = file.readline().split()
         if processes.identity(int(pid))[1] == int(born):

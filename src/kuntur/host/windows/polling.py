@@ -7,6 +7,8 @@ POLLIN, POLLOUT, POLLERR, POLLHUP = 1, 4, 8, 16
 
 
 class Poll:
+    """The interface of `select.poll`, on top of `select.select`."""
+
     def __init__(self) -> None:
         self._wanted: dict[int, int] = {}
 

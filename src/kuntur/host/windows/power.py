@@ -12,7 +12,7 @@ from kuntur.host.windows.calls import as_os_error
 
 
 def default_route() -> str:
-    """The name of its card. This only looks in the table of routes."""
+    """The name of the default route's network card. It only reads the table of routes."""
     tables, index, luid = ctypes.WinDLL("iphlpapi"), ctypes.c_uint32(), ctypes.c_uint64()
     name = ctypes.create_unicode_buffer(257)
     failed = (
@@ -24,7 +24,7 @@ def default_route() -> str:
 
 
 def sleep(depth: str) -> None:
-    """It returns once the machine is awake again."""
+    """Suspend, hibernate or power off the machine. It returns once the machine is awake again."""
     with as_os_error():
         privilege = win32security.LookupPrivilegeValue(None, win32con.SE_SHUTDOWN_NAME)
         token = users.own_token(win32con.TOKEN_ADJUST_PRIVILEGES | win32con.TOKEN_QUERY)

@@ -1,5 +1,8 @@
-"""Signs of the machine's owner. Windows tells of a session's keyboard and mouse only inside that
-session. So the service runs this module in each, where it stamps a file with the last input."""
+"""Detects the owner's activity.
+
+Windows reports a session's keyboard and mouse only inside that session. So the service runs this
+module in each, where it stamps a file with the time of the last input.
+"""
 
 import contextlib
 import os
@@ -14,7 +17,7 @@ from kuntur.host.windows import daemons
 
 LOGIND = "logind"  # In CONSOLE_DEVICES, it stands for every session here.
 STAMP = "run/input"
-LOOK_SECONDS = 1
+POLL_SECONDS = 1
 TICKS = 1 << 32  # Both counts of milliseconds wrap around.
 AHEAD_TICKS = 1 << 16  # By which an input's count may seem to lie in the future.
 
@@ -38,15 +41,15 @@ def _last_input() -> float:
 
 
 def stamp(home: Home, when: float) -> None:
-    """Each session may have a say, and the latest counts."""
+    """Record the time of an input, unless another session has recorded a later one."""
     with contextlib.suppress(OSError), open(path := home.path(STAMP), "a"):
         last = os.stat(path).st_mtime
-        if not when - LOOK_SECONDS / 2 < last <= time.time():
+        if not when - POLL_SECONDS / 2 < last <= time.time():
             os.utime(path, (when, when))
 
 
 def busy_seconds() -> float:
-    """Of all cores together, since the machine started. Interrupts are nobody's."""
+    """The CPU time of all cores since the machine started, without interrupts."""
     times = psutil.cpu_times()
     return times.user + times.system - times.interrupt - times.dpc
 
@@ -56,7 +59,7 @@ def main() -> None:
     service = daemons.holder(home, "helper")
     while service and daemons.holder(home, "helper") == service:
         stamp(home, _last_input())
-        time.sleep(LOOK_SECONDS)
+        time.sleep(POLL_SECONDS)
 
 
 if __name__ == "__main__":

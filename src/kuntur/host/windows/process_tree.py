@@ -13,7 +13,7 @@ from kuntur.host.windows.calls import kernel, python
 from kuntur.host.windows.cgroups import Group
 
 KILL_SECONDS = 10  # A process in a hung driver cannot die, and is then left behind.
-LOOK_SECONDS = 0.02
+POLL_SECONDS = 0.02
 FREEZE_PASSES = 100
 ES_CONTINUOUS, ES_SYSTEM_REQUIRED = 0x80000000, 1
 # Only a process on the job's console can signal it, and the signal ends that process too.
@@ -27,18 +27,21 @@ if kernel.AttachConsole(int(sys.argv[1])):
 
 
 class Reaped(NamedTuple):
+    """A job's usage, with the field names of Linux's rusage."""
+
     ru_utime: float
     ru_stime: float
     ru_maxrss: int
 
 
 class ProcessTree:
-    """One thread calls `wait`. Others may signal and measure meanwhile."""
+    """A job's first process (the leader) and all that it has started. One thread calls `wait`.
+    Others may signal and measure meanwhile."""
 
     def __init__(self, leader: Process, group: Group | None, mark: str) -> None:
         assert group
         self.leader = leader
-        self.guests: list[Process] = []
+        self.attached_shells: list[Process] = []
         self._group = group
         self._earlier = group.counted  # The job may have been started again from a checkpoint.
         self._frozen: set[int] = set()  # Windows counts how often each was suspended.
@@ -48,7 +51,7 @@ class ProcessTree:
         return self._group.members()
 
     def signal_leader(self, number: int) -> None:
-        """Any signal but SIGKILL is a break, which all on the job's console get."""
+        """Kill the job, or for any other signal send a break to all processes on its console."""
         if number == processes.KILL:
             self._group.kill()
             return
@@ -69,7 +72,7 @@ class ProcessTree:
         return count
 
     def pause(self, paused: bool) -> int:
-        """Returns how many processes there are."""
+        """Suspend or continue the job. Returns how many processes there are."""
         with self._lock:
             for _ in range(FREEZE_PASSES if paused else 0):  # Again for any born meanwhile.
                 if not (new := {*self.members()} - self._frozen):
@@ -85,7 +88,7 @@ class ProcessTree:
         return processes.memory_kib(members)
 
     def wait(self) -> tuple[int, Reaped]:
-        """The leader's exit code, once it and all the others are gone."""
+        """Wait for the leader, and kill the rest. Returns its exit code, and the usage."""
         # Windows' own idle timer sees no user, and would put the machine to sleep under the job.
         kernel.SetThreadExecutionState(ctypes.c_uint32(ES_CONTINUOUS | ES_SYSTEM_REQUIRED))
         try:
@@ -108,4 +111,4 @@ def kill_until_gone(find: Callable[[], list[int]]) -> None:
     deadline = time.monotonic() + KILL_SECONDS
     while (pids := find()) and time.monotonic() < deadline:
         processes.send(pids)
-        time.sleep(LOOK_SECONDS)
+        time.sleep(POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""Other processes. There are no signals, so a daemon has a named event for each that it heeds."""
+"""Inspects and signals other processes. Windows has no signals, so named events replace them."""
 
 import contextlib
 import os
@@ -34,13 +34,13 @@ def _name(pid: int, purpose: object) -> str:
 
 
 def adopt_orphans() -> None:
-    """All that this process starts ends with it, and is counted with it."""
+    """Put this process in a Job Object, so that all that it starts ends and is counted with it."""
     _own_jobs.append(job := cgroups.Group(_name(os.getpid(), "job")))
     job.admit(win32api.GetCurrentProcess())
 
 
 def orphans() -> list[int]:
-    """None leaves its Job Object."""
+    """None, since no process leaves its Job Object."""
     return []
 
 
@@ -55,7 +55,7 @@ def with_descendants(pids: Iterable[int]) -> list[int]:
 
 
 def identity(pid: int) -> tuple[int, int]:
-    """With its start time, an id is never that of another process."""
+    """A process's id and start time. Together they never name another process."""
     times = _each([pid] * is_alive(pid), psutil.Process.create_time)
     return pid, round(next(times, 0) * 1000)
 
@@ -73,12 +73,12 @@ def environment(pid: int) -> dict[str, str]:
 
 
 def mark(pid: int) -> str:
-    """No job's process outlives its runner, so none needs to be found by this."""
+    """Nothing. No job's process outlives its runner, so none needs to be found by a mark."""
     return ""
 
 
 def send(pids: Iterable[int], number: int = KILL) -> None:
-    """As on Linux, SIGTERM kills a process that does not heed it."""
+    """Signal the processes. As on Linux, SIGTERM kills one that has no handler for it."""
     for pid in pids:
         if number == KILL or not (_set_event(pid, number) or number != signal.SIGTERM):
             list(_each([pid], psutil.Process.kill))
@@ -108,7 +108,7 @@ def heed(number: int, act: Callable[[], object]) -> None:
 
 
 def kill_group(leader: int) -> None:
-    """By descent, which ends where a process in between has ended."""
+    """Kill a process and its descendants. Those whose parent has ended are missed."""
     send(with_descendants([leader]))
 
 
@@ -123,7 +123,7 @@ def cpu_seconds(pids: Iterable[int]) -> tuple[float, float]:
 
 
 def tree_cpu_seconds(roots: list[int]) -> float:
-    """A runner's own Job Object has counted all that ever ran below it."""
+    """The CPU time of these processes and their descendants, which a runner's Job Object counts."""
     return sum(
         cgroups.cpu_seconds_in(_name(pid, "job")) or sum(cpu_seconds([pid])) for pid in roots
     )

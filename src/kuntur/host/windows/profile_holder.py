@@ -31,7 +31,7 @@ def _start_runner(home: Home, account: str, token: Any) -> Any:
 
 
 def main(account: str) -> None:
-    """It prints one line: empty once the runner has started, or else why that failed."""
+    """Start the runner and wait for it. It prints one line: empty, or why the start failed."""
     home, name = Home.locate(), users.PREFIX + account
     for descriptor in (0, 1, 2):
         os.set_inheritable(descriptor, False)

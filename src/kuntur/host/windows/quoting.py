@@ -38,14 +38,14 @@ def command_line(argv: list[str], system: str) -> tuple[str, str, dict[str, str]
 
 
 def batch_word(word: str) -> str:
-    """A doubled quote leaves cmd.exe between quotes, where it sees no operator."""
+    """Quote an argument of a batch file. A doubled quote keeps cmd.exe from seeing operators."""
     if re.search("[\r\n\0\x1a]", word):
         raise OSError(errno.EINVAL, "a batch file cannot take an argument that has a line break")
     return word if _PLAIN.fullmatch(word) else '"' + word.replace('"', '""') + '"'
 
 
 def split(line: str) -> list[str]:
-    """By the C library's rules: quotes group, and backslashes count only before a quote."""
+    """Split a line by the C library's rules: quotes group, and backslashes escape only a quote."""
     words: list[str] = []
     word, is_quoted, closed_at = None, False, -1
     for piece in _PIECE.finditer(line):

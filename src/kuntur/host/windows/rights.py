@@ -9,7 +9,9 @@ import win32security
 from kuntur.host.windows import users
 from kuntur.host.windows.calls import as_os_error
 
-KEEPERS = "(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)"  # The system and administrators, all the way down.
+ADMIN_ENTRIES = (
+    "(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)"  # The system and administrators, all the way down.
+)
 USERS_READ = "(A;;0x1200a9;;;BU)"
 USERS_READ_FILES = "(A;OINP;0x1200a9;;;BU)"
 USERS_MAKE_OWN_FOLDERS = "(A;;0x1200ad;;;BU)(A;OICIIO;FA;;;CO)"
@@ -33,17 +35,17 @@ def _descriptor(entries: str) -> Any:
 
 
 def protect(path: str, entries: str = "") -> None:
-    """The keepers, and `entries`, and nothing that the directory above passes down."""
+    """Give access to administrators and to `entries`, and inherit none from the directory above."""
     what = (
         win32security.DACL_SECURITY_INFORMATION | win32security.PROTECTED_DACL_SECURITY_INFORMATION
     )
     with as_os_error():
-        dacl = _descriptor(KEEPERS + entries).GetSecurityDescriptorDacl()
+        dacl = _descriptor(ADMIN_ENTRIES + entries).GetSecurityDescriptorDacl()
         win32security.SetNamedSecurityInfo(path, FILE, what, None, None, dacl, None)
 
 
 def for_object(entries: str = "") -> Any:
-    """Attributes for a new event or job, which its maker and the keepers may use."""
+    """Security attributes for a new event or job, which its maker and administrators may use."""
     attributes = pywintypes.SECURITY_ATTRIBUTES()
     own = users.sid_in(users.own_token())
     attributes.SECURITY_DESCRIPTOR = _descriptor(

@@ -11,14 +11,14 @@ from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.host.windows import accounts, daemons, folders, logons, processes, profile_holder, users
 from kuntur.host.windows.calls import as_os_error, python
-from kuntur.host.windows.process_tree import LOOK_SECONDS, kill_until_gone
+from kuntur.host.windows.process_tree import POLL_SECONDS, kill_until_gone
 
 UNLOAD_SECONDS = 30
 FIX = "let local users log on locally or as a batch job; see docs/admin/windows.md"
 
 
 async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
-    """Each runner has an account of its own here, so `number` is always 0."""
+    """Start or sweep an account. Each runner has its own account here, so `number` is always 0."""
     work = {"start": _start, "sweep": _sweep}[verb]
     try:
         return await asyncio.to_thread(work, Home.locate(), accounts.for_jobs(account).name, word)
@@ -44,15 +44,15 @@ def _start(home: Home, account: str, role: str) -> int:
 
 
 def _sweep(home: Home, account: str, order: str) -> int:
-    uid, lodger = int(account), home.daemon_name(profile_holder.ROLE, account)
+    uid, holder_name = int(account), home.daemon_name(profile_holder.ROLE, account)
     kill_until_gone(lambda: [pid for pid in processes.everyone() if users.of_process(pid) == uid])
     deadline = time.monotonic() + UNLOAD_SECONDS
-    while daemons.holder(home, lodger) and time.monotonic() < deadline:
-        time.sleep(LOOK_SECONDS)
-    processes.send(filter(None, [daemons.holder(home, lodger)]))
+    while daemons.holder(home, holder_name) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    processes.send(filter(None, [daemons.holder(home, holder_name)]))
     own = json.loads(order)["terms"]["execute"], home.of(account).root
-    for folder in own:
-        folders.remove(folder)
+    for directory in own:
+        folders.remove(directory)
     with contextlib.suppress(OSError):
         os.unlink(home.log(home.daemon_name("runner", account)))
     with as_os_error():

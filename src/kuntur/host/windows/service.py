@@ -23,22 +23,25 @@ from kuntur.host.windows import daemons, logons, presence, processes, services
 from kuntur.host.windows.calls import python
 
 ROLES = ("access", "agent")
-LOOK_SECONDS = 2
+POLL_SECONDS = 2
 STOP_SECONDS = 60
 IN_FRONT = (win32ts.WTSActive, win32ts.WTSConnected)  # The second is the sign-in screen.
 
 log = logging.getLogger(__name__)
 
 
-class Keeper:
+class Supervisor:
+    """Starts the daemons and the sessions' watchers, and restarts those that die."""
+
     def __init__(self, home: Home) -> None:
         self.orders: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._home = home
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._watchers: dict[int, Any] = {}  # By session.
 
-    def keep(self) -> None:
-        """Signals come from `kuntur up` and `kuntur down`, which stop the daemons themselves."""
+    def run_forever(self) -> None:
+        """Supervise until told to leave. `kuntur up` and `kuntur down` send the signals, and stop
+        the daemons themselves."""
         processes.heed(processes.HANG_UP, lambda: self.orders.put("start"))
         processes.heed(signal.SIGTERM, lambda: self.orders.put("leave"))
         order, stopper = "start", None
@@ -49,12 +52,13 @@ class Keeper:
                 self._start_daemons(even_stopped=order == "start")
                 self._watch_sessions()
             try:
-                order = self.orders.get(timeout=LOOK_SECONDS)
+                order = self.orders.get(timeout=POLL_SECONDS)
             except queue.Empty:
                 order = ""
 
     def _go_down(self) -> subprocess.Popen[bytes]:
-        """That command has the manager run the jobs elsewhere, and tells us last to leave."""
+        """Start `kuntur down`. It has the jobs run elsewhere, and at last tells the service to
+        leave."""
         command, needed = python("kuntur", "down", "-fast")
         return subprocess.Popen(
             command,
@@ -66,7 +70,7 @@ class Keeper:
         )
 
     def _start_daemons(self, *, even_stopped: bool) -> None:
-        """One that has ended with status 0 was told to, or has found its role taken."""
+        """Start missing daemons. One that ended with 0 was told to, or found its role taken."""
         for role in ROLES:
             child = self._children.get(role)
             is_wanted = not child or child.poll() or (even_stopped and child.poll() == 0)
@@ -74,7 +78,7 @@ class Keeper:
                 self._children[role] = daemons.start(self._home, role, f"kuntur.{role}")
 
     def _watch_sessions(self) -> None:
-        """A session that cannot be watched counts as in use."""
+        """Start a watcher in each active session. One that cannot be watched counts as in use."""
         try:
             for session in win32ts.WTSEnumerateSessions():
                 watcher = self._watchers.get(id := int(session["SessionId"]))
@@ -89,22 +93,24 @@ class Keeper:
 
 
 class Service(win32serviceutil.ServiceFramework):
+    """The callbacks of Windows' service manager."""
+
     _svc_name_ = services.NAME
-    keeper: Keeper
+    supervisor: Supervisor
 
     def SvcDoRun(self) -> None:
         try:
-            self.keeper.keep()
+            self.supervisor.run_forever()
         except Exception:
             log.exception("the service failed")
             os._exit(1)  # Windows starts again only a service that has not said that it stopped.
 
     def SvcStop(self) -> None:
         self.ReportServiceStatus(win32service.SERVICE_STOP_PENDING, STOP_SECONDS * 1000)
-        self.keeper.orders.put("stop")
+        self.supervisor.orders.put("stop")
 
     def GetAcceptedControls(self) -> int:
-        """The notice before a shutdown comes while programs can still start."""
+        """Also ask for the notice before a shutdown, which comes while programs can still start."""
         return win32service.SERVICE_ACCEPT_STOP | win32service.SERVICE_ACCEPT_PRESHUTDOWN
 
     def SvcOther(self, control: int) -> None:
@@ -122,7 +128,7 @@ def main(home: Home) -> None:
     log.info("helper started as process %d", os.getpid())
     with open(home.path(services.VARIABLES)) as file:
         os.environ.update(json.load(file), KUNTUR_HOME=home.root)
-    Service.keeper = Keeper(home)
+    Service.supervisor = Supervisor(home)
     servicemanager.Initialize(services.NAME)
     servicemanager.PrepareToHostSingle(Service)
     servicemanager.StartServiceCtrlDispatcher()

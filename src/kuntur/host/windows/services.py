@@ -39,17 +39,19 @@ INSTALL = r'install Python for all users, and Kuntur in it or in a venv under "C
 
 
 def check(home: Home) -> None:
+    """Raise unless this installation and directory can serve all users."""
     if trouble := python_trouble():
         raise trouble
-    _refuse_strangers(home)
+    _require_admin_owner(home)
     with contextlib.suppress(OSError), _opened() as service:
         if not win32service.QueryServiceConfig(service)[3].endswith(_quoted(home.root)):
             fix = f"run `sc stop {NAME}` and `sc delete {NAME}`, or join with -personal"
             raise KunturError("this PC already has a service for another pool's directory", fix)
 
 
-def _refuse_strangers(home: Home) -> None:
-    """Any user may add to a new directory in ProgramData, and the service would obey that."""
+def _require_admin_owner(home: Home) -> None:
+    """Raise unless administrators own every file. Any user may add to a new directory in
+    ProgramData, and the service would trust that."""
     names = glob.iglob("**", root_dir=home.root, recursive=True, include_hidden=True)
     for path in chain([home.root], map(home.path, names)):
         if os.path.lexists(path) and not system.is_roots(path):
@@ -57,21 +59,25 @@ def _refuse_strangers(home: Home) -> None:
 
 
 def python_trouble() -> KunturError | None:
-    """Jobs' accounts must read it. The service runs it, so they must not write to it."""
-    for folder in (sys.base_prefix, sys.prefix, os.path.dirname(kuntur.__file__)):
-        allowed = rights.of_everybody(folder)
+    """Why this Python is unfit, or None. Jobs' accounts must be able to read it. The service runs
+    it, so they must not be able to write to it."""
+    for directory in (sys.base_prefix, sys.prefix, os.path.dirname(kuntur.__file__)):
+        allowed = rights.of_everybody(directory)
         if not allowed & (ntsecuritycon.FILE_READ_DATA | ntsecuritycon.GENERIC_READ):
-            return KunturError(f"other users cannot read {folder}, so no job could start", INSTALL)
+            return KunturError(
+                f"other users cannot read {directory}, so no job could start", INSTALL
+            )
         if allowed & rights.CHANGES:
             return KunturError(
-                f"any user may change {folder}, which the service would run", INSTALL
+                f"any user may change {directory}, which the service would run", INSTALL
             )
     return None
 
 
 def lay_out(home: Home) -> None:
+    """Make the pool's directories, with their owners and permissions."""
     rights.protect(home.root)
-    _refuse_strangers(home)  # Again, now that nobody can add more.
+    _require_admin_owner(home)  # Again, now that nobody can add more.
     for name, entries in FOLDERS.items():
         os.makedirs(home.path(name), mode=0o700, exist_ok=True)
         rights.give_to_administrators(home.path(name))
@@ -82,11 +88,11 @@ def lay_out(home: Home) -> None:
 
 
 def hand_over(home: Home, names: list[str]) -> None:
-    """The service may open whatever an administrator has made."""
+    """Do nothing: the service may open whatever an administrator has made."""
 
 
 def install(home: Home, roles: list[str], variables: dict[str, str]) -> None:
-    """It starts with the machine, as LocalSystem, and again if it fails."""
+    """Install the service. It starts with the machine, as LocalSystem, and again if it fails."""
     with open(home.path(VARIABLES), "w") as file:
         json.dump({name: text for name, text in variables.items() if name != "PATH"}, file)
     line = f'"{sys.executable}" -P -m kuntur.host.windows.service {_quoted(home.root)}'
@@ -113,7 +119,7 @@ def repair(home: Home, *, is_gone: bool) -> None:
 
 
 def start(home: Home, role: str) -> bool:
-    """The service is the helper, and starts the others."""
+    """Start the service, which has the helper's role and starts the other daemons."""
     if helper := daemons.holder(home, "helper"):
         processes.send([helper], processes.HANG_UP)
         return True

@@ -1,4 +1,4 @@
-"""Starting a job's first process, and saying in its owner's terms why that failed."""
+"""Starts a job's first process, and explains to the job's owner why that failed."""
 
 import errno
 import os
@@ -29,18 +29,18 @@ FLAGS = win32con.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW | subprocess.IDL
 
 
 def prepare_to_spawn() -> None:
-    """Jobs inherit this: a missing DLL is an exit code, and not a box that nobody sees."""
+    """Switch off error boxes. Jobs inherit this, so a missing DLL is an exit code."""
     win32api.SetErrorMode(win32con.SEM_FAILCRITICALERRORS | win32con.SEM_NOOPENFILEERRORBOX)
 
 
 def base_environment(user: str, commands: str) -> dict[str, str]:
-    """What any program expects to find. `commands` is a directory for its PATH."""
+    """The variables that any program expects. `commands` is a directory to add to PATH."""
     found = {name: os.environ[name] for name in VARIABLES.split() if name in os.environ}
     return found | {"PATH": f"{found.get('PATH', '').rstrip(';')};{commands}"}
 
 
 def exit_of(status: int) -> tuple[int, bool]:
-    """For what `Family.wait` returned: a number, and whether it is a signal's."""
+    """Split a status from `ProcessTree.wait` into a number, and whether it is a signal's."""
     return status, False
 
 
@@ -59,7 +59,7 @@ def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) ->
     for descriptor in streams[1:]:  # Only the C library knows that it was opened for appending.
         if descriptor != subprocess.DEVNULL and stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.lseek(descriptor, 0, os.SEEK_END)
-    gil_gate.pass_on()
+    gil_gate.release()
     leader = subprocess.Popen(
         line,
         executable=program,
@@ -81,7 +81,8 @@ def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) ->
 
 
 def _program(path: str) -> str:
-    """Windows drops dots and blanks at a name's end, and only then sees whether it is a batch."""
+    """The program's full path. Windows drops dots and blanks at a name's end, and only then sees
+    whether it is a batch file."""
     return quoting.SHELL[0] if _is_shell(path) else os.path.abspath(path)
 
 
@@ -90,7 +91,8 @@ def _is_shell(path: str) -> bool:
 
 
 def _variables(given: dict[str, str]) -> dict[str, str]:
-    """Of names that differ only by case, the last counts. Windows wants them in order."""
+    """The environment, sorted as Windows wants. Of names that differ only by case, the last
+    wins."""
     scratch = given.get(processes.MARK)
     last = {name.upper(): (name, value) for name, value in given.items()}
     return {
@@ -106,6 +108,7 @@ def flaw(program: str, original: str) -> str:
 
 
 def why_not(program: str, original: str, error: Exception) -> str:
+    """Explain why `program` did not start."""
     if getattr(error, "winerror", 0) in (193, 216):  # Their texts have a blank to be filled in.
         return "it is not a program for this machine's Windows or processor"
     return getattr(error, "strerror", None) or str(error)

@@ -64,7 +64,7 @@ def home_of(user: str) -> str:
 
 
 def owner_of(path: str) -> int:
-    """What an administrator makes may belong to the group, or to the person."""
+    """The number of a file's owner. An administrator's file may be the group's or the person's."""
     sid = rights.owner(path)
     return uid() if sid == users.sid_in(users.own_token()) else users.of_sid(sid)
 
@@ -75,7 +75,7 @@ def uname() -> tuple[str, str, str]:
 
 
 def release() -> dict[str, str]:
-    """Windows 11 calls itself 10.0 too."""
+    """The facts of /etc/os-release. Windows 11 calls itself 10.0 too, so its build decides."""
     version = sys.getwindowsversion()
     major = 11 if version.major == 10 and version.build >= FIRST_BUILD_OF_11 else version.major
     name = f"Windows {major} (build {version.build})"
@@ -94,10 +94,10 @@ def shared_root() -> str:
     return os.path.join(os.environ.get("PROGRAMDATA", r"C:\ProgramData"), "kuntur")
 
 
-def is_roots(folder: str) -> bool:
-    """Any user may make a directory where the shared one belongs, and must not be believed."""
+def is_roots(directory: str) -> bool:
+    """Whether an administrator owns the directory. Any user could have made it."""
     with contextlib.suppress(OSError):
-        return owner_of(folder) == 0
+        return owner_of(directory) == 0
     return False
 
 
@@ -123,7 +123,7 @@ def start_writing(descriptor: int) -> None:
 
 
 def let_wait(descriptor: int) -> None:
-    """It always does."""
+    """Do nothing: reading and writing always block here."""
 
 
 def path_of(descriptor: int) -> str:
@@ -132,7 +132,7 @@ def path_of(descriptor: int) -> str:
 
 
 def describe(error: OSError) -> str:
-    """A socket's errors have numbers that the C library has no words for."""
+    """The error's text. A socket's errors have numbers that the C library does not know."""
     code = error.winerror or error.errno or 0
     if error.winerror or code >= errno.WSABASEERR:
         return ctypes.FormatError(code).rstrip(".")

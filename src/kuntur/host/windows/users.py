@@ -1,5 +1,8 @@
-"""Whose a process is, as a number: 0 for the system and for an administrator who has asked for
-those rights, a dedicated account's own number, and for anybody else the bytes of their SID."""
+"""Gives Windows accounts numbers like Unix uids.
+
+0 is the system, or an administrator with elevated rights. A dedicated account has its own number,
+and anybody else has the bytes of their SID.
+"""
 
 import functools
 import re

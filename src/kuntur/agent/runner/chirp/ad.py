@@ -21,15 +21,17 @@ BYTES_PER_REPORT = 256
 
 
 class JobAd:
+    """Serves get_job_attr, set_job_attr and ulog, within limits of rate and size."""
+
     def __init__(
         self,
         current: Callable[[], Attributes],
         edit: Callable[[Attributes], None],
-        tell: Callable[[Chirped], None],
+        send_report: Callable[[Chirped], None],
     ) -> None:
-        self._current, self._edit, self._tell = current, edit, tell
-        self._rules = Rules(config.load())  # So that the job hears of a refusal.
-        self._lock = threading.Lock()  # Over the rest.
+        self._current, self._edit, self._send_report = current, edit, send_report
+        self._rules = Rules(config.load())  # So that the job learns of a refusal.
+        self._lock = threading.Lock()  # Guards the attributes below.
         self._unsent: set[str] = set()
         self._timer: threading.Timer | None = None
         self._names: set[str] = set()
@@ -82,4 +84,4 @@ class JobAd:
         # The copy has the last word, be it that of condor_qedit or of another spelling.
         attributes = {name: text for name, text in self._current().items() if name.lower() in names}
         self._bytes_left -= BYTES_PER_REPORT + len(note) + len(str(attributes))
-        self._tell(Chirped(attributes, note))
+        self._send_report(Chirped(attributes, note))

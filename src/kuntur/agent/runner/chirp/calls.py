@@ -1,4 +1,4 @@
-"""Joins a node of a parallel job to another one's runner, by way of their owner's courier."""
+"""Connects a node of a parallel job to another node's runner, through their owner's courier."""
 
 import contextlib
 import secrets
@@ -13,33 +13,35 @@ from kuntur.transfer.client.courier_client import Cancellation, Client
 from kuntur.transfer.protocol.messages import TransferError
 
 MEET_SECONDS = 50
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 
 
-def call(home: Home, tell: Callable[[NodeAttach], None], node: int, peer: socket.socket) -> None:
-    """From the caller's first frame on, the connection is that of a visit."""
-    near = Line(peer)
-    tell(request := NodeAttach(node, secrets.token_hex(16)))
+def call(
+    home: Home, send_report: Callable[[NodeAttach], None], node: int, peer: socket.socket
+) -> None:
+    """Relay `peer` to the node. From its first frame on, the connection is an attach session."""
+    local = Line(peer)
+    send_report(request := NodeAttach(node, secrets.token_hex(16)))
     try:
         with Client(home, Cancellation(), MEET_SECONDS).meet(request.key) as connection:
-            _relay(near, Line(connection), connection.fileno())
+            _relay(local, Line(connection), connection.fileno())
     except TransferError as error:
-        near.send(Kind.FAILURE, error.fault.reason.encode(errors="replace"))
+        local.send(Kind.FAILURE, error.fault.reason.encode(errors="replace"))
     with contextlib.suppress(OSError):
-        near.finish()
+        local.finish()
 
 
-def _relay(near: Line, far: Line, descriptor: int) -> None:
-    while near.is_open:
-        for kind, data in near.frames():
-            far.send(Kind(kind), data)
-        far.wait([], [], 0, listen=near.has_room)
-        for kind, data in far.frames():
-            near.send(Kind(kind), data)
+def _relay(local: Line, remote: Line, descriptor: int) -> None:
+    while local.is_open:
+        for kind, data in local.frames():
+            remote.send(Kind(kind), data)
+        remote.wait([], [], 0, listen=local.has_room)
+        for kind, data in remote.frames():
+            local.send(Kind(kind), data)
             if kind in (Kind.EXIT, Kind.FAILURE):
                 return
-        if not far.is_open:
-            near.send(Kind.FAILURE, b"the connection to its machine broke")
+        if not remote.is_open:
+            local.send(Kind.FAILURE, b"the connection to its machine broke")
             return
-        reads, writes = [descriptor] * near.has_room, [descriptor] * (not far.has_room)
-        near.wait(reads, writes, LOOK_SECONDS, listen=far.has_room)
+        reads, writes = [descriptor] * local.has_room, [descriptor] * (not remote.has_room)
+        local.wait(reads, writes, POLL_SECONDS, listen=remote.has_room)

@@ -1,4 +1,4 @@
-"""Files on the submit side, as one chirp connection has them open. The courier touches them."""
+"""Chirp's access to files on the submit host. The courier there does the reading and writing."""
 
 import errno
 import os
@@ -16,6 +16,8 @@ FLAGS = {"c": 0o100, "t": 0o1000, "x": 0o200}  # O_CREAT, O_TRUNC and O_EXCL, on
 
 
 class OpenFile(Struct):
+    """A file that a job has opened. `letters` are chirp's flags, such as `rw`."""
+
     path: str
     letters: str
     position: int = 0
@@ -23,20 +25,23 @@ class OpenFile(Struct):
 
 
 def field(status: bytes, name: str) -> int:
+    """One number from chirp's form of a file's status."""
     return int(status.split()[list(STAT_FIELDS).index(name)])
 
 
 class Files:
-    def __init__(self, client: Client, folder: str) -> None:
+    """The open files of one chirp connection."""
+
+    def __init__(self, client: Client, directory: str) -> None:
         self._client = client
-        self._folder = folder
+        self._directory = directory
         self._open: dict[int, OpenFile] = {}
 
     def call(self, verb: str, *arguments: str | int, data: bytes = b"") -> bytes:
         paths = [item for item in arguments if isinstance(item, str)]
         numbers = [item for item in arguments if isinstance(item, int)]
         try:
-            answer = self._client.call(FileCall(self._folder, verb, paths, numbers, data))
+            answer = self._client.call(FileCall(self._directory, verb, paths, numbers, data))
         except TransferError:
             raise OSError(errno.ETIMEDOUT, "") from None
         if answer.error:
@@ -44,7 +49,7 @@ class Files:
         return answer.data
 
     def open(self, path: str, letters: str, mode: int) -> tuple[int, bytes]:
-        """A number for the file, and its status."""
+        """Open a file, and return its number and its status."""
         number = next((n for n in range(MAX_OPEN_FILES) if n not in self._open), None)
         if number is None:
             raise OSError(errno.EMFILE, "")

@@ -1,4 +1,4 @@
-"""Listens on loopback for as long as one run lasts."""
+"""A run's chirp server. It listens on loopback for as long as the run lasts."""
 
 import contextlib
 import secrets
@@ -19,9 +19,11 @@ MAX_CONNECTIONS = 64  # More wait their turn.
 
 
 class Server:
-    def __init__(self, ad: JobAd, home: Home, folder: str, scratch: str, call: Call) -> None:
-        """`folder` is the job's own on the submit side."""
-        self._ad, self._home, self._folder = ad, home, folder
+    """Accepts a job's chirp connections, and serves each in a thread."""
+
+    def __init__(self, ad: JobAd, home: Home, directory: str, scratch: str, call: Call) -> None:
+        """`directory` is the job's initial directory on the submit host."""
+        self._ad, self._home, self._directory = ad, home, directory
         self._call = call
         self._cookie = secrets.token_hex(32)
         self._places = threading.Semaphore(MAX_CONNECTIONS)
@@ -46,7 +48,7 @@ class Server:
         try:
             with contextlib.suppress(OSError, EOFError):
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                files = Files(Client(self._home, cancellation), self._folder)
+                files = Files(Client(self._home, cancellation), self._directory)
                 if not self._closed:
                     Session(peer, self._cookie, self._ad, files, self._call).serve()
         finally:
@@ -55,7 +57,7 @@ class Server:
             self._places.release()
 
     def close(self) -> None:
-        """Also sends what set_job_attr_delayed has kept back."""
+        """End all connections, and send what set_job_attr_delayed has kept back."""
         with self._lock:
             self._closed = True
             with contextlib.suppress(OSError):

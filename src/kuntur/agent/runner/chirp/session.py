@@ -43,6 +43,8 @@ BY_NUMBER = {
 
 
 class Session:
+    """Checks the cookie of one connection, and then answers its requests."""
+
     def __init__(
         self, peer: socket.socket, cookie: str, ad: JobAd, files: Files, call: Call
     ) -> None:
@@ -86,7 +88,7 @@ class Session:
             self._peer.settimeout(None)
             self._answer(0)
             while True:
-                self._obey(self._request())
+                self._handle_request(self._request())
 
     def _request(self) -> list[bytes]:
         line = b""
@@ -98,7 +100,7 @@ class Session:
                 raise EOFError
         return chirp.split(line)
 
-    def _obey(self, words: list[bytes]) -> None:
+    def _handle_request(self, words: list[bytes]) -> None:
         try:
             kinds, handle = self._verbs[words[0].decode()]
             values = [KINDS[kind](word) for kind, word in zip(kinds, words[1:], strict=True)]
@@ -111,7 +113,8 @@ class Session:
             self._answer(chirp.ERRORS.get(error.errno or 0, chirp.UNKNOWN))
 
     def _node(self, call: Call, number: int) -> None:
-        """Kuntur's own verb. The caller's next word is the first frame of a visit to that node."""
+        """Serve `node`, Kuntur's own request. What follows it is an attach session with that
+        node."""
         if number >= MAX_NODES:
             raise OSError(errno.EINVAL, "")
         self._answer(0)
@@ -186,7 +189,8 @@ class Session:
         self._answer(length)
 
     def _receive(self, number: int, length: int, *where: int) -> None:
-        """All the data is taken even after a failure, lest it be read as requests."""
+        """Write the data that follows. All is read even after a failure, or it would pass for
+        requests."""
         failure = None
         for start, size in pieces(length, *(where or [0])):
             if len(data := self._input.read(size)) < size:
