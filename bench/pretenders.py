@@ -71,8 +71,8 @@ class Worker:
         for chore in (self._renew, self._update):
             self._later(self._rng.uniform(0, self._update_seconds), chore)
         await asyncio.gather(
-            Dialler(self._home, "agent", turns).keep(runs.Order, self._serve_agent),
-            Dialler(self._home, "access", turns).keep(ToAccess, self._serve_access),
+            Dialler(self._home, "agent", turns).run_forever(runs.Order, self._serve_agent),
+            Dialler(self._home, "access", turns).run_forever(ToAccess, self._serve_access),
         )
 
     def _send(self, message: object) -> None:

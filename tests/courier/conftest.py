@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from pools import until
 
-from kuntur.access.courier.errands import Courier
+from kuntur.access.courier.tasks import Courier
 from kuntur.host.home import Home
 from kuntur.model.access_protocol import CourierTask, CourierTasks, CourierTasksDone, Stalled
 from kuntur.transfer.server.spool import Spool

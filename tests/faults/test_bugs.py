@@ -14,7 +14,7 @@ PLACES = {
     "InAgent": ("agent", "kuntur.agent.policy.owner_policy:OwnerPolicy.handle_order"),
     "InCommit": ("manager", "kuntur.store.store:_encode"),
     "InAccess": ("access", "kuntur.net.answers:answer"),
-    "InCourier": ("access.courier", "kuntur.access.courier.errands:Courier._log"),
+    "InCourier": ("access.courier", "kuntur.access.courier.tasks:Courier._log"),
 }
 JOB = "executable = /bin/true\nlog = log\n"
 

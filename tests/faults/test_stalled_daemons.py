@@ -17,7 +17,7 @@ from kuntur.client.remote import RemotePool
 from kuntur.host import membership
 from kuntur.host.home import Home
 from kuntur.manager.server.dispatch import READS
-from kuntur.transfer.protocol.messages import Wanted
+from kuntur.transfer.protocol.messages import InputsRequest
 
 HOLD = {"action": "hold", "select": {"mine": True}}
 
@@ -104,7 +104,7 @@ def test_a_remote_user_gets_the_same(tmp_path, hurried, capsys):
             pool.summary({})
         assert "Waiting for the pool's manager at 127" in capsys.readouterr().err
         with frozen(head, "access"), pytest.raises(UnansweredError, match="courier at 127"):
-            courier.find(Wanted([], "", ""))
+            courier.find(InputsRequest([], "", ""))
 
 
 @pytest.mark.parametrize("how", ["trickles", "answers others"])

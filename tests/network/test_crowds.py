@@ -19,7 +19,7 @@ from kuntur.agent.runner.__main__ import FEW_RUNS
 from kuntur.host.membership import split_address
 from kuntur.manager.server import usage_batching
 from kuntur.model.runs import Measured, Usage
-from kuntur.net.handshakes import GREETINGS_PER_TURN, Reception
+from kuntur.net.handshakes import HANDSHAKES_PER_TURN, HandshakeQueue
 
 BENCH = Path(__file__).parents[2] / "bench"
 
@@ -32,17 +32,17 @@ def world(tmp_path):
 
 
 def test_in_a_crowd_the_newest_are_greeted_first_and_those_who_gave_up_never():
-    pairs, rounds = [socket.socketpair() for _ in range(5 * GREETINGS_PER_TURN)], [[]]
+    pairs, rounds = [socket.socketpair() for _ in range(5 * HANDSHAKES_PER_TURN)], [[]]
 
     async def greet(connection, host):
         rounds[-1].append(int(host))
         connection.close()
 
     async def crowd():
-        with closing(Reception(greet)) as reception:
+        with closing(HandshakeQueue(greet)) as reception:
             for n, (ours, theirs) in enumerate(pairs):
                 reception.add(ours, str(n))
-                if n < 2 * GREETINGS_PER_TURN:
+                if n < 2 * HANDSHAKES_PER_TURN:
                     theirs.close()
             while any(ours.fileno() >= 0 for ours, _ in pairs):
                 rounds.append([])
@@ -51,8 +51,8 @@ def test_in_a_crowd_the_newest_are_greeted_first_and_those_who_gave_up_never():
     asyncio.run(crowd())
     for _, theirs in pairs:
         theirs.close()
-    assert [n for one in rounds for n in one] == [*range(2 * GREETINGS_PER_TURN, len(pairs))][::-1]
-    assert max(map(len, rounds)) == GREETINGS_PER_TURN
+    assert [n for one in rounds for n in one] == [*range(2 * HANDSHAKES_PER_TURN, len(pairs))][::-1]
+    assert max(map(len, rounds)) == HANDSHAKES_PER_TURN
 
 
 def test_a_manager_takes_all_the_descriptors_it_may_and_says_when_they_run_out(machines):

@@ -23,11 +23,11 @@ from kuntur.transfer.client.remote import RemoteHome
 from kuntur.transfer.protocol.messages import (
     FileCall,
     Input,
+    InputsRequest,
     Output,
     Parcel,
     SecretsRequest,
     TransferError,
-    Wanted,
 )
 
 
@@ -179,7 +179,7 @@ def test_a_ticket_opens_only_what_its_job_names_and_only_while_it_runs(pair, pre
     for attempt in (
         lambda: read(private),
         lambda: read(f"{work}/folder/../private"),
-        lambda: client().find(Wanted([(work, "")], f"{job}.0", "")),
+        lambda: client().find(InputsRequest([(work, "")], f"{job}.0", "")),
         lambda: client().secrets(SecretsRequest({"proxy": private}, [])),
         lambda: client().secrets(SecretsRequest({}, ["box"])),
         lambda: client().call(FileCall(work, "read", ["private"], [10, 0])),

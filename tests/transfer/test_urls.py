@@ -178,7 +178,7 @@ def test_a_server_that_hangs_does_not_keep_a_removed_job(site):
         run = site.start(OutputDestination=url, Out="out")
         outcome = threads.submit(run.finish, "touch a; echo hi")
         with silent.accept()[0]:
-            run.sandbox.forgo_urls()
+            run.sandbox.cancel_url_transfers()
             assert outcome.result().staged
     site.spool.publish(run.number)
     assert site.read("out") == "hi\n"

@@ -52,7 +52,7 @@ class AccessPoint:
         self._uplink = Uplink(home, "access")
         self._relay: Relay | None = None
         self.couriers = Couriers(home, own, self._send_to_manager)
-        tasks.create_task(self._uplink.keep(ToAccess, self._serve_manager))
+        tasks.create_task(self._uplink.run_forever(ToAccess, self._serve_manager))
         if not own or own.role != "worker":
             tasks.create_task(self.couriers.run_forever())
         if own and own.role != "worker":

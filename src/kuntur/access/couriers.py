@@ -149,8 +149,8 @@ async def _ensure_running(child: Child) -> None:
     """Start a courier and wait until it connects. It gets a second try, in case it was killed as it
     started."""
     for _ in range(STARTS_IN_A_ROW):
-        if await child.arrives():
+        if await child.wait_until_connected():
             return
         await child.start()
-    if not await child.arrives():
-        raise child.stillborn
+    if not await child.wait_until_connected():
+        raise child.start_error

@@ -183,7 +183,7 @@ async def serve(home: Home) -> None:
             public=home.is_shared,
             most=MAX_RUNNER_BATCH_BYTES,
         ):
-            await Uplink(home, "agent", agent.give_up_runs).keep(Order, agent.serve_manager)
+            await Uplink(home, "agent", agent.give_up_runs).run_forever(Order, agent.serve_manager)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from kuntur.model.codes import Hold
 from kuntur.model.runs import Route
 from kuntur.transfer.client.courier_client import Cancellation, Client, Result
 from kuntur.transfer.client.remote import RemoteHome
-from kuntur.transfer.protocol.messages import Wanted
+from kuntur.transfer.protocol.messages import InputsRequest
 
 PATIENCE_SECONDS = 15  # For a courier that is known to be away, which may be restarting.
 
@@ -54,7 +54,7 @@ class CommandClient(Client):
 
     def _probe(self, patience: Patience) -> None:
         with contextlib.suppress(KunturError, OSError):
-            Client(self._home, Cancellation(), 0).find(Wanted([], "", ""))
+            Client(self._home, Cancellation(), 0).find(InputsRequest([], "", ""))
             patience.what = f"{self._name}, which is copying files"
             patience.progress()
 

@@ -27,7 +27,7 @@ from kuntur.model.access_protocol import LogEvent
 from kuntur.model.codes import Event
 from kuntur.transfer import remote_spool
 from kuntur.transfer.client.courier_client import Client
-from kuntur.transfer.protocol.messages import TransferError, Wanted
+from kuntur.transfer.protocol.messages import InputsRequest, TransferError
 
 PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 10
 PAUSE_FACTOR = 5  # The pause after an update is this many times as long as the update took.
@@ -136,7 +136,7 @@ class RemoteLog:
         pool, courier = self._connect(entry)
         cluster, spooled = entry["cluster"], f"{entry['spooled']}/{self._name}"
         try:
-            (found,) = courier.find(Wanted([(spooled, "log")], "", ""))
+            (found,) = courier.find(InputsRequest([(spooled, "log")], "", ""))
             if found.size != self._sizes.get(cluster):
                 remote_spool.fetch_log(courier, cluster, spooled)
                 self._sizes[cluster] = found.size

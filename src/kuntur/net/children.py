@@ -1,4 +1,4 @@
-"""An account's courier or runner: a process that outlives its parent, and dials back in."""
+"""Starts and finds couriers and runners, which outlive their parent and connect to the next one."""
 
 import asyncio
 import contextlib
@@ -18,10 +18,12 @@ from kuntur.net.link import Link
 
 __all__ = ["Child", "account_behind", "ask_helper", "runner_numbers"]
 
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 
 
 class Child:
+    """One courier or runner, as its parent sees it. `link` is None while it is not connected."""
+
     def __init__(self, home: Home, role: str, account: str, number: int = 0) -> None:
         self.account = account
         self.number = number
@@ -32,7 +34,7 @@ class Child:
         self._home = home
         self._role = role
         self._name = home.daemon_name(numbered(role, number), account)
-        self._here = asyncio.Event()
+        self._connected = asyncio.Event()
         self._started = 0, 0
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -44,7 +46,7 @@ class Child:
 
     @property
     def starting_pid(self) -> int | None:
-        """That of the process last started, if it lives. It may have no lock yet."""
+        """The id of the process last started, if it is alive. It may have no lock yet."""
         if self._process:
             self._process.poll()
         pid = self._started[0]
@@ -77,16 +79,17 @@ class Child:
             number = processes.KILL if name == "KILL" else getattr(signal, f"SIG{name}")
             processes.send(filter(None, [self.pid or self.starting_pid]), number)
 
-    async def arrives(self) -> bool:
-        """Wait until it has dialled in. False if it has died instead."""
+    async def wait_until_connected(self) -> bool:
+        """Return True once it has connected, or False if it has died instead."""
         while not self.link and self.is_alive():
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(LOOK_SECONDS):
-                    await self._here.wait()
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._connected.wait()
         return bool(self.link)
 
     @property
-    def stillborn(self) -> KunturError:
+    def start_error(self) -> KunturError:
+        """The error to raise if it has died before it connected."""
         cause = f"the {self._role} of {self.account} on {system.node_name()} ended at once"
         if disk_space.is_full(self._home.root):
             return KunturError(
@@ -97,15 +100,16 @@ class Child:
 
     @contextlib.contextmanager
     def connected(self, link: Link[Any]) -> Iterator[None]:
+        """Mark it as connected through `link` inside this context."""
         self.link = link
         self.away.clear()
-        self._here.set()
+        self._connected.set()
         try:
             yield
         finally:
             if self.link is link:
                 self.link = None
-                self._here.clear()
+                self._connected.clear()
                 self.away.set()
 
 
@@ -120,7 +124,7 @@ def runner_numbers(home: Home) -> list[tuple[str, int]]:
 
 
 def account_behind(link: Link[Any], home: Home, role: str) -> str | None:
-    """The account whose courier or runner has dialled. None if it is any other process."""
+    """The account whose courier or runner is at the other end. None for any other process."""
     assert link.process
     account = login_name(link.process.uid)
     link.name = f"the {role} of {account}"

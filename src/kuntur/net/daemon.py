@@ -1,4 +1,4 @@
-"""The life that all daemons share: one for each role, a log, and a clean end."""
+"""Starts and stops a daemon: its lock, its log, its heartbeat and its response to SIGTERM."""
 
 import asyncio
 import contextlib

@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 QUIET_SECONDS = 600  # A host that keeps failing gets one line in the log in this time.
 MAX_LOGGED_HOSTS = 1000
 RETRY_SECONDS = 1
-GREETINGS_PER_TURN = 16
+HANDSHAKES_PER_TURN = 16
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def _why(error: OSError) -> str:
     return f"it {f'sent {reason}' if reason else 'gave up'}; it may be a member of another pool"
 
 
-class Reception:
+class HandshakeQueue:
     """Starts the handshakes of accepted connections a few at a time, the newest first.
 
     Thousands may connect at once, as after a restart. If all handshakes ran side by side, or in the
@@ -66,9 +66,9 @@ class Reception:
     def _admit(self) -> None:
         """Start a few handshakes, and drop the oldest connections that have been closed."""
         waiting = self._waiting
-        while len(waiting) > GREETINGS_PER_TURN and _has_hung_up(waiting[0][0]):
+        while len(waiting) > HANDSHAKES_PER_TURN and _has_hung_up(waiting[0][0]):
             waiting.popleft()[0].close()
-        for _ in range(min(len(waiting), GREETINGS_PER_TURN)):
+        for _ in range(min(len(waiting), HANDSHAKES_PER_TURN)):
             self._handshakes.add(task := self._loop.create_task(self._handshake(*waiting.pop())))
             task.add_done_callback(self._handshakes.discard)
         self._next = self._loop.call_soon(self._admit) if waiting else None
@@ -115,7 +115,7 @@ async def serve_tls(
         if listener.fileno() >= 0:
             loop.add_reader(listener, accept)
 
-    with listener, contextlib.closing(Reception(handshake)) as queue:
+    with listener, contextlib.closing(HandshakeQueue(handshake)) as queue:
         listener.setblocking(False)
         watch()
         try:

@@ -45,7 +45,7 @@ class Uplink:
         cause = f"cannot reach the pool's manager: {tried or 'it is not answering yet'}"
         return self.refused or KunturError(cause, "run `kuntur up` there, or `kuntur doctor` here")
 
-    async def keep(self, incoming: Any, serve: Serve) -> None:
+    async def run_forever(self, incoming: Any, serve: Serve) -> None:
         """Try each manager in turn, forever, and call `serve` for each connection."""
         if not membership.load(self._home):
             await link.dial(SOCKETS[self._daemon], incoming, serve)

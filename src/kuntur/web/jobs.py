@@ -12,7 +12,7 @@ from kuntur.model import api
 from kuntur.model.attach import Kind, Tail
 from kuntur.model.codes import Status
 from kuntur.model.parallel import CPU_SECONDS_PER_NODE
-from kuntur.net.line import Line
+from kuntur.net.frame_channel import FrameChannel
 from kuntur.web.user import Facts, User
 
 TAIL_BYTES = 8192
@@ -123,7 +123,7 @@ def _live(user: User, id: str, names: list[str]) -> dict[str, bytes | None]:
         return {}
     received: dict[int, bytes] = {Kind.OUTPUT: b"", Kind.ERRORS: b""}
     with courier_of(user.pool, {"host": visit["host"]}).meet(visit["key"]) as connection:
-        line, deadline = Line(connection), time.monotonic() + TAIL_SECONDS
+        line, deadline = FrameChannel(connection), time.monotonic() + TAIL_SECONDS
         request = Tail("Out" in names, "Err" in names, [], TAIL_BYTES, follow=False)
         line.send(Kind.WISH, msgpack.encode(request))
         while line.is_open and time.monotonic() < deadline:

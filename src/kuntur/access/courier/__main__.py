@@ -4,7 +4,7 @@ import asyncio
 import os
 
 from kuntur import config
-from kuntur.access.courier.errands import Courier
+from kuntur.access.courier.tasks import Courier
 from kuntur.config.settings.transfer import MAX_CONCURRENT_DOWNLOADS, MAX_CONCURRENT_UPLOADS
 from kuntur.host.home import Home
 from kuntur.host.peers import login_name

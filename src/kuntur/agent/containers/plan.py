@@ -125,14 +125,16 @@ def _image(job: Ad, rules: Rules, scratch: str) -> str:
     # condor_submit leaves only the last part of the name, and lists the whole among the inputs.
     listed = next((one for one in reversed(rules.inputs) if last_part(one) == name), "")
     if listed and rules.transfers:
-        return os.path.join(scratch, rules.arrival(listed))
+        return os.path.join(scratch, rules.transferred_name(listed))
     return os.path.join(rules.iwd, listed or name)
 
 
 def _shared_inputs(rules: Rules, programs: list[str], image: str) -> list[Mount]:
     """Read-only mounts for inputs outside the initial directory, if files are not transferred."""
     names = [] if rules.transfers else [*programs, *rules.inputs]
-    paths = {os.path.normpath(rules.at_home(name)) for name in names} - {os.path.normpath(image)}
+    paths = {os.path.normpath(rules.submit_path(name)) for name in names} - {
+        os.path.normpath(image)
+    }
     outside = (path for path in paths if not is_inside(path, rules.iwd) and os.path.exists(path))
     return [Mount(path, path, read_only=True) for path in outside]
 

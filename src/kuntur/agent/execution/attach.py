@@ -14,7 +14,7 @@ from kuntur.host.home import Home
 from kuntur.host.process_tree import ProcessTree
 from kuntur.host.spawn import Launch, signal_number
 from kuntur.model.attach import Kind, Shell, Tail, Wish
-from kuntur.net.line import CHUNK_BYTES, Line
+from kuntur.net.frame_channel import CHUNK_BYTES, FrameChannel
 from kuntur.transfer.client.courier_client import Cancellation, Client
 from kuntur.transfer.files import disk
 from kuntur.transfer.protocol.messages import TransferError
@@ -46,7 +46,7 @@ class AttachSessions:
         self._home = home
         self._target: AttachTarget | None = None
         self._closed_reason = ""  # Why nobody may attach any more.
-        self._shells: set[Line] = set()
+        self._shells: set[FrameChannel] = set()
         self._timer: threading.Timer | None = None
 
     def open(self, target: AttachTarget, *, is_interactive: bool) -> None:
@@ -69,7 +69,7 @@ class AttachSessions:
         """Serve the session that waits under `key` at the courier. It needs a thread of its own."""
         client = Client(self._home, Cancellation(), MEET_SECONDS)
         with contextlib.suppress(TransferError, DecodeError), client.meet(key) as connection:
-            line = Line(connection)
+            line = FrameChannel(connection)
             try:
                 self._serve(line)
             except OSError as error:
@@ -77,7 +77,7 @@ class AttachSessions:
                 line.send(Kind.FAILURE, str(why).encode(errors="replace"))
             line.finish()
 
-    def _serve(self, line: Line) -> None:
+    def _serve(self, line: FrameChannel) -> None:
         first = None
         while line.is_open and not self._closed_reason and not (first and self._target):
             line.wait([], [], POLL_SECONDS, listen=not first)
@@ -90,7 +90,7 @@ class AttachSessions:
         else:
             self._tail(line, request, self._target)
 
-    def _shell(self, line: Line, request: Shell, target: AttachTarget) -> None:
+    def _shell(self, line: FrameChannel, request: Shell, target: AttachTarget) -> None:
         if system.lacks("shells"):
             raise OSError(0, f"its machine has {system.NAME}, for which shells are not implemented")
         from kuntur.agent.execution.shell import serve_shell
@@ -102,7 +102,7 @@ class AttachSessions:
             self._shells.remove(line)
             self._end_if_empty()
 
-    def _tail(self, line: Line, request: Tail, target: AttachTarget) -> None:
+    def _tail(self, line: FrameChannel, request: Tail, target: AttachTarget) -> None:
         """Send the ends of the requested files, and with `follow` all that is added to them."""
         streams = {
             "output": (request.output, target.output),
@@ -122,7 +122,7 @@ class AttachSessions:
                 file.seek(-size, os.SEEK_END)
             while line.is_open:
                 is_last, sent = self._closed_reason or not request.follow, False
-                for kind, file in files if line.has_room else ():
+                for kind, file in files if line.can_send else ():
                     if os.fstat(file.fileno()).st_size < file.tell():  # The job began it anew.
                         file.seek(0)
                     if data := file.read(
@@ -130,7 +130,7 @@ class AttachSessions:
                     ):
                         line.send(kind, data)
                         left[file], sent = left[file] - len(data), True
-                if is_last and not sent and line.has_room:
+                if is_last and not sent and line.can_send:
                     break
                 line.wait([], [], 0 if sent else POLL_SECONDS)
         line.send(Kind.EXIT, b"0")

@@ -11,7 +11,7 @@ from kuntur.host.cgroups import Group
 from kuntur.host.process_tree import ProcessTree
 from kuntur.host.program import Process
 from kuntur.model.attach import Kind, Shell
-from kuntur.net.line import CHUNK_BYTES, Line
+from kuntur.net.frame_channel import CHUNK_BYTES, FrameChannel
 
 POLL_SECONDS = 0.1
 HANG_UP_SECONDS = 2
@@ -20,7 +20,7 @@ CHOOSE = 'for s; do command -v "$s" >/dev/null && exec "$s" ${0:+-c "$0"}; done;
 
 
 def serve_shell(
-    line: Line,
+    line: FrameChannel,
     request: Shell,
     launch: Callable[[list[str], str], spawn.Launch],
     tree: ProcessTree,
@@ -43,7 +43,7 @@ def serve_shell(
     line.send(Kind.EXIT, b"%d" % (status if status >= 0 else 128 - status))
 
 
-def _relay(line: Line, shell: Process, ends: terminals.Ends, tree: ProcessTree) -> None:
+def _relay(line: FrameChannel, shell: Process, ends: terminals.Ends, tree: ProcessTree) -> None:
     """Copy input and output until the shell has ended and all is read, or the user has gone."""
     kinds = dict(zip(ends.outputs, (Kind.OUTPUT, Kind.ERRORS), strict=False))
     typed, input_ended = bytearray(), False
@@ -58,7 +58,7 @@ def _relay(line: Line, shell: Process, ends: terminals.Ends, tree: ProcessTree) 
             ends.end_input()
             input_ended = False
         has_ended = shell.poll() is not None or tree.leader.returncode is not None
-        reads, has_room = list(kinds) * line.has_room, line.has_room
+        reads, can_send = list(kinds) * line.can_send, line.can_send
         line.wait(
             reads, [ends.input] * bool(typed), POLL_SECONDS * (not has_ended), listen=not typed
         )
@@ -66,9 +66,9 @@ def _relay(line: Line, shell: Process, ends: terminals.Ends, tree: ProcessTree) 
         written = [(kinds[one], data) for one in reads if (data := ends.read(one, CHUNK_BYTES))]
         for kind, data in written:
             line.send(kind, data)
-        if has_ended and has_room and not written:
+        if has_ended and can_send and not written:
             return
-        if has_ended and not has_room:
+        if has_ended and not can_send:
             line.wait([], [], POLL_SECONDS, listen=False)
 
 

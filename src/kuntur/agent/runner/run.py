@@ -74,7 +74,7 @@ class Run:
         self._home = context.home
         if order.route:
             self._home = RemoteHome(context.home.root, order.route, context.settings.authority)
-            self._extras.callback(self._home.hang_up)
+            self._extras.callback(self._home.close_connections)
         self.attach_sessions = AttachSessions(self._home)
         self._editing = threading.Lock()
         self._lock = threading.Lock()  # Guards the attributes below.
@@ -117,7 +117,7 @@ class Run:
             command.argv = _placeholder()
             job = Ad.from_texts(attributes | OWN_SHELL)
         sandbox.job_environment = command.environment
-        sandbox.tell_of_full_disks(functools.partial(_note, self._send_report))
+        sandbox.report_full_disks_to(functools.partial(_note, self._send_report))
         self._make_scratch(launch.ad_files(attributes, self._order.slot))
         if sandbox.stages:
             self._transfer("input", sandbox, lambda: self._fetch(sandbox))
@@ -153,7 +153,7 @@ class Run:
         if self.fetch_limit and isinstance(self._home, RemoteHome):
             with self.fetch_limit.acquire():
                 sandbox.stage_in()
-                self._home.hang_up()
+                self._home.close_connections()
         else:
             sandbox.stage_in()
 
@@ -301,7 +301,7 @@ class Run:
             self._final |= final
             self._sends_files |= sends_files
             if final and self._sandbox:
-                self._sandbox.hurry()  # Its own files may be what fills the disk.
+                self._sandbox.stop_waiting_for_spool()  # Its own files may be what fills the disk.
             if not self._begun:
                 if self._container:
                     self._container.cancellation.cancel()
@@ -313,12 +313,12 @@ class Run:
                 if self._paused:
                     self._tree.pause(False)
             elif final and self._sandbox and not self._tree:
-                self._sandbox.forgo_urls()  # A removal must not wait for a server that hangs.
+                self._sandbox.cancel_url_transfers()  # A removal must not wait for a hung server.
 
     def kill(self) -> None:
         with self._lock:
             if self._sandbox:
-                self._sandbox.hurry()
+                self._sandbox.stop_waiting_for_spool()
             if self._tree:
                 self._killed = True
                 self._tree.signal_all(processes.KILL)
@@ -352,7 +352,7 @@ class Run:
             self._send_report(Measured(self._id, self.meter.usage))
             # Or each job would keep a thread of its courier.
             if isinstance(self._home, RemoteHome):
-                self._home.hang_up()
+                self._home.close_connections()
         with self._lock:
             if not self._tree or self._ended.fault:
                 return

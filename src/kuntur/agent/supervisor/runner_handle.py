@@ -211,15 +211,15 @@ class RunnerHandle:
     async def replace_runner(self) -> None:
         """Wait until a runner has connected, or none is needed. A dead one's jobs are killed
         first."""
-        if await self.child.arrives():
+        if await self.child.wait_until_connected():
             return
         self.is_ready = False
         try:
             await self.sweep(DIED, is_suspect=True)
             if self.has_waiting_runs or self.is_permanent:
                 await self.child.start()
-                if not await self.child.arrives():
-                    raise self.child.stillborn
+                if not await self.child.wait_until_connected():
+                    raise self.child.start_error
         except KunturError as error:
             await self.give_up(error)
 

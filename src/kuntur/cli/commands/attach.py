@@ -20,7 +20,7 @@ from kuntur.errors import KunturError
 from kuntur.model import api
 from kuntur.model.attach import Kind, Shell, Tail, Wish
 from kuntur.model.codes import Status
-from kuntur.net.line import CHUNK_BYTES, Line
+from kuntur.net.frame_channel import CHUNK_BYTES, FrameChannel
 
 TAIL_BYTES = 1024
 FIRST_POLL_SECONDS = 0.05
@@ -151,7 +151,7 @@ def _attach(pool: Pool, found: api.Visit, request: Wish) -> int:
     sys.stdout.flush()
     courier = courier_of(pool, api.Where(host=found["host"]))
     with courier.meet(found["key"]) as connection, contextlib.ExitStack() as stack:
-        line = Line(connection)
+        line = FrameChannel(connection)
         line.send(Kind.WISH, msgpack.encode(request))
         if isinstance(request, Shell) and request.terminal:
             from kuntur.host.terminals import raw
@@ -164,7 +164,7 @@ def _attach(pool: Pool, found: api.Visit, request: Wish) -> int:
     raise KunturError(f"job {found['job']}: {printable(last.decode(errors='replace'))}")
 
 
-def relay(line: Line, request: Wish, *, reads: bool = True) -> tuple[int, bytes]:
+def relay(line: FrameChannel, request: Wish, *, reads: bool = True) -> tuple[int, bytes]:
     """Copy input and output between this process and the job, and return the last frame."""
     reading, size = (
         reads and isinstance(request, Shell),
@@ -179,7 +179,7 @@ def relay(line: Line, request: Wish, *, reads: bool = True) -> tuple[int, bytes]
             stream.flush()
         if not line.is_open:
             return Kind.FAILURE, b"the connection to its machine broke; connect again"
-        if line.wait([0] * (reading and line.has_room), [], RESIZE_POLL_SECONDS if size else None):
+        if line.wait([0] * (reading and line.can_send), [], RESIZE_POLL_SECONDS if size else None):
             line.send(Kind.INPUT, data := _read_input())
             reading = bool(data)
         if size and size != (size := _terminal_size()):

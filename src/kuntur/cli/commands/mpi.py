@@ -17,7 +17,7 @@ from kuntur.cli.commands.chirp import Proxy
 from kuntur.cli.render.tables import printable
 from kuntur.errors import KunturError
 from kuntur.model.attach import Kind, Shell
-from kuntur.net.line import Line
+from kuntur.net.frame_channel import FrameChannel
 
 RSH = Command(
     "kuntur rsh NODE COMMAND...",
@@ -59,7 +59,7 @@ def rsh(argv: list[str]) -> int:
 def _run_in(node: int, command: str, *, reads: bool = True) -> int:
     request = Shell(command, [])
     with _proxy().detach("node", node) as connection:
-        line = Line(connection)
+        line = FrameChannel(connection)
         line.send(Kind.WISH, msgpack.encode(request))
         kind, last = relay(line, request, reads=reads)
     if kind != Kind.EXIT:

@@ -26,13 +26,13 @@ from kuntur.transfer.protocol.messages import (
     FileAnswer,
     FileCall,
     Input,
+    InputsRequest,
     Output,
     Parcel,
     Secrets,
     SecretsRequest,
     SpoolRequest,
     TransferError,
-    Wanted,
 )
 
 Result = TypeVar("Result")
@@ -99,9 +99,11 @@ class Client:
         self._patience = self.remote.patience if self.remote else patience
         self._cancellation = cancellation
         self.on_full_spool: Callable[[str], None] | None = None  # Called once for each wait.
-        self.hurry = threading.Event()  # Once it is set, a full spool is not waited for.
+        self.spool_wait_cancelled = (
+            threading.Event()
+        )  # Once it is set, a full spool is not waited for.
 
-    def find(self, wanted: Wanted) -> list[Input]:
+    def find(self, wanted: InputsRequest) -> list[Input]:
         """List the inputs, with all files in the directories among them."""
         return messages.decode(self._ask("/list", wanted), list[Input])
 
@@ -199,7 +201,10 @@ class Client:
                         self.on_full_spool(error.cause)
                     deadline, full_since = None, full_since or began
                     pause = max(delay, FULL_SPOOL_PAUSE_FACTOR * (time.monotonic() - began))
-                    if self.hurry.wait(pause) or began > full_since + FULL_SPOOL_PATIENCE_SECONDS:
+                    if (
+                        self.spool_wait_cancelled.wait(pause)
+                        or began > full_since + FULL_SPOOL_PATIENCE_SECONDS
+                    ):
                         raise
                     continue
             deadline = deadline or time.monotonic() + self._patience

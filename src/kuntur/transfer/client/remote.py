@@ -65,7 +65,7 @@ class RemoteHome(Home):
             reason = f"The submit host at {self._route.address} refused: {json.loads(body)}"
             raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EACCES, reason)
 
-    def hang_up(self) -> None:
+    def close_connections(self) -> None:
         self.idle.clear()
 
 

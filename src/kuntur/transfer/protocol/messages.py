@@ -1,6 +1,6 @@
 """The messages between a courier and its clients. File contents are raw, and the rest is JSON.
 
-    POST /list      Wanted    ->  a list of Input
+    POST /list      InputsRequest  ->  a list of Input
     POST /read      Input     ->  the file's contents
     POST /store     Parcel, then the contents of each of its files that is not shared
     POST /claim     Parcel, of outputs that the run will write in place or to URLs  ->  Claimed
@@ -38,7 +38,7 @@ SOCKET = "run/files.sock"
 DIRECTORY = -1  # In place of a size.
 
 
-class Wanted(Struct):
+class InputsRequest(Struct):
     """A request to list a job's inputs, and the files of its checkpoint."""
 
     files: list[tuple[str, str]]  # A path, and its name in scratch: "" for a directory's contents.

@@ -26,7 +26,7 @@ class Credentials:
         paths = {key: path for key in FILES if key in job and (path := job.string(key))}
         services = job.string("OAuthServicesNeeded").replace(",", " ").split()
         self.needed = SecretsRequest(
-            {key: rules.at_home(path) for key, path in paths.items()}, services
+            {key: rules.submit_path(path) for key, path in paths.items()}, services
         )
         self.environment = {FILES[key]: f"{self._directory}/{key}" for key in paths}
         if services:

@@ -6,7 +6,7 @@ import shutil
 
 from kuntur.model.codes import Hold
 from kuntur.transfer.client.courier_client import Cancellation, Client
-from kuntur.transfer.protocol.messages import Input, TransferError, Wanted
+from kuntur.transfer.protocol.messages import Input, InputsRequest, TransferError
 from kuntur.transfer.sandbox import inputs
 from kuntur.transfer.sandbox.cache import Cache
 
@@ -14,7 +14,9 @@ from kuntur.transfer.sandbox.cache import Cache
 class Fetcher:
     """Fetches inputs through the cache, and counts their bytes."""
 
-    def __init__(self, client: Client, cache: Cache, stop: Cancellation, wanted: Wanted) -> None:
+    def __init__(
+        self, client: Client, cache: Cache, stop: Cancellation, wanted: InputsRequest
+    ) -> None:
         self.bytes_fetched = self.bytes_duplicated = 0
         self._client = client
         self._cache = cache
@@ -26,7 +28,7 @@ class Fetcher:
     def place_first(self, files: list[tuple[str, str]], scratch: str) -> list[Input]:
         """Put these paths under these names. Any later name for one gets a copy of that file."""
         found = (
-            self._client.find(Wanted(files, self._wanted.job, "", self._wanted.spooled))
+            self._client.find(InputsRequest(files, self._wanted.job, "", self._wanted.spooled))
             if files
             else []
         )

@@ -33,9 +33,9 @@ def make_executable(rules: Rules, scratch: str) -> None:
 def sources(rules: Rules, stdin: Stream) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """The paths and the URLs to fetch, each with its name in scratch."""
     flat = [*programs(rules), *([stdin.named] if stdin.is_transferred else [])]
-    pairs = [(name, rules.arrival(name)) for name in rules.inputs]
+    pairs = [(name, rules.transferred_name(name)) for name in rules.inputs]
     pairs += ((name, last_part(name)) for name in flat)
-    unique = dict.fromkeys((rules.at_home(name), arrival) for name, arrival in pairs)
+    unique = dict.fromkeys((rules.submit_path(name), new_name) for name, new_name in pairs)
     paths = [pair for pair in unique if not scheme_of(pair[0])]
     return paths, [pair for pair in unique if scheme_of(pair[0])]
 

@@ -20,7 +20,7 @@ def is_possible(rules: Rules) -> bool:
 def inputs_above(rules: Rules) -> list[tuple[str, str]]:
     """The path and the listed name of each input whose name starts with `../`."""
     names = [name for name in rules.inputs if name.startswith("../") and not scheme_of(name)]
-    pairs = ((rules.at_home(name), posixpath.normpath(name)) for name in names)
+    pairs = ((rules.submit_path(name), posixpath.normpath(name)) for name in names)
     # One that leads back into the job's directory, or holds it, has no place above.
     own = posixpath.normpath(rules.iwd)
     return [

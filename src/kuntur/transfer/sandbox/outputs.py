@@ -55,8 +55,8 @@ class Outputs:
         files = []
         for entry in listed:
             for name in self._matches(entry):
-                arrival = rules.arrival(name)
-                files += [self._routed(found, name, entry) for found in self._walk(name, arrival)]
+                new_name = rules.transferred_name(name)
+                files += [self._routed(found, name, entry) for found in self._walk(name, new_name)]
         return files
 
     def interrupted(self) -> list[Outgoing]:
@@ -116,12 +116,12 @@ class Outputs:
             return False
         return not self.baseline.is_unchanged(posixpath.normpath(name), os.lstat(path))
 
-    def _walk(self, name: str, arrival: str) -> list[Found]:
+    def _walk(self, name: str, new_name: str) -> list[Found]:
         path = os.path.join(self.root, name)
         try:
             if ".." in name.split("/") and not is_inside(os.path.normpath(path), self.root):
                 raise OSError(errno.EPERM, OUTSIDE, path)
-            files = list(walk(path, arrival, within=self.root))
+            files = list(walk(path, new_name, within=self.root))
         except OSError as error:
             self.problems.append(error)
             return []
@@ -144,14 +144,17 @@ class Outputs:
         """A file with its destination, after remaps. `found` is at or below the name `listed`, for
         which `entry` stands in the list."""
         rules, name = self._rules, found[1]
-        arrival, remaps = rules.arrival(listed), rules.remaps
+        new_name, remaps = rules.transferred_name(listed), rules.remaps
         if (
-            arrival
-            and not remap_for(arrival, remaps)
+            new_name
+            and not remap_for(new_name, remaps)
             and remap_for(path := listed.removeprefix("./"), remaps)
         ):
-            name, arrival = path + name.removeprefix(arrival), path  # As listed, not as it arrives.
-        return outgoing(found, *rules.route(name, arrival if listed == entry else "", remaps))
+            name, new_name = (
+                path + name.removeprefix(new_name),
+                path,
+            )  # As listed, not as it arrives.
+        return outgoing(found, *rules.route(name, new_name if listed == entry else "", remaps))
 
 
 def outgoing(found: Found, base: str, name: str) -> Outgoing:
@@ -182,7 +185,7 @@ def place_of(rules: Rules, stream: Stream) -> str:
 def unauthorized_bases(rules: Rules, outputs: list[Output], streams: list[Stream]) -> list[str]:
     """The bases that the submit file did not choose, whatever the job has made."""
     listed = rules.names("TransferOutput") or []
-    names = {"", *rules.remaps, *listed, *map(rules.arrival, listed)}
+    names = {"", *rules.remaps, *listed, *map(rules.transferred_name, listed)}
     chosen = {rules.route(name, name, rules.remaps)[0] for name in names}
     chosen.update(place_of(rules, stream) for stream in streams)
     wildcards = filter(WILDCARD.search, rules.remaps)

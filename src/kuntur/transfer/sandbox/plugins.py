@@ -157,7 +157,7 @@ class Plugins:
         attributes = {f"{scheme}Endpoint": url.rstrip("/") for scheme, url in endpoints.items()}
         if not any(scheme_of(url) in ("s3", "gs") for url, _ in requests):
             return attributes
-        paths = {key: self._rules.at_home(job.string(key)) for key in KEY_FILES if key in job}
+        paths = {key: self._rules.submit_path(job.string(key)) for key in KEY_FILES if key in job}
         files = self._client.secrets(SecretsRequest(paths, [])).files if paths else {}
         keys = {key: text.decode("utf-8-sig", "replace").strip() for key, text in files.items()}
         return attributes | keys | {"AWSRegion": job.string("AWSRegion")}

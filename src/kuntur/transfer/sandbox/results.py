@@ -65,7 +65,7 @@ class Results:
         self._plugins = plugins
         self._above: Baseline | None = None
         self._is_finished = self._has_succeeded = False
-        self._undelivered = rules.at_home(rules.undelivered)
+        self._undelivered = rules.submit_path(rules.undelivered)
 
     def watch_above(self, top: str) -> None:
         """Also look for results in `top`, which stands for the directories above the job's own."""

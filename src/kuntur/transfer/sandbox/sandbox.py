@@ -15,7 +15,13 @@ from kuntur.model.codes import NO_ROOM, Hold, Universe
 from kuntur.model.runs import Exit
 from kuntur.transfer.client.courier_client import Cancellation, Client, Outgoing
 from kuntur.transfer.files.walk import walk
-from kuntur.transfer.protocol.messages import DIRECTORY, Output, Parcel, TransferError, Wanted
+from kuntur.transfer.protocol.messages import (
+    DIRECTORY,
+    InputsRequest,
+    Output,
+    Parcel,
+    TransferError,
+)
 from kuntur.transfer.sandbox import in_place, inputs, nesting
 from kuntur.transfer.sandbox.cache import Cache
 from kuntur.transfer.sandbox.credentials import Credentials
@@ -108,7 +114,9 @@ class Sandbox:
 
     def place_of(self, name: str) -> str:
         """Where the job finds an input that the submit file lists."""
-        return os.path.join(self.cwd, self._rules.arrival(name) if self.transfers else name)
+        return os.path.join(
+            self.cwd, self._rules.transferred_name(name) if self.transfers else name
+        )
 
     def last_errors(self) -> str:
         return self._streams.last_errors()
@@ -148,7 +156,7 @@ class Sandbox:
             what = f"Cannot checkpoint {self._results.relative(error)}"
             raise TransferError.of(Hold.FAILED_TO_CHECKPOINT, what, error) from None
 
-    def tell_of_full_disks(self, note: Callable[[str], None]) -> None:
+    def report_full_disks_to(self, note: Callable[[str], None]) -> None:
         """Report full disks through `note`, which writes to the job's event log."""
         self._note = note
         if self.stages:
@@ -179,7 +187,9 @@ class Sandbox:
                 results.outcome.checkpoint = self._store_checkpoint(complete=False)
         except TransferError as error:
             is_late = (
-                exit is None and self._client.hurry.is_set() and error.fault.subcode in NO_ROOM
+                exit is None
+                and self._client.spool_wait_cancelled.is_set()
+                and error.fault.subcode in NO_ROOM
             )
             results.outcome.fault = results.outcome.fault or (None if is_late else error.fault)
         except (OSError, ValueError) as error:
@@ -189,15 +199,15 @@ class Sandbox:
 
     def cancel(self) -> None:
         self._cancellation.cancel()
-        self.forgo_urls()
-        self.hurry()
+        self.cancel_url_transfers()
+        self.stop_waiting_for_spool()
 
-    def hurry(self) -> None:
+    def stop_waiting_for_spool(self) -> None:
         """Stop waiting for space in the spool. A stopped run is not held for the lost files."""
         if self.stages:
-            self._client.hurry.set()
+            self._client.spool_wait_cancelled.set()
 
-    def forgo_urls(self) -> None:
+    def cancel_url_transfers(self) -> None:
         """Stop waiting for plugins and streams. What they have not sent is staged instead."""
         self._streams.stop_streaming()
         self._url_cancellation.cancel()
@@ -222,7 +232,7 @@ class Sandbox:
         rules, outputs, scratch = self._rules, self._outputs, self._scratch
         assert outputs
         paths, urls = inputs.sources(rules, self._streams.input)
-        wanted = Wanted(paths, rules.id, rules.job.string("KunturCheckpoint"), rules.spooled)
+        wanted = InputsRequest(paths, rules.id, rules.job.string("KunturCheckpoint"), rules.spooled)
         wanted.image = rules.job.string("ContainerImage")
         view = outputs if isinstance(outputs, View) else None
         wanted.directories = rules.iwd if rules.could_run_in_place and not view else ""
@@ -291,7 +301,7 @@ class Sandbox:
         manifest = Manifest(self._scratch)
         manifest.record_environment(self.job_environment)
         self._record("out", self._rules.names("TransferOutput") or [])
-        directory = self._rules.at_home(self._rules.manifest).rstrip("/")
+        directory = self._rules.submit_path(self._rules.manifest).rstrip("/")
         return [outgoing(found, directory, found[1]) for found in walk(manifest.directory, "")]
 
 

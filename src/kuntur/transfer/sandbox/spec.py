@@ -67,7 +67,7 @@ class Rules:
     def logs(self) -> set[str]:
         """The paths of the job's event logs."""
         names = filter(None, map(self.job.string, ("UserLog", "DAGManNodesLog")))
-        return {posixpath.normpath(self.at_home(name)) for name in names}
+        return {posixpath.normpath(self.submit_path(name)) for name in names}
 
     @property
     def checkpoints_itself(self) -> bool:
@@ -106,7 +106,7 @@ class Rules:
         """The remaps, by each file's path in the job's directory. For a listed `sub/a`, that
         differs from its name after transfer."""
         streams = [self.job.string(one).removeprefix("./") for one in ("Out", "Err")]
-        listed = {self.arrival(name): name for name in self.names("TransferOutput") or ()}
+        listed = {self.transferred_name(name): name for name in self.names("TransferOutput") or ()}
         paths = ((self.own_path(listed.get(name, name)), name) for name in self.remaps)
         return {path: self.remaps[name] for path, name in paths if path and name not in streams}
 
@@ -153,14 +153,14 @@ class Rules:
 
     def own_path(self, name: str) -> str:
         """A listed file's path relative to the job's directory. Empty if it is not below that."""
-        path, top = (posixpath.normpath(one) for one in (self.at_home(name), self.iwd))
+        path, top = (posixpath.normpath(one) for one in (self.submit_path(name), self.iwd))
         below = path.removeprefix(f"{top.rstrip('/')}/")
         return "" if scheme_of(name) or below == path else below
 
     def route(self, name: str, chosen: str, remaps: dict[str, str]) -> tuple[str, str]:
         """Split an output's destination into the part that the user chose and the part that the
         job did. `chosen` is the start of `name` that the submit file lists."""
-        directory = self.at_home(self.destination).rstrip("/") or "/"
+        directory = self.submit_path(self.destination).rstrip("/") or "/"
         head = name
         while head and not remap_for(head, remaps):
             head = posixpath.dirname(head).rstrip("/")
@@ -188,11 +188,11 @@ class Rules:
         text = self.job.value(attribute)
         return split_files(text) if isinstance(text, str) else None
 
-    def at_home(self, name: str) -> str:
+    def submit_path(self, name: str) -> str:
         """The full path on the submit host, or the URL, for a name in the submit file."""
         return name if scheme_of(name) else posixpath.join(self.iwd, name)
 
-    def arrival(self, name: str) -> str:
+    def transferred_name(self, name: str) -> str:
         """The relative name that a listed file has after transfer."""
         keeps = self.job.boolean("PreserveRelativePaths") and not posixpath.isabs(name)
         if keeps and not scheme_of(name) and ".." not in name.split("/"):

@@ -37,7 +37,7 @@ class Stream:
     def __init__(self, rules: Rules, attribute: str, scratch: str, scratch_name: str) -> None:
         self.named = rules.job.string(attribute) or NULL
         is_null = self.named == NULL
-        self.home = self.path = self.named if is_null else rules.at_home(self.named)
+        self.home = self.path = self.named if is_null else rules.submit_path(self.named)
         self.claimed = ""  # Where it is written instead, because another job has `home`.
         self.notes: list[str] = []  # They tell the user of that.
         self.is_transferred = False  # It is a file in scratch.
@@ -50,7 +50,7 @@ class Stream:
             if (name := self.named.removeprefix("./")) in rules.remaps:
                 self.home = self.path = rules.route(name, name, rules.remaps)[0]
             inputs = [rules.job.string("In"), *(rules.inputs if rules.transfers else ())]
-            paths = {posixpath.normpath(rules.at_home(name)) for name in inputs}
+            paths = {posixpath.normpath(rules.submit_path(name)) for name in inputs}
             self.is_input = posixpath.normpath(self.home) in paths
         wants_transfer = rules.job.boolean(f"Transfer{attribute}", default=True)
         in_reach = not (rules.spooled or scheme_of(self.home))

@@ -17,11 +17,11 @@ from kuntur.transfer.protocol import messages
 from kuntur.transfer.protocol.messages import (
     FileCall,
     Input,
+    InputsRequest,
     Origin,
     Parcel,
     SecretsRequest,
     TransferError,
-    Wanted,
 )
 from kuntur.transfer.sandbox import inputs
 from kuntur.transfer.sandbox.credentials import Credentials
@@ -57,7 +57,7 @@ class Grant:
     def check(self, request: str, message: bytes) -> None:
         """Raise TransferError unless the run may make this request."""
         checks: dict[str, tuple[type, Callable[[Any], str]]] = {
-            "/list": (Wanted, self._may_list),
+            "/list": (InputsRequest, self._may_list),
             "/read": (Input, self._may_read),
             "/store": (Parcel, self._may_store),
             "/claim": (Parcel, self._may_claim),
@@ -71,7 +71,7 @@ class Grant:
             reason = f"The machine asked for {refused}, which the job's submit file does not name"
             raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EACCES, reason)
 
-    def _may_list(self, wanted: Wanted) -> str:
+    def _may_list(self, wanted: InputsRequest) -> str:
         if wanted.job != self._rules.id:
             return f"the files of job {wanted.job}"
         if wanted.directories not in ("", self._rules.iwd * self._rules.could_run_in_place):
@@ -111,7 +111,10 @@ class Grant:
         if parcel.checkpoint:
             return ""
         own = filter(None, (rules.manifest, rules.undelivered))
-        extras, streams = {rules.at_home(name).rstrip("/") for name in own}, self._streams.outgoing
+        extras, streams = (
+            {rules.submit_path(name).rstrip("/") for name in own},
+            self._streams.outgoing,
+        )
         results = [one for one in parcel.outputs if one.base not in extras]
         homes = tuple(stream.home for stream in streams)
         size = sum(max(one.size, 0) for one in results if not one.base.startswith(homes))
@@ -121,7 +124,7 @@ class Grant:
     def _may_get_secrets(self, needed: SecretsRequest) -> str:
         rules = self._rules
         own = Credentials(rules, NOWHERE, Home(NOWHERE)).needed
-        keys = [rules.at_home(rules.job.string(key)) for key in KEY_FILES if key in rules.job]
+        keys = [rules.submit_path(rules.job.string(key)) for key in KEY_FILES if key in rules.job]
         files = set(needed.files.values()) - {*own.files.values(), *keys}
         return next(iter(files | set(needed.services) - set(own.services)), "")
 

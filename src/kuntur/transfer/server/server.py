@@ -25,12 +25,12 @@ from kuntur.transfer.protocol.http import read_head, response_head
 from kuntur.transfer.protocol.messages import (
     DIRECTORY,
     Input,
+    InputsRequest,
     Parcel,
     Secrets,
     SecretsRequest,
     SpoolRequest,
     TransferError,
-    Wanted,
 )
 from kuntur.transfer.server import collisions
 from kuntur.transfer.server.authorization import Grant
@@ -134,7 +134,7 @@ class _Handler(socketserver.StreamRequestHandler):
         self._answer(HTTPStatus.OK, None)
 
     def _list(self, message: bytes) -> None:
-        wanted = messages.decode(message, Wanted)
+        wanted = messages.decode(message, InputsRequest)
         files = wanted.files
         if wanted.spooled:
             files = [(self.server.spool.input(wanted.job, path), name) for path, name in files]
@@ -149,7 +149,7 @@ class _Handler(socketserver.StreamRequestHandler):
             inputs += (Input("", name, DIRECTORY, 0o700, oldest, "") for name, oldest in below)
         self._answer(HTTPStatus.OK, inputs)
 
-    def _directories(self, wanted: Wanted) -> Iterator[tuple[str, int]]:
+    def _directories(self, wanted: InputsRequest) -> Iterator[tuple[str, int]]:
         """The directories below the job's own, except those that jobs of the same cluster sent
         back. Such jobs create them themselves, and `mkdir` would fail for all but the first few."""
         cluster = wanted.job.partition(".")[0]

@@ -18,7 +18,7 @@ HEAD = struct.Struct("!BI")
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
-class Line:
+class FrameChannel:
     """Sends and receives frames on a non-blocking socket. `send` only queues; `wait` does the
     I/O."""
 
@@ -31,7 +31,7 @@ class Line:
         self._move(listen=True)  # The greeting's TLS record may have held more.
 
     @property
-    def has_room(self) -> bool:
+    def can_send(self) -> bool:
         return len(self._unsent) < BACKLOG_BYTES
 
     def send(self, kind: Kind, data: bytes = b"") -> None:
