@@ -1,4 +1,4 @@
-"""Waiting for a daemon: saying what is waited for, and giving up when nothing moves.
+"""Waits for a daemon: prints what is waited for, and gives up when there is no progress.
 
 Every command loads this module, so it imports `threading` only once it has to wait.
 """
@@ -18,14 +18,15 @@ NOTICE_SECONDS = 4
 
 
 class GaveUpError(Exception):
-    """Its text names what did not answer, and for how long."""
+    """A wait has timed out. The message says what did not answer, and for how long."""
 
 
 class Patience:
-    """One wait, which ends after `seconds` without progress. With no `what`, it prints nothing.
+    """A time limit for one wait, which ends after `seconds` without progress.
 
-    `probe` asks a silent daemon a simple question, on another connection. It runs in a thread,
-    and calls `progress` if the daemon is well and only has much to do. It may also set `what`.
+    `what` names the awaited thing in messages; if it is empty, nothing is printed. `probe` sends a
+    silent daemon a simple request on another connection. It runs in a thread, and calls `progress`
+    if the daemon is only busy. It may also set `what`.
     """
 
     def __init__(
@@ -34,32 +35,32 @@ class Patience:
         self.what = what
         self.seconds = seconds
         self.probe = probe
-        self._began = self._moved = self._looked = time.monotonic()
+        self._began = self._progress_at = self._checked_at = time.monotonic()
         self._next_probe = self._began + FIRST_PROBE_SECONDS
-        self._has_told = False
+        self._has_printed = False
 
     @property
     def waited(self) -> float:
         return time.monotonic() - self._began
 
     def progress(self) -> None:
-        self._moved = time.monotonic()
+        self._progress_at = time.monotonic()
 
     def check(self) -> None:
-        """Call this every LOOK_SECONDS. It says once what is waited for, or raises GaveUpError."""
+        """Print the notice once, or raise GaveUpError. Call this regularly while waiting."""
         now = time.monotonic()
-        if now - self._looked > PROBE_SECONDS:  # This process was stopped, as by Ctrl-Z.
-            self._moved = now
-        self._looked = now
-        if now - self._moved > self.seconds:
+        if now - self._checked_at > PROBE_SECONDS:  # This process was stopped, as by Ctrl-Z.
+            self._progress_at = now
+        self._checked_at = now
+        if now - self._progress_at > self.seconds:
             raise GaveUpError(f"gave up after {self.seconds:g} seconds of waiting for {self.what}")
         if self.probe and now > self._next_probe:
             import threading
 
             self._next_probe = now + PROBE_SECONDS
             threading.Thread(target=self.probe, args=(self,), daemon=True).start()
-        if now - self._began > NOTICE_SECONDS and self.what and not self._has_told:
-            self._has_told = True
+        if now - self._began > NOTICE_SECONDS and self.what and not self._has_printed:
+            self._has_printed = True
             with suppress(OSError, AttributeError):  # Standard error may be broken, or closed.
                 sys.stderr.write(f"Waiting for {self.what}...\n")
                 sys.stderr.flush()
@@ -73,7 +74,10 @@ class Patience:
                 self.check()
 
     def call(self, work: Callable[[], Result]) -> Result:
-        """Wait for a call that may block. Its thread is left behind on giving up."""
+        """Run a blocking call in a thread, and wait for it.
+
+        On a timeout the thread is left running.
+        """
         import threading
 
         results: list[Result] = []

@@ -1,4 +1,4 @@
-"""Calls to the pool. This module loads nothing heavy, since every command waits for it."""
+"""The client of this host's pool. It imports nothing slow, because every command loads it."""
 
 import _socket as socket  # The C module alone: `socket` adds a tenth to a command's time.
 import json
@@ -16,7 +16,7 @@ from kuntur.model import api
 
 ATTEMPTS = 4
 ANSWER_SECONDS = 300  # For a request that changes something, and for a query that is worked on.
-QUERY_SECONDS = 20  # Without a sign of life.
+QUERY_SECONDS = 20  # Without any progress.
 START_SECONDS = 27  # For a query to a pool that is starting.
 RESTART_SECONDS = 2  # For daemons that only root may start, and may be restarting.
 # Giving up on these leaves the user in no doubt, since they change no job, machine or account.
@@ -35,15 +35,18 @@ START = "the pool to start"
 
 
 class RefusedError(KunturError):
-    """The pool has answered that it does not do what was asked."""
+    """The pool refused the request."""
 
 
 class ServerError(KunturError):
-    """The pool has answered that it failed. The request is not at fault."""
+    """The pool failed to carry out a valid request."""
 
 
 class UnreachableError(KunturError):
-    """The request may have been applied, and may be sent again with the same key."""
+    """The pool could not be reached.
+
+    The request may have been applied, and can be sent again with the same key.
+    """
 
 
 class UnansweredError(UnreachableError):
@@ -51,15 +54,15 @@ class UnansweredError(UnreachableError):
 
 
 class ManagerAwayError(UnreachableError):
-    """It is on another host, so nothing that is started here would help."""
+    """The manager is unreachable on another host, so starting local daemons would not help."""
 
 
 def error_for(status: int, answer: object) -> KunturError:
-    """The error for an answer whose HTTP status is not 200."""
-    told = answer if isinstance(answer, dict) else {}
+    """Return the error for an answer whose HTTP status is not 200."""
+    fields = answer if isinstance(answer, dict) else {}
     kinds = {503: UnreachableError, 504: ManagerAwayError}
     kind = RefusedError if 400 <= status < 500 else kinds.get(status, ServerError)
-    return kind(str(told.get("cause", f"the pool answered {status}")), str(told.get("fix", "")))
+    return kind(str(fields.get("cause", f"the pool answered {status}")), str(fields.get("fix", "")))
 
 
 class Call:
@@ -80,7 +83,7 @@ class _Socket(socket.socket):
 
 
 class Pool:
-    """This host's pool, whose daemons are started, or fixed, when they do not answer."""
+    """The HTTP API of this host's pool. With `start`, daemons that are down are started."""
 
     is_remote = False  # Whether the caller's files are out of every submit host's reach.
 
@@ -102,7 +105,7 @@ class Pool:
         return cast(api.Site, self.call("site", self.where))
 
     def reserve(self, count: int = 1) -> int:
-        """The first of `count` consecutive cluster ids."""
+        """Reserve `count` consecutive cluster ids, and return the first."""
         return cast(api.Reserved, self.call("reserve", {"count": count}))["cluster"]
 
     def submit(self, clusters: list[api.NewCluster]) -> list[str]:
@@ -129,11 +132,11 @@ class Pool:
     def layered_slots(
         self, hosts: Iterable[str] = ()
     ) -> Iterator[tuple[api.Attributes, list[api.Attributes]]]:
-        """What some slots have in common, and the rest of each. An older pool ignores `hosts`."""
+        """Yield groups of slots: their shared attributes, and each slot's other attributes."""
         request = {"hosts": list(hosts), "layered": True, "after": ""}
         while request["after"] is not None:
             page, start = self.call("slots", request), 0
-            for shared in page.get("shared") or [{"count": len(page["ads"]), "attributes": {}}]:
+            for shared in page["shared"]:
                 yield shared["attributes"], page["ads"][start : (start := start + shared["count"])]
             request["after"] = page["next"]
 
@@ -150,6 +153,7 @@ class Pool:
                 query["limit"] -= len(page[operation])
 
     def call(self, operation: str, request: object) -> Any:
+        """Call an operation of the API, with retries and a time limit, and return its answer."""
         seconds = self._query_seconds if operation in QUERIES else ANSWER_SECONDS
         patience = Patience(self._waits_for(operation), seconds)
         if operation != "courier":  # The access point answers that one itself.
@@ -165,6 +169,7 @@ class Pool:
             raise
 
     def _attempts(self, call: Call) -> Any:
+        """Send a request. While the pool is unreachable, start it and try again a few times."""
         try:
             for _ in range(ATTEMPTS - 1 if self._start else 0):
                 try:
@@ -187,7 +192,7 @@ class Pool:
         return f"try again, or run `kuntur doctor`; the logs are in {self.home.path('log')}"
 
     def _probe(self, operation: str, patience: Patience) -> None:
-        """Find out which daemon is silent. A manager that answers others is still working."""
+        """Find out which daemon does not answer. A manager that answers other requests is busy."""
         with suppress(KunturError, GaveUpError, OSError):
             if not self.is_remote:
                 self._send(b"GET / HTTP/1.0\r\n\r\n", _probe_call())
@@ -198,6 +203,7 @@ class Pool:
                 patience.progress()
 
     def _exchange(self, call: Call) -> Any:
+        """Send a request once, and decode its answer."""
         # HTTP/1.0, where the answer ends when the connection does: http.client takes longer to
         # import than a whole command takes to run.
         head = f"POST /v1/{call.operation} HTTP/1.0\r\nIdempotency-Key: {call.key}\r\n"

@@ -44,6 +44,8 @@ class Progress:
 
 
 class Batch:
+    """The jobs of one submission, which can be counted, waited for and changed together."""
+
     def __init__(self, pool: "Pool", clusters: Sequence[int]) -> None:
         self.pool = pool
         self.clusters = tuple(clusters)
@@ -60,7 +62,7 @@ class Batch:
         return Progress(**{field.name: counts[field.name] for field in fields(Progress)})
 
     def jobs(self, *, where: str | None = None, columns: Sequence[str] = ()) -> list[Job]:
-        """Those in the queue and those that have left it, by id."""
+        """Return the batch's jobs from both the queue and history, ordered by id."""
         # In this order, a job that leaves meanwhile is found twice, rather than never.
         queued = self.pool.jobs(self, where=where, columns=columns)
         ended = self.pool.history(self, where=where, columns=columns)
@@ -81,7 +83,7 @@ class Batch:
         raise TimeoutError(f"{self} has not ended after {timeout} seconds: {progress}")
 
     def events(self, timeout: float | None = None) -> Iterator[Event]:
-        """The jobs' events from the first on, as they come, until every job has ended."""
+        """Yield all events of the jobs, from the first one, until every job has ended."""
         if not self.clusters:
             return
         unended, seen = set(), set()
@@ -114,7 +116,7 @@ class Batch:
         return self.pool.edit(self, where=None, **attributes)
 
     def fetch(self) -> None:
-        """Bring here the outputs of jobs that were spooled, as condor_transfer_data does."""
+        """Fetch the outputs of jobs that were spooled, as condor_transfer_data does."""
         from kuntur.client import spooling
 
         notes: list[str] = []
@@ -157,7 +159,7 @@ class Batch:
         return own_path(self.cluster, log := str(logs.pop())) or log
 
     def _failure(self, progress: Progress) -> JobError:
-        """It tells of a job that failed, or else of one that is held or was removed."""
+        """Return an error that explains a failed job, or else a held or removed one."""
         where = FAILED if progress.failed else f"JobStatus == {5 if progress.held else 3}"
         count = f"{progress.total - progress.succeeded} of {progress.total} job(s) did not succeed"
         for search in (self.pool.jobs, self.pool.history):
@@ -167,7 +169,7 @@ class Batch:
 
 
 def explained(pool: "Pool", job: str, opening: str = "") -> JobError:
-    """An error with what `kuntur why` says of the job."""
+    """Return an error with the explanation that `kuntur why` gives for the job."""
     request = api.AskWhy(select={"ids": [job]}, analyze=False)
     error = JobError(f"{opening}Job {job} is not known to the pool")
     for why in cast(api.Whys, pool.connection.call("why", request))["whys"]:

@@ -86,8 +86,8 @@ OFF = Command(
 )
 ON = Command(
     "condor_on [MACHINE]... [options]",
-    "Let this machine, or those named, take jobs again after condor_off, a drain or a\n"
-    "quarantine for failing jobs. A machine that is asleep is woken.",
+    "Let this machine, or those named, take jobs again after condor_off, a drain, or a\n"
+    "pause because too many jobs failed there. A machine that is asleep is woken.",
     [*DAEMONS, *TARGETS],
 )
 RESTART = Command(
