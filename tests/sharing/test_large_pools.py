@@ -9,7 +9,7 @@ from kuntur.classad import context, quote
 from kuntur.model import runs
 from kuntur.scheduler.matching import matchmaker
 from kuntur.scheduler.matching.index.bitsets import Numbers, each, ordinal
-from kuntur.scheduler.matching.index.free_slots import is_choosy
+from kuntur.scheduler.matching.index.free_slots import is_ranking
 
 CLAUSES = (
     *("Speed > {n}", "{n} >= TARGET.Speed", "Speed == {n}", "Speed =!= {n}", "!(Speed < {n})"),
@@ -71,7 +71,7 @@ def check_each_search(pool):
         one, job = fit.slot.partition, fit.job
         post = placer.score("", matchmaker.settings.sharing.post_rank, fit.slot, job, "")
         free = one.free.amounts
-        size = is_choosy(one), free["gpus"] > 0, free["cpus"], free["memory"].bit_length()
+        size = is_ranking(one), free["gpus"] > 0, free["cpus"], free["memory"].bit_length()
         return -placer.machine_rank(job, one), -fit.rank(), -post, size
 
     def checked(job, group):

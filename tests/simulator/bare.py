@@ -16,7 +16,7 @@ USAGE = runs.Usage()
 
 
 class Bare:
-    submission = World.clusters
+    clusters = World.clusters
 
     def __init__(self, folder, settings=""):
         self.folder, self.now = folder, START

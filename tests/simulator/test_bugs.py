@@ -34,7 +34,7 @@ from kuntur.scheduler.state.state import State
 
 FOLDERS = tuple(str(Path(package.__file__).parent) for package in (scheduler, store))
 # Isolating a job needs these. A cluster for which they fail is left out; see the test of that.
-BASICS = ("isolation", "state", "jobs", "outbox", "stretches")
+BASICS = ("isolation", "state", "job", "outbox", "ranges")
 BASIC_NAMES = ("discard", "discard_all")
 HELD_FOR_A_BUG = Status.HELD, Hold.INTERNAL_ERROR
 
@@ -78,7 +78,7 @@ def functions_of_a_job():
     for name in sorted(name for name in names if name.rpartition(".")[2] not in BASICS):
         owners = [sys.modules[name], *filter(inspect.isclass, vars(sys.modules[name]).values())]
         for item in (item for owner in owners for item in vars(owner).values()):
-            is_own = inspect.isfunction(item) and item.__module__ == name and ".why" not in name
+            is_own = inspect.isfunction(item) and item.__module__ == name and ".explain" not in name
             if is_own and "job" in inspect.signature(item).parameters:
                 yield from () if item.__name__ in BASIC_NAMES else [item]
 

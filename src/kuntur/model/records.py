@@ -4,6 +4,7 @@ These are the stored format: give a new field a default, and migrate any other c
 """
 
 from collections.abc import Iterable
+from enum import StrEnum
 from struct import unpack_from
 from typing import Any
 
@@ -79,6 +80,14 @@ class Gang(Struct, gc=False):
     last_call: float = 0  # When the nodes that have outlived node 0 are stopped.
 
 
+class VacateCause(StrEnum):
+    """The causes of an eviction that get special treatment. A job has its last in an attribute."""
+
+    COMMAND = "command"  # The job was held or removed.
+    EXCUSED = "excused"  # It failed, but its machine may be at fault.
+    NO_RUNNER = "no runner"  # No runner could be started for it.
+
+
 class Run(Struct, gc=False):
     """One attempt to run a job, from its match until its outputs are delivered."""
 
@@ -93,6 +102,7 @@ class Run(Struct, gc=False):
     lease: float = 0  # The longest that its machine was granted since it began, in seconds.
     gang: Gang | None = None  # With one, the claim is only for show: each node has its own.
     ahead: bool = False  # It waits on the worker, to take its claim over from another run.
+    vacate_cause: str = ""  # A `VacateCause`, once it is known.
 
 
 class JobRecord(Struct, array_like=True, gc=False):

@@ -140,6 +140,7 @@ class Fault(Struct, gc=False):
     code: Small
     subcode: Small
     reason: str
+    fix: str = ""  # The last sentence of `reason`, if that says how to fix the problem.
 
 
 class Transferring(Message, tag="Transferring"):
@@ -237,6 +238,7 @@ class RunLost(Message, tag="RunLost"):
     reason: str
     is_suspect: bool = False  # The runner died or froze while it had the run, perhaps by its doing.
     was_alone: bool = False  # The runner had been started for this run alone.
+    has_no_runner: bool = False  # No runner could be started for it.
 
 
 class SlotShape(Struct):

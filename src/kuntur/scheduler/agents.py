@@ -3,6 +3,7 @@
 import math
 
 from kuntur.model.codes import RUNNER_FAULT, Hold
+from kuntur.model.records import VacateCause
 from kuntur.model.runs import (
     Advertise,
     Evicting,
@@ -99,6 +100,8 @@ def _about_run(
         start.on_measured(state, job, message.usage)
     elif isinstance(message, RunLost):
         runner_losses.count(state, job, job.run, message)
+        if message.has_no_runner and (run := job.whole.run):
+            run.vacate_cause = VacateCause.NO_RUNNER.value
         finish.lose(state, job, job.run, message.reason)
     else:
         if (hold := message.hold) and not job.run.stop:

@@ -100,6 +100,10 @@ class Scheduler:
         for cluster in state.clusters.values():
             state.to_review += cluster.jobs.values()
 
+    def open(self) -> None:
+        """Start jobs again, after `close`."""
+        self.closed = False
+
     def close(self, grace: float, now: float) -> None:
         """Start nothing more, and evict what runs."""
         self.closed = True

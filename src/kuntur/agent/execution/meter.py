@@ -116,8 +116,9 @@ class Meter:
         return self._fault(MEMORY_EXCEEDED, reason, "RequestMemory", peak)
 
     def _fault(self, subcode: int, reason: str, request: str, used: int) -> Fault:
-        fix = f"condor_qedit {self._job} {request} {2 * used} && condor_release {self._job}"
-        return Fault(int(Hold.OUT_OF_RESOURCES), subcode, f"{reason} To give it more: {fix}")
+        edit = f"condor_qedit {self._job} {request} {2 * used} && condor_release {self._job}"
+        fix = f"To give it more: {edit}"
+        return Fault(int(Hold.OUT_OF_RESOURCES), subcode, f"{reason} {fix}", fix)
 
 
 def _asked(job: Ad, name: str) -> bool:

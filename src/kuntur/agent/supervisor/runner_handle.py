@@ -198,14 +198,16 @@ class RunnerHandle:
         else:
             self._send_to_manager(message)
 
-    def _report_lost(self, runs: set[int], how: str, *, is_suspect: bool = False) -> None:
+    def _report_lost(
+        self, runs: set[int], how: str, *, is_suspect: bool = False, has_no_runner: bool = False
+    ) -> None:
         """Tell the manager of lost runs. With `is_suspect`, they may have killed the runner."""
         was_alone = self.is_reserved and self.runs_given == 1
         for run in runs - self._lost.keys():
             self.unended.discard(run)
             self._registry.note_lost(run)
             reason = f"The runner on {self._settings().machine} {how}."
-            self._lost[run] = RunLost(run, reason, is_suspect, was_alone)
+            self._lost[run] = RunLost(run, reason, is_suspect, was_alone, has_no_runner)
             self._send_to_manager(self._lost[run])
 
     async def replace_runner(self) -> None:
@@ -229,7 +231,9 @@ class RunnerHandle:
         log.error("%s", error.cause)
         await asyncio.sleep(RETRY_SECONDS)
         unstarted, self._waiting = {order.run for order in self._waiting} & self.runs, []
-        self._report_lost(unstarted, f"cannot start: {error.cause}; {error.fix}")
+        self._report_lost(
+            unstarted, f"cannot start: {error.cause}; {error.fix}", has_no_runner=True
+        )
 
     async def sweep(self, how: str = DIED, *, is_suspect: bool = False) -> None:
         """Kill the runner and its jobs, remove what they left, and report the runs as lost. No job

@@ -44,7 +44,7 @@ async def reconfig(engine: Engine, caller: Caller, request: api.Nothing) -> api.
 
 async def open_host(engine: Engine, caller: Caller, request: api.Nothing) -> api.Readiness:
     """Let jobs start on the caller's host, and say whether they can."""
-    engine.scheduler.closed = False
+    engine.scheduler.open()
     machines = _machines(engine, caller)
     for machine in machines:
         engine.state.reopen_machine(machine, Closed.STOPPING)

@@ -2,7 +2,7 @@
 returns, so that the change and the memory of its answer share one commit."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack
 from functools import partial
 from itertools import compress, islice
 
@@ -178,10 +178,10 @@ async def _act(
             for owner in sorted(filter(caller.commands, owners)):
                 await stack.enter_async_context(engine.editing[owner])
             return await _edit(engine, caller, request, jobs, parts)
-    count = late_materialization.close(state, list(ended))
+    count = state.close_factories(list(ended))
     result = api.Acted(matched=count, done=count, refusal=None)
     is_final = request["action"] in ("remove", "hold")
-    with _withheld(state, _commanded(jobs, caller, owners) if is_final else []):
+    with state.withheld(_commanded(jobs, caller, owners) if is_final else []):
         await _apply(engine, caller, _action(request, caller), jobs, result)
     async for part in engine.paced(parts):
         late_materialization.apply(state, part, request, _reason(request, caller), result)
@@ -191,18 +191,6 @@ async def _act(
 def _commanded(jobs: list[Job], caller: Caller, owners: set[str]) -> list[Job]:
     own = set(filter(caller.commands, owners))
     return jobs if own == owners else [job for job in jobs if job.cluster.owner in own]
-
-
-@contextmanager
-def _withheld(state: State, jobs: list[Job]) -> Iterator[None]:
-    """Or at each pause in a large removal, the slots that it had freed would go to the rest."""
-    state.matchmaker.discard_all(jobs)
-    try:
-        yield
-    except BaseException:
-        for cluster in state.clusters.values():
-            state.to_review += cluster.jobs.values()
-        raise
 
 
 async def _apply(

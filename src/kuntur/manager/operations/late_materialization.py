@@ -36,14 +36,8 @@ def paused(state: State, selector: Selector, action: api.Action) -> Iterator[lis
     named = selector.clusters(state) if action in ACTIONS else []
     factories = [one for one in named if one.unmade and selector.caller.commands(one.owner)]
     factories = [one for one in factories if selector.procs_of(one, 0, one.total)]
-    for cluster in factories:
-        cluster.pauses += 1
-    try:
+    with state.factories_paused(factories):
         yield factories
-    finally:
-        for cluster in factories:
-            cluster.pauses -= 1
-            state.to_fill[cluster] = None
 
 
 async def select(engine: Engine, selector: Selector, factories: list[Cluster]) -> list[Part]:
@@ -60,15 +54,6 @@ async def select(engine: Engine, selector: Selector, factories: list[Cluster]) -
             if procs:
                 parts.append(Part(cluster, procs))
     return parts
-
-
-def close(state: State, factories: list[Cluster]) -> int:
-    """Have the clusters make no more jobs. Returns how many that removes."""
-    count = sum(cluster.unmade for cluster in factories)
-    for cluster in factories:
-        cluster.record.closed = True
-        state.save_cluster(cluster)
-    return count
 
 
 def apply(state: State, part: Part, request: api.Act, reason: str, result: api.Acted) -> None:

@@ -131,7 +131,7 @@ def _restart(state: State, name: str, _: object, by: str, request: api.Manage) -
     if "pace" in request:
         _drain(state, name, _, by, request)
     else:
-        state.orders.append((name, Restart()))
+        state.order_machine(name, Restart())
 
 
 def _vacate(state: State, name: str, slots: set[str] | None, by: str, request: api.Manage) -> None:

@@ -8,7 +8,7 @@ from kuntur.errors import KunturError, did_you_mean
 from kuntur.manager.engine.engine import Engine
 from kuntur.model import api
 from kuntur.model.identity import Caller
-from kuntur.scheduler.fairshare.accounts import BEST_PRIORITY, Account, Past
+from kuntur.scheduler.fairshare.accounts import BEST_PRIORITY, Account
 from kuntur.scheduler.fairshare.groups import Group
 from kuntur.scheduler.state.state import State
 
@@ -93,16 +93,13 @@ async def edit_account(engine: Engine, caller: Caller, request: api.EditAccount)
     book, name = state.matchmaker.accounts, _full_name(state, request.get("name", ""), action)
     if action in SETTABLE:
         field, number = SETTABLE[action][0], _checked(action, request.get("value", math.nan))
-        past = book.change(book.get(name, state.now), state.now)
-        setattr(past, field, None if number < 0 else number)
+        book.set_figure(name, field, None if number < 0 else number, state.now)
     elif action == "delete":
         _delete(state, book.named[name])
     else:
         for account in book.named.values() if action == "resetall" else [book.named[name]]:
-            past = book.change(account, state.now)
-            past.weighted_seconds, past.first_use = 0, state.now if past.first_use else 0
-    state.cooldowns.clear()
-    state.matchmaker.try_all_again()
+            book.reset_usage(account, state.now)
+    state.priorities_changed()
     return {"name": name}
 
 
@@ -141,7 +138,6 @@ def _delete(state: State, account: Account) -> None:
     """An account that has jobs starts afresh."""
     book = state.matchmaker.accounts
     if account.jobs or account.name in state.matchmaker.queues:
-        book.change(account, state.now)
-        account.past = Past(state.now)
+        book.start_afresh(account, state.now)
     else:
         book.forget(account)

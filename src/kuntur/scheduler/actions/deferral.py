@@ -28,12 +28,12 @@ def must_wait(state: State, job: Job) -> bool | Fault:
         state.wake(job, due + window + LATE_START_SECONDS)
         return False
     late = int(state.now - due)
-    reason = (
-        f"The job is {late} seconds past its start time, and its window is {window:g}. "
+    reason = f"The job is {late} seconds past its start time, and its window is {window:g}."
+    fix = (
         f"To let it start later: condor_qedit {job!r} DeferralWindow {late + 3600}, "
         f"then condor_release {job!r}"
     )
-    return Fault(Hold.MISSED_DEFERRED_EXECUTION_TIME.value, 0, reason)
+    return Fault(Hold.MISSED_DEFERRED_EXECUTION_TIME.value, 0, f"{reason} {fix}", fix)
 
 
 def _start_time(state: State, job: Job) -> float | Fault | None:
@@ -51,11 +51,12 @@ def _start_time(state: State, job: Job) -> float | Fault | None:
     found, timed = evaluate_timed(given, job, state.now, state.rng)
     if not isinstance(found, int | float) or not abs(found) < 1e18:
         value_is = f", which is {unparse(found)}" if isinstance(given, Expr) else ""
-        reason = (
-            f"Its DeferralTime is not a time: {unparse(given)}{value_is}. To give it one: "
+        reason = f"Its DeferralTime is not a time: {unparse(given)}{value_is}."
+        fix = (
+            "To give it one: "
             f"condor_qedit {job!r} DeferralTime SECONDS_SINCE_1970, then condor_release {job!r}"
         )
-        return Fault(Hold.MISSED_DEFERRED_EXECUTION_TIME.value, 0, reason)
+        return Fault(Hold.MISSED_DEFERRED_EXECUTION_TIME.value, 0, f"{reason} {fix}", fix)
     if timed:  # Or `time() + 60` would always be a minute away.
         state.set(job, KunturStartTime=int(found))
     return int(found)

@@ -8,7 +8,7 @@ from kuntur.classad.lookup import names, number, string, value, whole_number
 from kuntur.model.access_protocol import ClearSpool, Discard, Notify, Publish
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event, Hold, Status, Universe
-from kuntur.model.records import Publishing, Run, Stop, Undelivered
+from kuntur.model.records import Publishing, Run, Stop, Undelivered, VacateCause
 from kuntur.model.runs import EditRun, Ended, Exit, ForgetRun, PauseRun, StopRun
 from kuntur.scheduler.actions import deferral, dependencies, run_accounting
 from kuntur.scheduler.actions.disk_full_retry import is_redelivering
@@ -28,8 +28,14 @@ HOLD_LABELS = {code.value: code.label for code in Hold}
 
 
 def hold(
-    state: State, job: Job, reason: str, code: int = Hold.USER_REQUEST, subcode: int = 0
+    state: State,
+    job: Job,
+    reason: str,
+    code: int = Hold.USER_REQUEST,
+    subcode: int = 0,
+    fix: str = "",
 ) -> str | None:
+    """Put a job on hold. `fix` is the last sentence of `reason`, if that says what to do."""
     job = job.whole
     if job.status == Status.HELD:
         return None
@@ -43,6 +49,8 @@ def hold(
     stop(state, job, f"The job was put on hold: {reason}", "holdkillsig")
     why = {"HoldReason": reason, "HoldReasonCode": int(code), "HoldReasonSubCode": subcode}
     state.set(job, **why)
+    if fix:
+        state.set(job, KunturHoldFix=fix)
     _count_hold(state, job, code)
     announce(state, job, Event.HELD, why)
     if code != Hold.USER_REQUEST:
@@ -163,6 +171,8 @@ def stop(state: State, job: Job, reason: str, signal_key: str, grace: float | No
     run = job.run
     if not run or isinstance(run.result, Undelivered) or is_redelivering(job):
         return
+    if not (run.stop or run.vacate_cause) and job.status in (Status.HELD, Status.REMOVED):
+        run.vacate_cause = VacateCause.COMMAND.value
     if run.result:
         run.stop = run.stop or Stop(reason, "", 0)  # Only to keep the events in order.
         state.save(job)

@@ -4,7 +4,7 @@ from kuntur.classad import unparse
 from kuntur.classad.lookup import number, string, value, whole_number
 from kuntur.model import api
 from kuntur.model.codes import STALLED_RUNS, Hold, Status, Universe
-from kuntur.model.records import Publishing, Run
+from kuntur.model.records import Publishing, Run, VacateCause
 from kuntur.scheduler.actions import disk_full_retry
 from kuntur.scheduler.explain import grid, parallel, past, provisioning, waiting
 from kuntur.scheduler.explain.slot_verdicts import Verdict
@@ -103,7 +103,7 @@ def _held(job: Job) -> Explanation:
     if disk_full_retry.pause(job) or disk_full_retry.is_redelivering(job):
         fix = f"make room there; it goes on by itself, or at once after condor_release {job!r}"
         return Explanation("held", [f"{reason.rstrip('.')}."], fix)
-    problem, advice = past.split_advice(reason)
+    problem, advice = past.split_advice(job, reason)
     return Explanation("held", [f"{problem}."], advice or f"fix that, then: condor_release {job!r}")
 
 
@@ -132,7 +132,8 @@ def _running(state: State, job: Job, run: Run) -> Explanation:
         return Explanation("suspended", [line], "wait: it goes on, or is evicted and runs again")
     lines = []
     if job.lookup("jobcurrentstartexecutingdate") is None:
-        if f"runner on {run.claim.machine} cannot start" in string(job, "vacatereason"):
+        was_here = string(job, "lastremotehost").rpartition("@")[2] == run.claim.machine
+        if was_here and string(job, "kunturvacatecause") == VacateCause.NO_RUNNER:
             fix = f"unless it begins now, show this to the administrator of {run.claim.machine}"
             return Explanation("running", ["Its program has not begun."], fix)
         lines.append("Its program has not begun: its input files or its container are on the way.")

@@ -2,6 +2,7 @@
 
 from kuntur.classad.lookup import number, string, value, whole_number
 from kuntur.model.codes import Hold, Status
+from kuntur.model.records import VacateCause
 from kuntur.scheduler.explain.wording import span
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.state.state import State
@@ -31,22 +32,21 @@ def was_removed_while_held(job: Job) -> bool:
     return is_held and whole_number(job, "holdreasoncode") not in ASKED_FOR
 
 
-def split_advice(reason: str) -> tuple[str, str]:
-    """A hold's problem, and the advice to use condor_qedit with which its reason may end."""
-    problem, found, command = reason.partition(": condor_qedit ")
-    if not found:
+def split_advice(job: Job, reason: str) -> tuple[str, str]:
+    """Split the reason of one of the job's holds into the problem and the fix, if it has one."""
+    fix = string(job, "kunturholdfix")
+    if not fix or not reason.endswith(fix):
         return reason.rstrip("."), ""
-    problem, _, aim = problem.rpartition(". ")
-    return problem, f"{aim.lower()}: condor_qedit {command}"
+    return reason.removesuffix(fix).rstrip(". "), fix[0].lower() + fix[1:]
 
 
 def _holds(job: Job) -> list[str]:
     found, present = [], string(job, "holdreason")
     if present and job.status == Status.REMOVED:
-        found.append(f"It was held when it was removed: {split_advice(present)[0]}.")
+        found.append(f"It was held when it was removed: {split_advice(job, present)[0]}.")
     last = string(job, "lastholdreason")
     if last and last != present and whole_number(job, "lastholdreasoncode") not in ASKED_FOR:
-        found.append(f"It was held earlier, and released: {split_advice(last)[0]}.")
+        found.append(f"It was held earlier, and released: {split_advice(job, last)[0]}.")
     return found
 
 
@@ -54,7 +54,7 @@ def _eviction(state: State, job: Job) -> list[str]:
     reason, when = string(job, "vacatereason"), number(job, "lastvacatetime")
     if not reason or when is None:
         return []
-    by_command = reason.startswith(("The job was put on hold", "The job was removed"))
+    by_command = string(job, "kunturvacatecause") == VacateCause.COMMAND
     if by_command or reason in (string(job, "holdreason"), string(job, "lastholdreason")):
         return []
     count = whole_number(job, "numvacates") or 1

@@ -161,6 +161,18 @@ class Accounts:
         self._changed[account] = None
         return account.past
 
+    def set_figure(self, name: str, field: str, number: float | None, now: float) -> None:
+        """Set one field of an account's `Past`, as condor_userprio does."""
+        setattr(self.change(self.get(name, now), now), field, number)
+
+    def reset_usage(self, account: Account, now: float) -> None:
+        past = self.change(account, now)
+        past.weighted_seconds, past.first_use = 0, now if past.first_use else 0
+
+    def start_afresh(self, account: Account, now: float) -> None:
+        self.change(account, now)
+        account.past = Past(now)
+
     def forget(self, account: Account) -> None:
         del self.named[account.name]
         self._changed.pop(account, None)

@@ -12,7 +12,7 @@ from enum import Enum, auto
 
 from kuntur.classad.lookup import names, number, string, whole_number
 from kuntur.model.codes import Hold, Status
-from kuntur.model.records import Publishing, Run
+from kuntur.model.records import Publishing, Run, VacateCause
 from kuntur.model.runs import Ended, Exit
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.fleet import batch_tallies, black_holes
@@ -24,7 +24,6 @@ from kuntur.scheduler.state.fleet import Batch, Failure
 from kuntur.scheduler.state.state import State
 
 NO_TASK = 0
-EXCUSE = "This failure"
 START_FAULTS = (
     *(Hold.FAILED_TO_CREATE_PROCESS, Hold.IWD_ERROR, Hold.INVALID_CONTAINER_IMAGE),
     *(Hold.UNABLE_TO_OPEN_INPUT, Hold.UNABLE_TO_OPEN_OUTPUT, Hold.TRANSFER_INPUT_ERROR),
@@ -56,10 +55,6 @@ class Verdict(Enum):
 
 def is_undecided(run: Run) -> bool:
     return isinstance(run.result, Publishing) and run.result.errand == NO_TASK
-
-
-def is_excused(ended: Ended) -> bool:
-    return ended.lost.startswith(EXCUSE)
 
 
 def defer(state: State, job: Job, run: Run, ended: Ended) -> bool:
@@ -140,6 +135,8 @@ def decide(state: State) -> Iterator[tuple[Job, Run, Ended]]:
                 verdict := Verdict.COUNTS if run.stop else _judge(state, failure)
             ) != Verdict.WAIT:
                 del fleet.undecided[failure.run]
+                if verdict != Verdict.COUNTS:
+                    run.vacate_cause = VacateCause.EXCUSED.value
                 yield job, run, _carry_out(state, failure, verdict)
     if fleet.undecided:
         _look_again(state)
@@ -288,7 +285,7 @@ def _carry_out(state: State, failure: Failure, verdict: Verdict) -> Ended:
         Verdict.RERUN: f"{name} may be at fault, since jobs like this one do well elsewhere",
         Verdict.REST: f"{name} fails jobs that do well elsewhere",
     }[verdict]
-    excuse = f"{EXCUSE} ({failure.words}) is not counted: {why}."
+    excuse = f"This failure ({failure.words}) is not counted: {why}."
     return Ended(failure.ended.usage, lost=excuse, staged=failure.ended.staged)
 
 

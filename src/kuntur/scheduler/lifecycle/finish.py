@@ -11,7 +11,7 @@ from kuntur.model.codes import (
     Status,
     Universe,
 )
-from kuntur.model.records import Publishing, Run, Undelivered
+from kuntur.model.records import Publishing, Run, Undelivered, VacateCause
 from kuntur.model.runs import Ended, Fault, ForgetRun, Usage
 from kuntur.scheduler.actions import deferral, disk_full_retry, job_actions, run_accounting
 from kuntur.scheduler.actions.user_log import account, log
@@ -108,7 +108,7 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
             return
         job_actions.release(state, job, "There is room for its results now")
     if fault and (own := ended.fault):
-        fault = Fault(own.code, own.subcode, f"{own.reason}. Also: {fault.reason}")
+        fault = Fault(own.code, own.subcode, f"{own.reason}. Also: {fault.reason}", fault.fix)
     if fault and ended.exit and job.status in job_actions.ACTIVE:
         run.result, run.stop = Undelivered(ended, state.now), None
         then = "they come once there is room" if mends else "fix that, then use condor_release"
@@ -123,7 +123,7 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
 
 def _conclude(state: State, job: Job, run: Run, ended: Ended) -> None:
     state.detach(job, run)
-    if not quick_failures.is_excused(ended):  # Or a cron job would miss this run.
+    if run.vacate_cause != VacateCause.EXCUSED:  # Or a cron job would miss this run.
         deferral.forget(state, job)
     details = account(state, job, run, ended)
     if not (fate := _fate(state, job, run, ended)):
@@ -133,6 +133,7 @@ def _conclude(state: State, job: Job, run: Run, ended: Ended) -> None:
     verb, why = fate
     if not ended.exit:
         state.set(job, LastVacateTime=int(state.now), VacateReason=why.reason)
+        state.set(job, KunturVacateCause=_vacate_cause(run, why))
     log(state, job, Event.EVICTED, details | {"Reason": why.reason})
     job_actions.log_deferred(state, job, run)
     if verb == "Rerun":
@@ -142,6 +143,13 @@ def _conclude(state: State, job: Job, run: Run, ended: Ended) -> None:
         job_policy.act(state, job, verb, why)
     else:
         job_actions.leave_if_removed(state, job)
+
+
+def _vacate_cause(run: Run, why: Fault) -> str | None:
+    """Return the run's cause, unless a loss or a fault ended it before a command could."""
+    if run.vacate_cause == VacateCause.COMMAND and run.stop and run.stop.reason != why.reason:
+        return None
+    return run.vacate_cause or None
 
 
 def _fate(state: State, job: Job, run: Run, ended: Ended) -> tuple[str, Fault] | None:

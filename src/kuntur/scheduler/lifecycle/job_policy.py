@@ -219,7 +219,7 @@ def _may(state: State, job: Job, verb: str) -> bool:
 
 def act(state: State, job: Job, verb: str, why: Fault) -> None:
     if verb == "Hold":
-        job_actions.hold(state, job, why.reason, why.code, why.subcode)
+        job_actions.hold(state, job, why.reason, why.code, why.subcode, why.fix)
     else:
         job_actions.ACTIONS[verb.lower()](state, job, why.reason)
 
@@ -258,11 +258,13 @@ def _overran(state: State, job: Job) -> bool:
         start = max(number(job, key) or 0 for key in clocks)
         if _has_come(state, job, start + seconds + 1):  # The start was rounded down.
             reason = (
-                f"The job ran longer than its allowed_{kind}_duration of {seconds:.0f} seconds. "
+                f"The job ran longer than its allowed_{kind}_duration of {seconds:.0f} seconds."
+            )
+            fix = (
                 f"To give it longer: condor_qedit {job!r} Allowed{kind.title()}Duration "
                 f"{2 * seconds:.0f}, then condor_release {job!r}"
             )
-            job_actions.hold(state, job, reason, code)
+            job_actions.hold(state, job, f"{reason} {fix}", code, fix=fix)
             return True
     return False
 

@@ -214,6 +214,42 @@ class State:
             self.to_review[mark:] = [job for job in added if job is not proxy]
             self.to_review += job_range if proxy.in_queue else ()
 
+    @contextmanager
+    def withheld(self, jobs: list[Job]) -> Iterator[None]:
+        """Stop matching some jobs, such as those of a large removal that takes several steps."""
+        self.matchmaker.discard_all(jobs)
+        try:
+            yield
+        except BaseException:
+            for cluster in self.clusters.values():
+                self.to_review += cluster.jobs.values()
+            raise
+
+    @contextmanager
+    def factories_paused(self, factories: list[Cluster]) -> Iterator[None]:
+        """Let some clusters materialize no jobs meanwhile."""
+        for cluster in factories:
+            cluster.pauses += 1
+        try:
+            yield
+        finally:
+            for cluster in factories:
+                cluster.pauses -= 1
+                self.to_fill[cluster] = None
+
+    def close_factories(self, factories: list[Cluster]) -> int:
+        """Let some clusters materialize no more jobs. Return how many jobs that removes."""
+        count = sum(cluster.unmade for cluster in factories)
+        for cluster in factories:
+            cluster.record.closed = True
+            self.save_cluster(cluster)
+        return count
+
+    def priorities_changed(self) -> None:
+        """Reconsider every waiting job after an administrator has changed an account."""
+        self.cooldowns.clear()
+        self.matchmaker.try_all_again()
+
     def attach(self, job: Job, run: Run, *, restored: bool = False) -> None:
         job.run = run
         self.runs[run.id] = job
@@ -281,10 +317,14 @@ class State:
             machine.reopen(kind)
             self.matchmaker.machine_changed(machine)
 
+    def order_machine(self, name: str, order: Order) -> None:
+        """Send a machine an order after the next commit."""
+        self.orders.append((name, order))
+
     def order(self, run: Run, order: Order) -> None:
         """An order for a parallel job's run goes to each of its nodes."""
         if not run.gang:
-            self.orders.append((run.claim.machine, order))
+            self.order_machine(run.claim.machine, order)
             return
         for node in self.nodes(run):
             assert node.run

@@ -164,10 +164,10 @@ class FileAnswer(Struct):
 class TransferError(KunturError):
     """A failed transfer. `fault` has the code and the reason with which the job is held."""
 
-    def __init__(self, code: Hold, subcode: int, reason: str) -> None:
+    def __init__(self, code: Hold, subcode: int, reason: str, fix: str = "") -> None:
         reason = reason.encode(errors="replace").decode()  # A file's name need not be UTF-8.
         super().__init__(reason)
-        self.fault = Fault(int(code), subcode, reason)
+        self.fault = Fault(int(code), subcode, reason, fix)
 
     @classmethod
     def of(cls, code: Hold, what: str, error: Exception) -> "TransferError":

@@ -89,10 +89,13 @@ def check_size(rules: Rules, direction: str, size: int, code: Hold) -> None:
         limit = rules.job.integer(f"MaxTransfer{direction.title()}MB")
         reason = (
             f"The {direction} files add up to {size / MEBIBYTE:.1f} MB, over max_transfer_"
-            f"{direction}_mb = {limit}. Raise it with: condor_qedit {rules.id} "
+            f"{direction}_mb = {limit}."
+        )
+        fix = (
+            f"Raise it with: condor_qedit {rules.id} "
             f"MaxTransfer{direction.title()}MB {size // MEBIBYTE + 1}"
         )
-        raise TransferError(code, 0, reason)
+        raise TransferError(code, 0, f"{reason} {fix}", fix)
 
 
 def check_names(names: list[str]) -> None:
