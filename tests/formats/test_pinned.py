@@ -38,7 +38,11 @@ IN_MEMORY = {
         "scheduler.state.fleet.Failure",
         "scheduler.state.fleet.Waking",
     ),
-    *("agent.containers.plan.Mount", "agent.containers.plan.Plan", "agent.grid.service.Sight"),
+    *(
+        "agent.containers.plan.Mount",
+        "agent.containers.plan.Plan",
+        "agent.grid.service.RemoteStatus",
+    ),
     *(
         "agent.runner.chirp.files.OpenFile",
         "scheduler.explain.grouping.Group",
