@@ -9,7 +9,7 @@ HERE = Path(__file__).parent
 
 def test_the_manual_names_the_versions_that_run():
     pins = dict(re.findall(r"^(\S+)==(\S+)", (HERE / "requirements.txt").read_text(), re.M))
-    page = (HERE.parents[1] / "docs/using/other-tools.md").read_text().lower()
+    page = (HERE.parents[1] / "docs/reference/tested-against.md").read_text().lower()
     for name in re.findall(r"^[a-z]\S+", (HERE / "requirements.in").read_text(), re.M):
         assert f"{name} {pins[name]}" in page
 
