@@ -5,7 +5,7 @@ PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 # The modules that Windows never runs.
 LINUX_ONLY := /(linux|helper|manager|store|courier|containers|grid|dag|provision)/|/(delegation|terminals|handshakes|relay|transfer/server/server|spool|chirp_files|saver|shell|pilot|slurm|mpi)\.py
 
-.PHONY: demo test test-windows lint bench chaos fuzz soak simulate week lock
+.PHONY: demo test test-windows lint docs bench chaos fuzz soak simulate week lock
 
 demo: .venv/has-kuntur
 	@PATH="$(BIN):$$PATH" examples/demo.sh
@@ -24,6 +24,10 @@ lint: .venv/has-tools
 	"$(BIN)/mypy" --strict --platform win32 --cache-dir .mypy_cache/win32 --follow-imports silent \
 		--exclude '$(LINUX_ONLY)' src src/kuntur/host/windows/*.py
 	"$(BIN)/lint-imports"
+
+# Builds the manual as a searchable site, and fails on a broken link. `.venv/bin/mkdocs serve` shows it.
+docs: .venv/has-mkdocs
+	"$(BIN)/mkdocs" build
 
 # Times the condor_* commands on PATH, and this checkout's if there are none.
 bench: .venv/has-kuntur
@@ -71,4 +75,8 @@ lock:
 
 .venv/has-atheris: .venv/has-tools
 	$(PIP) install atheris
+	@touch $@
+
+.venv/has-mkdocs: .venv/has-kuntur
+	$(PIP) install --constraint requirements-dev.txt mkdocs==1.6.1
 	@touch $@
