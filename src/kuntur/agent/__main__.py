@@ -107,11 +107,16 @@ class Agent:
 
     async def renew_lease(self) -> None:
         await self._renewed.wait()
+        last = uptime()
         while lease := self.runners.lease:
-            await asyncio.sleep(
-                min(self._machine.update_seconds, lease.seconds / RENEWALS_PER_LEASE)
-            )
-            self._send_to_manager(Renew(uptime()))
+            self._renewed.clear()
+            pause = min(self._machine.update_seconds, lease.seconds / RENEWALS_PER_LEASE)
+            try:
+                async with asyncio.timeout(last + pause - uptime()):
+                    await self._renewed.wait()  # The new lease may be shorter.
+            except TimeoutError:
+                last = uptime()
+                self._send_to_manager(Renew(last))
 
     async def find_runtimes(self) -> None:
         """Probe Java and the container runtimes, now and after each reconfiguration."""
@@ -141,6 +146,7 @@ class Agent:
 
     async def _restart(self) -> None:
         """Run the agent's program again, unless the installation or the settings are broken."""
+        daemons.expect_silence()
         try:
             installation.check_present()
             MachineDescription(config.load(), self._home)
@@ -155,6 +161,7 @@ class Agent:
         self.reconfigure(self._machine.config)
 
     def reconfigure(self, settings: config.Config | None = None) -> None:
+        daemons.expect_silence()  # The settings may name slow commands.
         try:
             machine = MachineDescription(settings or config.load(), self._home)
         except KunturError as error:

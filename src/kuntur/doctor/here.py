@@ -159,7 +159,7 @@ def _check_free_space(context: CheckContext, path: str, setting: str) -> Finding
     if not os.path.isdir(directory) or (
         context.may_see_daemons and not os.access(directory, os.W_OK)
     ):
-        return Finding("error", f"cannot write in {directory}", fix)
+        return Finding("error", f"cannot write in {directory}, for {path}", fix)
     free = shutil.disk_usage(directory).free >> 20
     fix = f"delete files there, or {fix}"
     if folders.is_out_of_inodes(directory):

@@ -1,6 +1,8 @@
 """Builds a job's command line and environment from its ad and its slot's ad."""
 
+import os
 import re
+import shutil
 
 from kuntur.agent.execution import temporary
 from kuntur.agent.execution.context import RunnerContext
@@ -78,8 +80,8 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, context: RunnerCon
         if name in TEMPORARY and temporary.is_unfit(own.get(name, "")):
             own.pop(name, None)
     # A DAG would pass its own count of cores on to the nodes that have getenv.
-    has_cores = job.integer("JobUniverse") != Universe.SCHEDULER
-    threads = context.settings.thread_variables if has_cores else ()
+    is_scheduler = job.integer("JobUniverse") == Universe.SCHEDULER
+    threads = () if is_scheduler else context.settings.thread_variables
     environment = {
         **context.environment,
         **dict.fromkeys(TEMPORARY, context.short_paths.temporary(scratch)),
@@ -99,7 +101,7 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, context: RunnerCon
     if "PWD" in environment:  # From getenv, it would name the directory of submission.
         environment["PWD"] = sandbox.cwd
     return Launch(
-        [sandbox.executable, *arguments],
+        [_present(sandbox.executable, context) if is_scheduler else sandbox.executable, *arguments],
         environment,
         sandbox.cwd,
         stack_kib=max(0, job.integer("StackSize")),
@@ -107,6 +109,15 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, context: RunnerCon
         nice=context.settings.nice,
         umask=job.integer("KunturUmask", USUAL_UMASK) & 0o777,
     )
+
+
+def _present(program: str, context: RunnerContext) -> str:
+    """A DAG whose installation was moved or deleted goes on with the runner's."""
+    name = os.path.basename(program)
+    if name != "condor_dagman" or os.path.exists(program):
+        return program
+    directories = context.environment["_CONDOR_BIN"], *os.get_exec_path()
+    return shutil.which(name, path=os.pathsep.join(directories)) or program
 
 
 def _devices(variable: DeviceVariable, slot: Ad) -> tuple[str, str] | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from kuntur.agent import guard
 from kuntur.agent.protocol import (
     RUNNER_PROTOCOL,
     FromRunner,
@@ -128,6 +129,7 @@ class RunnerHandle:
     async def serve(self, link: Link[FromRunner]) -> None:
         if self.is_being_swept or self.needs_sweep:
             return
+        link.on_bad_message = self._hold
         try:
             with self.child.connected(link):
                 self.is_ready = False
@@ -141,6 +143,12 @@ class RunnerHandle:
                             self._on_report(message)
         finally:
             self.changed.set()
+
+    def _hold(self, run: int, cause: str) -> bool:
+        """A bad message about one of its runs would come again on each new link."""
+        if run in self.runs:
+            self._send_to_manager(guard.holding(run, cause))
+        return run in self.runs
 
     def _on_run_list(self, link: Link[FromRunner], run_list: RunList) -> None:
         """Reconcile the runs of a runner that has just connected with those that it was given."""

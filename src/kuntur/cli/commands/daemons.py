@@ -48,6 +48,8 @@ def up(argv: list[str]) -> int:
     was_running = bool(lifecycle.running(home))
     _warn(_config_file_warnings(home) if was_running else validation.warnings(settings))
     _warn([] if was_running else placement.warnings(home.root))
+    if restart and was_running:
+        _check_machine(home, settings)
     lifecycle.up(home, restart=restart)
     _warn(_priority_warnings(home))
     if restart or not was_running:
@@ -72,6 +74,7 @@ def reconfig(argv: list[str]) -> int:
     _parse(RECONFIG, argv)
     pool = connect()
     own, settings = membership.load(pool.home), config.load()
+    _check_machine(pool.home, settings)
     if own and own.role == "worker":
         validation.check(settings)
         _warn(validation.warnings(settings))
@@ -82,6 +85,15 @@ def reconfig(argv: list[str]) -> int:
         lifecycle.signal_daemon(pool.home, "agent", processes.HANG_UP)
     print('Sent "Reconfig" command to the pool')
     return 0
+
+
+def _check_machine(home: Home, settings: config.Config) -> None:
+    """Refuse settings with which the agent could not start, such as slots that are too large. That
+    can be tried only with the agent's own account and configuration file."""
+    if not home.is_shared and "agent" in lifecycle.running(home) and not _config_file_warnings(home):
+        from kuntur.agent.machine.description import MachineDescription
+
+        MachineDescription(settings, home)
 
 
 def _config_file_warnings(home: Home) -> list[str]:
