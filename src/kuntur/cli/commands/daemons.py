@@ -90,7 +90,11 @@ def reconfig(argv: list[str]) -> int:
 def _check_machine(home: Home, settings: config.Config) -> None:
     """Refuse settings with which the agent could not start, such as slots that are too large. That
     can be tried only with the agent's own account and configuration file."""
-    if not home.is_shared and "agent" in lifecycle.running(home) and not _config_file_warnings(home):
+    if (
+        not home.is_shared
+        and "agent" in lifecycle.running(home)
+        and not _config_file_warnings(home)
+    ):
         from kuntur.agent.machine.description import MachineDescription
 
         MachineDescription(settings, home)
