@@ -1,4 +1,4 @@
-"""Dealings with agents: who is there, which runs they hold, and their leases."""
+"""Handles messages from agents, reconciles their runs with the queue, and expires leases."""
 
 import math
 
@@ -35,7 +35,7 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
     machine.heard = state.now
     match message:
         case Report() | Measured() | RunLost() | Evicting():
-            _about_run(state, machine, message)
+            _on_run_message(state, machine, message)
         case Renew(sent):
             _renew(state, machine, sent)
         case Advertise():
@@ -46,7 +46,7 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
             black_holes.restore(state, machine)
             _note_runner_fault(state, machine)
             state.matchmaker.machine_changed(machine)
-            _introduce(state, machine, message.strangers)
+            _send_run_ads(state, machine, message.strangers)
             _reconcile(state, machine, message.runs)
         case Readvertise(ad, slots):
             state.matchmaker.machine_changed(machine, machine.update(ad, slots))
@@ -64,7 +64,10 @@ def _note_runner_fault(state: State, machine: Machine) -> None:
 
 
 def _renew(state: State, machine: Machine, sent: float) -> None:
-    """Each run remembers its longest lease, which holds even if the setting is then lowered."""
+    """Renew a machine's lease.
+
+    Each run remembers its longest lease, which holds even if the setting is then lowered.
+    """
     seconds = state.settings.lease_seconds
     opens = not machine.lease
     if seconds != machine.lease:
@@ -79,8 +82,11 @@ def _renew(state: State, machine: Machine, sent: float) -> None:
 
 
 def needs_no_commit(state: State, name: str, order: Order) -> bool:
-    """Whether the store, as `state` has just loaded it, bears out an order from a failed step.
-    So a full disk under the store costs no running job its lease."""
+    """Whether an order from a step whose commit failed can be sent anyway.
+
+    It can if it agrees with the store, which `state` has just loaded again. So a full disk under
+    the store does not cost running jobs their leases.
+    """
     if isinstance(order, ForgetRun):
         return order.run not in state.runs
     jobs = state.machines[name].runs.values() if name in state.machines else ()
@@ -88,7 +94,7 @@ def needs_no_commit(state: State, name: str, order: Order) -> bool:
     return isinstance(order, Renewed) and order.seconds <= min(leases, default=0)
 
 
-def _about_run(
+def _on_run_message(
     state: State, machine: Machine, message: Report | Measured | RunLost | Evicting
 ) -> None:
     job = machine.runs.get(message.run)
@@ -109,14 +115,15 @@ def _about_run(
         job_actions.stop(state, job, message.reason, "killsig", max(0, message.grace))
 
 
-def _introduce(state: State, machine: Machine, strangers: list[int]) -> None:
+def _send_run_ads(state: State, machine: Machine, strangers: list[int]) -> None:
+    """Send the job and slot ads of the runs for which the agent has none."""
     for id in machine.runs.keys() & strangers:
         job = machine.runs[id]
         state.orders.append((machine.name, RunAds(id, job.texts(), claimed(machine, job))))
 
 
 def _reconcile(state: State, machine: Machine, held: list[int]) -> None:
-    """Make good whatever a crash or a broken link may have dropped."""
+    """Compare the agent's runs with the queue's, and resend orders that may have been lost."""
     state.orders += [(machine.name, ForgetRun(id)) for id in held if id not in machine.runs]
     there = set(held)
     for id, job in sorted(machine.runs.items()):  # Runs that share a slot must arrive in order.
@@ -141,7 +148,7 @@ def on_disconnect(state: State, name: str) -> None:
 
 
 def look_after(state: State) -> None:
-    """The last part of each step, when all the jobs that can start have started."""
+    """Update drains, quarantines and sleeping machines. This runs after matching in each step."""
     state.fleet.due = math.inf
     drain.look(state)
     black_holes.look(state)
@@ -149,7 +156,7 @@ def look_after(state: State) -> None:
 
 
 def lease_end(state: State, machine: Machine) -> float:
-    """When the machine will next lose something, if it stays silent."""
+    """Return when the machine's lease expires if it stays silent, with a safety margin."""
     if Closed.ASLEEP in machine.closed_reasons or (
         machine.connected and not (machine.lease or machine.runs)
     ):
@@ -159,7 +166,7 @@ def lease_end(state: State, machine: Machine) -> float:
 
 
 def expire_leases(state: State) -> None:
-    """Looks at the machines only when the first of their leases may have ended."""
+    """Requeue the jobs of machines whose leases have expired, and drop disconnected ones."""
     if state.now < state.next_lease_check:
         return
     for machine in list(state.machines.values()):
@@ -185,8 +192,8 @@ def _end_lease(state: State, machine: Machine, reason: str) -> None:
 def remove_machine(state: State, name: str, reason: str, *, for_good: bool) -> None:
     """Take a machine out of the pool, and requeue its jobs with `reason`.
 
-    One that has only fallen silent may come back, and is then still drained or resting. One that
-    leaves `for_good` has no past: the next machine of its name may be another.
+    A machine that is only silent may come back, and is then still drained or quarantined. With
+    `for_good` that state is deleted, since the next machine of this name may be another computer.
     """
     if machine := state.machines.get(name):
         machine.connected = False

@@ -1,4 +1,4 @@
-"""When the date is set, no time has passed: no lease may end for it, and no wait grow longer."""
+"""Corrects timers when the system clock is set, so that no lease expires and no wait grows."""
 
 import math
 
@@ -11,7 +11,7 @@ STARTS = ("JobCurrentStartDate", "JobCurrentStartExecutingDate", "LastSuspension
 
 
 def follow(state: State, seconds: float) -> None:
-    """`state.now` has jumped. What waits for a date, as a deferred job does, is left alone."""
+    """Shift timers after `state.now` has jumped by `seconds`. Dates such as deferral_time stay."""
     for machine in state.machines.values():
         machine.heard += seconds
     state.next_lease_check = state.budget_free_at = state.now
@@ -54,8 +54,8 @@ def _move_waits(state: State, seconds: float) -> None:
         for tally in by_machine.values():
             tally.failed_at += seconds
     fleet.next_decision += seconds
-    for name, rest in list(state.kv_table[black_holes.REST].items()):
-        state.kv_table.put(black_holes.REST, name, rest | {"until": rest["until"] + seconds})
+    for name, entry in list(state.kv_table[black_holes.REST].items()):
+        state.kv_table.put(black_holes.REST, name, entry | {"until": entry["until"] + seconds})
     state.cooldowns = {pair: end + seconds for pair, end in state.cooldowns.items()}
     fleet.woken = {name: end + seconds for name, end in fleet.woken.items()}
     fleet.emptying = dict.fromkeys(fleet.emptying, 0)

@@ -1,4 +1,4 @@
-"""The scheduler's face: feed it events with `handle`, then ask for a `step`.
+"""The scheduler's interface: give it events with `handle`, then call `step`.
 
 The caller commits a step's changes, and only then sends its messages and its own answers.
 """
@@ -30,7 +30,7 @@ from kuntur.scheduler.state.state import State
 
 MAX_REVIEWS_PER_STEP = 20_000
 REVIEWS_AT_ONCE = 4096
-SUSPENDED_LOOK_SECONDS = 0.5
+SUSPENDED_POLL_SECONDS = 0.5
 
 
 class Part(Enum):
@@ -54,6 +54,8 @@ class Disconnected(Struct):
 
 
 class Step(Struct):
+    """The result of one step: changes to commit, and messages to send after the commit."""
+
     changes: Changes
     orders: list[tuple[str, Order]]  # For each, the machine's name.
     courier_tasks: list[CourierTasks]
@@ -62,6 +64,8 @@ class Step(Struct):
 
 
 class Scheduler:
+    """Makes the decisions of HTCondor's schedd and negotiator, with no I/O and no clock."""
+
     def __init__(self, settings: Settings, snapshot: Snapshot, now: float, seed: int = 0) -> None:
         self.state = State(settings, snapshot, now, seed)
         self.closed = False
@@ -71,7 +75,7 @@ class Scheduler:
         quick_failures.restore(self.state)
 
     def at(self, now: float) -> State:
-        """The state, for a user's request to read or change."""
+        """Set the time, and return the state for a user's request to read or change."""
         self.state.now = self.state.matchmaker.now = now
         return self.state
 
@@ -112,10 +116,11 @@ class Scheduler:
             job_actions.stop(state, job, "The pool was shut down.", "killsig", grace)
 
     def step(self, now: float) -> Step:
+        """Do all the work that is due, and return what to commit and send."""
         state = self.at(now)
         self._do(Part.LEASES, self._host_sleep.extend_own_lease)
         self._do(Part.LEASES, agents.expire_leases)
-        self._ring_timers()
+        self._fire_timers()
         self._do(Part.FAILURES, finish.settle_failures)
         self._do(Part.MATCHING, lambda state: state.matchmaker.begin_step())
         self._settle()
@@ -131,7 +136,7 @@ class Scheduler:
         if not self.suspended or self.suspended.get(part, 0) <= self.state.now:
             work(self.state)
 
-    def _ring_timers(self) -> None:
+    def _fire_timers(self) -> None:
         state = self.state
         while state.timers and state.timers[0][0] <= state.now:
             at, cluster_id, first, last = heapq.heappop(state.timers)
@@ -150,7 +155,7 @@ class Scheduler:
             budget -= bulk.review(state, isolation.for_review(state, jobs))
             while state.to_fill:
                 isolation.fill(state, state.to_fill.popitem()[0])
-            # Priorities hold only if every job that waits has been filed.
+            # Priorities hold only if every job that waits is in its autocluster.
             if not state.to_review and not self.closed:
                 self._do(Part.MATCHING, self._match)
             if not state.to_review:
@@ -173,7 +178,7 @@ class Scheduler:
         if state.to_review:
             return state.now
         if any(isinstance(part, Part) and at > state.now for part, at in self.suspended.items()):
-            return state.now + SUSPENDED_LOOK_SECONDS  # Its work stays due.
+            return state.now + SUSPENDED_POLL_SECONDS  # Its work stays due.
         times = [state.next_lease_check, state.fleet.due, *(timer[0] for timer in state.timers[:1])]
         times.append(state.fleet.next_decision)
         if not self.closed:

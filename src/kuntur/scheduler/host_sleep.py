@@ -7,8 +7,10 @@ RENEWAL_SECONDS = 12  # Longer than a runner waits after waking: see `agent/slee
 
 
 class HostSleep:
-    """The manager cannot tell a silent agent from one that has just woken up with it. So when the
-    lease of its own machine is over, it first stays awake for long enough to hear a renewal."""
+    """Extends the expired lease of the manager's own machine, so that its agent can renew it.
+
+    The manager cannot tell a silent agent from one that has just woken up together with it.
+    """
 
     def __init__(self) -> None:
         self._extended_from: float | None = None  # `Machine.heard`, as it was left here.
@@ -18,7 +20,7 @@ class HostSleep:
         if not machine or not machine.runs or state.now < state.next_lease_check:
             return
         overdue = state.now - agents.lease_end(state, machine)
-        # A look that comes much later than the end of the wait follows another sleep.
+        # A check that comes much later than the end of the wait follows another sleep.
         has_waited = machine.heard == self._extended_from and overdue <= RENEWAL_SECONDS
         if overdue >= 0 and not has_waited:
             self._extended_from = machine.heard = machine.heard + overdue + RENEWAL_SECONDS

@@ -1,4 +1,4 @@
-"""Finds the jobs that a user names."""
+"""Selects jobs by id, user and constraint, and hides private attributes from other users."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -63,6 +63,8 @@ class Veiled:
 
 
 class Selector:
+    """Finds the jobs of one request. A job must be named by id or user, and meet the constraint."""
+
     def __init__(self, select: Selection, caller: Caller, now: float) -> None:
         self.now = now
         self.caller = caller
@@ -108,9 +110,11 @@ class Selector:
         return self.only_owner in (None, cluster.owner)
 
     def names(self, job: Job) -> bool:
+        """Whether the selection names the job, leaving the constraint aside."""
         return self.names_all_of(job.cluster) or job.proc in self._named_procs(job.cluster)
 
     def accepts(self, scope: Scope) -> bool:
+        """Whether an ad meets the constraint. Raise an error if that is too costly too often."""
         if self.constraint is None:
             return True
         seen = self.visible(scope) if isinstance(scope, Job) else scope
@@ -126,8 +130,11 @@ class Selector:
     def sift(
         self, jobs: Iterable[Job], at_once: Callable[[Job], bool] = lambda _: True
     ) -> Iterator[tuple[list[Job], bool]]:
-        """Stretches, and whether they meet the constraint. The jobs come one by one unless
-        `at_once`, given the first of a stretch, says that all of it will take little work."""
+        """Yield ranges of jobs, each with whether it meets the constraint.
+
+        Jobs come one by one unless `at_once`, given a range's first job, says that the whole range
+        takes little work.
+        """
         tests = [self.constraint] if self.constraint else []
         for job_range in job_ranges(jobs):
             first = job_range[0]

@@ -14,7 +14,7 @@ LATE_START_SECONDS = 5  # A start at the very second is not missed, though the w
 
 
 def must_wait(state: State, job: Job) -> bool | Fault:
-    """Whether an idle job's time is still to come, or why it never will."""
+    """Return whether an idle job's start time is in the future, or a fault to hold it for."""
     due = _start_time(state, job)
     if due is None or isinstance(due, Fault):
         return due or False
@@ -57,7 +57,7 @@ def _start_time(state: State, job: Job) -> float | Fault | None:
             f"condor_qedit {job!r} DeferralTime SECONDS_SINCE_1970, then condor_release {job!r}"
         )
         return Fault(Hold.MISSED_DEFERRED_EXECUTION_TIME.value, 0, f"{reason} {fix}", fix)
-    if timed:  # Or `time() + 60` would always be a minute away.
+    if timed:  # Otherwise `time() + 60` would always be a minute away.
         state.set(job, KunturStartTime=int(found))
     return int(found)
 
@@ -70,6 +70,6 @@ def _cron_line(job: Job) -> str | None:
 
 
 def forget(state: State, job: Job) -> None:
-    """Have the job's start time worked out anew."""
+    """Clear the job's cached start time, so that it is computed again."""
     if job.own and "kunturstarttime" in job.own:
         state.set(job, KunturStartTime=None)

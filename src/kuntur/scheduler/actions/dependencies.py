@@ -1,6 +1,7 @@
-"""What follows from the end of a job for other jobs, and for the totals of its cluster and set.
+"""Applies run_after, max_failures and OtherJobRemoveRequirements, and counts jobs' outcomes.
 
-Nothing here removes a job. A job or a cluster is marked as doomed, and goes as it is reviewed.
+Nothing here removes a job. A job or a cluster is marked for removal (the stored field `doomed`),
+and `job_policy.review` then removes it.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,13 +16,16 @@ from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.jobs.ranges import agree, job_ranges
 from kuntur.scheduler.state.state import State
 
-AWAITED = "awaited"  # In the ledger, by cluster: the clusters that wait for it or a job of it.
+AWAITED = "awaited"  # By cluster: the clusters that wait for it or for one of its jobs.
 JOB_SETS = "job set"  # By owner and name: how many of its jobs had each outcome, and when last.
 SET_SECONDS = 30 * 86400  # A set's totals are forgotten so long after the end of its last job.
 
 
 def outcome(job: Job) -> Outcome | None:
-    """A job that was removed after it had completed keeps that outcome."""
+    """Return how a job ended, or None if it has not.
+
+    A job that was removed after it had completed keeps that outcome.
+    """
     if job.status == Status.REMOVED and job.lookup("lastjobstatus") != Status.COMPLETED:
         return "removed"
     if job.status not in (Status.REMOVED, Status.COMPLETED):
@@ -36,7 +40,7 @@ def unfinished(cluster: Cluster) -> int:
 
 
 def record(state: State, job: Job, how: Outcome) -> None:
-    """Once for each job or flock, as it completes or is removed."""
+    """Count an outcome and apply it to dependent jobs. Call this once for each job or range."""
     cluster = job.cluster
     if how != "succeeded":
         cluster.record.failed += how == "failed"
@@ -47,10 +51,11 @@ def record(state: State, job: Job, how: Outcome) -> None:
     if name := string(job, "jobsetname"):
         _add_to_set(state, f"{cluster.owner} {name}", how, len(job.members))
     if str(cluster.id) in state.kv_table[AWAITED]:
-        _tell_waiters(state, job, how)
+        _update_waiters(state, job, how)
 
 
 def doom(state: State, cluster: Cluster, reason: str) -> None:
+    """Mark all of a cluster's jobs for removal, and stop it from materializing more."""
     if not cluster.record.doomed:
         cluster.record.doomed, cluster.record.closed = reason, True
         state.save_cluster(cluster)
@@ -58,8 +63,11 @@ def doom(state: State, cluster: Cluster, reason: str) -> None:
 
 
 def doom_followers(state: State, leader: Job) -> None:
-    """The owner's jobs that meet a removed job's OtherJobRemoveRequirements, such as a DAG's
-    nodes. This is for when the job leaves, so that a DAG which is running tidies up by itself."""
+    """Mark for removal the owner's jobs that meet a removed job's OtherJobRemoveRequirements.
+
+    A DAG's nodes are an example. This is called only when the job leaves the queue, so that a
+    running DAG can first clean up by itself.
+    """
     text, notes = string(leader, "otherjobremoverequirements"), leader.template.notes
     if notes.get("followers") == (text, state.now):  # Thousands of leaders may leave at once.
         return
@@ -70,10 +78,10 @@ def doom_followers(state: State, leader: Job) -> None:
         return
     for cluster in state.clusters.values():
         if cluster.owner == leader.cluster.owner and not cluster.record.doomed:
-            _doom_matching(state, cluster, condition, f"removed along with job {leader!r}")
+            _mark_matching(state, cluster, condition, f"removed along with job {leader!r}")
 
 
-def _doom_matching(state: State, cluster: Cluster, condition: Expr, reason: str) -> None:
+def _mark_matching(state: State, cluster: Cluster, condition: Expr, reason: str) -> None:
     def matching(jobs: Iterable[Job]) -> Iterator[Job]:
         for job_range in job_ranges(jobs):
             is_alike = len(job_range) > 1 and agree(job_range[0], (), [condition])
@@ -99,11 +107,12 @@ def _doom_matching(state: State, cluster: Cluster, condition: Expr, reason: str)
 
 
 def note_waiter(state: State, waiter: Cluster) -> None:
+    """Register a new cluster with the clusters that its run_after names."""
     for id in {job.partition(".")[0] for job in waiter.record.awaits}:
         state.kv_table.put(AWAITED, id, [*state.kv_table[AWAITED].get(id, ()), waiter.id])
 
 
-def _tell_waiters(state: State, job: Job, how: Outcome) -> None:
+def _update_waiters(state: State, job: Job, how: Outcome) -> None:
     id, is_last = str(job.cluster.id), not unfinished(job.cluster)
     for waiter in filter(None, map(state.clusters.get, state.kv_table[AWAITED][id])):
         awaits = waiter.record.awaits
@@ -118,7 +127,10 @@ def _tell_waiters(state: State, job: Job, how: Outcome) -> None:
 
 
 def cluster_has_gone(state: State, cluster: Cluster) -> None:
-    """Whoever still waits for it does so for a job that was never made."""
+    """Mark for removal the clusters that still wait for a cluster that has left the queue.
+
+    The job that they wait for was never materialized.
+    """
     id = str(cluster.id)
     for waiter in filter(None, map(state.clusters.get, state.kv_table[AWAITED].get(id, ()))):
         for job in [job for job in waiter.record.awaits if job.partition(".")[0] == id]:

@@ -1,4 +1,4 @@
-"""A job that was held for want of room on a disk goes on by itself."""
+"""Decides when to retry a job that was held because a disk was full."""
 
 from kuntur.classad.lookup import number
 from kuntur.model.codes import NO_ROOM, NOT_BEGUN, Hold, Status
@@ -11,21 +11,24 @@ SHARE_OF_THE_WAIT = 0.25  # Of the time that it has been held, between two tries
 MAX_DOUBLINGS = 20
 
 
-def _is_held_for_room(job: Job, *codes: Hold) -> bool:
+def _is_held_for_full_disk(job: Job, *codes: Hold) -> bool:
     is_full = job.status == Status.HELD and job.lookup("holdreasonsubcode") in NO_ROOM
     return is_full and job.lookup("holdreasoncode") in codes
 
 
 def is_redelivering(job: Job) -> bool:
-    """It stays held while its results are tried again, so that no failure fills its log."""
+    """Whether the delivery of a held job's outputs is being retried.
+
+    The job stays held meanwhile, so that repeated failures do not fill its event log.
+    """
     run = job.run
     is_under_way = run is not None and isinstance(run.result, Publishing) and not run.stop
-    return is_under_way and _is_held_for_room(job, Hold.TRANSFER_OUTPUT_ERROR)
+    return is_under_way and _is_held_for_full_disk(job, Hold.TRANSFER_OUTPUT_ERROR)
 
 
 def pause(job: Job) -> tuple[float, float] | None:
-    """Since when, and for how many seconds, such a job waits for its next try."""
-    if not _is_held_for_room(job, *([Hold.TRANSFER_OUTPUT_ERROR] if job.run else NOT_BEGUN)):
+    """Return the start and the length of the wait for the next retry, or None if there is none."""
+    if not _is_held_for_full_disk(job, *([Hold.TRANSFER_OUTPUT_ERROR] if job.run else NOT_BEGUN)):
         return None
     held = number(job, "enteredcurrentstatus") or 0
     if not job.run:  # Its inputs may never fit, and each try moves them again.

@@ -104,13 +104,14 @@ def remove(state: State, job: Job, reason: str) -> str | None:
 
 
 def log_owed_abort(state: State, job: Job) -> None:
-    """A grid job has not ended for as long as its remote job has yet to be cancelled."""
+    """Log a removed grid job's abort event, which waits until its remote job is cancelled."""
     if job.lookup("kunturabortisowed"):
         state.set(job, KunturAbortIsOwed=None)
         log(state, job, Event.ABORTED, {"Reason": string(job, "removereason")})
 
 
 def force_out(state: State, job: Job, reason: str) -> str | None:
+    """Take a removed job out of the queue without waiting for its run (condor_rm -forcex)."""
     if job.status != Status.REMOVED:
         return "has not been removed; run condor_rm on it first"
     if job.run:
@@ -143,7 +144,7 @@ def _pause(state: State, job: Job, paused: bool) -> str | None:
 
 
 def edit(state: State, job: Job, attributes: Attributes) -> None:
-    """`KunturEdited` names what a rerun of the job is to keep."""
+    """Apply a condor_qedit. `KunturEdited` lists the edited attributes, which a rerun keeps."""
     state.edit(job, attributes)
     keys = {key for key in map(str.lower, attributes) if not key.startswith("kuntur")} - COUNTERS
     if not keys.issubset(before := names(job, "kunturedited")):
@@ -166,7 +167,7 @@ ACTIONS: dict[str, Callable[[State, Job, str], str | None]] = {
 
 
 def stop(state: State, job: Job, reason: str, signal_key: str, grace: float | None = None) -> None:
-    """Ask the job's run, if it has one, to end. A node takes all the others with it."""
+    """Ask the job's run, if it has one, to end. Stopping one node stops the whole parallel job."""
     job = job.whole
     run = job.run
     if not run or isinstance(run.result, Undelivered) or is_redelivering(job):
@@ -196,7 +197,7 @@ def stop_order(job: Job, run: Run, stop: Stop) -> StopRun:
 
 
 def _grace(state: State, job: Job, run: Run) -> float:
-    """The seconds between the soft kill and the hard one: the job's wish, within the machine's."""
+    """Return the seconds from the soft kill to the hard kill, within the machine's limit."""
     if job.status == Status.REMOVED:
         wish = value(job, "wantgracefulremoval", state.now)
         if not (state.settings.policies.graceful_removal if wish is None else is_true(wish)):
@@ -206,6 +207,7 @@ def _grace(state: State, job: Job, run: Run) -> float:
 
 
 def publish(state: State, job: Job, run: Run, ended: Ended) -> None:
+    """Ask the courier to move a run's staged outputs into place."""
     task_id = state.outbox.post(job.cluster.courier, Publish(run.id, node_runs(run)))
     run.result = Publishing(ended, task_id, state.now)
     state.publishing[task_id] = job
@@ -217,7 +219,7 @@ def publish(state: State, job: Job, run: Run, ended: Ended) -> None:
 
 
 def abandon(state: State, job: Job, run: Run) -> None:
-    """Go on without a run, wherever it has got to."""
+    """Detach a run from its job at once, at any stage, and discard its staged outputs."""
     if not run.result:
         run_accounting.free_slot(state, job, run, state.now)
         state.order(run, ForgetRun(run.id))
@@ -227,8 +229,8 @@ def abandon(state: State, job: Job, run: Run) -> None:
 
 
 def take_back(state: State, job: Job, run: Run) -> None:
-    """For a run that was sent ahead and never begun. It leaves no trace."""
-    if not run.ahead:  # After a new link, the end of the run before it may be heard of first.
+    """Undo a prefetched run that never began. It leaves no trace in the job's ad or log."""
+    if not run.ahead:  # After a reconnection, the previous run's end may be reported first.
         run_accounting.undo_start(state, job)
     run_accounting.free_slot(state, job, run, state.now)
     state.order(run, ForgetRun(run.id))
@@ -238,6 +240,7 @@ def take_back(state: State, job: Job, run: Run) -> None:
 
 
 def log_deferred(state: State, job: Job, run: Run) -> None:
+    """Log the events that were delayed until the stopped run had ended."""
     for event in run.stop.events if run.stop else ():
         state.outbox.post(job.cluster.courier, event)
 
@@ -265,23 +268,31 @@ def notify_start(state: State, job: Job) -> None:
 
 
 def _notify(state: State, job: Job, event: Event, wishes: tuple[int, ...]) -> None:
+    """Have mail sent about an event, if the job's `notification` is one of `wishes`."""
     if whole_number(job, "jobnotification") in wishes:
         state.outbox.post(job.cluster.courier, Notify(event.value, job.texts()))
 
 
 def leave_if_free(state: State, job: Job) -> None:
-    """A job that is over goes to history in the commit that logs its end, unless it is kept."""
+    """Move a finished job to history, unless a run, a remote job or leave_in_queue keeps it.
+
+    The move is then in the same commit as the job's last event.
+    """
     if not (job.run or has_remote_job(job) or state.holds(job, "leavejobinqueue")):
         leave(state, job)
 
 
 def leave_if_removed(state: State, job: Job) -> None:
-    """For a job whose run has just gone. In a large queue, its review may be steps away."""
+    """Move a removed job whose run has just ended to history, without waiting for its review.
+
+    In a large queue, that review may be several steps away.
+    """
     if job.status == Status.REMOVED:
         leave_if_free(state, job)
 
 
 def leave(state: State, job: Job) -> None:
+    """Move a job to history, and have its spool cleared."""
     # A run that was lost may have stored a checkpoint of which nothing was heard.
     cut_short = (number(job, "numshadowstarts") or 0) > (number(job, "numjobcompletions") or 0)
     if cut_short or any(job.lookup(key) is not None for key in MAY_HAVE_SPOOLED):

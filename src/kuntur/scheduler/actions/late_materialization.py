@@ -1,7 +1,7 @@
 """The jobs of a cluster that max_idle or max_materialize has not yet let into the queue.
 
 A hold, release or edit of such a job is stored as its *pending* state, and is applied when the job
-is materialized. The ledger has one entry for each *chunk* of consecutive procs, so that a change
+is materialized. The key-value table has an entry for each *chunk* of procs, so that a change
 rewrites little however large the cluster is.
 """
 
@@ -14,7 +14,7 @@ from kuntur.model.codes import Hold, Status
 from kuntur.scheduler.jobs.job import Cluster, Job, Shared, own_item
 from kuntur.scheduler.state.state import State
 
-PENDING = "unmade"  # In the ledger, by cluster and chunk: each Pending, after its count of procs.
+PENDING = "unmade"  # Stored by cluster and chunk: each Pending, after its count of procs.
 CHUNK = 2048  # Part of the stored format.
 HOLD_KEYS = ("holdreason", "holdreasoncode", "holdreasonsubcode")
 
@@ -43,7 +43,7 @@ def chunks(procs: range) -> Iterator[range]:
 
 
 def pending(state: State, cluster: Cluster, procs: range) -> Iterator[tuple[range, Pending]]:
-    """`procs`, in parts that each have one pending state."""
+    """Split `procs` into parts that each have one pending state, and yield each with its state."""
     for chunk in chunks(procs):
         stop = chunk.start - chunk.start % CHUNK
         for count, (edits, *rest) in state.kv_table[PENDING].get(
@@ -75,7 +75,7 @@ def forget(state: State, cluster: Cluster) -> None:
 
 
 def previews(state: State, cluster: Cluster, procs: Iterable[int]) -> list[Job]:
-    """Some procs of one chunk as they would be materialized now, without those that have been."""
+    """Return the unmaterialized jobs among some procs of one chunk, as they would be made now."""
     jobs: list[Job] = []
     if not (wanted := set(procs)) or not cluster.unmade:
         return jobs

@@ -1,4 +1,4 @@
-"""A run's taking of its slot, and its leaving it to the next."""
+"""Updates a job's attributes when its run starts, and passes on the slot when the run ends."""
 
 from typing import Any
 
@@ -52,7 +52,7 @@ def _machine_attributes(state: State, job: Job, machine: Machine, claim: Claim) 
 
 
 def record_start(state: State, job: Job, claim: Claim) -> None:
-    # One that was sent ahead may have been held since, and even released. If it was only asked to
+    # A prefetched job may have been held since, and even released. If it was only asked to
     # leave, it runs like any other, so that an exit which comes first still counts.
     stop = job.run and job.run.stop
     if not stop or (job.status == Status.IDLE and not stop.events):
@@ -70,7 +70,7 @@ def undo_start(state: State, job: Job) -> None:
 
 
 def ad_at_start(state: State, job: Job, claim: Claim) -> Attributes:
-    """The ad that a job which is sent ahead will have."""
+    """Return the ad that a prefetched job will have once it starts."""
     texts, spellings = job.texts(), job.template.spellings
     status = {"JobStatus": Status.RUNNING.value, "LastJobStatus": job.status}
     status["EnteredCurrentStatus"] = int(state.now)
@@ -83,12 +83,13 @@ def ad_at_start(state: State, job: Job, claim: Claim) -> Attributes:
 
 
 def has_begun(state: State, job: Job, run: Run) -> None:
-    """A run that was sent ahead counts as started once it has its slot, or is first heard of."""
+    """Record the start of a prefetched run, when it gets its slot or sends its first report."""
     if run.ahead and not run.reports:
         record_start(state, job, run.claim)
 
 
 def free_slot(state: State, job: Job, run: Run, at: float) -> None:
+    """Free a run's slot, and give it to the next run that was prefetched for it, if any."""
     state.free_claim(job, run)
     if run.ahead or run.gang or run.claim.universe:
         return

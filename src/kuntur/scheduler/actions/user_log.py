@@ -23,7 +23,7 @@ def log(state: State, job: Job, code: Event, details: dict[str, Any], at: float 
 
 
 def announce(state: State, job: Job, code: Event, details: dict[str, Any]) -> None:
-    """Log a change of status, but not before the run that it stops has left its outputs."""
+    """Log a change of status. If it stops a run, the event waits for that run's outputs."""
     if job.run and job.run.stop:
         job.run.stop.events += events(state, job, code, details)
     else:
@@ -33,6 +33,7 @@ def announce(state: State, job: Job, code: Event, details: dict[str, Any]) -> No
 def events(
     state: State, job: Job, code: Event, details: dict[str, Any], at: float = 0
 ) -> list[LogEvent]:
+    """Build an event for each of the job's logs, and any job ad information events."""
     paths = [path for key in LOGS if (path := string(job, key))]
     if not paths:
         return []
@@ -52,7 +53,7 @@ def events(
 
 
 def log_submitted(state: State, jobs: list[Job]) -> None:
-    """`jobs` are consecutive and of one template, so one errand can often stand for them all."""
+    """Log the submit events of consecutive jobs of one template, in as few tasks as possible."""
     template = jobs[0].template
     alike = SHAPES_SUBMIT_EVENT.isdisjoint(template.varying)
     most = MOST_EVENTS if alike and "jobadinformationattrs" not in template.spellings else 1
@@ -85,7 +86,7 @@ def values_of(scope: Scope, wanted: list[str], now: float) -> Attributes:
 
 
 def account(state: State, job: Job, run: Run, ended: Ended) -> dict[str, Any]:
-    """The details of the event that ends a run."""
+    """Return the usage and exit status for the event that ends a run."""
     usage, machine = ended.usage, state.machines.get(run.claim.machine)
     seconds = max(state.now - run.since, 1)
     used = {

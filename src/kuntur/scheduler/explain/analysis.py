@@ -21,7 +21,7 @@ def clauses_met(state: State, job: Job, partition: Partition) -> list[bool]:
 
 
 def analyze(job: Job, seen: Scope, verdicts: list[Verdict], met: list[list[bool]]) -> api.Analysis:
-    """`seen` is as much of the job as the caller may see."""
+    """Count the slots that meet each clause. `seen` is the part of the job that the caller sees."""
     machines: dict[str, str] = {}
     for verdict in verdicts:
         name, outcome = verdict.partition.machine.name, _outcome(job, verdict)

@@ -18,7 +18,7 @@ MAX_COMPLAINTS = 3
 
 
 def tell(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = False) -> api.Why:
-    """`verdicts` are the survey of a job that waits for a slot."""
+    """Answer `kuntur why` for one job. For an idle job, `verdicts` come from `survey`."""
     headline, found = present(state, job, verdicts, closed=closed)
     lines = [f"Job {job!r} {headline}.", *found.lines, *past.lines(state, job)]
     if job.autocluster:
@@ -54,6 +54,7 @@ def present(
 
 
 def tell_unmade(cluster: Cluster, proc: int) -> api.Why:
+    """Answer `kuntur why` for a job that is not materialized yet."""
     job = f"{cluster.id}.{proc}"
     most = (("max_materialize", cluster.max_jobs), ("max_idle", cluster.max_idle))
     limits = " and ".join(f"{name} = {count}" for name, count in most if count is not None)
@@ -161,6 +162,7 @@ def _stalled(state: State, run: Run) -> Explanation | None:
 
 
 def _leaving(state: State, job: Job, run: Run) -> Explanation:
+    """Explain a job whose run is being stopped, or whose outputs are being delivered."""
     if not run.result and (unanswered := _stalled(state, run)):
         return unanswered
     if quick_failures.is_undecided(run) and (failure := state.fleet.undecided.get(run.id)):
@@ -179,12 +181,14 @@ def _leaving(state: State, job: Job, run: Run) -> Explanation:
     stop, machine = run.stop, state.machines.get(run.claim.machine)
     if machine and not machine.connected:
         line = f"Nothing has been heard from {machine.name} for {span(state.now - machine.heard)}."
-        return Explanation("silent", [line], f"wait for it, or end the run at once: {_hurry(job)}")
+        return Explanation(
+            "silent", [line], f"wait for it, or end the run at once: {_force_command(job)}"
+        )
     lines = [stop.reason, f"It has up to {span(stop.grace)} to leave."] if stop else []
-    return Explanation("leaving", lines, f"wait, or end the run at once: {_hurry(job)}")
+    return Explanation("leaving", lines, f"wait, or end the run at once: {_force_command(job)}")
 
 
-def _hurry(job: Job) -> str:
+def _force_command(job: Job) -> str:
     removed = job.status == Status.REMOVED
     return f"condor_rm -forcex {job!r}" if removed else f"condor_vacate_job -fast {job!r}"
 

@@ -18,7 +18,10 @@ MAX_TRIES = 1000  # After so many, whoever waits is taken to want the same slots
 
 
 class Rivals:
-    """A job that no such slot would take, or that waits for a limit, is in nobody's way."""
+    """The users and jobs that compete with a job for the busy slots that it could use.
+
+    A job that fits none of those slots, or that waits for a limit, does not compete.
+    """
 
     def __init__(self, state: State, job: Job, wanted: list[Partition]) -> None:
         self._state, self._job, self._wanted = state, job, wanted
@@ -69,6 +72,7 @@ class Rivals:
 
 
 def count_before(state: State, job: Job, groups: Iterable[Autocluster]) -> int:
+    """Count the jobs of these autoclusters that are ahead of `job`, up to MAX_COUNTED."""
     jobs = (
         other
         for autocluster in groups

@@ -16,7 +16,7 @@ from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 
 MAX_GROUPS = 10
-MAX_HOPELESS_CLASSES = 20  # To find one, every slot is tried.
+MAX_UNMATCHABLE = 20  # To find one, every slot is tried.
 CODES = ("holdreasoncode", "holdreasonsubcode", "exitcode", "exitsignal")
 REASONS = ("holdreason", "removereason")
 _PARTICULARS = re.compile(r"\b[\d,]+ (?:s|min|h|d)\b|(?<!\S)[^\s\d/]*+[\d/]\S*")
@@ -25,6 +25,8 @@ Key = tuple[object, ...]
 
 
 class Group(Struct):
+    """Jobs that share one explanation."""
+
     key: Key
     first: Job
     last: Job
@@ -32,13 +34,13 @@ class Group(Struct):
 
 
 class Groups:
-    """Groups by kind. Those of one kind differ only in their cluster, numbers and paths."""
+    """Collects groups by kind. Groups of one kind differ only in cluster, numbers and paths."""
 
     def __init__(self) -> None:
         self.jobs = 0
         self._kinds: dict[Key, dict[Key, Group]] = defaultdict(dict)
-        self._is_hopeless: dict[Autocluster | None, bool] = {}
-        self._hopeless_classes = 0
+        self._is_unmatchable: dict[Autocluster | None, bool] = {}
+        self._unmatchable_count = 0
         self._unchanged: dict[
             Autocluster, Group
         ] = {}  # Most jobs of a large queue go straight here.
@@ -63,9 +65,9 @@ class Groups:
         lines = past.lines(state, job) if job.own else []
         is_well = not lines
         if job.autocluster:
-            is_hopeless = self._never_runs(state, job)
-            facts += is_hopeless, job.autocluster in state.matchmaker.placer.held_back
-            is_well &= not is_hopeless
+            is_unmatchable = self._never_runs(state, job)
+            facts += is_unmatchable, job.autocluster in state.matchmaker.placer.held_back
+            is_well &= not is_unmatchable
         elif job.status in (Status.IDLE, Status.RUNNING, Status.SUSPENDED):
             found = by_status.present(state, job, [])[1]
             lines += found.lines
@@ -81,16 +83,20 @@ class Groups:
         return kind, (repr(job),) if is_named else (*kind, *own, *reasons)
 
     def _never_runs(self, state: State, job: Job) -> bool:
-        if job.autocluster not in self._is_hopeless:
-            found = self._hopeless_classes < MAX_HOPELESS_CLASSES and all(
+        if job.autocluster not in self._is_unmatchable:
+            found = self._unmatchable_count < MAX_UNMATCHABLE and all(
                 when_empty(state, job, partition) for partition in candidates(state)
             )
-            self._is_hopeless[job.autocluster] = found
-            self._hopeless_classes += found
-        return self._is_hopeless[job.autocluster]
+            self._is_unmatchable[job.autocluster] = found
+            self._unmatchable_count += found
+        return self._is_unmatchable[job.autocluster]
 
     def chosen(self) -> list[Group]:
-        """One group of each kind before the second of any, and trouble first. In order of id."""
+        """Return the groups to explain, in order of id.
+
+        Each kind gets one group before any gets a second, and kinds with a problem are chosen
+        first.
+        """
         kinds = [
             self._kinds[kind].values() for kind in sorted(self._kinds, key=lambda k: bool(k[0]))
         ]

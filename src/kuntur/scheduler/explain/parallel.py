@@ -12,7 +12,7 @@ from kuntur.scheduler.state.state import State
 
 
 def never_runs(state: State, job: Job) -> Explanation | None:
-    """For a job of which one node could run."""
+    """Explain why all nodes can never run at once, though one could. Return None if they can."""
     if not is_parallel(job):
         return None
     matchmaker, name = state.matchmaker, account_name(job, state.settings.uid_domain)

@@ -1,4 +1,4 @@
-"""Machines that the pool could borrow, and the jobs that would run on them."""
+"""Counts and explains the demand for machines that a provisioner could add, as from Slurm."""
 
 from kuntur.model.provisioning import AskDemand
 from kuntur.scheduler.explain.wording import Explanation
@@ -11,7 +11,7 @@ from kuntur.scheduler.state.state import State
 
 
 def offer(state: State, asked: AskDemand) -> int:
-    """Take note of what can be had, and return how many of them the waiting jobs would fill."""
+    """Record a provisioner's machines, and return how many of them the idle jobs would use."""
     known = state.fleet.prospects.get(asked.domain)
     copies = known.copies if known and known.asked.machine == asked.machine else []
     since = copies[0].since if copies else state.now
@@ -38,7 +38,7 @@ def notes(state: State, job: Job) -> list[str]:
 
 
 def amend(state: State, job: Job, found: Explanation) -> Explanation:
-    """`found` is why the job waits, as far as the pool's present machines tell."""
+    """Add the machines that could be provisioned to the explanation of why a job waits."""
     if not (lines := notes(state, job)):
         return found
     if found.cause != "no_machine":

@@ -1,4 +1,4 @@
-"""What each slot says to one job."""
+"""Finds, for each slot, why a job does not start on it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,6 +18,8 @@ CLOCKS = {"clockmin", "clockday"}
 
 
 class Verdict(NamedTuple):
+    """Why a job does not start on one slot, or that it is about to."""
+
     partition: Partition
     cause: Cause  # "no_machine" if it would not do even when empty.
     reason: Reason | None = None
@@ -25,13 +27,13 @@ class Verdict(NamedTuple):
 
 
 def survey(state: State, job: Job) -> Iterator[Verdict]:
-    """The pool may change between two verdicts."""
+    """Yield a verdict for each slot. The pool may change between two verdicts."""
     for partition in list(candidates(state)):
         yield when_empty(state, job, partition) or _now(state, job, partition)
 
 
 def candidates(state: State) -> Iterator[Partition]:
-    """With those that are closed, since they may open again."""
+    """Return the slots to consider. Closed ones are included, since they may open again."""
     return (
         one
         for one in state.matchmaker.offers.partitions
@@ -50,7 +52,7 @@ def when_empty(state: State, job: Job, partition: Partition) -> Verdict | None:
     obstacles = tuple(Fit(job, partition.whole, state.now, state.rng).obstacles())
     if not obstacles and fit.avoidance():
         return Verdict(partition, "closed", reason)
-    if obstacles == (("start", ""),) and _keeps_hours(state, job, partition):
+    if obstacles == (("start", ""),) and _start_depends_on_time(state, job, partition):
         return Verdict(partition, "hours", reason)
     return Verdict(partition, "no_machine", reason, obstacles)
 
@@ -61,7 +63,9 @@ def unmet_start(state: State, job: Job, partition: Partition) -> list[Expr]:
     return [one for one in clauses if not is_true(evaluate(one, slot, job, now=state.now))]
 
 
-def _keeps_hours(state: State, job: Job, partition: Partition) -> bool:
+def _start_depends_on_time(state: State, job: Job, partition: Partition) -> bool:
+    """Whether all the clauses of START that reject the job depend on the time."""
+
     def is_timed(clause: Expr) -> bool:
         read, clock = all_reads(partition.whole, clause.references)
         return clause.reads_clock or clock or not read.isdisjoint(CLOCKS)

@@ -10,7 +10,7 @@ from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.state.state import State
 
 LATE_SECONDS = 30
-MOST_LOOKED_AT = 1000  # Of a courier's oldest errands.
+MOST_LOOKED_AT = 1000  # Of a courier's oldest tasks.
 ALL_IS_WELL = ("running", "starting", "leaving", "succeeded")
 FIX = "fix that on the submit host, where `kuntur doctor` may say more; it then goes on by itself"
 

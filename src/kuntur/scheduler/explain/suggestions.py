@@ -1,4 +1,4 @@
-"""For a clause that nothing meets: what there is, and the nearest clause that would be met."""
+"""Suggests the nearest clause that would match, for a clause that no slot or device meets."""
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -13,6 +13,8 @@ MAX_VALUES = 200
 
 
 class Nearest(NamedTuple):
+    """A suggestion: what the pool has, and a clause that it would meet."""
+
     fact: str
     clause: str  # One that is met.
     attribute: str = ""  # The job's, if setting it to `value` has the same effect.
@@ -38,6 +40,7 @@ def _is_offered(expr: Expr, job: Scope, job_is_my: bool) -> bool:
 
 
 def nearest(clause: Expr, job: Scope, pairs: Sequence[Pair], now: float) -> Nearest | None:
+    """Suggest a value with which a comparison would be true for one of `pairs`, if there is one."""
     inner, job_is_my = ungrouped(clause), pairs[0][0] is job
     if inner.kind != "chain" or len(inner.parts) != 2 or inner.label[0] not in MIRRORED:
         return None

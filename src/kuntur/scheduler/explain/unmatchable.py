@@ -37,7 +37,10 @@ Obstacles = tuple[Obstacle, ...]
 
 
 def never_runs(state: State, job: Job) -> Explanation | None:
-    """Quick unless the answer is yes, or few machines suit the job."""
+    """Explain why a job matches no slot even in an empty pool, or return None if it matches.
+
+    This stops at the first slot that suits the job, so it is usually quick.
+    """
     verdicts = []
     for partition in candidates(state):
         verdict = when_empty(state, job, partition)
@@ -66,7 +69,7 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
 
 
 def _unasked(state: State, job: Job, obstacles: Obstacles, slot: Slot) -> Finding | None:
-    """If all that is in the way is what condor_submit has added after the job's own clauses."""
+    """Explain a mismatch that comes only from the clauses that condor_submit added."""
     if not obstacles or any(check != "clause" or index == "0" for check, index in obstacles):
         return None
     unmet = [unparse(requirement_clauses(job)[int(index)], old=True) for _, index in obstacles]
@@ -88,6 +91,7 @@ def _unasked(state: State, job: Job, obstacles: Obstacles, slot: Slot) -> Findin
 def _by_closest(
     state: State, job: Job, by_obstacles: dict[Obstacles, list[Verdict]], among: list[Obstacles]
 ) -> Explanation:
+    """Explain the mismatch on the slots that come closest to matching."""
     obstacles = min(among, key=lambda key: _distance(by_obstacles[key]))
     closest = by_obstacles[obstacles]
     findings = []
@@ -104,7 +108,7 @@ def _by_closest(
 
 
 def _distance(alike: list[Verdict]) -> tuple[int, int]:
-    """Having none of a resource is further off than having too little."""
+    """Rank how far slots are from a match. Lacking a resource is worse than having too little."""
     obstacles, slots = alike[0].obstacles, _slots(alike)
     lacking = (key for check, key in obstacles if check == "amount")
     absent = sum(not any(slot.amounts[kind] for slot in slots) for kind in lacking)

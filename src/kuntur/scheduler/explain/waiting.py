@@ -33,13 +33,14 @@ NEAREST_FIRST = (
 
 
 def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
+    """Explain why an idle job has not started, from the verdict of each slot."""
     autocluster = autocluster_of(job)
     able = [verdict for verdict in verdicts if verdict.cause in NEAREST_FIRST]
     if not able:
         return unmatchable.explain(state, job, verdicts)
     kept = state.matchmaker.reservations.of(autocluster)
     if kept and (ahead := count_before(state, job, [autocluster])) < len(kept):
-        return _room_is_coming(state, job, kept[ahead])
+        return _explain_reservation(state, job, kept[ahead])
     machines = _by_cause(able)
     cause, first = next((cause, found[0]) for cause, found in machines.items())
     short = state.matchmaker.placer.shortage_anywhere(autocluster) or first.reason
@@ -138,6 +139,7 @@ FIXES: dict[Cause, str] = {
 
 
 def short_of(state: State, job: Job, short: LimitExceeded) -> Explanation:
+    """Explain a job that waits for a concurrency limit, a group quota or a user's ceiling."""
     counts_in = state.matchmaker.limits.counts_in
     running = (one for account in state.matchmaker.accounts.named.values() for one in account.jobs)
     runs = [one for one in running if counts_in(claim_of(one), short.of)]
@@ -156,7 +158,8 @@ def short_of(state: State, job: Job, short: LimitExceeded) -> Explanation:
     return Explanation(cause, lines, f"wait for one of those jobs to end, or {more}")
 
 
-def _room_is_coming(state: State, job: Job, kept: Reservation) -> Explanation:
+def _explain_reservation(state: State, job: Job, kept: Reservation) -> Explanation:
+    """Explain a job for which capacity is reserved, or for which others are preempted."""
     reservations, partition = state.matchmaker.reservations, kept.partition
     machine = partition.machine.name
     if reservations.is_for_large(kept):

@@ -17,6 +17,7 @@ class Explanation(NamedTuple):
 
 
 def span(seconds: float) -> str:
+    """Format a duration, such as "5 min"."""
     unit, size = next((pair for pair in UNITS if seconds >= 2 * pair[1]), ("s", 1))
     return f"{max(seconds, 0) / size:,.0f} {unit}"
 
@@ -26,7 +27,7 @@ def counted(count: float, noun: str) -> str:
 
 
 def amount(count: float, kind: str, rounding: Callable[[float], int]) -> str:
-    """Of a resource, in which memory counts MiB and disk KiB."""
+    """Format an amount of a resource. Memory is given in MiB, and disk in KiB."""
     if kind not in ("memory", "disk"):
         noun = {"cpus": "core", "gpus": "GPU"}.get(kind)
         return counted(count, noun) if noun else f"{count:,g} {kind}"
@@ -36,6 +37,7 @@ def amount(count: float, kind: str, rounding: Callable[[float], int]) -> str:
 
 
 def some(names: Iterable[str]) -> str:
+    """Join the first few names, as in "a, b, c and 4 more"."""
     names = list(names)
     shown, rest = names[:NAMES_SHOWN], len(names) - NAMES_SHOWN
     if rest > 0:

@@ -1,4 +1,4 @@
-"""How each batch of jobs has done on each machine. These counts do not outlive the manager."""
+"""Counts successes and quick failures by batch and machine, in memory only."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,7 +19,7 @@ SINGLE_JOBS = 0  # In place of a cluster's id.
 
 
 class Elsewhere(NamedTuple):
-    """What the other machines show of a failed job's batch. With no field set, nothing."""
+    """How a failed job's batch does on other machines. With no field set, nothing is known."""
 
     failure_rate: float | None = None  # Set if the batch does well on one of them.
     is_starting: bool = False  # It runs on one, but not yet for long enough to tell.
@@ -55,7 +55,7 @@ def record(state: State, job: Job, machine: str, *, good: bool) -> None:
 
 
 def elsewhere(state: State, failure: Failure) -> tuple[Batch, Elsewhere]:
-    """The narrowest of the failed job's batches of which anything is known, and what is known."""
+    """Return the job's narrowest batch that has evidence from other machines, and the evidence."""
     for batch in batches(failure.job):
         if (found := _elsewhere(state, failure, batch)) != Elsewhere():
             break

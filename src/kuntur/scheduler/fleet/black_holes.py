@@ -1,7 +1,7 @@
-"""Rests: a machine that fails jobs which do well elsewhere takes none for a while.
+"""Quarantines a black hole: a machine that quickly fails jobs which succeed elsewhere.
 
-`failures.py` decides that a machine is at fault. A rest names one job that the machine failed, its
-witness. If that job fails on another machine too, the rest ends.
+`quick_failures.py` decides that a machine is at fault. A quarantine names one job that the machine
+failed, its witness. If that job fails on another machine too, the quarantine ends.
 """
 
 import math
@@ -12,18 +12,18 @@ from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.state.fleet import Batch, Failure
 from kuntur.scheduler.state.state import State
 
-REST = "rest"  # The kind in the ledger.
+REST = "rest"  # The kind in the key-value table.
 MAX_DOUBLINGS = 5
 
 
 class Quarantine(Struct):
-    """A stored format. It is kept past `until`, so that the next rest is longer."""
+    """A stored quarantine. It is kept past `until`, so that the next one is longer."""
 
     until: float
     reason: str
     batch: Batch
     witness: str = ""  # With none, this is only a pause, to see how the batch does elsewhere.
-    count: int = 0  # Of its rests since it last did a job well.
+    count: int = 0  # Its quarantines since a job last succeeded on it.
 
 
 def _find(state: State, name: str) -> Quarantine | None:
@@ -35,17 +35,17 @@ def _is_closed(state: State, name: str) -> bool:
 
 
 def is_resting(state: State, name: str) -> bool:
-    """Whether the machine has been found at fault, and is still closed for that."""
+    """Whether the machine is in quarantine now. A pause does not count."""
     return _is_closed(state, name) and bool(state.kv_table[REST].get(name, {}).get("witness"))
 
 
 def has_rested(state: State, name: str) -> bool:
-    """Whether the machine has been found at fault, and has done no job well since."""
+    """Whether the machine has been quarantined, and no job has succeeded on it since."""
     return bool(state.kv_table[REST].get(name, {}).get("count"))
 
 
 def begin(state: State, failure: Failure, in_a_row: int) -> None:
-    """Close the machine of `failure`, for twice as long as the last time."""
+    """Quarantine the machine of `failure`, for twice as long as the last time."""
     name, job = failure.machine, failure.job
     if is_resting(state, name):
         return
@@ -69,39 +69,44 @@ def pause(state: State, failure: Failure, seconds: float) -> None:
 
 
 def on_success(state: State, name: str) -> None:
-    """A machine that is open again and does a job well starts with a short rest the next time."""
+    """Reset the length of a machine's next quarantine, once a job succeeds on it again."""
     if name in state.kv_table[REST] and not _is_closed(state, name):
         state.kv_table.delete(REST, name)
 
 
 def acquit_others(state: State, failure: Failure) -> None:
-    """End the rests and pauses that `failure`, which is the job's own, has shown to be wrong."""
+    """End other machines' quarantines and pauses that this failure shows to be the job's fault."""
     for name in [name for name in state.kv_table[REST] if name != failure.machine]:
-        rest = _find(state, name)
-        assert rest
-        if rest.witness == repr(failure.job):
-            warning = f"{name} is not at fault: {rest.witness} failed on {failure.machine} too"
+        quarantine = _find(state, name)
+        assert quarantine
+        if quarantine.witness == repr(failure.job):
+            warning = (
+                f"{name} is not at fault: {quarantine.witness} failed on {failure.machine} too"
+            )
             state.fleet.warnings.append(warning)
             end(state, name)
-        elif not rest.witness and rest.batch == failure.batch and _is_closed(state, name):
+        elif (
+            not quarantine.witness and quarantine.batch == failure.batch and _is_closed(state, name)
+        ):
             end(state, name)
 
 
-def _close(state: State, name: str, rest: Quarantine) -> None:
-    state.kv_table.put(REST, name, rest)
+def _close(state: State, name: str, quarantine: Quarantine) -> None:
+    state.kv_table.put(REST, name, quarantine)
     if machine := state.machines.get(name):
         restore(state, machine)
 
 
 def restore(state: State, machine: Machine) -> None:
-    if (rest := _find(state, machine.name)) and rest.until > state.now:
-        ad_overrides = {"RestingUntil": str(math.ceil(rest.until))}
-        state.close_machine(machine, Closed.REST, rest.reason, ad_overrides)
-        state.fleet.next_rest_look = min(state.fleet.next_rest_look, rest.until)
+    """Close the machine if its stored quarantine is still in force."""
+    if (quarantine := _find(state, machine.name)) and quarantine.until > state.now:
+        ad_overrides = {"RestingUntil": str(math.ceil(quarantine.until))}
+        state.close_machine(machine, Closed.REST, quarantine.reason, ad_overrides)
+        state.fleet.next_rest_look = min(state.fleet.next_rest_look, quarantine.until)
 
 
 def end(state: State, name: str) -> None:
-    """Forget all that spoke against the machine."""
+    """End a machine's quarantine, and forget its failures."""
     state.kv_table.delete(REST, name)
     state.fleet.streaks.pop(name, None)
     _reopen(state, name)
@@ -114,6 +119,7 @@ def _reopen(state: State, name: str) -> None:
 
 
 def look(state: State) -> None:
+    """Reopen the machines whose quarantine is over."""
     fleet = state.fleet
     if state.now >= fleet.next_rest_look:
         ends = {name: body["until"] for name, body in state.kv_table[REST].items()}

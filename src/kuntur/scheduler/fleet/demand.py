@@ -1,4 +1,4 @@
-"""Which of some machines the waiting jobs would need, if they were all to start."""
+"""Estimates which sleeping or provisionable machines the idle jobs would use."""
 
 from collections import defaultdict
 
@@ -8,11 +8,11 @@ from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.fit import Fit, wanted_limits
 from kuntur.scheduler.state.state import State
 
-MAX_FITS = 5000  # In one look. What never fits is remembered, so the next look gets further.
+MAX_FITS = 5000  # In one call. What never fits is remembered, so the next call gets further.
 
 
 def wanted(state: State, coming: list[Machine], spare: list[Machine]) -> list[Machine]:
-    """Those of `spare` that get a job once `coming` are full. Limits and quotas count."""
+    """Return the `spare` machines that get a job once `coming` are full. Limits count."""
     plan, unused = _Plan(state), spare.copy()
     chosen: list[Machine] = []
     for autocluster in state.matchmaker.autoclusters.values():
@@ -33,21 +33,23 @@ def wanted(state: State, coming: list[Machine], spare: list[Machine]) -> list[Ma
 
 
 class _Plan:
+    """A simulated placement of idle jobs, which claims nothing."""
+
     def __init__(self, state: State) -> None:
         self.fits = 0
         self._state = state
-        self._rooms: dict[Partition, Slot] = {}
+        self._slots: dict[Partition, Slot] = {}
         self._limits: dict[str, float] = defaultdict(float)
         self._weights: dict[Group, float] = defaultdict(float)
 
     def fill(self, machine: Machine, autocluster: Autocluster, most: int) -> int:
-        """How many of the class it has room for. They are then counted as being there."""
+        """Place up to `most` jobs of the autocluster on the machine, and return how many fit."""
         placed, state = 0, self._state
         misfits = state.fleet.misfits.setdefault(autocluster, {})
         for one in machine.partitions.values():
             if misfits.get(one.name) == machine.revision:
                 continue
-            is_empty = one not in self._rooms and not one.runs
+            is_empty = one not in self._slots and not one.runs
             while (
                 placed < most
                 and (fit := self._fit(autocluster, one))
@@ -61,21 +63,21 @@ class _Plan:
 
     def _fit(self, autocluster: Autocluster, partition: Partition) -> Fit | None:
         state, free = self._state, partition.free
-        room = self._rooms.get(partition) or Slot(partition, free.amounts, free.devices, ideal=True)
-        if room.amounts.get("cpus", 0) < 1:
+        slot = self._slots.get(partition) or Slot(partition, free.amounts, free.devices, ideal=True)
+        if slot.amounts.get("cpus", 0) < 1:
             return None
         self.fits += 1
-        fit = Fit(autocluster.first(state.clusters), room, state.now, state.rng)
+        fit = Fit(autocluster.first(state.clusters), slot, state.now, state.rng)
         return None if fit.refusal() else fit
 
     def _take(self, autocluster: Autocluster, fit: Fit) -> bool:
-        claim, room, account = fit.claim, fit.slot, autocluster.account
-        own = wanted_limits(fit.job, room, fit.now)
+        claim, slot, account = fit.claim, fit.slot, autocluster.account
+        own = wanted_limits(fit.job, slot, fit.now)
         limits = {name: self._limits[name] + amount for name, amount in own.items()}
         weight = self._weights[account.group] + claim.weight
         if self._state.matchmaker.limits.shortage(account, limits, weight):
             return False
         self._limits |= limits
         self._weights[account.group] += claim.weight if account.caps() else 0
-        self._rooms[room.partition] = room.minus(claim)
+        self._slots[slot.partition] = slot.minus(claim)
         return True

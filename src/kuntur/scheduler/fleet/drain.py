@@ -12,11 +12,11 @@ from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.machine import Closed, Machine, retirement_seconds
 from kuntur.scheduler.state.state import State
 
-DRAIN = "drain"  # The kind in the ledger.
+DRAIN = "drain"  # The kind in the key-value table.
 
 
 class Drain(Struct):
-    """A stored format."""
+    """A stored request to drain a machine: how fast, and what to do once it is empty."""
 
     since: float
     by: str
@@ -35,7 +35,7 @@ def drain(state: State, machine: Machine, order: Drain) -> None:
 
 
 def restore(state: State, machine: Machine) -> None:
-    """Apply what the ledger says of a machine that has just been advertised."""
+    """Apply the machine's stored drain request, if it has one."""
     if order := find(state, machine.name):
         undo = "condor_on" if order.then == "off" else "condor_drain -cancel"
         what = "turned off" if order.then == "off" else "drained"
@@ -80,7 +80,7 @@ def look(state: State) -> None:
 
 
 def _evict_in_time(state: State, machine: Machine, order: Drain, job: Job) -> float:
-    """Returns when it must be looked at again."""
+    """Evict the job if the drain's pace says so now. Return when to check it again."""
     run = job.run
     assert run
     if order.pace == "peaceful" or (run.stop and not (order.pace == "fast" and run.stop.grace)):

@@ -1,4 +1,4 @@
-"""Machines that sleep: they stay listed, and a neighbour wakes them when they are wanted."""
+"""Power management: sleeping machines stay listed, and are woken by wake-on-LAN when needed."""
 
 import math
 from datetime import datetime
@@ -14,9 +14,9 @@ from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.state.fleet import Waking
 from kuntur.scheduler.state.state import State
 
-ASLEEP, ENERGY = "asleep", "energy"  # Kinds in the ledger.
-LOOK_SECONDS = 1, 5  # The least and the most between two looks, while jobs wait.
-CALL_SECONDS = 15  # Between two magic packets, each from the next neighbour.
+ASLEEP, ENERGY = "asleep", "energy"  # Kinds in the key-value table.
+LOOK_SECONDS = 1, 5  # The least and the most between two checks, while jobs wait.
+PACKET_SECONDS = 15  # Between two magic packets, each from the next neighbour.
 DEFAULT_TIMEOUT_SECONDS = 180
 SETTLE_SECONDS = 120  # A machine that has just woken may be too busy to take jobs at once.
 RETRY_SECONDS = 3600
@@ -26,7 +26,7 @@ JOULES_PER_KWH = 3.6e6
 
 
 class Sleeper(Struct):
-    """A stored format."""
+    """The stored record of a sleeping machine, with its last advertisement."""
 
     since: float
     advert: Advertise
@@ -35,7 +35,7 @@ class Sleeper(Struct):
 
 
 class Saving(Struct):
-    """A stored format: one machine's past sleeps."""
+    """The stored totals of one machine's past sleeps."""
 
     sleeps: int = 0
     seconds: float = 0
@@ -51,10 +51,11 @@ def restore_all(state: State) -> None:
         sleeper, machine = find(state, name), state.machine(name)
         assert sleeper
         machine.describe(sleeper.advert)
-        _lay_down(state, machine, sleeper)
+        _mark_asleep(state, machine, sleeper)
 
 
 def on_wish(state: State, machine: Machine) -> None:
+    """Grant a machine's request to sleep, unless it has a reason to stay awake."""
     if not machine.usable:
         return
     machine.stays_awake = _why_stay_awake(state, machine)
@@ -62,7 +63,7 @@ def on_wish(state: State, machine: Machine) -> None:
         return
     sleeper = Sleeper(state.now, machine.advert())
     state.kv_table.put(ASLEEP, machine.name, sleeper)
-    _lay_down(state, machine, sleeper)
+    _mark_asleep(state, machine, sleeper)
     state.orders.append((machine.name, Sleep()))
 
 
@@ -78,11 +79,11 @@ def _why_stay_awake(state: State, machine: Machine) -> str:
         return "waiting jobs are about to use it"
     if len(state.machines) == 1:
         return ""
-    if _expects_a_call(machine) and not (_subnet(machine) and _address(machine)):
+    if _needs_wake_on_lan(machine) and not (_subnet(machine) and _address(machine)):
         return "it found no network card for wake-on-LAN; set WAKE_INTERFACE"
     near = [one for one in state.machines.values() if _subnet(one) == _subnet(machine) != ""]
     sleepers = [one for one in near if one is machine or Closed.ASLEEP in one.closed_reasons]
-    if not _neighbours(state, machine) and any(map(_expects_a_call, sleepers)):
+    if not _neighbours(state, machine) and any(map(_needs_wake_on_lan, sleepers)):
         return f"no other machine is awake on {_subnet(machine)} to send wake-on-LAN"
     return ""
 
@@ -95,7 +96,7 @@ def _address(machine: Machine) -> str:
     return string(machine.ad, "hardwareaddress")
 
 
-def _expects_a_call(machine: Machine) -> bool:
+def _needs_wake_on_lan(machine: Machine) -> bool:
     return machine.ad.boolean("WakeOnDemand") or bool(machine.ad.string("WakeSchedule"))
 
 
@@ -104,7 +105,8 @@ def _neighbours(state: State, machine: Machine) -> list[str]:
     return [one.name for one in others if subnet and one.usable and _subnet(one) == subnet]
 
 
-def _lay_down(state: State, machine: Machine, sleeper: Sleeper) -> None:
+def _mark_asleep(state: State, machine: Machine, sleeper: Sleeper) -> None:
+    """Close a sleeping machine to jobs, mark its ads offline, and schedule its next wake-up."""
     waking, ad_overrides = state.fleet.waking.get(machine.name), {"Offline": "true"}
     if waking:
         activity, words = "Waking", f"is being woken {waking.why}"
@@ -130,7 +132,7 @@ def _next_alarm(machine: Machine, after: float) -> float:
 
 
 def on_advert(state: State, machine: Machine, advert: Advertise) -> None:
-    """An agent that connects has woken, unless it says that it is still going to sleep."""
+    """Mark a machine as awake when its agent connects, unless it is still going to sleep."""
     if Closed.ASLEEP in machine.closed_reasons and not advert.drowsy:
         if machine.name in state.fleet.waking:
             state.fleet.woken[machine.name] = state.now + SETTLE_SECONDS
@@ -140,6 +142,7 @@ def on_advert(state: State, machine: Machine, advert: Advertise) -> None:
 
 
 def forget(state: State, machine: Machine) -> None:
+    """End a machine's sleep, and add it to the energy totals."""
     if Closed.ASLEEP in machine.closed_reasons:
         state.kv_table.put(ENERGY, machine.name, saving(state, machine.name))
         state.kv_table.delete(ASLEEP, machine.name)
@@ -150,7 +153,10 @@ def forget(state: State, machine: Machine) -> None:
 
 
 def saving(state: State, name: str) -> Saving:
-    """With its present sleep. Once it has failed to wake, it may as well be broken or gone."""
+    """Return a machine's totals, including its present sleep.
+
+    A sleep from which it failed to wake is left out, since the machine may be broken or gone.
+    """
     total = state.kv_table.find(ENERGY, name, Saving) or Saving()
     if (sleeper := find(state, name)) and not sleeper.failure:
         ad = state.machines[name].ad
@@ -166,17 +172,17 @@ def wake(state: State, machine: Machine, why: str) -> None:
     sleeper = find(state, machine.name)
     if sleeper and machine.name not in state.fleet.waking:
         state.fleet.waking[machine.name] = Waking(state.now, why)
-        _lay_down(state, machine, sleeper)
-        _call(state, machine)
+        _mark_asleep(state, machine, sleeper)
+        _send_wake_up(state, machine)
 
 
-def _call(state: State, machine: Machine) -> None:
-    """Send another packet if it is time to, or give up."""
+def _send_wake_up(state: State, machine: Machine) -> None:
+    """Send another wake-on-LAN packet if one is due, or give up after the timeout."""
     waking = state.fleet.waking[machine.name]
     timeout = number(machine.ad, "waketimeout") or DEFAULT_TIMEOUT_SECONDS
     if state.now >= waking.since + timeout:
         _give_up(state, machine, waking, timeout)
-    elif state.now >= waking.since + waking.calls * CALL_SECONDS:
+    elif state.now >= waking.since + waking.calls * PACKET_SECONDS:
         if neighbours := _neighbours(state, machine):
             waking.caller = neighbours[waking.calls % len(neighbours)]
             state.orders.append((waking.caller, SendWakeUp(_address(machine))))
@@ -197,10 +203,11 @@ def _give_up(state: State, machine: Machine, waking: Waking, timeout: float) -> 
     )
     state.kv_table.put(ASLEEP, machine.name, sleeper)
     state.fleet.warnings.append(f"{machine.name} failed to wake: {sleeper.failure}")
-    _lay_down(state, machine, sleeper)
+    _mark_asleep(state, machine, sleeper)
 
 
 def look(state: State) -> None:
+    """Wake the machines that their schedule or idle jobs need, and repeat unanswered packets."""
     fleet, least, most = state.fleet, *LOOK_SECONDS
     if not fleet.alarms:
         return
@@ -209,7 +216,7 @@ def look(state: State) -> None:
         return
     fleet.last_sleep_look = state.now
     for name in list(fleet.waking):
-        _call(state, state.machines[name])
+        _send_wake_up(state, state.machines[name])
     for name in [name for name, at in fleet.alarms.items() if at <= state.now]:
         wake(state, state.machines[name], "on its schedule")
     if state.matchmaker.autoclusters and not state.matchmaker.is_behind:
@@ -243,7 +250,7 @@ def _wake_for_jobs(state: State) -> None:
 
 
 def _set_clock(machine: Machine, now: float) -> None:
-    """A sleeper's START may keep hours, and its agent is not there to tell the time."""
+    """Update ClockMin and ClockDay for a sleeping machine, since its START may read them."""
     time = datetime.fromtimestamp(now)
     clock = {"ClockMin": str(time.hour * 60 + time.minute), "ClockDay": str(time.isoweekday() % 7)}
     if not clock.items() <= machine.texts.items():

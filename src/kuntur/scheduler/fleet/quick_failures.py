@@ -1,8 +1,8 @@
-"""Decides whether a quick failure is the job's or the machine's, before the log tells of it.
+"""Decides whether a quick failure is the job's or the machine's, before it is logged.
 
 A job whose end has been logged stays ended. So in a pool of several machines, a run that fails
 quickly gives up its slot and is then *undecided* until other runs show whose fault it was. In the
-store it is a `Publishing` with no errand yet, and so it outlives the manager.
+store it is a `Publishing` with no courier task yet, and so it outlives the manager.
 """
 
 import math
@@ -36,8 +36,8 @@ TYPICAL_OF_A_MACHINE = (
 )
 LEAST_FAILURE_RATE = 0.01
 # The chance of a streak on a sound machine. If the batch never fails elsewhere, two failures are
-# enough to run the jobs again, and three to rest the machine.
-CHANCE_TO_RERUN, CHANCE_TO_REST = 2e-4, 2e-6
+# enough to run the jobs again, and three to quarantine the machine.
+CHANCE_TO_RERUN, CHANCE_TO_QUARANTINE = 2e-4, 2e-6
 LONGEST_STREAK = 200
 LEAST_WAIT_SECONDS, MOST_WAIT_SECONDS = 3, 60
 LOOK_SECONDS = 0.5
@@ -46,11 +46,13 @@ MAX_EXCUSES = 3  # For one job, so that it does end.
 
 
 class Verdict(Enum):
+    """What to do about an undecided failure."""
+
     WAIT = auto()
     COUNTS = auto()  # The failure is the job's own.
     TRIAL = auto()  # Nothing is known of the batch elsewhere, so this job goes to find out.
     RERUN = auto()  # The batch does well elsewhere.
-    REST = auto()  # It does, and the machine has failed too many of its jobs for chance.
+    REST = auto()  # It does, and this machine failed too often for chance: quarantine it.
 
 
 def is_undecided(run: Run) -> bool:
@@ -58,7 +60,7 @@ def is_undecided(run: Run) -> bool:
 
 
 def defer(state: State, job: Job, run: Run, ended: Ended) -> bool:
-    """Take in the end of a run. True if it is now undecided, and will come out of `decide`."""
+    """Record a run's end. Return True if it is a quick failure, which `decide` will yield later."""
     if not state.settings.rest_seconds or run.claim.universe or run.stop:
         return False
     if len(state.machines) < 2 or (
@@ -107,7 +109,7 @@ def _look_again(state: State) -> None:
 
 
 def _end_streak(state: State, job: Job, run: Run, *, good: bool) -> None:
-    """A run that has got past the start shows that its machine worked when that run began."""
+    """Drop the failures that began before this run, which shows that the machine worked then."""
     streak = state.fleet.streaks.get(run.claim.machine)
     while streak and streak[0].began <= run.since + LOOK_SECONDS:
         failure = streak.popleft()
@@ -143,13 +145,14 @@ def decide(state: State) -> Iterator[tuple[Job, Run, Ended]]:
 
 
 def _judge(state: State, failure: Failure) -> Verdict:
+    """Decide, from how its batch does on other machines, whose fault a failure is."""
     job, waited = failure.job, state.now - failure.at
     may_wait = waited < MOST_WAIT_SECONDS + 2 * failure.seconds
     if failure.is_jobs_fault or _excuses(job) >= MAX_EXCUSES:
         return Verdict.COUNTS
     if not any(_places_elsewhere(state, failure)):
-        is_dialling_in = failure.is_restored and may_wait
-        return Verdict.WAIT if is_dialling_in else Verdict.COUNTS
+        is_reconnecting = failure.is_restored and may_wait
+        return Verdict.WAIT if is_reconnecting else Verdict.COUNTS
     batch, elsewhere = batch_tallies.elsewhere(state, failure)
     if elsewhere.failure_rate is not None:
         failure.chance = max(elsewhere.failure_rate, LEAST_FAILURE_RATE)
@@ -169,20 +172,20 @@ def _judge(state: State, failure: Failure) -> Verdict:
         return Verdict.COUNTS
     if not is_streak and _more_may_fail(state, failure, batch):
         return Verdict.WAIT
-    has_room = any(
+    has_free_slot = any(
         not Fit(job, one.free, state.now, state.rng).refusal()
         for one in _places_elsewhere(state, failure)
     )
     is_suspect = _is_typical(failure) and not batch_tallies.works_here(state, failure, batch)
     is_new = (failure.machine, job.cluster.owner) not in state.fleet.trusted
-    if is_streak or ((is_suspect or is_new) and has_room):
+    if is_streak or ((is_suspect or is_new) and has_free_slot):
         state.fleet.trials[batch] = job
         return Verdict.TRIAL
     return Verdict.COUNTS
 
 
 def _await_evidence(state: State, failure: Failure, *, is_starting: bool) -> Verdict:
-    """For a failure whose batch is starting elsewhere, or has a trial that waits for a slot."""
+    """Wait a limited time for the batch's runs or its trial job on other machines."""
     streak = state.fleet.streaks.get(failure.machine, ())
     if not is_starting and 0 < (whole_number(failure.job, "maxfailures") or 0) < len(streak):
         return Verdict.COUNTS
@@ -219,7 +222,7 @@ def _judge_by_others(state: State, failure: Failure, batch: Batch) -> Verdict:
         for one in streak
         if not one.is_jobs_fault
     )
-    if chance <= CHANCE_TO_REST or black_holes.is_resting(state, failure.machine):
+    if chance <= CHANCE_TO_QUARANTINE or black_holes.is_resting(state, failure.machine):
         return Verdict.REST
     works_here = batch_tallies.works_here(state, failure, batch)
     if failure.machine in names(job, "kunturfailedon") or (works_here and _excuses(job)):
@@ -240,10 +243,12 @@ def _more_may_fail(state: State, failure: Failure, batch: Batch) -> bool:
 
 
 def _is_typical(failure: Failure) -> bool:
+    """Whether the failure suggests a broken machine, or its evidence was lost in a restart."""
     return failure.is_restored or failure.ended.exit in TYPICAL_OF_A_MACHINE
 
 
 def _excuses(job: Job) -> int:
+    """Return how many of the job's failures were not counted against it."""
     return whole_number(job, "kunturexcuses") or 0
 
 
@@ -258,6 +263,7 @@ def _places_elsewhere(state: State, failure: Failure) -> Iterator[Partition]:
 
 
 def _carry_out(state: State, failure: Failure, verdict: Verdict) -> Ended:
+    """Apply a verdict, and return the end that the run is to have."""
     job, name, fleet = failure.job, failure.machine, state.fleet
     if verdict == Verdict.COUNTS:
         failure.was_counted = True

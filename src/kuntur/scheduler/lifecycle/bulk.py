@@ -1,4 +1,4 @@
-"""Lets the rules that are written for one job deal with a whole stretch at once."""
+"""Applies the rules that are written for one job to a whole range of jobs at once."""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,7 +14,7 @@ from kuntur.scheduler.lifecycle import job_policy
 from kuntur.scheduler.matching.local_jobs import is_local
 from kuntur.scheduler.state.state import State
 
-# A job that has one of these, or one of the next that is not zero, has errands of its own.
+# A job that has one of these, or one of the next that is not zero, is handled singly.
 ITS_OWN = frozenset({*deferral.KEYS, *job_actions.MAY_HAVE_SPOOLED, "kunturstarttime"})
 ITS_OWN_IF_SET = frozenset(
     {"isnoopjob", "jobadinformationattrs", "otherjobremoverequirements", "kunturabortisowed"}
@@ -37,9 +37,11 @@ READ = (
 
 
 def units(state: State, jobs: Iterable[Job]) -> Iterator[list[Job]]:
-    """All of `jobs`: as stretches that `State.flock` may take, and otherwise one by one."""
+    """Yield `jobs` as ranges that `State.for_range` may take, or else one by one."""
     for job_range in job_ranges(jobs):
-        if len(job_range) == 1 or (_are_queued(job_range) and _fare_alike(state, job_range[0])):
+        if len(job_range) == 1 or (
+            _are_queued(job_range) and _are_treated_alike(state, job_range[0])
+        ):
             yield job_range
         else:
             yield from ([job] for job in job_range)
@@ -50,7 +52,8 @@ def _are_queued(job_range: list[Job]) -> bool:
     return list(map(job_range[0].cluster.jobs.get, procs)) == job_range
 
 
-def _fare_alike(state: State, first: Job) -> bool:
+def _are_treated_alike(state: State, first: Job) -> bool:
+    """Whether the rules treat every job of this range as they treat its first."""
     sites = [one for policies in state.settings.policies.periodic.values() for one in policies]
     parts = [part for one in sites for part in (one.test, one.reason, one.subcode)]
     may_mail = first.lookup("jobnotification") and (sites or first.lookup("periodichold"))
@@ -65,7 +68,7 @@ def _fare_alike(state: State, first: Job) -> bool:
 
 
 def review(state: State, jobs: list[Job]) -> int:
-    """Returns about how many reviews of one job would have taken as long."""
+    """Apply job policy to jobs, by ranges if possible. Return the work, in reviews of one job."""
     work = 0
     for unit in units(state, jobs):
         work += 1 if len(unit) == 1 else 20 + len(unit) // 8
@@ -84,7 +87,10 @@ def edit(state: State, jobs: Iterable[Job], attributes: Attributes) -> None:
 
 
 def edit_each(state: State, jobs: list[Job], values: Columns) -> None:
-    """`values` has one for each of the jobs, by the attribute's name as the user spelled it."""
+    """Give each job its own values of some attributes.
+
+    `values` has one for each of the jobs, by the attribute's name as the user spelled it.
+    """
     start = 0
     for job_range in job_ranges(jobs):
         edit(state, job_range, {name: unparse(items[start]) for name, items in values.items()})

@@ -1,4 +1,4 @@
-"""The end of a run: free the slot, put the outputs in place, and only then decide and log."""
+"""Ends a run: frees the slot, delivers the outputs, and only then applies exit policy and logs."""
 
 from kuntur.classad.lookup import number, value
 from kuntur.model.access_protocol import Discard
@@ -28,6 +28,10 @@ EXCEEDED = {MEMORY_EXCEEDED: "RequestMemory", DISK_EXCEEDED: "RequestDisk"}
 
 
 def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
+    """Free an ended run's slot and record its usage, then deliver its outputs.
+
+    A quick failure first waits until `quick_failures` has decided whose fault it was.
+    """
     if isinstance(job, Node):
         if (whole := parallel.on_ended(state, job, run, ended)) and job.whole.run:
             end(state, job.whole, job.whole.run, whole, at)
@@ -76,6 +80,7 @@ def _deliver(state: State, job: Job, run: Run, ended: Ended) -> None:
 
 
 def lose(state: State, job: Job, run: Run, reason: str) -> None:
+    """End a run that was lost, for example with its machine, and discard its outputs."""
     state.outbox.post(job.cluster.courier, Discard(run.id))
     run_accounting.has_begun(state, job, run)  # It may have.
     end(state, job, run, Ended(Usage(), lost=reason), state.now)
@@ -96,12 +101,13 @@ def count_suspension(state: State, job: Job) -> None:
 
 
 def on_published(state: State, job: Job, fault: Fault | None) -> None:
+    """Finish a run once the courier has delivered its outputs, or hold the job if it could not."""
     run = job.run
     assert run and isinstance(run.result, Publishing)
     ended = run.result.ended
-    mends = fault and fault.code == Hold.TRANSFER_OUTPUT_ERROR and fault.subcode in NO_ROOM
+    is_disk_full = fault and fault.code == Hold.TRANSFER_OUTPUT_ERROR and fault.subcode in NO_ROOM
     if disk_full_retry.is_redelivering(job):
-        if mends:
+        if is_disk_full:
             run.result = Undelivered(ended, state.now)
             state.save(job)
             state.to_review.append(job)
@@ -111,7 +117,9 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
         fault = Fault(own.code, own.subcode, f"{own.reason}. Also: {fault.reason}", fault.fix)
     if fault and ended.exit and job.status in job_actions.ACTIVE:
         run.result, run.stop = Undelivered(ended, state.now), None
-        then = "they come once there is room" if mends else "fix that, then use condor_release"
+        then = (
+            "they come once there is room" if is_disk_full else "fix that, then use condor_release"
+        )
         reason = f"{fault.reason}. The results are kept: {then}"
         job_actions.hold(state, job, reason, fault.code, fault.subcode)
         return
@@ -122,15 +130,16 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
 
 
 def _conclude(state: State, job: Job, run: Run, ended: Ended) -> None:
+    """Complete, requeue, hold or remove a job whose run is over, and log the event."""
     state.detach(job, run)
-    if run.vacate_cause != VacateCause.EXCUSED:  # Or a cron job would miss this run.
+    if run.vacate_cause != VacateCause.EXCUSED:  # Otherwise a cron job would miss this run.
         deferral.forget(state, job)
     details = account(state, job, run, ended)
-    if not (fate := _fate(state, job, run, ended)):
+    if not (action := _next_action(state, job, run, ended)):
         assert ended.exit
         job_actions.complete(state, job, ended.exit, details)
         return
-    verb, why = fate
+    verb, why = action
     if not ended.exit:
         state.set(job, LastVacateTime=int(state.now), VacateReason=why.reason)
         state.set(job, KunturVacateCause=_vacate_cause(run, why))
@@ -152,8 +161,11 @@ def _vacate_cause(run: Run, why: Fault) -> str | None:
     return run.vacate_cause or None
 
 
-def _fate(state: State, job: Job, run: Run, ended: Ended) -> tuple[str, Fault] | None:
-    """As `policy.on_exit`. There is no verb for a job that was held or removed meanwhile."""
+def _next_action(state: State, job: Job, run: Run, ended: Ended) -> tuple[str, Fault] | None:
+    """Return the action and reason as `job_policy.on_exit` does, or None if the job completes.
+
+    The action is empty for a job that was held or removed meanwhile.
+    """
     why = ended.fault or Fault(0, 0, ended.lost or (run.stop.reason if run.stop else UNASKED))
     if job.status not in job_actions.ACTIVE:
         return "", why
@@ -166,7 +178,7 @@ def _fate(state: State, job: Job, run: Run, ended: Ended) -> tuple[str, Fault] |
 
 
 def _ask_for_more(state: State, job: Job, fault: Fault) -> str:
-    """Raise the request that the job passed, if retry_request_* allows, and say so."""
+    """Raise the request that the job exceeded, if retry_request_* allows. Return the reason."""
     if fault.code != Hold.OUT_OF_RESOURCES or fault.subcode not in EXCEEDED:
         return ""
     name = EXCEEDED[fault.subcode]

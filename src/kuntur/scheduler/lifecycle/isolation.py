@@ -30,7 +30,10 @@ def isolate(state: State, job: Job, reason: str) -> None:
 
 
 def _hold(state: State, job: Job, reason: str, code: Hold) -> None:
-    """A completed job stays completed, and a removed one leaves the queue."""
+    """Hold a job without applying the usual rules.
+
+    A completed job stays completed, and a removed one leaves the queue.
+    """
     state.local.discard(job)
     _end_run(state, job, reason)
     if job.status == Status.REMOVED:
@@ -46,7 +49,7 @@ def _hold(state: State, job: Job, reason: str, code: Hold) -> None:
 
 
 def _end_run(state: State, job: Job, reason: str) -> None:
-    """A run that has staged its results keeps them, and a release delivers them."""
+    """End the job's run. Results that it has staged are kept, and a release delivers them."""
     if not (run := job.run):
         return
     result = None if job.status in job_actions.OVER else run.result
@@ -86,7 +89,7 @@ def _leave(state: State, job: Job) -> None:
 
 
 def _log(state: State, job: Job, code: Event, details: dict[str, Any]) -> None:
-    """As `events.log`, but it reads only the logs' names. A DAG may be waiting for the event."""
+    """As `user_log.log`, but it reads only the logs' names. A DAG may wait for the event."""
     for key in user_log.LOGS:
         with _if_possible(state, job, "log an event"):
             if path := string(job, key):
@@ -96,7 +99,7 @@ def _log(state: State, job: Job, code: Event, details: dict[str, Any]) -> None:
 
 @contextmanager
 def _if_possible(state: State, job: Job, what: str) -> Iterator[None]:
-    """For a part that reads the job's attributes, and that the rest does not depend on."""
+    """Turn an error into a warning, in an optional step that reads the job's attributes."""
     try:
         yield
     except Exception as error:
@@ -104,7 +107,7 @@ def _if_possible(state: State, job: Job, what: str) -> Iterator[None]:
 
 
 def act(state: State, job: Job, name: str, reason: str) -> str | None:
-    """Do one of `control.ACTIONS` for a user. Returns why it could not, or None."""
+    """Do one of `job_actions.ACTIONS` for a user. Returns why it could not, or None."""
     cluster = job.cluster
     if name == "release" and job.status == Status.HELD:
         if absence := state.absent_hosts.get(cluster.record.point):
@@ -121,7 +124,7 @@ def act(state: State, job: Job, name: str, reason: str) -> str | None:
 
 
 def units(state: State, jobs: Iterable[Job]) -> Iterator[list[Job]]:
-    """As `together.units`, but isolated jobs go one by one, unread."""
+    """As `bulk.units`, but isolated jobs go one by one, unread."""
     if not state.isolated:
         yield from bulk.units(state, jobs)
         return
@@ -133,7 +136,7 @@ def units(state: State, jobs: Iterable[Job]) -> Iterator[list[Job]]:
 
 
 def for_review(state: State, jobs: list[Job]) -> list[Job]:
-    """Those of `jobs` that the usual rules may see. Those of an absent submit host are held."""
+    """Return the jobs that are not isolated, and hold those whose submit host has left."""
     for id in [id for id in state.to_isolate if id[0] in state.clusters]:
         if made := state.find(*id):
             isolate(state, made, state.to_isolate.pop(id))
@@ -167,7 +170,7 @@ def set_absent_hosts(state: State, absent: dict[str, tuple[str, str]]) -> None:
 
 
 def fill(state: State, cluster: Cluster) -> None:
-    """As `clusters.fill`, but a faulty cluster makes no jobs, and ends with no further rule."""
+    """As `submission.fill`, but a faulty cluster makes no jobs, and ends with no further rule."""
     if cluster.id not in state.faulty_clusters:
         submission.fill(state, cluster)
     elif not (cluster.jobs or cluster.unmade) and cluster.id in state.clusters:

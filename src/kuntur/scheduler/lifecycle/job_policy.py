@@ -1,4 +1,4 @@
-"""The rules that a job carries, and the site's: periodic and exit expressions, and time limits."""
+"""Applies job and system policy: periodic and on-exit expressions, and time limits."""
 
 from collections.abc import Iterator
 
@@ -42,15 +42,15 @@ RERUN_SECONDS = 2
 
 
 def review(state: State, job: Job) -> None:
-    """Apply the rules to a job that has changed or whose time has come, and file it."""
+    """Apply policy to a job that changed or whose timer fired, and queue it to match if idle."""
     state.local.discard(job)
     if not job.in_queue:
         return
     if job.own and not job.run and is_to_be_cancelled(job):
         state.local.add(job)
-    doomed = job.cluster.record.doomed or (job.own and string(job, "kunturdoomed"))
-    if doomed and job.status not in job_actions.OVER:
-        job_actions.remove(state, job, doomed)
+    remove_reason = job.cluster.record.doomed or (job.own and string(job, "kunturdoomed"))
+    if remove_reason and job.status not in job_actions.OVER:
+        job_actions.remove(state, job, remove_reason)
         return
     if job.cluster.record.awaits and job.status == Status.IDLE:
         return
@@ -69,13 +69,14 @@ def review(state: State, job: Job) -> None:
         ):
             (state.local if is_local(job) else state.matchmaker).add(job)
     elif job.status == Status.HELD:
-        _await_room(state, job)
+        _retry_full_disk(state, job)
     elif job.status in job_actions.OVER:
-        _hurry(state, job)
+        _abandon_stuck_outputs(state, job)
         job_actions.leave_if_free(state, job)
 
 
-def _await_room(state: State, job: Job) -> None:
+def _retry_full_disk(state: State, job: Job) -> None:
+    """Retry a job that is held for a full disk, once its wait is over."""
     if not (job.own and (pause := disk_full_retry.pause(job)) and _has_passed(state, job, *pause)):
         return
     if job.run and job.run.result:
@@ -85,7 +86,7 @@ def _await_room(state: State, job: Job) -> None:
 
 
 def _stop_avoiding(state: State, job: Job) -> None:
-    """A job waits only so long for another machine than those that have failed it."""
+    """Let a job match the machines that failed it, once it has waited long enough for others."""
     if job.run or not job.own or "kunturavoidseconds" not in job.own:
         return
     seconds = number(job, "kunturavoidseconds") or 0
@@ -101,19 +102,22 @@ def _reruns_too_fast(state: State, job: Job) -> bool:
 
 
 def _has_come(state: State, job: Job, due: float) -> bool:
-    """If not, the job is reviewed when it has."""
+    """Whether the time `due` has come. If not, set a timer to review the job then."""
     if state.now < due:
         state.wake(job, due)
     return state.now >= due
 
 
 def _has_passed(state: State, job: Job, since: float, seconds: float) -> bool:
-    """A pause that began in the future is over: the date has been set back since."""
+    """Whether a wait is over. If not, set a timer to review the job then.
+
+    A wait that began in the future is over, because the clock has been set back.
+    """
     return since > state.now + 1 or _has_come(state, job, since + seconds)
 
 
-def _hurry(state: State, job: Job) -> None:
-    """A removed job waits for its outputs, but they may be stuck on a file that blocks."""
+def _abandon_stuck_outputs(state: State, job: Job) -> None:
+    """Stop waiting for a removed job's outputs after a while, since a file may block forever."""
     if not (run := job.run) or not isinstance(run.result, Publishing):
         return
     if _has_passed(state, job, run.result.since, REMOVAL_PATIENCE_SECONDS):
@@ -134,7 +138,7 @@ def _has_rules(state: State, job: Job) -> bool:
 
 
 def _apply_rules(state: State, job: Job) -> bool:
-    """True if the job must not be filed now: a rule changed it, or it waits for its time."""
+    """Apply the rules. Return True if one acted or the job is deferred, so it must not match."""
     if job.run and (job.run.stop or isinstance(job.run.result, Publishing)):
         return False
     if job.status in job_actions.ACTIVE and _overran(state, job):
@@ -179,8 +183,11 @@ def _own_policy(job: Job, name: str) -> Policy | None:
 
 
 def _periodic(state: State, job: Job) -> bool:
-    """A job gets a timer only if the verdict hung on the clock, which for the usual
-    `JobStatus == 2 && time() > ...` spares all the jobs that wait."""
+    """Evaluate the periodic expressions, and return True if one acted.
+
+    A job gets a timer only if an evaluation read the clock. With the usual `JobStatus == 2 &&
+    time() > ...`, idle jobs thus need none.
+    """
     run = job.run if job.status in job_actions.ACTIVE else None
     running = _WhileRunning(job, state.now - run.since) if run else None
     scope: Scope = running or job
@@ -206,6 +213,7 @@ def _evaluate(state: State, item: Value | Expr | None, job: Scope) -> tuple[Valu
 
 
 def _may(state: State, job: Job, verb: str) -> bool:
+    """Whether a periodic expression may take this action now."""
     if verb == "Release":
         most, holds = state.settings.policies.max_releases, number(job, "numholds") or 0
         if whole_number(job, "holdreasoncode") in ONLY_THE_OWNER_RELEASES or 0 <= most < holds:
@@ -225,7 +233,7 @@ def act(state: State, job: Job, verb: str, why: Fault) -> None:
 
 
 def _why(state: State, job: Scope, policy: Policy) -> Fault:
-    """Why a policy acts, in the words of its own reason if it has one."""
+    """Return the hold code, subcode and reason for a policy that has become true."""
     reason, subcode = (_evaluate(state, item, job)[0] for item in (policy.reason, policy.subcode))
     return Fault(
         (Hold.SYSTEM_POLICY if policy.is_sites else Hold.JOB_POLICY).value,
@@ -235,7 +243,7 @@ def _why(state: State, job: Scope, policy: Policy) -> Fault:
 
 
 def on_exit(state: State, job: Job) -> tuple[str, Fault] | None:
-    """What keeps a job that has exited from being done: Hold, Remove or Rerun, and why."""
+    """Return Hold, Remove or Rerun and the reason for a job that exited, or None if it is done."""
     ruled = ("Hold", "Remove") if _has_rules(state, job) else ()
     policies = [(verb, policy) for verb in ruled for policy in _policies(state, job, verb)]
     if own := _own_policy(job, "OnExitHold"):
@@ -251,6 +259,7 @@ def on_exit(state: State, job: Job) -> tuple[str, Fault] | None:
 
 
 def _overran(state: State, job: Job) -> bool:
+    """Hold the job if it has exceeded an allowed_*_duration, and return whether it has."""
     for kind, (code, clocks) in DURATIONS.items():
         seconds = number(job, f"allowed{kind}duration")
         if seconds is None or number(job, clocks[0]) is None:

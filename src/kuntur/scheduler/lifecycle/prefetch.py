@@ -1,4 +1,4 @@
-"""Sends a slot its next jobs ahead of time, while its jobs are shorter than the way to the manager.
+"""Prefetch: sends a slot its next jobs early, when jobs are shorter than a round trip.
 
 Such a run is committed like any other, but its job stays idle and takes nothing until the run
 before it has ended. A worker gives back what it cannot start soon, and a match serves only for a
@@ -17,11 +17,11 @@ from kuntur.scheduler.state.state import PrefetchMatch, State
 
 MATCH_SECONDS = 0.15
 UNCONTESTED_SECONDS = 2  # While no other kind of job waits.
-MAX_AUTOCLUSTERS = 32  # In one user's line. Keeping more in order would cost what is gained.
+MAX_AUTOCLUSTERS = 32  # In one user's queue. Keeping more in order would cost what is gained.
 
 
 def open_queue(state: State, job: Job, claim: Claim, autocluster: Autocluster) -> None:
-    """For a job that has just been matched and started."""
+    """Open a prefetch queue for a slot that was just matched, if its runner asks for more jobs."""
     if state.wanted_ahead.get((claim.machine, job.cluster.owner)) and not autocluster.is_parallel:
         match = PrefetchMatch(autocluster, job.sort_key, state.now)
         state.machines[claim.machine].prefetch_queues[claim.partition, claim.slot] = {}
@@ -29,7 +29,7 @@ def open_queue(state: State, job: Job, claim: Claim, autocluster: Autocluster) -
 
 
 def send(state: State) -> None:
-    """After matching, so that no job waits here that could have started elsewhere."""
+    """Fill the prefetch queues. This follows matching, so that free slots get jobs first."""
     wanted, state.wanted_ahead = state.wanted_ahead, {}
     for (name, owner), depth in wanted.items():
         machine = state.machines.get(name)
@@ -44,7 +44,7 @@ def send(state: State) -> None:
 
 
 def _lengthen(state: State, claim: Claim, length: int) -> bool:
-    """See to it that more than `length` runs wait for a slot. False if that may not be."""
+    """Make a slot's prefetch queue longer than `length`. Return False if that is not allowed."""
     machine = state.machines[claim.machine]
     queue = machine.prefetch_queues.get((claim.partition, claim.slot))
     match = state.prefetch_matches.get((claim.machine, claim.partition, claim.slot))
@@ -64,7 +64,11 @@ def _lengthen(state: State, claim: Claim, length: int) -> bool:
 
 
 def _rival_sort_key(state: State, match: PrefetchMatch) -> float:
-    """The turn of the user's first job of another kind, of those that the match did not pass."""
+    """Return the sort key of the user's next job in another autocluster, which prefetch must not
+    pass.
+
+    Jobs that the match itself passed are ignored.
+    """
     autoclusters = match.autocluster.queue.autoclusters
     if len(autoclusters) > MAX_AUTOCLUSTERS:
         return -math.inf

@@ -17,7 +17,10 @@ MOST_OWN_LOSSES = 3
 
 
 def count(state: State, job: Job, run: Run, lost: RunLost) -> None:
-    """Call this before the run is ended. A grid job has no process here, so it is not at fault."""
+    """Count a lost runner against a job, and hold the job after too many.
+
+    Call this before the run is ended. A grid job has no process here, so it is not at fault.
+    """
     job = job.whole
     if not lost.is_suspect or run.claim.universe == Universe.GRID:
         return

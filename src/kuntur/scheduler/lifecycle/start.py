@@ -36,6 +36,7 @@ from kuntur.scheduler.universes import grid, parallel
 
 
 def start(state: State, job: Job, claim: Claim) -> None:
+    """Start a matched job, or all the jobs of a parallel job's placement together."""
     if job.autocluster and autocluster_of(job).is_parallel:
         _start_together(state, job.autocluster)
     else:
@@ -60,6 +61,7 @@ def _start_alone(state: State, job: Job, claim: Claim) -> None:
 
 
 def prefetch(state: State, job: Job, claim: Claim) -> None:
+    """Send a job to a busy slot, to start when the run before it ends."""
     machine = state.machines[claim.machine]
     state.counters.run += 1
     run = Run(state.counters.run, claim, state.now, runner=machine.runner, lease=machine.lease)
@@ -113,19 +115,20 @@ def start_order(state: State, job: Job, run: Run) -> StartRun:
 
 
 def on_report(state: State, job: Job, run: Run, report: Report) -> None:
+    """Apply a run's next report. A report that is repeated or out of order is ignored."""
     if report.number != run.reports + 1:
         return
     if not run.reports and isinstance(report.news, Ended) and report.news.declined:
         job_actions.take_back(state, job, run)
     else:
         run_accounting.has_begun(state, job, run)
-        _take_in(state, job, run, report)
+        _apply_report(state, job, run, report)
 
 
-def _take_in(state: State, job: Job, run: Run, report: Report) -> None:
+def _apply_report(state: State, job: Job, run: Run, report: Report) -> None:
     run.reports += 1
     if not run.since <= report.time <= state.now:
-        report = replace(report, time=state.now)  # The worker's date is not ours.
+        report = replace(report, time=state.now)  # The worker's clock differs from ours.
     state.save(job)
     node, job = job, job.whole
     match report.news:
@@ -162,7 +165,7 @@ def _host(run: Run) -> str:
 
 
 def _started(state: State, job: Job, run: Run, started: Started, at: float) -> None:
-    details = _whereabouts(state, job, run, started)
+    details = _execute_event_details(state, job, run, started)
     if isinstance(job, Node):
         if not parallel.on_started(state, job, details, at):
             return
@@ -174,7 +177,7 @@ def _started(state: State, job: Job, run: Run, started: Started, at: float) -> N
     job_actions.notify_start(state, job)
 
 
-def _whereabouts(state: State, job: Job, run: Run, started: Started) -> dict[str, Any]:
+def _execute_event_details(state: State, job: Job, run: Run, started: Started) -> dict[str, Any]:
     machine = state.machines[run.claim.machine]
     shown = {machine.spellings.get(kind, kind): str(n) for kind, n in run.claim.amounts.items()}
     shown["CondorScratchDir"] = quote(started.scratch)

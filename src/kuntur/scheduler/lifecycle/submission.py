@@ -1,4 +1,4 @@
-"""A cluster's life: it is submitted, makes jobs as its limits allow, and goes when it is empty."""
+"""Submits a cluster, materializes its jobs as its limits allow, and drops it when it is empty."""
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -19,8 +19,10 @@ from kuntur.scheduler.state.state import State
 def given_attributes(
     state: State, cluster_id: int, owner: str, total: int, host: str = ""
 ) -> Attributes:
-    """What the pool, and not the submitter, says about a new cluster's jobs. `host` is the
-    submit host, if it is not the manager's."""
+    """Return the attributes that the pool, not the submitter, sets on a new cluster's jobs.
+
+    `host` is the submit host, if that is not the manager's host.
+    """
     return {
         "ClusterId": str(cluster_id),
         "Owner": quote(owner),
@@ -46,8 +48,9 @@ def submit(state: State, cluster: Cluster, description: Description) -> None:
 
 
 def fill(state: State, cluster: Cluster) -> None:
-    if room := _room(cluster):
-        _materialize(state, cluster, room)
+    """Materialize as many jobs as the cluster's limits allow, or drop it if it is empty."""
+    if count := _allowed_count(cluster):
+        _materialize(state, cluster, count)
     elif not cluster.jobs and not cluster.unmade and cluster.id in state.clusters:
         state.drop_cluster(cluster)
         cluster_has_gone(state, cluster)
@@ -58,14 +61,14 @@ def fill(state: State, cluster: Cluster) -> None:
             log_cluster(state, cluster, Event.CLUSTER_REMOVE)
 
 
-def _room(cluster: Cluster) -> int:
-    room = 0 if cluster.pauses else cluster.unmade
+def _allowed_count(cluster: Cluster) -> int:
+    count = 0 if cluster.pauses else cluster.unmade
     if cluster.max_jobs is not None:
-        room = min(room, max(cluster.max_jobs, 1) - len(cluster.jobs))
+        count = min(count, max(cluster.max_jobs, 1) - len(cluster.jobs))
     if cluster.max_idle is not None:
         waiting = cluster.counts[Status.IDLE] + cluster.counts[Status.HELD]
-        room = min(room, max(cluster.max_idle, 1) - waiting)
-    return max(room, 0)
+        count = min(count, max(cluster.max_idle, 1) - waiting)
+    return max(count, 0)
 
 
 def _materialize(state: State, cluster: Cluster, count: int) -> None:

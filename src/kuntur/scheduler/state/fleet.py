@@ -1,4 +1,7 @@
-"""What is under way among the machines. All that must outlive the manager is in the ledger."""
+"""The in-memory state of drains, sleeping machines and black hole detection.
+
+What must survive a restart of the manager is in the key-value table.
+"""
 
 import math
 from collections import deque
@@ -48,7 +51,7 @@ class Failure(Struct):
 
     @property
     def proof_seconds(self) -> float:
-        """A run of the same batch that has lasted this long has got past the failure."""
+        """How long a run of the same batch must last to show that it did not fail this way."""
         return max(LEAST_PROOF_SECONDS, PROOF_FACTOR * self.seconds)
 
     @property
@@ -58,6 +61,7 @@ class Failure(Struct):
 
     @property
     def words(self) -> str:
+        """How the run failed, for a message."""
         if self.ended.fault:
             return self.ended.fault.reason[:300]
         assert self.ended.exit
@@ -65,6 +69,8 @@ class Failure(Struct):
 
 
 class Waking(Struct):
+    """An attempt to wake a sleeping machine with wake-on-LAN."""
+
     since: float
     why: str
     calls: int = 0
@@ -72,13 +78,15 @@ class Waking(Struct):
 
 
 class Prospect(NamedTuple):
-    """Machines that could be borrowed."""
+    """Machines that a provisioner could add to the pool, for example from Slurm."""
 
     asked: AskDemand
     copies: list[Machine]
 
 
 class Fleet:
+    """What the modules of `scheduler.fleet` remember between steps."""
+
     def __init__(self) -> None:
         self.due = math.inf  # When to look at them again, if nothing happens before.
         self.emptying: dict[str, float] = {}  # Unfinished drains, and when each next evicts.
@@ -91,9 +99,9 @@ class Fleet:
         self.next_decision = math.inf
         self.trials: dict[Batch, Job] = {}  # The job that was sent to try a batch elsewhere.
         self.next_rest_look = 0.0
-        self.alarms: dict[str, float] = {}  # When a sleeper's schedule next wakes it.
+        self.alarms: dict[str, float] = {}  # When WakeSchedule next wakes each machine.
         self.waking: dict[str, Waking] = {}
-        self.woken: dict[str, float] = {}  # Until when each counts as room that is on its way.
+        self.woken: dict[str, float] = {}  # Until when each counts as capacity that is coming.
         self.misfits: WeakKeyDictionary[Autocluster, dict[str, object]] = WeakKeyDictionary()
         self.prospects: dict[str, Prospect] = {}  # By the domain of their names.
         self.last_sleep_look = -math.inf

@@ -1,4 +1,4 @@
-"""Errands that couriers have yet to do."""
+"""The tasks that couriers have not done yet, such as writing events and delivering outputs."""
 
 from collections import OrderedDict, defaultdict
 
@@ -7,6 +7,8 @@ from kuntur.model.records import Counters
 
 
 class Outbox:
+    """Each owner's pending tasks, in order. A task is stored until its courier reports it done."""
+
     def __init__(self, counters: Counters, tasks: list[tuple[str, CourierTask]]) -> None:
         self._counters = counters
         # Ordered, because a plain dict is slow to find its first key after many deletions.
@@ -21,6 +23,7 @@ class Outbox:
         self._loaded = set(self.pending)  # Their tasks may never have been sent.
 
     def post(self, owner: str, task: Task) -> int:
+        """Add a task and return its id. Equal events of consecutive jobs share one task."""
         if isinstance(task, LogEvent) and self._new and self._new[-1][0] == owner:
             last = self._new[-1][1]
             if isinstance(last.task, LogEvent) and _continues(last.task, task):
@@ -36,7 +39,7 @@ class Outbox:
         return posted.id
 
     def finish(self, owner: str, id: int) -> bool:
-        """False if the task was done before, or is somebody else's."""
+        """Mark a task as done. Return False if it was done before, or is another owner's."""
         if self.pending[owner].pop(id, None) is None:
             return False
         self.stalled.pop(id, None)

@@ -1,4 +1,4 @@
-"""The scheduler's memory. Every change goes through here, so that none escapes the next commit."""
+"""The scheduler's in-memory state. All changes go through it, so that each is committed."""
 
 import heapq
 from collections import Counter, deque
@@ -41,7 +41,7 @@ SPARE_TIMERS = 256
 
 
 class PrefetchMatch(NamedTuple):
-    """The match that gave a slot to one job. For a moment, it serves the jobs after it too."""
+    """A match that is briefly reused to prefetch more jobs of its autocluster to its slot."""
 
     autocluster: Autocluster
     sort_key: int  # Of the job that was matched.
@@ -49,6 +49,8 @@ class PrefetchMatch(NamedTuple):
 
 
 class State:
+    """The queue, the machines, and the changes and orders that wait for the next commit."""
+
     def __init__(self, settings: Settings, snapshot: Snapshot, now: float, seed: int) -> None:
         self.settings = settings
         self.now = now
@@ -59,7 +61,7 @@ class State:
         self.machines: dict[str, Machine] = {}
         self.fleet = Fleet()
         self.runs: dict[int, Job] = {}
-        self.publishing: dict[int, Job] = {}  # By errand.
+        self.publishing: dict[int, Job] = {}  # By the id of the courier's task.
         self.matchmaker = Matchmaker(settings, self.clusters, self.kv_table, self.rng, now)
         self.cooldowns: dict[tuple[str, str], float] = {}  # Until when, by who preempted whom.
         self.budget_free_at = now  # When the search among running jobs has made up for its work.
@@ -75,8 +77,8 @@ class State:
         # By machine, partition and slot.
         self.prefetch_matches: dict[tuple[str, int, int], PrefetchMatch] = {}
         self.to_review: list[Job] = []
-        self.to_fill: dict[Cluster, None] = {}  # Clusters that may have room, or be empty.
-        self.isolated: set[int] = set()  # Clusters that may have such jobs; see `isolation`.
+        self.to_fill: dict[Cluster, None] = {}  # Clusters that may materialize jobs, or be empty.
+        self.isolated: set[int] = set()  # Clusters that may have isolated jobs; see `isolation`.
         self.to_isolate: dict[tuple[int, int], str] = {}  # Jobs not yet made, with the reason.
         self.faulty_clusters: set[int] = set()  # They materialize nothing.
         # Submit hosts that have left, by `Peer.point`: the name, and what has become of each.
@@ -88,7 +90,7 @@ class State:
         self._restore(snapshot)
 
     def __del__(self) -> None:
-        """The collector cannot see into a job, so it would never free a cluster that has one."""
+        """Break the cycles between clusters and jobs, which the garbage collector cannot see."""
         for cluster in self.clusters.values():
             cluster.jobs.clear()
 
@@ -200,7 +202,7 @@ class State:
 
     @contextmanager
     def for_range(self, job_range: list[Job]) -> Iterator[Job]:
-        """One job that stands for them all. What is done to it is done to each."""
+        """Yield a proxy for a range of jobs, and then copy its changes to each of them."""
         if len(job_range) == 1:
             yield job_range[0]
             return
@@ -227,7 +229,7 @@ class State:
 
     @contextmanager
     def factories_paused(self, factories: list[Cluster]) -> Iterator[None]:
-        """Let some clusters materialize no jobs meanwhile."""
+        """Pause the late materialization of some clusters."""
         for cluster in factories:
             cluster.pauses += 1
         try:
@@ -238,7 +240,7 @@ class State:
                 self.to_fill[cluster] = None
 
     def close_factories(self, factories: list[Cluster]) -> int:
-        """Let some clusters materialize no more jobs. Return how many jobs that removes."""
+        """End the late materialization of some clusters. Return how many jobs that removes."""
         count = sum(cluster.unmade for cluster in factories)
         for cluster in factories:
             cluster.record.closed = True
@@ -251,6 +253,7 @@ class State:
         self.matchmaker.try_all_again()
 
     def attach(self, job: Job, run: Run, *, restored: bool = False) -> None:
+        """Give a job its run, and claim the slot unless the run is prefetched or has ended."""
         job.run = run
         self.runs[run.id] = job
         if isinstance(run.result, Publishing):
@@ -268,7 +271,7 @@ class State:
                 self.matchmaker.take(job, run.claim, machine, restored=restored)
 
     def nodes(self, run: Run) -> list[Node]:
-        """Those of a parallel job's run that have not ended."""
+        """Return the nodes of a parallel job's run that have not ended."""
         found = map(self.runs.get, (part.id for part in run.gang.runs)) if run.gang else ()
         return [node for node in found if isinstance(node, Node)]
 
@@ -280,6 +283,7 @@ class State:
         self.save(node)
 
     def free_claim(self, job: Job, run: Run) -> None:
+        """Free the slot of a run, or the slots of a parallel job's nodes."""
         if run.gang:
             for node in self.nodes(run):
                 self.drop_node(node)
@@ -293,6 +297,7 @@ class State:
             self.matchmaker.give_back(job, run.claim, machine)
 
     def detach(self, job: Job, run: Run) -> None:
+        """Take a run from its job, and have the job reviewed."""
         job.run = None
         del self.runs[run.id]
         if isinstance(run.result, Publishing):
@@ -308,7 +313,7 @@ class State:
     def close_machine(
         self, machine: Machine, kind: Closed, why: str, ad_overrides: Attributes | None = None
     ) -> None:
-        """Give a machine no more jobs. `why` follows its name, and `marks` go into its ads."""
+        """Give a machine no more jobs. In messages, `why` follows the machine's name."""
         machine.close(kind, why, ad_overrides)
         self.matchmaker.machine_changed(machine)
 
@@ -322,7 +327,7 @@ class State:
         self.orders.append((name, order))
 
     def order(self, run: Run, order: Order) -> None:
-        """An order for a parallel job's run goes to each of its nodes."""
+        """Send an order to a run's machine, or to each node of a parallel job's run."""
         if not run.gang:
             self.order_machine(run.claim.machine, order)
             return
@@ -341,7 +346,7 @@ class State:
             heapq.heappush(self.timers, (at, job.cluster.id, job.proc, job.members[-1].proc))
 
     def _drop_spent_timers(self) -> None:
-        """A job's timer outlives it, by a week if that was its time limit."""
+        """Drop obsolete timers. A timer can outlive its job by the job's whole time limit."""
         self.timers[:] = [
             (at, cluster, first, last)
             for at, cluster, first, last in self.timers
@@ -360,6 +365,7 @@ class State:
         return bool(changed or self.kv_table.has_changes or self.counters != self._saved_counters)
 
     def take_changes(self) -> Changes:
+        """Return all that has changed since the last call, for the store to commit."""
         changes = Changes(descriptions=self._new)
         queued, finished = [], []
         for job in self._changed_jobs:

@@ -24,7 +24,7 @@ OF_TROUBLE = ("GridResourceUnavailableTime", "GridResourceUnavailableReason")
 
 
 def prepare(state: State, job: Job) -> None:
-    """For a run that is about to be ordered."""
+    """Set a grid job's attributes for a run that is about to start."""
     if not has_remote_job(job):
         _unset(state, job, *OF_AN_ATTEMPT, *LEFT_BY_ONE)
     state.set(job, **{CANCELS: is_to_be_cancelled(job)})
@@ -35,6 +35,7 @@ def _unset(state: State, job: Job, *names: str) -> None:
 
 
 def on_news(state: State, job: Job, run: Run, news: GridStatus, at: float) -> None:
+    """Apply a report of the remote job's status."""
     resource = {"GridResource": string(job, "gridresource")}
     if news.begins:
         if not run.stop:
@@ -85,7 +86,7 @@ def _show_running(state: State, job: Job, at: float) -> None:
 
 
 def let_go(state: State, job: Job, run: Run, ended: Ended) -> bool:
-    """Take in the end of a run. False if the job exited, which is then as for any other."""
+    """Handle the end of a grid job's run. Return False if the job exited, and so ends as usual."""
     is_wanted = job.status in (Status.IDLE, Status.RUNNING) and not is_to_be_cancelled(job)
     if ended.exit and is_wanted:
         _show_running(state, job, state.now)
@@ -108,7 +109,7 @@ def let_go(state: State, job: Job, run: Run, ended: Ended) -> bool:
 
 
 def _give_up(state: State, job: Job, ended: Ended, *, is_wanted: bool) -> None:
-    """Nothing is left of the attempt."""
+    """Clear an attempt whose remote job is gone, and hold the job if that was a fault."""
     if job.lookup("kunturgridstarted"):
         began = number(job, "jobcurrentstartdate") or state.now
         state.add(job, RemoteWallClockTime=int(state.now - began))

@@ -1,4 +1,4 @@
-"""What the nodes of a running parallel job report, and what that means for the whole run."""
+"""Combines the reports of a parallel job's nodes into the state and the result of its run."""
 
 from typing import Any
 
@@ -28,16 +28,16 @@ def _gang(node: Node) -> tuple[Run, Gang]:
 
 
 def on_started(state: State, node: Node, details: dict[str, Any], at: float) -> bool:
-    """True once every node has."""
+    """Record that a node has started. Return True once all nodes have."""
     gang = _gang(node)[1]
     log(state, node.whole, Event.NODE_EXECUTE, details | {"Node": node.number}, at)
     gang.started += 1
-    _set_last_call(state, node)
+    _set_stop_time(state, node)
     return gang.started == len(gang.runs)
 
 
-def _set_last_call(state: State, node: Node) -> None:
-    """However quick node 0 is, no node is stopped before it has begun."""
+def _set_stop_time(state: State, node: Node) -> None:
+    """Set when the remaining nodes are stopped. No node is stopped before all have started."""
     gang = _gang(node)[1]
     if gang.outcome and gang.started == len(gang.runs):
         gang.last_call = state.now + LINGER_SECONDS
@@ -45,20 +45,24 @@ def _set_last_call(state: State, node: Node) -> None:
 
 
 def on_call(state: State, node: Node, number: int, key: str) -> None:
-    """One node wants a shell in another."""
+    """Pass on one node's request for a shell in another node."""
     runs = _gang(node)[1].runs
     if 0 <= number < len(runs) and runs[number].id in state.runs:
         state.order(runs[number], AttachRun(runs[number].id, key))
 
 
 def tell_others(state: State, node: Node, attributes: Attributes) -> None:
+    """Send the attributes that one node has set with chirp to the other nodes."""
     for other in state.nodes(_gang(node)[0]):
         if other.run and other is not node:
             state.order(other.run, EditRun(other.run.id, attributes))
 
 
 def usage(state: State, node: Node) -> Usage:
-    """Time and bytes add up. Memory and disk are the largest node's, since requests are for one."""
+    """Return the usage of all nodes together.
+
+    Time and bytes are summed. Memory and disk are the largest node's, since requests are per node.
+    """
     run, gang = _gang(node)
     parts = [one.usage for one in state.nodes(run) if one.usage]
     parts += (ended.usage for ended in gang.ended.values())
@@ -73,7 +77,7 @@ def usage(state: State, node: Node) -> Usage:
 
 
 def on_ended(state: State, node: Node, run: Run, ended: Ended) -> Ended | None:
-    """The end of the whole run, if this node was the last."""
+    """Record that a node has ended. If it was the last, return the end of the whole run."""
     job, (whole, gang) = node.whole, _gang(node)
     state.drop_node(node)
     gang.ended[node.number] = ended
@@ -86,7 +90,7 @@ def on_ended(state: State, node: Node, run: Run, ended: Ended) -> Ended | None:
         if not (outcome := gang.outcome) or outcome is before or whole.stop:
             return None
         if outcome.exit and not outcome.fault:
-            _set_last_call(state, node)
+            _set_stop_time(state, node)
         else:
             job_actions.stop(
                 state, job, outcome.fault.reason if outcome.fault else outcome.lost, "killsig"
@@ -97,7 +101,7 @@ def on_ended(state: State, node: Node, run: Run, ended: Ended) -> Ended | None:
 
 
 def _outcome(node: Node, run: Run, ended: Ended) -> Ended | None:
-    """How the run is to end, as far as can be told once this node has. The first cause counts."""
+    """Return how the run is to end, as known after this node's end. The first cause counts."""
     whole, gang = _gang(node)
     known, name = gang.outcome, f"Node {node.number} on {run.claim.machine}"
     fault = ended.fault and replace(ended.fault, reason=f"{name}: {ended.fault.reason}")
