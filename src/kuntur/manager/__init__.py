@@ -1,1 +1,1 @@
-"""The daemon that owns the queue: it feeds the scheduler, commits, and then sends."""
+"""The manager: the daemon that does the work of HTCondor's schedd, negotiator and collector."""

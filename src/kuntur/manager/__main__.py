@@ -1,4 +1,4 @@
-"""The manager's process."""
+"""The entry point of the manager's process, which opens its sockets while it is the leader."""
 
 import contextlib
 import gc
@@ -15,7 +15,7 @@ from kuntur.net.link import listen
 
 
 async def serve(home: Home) -> None:
-    gc.freeze()  # The libraries' own objects need never be searched again.
+    gc.freeze()  # The garbage collector need not scan imported modules again.
     give_back_large_blocks()
     await on_duty(home, _open_sockets)
 
@@ -23,19 +23,20 @@ async def serve(home: Home) -> None:
 async def _open_sockets(engine: Engine) -> None:
     links = Links(engine)
     async with (
-        _gate(engine, links),
+        _tls_server(engine, links),
         listen(Home.AGENTS_SOCKET, WorkerMessage, links.serve_agent),
         listen(Home.ACCESS_SOCKET, FromAccess, links.serve_access),
     ):
         await engine.crashed
 
 
-def _gate(engine: Engine, links: Links) -> contextlib.AbstractAsyncContextManager[None]:
+def _tls_server(engine: Engine, links: Links) -> contextlib.AbstractAsyncContextManager[None]:
+    """Return the context that serves the TLS port. A personal pool opens no port."""
     if not engine.members.own:
         return contextlib.nullcontext()
-    from kuntur.manager.server.tls_server import open_gate
+    from kuntur.manager.server.tls_server import serve_tls
 
-    return open_gate(engine, links, engine.members.own)
+    return serve_tls(engine, links, engine.members.own)
 
 
 if __name__ == "__main__":

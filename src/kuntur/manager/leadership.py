@@ -1,4 +1,7 @@
-"""A manager serves for as long as it is in charge of the store, and otherwise waits its turn."""
+"""Leader election: a manager serves while it holds the store's lock, and otherwise stands by.
+
+The leader also runs the periodic tasks here, such as trimming history.
+"""
 
 import asyncio
 import contextlib
@@ -22,7 +25,7 @@ from kuntur.store.database import Database, LostError, StoreError
 from kuntur.store.migrate import format_of
 from kuntur.store.store import Store
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 TRIM_SECONDS = 60
 TRIM_PAUSE_SECONDS = 0.05
 DAY_SECONDS = 24 * 3600
@@ -31,7 +34,10 @@ log = logging.getLogger(__name__)
 
 
 async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> None:
-    """Call `serve`, which must end when `engine.crashed` does, for each turn in charge."""
+    """Call `serve` each time that this manager becomes the leader.
+
+    `serve` must end when `engine.crashed` does.
+    """
     settings = config.load()
     url = settings[DATABASE_URL]
     if not url:
@@ -40,13 +46,13 @@ async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> Non
     while True:
         try:
             with contextlib.closing(database):
-                await _await_turn(database)
+                await _await_leadership(database)
                 daemons.expect_silence()
-                settings = _fresh(settings)
+                settings = _reload_config(settings)
                 loss.check(home, database)
                 engine = Engine(Store(database), settings, home=home, uptime=uptime)
                 loss.mark(home, engine.state.counters.cluster)
-                await _take_turn(engine, serve, url)
+                await _lead(engine, serve, url)
         except LostError as error:
             if not url:
                 raise
@@ -55,7 +61,10 @@ async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> Non
 
 
 def _first_connection(home: Home, url: str) -> Database:
-    """A failure now is most likely a wrong setting, so it is not waited out."""
+    """Connect to the store at start-up.
+
+    A failure now is most likely a wrong setting, so it is not waited out.
+    """
     own = membership.load(home)
     if not own or own.first or os.path.exists(home.path(places.FILE)):
         return places.connect(home, url)
@@ -67,27 +76,30 @@ def _first_connection(home: Home, url: str) -> Database:
     raise KunturError(f"this host is a standby manager, but {cause}", fix)
 
 
-async def _await_turn(database: Database) -> None:
+async def _await_leadership(database: Database) -> None:
     if not database.take_charge():
         log.info("standing by: another manager is in charge of %s", database.name)
         while not database.take_charge():  # noqa: ASYNC110
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
     log.info("in charge of %s", database.name)
 
 
 async def _await_database(url: str) -> Database:
-    said = ""
+    last_logged = ""
     while True:
-        await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
         try:
             return places.postgres(url)
         except LostError as error:
-            if error.cause != said:
-                log.warning("%s; trying again", said := error.cause)
+            if error.cause != last_logged:
+                log.warning("%s; trying again", last_logged := error.cause)
 
 
-def _fresh(last: Config) -> Config:
-    """A standby may have waited for months. A fault in the files must not stop its takeover."""
+def _reload_config(last: Config) -> Config:
+    """Read the configuration again, or return `last` if it is now invalid.
+
+    A standby may have waited for months. An error in the files must not stop its takeover.
+    """
     try:
         settings = config.load()
         validation.check(settings)
@@ -97,28 +109,33 @@ def _fresh(last: Config) -> Config:
     return settings
 
 
-async def _take_turn(engine: Engine, serve: Callable[[Engine], Awaitable[None]], url: str) -> None:
-    watch = [_watch] if url else []  # SQLite has no standby to lose the store to.
-    chores = [asyncio.create_task(chore(engine)) for chore in (*watch, _trim_history, _sample)]
-    chores.append(asyncio.create_task(_forget()))
+async def _lead(engine: Engine, serve: Callable[[Engine], Awaitable[None]], url: str) -> None:
+    """Run `serve`, with the leader's periodic tasks beside it."""
+    watch = [_watch_store] if url else []  # SQLite has no standby to lose the store to.
+    tasks = [asyncio.create_task(task(engine)) for task in (*watch, _trim_history, _sample)]
+    tasks.append(asyncio.create_task(_clear_parse_cache()))
     try:
         await serve(engine)
     finally:
-        for chore in chores:
-            chore.cancel()
+        for task in tasks:
+            task.cancel()
 
 
-async def _watch(engine: Engine) -> None:
-    """An idle manager must let go of its links too, or its agents would not look for the next."""
+async def _watch_store(engine: Engine) -> None:
+    """Stop the engine when this manager loses the store.
+
+    Even an idle manager must then close its connections, so that its agents find the new leader.
+    """
     try:
         while True:
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             engine.store.check()
     except LostError as error:
         engine.stop(error)
 
 
 async def _sample(engine: Engine) -> None:
+    """Store a sample of the pool's usage at regular intervals."""
     while True:
         await asyncio.sleep(SAMPLE_SECONDS)
         try:
@@ -130,7 +147,8 @@ async def _sample(engine: Engine) -> None:
             log.exception("no sample of the pool's use was kept")
 
 
-async def _forget() -> None:
+async def _clear_parse_cache() -> None:
+    """Clear the cache of parsed ClassAd expressions at regular intervals."""
     while True:
         await asyncio.sleep(TRIM_SECONDS)
         forget_parsed()

@@ -23,5 +23,5 @@ class Audit:
             if self._path:
                 with open(self._path, "a") as file:
                     print(line, file=file)
-        except OSError as error:  # A full disk must not keep an administrator from mending it.
+        except OSError as error:  # A full disk must not keep an administrator from fixing it.
             log.error("cannot add to the audit log (%s): %s", error.strerror, line)

@@ -1,4 +1,4 @@
-"""The manager's date, which follows a jump of the system's only when the scheduler is told."""
+"""The manager's clock, which follows a change of the system's date only between steps."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,8 @@ LEAST_JUMP_SECONDS = 0.01
 
 
 class SteadyClock:
+    """A wall clock that advances with uptime, so the scheduler is told of every jump."""
+
     def __init__(self, date: Callable[[], float], uptime: Callable[[], float]) -> None:
         self._date, self._uptime = date, uptime
         self._offset = -uptime() + date()
@@ -14,7 +16,10 @@ class SteadyClock:
         return self._uptime() + self._offset
 
     def catch_up(self) -> float:
-        """Returns the seconds by which it has jumped. A stall between two readings is no jump."""
+        """Follow the system's date, and return the size of the jump in seconds.
+
+        A delay between two readings does not count as a jump.
+        """
         before, date, after = self.now(), self._date(), self.now()
         jump = date - min(max(date, before), after)
         if abs(jump) < LEAST_JUMP_SECONDS:

@@ -1,4 +1,4 @@
-"""Drives the scheduler. All that happens in one turn of the loop shares one commit.
+"""Drives the scheduler. All changes of one iteration of the event loop share one commit.
 
 After an unexpected error, memory may be half changed. The engine then *rolls back*: it loads the
 scheduler from the store again, as a restart would, and isolates what the error was about.
@@ -39,20 +39,22 @@ from kuntur.store.store import Store
 
 T = TypeVar("T")
 
-SLICE_SECONDS = 0.008  # A job waits for one at each of about ten turns on its way.
+SLICE_SECONDS = 0.008  # A job may wait for a slice at each of its ten or so steps.
 RETRY_SECONDS = 1
 QUICK_ROLLBACKS = 10  # In a row. Each further one is followed by a pause.
-MAX_FRUITLESS_LOADS = 10
+MAX_FAILED_LOADS = 10
 LONGEST_SLEEP_SECONDS = 60  # The loop's clock stands still while the machine sleeps.
 
 log = logging.getLogger(__name__)
 
 
 class RolledBackError(StoreError):
-    """An unexpected error has undone all that was not yet committed. It may be anybody's."""
+    """An unexpected error, perhaps another request's, has undone all uncommitted changes."""
 
 
 class Engine:
+    """Owns the scheduler and the store: runs a step, commits it, and then sends its messages."""
+
     def __init__(
         self,
         store: Store,
@@ -61,10 +63,10 @@ class Engine:
         home: Home | None = None,
         uptime: Callable[[], float] | None = None,
     ) -> None:
-        """`uptime` never jumps, and so tells when `clock` does."""
+        """`uptime` is a clock that never jumps. It is used to detect jumps of `clock`."""
         self.store = store
         self.slice_seconds = SLICE_SECONDS
-        self.sharers = 0  # The requests under way, which share one slice.
+        self.active_requests = 0  # They share one time slice.
         self.editing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # By the jobs' owner.
         self._steady = SteadyClock(clock, uptime or clock)
         self._clock = self._steady.now
@@ -98,6 +100,7 @@ class Engine:
         self._step_soon()
 
     def handle(self, event: FromMachine | Disconnected | FromCourier) -> None:
+        """Pass a daemon's event to the scheduler, and schedule a step."""
         try:
             self.scheduler.handle(event, self._clock())
         except Exception as error:
@@ -105,7 +108,7 @@ class Engine:
         self._step_soon()
 
     def hold_run(self, run: int, what: str) -> None:
-        """Isolate a run's job, because a message about it could not be sent or be handled."""
+        """Hold a run's job, because a message about the run could not be sent or handled."""
         if job := self.state.runs.get(run):
             log.error("job %r is held: %s", job, what)
             try:
@@ -115,7 +118,7 @@ class Engine:
             self._step_soon()
 
     def expel(self, peer: Peer, reason: str) -> None:
-        """Cut off a host that is no longer a member. `reason` is for the jobs that ran on it."""
+        """Disconnect a host that is no longer a member. `reason` is given to its jobs."""
         for link in (self.agents.pop(peer.name, None), self.access_points.pop(peer.point, None)):
             if link:
                 link.close_soon()
@@ -128,7 +131,7 @@ class Engine:
         await self._next_step()
 
     async def until(self, done: Callable[[], object], seconds: float) -> bool:
-        """Wait, step by step, for `done` to hold. False if the time runs out."""
+        """Wait until `done` is true after a step. Return False on a timeout."""
         try:
             async with asyncio.timeout(seconds):
                 await self.committed()
@@ -139,7 +142,7 @@ class Engine:
         return True
 
     async def paced(self, items: Iterable[T]) -> AsyncIterator[T]:
-        """Go through `items` in slices, with a step between two, so that no job has to wait."""
+        """Yield `items` in time slices, with a step between two, so that jobs keep starting."""
         scheduler, pause_at = self.scheduler, self._slice_end()
         for item in items:
             if self._clock() > pause_at:
@@ -149,15 +152,18 @@ class Engine:
             yield item
 
     def check_memory(self, scheduler: Scheduler) -> None:
-        """Raise if what a request has done to `scheduler` has been undone."""
+        """Raise if a reload has replaced `scheduler`, and so undone a request's changes."""
         if self.scheduler is not scheduler:
             raise type(self._undone_by)(self._undone_by.cause, self._undone_by.fix)
 
     def _slice_end(self) -> float:
-        return self._clock() + self.slice_seconds / max(self.sharers, 1)
+        return self._clock() + self.slice_seconds / max(self.active_requests, 1)
 
     def stop(self, error: Exception) -> None:
-        """Memory may be half changed, or out of date. Whoever goes on starts from the store."""
+        """Stop the engine for good, and fail all waiting requests.
+
+        Memory may be half changed or out of date, so the next engine starts from the store.
+        """
         if self._next:
             self._next.cancel()
         self.step_is_due = True
@@ -206,7 +212,7 @@ class Engine:
         except LostError:
             raise
         except StoreError as error:
-            self._start_over(error, step)
+            self._on_failed_commit(error, step)
         else:
             self.suspects.on_commit()
             delay = min(max(step.wake_at - now, 0.001), LONGEST_SLEEP_SECONDS)
@@ -214,7 +220,7 @@ class Engine:
             self._wake(None)
             try:
                 self._send(step)
-            except Exception as error:  # The requests are committed, so refusing them is no cure.
+            except Exception as error:  # The requests are committed, so they are not the cause.
                 self.roll_back(error, sure=True)
             else:
                 self._rollbacks = 0
@@ -244,8 +250,8 @@ class Engine:
         if job and isinstance(order, StartRun):
             self.gauges.note_start(self.scheduler.state, order.run)
 
-    def _start_over(self, error: StoreError, failed: Step) -> None:
-        """Memory is ahead of the store. Go back to the store, and have everyone report again."""
+    def _on_failed_commit(self, error: StoreError, failed: Step) -> None:
+        """Recover from a failed commit: load from the store, and have all daemons report again."""
         log.error("%s", error)
         agents = self.agents
         self._reload(error, RETRY_SECONDS)
@@ -271,7 +277,10 @@ class Engine:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        """For a request that may make a step fail, although none of the stored jobs would."""
+        """Count a request as one that changes the queue.
+
+        If a step fails meanwhile, the cause may be the request and not a stored job.
+        """
         self.writers += 1
         try:
             yield
@@ -279,12 +288,12 @@ class Engine:
             self.writers -= 1
 
     def may_be_half_changed(self, error: Exception) -> bool:
-        """False if a request failed before it had come to any job or machine."""
+        """Whether a failed request had already reached a job or machine, or changed the state."""
         state = self.scheduler.state
         return state.has_changes or next(subjects(error, state), None) is not None
 
     def explain(self, error: Exception) -> RolledBackError:
-        """What to tell a user whose request has met `error`."""
+        """Return the error to show a user whose request has met the bug `error`."""
         found = subjects(error, self.scheduler.state)
         job = next((f" with job {one[0]}.{one[1]}" for one in found if isinstance(one, tuple)), "")
         fix = "please report it, with the end of the manager's log"
@@ -295,7 +304,10 @@ class Engine:
         self.suspects.blame(error, self._clock(), state, sure)
 
     def _reload(self, cause: StoreError, pause: float) -> None:
-        """Agents then connect again, and tell of their machines and runs."""
+        """Replace the scheduler with one loaded from the store, and step after `pause` seconds.
+
+        Agents are disconnected, so that they connect again and report their machines and runs.
+        """
         before, self._undone_by, self.answers = self.scheduler, cause, {}
         self.scheduler = self._load(before.state.settings)
         self.scheduler.closed = before.closed
@@ -309,8 +321,8 @@ class Engine:
         self._wake(cause)
 
     def _load(self, settings: Settings) -> Scheduler:
-        """Each failure leaves out more of what it was about, until the rest can be loaded."""
-        fruitless = 0
+        """Load the scheduler. After a failure, try again without the data that caused it."""
+        failures = 0
         while True:
             try:
                 return loading.load(self.store, settings, self.suspects, self._clock())
@@ -319,15 +331,15 @@ class Engine:
             except Exception as error:
                 before = self.suspects.progress
                 self._blame(error, None, sure=True)
-                fruitless += self.suspects.progress == before
-                if fruitless >= MAX_FRUITLESS_LOADS:
+                failures += self.suspects.progress == before
+                if failures >= MAX_FAILED_LOADS:
                     cause = f"the queue cannot be loaded: {describe(error)}"
                     fix = "please report this, and `kuntur restore` a backup"
                     raise KunturError(cause, fix) from error
 
 
 async def pulled(engine: Engine, items: Iterator[T]) -> AsyncIterator[T]:
-    """As `Engine.paced`, but a pause comes before an item is made, not between that and its use."""
+    """Like `Engine.paced`, but never pauses between producing an item and yielding it."""
     async for _ in engine.paced(repeat(None)):
         if (item := next(items, None)) is None:
             return

@@ -23,7 +23,7 @@ from kuntur.scheduler.state.state import State
 from kuntur.store import salvage
 from kuntur.store.store import Store
 
-# The format of each kind of entry in the ledger.
+# The format of each kind of entry in the key-value table.
 ENTRIES: dict[str, Any] = {
     accounts.KIND: accounts.Past,
     dependencies.AWAITED: list[int],
@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 
 def load(store: Store, settings: Settings, suspects: Suspects, now: float) -> Scheduler:
     snapshot = store.load()
-    snapshot.entries = list(_sound_entries(snapshot, suspects, now))
+    snapshot.entries = list(_readable_entries(snapshot, suspects, now))
     lost = {id for id, verdict in suspects.clusters.items() if verdict.tries}
     snapshot.clusters = [
         (record, salvage.description(record) if record.id in lost else description)
@@ -69,8 +69,11 @@ def load(store: Store, settings: Settings, suspects: Suspects, now: float) -> Sc
     return scheduler
 
 
-def _sound_entries(snapshot: Snapshot, suspects: Suspects, now: float) -> Iterator[Entry]:
-    """The others stay in the store, until an entry of the same name replaces them."""
+def _readable_entries(snapshot: Snapshot, suspects: Suspects, now: float) -> Iterator[Entry]:
+    """Yield the key-value entries that can be decoded.
+
+    The others stay in the store, until an entry of the same name replaces them.
+    """
     for kind, name, text in snapshot.entries:
         try:
             msgspec.json.decode(text, type=ENTRIES.get(kind, Any))
@@ -90,7 +93,10 @@ def _sound_entries(snapshot: Snapshot, suspects: Suspects, now: float) -> Iterat
 def _without_faulty_runs(
     rows: Iterable[JobRecord], suspects: Suspects, lost: set[int]
 ) -> Iterator[JobRecord]:
-    """A run that cannot be ended properly is forgotten. Its agent then hears to kill it."""
+    """Yield the job records, without the runs and edits that have caused repeated errors.
+
+    The agent of a run that is dropped here is later told to kill it.
+    """
     for row in rows:
         verdict = suspects.jobs.get((row.cluster, row.proc))
         if row.cluster in lost or (verdict and verdict.tries):
@@ -102,8 +108,11 @@ def _without_faulty_runs(
 
 
 def _isolate_jobs(state: State, suspects: Suspects) -> None:
-    """A job that failed in the step that made it is not in the store. It is isolated as soon as it
-    is made again. If it fails even so, its cluster makes no more jobs."""
+    """Hold the jobs that have caused errors.
+
+    A job that failed in the step that materialized it is not in the store. It is held as soon as it
+    is materialized again. If it fails even so, its cluster makes no more jobs.
+    """
     unmade = {id: why for id, why in suspects.unmade.items() if not state.find(*id)}
     for id, verdict in list(suspects.jobs.items()):
         if job := state.find(*id):
@@ -117,7 +126,7 @@ def _isolate_jobs(state: State, suspects: Suspects) -> None:
 
 
 def _isolate_damaged(state: State, id: int, proc: int, what: str) -> None:
-    """A `proc` of -1 stands for the whole cluster."""
+    """Hold a job whose stored data is damaged. A `proc` of -1 means the whole cluster."""
     reason = (
         f"The pool's store is damaged: {what} cannot be read. "
         "To go on: check the job and use condor_release, or remove it and submit it again"
@@ -131,7 +140,10 @@ def _isolate_damaged(state: State, id: int, proc: int, what: str) -> None:
 
 
 def _isolate_cluster(state: State, cluster: Cluster, verdict: Verdict) -> None:
-    """At the first try, the jobs that run are left to finish, and held ones keep their reason."""
+    """Hold the jobs of a cluster that has caused errors.
+
+    At the first try, running jobs are left to finish, and held ones keep their reason.
+    """
     for job in list(cluster.jobs.values()):
         if verdict.tries or (job.status == Status.IDLE and not job.run):
             isolation.isolate(state, job, verdict.reason)

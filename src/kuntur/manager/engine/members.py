@@ -1,4 +1,4 @@
-"""Who belongs to the pool, and what each may say."""
+"""The pool's members (hosts and remote users): their tokens, roles, certificates and tickets."""
 
 import hashlib
 import hmac
@@ -24,13 +24,13 @@ from kuntur.scheduler.state.state import State
 if TYPE_CHECKING:
     from kuntur.net.authority import Authority
 
-MEMBER, INVITE, BARRED = "member", "invite", "barred"  # Kinds in the ledger.
+MEMBER, INVITE, BARRED = "member", "invite", "barred"  # Kinds in the key-value table.
 SUBMITTING = ("manager", "submit")
 REJOIN = "ask an administrator for a line from `kuntur invite`, and run it"
 
 
 class RefusedError(KunturError):
-    """The speaker is unknown, or may not do this."""
+    """The caller is not authenticated, or not authorized."""
 
 
 class NotYetError(KunturError):
@@ -38,7 +38,7 @@ class NotYetError(KunturError):
 
 
 class Member(Struct):
-    """A stored format. Of a token, only its digest is kept."""
+    """A host or remote user that has joined. A stored format, with only its token's digest."""
 
     name: str
     role: Role
@@ -57,16 +57,19 @@ class Member(Struct):
 
 
 class Invite(Struct):
-    """A stored format. A worker's may be used again until it expires, and the others once."""
+    """An invitation to join the pool. A stored format.
+
+    A worker's invite may be used again until it expires. Any other may be used once.
+    """
 
     role: Role
     expires: float
     user: str = ""
-    member_seconds: float = 0  # For machines that are only borrowed. 0 is for good.
+    member_seconds: float = 0  # How long the membership lasts. 0 means no limit.
 
 
 def _departure(point: str, host: Member | None) -> tuple[str, str] | None:
-    """A submit host's name and what has become of it, unless it still is one."""
+    """Return a former submit host's name and why it left, or None if it still is one."""
     if not host:
         return (point, "is no longer a member of the pool") if point else None
     if host.revoked:
@@ -81,7 +84,10 @@ def digest(secret: str) -> str:
 
 
 class Members:
-    """In a personal pool there are none, and whoever reaches the manager is its owner."""
+    """The registry of members, which authenticates callers.
+
+    A personal pool has no members: whoever reaches its manager is its owner.
+    """
 
     def __init__(
         self,
@@ -132,7 +138,10 @@ class Members:
         isolation.set_absent_hosts(state, gone)
 
     def serves_files(self, point: str) -> bool:
-        """False for a worker, which may have the name of an earlier submit host."""
+        """Whether an access point may be sent tasks for couriers.
+
+        A worker may not, even if it has the name of an earlier submit host.
+        """
         body = self._state().kv_table[MEMBER].get(point) if point else None
         return not body or body["role"] in SUBMITTING
 
@@ -151,7 +160,10 @@ class Members:
         return [one["address"] for one in bodies if one["role"] == "manager" and not one["revoked"]]
 
     def authenticate(self, token: str) -> Member:
-        """A token is the pool's pin, a secret and the member's name, with dots between."""
+        """Return the member that a token belongs to, or raise RefusedError.
+
+        A token is the pool's pin, a secret and the member's name, with dots between.
+        """
         if not token:
             raise RefusedError("the request has no token", REJOIN)
         pool, _, name = [*token.split(".", 2), "", ""][:3]
@@ -169,7 +181,7 @@ class Members:
         return member
 
     def caller(self, name: str, peer: Peer, keeps_host: bool = False) -> Caller:
-        """`name` is whom `peer` vouches for."""
+        """Return the identity and rights of the user `name`, whom the host `peer` reports."""
         if not self.own:
             return Caller(name, peer)
         if self.own.owner:  # Whatever their account is called on that host.
@@ -182,7 +194,7 @@ class Members:
         return Caller(name, peer, name in self._config()[POOL_ADMINISTRATORS], keeps_host)
 
     def submit_host(self, name: str | None, caller: Caller) -> Peer:
-        """The host with this name, or the caller's, or for a remote user the first."""
+        """Return the named submit host. The default is the caller's, or else the first host."""
         if not self.own or (not name and caller.peer.role in SUBMITTING):
             return caller.peer
         hosts = [one for one in self.all() if one.role in SUBMITTING and not one.revoked]
@@ -193,7 +205,7 @@ class Members:
         raise KunturError(f"the pool has no submit host {name}", fix)
 
     def if_other(self, host: Peer) -> str:
-        """Its name, unless it is the host of this manager, which may be a standby."""
+        """Return the host's name, or "" if it is this manager's host, which may be a standby."""
         return "" if host == self.local else host.name
 
     def _names(self, host: Member) -> set[str]:
@@ -201,6 +213,7 @@ class Members:
         return {name.lower() for name in (queue, host.name, host.name.partition(".")[0])}
 
     def files_route(self, point: str, ticket: str) -> Route:
+        """Return the address at which a submit host serves job files, with the ticket."""
         if not self._routes:
             self._routes = {
                 one.peer.point: (membership.files_address(one.address), tls.files_name(one.name))
@@ -210,6 +223,7 @@ class Members:
         return Route(*self._routes[point], ticket)
 
     def welcome(self, peer: Peer, managers: list[str] | None = None) -> None:
+        """Send an access point the managers' addresses and, on a submit host, a certificate."""
         if self.own and (link := self._access_points.get(peer.point)):
             seconds, name = self._config()[CERTIFICATE_LIFETIME], tls.files_name(peer.name)
             certificate = self.authority.issue(name, seconds) if peer.role in SUBMITTING else ""
@@ -222,4 +236,5 @@ class Members:
                 self.welcome(member.peer, managers)
 
     def ticket(self, claim: str) -> str:
+        """Sign `claim`, which names a run or a user, to make a ticket for file transfer."""
         return f"{claim}-{self.authority.seal(claim)}"

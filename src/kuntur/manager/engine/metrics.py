@@ -1,4 +1,4 @@
-"""What the manager measures as it goes: two histograms, and use over time."""
+"""The manager's metrics: histograms of start delay and commit time, and usage over time."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -9,7 +9,7 @@ from kuntur.scheduler.fleet import power
 from kuntur.scheduler.machines.machine import Closed
 from kuntur.scheduler.state.state import State
 
-SAMPLES = "samples"  # In the ledger, by when each ended.
+SAMPLES = "samples"  # In the key-value table, by each sample's end time.
 SAMPLE_SECONDS = 300
 KEPT_SECONDS = 7 * 24 * 3600
 ACCOUNTS_PER_SAMPLE = 10
@@ -18,6 +18,8 @@ COMMIT_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 
 
 
 class Gauges:
+    """Collects the histograms, and takes the samples of usage."""
+
     def __init__(self, state: State) -> None:
         self.start_delay = _histogram(START_BOUNDS)
         self.commit_time = _histogram(COMMIT_BOUNDS)
@@ -33,7 +35,10 @@ class Gauges:
             _observe(self.start_delay, max(int(state.now) - (number(job, "qdate") or 0), 0))
 
     def sample(self, state: State) -> Sample:
-        """Since the last one that was kept. It comes from totals, so short jobs count in full."""
+        """Return the usage since the last stored sample.
+
+        It is computed from totals, so short jobs count in full.
+        """
         used = _core_seconds(state) - self._used
         seconds = max(state.now - self._since, 1)
         shown = dict(used.most_common(ACCOUNTS_PER_SAMPLE))
@@ -42,7 +47,7 @@ class Gauges:
         return Sample(start=self._since, end=state.now, cores=cores, kwh=_kwh(state))
 
     def keep_sample(self, state: State) -> bool:
-        """False if nothing happened, so that an idle pool writes nothing."""
+        """Store a sample, and delete old ones. An idle pool writes nothing and returns False."""
         sample, before = self.sample(state), self._kwh
         self._mark(state)
         if not sample["cores"] and sample["kwh"] == before:

@@ -25,7 +25,7 @@ from kuntur.scheduler.state.state import State
 JobId = tuple[int, int]
 Subject = JobId | int | str | Part  # A job, a cluster, a machine, or a part of the step.
 
-STRIKES = 3  # An error that may be chance, or a request's fault, counts as one. Any other as all.
+STRIKES = 3  # Errors before acting. One that a job or cluster surely caused counts as all three.
 MOST_TRIES = 4
 MOST_SINGLE_JOBS = 5  # If more of one cluster fail, each would cost the whole pool a reload.
 SUSPEND_SECONDS = 60
@@ -36,15 +36,17 @@ log = logging.getLogger(__name__)
 
 
 class Verdict(NamedTuple):
-    """A job or a cluster is to be isolated."""
+    """The decision to isolate (hold) a job or a cluster that has caused an error."""
 
     reason: str
-    tries: int = 0  # How often that has itself failed.
+    tries: int = 0  # How often the isolation itself has failed.
 
 
 class Suspects:
+    """Counts unexpected errors by subject, and records what to hold, suspend or not load."""
+
     def __init__(self) -> None:
-        self.jobs: dict[JobId, Verdict] = {}  # These two until a commit has the holds.
+        self.jobs: dict[JobId, Verdict] = {}  # Both kept until the holds are committed.
         self.clusters: dict[int, Verdict] = {}
         self.unmade: dict[JobId, str] = {}  # To be isolated once they are in the queue, and why.
         self.faulty_clusters: set[int] = set()
@@ -64,7 +66,10 @@ class Suspects:
         return now < self.suspended.get(subject, 0)
 
     def blame(self, error: Exception, now: float, state: State | None, sure: bool) -> None:
-        """`sure` is false if a request may have caused the error, and not its subject."""
+        """Count an error against its subject, and act once the subject has enough strikes.
+
+        `sure` is false if a request may have caused the error, and not its subject.
+        """
         if now > self._last + MEMORY_SECONDS:
             self._strikes.clear()
             self._held.clear()
@@ -72,7 +77,7 @@ class Suspects:
         for subject in subjects(error, state):
             if isinstance(subject, str | Part):
                 if self.is_suspended(subject, now):
-                    continue  # That has not helped.
+                    continue  # Suspending it has not helped.
                 self._suspend(subject, now)
             elif state and self._was_isolated(subject, state):
                 continue
@@ -95,6 +100,7 @@ class Suspects:
             log.error("%s keeps failing, and is suspended for %d s", name, SUSPEND_SECONDS)
 
     def convict(self, subject: JobId | int, reason: str) -> None:
+        """Mark a job or cluster to be held at the next load. Each repeat drops more of it."""
         if isinstance(subject, int):
             before = self.clusters.get(subject)
             self.clusters[subject] = Verdict(reason, before.tries + 1 if before else 0)
@@ -123,7 +129,7 @@ class Suspects:
 
 
 def subjects(error: Exception, state: State | None) -> Iterator[Subject]:
-    """What the calls that led to `error` were about, from the innermost to the outermost."""
+    """Yield the subjects of the calls that led to `error`, from the innermost outwards."""
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
         call = inspect.getargvalues(frame)
         more = call.locals.get(call.varargs or "", ())
@@ -161,7 +167,7 @@ def _is_sibling(item: object, job: Job) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    """The error and its place, in one line that can be stored whatever the error holds."""
+    """Return the error and its source line, as one line of ASCII that can always be stored."""
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
     return f"{error!a:.{MAX_ERROR_LETTERS}}{place}"

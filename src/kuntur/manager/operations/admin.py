@@ -1,4 +1,4 @@
-"""The operations on the pool itself."""
+"""Operations on the pool itself: its settings, condor_reconfig, `kuntur up` and `kuntur down`."""
 
 from kuntur import config
 from kuntur.config import validation
@@ -18,6 +18,7 @@ STOPPING = "was stopped by `kuntur down`"
 
 
 async def site(engine: Engine, caller: Caller, request: api.Where) -> api.Site:
+    """Return what condor_submit must know: the queue's name and the site's submit commands."""
     help = engine.config[EXTENDED_SUBMIT_HELPFILE]
     if help and "://" not in help:
         try:
@@ -35,7 +36,7 @@ async def settings(engine: Engine, caller: Caller, request: api.Nothing) -> dict
 
 
 async def reconfig(engine: Engine, caller: Caller, request: api.Nothing) -> api.Warnings:
-    """A faulty configuration is refused, and the running one stays."""
+    """Reload the configuration. An invalid one is refused, and the running one stays."""
     daemons.expect_silence()  # The settings may name slow commands.
     fresh = config.load()
     validation.check(fresh)

@@ -1,4 +1,4 @@
-"""Lets a job's owner look inside it. The manager only tells the two where to meet."""
+"""The operation behind condor_ssh_to_job. The manager only gives both sides a shared key."""
 
 import secrets
 
@@ -14,6 +14,7 @@ from kuntur.scheduler.selection import parse_id
 
 
 async def visit(engine: Engine, caller: Caller, request: api.Named) -> api.Visit:
+    """Tell a running job's machine to accept its owner. An idle job gets an empty key."""
     job = _find(engine, request["name"])
     if job.cluster.owner != caller.name:
         engine.audit.record(caller, "visit", False, job=repr(job))

@@ -1,4 +1,4 @@
-"""Who may ask for an operation. Each rule gives the refusal for a caller, or None."""
+"""Who may call an operation. Each rule returns the error that refuses a caller, or None."""
 
 from collections.abc import Callable
 
@@ -9,10 +9,11 @@ Right = Callable[[Caller], KunturError | None]
 
 
 def anyone(caller: Caller) -> None:
-    """The operation itself looks at whose jobs or machine it concerns."""
+    """Allow every caller. The operation itself checks who owns the jobs or the machine."""
 
 
 def submitter(caller: Caller) -> KunturError | None:
+    """Allow every caller who is not on a worker."""
     if caller.peer.role != "worker":
         return None
     cause = f"{caller.peer.name} joined the pool as a worker, and jobs come only from submit hosts"
@@ -20,6 +21,7 @@ def submitter(caller: Caller) -> KunturError | None:
 
 
 def keeper(caller: Caller) -> KunturError | None:
+    """Allow only whoever runs the daemons of the calling host."""
     if caller.keeps_host:
         return None
     cause = f"you are {caller}, and only whoever runs a host's daemons may start or stop them"

@@ -1,4 +1,4 @@
-"""The operations on clusters and job sets as wholes, and the check of `run_after`."""
+"""Operations on whole clusters and job sets, and the check of `run_after`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ MAX_AWAITED = 1000
 
 
 def _cluster(engine: Engine, id: int) -> Cluster | None:
-    """In the queue or not. Whoever asks about the latter must have waited for a commit."""
+    """Find a cluster in the queue or in history. For history, wait for a commit first."""
     if id in engine.state.clusters:
         return engine.state.clusters[id]
     stored = engine.store.cluster(id)
@@ -36,13 +36,17 @@ def _job(engine: Engine, cluster: Cluster, proc: int) -> Job | None:
 
 
 def _active(cluster: Cluster) -> dict[str, int]:
-    """No Counter: with a cluster for each job, its arithmetic would be most of a listing's cost."""
+    """Count a cluster's unfinished jobs by status.
+
+    It uses no Counter, whose arithmetic would dominate a listing of many small clusters.
+    """
     counts = {name: cluster.counts[status] for status, name in ACTIVE.items()}
     counts["idle"] += cluster.unmade
     return {name: count for name, count in counts.items() if count > 0}
 
 
 async def tallies(engine: Engine, caller: Caller, select: api.Selection) -> batches.Tallies:
+    """Count the jobs of each selected cluster by status and outcome."""
     await engine.committed()
     selector = Selector(select, caller, engine.state.now)
     ids = sorted({one.id for one in selector.clusters(engine.state)} | selector.whole)
@@ -77,6 +81,7 @@ def _tally(engine: Engine, cluster: Cluster) -> batches.Tally:
 
 
 async def job_sets(engine: Engine, caller: Caller, select: api.Selection) -> batches.JobSets:
+    """Count the jobs of each selected job set, including those that have left the queue."""
     state = engine.state
     selector = Selector(select, caller, state.now)
     counts: dict[tuple[str, str], Counter[str]] = {}
@@ -99,7 +104,7 @@ async def job_sets(engine: Engine, caller: Caller, select: api.Selection) -> bat
 
 
 def _parts(cluster: Cluster) -> Iterator[tuple[Cluster, str, dict[str, int]]]:
-    """The cluster's unfinished jobs by set: all at once, unless they may differ in that."""
+    """Yield the counts of a cluster's unfinished jobs by job set, job by job if sets may differ."""
     named = {string(template, "jobsetname") for template in cluster.templates}
     varies = any("jobsetname" in template.varying for template in cluster.templates)
     if len(named) == 1 and not varies and "jobsetname" not in cluster.record.spellings:
@@ -117,6 +122,7 @@ async def forget_job_set(engine: Engine, caller: Caller, request: api.Named) -> 
 
 
 async def original(engine: Engine, caller: Caller, request: batches.ClusterId) -> batches.Original:
+    """Return one of the caller's clusters as it was submitted, for `kuntur rerun`."""
     await engine.committed()
     stored = engine.store.cluster(parse_id(str(request["cluster"]))[0])
     if not stored or stored[0].owner != caller.name:
@@ -130,7 +136,7 @@ async def original(engine: Engine, caller: Caller, request: batches.ClusterId) -
 
 
 def awaited(engine: Engine, cluster: Cluster) -> list[str]:
-    """Of the jobs that a new cluster is to run after, those that have yet to succeed."""
+    """Return the ids in a new cluster's `run_after` that have not yet succeeded."""
     words, left = names(cluster.templates[0], "runafter"), []
     if len(words) > MAX_AWAITED:
         raise KunturError(f"run_after names more than {MAX_AWAITED} jobs", "use a DAG")

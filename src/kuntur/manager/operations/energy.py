@@ -1,4 +1,4 @@
-"""What sleeping has saved."""
+"""The operation that reports the energy saved by sleeping machines."""
 
 from kuntur.config.settings.energy import CO2_KG_PER_KWH
 from kuntur.manager.engine.engine import Engine

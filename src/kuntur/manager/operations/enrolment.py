@@ -29,6 +29,7 @@ REMEMBERED_SECONDS = 30 * 86400  # An expired invite is known as such for this l
 
 
 async def invite(engine: Engine, caller: Caller, request: api.Invite) -> api.Invited:
+    """Create an invite, and delete old invites and expired workers."""
     members, kv_table, now = engine.members, engine.state.kv_table, time.time()
     pin, user = tls.pin(members.authority.certificate), request.get("user", "")
     assert members.own
@@ -47,7 +48,10 @@ async def invite(engine: Engine, caller: Caller, request: api.Invite) -> api.Inv
 
 
 async def join(engine: Engine, request: api.Join, seen_at: str) -> api.Joined:
-    """The one operation that needs no token. `seen_at` is the address that it came from."""
+    """Exchange an invite for a member's token. `seen_at` is the request's source address.
+
+    This is the only operation that needs no token.
+    """
     members, key, now = engine.members, digest(request["secret"]), time.time()
     terms = _valid_invite(engine, key)
     if not re.fullmatch(HOST_NAME, request["name"]):
@@ -95,7 +99,7 @@ def _valid_invite(engine: Engine, key: str) -> Invite:
 
 
 async def revoke_host(engine: Engine, caller: Caller, request: api.Named) -> api.Nothing:
-    """Its invite goes too, or it could simply join again."""
+    """Revoke a member's token, and also its invite, so that it cannot join again."""
     members, name, state = engine.members, request["name"], engine.state
     if not (member := members.find(name)):
         guess = did_you_mean(name, [one.name for one in members.all()])
@@ -110,6 +114,7 @@ async def revoke_host(engine: Engine, caller: Caller, request: api.Named) -> api
 
 
 async def revoke_user(engine: Engine, caller: Caller, request: api.Named) -> api.Nothing:
+    """Bar a user from the pool, and revoke their tokens and invites."""
     name, kv_table = request["name"], engine.state.kv_table
     if name == caller.name:
         raise KunturError("you cannot revoke yourself", "name the token from `kuntur members`")
@@ -130,6 +135,8 @@ async def restore_user(engine: Engine, caller: Caller, request: api.Named) -> ap
 
 
 async def roll(engine: Engine, caller: Caller, request: api.Nothing) -> api.Roll:
+    """List the members and their status, for `kuntur members`."""
+
     def standing(member: Member) -> str:
         if member.revoked or 0 < member.expires < time.time():
             return "revoked" if member.revoked else "expired"

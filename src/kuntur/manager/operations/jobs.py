@@ -1,5 +1,8 @@
-"""The operations that change the queue. Each makes its last change with no pause before it
-returns, so that the change and the memory of its answer share one commit."""
+"""Operations that change the queue: submit, hold, release, remove, vacate and edit.
+
+No operation awaits anything between its last change and its return, so the change and the stored
+answer to a repeated request share one commit.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
@@ -32,7 +35,7 @@ from kuntur.scheduler.matching.local_jobs import IF_UNFIT, is_local
 from kuntur.scheduler.selection import Selector, check_named
 from kuntur.scheduler.state.state import State
 
-LOG_PATIENCE_SECONDS = 15
+LOG_TIMEOUT_SECONDS = 15
 MAX_RESERVED = 1000
 MAX_FIT_CHECKS = 100
 COMMANDS = {"remove": "rm", "forcex": "rm", "vacate": "vacate_job", "vacate_fast": "vacate_job"}
@@ -47,6 +50,7 @@ async def reserve(engine: Engine, caller: Caller, request: api.Reserve) -> api.R
 
 
 async def submit(engine: Engine, caller: Caller, request: api.Submit) -> api.Warnings:
+    """Apply the site's rules to new clusters, and queue all of them or none."""
     state = engine.state
     warnings: list[str] = []
     host = engine.members.submit_host(request.get("host"), caller)
@@ -69,7 +73,7 @@ async def submit(engine: Engine, caller: Caller, request: api.Submit) -> api.War
         warnings += result.warnings.values()
     if any(cluster.templates[0].lookup("runafter") for cluster, _ in admitted.values()):
         # A job that has just ended is in neither the queue nor history until its step is done.
-        await engine.until(lambda: not engine.step_is_due, LOG_PATIENCE_SECONDS)
+        await engine.until(lambda: not engine.step_is_due, LOG_TIMEOUT_SECONDS)
         for cluster, _ in admitted.values():
             cluster.record.awaits = batches.awaited(engine, cluster)
     for id in admitted:  # After the last pause, in which another request may have taken it.
@@ -87,6 +91,7 @@ def _not_reserved(id: int) -> KunturError:
 
 
 def _unknown_group(state: State, cluster: Cluster) -> list[str]:
+    """Return a warning if the cluster names an accounting group that does not exist."""
     groups, job = state.matchmaker.accounts.groups, next(iter(cluster.jobs.values()), None)
     name = string(job, "acctgroup") if groups and job else ""
     if not name or f"{name}.".startswith(NICE) or groups.leaf_of(f"{name}@").name != ROOT:
@@ -98,13 +103,16 @@ def _unknown_group(state: State, cluster: Cluster) -> list[str]:
 
 
 def _awaits_runtimes(state: State, job: Job) -> bool:
-    """A machine that has just started does not know yet which containers it can run."""
+    """Whether this is a container job, while a machine is still detecting its runtimes."""
     contained = job.lookup("wantcontainer") or job.lookup("wantdocker")
     return bool(contained) and any("probingcontainers" in one.ad for one in state.machines.values())
 
 
 def _cannot_run(state: State, cluster: Cluster) -> list[str]:
-    """Tries the first jobs of the cluster, and of each of its blocks, that differ from the rest."""
+    """Return a warning if a new job can never run.
+
+    Only the first jobs of the cluster, and the first of each block, are checked.
+    """
     firsts = (cluster.jobs.get(template.first) for template in cluster.templates[:MAX_FIT_CHECKS])
     tried = set()
     for job in (*islice(cluster.jobs.values(), MAX_FIT_CHECKS), *filter(None, firsts)):
@@ -127,7 +135,10 @@ def _cannot_run(state: State, cluster: Cluster) -> list[str]:
 
 
 async def await_submit_events(engine: Engine, caller: Caller, request: api.Submit) -> list[str]:
-    """A script's next command is often condor_wait, which must find the jobs in their log."""
+    """Wait until the submit events are in the event log, or return a warning.
+
+    A script's next command is often condor_wait, which must find the jobs in their log.
+    """
     ids, outbox = {new["id"] for new in request["clusters"]}, engine.state.outbox
     host = engine.members.submit_host(request.get("host"), caller)
     pending = outbox.pending[courier_name(caller.name, host.point)]
@@ -140,7 +151,7 @@ async def await_submit_events(engine: Engine, caller: Caller, request: api.Submi
             ours.pop()
         return not ours or not outbox.stalled.keys().isdisjoint(ours)
 
-    await engine.until(written_or_stalled, LOG_PATIENCE_SECONDS)
+    await engine.until(written_or_stalled, LOG_TIMEOUT_SECONDS)
     if not ours:
         return []
     reason = next((outbox.stalled[id] for id in ours if id in outbox.stalled), "it is slow")
@@ -148,6 +159,7 @@ async def await_submit_events(engine: Engine, caller: Caller, request: api.Submi
 
 
 async def act(engine: Engine, caller: Caller, request: api.Act) -> api.Acted:
+    """Apply an action, such as hold, remove or edit, to the selected jobs."""
     check_named(request["select"])
     selector = Selector(request["select"], caller, engine.state.now)
     with late_materialization.paused(engine.state, selector, request["action"]) as paused:
@@ -172,7 +184,9 @@ async def _act(
     )
     owners |= {cluster.owner for cluster in (*ended, *(part.cluster for part in parts))}
     if others := sorted(owners - {caller.name}):
-        engine.audit.record(caller, "act", caller.is_admin, owners=others, **_gist(request))
+        engine.audit.record(
+            caller, "act", caller.is_admin, owners=others, **_audit_details(request)
+        )
     if request["action"] == "edit":
         async with AsyncExitStack() as stack:  # An edit pauses between its reading and its writing.
             for owner in sorted(filter(caller.commands, owners)):
@@ -181,14 +195,15 @@ async def _act(
     count = state.close_factories(list(ended))
     result = api.Acted(matched=count, done=count, refusal=None)
     is_final = request["action"] in ("remove", "hold")
-    with state.withheld(_commanded(jobs, caller, owners) if is_final else []):
+    with state.withheld(_permitted(jobs, caller, owners) if is_final else []):
         await _apply(engine, caller, _action(request, caller), jobs, result)
     async for part in engine.paced(parts):
         late_materialization.apply(state, part, request, _reason(request, caller), result)
     return result
 
 
-def _commanded(jobs: list[Job], caller: Caller, owners: set[str]) -> list[Job]:
+def _permitted(jobs: list[Job], caller: Caller, owners: set[str]) -> list[Job]:
+    """Return the jobs that the caller may change."""
     own = set(filter(caller.commands, owners))
     return jobs if own == owners else [job for job in jobs if job.cluster.owner in own]
 
@@ -200,8 +215,9 @@ async def _apply(
     jobs: list[Job],
     result: api.Acted,
 ) -> None:
+    """Apply `action` to the jobs in time slices, and count them in `result`. It empties `jobs`."""
     state, last = engine.state, jobs[-1:]
-    jobs.reverse()  # Each is let go in its turn: freeing a million at once would be a long step.
+    jobs.reverse()  # Each is freed when done: freeing a million at once would be a long step.
     async for unit in pulled(
         engine, isolation.units(state, (jobs.pop() for _ in range(len(jobs))))
     ):
@@ -216,8 +232,8 @@ async def _apply(
             break  # Before another pause.
 
 
-def _gist(request: api.Act) -> dict[str, object]:
-    """An edit's values stay out of the audit log: one may be an environment."""
+def _audit_details(request: api.Act) -> dict[str, object]:
+    """Summarize a request for the audit log, without an edit's values, which may hold secrets."""
     edited = list(request.get("attributes", ()))
     return {"action": request["action"], "select": request["select"], "attributes": edited}
 
@@ -285,7 +301,7 @@ async def _checked_values(
     asked: api.Attributes,
     formulas: dict[str, Expr],
 ) -> Columns:
-    """What the formulas come to in each job. It raises if any job may not be edited so."""
+    """Evaluate the formulas for each job, and raise if any job may not be edited so."""
     rules, now, expressions = engine.rules, engine.state.now, list(formulas.values())
 
     def units() -> Iterator[list[Job]]:

@@ -1,6 +1,6 @@
-"""The part of `act` that is about jobs that are not yet materialized.
+"""Hold, release, remove and edit for jobs that are not yet materialized.
 
-Each is judged by its own attributes, like a job in the queue.
+Each is selected by its own attributes, like a job in the queue.
 """
 
 from array import array
@@ -41,6 +41,7 @@ def paused(state: State, selector: Selector, action: api.Action) -> Iterator[lis
 
 
 async def select(engine: Engine, selector: Selector, factories: list[Cluster]) -> list[Part]:
+    """Return the selected jobs that are not yet materialized, by chunk."""
     parts = []
     for cluster in factories:
         named = selector.procs_of(cluster, cluster.record.made, cluster.total)
@@ -89,7 +90,7 @@ class Edit(NamedTuple):
         return cls(Part(jobs[0].cluster, array("I", (job.proc for job in jobs))), attributes)
 
     def apply(self, state: State) -> int:
-        """Returns how many jobs it changed: some may have been removed since the check."""
+        """Store the edit, and return how many jobs it changed. Some may be gone since the check."""
         cluster, procs = self.part
         if not cluster.unmade:
             return 0

@@ -18,14 +18,14 @@ from kuntur.scheduler.selection import check_constraint
 from kuntur.scheduler.state.state import State
 
 MAX_REASON_LETTERS = 200
-FOR_ANYONE_THERE = ("drain", "cancel", "vacate")  # A person at a machine may have it back.
+FOR_ANYONE_THERE = ("drain", "cancel", "vacate")  # Any user may do these to their own host.
 
 Chosen = dict[str, set[str] | None]
 """By machine, the names of the slots that were chosen, or None for all."""
 
 
 async def manage(engine: Engine, caller: Caller, request: api.Manage) -> api.Managed:
-    """Every machine is checked before any is changed."""
+    """Apply an action to the selected machines. All are checked before any is changed."""
     state, action = engine.state, request["action"]
     chosen = _choose(state, request, caller.peer.name)
     own = set(chosen) == {caller.peer.name} and (caller.keeps_host or action in FOR_ANYONE_THERE)
@@ -41,6 +41,7 @@ async def manage(engine: Engine, caller: Caller, request: api.Manage) -> api.Man
 
 
 def _choose(state: State, request: api.Manage, here: str) -> Chosen:
+    """Return the machines and slots that a request selects. The default is the host `here`."""
     known = [name for name, machine in state.machines.items() if machine.partitions]
     known += [name for name in state.kv_table[drain.DRAIN] if name not in known]
     words, constraint = request.get("names", []), request.get("constraint")
@@ -60,12 +61,14 @@ def _choose(state: State, request: api.Manage, here: str) -> Chosen:
         chosen[name] = slots | {f"{slot}@{name}"} if slot and slots is not None else None
     if not constraint:
         return chosen
-    narrowed = {name: _meeting(state, name, slots, constraint) for name, slots in chosen.items()}
+    narrowed = {
+        name: _matching_slots(state, name, slots, constraint) for name, slots in chosen.items()
+    }
     return {name: slots for name, slots in narrowed.items() if slots}
 
 
 def _machine(host: str, word: str, known: list[str]) -> str:
-    """A host's name may be given without its domain."""
+    """Return the full name of a known machine, which may be given without its domain."""
     found = [name for name in known if name.lower() == host]
     found = found or [name for name in known if name.lower().partition(".")[0] == host]
     if len(found) > 1:
@@ -82,7 +85,8 @@ def _ads(state: State, name: str) -> list[Ad]:
     return list(map(Ad.from_texts, listing(machine, ""))) if machine and machine.partitions else []
 
 
-def _meeting(state: State, name: str, slots: set[str] | None, constraint: str) -> set[str]:
+def _matching_slots(state: State, name: str, slots: set[str] | None, constraint: str) -> set[str]:
+    """Return the names of the machine's selected slots that match the constraint."""
     test = parse_typed(constraint)
     found = {ad.string("Name") for ad in _ads(state, name) if is_true(evaluate(test, ad))}
     return found if slots is None else found & slots
@@ -135,7 +139,10 @@ def _restart(state: State, name: str, _: object, by: str, request: api.Manage) -
 
 
 def _vacate(state: State, name: str, slots: set[str] | None, by: str, request: api.Manage) -> None:
-    """Naming a partitionable slot names those that were carved from it, unless by constraint."""
+    """Vacate the selected slots. A partitionable slot's name includes its dynamic slots.
+
+    A constraint selects only the slots that match it.
+    """
     machine: Machine | None = state.machines.get(name)
     grace = 0 if request.get("pace") == "fast" else None
     for job in drain.occupants(machine) if machine else ():

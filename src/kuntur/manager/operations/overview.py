@@ -1,4 +1,4 @@
-"""The operations that sum a pool up. None of them reads every job."""
+"""Operations that summarize the pool for the dashboard and metrics, without reading every job."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -65,9 +65,10 @@ def _brief(machine: Machine) -> overview.MachineBrief:
 
 
 async def holds(engine: Engine, caller: Caller, select: api.Selection) -> overview.Holds:
+    """Group the selected held jobs by owner, hold code and subcode."""
     selector = Selector(select, caller, engine.state.now)
     groups: dict[tuple[str, int, int], overview.HoldGroup] = {}
-    async for job in engine.paced(_near_holds(engine.state, selector)):
+    async for job in engine.paced(_hold_candidates(engine.state, selector)):
         if job.status != Status.HELD or not selector.accepts(job):
             continue
         owner, id = job.cluster.owner, job.cluster.id
@@ -89,7 +90,8 @@ async def holds(engine: Engine, caller: Caller, select: api.Selection) -> overvi
     return {"groups": sorted(groups.values(), key=lambda group: -group["count"])}
 
 
-def _near_holds(state: State, selector: Selector) -> Iterator[Job]:
+def _hold_candidates(state: State, selector: Selector) -> Iterator[Job]:
+    """Yield the candidate jobs of the selected clusters that have any held job."""
     for cluster in selector.clusters(state):
         if cluster.counts[Status.HELD]:
             yield from selector.candidates(cluster)

@@ -1,4 +1,4 @@
-"""The operations for borrowed machines, and for whoever fetches them."""
+"""Operations for workers that run in another batch system's allocations, like glideins."""
 
 from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine
@@ -13,7 +13,10 @@ from kuntur.scheduler.machines.machine import Machine
 
 
 async def demand(engine: Engine, caller: Caller, request: AskDemand) -> Demand:
-    """It is asked every few seconds, so only what it changes goes to the audit log."""
+    """Tell a provisioner how many workers are wanted, and the status of those that it has.
+
+    It is called every few seconds, so only its changes go to the audit log.
+    """
     if refusal := authorization.administrator(caller):
         raise refusal
     state, alive = engine.state, set(request.alive)
@@ -40,13 +43,17 @@ def _standing(machine: Machine | None) -> Standing:
 
 
 def _forget(engine: Engine, caller: Caller, peer: Peer) -> None:
-    """Its token is void from here on, so its jobs need not wait for their leases to end."""
+    """Remove a worker whose allocation has ended.
+
+    Its token is invalid from now on, so its jobs need not wait for their leases to end.
+    """
     engine.audit.record(caller, "forget", True, name=peer.name)
     engine.state.kv_table.delete(MEMBER, peer.name)
     engine.expel(peer, f"The allocation that {peer.name} ran in has ended.")
 
 
 async def occupancy(engine: Engine, caller: Caller, request: api.Nothing) -> Occupancy:
+    """Tell a worker how many jobs it runs, how long it has been idle, and if it is drained."""
     state = engine.state
     machine = state.machines.get(caller.peer.name)
     if not machine or not machine.connected:

@@ -1,4 +1,4 @@
-"""The operations that only read."""
+"""The read-only operations behind condor_q, condor_history and condor_status."""
 
 import math
 import sys
@@ -35,6 +35,7 @@ STATUS_NAMES = {status.value: status.name.lower() for status in Status}
 
 
 async def rows(engine: Engine, caller: Caller, query: api.Query) -> api.Rows:
+    """Return a page of the selected jobs, each as the values of the query's columns."""
     selector = Selector(query["select"], caller, engine.state.now)
     readers = [_Reader(parse(text), selector) for text in query["columns"]]
 
@@ -50,6 +51,7 @@ async def rows(engine: Engine, caller: Caller, query: api.Query) -> api.Rows:
 
 
 async def ads(engine: Engine, caller: Caller, query: api.Query) -> api.Ads:
+    """Return a page of the selected jobs' ads."""
     selector = Selector(query["select"], caller, engine.state.now)
     wanted, now = {name.lower() for name in query["columns"]}, str(int(engine.state.now))
 
@@ -77,7 +79,7 @@ class _Reader:
         return _cell(evaluate(self._expression, job, now=self._selector.now))
 
     def is_quick(self, first: Job) -> bool:
-        """Whether `of_all` can read its stretch."""
+        """Whether `of_all` can read the job range that starts with `first`."""
         if self._key in differing(first):
             return not isinstance(first.lookup(self._key), Expr)
         return agree(first, (), [self._expression])
@@ -104,7 +106,7 @@ async def _page(
     show: Callable[[list[Job]], list[T]],
     at_once: Callable[[Job], bool],
 ) -> tuple[list[T], str | None]:
-    """What `show` makes of the next selected jobs, and where to go on from."""
+    """Return one page of selected jobs, formatted by `show`, and the next page's cursor."""
     source: Iterator[tuple[list[Job], object]]
     if query["source"] == "history":
         await engine.committed()
@@ -115,20 +117,20 @@ async def _page(
         sifted = selector.sift(selector.queue(engine.state, (cluster, proc or 0)), at_once)
         source = ((jobs if accepted else [], jobs[0]) for jobs, accepted in sifted)
     page: list[T] = []
-    limit, room = query.get("limit", sys.maxsize), PAGE_BYTES
+    limit, bytes_left = query.get("limit", sys.maxsize), PAGE_BYTES
     deadline = math.inf  # Until the first job, so that every page gets further.
     async for jobs, position in pulled(engine, source):
         if len(page) >= limit:
             break
-        if (now := time.monotonic()) > deadline or room <= 0:
+        if (now := time.monotonic()) > deadline or bytes_left <= 0:
             return page, str(position)
         if jobs:
             shown = show(jobs[:1])
             if len(jobs) > 1:
-                fitting = max(room // len(msgspec.json.encode(shown)), 1)
+                fitting = max(bytes_left // len(msgspec.json.encode(shown)), 1)
                 shown = show(jobs[: min(fitting, limit - len(page))])
             page += shown
-            room -= len(msgspec.json.encode(shown))
+            bytes_left -= len(msgspec.json.encode(shown))
             if len(shown) < len(jobs) and len(page) < limit:
                 return page, str(jobs[len(shown)])
         deadline = min(deadline, now + PAGE_SECONDS)
@@ -139,7 +141,10 @@ async def _page(
 def history(
     engine: Engine, selector: Selector, query: api.Query
 ) -> Iterator[tuple[Job | None, int]]:
-    """None stands for a job that was read and is not named: reading those takes time too."""
+    """Yield finished jobs, newest first, each with its cursor.
+
+    A job that the selector does not name is yielded as None, so that the caller can pause.
+    """
     before = parse_id(query["after"])[0] if "after" in query else None
     since = parse_typed(query["since"]) if "since" in query else None
     clusters = engine.state.clusters
@@ -156,7 +161,7 @@ def history(
 def _records(
     store: Store, selector: Selector | None, before: int | None
 ) -> Iterator[tuple[int, JobRecord]]:
-    """Newest first, and at least those that `selector` names."""
+    """Yield history records, newest first, including all that `selector` names."""
     named = among = selector.cluster_ids if selector else None
     if selector and named and not selector.whole:
         jobs = [(cluster, proc) for cluster, procs in selector.procs.items() for proc in procs]
@@ -167,7 +172,7 @@ def _records(
         ours = [row for row in found if named is None or row[1].cluster in named]
         yield from ours
         before = found[-1][0]
-        # A search by cluster sorts all of its jobs each time. Where they lie thick, just walk on.
+        # A search by cluster sorts all of its jobs each time. Where they are dense, scan instead.
         among = None if 10 * len(ours) > found[0][0] - before else named
 
 
@@ -178,6 +183,7 @@ def _finished_cluster(store: Store, id: int) -> Cluster | None:
 
 
 async def summary(engine: Engine, caller: Caller, select: api.Selection) -> api.Summary:
+    """Count the selected jobs by batch and status, for condor_q's default table."""
     selector = Selector(select, caller, engine.state.now)
     groups: list[api.Group] = []
     totals: Counter[int] = Counter()
@@ -197,7 +203,7 @@ async def summary(engine: Engine, caller: Caller, select: api.Selection) -> api.
 def _survey(
     engine: Engine, selector: Selector, totals: Counter[int], groups: list[api.Group]
 ) -> Iterator[tuple[list[Job], bool]]:
-    """Adds a cluster to `groups` if its counts tell all, and otherwise sifts its jobs."""
+    """Add a cluster to `groups` if its counts are enough, or else yield its job ranges."""
     for cluster in list(engine.state.clusters.values()):
         totals.update(cluster.counts)
         whole = cluster.jobs and not selector.constraint and selector.names_all_of(cluster)
@@ -242,28 +248,28 @@ def _group(first: Job) -> api.Group:
 
 
 async def slots(engine: Engine, caller: Caller, request: api.Page) -> api.Slots:
-    """By the machines' names. One machine's slots are on one page."""
+    """Return a page of slot ads, ordered by machine. One machine's slots are on one page."""
     state, first = engine.state, request.get("after", "")
     client, now = state.settings.name.rpartition("@")[2], str(int(state.now))
     times = {"MyCurrentTime": now, "LastHeardFrom": now}
     hosts = {host.lower() for host in request.get("hosts", ())}
     shared: list[api.Shared] = []
-    page, room = api.Slots(ads=[], next=None), PAGE_BYTES
+    page, bytes_left = api.Slots(ads=[], next=None), PAGE_BYTES
     if request.get("layered"):
         page["shared"] = shared
     for name, machine in sorted(state.machines.items()):
         is_named = not hosts or not hosts.isdisjoint((name.lower(), name.lower().partition(".")[0]))
         if name < first or not is_named or not (machine.listed or machine.is_lost):
             continue
-        if room <= 0:
+        if bytes_left <= 0:
             page["next"] = name
             break
         for partition, found in layers(machine, client):
             if "shared" in page:
                 shared.append({"count": len(found), "attributes": partition.texts | times})
-                room -= len(msgspec.json.encode(shared[-1]))
+                bytes_left -= len(msgspec.json.encode(shared[-1]))
             else:
                 found = [partition.texts | ad | times for ad in found]
             page["ads"] += found
-            room -= len(msgspec.json.encode(found))
+            bytes_left -= len(msgspec.json.encode(found))
     return page

@@ -13,6 +13,7 @@ USER_TICKET_SECONDS = 12 * 3600
 
 
 async def route(engine: Engine, caller: Caller, request: api.Where) -> api.FilesRoute:
+    """Return the address and ticket with which the caller reaches a submit host's files."""
     members = engine.members
     host = members.submit_host(request.get("host"), caller)
     if host == caller.peer:
@@ -24,7 +25,7 @@ async def route(engine: Engine, caller: Caller, request: api.Where) -> api.Files
 
 
 async def check(engine: Engine, caller: Caller, request: api.Named) -> api.Admitted:
-    """An access point asks whose files a ticket opens."""
+    """Verify a ticket for an access point, and return whose files it gives access to."""
     ticket = request["name"]
     claim = ticket.rpartition("-")[0]
     if not ticket.isascii() or not hmac.compare_digest(ticket, engine.members.ticket(claim)):
@@ -40,7 +41,7 @@ async def check(engine: Engine, caller: Caller, request: api.Named) -> api.Admit
 
 
 def _for_run(engine: Engine, caller: Caller, id: int) -> api.Admitted:
-    """Void once the run has ended, so a machine that comes back late gets and leaves nothing."""
+    """Check a run's ticket. It expires with the run, so a late machine can transfer nothing."""
     job = engine.state.runs.get(id)
     if (
         not (job and job.run and not job.run.result)

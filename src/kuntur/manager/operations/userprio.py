@@ -27,6 +27,7 @@ SETTABLE = {
 
 
 async def accounts(engine: Engine, caller: Caller, request: api.Nothing) -> api.Ads:
+    """Return an accounting ad for each group and user."""
     state = engine.state
     matchmaker, now = state.matchmaker, state.now
     asked: Counter[str] = Counter()
@@ -62,7 +63,7 @@ def _user(account: Account, asked: float, now: float) -> dict[str, Value]:
 
 
 def _group(state: State, group: Group, users: list[dict[str, Value]]) -> dict[str, Value]:
-    """The figures of the group's own users, without its subgroups'."""
+    """Return a group's accounting ad, which counts its own users and not its subgroups'."""
     groups, rule = state.matchmaker.accounts.groups, group.rule
     own = [user for user in users if user["AccountingGroup"] == group.name]
 
@@ -90,15 +91,17 @@ async def edit_account(engine: Engine, caller: Caller, request: api.EditAccount)
     state, action = engine.state, request["action"]
     if action == "resetall" and "name" in request:
         raise KunturError("resetall takes no name: it resets every account", "write resetusage")
-    book, name = state.matchmaker.accounts, _full_name(state, request.get("name", ""), action)
+    accountant, name = state.matchmaker.accounts, _full_name(state, request.get("name", ""), action)
     if action in SETTABLE:
         field, number = SETTABLE[action][0], _checked(action, request.get("value", math.nan))
-        book.set_figure(name, field, None if number < 0 else number, state.now)
+        accountant.set_figure(name, field, None if number < 0 else number, state.now)
     elif action == "delete":
-        _delete(state, book.named[name])
+        _delete(state, accountant.named[name])
     else:
-        for account in book.named.values() if action == "resetall" else [book.named[name]]:
-            book.reset_usage(account, state.now)
+        for account in (
+            accountant.named.values() if action == "resetall" else [accountant.named[name]]
+        ):
+            accountant.reset_usage(account, state.now)
     state.priorities_changed()
     return {"name": name}
 
@@ -135,9 +138,9 @@ def _checked(action: str, number: float) -> float:
 
 
 def _delete(state: State, account: Account) -> None:
-    """An account that has jobs starts afresh."""
-    book = state.matchmaker.accounts
+    """Delete an account, or only reset it if it has jobs."""
+    accountant = state.matchmaker.accounts
     if account.jobs or account.name in state.matchmaker.queues:
-        book.start_afresh(account, state.now)
+        accountant.start_afresh(account, state.now)
     else:
-        book.forget(account)
+        accountant.forget(account)

@@ -13,7 +13,7 @@ from kuntur.scheduler.selection import Selector
 
 
 async def why(engine: Engine, caller: Caller, request: api.AskWhy) -> api.Whys:
-    """Of the selected jobs that have the same explanation, only one is explained."""
+    """Explain the selected jobs. Of jobs with the same explanation, only one is explained."""
     await engine.committed()
     selector = Selector(request["select"], caller, engine.state.now)
     groups = Groups()
@@ -48,29 +48,34 @@ def _is_named(job: Job, selector: Selector) -> bool:
 async def _explain_one(
     engine: Engine, groups: Groups, group: Group, selector: Selector, *, analyze: bool
 ) -> api.Why:
-    """A job that has moved on meanwhile, as the first in a line does, stands for no other."""
+    """Explain a group of jobs by its first job or, if that has changed meanwhile, its last.
+
+    A job that no longer belongs to the group stands only for itself.
+    """
     for job in (group.first, group.last):
-        told = await _explain(engine, job, selector, analyze=analyze)
+        explanation = await _explain(engine, job, selector, analyze=analyze)
         if groups.keys(engine.state, job, is_named=_is_named(job, selector))[1] == group.key:
-            told["alike"] = group.count - 1
+            explanation["alike"] = group.count - 1
             break
-    if told["alike"] and past.result_notes(job):
-        told["lines"].append("The jobs like it have such notes too. Name a job to see its own.")
-    return told
+    if explanation["alike"] and past.result_notes(job):
+        explanation["lines"].append(
+            "The jobs like it have such notes too. Name a job to see its own."
+        )
+    return explanation
 
 
 async def _explain(engine: Engine, job: Job, selector: Selector, *, analyze: bool) -> api.Why:
-    state, place = engine.state, job.autocluster
+    state, autocluster = engine.state, job.autocluster
     verdicts: list[Verdict] = []
     met = []
-    async for verdict in engine.paced(survey(state, job) if place or analyze else ()):
+    async for verdict in engine.paced(survey(state, job) if autocluster or analyze else ()):
         verdicts.append(verdict)
         if analyze:
             met.append(analysis.clauses_met(state, job, verdict.partition))
-    if job.autocluster not in (place, None):  # It was edited or evicted meanwhile.
+    if job.autocluster not in (autocluster, None):  # It was edited or evicted meanwhile.
         verdicts = list(survey(state, job))
-    told = by_status.tell(engine.state, job, verdicts, closed=engine.scheduler.closed)
-    stalls.amend(engine.state, job, told)
+    explanation = by_status.tell(engine.state, job, verdicts, closed=engine.scheduler.closed)
+    stalls.amend(engine.state, job, explanation)
     if analyze:
-        told["analysis"] = analysis.analyze(job, selector.visible(job), verdicts, met)
-    return told
+        explanation["analysis"] = analysis.analyze(job, selector.visible(job), verdicts, met)
+    return explanation

@@ -1,4 +1,7 @@
-"""A job may change of its own ad only what its owner could. Its runner is not trusted to check."""
+"""Checks the changes that a job makes to its own ad, as with condor_chirp.
+
+A job may change only what its owner could. Its runner is not trusted to check that.
+"""
 
 import logging
 
@@ -9,7 +12,8 @@ from kuntur.model.runs import Chirped, Report, Started, WorkerMessage
 log = logging.getLogger(__name__)
 
 
-def vetted(engine: Engine, name: str, message: WorkerMessage) -> WorkerMessage:
+def without_forbidden_edits(engine: Engine, name: str, message: WorkerMessage) -> WorkerMessage:
+    """Return the message, without its attribute changes if the site's rules forbid them."""
     if not (isinstance(message, Report) and isinstance(news := message.news, Chirped | Started)):
         return message
     machine = engine.state.machines.get(name) if news.attributes else None

@@ -1,4 +1,4 @@
-"""Takes in what agents and access points send. Each may speak only of what is its own."""
+"""Receives messages from agents and access points, and refuses those about another host."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ import logging
 from kuntur.classad import load
 from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine
-from kuntur.manager.server.chirp_limits import vetted
+from kuntur.manager.server.chirp_limits import without_forbidden_edits
 from kuntur.manager.server.dispatch import Calls
 from kuntur.manager.server.usage_batching import UsageReports
 from kuntur.model.access_protocol import Call, CourierReady, FromAccess
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class Links:
+    """Serves the connections of agents and access points."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.calls = Calls(engine)
@@ -35,19 +37,19 @@ class Links:
         self._answering: set[asyncio.Task[None]] = set()
 
     async def serve_agent(self, link: Link[WorkerMessage], peer: Peer | None = None) -> None:
-        """With no `peer`, it is this host's own."""
+        """Handle an agent's messages until it disconnects. No `peer` means the local agent."""
         engine, name = self._engine, None
         link.on_bad_message = lambda run, cause: self._hold(peer.name if peer else None, run, cause)
         try:
             async for batch in link.batches():
                 for message in batch:
-                    if flaw := self._flaw(message, peer):
-                        return await link.refuse(flaw)
+                    if violation := self._violation(message, peer):
+                        return await link.refuse(violation)
                     try:
                         if isinstance(message, Advertise) and name is None:
-                            self._seat(name := message.name, link)
+                            self._register_agent(name := message.name, link)
                         if name is not None and engine.agents.get(name) is link:
-                            self._hand_in(FromMachine(name, message), peer)
+                            self._handle(FromMachine(name, message), peer)
                     except Exception as error:
                         engine.roll_back(error, sure=True)
         finally:
@@ -55,7 +57,7 @@ class Links:
                 del engine.agents[name]
                 engine.handle(Disconnected(name))
 
-    def _hand_in(self, event: FromMachine, peer: Peer | None) -> None:
+    def _handle(self, event: FromMachine, peer: Peer | None) -> None:
         name, message = event.name, event.message
         if isinstance(message, Advertise) and peer and peer.role == "submit":
             self._offer_slots(message)
@@ -68,20 +70,23 @@ class Links:
         ):
             self._hold(name, message.run, f"on {name}, {why.reason:.300}")
         else:
-            self._note_room(name, message)
-            self._engine.handle(FromMachine(name, vetted(self._engine, name, message)))
+            self._note_disk_space(name, message)
+            self._engine.handle(
+                FromMachine(name, without_forbidden_edits(self._engine, name, message))
+            )
 
     def _hold(self, name: str | None, run: int, cause: str) -> bool:
-        """Hold the job of a run, if the machine has it. With no `name`, it is this host's own."""
+        """Hold a run's job if the run is on the machine `name`. None means the local agent."""
         job = self._engine.state.runs.get(run)
         if not (job and job.run and name in (None, job.run.claim.machine)):
             return False
         self._engine.hold_run(run, cause)
         return True
 
-    def _seat(self, name: str, link: Link[WorkerMessage]) -> None:
+    def _register_agent(self, name: str, link: Link[WorkerMessage]) -> None:
+        """Make `link` the machine's connection, unless the machine is suspended after errors."""
         if (wait := self._engine.suspects.suspended.get(name, 0) - self._engine.state.now) > 0:
-            asyncio.get_running_loop().call_later(wait, link.close_soon)  # It then dials again.
+            asyncio.get_running_loop().call_later(wait, link.close_soon)  # It then reconnects.
             return
         if before := self._engine.agents.get(name):
             before.close_soon()
@@ -90,6 +95,7 @@ class Links:
         state.reopen_machine(state.machine(name), Closed.STOPPING)
 
     def _offer_slots(self, advert: Advertise) -> None:
+        """Open or close a submit host's slots, as its SUBMIT_HOST_RUNS_JOBS says."""
         state = self._engine.state
         if advert.ad.get("SubmitHostRunsJobs") == "true":
             state.reopen_machine(state.machine(advert.name), Closed.SUBMIT)
@@ -97,24 +103,26 @@ class Links:
             why = "is only a submit host; SUBMIT_HOST_RUNS_JOBS there changes that"
             state.close_machine(state.machine(advert.name), Closed.SUBMIT, why)
 
-    def _note_room(self, name: str, message: WorkerMessage) -> None:
+    def _note_disk_space(self, name: str, message: WorkerMessage) -> None:
+        """Close a machine that reports a full disk, and reopen it when it has space again."""
         if isinstance(message, Advertise) or (
             isinstance(message, Readvertise) and FULL_DISK in message.ad
         ):
-            state, folder = self._engine.state, message.ad.get(FULL_DISK, '""')
-            if folder == '""':
+            state, directory = self._engine.state, message.ad.get(FULL_DISK, '""')
+            if directory == '""':
                 state.reopen_machine(state.machine(name), Closed.FULL)
             else:
-                why = f"takes no jobs until there is room in {folder[:300]}: its disk is full"
+                why = f"takes no jobs until there is room in {directory[:300]}: its disk is full"
                 state.close_machine(state.machine(name), Closed.FULL, why)
 
-    def _flaw(self, message: WorkerMessage, peer: Peer | None) -> str:
+    def _violation(self, message: WorkerMessage, peer: Peer | None) -> str:
+        """Return why a remote agent's message must be refused, or "" if it is valid."""
         if peer is None:
             return ""
         if isinstance(message, Advertise) and message.name != peer.name:
             return f"the ad of {message.name[:80]!r}, which is not its name"
         if isinstance(message, Advertise | Readvertise):
-            return _flaw_in_ad(message)
+            return _violation_in_ad(message)
         job = self._engine.state.runs.get(getattr(message, "run", 0))
         if job and job.run and job.run.claim.machine != peer.name:
             return f"news of run {job.run.id}, which is another machine's"
@@ -128,7 +136,7 @@ class Links:
         engine.members.welcome(peer)
         for courier, pending in list(engine.state.outbox.pending.items()):
             if pending and courier_place(courier)[1] == peer.point:
-                engine.handle(CourierReady(courier))  # Errands make an access point start one.
+                engine.handle(CourierReady(courier))  # Its tasks make the access point start it.
         try:
             async for batch in link.batches():
                 for message in batch:
@@ -148,7 +156,7 @@ class Links:
         link.send(await self.calls.answer(call, peer))
 
 
-def _flaw_in_ad(message: Advertise | Readvertise) -> str:
+def _violation_in_ad(message: Advertise | Readvertise) -> str:
     ads = [message.ad]
     if isinstance(message, Readvertise):
         ads += message.slots
@@ -159,7 +167,7 @@ def _flaw_in_ad(message: Advertise | Readvertise) -> str:
             min(message.resources.values(), default=0) < 0
             or message.devices.keys() - message.resources
             or {"Cpus", "Memory", "Disk"} - message.resources.keys()
-            or not all(_is_part(slot, message) for slot in message.slots)
+            or not all(_fits_machine(slot, message) for slot in message.slots)
         ):
             return "an ad whose resources make no sense"
     try:
@@ -171,7 +179,8 @@ def _flaw_in_ad(message: Advertise | Readvertise) -> str:
     return ""
 
 
-def _is_part(slot: SlotShape, machine: Advertise) -> bool:
+def _fits_machine(slot: SlotShape, machine: Advertise) -> bool:
+    """Whether a slot has the machine's kinds of resources, and no more of any than it."""
     if set(slot.amounts) != set(machine.resources) or set(slot.devices) != set(machine.devices):
         return False
     known = all(machine.devices[kind].keys() >= set(ids) for kind, ids in slot.devices.items())

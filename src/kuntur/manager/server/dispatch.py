@@ -28,7 +28,7 @@ from kuntur.manager.operations import (
     why,
 )
 from kuntur.manager.operations.authorization import Right
-from kuntur.manager.server.request_limits import Turns
+from kuntur.manager.server.request_limits import RequestLimiter
 from kuntur.model import api
 from kuntur.model.access_protocol import Answer, Call
 from kuntur.model.batches import ClusterId
@@ -37,16 +37,18 @@ from kuntur.model.provisioning import AskDemand
 from kuntur.model.requests import decode, decode_strictly
 from kuntur.store.database import LostError, StoreError
 
-MAX_UNDONE_STEPS = 20  # That a request waits out, before it is tried again.
+MAX_UNDONE_STEPS = 20  # The most failed steps that a request waits for before its retry.
 
 log = logging.getLogger(__name__)
 
 
 class Operation(NamedTuple):
+    """One operation of the HTTP API: its request's type, its handler, and who may call it."""
+
     request: Any
     run: Callable[[Engine, Caller, Any], Awaitable[object]]
     right: Right = authorization.administrator
-    once: bool = False  # Doing it twice would not be the same as doing it once.
+    once: bool = False  # Not idempotent, so its answer is stored for a repeated request.
 
 
 async def _describe(engine: Engine, caller: Caller, request: api.Nothing) -> dict[str, Any]:
@@ -105,19 +107,21 @@ READS = frozenset(
 
 
 class Calls:
+    """Runs API requests. A repeat of one that is still running shares its answer."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._turns = Turns(engine)
+        self._limiter = RequestLimiter(engine)
         self._retrying = asyncio.Lock()
-        self._under_way: dict[str, asyncio.Task[bytes]] = {}
+        self._running: dict[str, asyncio.Task[bytes]] = {}
 
     async def answer(self, call: Call, peer: Peer) -> Answer:
         key = f"{peer.point} {call.caller} {call.operation} {call.key}"
-        if key not in self._under_way:
-            self._under_way[key] = asyncio.create_task(self._try(call, peer, key))
-            self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
+        if key not in self._running:
+            self._running[key] = asyncio.create_task(self._try(call, peer, key))
+            self._running[key].add_done_callback(lambda _: self._running.pop(key))
         try:
-            return Answer(call.id, 200, await self._under_way[key])
+            return Answer(call.id, 200, await self._running[key])
         except KunturError as error:
             cause = f"{error.where}: {error.cause}" if error.where else error.cause
             status = _status(error)
@@ -129,7 +133,7 @@ class Calls:
         return Answer(call.id, status, msgspec.json.encode(failure))
 
     async def _try(self, call: Call, peer: Peer, key: str) -> bytes:
-        """A request that was rolled back is tried again, alone, to see whether it was the cause."""
+        """Run a request. After a rollback, run it again alone, to see whether it was the cause."""
         with contextlib.suppress(RolledBackError):
             return await self._perform(call, peer, key)
         async with self._retrying:
@@ -140,6 +144,7 @@ class Calls:
             return await self._perform(call, peer, key)
 
     async def _perform(self, call: Call, peer: Peer, key: str) -> bytes:
+        """Decode, authorize and run a request, and wait for its commit."""
         engine, operation = self._engine, OPERATIONS.get(call.operation)
         if operation is None:
             fix = "run `kuntur up -restart`, if Kuntur was upgraded since the pool started"
@@ -161,8 +166,8 @@ class Calls:
         async with contextlib.AsyncExitStack() as stack:
             if (
                 operation.right is not authorization.keeper
-            ):  # Those are the daemons', and may wait long.
-                await stack.enter_async_context(self._turns.take(caller.name, call.operation))
+            ):  # The daemons' own requests are not limited: they may wait long.
+                await stack.enter_async_context(self._limiter.take(caller.name, call.operation))
             # A removal is never refused for its job's fault: the job is isolated, and then removed.
             is_removal = call.operation == "act" and request["action"] in ("remove", "forcex")
             writes = call.operation not in READS
@@ -184,6 +189,7 @@ class Calls:
     async def _run(
         self, operation: Operation, caller: Caller, request: Any, writes: bool, is_removal: bool
     ) -> bytes:
+        """Call the handler, and roll back if a bug may have left the state half changed."""
         engine, scheduler = self._engine, self._engine.scheduler
         try:
             answer = msgspec.json.encode(await operation.run(engine, caller, request))
@@ -199,7 +205,7 @@ class Calls:
 
 
 def _status(error: KunturError) -> int:
-    """A client tries again after a 503."""
+    """Return the HTTP status for an error. A client tries again after a 503."""
     if isinstance(error, LostError | NotYetError):
         return 503
     return 500 if isinstance(error, StoreError) else 400

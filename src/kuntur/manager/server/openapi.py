@@ -30,8 +30,11 @@ KEY = {
 def document(
     operations: Mapping[str, tuple[Any, Callable[..., Any], bool]], reads: Collection[str]
 ) -> dict[str, Any]:
-    """Each operation is its request's type, its function, and whether it heeds the key. `reads`
-    names those that change nothing."""
+    """Return the OpenAPI document.
+
+    Each operation is given as its request's type, its handler, and whether it uses the idempotency
+    key. `reads` names the operations that change nothing.
+    """
     types: list[Any] = [api.Failure]
     for request, run, _ in operations.values():
         types += [request, get_type_hints(run)["return"]]

@@ -1,4 +1,4 @@
-"""The manager's port, which speaks only TLS, and only to members and those with an invite."""
+"""The manager's TLS port, which serves the pool's members and hosts that have an invite."""
 
 import asyncio
 import contextlib
@@ -28,12 +28,14 @@ from kuntur.store.database import LostError, StoreError
 MAX_JOIN_BYTES = 4096
 MAX_WORKER_BATCH_BYTES = 256 << 20
 RENEWALS_PER_LIFETIME = 3
-LOOK_SECONDS = 60
+POLL_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 
-class Gate:
+class TlsServer:
+    """The HTTP routes of the TLS port."""
+
     def __init__(self, engine: Engine, links: Links) -> None:
         self._engine = engine
         self._links = links
@@ -49,7 +51,7 @@ class Gate:
         return application
 
     async def _authority(self, request: web.Request) -> web.Response:
-        """Whoever joins checks this against the pin in their invite."""
+        """Return the pool's CA certificate, which a joining host checks against its invite."""
         return web.json_response(self._engine.members.authority.certificate)
 
     async def _join(self, request: web.Request) -> web.Response:
@@ -99,7 +101,8 @@ async def _explain_refusals(request: web.Request, handler: Handler) -> web.Strea
 
 
 @contextlib.asynccontextmanager
-async def open_gate(engine: Engine, links: Links, own: Membership) -> AsyncIterator[None]:
+async def serve_tls(engine: Engine, links: Links, own: Membership) -> AsyncIterator[None]:
+    """Serve the TLS port, and renew the pool's certificates before they expire."""
     context = tls.serving()
 
     def renew() -> float:
@@ -110,13 +113,13 @@ async def open_gate(engine: Engine, links: Links, own: Membership) -> AsyncItera
 
     async def keep_renewing(due: float) -> None:
         while True:  # By the calendar, which goes on while the host sleeps.
-            await asyncio.sleep(min(due - time.time(), LOOK_SECONDS))
+            await asyncio.sleep(min(due - time.time(), POLL_SECONDS))
             due = renew() if time.time() >= due else due
 
     renewing = asyncio.create_task(keep_renewing(renew()))
     try:
         listener = ports.listener(own.address, engine.config)
-        async with link.serve_http(listener, Gate(engine, links).application(), context):
+        async with link.serve_http(listener, TlsServer(engine, links).application(), context):
             yield
     finally:
         renewing.cancel()

@@ -11,6 +11,8 @@ GATHER_SECONDS = 0.2
 
 
 class UsageReports:
+    """Keeps the latest usage report of each run briefly, and then passes all on together."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._latest: dict[tuple[str, int], Measured] = {}
@@ -20,10 +22,10 @@ class UsageReports:
             if len(self._engine.scheduler.state.runs) <= FEW_RUNS:
                 self._engine.handle(FromMachine(name, report))
                 return
-            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._hand_in)
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._flush)
         self._latest[name, report.run] = report
 
-    def _hand_in(self) -> None:
+    def _flush(self) -> None:
         reports, self._latest = self._latest, {}
         machines = self._engine.scheduler.state.machines
         for (name, run), report in reports.items():
