@@ -4,7 +4,7 @@ import contextlib
 import socket
 from collections.abc import Callable
 
-from kuntur.client.patience import GaveUpError, Patience
+from kuntur.client.patience import GaveUpError, ProgressTimeout
 from kuntur.client.pool import QUERY_SECONDS, Pool, UnansweredError
 from kuntur.errors import KunturError
 from kuntur.host import membership, system
@@ -39,11 +39,11 @@ class CommandClient(Client):
         return self._wait(lambda: with_retries(code, exchange), self._name, self._probe)
 
     def _wait(
-        self, work: Callable[[], Result], what: str, probe: Callable[[Patience], None] | None
+        self, work: Callable[[], Result], what: str, probe: Callable[[ProgressTimeout], None] | None
     ) -> Result:
         self._cancellation.check(Hold.UNSPECIFIED)
         try:
-            return Patience(what, QUERY_SECONDS, probe).call(work)
+            return ProgressTimeout(what, QUERY_SECONDS, probe).call(work)
         except GaveUpError as error:
             self._cancellation.cancel()
             fix = "try again, or run `kuntur doctor` on the submit host"
@@ -52,7 +52,7 @@ class CommandClient(Client):
             self._cancellation.cancel()
             raise
 
-    def _probe(self, patience: Patience) -> None:
+    def _probe(self, patience: ProgressTimeout) -> None:
         with contextlib.suppress(KunturError, OSError):
             Client(self._home, Cancellation(), 0).find(InputsRequest([], "", ""))
             patience.what = f"{self._name}, which is copying files"

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-LOOK_SECONDS = 0.25
+POLL_SECONDS = 0.25
 FIRST_PROBE_SECONDS = 2
 PROBE_SECONDS = 5
 NOTICE_SECONDS = 4
@@ -21,7 +21,7 @@ class GaveUpError(Exception):
     """A wait has timed out. The message says what did not answer, and for how long."""
 
 
-class Patience:
+class ProgressTimeout:
     """A time limit for one wait, which ends after `seconds` without progress.
 
     `what` names the awaited thing in messages; if it is empty, nothing is printed. `probe` sends a
@@ -30,7 +30,7 @@ class Patience:
     """
 
     def __init__(
-        self, what: str, seconds: float, probe: "Callable[[Patience], None] | None" = None
+        self, what: str, seconds: float, probe: "Callable[[ProgressTimeout], None] | None" = None
     ) -> None:
         self.what = what
         self.seconds = seconds
@@ -66,7 +66,7 @@ class Patience:
                 sys.stderr.flush()
 
     def retry(self, step: Callable[[], Result]) -> Result:
-        """Repeat an operation on a socket whose timeout is LOOK_SECONDS, until it succeeds."""
+        """Repeat an operation on a socket whose timeout is POLL_SECONDS, until it succeeds."""
         while True:
             try:
                 return step()
@@ -91,10 +91,10 @@ class Patience:
 
         thread = threading.Thread(target=run, daemon=True)
         thread.start()
-        thread.join(LOOK_SECONDS)
+        thread.join(POLL_SECONDS)
         while thread.is_alive():
             self.check()
-            thread.join(LOOK_SECONDS)
+            thread.join(POLL_SECONDS)
         if errors:
             raise errors[0]
         return results[0]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any, Self, cast
 
-from kuntur.client.patience import LOOK_SECONDS, GaveUpError, Patience
+from kuntur.client.patience import POLL_SECONDS, GaveUpError, ProgressTimeout
 from kuntur.errors import KunturError
 from kuntur.host import system
 from kuntur.host.home import Home
@@ -69,7 +69,7 @@ def error_for(status: int, answer: object) -> KunturError:
 class Call:
     """One request. Every attempt carries the same key, so the manager applies it once."""
 
-    def __init__(self, operation: str, request: object, patience: Patience) -> None:
+    def __init__(self, operation: str, request: object, patience: ProgressTimeout) -> None:
         self.operation = operation
         self.body = json.dumps(request).encode()
         self.key = os.urandom(16).hex()
@@ -80,7 +80,7 @@ class Call:
 class _Socket(socket.socket):
     def __init__(self, *family: int) -> None:
         super().__init__(*family)
-        self.settimeout(LOOK_SECONDS)  # Even to connect would block, on a full backlog.
+        self.settimeout(POLL_SECONDS)  # Even to connect would block, on a full backlog.
 
 
 class Pool:
@@ -159,7 +159,7 @@ class Pool:
     def call(self, operation: str, request: object) -> Any:
         """Call an operation of the API, with retries and a time limit, and return its answer."""
         seconds = self._query_seconds if operation in QUERIES else ANSWER_SECONDS
-        patience = Patience(self._waits_for(operation), seconds)
+        patience = ProgressTimeout(self._waits_for(operation), seconds)
         if operation != "courier":  # The access point answers that one itself.
             patience.probe = lambda _: self._probe(operation, patience)
         call = Call(operation, request, patience)
@@ -190,12 +190,12 @@ class Pool:
         daemon = "access point, and your courier" if operation == "courier" else "access point"
         return f"the pool's {daemon}"
 
-    def _advice(self, patience: Patience) -> str:
+    def _advice(self, patience: ProgressTimeout) -> str:
         if patience.what == START:
             return f"it goes on starting, so try again; its logs are in {self.home.path('log')}"
         return f"try again, or run `kuntur doctor`; the logs are in {self.home.path('log')}"
 
-    def _probe(self, operation: str, patience: Patience) -> None:
+    def _probe(self, operation: str, patience: ProgressTimeout) -> None:
         """Find out which daemon does not answer. A manager that answers other requests is busy."""
         with suppress(KunturError, GaveUpError, OSError):
             if not self.is_remote:
@@ -237,20 +237,20 @@ class Pool:
                     patience.progress()
         return bytes(received)
 
-    def _await_up(self, patience: Patience) -> None:
+    def _await_up(self, patience: ProgressTimeout) -> None:
         import time
 
         from kuntur.host import supervision
 
-        stopped = Patience(UP, float("inf"))
+        stopped = ProgressTimeout(UP, float("inf"))
         while not supervision.is_wanted(self.home):
             if self._query_seconds == QUERY_SECONDS:
                 raise UnansweredError("the pool has been stopped", "run `kuntur up`")
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
             stopped.check()
             patience.progress()
 
-    def _bring_up(self, patience: Patience) -> None:
+    def _bring_up(self, patience: ProgressTimeout) -> None:
         import subprocess
         import time
 
@@ -280,4 +280,4 @@ class Pool:
 
 
 def _probe_call() -> Call:
-    return Call("whoami", {}, Patience("", QUERY_SECONDS))
+    return Call("whoami", {}, ProgressTimeout("", QUERY_SECONDS))

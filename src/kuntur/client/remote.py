@@ -8,7 +8,7 @@ import ssl
 import time
 from typing import Any
 
-from kuntur.client.patience import GaveUpError, Patience
+from kuntur.client.patience import GaveUpError, ProgressTimeout
 from kuntur.client.pool import (
     ANSWER_SECONDS,
     QUERY_SECONDS,
@@ -41,7 +41,7 @@ class RemotePool(Pool):
     def _waits_for(self, operation: str) -> str:
         return f"the pool's manager at {' or '.join(self._own.managers)}"
 
-    def _advice(self, patience: Patience) -> str:
+    def _advice(self, patience: ProgressTimeout) -> str:
         return "check your network and try again, or run `kuntur doctor` on the manager's host"
 
     def _exchange(self, call: Call) -> Any:
@@ -58,13 +58,13 @@ class RemotePool(Pool):
                 failures.append(error)
         raise UnreachableError("; ".join(error.cause for error in failures), failures[0].fix)
 
-    def _bring_up(self, patience: Patience) -> None:
+    def _bring_up(self, patience: ProgressTimeout) -> None:
         patience.call(lambda: time.sleep(RETRY_SECONDS))
 
 
 def join(address: str, pin: str, request: api.Join) -> tuple[str, api.Joined]:
     """Join a pool, and return its certificate and its answer."""
-    patience = Patience(f"the pool's manager at {address}", QUERY_SECONDS)
+    patience = ProgressTimeout(f"the pool's manager at {address}", QUERY_SECONDS)
     try:
         return patience.call(lambda: _join(address, pin, request))
     except GaveUpError as error:

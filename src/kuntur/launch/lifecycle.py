@@ -9,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 
-from kuntur.client.patience import Patience
+from kuntur.client.patience import ProgressTimeout
 from kuntur.client.pool import START, ManagerAwayError, Pool, UnreachableError
 from kuntur.errors import KunturError
 from kuntur.host import (
@@ -186,7 +186,7 @@ def _wait(done: Callable[[], bool], seconds: float, what: str) -> bool:
     """Poll until `done`, or return False after `seconds`. A slow poll takes time from the daemons,
     so a longer pause follows it."""
     deadline = (began := time.monotonic()) + seconds
-    patience = Patience(what, math.inf)
+    patience = ProgressTimeout(what, math.inf)
     while not done():
         patience.check()
         if (now := time.monotonic()) > deadline:
@@ -217,6 +217,6 @@ def _launch_lock(home: Home) -> Iterator[None]:
         )
         raise KunturError(cause, fix) from None
     with lock:
-        patience = Patience("another command that starts or stops the pool", math.inf)
+        patience = ProgressTimeout("another command that starts or stops the pool", math.inf)
         patience.call(lambda: daemons.wait_for_turn(lock.fileno()))
         yield

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 from kuntur.client.pool import Pool as Connection
 from kuntur.client.pool import UnansweredError
 from kuntur.errors import KunturError
-from kuntur.library.events import Event, EventLog, looks
+from kuntur.library.events import Event, EventLog, polls
 from kuntur.library.job import Job, JobError, selection
 from kuntur.library.submitting import KunturWarning
 from kuntur.model import api
@@ -75,7 +75,7 @@ class Batch:
         With `check`, raises JobError unless all succeeded. After `timeout` seconds raises
         TimeoutError, and the jobs go on.
         """
-        for progress in self._looks(timeout):
+        for progress in self._polls(timeout):
             if progress.ended + progress.held == progress.total:
                 if check and progress.succeeded < progress.total:
                     raise self._failure(progress)
@@ -88,7 +88,7 @@ class Batch:
             return
         unended, seen = set(), set()
         with EventLog(self._log()) as log:
-            for progress in self._looks(timeout):
+            for progress in self._polls(timeout):
                 for event in log.read():
                     if event.cluster not in self.clusters:
                         continue
@@ -129,10 +129,10 @@ class Batch:
     def __repr__(self) -> str:
         return f"<Batch {', '.join(map(str, self.clusters)) or 'of no jobs'}>"
 
-    def _looks(self, timeout: float | None) -> Iterator[Progress]:
+    def _polls(self, timeout: float | None) -> Iterator[Progress]:
         """A stalled or stopped pool is waited for, and its error is raised at the timeout."""
         stall, connection = None, self.pool.connection
-        for _ in looks(timeout):
+        for _ in polls(timeout):
             try:
                 progress, stall = self._progress(connection), None
             except UnansweredError as error:

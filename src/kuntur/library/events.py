@@ -58,7 +58,7 @@ class EventLog:
 
     def follow(self, timeout: float | None = None) -> Iterator[Event]:
         """Yield events as they are written, without end or for `timeout` seconds."""
-        for _ in looks(timeout):
+        for _ in polls(timeout):
             yield from self.read()
             self._restarter.check()
 
@@ -96,7 +96,7 @@ class EventLog:
         return Event(_TYPES.get(code, code), cluster, proc, read_time(text), details, text)
 
 
-def looks(timeout: float | None) -> Iterator[None]:
+def polls(timeout: float | None) -> Iterator[None]:
     """Yields at once, then after pauses that grow, and a last time when `timeout` has passed."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     pause = FIRST_PAUSE

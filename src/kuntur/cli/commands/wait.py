@@ -100,11 +100,11 @@ class RemoteEvents:
 
     def fetch(self, deadline: float) -> bool:
         """Fetch new events, and return whether the log is up to date."""
-        from kuntur.client.patience import GaveUpError, Patience
+        from kuntur.client.patience import GaveUpError, ProgressTimeout
 
         try:
             left = max(deadline - time.monotonic(), FIRST_FETCH_SECONDS)
-            trouble = Patience("", left).call(self._log.update)
+            trouble = ProgressTimeout("", left).call(self._log.update)
         except GaveUpError:
             return False
         if trouble and not self._is_failing:
