@@ -1,4 +1,4 @@
-"""Small facts that outlive the manager, such as enrolled hosts and users' usage."""
+"""Small records that survive a restart of the manager, such as enrolled hosts and users' usage."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class KeyValueTable:
-    """Bodies by kind and name. A change is committed with the rest of its step."""
+    """JSON bodies by kind and name. A change is committed with the rest of its step."""
 
     def __init__(self, entries: list[Entry]) -> None:
         self._bodies: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -34,7 +34,7 @@ class KeyValueTable:
         return convert(body, struct) if body else None
 
     def put(self, kind: str, name: str, body: Any) -> None:
-        """`body` is anything that msgspec can write as JSON, a Struct included."""
+        """Store a body: anything that msgspec can write as JSON, a Struct included."""
         text = json.encode(body).decode()
         self._bodies[kind][name] = json.decode(text)  # The same as after a restart.
         self._changes[kind, name] = text

@@ -12,7 +12,7 @@ SHORTEST_INTERVAL_SECONDS = 1
 
 
 class Policy(Struct, gc=False):
-    """A job's attribute or a site's setting, with the expressions that explain what it does."""
+    """A job policy expression, from a job or from the site, with its reason and subcode."""
 
     name: str
     test: Value | Expr
@@ -24,12 +24,15 @@ class Policy(Struct, gc=False):
         return self.name.startswith("SYSTEM_")
 
     def says(self, result: str) -> str:
+        """Return the default reason for the policy's action, such as a hold reason."""
         whose = "system macro" if self.is_sites else "job attribute"
         text = unparse(self.test, old=True)
         return f"The {whose} {self.name} expression '{text}' evaluated to {result}"
 
 
 class SitePolicies(Struct, frozen=True):
+    """The site's settings for job policy, such as SYSTEM_PERIODIC_HOLD."""
+
     periodic: dict[str, list[Policy]]  # By verb, such as "Hold". No list is empty.
     max_releases: int
     graceful_removal: bool
@@ -63,6 +66,8 @@ def _read(config: Config, name: str) -> Expr | None:
 
 
 class GroupRule(Struct, frozen=True):
+    """The settings of one accounting group."""
+
     name: str
     quota: float = 0
     dynamic: bool = False  # The quota is a fraction of the parent's.
@@ -71,6 +76,8 @@ class GroupRule(Struct, frozen=True):
 
 
 class Sharing(Struct, frozen=True):
+    """The settings for fair share, ranking, preemption and reservations."""
+
     halflife: float
     default_factor: float
     nice_factor: float
@@ -108,7 +115,7 @@ class Sharing(Struct, frozen=True):
 
     @property
     def expressions(self) -> list[Expr]:
-        """Those that may read a waiting job."""
+        """The site's expressions that may read a waiting job's attributes."""
         found = (self.pre_rank, self.post_rank, self.preemption_requirements, self.preemption_rank)
         return [expr for expr in found if expr is not None]
 
@@ -137,6 +144,8 @@ def _groups(config: Config) -> list[GroupRule]:
 
 
 class Settings(Struct, frozen=True):
+    """All the settings that the scheduler reads."""
+
     name: str
     host: str  # The manager's own.
     local_starts: dict[int, Expr]  # START_*_UNIVERSE, by the universe's number.

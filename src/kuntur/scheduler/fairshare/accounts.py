@@ -12,14 +12,14 @@ from kuntur.scheduler.settings import Sharing
 
 KIND = "account"
 BEST_PRIORITY = 0.5
-HALF_A_CORE = 0.5  # Counting this much more makes an order that favours neither large nor small.
+HALF_A_CORE = 0.5  # Added to usage, so that the order favours neither large nor small shares.
 BELOW_FLOOR = 1e-15  # Puts a user who is below their floor ahead of all who are not.
-MAX_DRIFT = 1e-4  # Cores times half-lives, by which a stored record may be out.
+MAX_DRIFT = 1e-4  # Cores times half-lives, by which a stored record may be wrong.
 READ = frozenset({"owner", "accountinggroup", "niceuser"})
 
 
 class Past(Struct):
-    """An account as it is stored. What runs tells all that has happened since `at`."""
+    """An account's stored record. Usage since `at` is computed from the jobs that run."""
 
     at: float
     priority: float = BEST_PRIORITY
@@ -32,6 +32,8 @@ class Past(Struct):
 
 
 class Account(Tally):
+    """One submitter's usage and user priority, as condor_userprio shows them."""
+
     def __init__(self, name: str, past: Past, sharing: Sharing, groups: Groups) -> None:
         super().__init__()
         self.name = name
@@ -60,28 +62,36 @@ class Account(Tally):
         return self.past != Past(self.past.at)
 
     def real_priority(self, now: float) -> float:
-        """It moves towards the weighted cores in use, half of the way in each half-life."""
+        """Return the real user priority.
+
+        It moves towards the weighted cores in use, half of the way in each half-life.
+        """
         kept: float = 0.5 ** (max(now - self.past.at, 0) / self._halflife)
         return max(self.in_use + (self.past.priority - self.in_use) * kept, BEST_PRIORITY)
 
     def priority(self, now: float) -> float:
+        """Return the effective user priority. Lower is better."""
         return self.real_priority(now) * self.factor
 
     def load(self, more: float, now: float) -> float:
-        """Serving the least loaded first makes shares inverse to priorities."""
+        """Return the usage, with `more` cores added, times the effective priority.
+
+        Serving the lowest load first makes shares inversely proportional to priorities.
+        """
         load = (self.in_use + more) * self.priority(now)
         return load * BELOW_FLOOR if self.in_use + more < self.past.floor else load
 
     def lasting_load(self, now: float) -> float:
-        """The same, for what it has had on average."""
+        """Return the load for the account's average usage, in place of its current usage."""
         return self.real_priority(now) * self.priority(now)
 
     def standing(self, now: float, more: float = 0) -> tuple[float, ...]:
-        """The least is served first."""
+        """Return a sort key: its groups' loads, then its own. The lowest is served first."""
         more += HALF_A_CORE
         return *(group.load(more) for group in self.group.path), self.load(more, now)
 
     def catch_up(self, now: float) -> None:
+        """Bring the record's priority and accumulated usage up to `now`."""
         past = self.past
         past.priority, seconds = self.real_priority(now), max(now - past.at, 0)
         self.drift += abs(self.in_use - (self.saved_in_use or 0)) * seconds / self._halflife
@@ -91,6 +101,7 @@ class Account(Tally):
         past.at = now
 
     def count(self, *, in_use: float = 0, promised: float = 0, leaving: float = 0) -> None:
+        """Add weighted cores to the totals of the account and of all its groups."""
         for tally in (self, *self.group.path):
             tally.in_use = round(tally.in_use + in_use, 6)
             if promised or leaving:
@@ -98,21 +109,24 @@ class Account(Tally):
                 tally.leaving = round(tally.leaving + leaving, 6)
 
     def caps(self) -> list[tuple["Account | Group", float]]:
-        """Each total that this account counts in and that must not be passed, with its most."""
+        """Return the hard limits on the account: quotas without surplus, and its ceiling."""
         caps: list[tuple[Account | Group, float]]
         caps = [(group, group.quota) for group in self.group.path if not group.rule.surplus]
         return caps if self.past.ceiling is None else [*caps, (self, self.past.ceiling)]
 
 
 def parting(one: Account, other: Account) -> tuple[Group, Group] | None:
-    """The sibling groups through which two accounts compete, unless they share their group."""
+    """Return the sibling groups through which two accounts compete. None if they share a group."""
     pairs = zip(one.group.path, other.group.path, strict=False)
     return next(((mine, theirs) for mine, theirs in pairs if mine is not theirs), None)
 
 
 def lead(one: Account, gain: float, other: Account, loss: float, now: float) -> float:
-    """Above 1 if shares would be fairer with `gain` more for one and `loss` less for the other,
-    once all that is promised has happened. At 2, the other is twice as well served."""
+    """Return how strongly fair share favours `gain` more for `one` and `loss` less for `other`.
+
+    Above 1, the change makes shares fairer. At 2, `other` is twice as well served. Reservations and
+    pending preemptions count as if they had happened.
+    """
     if groups := parting(one, other):
         mine = groups[0].load(groups[0].coming + gain / 2)
         theirs = groups[1].load(groups[1].coming - loss / 2)
@@ -123,6 +137,8 @@ def lead(one: Account, gain: float, other: Account, loss: float, now: float) -> 
 
 
 class Accounts:
+    """All accounts and accounting groups. HTCondor calls this the accountant."""
+
     def __init__(self, sharing: Sharing, kv_table: KeyValueTable) -> None:
         self._sharing = sharing
         self._kv_table = kv_table
@@ -139,7 +155,7 @@ class Accounts:
         return self.named[name]
 
     def reconfigure(self, sharing: Sharing, now: float) -> None:
-        """Nothing may be promised meanwhile."""
+        """Apply new settings. The caller must drop all reservations first."""
         pool = self.groups.root.quota
         self._sharing, self.groups = sharing, Groups(sharing)
         self.groups.divide(pool)
@@ -148,14 +164,14 @@ class Accounts:
             account.configure(sharing, self.groups)
 
     def charge(self, account: Account, weight: float, now: float) -> None:
-        """From now on, the account uses `weight` more."""
+        """Add `weight` to the account's usage from now on. It is negative when a run ends."""
         account.catch_up(now)
         account.count(in_use=weight)
         account.past.first_use = account.past.first_use or now
         self._changed[account] = None
 
     def change(self, account: Account, now: float) -> Past:
-        """The account's record, for the caller to change."""
+        """Return the account's record for the caller to change, and mark it to be saved."""
         account.catch_up(now)
         account.saved_in_use = None
         self._changed[account] = None
@@ -179,7 +195,10 @@ class Accounts:
         self._kv_table.delete(KIND, account.name)
 
     def save(self) -> None:
-        """When one job follows another, the stored record stays true, and costs no write."""
+        """Store the changed accounts.
+
+        When one job follows another, the stored record stays right, and is not written again.
+        """
         for account in self._changed:
             if account.in_use != account.saved_in_use or account.drift > MAX_DRIFT:
                 account.saved_in_use, account.drift = account.in_use, 0

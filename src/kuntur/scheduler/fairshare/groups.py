@@ -10,7 +10,7 @@ NO_QUOTA = 1e-9  # So that groups without a quota share equally what all others 
 
 
 class Tally:
-    """Weighted cores that somebody has, is soon to get, and is soon to lose."""
+    """Counts of what is in use, what is reserved (`promised`), and what is being preempted."""
 
     def __init__(self) -> None:
         self.in_use = 0.0
@@ -23,6 +23,8 @@ class Tally:
 
 
 class Group(Tally):
+    """An accounting group. Its `path` leads from the top-level group down to itself."""
+
     def __init__(self, rule: GroupRule, parent: "Group | None") -> None:
         super().__init__()
         self.rule = rule
@@ -32,12 +34,15 @@ class Group(Tally):
         self.path: tuple[Group, ...] = (*parent.path, self) if parent else ()
 
     def load(self, more: float) -> float:
-        """The least loaded of a group's children is served first."""
+        """Return the usage as a fraction of the quota. Of siblings, the lowest is served first."""
         return (self.in_use + more) / (self.quota or NO_QUOTA)
 
 
 class Groups:
-    """A group's own users compete with its subgroups as one more child, named as it is."""
+    """The tree of accounting groups.
+
+    A group's own users compete with its subgroups as one more child, which has the group's name.
+    """
 
     def __init__(self, sharing: Sharing) -> None:
         self._oversubscribe = sharing.oversubscribe
@@ -51,7 +56,7 @@ class Groups:
             key: Group(GroupRule(group.name), group) if group.children else group
             for key, group in self.named.items()
         }
-        if self:  # Or else nice jobs would have a claim on the quota of those in no group.
+        if self:  # Nice jobs get their own leaf, or they would share the quota of ungrouped users.
             nice = self.leaves.setdefault(NICE[:-1], Group(GroupRule(ROOT), self.root))
             nice.quota = NO_QUOTA**2
 
@@ -59,7 +64,7 @@ class Groups:
         return len(self.named) > 1
 
     def leaf_of(self, account: str) -> Group:
-        """Where `a.b.ana@domain` counts: in a.b if that is a group, or else in a, or in none."""
+        """Return an account's group. For `a.b.ana@domain` it is a.b, else a, else no group."""
         return next(self.leaves[key] for key in _prefixes(account) if key in self.leaves)
 
     def factor_of(self, account: str) -> float | None:

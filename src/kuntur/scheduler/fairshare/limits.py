@@ -1,4 +1,4 @@
-"""What a job may be short of in the whole pool: concurrency limits, quotas and ceilings."""
+"""Pool-wide limits on jobs: concurrency limits, group quotas and user ceilings."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ SLACK = 1e-6
 
 
 class LimitExceeded(NamedTuple):
+    """A refusal because of a pool-wide limit. Calling it gives the reason in words."""
+
     of: str | Group | Account  # A limit's name, a group's quota, or a user's ceiling.
     wanted: float
     taken: float
@@ -34,13 +36,15 @@ class LimitExceeded(NamedTuple):
 
 
 class Limits:
+    """Counts the use of concurrency limits, and checks a job against all pool-wide limits."""
+
     def __init__(self, settings: Settings, accounts: Accounts) -> None:
         self.settings = settings
         self._accounts = accounts
         self.limits: dict[str, Tally] = defaultdict(Tally)
 
     def size(self, limit: str) -> float:
-        """A limit `set.name` that is not set takes CONCURRENCY_LIMIT_DEFAULT_set."""
+        """Return a limit's size. For `set.name`, the default is CONCURRENCY_LIMIT_DEFAULT_set."""
         settings, (family, dot, _) = self.settings, limit.partition(".")
         default = settings.default_limits.get(family if dot else "", settings.default_limit)
         return settings.limits.get(limit, default)
@@ -54,6 +58,7 @@ class Limits:
                 del self.limits[name]
 
     def counts_in(self, claim: Claim, total: str | Group | Account) -> float:
+        """Return how much a claim uses of a concurrency limit, a quota or a ceiling."""
         if isinstance(total, str):
             return claim.limits.get(total, 0)
         account = self._accounts.named[claim.account]
@@ -67,8 +72,11 @@ class Limits:
         own: Sequence[Claim] = (),
         evicting: Sequence[Claim] | None = None,
     ) -> LimitExceeded | None:
-        """What is promised counts as taken, but for the job's `own` promises. With `evicting`,
-        the question is about the time when those and all other evicted runs have gone."""
+        """Return the first limit that a job would exceed, or None.
+
+        Reservations count as taken, except the job's `own`. With `evicting`, the check is for the
+        time when those claims and all other evicted runs have gone.
+        """
         for name, wanted in limits.items():
             tally = self.limits.get(name)
             taken = tally.in_use + tally.promised - self._sum(own, name) if tally else 0
@@ -84,7 +92,7 @@ class Limits:
     def shortage_when_idle(
         self, account: Account, limits: dict[str, float], weight: float, *, promises: bool = False
     ) -> LimitExceeded | None:
-        """The same if nothing ran; with `promises`, if those were all kept."""
+        """Like `shortage`, but as if nothing ran. With `promises`, reservations count as taken."""
         wants: list[LimitExceeded] = []
         for name, wanted in limits.items():
             promised = self.limits[name].promised if name in self.limits else 0

@@ -1,4 +1,4 @@
-"""Finds a job's rule that takes too much work, before it is evaluated for a whole cluster."""
+"""Finds a job's expression that is too costly, before it is evaluated for a whole cluster."""
 
 from kuntur.classad import Expr, evaluate_costed
 from kuntur.model.codes import Status
@@ -10,7 +10,7 @@ PERIODIC = ("periodichold", "periodicremove", "periodicrelease")
 
 
 def with_pattern(job: Job, key: str) -> Expr | None:
-    """The attribute, if it uses a regular expression."""
+    """Return the attribute's expression if it uses a regular expression, or else None."""
     if not isinstance(item := job.lookup(key), Expr):
         return None
     text = item.text.lower()
@@ -18,7 +18,10 @@ def with_pattern(job: Job, key: str) -> Expr | None:
 
 
 def culprit(job: Job, now: float) -> str:
-    """The attribute, if there is one. For one step, the verdict stands for its template."""
+    """Return the name of an attribute that exceeds the evaluation budget, or "" if none does.
+
+    Within one step, such a result is reused for the other jobs of the template.
+    """
     notes = job.template.notes
     for key in PERIODIC if job.status == Status.HELD else (*MATCHING, *PERIODIC):
         if item := with_pattern(job, key):

@@ -1,5 +1,7 @@
-"""Keeps the long columns of an item table as a few large objects, which load at once. A string
-for each cell would take 50 bytes more, and a second to load for a million jobs."""
+"""Packs the long columns of an item table into a few large objects, which load quickly.
+
+A string for each cell would take 50 bytes more, and a second to load for a million jobs.
+"""
 
 import struct
 from collections.abc import Generator, Iterator
@@ -13,7 +15,7 @@ AT_ONCE = 10_000
 
 
 def pack(description: Description) -> Iterator[None]:
-    """Changes it, in short steps."""
+    """Pack the description's long columns in place, and yield after each short slice of work."""
     for place, block in enumerate(description.blocks):
         if block["count"] >= LONG and block["columns"]:
             description.columns[place] = columns = {}
@@ -23,7 +25,7 @@ def pack(description: Description) -> Iterator[None]:
 
 
 def whole_blocks(description: Description) -> list[Block]:
-    """As they were before `pack`."""
+    """Return the description's blocks as they were before `pack`."""
     blocks = [block.copy() for block in description.blocks]
     for number, columns in description.columns.items():
         rows = range(blocks[number]["count"])
@@ -32,6 +34,7 @@ def whole_blocks(description: Description) -> list[Block]:
 
 
 def _packed(texts: list[str | None]) -> Generator[None, None, PackedColumn]:
+    """Store each distinct text once, and for each row the number of its text."""
     numbers: dict[str, int] = {}
     choices = []
     for start in range(0, len(texts), AT_ONCE):

@@ -1,4 +1,4 @@
-"""Jobs and clusters. A job holds only the attributes in which it has come to differ."""
+"""Jobs and clusters. A job stores only the attributes that differ from its cluster's template."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -50,19 +50,19 @@ DEFAULTS: Attributes = {
 
 
 class Shared(dict[str, Any]):
-    """Own attributes that many jobs may have at once. Nothing changes them."""
+    """A read-only `Job.own`, which many jobs can use at once."""
 
     __slots__ = ()
 
 
 class Cell(int):
-    """In place of a shared attribute's value: where each job has its own, in its `cells`."""
+    """A placeholder in a `Shared` dict: the index of the real value in each job's `cells`."""
 
     __slots__ = ()
 
 
 class Template:
-    """What the jobs of one block have in common, and how to find what they do not."""
+    """The submitted attributes of a block of jobs: the common ones, and those that vary by job."""
 
     def __init__(
         self, block: Block, first: int, given: Attributes, packed: dict[str, PackedColumn]
@@ -80,13 +80,13 @@ class Template:
         self._texts = tuple([intern(shared[name]) for name in self._names.values()])
         items = [_short_item(text) if len(text) < 200 else _item(text) for text in self._texts]
         self.shared = dict(zip(self._names, items, strict=True))
-        self.notes: dict[str, Any] = {}  # What others have worked out once for all its jobs.
+        self.notes: dict[str, Any] = {}  # Results that other modules cache for all its jobs.
 
     def lookup(self, key: str) -> Value | Expr | None:
         return self.shared.get(key)
 
     def text(self, key: str, proc: int) -> str | None:
-        """The text of an attribute that varies."""
+        """Return one job's text for an attribute that varies."""
         if key in self.numbered:
             return str(proc).join(self.numbered[key])
         return self.columns[key][proc - self.first]
@@ -110,7 +110,7 @@ _short_item = lru_cache(maxsize=4096)(_item)
 def _layout(
     shared: tuple[str, ...], varying: tuple[str, ...]
 ) -> tuple[dict[str, str], frozenset[str], dict[str, str]]:
-    """All names by their lower case, those that vary, and those that do not."""
+    """Return the spelling of each name, the keys that vary, and the spellings of the other keys."""
     spellings = {intern(name.lower()): name for name in (*shared, *varying)}
     keys = frozenset(map(str.lower, varying))
     return spellings, keys, {key: name for key, name in spellings.items() if key not in keys}
@@ -122,6 +122,8 @@ def _identity(given: Attributes) -> dict[str, list[str]]:
 
 
 class Cluster:
+    """The jobs with one ClusterId, and the templates from which they are materialized."""
+
     def __init__(self, record: ClusterRecord, description: Description) -> None:
         self.record = record
         self.id = record.id
@@ -164,7 +166,7 @@ class Cluster:
             yield jobs
 
     def describe(self, procs: range) -> Iterator[list["Job"]]:
-        """The jobs of each template as they were submitted. They are not put in the queue."""
+        """Yield the jobs of each template as they were submitted, without queueing them."""
         proc = procs.start
         while proc < procs.stop:
             template = self.template(proc)
@@ -182,6 +184,8 @@ class Cluster:
 
 
 class Job(Struct, eq=False, gc=False):
+    """One job in the queue. Its ad is its template, overridden by the attributes in `own`."""
+
     cluster: Cluster
     template: Template
     proc: int
@@ -191,19 +195,19 @@ class Job(Struct, eq=False, gc=False):
     wake_at: float | None = None
     autocluster: "Autocluster | None" = None  # Set while the job waits for a slot.
     sort_key: int = 0
-    cells: tuple[Any, ...] = ()  # If `own` is Shared.
+    cells: tuple[Any, ...] = ()  # The values for the `Cell`s in a `Shared` `own`.
 
     def __repr__(self) -> str:
         return f"{self.cluster.id}.{self.proc}"
 
     @property
     def whole(self) -> "Job":
-        """Itself, unless it is only a node of a parallel job."""
+        """The parallel job of which this is a node. For any other job, the job itself."""
         return self
 
     @property
     def members(self) -> Sequence["Job"]:
-        """Itself, unless it is a flock."""
+        """The jobs that a `RangeProxy` stands for. For any other job, only the job itself."""
         return (self,)
 
     @property
@@ -237,7 +241,7 @@ class Job(Struct, eq=False, gc=False):
         return texts
 
     def values(self) -> Values:
-        """Its own attributes, as a dict that no other job has."""
+        """Return the job's own attributes, as a dict that no other job shares."""
         if type(self.own) is dict:
             return self.own
         own, cells = self.own or {}, self.cells
@@ -259,6 +263,9 @@ def autocluster_of(job: Job) -> "Autocluster":
 
 
 def own_item(text: str) -> Value | Expr:
-    """As `load`, but undefined and error stay expressions: as values they are stored as strings."""
+    """Parse a value for `Job.own`, as `load` does.
+
+    Undefined and error stay expressions, because as values they would be stored as strings.
+    """
     item = load(text)
     return parse(text) if item is UNDEFINED or item is ERROR else item

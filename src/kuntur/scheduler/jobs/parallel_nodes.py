@@ -18,7 +18,7 @@ READ = frozenset({"jobuniverse", "wantparallelscheduling", "maxhosts"})
 
 
 class Node(Job, eq=False, gc=False):
-    """Its `proc` is that of the `queue` statement which describes it."""
+    """One node of a parallel job. Its `proc` is that of the `queue` statement that describes it."""
 
     job: Any = None
     number: int = 0
@@ -41,7 +41,7 @@ class Node(Job, eq=False, gc=False):
 
 
 def node_of(job: Job, proc: int, number: int = 0, run: Run | None = None) -> Node:
-    """It shares the job's own attributes, so that an edit reaches every node."""
+    """Make a node. It shares the job's own attributes, so that an edit reaches every node."""
     template, status = job.cluster.template(proc), Status.RUNNING if run else job.status
     node = Node(job.cluster, template, proc, int(status), job.own, run, job=job, number=number)
     node.cells = job.cells
@@ -54,7 +54,7 @@ def is_parallel(job: Job) -> bool:
 
 
 def kinds_of(job: Job) -> list[tuple[Node, int]]:
-    """A node for each of the job's descriptions, and how many of it there are to be."""
+    """Return a sample node and the number of nodes, for each `queue` statement of the job."""
     cluster = job.cluster
     procs = range(cluster.described) if cluster.described > cluster.total else [job.proc]
     nodes = (node_of(job, proc) for proc in procs)
@@ -62,5 +62,8 @@ def kinds_of(job: Job) -> list[tuple[Node, int]]:
 
 
 def node_runs(run: Run) -> tuple[int, ...]:
-    """Node 0 comes first, so that of two outputs with one name, its own has that name."""
+    """Return the ids of the nodes' runs.
+
+    Node 0 comes first, so that its output keeps the name if two outputs have the same one.
+    """
     return tuple(one.id for one in run.gang.runs) if run.gang else ()

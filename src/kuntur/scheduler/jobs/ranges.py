@@ -1,7 +1,7 @@
-"""Consecutive jobs that are alike, and so can be read, changed and stored as one.
+"""Ranges: consecutive jobs that are alike, and so can be read, changed and stored as one.
 
-A *stretch* is a list of such jobs: they have one template, one status and the same `own` object,
-and none has a run. They differ only in what the template varies, and in their cells.
+The jobs of a range have one template, one status and the same `own` object, and none has a run.
+They differ only in the attributes that vary in the template, and in their cells.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,16 +14,16 @@ from kuntur.classad.tree import SCOPE_NAMES
 from kuntur.model.records import JobRecord, Values
 from kuntur.scheduler.jobs.job import Cell, Cluster, Job, Shared
 
-# No stretch crosses a multiple of this. That bounds the work on one, and lets a stored one
+# No range crosses a multiple of this. That bounds the work on one, and lets a stored one
 # replace those that were stored before.
 LONGEST = 2048
 
 Columns = dict[str, list[Any]]
-"""By an attribute's name in lower case, a value for each job of a stretch."""
+"""By an attribute's name in lower case, a value for each job of a range."""
 
 
 def job_ranges(jobs: Iterable[Job]) -> Iterator[list[Job]]:
-    """All of `jobs`, in their order. Jobs may be changed between two stretches."""
+    """Split `jobs` into ranges, in order. The caller may change jobs between two ranges."""
     rest = iter(jobs)
     following = next(rest, None)
     while (first := following) is not None:
@@ -47,7 +47,10 @@ def job_ranges(jobs: Iterable[Job]) -> Iterator[list[Job]]:
 
 
 class RangeProxy(Job, eq=False, gc=False):
-    """Stands for a stretch for a moment. All that is read of it must be the same in each job."""
+    """A temporary job that stands for a whole range, so that a rule for one job runs only once.
+
+    Every attribute that is read from it must be the same in all jobs of the range.
+    """
 
     jobs: Sequence[Job] = ()
 
@@ -71,7 +74,7 @@ class RangeProxy(Job, eq=False, gc=False):
         return self.own
 
     def hand_down(self) -> None:
-        """Give its jobs what it has come to."""
+        """Copy the proxy's attributes, status and wake time to the jobs of its range."""
         first, status, wake_at = self.jobs[0], self.status, self.wake_at
         if self.own is not first.own or (status, wake_at) != (first.status, first.wake_at):
             own = Shared(self.own) if type(self.own) is dict else self.own
@@ -80,14 +83,14 @@ class RangeProxy(Job, eq=False, gc=False):
 
 
 def differing(job: Job) -> set[str]:
-    """The attributes in which the jobs of its stretch may differ."""
+    """Return the attributes in which the jobs of this job's range may differ."""
     own = job.own or {}
     cells = {key for key, item in own.items() if type(item) is Cell}
     return cells | job.template.varying.difference(own, ["jobstatus"])
 
 
 def agree(job: Job, keys: Iterable[str] = (), expressions: Sequence[Expr] = ()) -> bool:
-    """Whether these attributes and expressions come to the same in all of the job's stretch."""
+    """Whether these attributes and expressions have the same values in all of the job's range."""
     items: list[object] = list(expressions)
     read, unsteady = all_reads(job, set(keys).union(*(e.references for e in expressions)))
     items += map(job.lookup, read) if unsteady else ()
@@ -95,7 +98,7 @@ def agree(job: Job, keys: Iterable[str] = (), expressions: Sequence[Expr] = ()) 
 
 
 def _is_unforeseeable(item: object) -> bool:
-    """It may draw lots, or read attributes that it does not name."""
+    """Whether an expression may use random numbers, or read attributes that it does not name."""
     if not isinstance(item, Expr) or not item.reads_clock:
         return False
     text = item.text.lower()
@@ -103,7 +106,7 @@ def _is_unforeseeable(item: object) -> bool:
 
 
 def column(job_range: Sequence[Job], key: str) -> list[Any]:
-    """What `lookup` gives for each of some jobs of one stretch."""
+    """Return what `lookup(key)` gives for each of these jobs, which are from one range."""
     first = job_range[0]
     if first.own and key in first.own:
         item = first.own[key]
@@ -120,7 +123,7 @@ def column(job_range: Sequence[Job], key: str) -> list[Any]:
 
 
 def _unquoted(pieces: list[str]) -> list[str] | None:
-    """The pieces of a numbered string that has no escapes."""
+    """Return the pieces of a numbered string without its quotes. None unless it is plain text."""
     text = "".join(pieces)
     if len(pieces) < 2 or not pieces[0].startswith('"') or not pieces[-1].endswith('"'):
         return None
@@ -132,14 +135,14 @@ def _unquoted(pieces: list[str]) -> list[str] | None:
 
 
 def gather(job_range: list[Job]) -> tuple[Values, Columns]:
-    """The jobs' own attributes: those that they share, and the rest."""
+    """Split the jobs' own attributes into the common ones, and columns for those that differ."""
     own = job_range[0].own or {}
     columns = {key: column(job_range, key) for key, item in own.items() if type(item) is Cell}
     return {key: item for key, item in own.items() if key not in columns}, columns
 
 
 def spread(job_range: list[Job], common: Values, columns: Columns) -> None:
-    """The reverse of `gather`."""
+    """Give the jobs their own attributes. This is the reverse of `gather`."""
     own = Shared(common | _shape(tuple(columns)))
     rows = zip(*columns.values(), strict=True) if columns else [()] * len(job_range)
     for job, cells in zip(job_range, rows, strict=True):
@@ -147,6 +150,7 @@ def spread(job_range: list[Job], common: Values, columns: Columns) -> None:
 
 
 def records(jobs: Iterable[Job]) -> Iterator[JobRecord]:
+    """Yield the records to store for these jobs, one for each range."""
     for job_range in job_ranges(jobs):
         first = job_range[0]
         if len(job_range) == 1:
@@ -159,9 +163,9 @@ def records(jobs: Iterable[Job]) -> Iterator[JobRecord]:
 
 
 def restore(cluster: Cluster, record: JobRecord) -> None:
-    """Give those of a record's jobs that are still queued what it says of them."""
+    """Apply a stored record to those of its jobs that are still in the queue."""
     procs = range(record.proc, record.proc + record.count)
-    # Any that has left gets a stand-in, which keeps the others in step with the columns.
+    # A job that has left gets a placeholder, so that the others line up with the columns.
     jobs = [cluster.jobs.get(proc) or cluster.restore(record) for proc in procs]
     spread(jobs, record.own, record.columns or {})
     for job in jobs:
@@ -169,7 +173,7 @@ def restore(cluster: Cluster, record: JobRecord) -> None:
 
 
 def pack(job: Job, own: Values) -> None:
-    """Give a job that will lie still its attributes, in half the memory that a dict takes."""
+    """Set the attributes of a job that will rarely change, in half the memory of a dict."""
     job.own, job.cells = _shape(tuple(own)), tuple(own.values())
 
 

@@ -31,7 +31,10 @@ OWNER_AWAY: dict[str, Value] = {
 
 
 def pinned(texts: Attributes, machine: str) -> Attributes:
-    """An agent cannot pass its machine off as another, in any letter case."""
+    """Return the attributes with the machine's identity set by the pool.
+
+    So an agent cannot claim to be another machine, in any letter case.
+    """
     own = {name: text for name, text in texts.items() if name.lower() not in IDENTITY}
     return own | {"MyType": '"Machine"', "Machine": quote(machine)}
 
@@ -87,7 +90,7 @@ class Slot:
             ids += [id for id in claim.devices.get(kind, ()) if id in own]
 
     def own_texts(self) -> Attributes:
-        """Its ad is the partition's, with these."""
+        """Return the attributes that the slot adds to its partition's ad."""
         texts = {}
         for kind, amount in self.amounts.items():
             texts[self.machine.spellings[kind]] = str(amount)
@@ -100,6 +103,11 @@ class Slot:
 
 
 class Partition:
+    """A static or partitionable slot, with its runs.
+
+    `whole` has all of its resources, and `free` has those that no run has claimed.
+    """
+
     def __init__(self, machine: "Machine", number: int, shape: SlotShape) -> None:
         self.machine = machine
         self.number = number
@@ -137,8 +145,10 @@ class Partition:
         return f"{machine.name} is kept for its owner (IS_OWNER)" if self._kept_for_owner else None
 
     def refresh(self, now: float) -> None:
-        """Take in the machine's ad. With no IS_OWNER, the state is Owner for as long as the
-        owner's typing or load is what makes START false."""
+        """Rebuild the ad from the machine's, and decide whether the owner is present.
+
+        Without IS_OWNER, the state is Owner while the owner's typing or load makes START false.
+        """
         self.texts = pinned(self.machine.texts | self.shape.ad, self.machine.name) | self._identity
         self.ad = Ad.from_texts(self.texts)
         start, test = self.ad.lookup("start"), self.ad.lookup("isowner")
@@ -164,6 +174,7 @@ class Partition:
         self.free.add(claim)
 
     def could_have_made(self, claim: Claim) -> bool:
+        """Whether a claim, perhaps from an earlier configuration, is valid for this partition."""
         if self.static != (claim.slot == 0) or min(self.free.amounts.values(), default=0) < 0:
             return False
         own = self.whole.devices
@@ -175,20 +186,23 @@ class Closed(StrEnum):
 
     ASLEEP = auto()
     DRAIN = auto()
-    FULL = auto()  # Its disk.
+    FULL = auto()  # Its disk is full.
     OFF = auto()  # By condor_off, once it is drained.
     RESHAPING = auto()
     REST = auto()  # It fails jobs that succeed elsewhere.
     STOPPING = auto()  # By `kuntur down`.
-    RUNNER = auto()  # None can start there.
+    RUNNER = auto()  # No runner can start there.
     SUBMIT = auto()  # It is only a submit host.
 
 
-OUT_OF_THE_POOL = frozenset({Closed.OFF, Closed.SUBMIT})  # The other kinds pass.
+OUT_OF_THE_POOL = frozenset({Closed.OFF, Closed.SUBMIT})  # The others are temporary.
 
 
 class Machine:
-    """Until its agent advertises it, a machine is known only by the runs that it had."""
+    """A machine in the pool, with its ad, its partitions and its runs.
+
+    Until its agent advertises it, only the runs that it had are known.
+    """
 
     def __init__(self, name: str, now: float) -> None:
         self.name = name
@@ -196,15 +210,14 @@ class Machine:
         self.connected = False
         self.runner = ""
         self.lease = 0.0  # The seconds last granted over its present link; 0 once they ran out.
-        self.closed_reasons: dict[
-            Closed, str
-        ] = {}  # Why it takes no jobs, in words after its name.
-        self.ad_overrides: dict[Closed, Attributes] = {}  # What the pool adds to its ads meanwhile.
+        # Why it takes no jobs. Each text follows the machine's name in a sentence.
+        self.closed_reasons: dict[Closed, str] = {}
+        self.ad_overrides: dict[Closed, Attributes] = {}  # Added to its ads while it is closed.
         self.drained_since = now
-        self.stays_awake = ""  # Why it was last refused its sleep.
+        self.stays_awake = ""  # Why its last request to sleep was refused.
         self._advert: Advertise | None = None
         self.partitions: dict[int, Partition] = {}  # By SlotID.
-        self.runs: dict[int, Job] = {}  # With those that take no slot, or wait for one.
+        self.runs: dict[int, Job] = {}  # Includes local and prefetched runs.
         # The runs that wait for a slot: by partition and slot, then by run. The lowest is next.
         self.prefetch_queues: dict[tuple[int, int], dict[int, Job]] = {}
         self.local_runs: Counter[int] = Counter()  # By universe.
@@ -239,12 +252,13 @@ class Machine:
 
     @property
     def is_lost(self) -> bool:
-        """Its link broke unannounced, and its jobs may be running still."""
+        """Whether its link broke without warning, so that its jobs may still be running."""
         gone = self.partitions and not self.connected
         announced = {Closed.ASLEEP, Closed.STOPPING, *OUT_OF_THE_POOL}
         return bool(gone) and announced.isdisjoint(self.closed_reasons)
 
     def describe(self, advert: Advertise) -> None:
+        """Rebuild the partitions and the ad from the agent's advertisement."""
         self.runner, self._advert = advert.runner, advert
         self.spellings |= {name.lower(): name for name in advert.resources}
         self.devices = {
@@ -269,7 +283,7 @@ class Machine:
         self.update(advert.ad)
 
     def update(self, attributes: Attributes, slots: Sequence[Attributes] = ()) -> list[str]:
-        """Returns the names that may have changed."""
+        """Apply new attributes to the ads, and return the names that may have changed."""
         changed = list(attributes)
         for partition, ad in zip(self.partitions.values(), slots, strict=False):
             before, partition.shape = partition.shape, replace(partition.shape, ad=ad)
@@ -282,7 +296,7 @@ class Machine:
         return changed
 
     def advert(self) -> Advertise:
-        """What would describe it as it is now, with no runs."""
+        """Return an advertisement of the machine as it is now, without its runs."""
         assert self._advert
         shapes = [partition.shape for partition in self.partitions.values()]
         return replace(self._advert, ad=self.texts, slots=shapes, runs=[], strangers=[])
@@ -294,11 +308,15 @@ class Machine:
         return self.spellings.get(kind) or kind.title()
 
     def in_slots(self) -> list[tuple[Claim, Job]]:
+        """Return the claims and jobs that occupy slots, which local and prefetched runs do not."""
         runs = [(job.run, job) for job in self.runs.values() if job.run]
         return [(run.claim, job) for run, job in runs if not (run.claim.universe or run.ahead)]
 
     def _check_shape(self) -> None:
-        """Runs from before a new configuration may use what now belongs to several slots."""
+        """Close the machine while runs from an earlier configuration do not fit its slots.
+
+        Such a run may use resources that now belong to several slots.
+        """
         homes = [(self._partition(claim), claim) for claim, _ in self.in_slots()]
         lone = len(self.partitions) == 1 and not self.partitions[1].static
         if all(home and (lone or home.could_have_made(claim)) for home, claim in homes):
@@ -319,10 +337,12 @@ class Machine:
             self.local_runs[claim.universe] += 1
 
     def line_up(self, run: int, job: Job, claim: Claim) -> None:
+        """Add a prefetched run to the queue of its slot."""
         self.runs[run] = job
         self.prefetch_queues.setdefault((claim.partition, claim.slot), {})[run] = job
 
     def leave_line(self, run: int, claim: Claim) -> None:
+        """Remove a prefetched run from the queue of its slot."""
         del self.runs[run], self.prefetch_queues[claim.partition, claim.slot][run]
 
     def give_back(self, run: int, claim: Claim) -> None:
@@ -336,7 +356,7 @@ class Machine:
             self._check_shape()
 
     def slot(self, claim: Claim) -> Slot:
-        """A claim's slot, less what a new configuration has taken from the machine since."""
+        """Return a claim's slot, without what a new configuration has removed from the machine."""
         partition = self._partition(claim) or self.partitions[1]
         devices = {
             kind: [id for id in claim.devices.get(kind, ()) if id in known]
@@ -347,14 +367,14 @@ class Machine:
 
 
 def retirement_seconds(slot: Scope, job: Scope, now: float) -> float:
-    """For how long from its start a job is left to run, though its slot is wanted."""
+    """Return MaxJobRetirementTime: how long from its start a job may run before it is evicted."""
     given = _seconds(slot, "maxjobretirementtime", job, now) or 0
     wanted = _seconds(job, "maxjobretirementtime", slot, now)
     return given if wanted is None else min(given, wanted)
 
 
 def grace_seconds(slot: Scope, job: Scope, now: float) -> float:
-    """Between the soft kill and the hard one: the job's wish, within the machine's."""
+    """Return the time from soft kill to hard kill: the job's value, up to the machine's limit."""
     most = _seconds(slot, "machinemaxvacatetime", job, now)
     most = DEFAULT_GRACE_SECONDS if most is None else most
     wishes = (_seconds(job, key, None, now) for key in ("jobmaxvacatetime", "killsigtimeout"))

@@ -13,11 +13,12 @@ from kuntur.scheduler.machines.machine import Closed, Machine, Partition, Slot
 
 
 def listing(machine: Machine, client: str) -> Iterator[Attributes]:
+    """Yield the full ad of each of the machine's slots."""
     return (one.texts | ad for one, ads in layers(machine, client) for ad in ads)
 
 
 def layers(machine: Machine, client: str) -> Iterator[tuple[Partition, list[Attributes]]]:
-    """For each partition, where the ads of its slots differ from its own."""
+    """Yield each partition, with the attributes that each of its slots adds to its ad."""
     ads = {(n, 0): _unclaimed(one) for n, one in machine.partitions.items() if _is_shown(one)}
     submitted = {"ClientMachine": quote(client)}
     for claim, job in machine.in_slots():
@@ -67,6 +68,7 @@ def _unclaimed(partition: Partition) -> Attributes:
 
 
 def claimed(machine: Machine, job: Job) -> Attributes:
+    """Return the ad of the slot in which the job runs."""
     assert job.run
     if (claim := job.run.claim).universe:
         cpus = max(whole_number(job, "requestcpus") or 1, 1)

@@ -1,4 +1,4 @@
-"""The jobs that wait. Those that no policy can tell apart are one class, in their user's line."""
+"""Groups idle jobs into autoclusters, and keeps each submitter's autoclusters in order."""
 
 import heapq
 import math
@@ -23,13 +23,13 @@ Signature = tuple[tuple[str, str], ...]
 
 
 def sort_key_of(job: Job) -> int:
-    """A job's place in its user's line, as one integer, which is small and compares quickly."""
+    """Return a job's place in its submitter's queue, as one integer that compares quickly."""
     priority = whole_number(job, "jobprio") or 0
     return (((-priority << ID_BITS) + job.cluster.id) << ID_BITS) + job.proc
 
 
 def sort_keys_of(jobs: list[Job]) -> list[int]:
-    """For some jobs of one stretch."""
+    """Return `sort_key_of` for each of these jobs, which are from one range."""
     first = jobs[0]
     if len(jobs) == 1 or agree(first, ["jobprio"]):
         start = sort_key_of(first) - first.proc
@@ -45,7 +45,7 @@ def sort_keys_of(jobs: list[Job]) -> list[int]:
 
 @lru_cache(maxsize=1024)
 def _shared(note: tuple[object, ...]) -> tuple[object, ...]:
-    """Thousands of clusters from one submit file need only one copy."""
+    """Intern a tuple, so that thousands of clusters from one submit file share one copy."""
     return note
 
 
@@ -55,10 +55,12 @@ def _at_least(job: Job, key: str) -> float:
 
 
 class Autocluster:
+    """Idle jobs that no policy can tell apart, so that one match attempt speaks for all."""
+
     def __init__(
         self, number: int, signature: Signature, job: Job, queue: "SubmitterQueue", now: float
     ) -> None:
-        self.number = number  # Later classes have higher ones.
+        self.number = number  # Later autoclusters have higher ones.
         self.signature = signature
         self.queue = queue
         self.account = queue.account
@@ -72,18 +74,17 @@ class Autocluster:
         )
         self.is_parallel = is_parallel(job)
         self.nodes = max(whole_number(job, "maxhosts") or 1, 1) if self.is_parallel else 1
-        self.search_at = 0.0  # No seating is sought before.
+        self.search_at = 0.0  # No placement of its nodes is tried before this time.
         if self.is_parallel and job.cluster.described > 1:
             self.cpus = self.memory = 1  # Its nodes may differ.
         self.size = 0
-        self.sort_keys: list[
-            int
-        ] = []  # A heap, in which jobs that have left stay until they are met.
+        # A heap. The key of a job that has left stays until it reaches the top.
+        self.sort_keys: list[int] = []
         # Of jobs that came together, only the first is in the heap. These follow it, last first.
-        self._sequels: dict[int, list[int]] = {}
-        self.filed: int | None = None  # The turn under which it stands in the line's heap.
+        self._followers: dict[int, list[int]] = {}
+        self.filed: int | None = None  # Its sort key in the heap of its submitter's queue.
         self.since = self.last_start = now
-        self.look_at: float | None = None  # When to look for room that is not free.
+        self.look_at: float | None = None  # When to search next, to preempt or to reserve.
         self.look_from = 0
         self.forget_tries()
 
@@ -91,12 +92,12 @@ class Autocluster:
         return self.since < other.since
 
     def forget_tries(self) -> None:
-        """An opening that is no newer than it has seen has refused it."""
+        """Forget which slots have refused it, which are all those up to the version `seen`."""
         self.seen = 0
         self.candidates: CandidateFilter | None = None
 
     def admit(self, jobs: list[Job]) -> None:
-        """Some jobs of one stretch."""
+        """Add jobs, which are from one range."""
         sort_keys = sort_keys_of(jobs)
         for job, sort_key in zip(jobs, sort_keys, strict=True):
             job.autocluster, job.sort_key = self, sort_key
@@ -106,15 +107,16 @@ class Autocluster:
 
     def _push(self, sort_keys: list[int]) -> None:
         heapq.heappush(self.sort_keys, sort_key := sort_keys.pop())
-        if sort_keys and sort_key in self._sequels:
-            sort_keys = sorted({*sort_keys, *self._sequels[sort_key]}, reverse=True)
+        if sort_keys and sort_key in self._followers:
+            sort_keys = sorted({*sort_keys, *self._followers[sort_key]}, reverse=True)
         if sort_keys:
-            self._sequels[sort_key] = sort_keys
+            self._followers[sort_key] = sort_keys
 
     def first(self, clusters: dict[int, Cluster]) -> Job:
+        """Return the job that is to start next."""
         while (job := self._job_at(self.sort_keys[0], clusters)) is None:
             sort_key = heapq.heappop(self.sort_keys)
-            rest = self._sequels.pop(sort_key, None)
+            rest = self._followers.pop(sort_key, None)
             if rest and sort_key >> ID_BITS & ID_MASK in clusters:
                 while len(rest) > 1 and self._job_at(rest[-1], clusters) is None:
                     rest.pop()
@@ -122,9 +124,12 @@ class Autocluster:
         return job
 
     def before(self, sort_key: int, clusters: dict[int, Cluster]) -> Iterator[Job]:
-        """In no order. A job that left and came back has its turn twice."""
+        """Yield the jobs that are ahead of `sort_key`, in no order.
+
+        A job that left and came back has two entries, but is yielded once.
+        """
         met = set()
-        for earlier in chain(self.sort_keys, *self._sequels.values()):
+        for earlier in chain(self.sort_keys, *self._followers.values()):
             if (
                 earlier < sort_key
                 and earlier not in met
@@ -144,13 +149,13 @@ class Autocluster:
 
 
 class SubmitterQueue:
-    """One account's classes. Each is in the heap, or was passed over for lack of a slot."""
+    """One account's autoclusters. Each is in the heap, or was passed over for lack of a slot."""
 
     def __init__(self, account: Account) -> None:
         self.account = account
         self.autoclusters: dict[Autocluster, None] = {}
         self.passed: dict[Autocluster, None] = {}
-        self.seen = 0  # No opening up to this version takes any that were passed over.
+        self.seen = 0  # No free slot up to this version fits any that were passed over.
         self.sizes: Counter[tuple[float, float]] = Counter()
         self._least: tuple[float, float] | None = None
         self._heap: list[tuple[int, Autocluster]] = []
@@ -174,13 +179,13 @@ class SubmitterQueue:
 
     @property
     def least(self) -> tuple[float, float]:
-        """The cores and the memory without which none of its jobs can start."""
+        """The fewest cores and the least memory that any of its jobs requests."""
         if self._least is None:
             self._least = min(cpus for cpus, _ in self.sizes), min(mib for _, mib in self.sizes)
         return self._least
 
     def file(self, autocluster: Autocluster) -> None:
-        """Give a class its turn, or its new and earlier one."""
+        """Put an autocluster in the heap, or move it forward if it has an earlier job now."""
         self.passed.pop(autocluster, None)
         if autocluster.filed is None or autocluster.sort_keys[0] < autocluster.filed:
             autocluster.filed = autocluster.sort_keys[0]
@@ -210,20 +215,23 @@ class SubmitterQueue:
 
 
 class Classifier:
-    """Tells jobs apart by all that a job, a machine or the site may read of them."""
+    """Computes autocluster signatures from the significant attributes.
+
+    Those are all the attributes of a job that the job, a machine or the site may read in a match.
+    """
 
     def __init__(self, roots: Iterable[str]) -> None:
         self.roots = frozenset(roots)
         self.read: set[str] = set()  # Every name that some job has read, of itself or a machine.
 
     def widen(self, names: set[str]) -> bool:
-        """True if jobs must be sorted again."""
+        """Add significant attributes. Return True if the jobs must be classified again."""
         if grows := not names <= self.roots:
             self.roots |= names
         return grows
 
     def kinds(self, jobs: list[Job]) -> Iterable[list[Job]]:
-        """Some jobs of one stretch, by signature."""
+        """Group jobs, which are from one range, so that each group has one signature."""
         keys = len(jobs) > 1 and differing(jobs[0]) & all_reads(jobs[0], self.roots)[0]
         if not keys:
             return [jobs]
@@ -236,7 +244,7 @@ class Classifier:
         return kinds.values()
 
     def classify(self, job: Job) -> tuple[Signature, bool]:
-        """The job's signature, and whether it reads the clock."""
+        """Return the job's signature, and whether its expressions read the clock."""
         template = job.template
         roots, read, verdict = template.notes.get("class", (None, None, None))
         if roots is self.roots and not (job.own and not read.isdisjoint(job.own)):
@@ -245,7 +253,7 @@ class Classifier:
         items = [(key, item) for key in sorted(read) if (item := job.lookup(key)) is not None]
         self.read.update(*(item.references for _, item in items if isinstance(item, Expr)))
         verdict = tuple((key, unparse(item)) for key, item in items), reads_clock
-        if is_parallel(job):  # Many things open its way, so it is also tried on a timer.
+        if is_parallel(job):  # Many events may let it start, so it is also tried on a timer.
             cluster = job.cluster.id if job.cluster.described > 1 else 0
             verdict = (*verdict[0], ("", str(cluster))), True
         if read.isdisjoint(template.varying) and read.isdisjoint(job.own or ()):

@@ -7,6 +7,8 @@ MAX_COMPLAINTS = 1000
 
 
 class Complaints:
+    """The messages about such expressions, and which of them are not yet reported."""
+
     def __init__(self) -> None:
         self.all: dict[tuple[str, Value | Expr], str] = {}
         self._fresh: list[str] = []

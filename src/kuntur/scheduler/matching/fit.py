@@ -17,12 +17,14 @@ UNITS = {"memory": " MiB", "disk": " KiB"}
 
 
 class Reason(Protocol):
-    """Refusals are many and few are read, so each is put into words only on demand."""
+    """A refusal, which gives its text when called. Few are read, so the text is made on demand."""
 
     def __call__(self) -> str: ...
 
 
 class OverUserCap(NamedTuple):
+    """A refusal because of the machine's MAX_MEMORY_PER_USER."""
+
     wanted: int
     used: int
     cap: int
@@ -41,8 +43,10 @@ Obstacle = tuple[str, str]
 
 
 class Fit:
+    """The check of one job against one slot, which also builds the claim to take."""
+
     def __init__(self, job: Job, slot: Slot, now: float, rng: Random, kept_memory: int = 0) -> None:
-        """`kept_memory` is what the job's owner will by then have gained or lost on the machine."""
+        """`kept_memory` is added to the memory that the job's owner uses on the machine now."""
         self.job = job
         self.slot = slot
         self.now = now
@@ -52,7 +56,7 @@ class Fit:
         self.errors: list[tuple[str, Value | Expr | None]] = []  # In the machine's settings.
 
     def refusal(self) -> Reason | None:
-        """None if the job fits, and then `claim` is what it would take."""
+        """Return the first reason why the job does not fit. If None, `claim` is complete."""
         reason = self._amounts() or self._devices()
         if not reason and self.slot.partition.static:
             self._take_all()
@@ -63,7 +67,7 @@ class Fit:
         return reason
 
     def obstacles(self) -> Iterator[Obstacle]:
-        """Every check that fails, where `refusal` stops at the first."""
+        """Yield every check that fails, whereas `refusal` stops at the first."""
         short = [kind for kind in self.slot.amounts if self._amount(kind)]
         wanted = (kind for kind in self.slot.devices if self.claim.amounts.get(kind))
         unfit = [kind for kind in wanted if self._device(kind)]
@@ -80,7 +84,7 @@ class Fit:
             yield "user_cap", ""
 
     def avoidance(self) -> Reason | None:
-        """The refusal of a machine that has just failed the job, and may be at fault."""
+        """Refuse a machine on which the job has just failed, and which may be at fault."""
         name = self.slot.machine.name
         if name not in names(self.job, "kunturavoids"):
             return None
@@ -195,18 +199,19 @@ def requirement_clauses(job: Job) -> list[Value | Expr]:
 
 
 def counts_cores(partition: Partition) -> bool:
+    """Whether the partition's SlotWeight is the default, its number of cores."""
     weight = partition.ad.lookup("slotweight")
     return weight is None or (isinstance(weight, Expr) and weight.text == "Cpus")
 
 
 def weight_of(slot: Slot, job: Job | None, now: float, rng: Random) -> float | None:
-    """None if SlotWeight gives no amount."""
+    """Evaluate SlotWeight. Return None if it is not a valid amount."""
     weight = evaluate(slot.lookup("slotweight"), slot, job, now=now, rng=rng)
     return round(weight, 6) if isinstance(weight, int | float) and 0 <= weight < 1e9 else None
 
 
 def wanted_limits(job: Job, slot: Slot | None = None, now: float = 0) -> dict[str, float]:
-    """`ConcurrencyLimits = "a, b:40"` as {"a": 1, "b": 40}."""
+    """Parse the job's ConcurrencyLimits: "a, b:40" gives {"a": 1, "b": 40}."""
     wanted: dict[str, float] = {}
     text = evaluate(job.lookup("concurrencylimits"), job, slot, now=now)
     for item in text.lower().replace(",", " ").split() if isinstance(text, str) else ():

@@ -27,7 +27,7 @@ class NodePlacement(NamedTuple):
 
 
 def gang_members(job: Job) -> list[Job]:
-    """The jobs that start together: those of the cluster that neither run nor are over."""
+    """Return the jobs that must start together: the cluster's idle and held parallel jobs."""
     waiting = (one for one in job.cluster.jobs.values() if one.status in (Status.IDLE, Status.HELD))
     return list(filter(is_parallel, waiting))
 
@@ -46,7 +46,10 @@ def combined(claims: list[Claim]) -> Claim:
 
 
 class GangPlacement:
-    """One search. Nodes that suit the fewest slots go first, each kind into few machines."""
+    """One search for slots for all the nodes of a parallel job.
+
+    Nodes that fit the fewest slots are placed first, and each kind is packed into few machines.
+    """
 
     def __init__(self, placer: Placer, job: Job, account: str) -> None:
         self._placer, self._context = placer, placer.context
@@ -54,38 +57,39 @@ class GangPlacement:
         self.kinds = [kind for one in gang_members(job) for kind in kinds_of(one)]
         self.wanted = sum(count for _, count in self.kinds)
         self.placements: list[NodePlacement] = []
-        self.shares: dict[Partition, Claim] = {}  # All that the seats take of each.
-        self.refusal: Reason | None = None  # Of one slot, to a node that found none.
+        self.shares: dict[Partition, Claim] = {}  # The sum of the nodes' claims on each.
+        self.refusal: Reason | None = None  # Why the last slot that refused a node did so.
         self.tries = 0
-        self._rooms: dict[Partition, Slot] = {}
+        self._free: dict[Partition, Slot] = {}
         self._memory: Counter[str] = Counter()  # What the owner gains, by machine.
-        self._minds_others = False
+        self._obeys_reservations = False
 
     @property
     def total(self) -> Claim:
         return combined(list(self.shares.values()))
 
     def now(self) -> bool:
-        """In room that is free, and not kept for another job."""
-        self._minds_others = True
+        """Place the nodes in capacity that is free now, and not reserved for another job."""
+        self._obeys_reservations = True
         return self._search(one.free for one in self._context.free_slots.places if one.open)
 
     def once_empty(self, partitions: list[Partition]) -> bool:
+        """Place the nodes in these partitions, as if their runs had ended."""
         for one in partitions:
             self._memory[one.machine.name] = -one.machine.memory_in_use[self._job.cluster.owner]
         return self._search(room_after(one, map(claim_of, one.runs.values())) for one in partitions)
 
     def at_best(self) -> bool:
-        """If nothing ran, every machine were open, and their owners were away."""
+        """Place the nodes as if nothing ran, every machine were open, and all owners were away."""
         partitions = self._context.offers.partitions
         return self._search(
             one.whole for one in partitions if Closed.SUBMIT not in one.machine.closed_reasons
         )
 
-    def _search(self, rooms: Iterable[Slot]) -> bool:
+    def _search(self, slots: Iterable[Slot]) -> bool:
         if self.wanted > MAX_NODES:
             return False
-        self._rooms = {room.partition: room for room in rooms}
+        self._free = {slot.partition: slot for slot in slots}
         alike: dict[Signature, list[Node]] = {}
         for node, count in self.kinds:
             alike.setdefault(self._context.classifier.classify(node)[0], []).extend([node] * count)
@@ -98,7 +102,7 @@ class GangPlacement:
         return 0 < len(self.placements) == self.wanted
 
     def _choices(self, node: Node) -> list[Partition]:
-        """The best is last: kept for it, of high rank, and with the most cores free."""
+        """Return the partitions that fit, best last: by own reservation, rank and free cores."""
         autocluster = self._job.autocluster
         own = (
             {kept.partition for kept in self._context.reservations.of(autocluster)}
@@ -107,7 +111,7 @@ class GangPlacement:
         )
         merits = {
             one: (one in own, fit.rank(), one.free.amounts["cpus"])
-            for one in reversed(self._rooms)
+            for one in reversed(self._free)
             if (fit := self._fit(node, one))
         }
         return sorted(merits, key=merits.__getitem__)
@@ -115,7 +119,7 @@ class GangPlacement:
     def _fit(self, node: Node, partition: Partition) -> Fit | None:
         self.tries += 1
         memory = self._memory[partition.machine.name]
-        fit, reason = self._placer.fit(node, self._rooms[partition], memory)
+        fit, reason = self._placer.fit(node, self._free[partition], memory)
         self.refusal = reason or self.refusal
         return None if reason else fit
 
@@ -125,18 +129,19 @@ class GangPlacement:
         context, claim, before = self._context, fit.claim, self.shares.get(partition)
         claim.account = self._account
         share = combined([before, claim] if before else [claim])
-        if self._minds_others and context.reservations.refusal(
+        if self._obeys_reservations and context.reservations.refusal(
             self._job, partition, share, context.now
         ):
             return False
         self.shares[partition] = share
         self.placements.append(NodePlacement(node, partition, claim))
         self._memory[claim.machine] += claim.amounts["memory"]
-        self._rooms[partition] = self._rooms[partition].minus(claim)
+        self._free[partition] = self._free[partition].minus(claim)
         return True
 
 
 def is_ready(job: Job) -> bool:
+    """Whether all the jobs that must start together are materialized and wait for a slot."""
     return not job.cluster.unmade and all(one.autocluster for one in gang_members(job))
 
 

@@ -1,4 +1,4 @@
-"""Local, scheduler and grid jobs, whose runs are on the host they came from and take no slot."""
+"""Matches local, scheduler and grid jobs, which run on their submit host and take no slot."""
 
 from collections.abc import Iterator
 
@@ -25,23 +25,26 @@ def is_local(job: Job) -> bool:
 
 def has_remote_job(job: Job) -> bool:
     """Whether another system may have a job for this one."""
-    return bool(job.own and job.own.get("kunturgridattempt")) and _home(job)[1] == Universe.GRID
+    return (
+        bool(job.own and job.own.get("kunturgridattempt"))
+        and _host_and_universe(job)[1] == Universe.GRID
+    )
 
 
 def is_to_be_cancelled(job: Job) -> bool:
-    """A hold counts even if the job has been released since."""
+    """Whether the job's remote job must be cancelled. A hold counts even after a release."""
     return has_remote_job(job) and (
         job.status not in (Status.IDLE, Status.RUNNING)
         or (job.lookup("numholds") or 0) != job.lookup("kunturgridholds")
     )
 
 
-def _home(job: Job) -> tuple[str, int]:
+def _host_and_universe(job: Job) -> tuple[str, int]:
     return string(job, "kuntursubmithost"), whole_number(job, "jobuniverse") or 0
 
 
 class _Host:
-    """A machine as these jobs see it: all of it, however little it offers to the pool."""
+    """A machine's ad as these jobs see it: with all its resources, not only those in the pool."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
@@ -55,52 +58,54 @@ class _Host:
         return ad.lookup(key)
 
 
-class _Line:
+class _HostQueue:
     """The jobs of one universe that wait on one host."""
 
     def __init__(self) -> None:
         self.sort_keys: dict[Job, tuple[bool, int, int, int]] = {}
-        self.tried: object = None  # All that the last look depended on; None once a job has come.
+        self.tried: object = None  # The `_facts` of the last try; None once a job is added.
 
 
 class LocalJobs:
+    """The idle jobs that run on their submit host, in a queue for each host and universe."""
+
     def __init__(self, machines: dict[str, Machine]) -> None:
         self._machines = machines
-        self._lines: dict[tuple[str, int], _Line] = {}
-        self._places: dict[Job, _Line] = {}
+        self._queues: dict[tuple[str, int], _HostQueue] = {}
+        self._queue_of: dict[Job, _HostQueue] = {}
 
     def add(self, job: Job) -> None:
-        self._places[job] = line = self._lines.setdefault(_home(job), _Line())
+        self._queue_of[job] = queue = self._queues.setdefault(_host_and_universe(job), _HostQueue())
         priority = whole_number(job, "jobprio") or 0
-        line.sort_keys[job] = not has_remote_job(job), -priority, job.cluster.id, job.proc
-        line.tried = None
+        queue.sort_keys[job] = not has_remote_job(job), -priority, job.cluster.id, job.proc
+        queue.tried = None
 
     def discard(self, job: Job) -> None:
-        if self._places and (line := self._places.pop(job, None)):
-            del line.sort_keys[job]
+        if self._queue_of and (queue := self._queue_of.pop(job, None)):
+            del queue.sort_keys[job]
 
     def matches(self, settings: Settings, now: float) -> Iterator[tuple[Job, Claim]]:
         """Yield jobs to start, each of which the caller must start before it asks for the next."""
-        for (host, universe), line in list(self._lines.items()):
+        for (host, universe), queue in list(self._queues.items()):
             machine, cap = self._machines.get(host), settings.local_starts[universe]
-            if not line.sort_keys:
-                del self._lines[host, universe]
+            if not queue.sort_keys:
+                del self._queues[host, universe]
                 continue
-            if not machine or not machine.usable or line.tried == _facts(machine, cap):
+            if not machine or not machine.usable or queue.tried == _facts(machine, cap):
                 continue
-            if line.tried is None:
-                line.sort_keys = dict(sorted(line.sort_keys.items(), key=lambda item: item[1]))
-            for job in list(line.sort_keys):
+            if queue.tried is None:
+                queue.sort_keys = dict(sorted(queue.sort_keys.items(), key=lambda item: item[1]))
+            for job in list(queue.sort_keys):
                 if not self.refusal(job, settings, now):
                     self.discard(job)
                     yield job, Claim(host, {}, {}, {}, universe=universe)
                 elif cap.references <= TOTALS.keys() and not _holds(cap, machine, job, now):
                     break
-            line.tried = _facts(machine, cap)
+            queue.tried = _facts(machine, cap)
 
     def refusal(self, job: Job, settings: Settings, now: float) -> str | None:
         """Why one of these jobs cannot start now."""
-        host, universe = _home(job)
+        host, universe = _host_and_universe(job)
         machine, cap = self._machines.get(host), settings.local_starts[universe]
         if not machine or not machine.usable:
             return f"it runs on {host}, whose agent is not connected; `kuntur up` there starts it"
@@ -120,8 +125,8 @@ class LocalJobs:
         return None
 
     def unfit(self, job: Job, now: float) -> str | None:
-        """What the job requires and its host lacks, which no waiting will fix."""
-        machine, needs = self._machines.get(_home(job)[0]), job.lookup("requirements")
+        """Say which of the job's requirements its host does not meet. Waiting will not fix that."""
+        machine, needs = self._machines.get(_host_and_universe(job)[0]), job.lookup("requirements")
         if not machine or not machine.usable or needs is None:
             return None
         host = _Host(machine)
@@ -138,4 +143,5 @@ def _holds(cap: Expr, machine: Machine, job: Job, now: float) -> bool:
 
 
 def _facts(machine: Machine, cap: Expr) -> object:
+    """Return all that a match on this host depends on, to tell whether to try again."""
     return machine.revision, cap.text, dict(machine.local_runs), list(machine.closed_reasons)

@@ -1,4 +1,4 @@
-"""How machines rank the waiting jobs. Those whose RANK must come out alike share one taste."""
+"""Caches how machines rank the idle jobs."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -11,15 +11,16 @@ Rank = Callable[[Autocluster], float]
 
 
 class MachineRankCache:
+    """The RANK of each autocluster. Machines whose RANK must give the same values share one."""
+
     def __init__(self, *, is_steady: bool) -> None:
         self.is_steady = is_steady  # It does not read the clock.
         self._forget()
 
     def _forget(self) -> None:
         self._ranks: dict[Autocluster, float] = {}
-        self._levels: dict[float | None, list[Autocluster]] = defaultdict(
-            list
-        )  # None if it varies.
+        # By rank. The key is None for those whose rank changes with time.
+        self._levels: dict[float | None, list[Autocluster]] = defaultdict(list)
         self._newest = 0
 
     def of(self, autocluster: Autocluster, autoclusters: Autoclusters, rank: Rank) -> float:
@@ -28,6 +29,7 @@ class MachineRankCache:
         return self._ranks[autocluster] if autocluster in self._ranks else rank(autocluster)
 
     def above(self, least: float, autoclusters: Autoclusters, rank: Rank) -> Iterator[Autocluster]:
+        """Yield the autoclusters that rank higher than `least`."""
         self._catch_up(autoclusters, rank)
         for level, members in self._levels.items():
             if level is None:

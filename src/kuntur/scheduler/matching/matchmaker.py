@@ -25,12 +25,14 @@ from kuntur.scheduler.matching.gang_placement import GangPlacement
 from kuntur.scheduler.matching.placement import Placer
 from kuntur.scheduler.settings import Settings
 
-# A large pool fills, and is looked over, in several steps, so that nobody waits long for an answer.
+# A large pool fills, and is retried, in several steps, so that nobody waits long for an answer.
 MATCHES_PER_STEP = 1000
 RETRIES_PER_STEP = 50
 
 
 class Matchmaker(MatchContext):
+    """Matches idle jobs to free slots in fair-share order, as HTCondor's negotiator does."""
+
     def __init__(
         self,
         settings: Settings,
@@ -42,10 +44,10 @@ class Matchmaker(MatchContext):
         super().__init__(settings, clusters, kv_table, rng, now)
         self.queues: dict[str, SubmitterQueue] = {}  # By account.
         self.placer = Placer(self, rng)
-        self.looks: list[tuple[float, Autocluster]] = []  # A heap of the classes' `look_at`.
+        self.looks: list[tuple[float, Autocluster]] = []  # A heap, by `Autocluster.look_at`.
         self.gang: GangPlacement | None = None  # Of the last match, if its job is parallel.
-        self._stirred: dict[SubmitterQueue, None] = {}  # They have something new to try.
-        self._offered = 0  # The openings' version when all lines had last had their turn.
+        self._changed_queues: dict[SubmitterQueue, None] = {}  # They have something new to try.
+        self._offered = 0  # The version of `free_slots` when all queues last had their turn.
         self._timed: dict[Autocluster, None] = {}
         self._to_retry: dict[Partition, None] = {}
         self._matches_left = MATCHES_PER_STEP
@@ -66,7 +68,7 @@ class Matchmaker(MatchContext):
             autocluster.admit(jobs)
             if autocluster.is_parallel or autocluster not in autocluster.queue.passed:
                 autocluster.queue.file(autocluster)
-                self._stirred[autocluster.queue] = None
+                self._changed_queues[autocluster.queue] = None
             if (
                 autocluster.size - len(jobs)
                 <= len(self.reservations.of(autocluster))
@@ -110,15 +112,16 @@ class Matchmaker(MatchContext):
             autocluster.queue.leave(autocluster)
             if not autocluster.queue.autoclusters:
                 del self.queues[autocluster.account.name]
-                self._stirred.pop(autocluster.queue, None)
+                self._changed_queues.pop(autocluster.queue, None)
 
     def look(self, autocluster: Autocluster, at: float) -> None:
-        """See to it that room is sought for the class among running jobs, by `at`."""
+        """Schedule a search of the busy slots for the autocluster, no later than `at`."""
         if autocluster.look_at is None or at < autocluster.look_at:
             autocluster.look_at = at
             heapq.heappush(self.looks, (at, autocluster))
 
-    def _sort_again(self) -> None:
+    def _reclassify(self) -> None:
+        """Put all idle jobs into autoclusters again."""
         waiting = [
             job for c in self.clusters.values() for job in c.jobs.values() if job.autocluster
         ]
@@ -133,7 +136,7 @@ class Matchmaker(MatchContext):
         If only attributes changed, name them: most matter to no job."""
         self._replace(machine.name, list(machine.partitions.values()))
         if self.classifier.widen(self.offers.survey(machine, attributes, self.now)):
-            self._sort_again()
+            self._reclassify()
         names = [name.lower() for name in attributes or ()]
         matters = attributes is None or any(map(self._is_read, names))
         for one in machine.partitions.values():
@@ -162,6 +165,7 @@ class Matchmaker(MatchContext):
             self.free_slots.remove(one)
 
     def _divide(self) -> None:
+        """Recompute the group quotas if the size of the pool has changed."""
         groups = self.accounts.groups
         if groups.root.quota != self.offers.total_weight:
             groups.divide(self.offers.total_weight)
@@ -177,11 +181,11 @@ class Matchmaker(MatchContext):
         self.complaints.all.clear()
         read = set[str]().union(*(expr.references for expr in settings.sharing.expressions))
         if self.classifier.widen(read) or renamed:
-            self._sort_again()
+            self._reclassify()
         self.try_all_again()
 
     def try_all_again(self) -> None:
-        """For a change that may concern any job. Its cost grows with the pool."""
+        """Retry every autocluster, after a change that may concern any job. This is costly."""
         for one in self.offers.partitions:
             self.free_slots.update(one)
         for autocluster in self.autoclusters.values():
@@ -192,7 +196,7 @@ class Matchmaker(MatchContext):
         if afresh:
             autocluster.forget_tries()
         autocluster.queue.file(autocluster)
-        self._stirred[autocluster.queue] = None
+        self._changed_queues[autocluster.queue] = None
 
     def _release_held_back(self) -> None:
         held, self.placer.held_back = self.placer.held_back, {}
@@ -202,7 +206,7 @@ class Matchmaker(MatchContext):
     # Runs
 
     def take(self, job: Job, claim: Claim, machine: Machine, *, restored: bool = False) -> None:
-        """After the machine has taken the claim."""
+        """Charge a run to its account and limits. Call this after `Machine.take`."""
         account = self.accounts.get(claim.account, self.now)
         account.jobs[job] = None
         if restored:
@@ -215,14 +219,15 @@ class Matchmaker(MatchContext):
             self.free_slots.update(partition)
 
     def give_back(self, job: Job, claim: Claim, machine: Machine) -> None:
-        """After the machine has it back."""
+        """Stop charging a run, and offer its slot again. Call this after `Machine.give_back`."""
         account = self.accounts.named[claim.account]
         del account.jobs[job]
         self.accounts.charge(account, -claim.weight, self.now)
         self.limits.count(claim, in_use=-1)
         if self.placer.held_back and (claim.limits or account.caps()):
             self._release_held_back()
-        # One run's end can open the other slots: its user's memory, or an old shape's last run.
+        # A run's end can open the machine's other slots: it lowers its user's memory, and it may
+        # be the last run from an earlier slot configuration.
         for partition in machine.partitions.values():
             self.reservations.has_left(partition, job)
             ours, shut = (
@@ -252,14 +257,14 @@ class Matchmaker(MatchContext):
             if self.reservations.released:
                 self._reopen()
             version = self.free_slots.version
-            queues = list(self.queues.values() if self._offered < version else self._stirred)
+            queues = list(self.queues.values() if self._offered < version else self._changed_queues)
             if not queues or not self.free_slots.places or self.is_behind:
                 return
-            self._offered, self._stirred = version, {}
+            self._offered, self._changed_queues = version, {}
             yield from self._round(queues)
 
     def next_wake(self) -> float:
-        """A machine may have opened since the last match."""
+        """Return when to match again. That is now if a slot has opened since the last match."""
         fresh = self._offered < self.free_slots.version and self.queues and self.free_slots.places
         due = fresh or self.is_behind or self.reservations.released or self._to_retry
         return self.now if due else self.retry_at
@@ -276,10 +281,11 @@ class Matchmaker(MatchContext):
         self._release_held_back()
 
     def _round(self, queues: list[SubmitterQueue]) -> Iterator[tuple[Job, Claim]]:
+        """Yield matches, each for the least served queue, until the order must be rebuilt."""
         now = self.now
         heaps: dict[Group, list[tuple[float, SubmitterQueue]]] = {}
         for queue in queues:
-            if queue.has_untried or self._has_new_room(queue):
+            if queue.has_untried or self._has_new_capacity(queue):
                 entry = queue.account.load(HALF_A_CORE, now), queue
                 heapq.heappush(heaps.setdefault(queue.account.group, []), entry)
         if self._timed or self.offers.timed or self.reservations.for_large:
@@ -305,14 +311,14 @@ class Matchmaker(MatchContext):
             if not heap:
                 del heaps[leaf]
 
-    def _has_new_room(self, queue: SubmitterQueue) -> bool:
+    def _has_new_capacity(self, queue: SubmitterQueue) -> bool:
         if self.free_slots.new_room(queue.seen, *queue.least):
             return True
         queue.seen = self.free_slots.version
         return False
 
     def _next_match(self, queue: SubmitterQueue) -> tuple[Job, Partition, Claim] | None:
-        if queue.passed and self._has_new_room(queue):
+        if queue.passed and self._has_new_capacity(queue):
             for autocluster in list(queue.passed):
                 if autocluster.is_parallel or self.placer.untried(autocluster):
                     queue.file(autocluster)
@@ -324,7 +330,7 @@ class Matchmaker(MatchContext):
         return None
 
     def _place(self, job: Job) -> Fit | None:
-        """Find the match to make. For a parallel job, that is its first node's, in its name."""
+        """Find the match to make. For a parallel job, it has the claim of the first node."""
         autocluster = autocluster_of(job)
         if self.placer.shortage_anywhere(autocluster):
             self.placer.held_back.setdefault(autocluster, False)

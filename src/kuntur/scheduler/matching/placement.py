@@ -20,17 +20,19 @@ from kuntur.scheduler.matching.reservations import Reserved, claim_of, room_afte
 
 
 class Placer:
+    """Checks jobs against slots, limits and reservations, and ranks the slots that fit."""
+
     def __init__(self, context: MatchContext, rng: Random) -> None:
         self.context = context
         self._rng = rng
-        # The least rank of each one's runs, after the ad and the runs of which that was true.
+        # By partition: its ad, a key for its runs, and the lowest RANK among those runs.
         self._lowest: WeakKeyDictionary[Partition, tuple[Ad, object, float]] = WeakKeyDictionary()
         self._shared_results = SharedResults(context.free_slots)
-        # Classes that wait for a limit or a quota; True if that made them pass slots over.
+        # Autoclusters that wait for a limit or a quota; True if that made them pass slots over.
         self.held_back: dict[Autocluster, bool] = {}
 
     def fit(self, job: Job, slot: Slot, kept_memory: int = 0) -> tuple[Fit, Reason | None]:
-        """The job in the slot, as if nothing were limited or reserved."""
+        """Check the job against the slot, ignoring pool-wide limits and reservations."""
         fit = Fit(job, slot, self.context.now, self._rng, kept_memory)
         if not (reason := fit.refusal()):
             autocluster = job.autocluster
@@ -42,8 +44,9 @@ class Placer:
         return fit, reason
 
     def when_empty(self, job: Job, partition: Partition) -> tuple[Fit, Reason | None]:
-        room = room_after(partition, map(claim_of, partition.runs.values()))
-        return self.fit(job, room, -partition.machine.memory_in_use[job.cluster.owner])
+        """Check the job against the partition, as if its runs had ended."""
+        free = room_after(partition, map(claim_of, partition.runs.values()))
+        return self.fit(job, free, -partition.machine.memory_in_use[job.cluster.owner])
 
     def claim_when_empty(self, job: Job, partition: Partition) -> Claim | None:
         fit, reason = self.when_empty(job, partition)
@@ -63,6 +66,7 @@ class Placer:
         return self.context.limits.shortage(autocluster.account, limits, weight, own)
 
     def shortage_anywhere(self, autocluster: Autocluster) -> LimitExceeded | None:
+        """Return a pool-wide limit that stops the autocluster in every slot, or None."""
         weight = 2 * SLACK if self.context.offers.weighted else autocluster.cpus
         return self.shortage(autocluster, autocluster.limits or {}, weight)
 
@@ -70,20 +74,21 @@ class Placer:
         return evaluate(item, my, target, now=self.context.now, rng=self._rng)
 
     def score(self, setting: str, item: Expr | None, my: Scope, job: Job, machine: str) -> float:
+        """Evaluate one of the site's ranks. An error is reported, and counts as 0."""
         found = self._evaluate(item, my, job)
         if found is ERROR:
             self.context.complaints.note(setting, item, job, machine)
         return _number(found)
 
     def machine_rank(self, job: Job, partition: Partition) -> float:
-        """Of the whole partition, so that its order of jobs does not change as they start."""
+        """Evaluate RANK, on the whole partition so that it does not change as jobs start."""
         rank = partition.ad.lookup("rank")
         if not isinstance(rank, Expr):
             return 0
         return self.score("RANK", rank, partition.whole, job, partition.machine.name)
 
     def place(self, job: Job) -> Fit | None:
-        """The match to make. It is of another job, if the best slot's machine prefers one."""
+        """Return the match to make. It is another job's, if the best slot's RANK prefers that."""
         autocluster = autocluster_of(job)
         if not (fit := self._search(job, autocluster)):
             return None
@@ -91,7 +96,7 @@ class Placer:
         return (self._preferred(fit) if ranking else None) or fit
 
     def untried(self, autocluster: Autocluster) -> Bits:
-        """The openings that are not known to refuse the class."""
+        """Return the free slots that are not known to refuse the autocluster."""
         free_slots = self.context.free_slots
         left = free_slots.new_room(autocluster.seen, autocluster.cpus, autocluster.memory)
         if left and autocluster.candidates:
@@ -104,14 +109,17 @@ class Placer:
         context = self.context
         while left := self.untried(autocluster):
             best = context.free_slots.partitions[self._best(job, autocluster, left)]
-            if best in context.reservations and self._sift_kept(job, left):
+            if best in context.reservations and self._rule_out_reserved(job, left):
                 continue
             if fit := self._try(job, best, left):
                 return fit
         return None
 
-    def _sift_kept(self, job: Job, among: Bits) -> bool:
-        """Reserved slots stay open for long, so they may be most of the openings."""
+    def _rule_out_reserved(self, job: Job, among: Bits) -> bool:
+        """Rule out the slots whose reservations refuse the job. Return whether there were any.
+
+        Reserved slots stay free for long, so they may be most of the free slots.
+        """
         context, kept = self.context, 0
         if among.bit_count() > 2 * len(context.reservations):
             return False
@@ -130,7 +138,7 @@ class Placer:
         return autocluster.candidates
 
     def _try(self, job: Job, partition: Partition, others: Bits = 0) -> Fit | None:
-        """Of an opening. A refusal may also rule out some of the `others`."""
+        """Try the job in one free slot. A refusal may also rule out some of the `others`."""
         candidates = self._candidates(autocluster_of(job))
         if partition.open:
             fit, reason = self.offer(job, partition)
@@ -144,7 +152,11 @@ class Placer:
         return None
 
     def _best(self, job: Job, autocluster: Autocluster, among: Bits) -> int:
-        """The site's or the machine's rank counts first, then the job's, and then the site's."""
+        """Return the index of the best slot.
+
+        NEGOTIATOR_PRE_JOB_RANK, or else the machine's RANK, counts first. Then come the job's rank
+        and NEGOTIATOR_POST_JOB_RANK. Of equals, the smallest slot wins.
+        """
         if not among & among - 1:
             return last(among)
         context, candidates, sharing = (
@@ -179,7 +191,10 @@ class Placer:
         return context.free_slots.least(among)
 
     def _preferred(self, fit: Fit) -> Fit | None:
-        """Or else that job would at once evict this one."""
+        """Find a waiting job that fits here and that the machine ranks higher.
+
+        The given job would only be evicted for it.
+        """
         context, partition = self.context, fit.slot.partition
         rank_cache, rank = context.offers.ranking[partition], self._ranker(partition)
         free, member = partition.free.amounts, 1 << context.free_slots.places[partition]
@@ -212,7 +227,7 @@ class Placer:
         )
 
     def prefers(self, autocluster: Autocluster, partition: Partition) -> bool:
-        """Whether a machine ranks the class above one of the jobs that it runs."""
+        """Whether a machine ranks the autocluster above one of the jobs that it runs."""
         context, runs = self.context, partition.runs
         if not runs or not (rank_cache := context.offers.ranking.get(partition)):
             return False

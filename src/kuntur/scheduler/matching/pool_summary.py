@@ -15,6 +15,8 @@ POLICIES = frozenset({"start", "rank", "slotweight", "maxmemoryperuser"})
 
 
 class Offers:
+    """A summary of all partitions: their total weight, and which need special handling."""
+
     def __init__(self, rng: Random) -> None:
         self._rng = rng
         self.partitions: list[Partition] = []
@@ -28,7 +30,7 @@ class Offers:
         self._rank_caches: WeakValueDictionary[object, MachineRankCache] = WeakValueDictionary()
 
     def replace(self, name: str, partitions: list[Partition]) -> list[Partition]:
-        """Returns those that the machine has no longer."""
+        """Set a machine's partitions, and return those that it no longer has."""
         old = self._of.pop(name, [])
         if partitions:
             self._of[name] = partitions
@@ -44,7 +46,7 @@ class Offers:
         return old
 
     def survey(self, machine: Machine, changed: Iterable[str] | None, now: float) -> set[str]:
-        """Take in a machine's new attributes. Returns the names that it may read of a job."""
+        """Record a machine's new attributes, and return the job attributes that it may read."""
         names: set[str] = set()
         for one in machine.partitions.values():
             keys = [name.lower() for name in (one.texts if changed is None else changed)]
@@ -60,7 +62,7 @@ class Offers:
                 self.ranking.pop(one, None)
             weight = weight_of(one.whole, None, now, self._rng)
             weight = one.whole.amounts.get("cpus", 0) if weight is None else weight
-            weight *= OUT_OF_THE_POOL.isdisjoint(machine.closed_reasons)  # Or quotas would swing.
+            weight *= OUT_OF_THE_POOL.isdisjoint(machine.closed_reasons)  # Keeps quotas steady.
             self.total_weight = round(self.total_weight + weight - self._weights.get(one, 0), 6)
             self._weights[one] = weight
         self.read |= names

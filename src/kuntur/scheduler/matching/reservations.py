@@ -1,4 +1,4 @@
-"""Room that is kept for waiting jobs: for those that preempt, and for large ones that starve.
+"""Capacity that is reserved for idle jobs: for those that preempt, and for large ones that starve.
 
 Only evictions are stored. After a restart the rest is worked out again.
 """
@@ -21,7 +21,7 @@ CLEAR_LEAD = 1.1  # Less than this is not worth a disturbance, and would soon be
 
 
 class Reservation:
-    """For whichever job of the class is first when the room is free."""
+    """Capacity in one partition, kept for the autocluster's first job once it is free."""
 
     def __init__(
         self, autocluster: Autocluster, partition: Partition, claim: Claim, now: float
@@ -34,7 +34,7 @@ class Reservation:
         self._outlook: tuple[object, tuple[Slot, float]] | None = None
 
     def outlook(self, now: float) -> tuple[Slot, float]:
-        """What it leaves once any older run has ended, and the seconds until it is sure to fit."""
+        """Return what is spare once any older run ends, and the seconds until it must fit."""
         partition = self.partition
         moment = now, self.since, len(partition.runs), next(reversed(partition.runs), 0)
         if not self._outlook or self._outlook[0] != moment:
@@ -47,20 +47,20 @@ class Reservation:
 
 
 class PendingPreemption:
-    """The jobs that are leaving one partition, and those that are to have their room."""
+    """The jobs that are being preempted in one partition, and the reservations that follow them."""
 
     def __init__(self) -> None:
         self.preemptors: list[Reservation] = []
         self.victims: dict[Job, Claim] = {}
         self.due = math.inf  # When the first of the victims that are retiring is to be evicted.
-        self.makeup = 0, 0  # How many heirs and runs there were when that was planned.
+        self.makeup = 0, 0  # The numbers of preemptors and runs when it was planned.
 
 
 class Reserved(NamedTuple):
-    """A refusal: the room is free, but not for this job."""
+    """A refusal because the free capacity is reserved for another job."""
 
     reservation: Reservation
-    gap: float  # A job that declares that it takes no longer may have it meanwhile.
+    gap: float  # A job that declares a run time of at most this may be backfilled.
 
     def __call__(self) -> str:
         kept = self.reservation
@@ -73,12 +73,14 @@ def claim_of(job: Job) -> Claim:
 
 
 def declared_seconds(job: Job) -> float:
+    """Return the job's own limit on its run time, or infinity."""
     return min((n for key in DURATIONS if (n := number(job, key)) is not None), default=math.inf)
 
 
 def room_after(
     partition: Partition, leaving: Iterable[Claim], coming: Iterable[Claim] = ()
 ) -> Slot:
+    """Return the partition's free resources after some claims have ended and others have begun."""
     slot = partition.free.copy()
     for claim in leaving:
         slot.add(claim)
@@ -94,7 +96,7 @@ def _holds(slot: Slot, claim: Claim) -> bool:
 
 
 def free_by(partition: Partition, claim: Claim, runs: Iterable[Job], now: float) -> float:
-    """When `claim` is sure to fit, if only these runs are in its way."""
+    """Return the time by which `claim` is sure to fit, if only these runs are in its way."""
     ends = [(job.run.since + declared_seconds(job), job.run.claim) for job in runs if job.run]
     room = Counter(partition.whole.amounts)
     room.subtract(claim.amounts)
@@ -107,6 +109,8 @@ def free_by(partition: Partition, claim: Claim, runs: Iterable[Job], now: float)
 
 
 class Reservations:
+    """All reservations. Each counts as `promised` in its account and its concurrency limits."""
+
     def __init__(self, accounts: Accounts, limits: Limits, clusters: dict[int, Cluster]) -> None:
         self._clusters = clusters
         self._accounts = accounts
@@ -114,7 +118,7 @@ class Reservations:
         self.preemptions: dict[Partition, PendingPreemption] = {}
         self._by_autocluster: dict[Autocluster, list[Reservation]] = {}
         self.for_large: dict[Partition, Reservation] = {}
-        self.released: dict[Partition, None] = {}  # Where others may now have more.
+        self.released: dict[Partition, None] = {}  # Their reservations changed: try them again.
 
     def of(self, autocluster: Autocluster) -> Sequence[Reservation]:
         """Return the reservations for an autocluster, the oldest first."""
@@ -128,9 +132,8 @@ class Reservations:
         preemption = self.preemptions.setdefault(preemptor.partition, PendingPreemption())
         preemption.preemptors.append(preemptor)
         self._promise(preemptor)
-        self.released[preemptor.partition] = (
-            None  # The heir may now have what was kept for another.
-        )
+        # The preemptor may now use what was reserved for another job.
+        self.released[preemptor.partition] = None
         for job in victims:
             claim = preemption.victims[job] = claim_of(job)
             self._accounts.named[claim.account].count(leaving=claim.weight)
@@ -170,7 +173,7 @@ class Reservations:
             self.drop(self.preemptions[partition].preemptors[-1])
 
     def trim(self, autocluster: Autocluster) -> None:
-        """Keep room for no more jobs than wait. That which costs least to give up goes first."""
+        """Drop reservations beyond the number of idle jobs, the cheapest to lose first."""
         most = math.inf if autocluster.is_parallel and autocluster.size else autocluster.size
         while len(self.of(autocluster)) > most:
             self.drop(max(self.of(autocluster), key=self._uncertainty))
@@ -186,15 +189,16 @@ class Reservations:
             self._accounts.named[claim.account].count(leaving=-claim.weight)
 
     def on_start(self, job: Job, partition: Partition, claim: Claim, now: float) -> None:
-        """Before the job takes its claim."""
+        """Drop a reservation that the job uses or overrides. Call this before it starts."""
         own = [one for one in self.of(autocluster_of(job)) if one.partition is partition]
         large = self.for_large.get(partition)
         if own:
             self.drop(own[0])
         elif large and self._intrusion(large, job, claim, now):
-            self.drop(large)  # It has yielded, and would keep the rest idle in vain.
+            self.drop(large)  # It was overridden, and would keep the rest idle for nothing.
 
     def refusal(self, job: Job, partition: Partition, claim: Claim, now: float) -> Reserved | None:
+        """Return a refusal if the claim needs capacity that is reserved for another job."""
         if preemption := self.preemptions.get(partition):
             others = [
                 preemptor
@@ -208,7 +212,7 @@ class Reservations:
         return self._intrusion(large, job, claim, now) if large else None
 
     def binding(self, job: Job, partition: Partition, now: float) -> Reservation | None:
-        """A large job's reservation yields to a job that is clearly ahead of it."""
+        """Return the large job's reservation here, unless this job is clearly ahead of that one."""
         large = self.for_large.get(partition)
         if not large or large.autocluster is job.autocluster:
             return None
@@ -220,7 +224,7 @@ class Reservations:
         return None if lead(mine, 2 * weight, theirs, weight, now) > CLEAR_LEAD else large
 
     def keeps_out(self, job: Job, partition: Partition, now: float) -> bool:
-        """Whether the job is refused however little it claims. Far quicker than a try."""
+        """Whether even the job's smallest possible claim is refused. Far quicker than a `Fit`."""
         least = Claim(
             "",
             {"cpus": int(autocluster_of(job).cpus), "memory": int(autocluster_of(job).memory)},
@@ -236,8 +240,11 @@ class Reservations:
         return len(self.for_large) + len(self.preemptions)
 
     def _intrusion(self, large: Reservation, job: Job, claim: Claim, now: float) -> Reserved | None:
-        """A job is harmless if the large one can still start when any older run ends, or if it
-        will be gone before the large one could start."""
+        """Return a refusal, unless the job can be backfilled without delaying the large one.
+
+        It can if the large job can still start when any older run ends, or if it will be gone
+        before the large job could start.
+        """
         rest, gap = large.outlook(now)
         if _holds(rest, claim):
             return None

@@ -1,6 +1,7 @@
-"""Keeps room for a parallel job that has waited, on as many machines as it needs.
+"""Reserves capacity for a parallel job that has waited, on as many machines as it needs.
 
-One job at a time has room kept, and for all of its nodes. So no two can hold what the other lacks.
+Only one parallel job has reservations at a time, and for all of its nodes. So two jobs cannot
+deadlock, each holding what the other lacks.
 """
 
 from kuntur.scheduler.jobs.job import Job
@@ -14,6 +15,7 @@ from kuntur.scheduler.state.state import State
 
 
 def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
+    """Make, renew or drop the reservations of a parallel job."""
     matchmaker, sharing, now = state.matchmaker, state.settings.sharing, state.now
     reservations = matchmaker.reservations
     since = min((kept.since for kept in matchmaker.reservations.of(autocluster)), default=now)
@@ -34,7 +36,7 @@ def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
 
 
 def _plan(state: State, job: Job, autocluster: Autocluster) -> GangPlacement | None:
-    """Room that is kept for another job is taken over only if that job is the younger."""
+    """Choose the partitions to reserve. Another job loses its reservation only if it is newer."""
     matchmaker = state.matchmaker
     large = matchmaker.reservations.for_large
     older = {
@@ -54,7 +56,7 @@ def _plan(state: State, job: Job, autocluster: Autocluster) -> GangPlacement | N
     spend(state, WORK_OF_A_TRY + gang.tries)
     if not found:
         return None
-    # What is promised to other jobs counts, or each could wait for the other's part of a quota.
+    # Other jobs' reservations count, or each could wait for the other's part of a quota.
     total, own = gang.total, [kept.claim for kept in matchmaker.reservations.of(autocluster)]
     weight = total.weight - sum(claim.weight for claim in own)
     limits = {

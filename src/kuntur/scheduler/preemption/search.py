@@ -1,4 +1,4 @@
-"""For jobs that find no free slot: look among the running ones, to preempt or to reserve."""
+"""Searches the busy slots, to preempt or to reserve for jobs that find no free slot."""
 
 import heapq
 import math
@@ -18,8 +18,8 @@ from kuntur.scheduler.preemption.work_budget import (
 )
 from kuntur.scheduler.state.state import State
 
-CLASSES_AT_ONCE = 100
-MOST_PERIODS = 5  # The longer a class has waited, the less a minute changes.
+CLASSES_AT_ONCE = 100  # Autoclusters that one step searches for.
+MOST_PERIODS = 5  # Searches get rarer as an autocluster waits, down to one in so many periods.
 
 
 def next_wake(state: State) -> float:
@@ -33,16 +33,17 @@ def next_wake(state: State) -> float:
 
 
 def _is_wanted(at: float, autocluster: Autocluster) -> bool:
+    """Whether an entry in the heap of searches is still current."""
     return autocluster.size > 0 and autocluster.look_at == at
 
 
 def make_room(state: State) -> None:
-    """Call this once all jobs that can start have started."""
+    """Run the searches that are due. Call this once all jobs that can start have started."""
     matchmaker = state.matchmaker
     if matchmaker.is_behind:
         return
     if matchmaker.reservations.preemptions:
-        _review_handovers(state)
+        _review_preemptions(state)
     if not matchmaker.looks or matchmaker.looks[0][0] > state.now or is_over_budget(state):
         return
     due: list[Autocluster] = []
@@ -51,23 +52,24 @@ def make_room(state: State) -> None:
         if _is_wanted(at, autocluster):
             autocluster.look_at = None
             due.append(autocluster)
-    line = sorted((_order(state, autocluster), autocluster) for autocluster in due)
-    while line and not is_over_budget(state):
-        _, autocluster = heapq.heappop(line)
+    heap = sorted((_order(state, autocluster), autocluster) for autocluster in due)
+    while heap and not is_over_budget(state):
+        _, autocluster = heapq.heappop(heap)
         job = autocluster.first(matchmaker.clusters)
         if not autocluster.is_parallel and _preempt(state, job, autocluster):
-            heapq.heappush(line, (_order(state, autocluster), autocluster))
+            heapq.heappush(heap, (_order(state, autocluster), autocluster))
             continue
         (gang_reservation if autocluster.is_parallel else starvation).reserve(
             state, job, autocluster
         )
         spend(state, WORK_OF_A_TRY)
         matchmaker.look(autocluster, state.now + _pause(state, autocluster))
-    for _, autocluster in line:
+    for _, autocluster in heap:
         matchmaker.look(autocluster, state.now)
 
 
 def _pause(state: State, autocluster: Autocluster) -> float:
+    """Return the seconds until the autocluster's next search."""
     period, waited = state.settings.periodic_seconds, state.now - autocluster.since
     pause = min(max(waited / 20, period), MOST_PERIODS * period)
     patience = state.settings.sharing.reserve_after - waited
@@ -79,8 +81,12 @@ def _order(state: State, autocluster: Autocluster) -> tuple[tuple[float, ...], i
     return account.standing(state.now, account.promised), autocluster.sort_keys[0]
 
 
-def _review_handovers(state: State) -> None:
-    """Plan again where retirement is over or may be needless, and where the heirs did not come."""
+def _review_preemptions(state: State) -> None:
+    """Review the pending preemptions.
+
+    Plan again where a retirement is over or may be needless. Drop a preemption whose victims have
+    left but whose preempting jobs did not start.
+    """
     matchmaker = state.matchmaker
     for partition, preemption in list(matchmaker.reservations.preemptions.items()):
         preemptors, retiring = preemption.preemptors[:], preemption.due < math.inf
@@ -96,6 +102,7 @@ def _review_handovers(state: State) -> None:
 
 
 def _preempt(state: State, job: Job, autocluster: Autocluster) -> bool:
+    """Begin the cheapest preemption that is found for the job. Return whether there was one."""
     matchmaker, sharing = state.matchmaker, state.settings.sharing
     preemptors = sum(
         not matchmaker.reservations.is_for_large(one)
@@ -122,7 +129,7 @@ def _preempt(state: State, job: Job, autocluster: Autocluster) -> bool:
 
 
 def _outranked(state: State, autocluster: Autocluster) -> set[str]:
-    """The accounts that may lose a run to the class, if the run is small enough."""
+    """Return the accounts that may lose a run to the autocluster, if the run is small enough."""
     gain, loss = (0, 0) if state.matchmaker.offers.weighted else (autocluster.cpus, 1)
     return {
         other.name

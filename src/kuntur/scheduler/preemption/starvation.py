@@ -1,4 +1,4 @@
-"""Keeps room for a large job, where a smaller one that was behind it has started before it."""
+"""Prevents starvation: reserves capacity for a large job that smaller jobs have overtaken."""
 
 import math
 
@@ -17,10 +17,11 @@ from kuntur.scheduler.preemption.work_budget import (
 )
 from kuntur.scheduler.state.state import State
 
-PATIENCE_SECONDS = 86400  # Room is kept no longer, and then for as long not at all.
+PATIENCE_SECONDS = 86400  # The longest reservation, and also the pause after one that expires.
 
 
 def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
+    """Reserve one more partition for the autocluster, if it has waited long enough."""
     matchmaker, sharing, now = state.matchmaker, state.settings.sharing, state.now
     _review(state, job, autocluster)
     most = math.ceil(sharing.reserve_at_most * len(state.machines))
@@ -35,6 +36,7 @@ def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
 
 
 def _review(state: State, job: Job, autocluster: Autocluster) -> None:
+    """Drop the autocluster's reservations that have expired, or where the job no longer fits."""
     matchmaker = state.matchmaker
     for kept in [
         one
@@ -50,6 +52,7 @@ def _review(state: State, job: Job, autocluster: Autocluster) -> None:
 
 
 def _distance(choice: Reservation, now: float) -> tuple[float, float]:
+    """Return a sort key: when the claim is sure to fit, and then how much it still lacks."""
     partition, claim = choice.partition, choice.claim
     free = partition.free.amounts
     lacking = sum(max(1 - free[kind] / n, 0) for kind, n in claim.amounts.items() if n)
@@ -57,7 +60,10 @@ def _distance(choice: Reservation, now: float) -> tuple[float, float]:
 
 
 def _is_ahead(autocluster: Autocluster, other: Account, now: float) -> bool:
-    """A job that is larger than its user's share can have that share only on average, by turns."""
+    """Whether fair share puts the autocluster ahead of another account.
+
+    A job that is larger than its user's share can get that share only on average, by taking turns.
+    """
     mine = autocluster.account
     if lead(mine, autocluster.cpus, other, 1, now) > CLEAR_LEAD:
         return True
@@ -67,6 +73,7 @@ def _is_ahead(autocluster: Autocluster, other: Account, now: float) -> bool:
 
 
 def _choices(state: State, job: Job, autocluster: Autocluster) -> list[Reservation]:
+    """Return possible reservations, on partitions where a smaller job has overtaken this one."""
     matchmaker, now, mine = state.matchmaker, state.now, autocluster.account
     others = (one for one in busy_accounts(state) if one is not mine)
     behind = {one.name for one in others if _is_ahead(autocluster, one, now)}
@@ -109,7 +116,7 @@ def _choices(state: State, job: Job, autocluster: Autocluster) -> list[Reservati
 def _is_larger(
     state: State, autocluster: Autocluster, claim: Claim, partition: Partition, passed: list[Claim]
 ) -> bool:
-    """Whether the claim could not have been made in the place of one of those that passed it."""
+    """Whether the claim is too large to have started in place of a job that overtook it."""
     pool_limits, account, free = (
         state.matchmaker.limits,
         autocluster.account,

@@ -1,4 +1,4 @@
-"""Which running jobs a waiting one may displace, and the fewest that make room for it."""
+"""Chooses which running jobs to preempt for a waiting job, as few as possible, and evicts them."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -17,10 +17,12 @@ FOREVER_SECONDS = 1e9
 
 
 class Victim(NamedTuple):
+    """A running job that may be preempted."""
+
     job: Job
     claim: Claim
     by_rank: bool
-    costs: bool  # It is not leaving anyway.
+    costs: bool  # False if it is already being stopped.
     rank: float  # PREEMPTION_RANK
     wait: float  # The seconds that are left of its retirement.
 
@@ -29,10 +31,12 @@ class Victim(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """A possible preemption on one partition: the victims, and the claim that they would free."""
+
     partition: Partition
     claim: Claim
     victims: list[Victim]
-    due: float  # When the last of them has had its retirement.
+    due: float  # When the last victim's retirement ends.
 
     @property
     def cost(self) -> tuple[float, ...]:
@@ -46,7 +50,7 @@ class Plan(NamedTuple):
         )
 
 
-class _Contest:
+class _PreemptionAd:
     """A running job's slot as PREEMPTION_REQUIREMENTS and PREEMPTION_RANK see it."""
 
     def __init__(self, state: State, waiting: Account, running: Job) -> None:
@@ -80,8 +84,10 @@ class _Contest:
 
 
 def outranks(state: State, mine: Account, theirs: Account, gain: float, loss: float) -> bool:
-    """Whether fair share speaks for a preemption. Each one brings shares closer to what is due,
-    so that none undoes another."""
+    """Whether fair share lets one account preempt another.
+
+    Each preemption must bring the shares closer to what is due, so that none undoes another.
+    """
     if mine is theirs or state.cooldowns.get((theirs.name, mine.name), 0) > state.now:
         return False
     better = parting(mine, theirs) or mine.priority(state.now) < theirs.priority(state.now)
@@ -89,6 +95,7 @@ def outranks(state: State, mine: Account, theirs: Account, gain: float, loss: fl
 
 
 def _victim(state: State, job: Job, rank: float, gain: float, other: Job) -> Victim | None:
+    """Return `other` as a victim, if RANK or user priority lets `job` preempt it."""
     matchmaker, claim = state.matchmaker, claim_of(other)
     assert other.run
     partition = state.machines[claim.machine].partitions[claim.partition]
@@ -103,15 +110,15 @@ def _victim(state: State, job: Job, rank: float, gain: float, other: Job) -> Vic
             return None
         if not outranks(state, autocluster_of(job).account, theirs, gain, claim.weight):
             return None
-    contest = _Contest(state, autocluster_of(job).account, other)
+    ad = _PreemptionAd(state, autocluster_of(job).account, other)
     if not by_rank:
-        verdict = evaluate(test, contest, job, now=state.now, rng=state.rng)
+        verdict = evaluate(test, ad, job, now=state.now, rng=state.rng)
         if verdict is ERROR:
             matchmaker.complaints.note("PREEMPTION_REQUIREMENTS", test, job, claim.machine)
         if not is_true(verdict):
             return None
     order = state.settings.sharing.preemption_rank
-    score = matchmaker.placer.score("PREEMPTION_RANK", order, contest, job, claim.machine)
+    score = matchmaker.placer.score("PREEMPTION_RANK", order, ad, job, claim.machine)
     slot = partition.machine.slot(claim)
     if not (retirement := retirement_seconds(slot, other, state.now)):
         item = slot.lookup("maxjobretirementtime")
@@ -122,7 +129,7 @@ def _victim(state: State, job: Job, rank: float, gain: float, other: Job) -> Vic
 
 
 class _Search:
-    """The ways for one job to get into one partition."""
+    """A search for the victims that let one job start in one partition."""
 
     def __init__(self, state: State, job: Job, partition: Partition) -> None:
         self._matchmaker, self._job, self._partition = state.matchmaker, job, partition
@@ -135,16 +142,17 @@ class _Search:
         ]
 
     def claim_without(self, victims: list[Victim]) -> Claim | None:
+        """Return the job's claim once these victims have left, or None if it would not fit."""
         claims, owner = [victim.claim for victim in victims], self._job.cluster.owner
         gone = {**self.leaving, **{victim.job: victim.claim for victim in victims}}
-        room = room_after(
+        free = room_after(
             self._partition, gone.values(), (preemptor.claim for preemptor in self._preemptors)
         )
         memory = sum(
             h.claim.amounts["memory"] for h in self._preemptors if h.autocluster.owner == owner
         )
         memory -= sum(c.amounts["memory"] for j, c in gone.items() if j.cluster.owner == owner)
-        fit, reason = self._matchmaker.placer.fit(self._job, room, memory)
+        fit, reason = self._matchmaker.placer.fit(self._job, free, memory)
         claim, account = fit.claim, autocluster_of(self._job).account
         short = self._matchmaker.limits.shortage(
             account, claim.limits, claim.weight, self._own, claims
@@ -152,7 +160,11 @@ class _Search:
         return None if reason or short else claim
 
     def fewest(self, victims: list[Victim], need: Claim) -> list[Victim] | None:
-        """The most useful until they are enough; then the least that can stand in for the last."""
+        """Choose a small set of victims that is enough, or return None.
+
+        Take the most useful ones until the job fits. Then replace the last with the smallest that
+        will do, and drop any that is not needed.
+        """
         free = self._partition.free.amounts
         short = {kind: n - free[kind] for kind, n in need.amounts.items() if n > free[kind]}
 
@@ -175,6 +187,7 @@ class _Search:
 
 
 def plan(state: State, job: Job, partition: Partition) -> Plan | None:
+    """Plan a preemption that lets the job start in the partition, or return None."""
     matchmaker, account = state.matchmaker, autocluster_of(job).account
     if not partition.open or matchmaker.reservations.binding(job, partition, state.now):
         return None
@@ -199,6 +212,7 @@ def plan(state: State, job: Job, partition: Partition) -> Plan | None:
 
 
 def carry_out(state: State, job: Job, plan: Plan) -> None:
+    """Reserve the capacity for the job, and evict the victims unless one is still retiring."""
     autocluster = autocluster_of(job)
     reservations = state.matchmaker.reservations
     preemptor = Reservation(autocluster, plan.partition, plan.claim, state.now)

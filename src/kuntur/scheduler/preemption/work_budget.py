@@ -7,16 +7,17 @@ from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 
-# In a large pool, one look takes in a part of the slots, and the next goes on from there.
+# In a large pool, one search covers a part of the slots, and the next continues from there.
 SLOTS_PER_LOOK = 500
 CHOICES_PER_LOOK = 32
-# Work is counted in slots passed over. A pool that keeps asking for more gets it at this rate.
+# Work is counted in slots visited. A pool that keeps asking for more gets it at this rate.
 WORK_PER_SECOND = 20_000
 WORK_AT_ONCE = 20_000
 WORK_OF_A_TRY = 40
 
 
 def spend(state: State, work: float) -> None:
+    """Charge work to the budget."""
     state.budget_free_at = max(state.budget_free_at, state.now) + work / WORK_PER_SECOND
 
 
@@ -25,7 +26,7 @@ def is_over_budget(state: State) -> bool:
 
 
 def budget_free_at(state: State) -> float:
-    """When it is worth going on."""
+    """Return the time at which the budget allows searching again."""
     return state.budget_free_at - 0.9 * WORK_AT_ONCE / WORK_PER_SECOND
 
 
@@ -38,7 +39,7 @@ def busy_accounts(state: State) -> list[Account]:
 def some_partitions(
     state: State, autocluster: Autocluster, among: list[Partition]
 ) -> Iterator[Partition]:
-    """Those that have runs, and are not plainly too small for the class."""
+    """Yield the next batch of partitions that have runs and may be large enough for the jobs."""
     count = min(len(among), SLOTS_PER_LOOK)
     spend(state, count)
     for _ in range(count):

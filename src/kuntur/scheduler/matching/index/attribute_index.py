@@ -9,8 +9,10 @@ Cell = tuple[type, Any]  # With the type, since 1, 1.0 and true are equal in Pyt
 
 
 class AttributeIndex:
+    """Finds slots by the value of one attribute, or by when that value last changed."""
+
     def __init__(self) -> None:
-        self.version = 0  # The openings' version at its last change.
+        self.version = 0  # The version of the `FreeSlotIndex` at its last change.
         self._cells: dict[int, Cell] = {}
         self._holders: dict[Cell, Bits] = {}
         self._versions = Numbers()
@@ -42,15 +44,16 @@ class AttributeIndex:
         return self._versions.at_least(version + 1, among)
 
     def like(self, index: int) -> Bits:
+        """Return the slots that have the same value as this one."""
         return self._holders[self._cells[index]]
 
     def beyond(self, bound: float, *, above: bool) -> Bits:
-        """Those with a number that is above the bound, or else below it."""
+        """Return the slots whose value is a number above the bound, or else below it."""
         higher = self._sorted().at_least(ordinal(bound) + above, self._numeric)
         return higher if above else self._numeric ^ higher
 
     def greatest(self, among: Bits) -> Bits:
-        """Empty unless all of them have numbers."""
+        """Return the slots with the highest value, or none unless all values are numbers."""
         order = self._sorted()
         return 0 if without(among, self._numeric) else order.greatest(among)
 

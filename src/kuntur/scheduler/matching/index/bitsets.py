@@ -33,19 +33,20 @@ def ordinal(number: float) -> int:
 
 
 class Numbers:
-    """A whole number for each slot, at first 0. It keeps a set for each binary digit."""
+    """A bit-sliced index: a whole number for each slot, kept as a set for each binary digit."""
 
     def __init__(self) -> None:
         self._digits: list[Bits] = []  # The highest first.
         self._own: dict[int, int] = {}
 
     def put(self, index: int, number: int) -> None:
-        """For numbers that are given one slot at a time."""
+        """Set one slot's number, which starts as 0. Do not mix this with `flip` or `zero`."""
         if flips := self._own.get(index, 0) ^ number:
             self._own[index] = number
             self.flip(1 << index, flips)
 
     def flip(self, members: Bits, flips: int) -> None:
+        """XOR the number of each of these slots with `flips`."""
         digits = self._digits
         if (more := flips.bit_length() - len(digits)) > 0:
             digits[:0] = [0] * more

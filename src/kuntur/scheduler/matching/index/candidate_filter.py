@@ -1,6 +1,6 @@
-"""What a class of jobs has found out about the openings, so that it tries few of them.
+"""Remembers which free slots refuse an autocluster and how they rank, so that few are tried.
 
-Only `Fit` ever accepts a slot. Classes that have a clause or a rank in common share its findings.
+Only `Fit` ever accepts a slot. Autoclusters with a clause or a rank in common share its results.
 """
 
 from collections.abc import Callable
@@ -19,18 +19,18 @@ from kuntur.scheduler.matching.index.result_cache import RecordingSlot, ResultCa
 F = TypeVar("F", bound=ResultCache)
 
 MAX_SHARED = 2000
-NEIGHBOURS = 16  # Asking so many about one clause costs about as much as two whole tries.
+NEIGHBOURS = 16  # Checking one clause on so many slots costs about as much as two whole tries.
 
 
 class SharedResults:
-    """The findings that classes share. Those that were last asked for are kept."""
+    """The result caches that autoclusters share. The most recently used ones are kept."""
 
     def __init__(self, free_slots: FreeSlotIndex) -> None:
         self.free_slots = free_slots
         self._all: dict[object, ResultCache] = {}
 
     def about(self, expr: Expr, job: Job, kind: type[F]) -> F | None:
-        """None if the expression reads the clock."""
+        """Return the shared cache for a job's expression, or None if it reads the clock."""
         read, reads_clock = all_reads(job, expr.references)
         if reads_clock or expr.reads_clock:
             return None
@@ -44,6 +44,8 @@ class SharedResults:
 
 
 class CandidateFilter:
+    """One autocluster's cached refusals and ranks of free slots."""
+
     def __init__(self, shared_results: SharedResults) -> None:
         self._shared_results, self._free_slots = shared_results, shared_results.free_slots
         self._own = ResultCache(shared_results.free_slots)
@@ -52,19 +54,19 @@ class CandidateFilter:
         self._ranking: Scores | None = None
 
     def sift(self, among: Bits) -> Bits:
-        """Those that are not known to refuse the class."""
+        """Return those of the slots that are not known to refuse the autocluster."""
         for refusals in self._refusals.values():
             if not (among := without(among, refusals.members())):
                 break
         return among
 
     def rule_out(self, members: Bits) -> None:
-        """Each until it changes."""
+        """Rule out each of these slots until it changes."""
         if members := self.sift(members):
             self._own.add(members, None)
 
     def learn(self, job: Job, partition: Partition, others: Bits, judge: Judge) -> None:
-        """Find the clause for which an opening does not take the job."""
+        """Find the clause that fails on this slot, and rule out all slots where it must fail."""
         index, slot = self._free_slots.places[partition], partition.free
         for clause in _clauses(job.lookup("requirements"), job, slot, judge):
             if not is_true(judge(clause, job, slot)):
@@ -84,7 +86,7 @@ class CandidateFilter:
     def _sweep(
         self, shared: ResultCache, clause: Expr, job: Job, index: int, others: Bits, judge: Judge
     ) -> None:
-        """Go on to the neighbours for as long as they fail too, as they do for `Machine == "x"`."""
+        """Try the clause on neighbouring slots while they fail too, as for `Machine == "x"`."""
         member = 1 << index
         left = without(member | (others & (member - 1)), shared.members())
         for _ in range(NEIGHBOURS):
@@ -118,7 +120,7 @@ class CandidateFilter:
 
 
 def _attribute(rank: object, job: Job) -> str:
-    """The slot's attribute that is all of the rank, as in `rank = Mips`, or else nothing."""
+    """Return the attribute's name if the rank is one slot attribute, as in `rank = Mips`."""
     if not isinstance(rank, Expr) or (rank.kind != "name" and scope_prefix(rank) != "target"):
         return ""
     key: str = rank.label.lower()
@@ -126,7 +128,10 @@ def _attribute(rank: object, job: Job) -> str:
 
 
 def _clauses(test: object, my: Scope, target: Scope, judge: Judge) -> list[Expr]:
-    """Of a test that fails. One that is an error may have run out of budget, and stays whole."""
+    """Return the clauses of a test that fails.
+
+    A test that gives error may have exceeded the evaluation budget, and is not split.
+    """
     if not isinstance(test, Expr) or is_true(verdict := judge(test, my, target)):
         return []
     return [test] if verdict is ERROR else conjuncts(test)

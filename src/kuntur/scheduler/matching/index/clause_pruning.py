@@ -1,4 +1,4 @@
-"""From one slot on which a clause fails, all those on which it must fail too."""
+"""Given one slot on which a clause fails, finds all the slots on which it must fail too."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -18,7 +18,7 @@ FAILS_ABOVE = {("<",): True, ("<=",): True, (">",): False, (">=",): False}
 
 
 class ClausePruner:
-    """A job's clause on one opening, or with `of_start` a clause of the opening's START."""
+    """Evaluates a job's clause on one free slot, or with `of_start` a clause of its START."""
 
     def __init__(
         self,
@@ -37,7 +37,10 @@ class ClausePruner:
         return self._judge(expr, my, target)
 
     def failing(self, clause: Expr) -> Bits:
-        """Empty if the clause holds here. Otherwise `slot` has the grounds."""
+        """Return the slots on which the clause must fail, or none if it holds on this one.
+
+        Afterwards `slot.grounds` has the attributes on which that depends.
+        """
         value = self.value(clause, self.slot)
         if is_true(value):
             return 0
@@ -69,7 +72,7 @@ class ClausePruner:
         return slot.like() | self._by_parts(ungrouped(expr), levels)
 
     def _beyond(self, name: Expr, limit: Expr, *, above: bool) -> Bits:
-        """For a comparison of a slot's attribute with a number that is the same on every slot."""
+        """Return the slots that fail a comparison of their attribute with a fixed number."""
         if name.kind != "name" and not scope_prefix(name):
             return 0
         slot, key = RecordingSlot(self._free_slots, self.slot.index), name.label.lower()

@@ -13,7 +13,7 @@ from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.index.attribute_index import AttributeIndex
 from kuntur.scheduler.matching.index.bitsets import Bits, Numbers, last
 
-COLUMNS_KEPT = 64  # Others go once nothing rests on them.
+COLUMNS_KEPT = 64  # Older attribute indexes are freed once no cache uses them.
 MOST_CORES = (1 << 16) - 1
 
 
@@ -21,7 +21,7 @@ def is_ranking(partition: Partition) -> bool:
     return isinstance(partition.ad.lookup("rank"), Expr)
 
 
-class _Nobody:
+class _ProbeJob:
     """Stands in for a job, and notes whether anything was asked of it."""
 
     asked = False
@@ -31,31 +31,35 @@ class _Nobody:
 
 
 def refuses_all(partition: Partition) -> bool:
-    """Whether a clause of its START is false whatever the job, as when its owner is typing."""
+    """Whether a clause of START is false for every job, as when the owner is typing."""
     start = partition.ad.lookup("start")
     for clause in conjuncts(start) if isinstance(start, Expr) else ():
-        job = _Nobody()
+        job = _ProbeJob()
         if evaluate(clause, partition.free, job, now=0) is False and not job.asked:
             return True
     return start is False
 
 
 def _size(partition: Partition) -> int:
-    """Jobs take the least that will do. That keeps large slots, whole machines, GPUs and machines
-    with a RANK free."""
+    """Return a sort key by which jobs take the smallest slot that fits.
+
+    That keeps large slots, whole machines, GPUs and machines with a RANK free.
+    """
     free = partition.free.amounts
     kind = 2 * is_ranking(partition) + (free.get("gpus", 0) > 0)
     return (kind << 16 | min(free["cpus"], MOST_CORES)) << 7 | free["memory"].bit_length()
 
 
 class FreeSlotIndex:
+    """The open partitions that have free cores and memory. Each is one bit in sets of slots."""
+
     def __init__(self, timed: Container[Partition]) -> None:
-        """The `timed` partitions may change their minds unannounced."""
+        """The `timed` partitions read the clock, so their START may change with no update."""
         self._timed = timed
         self.version = 0
         self.places: dict[Partition, int] = {}  # The open ones' indexes, the oldest first.
         self.partitions: dict[int, Partition] = {}  # By index, with those that have closed.
-        self.known: Bits = 0  # The same.
+        self.known: Bits = 0  # The indexes in `partitions`.
         self.ranking: Bits = 0
         self._open: Bits = 0
         self._indexes: dict[Partition, int] = {}
@@ -66,7 +70,7 @@ class FreeSlotIndex:
         self._columns: WeakValueDictionary[str, AttributeIndex] = WeakValueDictionary()
         self._kept: deque[AttributeIndex] = deque(maxlen=COLUMNS_KEPT)
         self._since: dict[int, Bits] = {}
-        self._rooms: dict[tuple[int, float, float], Bits] = {}
+        self._fitting: dict[tuple[int, float, float], Bits] = {}
 
     def update(self, partition: Partition) -> None:
         self._close(partition)
@@ -86,11 +90,12 @@ class FreeSlotIndex:
         self._sizes.put(index, _size(partition))
         self._cpus.put(index, free["cpus"])
         self._memory.put(index, free["memory"])
-        self._show(partition, index)
+        self._index_attributes(partition, index)
         self._since.clear()
-        self._rooms.clear()
+        self._fitting.clear()
 
-    def _show(self, partition: Partition, index: int) -> None:
+    def _index_attributes(self, partition: Partition, index: int) -> None:
+        """Copy the partition's current values into the attribute indexes."""
         is_new = self._ads.get(index) is not partition.ad
         if is_new:
             self._ads[index] = partition.ad
@@ -106,10 +111,10 @@ class FreeSlotIndex:
         if (index := self.places.pop(partition, None)) is not None:
             self._open ^= 1 << index
             self._since.clear()
-            self._rooms.clear()
+            self._fitting.clear()
 
     def remove(self, partition: Partition) -> None:
-        """It is gone for good."""
+        """Forget a partition that no longer exists."""
         self._close(partition)
         if (index := self._indexes.pop(partition, None)) is not None:
             del self.partitions[index], self._ads[index]
@@ -125,20 +130,20 @@ class FreeSlotIndex:
         return column
 
     def since(self, version: int) -> Bits:
-        """The openings that are newer than `version`."""
+        """Return the free slots that have changed after `version`."""
         if (found := self._since.get(version)) is None:
             found = self._since[version] = self._versions.at_least(version + 1, self._open)
         return found
 
     def new_room(self, version: int, cpus: float, memory: float) -> Bits:
-        """Those of them that have this much free."""
-        if (found := self._rooms.get(key := (version, cpus, memory))) is None:
+        """Return the slots that have changed after `version` and have this much free."""
+        if (found := self._fitting.get(key := (version, cpus, memory))) is None:
             found = self._cpus.at_least(math.ceil(cpus), self.since(version))
-            found = self._rooms[key] = self._memory.at_least(math.ceil(memory), found)
+            found = self._fitting[key] = self._memory.at_least(math.ceil(memory), found)
         return found
 
     def least(self, among: Bits) -> int:
-        """The index of the smallest, and of equals the oldest."""
+        """Return the index of the smallest slot, and of equals the oldest."""
         if among & among - 1:
             among = self._versions.least(self._sizes.least(among))
         return last(among)

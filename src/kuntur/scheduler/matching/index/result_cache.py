@@ -1,6 +1,6 @@
-"""An expression comes out the same on all slots that agree on what it read of one of them.
+"""Caches an expression's result for all slots that agree on the attributes that it read.
 
-So it is evaluated on one, and the finding holds for each until such an attribute changes there.
+It is evaluated on one slot. The result holds for each until such an attribute changes there.
 """
 
 from collections.abc import Callable
@@ -11,11 +11,11 @@ from kuntur.scheduler.matching.index.bitsets import Bits, Numbers, last, ordinal
 from kuntur.scheduler.matching.index.free_slots import FreeSlotIndex
 
 Grounds = frozenset[str] | None
-"""The attributes on which a finding rests. With None, it lasts until its slot changes at all."""
+"""The attributes on which a result depends. With None, it lasts until its slot changes at all."""
 
 
 class RecordingSlot:
-    """An opening that notes what is read of it."""
+    """A free slot that records which of its attributes are read."""
 
     def __init__(self, free_slots: FreeSlotIndex, index: int, *, whole: bool = False) -> None:
         self._free_slots, self.index, partition = free_slots, index, free_slots.partitions[index]
@@ -36,7 +36,7 @@ class RecordingSlot:
         return item
 
     def follow(self, expr: Expr) -> Expr:
-        """Take note of an expression that is to be evaluated."""
+        """Note whether an expression that is about to be evaluated reads the clock."""
         self.is_unique = self.is_unique or expr.reads_clock
         return expr
 
@@ -45,7 +45,7 @@ class RecordingSlot:
         return None if self.is_unique else frozenset(self.read)
 
     def like(self) -> Bits:
-        """The slots that would have answered the same."""
+        """Return the slots that have the same values for all that was read."""
         if self.is_unique:
             return 1 << self.index
         among = self._free_slots.known
@@ -55,7 +55,7 @@ class RecordingSlot:
 
 
 class ResultCache:
-    """The slots of which something is known."""
+    """The set of slots for which a result is known. A slot leaves it when the result is stale."""
 
     def __init__(self, free_slots: FreeSlotIndex) -> None:
         self.free_slots = free_slots
@@ -92,12 +92,12 @@ class ResultCache:
 
 
 class Scores(ResultCache):
-    """How the slots rank."""
+    """The cached values of one rank expression, for each slot."""
 
     def __init__(self, free_slots: FreeSlotIndex) -> None:
         super().__init__(free_slots)
         self.is_steady = True  # The job does not read the clock.
-        self.is_personal = False  # Some score may differ between the classes that share the rank.
+        self.is_personal = False  # Some score may differ between autoclusters that share it.
         self._scores = Numbers()
 
     def _forget(self, stale: Bits) -> None:
@@ -107,6 +107,7 @@ class Scores(ResultCache):
     def best(
         self, among: Bits, score: Callable[[RecordingSlot], float], *, whole: bool = False
     ) -> Bits:
+        """Return the slots with the highest score, and compute the scores that are not cached."""
         if not among & among - 1:
             return among
         unknown = without(among, self.members())
