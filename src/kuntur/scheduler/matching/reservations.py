@@ -98,12 +98,12 @@ def _holds(slot: Slot, claim: Claim) -> bool:
 def free_by(partition: Partition, claim: Claim, runs: Iterable[Job], now: float) -> float:
     """Return the time by which `claim` is sure to fit, if only these runs are in its way."""
     ends = [(job.run.since + declared_seconds(job), job.run.claim) for job in runs if job.run]
-    room = Counter(partition.whole.amounts)
-    room.subtract(claim.amounts)
+    spare = Counter(partition.whole.amounts)
+    spare.subtract(claim.amounts)
     for end, other in sorted(ends, key=lambda pair: -pair[0]):
-        room.subtract(other.amounts)
+        spare.subtract(other.amounts)
         shared = any(set(ids) & set(claim.devices.get(k, ())) for k, ids in other.devices.items())
-        if shared or min(room.values()) < 0:
+        if shared or min(spare.values()) < 0:
             return end
     return now
 
