@@ -211,7 +211,8 @@ class Worker:
         """Its reports die with it. The agent remembers only that each run is lost."""
         for run in self.runs.values():
             run.ended, run.waits = True, False
-            run.reports = [runs.RunLost(run.id, "Its runner died.")]
+            how = {"is_suspect": True, "was_alone": run.id % 3 == 0}
+            run.reports = [runs.RunLost(run.id, "Its runner died.", **how)]
         self.advertise()
 
     def watch_lease(self):
