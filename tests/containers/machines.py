@@ -4,6 +4,7 @@ import json
 import os
 import pwd
 import shutil
+import stat
 import subprocess
 import sys
 import sysconfig
@@ -100,6 +101,9 @@ class Machine(Pool):
 
     def __init__(self, site, runtime, *, ordinary):
         self.site, self.runtime, self.ordinary = site, runtime, ordinary
+        above = Path(kuntur.__file__).parents
+        is_open = all(directory.stat().st_mode & stat.S_IXOTH for directory in above)
+        need(is_open or not ordinary, "other users cannot enter the checkout")
         self.root = site.root / f"{runtime[0]}{int(ordinary)}"  # Podman wants short paths.
         self.root.mkdir()
         self._cgroup = f"{site.root.name}-{self.root.name}"
