@@ -158,13 +158,16 @@ class Sandbox:
             return Outcome()
         results = self._results
         results.outcome.notes += self._notes
+        is_evicted = self.transfers and evicted and exit is None
+        saves = is_evicted and self._rules.when == "ON_EXIT_OR_EVICT"
+        if saves and self._outputs and "TransferCheckpoint" in self._rules.job:
+            sends_files, self._outputs.has_checkpoint = False, True  # Its state is no result.
         try:
             self._unlistable.close()
             results.gather(exit, sends_files=sends_files)
             results.files += self._manifest_files()
             results.send(self._parcel, self._plugin_environment())
-            saves = self.transfers and self._rules.when == "ON_EXIT_OR_EVICT"
-            if saves and evicted and exit is None:
+            if saves:
                 results.outcome.checkpoint = self._store_checkpoint(complete=False)
         except TransferError as error:
             is_late = (
