@@ -1,11 +1,12 @@
 """After a reboot, a wait on one of the pool's logs starts the pool."""
 
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from pools import Pool, until
+from pools import PATIENCE, Pool, until
 
 FOLLOW = """
 import kuntur
@@ -84,3 +85,42 @@ def test_an_executor_outlasts_the_death_of_every_daemon(pool):
         output = thread.submit(pool.run, sys.executable, "main.py")
         reboot(pool, int(until(lambda: pool.read("pids"))))
         assert output.result() == "0\n"
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [("kuntur", "run", "--wait", "--", "./job.sh"), ("condor_watch_q",)],
+    ids=["run", "condor_watch_q"],
+)
+def test_a_command_that_follows_jobs_does_not_undo_down(pool, wait):
+    start_job(pool)
+    with (pool.work / "said").open("w") as said:
+        options = {"cwd": pool.work, "stdout": said, "stderr": said}
+        waiter = subprocess.Popen(wait, env=pool.env | {"PYTHONUNBUFFERED": "1"}, **options)
+    try:
+        until(lambda: pool.read("pids").count("\n") == 2 or "running" in pool.read("said"))
+        pool.run("kuntur", "down", "-fast")
+        until(lambda: "the pool has been stopped" in pool.read("said") or pool.daemons())
+        assert pool.daemons() == {}
+        pool.write("go")
+        pool.run("kuntur", "up")
+        assert waiter.wait(PATIENCE) == 0
+    finally:
+        waiter.kill()
+        waiter.wait()
+
+
+def test_a_batch_that_is_followed_does_not_undo_down(pool):
+    pool.write(
+        "main.py",
+        """
+        import subprocess, kuntur
+        events = kuntur.Pool().submit(executable="/bin/true", hold=True, log="log").events(2)
+        next(events)
+        subprocess.run(["kuntur", "down"])
+        list(events)
+        """,
+    )
+    said = pool.attempt(sys.executable, "main.py").stderr
+    assert pool.daemons() == {}
+    assert "TimeoutError" in said and "the pool has been stopped" in said

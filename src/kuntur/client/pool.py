@@ -32,6 +32,7 @@ WORK = {
     "close": "the running jobs to stop",
 }
 START = "the pool to start"
+UP = "`kuntur up`, since the pool has been stopped"
 
 
 class RefusedError(KunturError):
@@ -89,13 +90,16 @@ class Pool:
         self.where = api.Where()  # To keep to one submit host.
         self._start = start
         self._query_seconds = QUERY_SECONDS
+        self._heeds_down = False
 
-    def patient(self) -> Self:
-        """The same pool for a caller who waits for jobs anyway, and so sits out a stall."""
+    def patient(self, *, gives_up: bool = False) -> Self:
+        """The same pool for a caller who waits for jobs anyway. It does not undo `kuntur down`,
+        and sits out a stall, unless it `gives_up` as soon as any query would."""
         import copy
 
         twin = copy.copy(self)
-        twin._query_seconds = ANSWER_SECONDS
+        twin._query_seconds = QUERY_SECONDS if gives_up else ANSWER_SECONDS
+        twin._heeds_down = True
         return twin
 
     def site(self) -> api.Site:
@@ -227,6 +231,19 @@ class Pool:
                     patience.progress()
         return bytes(received)
 
+    def _await_up(self, patience: Patience) -> None:
+        import time
+
+        from kuntur.host import supervision
+
+        stopped = Patience(UP, float("inf"))
+        while not supervision.is_wanted(self.home):
+            if self._query_seconds == QUERY_SECONDS:
+                raise UnansweredError("the pool has been stopped", "run `kuntur up`")
+            time.sleep(LOOK_SECONDS)
+            stopped.check()
+            patience.progress()
+
     def _bring_up(self, patience: Patience) -> None:
         import subprocess
         import time
@@ -234,6 +251,8 @@ class Pool:
         if self.home.is_shared and not system.is_root():
             patience.call(lambda: time.sleep(RESTART_SECONDS))
             return
+        if self._heeds_down:
+            self._await_up(patience)
         starting = subprocess.Popen(
             [sys.executable, "-P", "-m", "kuntur", "up"],
             env={**os.environ, "KUNTUR_HOME": self.home.root},

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, cast
 
+from kuntur.client.pool import Pool as Connection
 from kuntur.client.pool import UnansweredError
 from kuntur.errors import KunturError
 from kuntur.library.events import Event, EventLog, looks
@@ -56,8 +57,7 @@ class Batch:
         return self.clusters[0]
 
     def progress(self) -> Progress:
-        counts = sum((Counter(tally["counts"]) for tally in self._tallies()), Counter[str]())
-        return Progress(**{field.name: counts[field.name] for field in fields(Progress)})
+        return self._progress(self.pool.connection)
 
     def jobs(self, *, where: str | None = None, columns: Sequence[str] = ()) -> list[Job]:
         """Those in the queue and those that have left it, by id."""
@@ -128,20 +128,26 @@ class Batch:
         return f"<Batch {', '.join(map(str, self.clusters)) or 'of no jobs'}>"
 
     def _looks(self, timeout: float | None) -> Iterator[Progress]:
-        """A stalled pool is waited for like the jobs, and its error is raised at the timeout."""
-        stall = None
+        """A stalled or stopped pool is waited for, and its error is raised at the timeout."""
+        stall, connection = None, self.pool.connection
         for _ in looks(timeout):
             try:
-                progress, stall = self.progress(), None
+                progress, stall = self._progress(connection), None
             except UnansweredError as error:
                 stall = error
             else:
+                connection = connection.patient(gives_up=True)
                 yield progress
         if stall:
             raise TimeoutError(f"{self} is not known to have ended: {stall}")
 
-    def _tallies(self) -> list[Tally]:
-        answer = cast(Tallies, self.pool.connection.call("tallies", selection(self, None)))
+    def _progress(self, connection: Connection) -> Progress:
+        tallies = self._tallies(connection)
+        counts = sum((Counter(tally["counts"]) for tally in tallies), Counter[str]())
+        return Progress(**{field.name: counts[field.name] for field in fields(Progress)})
+
+    def _tallies(self, connection: Connection) -> list[Tally]:
+        answer = cast(Tallies, connection.call("tallies", selection(self, None)))
         for cluster in set(self.clusters) - {tally["cluster"] for tally in answer["clusters"]}:
             fix = "condor_q lists the jobs in the queue, and condor_history those that have left"
             raise KunturError(f"there is no cluster {cluster}", fix)
