@@ -76,3 +76,27 @@ def test_an_errand_that_raises_stops_no_other(buggy):
     buggy.wait_gone(buggy.submit("executable = /bin/true\nlog = InCourier.log\nqueue"))
     run_a_healthy_job(buggy)
     assert "InjectedError" in (buggy.home / "log" / "courier.log").read_text()
+
+
+GARBLING = """
+import sys
+if sys.orig_argv[-1] == "kuntur.agent.runner":
+    from kuntur.model.runs import Report
+    from kuntur.net.link import Link
+
+    def send(link, message, send=Link.send, runs=[]):
+        if isinstance(message, Report):
+            runs.append(message.run)
+            message.time = "soon" if message.run == runs[0] else message.time
+        send(link, message)
+
+    Link.send = send
+"""
+
+
+def test_a_runners_report_that_cannot_be_read_holds_only_its_job(pool):
+    pool.env["PYTHONPATH"] = str(pool.write("site/sitecustomize.py", GARBLING).parent)
+    pool.script("long.sh", "await done")
+    held = pool.wait_status(pool.submit("executable = long.sh\nqueue"), Status.HELD)
+    assert "Report message cannot be read" in held["HoldReason"]
+    run_a_healthy_job(pool)

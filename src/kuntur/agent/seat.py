@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from kuntur.agent import guard
 from kuntur.agent.ledger import Ledger
 from kuntur.agent.protocol import (
     RUNNER_PROTOCOL,
@@ -125,6 +126,7 @@ class Seat:
     async def serve(self, link: Link[FromRunner]) -> None:
         if self.is_being_swept or self.is_tainted:
             return
+        link.on_bad_message = self._hold
         try:
             with self.child.connected(link):
                 self.is_ready = False
@@ -138,6 +140,12 @@ class Seat:
                             self._hear(message)
         finally:
             self.stirred.set()
+
+    def _hold(self, run: int, cause: str) -> bool:
+        """A bad message about one of its runs would come again on each new link."""
+        if run in self.runs:
+            self._tell(guard.holding(run, cause))
+        return run in self.runs
 
     def _greet(self, link: Link[FromRunner], holding: Holding) -> None:
         if self.is_ready or self.is_being_swept:
