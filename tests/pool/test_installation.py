@@ -128,3 +128,13 @@ def test_a_machine_that_cannot_start_a_runner_takes_no_jobs_and_says_why(pool, p
     until(lambda: "can start no job: the installation" in pool.run("kuntur", "why", job))
     pool.run("kuntur", "up")
     assert pool.wait_gone(job)[0]["ExitCode"] == 0
+
+
+def test_a_dag_whose_installation_is_gone_runs_with_the_pools(pool):
+    pool.write("node.sub", "executable = /bin/true\nqueue")
+    pool.write("flow.dag", "JOB A node.sub\n")
+    pool.run("condor_submit_dag", "-append", "hold = true", "flow.dag")
+    pool.run("condor_qedit", 1, "Cmd", f'"{pool.work}/deleted/bin/condor_dagman"')
+    pool.run("condor_release", 1)
+    until(lambda: not pool.run("condor_q", "-const", "JobStatus != 5", "-af", "ProcId"))
+    assert "return value 0" in pool.read("flow.dag.dagman.log")

@@ -1,6 +1,8 @@
 """From a job's ad and its slot to a command line and an environment."""
 
+import os
 import re
+import shutil
 
 from kuntur.agent.protocol import DeviceVariable
 from kuntur.agent.runner import temporary
@@ -76,8 +78,8 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: Workplace) 
         if name in TEMPORARY and temporary.is_unfit(own.get(name, "")):
             own.pop(name, None)
     # A DAG would pass its own count of cores on to the nodes that have getenv.
-    has_cores = job.integer("JobUniverse") != Universe.SCHEDULER
-    threads = place.terms.thread_variables if has_cores else ()
+    is_scheduler = job.integer("JobUniverse") == Universe.SCHEDULER
+    threads = () if is_scheduler else place.terms.thread_variables
     environment = {
         **place.environment,
         **dict.fromkeys(TEMPORARY, place.short_paths.temporary(scratch)),
@@ -97,7 +99,7 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: Workplace) 
     if "PWD" in environment:  # From getenv, it would name the folder of submission.
         environment["PWD"] = sandbox.cwd
     return Launch(
-        [sandbox.executable, *arguments],
+        [_present(sandbox.executable, place) if is_scheduler else sandbox.executable, *arguments],
         environment,
         sandbox.cwd,
         stack_kib=max(0, job.integer("StackSize")),
@@ -105,6 +107,15 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, place: Workplace) 
         nice=place.terms.nice,
         umask=job.integer("KunturUmask", USUAL_UMASK) & 0o777,
     )
+
+
+def _present(program: str, place: Workplace) -> str:
+    """A DAG whose installation was moved or deleted goes on with the runner's."""
+    name = os.path.basename(program)
+    if name != "condor_dagman" or os.path.exists(program):
+        return program
+    directories = place.environment["_CONDOR_BIN"], *os.get_exec_path()
+    return shutil.which(name, path=os.pathsep.join(directories)) or program
 
 
 def _devices(variable: DeviceVariable, slot: Ad) -> tuple[str, str] | None:
