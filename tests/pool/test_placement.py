@@ -109,3 +109,18 @@ def test_running_and_queued_jobs_go_on_under_a_new_host_name(pool):
     pool.script("steps.sh", steps)
     pool.run("unshare", "--uts", "./steps.sh")
     assert pool.read("runs") == "ran\n" * 3
+
+
+def test_systemds_cleaner_leaves_a_running_pool_whole(pool):
+    """Without their locks, the daemons would end, and kill the jobs."""
+    need_program("systemd-tmpfiles")
+    pool.run("kuntur", "up")
+    before, other = pool.daemons(), pool.write("other")
+    (spooled := pool.home / "spool" / "input").touch()
+    (rules := pool.work / "rules.conf").write_text(f"e {pool.home.parent} - - - 0\n")
+    settings = pool.config.read_text()
+    subprocess.run(["systemd-tmpfiles", "--clean", rules], check=True)
+    pool.work.mkdir(exist_ok=True)
+    pool.config.write_text(settings)
+    assert not other.exists()
+    assert spooled.exists() and pool.daemons() == before

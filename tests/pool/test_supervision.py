@@ -1,17 +1,20 @@
 """A pool replaces its dead and frozen daemons, with no command from the user."""
 
+import asyncio
 import itertools
 import json
 import os
 import shutil
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 from pools import until
+from waiting_jobs import has_ended
 
-from kuntur.host import daemons
+from kuntur.host import daemons, processes
 from kuntur.host.home import Home
 from kuntur.host.linux.supervisor import (
     FROZEN_LOOKS,
@@ -21,6 +24,7 @@ from kuntur.host.linux.supervisor import (
     pause_after,
 )
 from kuntur.host.supervision import Restarts
+from kuntur.net.children import Child
 
 ROLES = {"manager", "access", "courier", "agent", "runner"}
 
@@ -101,14 +105,10 @@ def test_a_daemon_that_dies_at_every_start_is_retried_ever_more_slowly_and_repor
 
 def test_a_deleted_pool_is_not_restarted(pool):
     pool.run("kuntur", "up")
-    processes = {role: psutil.Process(pid) for role, pid in pool.daemons().items()}
+    running = {role: psutil.Process(pid) for role, pid in pool.daemons().items()}
     shutil.rmtree(pool.home)
-    processes["manager"].kill()
-
-    def has_ended(process):
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-
-    until(lambda: all(map(has_ended, processes.values())), "the daemons to exit")
+    running["manager"].kill()
+    until(lambda: all(map(has_ended, running.values())), "the daemons to exit")
     assert not pool.home.exists()
 
 
@@ -180,3 +180,54 @@ def test_a_damaged_ledger_disturbs_no_running_job(pool):
 def test_the_container_probe_exits_without_a_word(pool):
     """Its standard error is the agent's log."""
     assert pool.attempt(sys.executable, "-c", "import kuntur.agent.containers.probe").stderr == ""
+
+
+def test_a_daemon_that_is_slow_to_end_starts_no_other(pool):
+    """As at a shutdown, which sends SIGTERM to all. The runner has much to clear away."""
+    pool.script(
+        "job.sh",
+        'cd $_CONDOR_SCRATCH_DIR; seq 20000 | xargs mkdir; echo $$ > "$WORK/pid"; await go',
+    )
+    pool.submit("executable = job.sh\nqueue")
+    job = psutil.Process(int(until(lambda: pool.read("pid"))))
+    others = {role: psutil.Process(pid) for role, pid in pool.daemons().items()}
+    runner = others.pop("runner")
+    for daemon in others.values():
+        daemon.suspend()
+    runner.terminate()
+    until(lambda: has_ended(job))
+    for daemon in others.values():
+        daemon.kill()
+    until(lambda: all(map(has_ended, [runner, *others.values()])))
+    assert "started again" not in (pool.home / "log" / "runner.log").read_text()
+    assert pool.daemons() == {}
+
+
+def test_daemons_that_wait_for_a_slow_setting_are_not_taken_for_frozen(pool):
+    """Such a command may take longer than a frozen daemon is given."""
+    pool.script("slow.sh", 'touch "$WORK/asked.$PPID"; [ $PPID != $1 ] || await go')
+    pool.run("kuntur", "up")
+    pids, home, sound = pool.daemons(), Home(str(pool.home)), pool.config.read_text()
+    for role in ("manager", "agent"):
+        until(lambda role=role: daemons.last_beat(home, role))
+        pool.config.write_text(f"{sound}include command : {pool.work}/slow.sh {pids[role]}\n")
+        for name in ("go", f"asked.{pids[role]}"):
+            (pool.work / name).unlink(missing_ok=True)
+        with ThreadPoolExecutor(1) as thread:
+            done = thread.submit(pool.run, "condor_reconfig")
+            until((pool.work / f"asked.{pids[role]}").exists)
+            beat = daemons.last_beat(home, role)
+            pool.write("go")
+            done.result()
+        assert beat == 0
+        until(lambda role=role: daemons.last_beat(home, role), "heartbeats to go on")
+    assert pool.daemons() == pids
+
+
+def test_a_runner_on_another_host_is_not_signalled(tmp_path, monkeypatch):
+    """NFS gives its process id as a negative number, which `kill` takes for many processes."""
+    signalled = []
+    monkeypatch.setattr(daemons, "holder", lambda *_: -1)
+    monkeypatch.setattr(processes, "send", lambda pids, _: signalled.extend(pids))
+    asyncio.run(Child(Home(str(tmp_path)), "runner", "alice").signal("KILL"))
+    assert signalled == []

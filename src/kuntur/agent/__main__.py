@@ -127,6 +127,7 @@ class Agent:
                 await asyncio.gather(*(one.kill("kept jobs past their lease") for one in busy))
 
     async def _restart(self) -> None:
+        daemons.expect_silence()
         try:
             installation.check_present()
             Machine(config.load(), self._home)
@@ -140,6 +141,7 @@ class Agent:
         self.reconfigure(self._machine.config)
 
     def reconfigure(self, settings: config.Config | None = None) -> None:
+        daemons.expect_silence()  # The settings may name slow commands.
         try:
             machine = Machine(settings or config.load(), self._home)
         except KunturError as error:

@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import sys
+import threading
 import time
 from typing import NamedTuple
 
@@ -74,12 +75,14 @@ def set_wanted(home: Home, *, wanted: bool) -> None:
             os.unlink(home.path(WANTED))
 
 
-def supervise(home: Home, name: str) -> None:
-    """Have this daemon watch the others. On Windows, the service does that."""
+def supervise(home: Home, name: str) -> threading.Event:
+    """Have this daemon watch the others, until the event is set. On Windows, the service does."""
+    ending = threading.Event()
     if sys.platform == "linux":
         from kuntur.host.linux.supervisor import Supervisor
 
-        Supervisor(home, name).start()
+        Supervisor(home, name, ending).start()
+    return ending
 
 
 def last_error(home: Home, role: str) -> str:

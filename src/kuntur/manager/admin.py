@@ -3,6 +3,7 @@
 from kuntur import config
 from kuntur.config.settings.site import EXTENDED_SUBMIT_HELPFILE
 from kuntur.errors import KunturError
+from kuntur.host import daemons
 from kuntur.manager.engine import Engine
 from kuntur.model import api
 from kuntur.model.identity import Caller, courier_place
@@ -34,6 +35,7 @@ async def settings(engine: Engine, caller: Caller, request: api.Nothing) -> dict
 
 async def reconfig(engine: Engine, caller: Caller, request: api.Nothing) -> api.Warnings:
     """A faulty configuration is refused, and the running one stays."""
+    daemons.expect_silence()  # The settings may name slow commands.
     fresh = config.load()
     fresh.check()
     ports.check(engine.members.own, fresh)

@@ -12,7 +12,7 @@ from kuntur.classad import forget_parsed
 from kuntur.config import Config
 from kuntur.config.settings.store import DATABASE_URL, HISTORY_RETENTION_DAYS
 from kuntur.errors import KunturError
-from kuntur.host import membership
+from kuntur.host import daemons, membership
 from kuntur.host.clock import uptime
 from kuntur.host.home import Home
 from kuntur.manager.engine import Engine
@@ -41,6 +41,7 @@ async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> Non
         try:
             with contextlib.closing(database):
                 await _await_turn(database)
+                daemons.expect_silence()
                 settings = _fresh(settings)
                 loss.check(home, database)
                 engine = Engine(Store(database), settings, home=home, uptime=uptime)

@@ -75,7 +75,8 @@ class Child:
             await ask_helper("signal", self.account, f"{self._role} {name}", self.number)
         else:
             number = processes.KILL if name == "KILL" else getattr(signal, f"SIG{name}")
-            processes.send(filter(None, [self.pid or self.starting_pid]), number)
+            if (pid := self.pid or self.starting_pid or 0) > 0:  # NFS hides another host's ids.
+                processes.send([pid], number)
 
     async def arrives(self) -> bool:
         """Wait until it has dialled in. False if it has died instead."""

@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Coroutine
 
 from kuntur.errors import KunturError
@@ -61,8 +62,8 @@ def run_daemon(
     gc.set_threshold(YOUNG_OBJECTS)
     log.info("%s started as process %d", role, os.getpid())
     try:
-        supervision.supervise(home, name)
-        loops.run(_until_stopped(serve(own), home.lock(name)))
+        ending = supervision.supervise(home, name)
+        loops.run(_until_stopped(serve(own), home.lock(name), ending))
     except* KunturError as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):
@@ -73,10 +74,15 @@ def run_daemon(
     log.info("%s stopped", role)
 
 
-async def _until_stopped(work: Coroutine[None, None, None], lock: str) -> None:
+async def _until_stopped(
+    work: Coroutine[None, None, None], lock: str, ending: threading.Event
+) -> None:
     loop = asyncio.get_running_loop()
     task = loop.create_task(work)
-    loops.heed(signal.SIGTERM, task.cancel)
+
+    def end() -> None:
+        ending.set()  # At a shutdown, the slowest daemon would start the others again.
+        task.cancel()
 
     def check_home() -> None:
         if os.path.exists(lock):
@@ -89,6 +95,7 @@ async def _until_stopped(work: Coroutine[None, None, None], lock: str) -> None:
         daemons.beat()
         loop.call_later(daemons.until_next_beat(), beat)
 
+    loops.heed(signal.SIGTERM, end)
     loop.call_later(HOME_CHECK_SECONDS, check_home)
     loop.call_later(daemons.until_next_beat(), beat)
     with contextlib.suppress(asyncio.CancelledError):

@@ -31,6 +31,8 @@ def claim(home: Home, role: str) -> bool:
         os.close(descriptor)
         return False
     _locks.append(descriptor)
+    with contextlib.suppress(OSError):  # systemd-tmpfiles deletes nothing in a locked directory.
+        fcntl.flock(os.open(home.root, os.O_RDONLY), fcntl.LOCK_SH | fcntl.LOCK_NB)
     return True
 
 
@@ -47,6 +49,13 @@ def beat() -> None:
         with contextlib.suppress(OSError):
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, now)
             fcntl.lockf(descriptor, fcntl.LOCK_UN, 0, now)
+
+
+def expect_silence() -> None:
+    """Before work that may block for long. Until its next heartbeat, it counts as starting."""
+    for descriptor in _locks:
+        with contextlib.suppress(OSError):
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def until_next_beat() -> float:

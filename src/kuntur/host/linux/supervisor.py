@@ -72,7 +72,8 @@ def pause_after(failures: int) -> float:
 
 
 class Supervisor:
-    def __init__(self, home: Home, name: str) -> None:
+    def __init__(self, home: Home, name: str, ending: threading.Event) -> None:
+        self._ending = ending
         self._home = home
         self._name = name
         self._is_shared = home.is_shared
@@ -88,8 +89,12 @@ class Supervisor:
         if self._name == "helper" or not self._is_shared:
             threading.Thread(target=self._keep, name="supervisor", daemon=True).start()
 
+    def _is_on_duty(self) -> bool:
+        """Not once this daemon is ending, or the pool's directory has been deleted."""
+        return not self._ending.is_set() and daemons.is_claimed()
+
     def _keep(self) -> None:
-        while daemons.is_claimed():  # Or else the pool's directory has been deleted.
+        while self._is_on_duty():
             try:
                 self._turn()
             except (OSError, ValueError, KunturError, subprocess.SubprocessError) as error:
@@ -132,7 +137,7 @@ class Supervisor:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return
-            if not (supervision.is_wanted(self._home) and daemons.is_claimed()):
+            if not (supervision.is_wanted(self._home) and self._is_on_duty()):
                 return
             started = {role: self._restart(role) for role in [*filter(self._is_due, self._roles)]}
             deadline = time.monotonic() + CLAIM_SECONDS

@@ -51,6 +51,10 @@ def beat() -> None:
     """Heartbeats are not implemented on Windows, so no daemon counts as frozen."""
 
 
+def expect_silence() -> None:
+    pass
+
+
 def until_next_beat() -> float:
     return BEAT_SECONDS
 
