@@ -57,6 +57,7 @@ def test_nodes_have_their_numbers_files_and_events_and_reach_each_other(pool):
     assert pool.read("out.0").startswith("0 0 of 2, zero\npiped\n1\nstatus 4\nERROR: name a node")
     assert pool.read("out.1") == "1 1 of 2, one\n"
     assert [pool.read(name) for name in ("made.0", "made.1", "same")] == ["0\n", "1\n", "0\n"]
+    assert pool.read(f"same.{job}.0.1") == "1\n"
     assert [ad["ExitCode"] for ad in pool.wait_gone(job)] == [3]
     log = pool.read("nodes.log")
     assert re.search(r"^014 \(\d+\.000\.001\) .* Node 1 executing on host: <", log, re.M)

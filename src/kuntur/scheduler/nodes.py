@@ -62,5 +62,5 @@ def kinds_of(job: Job) -> list[tuple[Node, int]]:
 
 
 def node_runs(run: Run) -> tuple[int, ...]:
-    """Node 0 comes last, so that of two outputs with one name, its own stays."""
-    return tuple(one.id for one in reversed(run.gang.runs)) if run.gang else ()
+    """Node 0 comes first, so that of two outputs with one name, its own has that name."""
+    return tuple(one.id for one in run.gang.runs) if run.gang else ()
