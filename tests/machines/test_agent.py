@@ -2,6 +2,7 @@
 
 import os
 import pty
+import signal
 import subprocess
 import time
 
@@ -104,7 +105,13 @@ def test_a_faulty_policy_is_refused_and_the_running_one_stays(desk):
     desk.configure("PREEMPT = KeyboardIdle <")
     line = f"pool.conf:{len(desk.config.read_text().splitlines())}:"
     assert f"{line} PREEMPT" in desk.attempt("condor_reconfig").stderr
-    reconfigure(desk, "START = Cpus > 0\nSLOT_TYPE_1 = disk = 100000T")
+    reconfigure(desk, "START = Cpus > 0")
+    desk.config.write_text(desk.config.read_text().rstrip() + "\nSLOT_TYPE_1 = disk = 100000T\n")
+    line, agent = f"pool.conf:{len(desk.config.read_text().splitlines())}:", desk.daemons()["agent"]
+    for command in (["condor_reconfig"], ["kuntur", "up", "-restart"]):
+        assert f"{line} the slots need" in desk.attempt(*command).stderr
+    assert desk.daemons()["agent"] == agent
+    psutil.Process(agent).send_signal(signal.SIGHUP)
     until(lambda: f"{line} the slots need" in " ".join(shown(desk, "MachineProblems")))
     assert shown(desk, "Cpus", "Start") == ["4", "true"]
     reconfigure(desk, "")

@@ -95,11 +95,16 @@ class Agent:
 
     async def keep_in_touch(self) -> None:
         await self._renewed.wait()
+        last = uptime()
         while lease := self.runners.lease:
-            await asyncio.sleep(
-                min(self._machine.update_seconds, lease.seconds / RENEWALS_PER_LEASE)
-            )
-            self._tell_manager(Renew(uptime()))
+            self._renewed.clear()
+            pause = min(self._machine.update_seconds, lease.seconds / RENEWALS_PER_LEASE)
+            try:
+                async with asyncio.timeout(last + pause - uptime()):
+                    await self._renewed.wait()  # The new lease may be shorter.
+            except TimeoutError:
+                last = uptime()
+                self._tell_manager(Renew(last))
 
     async def find_runtimes(self) -> None:
         while True:

@@ -43,6 +43,8 @@ def up(argv: list[str]) -> int:
     was_running = bool(lifecycle.running(home))
     _warn(_other_file(home) if was_running else settings.warnings)
     _warn([] if was_running else placement.warnings(home.root))
+    if restart and was_running:
+        _check_machine(home, settings)
     lifecycle.up(home, restart=restart)
     _warn(_low_priority(home))
     if restart or not was_running:
@@ -67,6 +69,7 @@ def reconfig(argv: list[str]) -> int:
     _parse(RECONFIG, argv)
     pool = connect()
     own, settings = membership.load(pool.home), config.load()
+    _check_machine(pool.home, settings)
     if own and own.role == "worker":
         settings.check()
         _warn(settings.warnings)
@@ -77,6 +80,15 @@ def reconfig(argv: list[str]) -> int:
         lifecycle.signal_daemon(pool.home, "agent", processes.HANG_UP)
     print('Sent "Reconfig" command to the pool')
     return 0
+
+
+def _check_machine(home: Home, settings: config.Config) -> None:
+    """Refuse settings with which the agent could not start, such as slots that are too large. That
+    can be tried only with the agent's own account and configuration file."""
+    if not home.is_shared and "agent" in lifecycle.running(home) and not _other_file(home):
+        from kuntur.agent.machine import Machine
+
+        Machine(settings, home)
 
 
 def _other_file(home: Home) -> list[str]:

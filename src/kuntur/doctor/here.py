@@ -145,7 +145,7 @@ def _nearest(path: str) -> str:
 def _room(exam: Exam, path: str, setting: str) -> Finding:
     folder, fix = _nearest(path), f"set {setting} to another folder"
     if not os.path.isdir(folder) or (exam.may_see_daemons and not os.access(folder, os.W_OK)):
-        return Finding("error", f"cannot write in {folder}", fix)
+        return Finding("error", f"cannot write in {folder}, for {path}", fix)
     free = shutil.disk_usage(folder).free >> 20
     fix = f"delete files there, or {fix}"
     if folders.is_out_of_inodes(folder):

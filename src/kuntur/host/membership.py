@@ -50,9 +50,10 @@ def read(home: Home, name: str) -> str:
     try:
         with open(home.path(name), encoding="utf-8") as file:
             return file.read().strip()
-    except OSError as error:
+    except (OSError, UnicodeDecodeError) as error:
+        why = getattr(error, "strerror", "it is damaged")
         fix = "restore it from a backup, or enrol this host again with `kuntur join`"
-        raise KunturError(f"cannot read {home.path(name)}: {error.strerror}", fix) from None
+        raise KunturError(f"cannot read {home.path(name)}: {why}", fix) from None
 
 
 def write(home: Home, name: str, text: str, mode: int = 0o600) -> None:

@@ -163,7 +163,8 @@ def name_in_pool() -> str:
 
     try:
         with open(Home.locate().path(HOST_NAME_FILE), "rb") as file:
-            return os.fsdecode(file.readline(256).strip()) or node_name()
+            name = os.fsdecode(file.readline(256).strip())
+        return name if name and name.isprintable() else node_name()  # The file may be damaged.
     except (OSError, KunturError):  # Whatever needs the pool will say what is wrong with it.
         return node_name()
 

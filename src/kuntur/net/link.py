@@ -103,9 +103,15 @@ class Link(Generic[In]):
                 log.error("dropped a message from %s: %s", self.name, cause)
         return batch
 
+    async def _receive(self) -> aiohttp.WSMessage:
+        try:
+            return await self._socket.receive()
+        except ConnectionError as error:  # It answers a ping, and the link may have broken since.
+            return aiohttp.WSMessage(aiohttp.WSMsgType.ERROR, error, None)
+
     async def batches(self) -> AsyncIterator[list[In]]:
         """What arrives, until the link closes."""
-        while (frame := await self._socket.receive()).type is aiohttp.WSMsgType.BINARY:
+        while (frame := await self._receive()).type is aiohttp.WSMsgType.BINARY:
             try:
                 try:
                     batch = self._decode(frame.data)

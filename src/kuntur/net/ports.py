@@ -48,6 +48,8 @@ def check(own: Membership | None, config: Config) -> None:
         cause, fix = f"the pool itself uses port {port}", f"choose another, such as {first + 2}"
     elif not _is_own(host):
         cause, fix = f"this host has no address {host}", "write only the port, or 0.0.0.0:PORT"
+    elif _is_forbidden(host, port):
+        cause, fix = f"only root may open port {port}", "choose one above 1023"
     else:
         return
     raise KunturError(f"METRICS_ADDRESS: {cause}", fix, config.where(METRICS_ADDRESS.name))
@@ -108,6 +110,15 @@ def _is_own(host: str) -> bool:
     except (OSError, UnicodeError, TypeError):
         return False
     return True
+
+
+def _is_forbidden(host: str, port: int) -> bool:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.bind((host, port))
+    except OSError as error:
+        return isinstance(error, PermissionError)  # If it is in use, that may be by the pool.
+    return False
 
 
 def plain_listener(host: str, port: int, fix: str) -> socket.socket:

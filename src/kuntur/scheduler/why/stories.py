@@ -168,7 +168,10 @@ def _leaving(state: State, job: Job, run: Run) -> Explanation:
         return Explanation(
             "leaving", lines, "wait; if this lasts, run `kuntur up` where you submit"
         )
-    stop = run.stop
+    stop, machine = run.stop, state.machines.get(run.claim.machine)
+    if machine and not machine.connected:
+        line = f"Nothing has been heard from {machine.name} for {span(state.now - machine.heard)}."
+        return Explanation("silent", [line], f"wait for it, or end the run at once: {_hurry(job)}")
     lines = [stop.reason, f"It has up to {span(stop.grace)} to leave."] if stop else []
     return Explanation("leaving", lines, f"wait, or end the run at once: {_hurry(job)}")
 
