@@ -254,7 +254,7 @@ def test_want_parallel_scheduling_starts_plain_jobs_together(pool):
         ("machine_count = 2000", "at most 1024 nodes"),
         ("checkpoint_exit_code = 85", "no checkpoints"),
         ("log = /log.$(Node)", "share one log"),
-        ('+ParallelShutdownPolicy = "WAIT"', "no shutdown policy"),
+        ('+ParallelShutdownPolicy = "WAIT"', "not a shutdown policy"),
     ],
 )
 def test_refusals(pool, line, words):

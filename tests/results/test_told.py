@@ -153,7 +153,7 @@ def test_the_executor_on_a_worker_has_the_callers_variables_and_returns_its_file
 CLEAN_UP = """
 import os, subprocess
 from kuntur.host import folders
-from kuntur.transfer.changes import Baseline
+from kuntur.transfer.sandbox.changes import Baseline
 baseline = Baseline(os.path.abspath("scratch dir"), [])
 job = "mkdir -p a/mount b; touch a/f; mount --bind ../data a/mount"
 subprocess.run(job, shell=True, check=True, cwd="scratch dir")

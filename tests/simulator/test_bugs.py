@@ -280,7 +280,7 @@ def test_a_machine_whose_ad_raises_is_left_out_for_a_while(world, monkeypatch):
 
 
 def test_jobs_run_while_a_part_of_the_step_keeps_raising(world, monkeypatch):
-    bugs.put(monkeypatch.setattr, drain.look, lambda one: isinstance(one, State))
+    bugs.put(monkeypatch.setattr, drain.update, lambda one: isinstance(one, State))
     world.wait(30)
     world.submit("queue 6")
     finish_all(world)

@@ -147,12 +147,12 @@ def on_disconnect(state: State, name: str) -> None:
         state.matchmaker.machine_changed(machine, ())
 
 
-def look_after(state: State) -> None:
+def update_fleet(state: State) -> None:
     """Update drains, quarantines and sleeping machines. This runs after matching in each step."""
     state.fleet.due = math.inf
-    drain.look(state)
-    black_holes.look(state)
-    power.look(state)
+    drain.update(state)
+    black_holes.update(state)
+    power.update(state)
 
 
 def lease_end(state: State, machine: Machine) -> float:

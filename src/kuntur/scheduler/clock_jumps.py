@@ -59,6 +59,6 @@ def _move_waits(state: State, seconds: float) -> None:
     state.cooldowns = {pair: end + seconds for pair, end in state.cooldowns.items()}
     fleet.woken = {name: end + seconds for name, end in fleet.woken.items()}
     fleet.emptying = dict.fromkeys(fleet.emptying, 0)
-    fleet.last_sleep_look = fleet.next_rest_look = -math.inf
+    fleet.last_sleep_look = fleet.next_quarantine_check = -math.inf
     matchmaker.retry_at += seconds
     matchmaker.try_all_again()

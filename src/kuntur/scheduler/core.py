@@ -34,14 +34,14 @@ SUSPENDED_POLL_SECONDS = 0.5
 
 
 class Part(Enum):
-    """The parts of a step that the others can do without. One that keeps failing is suspended."""
+    """The parts of a step. One that keeps raising errors is suspended, and the rest go on."""
 
     LEASES = "ending leases"
     FAILURES = "judging quick failures"
     MATCHING = "matching"
-    ROOM = "preempting and reserving"
+    PREEMPTION = "preempting and reserving"
     MACHINES = "draining, resting and waking machines"
-    AHEAD = "sending runs ahead"
+    PREFETCH = "sending runs ahead"
 
 
 class FromMachine(Struct, gc=False):
@@ -124,9 +124,9 @@ class Scheduler:
         self._do(Part.FAILURES, finish.settle_failures)
         self._do(Part.MATCHING, lambda state: state.matchmaker.begin_step())
         self._settle()
-        self._do(Part.MACHINES, agents.look_after)
+        self._do(Part.MACHINES, agents.update_fleet)
         if not (state.to_review or self.closed or state.matchmaker.is_behind):
-            self._do(Part.AHEAD, prefetch.send)
+            self._do(Part.PREFETCH, prefetch.send)
         orders, state.orders = state.orders, []
         changes = state.take_changes()
         warnings = state.matchmaker.complaints.take_fresh() + state.fleet.take_warnings()
@@ -170,7 +170,7 @@ class Scheduler:
                 autocluster = autocluster_of(job)
                 start.start(state, job, claim)
                 prefetch.open_queue(state, job, claim, autocluster)
-            self._do(Part.ROOM, search.make_room)
+            self._do(Part.PREEMPTION, search.run_searches)
             again = bool(state.matchmaker.reservations.released)
 
     def _next_wake(self) -> float:

@@ -49,7 +49,7 @@ def check_named(select: Selection) -> None:
         raise KunturError("no jobs are named", fix)
 
 
-class Veiled:
+class RedactedJob:
     """Another user's job, without the attributes that only its owner may read."""
 
     def __init__(self, job: Job) -> None:
@@ -127,7 +127,7 @@ class Selector:
                 raise KunturError(cause, SIMPLIFY)
         return is_true(verdict)
 
-    def sift(
+    def filter(
         self, jobs: Iterable[Job], at_once: Callable[[Job], bool] = lambda _: True
     ) -> Iterator[tuple[list[Job], bool]]:
         """Yield ranges of jobs, each with whether it meets the constraint.
@@ -143,9 +143,9 @@ class Selector:
             else:
                 yield from (([job], self.accepts(job)) for job in job_range)
 
-    def visible(self, job: Job) -> Job | Veiled:
+    def visible(self, job: Job) -> Job | RedactedJob:
         """All that the caller's expressions and listings may see of a job."""
-        return job if self.caller.commands(job.cluster.owner) else Veiled(job)
+        return job if self.caller.commands(job.cluster.owner) else RedactedJob(job)
 
     def clusters(self, state: State) -> list[Cluster]:
         ids = None if self.by_batch_id else self.cluster_ids

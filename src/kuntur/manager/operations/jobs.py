@@ -172,7 +172,7 @@ async def _act(
     state, caller = engine.state, selector.caller
     jobs: list[Job] = []
     owners = set()
-    async for job_range, accepted in pulled(engine, selector.sift(selector.queue(state))):
+    async for job_range, accepted in pulled(engine, selector.filter(selector.queue(state))):
         if accepted:
             jobs += job_range
             owners.add(job_range[0].cluster.owner)

@@ -50,7 +50,7 @@ async def select(engine: Engine, selector: Selector, factories: list[Cluster]) -
         ):
             procs = array("I")
             jobs = late_materialization.previews(engine.state, cluster, chunk)
-            async for job_range, accepted in pulled(engine, selector.sift(jobs)):
+            async for job_range, accepted in pulled(engine, selector.filter(jobs)):
                 procs.extend(job.proc for job in job_range if accepted)
             if procs:
                 parts.append(Part(cluster, procs))

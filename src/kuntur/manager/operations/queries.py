@@ -20,7 +20,7 @@ from kuntur.model.records import JobRecord
 from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.jobs.ranges import agree, column, differing
 from kuntur.scheduler.machines.slot_ads import layers
-from kuntur.scheduler.selection import PRIVATE, Selector, Veiled, parse_id
+from kuntur.scheduler.selection import PRIVATE, RedactedJob, Selector, parse_id
 from kuntur.store.store import Store
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ class _Reader:
         is_name = expression.references == {key} and not expression.reads_clock
         self._key = key if is_name and key not in PRIVATE else ""
 
-    def of(self, job: Job | Veiled) -> api.Cell:
+    def of(self, job: Job | RedactedJob) -> api.Cell:
         if self._key and type(found := job.lookup(self._key)) in PLAIN:
             return found  # type: ignore[return-value]
         return _cell(evaluate(self._expression, job, now=self._selector.now))
@@ -114,7 +114,7 @@ async def _page(
         source = (([job] if job and selector.accepts(job) else [], at) for job, at in found)
     else:
         cluster, proc = parse_id(query.get("after", "0.0"))
-        sifted = selector.sift(selector.queue(engine.state, (cluster, proc or 0)), at_once)
+        sifted = selector.filter(selector.queue(engine.state, (cluster, proc or 0)), at_once)
         source = ((jobs if accepted else [], jobs[0]) for jobs, accepted in sifted)
     page: list[T] = []
     limit, bytes_left = query.get("limit", sys.maxsize), PAGE_BYTES
@@ -212,7 +212,7 @@ def _survey(
             group["last_proc"] = next(reversed(cluster.jobs))
             group["counts"] = _named(cluster.counts)
         else:
-            yield from selector.sift(selector.candidates(cluster), lambda j: agree(j, BATCH_KEYS))
+            yield from selector.filter(selector.candidates(cluster), lambda j: agree(j, BATCH_KEYS))
         yield [], False
 
 

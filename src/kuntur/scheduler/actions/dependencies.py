@@ -47,14 +47,16 @@ def record(state: State, job: Job, how: Outcome) -> None:
         cluster.record.removed += len(job.members) if how == "removed" else 0
         state.save_cluster(cluster)
     if how == "failed" and 0 < (whole_number(job, "maxfailures") or 0) <= cluster.record.failed:
-        doom(state, cluster, f"{cluster.record.failed} jobs of its cluster failed (max_failures)")
+        mark_for_removal(
+            state, cluster, f"{cluster.record.failed} jobs of its cluster failed (max_failures)"
+        )
     if name := string(job, "jobsetname"):
         _add_to_set(state, f"{cluster.owner} {name}", how, len(job.members))
     if str(cluster.id) in state.kv_table[AWAITED]:
         _update_waiters(state, job, how)
 
 
-def doom(state: State, cluster: Cluster, reason: str) -> None:
+def mark_for_removal(state: State, cluster: Cluster, reason: str) -> None:
     """Mark all of a cluster's jobs for removal, and stop it from materializing more."""
     if not cluster.record.doomed:
         cluster.record.doomed, cluster.record.closed = reason, True
@@ -62,7 +64,7 @@ def doom(state: State, cluster: Cluster, reason: str) -> None:
         state.to_review += cluster.jobs.values()
 
 
-def doom_followers(state: State, leader: Job) -> None:
+def remove_dependents(state: State, leader: Job) -> None:
     """Mark for removal the owner's jobs that meet a removed job's OtherJobRemoveRequirements.
 
     A DAG's nodes are an example. This is called only when the job leaves the queue, so that a
@@ -96,7 +98,7 @@ def _mark_matching(state: State, cluster: Cluster, condition: Expr, reason: str)
     ]
     count = len(queued) + sum(map(len, chunks))
     if count and count == len(cluster.jobs) + cluster.unmade:
-        doom(state, cluster, reason)
+        mark_for_removal(state, cluster, reason)
         return
     mark = {"KunturDoomed": quote(reason)}
     for job in queued:
@@ -119,7 +121,7 @@ def _update_waiters(state: State, job: Job, how: Outcome) -> None:
         met = {repr(job), *([id] if is_last or how != "succeeded" else [])}.intersection(awaits)
         if met and how != "succeeded":
             verb = "failed" if how == "failed" else "was removed"
-            doom(state, waiter, f"it was to run after job {job!r}, which {verb}")
+            mark_for_removal(state, waiter, f"it was to run after job {job!r}, which {verb}")
         elif met:
             waiter.record.awaits = [one for one in awaits if one not in met]
             state.save_cluster(waiter)
@@ -134,7 +136,7 @@ def cluster_has_gone(state: State, cluster: Cluster) -> None:
     id = str(cluster.id)
     for waiter in filter(None, map(state.clusters.get, state.kv_table[AWAITED].get(id, ()))):
         for job in [job for job in waiter.record.awaits if job.partition(".")[0] == id]:
-            doom(state, waiter, f"it was to run after job {job}, which was removed")
+            mark_for_removal(state, waiter, f"it was to run after job {job}, which was removed")
     state.kv_table.delete(AWAITED, id)
 
 

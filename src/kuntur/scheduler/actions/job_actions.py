@@ -298,5 +298,5 @@ def leave(state: State, job: Job) -> None:
     if cut_short or any(job.lookup(key) is not None for key in MAY_HAVE_SPOOLED):
         state.outbox.post(job.cluster.courier, ClearSpool(job.cluster.id, job.proc))
     if job.status == Status.REMOVED and job.lookup("otherjobremoverequirements"):
-        dependencies.doom_followers(state, job)
+        dependencies.remove_dependents(state, job)
     state.drop(job)

@@ -17,7 +17,7 @@ MAX_COUNTED = 10_000
 MAX_TRIES = 1000  # After so many, whoever waits is taken to want the same slots.
 
 
-class Rivals:
+class Competitors:
     """The users and jobs that compete with a job for the busy slots that it could use.
 
     A job that fits none of those slots, or that waits for a limit, does not compete.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from kuntur.classad.lookup import number
 from kuntur.model.api import Cause
 from kuntur.scheduler.explain import unmatchable
-from kuntur.scheduler.explain.competitors import Rivals, count_before
+from kuntur.scheduler.explain.competitors import Competitors, count_before
 from kuntur.scheduler.explain.slot_verdicts import Verdict
 from kuntur.scheduler.explain.wording import Explanation, counted, sentence, some, span
 from kuntur.scheduler.fairshare.groups import Group
@@ -54,7 +54,7 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
         lines += (f"  {line}" for line in _about_machines(state, job, found))
     fix = _fix(job, first)
     if "busy" in machines:
-        rivals = Rivals(state, job, [one.partition for one in able if one.cause == "busy"])
+        rivals = Competitors(state, job, [one.partition for one in able if one.cause == "busy"])
         lines += rivals.lines()
         if cause == "busy" and rivals.own_before:
             best = max(number(one.first(state.clusters), "jobprio") or 0 for one in rivals.own)

@@ -66,7 +66,7 @@ def _elsewhere(state: State, failure: Failure, batch: Batch) -> Elsewhere:
     others = {
         name: tally
         for name, tally in state.fleet.tallies.get(batch, {}).items()
-        if name != failure.machine and not black_holes.has_rested(state, name)
+        if name != failure.machine and not black_holes.was_quarantined(state, name)
     }
     # A machine that fails one job after another may be broken too, and so clears no other.
     sound = [tally for tally in others.values() if tally.in_a_row < SHORTEST_STREAK]

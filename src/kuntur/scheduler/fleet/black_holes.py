@@ -34,12 +34,12 @@ def _is_closed(state: State, name: str) -> bool:
     return name in state.machines and Closed.REST in state.machines[name].closed_reasons
 
 
-def is_resting(state: State, name: str) -> bool:
+def is_quarantined(state: State, name: str) -> bool:
     """Whether the machine is in quarantine now. A pause does not count."""
     return _is_closed(state, name) and bool(state.kv_table[REST].get(name, {}).get("witness"))
 
 
-def has_rested(state: State, name: str) -> bool:
+def was_quarantined(state: State, name: str) -> bool:
     """Whether the machine has been quarantined, and no job has succeeded on it since."""
     return bool(state.kv_table[REST].get(name, {}).get("count"))
 
@@ -47,13 +47,13 @@ def has_rested(state: State, name: str) -> bool:
 def begin(state: State, failure: Failure, in_a_row: int) -> None:
     """Quarantine the machine of `failure`, for twice as long as the last time."""
     name, job = failure.machine, failure.job
-    if is_resting(state, name):
+    if is_quarantined(state, name):
         return
     count = before.count if (before := _find(state, name)) else 0
     length = state.settings.rest_seconds * 2 ** min(count, MAX_DOUBLINGS)
     why = (
         f"rests for {length:.0f} s, or until `condor_on {name}`: it quickly failed {in_a_row} "
-        f"jobs in a row whose like do well elsewhere, among them {job!r} ({failure.words})"
+        f"jobs in a row of a kind that succeeds elsewhere, among them {job!r} ({failure.words})"
     )
     _close(state, name, Quarantine(state.now + length, why, failure.batch, repr(job), count + 1))
     state.fleet.warnings.append(f"{name} {why}")
@@ -102,7 +102,7 @@ def restore(state: State, machine: Machine) -> None:
     if (quarantine := _find(state, machine.name)) and quarantine.until > state.now:
         ad_overrides = {"RestingUntil": str(math.ceil(quarantine.until))}
         state.close_machine(machine, Closed.REST, quarantine.reason, ad_overrides)
-        state.fleet.next_rest_look = min(state.fleet.next_rest_look, quarantine.until)
+        state.fleet.next_quarantine_check = min(state.fleet.next_quarantine_check, quarantine.until)
 
 
 def end(state: State, name: str) -> None:
@@ -115,15 +115,17 @@ def end(state: State, name: str) -> None:
 def _reopen(state: State, name: str) -> None:
     if _is_closed(state, name):
         state.reopen_machine(state.machines[name], Closed.REST)
-        state.fleet.look_by(state.now)
+        state.fleet.update_by(state.now)
 
 
-def look(state: State) -> None:
+def update(state: State) -> None:
     """Reopen the machines whose quarantine is over."""
     fleet = state.fleet
-    if state.now >= fleet.next_rest_look:
+    if state.now >= fleet.next_quarantine_check:
         ends = {name: body["until"] for name, body in state.kv_table[REST].items()}
         for name in [name for name, until in ends.items() if until <= state.now]:
             _reopen(state, name)
-        fleet.next_rest_look = min((t for t in ends.values() if t > state.now), default=math.inf)
-    fleet.look_by(fleet.next_rest_look)
+        fleet.next_quarantine_check = min(
+            (t for t in ends.values() if t > state.now), default=math.inf
+        )
+    fleet.update_by(fleet.next_quarantine_check)

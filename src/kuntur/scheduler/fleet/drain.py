@@ -56,25 +56,25 @@ def resume(state: State, name: str) -> None:
             partition.idle_since = state.now
         state.reopen_machine(machine, Closed.OFF)
         state.reopen_machine(machine, Closed.DRAIN)
-        state.fleet.look_by(state.now)
+        state.fleet.update_by(state.now)
 
 
 def occupants(machine: Machine) -> list[Job]:
     return [job for job in machine.runs.values() if job.run and not job.run.claim.universe]
 
 
-def look(state: State) -> None:
+def update(state: State) -> None:
     """Evict the jobs whose time is up, and finish the drains that have none left."""
     emptying = state.fleet.emptying
     for name, due in list(emptying.items()):
         machine = state.machines.get(name)
         if machine and state.now < due and len(machine.runs) > machine.local_runs.total():
-            state.fleet.look_by(due)
+            state.fleet.update_by(due)
         elif not machine or not (order := find(state, name)):
             del emptying[name]
         elif jobs := occupants(machine):
             emptying[name] = min([_evict_in_time(state, machine, order, job) for job in jobs])
-            state.fleet.look_by(emptying[name])
+            state.fleet.update_by(emptying[name])
         elif machine.usable or order.then != "restart":
             _finish(state, machine, order)
 

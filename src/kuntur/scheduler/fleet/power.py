@@ -206,13 +206,13 @@ def _give_up(state: State, machine: Machine, waking: Waking, timeout: float) -> 
     _mark_asleep(state, machine, sleeper)
 
 
-def look(state: State) -> None:
+def update(state: State) -> None:
     """Wake the machines that their schedule or idle jobs need, and repeat unanswered packets."""
     fleet, least, most = state.fleet, *LOOK_SECONDS
     if not fleet.alarms:
         return
     if state.now < fleet.last_sleep_look + least:
-        fleet.look_by(fleet.last_sleep_look + least)
+        fleet.update_by(fleet.last_sleep_look + least)
         return
     fleet.last_sleep_look = state.now
     for name in list(fleet.waking):
@@ -222,9 +222,9 @@ def look(state: State) -> None:
     if state.matchmaker.autoclusters and not state.matchmaker.is_behind:
         _wake_for_jobs(state)
     ahead = (at for name, at in fleet.alarms.items() if name not in fleet.waking)
-    fleet.look_by(min(ahead, default=math.inf))
+    fleet.update_by(min(ahead, default=math.inf))
     if fleet.waking or state.matchmaker.autoclusters:
-        fleet.look_by(state.now + most)
+        fleet.update_by(state.now + most)
 
 
 def _wake_for_jobs(state: State) -> None:

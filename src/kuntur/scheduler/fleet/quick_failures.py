@@ -1,8 +1,8 @@
 """Decides whether a quick failure is the job's or the machine's, before it is logged.
 
 A job whose end has been logged stays ended. So in a pool of several machines, a run that fails
-quickly gives up its slot and is then *undecided* until other runs show whose fault it was. In the
-store it is a `Publishing` with no courier task yet, and so it outlives the manager.
+quickly gives up its slot and is then *undecided* until other runs show whose fault it was. It is
+stored as a run whose outputs wait for delivery (`Publishing`), so it outlives the manager.
 """
 
 import math
@@ -52,7 +52,7 @@ class Verdict(Enum):
     COUNTS = auto()  # The failure is the job's own.
     TRIAL = auto()  # Nothing is known of the batch elsewhere, so this job goes to find out.
     RERUN = auto()  # The batch does well elsewhere.
-    REST = auto()  # It does, and this machine failed too often for chance: quarantine it.
+    QUARANTINE = auto()  # As RERUN, and the machine has failed too many jobs for chance.
 
 
 def is_undecided(run: Run) -> bool:
@@ -222,8 +222,8 @@ def _judge_by_others(state: State, failure: Failure, batch: Batch) -> Verdict:
         for one in streak
         if not one.is_jobs_fault
     )
-    if chance <= CHANCE_TO_QUARANTINE or black_holes.is_resting(state, failure.machine):
-        return Verdict.REST
+    if chance <= CHANCE_TO_QUARANTINE or black_holes.is_quarantined(state, failure.machine):
+        return Verdict.QUARANTINE
     works_here = batch_tallies.works_here(state, failure, batch)
     if failure.machine in names(job, "kunturfailedon") or (works_here and _excuses(job)):
         return Verdict.COUNTS
@@ -276,11 +276,11 @@ def _carry_out(state: State, failure: Failure, verdict: Verdict) -> Ended:
     failed_on = ",".join(dict.fromkeys([*names(job, "kunturfailedon"), name]))
     state.add(job, KunturExcuses=1)
     state.set(job, KunturFailedOn=failed_on)
-    if verdict != Verdict.REST:
+    if verdict != Verdict.QUARANTINE:
         is_trial = verdict == Verdict.TRIAL
         seconds = _trial_seconds(state, failure) if is_trial else state.settings.rest_seconds
         state.set(job, KunturAvoids=failed_on, KunturAvoidSeconds=seconds)
-    elif not black_holes.is_resting(state, name):
+    elif not black_holes.is_quarantined(state, name):
         streak = fleet.streaks.get(name, ())
         black_holes.begin(state, failure, len(streak))
         fleet.to_decide += (one for one in fleet.undecided.values() if one.machine == name)
@@ -289,7 +289,7 @@ def _carry_out(state: State, failure: Failure, verdict: Verdict) -> Ended:
     why = {
         Verdict.TRIAL: f"the job runs on another machine, to see whether {name} is at fault",
         Verdict.RERUN: f"{name} may be at fault, since jobs like this one do well elsewhere",
-        Verdict.REST: f"{name} fails jobs that do well elsewhere",
+        Verdict.QUARANTINE: f"{name} fails jobs that do well elsewhere",
     }[verdict]
     excuse = f"This failure ({failure.words}) is not counted: {why}."
     return Ended(failure.ended.usage, lost=excuse, staged=failure.ended.staged)

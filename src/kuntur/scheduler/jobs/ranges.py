@@ -73,7 +73,7 @@ class RangeProxy(Job, eq=False, gc=False):
         self.own = dict(self.own or {})
         return self.own
 
-    def hand_down(self) -> None:
+    def copy_to_jobs(self) -> None:
         """Copy the proxy's attributes, status and wake time to the jobs of its range."""
         first, status, wake_at = self.jobs[0], self.status, self.wake_at
         if self.own is not first.own or (status, wake_at) != (first.status, first.wake_at):

@@ -336,7 +336,7 @@ class Machine:
         elif claim.universe:
             self.local_runs[claim.universe] += 1
 
-    def line_up(self, run: int, job: Job, claim: Claim) -> None:
+    def enqueue(self, run: int, job: Job, claim: Claim) -> None:
         """Add a prefetched run to the queue of its slot."""
         self.runs[run] = job
         self.prefetch_queues.setdefault((claim.partition, claim.slot), {})[run] = job

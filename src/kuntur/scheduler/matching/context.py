@@ -14,9 +14,9 @@ from kuntur.scheduler.matching.autoclusters import (
     Classifier,
     Signature,
 )
-from kuntur.scheduler.matching.expression_errors import Complaints
+from kuntur.scheduler.matching.expression_errors import ExpressionErrors
 from kuntur.scheduler.matching.index.free_slots import FreeSlotIndex
-from kuntur.scheduler.matching.pool_summary import Offers
+from kuntur.scheduler.matching.pool_summary import PoolSummary
 from kuntur.scheduler.matching.reservations import DURATIONS, Reservations
 from kuntur.scheduler.settings import Settings
 
@@ -42,8 +42,8 @@ class MatchContext:
         self.accounts = Accounts(settings.sharing, kv_table)
         self.limits = Limits(settings, self.accounts)
         self.reservations = Reservations(self.accounts, self.limits, clusters)
-        self.complaints = Complaints()
-        self.offers = Offers(rng)
+        self.complaints = ExpressionErrors()
+        self.offers = PoolSummary(rng)
         self.free_slots = FreeSlotIndex(self.offers.timed)
         self.retry_at = math.inf  # For what reads the clock.
         self.classifier = Classifier(

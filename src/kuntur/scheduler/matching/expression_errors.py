@@ -6,7 +6,7 @@ from kuntur.scheduler.jobs.job import Job
 MAX_COMPLAINTS = 1000
 
 
-class Complaints:
+class ExpressionErrors:
     """The messages about such expressions, and which of them are not yet reported."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from kuntur.scheduler.machines.machine import Closed, Partition, Slot
 from kuntur.scheduler.matching.autoclusters import Signature
 from kuntur.scheduler.matching.fit import Fit, Reason
 from kuntur.scheduler.matching.placement import Placer
-from kuntur.scheduler.matching.reservations import claim_of, room_after
+from kuntur.scheduler.matching.reservations import claim_of, free_after
 
 # A failed search of more tries than this is not repeated at once, so that it slows no other job.
 CHEAP_TRIES = 100
@@ -77,7 +77,7 @@ class GangPlacement:
         """Place the nodes in these partitions, as if their runs had ended."""
         for one in partitions:
             self._memory[one.machine.name] = -one.machine.memory_in_use[self._job.cluster.owner]
-        return self._search(room_after(one, map(claim_of, one.runs.values())) for one in partitions)
+        return self._search(free_after(one, map(claim_of, one.runs.values())) for one in partitions)
 
     def at_best(self) -> bool:
         """Place the nodes as if nothing ran, every machine were open, and all owners were away."""

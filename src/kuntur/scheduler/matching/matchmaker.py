@@ -312,7 +312,7 @@ class Matchmaker(MatchContext):
                 del heaps[leaf]
 
     def _has_new_capacity(self, queue: SubmitterQueue) -> bool:
-        if self.free_slots.new_room(queue.seen, *queue.least):
+        if self.free_slots.newly_free(queue.seen, *queue.least):
             return True
         queue.seen = self.free_slots.version
         return False

@@ -16,7 +16,7 @@ from kuntur.scheduler.matching.index.bitsets import Bits, each, last
 from kuntur.scheduler.matching.index.candidate_filter import CandidateFilter, SharedResults
 from kuntur.scheduler.matching.index.result_cache import RecordingSlot
 from kuntur.scheduler.matching.machine_rank import Rank
-from kuntur.scheduler.matching.reservations import Reserved, claim_of, room_after
+from kuntur.scheduler.matching.reservations import Reserved, claim_of, free_after
 
 
 class Placer:
@@ -45,7 +45,7 @@ class Placer:
 
     def when_empty(self, job: Job, partition: Partition) -> tuple[Fit, Reason | None]:
         """Check the job against the partition, as if its runs had ended."""
-        free = room_after(partition, map(claim_of, partition.runs.values()))
+        free = free_after(partition, map(claim_of, partition.runs.values()))
         return self.fit(job, free, -partition.machine.memory_in_use[job.cluster.owner])
 
     def claim_when_empty(self, job: Job, partition: Partition) -> Claim | None:
@@ -98,9 +98,9 @@ class Placer:
     def untried(self, autocluster: Autocluster) -> Bits:
         """Return the free slots that are not known to refuse the autocluster."""
         free_slots = self.context.free_slots
-        left = free_slots.new_room(autocluster.seen, autocluster.cpus, autocluster.memory)
+        left = free_slots.newly_free(autocluster.seen, autocluster.cpus, autocluster.memory)
         if left and autocluster.candidates:
-            left = autocluster.candidates.sift(left)
+            left = autocluster.candidates.filter(left)
         if not left:
             autocluster.seen = free_slots.version
         return left
@@ -210,7 +210,7 @@ class Placer:
                 or autocluster.memory > free["memory"]
             ):
                 continue
-            if self._candidates(autocluster).sift(member):
+            if self._candidates(autocluster).filter(member):
                 job, level = (
                     autocluster.first(context.clusters),
                     rank_cache.of(autocluster, context.autoclusters, rank),

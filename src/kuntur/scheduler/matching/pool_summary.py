@@ -14,7 +14,7 @@ from kuntur.scheduler.matching.machine_rank import MachineRankCache
 POLICIES = frozenset({"start", "rank", "slotweight", "maxmemoryperuser"})
 
 
-class Offers:
+class PoolSummary:
     """A summary of all partitions: their total weight, and which need special handling."""
 
     def __init__(self, rng: Random) -> None:

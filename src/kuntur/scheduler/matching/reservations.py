@@ -39,7 +39,7 @@ class Reservation:
         moment = now, self.since, len(partition.runs), next(reversed(partition.runs), 0)
         if not self._outlook or self._outlook[0] != moment:
             older = [j for j in partition.runs.values() if j.run and j.run.since <= self.since]
-            claims, rest = list(map(claim_of, older)), room_after(partition, (), [self.claim])
+            claims, rest = list(map(claim_of, older)), free_after(partition, (), [self.claim])
             for kind in rest.amounts:
                 rest.amounts[kind] += min((one.amounts.get(kind, 0) for one in claims), default=0)
             self._outlook = moment, (rest, free_by(partition, self.claim, older, now) - now)
@@ -77,7 +77,7 @@ def declared_seconds(job: Job) -> float:
     return min((n for key in DURATIONS if (n := number(job, key)) is not None), default=math.inf)
 
 
-def room_after(
+def free_after(
     partition: Partition, leaving: Iterable[Claim], coming: Iterable[Claim] = ()
 ) -> Slot:
     """Return the partition's free resources after some claims have ended and others have begun."""
@@ -205,7 +205,7 @@ class Reservations:
                 for preemptor in preemption.preemptors
                 if preemptor.autocluster is not job.autocluster
             ]
-            rest = room_after(partition, preemption.victims.values(), (one.claim for one in others))
+            rest = free_after(partition, preemption.victims.values(), (one.claim for one in others))
             if others and not _holds(rest, claim):
                 return Reserved(others[0], 0)
         large = self.binding(job, partition, now)

@@ -18,7 +18,7 @@ from kuntur.scheduler.preemption.work_budget import (
 )
 from kuntur.scheduler.state.state import State
 
-CLASSES_AT_ONCE = 100  # Autoclusters that one step searches for.
+AUTOCLUSTERS_AT_ONCE = 100  # Autoclusters that one step searches for.
 MOST_PERIODS = 5  # Searches get rarer as an autocluster waits, down to one in so many periods.
 
 
@@ -37,7 +37,7 @@ def _is_wanted(at: float, autocluster: Autocluster) -> bool:
     return autocluster.size > 0 and autocluster.look_at == at
 
 
-def make_room(state: State) -> None:
+def run_searches(state: State) -> None:
     """Run the searches that are due. Call this once all jobs that can start have started."""
     matchmaker = state.matchmaker
     if matchmaker.is_behind:
@@ -47,7 +47,9 @@ def make_room(state: State) -> None:
     if not matchmaker.looks or matchmaker.looks[0][0] > state.now or is_over_budget(state):
         return
     due: list[Autocluster] = []
-    while matchmaker.looks and matchmaker.looks[0][0] <= state.now and len(due) < CLASSES_AT_ONCE:
+    while (
+        matchmaker.looks and matchmaker.looks[0][0] <= state.now and len(due) < AUTOCLUSTERS_AT_ONCE
+    ):
         at, autocluster = heapq.heappop(matchmaker.looks)
         if _is_wanted(at, autocluster):
             autocluster.look_at = None

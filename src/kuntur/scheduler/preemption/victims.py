@@ -9,7 +9,7 @@ from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.fairshare.accounts import Account, lead, parting
 from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.machines.machine import Partition, retirement_seconds
-from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, room_after
+from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, free_after
 from kuntur.scheduler.state.state import State
 
 COOLDOWN_SECONDS = 3600  # For so long, a user does not preempt one who has preempted them.
@@ -145,7 +145,7 @@ class _Search:
         """Return the job's claim once these victims have left, or None if it would not fit."""
         claims, owner = [victim.claim for victim in victims], self._job.cluster.owner
         gone = {**self.leaving, **{victim.job: victim.claim for victim in victims}}
-        free = room_after(
+        free = free_after(
             self._partition, gone.values(), (preemptor.claim for preemptor in self._preemptors)
         )
         memory = sum(

@@ -98,7 +98,7 @@ class Fleet:
         self.to_decide: list[Failure] = []  # In this step. The others wait for `next_decision`.
         self.next_decision = math.inf
         self.trials: dict[Batch, Job] = {}  # The job that was sent to try a batch elsewhere.
-        self.next_rest_look = 0.0
+        self.next_quarantine_check = 0.0
         self.alarms: dict[str, float] = {}  # When WakeSchedule next wakes each machine.
         self.waking: dict[str, Waking] = {}
         self.woken: dict[str, float] = {}  # Until when each counts as capacity that is coming.
@@ -107,7 +107,7 @@ class Fleet:
         self.last_sleep_look = -math.inf
         self.warnings: list[str] = []  # For the manager's log.
 
-    def look_by(self, time: float) -> None:
+    def update_by(self, time: float) -> None:
         self.due = min(self.due, time)
 
     def take_warnings(self) -> list[str]:

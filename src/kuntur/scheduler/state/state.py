@@ -208,7 +208,7 @@ class State:
             return
         proxy, mark = RangeProxy.of(job_range), len(self.to_review)
         yield proxy
-        proxy.hand_down()
+        proxy.copy_to_jobs()
         if proxy in self._changed_jobs:
             del self._changed_jobs[proxy]
             self._changed_jobs.update(dict.fromkeys(job_range))
@@ -263,7 +263,7 @@ class State:
                 if n not in gang.ended:
                     self.attach(node_of(job, proc, n, part), part, restored=restored)
         elif run.ahead and run.result is None:
-            self.machine(run.claim.machine).line_up(run.id, job, run.claim)
+            self.machine(run.claim.machine).enqueue(run.id, job, run.claim)
         elif run.result is None:
             machine = self.machine(run.claim.machine)
             machine.take(run.id, job, run.claim)

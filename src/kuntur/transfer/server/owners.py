@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Owner(NamedTuple):
-    """The run that wrote a file. `batch` and `member` are as in `Origin`."""
+    """The run that wrote a file. `batch` and `member` are as in `protocol.messages.Origin`."""
 
     batch: str
     member: str

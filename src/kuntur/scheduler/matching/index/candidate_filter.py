@@ -53,7 +53,7 @@ class CandidateFilter:
         self._scores: dict[str, Scores] = {}
         self._ranking: Scores | None = None
 
-    def sift(self, among: Bits) -> Bits:
+    def filter(self, among: Bits) -> Bits:
         """Return those of the slots that are not known to refuse the autocluster."""
         for refusals in self._refusals.values():
             if not (among := without(among, refusals.members())):
@@ -62,7 +62,7 @@ class CandidateFilter:
 
     def rule_out(self, members: Bits) -> None:
         """Rule out each of these slots until it changes."""
-        if members := self.sift(members):
+        if members := self.filter(members):
             self._own.add(members, None)
 
     def learn(self, job: Job, partition: Partition, others: Bits, judge: Judge) -> None:

@@ -135,7 +135,7 @@ class FreeSlotIndex:
             found = self._since[version] = self._versions.at_least(version + 1, self._open)
         return found
 
-    def new_room(self, version: int, cpus: float, memory: float) -> Bits:
+    def newly_free(self, version: int, cpus: float, memory: float) -> Bits:
         """Return the slots that have changed after `version` and have this much free."""
         if (found := self._fitting.get(key := (version, cpus, memory))) is None:
             found = self._cpus.at_least(math.ceil(cpus), self.since(version))
