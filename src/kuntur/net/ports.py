@@ -5,8 +5,6 @@ import os
 import socket
 from fnmatch import fnmatchcase
 
-import psutil
-
 from kuntur.config import Config
 from kuntur.config.settings.monitoring import METRICS_ADDRESS
 from kuntur.config.settings.pool import NETWORK_INTERFACE
@@ -58,6 +56,8 @@ def check(own: Membership | None, config: Config) -> None:
 def _interface(host: str, config: Config) -> str:
     """The one address that NETWORK_INTERFACE names, or nothing for all. Of several, it is the one
     that others dial, or else the one that most hosts can reach."""
+    import psutil  # Few hosts name a network card, and every command for daemons loads this.
+
     if not (patterns := config[NETWORK_INTERFACE]):
         return ""
     interfaces = {
