@@ -75,6 +75,7 @@ class Flaky(Buggy):
 
 def functions_of_a_job():
     names = [name for name in sys.modules if name.startswith(scheduler.__name__)]
+    names = [name for name in names if ".requests" not in name]  # The promises need queries.
     for name in sorted(name for name in names if name.rpartition(".")[2] not in BASICS):
         owners = [sys.modules[name], *filter(inspect.isclass, vars(sys.modules[name]).values())]
         for item in (item for owner in owners for item in vars(owner).values()):

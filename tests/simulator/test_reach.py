@@ -20,6 +20,8 @@ ELSEWHERE = (
     "lifecycle/isolation.py",
     "state/state.py: State.has_changes",
     "kv_table.py: KeyValueTable.has_changes",
+    # These serve the manager's operations and its recovery, which have tests of their own.
+    "requests/",
 )
 IS_FUNCTION = 0x2  # Of a code object's flags. A class's body lacks it.
 

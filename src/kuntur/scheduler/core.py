@@ -18,7 +18,7 @@ from kuntur.model.access_protocol import (
 )
 from kuntur.model.records import Changes, Snapshot
 from kuntur.model.runs import Order, WorkerMessage
-from kuntur.scheduler import agents
+from kuntur.scheduler import agents, clock_jumps
 from kuntur.scheduler.actions import job_actions, result_notes
 from kuntur.scheduler.fleet import power, quick_failures
 from kuntur.scheduler.host_sleep import HostSleep
@@ -103,6 +103,18 @@ class Scheduler:
         state.matchmaker.reconfigure(settings)
         for cluster in state.clusters.values():
             state.to_review += cluster.jobs.values()
+
+    def follow_clock(self, jump: float, now: float) -> None:
+        """Adjust to a system clock that has jumped by `jump` seconds."""
+        clock_jumps.follow(self.at(now), jump)
+
+    def take_over_from(self, before: "Scheduler") -> None:
+        """Keep what the store does not hold of the scheduler that this one replaces."""
+        self.closed = before.closed
+
+    def needs_no_commit(self, machine: str, order: Order) -> bool:
+        """Whether an order may be sent although the commit of its step has failed."""
+        return agents.needs_no_commit(self.state, machine, order)
 
     def open(self) -> None:
         """Start jobs again, after `close`."""

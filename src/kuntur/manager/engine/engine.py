@@ -9,7 +9,7 @@ import contextlib
 import logging
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from itertools import repeat
 from typing import Any, TypeVar
 
@@ -27,11 +27,9 @@ from kuntur.model.access_protocol import CourierReady, FromCourier
 from kuntur.model.identity import Peer, courier_place
 from kuntur.model.runs import Order, StartRun
 from kuntur.net.link import Link
-from kuntur.scheduler import clock_jumps
-from kuntur.scheduler.agents import needs_no_commit, remove_machine
 from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
 from kuntur.scheduler.jobs.job import Job
-from kuntur.scheduler.lifecycle import isolation
+from kuntur.scheduler.requests import hosts, recovery
 from kuntur.scheduler.settings import Settings
 from kuntur.scheduler.state.state import State
 from kuntur.store.database import LostError, StoreError
@@ -112,7 +110,7 @@ class Engine:
         if job := self.state.runs.get(run):
             log.error("job %r is held: %s", job, what)
             try:
-                isolation.isolate(self.state, job.whole, hold_reason(what))
+                recovery.hold(self.state, job, hold_reason(what))
             except Exception as error:
                 self.roll_back(error, sure=True)
             self._step_soon()
@@ -122,7 +120,7 @@ class Engine:
         for link in (self.agents.pop(peer.name, None), self.access_points.pop(peer.point, None)):
             if link:
                 link.close_soon()
-        remove_machine(self.state, peer.name, reason, for_good=True)
+        hosts.expel(self.state, peer.name, reason)
         self.members.note_submit_hosts()
 
     async def committed(self) -> None:
@@ -150,6 +148,18 @@ class Engine:
                 self.check_memory(scheduler)
                 pause_at = self._slice_end()
             yield item
+
+    async def run(self, work: Generator[None, None, T]) -> T:
+        """Do the scheduler's long `work` in time slices, and return its result."""
+        results: list[T] = []
+
+        def pauses() -> Iterator[None]:
+            results.append((yield from work))
+
+        with contextlib.closing(work):
+            async for _ in self.paced(pauses()):
+                pass
+        return results[0]
 
     def check_memory(self, scheduler: Scheduler) -> None:
         """Raise if a reload has replaced `scheduler`, and so undone a request's changes."""
@@ -200,7 +210,7 @@ class Engine:
     def _step(self) -> None:
         if jump := self._steady.catch_up():
             log.warning("the system's clock has jumped by %+.2f s", jump)
-            clock_jumps.follow(self.state, jump)
+            self.scheduler.follow_clock(jump, self._clock())
         now = self._clock()
         self._next, self.step_is_due = None, False
         step = self.scheduler.step(now)
@@ -256,7 +266,7 @@ class Engine:
         agents = self.agents
         self._reload(error, RETRY_SECONDS)
         for name, order in failed.orders:
-            if name in agents and needs_no_commit(self.scheduler.state, name, order):
+            if name in agents and self.scheduler.needs_no_commit(name, order):
                 agents[name].send(order)
         for link in self.access_points.values():
             link.close_soon()
@@ -310,7 +320,7 @@ class Engine:
         """
         before, self._undone_by, self.answers = self.scheduler, cause, {}
         self.scheduler = self._load(before.state.settings)
-        self.scheduler.closed = before.closed
+        self.scheduler.take_over_from(before)
         self.members.on_load()
         if self._next:
             self._next.cancel()

@@ -18,7 +18,7 @@ from kuntur.model.identity import Caller, Peer, Role
 from kuntur.model.runs import Route
 from kuntur.net import tls
 from kuntur.net.link import Link
-from kuntur.scheduler.lifecycle import isolation
+from kuntur.scheduler.requests.hosts import note_submit_hosts
 from kuntur.scheduler.state.state import State
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ class Members:
         points = {cluster.record.point for cluster in state.clusters.values()} if self.own else ()
         hosts = {member.peer.point: member for member in self.all()} if points else {}
         gone = {point: how for point in points if (how := _departure(point, hosts.get(point)))}
-        isolation.set_absent_hosts(state, gone)
+        note_submit_hosts(state, gone)
 
     def serves_files(self, point: str) -> bool:
         """Whether an access point may be sent tasks for couriers.

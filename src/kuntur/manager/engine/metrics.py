@@ -5,8 +5,7 @@ from collections import Counter
 
 from kuntur.classad.lookup import number
 from kuntur.model.overview import Histogram, Sample
-from kuntur.scheduler.fleet import power
-from kuntur.scheduler.machines.machine import Closed
+from kuntur.scheduler.requests.energy import saved_kwh
 from kuntur.scheduler.state.state import State
 
 SAMPLES = "samples"  # In the key-value table, by each sample's end time.
@@ -44,7 +43,7 @@ class Gauges:
         shown = dict(used.most_common(ACCOUNTS_PER_SAMPLE))
         shown[""] = sum(amount for name, amount in used.items() if name not in shown)
         cores = {name: round(amount / seconds, 4) for name, amount in shown.items() if amount}
-        return Sample(start=self._since, end=state.now, cores=cores, kwh=_kwh(state))
+        return Sample(start=self._since, end=state.now, cores=cores, kwh=saved_kwh(state))
 
     def keep_sample(self, state: State) -> bool:
         """Store a sample, and delete old ones. An idle pool writes nothing and returns False."""
@@ -58,7 +57,7 @@ class Gauges:
         return True
 
     def _mark(self, state: State) -> None:
-        self._since, self._used, self._kwh = state.now, _core_seconds(state), _kwh(state)
+        self._since, self._used, self._kwh = state.now, _core_seconds(state), saved_kwh(state)
 
 
 def _histogram(bounds: tuple[float, ...]) -> Histogram:
@@ -77,9 +76,3 @@ def _core_seconds(state: State) -> Counter[str]:
             for name, one in state.matchmaker.accounts.named.items()
         }
     )
-
-
-def _kwh(state: State) -> float:
-    names = {*state.kv_table[power.ENERGY]}
-    names |= {name for name, one in state.machines.items() if Closed.ASLEEP in one.closed_reasons}
-    return round(sum(power.saving(state, name).kwh for name in sorted(names)), 6)

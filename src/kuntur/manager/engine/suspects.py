@@ -11,18 +11,15 @@ import os
 import traceback
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from kuntur.model.access_protocol import LogEvent
 from kuntur.model.records import ClusterRecord, Description, JobRecord
 from kuntur.scheduler.core import FromMachine, Part
 from kuntur.scheduler.jobs.job import Cluster, Job
-from kuntur.scheduler.lifecycle.isolation import is_isolated
 from kuntur.scheduler.machines.machine import Machine
-from kuntur.scheduler.matching.autoclusters import Autocluster
+from kuntur.scheduler.requests.recovery import Faults, JobId, Verdict, first_job_of
 from kuntur.scheduler.state.state import State
 
-JobId = tuple[int, int]
 Subject = JobId | int | str | Part  # A job, a cluster, a machine, or a part of the step.
 
 STRIKES = 3  # Errors before acting. One that a job or cluster surely caused counts as all three.
@@ -35,23 +32,11 @@ MAX_ERROR_LETTERS = 200
 log = logging.getLogger(__name__)
 
 
-class Verdict(NamedTuple):
-    """The decision to isolate (hold) a job or a cluster that has caused an error."""
-
-    reason: str
-    tries: int = 0  # How often the isolation itself has failed.
-
-
-class Suspects:
+class Suspects(Faults):
     """Counts unexpected errors by subject, and records what to hold, suspend or not load."""
 
     def __init__(self) -> None:
-        self.jobs: dict[JobId, Verdict] = {}  # Both kept until the holds are committed.
-        self.clusters: dict[int, Verdict] = {}
-        self.unmade: dict[JobId, str] = {}  # To be isolated once they are in the queue, and why.
-        self.faulty_clusters: set[int] = set()
-        self.unloadable: set[int] = set()  # Clusters that not even a stand-in can replace.
-        self.suspended: dict[str | Part, float] = {}  # Until when.
+        super().__init__()
         self._strikes: Counter[Subject] = Counter()
         self._held: Counter[int] = Counter()  # Jobs, by cluster.
         self._last = 0.0
@@ -61,9 +46,6 @@ class Suspects:
         """A number that grows whenever a load would leave out more."""
         verdicts = (*self.jobs.values(), *self.clusters.values())
         return len(self.unloadable) + sum(1 + min(one.tries, MOST_TRIES) for one in verdicts)
-
-    def is_suspended(self, subject: str | Part, now: float) -> bool:
-        return now < self.suspended.get(subject, 0)
 
     def blame(self, error: Exception, now: float, state: State | None, sure: bool) -> None:
         """Count an error against its subject, and act once the subject has enough strikes.
@@ -79,7 +61,7 @@ class Suspects:
                 if self.is_suspended(subject, now):
                     continue  # Suspending it has not helped.
                 self._suspend(subject, now)
-            elif state and self._was_isolated(subject, state):
+            elif state and self.was_isolated(subject, state):
                 continue
             else:
                 self._strikes[subject] += STRIKES if sure else 1
@@ -87,10 +69,6 @@ class Suspects:
                     del self._strikes[subject]
                     self.convict(subject, hold_reason(describe(error)))
             return
-
-    def _was_isolated(self, subject: JobId | int, state: State) -> bool:
-        job = None if isinstance(subject, int) or subject in self.jobs else state.find(*subject)
-        return job is not None and is_isolated(job)
 
     def _suspend(self, subject: str | Part, now: float) -> None:
         self._strikes[subject] += 1
@@ -144,9 +122,8 @@ def _subject(item: object, state: State | None) -> Subject | None:
             return item.cluster.id, item.whole.proc
         case [Job() as first, *_] if all(_is_sibling(one, first) for one in item):
             return _subject(first, state)
-        case Autocluster() if state:
-            jobs = (job for cluster in state.clusters.values() for job in cluster.jobs.values())
-            return _subject(next((job for job in jobs if job.autocluster is item), None), state)
+        case _ if state and (waiting := first_job_of(state, item)):
+            return _subject(waiting, state)
         case JobRecord() | LogEvent():
             return (item.cluster, item.proc) if item.proc >= 0 else item.cluster
         case Cluster(id=id) | ClusterRecord(id=id) | Description(id=id):

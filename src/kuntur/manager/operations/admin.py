@@ -9,12 +9,11 @@ from kuntur.manager.engine.engine import Engine
 from kuntur.model import api
 from kuntur.model.identity import Caller, courier_place
 from kuntur.net import ports
-from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.machines.machine import Closed, Machine
+from kuntur.scheduler.requests import hosts
 from kuntur.text import read_text
 
 FLUSH_SECONDS = 5
-STOPPING = "was stopped by `kuntur down`"
 
 
 async def site(engine: Engine, caller: Caller, request: api.Where) -> api.Site:
@@ -59,10 +58,7 @@ async def close_host(engine: Engine, caller: Caller, request: api.Close) -> api.
     state = engine.state
     if engine.members.own:
         for machine in _machines(engine, caller):
-            state.close_machine(machine, Closed.STOPPING, STOPPING)
-            for job in list(machine.runs.values()):
-                reason = f"Kuntur was stopped on {machine.name}."
-                job_actions.stop(state, job, reason, "killsig", request["grace"])
+            hosts.stop(state, machine, request["grace"])
     else:
         engine.scheduler.close(request["grace"], state.now)
 

@@ -1,26 +1,17 @@
-"""Operations on whole clusters and job sets, and the check of `run_after`."""
+"""Operations on whole clusters and job sets."""
 
-from collections import Counter
-from collections.abc import Iterator
+from functools import partial
 
-from kuntur.classad.lookup import names, string, whole_number
 from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine
 from kuntur.model import api, batches
-from kuntur.model.codes import Status
 from kuntur.model.identity import Caller
-from kuntur.model.parallel import job_count
-from kuntur.scheduler.actions import dependencies
-from kuntur.scheduler.jobs.item_tables import whole_blocks
 from kuntur.scheduler.jobs.job import Cluster, Job
+from kuntur.scheduler.requests import clusters
 from kuntur.scheduler.selection import Selector, parse_id
 
-ACTIVE = {s.value: s.name.lower() for s in Status if s not in (Status.COMPLETED, Status.REMOVED)}
-NODE_COUNTS = {"succeeded": "dag_nodesdone", "failed": "dag_nodesfailed", "total": "dag_nodestotal"}
-MAX_AWAITED = 1000
 
-
-def _cluster(engine: Engine, id: int) -> Cluster | None:
+def find_cluster(engine: Engine, id: int) -> Cluster | None:
     """Find a cluster in the queue or in history. For history, wait for a commit first."""
     if id in engine.state.clusters:
         return engine.state.clusters[id]
@@ -28,21 +19,11 @@ def _cluster(engine: Engine, id: int) -> Cluster | None:
     return Cluster(*stored) if stored else None
 
 
-def _job(engine: Engine, cluster: Cluster, proc: int) -> Job | None:
+def find_job(engine: Engine, cluster: Cluster, proc: int) -> Job | None:
     if proc in cluster.jobs:
         return cluster.jobs[proc]
     rows = engine.store.finished_jobs([(cluster.id, proc)])
     return cluster.restore(rows[0][1]) if rows else None
-
-
-def _active(cluster: Cluster) -> dict[str, int]:
-    """Count a cluster's unfinished jobs by status.
-
-    It uses no Counter, whose arithmetic would dominate a listing of many small clusters.
-    """
-    counts = {name: cluster.counts[status] for status, name in ACTIVE.items()}
-    counts["idle"] += cluster.unmade
-    return {name: count for name, count in counts.items() if count > 0}
 
 
 async def tallies(engine: Engine, caller: Caller, select: api.Selection) -> batches.Tallies:
@@ -52,72 +33,21 @@ async def tallies(engine: Engine, caller: Caller, select: api.Selection) -> batc
     ids = sorted({one.id for one in selector.clusters(engine.state)} | selector.whole)
     found = []
     async for id in engine.paced(ids):
-        if (cluster := _cluster(engine, id)) and selector.names_all_of(cluster):
-            if cluster.templates[0].lookup("dag_nodestotal") and not _job(engine, cluster, 0):
+        if (cluster := find_cluster(engine, id)) and selector.names_all_of(cluster):
+            if cluster.templates[0].lookup("dag_nodestotal") and not find_job(engine, cluster, 0):
                 await engine.committed()  # It has left the queue, and is not in history yet.
-            found.append(_tally(engine, cluster))
+            found.append(clusters.tally(cluster, partial(find_job, engine)))
     return {"clusters": found}
-
-
-def _tally(engine: Engine, cluster: Cluster) -> batches.Tally:
-    record, first, counts = cluster.record, cluster.templates[0], _active(cluster)
-    counts["failed"] = record.failed
-    counts["removed"] = record.removed + cluster.total - cluster.materialized - cluster.unmade
-    counts["succeeded"] = cluster.total - sum(counts.values())
-    tally = batches.Tally(
-        cluster=cluster.id,
-        owner=cluster.owner,
-        batch_name=string(first, "jobbatchname"),
-        log=string(first, "userlog"),
-        submitted=whole_number(first, "qdate") or 0,
-        counts={name: count for name, count in counts.items() if count > 0},
-        awaits=record.awaits,
-    )
-    if first.lookup("dag_nodestotal") and (job := _job(engine, cluster, 0)):
-        tally["nodes"] = {name: whole_number(job, key) or 0 for name, key in NODE_COUNTS.items()}
-    if dag := whole_number(first, "dagmanjobid"):
-        tally["dag"] = dag
-    return tally
 
 
 async def job_sets(engine: Engine, caller: Caller, select: api.Selection) -> batches.JobSets:
     """Count the jobs of each selected job set, including those that have left the queue."""
-    state = engine.state
-    selector = Selector(select, caller, state.now)
-    counts: dict[tuple[str, str], Counter[str]] = {}
-    members: dict[tuple[str, str], dict[int, int]] = {}
-    clusters = [one for one in selector.clusters(state) if selector.names_all_of(one)]
-    async for cluster, name, part in engine.paced(p for one in clusters for p in _parts(one)):
-        if name and part:
-            counts.setdefault((cluster.owner, name), Counter()).update(part)
-            members.setdefault((cluster.owner, name), {})[cluster.id] = cluster.total
-    for key, totals in state.kv_table[dependencies.JOB_SETS].items():
-        owner, _, name = key.partition(" ")
-        if selector.only_owner in (None, owner) and owner in (selector.users or {owner}):
-            ended = {how: count for how, count in totals.items() if how != "time"}
-            counts.setdefault((owner, name), Counter()).update(ended)
-    sets = [
-        batches.JobSet(owner=k[0], name=k[1], counts=v, clusters=list(members.get(k, {}).items()))
-        for k, v in sorted(counts.items())
-    ]
-    return {"sets": sets}
-
-
-def _parts(cluster: Cluster) -> Iterator[tuple[Cluster, str, dict[str, int]]]:
-    """Yield the counts of a cluster's unfinished jobs by job set, job by job if sets may differ."""
-    named = {string(template, "jobsetname") for template in cluster.templates}
-    varies = any("jobsetname" in template.varying for template in cluster.templates)
-    if len(named) == 1 and not varies and "jobsetname" not in cluster.record.spellings:
-        yield cluster, named.pop(), _active(cluster)
-        return
-    for job in list(cluster.jobs.values()):
-        if job.status in ACTIVE:
-            yield cluster, string(job, "jobsetname"), {ACTIVE[job.status]: 1}
+    return await engine.run(clusters.job_sets(engine.state, caller, select))
 
 
 async def forget_job_set(engine: Engine, caller: Caller, request: api.Named) -> api.Nothing:
     """Drop the totals of one of the caller's sets."""
-    engine.state.kv_table.delete(dependencies.JOB_SETS, f"{caller.name} {request['name']}")
+    clusters.forget_job_set(engine.state, caller.name, request["name"])
     return {}
 
 
@@ -127,39 +57,4 @@ async def original(engine: Engine, caller: Caller, request: batches.ClusterId) -
     stored = engine.store.cluster(parse_id(str(request["cluster"]))[0])
     if not stored or stored[0].owner != caller.name:
         raise KunturError(f"you have no cluster {request['cluster']}", "see condor_history")
-    record, description = stored
-    total = job_count(description.blocks)
-    return {
-        "blocks": whole_blocks(description),
-        "never_made": total - record.made if record.closed else 0,
-    }
-
-
-def awaited(engine: Engine, cluster: Cluster) -> list[str]:
-    """Return the ids in a new cluster's `run_after` that have not yet succeeded."""
-    words, left = names(cluster.templates[0], "runafter"), []
-    if len(words) > MAX_AWAITED:
-        raise KunturError(f"run_after names more than {MAX_AWAITED} jobs", "use a DAG")
-    for id, proc in dict.fromkeys(map(parse_id, words)):
-        word, other = f"{id}" if proc is None else f"{id}.{proc}", _cluster(engine, id)
-        if not other or (proc or 0) >= other.total:
-            raise KunturError(f"there is no job {word} to run after", "see condor_q for the ids")
-        record = other.record
-        if proc is None:
-            failed, pending = (
-                bool(record.failed or record.removed),
-                dependencies.unfinished(other) > 0,
-            )
-        elif job := _job(engine, other, proc):
-            pending = dependencies.outcome(job) is None
-            failed = not pending and dependencies.outcome(job) != "succeeded"
-        else:
-            pending = proc >= record.made and not record.closed
-            failed = not pending
-        if failed:
-            fix = f"`kuntur rerun {id}` tries it again; name its new id in --after or run_after"
-            raise KunturError(
-                f"job {word} has failed or was removed, so nothing runs after it", fix
-            )
-        left += [word] if pending else []
-    return left
+    return clusters.original(*stored)

@@ -1,15 +1,13 @@
 """Operations for workers that run in another batch system's allocations, like glideins."""
 
-from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine
 from kuntur.manager.engine.members import MEMBER
 from kuntur.manager.operations import authorization
 from kuntur.model import api
 from kuntur.model.identity import Caller, Peer
 from kuntur.model.provisioning import AskDemand, Demand, Occupancy, Standing
-from kuntur.scheduler.explain import provisioning
-from kuntur.scheduler.fleet import drain
 from kuntur.scheduler.machines.machine import Machine
+from kuntur.scheduler.requests import hosts
 
 
 async def demand(engine: Engine, caller: Caller, request: AskDemand) -> Demand:
@@ -32,7 +30,7 @@ async def demand(engine: Engine, caller: Caller, request: AskDemand) -> Demand:
         answer.machines[member.name] = _standing(machine)
         if machine and machine.usable and "probingcontainers" not in machine.ad:
             answer.sample = machine.advert()
-    answer.wanted = provisioning.offer(state, request)
+    answer.wanted = hosts.workers_wanted(state, request)
     return answer
 
 
@@ -54,10 +52,4 @@ def _forget(engine: Engine, caller: Caller, peer: Peer) -> None:
 
 async def occupancy(engine: Engine, caller: Caller, request: api.Nothing) -> Occupancy:
     """Tell a worker how many jobs it runs, how long it has been idle, and if it is drained."""
-    state = engine.state
-    machine = state.machines.get(caller.peer.name)
-    if not machine or not machine.connected:
-        raise KunturError(f"the agent of {caller.peer.name} is not connected", "see its log")
-    idle = 0 if machine.runs else state.now - machine.last_end
-    is_drained = machine.name in state.kv_table[drain.DRAIN]
-    return Occupancy(len(machine.runs), idle, state.settings.lease_seconds, is_drained)
+    return hosts.occupancy(engine.state, caller.peer.name)

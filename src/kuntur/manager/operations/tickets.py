@@ -7,7 +7,7 @@ from kuntur.manager.engine.engine import Engine
 from kuntur.manager.engine.members import NotYetError, RefusedError
 from kuntur.model import api
 from kuntur.model.identity import Caller
-from kuntur.scheduler.lifecycle import start
+from kuntur.scheduler.requests import hosts
 
 USER_TICKET_SECONDS = 12 * 3600
 
@@ -51,5 +51,4 @@ def _for_run(engine: Engine, caller: Caller, id: int) -> api.Admitted:
     machine = engine.state.machines[job.run.claim.machine]
     if not machine.texts:
         raise NotYetError(f"the agent of {machine.name} has not reached the manager yet")
-    order = start.start_order(engine.state, job, job.run)
-    return {"owner": order.owner, "run": id, "job": order.job, "slot": order.slot}
+    return hosts.run_ads(engine.state, job, job.run)

@@ -4,13 +4,11 @@ Each is selected by its own attributes, like a job in the queue.
 """
 
 from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
-from kuntur.manager.engine.engine import Engine, pulled
 from kuntur.model import api
 from kuntur.model.codes import Status
 from kuntur.scheduler.actions import late_materialization
@@ -20,8 +18,6 @@ from kuntur.scheduler.lifecycle import submission
 from kuntur.scheduler.selection import Selector
 from kuntur.scheduler.state.state import State
 
-ACTIONS = ("remove", "hold", "release", "edit")  # The others are for jobs that have started.
-
 
 class Part(NamedTuple):
     """Selected procs of one chunk."""
@@ -30,28 +26,21 @@ class Part(NamedTuple):
     procs: Sequence[int]
 
 
-@contextmanager
-def paused(state: State, selector: Selector, action: api.Action) -> Iterator[list[Cluster]]:
-    """Yield the caller's named clusters that have unmade jobs, and materialize none meanwhile."""
-    named = selector.clusters(state) if action in ACTIONS else []
-    factories = [one for one in named if one.unmade and selector.caller.commands(one.owner)]
-    factories = [one for one in factories if selector.procs_of(one, 0, one.total)]
-    with state.factories_paused(factories):
-        yield factories
-
-
-async def select(engine: Engine, selector: Selector, factories: list[Cluster]) -> list[Part]:
+def select(
+    state: State, selector: Selector, factories: list[Cluster]
+) -> Generator[None, None, list[Part]]:
     """Return the selected jobs that are not yet materialized, by chunk."""
     parts = []
     for cluster in factories:
         named = selector.procs_of(cluster, cluster.record.made, cluster.total)
-        async for _, chunk in engine.paced(
-            groupby(named, lambda proc: proc // late_materialization.CHUNK)
-        ):
+        for _, chunk in groupby(named, lambda proc: proc // late_materialization.CHUNK):
+            yield
             procs = array("I")
-            jobs = late_materialization.previews(engine.state, cluster, chunk)
-            async for job_range, accepted in pulled(engine, selector.filter(jobs)):
+            jobs = late_materialization.previews(state, cluster, chunk)
+            yield
+            for job_range, accepted in selector.filter(jobs):
                 procs.extend(job.proc for job in job_range if accepted)
+                yield
             if procs:
                 parts.append(Part(cluster, procs))
     return parts
