@@ -24,6 +24,7 @@ from kuntur.transfer.protocol.messages import (
     FileCall,
     Input,
     InputsRequest,
+    Origin,
     Output,
     Parcel,
     SecretsRequest,
@@ -173,11 +174,17 @@ def test_a_ticket_opens_only_what_its_job_names_and_only_while_it_runs(pair, pre
         outputs = [(str(source), Output(base, "", size, 0o600, **more))]
         client().store(Parcel(f"{job}.0", run, "", []), outputs)
 
+    def claim(directory):
+        origin = Origin(str(job), "0 ", directory=directory)
+        client().claim(Parcel(f"{job}.0", order.run, "", [], origin=origin))
+
     read(f"{work}/folder/given")
     assert pretender.read("got") == "given"
+    claim(str(work))
     store(f"{work}/said")
     for attempt in (
         lambda: read(private),
+        lambda: claim("/"),
         lambda: read(f"{work}/folder/../private"),
         lambda: client().find(InputsRequest([(work, "")], f"{job}.0", "")),
         lambda: client().secrets(SecretsRequest({"proxy": private}, [])),

@@ -103,6 +103,20 @@ def test_an_old_file_is_kept_unless_the_submit_file_names_it(site):
     assert f"{site.work}/kuntur-replaced/8.0/sub/table.csv" in note
 
 
+@pytest.mark.parametrize(
+    ("script", "way"),
+    [
+        *(("echo new", {"Out": "results/a"} | way) for way in WAYS_TO_PRINT),
+        ("echo new > a", {"TransferOutputRemaps": "a = results/a"}),
+        ("mkdir d; echo new > d/a", {"TransferOutputRemaps": "d = results"}),
+    ],
+)
+def test_an_old_version_stays_out_of_the_directory_of_results(site, script, way):
+    site.write("results/a", "old")
+    site.run(script, **way, **node("a", 8))
+    assert site.contents() == {"results/a": "new", "kuntur-replaced/8.0/results/a": "old"}
+
+
 def test_each_old_version_is_kept(site):
     for runs in range(3):
         site.run(f"echo {runs} > m", NumJobStarts=runs)

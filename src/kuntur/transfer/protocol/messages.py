@@ -88,6 +88,7 @@ class Origin(Struct):
     is_dag_node: bool = False
     is_rerun: bool = False  # By `kuntur rerun`.
     keeps_printed: bool = True  # What earlier runs printed must stay readable.
+    directory: str = ""  # The job's initial directory.
 
 
 class Parcel(Struct):

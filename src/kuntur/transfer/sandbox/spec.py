@@ -118,7 +118,7 @@ class Rules:
         if not isinstance(submitted, int | float):
             submitted = job.integer("QDate", -1) + 1
         origin = Origin(cluster, proc, str(job.integer("KunturNode")) * ("KunturNode" in job))
-        origin.submitted = origin.batch_began = submitted
+        origin.submitted, origin.directory = submitted, self.iwd
         if "DAGManJobId" in job:
             origin.batch = f"DAG {job.string('JobBatchId') or job.integer('DAGManJobId')}"
             origin.member, origin.is_dag_node = f"{job.string('DAGNodeName')} {proc}", True

@@ -92,6 +92,7 @@ class Grant:
         own, stated = self._rules.origin, parcel.origin
         runs = {str(parcel.run), parcel.checkpoint.partition(".")[0] or str(parcel.run)}
         is_own = (stated.batch, stated.member, stated.node) == (own.batch, own.member, own.node)
+        is_own = is_own and stated.directory in ("", own.directory)
         is_own = is_own or stated == Origin()  # A checkpoint has none.
         return parcel.job != self._rules.id or runs != {str(self._run)} or not is_own
 

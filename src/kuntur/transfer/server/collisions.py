@@ -173,9 +173,14 @@ class OutputPlacer:
             self._taken[path] = owner
 
     def _old_versions(self, target: str, output: Output) -> Iterator[str]:
-        """The possible paths for a backup of `target`, in order of preference."""
+        """The possible paths for a backup of `target`, in order of preference. They are at the top
+        of the job's directory if possible, since programs read whole directories of results."""
         base = output.base if output.name else os.path.dirname(output.base)
         name = os.path.join(os.path.dirname(output.name), os.path.basename(target))
+        top = self._origin.directory and os.path.realpath(self._origin.directory)
+        path = os.path.join(os.path.realpath(base), name)
+        if top and path.startswith(top + os.sep) and os.access(top, os.W_OK):
+            base, name = top, os.path.relpath(path, top)
         for number in count(1):
             job = self._parcel.label + (f"-{number}" if number > 1 else "")
             yield os.path.join(base, REPLACED_DIRECTORY, job, name)
