@@ -13,12 +13,14 @@ PROJECT = Path(__file__).parents[2]
 class Installation:
     """A virtual environment of its own."""
 
-    def __init__(self, root, python=sys.executable):
+    def __init__(self, root, python=sys.executable, *, own_pip=False):
         self.bin = root / "bin"
-        subprocess.run([python, "-m", "venv", "--without-pip", root], check=True)
+        self._installer = self.bin / "python" if own_pip else sys.executable
+        options = [] if own_pip else ["--without-pip"]
+        subprocess.run([python, "-m", "venv", *options, root], check=True)
 
     def install(self, *arguments):
-        pip = [sys.executable, "-m", "pip", "--quiet", "--python", self.bin / "python", "install"]
+        pip = [self._installer, "-m", "pip", "--quiet", "--python", self.bin / "python", "install"]
         done = subprocess.run([*pip, *arguments], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
@@ -38,4 +40,4 @@ class Installation:
 
 @pytest.fixture
 def new_installation(tmp_path):
-    return lambda *python: Installation(tmp_path / "venv", *python)
+    return lambda *python, **options: Installation(tmp_path / "venv", *python, **options)

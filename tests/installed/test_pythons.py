@@ -1,5 +1,6 @@
 """A pool of two machines, on the oldest and the newest Python. .ci/components installs both."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ PYTHONS = {"3.11": "/usr/bin/python3.11", "3.15": "/opt/kuntur-tests/newest-pyth
 @pytest.mark.parametrize("version", PYTHONS)
 def test_a_dag_runs_on_two_machines(new_installation, tmp_path, version):
     need(Path(PYTHONS[version]).exists(), f"{PYTHONS[version]} is not installed")
-    installation = new_installation(PYTHONS[version])
+    is_newer = tuple(map(int, version.split("."))) > sys.version_info[:2]
+    installation = new_installation(PYTHONS[version], own_pip=is_newer)  # Ours may not run there.
     installation.install_checkout()
     with Machines(tmp_path) as machines:
         head, worker = (installation.serve(machines.new(name)) for name in ("head", "worker"))
