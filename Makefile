@@ -5,15 +5,8 @@ PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 # The modules that Windows never runs.
 LINUX_ONLY := /(linux|helper|manager|store|courier|containers|grid|dag|provision)/|/(delegation|terminals|handshakes|relay|transfer/server/server|spool|chirp_files|saver|shell|pilot|slurm|mpi)\.py
 
-# The tests that need outside programs, root, or long waits.
-SLOW := $(addprefix tests/, \
-	containers universes clients faults network results/test_anywhere.py \
-	provision/test_under_slurm.py parallel/test_for_real.py agent/test_cgroup_v2.py \
-	agent/test_inheritance.py web/test_dashboard.py transfer/test_clouds.py \
-	store/test_pool.py store/test_loss.py simulator/test_reach.py simulator/test_sabotage.py \
-	simulator/test_promises.py simulator/test_bugs.py simulator/test_week.py \
-	pool/test_runners.py pool/test_supervision.py pool/test_reviving.py \
-	pool/test_installation.py pool/test_sleep_of_the_host.py)
+# The tests that need outside programs, root, or long waits: one path on each line, sorted.
+SLOW := $(shell cat tests/slow.txt)
 PYTEST := "$(BIN)/python" -m pytest -n auto --maxprocesses 8 --dist loadfile
 
 .PHONY: demo test test-slow test-windows lint docs bench chaos fuzz soak simulate week lock
