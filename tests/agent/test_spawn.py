@@ -11,7 +11,7 @@ import pytest
 from pools import need
 
 from kuntur.host import spawn, system
-from kuntur.host.linux.cgroups import UNIFIED, Group, folders_of
+from kuntur.host.linux.cgroups import UNIFIED, Group, directories_of
 
 LIMITS = {"stack_kib": 4096, "core_bytes": 51200, "nice": 3}
 with_and_without_limits = pytest.mark.parametrize("limits", [{}, LIMITS], ids=["plain", "limits"])
@@ -22,10 +22,10 @@ def group(request):
     if (kind := request.param) is None:
         yield None
         return
-    homes = folders_of(".")
+    homes = directories_of(".")
     need(kind in homes and os.access(homes[kind], os.W_OK), "making such a cgroup needs root")
     group = Group({kind: f"{homes[kind]}/spawn-test.{os.getpid()}"}, homes)
-    os.mkdir(group.folders[kind])
+    os.mkdir(group.directories[kind])
     yield group
     group.remove()
 

@@ -18,7 +18,7 @@ def groups(tmp_path, monkeypatch):
             for name, text in {"cgroup.procs": "", **files}.items():
                 (directory / name).write_text(f"{text}\n")
         found = dict.fromkeys(controllers, str(tmp_path / "a" / "b"))
-        monkeypatch.setattr(limits, "folders_of", lambda base: found)
+        monkeypatch.setattr(limits, "directories_of", lambda base: found)
 
     return make
 

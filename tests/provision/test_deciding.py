@@ -44,7 +44,7 @@ def test_an_allocation_that_never_joins_is_cancelled_and_counts_as_a_failure():
 
 
 def test_a_pilot_that_is_cut_off_waits_out_its_jobs_lease_but_not_its_own_end():
-    names = dict.fromkeys(("name", "partition", "folder", "job_name"), "main")
+    names = dict.fromkeys(("name", "partition", "directory", "job_name"), "main")
     plan = Plan(**names, cpus=1, memory=1, seconds=9000, drain=1800, idle=300, interval=15)
     busy = Occupancy(runs=1, idle_seconds=0, lease_seconds=2400)
     lifetime = Lifetime(plan, 9000, 0)

@@ -7,7 +7,7 @@ import sys
 import pytest
 from pools import need, until
 
-from kuntur.host import folders
+from kuntur.host import directories
 
 on_each = pytest.mark.parametrize("machine", ["head", "worker"])
 
@@ -152,13 +152,13 @@ def test_the_executor_on_a_worker_has_the_callers_variables_and_returns_its_file
 
 CLEAN_UP = """
 import os, subprocess
-from kuntur.host import folders
+from kuntur.host import directories
 from kuntur.transfer.sandbox.changes import Baseline
 baseline = Baseline(os.path.abspath("scratch dir"), [])
 job = "mkdir -p a/mount b; touch a/f; mount --bind ../data a/mount"
 subprocess.run(job, shell=True, check=True, cwd="scratch dir")
 print(*sorted(name for _, name, _ in baseline.changes().results))
-folders.remove("scratch dir")
+directories.remove("scratch dir")
 """
 
 
@@ -171,5 +171,5 @@ def test_clean_up_and_the_search_for_results_stop_at_a_mount(tmp_path):
     assert found.split() == [b"a", b"a/f", b"b"]
     left = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*")}
     assert left == {"data", "data/precious", "scratch dir", "scratch dir/a", "scratch dir/a/mount"}
-    folders.remove(str(tmp_path / "scratch dir"))
+    directories.remove(str(tmp_path / "scratch dir"))
     assert os.listdir(tmp_path) == ["data"]

@@ -4,8 +4,8 @@ from kuntur.scheduler.state.outbox import Outbox
 
 
 def test_no_errand_overtakes_one_that_was_committed_and_never_sent():
-    outbox = Outbox(Counters(errand=1), [("ana", CourierTask(1, Discard(1)))])
+    outbox = Outbox(Counters(task=1), [("ana", CourierTask(1, Discard(1)))])
     for run, sent in ((2, [1, 2]), (3, [3])):
         outbox.post("ana", Discard(run))
         [message] = outbox.take_messages()
-        assert [errand.id for errand in message.errands] == sent
+        assert [errand.id for errand in message.tasks] == sent

@@ -23,14 +23,14 @@ class Stage(Bare):
     def go(self):
         """The jobs that are started, with a + if that is ahead of time."""
         step = self.scheduler.step(self.now)
-        self.logged += [errand.task for message in step.courier_tasks for errand in message.errands]
+        self.logged += [errand.task for message in step.courier_tasks for errand in message.tasks]
         starts = [order for _, order in step.orders if isinstance(order, runs.StartRun)]
         named = {f"{one.job['ClusterId']}.{one.job['ProcId']}": one for one in starts}
         self.orders |= named
-        return [job + "+" * order.ahead for job, order in named.items()]
+        return [job + "+" * order.is_prefetched for job, order in named.items()]
 
-    def finish(self, job, room=3):
-        self.end("node", self.orders[job].run, exit=SUCCESS, room=room)
+    def finish(self, job, prefetch_limit=3):
+        self.end("node", self.orders[job].run, exit=SUCCESS, prefetch_limit=prefetch_limit)
         return self.go()
 
     def decline(self, job):
@@ -84,13 +84,13 @@ def test_it_is_sent_with_the_ad_that_it_will_have(stage):
 
 
 def test_nothing_goes_ahead_unless_the_worker_asks(stage):
-    assert [stage.finish(f"1.{n}", room=0) for n in range(1, 5)] == [[], [], [], ["1.5"]]
+    assert [stage.finish(f"1.{n}", prefetch_limit=0) for n in range(1, 5)] == [[], [], [], ["1.5"]]
 
 
 def test_a_run_that_is_given_back_leaves_no_trace(stage):
     assert [stage.decline(f"1.{n}") for n in (2, 3, 4)] == [[], [], []]
     assert stage.story("1.2") == []
-    assert stage.finish("1.1", room=0) == ["1.2"]
+    assert stage.finish("1.1", prefetch_limit=0) == ["1.2"]
     assert stage.job("1.2").lookup("numshadowstarts") == 1
 
 
@@ -133,9 +133,9 @@ def test_a_hold_that_is_too_late_is_logged_as_an_eviction(stage):
 
 
 def test_news_may_overtake_the_end_of_the_run_before(stage):
-    stage.finish("1.2", room=0)
+    stage.finish("1.2", prefetch_limit=0)
     assert stage.story("1.2") == ["terminated"]
-    stage.finish("1.1", room=0)
+    stage.finish("1.1", prefetch_limit=0)
     assert stage.running() == ["1.3"]
 
 
@@ -151,13 +151,13 @@ def test_the_runs_of_a_lost_machine_may_all_have_begun(stage):
 def test_a_run_that_ends_before_its_eviction_arrives_is_not_repeated(stage, overtakes):
     job_actions.vacate(stage.state, stage.job("1.2"), "The machine is drained.")
     for job in ("1.2", "1.1") if overtakes else ("1.1", "1.2"):
-        stage.finish(job, room=0)
+        stage.finish(job, prefetch_limit=0)
     assert stage.story("1.2") == ["terminated"]
 
 
 def test_a_hold_and_a_release_that_are_too_late_are_both_logged(stage):
     job_actions.hold(stage.state, stage.job("1.2"), "by hand")
     job_actions.release(stage.state, stage.job("1.2"), "by hand")
-    stage.finish("1.1", room=0)
-    stage.finish("1.2", room=0)
+    stage.finish("1.1", prefetch_limit=0)
+    stage.finish("1.2", prefetch_limit=0)
     assert stage.story("1.2") == ["evicted", "held", "released"]

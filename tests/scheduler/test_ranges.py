@@ -240,9 +240,9 @@ def test_a_failed_commit_leaves_no_second_queue_in_memory(world):
 
 
 def test_a_job_that_never_ran_leaves_no_spool_to_clear(world):
-    errands = world.state.counters.errand
+    errands = world.state.counters.task
     world.submit("log =\nnoop_job = true\nqueue 5")
-    assert (len(world.ads("history")), world.state.counters.errand) == (5, errands)
+    assert (len(world.ads("history")), world.state.counters.task) == (5, errands)
 
 
 def test_edits_that_overlap_lose_no_increment(world):

@@ -35,10 +35,10 @@ class Courier:
         self.access.post(access_protocol.CourierReady(self.owner))
 
     def take(self, message):
-        self.caught_up |= not message.sequel
+        self.caught_up |= not message.is_partial
         if not self.caught_up:
             return
-        for errand in message.errands:
+        for errand in message.tasks:
             if errand.id in self.done:
                 self._answer(errand.id)
             else:

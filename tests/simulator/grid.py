@@ -63,9 +63,9 @@ class Watcher:
 
     def _reach(self):
         while self.service.is_down:
-            self._report(trouble="It does not answer.")
+            self._report(error="It does not answer.")
             yield
-        self._report(trouble="")
+        self._report(error="")
 
     def _report(self, **changes):
         if (news := replace(self.told, **changes)) != self.told:

@@ -218,7 +218,7 @@ def kept_counts_are_right(sim):
     busy += [node for job in busy for node in state.nodes(job.run)]
     assert state.runs == {job.run.id: job for job in busy}
     placed = [job.run for job in busy if not (job.run.result or job.run.gang)]
-    claims = [run.claim for run in placed if not run.ahead]
+    claims = [run.claim for run in placed if not run.is_prefetched]
     for name, machine in state.machines.items():
         here = [claim for claim in claims if claim.machine == name]
         assert machine.runs.keys() == {run.id for run in placed if run.claim.machine == name}

@@ -117,7 +117,7 @@ class Simulation(World):
             print(f"    {peer.name}: {BULK.sub('...', repr(message))[:400]}")
         self.trace.update(data)
         self.heard |= {type(message), type(getattr(message, "news", None))}
-        self.heard.update(type(errand.task) for errand in getattr(message, "errands", ()))
+        self.heard.update(type(errand.task) for errand in getattr(message, "tasks", ()))
 
     def begin(self, run):
         super().begin(run)

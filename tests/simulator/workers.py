@@ -126,7 +126,7 @@ class Worker:
             case runs.Restart():
                 self.own_orders.append(order)
             case runs.StartRun() if run is None and order.runner == str(self.runner):
-                self._take(Run(order, self), order.ahead)
+                self._take(Run(order, self), order.is_prefetched)
             case runs.ForgetRun() if run:
                 self._forget(run)
             case runs.StopRun() if run:

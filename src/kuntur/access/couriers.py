@@ -75,10 +75,10 @@ class Couriers:
         self._used.add(owner)
         if (child := self._children.get(owner)) and child.link:
             child.link.send(message)
-        elif message.errands:
+        elif message.tasks:
             if owner not in self._waiting:
                 tasks.create_task(self._start_for_tasks(owner))
-            self._waiting.setdefault(owner, []).extend(task.id for task in message.errands)
+            self._waiting.setdefault(owner, []).extend(task.id for task in message.tasks)
 
     async def _start_for_tasks(self, owner: str) -> None:
         """Start a courier that has tasks. Once it connects, the manager sends them all again."""

@@ -3,7 +3,7 @@
 A runner outlives its agent, and may meet one of a later release: add fields only with defaults.
 """
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from kuntur.model.runs import Measured, Message, Report, RunnerOrder
 
@@ -28,7 +28,7 @@ class Runtimes(Struct, frozen=True):
     engine: list[str] = []  # Podman or Docker.
     engine_options: list[str] = []
     networks: list[str] = []
-    folders: list[str] = []
+    directories: list[str] = field(default_factory=list, name="folders")
     java: list[str] = []
     java_options: list[str] = []
     class_path: list[str] = []

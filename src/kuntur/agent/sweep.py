@@ -10,7 +10,7 @@ import msgspec
 from kuntur.agent.execution import temporary
 from kuntur.agent.machine import runtimes
 from kuntur.agent.protocol import RunnerSettings, Sweep
-from kuntur.host import accounts, folders, processes, system
+from kuntur.host import accounts, directories, processes, system
 from kuntur.host.cgroups import Groups
 from kuntur.host.home import Home
 from kuntur.host.process_tree import kill_until_gone
@@ -41,7 +41,7 @@ def sweep(settings: RunnerSettings, leaders: list[tuple[int, int]]) -> None:
     for scratch in glob.glob(f"{glob.escape(settings.execute)}/dir_*"):
         if scratch.endswith(runtimes.DIRECTORY_SUFFIX):
             runtimes.remove_container(settings, scratch)
-        folders.remove(scratch)
+        directories.remove(scratch)
     temporary.remove_links(settings.execute)
 
 
@@ -69,7 +69,7 @@ def main() -> None:
         ):
             with contextlib.suppress(OSError):
                 if os.lstat(path).st_uid == system.uid():
-                    folders.remove(path)
+                    directories.remove(path)
 
 
 if __name__ == "__main__":

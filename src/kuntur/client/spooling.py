@@ -132,7 +132,7 @@ def _spool(pool: Pool, courier: Client, cluster: api.NewCluster) -> None:
         logs |= rules.logs
     if courier.remote:
         remote_spool.upload(courier, cluster["id"], paths, logs)
-        spool = courier.spooled(f"{cluster['id']}.-1").folder
+        spool = courier.spooled(f"{cluster['id']}.-1").directory
         remote_spool.move_logs(spool, cluster["blocks"])
         if logs:
             from kuntur.client import remote_logs

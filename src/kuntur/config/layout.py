@@ -190,7 +190,7 @@ class Hook(NamedTuple):
     program: str
     arguments: str
     environment: str
-    folder: str
+    directory: str
     mode: str
     period: float
     prefix: str
@@ -213,7 +213,7 @@ def _hook(config: Config, name: str) -> Hook:
         program=get(slots.CRON_EXECUTABLE, ""),
         arguments=get(slots.CRON_ARGS, ""),
         environment=get(slots.CRON_ENV, ""),
-        folder=config.path(get(slots.CRON_CWD, "")) or "/",
+        directory=config.path(get(slots.CRON_CWD, "")) or "/",
         mode=get(slots.CRON_MODE, "periodic"),
         period=get(slots.CRON_PERIOD, 0.0),
         prefix=get(slots.CRON_PREFIX, ""),

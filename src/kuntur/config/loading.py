@@ -39,7 +39,7 @@ def _main_file(environment: Mapping[str, str]) -> tuple[str, str]:
     hosts = os.path.join(home or system.shared_root(), "kuntur.conf")
     if os.path.exists(hosts) and (home or system.is_roots(system.shared_root())):
         return os.path.realpath(hosts), ""  # On a shared host, a link to the file that all read.
-    return os.path.join(system.config_folder(environment), "kuntur", "kuntur.conf"), ""
+    return os.path.join(system.config_directory(environment), "kuntur", "kuntur.conf"), ""
 
 
 class _Loader:

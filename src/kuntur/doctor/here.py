@@ -8,7 +8,7 @@ from kuntur.agent.machine import runtimes
 from kuntur.config import validation
 from kuntur.config.settings.machine import BASE_CGROUP, EXECUTE
 from kuntur.doctor.context import CheckContext, Finding, Findings, Level
-from kuntur.host import folders, logins, membership, services, supervision, system
+from kuntur.host import directories, logins, membership, services, supervision, system
 from kuntur.host.cgroups import Groups
 from kuntur.launch import lifecycle, shared
 from kuntur.net import ports
@@ -142,7 +142,7 @@ def disk(context: CheckContext) -> Findings:
     if execute := execute and os.path.join(context.home.root, execute):
         yield _check_free_space(context, execute, "EXECUTE")
     scratch = execute or context.home.path("execute")
-    if folders.forbids_programs(_nearest(scratch)):
+    if directories.forbids_programs(_nearest(scratch)):
         text = f"{scratch} is mounted noexec, so no job's program can run there"
         yield Finding("error", text, "set EXECUTE to a directory on another disk")
 
@@ -162,7 +162,7 @@ def _check_free_space(context: CheckContext, path: str, setting: str) -> Finding
         return Finding("error", f"cannot write in {directory}, for {path}", fix)
     free = shutil.disk_usage(directory).free >> 20
     fix = f"delete files there, or {fix}"
-    if folders.is_out_of_inodes(directory):
+    if directories.is_out_of_inodes(directory):
         return Finding("error", f"the disk of {path} has no inode left", fix)
     if free >= LOW_MIB:
         return Finding("ok", f"{path} has {free >> 10} GiB free")

@@ -71,7 +71,7 @@ class Helper:
         child.kill()
         if child.wait():
             raise KunturError(f"could not clean up after the jobs of account {account.name}")
-        if not account.folder:
+        if not account.home:
             shutil.rmtree(self.home.of(account.name).root)
             os.unlink(self.home.log(self.home.daemon_name("runner", account.name)))
         return 0
@@ -85,7 +85,7 @@ class Helper:
         os.chown(directory, account.uid, self.service.gid)
         os.chmod(directory, 0o710)  # The access point must reach the courier's socket.
         identity = {
-            "HOME": account.folder or directory,
+            "HOME": account.home or directory,
             "USER": account.name,
             "LOGNAME": account.name,
         }

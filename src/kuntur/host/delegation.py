@@ -24,7 +24,7 @@ class Delegation:
 
     def __init__(self, home: Home, helper: int | str = "self") -> None:
         name = f"kuntur-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]}-users"
-        own, root = cgroups.folders_of(".", helper), cgroups.folders_of("", helper)
+        own, root = cgroups.directories_of(".", helper), cgroups.directories_of("", helper)
         # Version 2's lie outside the service's own group, which systemd must be able to restart.
         self._unified = "memory" not in own
         self._leaf = cgroups.DAEMONS if self._unified else "."

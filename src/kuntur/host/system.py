@@ -95,7 +95,7 @@ else:
         """Whether root has made the shared directory. On Linux nobody else can."""
         return True
 
-    def config_folder(environment: Mapping[str, str]) -> str:
+    def config_directory(environment: Mapping[str, str]) -> str:
         """The user's configuration directory, as platformdirs has it. Importing that would add a
         quarter to a command's time."""
         return environment.get("XDG_CONFIG_HOME", "").strip() or os.path.expanduser("~/.config")

@@ -42,7 +42,7 @@ def run(plan: Plan, id: int) -> None:
     memory = int(os.environ.get("SLURM_MEM_PER_NODE") or 0) or plan.memory
     os.environ.update(plan.variables(id, end, cpus, memory) | _gpus(plan))
     with _own_home(id) as home:
-        invited = json.loads(membership.read(Home(plan.folder), INVITE))
+        invited = json.loads(membership.read(Home(plan.directory), INVITE))
         code = f"worker.{enrol.PERSONAL}.{invited['code']}"
         enrol.join(invited["address"], code, plan.machine(id), "")
         lifecycle.up(home)

@@ -1,8 +1,8 @@
 """Messages between the manager and an access point: users' requests, and tasks for couriers.
 
 A task is committed to the store's outbox with the change that caused it, and is sent on each new
-connection until the courier's answer is committed. Its id is never used again. Stored and sent
-fields call a task an `errand`. An `owner` here is a courier's name, as `courier_name` makes it.
+connection until the courier's answer is committed. Its id is never used again. An `owner` here is
+a courier's name, as `courier_name` makes it.
 """
 
 from typing import Any
@@ -73,9 +73,10 @@ class CourierTasks(Message, tag="Errands"):
     """One user's tasks, by rising id. Their tasks below `settled` will never be sent again."""
 
     owner: str
-    errands: list[CourierTask]
+    tasks: list[CourierTask] = field(name="errands")
     settled: int
-    sequel: bool = False  # It leaves out tasks that were sent before, perhaps to a dead courier.
+    # It leaves out tasks that were sent before, perhaps to a dead courier.
+    is_partial: bool = field(default=False, name="sequel")
 
 
 class CourierTasksDone(Message, tag="ErrandsDone"):

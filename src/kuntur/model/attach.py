@@ -6,10 +6,9 @@ from msgspec import Struct
 
 
 class Kind(IntEnum):
-    """The kind of a frame. The command's first is WISH, its request. The runner's last is EXIT or
-    FAILURE."""
+    """The kind of a frame. The command's first is REQUEST. The runner's last is EXIT or FAILURE."""
 
-    WISH = 0
+    REQUEST = 0
     INPUT = 1  # Empty at its end.
     RESIZE = 2  # Linux's struct winsize.
     OUTPUT = 3
@@ -37,4 +36,4 @@ class Tail(Struct, tag="Tail"):
     follow: bool
 
 
-Wish = Shell | Tail
+AttachRequest = Shell | Tail

@@ -8,7 +8,7 @@ from kuntur.model.runs import Advertise
 
 MAX_WANTED = 100  # More are asked for as these arrive.
 
-Standing = Literal["idle", "busy", "leaving", "away"]
+MachineState = Literal["idle", "busy", "leaving", "away"]
 
 
 class AskDemand(Struct):
@@ -26,7 +26,7 @@ class Demand(Struct):
     """The answer to `demand`."""
 
     wanted: int  # How many more machines the waiting jobs would fill.
-    machines: dict[str, Standing]
+    machines: dict[str, MachineState]
     sample: Advertise | None = None  # The one that joined last.
 
 

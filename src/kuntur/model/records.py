@@ -8,7 +8,7 @@ from enum import StrEnum
 from struct import unpack_from
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from kuntur.model.access_protocol import CourierTask, LogEvent
 from kuntur.model.api import Attributes, Block
@@ -55,10 +55,10 @@ class Stop(Struct, gc=False):
 
 
 class Publishing(Struct, tag="Publishing", gc=False):
-    """The run has ended, and the courier's task `errand` is delivering its outputs."""
+    """The run has ended, and the courier's `task` is delivering its outputs."""
 
     ended: Ended
-    errand: int
+    task: int = field(name="errand")
     since: float = 0
 
 
@@ -77,7 +77,8 @@ class Gang(Struct, gc=False):
     started: int = 0
     ended: dict[int, Ended] = {}
     outcome: Ended | None = None  # How the whole run is to end, once that is known.
-    last_call: float = 0  # When the nodes that have outlived node 0 are stopped.
+    # When the nodes that have outlived node 0 are stopped.
+    stop_deadline: float = field(default=0, name="last_call")
 
 
 class VacateCause(StrEnum):
@@ -101,7 +102,8 @@ class Run(Struct, gc=False):
     runner: str = ""  # The one to which it was sent.
     lease: float = 0  # The longest that its machine was granted since it began, in seconds.
     gang: Gang | None = None  # With one, the claim is only for show: each node has its own.
-    ahead: bool = False  # It waits on the worker, to take its claim over from another run.
+    # It waits on the worker, to take its claim over from another run.
+    is_prefetched: bool = field(default=False, name="ahead")
     vacate_cause: str = ""  # A `VacateCause`, once it is known.
 
 
@@ -135,7 +137,8 @@ class ClusterRecord(Struct):
     failed: int = 0  # Jobs that completed without success.
     removed: int = 0
     awaits: list[str] = []  # Its jobs wait until these clusters and jobs have succeeded.
-    doomed: str = ""  # Why all its jobs are to be removed, if they are.
+    # Why all its jobs are to be removed, if they are.
+    remove_reason: str = field(default="", name="doomed")
     early: int = 0  # Jobs from `made` on that were materialized before their turn, to be removed.
 
 
@@ -166,7 +169,7 @@ class Counters(Struct):
 
     cluster: int = 0
     run: int = 0
-    errand: int = 0
+    task: int = field(default=0, name="errand")
 
 
 class Changes(Struct):
@@ -178,8 +181,8 @@ class Changes(Struct):
     finished_clusters: list[ClusterRecord] = []
     jobs: list[JobRecord] = []
     finished_jobs: list[JobRecord] = []
-    errands: list[tuple[str, CourierTask]] = []
-    finished_errands: list[int] = []
+    tasks: list[tuple[str, CourierTask]] = []
+    finished_tasks: list[int] = []
     answers: dict[str, bytes] = {}  # By the key of the request.
     entries: dict[tuple[str, str], str | None] = {}  # By kind and name. None deletes one.
 
@@ -191,7 +194,7 @@ class Snapshot(Struct):
     clusters: list[tuple[ClusterRecord, Description]]
     jobs: Iterable[JobRecord]  # A later one overrules an earlier one.
     finished: Iterable[tuple[int, Iterable[int]]]  # These clusters' procs that are in history.
-    errands: list[tuple[str, CourierTask]]
+    tasks: list[tuple[str, CourierTask]]
     entries: list[Entry] = []
     # What could not be read, by cluster and proc, or -1 for all. It grows as `jobs` are read.
     damage: dict[tuple[int, int], str] = {}

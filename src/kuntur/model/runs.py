@@ -6,13 +6,13 @@ Every order may be repeated, and a repeat changes nothing.
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from kuntur.model.api import Attributes
 
 # A release speaks all of these. A new field with a default needs no new protocol.
 OLDEST_PROTOCOL = PROTOCOL = 1
-MOST_AHEAD = 16  # The runs that may wait for one slot.
+MAX_PREFETCHED = 16  # The runs that may wait for one slot.
 
 # A runner is not trusted, and nothing that it reports may be too much for the manager to handle.
 Amount = Annotated[int, Meta(ge=0, le=1 << 60)]
@@ -42,7 +42,8 @@ class StartRun(Message, tag="StartRun"):
     runner: str = ""  # From `Advertise`.
     route: Route | None = None
     is_grid: bool = False
-    ahead: bool = False  # It is prefetched: it follows the runs in the slot of the same name.
+    # It follows the runs in the slot of the same name.
+    is_prefetched: bool = field(default=False, name="ahead")
 
 
 class StopRun(Message, tag="StopRun"):
@@ -94,7 +95,7 @@ class Restart(Message, tag="Restart"):
 
 
 class RunAds(Message, tag="Tenant"):
-    """The ads of a run that the agent asked for in `Advertise.strangers`."""
+    """The ads of a run that the agent asked for in `Advertise.unknown_runs`."""
 
     run: int
     job: Attributes
@@ -194,8 +195,9 @@ class Ended(Message, tag="Ended"):
     staged: bool = False  # The courier holds outputs of this run, to be published.
     left_behind: list[str] = []  # Caches and software that the job made, which are no results.
     notes: list[str] = []  # What its owner should know of its files.
-    room: Annotated[int, Meta(ge=0, le=MOST_AHEAD)] = 0  # How many runs a slot may prefetch.
-    declined: bool = False  # It was sent ahead, and nothing of it was begun.
+    # How many runs a slot may prefetch.
+    prefetch_limit: Annotated[int, Meta(ge=0, le=MAX_PREFETCHED)] = field(default=0, name="room")
+    declined: bool = False  # It was prefetched, and nothing of it was begun.
 
 
 class GridStatus(Message, tag="Afar"):
@@ -206,7 +208,7 @@ class GridStatus(Message, tag="Afar"):
     status: str = ""
     has_started: bool = False
     facts: dict[str, str] = {}
-    trouble: str = ""  # Why its service cannot be reached.
+    error: str = field(default="", name="trouble")  # Why its service cannot be reached.
     outcome: Ended | None = None
 
 
@@ -264,9 +266,11 @@ class Advertise(Message, tag="Advertise"):
     runs: list[int]
     runner: str = ""  # Changes when runs may have been forgotten, as at a reboot.
     slots: list[SlotShape] = []  # With none, the machine is one partitionable slot.
-    strangers: list[int] = []  # Runs whose ads its owner's policy needs, since it was restarted.
-    drowsy: bool = False  # It is still carrying out `Sleep`.
-    sleepless: bool = False  # The last `Sleep` failed.
+    # Runs whose ads its owner's policy needs, since it was restarted.
+    unknown_runs: list[int] = field(default_factory=list, name="strangers")
+    # It is still carrying out `Sleep`.
+    is_falling_asleep: bool = field(default=False, name="drowsy")
+    sleep_failed: bool = field(default=False, name="sleepless")  # The last `Sleep` failed.
 
 
 class Readvertise(Message, tag="Readvertise"):

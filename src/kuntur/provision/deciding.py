@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from kuntur.model.provisioning import Standing
+from kuntur.model.provisioning import MachineState
 from kuntur.provision.slurm import Allocation
 
 JOIN_SECONDS = 600
@@ -38,7 +38,7 @@ class Snapshot(NamedTuple):
     ceiling: int
     wanted: int  # Machines that the waiting jobs would fill.
     allocations: list[Allocation]
-    standings: dict[int, Standing]  # Of those that have joined the pool.
+    standings: dict[int, MachineState]  # Of those that have joined the pool.
 
 
 class Actions(NamedTuple):

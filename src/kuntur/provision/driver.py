@@ -58,9 +58,9 @@ class Driver:
 
     def _report_error(self, error: Exception) -> None:
         trouble = error.cause if isinstance(error, KunturError) else str(error)
-        if trouble != self._report.trouble:
+        if trouble != self._report.error:
             log.error("%s", error)
-        self._report.trouble, self._report.has_looked = trouble, True
+        self._report.error, self._report.has_polled = trouble, True
         with contextlib.suppress(KunturError):
             self._publish()
 
@@ -110,7 +110,7 @@ class Driver:
         report, pending = self._report, [one for one in alive if one.is_pending]
         report.running, report.pending = len(alive) - len(pending), len(pending)
         report.pending_reason = next((one.reason for one in pending if one.reason != "None"), "")
-        report.trouble, report.has_looked = "", True
+        report.error, report.has_polled = "", True
         for one in actions.failed:
             self._note_failure(explain(self._plan, one))
 
@@ -151,7 +151,7 @@ class Driver:
         asked = api.Invite(role="worker", seconds=INVITE_SECONDS, member_seconds=life)
         plan.write(INVITE, msgspec.json.encode(self._pool.call("invite", asked)).decode())
         self._invited = time.time()
-        logs = sorted(glob.glob(f"{glob.escape(plan.folder)}/[0-9]*.log"), key=os.path.getmtime)
+        logs = sorted(glob.glob(f"{glob.escape(plan.directory)}/[0-9]*.log"), key=os.path.getmtime)
         in_use = set(map(plan.log, self._state.watched))
         for path in set(logs[:-KEPT_LOGS]) - in_use:
             os.unlink(path)
@@ -194,7 +194,9 @@ def explain(plan: Plan, one: Allocation) -> str:
             tail = file.read().decode(errors="replace").strip()
     except OSError:
         detail = (
-            "" if one.state == "CANCELLED" else f"it left no log; do the nodes see {plan.folder}?"
+            ""
+            if one.state == "CANCELLED"
+            else f"it left no log; do the nodes see {plan.directory}?"
         )
     else:
         _, explained, error = tail.rpartition("ERROR: ")

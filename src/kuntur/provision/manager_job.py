@@ -4,7 +4,7 @@ import os
 import sys
 import time
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from kuntur import config
 from kuntur.classad import quote, unparse
@@ -32,8 +32,8 @@ class Report(Struct, rename=lambda name: f"Slurm{name.title().replace('_', '')}"
     failure: str = ""  # The last.
     failed_at: int = 0
     retry_at: int = 0
-    trouble: str = ""  # Why the last poll failed.
-    has_looked: bool = False
+    error: str = field(default="", name="SlurmTrouble")  # Why the last poll failed.
+    has_polled: bool = field(default=False, name="SlurmHasLooked")
 
 
 class Provisioner(Struct):
@@ -44,7 +44,7 @@ class Provisioner(Struct):
     owner: str
     name: str
     partition: str
-    folder: str
+    directory: str = field(name="folder")
     ceiling: int
     is_stopping: bool
     hold_reason: str
@@ -56,19 +56,19 @@ class Provisioner(Struct):
 
     def fault(self) -> KunturError | None:
         """Return the error that keeps the provisioner from working, if there is one."""
-        report, log = self.report, os.path.join(self.folder, LOG)
+        report, log = self.report, os.path.join(self.directory, LOG)
         if self.status == Status.HELD:
             cause = f"its job {self.job} is held: {self.hold_reason}"
             return KunturError(cause, f"fix that, then run `condor_release {self.job}`")
         if self.status == Status.IDLE:
             fix = f"see `kuntur why {self.job}`, and {log}"
             return KunturError(f"its job {self.job} is not running", fix)
-        if report.trouble:
-            return KunturError(report.trouble, f"it keeps trying; see {log}")
+        if report.error:
+            return KunturError(report.error, f"it keeps trying; see {log}")
         if report.failures:
             when = time.strftime("%H:%M:%S", time.localtime(report.retry_at))
             cause = f"allocations are failing ({report.failures} in a row). {report.failure}"
-            return KunturError(cause, f"fix that; see {self.folder}. It tries again from {when}")
+            return KunturError(cause, f"fix that; see {self.directory}. It tries again from {when}")
         return None
 
 
@@ -83,7 +83,7 @@ FACTS = {
     "SlurmStopping": False,
     "HoldReason": "",
 }
-REPORTED = {field.encode_name: field.default for field in structs.fields(Report)}
+REPORTED = {one.encode_name: one.default for one in structs.fields(Report)}
 
 
 def find(pool: Pool, job: int | None = None) -> list[Provisioner]:
@@ -123,7 +123,7 @@ def submit(pool: Pool, plan: Plan, ceiling: int) -> int:
     def literal(text: str) -> str:
         return text.replace("$", "$(DOLLAR)")
 
-    directory = literal(join_words([plan.folder]).replace('"', '""'))
+    directory = literal(join_words([plan.directory]).replace('"', '""'))
     commands = {
         **scheduler_job(f"slurm:{plan.name}", exit_policy="ExitCode =?= 0"),
         "executable": literal(sys.executable),
@@ -134,13 +134,13 @@ def submit(pool: Pool, plan: Plan, ceiling: int) -> int:
         "job_max_vacate_time": str(LEAVING_SECONDS),
         "MY.SlurmName": quote(plan.name),
         "MY.SlurmPartition": literal(quote(plan.partition)),
-        "MY.SlurmFolder": literal(quote(plan.folder)),
+        "MY.SlurmFolder": literal(quote(plan.directory)),
         "MY.SlurmMax": str(ceiling),
     }
     submitter, where = Submitter(lambda: pool, config.load()), "kuntur slurm start"
     submitter.refuse_spooling(where)
     before = [Definition(name, text, where) for name, text in commands.items()]
-    context = submitter.context(plan.folder)
+    context = submitter.context(plan.directory)
     clusters = submitter.submission(context, before=before, warn_unused=False).read("queue", where)
     queue(pool, clusters)
     return clusters[0]["id"]

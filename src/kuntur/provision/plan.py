@@ -4,7 +4,7 @@ import os
 from typing import Self
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from kuntur import config
 from kuntur.classad import quote
@@ -30,7 +30,7 @@ class Plan(Struct, kw_only=True):
 
     name: str
     partition: str
-    folder: str
+    directory: str = field(name="folder")
     job_name: str  # In Slurm, whose queue is the one record of what is allocated.
     cpus: int
     memory: int
@@ -55,14 +55,14 @@ class Plan(Struct, kw_only=True):
         return f"job{allocation}.{self.domain}"
 
     def path(self, name: str) -> str:
-        return os.path.join(self.folder, name)
+        return os.path.join(self.directory, name)
 
     def log(self, allocation: int) -> str:
         return self.path(f"{allocation}.log")
 
     def write(self, name: str, text: str) -> None:
         """Write a private file in the plan's directory, atomically."""
-        membership.write(Home(self.folder), name, text)
+        membership.write(Home(self.directory), name, text)
 
     def save(self) -> None:
         self.write(PLAN, msgspec.json.encode(self).decode())

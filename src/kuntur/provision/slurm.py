@@ -82,7 +82,7 @@ def _sbatch(plan: Plan, *more: str) -> str:
 
     The user's options come first, so that they cannot override those that Kuntur relies on.
     """
-    pilot = shlex.join([sys.executable, "-P", "-m", "kuntur.launch.pilot", plan.folder])
+    pilot = shlex.join([sys.executable, "-P", "-m", "kuntur.launch.pilot", plan.directory])
     return run(
         "sbatch",
         *plan.options,
@@ -94,7 +94,7 @@ def _sbatch(plan: Plan, *more: str) -> str:
         f"--mem={plan.memory}M",
         *([f"--gres=gpu:{plan.gpus}"] if plan.gpus and not _names_gpus(plan) else []),
         f"--time={plan.seconds // 60}",
-        f"--chdir={plan.folder}",
+        f"--chdir={plan.directory}",
         "--output=%j.log",
         "--export=ALL",
         "--no-requeue",

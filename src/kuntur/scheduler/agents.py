@@ -46,7 +46,7 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
             black_holes.restore(state, machine)
             _note_runner_fault(state, machine)
             state.matchmaker.machine_changed(machine)
-            _send_run_ads(state, machine, message.strangers)
+            _send_run_ads(state, machine, message.unknown_runs)
             _reconcile(state, machine, message.runs)
         case Readvertise(ad, slots):
             state.matchmaker.machine_changed(machine, machine.update(ad, slots))
@@ -115,9 +115,9 @@ def _on_run_message(
         job_actions.stop(state, job, message.reason, "killsig", max(0, message.grace))
 
 
-def _send_run_ads(state: State, machine: Machine, strangers: list[int]) -> None:
+def _send_run_ads(state: State, machine: Machine, unknown_runs: list[int]) -> None:
     """Send the job and slot ads of the runs for which the agent has none."""
-    for id in machine.runs.keys() & strangers:
+    for id in machine.runs.keys() & unknown_runs:
         job = machine.runs[id]
         state.orders.append((machine.name, RunAds(id, job.texts(), claimed(machine, job))))
 

@@ -45,7 +45,7 @@ def as_manager(home: Home) -> Iterator[None]:
         yield
         return
     service, group, own_home = accounts.service(), os.getegid(), os.environ.get("HOME", "/root")
-    os.environ["HOME"] = service.folder  # For ~/.pgpass.
+    os.environ["HOME"] = service.home  # For ~/.pgpass.
     os.setegid(service.gid)
     os.seteuid(service.uid)
     try:

@@ -99,7 +99,7 @@ class Store:
     def _transaction(self, counters: Counters) -> Iterator[None]:
         """A transaction that saves the counters, and fails if another manager has taken over."""
         with self._database.transaction():
-            numbers = (counters.cluster, counters.run, counters.errand, self._epoch)
+            numbers = (counters.cluster, counters.run, counters.task, self._epoch)
             if self._database.write(COUNT, *numbers) != 1:
                 raise LostError("another manager has taken over this pool", "try again")
             yield
@@ -309,8 +309,8 @@ def _rows(changes: Changes, now: int) -> Rows:
         "describe": [(item.id, _encode(item)) for item in changes.descriptions],
         "save_cluster": [(item.id, None, _encode(item)) for item in changes.clusters]
         + [(item.id, now, _encode(item)) for item in changes.finished_clusters],
-        "post": [(item.id, owner, _encode(item, item.task)) for owner, item in changes.errands],
-        "drop_task": [(id,) for id in changes.finished_errands],
+        "post": [(item.id, owner, _encode(item, item.task)) for owner, item in changes.tasks],
+        "drop_task": [(id,) for id in changes.finished_tasks],
         "answer": [(_digest(key), now, answer) for key, answer in changes.answers.items()],
         "drop_answers": [(now - ANSWER_SECONDS,)] if changes.answers else [],
         "save_entry": [

@@ -125,7 +125,7 @@ def _live(user: User, id: str, names: list[str]) -> dict[str, bytes | None]:
     with courier_of(user.pool, {"host": visit["host"]}).meet(visit["key"]) as connection:
         line, deadline = FrameChannel(connection), time.monotonic() + TAIL_SECONDS
         request = Tail("Out" in names, "Err" in names, [], TAIL_BYTES, follow=False)
-        line.send(Kind.WISH, msgpack.encode(request))
+        line.send(Kind.REQUEST, msgpack.encode(request))
         while line.is_open and time.monotonic() < deadline:
             line.wait([], [], 1)
             for kind, data in line.frames():

@@ -76,7 +76,7 @@ def a_machine_changes_its_mind(sim):
 def accounts_add_up(sim):
     pool, in_use, promised, leaving = sim.state.matchmaker, Counter(), Counter(), Counter()
     for job in sim.state.runs.values():
-        if not (job.run.result or job.run.gang or job.run.ahead):
+        if not (job.run.result or job.run.gang or job.run.is_prefetched):
             in_use[job.run.claim.account] += job.run.claim.weight
     kept = list(pool.reservations.for_large.values())
     for partition, handover in pool.reservations.preemptions.items():

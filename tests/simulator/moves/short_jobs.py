@@ -20,4 +20,4 @@ def time_is_slow_and_the_queue_long(sim):
 def short_jobs_succeed(sim):
     for worker, run in sim.runs():
         if run.alive and not run.paused and sim.rng.random() < 0.5:
-            worker.end(run, exit=runs.Exit(0), staged=sim.rng.random() < 0.3, room=3)
+            worker.end(run, exit=runs.Exit(0), staged=sim.rng.random() < 0.3, prefetch_limit=3)

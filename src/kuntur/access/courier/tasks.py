@@ -70,7 +70,7 @@ class Courier:
                 if isinstance(message, MayExit):
                     if not self._working:
                         signal.raise_signal(signal.SIGTERM)
-                elif caught_up := caught_up or not message.sequel:
+                elif caught_up := caught_up or not message.is_partial:
                     self._on_tasks(message)
         self._link = None
 
@@ -78,9 +78,9 @@ class Courier:
         """Start the new tasks, answer again for those that are done, and forget settled ones."""
         if self._journal.is_empty:  # It may have been rebuilt, so the logs are searched for these.
             self._journal.is_empty = False
-            self._journal.unknown = max((item.id for item in message.errands), default=0)
+            self._journal.unknown = max((item.id for item in message.tasks), default=0)
         again = []
-        for item in message.errands:
+        for item in message.tasks:
             if item.id in self._stalls:  # It is sent again to a new courier or by a new manager.
                 self._send(Stalled(self._owner, item.id, self._stalls[item.id]))
             if item.id in self._working:

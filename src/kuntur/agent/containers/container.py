@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from kuntur.agent.containers.plan import Plan, start_error
 from kuntur.agent.machine.runtimes import DIRECTORY_SUFFIX
 from kuntur.agent.protocol import RunnerSettings
-from kuntur.host import folders
+from kuntur.host import directories
 from kuntur.host.cgroups import Group
 from kuntur.host.process_tree import ProcessTree
 from kuntur.host.program import Process
@@ -69,7 +69,7 @@ class Container(ABC):
         return False
 
     def close(self) -> None:
-        folders.remove(self.directory)
+        directories.remove(self.directory)
 
     def environment(self) -> dict[str, str]:
         """The runtime's environment. The job's variables, such as LD_PRELOAD, are not for it."""

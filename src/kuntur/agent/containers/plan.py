@@ -78,7 +78,7 @@ def plan(
     if program and (carried or os.path.isfile(command.argv[0])):
         program = command.argv[0]
     mounts = [
-        *(Mount(directory, directory) for directory in settings.runtimes.folders),
+        *(Mount(directory, directory) for directory in settings.runtimes.directories),
         *_shared_inputs(rules, [program] if carried else [], image),
         *_under_scratch(job, scratch),
         Mount(scratch, scratch),

@@ -89,7 +89,7 @@ class Probe:
     def _plan(self, image: str) -> Plan:
         scratch = tempfile.mkdtemp(dir=self._directory, prefix="probe")
         borrowed = [Mount(name, name, read_only=True) for name in BORROWED if os.path.isdir(name)]
-        shared = [Mount(name, name) for name in self._settings.runtimes.folders]
+        shared = [Mount(name, name) for name in self._settings.runtimes.directories]
         return Plan(
             image=image,
             scratch=scratch,

@@ -13,7 +13,7 @@ from kuntur.host.cgroups import Group
 from kuntur.host.home import Home
 from kuntur.host.process_tree import ProcessTree
 from kuntur.host.spawn import Launch, signal_number
-from kuntur.model.attach import Kind, Shell, Tail, Wish
+from kuntur.model.attach import AttachRequest, Kind, Shell, Tail
 from kuntur.net.frame_channel import CHUNK_BYTES, FrameChannel
 from kuntur.transfer.client.courier_client import Cancellation, Client
 from kuntur.transfer.files import disk
@@ -84,7 +84,7 @@ class AttachSessions:
             first = first or next(line.frames(), None)
         if self._closed_reason or not (first and self._target):
             raise OSError(0, self._closed_reason or "the job has ended")
-        request: Wish = msgpack.decode(first[1], type=Wish)
+        request: AttachRequest = msgpack.decode(first[1], type=AttachRequest)
         if isinstance(request, Shell):
             self._shell(line, request, self._target)
         else:

@@ -5,7 +5,7 @@ import time
 
 from kuntur.agent.protocol import RunnerSettings
 from kuntur.classad import Ad
-from kuntur.host import folders, processes
+from kuntur.host import directories, processes
 from kuntur.host.process_tree import ProcessTree, Reaped, inherited_peak_kib
 from kuntur.model.codes import DISK_EXCEEDED, MEMORY_EXCEEDED, Hold
 from kuntur.model.runs import Fault, Usage
@@ -75,7 +75,7 @@ class Meter:
         return True
 
     def measure_disk(self) -> None:
-        self.usage.disk_kib = max(self.usage.disk_kib, folders.size_kib(self._scratch))
+        self.usage.disk_kib = max(self.usage.disk_kib, directories.size_kib(self._scratch))
 
     def record_exit(self, reaped: Reaped) -> None:
         """Add the usage that the kernel reported when the job's first process ended."""

@@ -9,7 +9,7 @@ import os
 from collections.abc import Collection
 
 from kuntur.agent.execution import temporary
-from kuntur.host import folders, small_files
+from kuntur.host import directories, small_files
 
 MODE = 0o700
 SPARE_SUFFIX = ".spare"
@@ -25,7 +25,7 @@ class ScratchDirectories:
         try:
             os.rename(self._spare.pop(), path)
         except (IndexError, OSError):
-            folders.make_scratch(path, MODE)
+            directories.make_scratch(path, MODE)
             os.mkdir(f"{path}/{temporary.NAME}", MODE)
         for name, data in files.items():
             small_files.overwrite(f"{path}/{name}", data)
@@ -35,8 +35,8 @@ class ScratchDirectories:
         as new. No process may be left in it."""
         with contextlib.suppress(OSError):
             inner = f"{path}/{temporary.NAME}"
-            is_clean = folders.is_as_new(inner, MODE) and not os.listdir(inner)
-            if is_clean and folders.is_as_new(path, MODE):
+            is_clean = directories.is_as_new(inner, MODE) and not os.listdir(inner)
+            if is_clean and directories.is_as_new(path, MODE):
                 for name in os.listdir(path):
                     if name not in files and name != temporary.NAME:
                         os.unlink(f"{path}/{name}")
@@ -44,9 +44,9 @@ class ScratchDirectories:
                     os.rename(path, path + SPARE_SUFFIX)
                 self._spare.append(path if is_awaited else path + SPARE_SUFFIX)
                 return
-        folders.remove(path)
+        directories.remove(path)
 
     def drop_spares(self) -> None:
         with contextlib.suppress(IndexError):
             while True:
-                folders.remove(self._spare.pop())
+                directories.remove(self._spare.pop())

@@ -68,7 +68,7 @@ class GridRun:
             pass
         except Exception as error:
             log.exception("run %d failed", self._order.run)
-            self._report(trouble=f"a bug in Kuntur's runner: {error!r}. Please report it")
+            self._report(error=f"a bug in Kuntur's runner: {error!r}. Please report it")
             with self._woken:
                 self._woken.wait_for(lambda: self._is_stopped, REPEAT_SECONDS)
         finally:
@@ -128,7 +128,7 @@ class GridRun:
                     service.attach_resources()
                     has_resources = True
             except UnavailableError as error:  # It may have been submitted all the same.
-                self._report(trouble=_describe_error(error))
+                self._report(error=_describe_error(error))
             except (KunturError, OSError, ValueError) as error:
                 return failed(f"The grid resource did not take the job: {_describe_error(error)}")
             self._pause()
@@ -140,7 +140,7 @@ class GridRun:
             status=remote.status,
             has_started=remote.has_started,
             facts=remote.facts,
-            trouble="",
+            error="",
         )
 
     def _retry(self, call: Callable[[], T], *, unless_refused: bool = False) -> T:
@@ -152,16 +152,16 @@ class GridRun:
             except (KunturError, OSError, ValueError) as error:
                 if unless_refused and not isinstance(error, UnavailableError):
                     raise
-                self._report(trouble=_describe_error(error))
+                self._report(error=_describe_error(error))
                 self._pause()
             else:
                 if result is not None:
-                    self._report(trouble="")
+                    self._report(error="")
                 return result
 
     def _report(self, **changes: object) -> None:
         """Send the manager the status, if these changes make it differ from the last one."""
-        if self._last_status.trouble and changes.get("trouble"):
+        if self._last_status.error and changes.get("error"):
             return  # Its words may differ each time.
         if (news := msgspec.structs.replace(self._last_status, **changes)) != self._last_status:
             self._last_status, self._changed = news, uptime()

@@ -16,7 +16,7 @@ from kuntur.agent.grid.service import RemoteStatus, Service, UnavailableError, e
 from kuntur.classad import UNDEFINED, Ad, unparse
 from kuntur.classad.values import as_number
 from kuntur.errors import KunturError
-from kuntur.host import folders, slurm
+from kuntur.host import directories, slurm
 from kuntur.host.clock import uptime
 from kuntur.host.system import USUAL_UMASK
 from kuntur.model.runs import Ended, Usage
@@ -242,5 +242,5 @@ exit $code
             self._cluster.run("scancel", "--quiet", *alive)
             self._acted = uptime()
             return False
-        folders.remove(self._record)
+        directories.remove(self._record)
         return True

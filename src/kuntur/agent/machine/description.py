@@ -16,7 +16,7 @@ from kuntur.config.settings import energy, general, owner, slots
 from kuntur.config.settings import machine as settings
 from kuntur.config.settings import pool as pools
 from kuntur.errors import KunturError
-from kuntur.host import folders, hardware, membership, system
+from kuntur.host import directories, hardware, membership, system
 from kuntur.host.home import Home
 from kuntur.model.api import Attributes
 from kuntur.model.runs import PROTOCOL, Advertise, SlotShape
@@ -113,7 +113,7 @@ def _execute_directory(config: Config, home: Home, pool: str) -> str:
         config.path(os.path.join(named, pool)) if named else home.path("execute")
     )
     try:
-        folders.prepare_execute(directory, is_shared=home.is_shared)
+        directories.prepare_execute(directory, is_shared=home.is_shared)
     except OSError as error:
         cause = f"cannot keep scratch directories in {directory}: {error.strerror}"
         fix = "set EXECUTE to a directory that you can write to"

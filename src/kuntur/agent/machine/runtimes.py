@@ -43,7 +43,7 @@ def configured(config: Config) -> Runtimes:
         engine=command(config[settings.DOCKER]),
         engine_options=split_words(config[settings.DOCKER_EXTRA_ARGUMENTS]),
         networks=config[settings.DOCKER_NETWORKS],
-        folders=config[settings.CONTAINER_FOLDERS],
+        directories=config[settings.CONTAINER_FOLDERS],
         java=command(config[universes.JAVA]),
         java_options=split_words(config[universes.JAVA_EXTRA_ARGUMENTS]),
         class_path=config[universes.JAVA_CLASSPATH_DEFAULT],

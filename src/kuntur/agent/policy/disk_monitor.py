@@ -20,10 +20,10 @@ class DiskMonitor:
     """Checks the disks of the scratch directories and of the run registry."""
 
     def __init__(
-        self, folders: Callable[[], tuple[str, str]], send_to_manager: Callable[[object], None]
+        self, directories: Callable[[], tuple[str, str]], send_to_manager: Callable[[object], None]
     ) -> None:
-        """`folders` returns those two directories."""
-        self._folders = folders
+        """`directories` returns those two directories."""
+        self._directories = directories
         self._send_to_manager = send_to_manager
         self._full = ""
         self._filled = asyncio.Event()
@@ -67,11 +67,11 @@ class DiskMonitor:
                     self._poll()
 
     def _free(self) -> int:
-        return disk_space.free_bytes(self._folders()[0])
+        return disk_space.free_bytes(self._directories()[0])
 
     def _poll(self) -> bool:
         """Return whether a disk is full, and tell the manager of any change."""
-        full = next(filter(disk_space.is_full, self._folders()), "")
+        full = next(filter(disk_space.is_full, self._directories()), "")
         if full != self._full:
             if full:
                 log.error("the disk of %s is full, so no job starts until space is free", full)

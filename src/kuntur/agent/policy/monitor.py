@@ -65,7 +65,7 @@ class PolicyMonitor:
         self._check_now.set()
 
     def request_sleep(self) -> None:
-        self._policy.drowsy = True
+        self._policy.is_falling_asleep = True
         self._check_now.set()
 
     def advertise(self, advert: runs.Advertise) -> None:
@@ -94,7 +94,7 @@ class PolicyMonitor:
                     async with asyncio.timeout(seconds - LEAST_PAUSE_SECONDS):
                         await self._check_now.wait()
                 self._check_now.clear()
-                if policy.drowsy:
+                if policy.is_falling_asleep:
                     await self._sleep()
                 else:
                     await self._poll()

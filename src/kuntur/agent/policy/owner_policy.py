@@ -48,7 +48,7 @@ class OwnerPolicy:
         self.jobs = RunningJobs(send_to_runner, send_to_manager, self._evaluates_to_error)
         self.facts: Attributes = {}
         self.sleep_state = ""  # How it last asked to sleep.
-        self.drowsy = False
+        self.is_falling_asleep = False
         self._send_to_runner = send_to_runner
         self._send_to_manager = send_to_manager
         self._idle_since = now
@@ -100,7 +100,7 @@ class OwnerPolicy:
         if self.is_active:
             self.jobs.on_report(message, now)
             if isinstance(message, runs.Report) and isinstance(message.news, runs.Ended):
-                message.news.room = 0  # No prefetch: the policy must judge each start.
+                message.news.prefetch_limit = 0  # No prefetch: the policy must judge each start.
         self._send_to_manager(message)
 
     def advertise(self, advert: runs.Advertise) -> None:
@@ -109,10 +109,13 @@ class OwnerPolicy:
         advert.ad |= self.facts
         pairs = zip(advert.slots, self._sent_slots, strict=True)
         advert.slots = [structs.replace(shape, ad=ad) for shape, ad in pairs]
-        advert.drowsy, advert.sleepless = self.drowsy, "sleep" in self._problems
+        advert.is_falling_asleep, advert.sleep_failed = (
+            self.is_falling_asleep,
+            "sleep" in self._problems,
+        )
         if self.is_active:
             known = {run for run, running in self.jobs.all.items() if running.known}
-            advert.strangers = [run for run in advert.runs if run not in known]
+            advert.unknown_runs = [run for run in advert.runs if run not in known]
         self._send_to_manager(advert)
         self.jobs.resend_evictions()
 
@@ -133,7 +136,10 @@ class OwnerPolicy:
             )
             self._sent_verdicts, self._sent_at, self._sent_slots = verdicts, now, slots
         if self._hibernate and not 0 <= now - self._asked_at < self._check_seconds:
-            self._asked_at, self.sleep_state = now, "" if self.drowsy else self._sleep_state(now)
+            self._asked_at, self.sleep_state = (
+                now,
+                "" if self.is_falling_asleep else self._sleep_state(now),
+            )
             if self.sleep_state:
                 self._send_to_manager(runs.WantSleep())
 
@@ -172,7 +178,12 @@ class OwnerPolicy:
         return min(sleep_states, key=list(SLEEP_STATES).index)
 
     def wake(self, now: float) -> None:
-        self.drowsy, self.sleep_state, self._idle_since, self._asked_at = False, "", now, now
+        self.is_falling_asleep, self.sleep_state, self._idle_since, self._asked_at = (
+            False,
+            "",
+            now,
+            now,
+        )
 
     # What the slots say of themselves
 

@@ -77,7 +77,7 @@ class StartdCron:
         environment = {**os.environ, **read_environment(hook.environment)}
         lines, said = bytearray(), False
         async with site_programs.running(
-            command, environment, hook.folder, MAX_OUTPUT_BYTES
+            command, environment, hook.directory, MAX_OUTPUT_BYTES
         ) as process:
             assert process.stdout
             with contextlib.suppress(ValueError):  # A line is too long.

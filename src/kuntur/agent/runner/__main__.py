@@ -147,9 +147,11 @@ class Runner:
             self._threads.submit(remote.run)
             return
         self._active[id] = run = Run(order, self._context, send_report)
-        if len(self._active) > FEW_RUNS and not order.ahead:
+        if len(self._active) > FEW_RUNS and not order.is_prefetched:
             self._save_resources(run, order)
-        self._slot_threads.start(Entry(id, run), order.slot.get("Name", ""), ahead=order.ahead)
+        self._slot_threads.start(
+            Entry(id, run), order.slot.get("Name", ""), is_prefetched=order.is_prefetched
+        )
 
     def _save_resources(self, run: Run, order: StartRun) -> None:
         """Share ad texts between runs, and limit input transfers, on a machine with many runs."""

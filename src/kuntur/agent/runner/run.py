@@ -16,7 +16,7 @@ from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.execution.meter import Meter
 from kuntur.agent.runner.fetch_limit import FetchLimit
 from kuntur.classad import Ad, quote
-from kuntur.host import folders, gil_gate, processes, spawn, system
+from kuntur.host import directories, gil_gate, processes, spawn, system
 from kuntur.host.cgroups import Group
 from kuntur.host.clock import uptime
 from kuntur.host.process_tree import ProcessTree
@@ -292,7 +292,7 @@ class Run:
             return
         if self._group:
             self._group.remove()
-        folders.remove(self._scratch)
+        directories.remove(self._scratch)
 
     def stop(self, number: int, *, final: bool, sends_files: bool = False) -> None:
         """Ask the job to end. A run that is still staging, or stuck at that, ends at once."""

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from kuntur.agent.runner.run import Run
 from kuntur.host import gil_gate
 from kuntur.host.clock import uptime
-from kuntur.model.runs import MOST_AHEAD, Ended, Exit, Usage
+from kuntur.model.runs import MAX_PREFETCHED, Ended, Exit, Usage
 
 SUPPLY_SECONDS = 0.08  # The manager is asked for as many runs ahead as would take this long.
 PATIENCE_SECONDS = 0.2  # A run that has waited this long is given back, to start elsewhere.
@@ -40,9 +40,9 @@ class SlotThreads:
         self._lock = threading.Lock()  # Guards `_waiting`, and keeps reports in order.
         self._waiting: dict[str, deque[Entry]] = {}  # By the name of a slot that is busy.
 
-    def start(self, entry: Entry, slot: str, *, ahead: bool) -> None:
+    def start(self, entry: Entry, slot: str, *, is_prefetched: bool) -> None:
         with self._lock:
-            if ahead and slot in self._waiting:
+            if is_prefetched and slot in self._waiting:
                 self._waiting[slot].append(entry)
                 self._schedule_check()
                 return
@@ -89,7 +89,9 @@ class SlotThreads:
             # After anything but success, the manager may have other plans for the machine.
             is_good = ended.exit == Exit(0) and not ended.fault
             if is_good and now - began < SUPPLY_SECONDS:
-                ended.room = min(MOST_AHEAD, math.ceil(SUPPLY_SECONDS / max(now - began, 1e-4)))
+                ended.prefetch_limit = min(
+                    MAX_PREFETCHED, math.ceil(SUPPLY_SECONDS / max(now - began, 1e-4))
+                )
             with self._lock:
                 self._decline(waiting, now - PATIENCE_SECONDS if is_good else math.inf)
                 self._end(entry.id, ended, bool(waiting))

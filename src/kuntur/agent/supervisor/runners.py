@@ -247,8 +247,8 @@ class Runners:
     def _start(self, order: StartRun) -> None:
         slot, losses = order.slot.get("Name", ""), _losses(order)
         try:
-            handle = None if order.ahead and losses else self._handle_for(order, losses)
-            if not handle or (order.ahead and not self._can_follow(handle, slot)):
+            handle = None if order.is_prefetched and losses else self._handle_for(order, losses)
+            if not handle or (order.is_prefetched and not self._can_follow(handle, slot)):
                 ended = Ended(Usage(), lost=DECLINED, declined=True)
                 self._send_to_manager(Report(order.run, 1, time.time(), ended))
                 return

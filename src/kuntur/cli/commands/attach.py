@@ -18,7 +18,7 @@ from kuntur.client.couriers import courier_of
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
 from kuntur.model import api
-from kuntur.model.attach import Kind, Shell, Tail, Wish
+from kuntur.model.attach import AttachRequest, Kind, Shell, Tail
 from kuntur.model.codes import Status
 from kuntur.net.frame_channel import CHUNK_BYTES, FrameChannel
 
@@ -146,13 +146,13 @@ def _shell(pool: Pool, found: api.Visit, command: str, shells: list[str], *, ter
     return _attach(pool, found, request)
 
 
-def _attach(pool: Pool, found: api.Visit, request: Wish) -> int:
+def _attach(pool: Pool, found: api.Visit, request: AttachRequest) -> int:
     """Connect to the job through the user's courier, and return the session's exit status."""
     sys.stdout.flush()
     courier = courier_of(pool, api.Where(host=found["host"]))
     with courier.meet(found["key"]) as connection, contextlib.ExitStack() as stack:
         line = FrameChannel(connection)
-        line.send(Kind.WISH, msgpack.encode(request))
+        line.send(Kind.REQUEST, msgpack.encode(request))
         if isinstance(request, Shell) and request.terminal:
             from kuntur.host.terminals import raw
 
@@ -164,7 +164,7 @@ def _attach(pool: Pool, found: api.Visit, request: Wish) -> int:
     raise KunturError(f"job {found['job']}: {printable(last.decode(errors='replace'))}")
 
 
-def relay(line: FrameChannel, request: Wish, *, reads: bool = True) -> tuple[int, bytes]:
+def relay(line: FrameChannel, request: AttachRequest, *, reads: bool = True) -> tuple[int, bytes]:
     """Copy input and output between this process and the job, and return the last frame."""
     reading, size = (
         reads and isinstance(request, Shell),

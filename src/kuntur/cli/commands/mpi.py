@@ -60,7 +60,7 @@ def _run_in(node: int, command: str, *, reads: bool = True) -> int:
     request = Shell(command, [])
     with _proxy().detach("node", node) as connection:
         line = FrameChannel(connection)
-        line.send(Kind.WISH, msgpack.encode(request))
+        line.send(Kind.REQUEST, msgpack.encode(request))
         kind, last = relay(line, request, reads=reads)
     if kind != Kind.EXIT:
         raise KunturError(f"node {node}: {printable(last.decode(errors='replace'))}")

@@ -94,10 +94,10 @@ def start(argv: list[str]) -> int:
         fix = f"stop it first, choose another -name, or run `condor_qedit {old.job} SlurmMax N`"
         raise KunturError(f"{plan.name} is there already, as job {old.job} of {old.owner}", fix)
     pool.call("invite", {"role": "worker", "seconds": 0})  # Refused unless the user may.
-    os.makedirs(plan.folder, mode=0o700, exist_ok=True)
-    if os.lstat(plan.folder).st_uid != os.getuid():
-        raise KunturError(f"{plan.folder} is another user's", "name a -folder of your own")
-    os.chmod(plan.folder, 0o700)
+    os.makedirs(plan.directory, mode=0o700, exist_ok=True)
+    if os.lstat(plan.directory).st_uid != os.getuid():
+        raise KunturError(f"{plan.directory} is another user's", "name a -folder of your own")
+    os.chmod(plan.directory, 0o700)
     shared, others, more = (
         arguments.has("shared-files"),
         arguments.has("others"),
@@ -115,7 +115,7 @@ def start(argv: list[str]) -> int:
     job = manager_job.submit(pool, plan, ceiling)
     print(
         f"Job {job} keeps up to {ceiling} allocation(s) in {plan.partition}, each of {plan.cpus} "
-        f"core(s) and {plan.memory} MiB for {plan.seconds // 60} min. Logs are in {plan.folder}."
+        f"core(s) and {plan.memory} MiB for {plan.seconds // 60} min. Logs are in {plan.directory}."
     )
     _await_first_poll(pool, job)
     return 0
@@ -161,7 +161,7 @@ def _plan(arguments: Arguments, pin: str) -> Plan:
     return Plan(
         name=name,
         partition=partition,
-        folder=os.path.abspath(os.path.join(given, name)) if given else default,
+        directory=os.path.abspath(os.path.join(given, name)) if given else default,
         job_name=f"kuntur-{name}-{pin}",
         cpus=cpus,
         memory=_mib(arguments.last("memory") or str(share)),
@@ -202,7 +202,7 @@ def _await_first_poll(pool: Pool, job: int) -> None:
     From then on, condor_submit knows that its machines are available.
     """
     deadline = time.monotonic() + FIRST_POLL_SECONDS
-    while (found := manager_job.find(pool, job)) and not found[0].report.has_looked:
+    while (found := manager_job.find(pool, job)) and not found[0].report.has_polled:
         if found[0].hold_reason or time.monotonic() > deadline:
             break
         time.sleep(0.2)

@@ -18,11 +18,11 @@ class Account(NamedTuple):
     name: str
     uid: int
     gid: int
-    folder: str = ""  # None for a dedicated account, which has no entry in the system's list.
+    home: str = ""  # None for a dedicated account, which has no entry in the system's list.
 
     def becoming(self) -> dict[str, Any]:
         """The arguments with which `Popen` starts a process as this account."""
-        groups = os.getgrouplist(self.name, self.gid) if self.folder else []
+        groups = os.getgrouplist(self.name, self.gid) if self.home else []
         return {"user": self.uid, "group": self.gid, "extra_groups": groups}
 
 

@@ -36,7 +36,7 @@ def _counts(path: str) -> dict[str, int]:
     return {name: int(value) for name, value in map(str.split, read_control(path).splitlines())}
 
 
-def folders_of(base: str, pid: int | str = "self") -> dict[str, str]:
+def directories_of(base: str, pid: int | str = "self") -> dict[str, str]:
     """By controller, the directory of the group `base`, where `.` is the process's own."""
     own: dict[str, str] = {}
     for line in read_control(f"/proc/{pid}/cgroup").splitlines():
@@ -109,14 +109,14 @@ def _enable_controllers(base: str) -> bool:
 
 
 class Group:
-    """One job's group. `folders` has either version 1's controllers, or UNIFIED alone."""
+    """One job's group. `directories` has either version 1's controllers, or UNIFIED alone."""
 
-    def __init__(self, folders: dict[str, str], homes: dict[str, str]) -> None:
-        self.folders = folders
-        self._unified = UNIFIED in folders
-        self._main = folders[UNIFIED if self._unified else "memory"]
-        controllers = [] if self._unified else [name for name in folders if name in homes]
-        self._task_files = [Control(f"{folders[name]}/tasks", "w") for name in controllers]
+    def __init__(self, directories: dict[str, str], homes: dict[str, str]) -> None:
+        self.directories = directories
+        self._unified = UNIFIED in directories
+        self._main = directories[UNIFIED if self._unified else "memory"]
+        controllers = [] if self._unified else [name for name in directories if name in homes]
+        self._task_files = [Control(f"{directories[name]}/tasks", "w") for name in controllers]
         self._exits = [homes[name] for name in controllers]
         name = "memory.events" if self._unified else "memory.oom_control"
         self._kills = Control(f"{self._main}/{name}", "r")
@@ -164,8 +164,8 @@ class Group:
                 (f"{main}/memory.limit_in_bytes", size or -1),
                 (f"{main}/memory.memsw.limit_in_bytes", size or -1),
             ]
-            if "cpu" in self.folders:
-                writes.append((f"{self.folders['cpu']}/cpu.shares", 1024 * cpus))
+            if "cpu" in self.directories:
+                writes.append((f"{self.directories['cpu']}/cpu.shares", 1024 * cpus))
         for path, value in writes:
             with contextlib.suppress(FileNotFoundError):  # A controller or swap that is off.
                 write_control(path, value)
@@ -205,16 +205,16 @@ class Group:
     def remove(self) -> None:
         for control in (*self._task_files, self._kills):
             control.close()
-        for directory in itertools.chain(*map(_tree, self.folders.values())):
+        for directory in itertools.chain(*map(_tree, self.directories.values())):
             with contextlib.suppress(OSError):
                 os.rmdir(directory)
 
 
 def group_of(pid: int, name: str) -> Group | None:
     """The group that another program has put a process in, if `name` is in its path."""
-    folders = folders_of(".", pid)
-    kind = "memory" if "memory" in folders else UNIFIED
-    return Group({kind: folders[kind]}, {}) if name in folders.get(kind, "") else None
+    directories = directories_of(".", pid)
+    kind = "memory" if "memory" in directories else UNIFIED
+    return Group({kind: directories[kind]}, {}) if name in directories.get(kind, "") else None
 
 
 class Groups:
@@ -222,33 +222,35 @@ class Groups:
 
     def __init__(self, base: str, name: str, maker: int | str = "self") -> None:
         self._name = name
-        self._homes = folders_of(".", maker)
-        self._bases = self._usable(folders_of(base, maker)) if base else {}
+        self._homes = directories_of(".", maker)
+        self._bases = self._usable(directories_of(base, maker)) if base else {}
         self._numbers = itertools.count()
         self._spare: list[Group] = []
         self._kept: weakref.WeakSet[Group] = weakref.WeakSet()
         self._lacks_controllers = UNIFIED in self._bases
 
-    def _usable(self, folders: dict[str, str]) -> dict[str, str]:
+    def _usable(self, directories: dict[str, str]) -> dict[str, str]:
         """Those of the controllers' directories in which this account can make and fill groups."""
 
         def is_ours(name: str, file: str) -> bool:
-            places = (folders.get(name), self._homes.get(name))
+            places = (directories.get(name), self._homes.get(name))
             return all(place and os.access(f"{place}/{file}", os.W_OK) for place in places)
 
         if is_ours("memory", "tasks"):
-            return {name: folders[name] for name in CONTROLLERS if is_ours(name, "tasks")}
+            return {name: directories[name] for name in CONTROLLERS if is_ours(name, "tasks")}
         if not is_ours(UNIFIED, "cgroup.procs"):
             return {}
         # To move a process, one must also be allowed to write to the groups' common ancestor.
-        above = os.path.commonpath([folders[UNIFIED], self._homes[UNIFIED]])
-        return {UNIFIED: folders[UNIFIED]} if os.access(f"{above}/cgroup.procs", os.W_OK) else {}
+        above = os.path.commonpath([directories[UNIFIED], self._homes[UNIFIED]])
+        return (
+            {UNIFIED: directories[UNIFIED]} if os.access(f"{above}/cgroup.procs", os.W_OK) else {}
+        )
 
-    def can_limit(self, pool_folder: str) -> bool:
+    def can_limit(self, pool_directory: str) -> bool:
         if not (base := self._bases.get(UNIFIED)):
             return bool(self._bases)
         pids = _occupants(base)
-        is_ours = _all_work_in(pids, pool_folder) and not (pids and _is_undelegated(base))
+        is_ours = _all_work_in(pids, pool_directory) and not (pids and _is_undelegated(base))
         return has_memory(base, "controllers") and is_ours
 
     def _group(self, name: str) -> Group:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from kuntur.errors import KunturError
 from kuntur.host import slurm
-from kuntur.host.linux.cgroups import UNIFIED, folders_of, read_control
+from kuntur.host.linux.cgroups import UNIFIED, directories_of, read_control
 
 SLURM_MEMORY = ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU")
 
@@ -67,7 +67,7 @@ def _first_number(environment: Mapping[str, str], name: str) -> int:
 
 def _controls(controller: str, name: str) -> Iterator[list[str]]:
     """The words of a control file, for this process's group and each one above it."""
-    directory = folders_of(".").get(controller, "")
+    directory = directories_of(".").get(controller, "")
     while directory and os.path.exists(f"{directory}/cgroup.procs"):
         if words := read_control(f"{directory}/{name}").split():
             yield words

@@ -16,7 +16,7 @@ IS_FOR_EVERY_WORKER = STARTS_ON_JOINING = False
 SYSTEM_CONFIG = "/etc/kuntur/kuntur.conf"
 ENABLED_UNITS = "/etc/systemd/system"
 # Root owns each, and they are sticky: the service account cannot replace what root relies on.
-FOLDERS = {"": 0o1775, "run": 0o1771, "log": 0o1771, "spool": 0o1770, "users": 0o711}
+DIRECTORIES = {"": 0o1775, "run": 0o1771, "log": 0o1771, "spool": 0o1770, "users": 0o711}
 UNIT = """\
 [Unit]
 Description=Kuntur {role}
@@ -80,7 +80,7 @@ def lay_out(home: Home) -> None:
     if not accounts.named(accounts.SERVICE):
         _make_service_account(home)
     service = accounts.service()
-    for name, mode in FOLDERS.items():
+    for name, mode in DIRECTORIES.items():
         os.makedirs(home.path(name), exist_ok=True)
         os.chown(home.path(name), 0, service.gid)
         os.chmod(home.path(name), mode)

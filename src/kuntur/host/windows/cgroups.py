@@ -119,7 +119,7 @@ class Groups:
     def __init__(self, base: str, name: str, maker: int | str = "self") -> None:
         pass
 
-    def can_limit(self, pool_folder: str) -> bool:
+    def can_limit(self, pool_directory: str) -> bool:
         return True
 
     def take(self) -> Group | None:

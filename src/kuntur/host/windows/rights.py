@@ -14,7 +14,7 @@ ADMIN_ENTRIES = (
 )
 USERS_READ = "(A;;0x1200a9;;;BU)"
 USERS_READ_FILES = "(A;OINP;0x1200a9;;;BU)"
-USERS_MAKE_OWN_FOLDERS = "(A;;0x1200ad;;;BU)(A;OICIIO;FA;;;CO)"
+USERS_MAKE_OWN_DIRECTORIES = "(A;;0x1200ad;;;BU)(A;OICIIO;FA;;;CO)"
 EVERYBODY = (users.USERS, "S-1-1-0", "S-1-5-11")  # With Everyone, and Authenticated Users.
 CHANGES = (
     ntsecuritycon.FILE_WRITE_DATA

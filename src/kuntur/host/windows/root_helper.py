@@ -9,7 +9,15 @@ import time
 
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
-from kuntur.host.windows import accounts, daemons, folders, logons, processes, profile_holder, users
+from kuntur.host.windows import (
+    accounts,
+    daemons,
+    directories,
+    logons,
+    processes,
+    profile_holder,
+    users,
+)
 from kuntur.host.windows.calls import as_os_error, python
 from kuntur.host.windows.process_tree import POLL_SECONDS, kill_until_gone
 
@@ -52,7 +60,7 @@ def _sweep(home: Home, account: str, order: str) -> int:
     processes.send(filter(None, [daemons.holder(home, holder_name)]))
     own = json.loads(order)["terms"]["execute"], home.of(account).root
     for directory in own:
-        folders.remove(directory)
+        directories.remove(directory)
     with contextlib.suppress(OSError):
         os.unlink(home.log(home.daemon_name("runner", account)))
     with as_os_error():

@@ -27,13 +27,13 @@ VARIABLES = "service.json"
 IS_FOR_EVERY_WORKER = True  # Even in one person's pool, no job runs as an administrator.
 STARTS_ON_JOINING = True
 RESTART_MILLISECONDS = 5000
-FOLDERS = {
+DIRECTORIES = {
     "": rights.USERS_READ,
     "run": rights.USERS_READ_FILES,
     "log": "",
     "spool": "",
     "users": rights.USERS_READ,
-    "execute": rights.USERS_MAKE_OWN_FOLDERS,
+    "execute": rights.USERS_MAKE_OWN_DIRECTORIES,
 }
 INSTALL = r'install Python for all users, and Kuntur in it or in a venv under "C:\Program Files"'
 
@@ -78,7 +78,7 @@ def lay_out(home: Home) -> None:
     """Make the pool's directories, with their owners and permissions."""
     rights.protect(home.root)
     _require_admin_owner(home)  # Again, now that nobody can add more.
-    for name, entries in FOLDERS.items():
+    for name, entries in DIRECTORIES.items():
         os.makedirs(home.path(name), mode=0o700, exist_ok=True)
         rights.give_to_administrators(home.path(name))
         rights.protect(home.path(name), entries)

@@ -101,7 +101,7 @@ def is_roots(directory: str) -> bool:
     return False
 
 
-def config_folder(environment: Mapping[str, str]) -> str:
+def config_directory(environment: Mapping[str, str]) -> str:
     return environment.get("LOCALAPPDATA") or os.path.expanduser(r"~\AppData\Local")
 
 

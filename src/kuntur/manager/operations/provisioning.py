@@ -5,7 +5,7 @@ from kuntur.manager.engine.members import MEMBER
 from kuntur.manager.operations import authorization
 from kuntur.model import api
 from kuntur.model.identity import Caller, Peer
-from kuntur.model.provisioning import AskDemand, Demand, Occupancy, Standing
+from kuntur.model.provisioning import AskDemand, Demand, MachineState, Occupancy
 from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.requests import hosts
 
@@ -34,7 +34,7 @@ async def demand(engine: Engine, caller: Caller, request: AskDemand) -> Demand:
     return answer
 
 
-def _standing(machine: Machine | None) -> Standing:
+def _standing(machine: Machine | None) -> MachineState:
     if not machine or not machine.usable:
         return "away"
     return "leaving" if machine.closed_reasons else "busy" if machine.runs else "idle"

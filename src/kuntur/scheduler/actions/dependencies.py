@@ -1,6 +1,6 @@
 """Applies run_after, max_failures and OtherJobRemoveRequirements, and counts jobs' outcomes.
 
-Nothing here removes a job. A job or a cluster is marked for removal (the stored field `doomed`),
+Nothing here removes a job. A job or a cluster is marked for removal (by `remove_reason`),
 and `job_policy.review` then removes it.
 """
 
@@ -58,8 +58,8 @@ def record(state: State, job: Job, how: Outcome) -> None:
 
 def mark_for_removal(state: State, cluster: Cluster, reason: str) -> None:
     """Mark all of a cluster's jobs for removal, and stop it from materializing more."""
-    if not cluster.record.doomed:
-        cluster.record.doomed, cluster.record.closed = reason, True
+    if not cluster.record.remove_reason:
+        cluster.record.remove_reason, cluster.record.closed = reason, True
         state.save_cluster(cluster)
         state.to_review += cluster.jobs.values()
 
@@ -79,7 +79,7 @@ def remove_dependents(state: State, leader: Job) -> None:
     except KunturError:
         return
     for cluster in state.clusters.values():
-        if cluster.owner == leader.cluster.owner and not cluster.record.doomed:
+        if cluster.owner == leader.cluster.owner and not cluster.record.remove_reason:
             _mark_matching(state, cluster, condition, f"removed along with job {leader!r}")
 
 

@@ -123,7 +123,7 @@ def force_out(state: State, job: Job, reason: str) -> str | None:
 
 
 def vacate(state: State, job: Job, reason: str, grace: float | None = None) -> str | None:
-    if not job.run or job.run.result or not (job.status in ACTIVE or job.run.ahead):
+    if not job.run or job.run.result or not (job.status in ACTIVE or job.run.is_prefetched):
         return "is not running"
     if job.run.claim.universe == Universe.GRID:
         return "is a grid job, which cannot be evicted; hold it and release it"
@@ -133,7 +133,7 @@ def vacate(state: State, job: Job, reason: str, grace: float | None = None) -> s
 
 def _pause(state: State, job: Job, paused: bool) -> str | None:
     run = job.run
-    if not run or run.stop or run.result or run.ahead or run.paused == paused:
+    if not run or run.stop or run.result or run.is_prefetched or run.paused == paused:
         return "is not running" if paused else "is not suspended"
     if run.claim.universe == Universe.GRID:
         return "is a grid job, which cannot be suspended"
@@ -230,7 +230,7 @@ def abandon(state: State, job: Job, run: Run) -> None:
 
 def take_back(state: State, job: Job, run: Run) -> None:
     """Undo a prefetched run that never began. It leaves no trace in the job's ad or log."""
-    if not run.ahead:  # After a reconnection, the previous run's end may be reported first.
+    if not run.is_prefetched:  # After a reconnection, the previous run's end may be reported first.
         run_accounting.undo_start(state, job)
     run_accounting.free_slot(state, job, run, state.now)
     state.order(run, ForgetRun(run.id))

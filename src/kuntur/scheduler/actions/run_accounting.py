@@ -84,14 +84,14 @@ def ad_at_start(state: State, job: Job, claim: Claim) -> Attributes:
 
 def has_begun(state: State, job: Job, run: Run) -> None:
     """Record the start of a prefetched run, when it gets its slot or sends its first report."""
-    if run.ahead and not run.reports:
+    if run.is_prefetched and not run.reports:
         record_start(state, job, run.claim)
 
 
 def free_slot(state: State, job: Job, run: Run, at: float) -> None:
     """Free a run's slot, and give it to the next run that was prefetched for it, if any."""
     state.free_claim(job, run)
-    if run.ahead or run.gang or run.claim.universe:
+    if run.is_prefetched or run.gang or run.claim.universe:
         return
     queues = state.machines[run.claim.machine].prefetch_queues
     key = run.claim.partition, run.claim.slot
@@ -102,6 +102,9 @@ def free_slot(state: State, job: Job, run: Run, at: float) -> None:
     successor = queue.pop(min(queue))
     assert successor.run
     has_begun(state, successor, successor.run)
-    successor.run.ahead, successor.run.since = False, min(max(at, successor.run.since), state.now)
+    successor.run.is_prefetched, successor.run.since = (
+        False,
+        min(max(at, successor.run.since), state.now),
+    )
     state.attach(successor, successor.run)
     state.save(successor)

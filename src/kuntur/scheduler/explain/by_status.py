@@ -75,7 +75,7 @@ def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Expl
     if job.autocluster:
         explain = parallel.explain if job.autocluster.is_parallel else waiting.explain
         return provisioning.amend(state, job, explain(state, job, verdicts))
-    if job.run and job.run.ahead and not job.run.stop:
+    if job.run and job.run.is_prefetched and not job.run.stop:
         line = f"It is on {job.run.claim.machine} already, and follows a short job there."
         return Explanation("starting", [line], "wait")
     if job.run:
@@ -173,7 +173,7 @@ def _leaving(state: State, job: Job, run: Run) -> Explanation:
         return Explanation("leaving", lines, "wait: in a moment it ends, or runs again elsewhere")
     if isinstance(run.result, Publishing):
         lines = ["Its run is over, and its output files are being put in place."]
-        if stalled := state.outbox.stalled.get(run.result.errand):
+        if stalled := state.outbox.stalled.get(run.result.task):
             return Explanation("leaving", [*lines, f"That is stuck: {stalled}."], "fix that")
         return Explanation(
             "leaving", lines, "wait; if this lasts, run `kuntur up` where you submit"

@@ -25,8 +25,8 @@ def amend(state: State, job: Job, told: api.Why) -> None:
 
 def _reason(state: State, job: Job) -> str:
     stalled, result = state.outbox.stalled, job.run and job.run.result
-    if isinstance(result, Publishing) and result.errand in stalled:
-        return stalled[result.errand]
+    if isinstance(result, Publishing) and result.task in stalled:
+        return stalled[result.task]
     pending = state.outbox.pending.get(job.cluster.courier)
     for task in itertools.islice(pending.values() if pending else (), MOST_LOOKED_AT):
         if isinstance(event := task.task, LogEvent) and event.cluster == job.cluster.id:

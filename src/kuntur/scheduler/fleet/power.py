@@ -133,10 +133,10 @@ def _next_alarm(machine: Machine, after: float) -> float:
 
 def on_advert(state: State, machine: Machine, advert: Advertise) -> None:
     """Mark a machine as awake when its agent connects, unless it is still going to sleep."""
-    if Closed.ASLEEP in machine.closed_reasons and not advert.drowsy:
+    if Closed.ASLEEP in machine.closed_reasons and not advert.is_falling_asleep:
         if machine.name in state.fleet.waking:
             state.fleet.woken[machine.name] = state.now + SETTLE_SECONDS
-        if advert.sleepless:
+        if advert.sleep_failed:
             state.kv_table.delete(ASLEEP, machine.name)  # So that this sleep is not counted.
         forget(state, machine)
 

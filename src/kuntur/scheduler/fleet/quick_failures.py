@@ -56,7 +56,7 @@ class Verdict(Enum):
 
 
 def is_undecided(run: Run) -> bool:
-    return isinstance(run.result, Publishing) and run.result.errand == NO_TASK
+    return isinstance(run.result, Publishing) and run.result.task == NO_TASK
 
 
 def defer(state: State, job: Job, run: Run, ended: Ended) -> bool:

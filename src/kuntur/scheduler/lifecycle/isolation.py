@@ -56,11 +56,11 @@ def _end_run(state: State, job: Job, reason: str) -> None:
     if isinstance(result, Undelivered):
         return
     if result and result.ended.staged and result.ended.exit and not run.stop:
-        state.publishing.pop(result.errand, None)
+        state.publishing.pop(result.task, None)
         state.fleet.undecided.pop(run.id, None)
         run.result = Undelivered(result.ended, state.now)
     else:
-        if run.reports or not run.ahead:
+        if run.reports or not run.is_prefetched:
             _log(state, job, Event.EVICTED, user_log.NO_USAGE | {"Reason": reason})
         job_actions.abandon(state, job, run)
         state.set(job, RemoteHost=None, CurrentHosts=0, ShadowBday=None)

@@ -48,14 +48,19 @@ def review(state: State, job: Job) -> None:
         return
     if job.own and not job.run and is_to_be_cancelled(job):
         state.local.add(job)
-    remove_reason = job.cluster.record.doomed or (job.own and string(job, "kunturdoomed"))
+    remove_reason = job.cluster.record.remove_reason or (job.own and string(job, "kunturdoomed"))
     if remove_reason and job.status not in job_actions.OVER:
         job_actions.remove(state, job, remove_reason)
         return
     if job.cluster.record.awaits and job.status == Status.IDLE:
         return
-    if (run := job.run) and (gang := run.gang) and gang.last_call and not (run.stop or run.result):
-        if _has_passed(state, job, gang.last_call - LINGER_SECONDS, LINGER_SECONDS):
+    if (
+        (run := job.run)
+        and (gang := run.gang)
+        and gang.stop_deadline
+        and not (run.stop or run.result)
+    ):
+        if _has_passed(state, job, gang.stop_deadline - LINGER_SECONDS, LINGER_SECONDS):
             job_actions.stop(state, job, "Node 0 has ended.", "killsig")
         return
     if _has_rules(state, job) and _apply_rules(state, job):

@@ -36,7 +36,7 @@ def send(state: State) -> None:
         claims = [
             job.run.claim
             for job in (machine.runs.values() if machine and machine.prefetch_queues else ())
-            if job.run and not job.run.ahead and job.cluster.owner == owner
+            if job.run and not job.run.is_prefetched and job.cluster.owner == owner
         ]
         # One for each slot in turn, so that jobs start in their order and the slots end together.
         for length in range(depth):

@@ -65,7 +65,7 @@ def prefetch(state: State, job: Job, claim: Claim) -> None:
     machine = state.machines[claim.machine]
     state.counters.run += 1
     run = Run(state.counters.run, claim, state.now, runner=machine.runner, lease=machine.lease)
-    run.ahead = True
+    run.is_prefetched = True
     state.matchmaker.discard(job)
     state.attach(job, run)
     state.save(job)
@@ -106,11 +106,11 @@ def _start_nodes(state: State, job: Job, placements: list[NodePlacement]) -> Non
 
 
 def start_order(state: State, job: Job, run: Run) -> StartRun:
-    is_early = run.ahead and not run.reports
+    is_early = run.is_prefetched and not run.reports
     ad = run_accounting.ad_at_start(state, job, run.claim) if is_early else job.texts()
     slot = claimed(state.machines[run.claim.machine], job)
     order = StartRun(run.id, job.cluster.owner, ad, slot, run.runner)
-    order.is_grid, order.ahead = run.claim.universe == Universe.GRID, run.ahead
+    order.is_grid, order.is_prefetched = run.claim.universe == Universe.GRID, run.is_prefetched
     return order
 
 
@@ -135,7 +135,7 @@ def _apply_report(state: State, job: Job, run: Run, report: Report) -> None:
         case Started() as started:
             _started(state, node, run, started, report.time)
         case Ended() as ended:
-            state.wanted_ahead[run.claim.machine, job.cluster.owner] = ended.room
+            state.wanted_ahead[run.claim.machine, job.cluster.owner] = ended.prefetch_limit
             result_notes.on_ended(state, job, ended)
             finish.end(state, node, run, ended, report.time)
         case GridStatus() as news if run.claim.universe == Universe.GRID:

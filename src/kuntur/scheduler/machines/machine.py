@@ -269,7 +269,11 @@ class Machine:
         shapes = advert.slots or [SlotShape(advert.resources, ids)]
         self.partitions = {n: Partition(self, n, shape) for n, shape in enumerate(shapes, 1)}
         for id, job in self.runs.items():
-            if job.run and not job.run.ahead and (partition := self._partition(job.run.claim)):
+            if (
+                job.run
+                and not job.run.is_prefetched
+                and (partition := self._partition(job.run.claim))
+            ):
                 partition.take(id, job, job.run.claim)
         self._check_shape()
         self.texts = {
@@ -299,7 +303,7 @@ class Machine:
         """Return an advertisement of the machine as it is now, without its runs."""
         assert self._advert
         shapes = [partition.shape for partition in self.partitions.values()]
-        return replace(self._advert, ad=self.texts, slots=shapes, runs=[], strangers=[])
+        return replace(self._advert, ad=self.texts, slots=shapes, runs=[], unknown_runs=[])
 
     def _partition(self, claim: Claim) -> Partition | None:
         return None if claim.universe else self.partitions.get(claim.partition)
@@ -310,7 +314,9 @@ class Machine:
     def in_slots(self) -> list[tuple[Claim, Job]]:
         """Return the claims and jobs that occupy slots, which local and prefetched runs do not."""
         runs = [(job.run, job) for job in self.runs.values() if job.run]
-        return [(run.claim, job) for run, job in runs if not (run.claim.universe or run.ahead)]
+        return [
+            (run.claim, job) for run, job in runs if not (run.claim.universe or run.is_prefetched)
+        ]
 
     def _check_shape(self) -> None:
         """Close the machine while runs from an earlier configuration do not fit its slots.

@@ -29,8 +29,8 @@ class Outbox:
             if isinstance(last.task, LogEvent) and _continues(last.task, task):
                 last.task.count += task.count
                 return last.id
-        self._counters.errand += 1
-        posted = CourierTask(self._counters.errand, task)
+        self._counters.task += 1
+        posted = CourierTask(self._counters.task, task)
         self.pending[owner][posted.id] = posted
         self._new.append((owner, posted))
         self._unsent[owner].append(posted)
@@ -60,9 +60,11 @@ class Outbox:
         messages = []
         for owner, tasks in self._unsent.items():
             pending = self.pending[owner]
-            settled = next(iter(pending), self._counters.errand + 1)
+            settled = next(iter(pending), self._counters.task + 1)
             undone = [posted for posted in tasks if posted.id in pending]
-            messages.append(CourierTasks(owner, undone, settled, sequel=owner not in self._afresh))
+            messages.append(
+                CourierTasks(owner, undone, settled, is_partial=owner not in self._afresh)
+            )
         self._unsent.clear()
         self._afresh.clear()
         return messages

@@ -66,7 +66,7 @@ class State:
         self.cooldowns: dict[tuple[str, str], float] = {}  # Until when, by who preempted whom.
         self.budget_free_at = now  # When the search among running jobs has made up for its work.
         self.local = LocalJobs(self.machines)
-        self.outbox = Outbox(self.counters, snapshot.errands)
+        self.outbox = Outbox(self.counters, snapshot.tasks)
         self.timers: list[
             tuple[float, int, int, int]
         ] = []  # When, a cluster, and from proc to proc.
@@ -257,12 +257,12 @@ class State:
         job.run = run
         self.runs[run.id] = job
         if isinstance(run.result, Publishing):
-            self.publishing[run.result.errand] = job
+            self.publishing[run.result.task] = job
         if gang := run.gang:
             for n, (part, proc) in enumerate(zip(gang.runs, gang.procs, strict=True)):
                 if n not in gang.ended:
                     self.attach(node_of(job, proc, n, part), part, restored=restored)
-        elif run.ahead and run.result is None:
+        elif run.is_prefetched and run.result is None:
             self.machine(run.claim.machine).enqueue(run.id, job, run.claim)
         elif run.result is None:
             machine = self.machine(run.claim.machine)
@@ -289,7 +289,7 @@ class State:
                 self.drop_node(node)
             return
         machine = self.machines[run.claim.machine]
-        if run.ahead:
+        if run.is_prefetched:
             machine.leave_line(run.id, run.claim)
             return
         machine.give_back(run.id, run.claim)
@@ -301,7 +301,7 @@ class State:
         job.run = None
         del self.runs[run.id]
         if isinstance(run.result, Publishing):
-            self.publishing.pop(run.result.errand, None)
+            self.publishing.pop(run.result.task, None)
         self.save(job)
         self.to_review.append(job)
 
@@ -379,7 +379,7 @@ class State:
         for cluster in self._changed_clusters:
             live = cluster.id in self.clusters
             (changes.clusters if live else changes.finished_clusters).append(cluster.record)
-        changes.errands, changes.finished_errands = self.outbox.take_changes()
+        changes.tasks, changes.finished_tasks = self.outbox.take_changes()
         self.matchmaker.accounts.save()
         changes.entries = self.kv_table.take_changes()
         if self.counters != self._saved_counters:

@@ -42,7 +42,7 @@ def on_news(state: State, job: Job, run: Run, news: GridStatus, at: float) -> No
             state.set(job, **{ATTEMPT: run.id}, KunturGridHolds=job.lookup("numholds") or 0)
             state.order(run, EditRun(run.id, {ATTEMPT: str(run.id)}))
         return
-    _note_trouble(state, job, news.trouble[:MAX_TEXT], resource)
+    _note_trouble(state, job, news.error[:MAX_TEXT], resource)
     if news.id:
         if not job.lookup("gridjobid"):
             log(state, job, Event.GRID_SUBMIT, resource | {"GridJobId": news.id}, at)

@@ -40,7 +40,7 @@ def _set_stop_time(state: State, node: Node) -> None:
     """Set when the remaining nodes are stopped. No node is stopped before all have started."""
     gang = _gang(node)[1]
     if gang.outcome and gang.started == len(gang.runs):
-        gang.last_call = state.now + LINGER_SECONDS
+        gang.stop_deadline = state.now + LINGER_SECONDS
         state.to_review.append(node.whole)
 
 

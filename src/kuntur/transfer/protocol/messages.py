@@ -23,7 +23,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from kuntur.errors import KunturError
 from kuntur.host import system
@@ -120,7 +120,7 @@ class Claimed(Struct):
 class Spooled(Struct):
     """The results that wait in the spool for a job that was submitted with -spool."""
 
-    folder: str
+    directory: str = field(name="folder")
     parcels: list[tuple[str, Parcel]]  # Each with the directory that has its files, oldest first.
 
 
@@ -148,7 +148,7 @@ class SpoolRequest(Struct):
 class FileCall(Struct):
     """One chirp operation on files of the submit host."""
 
-    folder: str  # The job's own, to which paths are relative.
+    directory: str = field(name="folder")  # The job's own, to which paths are relative.
     verb: str
     paths: list[str]
     numbers: list[int]

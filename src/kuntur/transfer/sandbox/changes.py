@@ -7,7 +7,7 @@ import stat
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from kuntur.host import folders
+from kuntur.host import directories
 from kuntur.transfer.files import software
 from kuntur.transfer.files.walk import MAX_FILES, Found, is_inside, parents, walk
 from kuntur.transfer.sandbox import credentials
@@ -59,7 +59,7 @@ class Baseline:
             _, name, status = found
             if self.is_unchanged(name, status):
                 continue
-            if folders.is_link(status):
+            if directories.is_link(status):
                 links.append(found)
             elif stat.S_ISREG(status.st_mode) or self._is_new_directory(name, status):
                 changes.results.append(found)
@@ -96,9 +96,9 @@ class Baseline:
                 name = posixpath.join(directory, entry)
                 if name in self._never:
                     continue
-                is_directory = stat.S_ISDIR(status.st_mode) and not folders.is_link(status)
+                is_directory = stat.S_ISDIR(status.st_mode) and not directories.is_link(status)
                 if is_directory and mounts is None:
-                    mounts = folders.mounts_below(self._root)
+                    mounts = directories.mounts_below(self._root)
                 if entry in skipped or name in (mounts or ()):
                     if changes and name not in self._stamps:
                         changes.left_out.add(name)

@@ -11,7 +11,7 @@ import os
 import shutil
 import stat
 
-from kuntur.host import folders
+from kuntur.host import directories
 from kuntur.model.file_names import REPLACED_DIRECTORY, SHARES_NAMES, lock_file, printable
 from kuntur.transfer.client.courier_client import Outgoing
 from kuntur.transfer.files.walk import Found, walk
@@ -32,7 +32,7 @@ def take_directory(rules: Rules, locks: contextlib.ExitStack) -> bool:
         return False
     with contextlib.ExitStack() as taken:
         for name in sorted(names):
-            if not taken.enter_context(folders.try_lock(lock_file(rules.iwd, name))):
+            if not taken.enter_context(directories.try_lock(lock_file(rules.iwd, name))):
                 return False
         if remapped_paths(rules, rules.iwd):  # They are the user's, or an input.
             return False

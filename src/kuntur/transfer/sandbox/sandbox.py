@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from msgspec import structs
 
 from kuntur.classad import Ad
-from kuntur.host import disk_space, folders
+from kuntur.host import directories, disk_space
 from kuntur.host.home import Home
 from kuntur.model.codes import NO_ROOM, Hold, Universe
 from kuntur.model.runs import Exit
@@ -251,15 +251,15 @@ class Sandbox:
         top, above = "", nesting.inputs_above(rules)
         if (above or view) and nesting.is_possible(rules):
             top = nesting.nest(scratch, rules.iwd, [name for _, name in above])
-            self._held.callback(folders.remove, top)
+            self._held.callback(directories.remove, top)
             fetcher.place_first(above, scratch)
         inputs.place(fresh, scratch, fetcher.fetch)
         inputs.make_executable(rules, scratch)  # Plugins must run before a program can be fetched.
         if urls:
             self.bytes_in += self._plugins.download(urls, self._plugin_environment())
             inputs.make_executable(rules, scratch)
-        directories = [source for source in found if not source.path]
-        unlistable = inputs.make_directories(directories, scratch, rules.origin.submitted)
+        empty_directories = [source for source in found if not source.path]
+        unlistable = inputs.make_directories(empty_directories, scratch, rules.origin.submitted)
         if view:
             view.add_unlisted(has_parent=bool(top))
         if top:

@@ -138,5 +138,5 @@ class Grant:
             return next((path for path in call.paths if path not in live), "")
         if call.verb == "read" and streams.input.is_live and call.paths == [streams.input.home]:
             return ""
-        chirps = rules.job.boolean("WantIOProxy") and call.folder == rules.iwd
+        chirps = rules.job.boolean("WantIOProxy") and call.directory == rules.iwd
         return "" if chirps else f"{call.verb} of {', '.join(call.paths)}"

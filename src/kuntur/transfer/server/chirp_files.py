@@ -137,7 +137,7 @@ VERBS = READ_ONLY | CHANGE_TARGETS | CHANGE_NAMES | STREAMS
 def perform(call: FileCall) -> FileAnswer:
     """Carry out one call. A failure is returned as an error number."""
     try:
-        paths = [os.path.join(call.folder, path) for path in call.paths]
+        paths = [os.path.join(call.directory, path) for path in call.paths]
         if call.verb not in READ_ONLY and call.verb not in STREAMS:
             for path in paths:
                 _check_writable(path, call)
@@ -159,5 +159,5 @@ def _check_writable(path: str, call: FileCall) -> None:
     def is_below(directory: str) -> bool:
         return is_inside(os.path.dirname(place), os.path.realpath(directory))
 
-    if not (is_below(call.folder) or any(map(is_below, config.load()[CHIRP_WRITABLE_FOLDERS]))):
+    if not (is_below(call.directory) or any(map(is_below, config.load()[CHIRP_WRITABLE_FOLDERS]))):
         raise OSError(errno.EPERM, "")

@@ -15,16 +15,16 @@ _OCTAL = re.compile(rb"\\([0-7]{3})")
 def size_kib(directory: str) -> int:
     """The disk space in use on the directory's own file system. A sparse file counts by its
     blocks."""
-    blocks, folders = 0, [directory]
-    while folders:
-        with contextlib.suppress(OSError), os.scandir(above := folders.pop()) as entries:
+    blocks, directories = 0, [directory]
+    while directories:
+        with contextlib.suppress(OSError), os.scandir(above := directories.pop()) as entries:
             for entry in entries:
                 with contextlib.suppress(OSError):
                     status = entry.stat(follow_symlinks=False)
                     if not entry.is_dir(follow_symlinks=False):
                         blocks += status.st_blocks // max(status.st_nlink, 1)
                     elif status.st_dev == os.stat(above).st_dev:
-                        folders.append(entry.path)
+                        directories.append(entry.path)
                         blocks += status.st_blocks
     return blocks // 2
 

@@ -16,14 +16,14 @@ RETRY_SECONDS = 0.1
 
 def size_kib(directory: str) -> int:
     """The size of all files. A listing's sizes lag behind an open file, so each file is asked."""
-    size, folders = 0, [directory]
-    while folders:
-        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+    size, directories = 0, [directory]
+    while directories:
+        with contextlib.suppress(OSError), os.scandir(directories.pop()) as entries:
             for entry in entries:
                 with contextlib.suppress(OSError):
                     status = os.lstat(entry.path)
                     if stat.S_ISDIR(status.st_mode) and not status.st_reparse_tag:
-                        folders.append(entry.path)
+                        directories.append(entry.path)
                     size += status.st_size // max(status.st_nlink, 1)
     return -(-size // 1024)
 
@@ -88,7 +88,7 @@ def prepare_execute(directory: str, *, is_shared: bool) -> None:
     if os.lstat(directory).st_reparse_tag or system.owner_of(directory) != system.uid():
         raise PermissionError(errno.EACCES, "it is another user's")
     if is_shared:
-        rights.protect(directory, rights.USERS_MAKE_OWN_FOLDERS)
+        rights.protect(directory, rights.USERS_MAKE_OWN_DIRECTORIES)
 
 
 def forbids_programs(directory: str) -> bool:

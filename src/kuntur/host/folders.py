@@ -1,8 +1,0 @@
-"""Measures and removes directories, whatever a job has done to them."""
-
-import sys
-
-if sys.platform == "win32":
-    from kuntur.host.windows.folders import *  # noqa: F403
-else:
-    from kuntur.host.linux.folders import *  # noqa: F403
