@@ -83,7 +83,7 @@ class Chaos:
     def _is_healed(self) -> bool:
         """Every daemon runs, and takes requests. A command that found none would start it."""
         home = Home(str(self.pool.home))
-        if supervision.troubles(home):
+        if supervision.problems(home):
             return False
         try:
             return bool(Client(home, start=False).call("open", {})["ready"])
@@ -120,7 +120,7 @@ class Chaos:
         pool, jobs = self.pool, self._jobs
         stories: dict[str, list[int]] = defaultdict(list)
         for log in pool.work.glob("log.*"):
-            pool.run("condor_wait", "-wait", throwaway.PATIENCE_SECONDS, log)
+            pool.run("condor_wait", "-wait", throwaway.TIMEOUT_SECONDS, log)
             found = throwaway.events(text := log.read_bytes())
             check(text.count(b"\n...\n") == len(found), f"{log.name} has a torn event")
             for code, cluster, proc in found:

@@ -30,7 +30,7 @@ SETTINGS = "NETWORK_HOSTNAME = head\nSTART = false\nSINGULARITY =\nDOCKER =\nJAV
 USUAL_DESCRIPTORS = 1024  # The soft limit of a login shell.
 BATCHES = 100
 DIALS_PER_TURN = 16
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 
 def free_ports() -> int:
@@ -43,7 +43,7 @@ def free_ports() -> int:
 
 
 async def until(done: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not done():
         check(time.monotonic() < deadline, f"gave up waiting for {what}")
         await asyncio.sleep(0.1)
@@ -70,10 +70,13 @@ class Fleet:
         await self.run("kuntur", "down")
         await self.run("kuntur", "init", "-personal", "-address", f"127.0.0.1:{free_ports()}")
         await self.up()
-        code, folder = (await self.run("kuntur", "invite")).split()[-1], self.pool.work / "workers"
+        code, directory = (
+            (await self.run("kuntur", "invite")).split()[-1],
+            self.pool.work / "workers",
+        )
         own = membership.load(Home(str(self.pool.home)))
-        homes = await enrol(str(folder), self.names, own, code)
-        path = folder / "worker.conf"
+        homes = await enrol(str(directory), self.names, own, code)
+        path = directory / "worker.conf"
         path.write_text(f"NUM_CPUS = {self.cores}\nMEMORY = {self.cores * 2048}\nDISK = {10**9}\n")
         machine = MachineDescription(config.load({"KUNTUR_CONFIG": str(path)}), Home(homes[0].root))
         advert = replace(machine.advertise([]), runner="boot")

@@ -34,8 +34,8 @@ AUDITED = 20  # Batches whose waiting is checked against every slot, after each 
 class Pool:
     def __init__(self, machines: int, users: int, batches: int, seed: int = 0) -> None:
         self.now, self.rng = 1.8e9, Random(seed)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "pool.conf")
+        with tempfile.TemporaryDirectory() as directory:
+            path = Path(directory, "pool.conf")
             path.write_text("UID_DOMAIN = campus\n")
             self.config = config.load({"KUNTUR_CONFIG": str(path)})
         empty = Snapshot(Counters(), [], [], [], [])

@@ -23,7 +23,9 @@ from kuntur.net.uplink import Uplink
 GROWING = 0.05  # The chance that a report has a new peak of memory, which the job's log gets.
 
 
-async def enrol(folder: str, names: list[str], own: membership.Membership, code: str) -> list[Home]:
+async def enrol(
+    directory: str, names: list[str], own: membership.Membership, code: str
+) -> list[Home]:
     """Each gets its own token. They ask over a few connections, which is quicker."""
     [manager], secret = own.managers, code.rpartition(".")[2]
     connector = aiohttp.TCPConnector(ssl=tls.trusting(own.authority), limit=16)
@@ -32,7 +34,7 @@ async def enrol(folder: str, names: list[str], own: membership.Membership, code:
         url, asked = f"https://{manager}/join", api.Join(secret=secret, name=name, address="")
         async with session.post(url, json=asked, server_hostname=tls.MANAGER_NAME) as answer:
             joined = await answer.json()
-        (home := Home(f"{folder}/{name}")).create()
+        (home := Home(f"{directory}/{name}")).create()
         membership.write(home, membership.TOKEN, joined["token"])
         own._replace(name=name, role="worker", address="", first=False).save(home)
         return home

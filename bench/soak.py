@@ -43,39 +43,39 @@ SMALL_CLUSTERS = 40  # Of one job each, and no two alike.
 
 
 def one_round(pool: Pool, jobs: int) -> None:
-    (folder := pool.work / f"round.{os.urandom(4).hex()}").mkdir()
-    (folder / "payload").write_bytes(os.urandom(4096))
-    common = PLAIN | {"initialdir": str(folder), "log": "log", "request_memory": "64"}
+    (directory := pool.work / f"round.{os.urandom(4).hex()}").mkdir()
+    (directory / "payload").write_bytes(os.urandom(4096))
+    common = PLAIN | {"initialdir": str(directory), "log": "log", "request_memory": "64"}
     sizes = {kind: max(share * jobs // ROUND_JOBS, 1) for kind, (_, share) in KINDS.items()}
     small = [
-        (common | {"executable": f"/bin{'/.' * n}/true", f"+Tag{n}": f'"{folder.name}"'}, 1)
+        (common | {"executable": f"/bin{'/.' * n}/true", f"+Tag{n}": f'"{directory.name}"'}, 1)
         for n in range(SMALL_CLUSTERS * jobs // ROUND_JOBS)
     ]
     ids = {kind: pool.submit(common | KINDS[kind][0], count) for kind, count in sizes.items()}
     pool.finish(pool.submitting(*small, (common, jobs - sum(sizes.values()) - len(small))))
     pool.run("condor_release", ids["released"])
-    pool.run("condor_qedit", ids["hopeless"], "Round", f'"{folder.name}"')
+    pool.run("condor_qedit", ids["hopeless"], "Round", f'"{directory.name}"')
     pool.run("kuntur", "why", ids["hopeless"])
     for kind, status in (("faulty", "5"), ("sleepers", "2")):
         wanted = [status] * sizes[kind]
         query = "condor_q", ids[kind], "-af", "JobStatus"
         until(lambda q=query, w=wanted: pool.run(*q).split() == w, f"the {kind} jobs", pause=0.1)
     pool.run("condor_rm", ids["faulty"], ids["hopeless"], ids["sleepers"])
-    pool.run("condor_wait", folder / "log")
-    logs = [folder / f"own.{proc}.log" for proc in range(sizes["own logs"])]
+    pool.run("condor_wait", directory / "log")
+    logs = [directory / f"own.{proc}.log" for proc in range(sizes["own logs"])]
     until(lambda: all(b"\n005 " in log.read_bytes() for log in logs), "the jobs' own logs")
-    check(len(list(folder.glob("copy.*"))) == sizes["transfers"], "results are missing")
+    check(len(list(directory.glob("copy.*"))) == sizes["transfers"], "results are missing")
     pool.run("condor_history", ids["failures"])
-    shutil.rmtree(folder)
+    shutil.rmtree(directory)
 
 
-def _entries(folder: Path) -> int:
-    return sum(len(folders) + len(files) for _, folders, files in os.walk(folder))
+def _entries(directory: Path) -> int:
+    return sum(len(directories) + len(files) for _, directories, files in os.walk(directory))
 
 
-def _megabytes(folder: Path, pattern: str) -> float:
+def _megabytes(directory: Path, pattern: str) -> float:
     sizes = 0
-    for path in folder.glob(pattern):
+    for path in directory.glob(pattern):
         with contextlib.suppress(FileNotFoundError):
             sizes += path.stat().st_size if path.is_file() else 0
     return sizes / 1e6
@@ -89,7 +89,7 @@ def sample(pool: Pool, daemons: dict[str, int]) -> Iterator[Measure]:
         yield f"the {role}'s descriptors", len(os.listdir(f"/proc/{pid}/fd")), "descriptors"
         yield f"the {role}'s threads", int(status["Threads"]), "threads"
     name = f"kuntur-{hashlib.sha256(os.fsencode(pool.home)).hexdigest()[:12]}."
-    groups = {one for _, folders, _ in os.walk("/sys/fs/cgroup") for one in folders}
+    groups = {one for _, directories, _ in os.walk("/sys/fs/cgroup") for one in directories}
     yield "cgroups", sum(group.startswith(name) for group in groups), "cgroups"
     yield "scratch directories", len(os.listdir(pool.home / "execute")), "entries"
     yield "the spool", _entries(pool.home / "spool"), "entries"

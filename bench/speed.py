@@ -150,9 +150,9 @@ def dags(links: int, nodes: int) -> Iterator[tuple[str, float]]:
 
 @contextlib.contextmanager
 def workplace() -> Iterator[None]:
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
         Path("pool.conf").write_text(f"NUM_CPUS = {SLOTS}\n")
-        os.environ.update(KUNTUR_HOME=f"{folder}/pool", KUNTUR_CONFIG=f"{folder}/pool.conf")
+        os.environ.update(KUNTUR_HOME=f"{directory}/pool", KUNTUR_CONFIG=f"{directory}/pool.conf")
         os.environ["_CONDOR_DAGMAN_USE_STRICT"] = "0"  # Or HTCondor refuses a DAG under /tmp.
         try:
             batch(TRIVIAL, 1)  # Not timed: this starts Kuntur's pool.

@@ -16,7 +16,7 @@ Measure = tuple[str, float, str]  # A name, a value and its unit.
 
 SETTINGS = "NUM_CPUS = 8\nMEMORY = 8192\n"
 IN_PLACE = {"transfer_executable": "false", "should_transfer_files": "NO"}
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 EVENT = re.compile(rb"^(\d{3}) \((\d+)\.(\d+)\.000\) ", re.MULTILINE)
 SUBMITTED, EXECUTING, TERMINATED = 0, 1, 5
 
@@ -31,7 +31,7 @@ def check(holds: object, complaint: str) -> None:
 
 
 def until(probe: Callable[[], T], what: str, pause: float = 0.005) -> T:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not (found := probe()):
         check(time.monotonic() < deadline, f"gave up waiting for {what}")
         time.sleep(pause)
@@ -44,15 +44,15 @@ def events(text: bytes) -> list[tuple[int, int, int]]:
 
 
 class Pool:
-    def __init__(self, folder: Path, settings: str) -> None:
-        self.home, self.work = folder / "pool", folder / "work"
+    def __init__(self, directory: Path, settings: str) -> None:
+        self.home, self.work = directory / "pool", directory / "work"
         self.work.mkdir()
-        (folder / "pool.conf").write_text(settings)
+        (directory / "pool.conf").write_text(settings)
         self._env = os.environ | {
             "PATH": f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}",
             "PWD": str(self.work),
             "KUNTUR_HOME": str(self.home),
-            "KUNTUR_CONFIG": str(folder / "pool.conf"),
+            "KUNTUR_CONFIG": str(directory / "pool.conf"),
         }
         self._env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed Kuntur is compiled.
 
@@ -100,8 +100,8 @@ class Pool:
 @contextlib.contextmanager
 def pool(settings: str = SETTINGS) -> Iterator[Pool]:
     """A daemon that logs a traceback fails whatever is checked with it."""
-    with tempfile.TemporaryDirectory(prefix="kuntur-") as folder:
-        own = Pool(Path(folder), settings)
+    with tempfile.TemporaryDirectory(prefix="kuntur-") as directory:
+        own = Pool(Path(directory), settings)
         try:
             own.run("kuntur", "up")
             yield own

@@ -1,9 +1,9 @@
 #!/bin/sh
 # Runs the sweep on a pool of its own, and removes both afterwards.
 set -eu
-folder=$(mktemp -d)
-export KUNTUR_HOME="$folder/pool" KUNTUR_CONFIG="$folder/empty.conf"
-trap 'kuntur down -fast; rm -rf "$folder"' EXIT
+directory=$(mktemp -d)
+export KUNTUR_HOME="$directory/pool" KUNTUR_CONFIG="$directory/empty.conf"
+trap 'kuntur down -fast; rm -rf "$directory"' EXIT
 trap 'exit 130' INT TERM
 
 show() {
@@ -12,8 +12,8 @@ show() {
 }
 
 touch "$KUNTUR_CONFIG"
-cp -R "$(dirname "$0")/sweep" "$folder"
-cd "$folder/sweep"
+cp -R "$(dirname "$0")/sweep" "$directory"
+cd "$directory/sweep"
 show cat sweep.sub
 show condor_submit sweep.sub
 show condor_q

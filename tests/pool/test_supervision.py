@@ -20,7 +20,7 @@ from kuntur.host.linux.supervisor import (
     FROZEN_LOOKS,
     LOOPING_LOOKS,
     FreezeDetector,
-    Vitals,
+    HealthSample,
     pause_after,
 )
 from kuntur.host.supervision import Restarts
@@ -99,7 +99,7 @@ def test_a_daemon_that_dies_at_every_start_is_retried_ever_more_slowly_and_repor
 
     until(lambda: "attempts to start it: MACHINE_RESOURCE_INVENTORY_Dongles" in errors())
     pool.config.write_text(sound)
-    until(lambda: daemons.last_beat(home, "agent"), "an agent that works")
+    until(lambda: daemons.last_heartbeat(home, "agent"), "an agent that works")
     until(lambda: Restarts.load(home, "agent").failures == 0, "the pauses to be forgotten")
 
 
@@ -115,16 +115,18 @@ def test_a_deleted_pool_is_not_restarted(pool):
 @pytest.mark.parametrize(
     ("look", "frozen_at"),
     [
-        pytest.param(lambda n: Vitals(7, 5, "T", 9), FROZEN_LOOKS, id="stopped"),
-        pytest.param(lambda n: Vitals(7, 0, "T", 9), FROZEN_LOOKS, id="stopped as it starts"),
-        pytest.param(lambda n: Vitals(7, 5, "S", 9), FROZEN_LOOKS, id="deadlocked"),
-        pytest.param(lambda n: Vitals(7, 5, "R", n), LOOPING_LOOKS, id="computes"),
-        pytest.param(lambda n: Vitals(7, 5, "R", 9), LOOPING_LOOKS, id="waits for a CPU"),
-        pytest.param(lambda n: Vitals(7, 5, "D", 9), LOOPING_LOOKS, id="waits for the disk"),
-        pytest.param(lambda n: Vitals(7, 5, "S", n), LOOPING_LOOKS, id="polls the database"),
-        pytest.param(lambda n: Vitals(7, 0, "R", n), None, id="loads a large queue"),
-        pytest.param(lambda n: Vitals(7, 5 + n, "S", n), None, id="idle"),
-        pytest.param(lambda n: Vitals(7 + n, 0, "T", 9), None, id="another process each time"),
+        pytest.param(lambda n: HealthSample(7, 5, "T", 9), FROZEN_LOOKS, id="stopped"),
+        pytest.param(lambda n: HealthSample(7, 0, "T", 9), FROZEN_LOOKS, id="stopped as it starts"),
+        pytest.param(lambda n: HealthSample(7, 5, "S", 9), FROZEN_LOOKS, id="deadlocked"),
+        pytest.param(lambda n: HealthSample(7, 5, "R", n), LOOPING_LOOKS, id="computes"),
+        pytest.param(lambda n: HealthSample(7, 5, "R", 9), LOOPING_LOOKS, id="waits for a CPU"),
+        pytest.param(lambda n: HealthSample(7, 5, "D", 9), LOOPING_LOOKS, id="waits for the disk"),
+        pytest.param(lambda n: HealthSample(7, 5, "S", n), LOOPING_LOOKS, id="polls the database"),
+        pytest.param(lambda n: HealthSample(7, 0, "R", n), None, id="loads a large queue"),
+        pytest.param(lambda n: HealthSample(7, 5 + n, "S", n), None, id="idle"),
+        pytest.param(
+            lambda n: HealthSample(7 + n, 0, "T", 9), None, id="another process each time"
+        ),
     ],
 )
 def test_a_busy_daemon_is_not_taken_for_a_frozen_one(look, frozen_at):
@@ -209,18 +211,18 @@ def test_daemons_that_wait_for_a_slow_setting_are_not_taken_for_frozen(pool):
     pool.run("kuntur", "up")
     pids, home, sound = pool.daemons(), Home(str(pool.home)), pool.config.read_text()
     for role in ("manager", "agent"):
-        until(lambda role=role: daemons.last_beat(home, role))
+        until(lambda role=role: daemons.last_heartbeat(home, role))
         pool.config.write_text(f"{sound}include command : {pool.work}/slow.sh {pids[role]}\n")
         for name in ("go", f"asked.{pids[role]}"):
             (pool.work / name).unlink(missing_ok=True)
         with ThreadPoolExecutor(1) as thread:
             done = thread.submit(pool.run, "condor_reconfig")
             until((pool.work / f"asked.{pids[role]}").exists)
-            beat = daemons.last_beat(home, role)
+            beat = daemons.last_heartbeat(home, role)
             pool.write("go")
             done.result()
         assert beat == 0
-        until(lambda role=role: daemons.last_beat(home, role), "heartbeats to go on")
+        until(lambda role=role: daemons.last_heartbeat(home, role), "heartbeats to go on")
     assert pool.daemons() == pids
 
 

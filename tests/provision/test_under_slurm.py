@@ -9,7 +9,7 @@ import pytest
 import slurm
 from pools import NO_RUNTIMES, until
 
-from kuntur.launch.shared import python_trouble
+from kuntur.launch.shared import python_problem
 
 JOB = """
 executable = job.sh
@@ -27,7 +27,7 @@ class Site(slurm.SlurmPool):
         super().__init__(root, cluster, "NUM_CPUS = 0\n")
         self.root, self.logs = root, root / "slurm" / "main"
         self.env["HOME"] = str(root)
-        if not python_trouble():
+        if not python_problem():
             self.become = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
             for folder in (root, self.work):
                 shutil.chown(folder, "nobody")

@@ -3,7 +3,7 @@
 from simulator.grid import Watcher
 from simulator.wires import Wire
 
-from kuntur.agent.runner.slot_threads import DECLINED, PATIENCE_SECONDS
+from kuntur.agent.runner.slot_threads import DECLINED, MAX_WAIT_SECONDS
 from kuntur.classad import load, quote, unparse
 from kuntur.model import runs
 
@@ -217,7 +217,7 @@ class Worker:
 
     def watch_lease(self):
         now = self.world.now
-        since = now - PATIENCE_SECONDS if now < self.lease_end else now
+        since = now - MAX_WAIT_SECONDS if now < self.lease_end else now
         self._decline([run for run in self.runs.values() if run.waits and run.since <= since])
         for run in self.runs.values() if now >= self.lease_end else ():
             is_new = self.lease_end <= run.since and now <= run.since + FIRST_RENEWAL_SECONDS

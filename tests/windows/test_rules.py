@@ -85,8 +85,10 @@ def test_a_url_is_no_path():
     "name", ["a:b", r"..\up", "a/../b", "why?", "a/con", "LPT1.tar.gz", "end.", "end ", "a" * 256]
 )
 def test_names_that_windows_cannot_hold(name):
-    assert repr(name) in paths.unfit_name(["fine", name])
+    assert repr(name) in paths.invalid_name(["fine", name])
 
 
 def test_names_that_it_can():
-    assert not paths.unfit_name(["", "a", "a", "a/b", "B", ".hidden", "console.txt", "com10", "ü"])
+    assert not paths.invalid_name(
+        ["", "a", "a", "a/b", "B", ".hidden", "console.txt", "com10", "ü"]
+    )

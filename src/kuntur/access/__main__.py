@@ -29,7 +29,7 @@ from kuntur.net.uplink import Uplink
 if TYPE_CHECKING:
     from kuntur.access.relay import Relay
 
-MANAGER_PATIENCE_SECONDS = 15  # Longer than a standby takes to step in.
+MANAGER_TIMEOUT_SECONDS = 15  # Longer than a standby takes to step in.
 MAX_COURIER_BATCH_BYTES = 64 << 20
 MAX_QUERY_BYTES = 16 << 20
 REQUEST_SECONDS = 300  # For a client that has stopped sending.
@@ -98,7 +98,7 @@ class AccessPoint:
             raise KunturError(cause, "unset KUNTUR_HOME to have a pool of your own")
         if self._home.is_shared:
             if accounts.is_free(uid):
-                cause = f"you are {uid}, an account that this machine lends to jobs"
+                cause = f"you are {uid}, an account that this machine keeps for jobs"
                 raise KunturError(cause, "run the command on a submit host")
             if operation in NEED_A_COURIER:
                 accounts.for_jobs(login_name(uid))
@@ -123,8 +123,8 @@ class AccessPoint:
             self._send_to_manager(call)
             if answer := await waiter:
                 return answer
-        trouble = self._uplink.trouble
-        failure = json.dumps({"cause": trouble.cause, "fix": trouble.fix}).encode()
+        problem = self._uplink.problem
+        failure = json.dumps({"cause": problem.cause, "fix": problem.fix}).encode()
         runs_manager = not self._own or self._own.role == "manager"
         return Answer(call.id, 503 if runs_manager else 504, failure)
 
@@ -132,7 +132,7 @@ class AccessPoint:
         """Return whether the manager is connected, after a wait if the pool has several hosts."""
         if self._own and not self._manager and not self._uplink.refused:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(MANAGER_PATIENCE_SECONDS):
+                async with asyncio.timeout(MANAGER_TIMEOUT_SECONDS):
                     await self._connected.wait()
         return bool(self._manager)
 
@@ -141,6 +141,7 @@ class AccessPoint:
             self._manager.send(message)
 
     async def _serve_manager(self, link: Link[ToAccess]) -> None:
+        """Handle the manager's messages. When the link ends, so do the calls that wait."""
         self._manager = link
         self._connected.set()
         self.couriers.announce()
@@ -199,6 +200,7 @@ def _metrics_port(home: Home, point: AccessPoint) -> contextlib.AbstractAsyncCon
 
 
 async def serve(home: Home) -> None:
+    """Run the access point: serve the API, couriers and metrics until cancelled."""
     system.allow_many_files()  # Each command that waits takes a descriptor.
     async with asyncio.TaskGroup() as tasks:
         point, public = AccessPoint(home, tasks), home.is_shared

@@ -11,7 +11,7 @@ from aiohttp import web
 from kuntur.model.access_protocol import Answer
 from kuntur.model.overview import Metrics
 
-PATIENCE_SECONDS = 5
+TIMEOUT_SECONDS = 5
 GAUGES = {
     "jobs": "Jobs in the queue.",
     "machines": "Machines in the pool.",
@@ -25,13 +25,15 @@ HISTOGRAMS = {
 
 
 def add_routes(application: web.Application, ask: Callable[[str], Awaitable[Answer]]) -> None:
+    """Serve /health, /metrics and the OpenAPI document. `ask` calls the manager."""
+
     def route(path: str, operation: str, show: Callable[[Any], web.Response]) -> None:
         async def handle(request: web.Request) -> web.Response:
             try:
-                async with asyncio.timeout(PATIENCE_SECONDS):
+                async with asyncio.timeout(TIMEOUT_SECONDS):
                     answer = await ask(operation)
             except TimeoutError:
-                cause = f"the manager did not answer within {PATIENCE_SECONDS} seconds"
+                cause = f"the manager did not answer within {TIMEOUT_SECONDS} seconds"
                 return web.json_response({"cause": cause, "fix": "see its log"}, status=503)
             if answer.status != 200:
                 return web.json_response(body=answer.body, status=503)
@@ -61,6 +63,8 @@ def _exposition(metrics: Metrics) -> web.Response:
         families.append(core.HistogramMetricFamily(name, about, buckets, figures[key]["sum"]))
 
     class Collected:
+        """A Prometheus collector of metrics that were already gathered."""
+
         def collect(self) -> list[core.Metric]:
             return families
 

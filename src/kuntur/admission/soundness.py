@@ -81,7 +81,7 @@ def _texts(block: Block, procs: range) -> Iterator[tuple[str, list[str]]]:
     for name, text in block["shared"].items():
         yield name, [text]
     for name, pieces in block["numbered"].items():
-        # Only a number's size and its digits can spoil the syntax, as in 1e999 and 08.
+        # Only a number's size and its digits can break the syntax, as in 1e999 and 08.
         yield name, [str(proc).join(pieces) for proc in {*procs[:10], procs[-1]}]
     for name, cells in block["columns"].items():
         yield name, [cell for cell in dict.fromkeys(cells) if cell is not None]

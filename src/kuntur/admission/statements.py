@@ -30,7 +30,7 @@ def macro_text(value: Value) -> str:
 
 
 def _operands(text: str) -> tuple[str, str]:
-    """`NAME REST`, with an optional = or comma between them."""
+    """Split `NAME REST`, which may have an = or a comma between its parts."""
     found = re.fullmatch(r"(?s)([^\s=,]*)\s*[=,]?\s*(.*)", text.strip())
     assert found
     if not found[2]:

@@ -112,7 +112,7 @@ def transforms(config: Config) -> list[Transform]:
 
 
 def _from_ad(text: str) -> str:
-    """`[ Requirements = ...; set_Name = ...; ]` as statements."""
+    """Convert `[ Requirements = ...; set_Name = ...; ]` to statements."""
     ad = parse_ad(text)
     lines = [f"REQUIREMENTS {unparse(ad.pop('Requirements', True), old=True)}"]
     for prefix, keyword in _PREFIXES.items():

@@ -26,7 +26,7 @@ from kuntur.net.uplink import Uplink
 
 RENEWALS_PER_LEASE = 4
 LEASE_CHECK_SECONDS = 2
-RUNNER_PATIENCE_SECONDS = 6  # After the lease. The manager waits longer before it reruns a job.
+RUNNER_TIMEOUT_SECONDS = 6  # After the lease. The manager waits longer before it reruns a job.
 MAX_RUNNER_BATCH_BYTES = 32 << 20
 
 log = logging.getLogger(__name__)
@@ -141,7 +141,7 @@ class Agent:
             busy = [handle for handle in self.runners.handles.values() if handle.unended]
             late = lease and busy and uptime() > lease.sent + lease.seconds
             overdue = overdue + LEASE_CHECK_SECONDS if late else 0
-            if overdue >= RUNNER_PATIENCE_SECONDS:
+            if overdue >= RUNNER_TIMEOUT_SECONDS:
                 await asyncio.gather(*(one.kill("kept jobs past their lease") for one in busy))
 
     async def _restart(self) -> None:
@@ -154,7 +154,7 @@ class Agent:
             self.monitor.report_bad_config(error)
             return
         await self.monitor.close()
-        daemons.start_afresh()
+        daemons.restart_self()
 
     def remeasure(self) -> None:
         """Detect the machine's resources again, with the same settings."""
@@ -175,9 +175,10 @@ class Agent:
 
 
 async def serve(home: Home) -> None:
+    """Run the agent: serve the runners, and stay connected to the manager."""
     async with asyncio.TaskGroup() as tasks:
         agent = Agent(home, tasks)
-        loops.heed(processes.HANG_UP, agent.reconfigure)
+        loops.on_signal(processes.HANG_UP, agent.reconfigure)
         tasks.create_task(agent.renew_lease())
         tasks.create_task(agent.monitor.run_forever())
         tasks.create_task(agent.disk.run_forever(agent.remeasure))

@@ -24,7 +24,7 @@ def sweep(settings: RunnerSettings, leaders: list[tuple[int, int]]) -> None:
     `leaders` are the jobs' first processes, by id and start time."""
     groups = Groups(settings.cgroup_base, settings.cgroup_name)
     # A dead leader's id is not given out again while its session has members.
-    sessions = {pid for pid, born in leaders if processes.identity(pid)[1] in (born, 0)}
+    sessions = {pid for pid, start_time in leaders if processes.identity(pid)[1] in (start_time, 0)}
 
     def belongs(pid: int) -> bool:
         in_session = processes.session(pid) in sessions

@@ -75,6 +75,7 @@ def _since(pool: Pool, constraint: str, columns: list[str], time: int) -> Iterat
 
 
 def _failures(pool: Pool, tally: Tally, job: str) -> Failures:
+    """Find the failed jobs of a cluster, or one of them, that were not rerun yet."""
     id, statuses = tally["cluster"], {}
     select = api.Selection(ids=[job], constraint=HAS_FAILED)
     for source in SOURCES:

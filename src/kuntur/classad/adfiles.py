@@ -130,6 +130,7 @@ def _is_expression(text: str) -> bool:
 
 
 def from_json(data: object, depth: int = 0) -> Value | Expr:
+    """Convert parsed JSON to a ClassAd value or expression."""
     if depth > MAX_NESTING:
         raise ClassAdSyntaxError(f"nesting passes the limit of {MAX_NESTING} levels", "flatten it")
     if isinstance(data, dict):

@@ -48,6 +48,7 @@ def _unary(expr: Expr) -> Code:
 
 
 def _chain(expr: Expr) -> Code:
+    """Compile a chain of operators of one precedence, such as `a + b - c`."""
     sign = expr.label[0]
     if sign == "&&":
         return _logic([compiled(part) for part in expr.parts], decisive=False)
@@ -121,6 +122,7 @@ def _one_of(run: list[Expr]) -> Code:
 
 
 def _binary(sign: str, left_part: Expr, right_part: Expr) -> Code:
+    """Compile one binary operator, with fast paths for the common comparisons."""
     apply, left, right = BINARY[sign], compiled(left_part), compiled(right_part)
     constant = right_part.label if right_part.kind == "literal" else None
     if sign in ("=?=", "=!=") and (type(constant) is bool or constant is UNDEFINED):

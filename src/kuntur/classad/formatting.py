@@ -17,6 +17,7 @@ def format_value(printf_format: str, value: Value) -> str:
 
 
 def _converted(match: re.Match[str], value: Value) -> str:
+    """Format a value for one printf conversion."""
     flags, width, precision, letter = match.groups()
     if letter is None:
         return "%"

@@ -36,7 +36,7 @@ def names(scope: Scope, key: str) -> list[str]:
 
 
 def all_reads(scope: Scope, keys: Iterable[str]) -> tuple[set[str], bool]:
-    """`keys` and every name that they lead to, and whether any of them reads the clock."""
+    """Return `keys` with every name that they lead to, and whether any reads the clock."""
     seen = set(keys)
     pending, clock = list(seen), False
     while pending:

@@ -102,6 +102,7 @@ _TIME_ARITHMETIC: dict[tuple[type, str, type], Binary] = {
 def _arithmetic(
     sign: str, whole: Callable[[int, int], int], real: Callable[[float, float], float] | None
 ) -> Binary:
+    """Build an arithmetic operator from its functions for integers and for reals."""
     divides = sign in "/%"
 
     def calculate(left: Any, right: Any) -> Value:

@@ -80,6 +80,7 @@ class Parser:
         return True
 
     def _advance(self) -> str:
+        """Move to the next token, and return the one that was current."""
         taken = self._token
         match = next(self._matches)
         token_type = match.lastgroup or ""
@@ -178,6 +179,7 @@ class Parser:
         return expr
 
     def _primary(self) -> Expr:
+        """Parse a literal, a name, a call, a list, an ad, or an expression in parentheses."""
         token_type, opened = self.token_type, self.offset
         if token_type == "word" and self._token.lower() in KEYWORDS:
             return Expr("literal", KEYWORDS[self._advance().lower()])

@@ -50,6 +50,7 @@ class Style:
         self._spellings = spellings
 
     def item(self, item: Value | Expr) -> str:
+        """Return the text of a value or an expression."""
         if isinstance(item, str):
             return self._string(item, '"')
         if isinstance(item, int):

@@ -15,6 +15,7 @@ _SHORT = 256  # Reading a longer string is charged for.
 
 
 def bare_name(key: str) -> Code:
+    """Compile a name without a prefix, which is looked up in MY first and in TARGET last."""
     plain = key != "currenttime"
 
     def read(context: Context) -> Value:
@@ -47,6 +48,7 @@ def my_name(key: str) -> Code:
 
 
 def target_name(key: str) -> Code:
+    """Compile a reference to TARGET.`key`."""
     plain = key != "currenttime"
 
     def read(context: Context) -> Value:

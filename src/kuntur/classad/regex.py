@@ -1,6 +1,6 @@
 """Regular expressions whose work is bounded.
 
-PCRE2 counts its match limit afresh at each starting position and never reports how much it used.
+PCRE2 counts its match limit again at each starting position and never reports how much it used.
 So each pattern is wrapped to make the whole search one attempt, and is tried under rising limits,
 each paid for beforehand.
 """

@@ -24,7 +24,7 @@ Kind: TypeAlias = Literal[
 
 REFERENCES = ("name", "absolute", "select")
 SCOPE_NAMES = frozenset({"my", "target", "other", "self", "parent", "root", "toplevel"})
-_UNSTEADY = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "random", "eval"})
+_VOLATILE = frozenset({"time", "currenttime", "daytime", "timezoneoffset", "random", "eval"})
 _NOW_BY_DEFAULT = frozenset({"formattime", "abstime"})
 
 
@@ -88,7 +88,7 @@ def ungrouped(expr: Expr) -> Expr:
 
 
 def scope_prefix(expr: Expr) -> str | None:
-    """`my` for MY.name, `target` for TARGET.name, `root` for .name, and otherwise None."""
+    """Return `my` for MY.name, `target` for TARGET.name, `root` for .name, or else None."""
     if expr.kind == "absolute":
         return "root"
     if expr.kind != "select" or expr.parts[0].kind != "name" or expr.label.lower() in SCOPE_NAMES:
@@ -118,12 +118,12 @@ def nodes(expr: Expr) -> Iterator[Expr]:
 def _dependencies(expr: Expr) -> tuple[frozenset[str], bool]:
     """Return the attributes that an expression reads, and whether more than those can change it."""
     names = set()
-    unsteady = False
+    is_volatile = False
     for node in nodes(expr):
         if node.kind in REFERENCES:
             names.add(node.label.lower())
         elif node.kind == "call":
             function = node.label.lower()
-            unsteady |= function in _UNSTEADY or (function in _NOW_BY_DEFAULT and not node.parts)
+            is_volatile |= function in _VOLATILE or (function in _NOW_BY_DEFAULT and not node.parts)
     # A whole ad as a value, as in MY[name], lets any attribute be read.
-    return frozenset(names), unsteady or "currenttime" in names or bool(names & SCOPE_NAMES)
+    return frozenset(names), is_volatile or "currenttime" in names or bool(names & SCOPE_NAMES)

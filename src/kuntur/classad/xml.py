@@ -23,6 +23,7 @@ def document(ads: Iterable[Mapping[str, str]]) -> Iterator[str]:
 
 
 def _element(item: Value | Expr, indent: str) -> str:
+    """Return the XML element for a value or an expression."""
     if isinstance(item, Expr) and item.kind in ("literal", "ad"):
         item = item.label if item.kind == "literal" else literal_ad(item)
     if isinstance(item, Ad):

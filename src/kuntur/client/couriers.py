@@ -4,8 +4,8 @@ import contextlib
 import socket
 from collections.abc import Callable
 
-from kuntur.client.patience import GaveUpError, ProgressTimeout
 from kuntur.client.pool import QUERY_SECONDS, Pool, UnansweredError
+from kuntur.client.progress_timeout import GaveUpError, ProgressTimeout
 from kuntur.errors import KunturError
 from kuntur.host import membership, system
 from kuntur.host.home import Home
@@ -16,7 +16,7 @@ from kuntur.transfer.client.courier_client import Cancellation, Client, Result
 from kuntur.transfer.client.remote import RemoteHome
 from kuntur.transfer.protocol.messages import InputsRequest
 
-PATIENCE_SECONDS = 15  # For a courier that is known to be away, which may be restarting.
+RECONNECT_SECONDS = 15  # For a courier that is known to be away, which may be restarting.
 
 
 class CommandClient(Client):
@@ -27,7 +27,7 @@ class CommandClient(Client):
     """
 
     def __init__(self, home: Home, name: str) -> None:
-        super().__init__(home, Cancellation(), PATIENCE_SECONDS)
+        super().__init__(home, Cancellation(), RECONNECT_SECONDS)
         self._name = name
 
     def meet(self, key: str) -> socket.socket:
@@ -52,11 +52,11 @@ class CommandClient(Client):
             self._cancellation.cancel()
             raise
 
-    def _probe(self, patience: ProgressTimeout) -> None:
+    def _probe(self, timeout: ProgressTimeout) -> None:
         with contextlib.suppress(KunturError, OSError):
             Client(self._home, Cancellation(), 0).find(InputsRequest([], "", ""))
-            patience.what = f"{self._name}, which is copying files"
-            patience.progress()
+            timeout.what = f"{self._name}, which is copying files"
+            timeout.progress()
 
 
 def courier_of(pool: Pool, where: api.Where) -> Client:
@@ -64,7 +64,7 @@ def courier_of(pool: Pool, where: api.Where) -> Client:
     home, found = pool.home, pool.call("route", where)
     if own := not found["here"] and membership.load(home):
         route = Route(found["address"], found["server"], found["ticket"])
-        away = RemoteHome(home.root, route, own.authority, PATIENCE_SECONDS)
+        away = RemoteHome(home.root, route, own.authority, RECONNECT_SECONDS)
         return CommandClient(away, f"your courier at {route.address}")
     pool.call("courier", {})
     return CommandClient(home.of(system.user_name()), "your courier")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any, Self, cast
 
-from kuntur.client.patience import POLL_SECONDS, GaveUpError, ProgressTimeout
+from kuntur.client.progress_timeout import POLL_SECONDS, GaveUpError, ProgressTimeout
 from kuntur.errors import KunturError
 from kuntur.host import system
 from kuntur.host.home import Home
@@ -69,15 +69,17 @@ def error_for(status: int, answer: object) -> KunturError:
 class Call:
     """One request. Every attempt carries the same key, so the manager applies it once."""
 
-    def __init__(self, operation: str, request: object, patience: ProgressTimeout) -> None:
+    def __init__(self, operation: str, request: object, timeout: ProgressTimeout) -> None:
         self.operation = operation
         self.body = json.dumps(request).encode()
         self.key = os.urandom(16).hex()
-        self.patience = patience
+        self.timeout = timeout
         self.was_sent = False
 
 
 class _Socket(socket.socket):
+    """A socket whose calls time out quickly, so that the caller can check for progress."""
+
     def __init__(self, *family: int) -> None:
         super().__init__(*family)
         self.settimeout(POLL_SECONDS)  # Even to connect would block, on a full backlog.
@@ -93,17 +95,17 @@ class Pool:
         self.where = api.Where()  # To keep to one submit host.
         self._start = start
         self._query_seconds = QUERY_SECONDS
-        self._heeds_down = False
+        self._stays_down = False
 
-    def patient(self, *, gives_up: bool = False) -> Self:
-        """The same pool for a caller who waits for jobs anyway. It does not undo `kuntur down`,
-        and sits out a stall, unless it `gives_up` as soon as any query would."""
+    def for_waiting(self, *, gives_up: bool = False) -> Self:
+        """Return a copy for a caller that waits for jobs anyway. It does not undo `kuntur down`,
+        and waits through a stall, unless it `gives_up` as soon as any query would."""
         import copy
 
-        twin = copy.copy(self)
-        twin._query_seconds = QUERY_SECONDS if gives_up else ANSWER_SECONDS
-        twin._heeds_down = True
-        return twin
+        other = copy.copy(self)
+        other._query_seconds = QUERY_SECONDS if gives_up else ANSWER_SECONDS
+        other._stays_down = True
+        return other
 
     def site(self) -> api.Site:
         return cast(api.Site, self.call("site", self.where))
@@ -159,10 +161,10 @@ class Pool:
     def call(self, operation: str, request: object) -> Any:
         """Call an operation of the API, with retries and a time limit, and return its answer."""
         seconds = self._query_seconds if operation in QUERIES else ANSWER_SECONDS
-        patience = ProgressTimeout(self._waits_for(operation), seconds)
+        timeout = ProgressTimeout(self._waits_for(operation), seconds)
         if operation != "courier":  # The access point answers that one itself.
-            patience.probe = lambda _: self._probe(operation, patience)
-        call = Call(operation, request, patience)
+            timeout.probe = lambda _: self._probe(operation, timeout)
+        call = Call(operation, request, timeout)
         try:
             return self._attempts(call)
         except (UnreachableError, ServerError) as error:
@@ -181,30 +183,30 @@ class Pool:
                 except ManagerAwayError:
                     raise
                 except UnreachableError:
-                    self._bring_up(call.patience)
+                    self._bring_up(call.timeout)
             return self._exchange(call)
         except GaveUpError as error:
-            raise UnansweredError(str(error), self._advice(call.patience)) from None
+            raise UnansweredError(str(error), self._advice(call.timeout)) from None
 
     def _waits_for(self, operation: str) -> str:
         daemon = "access point, and your courier" if operation == "courier" else "access point"
         return f"the pool's {daemon}"
 
-    def _advice(self, patience: ProgressTimeout) -> str:
-        if patience.what == START:
+    def _advice(self, timeout: ProgressTimeout) -> str:
+        if timeout.what == START:
             return f"it goes on starting, so try again; its logs are in {self.home.path('log')}"
         return f"try again, or run `kuntur doctor`; the logs are in {self.home.path('log')}"
 
-    def _probe(self, operation: str, patience: ProgressTimeout) -> None:
+    def _probe(self, operation: str, timeout: ProgressTimeout) -> None:
         """Find out which daemon does not answer. A manager that answers other requests is busy."""
         with suppress(KunturError, GaveUpError, OSError):
             if not self.is_remote:
                 self._send(b"GET / HTTP/1.0\r\n\r\n", _probe_call())
-                patience.what = "the pool's manager"
+                timeout.what = "the pool's manager"
             self._exchange(_probe_call())
-            patience.what = WORK.get(operation, "the pool's manager, which is busy")
-            if operation in QUERIES and patience.waited < ANSWER_SECONDS:
-                patience.progress()
+            timeout.what = WORK.get(operation, "the pool's manager, which is busy")
+            if operation in QUERIES and timeout.waited < ANSWER_SECONDS:
+                timeout.progress()
 
     def _exchange(self, call: Call) -> Any:
         """Send a request once, and decode its answer."""
@@ -226,18 +228,18 @@ class Pool:
 
     def _send(self, request: bytes, call: Call) -> bytes:
         """Send a request to the access point, and return all of its answer."""
-        patience, unsent, received = call.patience, memoryview(request), bytearray()
+        timeout, unsent, received = call.timeout, memoryview(request), bytearray()
         with closing(system.connect_local(self.home.path(Home.API_SOCKET), _Socket)) as connection:
             call.was_sent = True
             while unsent:
-                unsent = unsent[patience.retry(lambda: connection.send(unsent)) :]  # noqa: B023
-            while chunk := patience.retry(lambda: connection.recv(1 << 18)):
+                unsent = unsent[timeout.retry(lambda: connection.send(unsent)) :]  # noqa: B023
+            while chunk := timeout.retry(lambda: connection.recv(1 << 18)):
                 received += chunk
                 if received.startswith(b"200", len("HTTP/1.0 ")):  # A 503 is no progress.
-                    patience.progress()
+                    timeout.progress()
         return bytes(received)
 
-    def _await_up(self, patience: ProgressTimeout) -> None:
+    def _await_up(self, timeout: ProgressTimeout) -> None:
         import time
 
         from kuntur.host import supervision
@@ -248,17 +250,18 @@ class Pool:
                 raise UnansweredError("the pool has been stopped", "run `kuntur up`")
             time.sleep(POLL_SECONDS)
             stopped.check()
-            patience.progress()
+            timeout.progress()
 
-    def _bring_up(self, patience: ProgressTimeout) -> None:
+    def _bring_up(self, timeout: ProgressTimeout) -> None:
+        """Start the pool with `kuntur up`, or wait for it if this caller may not start it."""
         import subprocess
         import time
 
         if self.home.is_shared and not system.is_root():
-            patience.call(lambda: time.sleep(RESTART_SECONDS))
+            timeout.call(lambda: time.sleep(RESTART_SECONDS))
             return
-        if self._heeds_down:
-            self._await_up(patience)
+        if self._stays_down:
+            self._await_up(timeout)
         starting = subprocess.Popen(
             [sys.executable, "-P", "-m", "kuntur", "up"],
             env={**os.environ, "KUNTUR_HOME": self.home.root},
@@ -267,11 +270,11 @@ class Pool:
             stderr=subprocess.PIPE,
             text=True,
         )
-        what, probe = patience.what, patience.probe
-        patience.what, patience.probe = START, None
-        patience.seconds = max(patience.seconds, START_SECONDS)
-        said = patience.call(starting.communicate)[1]
-        patience.what, patience.probe = what, probe
+        what, probe = timeout.what, timeout.probe
+        timeout.what, timeout.probe = START, None
+        timeout.seconds = max(timeout.seconds, START_SECONDS)
+        said = timeout.call(starting.communicate)[1]
+        timeout.what, timeout.probe = what, probe
         before, failed, error = said.partition("ERROR: ")
         lines = before.splitlines(keepends=True)
         sys.stderr.writelines(line for line in lines if not line.startswith("Waiting for "))

@@ -8,7 +8,6 @@ import ssl
 import time
 from typing import Any
 
-from kuntur.client.patience import GaveUpError, ProgressTimeout
 from kuntur.client.pool import (
     ANSWER_SECONDS,
     QUERY_SECONDS,
@@ -18,6 +17,7 @@ from kuntur.client.pool import (
     UnreachableError,
     error_for,
 )
+from kuntur.client.progress_timeout import GaveUpError, ProgressTimeout
 from kuntur.errors import KunturError
 from kuntur.host import membership
 from kuntur.host.home import Home
@@ -41,11 +41,11 @@ class RemotePool(Pool):
     def _waits_for(self, operation: str) -> str:
         return f"the pool's manager at {' or '.join(self._own.managers)}"
 
-    def _advice(self, patience: ProgressTimeout) -> str:
+    def _advice(self, timeout: ProgressTimeout) -> str:
         return "check your network and try again, or run `kuntur doctor` on the manager's host"
 
     def _exchange(self, call: Call) -> Any:
-        return call.patience.call(lambda: self._ask_each_manager(call))
+        return call.timeout.call(lambda: self._ask_each_manager(call))
 
     def _ask_each_manager(self, call: Call) -> Any:
         token = membership.read(self.home, membership.TOKEN)
@@ -58,15 +58,15 @@ class RemotePool(Pool):
                 failures.append(error)
         raise UnreachableError("; ".join(error.cause for error in failures), failures[0].fix)
 
-    def _bring_up(self, patience: ProgressTimeout) -> None:
-        patience.call(lambda: time.sleep(RETRY_SECONDS))
+    def _bring_up(self, timeout: ProgressTimeout) -> None:
+        timeout.call(lambda: time.sleep(RETRY_SECONDS))
 
 
 def join(address: str, pin: str, request: api.Join) -> tuple[str, api.Joined]:
     """Join a pool, and return its certificate and its answer."""
-    patience = ProgressTimeout(f"the pool's manager at {address}", QUERY_SECONDS)
+    timeout = ProgressTimeout(f"the pool's manager at {address}", QUERY_SECONDS)
     try:
-        return patience.call(lambda: _join(address, pin, request))
+        return timeout.call(lambda: _join(address, pin, request))
     except GaveUpError as error:
         fix = "try again; if `kuntur members` there lists this host, revoke it first"
         raise UnansweredError(f"it is not known whether this host joined: {error}", fix) from None
@@ -109,7 +109,7 @@ def _request(
             while chunk := response.read1(CHUNK_BYTES):
                 received += chunk
                 if call and response.status == http.HTTPStatus.OK:
-                    call.patience.progress()
+                    call.timeout.progress()
             answer = json.loads(received)
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = f"cannot reach the pool's manager at {address}: {tls.explain(error)}"

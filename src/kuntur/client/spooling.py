@@ -123,6 +123,7 @@ def delete_inputs(pool: Pool, clusters: list[api.NewCluster]) -> None:
 
 
 def _spool(pool: Pool, courier: Client, cluster: api.NewCluster) -> None:
+    """Copy a cluster's inputs to the spool, uploading them if the courier is remote."""
     paths: dict[str, None] = {}
     logs: set[str] = set()
     for rules in _jobs(cluster):

@@ -99,6 +99,7 @@ class Submit(MutableMapping[str, str]):
         return read
 
     def _parse(self, text: str) -> None:
+        """Read the commands of a submit description, and keep the text from `queue` on."""
         table, files = MacroTable(), Files(os.getcwd())
         reader = Reader(
             table,

@@ -16,6 +16,8 @@ HTCondorIOError = UnreachableError
 
 
 class _Named(IntEnum):
+    """An enum that prints as its name, as those of the old bindings do."""
+
     def __str__(self) -> str:
         return self.name
 
@@ -24,6 +26,8 @@ JobEventType: Any = _Named("JobEventType", htcondor2.JobEventType.__members__)  
 
 
 class JobEventLog(htcondor2.JobEventLog):
+    """An event log whose events have this module's JobEventType."""
+
     _types = JobEventType
 
 
@@ -44,6 +48,8 @@ class Transaction(NamedTuple):
 
 
 class Submit(htcondor2.Submit):
+    """A submit description with the old bindings' methods, which queue in a transaction."""
+
     _trims_items = False
 
     def queue(self, txn: Transaction, count: int = 0) -> int:
@@ -57,6 +63,8 @@ class Submit(htcondor2.Submit):
 
 
 class Schedd(htcondor2.Schedd):
+    """A submit host with the old bindings' methods and ads."""
+
     _ad_type = classad.ClassAd
 
     def history(self, *args: Any, **kwargs: Any) -> _Ads:

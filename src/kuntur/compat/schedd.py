@@ -22,6 +22,8 @@ _ID = re.compile(r"\s*([0-9]+)(?:\.([0-9]+))?\s*")
 
 
 class JobAction(IntEnum):
+    """The actions that `Schedd.act` takes."""
+
     Hold = 1
     Release = 2
     Remove = 3
@@ -45,6 +47,8 @@ ACTIONS: dict[JobAction, api.Action] = {
 
 
 class DaemonType(IntEnum):
+    """The kinds of daemon that `Collector` can locate."""
+
     Schedd = 3
 
 

@@ -57,9 +57,9 @@ class SlotPlan(NamedTuple):
         names = [*config[machine.STARTD_ATTRS], *self.value(config, machine.STARTD_ATTRS)]
         spellings = {name.lstrip("+"): self.spelling(config, name.lstrip("+")) for name in names}
         return {
-            name: config[Setting(spelt, expression, "", "Text needs double quotes.")]
-            for name, spelt in spellings.items()
-            if spelt in config.table and config.text(spelt)
+            name: config[Setting(spelled, expression, "", "Text needs double quotes.")]
+            for name, spelled in spellings.items()
+            if spelled in config.table and config.text(spelled)
         }
 
 
@@ -175,9 +175,9 @@ def _distribute(
                 f"the slots need {total - left}{unit} of {resource}, and the machine has {total}"
             )
             raise KunturError(cause, fix, _where(config, type))
-    takers = sum(count for type, count in counts.items() if resource not in shares[type])
+    unspecified = sum(count for type, count in counts.items() if resource not in shares[type])
     for type in counts:
-        got = shares[type].setdefault(resource, left // max(takers, 1))
+        got = shares[type].setdefault(resource, left // max(unspecified, 1))
         if not got and resource in BASIC:
             cause = f"some slots would have no {resource}, of the machine's {total}{unit}"
             raise KunturError(cause, fix, _where(config, type))
@@ -205,6 +205,8 @@ def hooks(config: Config) -> list[Hook]:
 
 
 def _hook(config: Config, name: str) -> Hook:
+    """Read and check the settings of the STARTD_CRON job `name`."""
+
     def get(setting: Setting[T], default: T) -> T:
         return config.member(setting, name) or default
 

@@ -113,6 +113,7 @@ class _Loader:
         return trusted
 
     def _files_in(self, directory: str) -> Iterator[str]:
+        """Yield the files of a configuration directory in order, except the excluded ones."""
         name = general.LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.name
         pattern = self.config.text(name)
         try:
@@ -193,6 +194,7 @@ class _Loader:
             raise KunturError(cause, "name a file in a directory that you can write to") from None
 
     def _output_of(self, command: str) -> str:
+        """Run a command that the configuration names, and return what it prints."""
         import shlex
         import subprocess
 

@@ -100,7 +100,7 @@ class Config:
 
     @cached_property
     def mentioned(self) -> set[str]:
-        """In lower case, the names that a condition, a value or a macro function may read."""
+        """Return the names, in lower case, that a condition, value or macro function may read."""
         calls = (re.findall(r"\$\w*\(([\w., ]+)", found.text) for found in self.table)
         named = {word.lower() for bodies in calls for body in bodies for word in words(body)}
         return named | self.used_while_reading

@@ -48,6 +48,7 @@ class _Checker:
         self._files_left = MAX_FILES_READ
 
     def check(self, request: Request, dag: Dag, outer: tuple[str, ...]) -> None:
+        """Check the files that a DAG's nodes need. `outer` has the DAGs that contain this one."""
         users: dict[tuple[str, str | Inline], list[Node]] = defaultdict(list)
         for node in dag.nodes.values():
             # A PRE script may write the node's file, and it is usual for a parent to write a DAG.
@@ -71,6 +72,7 @@ class _Checker:
         self._check_scripts(request, dag)
 
     def _check_file(self, request: Request, node: Node, path: str, outer: tuple[str, ...]) -> None:
+        """Check one node's submit file, or its sub-DAG and all that is in it."""
         name = os.path.join(node.directory, str(node.source))
         if not node.is_subdag:
             if self._files_left > 0:
@@ -108,9 +110,11 @@ class _Checker:
             for _, script in node.scripts
         }
         for (directory, name), where in islice(programs.items(), MAX_FILES_READ):
-            from kuntur.host.spawn import flaw  # Slow to import, and many DAGs have no script.
+            from kuntur.host.spawn import (
+                problem_with,  # Slow to import, and many DAGs have no script.
+            )
 
             path = find_program(name, os.path.join(request.folder, directory))
-            if fault := flaw(path, path) if path else "it does not exist yet":
+            if fault := problem_with(path, path) if path else "it does not exist yet":
                 self._warnings.append(f"{where}: the script {name} cannot run: {fault}")
                 return

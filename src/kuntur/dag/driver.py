@@ -37,7 +37,7 @@ from kuntur.model.parallel import job_count
 
 BATCH_SECONDS = 0.1  # Nodes that are ready together share one sync and one request.
 MAX_RESULT_NOTES = 3
-MAX_IDS_AHEAD = 32
+MAX_RESERVED_IDS = 32
 REPORT_SECONDS = 1.0
 IDLE_SECONDS = 5.0  # Between two reads of the throttles, while nothing happens.
 CHECK_SECONDS = 300.0  # In case the event log has lost something.
@@ -81,7 +81,7 @@ class Signals:
 
 
 def run(request: Request, job: int) -> int:
-    """Run the DAG to its end, as the job `job`, and return its exit code."""
+    """Run the DAG until it ends, and return its exit code."""
     signals = Signals()
     for name in ("KUNTUR_HOME", "KUNTUR_CONFIG", "CONDOR_CONFIG"):
         if os.path.exists(path := os.environ.get(name, "")):
@@ -259,7 +259,7 @@ class Driver:
 
     def _next_id(self) -> int:
         if not self._ids:
-            count = min(self._flow.counts[Phase.READY], MAX_IDS_AHEAD)
+            count = min(self._flow.counts[Phase.READY], MAX_RESERVED_IDS)
             first = self._pool.reserve(count)
             self._ids = list(range(first, first + count))
         return self._ids.pop(0)

@@ -63,6 +63,7 @@ class Saved(Struct):
 
 
 def load(path: str) -> Saved | None:
+    """Read a journal, or return None if there is none. A half-written last line is ignored."""
     try:
         with open(path, "rb") as file:
             start = msgspec.json.decode(file.readline(), type=Start)

@@ -34,6 +34,7 @@ def _target(words: Words) -> str:
 
 
 def variables(words: Words) -> tuple[str, Change]:
+    """Parse a VARS line, and return its target and the change to each of those nodes."""
     target, place = _target(words), words.accept("PREPEND", "APPEND")
     text, position = words.rest(), 0
     added: dict[str, Var] = {}

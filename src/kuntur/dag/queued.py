@@ -9,6 +9,8 @@ JobState = Literal["idle", "running", "held"]
 
 
 class _Cluster:
+    """The queued cluster of one node, with the states and exits of its jobs."""
+
     __slots__ = ("exits", "node", "size", "states")
 
     def __init__(self, node: Node, size: int) -> None:

@@ -102,6 +102,7 @@ class _Scope:
         return self._all
 
     def _declare_all(self, path: str) -> None:
+        """Read a DAG file, and declare each of its lines."""
         reading, key = self._reading, os.path.normpath(path)
         if key in reading.open_files or len(reading.open_files) >= MAX_NESTING:
             chain = shortened([*reading.open_files, key], " -> ")
@@ -125,6 +126,7 @@ class _Scope:
         reading.open_files.pop()
 
     def _declare(self, words: Words, lines: Lines) -> None:
+        """Handle one line. A line that needs all nodes' names is kept for `_apply`."""
         keyword = _keyword(words)
         if keyword in NEED_ALL_NAMES:
             self._later.append((keyword, words))
@@ -166,6 +168,7 @@ class _Scope:
         return name
 
     def _add_node(self, keyword: str, words: Words, lines: Lines) -> None:
+        """Add the node of a JOB, FINAL or SUBDAG line."""
         if keyword == "SUBDAG":
             words.one_of("EXTERNAL")
         name, file = self._new_name(words), words.take("a file")
@@ -202,6 +205,7 @@ class _Scope:
         self._all += nodes
 
     def _apply(self, keyword: str, words: Words) -> None:
+        """Handle a line that refers to nodes, once all of them are declared."""
         if keyword == "PARENT":
             self._link(words)
         elif keyword in keywords.NODE_KEYWORDS:

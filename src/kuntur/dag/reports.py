@@ -54,6 +54,8 @@ def table(flow: Workflow) -> list[str]:
 
 
 def node_status(flow: Workflow, files: list[str], now: float, next_update: float) -> Iterator[str]:
+    """Yield the ads of the node status file."""
+
     def ad(kind: str, **values: object) -> str:
         lines = "".join(f"  {name} = {value}\n" for name, value in values.items())
         return f'[\n  Type = "{kind}";\n{lines}]\n'
@@ -114,6 +116,7 @@ def _arrows(dag: Dag) -> Iterator[str]:
 
 
 def metrics(flow: Workflow, start: Start) -> str:
+    """Return the JSON of the DAG's .metrics file."""
     now = round(time.time(), 3)
     values: dict[str, object] = {
         "client": "condor_dagman",

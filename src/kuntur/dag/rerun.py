@@ -19,7 +19,7 @@ def plan(path: str, patterns: list[str]) -> tuple[Request, list[Progress]]:
         raise KunturError(f"there is no record of a run of {path}", "run condor_submit_dag first")
     old = saved.start.request
     if old.path() != path:
-        fix = f"move it back, or start afresh with `condor_submit_dag -force {path}`"
+        fix = f"move it back, or start again with `condor_submit_dag -force {path}`"
         raise KunturError(f"the DAG has moved since it ran as {old.path()}", fix)
     flags = {name: v for name, v in old.flags.items() if name not in rescue.RESTARTING_FLAGS}
     request = old._replace(flags=flags)

@@ -29,6 +29,8 @@ class Ended(NamedTuple):
 
 
 class _Running(NamedTuple):
+    """A script that is running, with the files that take its output."""
+
     node: Node
     kind: ScriptKind
     script: Script
@@ -79,6 +81,7 @@ class Scripts:
         self.unstarted: list[Ended] = []
 
     def start(self, node: Node, kind: ScriptKind, values: dict[str, object]) -> None:
+        """Start a node's script, with `values` in place of words such as $JOB."""
         script, directory = node.script(kind), os.path.join(self._directory, node.directory)
         assert script
         name, *words = script.words

@@ -34,6 +34,7 @@ def settings(context: CheckContext) -> Findings:
 
 
 def daemons(context: CheckContext) -> Findings:
+    """Check that this host's daemons run, and are not restarted often."""
     if context.is_remote_user:
         return
     if not context.may_see_daemons:
@@ -47,9 +48,9 @@ def daemons(context: CheckContext) -> Findings:
         fix = f"run `kuntur up`{context.as_admin}; the logs are in {context.home.path('log')}"
         yield Finding("error", f"not running: {', '.join(roles)}", fix)
     else:
-        troubles = supervision.troubles(context.home)
-        yield from map(Finding.of, troubles)
-        if not troubles:
+        problems = supervision.problems(context.home)
+        yield from map(Finding.of, problems)
+        if not problems:
             yield Finding("ok", f"running: {', '.join(roles)}")
         for role in roles:
             if (count := supervision.Restarts.load(context.home, role).recent) >= MANY_RESTARTS:
@@ -59,10 +60,10 @@ def daemons(context: CheckContext) -> Findings:
 
 def logout(context: CheckContext) -> Findings:
     if context.daemons and not context.home.is_shared:
-        if trouble := next(
-            filter(None, map(logins.logout_trouble, context.daemons.values())), None
+        if problem := next(
+            filter(None, map(logins.logout_problem, context.daemons.values())), None
         ):
-            yield Finding.of(trouble, "warning")
+            yield Finding.of(problem, "warning")
         else:
             yield Finding("ok", "systemd does not end the pool when you log out")
 
@@ -176,9 +177,9 @@ def python(context: CheckContext) -> Findings:
     if not context.may_see_daemons:
         yield ROOT_ONLY
     elif context.home.is_shared or (system.is_root() and not context.own):
-        if not (trouble := shared.python_trouble()):
+        if not (problem := shared.python_problem()):
             yield Finding("ok", "other users can run it")
         elif context.home.is_shared:
-            yield Finding.of(trouble)
+            yield Finding.of(problem)
         else:
-            yield Finding("warning", f"for a shared pool only: {trouble.cause}", trouble.fix)
+            yield Finding("warning", f"for a shared pool only: {problem.cause}", problem.fix)

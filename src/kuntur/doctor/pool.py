@@ -51,10 +51,10 @@ def manager(context: CheckContext) -> Findings:
     if not context.own:
         context.has_manager = {"manager", "access"} <= context.daemons.keys()
         return
-    troubles = {one: _try_handshake(context, one, tls.MANAGER_NAME) for one in context.own.managers}
+    problems = {one: _try_handshake(context, one, tls.MANAGER_NAME) for one in context.own.managers}
     is_trusted = any(not isinstance(one, OSError) for one in context.handshakes.values())
     context.has_manager = is_trusted or "manager" in context.daemons
-    for address, why in troubles.items():
+    for address, why in problems.items():
         if not why:
             yield Finding("ok", f"{address} can be reached")
         elif not context.handshakes:
@@ -114,6 +114,7 @@ def files(context: CheckContext) -> Findings:
 
 
 def certificates(context: CheckContext) -> Findings:
+    """Check that the certificates of the pool's servers are valid."""
     if context.own and not context.handshakes:
         yield Finding("skipped", "no server of the pool can be reached")
     ends = []
@@ -124,7 +125,7 @@ def certificates(context: CheckContext) -> Findings:
         rejoin = (
             "if the pool was made anew, move this host's directory away and `kuntur join` again"
         )
-        fix = SET_CLOCK if tls.is_untimely(result) else rejoin
+        fix = SET_CLOCK if tls.is_outside_validity(result) else rejoin
         yield Finding("error", f"at {address}, {tls.explain(result)}", fix)
     if ends:
         day = time.strftime("%Y-%m-%d", time.localtime(min(ends)))

@@ -22,7 +22,7 @@ UNITS = {
     "TimeSlotBusy": "TimeSlotBusy (s)",
 }
 
-# Everything that some reader takes for the end of a line, or that a terminal would obey.
+# Everything that some reader takes for the end of a line, or that a terminal would act on.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 

@@ -79,6 +79,7 @@ class Helper:
     def _spawn(
         self, account: Account, role: str, number: int, module: str, stdin: Any
     ) -> subprocess.Popen[bytes]:
+        """Start a courier or a runner as `account`, with its own directory and log."""
         installation.check_present()
         directory = self.home.of(account.name).root
         os.makedirs(directory, mode=0o700, exist_ok=True)
@@ -122,6 +123,7 @@ class Handler(socketserver.StreamRequestHandler):
     helper: Helper
 
     def handle(self) -> None:
+        """Check who asks, carry out the request, and write the answer."""
         helper = self.helper
         verbs = {"start": helper.start, "signal": helper.signal, "sweep": helper.sweep}
         try:

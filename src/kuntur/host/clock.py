@@ -12,7 +12,7 @@ else:
         return time.clock_gettime(time.CLOCK_BOOTTIME)
 
     def seconds_slept() -> float:
-        """Since the machine started."""
+        """Return for how long the machine has slept since it started."""
         return uptime() - time.clock_gettime(time.CLOCK_MONOTONIC)
 
     def boot_id() -> str:

@@ -8,7 +8,7 @@ from kuntur.model.codes import NO_ROOM
 
 LEAST_BYTES = 1 << 20
 NEARLY_FULL_BYTES = 64 << 10  # A full disk may show this much.
-MAKE_ROOM = "make room there, and try again; no job in the queue is lost"
+FREE_SPACE = "free some space there, and try again; no job in the queue is lost"
 
 
 def is_full(directory: str) -> bool:

@@ -9,7 +9,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-PATIENCE_SECONDS = 0.005
+MAX_WAIT_SECONDS = 0.005
 
 _lock = threading.Lock()
 _holder = 0
@@ -18,7 +18,7 @@ _holder = 0
 def take() -> None:
     global _holder
     if _holder != threading.get_ident():
-        _lock.acquire(timeout=PATIENCE_SECONDS)
+        _lock.acquire(timeout=MAX_WAIT_SECONDS)
         _holder = threading.get_ident()
 
 

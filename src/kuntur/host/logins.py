@@ -14,20 +14,20 @@ FIX = f"run `loginctl enable-linger`, then {OWN_SCOPE}"
 KILLS = "org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager"
 
 
-def logout_trouble(pid: int) -> KunturError | None:
+def logout_problem(pid: int) -> KunturError | None:
     """Why a logout would end the daemon with this id, if it would."""
     groups = small_files.read(f"/proc/{pid}/cgroup").decode(errors="replace")
     if re.search(r"/user@\d+\.service/", groups):
         if not os.path.exists(f"{LINGERING}/{system.user_name()}"):
-            return _trouble("it runs under your systemd user manager, which does not linger", FIX)
+            return _problem("it runs under your systemd user manager, which does not linger", FIX)
         if re.search(r"/user@.*/app-[^/]*\.(scope|service)(/|$)", groups, re.MULTILINE):
-            return _trouble("it belongs to an application of your desktop", f"run {OWN_SCOPE}")
+            return _problem("it belongs to an application of your desktop", f"run {OWN_SCOPE}")
     elif re.search(r"/session-\w+\.scope", groups) and _logind_kills():
-        return _trouble("this host ends a session's processes (KillUserProcesses)", FIX)
+        return _problem("this host ends a session's processes (KillUserProcesses)", FIX)
     return None
 
 
-def _trouble(why: str, fix: str) -> KunturError:
+def _problem(why: str, fix: str) -> KunturError:
     return KunturError(f"the pool and its jobs will stop when you log out, because {why}", fix)
 
 

@@ -29,6 +29,7 @@ class DaemonLog(logging.Handler):
         self._unwritten: deque[bytes] = deque()
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Write a record as one line of JSON. Lines that cannot be written now are kept."""
         time = datetime.datetime.fromtimestamp(record.created).astimezone()
         try:
             entry = {

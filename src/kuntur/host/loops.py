@@ -11,9 +11,9 @@ if sys.platform == "win32":
     def run(work: Coroutine[None, None, None]) -> None:
         asyncio.run(work)
 
-    def heed(number: int, act: Callable[[], object]) -> None:
+    def on_signal(number: int, act: Callable[[], object]) -> None:
         loop = asyncio.get_running_loop()
-        processes.heed(number, lambda: loop.call_soon_threadsafe(act))
+        processes.on_signal(number, lambda: loop.call_soon_threadsafe(act))
 
     def survive(number: int) -> None:
         """Do nothing: a signal without a handler never reaches a process here."""
@@ -24,7 +24,7 @@ else:
     def run(work: Coroutine[None, None, None]) -> None:
         uvloop.run(work)
 
-    def heed(number: int, act: Callable[[], object]) -> None:
+    def on_signal(number: int, act: Callable[[], object]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, act)
 
     def survive(number: int) -> None:

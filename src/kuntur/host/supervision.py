@@ -95,7 +95,7 @@ def last_error(home: Home, role: str) -> str:
     return ""
 
 
-def troubles(home: Home) -> list[KunturError]:
+def problems(home: Home) -> list[KunturError]:
     """The daemons of a running pool that are frozen or fail to start, as far as we may look."""
     own, runners, found = membership.load(home), names_of(home, "runner"), []
     needed = roles(own, is_shared=home.is_shared)
@@ -104,11 +104,12 @@ def troubles(home: Home) -> list[KunturError]:
         needed += [] if any(daemons.holder(home, name) for name in runners) else ["runner"]
     for name in dict.fromkeys([*needed, *names_of(home, "courier"), *runners]):
         with contextlib.suppress(PermissionError):
-            found.append(_trouble(home, name, is_needed=name in needed))
-    return [trouble for trouble in found if trouble]
+            found.append(_problem(home, name, is_needed=name in needed))
+    return [problem for problem in found if problem]
 
 
-def _trouble(home: Home, name: str, *, is_needed: bool) -> KunturError | None:
+def _problem(home: Home, name: str, *, is_needed: bool) -> KunturError | None:
+    """Return an error if the daemon is frozen, or is needed and not running."""
     see_log = f"see {home.log(name)}"
     if pid := daemons.holder(home, name):
         silence = daemons.silence(home, name)

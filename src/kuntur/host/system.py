@@ -114,7 +114,7 @@ else:
         """A path from a job's ad in this system's form."""
         return path
 
-    def unfit_name(names: list[str]) -> str:
+    def invalid_name(names: list[str]) -> str:
         """Why one directory cannot hold all of these names. Empty if it can."""
         return ""
 

@@ -19,19 +19,19 @@ if sys.platform == "linux":
         kernel holds up the exit of a process that used inotify, by about 10 ms."""
 
         def __init__(self, path: str) -> None:
-            self._patience = RECHECK_SECONDS
+            self._longest_wait = RECHECK_SECONDS
             self._returned = 0.0
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
             try:
                 directory = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
                 fcntl.fcntl(directory, fcntl.F_NOTIFY, CHANGES)
             except OSError:
-                self._patience = UNWATCHED_SECONDS
+                self._longest_wait = UNWATCHED_SECONDS
 
         def wait(self, seconds: float) -> None:
             """Return when the file may have changed since the last call, or after `seconds`."""
             time.sleep(max(self._returned + LEAST_GAP_SECONDS - time.monotonic(), 0))
-            signal.sigtimedwait([signal.SIGIO], min(seconds, self._patience))
+            signal.sigtimedwait([signal.SIGIO], min(seconds, self._longest_wait))
             self._returned = time.monotonic()
 
 else:

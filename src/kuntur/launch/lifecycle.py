@@ -9,8 +9,8 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 
-from kuntur.client.patience import ProgressTimeout
 from kuntur.client.pool import START, ManagerAwayError, Pool, UnreachableError
+from kuntur.client.progress_timeout import ProgressTimeout
 from kuntur.errors import KunturError
 from kuntur.host import (
     accounts,
@@ -64,7 +64,7 @@ def environment(home: Home) -> dict[str, str]:
 
 def up(home: Home, *, restart: bool = False) -> None:
     """Start what is not running, and return when jobs can run. A first start is all or nothing,
-    except that a member whose manager is away goes on dialling it.
+    except that a member whose manager is away goes on trying to reach it.
 
     Daemons whose installation was moved or deleted are restarted from this one.
     """
@@ -91,6 +91,7 @@ def up(home: Home, *, restart: bool = False) -> None:
 
 
 def _start(home: Home, children: Children, variables: dict[str, str] | None = None) -> None:
+    """Start this host's missing daemons, and wait until the pool is ready."""
     variables, own = variables or environment(home), membership.load(home)
     roles = shared.roles(own, is_shared=home.is_shared)
     needed = {*roles, *(() if own else ("courier", "runner"))}
@@ -130,7 +131,7 @@ def _check_alive(home: Home, role: str, child: subprocess.Popen[bytes]) -> None:
         return
     if disk_space.is_full(home.root):  # Its log may then say nothing.
         raise KunturError(
-            f"the {role} cannot start: the disk of {home.root} is full", disk_space.MAKE_ROOM
+            f"the {role} cannot start: the disk of {home.root} is full", disk_space.FREE_SPACE
         )
     if error := supervision.last_error(home, role):
         raise KunturError(f"the {role} cannot start: {error}")
@@ -186,9 +187,9 @@ def _wait(done: Callable[[], bool], seconds: float, what: str) -> bool:
     """Poll until `done`, or return False after `seconds`. A slow poll takes time from the daemons,
     so a longer pause follows it."""
     deadline = (began := time.monotonic()) + seconds
-    patience = ProgressTimeout(what, math.inf)
+    timeout = ProgressTimeout(what, math.inf)
     while not done():
-        patience.check()
+        timeout.check()
         if (now := time.monotonic()) > deadline:
             return False
         time.sleep(max(POLL_SECONDS, min(now - began, LONGEST_PAUSE_SECONDS)))
@@ -204,6 +205,7 @@ def _wake_stopped(home: Home) -> None:
 
 @contextlib.contextmanager
 def _launch_lock(home: Home) -> Iterator[None]:
+    """Hold the lock that lets one command at a time start or stop the pool."""
     _wake_stopped(home)  # It also refuses those who may not.
     try:
         home.create()
@@ -211,12 +213,12 @@ def _launch_lock(home: Home) -> Iterator[None]:
     except OSError as error:
         cause = f"cannot keep the pool in {home.root}: {error.strerror}"
         fix = (
-            disk_space.MAKE_ROOM
+            disk_space.FREE_SPACE
             if error.errno in NO_ROOM
             else "set KUNTUR_HOME to a directory of your own"
         )
         raise KunturError(cause, fix) from None
     with lock:
-        patience = ProgressTimeout("another command that starts or stops the pool", math.inf)
-        patience.call(lambda: daemons.wait_for_turn(lock.fileno()))
+        timeout = ProgressTimeout("another command that starts or stops the pool", math.inf)
+        timeout.call(lambda: daemons.wait_for_turn(lock.fileno()))
         yield

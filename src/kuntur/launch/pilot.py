@@ -25,7 +25,7 @@ from kuntur.provision import slurm
 from kuntur.provision.lifetime import Lifetime
 from kuntur.provision.plan import INVITE, Plan
 
-HURRIED_GRACE_SECONDS = 15  # By default, Slurm kills 30 seconds after it has asked.
+SIGNALLED_GRACE_SECONDS = 15  # By default, Slurm kills 30 seconds after it has asked.
 GRACE_SHARE = 2 / 3  # The rest of an eviction's time is for sending files back.
 LOG_LINES = 20
 SWEEPER = 'read -r _; "$0" -P -m kuntur down -fast; chmod -R u+w "$1"; rm -rf "$1"'
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def run(plan: Plan, id: int) -> None:
+    """Join the pool as a worker inside the Slurm allocation `id`, serve it, and leave."""
     signals: SimpleQueue[int] = SimpleQueue()
     for number in (signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, lambda number, _: signals.put(number))
@@ -49,12 +50,12 @@ def run(plan: Plan, id: int) -> None:
         log.info("joined as %s on %s", plan.machine(id), os.uname().nodename)
         was_signalled = _serve(home, Lifetime(plan, end, time.time()), signals)
         grace = max(min(plan.eviction, end - time.time()), 0) * GRACE_SHARE
-        lifecycle.down(home, min(grace, HURRIED_GRACE_SECONDS) if was_signalled else grace)
+        lifecycle.down(home, min(grace, SIGNALLED_GRACE_SECONDS) if was_signalled else grace)
 
 
 def _serve(home: Home, lifetime: Lifetime, signals: SimpleQueue[int]) -> bool:
     """Work until it is time to leave the pool, draining first. True if a signal ended it."""
-    pool, trouble = Pool(home, start=False), KunturError("")
+    pool, problem = Pool(home, start=False), KunturError("")
     while True:
         with contextlib.suppress(Empty):
             log.info(
@@ -67,10 +68,10 @@ def _serve(home: Home, lifetime: Lifetime, signals: SimpleQueue[int]) -> bool:
                 lifecycle.up(home)
             seen = msgspec.convert(pool.call("occupancy", {}), Occupancy)
         except KunturError as error:
-            trouble = error
+            problem = error
         move = lifetime.next(time.time(), seen)
         if move.kind == "fail":
-            raise trouble
+            raise problem
         if move.kind == "leave":
             log.info("leaving: %s", move.why)
             return False
@@ -81,7 +82,7 @@ def _serve(home: Home, lifetime: Lifetime, signals: SimpleQueue[int]) -> bool:
 
 
 def _end(plan: Plan, id: int) -> float:
-    """When the allocation ends. Slurm may have given less time than was asked for."""
+    """Return when the allocation ends. Slurm may have given less time than was asked for."""
     asked = time.time() + plan.seconds
     with contextlib.suppress(KunturError):  # Some sites' nodes lack Slurm's commands.
         ends = [one.end for one in slurm.allocations(plan.job_name) if one.id == id and one.end]

@@ -6,7 +6,7 @@ from kuntur.host.membership import Membership
 from kuntur.host.services import check as check
 from kuntur.host.services import hand_over as hand_over
 from kuntur.host.services import lay_out as lay_out
-from kuntur.host.services import python_trouble as python_trouble
+from kuntur.host.services import python_problem as python_problem
 from kuntur.host.supervision import roles as roles
 
 

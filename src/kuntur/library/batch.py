@@ -138,7 +138,7 @@ class Batch:
             except UnansweredError as error:
                 stall = error
             else:
-                connection = connection.patient(gives_up=True)
+                connection = connection.for_waiting(gives_up=True)
                 yield progress
         if stall:
             raise TimeoutError(f"{self} is not known to have ended: {stall}")

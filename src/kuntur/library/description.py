@@ -116,10 +116,10 @@ def _row(item: object) -> Mapping[str, Setting]:
 
 
 def macro_name(name: str) -> str:
-    spelt = re.sub(r"^\+", "MY.", str(name))
-    if not is_name(spelt):
+    spelled = re.sub(r"^\+", "MY.", str(name))
+    if not is_name(spelled):
         raise KunturError(f"{name!r} cannot be a name", "use only letters, digits, _ and .")
-    return spelt
+    return spelled
 
 
 def _setting(name: str, value: object) -> str:
@@ -144,6 +144,7 @@ def _doubled(text: str) -> str:
 
 
 def _word(name: str, value: object) -> str:
+    """Convert a Python value to the text of the submit command `name`."""
     match value := frames.unwrapped(value):
         case bool():
             return str(value).lower()

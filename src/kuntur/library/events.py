@@ -97,7 +97,7 @@ class EventLog:
 
 
 def polls(timeout: float | None) -> Iterator[None]:
-    """Yields at once, then after pauses that grow, and a last time when `timeout` has passed."""
+    """Yield at once, then after pauses that grow, and a last time when `timeout` has passed."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     pause = FIRST_PAUSE
     yield

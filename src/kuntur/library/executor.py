@@ -98,6 +98,7 @@ class JobFuture(futures.Future[T]):
                 self.set_result(result)
 
     def _result_of(self, event: Event) -> T:
+        """Print the ended job's output, and return the call's result or raise its exception."""
         for suffix, stream in ((".out", sys.stdout), (".err", sys.stderr)):
             with suppress(FileNotFoundError):
                 print(
@@ -196,6 +197,7 @@ class Executor(futures.Executor):
         self.shutdown(cancel_futures=kind is KeyboardInterrupt)
 
     def _submit(self, calls: Iterable[Callable[[], T]]) -> list[JobFuture[T]]:
+        """Pickle the calls into files, queue one cluster for them, and return their futures."""
         self._check_open()
         path, numbers = list(map(os.path.abspath, sys.path)), []
         for call in calls:
@@ -262,6 +264,7 @@ class Executor(futures.Executor):
 
 
 def _pickler() -> Callable[[object], bytes]:
+    """Return a function that pickles calls. cloudpickle is optional, so it is imported here."""
     try:
         import cloudpickle
     except ImportError:
@@ -269,6 +272,8 @@ def _pickler() -> Callable[[object], bytes]:
         raise KunturError("the Executor needs cloudpickle", fix) from None
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        """A pickler that keeps the file names in code objects."""
+
         def reducer_override(self, value: object) -> object:
             # cloudpickle would drop the name of the code's file, which tracebacks need.
             if isinstance(value, CodeType):

@@ -72,7 +72,7 @@ class Job(Attributes):
 
     @property
     def exit_code(self) -> int | None:
-        """None until the job has exited, and if a signal ended it."""
+        """The job's exit code. It is None until the job has exited, and if a signal ended it."""
         return self.get("ExitCode")
 
     @property

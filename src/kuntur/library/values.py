@@ -36,6 +36,7 @@ class Expression:
 
 
 def to_classad(value: object) -> Value | Expr:
+    """Convert a Python value to a ClassAd value or expression."""
     match value:
         case None:
             return UNDEFINED

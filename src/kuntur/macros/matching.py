@@ -33,6 +33,7 @@ def expand_match(text: str, job: "Scope", slot: "Scope") -> str:
 
 
 def _attribute(body: str, job: "Scope", slot: "Scope") -> str:
+    """Expand `$$(NAME)` or `$$(NAME:DEFAULT)` from the slot, the default, or else the job."""
     from kuntur.classad import UNDEFINED, evaluate, unparse
 
     name, colon, default = body.partition(":")

@@ -26,6 +26,7 @@ def file_parts(letters: str, path: str, suffix: str = "") -> str:
 
 
 def _select(letters: str, path: str, suffix: str) -> str:
+    """Return the parts of a path that the letters of `$F` select."""
     if not set(letters) & set("pdnx"):
         return path
     cut = path.rfind("/") + 1

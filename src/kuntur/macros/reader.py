@@ -88,6 +88,7 @@ class Reader:
     def _apply(
         self, line: str, where: str, lines: Lines, branches: Branches, outer: tuple[str, ...]
     ) -> Iterator[Statement]:
+        """Run one line if it is a conditional, an assignment or a directive, or else yield it."""
         if found := re.fullmatch(_CONDITIONAL, line):
             branches.step(found[1].lower(), found[2] or found[3] or "", where)
         elif (found := re.fullmatch(_ASSIGNMENT, line)) and not self._is_queue(found[1]):
@@ -160,6 +161,7 @@ class Reader:
             yield with_arguments(body, arguments), f"{where}: use {category}:{name}"
 
     def _included(self, words: list[str], source: str) -> Iterator[tuple[str, str]]:
+        """Yield the text and the name of the file or the output that an `include` line names."""
         options = ["command" if word == "output" else word for word in map(str.lower, words)]
         cache = words[-1] if options[-2:-1] == ["into"] else None
         if unknown := set(options[:-2] if cache else options) - {"ifexist", "ifexists", "command"}:

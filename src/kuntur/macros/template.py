@@ -129,6 +129,7 @@ class Template:
         return _merge([*parts, text[position:]])
 
     def _reference(self, reference: Reference) -> _Parts:
+        """Compile `$(NAME)` or `$(NAME:DEFAULT)`."""
         name_text, *rest = split_outside_parentheses(reference.body, ":")
         default_text = ":".join(rest)
         name = self._compile(name_text)
@@ -165,6 +166,8 @@ class Template:
         return _Deferred(expand, self._all_variables)
 
     def _call(self, reference: Reference) -> _Parts:
+        """Compile a call of a macro function. It is expanded now if all jobs get the same
+        result."""
         function, where = reference.function, self._compiling_at
         body = self._compile(reference.body)
 

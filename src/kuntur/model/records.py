@@ -63,7 +63,7 @@ class Publishing(Struct, tag="Publishing", gc=False):
 
 
 class Undelivered(Struct, tag="Undelivered", gc=False):
-    """The outputs could not be put in place. Releasing the job tries again."""
+    """A result whose outputs could not be put in place. Releasing the job tries again."""
 
     ended: Ended
     since: float = 0  # Its last try.

@@ -94,7 +94,7 @@ class Child:
         cause = f"the {self._role} of {self.account} on {system.node_name()} ended at once"
         if disk_space.is_full(self._home.root):
             return KunturError(
-                f"{cause}: the disk of {self._home.root} is full", disk_space.MAKE_ROOM
+                f"{cause}: the disk of {self._home.root} is full", disk_space.FREE_SPACE
             )
         log = self._home.log(self._home.daemon_name(self._role, self.account))
         return KunturError(cause, f"see {log}")

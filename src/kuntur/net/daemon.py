@@ -77,6 +77,7 @@ def run_daemon(
 async def _until_stopped(
     work: Coroutine[None, None, None], lock: str, ending: threading.Event
 ) -> None:
+    """Run `work`, with heartbeats, until SIGTERM comes or the file `lock` is deleted."""
     loop = asyncio.get_running_loop()
     task = loop.create_task(work)
 
@@ -91,12 +92,12 @@ async def _until_stopped(
         else:
             task.cancel()
 
-    def beat() -> None:
-        daemons.beat()
-        loop.call_later(daemons.until_next_beat(), beat)
+    def heartbeat() -> None:
+        daemons.heartbeat()
+        loop.call_later(daemons.until_next_heartbeat(), heartbeat)
 
-    loops.heed(signal.SIGTERM, end)
+    loops.on_signal(signal.SIGTERM, end)
     loop.call_later(HOME_CHECK_SECONDS, check_home)
-    loop.call_later(daemons.until_next_beat(), beat)
+    loop.call_later(daemons.until_next_heartbeat(), heartbeat)
     with contextlib.suppress(asyncio.CancelledError):
         await task

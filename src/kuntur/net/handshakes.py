@@ -39,7 +39,7 @@ def _why(error: OSError) -> str:
     reason = error.reason if isinstance(error, ssl.SSLError) else None
     if reason and "ALERT" not in reason:
         return f"it does not speak TLS as a pool does ({reason})"
-    # Not every dialler sends its alert before it hangs up.
+    # Not every client sends its alert before it hangs up.
     return f"it {f'sent {reason}' if reason else 'gave up'}; it may be a member of another pool"
 
 

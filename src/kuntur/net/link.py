@@ -31,7 +31,7 @@ FIRST_RETRY_SECONDS = 0.02
 LAST_RETRY_SECONDS = 0.5
 CLOSE_SECONDS = 0.1
 # Silence over a network draws a ping, and half as much again without an answer ends the link.
-DIALLER_SILENCE_SECONDS = 16
+CLIENT_SILENCE_SECONDS = 16
 LISTENER_SILENCE_SECONDS = 30
 SPEAKS = "Kuntur-Protocols"  # The oldest, the newest, and the release.
 REFUSAL = "Kuntur-Refusal"  # aiohttp shows a refused WebSocket's headers, but not its body.
@@ -57,7 +57,7 @@ class Link(Generic[In]):
     ) -> None:
         """`incoming` is the union of the message types that the other side may send."""
         self.name = name or "a daemon on this host"
-        self.process: Process | None = None  # Who dialled, over a Unix socket.
+        self.process: Process | None = None  # Who connected, over a Unix socket.
         self.protocol = PROTOCOL  # The newest that both speak, as the listener knows it.
         # Called for a message that cannot be encoded or decoded, with its run or 0, and the cause.
         # If it returns true, only that message is dropped. A listener otherwise ends the link.
@@ -92,7 +92,7 @@ class Link(Generic[In]):
 
     def _readable(self, data: bytes) -> list[In]:
         """Decode a batch without its bad messages, which would come again on each new link."""
-        is_dialler = isinstance(self._socket, aiohttp.ClientWebSocketResponse)
+        is_client = isinstance(self._socket, aiohttp.ClientWebSocketResponse)
         batch: list[In] = []
         for raw in msgspec.msgpack.decode(data, type=list[msgspec.Raw]):
             try:
@@ -100,7 +100,7 @@ class Link(Generic[In]):
             except (msgspec.ValidationError, UnicodeError) as error:
                 about = msgspec.msgpack.decode(raw, type=_About)
                 cause = f"its {about.type:.40} message cannot be read: {error!s:.200}"
-                if not (self.on_bad_message(about.run, cause) or is_dialler):
+                if not (self.on_bad_message(about.run, cause) or is_client):
                     raise
                 log.error("dropped a message from %s: %s", self.name, cause)
         return batch

@@ -55,7 +55,7 @@ def check(own: Membership | None, config: Config) -> None:
 
 def _interface(host: str, config: Config) -> str:
     """The one address that NETWORK_INTERFACE names, or nothing for all. Of several, it is the one
-    that others dial, or else the one that most hosts can reach."""
+    that others connect to, or else the one that most hosts can reach."""
     import psutil  # Few hosts name a network card, and every command for daemons loads this.
 
     if not (patterns := config[NETWORK_INTERFACE]):
@@ -78,12 +78,12 @@ def _interface(host: str, config: Config) -> str:
             f"name one of these interfaces or addresses, or remove the line: {known}",
             config.where(NETWORK_INTERFACE.name),
         )
-    dialled = _resolved(host) if len(set(matching)) > 1 else set()
+    resolved = _resolved(host) if len(set(matching)) > 1 else set()
 
     def preference(address: str) -> tuple[bool, ...]:
         ip = ipaddress.ip_address(address)
         is_near = ip.is_loopback or ip.is_link_local
-        return address in dialled, not is_near, ip.version == 4, ip.is_global
+        return address in resolved, not is_near, ip.version == 4, ip.is_global
 
     return max(matching, key=preference)
 

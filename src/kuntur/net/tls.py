@@ -46,7 +46,7 @@ def present(context: ssl.SSLContext, key_and_certificate: str) -> None:
         context.load_cert_chain(path)
 
 
-def is_untimely(error: ssl.SSLCertVerificationError) -> bool:
+def is_outside_validity(error: ssl.SSLCertVerificationError) -> bool:
     """Whether a certificate was refused because it has expired or is not valid yet."""
     return "expired" in error.verify_message or "not yet valid" in error.verify_message
 
@@ -54,7 +54,7 @@ def is_untimely(error: ssl.SSLCertVerificationError) -> bool:
 def explain(error: BaseException) -> str:
     """Why a connection failed, in a user's terms."""
     if isinstance(error, ssl.SSLCertVerificationError):
-        if is_untimely(error):
+        if is_outside_validity(error):
             return f"its {error.verify_message}; compare the two hosts' clocks"
         return "its certificate is not from this pool; another pool may have taken its address"
     if isinstance(error, ssl.SSLError):

@@ -16,11 +16,11 @@ from kuntur.net.link import Link, Serve
 
 SOCKETS = {"agent": Home.AGENTS_SOCKET, "access": Home.ACCESS_SOCKET}
 CONNECT_SECONDS = 4
-LONGEST_CONNECT_SECONDS = 16  # A manager that thousands dial at once is slow to answer.
+LONGEST_CONNECT_SECONDS = 16  # A manager that thousands connect to at once is slow to answer.
 STANDBY_SILENCE_SECONDS = 5  # With another manager to turn to, a silent one is soon given up.
 LAST_RETRY_SECONDS = 1  # With the time that a manager takes to start, under two seconds.
 REFUSED_RETRY_SECONDS = 30
-SHORT_LIVED_SECONDS = 1  # A link that ends sooner is not dialled again at once.
+SHORT_LIVED_SECONDS = 1  # A link that ends sooner is not opened again at once.
 
 log = logging.getLogger(__name__)
 
@@ -29,17 +29,17 @@ class Uplink:
     """Connects an agent or an access point to the manager, and reconnects when the link breaks."""
 
     def __init__(
-        self, home: Home, daemon: str, on_expelled: Callable[[], None] = lambda: None
+        self, home: Home, daemon: str, on_revoked: Callable[[], None] = lambda: None
     ) -> None:
         self._home = home
         self._daemon = daemon
-        self._on_expelled = on_expelled
+        self._on_revoked = on_revoked
         self._failures: dict[str, str] = {}
         self._timeout = CONNECT_SECONDS
         self.refused: KunturError | None = None
 
     @property
-    def trouble(self) -> KunturError:
+    def problem(self) -> KunturError:
         """Why there is no link now."""
         tried = "; ".join(f"at {address}, {why}" for address, why in self._failures.items())
         cause = f"cannot reach the pool's manager: {tried or 'it is not answering yet'}"
@@ -77,7 +77,7 @@ class Uplink:
                 "server_hostname": tls.MANAGER_NAME,
                 "heartbeat": STANDBY_SILENCE_SECONDS
                 if own.managers[1:]
-                else link.DIALLER_SILENCE_SECONDS,
+                else link.CLIENT_SILENCE_SECONDS,
             }
         timeout = CONNECT_SECONDS if own.managers[1:] else self._timeout
         async with aiohttp.ClientSession(connector=connector) as session:
@@ -104,7 +104,7 @@ class Uplink:
             )
             why = refused.cause
             if getattr(error, "status", 0) == 401:
-                self._on_expelled()
+                self._on_revoked()
         else:
             inner = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
             why = (

@@ -30,11 +30,11 @@ def main(job: int, directory: str) -> int:
     log.info("started as job %d, process %d", job, os.getpid())
     try:
         plan, pool = Plan.load(directory), Pool(start=False)
-        namesakes = [one for one in manager_job.find(pool) if one.name == plan.name]
-        if not namesakes or namesakes[0].job != job:  # Two were started at the same moment.
+        same_name = [one for one in manager_job.find(pool) if one.name == plan.name]
+        if not same_name or same_name[0].job != job:  # Two were started at the same moment.
             log.info("leaving the work to an older job")
             return 0
-        Driver(pool, plan, namesakes[0]).run()
+        Driver(pool, plan, same_name[0]).run()
     except KunturError as error:
         log.error("%s", error)
         return 1

@@ -57,10 +57,10 @@ class Driver:
                 return
 
     def _report_error(self, error: Exception) -> None:
-        trouble = error.cause if isinstance(error, KunturError) else str(error)
-        if trouble != self._report.error:
+        problem = error.cause if isinstance(error, KunturError) else str(error)
+        if problem != self._report.error:
             log.error("%s", error)
-        self._report.error, self._report.has_polled = trouble, True
+        self._report.error, self._report.has_polled = problem, True
         with contextlib.suppress(KunturError):
             self._publish()
 
@@ -120,6 +120,7 @@ class Driver:
         self._invited = 0  # Revoking a member withdraws its invite, which may have been the cause.
 
     def _act(self, actions: Actions, *, has_pending: bool) -> None:
+        """Withdraw, cancel, drain and start allocations, as one poll has decided."""
         plan = self._plan
         if actions.withdraw:
             log.info("no longer needed: %s", actions.withdraw)

@@ -13,7 +13,7 @@ from kuntur.model.runs import Advertise
 from kuntur.provision.plan import SAMPLE, SECONDS_LEFT, Plan
 
 # A job that needs one of these is worth an allocation, which then shows whether nodes have it.
-ASSUMED_ABILITIES = "HasContainer HasSingularity HasSandboxImage HasSIF HasDockerURL HasDocker"
+ASSUMED_CAPABILITIES = "HasContainer HasSingularity HasSandboxImage HasSIF HasDockerURL HasDocker"
 ASSUMED_DISK_KIB = 1 << 30
 
 
@@ -26,7 +26,7 @@ def guess(plan: Plan, pool_home: Home) -> Advertise:
         if own := membership.load(pool_home):  # It decides whose jobs a worker takes.
             own.save(Home(directory))
         advert = MachineDescription(config.load(variables), Home(directory)).advertise([])
-    advert.ad |= dict.fromkeys(ASSUMED_ABILITIES.split(), "true")
+    advert.ad |= dict.fromkeys(ASSUMED_CAPABILITIES.split(), "true")
     return _fresh(plan, advert)
 
 

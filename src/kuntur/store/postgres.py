@@ -162,7 +162,7 @@ class _Lock:
         self.held_until = 0.0
         self._connection = connection
         self._released = threading.Event()
-        self._heartbeat = threading.Thread(target=self._beat, daemon=True)
+        self._heartbeat = threading.Thread(target=self._send_heartbeats, daemon=True)
 
     def take(self) -> bool:
         sent = uptime()
@@ -178,7 +178,7 @@ class _Lock:
             self._heartbeat.start()
         return bool(taken)
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         with contextlib.suppress(psycopg.Error), contextlib.closing(self._connection):
             while not self._released.wait(HEARTBEAT_SECONDS):
                 sent = uptime()

@@ -45,15 +45,15 @@ class SQLite:
             if type(error) is sqlite3.DatabaseError:  # Its subclasses are the faults that can pass.
                 fix = "`kuntur restore` an undamaged backup, or run `kuntur restore -empty`"
             why: object = error
-            # SQLite calls a quota, or no room for its index of the log, an I/O error.
+            # SQLite calls a quota, or no space for its index of the log, an I/O error.
             if isinstance(error, sqlite3.OperationalError) and disk_space.is_full(self._directory):
-                why, fix = "its disk is full", disk_space.MAKE_ROOM
+                why, fix = "its disk is full", disk_space.FREE_SPACE
             raise StoreError(f"the store {self.name} failed: {why}", fix) from error
 
     def take_charge(self) -> bool:
         """Reserve disk space for the write-ahead log. No other manager can use the file."""
         self.read(f"PRAGMA journal_size_limit = {RESERVE_BYTES}")
-        self.tables()  # The first read makes the log. It bears no lock that closing it would drop.
+        self.tables()  # The first read makes the log. It has no lock that closing it would drop.
         with contextlib.suppress(OSError), open(f"{self.name}-wal", "r+b") as log:
             if disk_space.free_bytes(self._directory) > 2 * RESERVE_BYTES:
                 os.posix_fallocate(log.fileno(), 0, RESERVE_BYTES)

@@ -24,7 +24,7 @@ Damage = dict[tuple[int, int], str]  # As in `Snapshot`.
 ANSWER_SECONDS = 24 * 3600  # How long a request is remembered, in case it is tried again.
 MAX_LISTED_CLUSTERS = 10_000  # Below SQLite's limit of 32,766 parameters.
 TRIM_CLUSTERS, TRIM_JOBS = 50, 2000  # The most in one slice, for which every job waits.
-ROWS_PER_LOAD, STRETCHES_PER_READ = 2000, 32
+ROWS_PER_LOAD, RANGES_PER_READ = 2000, 32
 EXPRESSION = 1  # The msgpack extension that holds a ClassAd expression's text.
 
 log = logging.getLogger(__name__)
@@ -167,7 +167,7 @@ class Store:
         through is never given back."""
         query = "SELECT id, cluster, proc, count, data FROM stretches WHERE id > ? ORDER BY id"
         rows: list[Any] = [(0, 0)]
-        while rows := self._read(f"{query} LIMIT {STRETCHES_PER_READ}", rows[-1][0]):
+        while rows := self._read(f"{query} LIMIT {RANGES_PER_READ}", rows[-1][0]):
             yield from (_queued_job(damage, *row[1:]) for row in rows)
         query = "SELECT cluster, proc, 1, data FROM jobs WHERE (cluster, proc) > (?, ?)"
         rows = [(0, 0)]
@@ -224,8 +224,8 @@ class Store:
         return list(islice(self._each_job(ids, before), limit))
 
     def _each_job(self, ids: list[int], before: int | None) -> Iterator[tuple[int, JobRecord]]:
-        for start in range(0, len(ids), STRETCHES_PER_READ):
-            some = ids[start : start + STRETCHES_PER_READ]
+        for start in range(0, len(ids), RANGES_PER_READ):
+            some = ids[start : start + RANGES_PER_READ]
             query = f"SELECT id, data FROM history WHERE id IN ({', '.join('?' * len(some))})"
             for id, data in self._read(f"{query} ORDER BY id DESC", *some):
                 if not (jobs := _if_readable(_job, data)):

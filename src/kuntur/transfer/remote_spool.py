@@ -58,7 +58,7 @@ def fetch_results(client: Client, job: str, directory: str, owners: Owners) -> l
     in `directory`, the job's own, which is more likely to have free space than /tmp."""
     directory, notes = system.native(directory), []
     for path, parcel in client.spooled(job).parcels:
-        if why := system.unfit_name([output.name for output in parcel.outputs]):
+        if why := system.invalid_name([output.name for output in parcel.outputs]):
             raise TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.EINVAL, why)
         os.makedirs(directory, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".kuntur", dir=directory) as staged:

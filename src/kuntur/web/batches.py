@@ -21,11 +21,15 @@ JOB_COLUMNS = "ClusterId ProcId JobStatus ExitCode RemoteHost LastRemoteHost DAG
 
 
 class AskBatches(TypedDict):
+    """A request for the list of batches."""
+
     everyone: bool
     search: str
 
 
 class AskBatch(TypedDict):
+    """A request for the page of one batch."""
+
     cluster: int
 
 

@@ -20,6 +20,8 @@ MAX_FAILURES = 20
 
 
 class AskGraph(TypedDict):
+    """A request for the drawing of one DAG."""
+
     cluster: int
 
 

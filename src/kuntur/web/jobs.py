@@ -40,10 +40,14 @@ COLUMNS = f"""{" ".join(TIME_LABELS)} ClusterId ProcId Owner JobStatus JobBatchN
 
 
 class AskJob(TypedDict):
+    """A request about one job."""
+
     job: Annotated[str, Meta(pattern=r"^[0-9]+\.[0-9]+$")]
 
 
 class AskAct(TypedDict):
+    """A request to hold, release or remove jobs."""
+
     action: Literal["hold", "release", "remove"]
     ids: Annotated[list[str], Meta(min_length=1)]
     held_for: NotRequired[tuple[int, int]]  # A code and a subcode.
@@ -60,6 +64,7 @@ def _amount(facts: Facts, name: str) -> float | None:
 
 
 def _timeline(facts: Facts) -> list[tuple[float, str, str]]:
+    """Return the events of a job's life in order, each as a time, a label and a note."""
     labels = dict(TIME_LABELS)
     if facts["JobStartDate"] == facts["JobCurrentStartDate"]:
         del labels["JobStartDate"]

@@ -30,6 +30,8 @@ EXHAUSTED = {MEMORY_EXCEEDED: "Out of memory", DISK_EXCEEDED: "Out of disk"}
 
 
 class Whose(TypedDict):
+    """A request that covers either all users' jobs or only the user's own."""
+
     everyone: bool
 
 

@@ -36,7 +36,7 @@ BOUNDS = (
     (queries, "PAGE_BYTES", 2000),
     (queries, "HISTORY_PER_READ", 8),
     (store, "ROWS_PER_LOAD", 3),
-    (store, "STRETCHES_PER_READ", 1),
+    (store, "RANGES_PER_READ", 1),
 )
 TRAITS = {
     "Speed": ("1", "2", "3", "undefined", "Cpus", "TARGET.RequestCpus"),

@@ -40,6 +40,7 @@ def notify(task: Notify) -> None:
 
 
 def _compose(name: str, code: int, job: Ad, sender: str, domain: str) -> EmailMessage:
+    """Write the mail that says that job `name` has started, has ended or is held."""
     if code == Event.HELD:
         news = "is held"
     elif code == Event.EXECUTE:

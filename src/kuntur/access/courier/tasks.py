@@ -124,6 +124,7 @@ class Courier:
         self._logs.add(event.path, entry)
 
     async def _move_files(self, task_id: int, task: Publish | Discard | ClearSpool) -> None:
+        """Do a task on files in a thread, and report it, together with others if it can."""
         self._moving += 1
         try:
             fault, notes = await self._threads.run(functools.partial(self._move, task))

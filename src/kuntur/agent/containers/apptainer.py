@@ -26,6 +26,7 @@ class Apptainer(Container):
         self._image = plan.image
 
     def prepare(self) -> Launch:
+        """Pull or unpack the image if needed, and return the command that runs the job in it."""
         plan = self.plan
         if plan.ports or plan.network not in ("", "host", "none"):
             raise start_error(
@@ -83,6 +84,7 @@ class Apptainer(Container):
         self._image = made
 
     def _argv(self, verb: str, *words: str) -> list[str]:
+        """Return Apptainer's command line, with the plan's mounts, network and GPUs."""
         plan = self.plan
         home = plan.environment.get("HOME", "")
         return [

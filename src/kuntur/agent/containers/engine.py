@@ -87,8 +87,8 @@ class Engine(Container):
     def ran_out(self) -> bool:
         self._ran_out |= bool(self._group and self._group.ran_out())
         # Podman 4 leaves OOMKilled false, but its monitor makes this file.
-        told = self._state.get("OOMKilled") or os.path.exists(f"{self.directory}/oom")
-        return self._ran_out or bool(told)
+        reported = self._state.get("OOMKilled") or os.path.exists(f"{self.directory}/oom")
+        return self._ran_out or bool(reported)
 
     def check_exit(self, status: int) -> None:
         if self._state["StartedAt"].startswith("0001"):
@@ -132,6 +132,7 @@ class Engine(Container):
         return [*self._command, "start", "--attach", *["--interactive"] * reads_input, self._name]
 
     def _create(self, words: list[str], *, entry_point: bool) -> subprocess.CompletedProcess[str]:
+        """Create the container. With `entry_point`, the first word replaces the image's own."""
         plan, self._created = self.plan, True
         variable_options, passed_on = self._variables()
         options = [
@@ -234,6 +235,7 @@ def qualified(image: str) -> str:
 
 
 def _limits(plan: Plan) -> list[str]:
+    """Return the options for the container's CPU share, memory limit and ulimits."""
     options = [f"--cpu-shares={1024 * plan.cpus}"]
     if plan.memory_mib:
         size = max(plan.memory_mib, MIN_MEMORY_MIB)

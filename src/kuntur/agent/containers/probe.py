@@ -1,6 +1,6 @@
 """A process that runs a small job in each runtime, and prints what the machine may advertise.
 
-Its image is empty and borrows the machine's own shell, so nothing is downloaded.
+Its image is empty and uses the machine's own shell, so nothing is downloaded.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from kuntur.errors import KunturError
 
 Found = dict[str, Value]
 
-BORROWED = ("/bin", "/lib", "/lib64", "/usr")
+HOST_DIRECTORIES = ("/bin", "/lib", "/lib64", "/usr")
 MOUNT_POINTS = ("/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp", "/work")
 STEP_SECONDS = 60
 MEMORY_MIB = 64
@@ -38,7 +38,7 @@ class Probe:
     def __init__(self, settings: RunnerSettings, directory: str) -> None:
         self._settings, self._directory = settings, directory
         self._root = f"{directory}/root"
-        for name in (*BORROWED, *MOUNT_POINTS):
+        for name in (*HOST_DIRECTORIES, *MOUNT_POINTS):
             os.makedirs(self._root + name)
 
     def apptainer(self) -> Found:
@@ -88,7 +88,9 @@ class Probe:
 
     def _plan(self, image: str) -> Plan:
         scratch = tempfile.mkdtemp(dir=self._directory, prefix="probe")
-        borrowed = [Mount(name, name, read_only=True) for name in BORROWED if os.path.isdir(name)]
+        from_host = [
+            Mount(name, name, read_only=True) for name in HOST_DIRECTORIES if os.path.isdir(name)
+        ]
         shared = [Mount(name, name) for name in self._settings.runtimes.directories]
         return Plan(
             image=image,
@@ -96,7 +98,7 @@ class Probe:
             cwd="/work",
             program="/bin/sh",
             arguments=["-c", ": >ran"],
-            mounts=[*borrowed, *shared, Mount(scratch, "/work")],
+            mounts=[*from_host, *shared, Mount(scratch, "/work")],
             memory_mib=MEMORY_MIB,
         )
 

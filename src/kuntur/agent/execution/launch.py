@@ -77,7 +77,7 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, context: RunnerCon
         reason = f"Cannot start the job: {error.cause}; {error.fix}"
         raise TransferError(Hold.FAILED_TO_CREATE_PROCESS, 0, reason) from None
     for name in shell_variables(job):
-        if name in TEMPORARY and temporary.is_unfit(own.get(name, "")):
+        if name in TEMPORARY and temporary.is_unusable(own.get(name, "")):
             own.pop(name, None)
     # A DAG would pass its own count of cores on to the nodes that have getenv.
     is_scheduler = job.integer("JobUniverse") == Universe.SCHEDULER

@@ -26,6 +26,7 @@ def serve_shell(
     tree: ProcessTree,
     group: Group | None,
 ) -> None:
+    """Run a shell inside the job, relay its streams over `line`, and send its exit status."""
     command = launch(
         ["/bin/sh", "-c", CHOOSE, request.command, *request.shells, "sh"], request.terminal
     )

@@ -92,7 +92,7 @@ def remove_links(execute: str) -> None:
                 os.rmdir(directory)
 
 
-def is_unfit(value: str) -> bool:
+def is_unusable(value: str) -> bool:
     """Whether a TMPDIR that came from the submitter's shell cannot serve a job on this machine.
 
     What is not an absolute path means something else, as TEMP=300 does.

@@ -25,6 +25,7 @@ PLACES = {
 
 
 def describe(job: Ad, name: str) -> dict[str, Any]:
+    """Return the arguments of EC2's RunInstances for a job."""
     tags = {tag: job.string(f"EC2Tag{tag}") for tag in _names(job, "EC2TagNames")}
     tags = {"Name": job.string("Cmd")} | tags | {TAG: name}
     mappings = pairs(job, "EC2BlockDeviceMapping")

@@ -75,6 +75,7 @@ class GridRun:
             self._send_report(ended)
 
     def _work(self) -> Ended:
+        """Submit or find the remote job, follow it to its end, and clean up after it."""
         try:
             job = _remote_ad(matching.expanded(self._order.job, Ad.from_texts(self._order.slot)))
             service = self._service(job)

@@ -71,7 +71,7 @@ class Cluster:
             ) from None
 
     def rows(self, name: str, since: float) -> list[Row]:
-        """Slurm's jobs of this name, from a listing that is no older than the uptime `since`."""
+        """Return Slurm's jobs of this name, from a listing no older than the uptime `since`."""
         with self._lock:
             if self._listed_at < since:
                 self._listed_at = uptime()
@@ -148,6 +148,7 @@ class Slurm(Service):
         return ""
 
     def poll(self, max_age: float) -> RemoteStatus | None:
+        """Return the job's status in Slurm, or None if it has not been submitted."""
         if not (self.id or os.path.isdir(self._record)):
             return None
         rows, winner = self._rows(max_age), self._read(STARTED)

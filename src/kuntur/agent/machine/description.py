@@ -49,7 +49,7 @@ POWER: dict[str, Setting[Any]] = {
     "IdleWatts": energy.IDLE_WATTS,
     "AsleepWatts": energy.ASLEEP_WATTS,
 }
-ABILITIES = (
+CAPABILITIES = (
     "HasFileTransfer",
     "HasJobDeferral",
     "HasJobTransferPlugins",
@@ -122,9 +122,10 @@ def _execute_directory(config: Config, home: Home, pool: str) -> str:
 
 
 def _ad(config: Config, resource_names: list[str]) -> Attributes:
+    """Build the machine's ad from its hardware and its configuration."""
     values: dict[str, Value | Expr] = {
         **{name: config[setting] for name, setting in REPEATED.items()},
-        **dict.fromkeys(ABILITIES, True),
+        **dict.fromkeys(CAPABILITIES, True),
         **hardware.processor(),
         "OpSysMajorVer": config[general.OPSYSMAJORVER],
         "OpSysVer": config[general.OPSYSVER],
@@ -149,7 +150,7 @@ def _ad(config: Config, resource_names: list[str]) -> Attributes:
 
 
 def _vacate_time(config: Config) -> Expr:
-    """MachineMaxVacateTime, which is 0 wherever WANT_VACATE is not true."""
+    """Return MachineMaxVacateTime, which is 0 wherever WANT_VACATE is not true."""
     wanted, seconds = config[settings.WANT_VACATE], config[settings.MACHINE_MAX_VACATE_TIME]
     if not (wanted.references or wanted.reads_clock) and is_true(evaluate(wanted)):
         return seconds

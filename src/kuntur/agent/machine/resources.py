@@ -30,9 +30,9 @@ def offered(config: Config, execute: str) -> tuple[dict[str, int], dict[str, Dev
     found: dict[str, int | Devices] = {}
     for name, command in config.family(settings.MACHINE_RESOURCE_INVENTORY).items():
         if GPU_DISCOVERY not in command:
-            found[_spelt(name)] = _inventory(name, command)
+            found[_spelled(name)] = _inventory(name, command)
     for name, text in config.family(settings.MACHINE_RESOURCE).items():
-        found[_spelt(name)] = _listed(text, Ad())
+        found[_spelled(name)] = _listed(text, Ad())
     if "GPUs" not in found:
         found["GPUs"] = {
             id: {name: unparse(value) for name, value in properties.items()}
@@ -43,7 +43,7 @@ def offered(config: Config, execute: str) -> tuple[dict[str, int], dict[str, Dev
     return counts | amounts, devices
 
 
-def _spelt(name: str) -> str:
+def _spelled(name: str) -> str:
     return "GPUs" if name.lower() == "gpus" else name
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from kuntur.agent.machine import abilities
+from kuntur.agent.machine import capabilities
 from kuntur.agent.protocol import RunnerSettings, Runtimes
 from kuntur.config import Config
 from kuntur.config.settings import containers as settings
@@ -54,7 +54,7 @@ def configured(config: Config) -> Runtimes:
 
 def before_probe(runner_settings: RunnerSettings) -> Attributes:
     """The attributes to advertise until `probe` has finished."""
-    return abilities.presumed(runner_settings.runtimes) | (
+    return capabilities.presumed(runner_settings.runtimes) | (
         PROBING if _has_containers(runner_settings) else {}
     )
 
@@ -71,7 +71,7 @@ async def probe(runner_settings: RunnerSettings, starts: Callable[[], int]) -> A
         await asyncio.sleep(PROBE_DELAY_SECONDS)
         if starts() == before:
             break
-    found = await abilities.probed(runner_settings.runtimes)
+    found = await capabilities.probed(runner_settings.runtimes)
     return (
         found | await _probe_containers(runner_settings)
         if _has_containers(runner_settings)

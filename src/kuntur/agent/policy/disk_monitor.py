@@ -22,7 +22,7 @@ class DiskMonitor:
     def __init__(
         self, directories: Callable[[], tuple[str, str]], send_to_manager: Callable[[object], None]
     ) -> None:
-        """`directories` returns those two directories."""
+        """`directories` returns the paths of those two."""
         self._directories = directories
         self._send_to_manager = send_to_manager
         self._full = ""
@@ -44,8 +44,8 @@ class DiskMonitor:
                 self._poll()
         elif isinstance(message, Report) and isinstance(ended := message.news, Ended):
             fault = ended.fault
-            lacked_room = fault and fault.subcode in NO_ROOM and fault.code in NOT_BEGUN
-            if fault and lacked_room and not ended.exit and (self._full or self._poll()):
+            lacked_space = fault and fault.subcode in NO_ROOM and fault.code in NOT_BEGUN
+            if fault and lacked_space and not ended.exit and (self._full or self._poll()):
                 ended.fault, ended.lost = (
                     None,
                     f"{fault.reason}. It waits for a machine with free disk space.",

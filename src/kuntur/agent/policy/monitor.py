@@ -84,6 +84,7 @@ class PolicyMonitor:
         }
 
     async def run_forever(self) -> None:
+        """Poll at each interval or when asked to, and put the machine to sleep when told to."""
         try:
             while True:
                 config, policy = self._machine.config, self._policy

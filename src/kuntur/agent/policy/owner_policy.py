@@ -26,7 +26,7 @@ SLEEP_STATES = {
     "poweroff": "5 s5 shutdown off",
 }
 CHANGING = {*OWNER_AWAY, "clockmin", "clockday"}
-EARLY_SECONDS = 0.05  # By which a timer may beat the clock.
+EARLY_SECONDS = 0.05  # How early a timer may fire.
 
 log = logging.getLogger(__name__)
 

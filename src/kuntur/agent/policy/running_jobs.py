@@ -134,6 +134,8 @@ class RunningJobs:
                     self._send_to_manager(holding(run, f"the owner's policy raised {error!a:.200}"))
 
     def _decide(self, run: int, running: _RunningJob, slot: Scope, now: float) -> None:
+        """Evaluate the owner's policy for one run, and suspend, continue, evict or hold it."""
+
         def ask(name: str) -> Value:
             rule = slot.lookup(name.lower())
             if (answer := evaluate(rule, slot, running.job, now=now)) is ERROR:

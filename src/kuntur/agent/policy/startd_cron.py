@@ -53,6 +53,7 @@ class StartdCron:
         self._set_hook_ads([ad for ads in self._ads.values() for ad in ads.values()])
 
     async def _run_forever(self, hook: Hook) -> None:
+        """Run one hook on its schedule, and report its failures."""
         while True:
             began, problem = time.monotonic(), ""
             try:
@@ -72,6 +73,7 @@ class StartdCron:
             await asyncio.sleep(max(hook.period - spent, LEAST_PAUSE_SECONDS))
 
     async def _run(self, hook: Hook) -> None:
+        """Run a hook once, and store its ads. A line that starts with a dash ends an ad."""
         text, is_new = read_arguments(hook.arguments)
         command = [hook.program, *(split_words(text) if is_new else text.split())]
         environment = {**os.environ, **read_environment(hook.environment)}

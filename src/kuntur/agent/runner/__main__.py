@@ -87,6 +87,7 @@ class Runner:
             self._link = None
 
     def _handle_order(self, order: ToRunner) -> None:
+        """Carry out one order from the agent."""
         match order:
             case StartRun():
                 self._start(order)
@@ -108,7 +109,7 @@ class Runner:
                     self._send(message)
             case _:
                 run = self._active.get(order.run)
-                # A run that waits for its slot goes back, to be decided on afresh.
+                # A run that waits for its slot goes back, to be decided on again.
                 if run and (
                     isinstance(order, PauseRun) or not self._slot_threads.decline(order.run)
                 ):
@@ -133,6 +134,7 @@ class Runner:
             run.kill()
 
     def _start(self, order: StartRun) -> None:
+        """Start a run, or queue it behind the one in its slot. A repeated order is ignored."""
         id = order.run
         if id in self._reports or id in self._active:
             return
@@ -205,7 +207,7 @@ class Runner:
         while await self._busy.wait():
             await asyncio.sleep(WATCH_SECONDS)
             self._enforce_lease()
-            strays = processes.orphans()
+            orphans = processes.orphans()
             self._unmeasured += (run for run in self._active.values() if run.meter.is_due())
             if self._unmeasured:
                 self._threads.submit(self._measure)
@@ -213,8 +215,8 @@ class Runner:
                 self._threads.submit(self._context.scratches.drop_spares)
                 self._threads.submit(self._context.short_paths.refresh)
             if not self._active:
-                processes.send(processes.with_descendants(strays))  # No job is left to own them.
-                if not strays:
+                processes.send(processes.with_descendants(orphans))  # No job is left to own them.
+                if not orphans:
                     self._busy.clear()
 
     def _measure(self) -> None:

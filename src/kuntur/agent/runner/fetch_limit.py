@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from kuntur.host import gil_gate
 
 AT_ONCE = 16
-LONG_SECONDS = 0.5  # One that has taken longer, or is stuck, makes room for the next.
+LONG_SECONDS = 0.5  # One that has taken longer, or is stuck, lets the next one start.
 
 
 class FetchLimit:

@@ -108,6 +108,7 @@ class Run:
         return Ended(self.meter.usage, lost=lost) if lost else self._ended
 
     def _stage_and_execute(self) -> None:
+        """Prepare the scratch directory, the inputs and the command, and run the job."""
         slot = Ad.from_texts(self._order.slot | {"CondorScratchDir": quote(self._scratch)})
         attributes = launch.expanded(self._order.job, slot)
         job = Ad.from_texts(attributes)

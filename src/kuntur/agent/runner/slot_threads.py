@@ -1,6 +1,6 @@
 """Runs each slot's jobs one after the other, in one thread.
 
-The manager sends short jobs ahead (prefetch), so that a slot need not wait for its next one. A run
+The manager sends short jobs early (prefetch), so that a slot need not wait for its next one. A run
 that waits too long is declined, and the manager starts it elsewhere.
 """
 
@@ -17,9 +17,9 @@ from kuntur.host import gil_gate
 from kuntur.host.clock import uptime
 from kuntur.model.runs import MAX_PREFETCHED, Ended, Exit, Usage
 
-SUPPLY_SECONDS = 0.08  # The manager is asked for as many runs ahead as would take this long.
-PATIENCE_SECONDS = 0.2  # A run that has waited this long is given back, to start elsewhere.
-DECLINED = "The job was sent ahead to a slot that did not come free in time."
+SUPPLY_SECONDS = 0.08  # The manager is asked for as many prefetched runs as would take this long.
+MAX_WAIT_SECONDS = 0.2  # A run that has waited this long is given back, to start elsewhere.
+DECLINED = "The job was prefetched for a slot that did not come free in time."
 
 
 class Entry(NamedTuple):
@@ -72,11 +72,11 @@ class SlotThreads:
     def _schedule_check(self) -> None:
         if not self._is_timed:
             self._is_timed = True
-            asyncio.get_running_loop().call_later(PATIENCE_SECONDS / 4, self._decline_overdue)
+            asyncio.get_running_loop().call_later(MAX_WAIT_SECONDS / 4, self._decline_overdue)
 
     def _decline_overdue(self) -> None:
         self._is_timed = False
-        self.decline_all(uptime() - PATIENCE_SECONDS)
+        self.decline_all(uptime() - MAX_WAIT_SECONDS)
         with self._lock:
             if any(self._waiting.values()):
                 self._schedule_check()
@@ -93,7 +93,7 @@ class SlotThreads:
                     MAX_PREFETCHED, math.ceil(SUPPLY_SECONDS / max(now - began, 1e-4))
                 )
             with self._lock:
-                self._decline(waiting, now - PATIENCE_SECONDS if is_good else math.inf)
+                self._decline(waiting, now - MAX_WAIT_SECONDS if is_good else math.inf)
                 self._end(entry.id, ended, bool(waiting))
                 if not waiting:
                     if self._waiting.get(slot) is waiting:

@@ -65,7 +65,7 @@ class RunnerHandle:
         self.sent_message = False  # Since the watchdog last polled.
         self.is_joinable = False  # It is reserved for jobs that have lost only one runner.
         self.runs_given = 0
-        self.lent_to = ""  # For a dedicated account, the user to whom it is lent.
+        self.assigned_to = ""  # For a dedicated account, the user who has it now.
         self.needs_sweep = False  # The account may have another user's things, until it is cleared.
         self.is_ready = False
         self.changed = asyncio.Event()  # When it may need a runner, or be done with one.
@@ -127,6 +127,7 @@ class RunnerHandle:
             self._send_to_manager(lost)
 
     async def serve(self, link: Link[FromRunner]) -> None:
+        """Serve one connection of the runner: send its settings, and handle its reports."""
         if self.is_being_swept or self.needs_sweep:
             return
         link.on_bad_message = self._hold

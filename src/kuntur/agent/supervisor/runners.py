@@ -43,7 +43,7 @@ from kuntur.net.link import Link
 IDLE_SECONDS = 600
 # For one user's jobs that have lost one runner. More such jobs share these, to save memory.
 MOST_JOINABLE = 16
-DECLINED = "The job was sent ahead to a slot that another runner serves."
+DECLINED = "The job was prefetched for a slot that another runner serves."
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ class Runners:
                 self._send_to_manager,
                 self._on_runner_ready,
             )
-            handle.lease, handle.lent_to = self.lease, owner if account.isdecimal() else ""
+            handle.lease, handle.assigned_to = self.lease, owner if account.isdecimal() else ""
             self._tasks.create_task(self._supervise(handle))
         return self.handles[account, number]
 
@@ -218,7 +218,7 @@ class Runners:
     async def _watch_installation(self) -> None:
         """Advertise a fault while no runner can be started, since jobs would only be lost here."""
         while True:
-            await asyncio.sleep(daemons.until_next_beat())
+            await asyncio.sleep(daemons.until_next_heartbeat())
             usual, fault = self.handles.get((self._login, 0)), ""
             try:
                 if not (usual and usual.is_ready and usual.takes_runs):
@@ -245,6 +245,7 @@ class Runners:
                 self._registry.remove(order.run)
 
     def _start(self, order: StartRun) -> None:
+        """Choose a runner for a run, record that, and send it the order, or report why not."""
         slot, losses = order.slot.get("Name", ""), _losses(order)
         try:
             handle = None if order.is_prefetched and losses else self._handle_for(order, losses)
@@ -267,7 +268,7 @@ class Runners:
             self._advertise_stalls()
 
     def _can_follow(self, handle: RunnerHandle, slot: str) -> bool:
-        """Whether a run may be sent ahead to this runner. Only the one that has the slot's present
+        """Whether a run may be prefetched by this runner. Only the one that has the slot's present
         run can make the next one wait for it."""
         before = [last] if (last := self._last_handles.get(slot)) else self.handles.values()
         return not any(other is not handle and other.unended for other in before)
@@ -284,7 +285,7 @@ class Runners:
         own = [
             handle
             for handle in self.handles.values()
-            if (handle.child.account == account if account else handle.lent_to == order.owner)
+            if (handle.child.account == account if account else handle.assigned_to == order.owner)
         ]
         if not losses and (found := next((handle for handle in own if handle.takes_runs), None)):
             return found
@@ -301,8 +302,8 @@ class Runners:
         job, machine = _identity_ad(order), self._machine()
         same = job.string("User").rpartition("@")[2].lower() == machine.uid_domain.lower()
         here, account = self._comes_from_here(order), accounts.named(order.owner)
-        wishes = job.boolean("RunAsOwner", default=True)
-        if (same or here) and wishes and account and not accounts.is_system(account.uid):
+        wants_owner = job.boolean("RunAsOwner", default=True)
+        if (same or here) and wants_owner and account and not accounts.is_system(account.uid):
             return account.name
         order.slot["FileSystemDomain"] = '"(none)"'  # Its owner's files are closed to it.
         return ""
@@ -315,7 +316,7 @@ class Runners:
         return self._handle(account, next(filter(is_free, itertools.count(2))))
 
     def _dedicated_handle(self, owner: str) -> RunnerHandle:
-        """Lend `owner` a free dedicated account. It has only one runner, since a sweep ends all of
+        """Give `owner` a free dedicated account. It has only one runner, since a sweep ends all of
         its processes."""
         machine = self._machine()
         for uid in range(machine.first_dedicated_uid, accounts.DEDICATED_UIDS.stop):

@@ -33,7 +33,7 @@ class Watchdog:
     async def run_forever(self) -> None:
         while True:
             is_idle = not (self._handle.runs or self._stops or self._silence.seconds)
-            await asyncio.sleep(step := daemons.until_next_beat() if is_idle else STEP_SECONDS)
+            await asyncio.sleep(step := daemons.until_next_heartbeat() if is_idle else STEP_SECONDS)
             if how := await self._check(step):
                 await self._replace(how)
             is_stalled = self._silence.seconds >= STALLED_SECONDS

@@ -66,6 +66,7 @@ class Java(Engine):
         return list(dict.fromkeys([*self.runtimes.class_path, *own]))
 
     def interpret(self, exit: Exit) -> Exit:
+        """Return the job's exit, or raise a fault, from the exception that was recorded."""
         if exit.by_signal:
             return exit
         try:

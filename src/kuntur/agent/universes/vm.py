@@ -22,6 +22,7 @@ class Qemu(Engine):
     overhead_mib = 256
 
     def command(self, plain: Launch, memory_mib: int) -> list[str]:
+        """Return QEMU's command line. A job with checkpoints runs it under `saver`."""
         if not self.runtimes.qemu:
             raise self.failure("This machine has no QEMU", "Set QEMU in its configuration")
         job, saves = self.job, self.job.boolean("JobVMCheckpoint")
@@ -46,6 +47,7 @@ class Qemu(Engine):
         return [*saver, *argv] if saves else argv
 
     def _disks(self) -> list[str]:
+        """Return QEMU's options for the disks of vm_disk."""
         try:
             disks = read_disks(self.job.string("VMPARAM_vm_Disk"))
         except KunturError as error:

@@ -60,6 +60,7 @@ def _find(name: str) -> Function | None:
 
 
 def compile_call(name: str, parts: tuple[Expr, ...], arguments: list[Code]) -> Code:
+    """Compile a call of a built-in function. A wrong name or argument gives `error`."""
     function = _find(name)
     if function is None or not function.takes(len(parts)):
         return lambda context: ERROR

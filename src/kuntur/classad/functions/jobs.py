@@ -88,18 +88,18 @@ def _user_home(context: Context, user: Value, default: Value = UNDEFINED) -> Val
 USER_MAPS: dict[str, Callable[[str], str | None]] = {}  # The manager fills it; keys in lower case.
 
 
-def _user_map(name: Value, user: Value, *wishes: Value) -> Value:
+def _user_map(name: Value, user: Value, *optional: Value) -> Value:
     """Implement userMap. A third argument is the preferred item, and a fourth the default."""
     if name is ERROR or user is ERROR:
         return ERROR
     look_up = USER_MAPS.get(name.lower()) if isinstance(name, str) else None
     mapped = look_up(user) if look_up and isinstance(user, str) else None
     if not mapped:
-        return wishes[1] if len(wishes) > 1 else UNDEFINED
-    if not wishes:
+        return optional[1] if len(optional) > 1 else UNDEFINED
+    if not optional:
         return mapped
     items = [item.strip() for item in mapped.split(",")]
-    preferred = wishes[0].lower() if isinstance(wishes[0], str) else None
+    preferred = optional[0].lower() if isinstance(optional[0], str) else None
     return next((item for item in items if item.lower() == preferred), items[0])
 
 

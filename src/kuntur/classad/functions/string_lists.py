@@ -46,13 +46,13 @@ def _contains(
     subset: bool,
     case: Callable[[str], str],
     context: Context,
-    sought: Value,
+    item: Value,
     listing: Value,
     separators: Value = UNDEFINED,
 ) -> Value:
     """Test for a member or a subset. Undefined counts as empty, unless both are undefined."""
-    wanted, delimiters = _text_or("", sought), _text_or("," + _SPACES, separators)
-    if sought is UNDEFINED and listing is UNDEFINED:
+    wanted, delimiters = _text_or("", item), _text_or("," + _SPACES, separators)
+    if item is UNDEFINED and listing is UNDEFINED:
         return UNDEFINED
     present = set(map(case, list_items(context, _text_or("", listing), delimiters)))
     if not subset:

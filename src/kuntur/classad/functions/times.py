@@ -36,6 +36,7 @@ def _as_if_utc(year: int, month: int, day: int, hours: int, minutes: int, second
 
 
 def _parse_date(text: str) -> Value:
+    """Parse a date as an absolute time. Without a zone it is in local time."""
     zone = re.search(_ZONE, text)
     match = re.fullmatch(_DATE, text[: zone.start()] if zone else text)
     if not match:

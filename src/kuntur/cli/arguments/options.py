@@ -118,6 +118,7 @@ class Command:
         return f"Usage: {self.usage}\n\n{self.about}\n\nOptions:\n{lines}"
 
     def _find(self, name: str) -> Option:
+        """Return the option that `name` spells or abbreviates."""
         options = [o for o in self.options if name in o.spellings] or [
             o for o in self.options if name and any(s.startswith(name) for s in o.spellings)
         ]

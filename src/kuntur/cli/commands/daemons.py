@@ -130,8 +130,8 @@ def _priority_warnings(home: Home) -> list[str]:
 
 def _logout_warnings(home: Home) -> list[str]:
     agent = not home.is_shared and daemons.holder(home, "agent")
-    trouble = logins.logout_trouble(agent) if agent else None
-    return [f"{trouble.cause}. To prevent that, {trouble.fix}"] if trouble else []
+    problem = logins.logout_problem(agent) if agent else None
+    return [f"{problem.cause}. To prevent that, {problem.fix}"] if problem else []
 
 
 def _warn(warnings: list[str]) -> None:

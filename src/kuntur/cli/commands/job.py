@@ -77,6 +77,8 @@ def status(argv: list[str]) -> int:
 
 
 def _status_lines(job: str, ad: dict[str, Any]) -> Iterator[str]:
+    """Yield the sentences of `htcondor job status` for one job."""
+
     def age(name: str) -> timedelta:
         return timedelta(seconds=max(ad["ServerTime"] - ad[name], 0))
 

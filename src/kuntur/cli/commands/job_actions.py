@@ -68,6 +68,7 @@ def _parse(argv: list[str], name: str, about: str, *own: Option) -> Arguments:
 
 
 def _act(arguments: Arguments, action: api.Action) -> int:
+    """Apply an action to each target, print the outcomes, and return the exit status."""
     request = api.Act(action=action, select={})
     if reason := arguments.last("reason"):
         request["reason"] = reason

@@ -80,6 +80,7 @@ def main(argv: list[str]) -> int:
 def _report(
     pool: Pool, arguments: Arguments, selection: api.Selection, view: str | None
 ) -> Iterator[str]:
+    """Yield the lines of the usual listing: the heading, the batches or jobs, and the totals."""
     by_batch = arguments.has("batch") or not (
         view or arguments.has("nobatch") or arguments.has("dag")
     )

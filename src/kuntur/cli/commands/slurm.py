@@ -134,6 +134,7 @@ def _pool_fingerprint(pool: Pool) -> str:
 
 
 def _plan(arguments: Arguments, pin: str) -> Plan:
+    """Build a provisioner's plan from the options and the partition's limits."""
     partition = arguments.words[0]
     name = (arguments.last("name") or re.sub(r"[^\w-]", "-", partition)).lower()
     if not re.fullmatch(NAME, name):

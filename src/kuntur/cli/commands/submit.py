@@ -124,6 +124,7 @@ def _first_job(cluster: NewCluster) -> NewCluster:
 
 
 def _read(arguments: Arguments, submitter: Submitter, context: Context) -> list[NewCluster]:
+    """Read the submit file and the command line's settings, and return their clusters."""
     settings = [word for word in arguments.words if "=" in word and not os.path.isfile(word)]
     path = _submit_file(arguments, settings)
     interactive = INTERACTIVE_LINES if arguments.has("interactive") else ()
@@ -186,6 +187,7 @@ def _write_ads(path: str, clusters: list[NewCluster], context: Context) -> None:
 
 
 def _report(clusters: list[NewCluster], arguments: Arguments, context: Context) -> None:
+    """Print what was submitted, in HTCondor's words."""
     sizes = {c["id"]: job_count(c["blocks"]) for c in clusters}
     if arguments.has("terse"):
         for cluster, jobs in sizes.items():

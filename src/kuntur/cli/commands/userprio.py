@@ -227,6 +227,7 @@ def _rows(groups: list[Ad], users: list[Ad], *, with_users: bool) -> Iterator[tu
 
 
 def _table(arguments: Arguments, groups: list[Ad], users: list[Ad]) -> Iterator[str]:
+    """Yield the lines of the table of groups and users, with the columns that were asked for."""
     views = {view for view in ("most", "priority", "usage", "quotas") if arguments.has(view)}
     everything, only_groups = arguments.has("all"), views == {"quotas"}
     groups = [] if (arguments.has("flat") or arguments.words) and not only_groups else groups

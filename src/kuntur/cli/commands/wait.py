@@ -100,17 +100,17 @@ class RemoteEvents:
 
     def fetch(self, deadline: float) -> bool:
         """Fetch new events, and return whether the log is up to date."""
-        from kuntur.client.patience import GaveUpError, ProgressTimeout
+        from kuntur.client.progress_timeout import GaveUpError, ProgressTimeout
 
         try:
             left = max(deadline - time.monotonic(), FIRST_FETCH_SECONDS)
-            trouble = ProgressTimeout("", left).call(self._log.update)
+            problem = ProgressTimeout("", left).call(self._log.update)
         except GaveUpError:
             return False
-        if trouble and not self._is_failing:
-            warn(f"{trouble.cause}; trying again")
-        self._is_failing = bool(trouble)
-        return not trouble
+        if problem and not self._is_failing:
+            warn(f"{problem.cause}; trying again")
+        self._is_failing = bool(problem)
+        return not problem
 
 
 class LogWaiter:

@@ -71,8 +71,8 @@ class WatchedClusters:
         for path in filter(may_be_remote, arguments.all("files")):
             from kuntur.client.remote_logs import RemoteLog
 
-            if trouble := RemoteLog(os.path.abspath(path)).update():
-                raise trouble
+            if problem := RemoteLog(os.path.abspath(path)).update():
+                raise problem
         self._by_default = not (self._ids or self._users or self._names or self._logs)
         self._clusters: dict[int, Tally] = {}
         if wrong := [id for id in self._ids if not (id.isascii() and id.isdecimal())]:
@@ -92,7 +92,7 @@ class WatchedClusters:
             if _is_over(tally) and tally.get("dag") in self._clusters:
                 del self._clusters[id]  # Its DAG counts it.
                 self._ids.discard(str(id))
-        self._pool = self._pool.patient()  # After the first answer, wait for a stalled pool.
+        self._pool = self._pool.for_waiting()  # After the first answer, wait for a stalled pool.
         return [self._clusters[id] for id in sorted(self._clusters)]
 
     def _wants(self, tally: Tally) -> bool:

@@ -52,10 +52,10 @@ def _ask(pool: Pool, selection: api.Selection, *, analyze: bool) -> api.Whys:
     """Ask the manager for explanations, and add the problems of this host's own daemons."""
     answer = cast(api.Whys, pool.call("why", api.AskWhy(select=selection, analyze=analyze)))
     waiting = [why for why in answer["whys"] if why["cause"] not in NEED_NO_DAEMON]
-    troubles = supervision.troubles(pool.home) if waiting else []
-    for why in waiting if troubles else ():  # The manager does not know of these.
-        why["lines"] += (f"On this host, {trouble.cause}." for trouble in troubles)
-        why["cause"], why["fix"] = "stalled", troubles[0].fix
+    problems = supervision.problems(pool.home) if waiting else []
+    for why in waiting if problems else ():  # The manager does not know of these.
+        why["lines"] += (f"On this host, {problem.cause}." for problem in problems)
+        why["cause"], why["fix"] = "stalled", problems[0].fix
     return answer
 
 
@@ -90,6 +90,7 @@ def analyze(pool: Pool, selection: api.Selection, arguments: Arguments) -> int:
 
 
 def _analysis(why: api.Why, *, better: bool) -> Iterator[str]:
+    """Yield the lines of -analyze, or of -better-analyze, for one job."""
     found, (cluster, proc) = why["analysis"], map(int, why["job"].split("."))
     job = f"{cluster}.{proc:03}"
     yield from (f"The Requirements expression for job {job} is", "")

@@ -38,6 +38,7 @@ def batch_lines(groups: list[Group], dags: dict[int, tuple[int, int]]) -> Iterat
 
 
 def _row(batch: list[Group], dags: dict[int, tuple[int, int]]) -> list[str]:
+    """Return the cells of one batch's row in condor_q."""
     first = batch[0]
     jobs = [group for group in batch if group["cluster"] not in dags or "held" in group["counts"]]
     counts = count_states(jobs)

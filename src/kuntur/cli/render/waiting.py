@@ -34,7 +34,7 @@ def wait(
     """
     select = api.Selection(ids=list(map(str, clusters)))
     try:
-        polls = _polls(pool.patient(), select, fetch=fetch)
+        polls = _polls(pool.for_waiting(), select, fetch=fetch)
         if streams:
             _stream(polls, streams)
         else:
@@ -82,7 +82,7 @@ def _copy_new_bytes(path: str, offset: int, target: BinaryIO) -> int:
     if not os.path.exists(path):
         return 0
     with open(path, "rb") as file:
-        # A job that was evicted starts its file afresh.
+        # A job that was evicted starts its file again.
         file.seek(offset if os.fstat(file.fileno()).st_size >= offset else 0)
         shutil.copyfileobj(file, target)
         target.flush()

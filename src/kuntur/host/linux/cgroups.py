@@ -37,7 +37,7 @@ def _counts(path: str) -> dict[str, int]:
 
 
 def directories_of(base: str, pid: int | str = "self") -> dict[str, str]:
-    """By controller, the directory of the group `base`, where `.` is the process's own."""
+    """Return the directory of the group `base` by controller. `.` is the process's own group."""
     own: dict[str, str] = {}
     for line in read_control(f"/proc/{pid}/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
@@ -78,7 +78,7 @@ def has_memory(directory: str, file: str) -> bool:
     return "memory" in read_control(f"{directory}/cgroup.{file}").split()
 
 
-def _occupants(base: str) -> list[int]:
+def _processes_in(base: str) -> list[int]:
     """The processes that keep a group from limiting its children. The root group has none such."""
     return _pids(base) if os.path.exists(f"{base}/cgroup.type") else []
 
@@ -96,7 +96,7 @@ def _enable_controllers(base: str) -> bool:
     if not has_memory(base, "controllers"):
         return False
     with contextlib.suppress(OSError):
-        if pids := _occupants(base):
+        if pids := _processes_in(base):
             if not _all_work_in(pids, ".") or _is_undelegated(base):
                 return False
             os.makedirs(f"{base}/{DAEMONS}", exist_ok=True)
@@ -249,7 +249,7 @@ class Groups:
     def can_limit(self, pool_directory: str) -> bool:
         if not (base := self._bases.get(UNIFIED)):
             return bool(self._bases)
-        pids = _occupants(base)
+        pids = _processes_in(base)
         is_ours = _all_work_in(pids, pool_directory) and not (pids and _is_undelegated(base))
         return has_memory(base, "controllers") and is_ours
 

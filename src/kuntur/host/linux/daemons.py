@@ -15,7 +15,7 @@ from kuntur.host.home import Home
 from kuntur.host.inherited import own_environment
 from kuntur.host.linux.accounts import Account
 
-BEAT_SECONDS = 3
+HEARTBEAT_SECONDS = 3
 STOPPED = ("T", "t")  # A thread's state after SIGSTOP, and in a debugger.
 _FLOCK = "hhqqi4x"  # Linux's struct flock: type, whence, start, length, pid.
 _locks: list[int] = []
@@ -37,11 +37,11 @@ def claim(home: Home, role: str) -> bool:
 
 
 def is_claimed() -> bool:
-    """False once this process's lock file has been deleted."""
+    """Whether this process's lock file still exists."""
     return all(os.fstat(descriptor).st_nlink for descriptor in _locks)
 
 
-def beat() -> None:
+def heartbeat() -> None:
     """Record a heartbeat, to show that this daemon's event loop runs. Its time is stored as the
     length of the lock: others can read that, and nothing is written to the disk."""
     now = int(time.monotonic()) + 1
@@ -52,17 +52,18 @@ def beat() -> None:
 
 
 def expect_silence() -> None:
-    """Before work that may block for long. Until its next heartbeat, it counts as starting."""
+    """Announce work that may block for long. Until its next heartbeat, this daemon counts as
+    starting."""
     for descriptor in _locks:
         with contextlib.suppress(OSError):
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def until_next_beat() -> float:
+def until_next_heartbeat() -> float:
     """Seconds until the next heartbeat. All daemons share it, so an idle machine wakes less
     often."""
-    left = -time.monotonic() % BEAT_SECONDS
-    return left if left > BEAT_SECONDS / 2 else left + BEAT_SECONDS
+    left = -time.monotonic() % HEARTBEAT_SECONDS
+    return left if left > HEARTBEAT_SECONDS / 2 else left + HEARTBEAT_SECONDS
 
 
 def open_own(path: str, flags: int) -> int:
@@ -87,14 +88,14 @@ def holder(home: Home, role: str) -> int | None:
     return _lock_of(home, role)[0]
 
 
-def last_beat(home: Home, role: str) -> int:
+def last_heartbeat(home: Home, role: str) -> int:
     """The time of the daemon's latest heartbeat on the monotonic clock, or 0 if it had none."""
     return _lock_of(home, role)[1]
 
 
 def silence(home: Home, role: str) -> float:
     """Seconds since the daemon's latest heartbeat, without the machine's sleep."""
-    return time.monotonic() - moment if (moment := last_beat(home, role)) else 0
+    return time.monotonic() - moment if (moment := last_heartbeat(home, role)) else 0
 
 
 def activity(pid: int) -> tuple[str, int]:
@@ -179,7 +180,7 @@ def low_priority(pid: int) -> str:
     return ""
 
 
-def start_afresh() -> None:
+def restart_self() -> None:
     """Run this daemon's program again in this process, so that whoever watches it sees no end."""
     for descriptor in _locks:
         os.set_inheritable(descriptor, True)

@@ -83,7 +83,7 @@ class SpawnRequest:
             raise ValueError("embedded null byte")
         self._launch, self._program = launch, program
         self._cgroup = group.unified_directory if group else ""
-        # Some kernels kill a process that is born into a group after any use of its cgroup.kill.
+        # Some kernels kill a process that is started in a group after any use of its cgroup.kill.
         self._must_move = bool(group and self._cgroup and (group.was_killed or not SETS_CGROUP))
 
     def start(self, streams: tuple[int, int, int]) -> Process:
@@ -104,6 +104,7 @@ class SpawnRequest:
         return self._fork(streams)
 
     def _spawn(self, streams: tuple[int, int, int]) -> Child:
+        """Start the process with the C library's posix_spawn."""
         launch, actions, pid = self._launch, Opaque(), ctypes.c_int()
         program, argv = os.fsencode(self._program), _Strings(launch.argv)
         environment = _Strings(list(map("=".join, launch.environment.items())))
@@ -127,6 +128,7 @@ class SpawnRequest:
         return Child(pid.value)
 
     def _fork(self, streams: tuple[int, int, int]) -> Process:
+        """Start the process with fork, which can run `_set_up` in the child."""
         launch = self._launch
         try:
             return subprocess.Popen(

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from kuntur.host.small_files import Control, read
 
-MARK = "_CONDOR_SCRATCH_DIR"  # A job's processes inherit it, wherever else they stray.
+MARK = "_CONDOR_SCRATCH_DIR"  # A job's processes inherit it, even if they leave its group.
 KILL, HANG_UP = signal.SIGKILL, signal.SIGHUP
 PR_SET_CHILD_SUBREAPER = 36
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")

@@ -9,14 +9,14 @@ from kuntur.errors import KunturError
 from kuntur.host.home import Home
 
 POLL_SECONDS = 0.1
-HELPER_PATIENCE_SECONDS = 10
+HELPER_TIMEOUT_SECONDS = 10
 
 
 async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
     """Send a request, and wait a while for a helper that is restarting. `number` is the
     runner's."""
     request = [verb, account, word, number] if number else [verb, account, word]
-    for _ in range(int(HELPER_PATIENCE_SECONDS / POLL_SECONDS)):
+    for _ in range(int(HELPER_TIMEOUT_SECONDS / POLL_SECONDS)):
         with contextlib.suppress(OSError, ValueError):
             reader, writer = await asyncio.open_unix_connection(Home.HELPER_SOCKET)
             with contextlib.closing(writer):

@@ -22,7 +22,7 @@ UNIT = """\
 Description=Kuntur {role}
 Wants=network-online.target
 After=network-online.target remote-fs.target nss-user-lookup.target
-# A daemon that cannot start on a full disk is tried until there is room.
+# A daemon that cannot start on a full disk is tried until there is space.
 StartLimitIntervalSec=0
 
 [Service]
@@ -45,8 +45,8 @@ WantedBy=multi-user.target
 
 def check(home: Home) -> None:
     """Raise unless this installation and directory can serve all users."""
-    if trouble := python_trouble():
-        raise trouble
+    if problem := python_problem():
+        raise problem
     above = os.path.dirname(home.root)
     while not os.path.exists(above):
         above = os.path.dirname(above)
@@ -56,7 +56,7 @@ def check(home: Home) -> None:
             raise KunturError(f"other users cannot reach {path}", fix)
 
 
-def python_trouble() -> KunturError | None:
+def python_problem() -> KunturError | None:
     """Why other users cannot run Kuntur with this Python, or None."""
     if not _as_nobody([sys.executable, "-P", "-c", "import kuntur.errors, msgspec"]):
         return None

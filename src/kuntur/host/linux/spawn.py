@@ -64,9 +64,9 @@ def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) ->
             time.sleep(BUSY_SECONDS)
 
 
-def flaw(program: str, original: str) -> str:
+def problem_with(program: str, original: str) -> str:
     """What would keep `program` from starting. It may be a copy of the user's file `original`."""
-    found = _flaw(program)
+    found = _find_problem(program)
     return found[1].replace("FILE", shlex.quote(original)) if found else ""
 
 
@@ -74,7 +74,7 @@ def why_not(program: str, original: str, error: Exception) -> str:
     """Explain why `program` did not start."""
     if isinstance(error, SetUpError):
         return str(error)
-    if found := flaw(program, original):
+    if found := problem_with(program, original):
         return found
     if getattr(error, "errno", 0) == errno.ENOENT:
         return "the loader or interpreter that it names is not on this machine"
@@ -85,7 +85,8 @@ def why_not(program: str, original: str, error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _flaw(program: str) -> tuple[int, str] | None:
+def _find_problem(program: str) -> tuple[int, str] | None:
+    """Return the errno and the reason why a program cannot start, or None if none is seen."""
     if not os.path.exists(program):
         return errno.ENOENT, "there is no such file on this machine"
     if not os.path.isfile(program):

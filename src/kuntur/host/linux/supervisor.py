@@ -37,11 +37,11 @@ START_ORPHAN = (
 log = logging.getLogger(__name__)
 
 
-class Vitals(NamedTuple):
+class HealthSample(NamedTuple):
     """What one poll of a daemon shows."""
 
     pid: int
-    beat: int  # Its latest heartbeat, or 0 before the first.
+    heartbeat: int  # Its latest heartbeat, or 0 before the first.
     state: str  # Of its main thread, as `ps` shows it.
     switches: int  # How often that thread has left a CPU.
 
@@ -50,16 +50,16 @@ class FreezeDetector:
     """Decides whether one daemon is frozen. It counts polls and not time, so sleep is ignored."""
 
     def __init__(self) -> None:
-        self._last = Vitals(0, 0, "", 0)
+        self._last = HealthSample(0, 0, "", 0)
         self._silent = self._still = 0
 
-    def is_frozen(self, now: Vitals) -> bool:
+    def is_frozen(self, now: HealthSample) -> bool:
         """Take one poll. A daemon that computes, or waits for a CPU or a disk, gets far longer."""
         last, self._last = self._last, now
-        is_silent = (now.pid, now.beat) == (last.pid, last.beat)
-        is_blocked = now.state in daemons.STOPPED or (now.state == "S" and now.beat > 0)
+        is_silent = (now.pid, now.heartbeat) == (last.pid, last.heartbeat)
+        is_blocked = now.state in daemons.STOPPED or (now.state == "S" and now.heartbeat > 0)
         is_still = is_silent and is_blocked and now.switches == last.switches
-        self._silent = self._silent + 1 if is_silent and now.beat else 0
+        self._silent = self._silent + 1 if is_silent and now.heartbeat else 0
         self._still = self._still + 1 if is_still else 0
         return self._still >= FROZEN_LOOKS or self._silent >= LOOPING_LOOKS
 
@@ -91,22 +91,22 @@ class Supervisor:
         if self._name == "helper" or not self._is_shared:
             threading.Thread(target=self._run_forever, name="supervisor", daemon=True).start()
 
-    def _is_on_duty(self) -> bool:
-        """Not once this daemon is ending, or the pool's directory has been deleted."""
+    def _should_run(self) -> bool:
+        """Whether this daemon is not ending, and the pool's directory still exists."""
         return not self._ending.is_set() and daemons.is_claimed()
 
     def _run_forever(self) -> None:
-        while self._is_on_duty():
+        while self._should_run():
             try:
                 self._step()
             except (OSError, ValueError, KunturError, subprocess.SubprocessError) as error:
                 log.error("cannot supervise the other daemons: %s", error)
-                time.sleep(daemons.BEAT_SECONDS)
+                time.sleep(daemons.HEARTBEAT_SECONDS)
 
     def _step(self) -> None:
         self._children = [child for child in self._children if child.poll() is None]
         if time.monotonic() >= self._next_poll:
-            self._next_poll = time.monotonic() + daemons.until_next_beat()
+            self._next_poll = time.monotonic() + daemons.until_next_heartbeat()
             couriers = supervision.names_of(self._home, "courier")
             for name in {*self._roles, *couriers} - {self._name}:
                 self._check_frozen(name)
@@ -121,13 +121,13 @@ class Supervisor:
     def _check_frozen(self, name: str) -> None:
         if (pid := daemons.holder(self._home, name) or 0) <= 0:  # NFS hides another host's ids.
             return
-        vitals = Vitals(pid, daemons.last_beat(self._home, name), *daemons.activity(pid))
-        if self._detectors.setdefault(name, FreezeDetector()).is_frozen(vitals):
+        sample = HealthSample(pid, daemons.last_heartbeat(self._home, name), *daemons.activity(pid))
+        if self._detectors.setdefault(name, FreezeDetector()).is_frozen(sample):
             if not (supervision.is_wanted(self._home) or services.is_enabled(self._home, "helper")):
                 return  # Nothing would replace it.
             log.error("the %s (process %d) is frozen, so it is killed and replaced", name, pid)
             processes.send([pid])
-        elif vitals.beat and name in self._roles:
+        elif sample.heartbeat and name in self._roles:
             self._restarts.pop(name, None)
             if (restarts := Restarts.load(self._home, name)).failures:
                 restarts._replace(failures=0).save(self._home, name)
@@ -139,7 +139,7 @@ class Supervisor:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return
-            if not (supervision.is_wanted(self._home) and self._is_on_duty()):
+            if not (supervision.is_wanted(self._home) and self._should_run()):
                 return
             started = {role: self._restart(role) for role in [*filter(self._is_due, self._roles)]}
             deadline = time.monotonic() + CLAIM_SECONDS

@@ -16,7 +16,7 @@ class Account(NamedTuple):
 
 
 def named(name: str) -> Account | None:
-    """Windows lets nobody act as a person without their password."""
+    """Return None, since Windows lets nobody act as a person without their password."""
     return None
 
 

@@ -19,9 +19,9 @@ from kuntur.host.windows import processes, users
 from kuntur.host.windows.accounts import Account
 from kuntur.host.windows.calls import as_os_error, python
 
-AFRESH_STATUS = 75  # Like any but 0, it has the service start the daemon again.
+RESTART_STATUS = 75  # Like any but 0, it has the service start the daemon again.
 POLL_SECONDS = 0.05
-BEAT_SECONDS = 3
+HEARTBEAT_SECONDS = 3
 _locks: list[Any] = []
 
 
@@ -47,16 +47,16 @@ def claim(home: Home, role: str) -> bool:
     return True
 
 
-def beat() -> None:
-    """Heartbeats are not implemented on Windows, so no daemon counts as frozen."""
+def heartbeat() -> None:
+    """Do nothing. Heartbeats are not implemented on Windows, so no daemon counts as frozen."""
 
 
 def expect_silence() -> None:
     pass
 
 
-def until_next_beat() -> float:
-    return BEAT_SECONDS
+def until_next_heartbeat() -> float:
+    return HEARTBEAT_SECONDS
 
 
 def silence(home: Home, role: str) -> float:
@@ -68,7 +68,7 @@ def is_stopped(pid: int) -> bool:
 
 
 def resume(pid: int) -> None:
-    """No signal stops a process here."""
+    """Do nothing, since no signal stops a process on Windows."""
 
 
 def open_own(path: str, flags: int) -> int:
@@ -86,11 +86,15 @@ def wait_for_turn(descriptor: int) -> None:
 def holder(home: Home, role: str) -> int | None:
     """The id of the other process that has this role."""
     with contextlib.suppress(FileNotFoundError, ValueError), open(home.lock(role), "rb") as lock:
-        pid, born = map(int, lock.read(64).split())
+        pid, start_time = map(int, lock.read(64).split())
         kind, _, account = role.partition(".")
         if kind == "runner" and account and account != str(users.of_process(pid)):
             return None  # Its jobs can write there, and must not name another's process.
-        return pid if pid != os.getpid() and born and processes.identity(pid)[1] == born else None
+        return (
+            pid
+            if pid != os.getpid() and start_time and processes.identity(pid)[1] == start_time
+            else None
+        )
     return None
 
 
@@ -128,15 +132,15 @@ def start_from_shell(
 
 
 def low_priority(pid: int) -> str:
-    """Nothing, since the runner gives each job a priority class of its own."""
+    """Return no name, since the runner gives each job a priority class of its own."""
     return ""
 
 
-def start_afresh() -> None:
+def restart_self() -> None:
     """Restart this daemon. Windows has no exec, so it ends and a new process takes over."""
     home, module = Home.locate(), sys.orig_argv[sys.orig_argv.index("-m") + 1]
     if not home.is_shared:
         while _locks:
             _locks.pop().Close()
         start(home, module.rpartition(".")[2], module)
-    os._exit(AFRESH_STATUS)
+    os._exit(RESTART_STATUS)

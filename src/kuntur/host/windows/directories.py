@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from kuntur.host.windows import rights, system
 
-PATIENCE_SECONDS = 5  # A dying process, or a virus scanner, may still have a file open.
+REMOVE_TIMEOUT_SECONDS = 5  # A dying process, or a virus scanner, may still have a file open.
 RETRY_SECONDS = 0.1
 
 
@@ -35,7 +35,7 @@ def remove(directory: str) -> None:
     path = rf"\\?\UNC{path[1:]}" if path.startswith("\\\\") else rf"\\?\{path}"
     with contextlib.suppress(OSError):
         os.unlink(path)  # It may have been made a junction, which `rmtree` would leave.
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + REMOVE_TIMEOUT_SECONDS
     while os.path.lexists(path) and time.monotonic() < deadline:
         with contextlib.suppress(RecursionError):
             shutil.rmtree(path, onerror=_unprotect)
@@ -49,7 +49,7 @@ def _unprotect(_: object, path: str, error: object) -> None:
 
 
 def mounts_below(directory: str) -> set[str]:
-    """None: a mounted volume counts as a link here."""
+    """Return no mounts, since a mounted volume counts as a link on Windows."""
     return set()
 
 

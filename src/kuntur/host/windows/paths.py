@@ -26,20 +26,20 @@ def native(path: str) -> str:
     return re.sub(r"^/(?=[A-Za-z]:/)", "", re.sub("^/UNC/", "//", path)).replace("/", "\\")
 
 
-def unfit_name(names: list[str]) -> str:
+def invalid_name(names: list[str]) -> str:
     """Why one directory cannot hold all of these relative names, which have `/` between parts."""
     spellings: dict[str, str] = {}
     for name in names:
         parts = [part for part in name.split("/") if part not in ("", ".")]
-        if flaw := next(filter(None, map(_flaw, parts)), ""):
-            return f"Windows cannot hold the name {name!r}: {flaw}"
+        if problem := next(filter(None, map(_find_problem, parts)), ""):
+            return f"Windows cannot hold the name {name!r}: {problem}"
         first = spellings.setdefault("/".join(parts).lower(), own := "/".join(parts))
         if first != own:
             return f"Windows cannot hold both {first!r} and {own!r}: it ignores letter case"
     return ""
 
 
-def _flaw(part: str) -> str:
+def _find_problem(part: str) -> str:
     if found := _FORBIDDEN.search(part):
         return f"it has the character {found[0]!r}"
     if part.endswith((".", " ")):

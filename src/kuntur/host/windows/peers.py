@@ -1,5 +1,5 @@
 """Sockets between this host's processes. Python has no Unix sockets here, so a daemon listens on
-loopback and puts the address where the socket would be. The kernel says who has dialled."""
+loopback and puts the address where the socket would be. The kernel says who has connected."""
 
 import contextlib
 import errno
@@ -39,8 +39,8 @@ def address_in(path: str) -> tuple[str, int]:
     """The address in `path`. It counts only while its listener lives: then anybody could take
     it."""
     with open(path) as file, contextlib.suppress(ValueError):
-        host, port, pid, born = file.readline().split()
-        if processes.identity(int(pid))[1] == int(born):
+        host, port, pid, start_time = file.readline().split()
+        if processes.identity(int(pid))[1] == int(start_time):
             return host, int(port)
     raise ConnectionRefusedError(errno.ECONNREFUSED, "it is not running")
 
@@ -49,6 +49,8 @@ def connector(path: str) -> "aiohttp.BaseConnector":
     import aiohttp
 
     class Resolver(aiohttp.ThreadedResolver):
+        """Resolves any name to the address that is written in the file at `path`."""
+
         async def resolve(self, host: str, port: int = 0, family: Any = 0) -> Any:
             found = dict(zip(("host", "port"), address_in(path), strict=True))
             return [{**found, "hostname": host, "family": socket.AF_INET, "proto": 0, "flags": 0}]

@@ -74,7 +74,7 @@ class ProcessTree:
     def pause(self, paused: bool) -> int:
         """Suspend or continue the job. Returns how many processes there are."""
         with self._lock:
-            for _ in range(FREEZE_PASSES if paused else 0):  # Again for any born meanwhile.
+            for _ in range(FREEZE_PASSES if paused else 0):  # Again for any started meanwhile.
                 if not (new := {*self.members()} - self._frozen):
                     break
                 processes.pause(new, True)

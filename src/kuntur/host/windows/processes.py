@@ -40,7 +40,7 @@ def adopt_orphans() -> None:
 
 
 def orphans() -> list[int]:
-    """None, since no process leaves its Job Object."""
+    """Return no processes, since none leaves its Job Object."""
     return []
 
 
@@ -73,7 +73,7 @@ def environment(pid: int) -> dict[str, str]:
 
 
 def mark(pid: int) -> str:
-    """Nothing. No job's process outlives its runner, so none needs to be found by a mark."""
+    """Do nothing. No job's process outlives its runner, so none needs to be found by a mark."""
     return ""
 
 
@@ -92,7 +92,7 @@ def _set_event(pid: int, number: int) -> bool:
     return False
 
 
-def heed(number: int, act: Callable[[], object]) -> None:
+def on_signal(number: int, act: Callable[[], object]) -> None:
     """Call `act`, in another thread, whenever this process is sent `number`."""
     event = win32event.CreateEvent(
         rights.for_object(), False, False, _name(os.getpid(), int(number))

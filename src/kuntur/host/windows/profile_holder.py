@@ -41,8 +41,8 @@ def main(account: str) -> None:
     with _saying_why(f"run jobs as the account {name}"):
         token = logons.log_on(name)
         logons.forbid_shutdown(token)
-        wish = {"UserName": name, "Flags": win32profile.PI_NOUI}
-        profile = win32profile.LoadUserProfile(token, wish)
+        profile_info = {"UserName": name, "Flags": win32profile.PI_NOUI}
+        profile = win32profile.LoadUserProfile(token, profile_info)
         with _saying_why(f"start the runner of {name}"):
             runner = _start_runner(home, account, token)
             print(flush=True)

@@ -15,7 +15,7 @@ SHELL = ["/bin/sh", "-c"]  # What the submit command `shell` stands for.
 LINE_VARIABLE = "_KUNTUR_LINE"
 CMD_OPTIONS = "/d /e:on /v:off /s /c"
 POWERSHELL_OPTIONS = ["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"]
-MAX_CMD_LINE = 8000  # Of its 8,191, with room for its own path.
+MAX_CMD_LINE = 8000  # Of its 8,191, with space for its own path.
 MAX_LINE = 32_766
 
 _PLAIN = re.compile(r"[A-Za-z0-9#$*+\-./:?@\\_]+")

@@ -52,6 +52,7 @@ def _start(home: Home, account: str, role: str) -> int:
 
 
 def _sweep(home: Home, account: str, order: str) -> int:
+    """Kill a dedicated account's processes, and delete its files and the account."""
     uid, holder_name = int(account), home.daemon_name(profile_holder.ROLE, account)
     kill_until_gone(lambda: [pid for pid in processes.everyone() if users.of_process(pid) == uid])
     deadline = time.monotonic() + UNLOAD_SECONDS

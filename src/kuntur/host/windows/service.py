@@ -42,8 +42,8 @@ class Supervisor:
     def run_forever(self) -> None:
         """Supervise until told to leave. `kuntur up` and `kuntur down` send the signals, and stop
         the daemons themselves."""
-        processes.heed(processes.HANG_UP, lambda: self.orders.put("start"))
-        processes.heed(signal.SIGTERM, lambda: self.orders.put("leave"))
+        processes.on_signal(processes.HANG_UP, lambda: self.orders.put("start"))
+        processes.on_signal(signal.SIGTERM, lambda: self.orders.put("leave"))
         order, stopper = "start", None
         while order != "leave" and not (stopper and stopper.poll() is not None):
             if order == "stop":

@@ -40,8 +40,8 @@ INSTALL = r'install Python for all users, and Kuntur in it or in a venv under "C
 
 def check(home: Home) -> None:
     """Raise unless this installation and directory can serve all users."""
-    if trouble := python_trouble():
-        raise trouble
+    if problem := python_problem():
+        raise problem
     _require_admin_owner(home)
     with contextlib.suppress(OSError), _opened() as service:
         if not win32service.QueryServiceConfig(service)[3].endswith(_quoted(home.root)):
@@ -58,9 +58,9 @@ def _require_admin_owner(home: Home) -> None:
             raise KunturError(f"{path} is not an administrator's", "delete it, and try again")
 
 
-def python_trouble() -> KunturError | None:
-    """Why this Python is unfit, or None. Jobs' accounts must be able to read it. The service runs
-    it, so they must not be able to write to it."""
+def python_problem() -> KunturError | None:
+    """Why this Python cannot be used, or None. Jobs' accounts must be able to read it. The service
+    runs it, so they must not be able to write to it."""
     for directory in (sys.base_prefix, sys.prefix, os.path.dirname(kuntur.__file__)):
         allowed = rights.of_everybody(directory)
         if not allowed & (ntsecuritycon.FILE_READ_DATA | ntsecuritycon.GENERIC_READ):

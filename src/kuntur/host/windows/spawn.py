@@ -50,8 +50,9 @@ def signal_number(name: str) -> int:
 
 
 def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) -> Process:
+    """Start a job's process suspended, put it in its Job Object, and let it run."""
     assert group
-    if found := _flaw(launch.argv[0]):
+    if found := _find_problem(launch.argv[0]):
         raise OSError(*found)
     program, line, more = quoting.command_line(
         [_program(launch.argv[0]), *launch.argv[1:]], win32api.GetSystemDirectory()
@@ -101,9 +102,9 @@ def _variables(given: dict[str, str]) -> dict[str, str]:
     }
 
 
-def flaw(program: str, original: str) -> str:
+def problem_with(program: str, original: str) -> str:
     """What would keep `program` from starting. It may be a copy of the user's file `original`."""
-    found = _flaw(program)
+    found = _find_problem(program)
     return found[1] if found else ""
 
 
@@ -114,7 +115,7 @@ def why_not(program: str, original: str, error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _flaw(program: str) -> tuple[int, str] | None:
+def _find_problem(program: str) -> tuple[int, str] | None:
     if _is_shell(program):
         return None
     if not os.path.isfile(program):

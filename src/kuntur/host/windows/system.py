@@ -17,9 +17,9 @@ import win32file
 
 from kuntur.host.windows import quoting, rights, users
 from kuntur.host.windows.calls import as_os_error
+from kuntur.host.windows.paths import invalid_name as invalid_name
 from kuntur.host.windows.paths import native as native
 from kuntur.host.windows.paths import portable as portable
-from kuntur.host.windows.paths import unfit_name as unfit_name
 
 _Socket = TypeVar("_Socket", bound=_socket.socket)
 
@@ -115,11 +115,11 @@ def set_mode(descriptor: int, path: str, mode: int) -> None:
 
 
 def allow_many_files() -> None:
-    """There is no low limit to raise."""
+    """Do nothing, since Windows has no low limit on open files."""
 
 
 def start_writing(descriptor: int) -> None:
-    """There is no such hint."""
+    """Do nothing, since Windows has no hint to start writing a file to disk."""
 
 
 def let_wait(descriptor: int) -> None:

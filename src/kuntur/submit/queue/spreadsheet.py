@@ -93,9 +93,9 @@ class TableReader:
     def _separator(self, samples: dict[str, list[Row]], count: int) -> str:
         """Choose the first separator that gives most rows `count` cells, if there is no heading."""
         fits = {one: sum(len(row.cells) == count for row in samples[one]) for one in samples}
-        best, *rivals = [one for one in fits if count == 1 or fits[one] == max(fits.values())]
-        if rivals and count > 1 and fits[best]:
-            warning = f"is split at {best!r}, not at {rivals[0]!r}; table(csv,sep=...) chooses"
+        best, *others = [one for one in fits if count == 1 or fits[one] == max(fits.values())]
+        if others and count > 1 and fits[best]:
+            warning = f"is split at {best!r}, not at {others[0]!r}; table(csv,sep=...) chooses"
             self._warn_about_row(samples[best][0], warning)
         return best
 
@@ -184,7 +184,7 @@ def _find_heading(samples: dict[str, list[Row]], is_used: Callable[[str], bool])
     """The separator, and the number of the row that names most of the variables in use.
     Among equals it is the first row that is as wide as those below it."""
 
-    def merit(rows: Sequence[Row], index: int) -> tuple[int, bool, bool, int]:
+    def score(rows: Sequence[Row], index: int) -> tuple[int, bool, bool, int]:
         cells, below = rows[index].cells, rows[index + 1 :]
         alike = sum(len(row.cells) == len(cells) for row in below)
         is_wide = sum(map(bool, cells)) > 1 or not cells[0]
@@ -193,4 +193,4 @@ def _find_heading(samples: dict[str, list[Row]], is_used: Callable[[str], bool])
         return used, is_wide and fits, fits, -index
 
     places = [(one, index) for one, rows in samples.items() for index in range(len(rows))]
-    return max(places, key=lambda place: merit(samples[place[0]], place[1]))
+    return max(places, key=lambda place: score(samples[place[0]], place[1]))

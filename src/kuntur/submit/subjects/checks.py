@@ -32,6 +32,7 @@ def initial_directory(job: Job) -> None:
 
 
 def executable(job: Job) -> None:
+    """Check that the executable exists and can start."""
     path = job.string("Cmd")
     if not _is_local_file(path):
         return
@@ -164,6 +165,7 @@ def output(command: str, attribute: str) -> Rule:
 
 
 def _writable(job: Job, command: str, path: str) -> None:
+    """Check that the file which `command` names can be written."""
     directory = os.path.dirname(path)
     if job.files.exists(path):
         if job.files.is_directory(path):

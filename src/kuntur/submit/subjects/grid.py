@@ -32,6 +32,7 @@ RUNTIME = Kind("expression", _read_runtime, verbatim=True)
 
 
 def check(job: Job) -> None:
+    """Check a grid job's commands, and warn of those that have no effect."""
     try:
         kind_of(resource := job.string("GridResource"))
     except KunturError as error:

@@ -8,6 +8,7 @@ POLICIES = ("WAIT_FOR_NODE0", "WAIT_FOR_ALL")
 
 
 def check_parallel(job: Job) -> None:
+    """Refuse the commands and the sizes that a parallel job cannot have."""
     if job.value("JobUniverse") in (Universe.LOCAL, Universe.SCHEDULER, Universe.GRID):
         cause = "WantParallelScheduling has no effect on a job that takes no slot"
         job.warn("WantParallelScheduling", cause)

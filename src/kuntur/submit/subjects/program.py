@@ -125,6 +125,7 @@ def grid_type(job: Job) -> str:
 
 
 def executable(job: Job) -> None:
+    """Set Cmd, and whether it is transferred."""
     name = job.text("executable", verbatim=True)
     if job.text("shell", verbatim=True):
         if name or job.text("arguments", verbatim=True):

@@ -15,13 +15,17 @@ OPSYS_NAMES = {
 SAME_FILES = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 ON_THE_ACCESS_POINT = (Universe.LOCAL, Universe.SCHEDULER)
 # An attribute of the job, and what the machine must then be able to do.
-ABILITIES = {"DeferralWindow": "HasJobDeferral", "WantFTOnCheckpoint": "HasSelfCheckpointTransfers"}
+CAPABILITIES = {
+    "DeferralWindow": "HasJobDeferral",
+    "WantFTOnCheckpoint": "HasSelfCheckpointTransfers",
+}
 
 Named = frozenset[str]
 """The attributes that the user's own clauses read. No default clause is added for these."""
 
 
 def requirements(job: Job) -> None:
+    """Set Requirements: the user's and the site's, and what the other commands imply."""
     if "my.requirements" in job.names:
         if job.text("requirements", verbatim=True):
             job.warn("requirements", "+Requirements replaces requirements; keep one of them")
@@ -34,7 +38,7 @@ def requirements(job: Job) -> None:
         fix = "write $(requirements) to build on an earlier line"
         raise job.error("requirements", "requirements refers to itself", fix)
     if job.value("JobUniverse") != Universe.GRID:
-        for implied in (_platform, _resources, _abilities, _files):
+        for implied in (_platform, _resources, _capabilities, _files):
             clauses += implied(job, named)
     job.set("Requirements", " && ".join(clauses) or "true")
 
@@ -84,14 +88,15 @@ def _resource(job: Job, name: str, resource: str) -> str | None:
     return f"(TARGET.{resource} >= {name})"
 
 
-def _abilities(job: Job, named: Named) -> Iterator[str]:
+def _capabilities(job: Job, named: Named) -> Iterator[str]:
     if job.value("JobUniverse") not in ON_THE_ACCESS_POINT:
-        for attribute, ability in ABILITIES.items():
-            if job.has(attribute) and ability.lower() not in named:
-                yield f"TARGET.{ability}"
+        for attribute, capability in CAPABILITIES.items():
+            if job.has(attribute) and capability.lower() not in named:
+                yield f"TARGET.{capability}"
 
 
 def _files(job: Job, named: Named) -> Iterator[str]:
+    """Yield the clause that asks for a shared filesystem or for file transfer."""
     if job.value("JobUniverse") in ON_THE_ACCESS_POINT:
         return
     should = job.string("ShouldTransferFiles")

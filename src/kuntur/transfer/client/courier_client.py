@@ -38,11 +38,11 @@ from kuntur.transfer.protocol.messages import (
 Result = TypeVar("Result")
 Outgoing = tuple[str, Output]  # A path on this machine, and where its contents go.
 
-PATIENCE_SECONDS = 1200
+RETRY_FOR_SECONDS = 1200
 FIRST_RETRY_SECONDS = 0.02
 LAST_RETRY_SECONDS = 0.5
 FULL_SPOOL_RETRY_SECONDS = 5
-FULL_SPOOL_PATIENCE_SECONDS = 24 * 3600  # For a run, whose results would be lost.
+FULL_SPOOL_TIMEOUT_SECONDS = 24 * 3600  # For a run, whose results would be lost.
 FULL_SPOOL_PAUSE_FACTOR = 10  # A large upload fails slowly, so it is tried less often.
 
 
@@ -89,14 +89,14 @@ def _idle_sockets(root: str) -> IdleSockets:
 
 
 class Client:
-    """Makes the requests of `protocol/messages.py`. `patience` is how many seconds it retries."""
+    """Makes the requests of `protocol/messages.py`. `retry_for` is how many seconds it retries."""
 
     def __init__(
-        self, home: Home, cancellation: Cancellation, patience: float = PATIENCE_SECONDS
+        self, home: Home, cancellation: Cancellation, retry_for: float = RETRY_FOR_SECONDS
     ) -> None:
         self._home = home
         self.remote = home if isinstance(home, RemoteHome) else None
-        self._patience = self.remote.patience if self.remote else patience
+        self._retry_for = self.remote.retry_for if self.remote else retry_for
         self._cancellation = cancellation
         self.on_full_spool: Callable[[str], None] | None = None  # Called once for each wait.
         self.spool_wait_cancelled = (
@@ -203,11 +203,11 @@ class Client:
                     pause = max(delay, FULL_SPOOL_PAUSE_FACTOR * (time.monotonic() - began))
                     if (
                         self.spool_wait_cancelled.wait(pause)
-                        or began > full_since + FULL_SPOOL_PATIENCE_SECONDS
+                        or began > full_since + FULL_SPOOL_TIMEOUT_SECONDS
                     ):
                         raise
                     continue
-            deadline = deadline or time.monotonic() + self._patience
+            deadline = deadline or time.monotonic() + self._retry_for
             if time.monotonic() > deadline:
                 raise failure
             self._cancellation.asked.wait(delay)

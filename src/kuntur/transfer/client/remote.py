@@ -16,7 +16,7 @@ from kuntur.transfer.protocol.http import Response, connect_request
 from kuntur.transfer.protocol.messages import TransferError
 
 CONNECT_SECONDS = 30
-PATIENCE_SECONDS = 3 * 3600  # For a submit host that is away. The end of the lease comes first.
+RETRY_FOR_SECONDS = 3 * 3600  # For a submit host that is away. The end of the lease comes first.
 _UNREACHABLE = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN, errno.ETIMEDOUT)
 
 _trusting = functools.cache(tls.trusting)
@@ -26,10 +26,10 @@ class RemoteHome(Home):
     """This host's pool directory, for one run or command whose courier is at the end of `route`."""
 
     def __init__(
-        self, root: str, route: Route, authority: str, patience: float = PATIENCE_SECONDS
+        self, root: str, route: Route, authority: str, retry_for: float = RETRY_FOR_SECONDS
     ) -> None:
         super().__init__(root)
-        self.patience = patience
+        self.retry_for = retry_for
         self.idle = IdleSockets()
         self._route = route
         self._authority = authority

@@ -100,7 +100,7 @@ def check_size(rules: Rules, direction: str, size: int, code: Hold) -> None:
 
 def check_names(names: list[str]) -> None:
     """Raise TransferError if this operating system does not allow one of the names."""
-    if why := system.unfit_name(names):
+    if why := system.invalid_name(names):
         reason = f"Cannot put the inputs on the machine. {why}. Rename the file, and submit again"
         raise TransferError(Hold.TRANSFER_INPUT_ERROR, errno.EINVAL, reason)
 

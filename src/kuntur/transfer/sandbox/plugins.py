@@ -69,6 +69,7 @@ class Plugins:
     def _transfer(
         self, requests: list[Request], environment: Mapping[str, str], code: Hold
     ) -> None:
+        """Group the requests by plugin, and run each plugin with retries."""
         if not requests:
             return
         try:

@@ -96,6 +96,7 @@ class Results:
                 add_suffix(output, PARTIAL)  # The next run needs the input as it was.
 
     def _gather_files(self, outputs: Outputs, exit: Exit | None, *, sends_files: bool) -> None:
+        """Choose the files to send back, by how the job ended, and check their size."""
         rules, outcome = self._rules, self.outcome
         outputs.problems.clear()
         if rules.succeeded(exit) if rules.when == "ON_SUCCESS" else exit is not None or sends_files:

@@ -232,6 +232,7 @@ class Sandbox:
                 self._results.input_times[path] = os.stat(path).st_mtime_ns
 
     def _fetch_inputs(self) -> None:
+        """Put the job's input files, its URLs and its checkpoint in the scratch directory."""
         rules, outputs, scratch = self._rules, self._outputs, self._scratch
         assert outputs
         paths, urls = inputs.sources(rules, self._streams.input)
@@ -282,6 +283,8 @@ class Sandbox:
         Manifest(self._scratch).record_files(name, self.cwd, tops)
 
     def _store_checkpoint(self, *, complete: bool) -> str:
+        """Send a checkpoint to the spool, and return its name. If it must be `complete`, a problem
+        with any file raises an error."""
         assert self._outputs
         self._unlistable.close()
         self._streams.recover()

@@ -199,6 +199,7 @@ class Streams:
             raise TransferError.of(Hold.UNABLE_TO_OPEN_INPUT, what, error) from None
 
     def _open_output(self, stream: Stream, role: str, stdin: int) -> int:
+        """Open the file of the job's output or error stream, and return its descriptor."""
         if stream.path == os.devnull:
             return DEVNULL
         try:

@@ -56,6 +56,7 @@ class View(Outputs):
                     self._add(name)
 
     def _add(self, name: str) -> None:
+        """Put one entry of the initial directory in the view, as a directory, a copy or a link."""
         source, target = os.path.join(self._rules.iwd, name), os.path.join(self.root, name)
         status, origin = os.lstat(source), self._rules.origin
         if (

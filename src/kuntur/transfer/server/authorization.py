@@ -104,6 +104,8 @@ class Grant:
         return next((base for base in bases if base not in homes and not scheme_of(base)), "")
 
     def _may_store(self, parcel: Parcel) -> str:
+        """Return what in the parcel this run may not store, or an empty text if it may store
+        all."""
         rules = self._rules
         if self._is_foreign(parcel):
             return f"a place for run {parcel.run} of job {parcel.job}"

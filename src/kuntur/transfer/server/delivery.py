@@ -51,6 +51,7 @@ class _Delivery:
         self._real_paths: dict[str, str] = {}
 
     def deliver(self, staged: str) -> Fault | None:
+        """Move the staged outputs into place, and return a fault if any could not be moved."""
         prepared, placed = [], []
         for index, output in enumerate(self._parcel.outputs):
             with self._attempt(output):

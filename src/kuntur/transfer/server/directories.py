@@ -24,6 +24,8 @@ SMALL_BYTES = 4096  # Such a directory is simply read each time.
 
 
 class _Listing(NamedTuple):
+    """The subdirectories of one directory, and the age of its files."""
+
     directories: list[tuple[str, bool]]  # Each name, and whether it is a link.
     oldest: int  # The time stamp of the oldest of its first files, in nanoseconds. 0 for none.
 

@@ -95,6 +95,7 @@ class StoredToken:
         return json.dumps({"token_type": "Bearer", **msgspec.to_builtins(token)}).encode()
 
     def _renewed_if_possible(self, config: Config) -> Token:
+        """Renew and store the token. If that fails, return the old one while it is still valid."""
         token = self.load()
         if token.lasts(token.expires_in / 2):  # Another job was first.
             return token
@@ -114,6 +115,7 @@ class StoredToken:
         return renewed
 
     def _ask_server(self, refresh_token: str, config: Config) -> str:
+        """Exchange a refresh token at the OAuth server, and return the JSON of its answer."""
         from http.client import HTTPException
         from urllib.request import urlopen
 

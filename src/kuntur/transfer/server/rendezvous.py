@@ -7,7 +7,7 @@ import threading
 from kuntur.transfer.files.disk import CHUNK_BYTES
 from kuntur.transfer.protocol.http import JOINED
 
-PATIENCE_SECONDS = 45
+TIMEOUT_SECONDS = 45
 
 
 class Rendezvous:
@@ -26,7 +26,7 @@ class Rendezvous:
             if len(pair) == 1:
                 self._waiting[key] = both, pair
         try:
-            both.wait(PATIENCE_SECONDS)
+            both.wait(TIMEOUT_SECONDS)
         except threading.BrokenBarrierError:
             self._waiting.pop(key, None)
             return

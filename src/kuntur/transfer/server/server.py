@@ -105,6 +105,7 @@ class _Handler(socketserver.StreamRequestHandler):
                 self._serve(path, self._read(min(length, MAX_MESSAGE)))
 
     def _serve(self, path: str, message: bytes) -> None:
+        """Check one request against the run's permissions, if any, and answer it."""
         serve = {
             "/list": self._list,
             "/read": self._send_file,
@@ -179,6 +180,7 @@ class _Handler(socketserver.StreamRequestHandler):
                 self.close_connection = size > 0 and self.connection.sendfile(file, 0, size) < size
 
     def _store(self, message: bytes) -> None:
+        """Receive a parcel into the spool. The answer says whether a failure is temporary."""
         try:
             with self.server.downloads:
                 self.server.spool.store(messages.decode(message, Parcel), self._read)

@@ -51,6 +51,7 @@ def _ftp(request: Request) -> None:
 
 
 def _web(request: Request) -> None:
+    """Download or upload one file over HTTP or WebDAV."""
     from fsspec.asyn import sync
     from fsspec.implementations.http import HTTPFileSystem
 

@@ -13,7 +13,7 @@ const PAGES = { pool, batches, batch, job, holds, plots };
 const TABS = { batch: "batches", job: "batches" };
 const DONE = { hold: "Held", release: "Released", remove: "Removed" };
 const [PAUSE_MS, LONGEST_PAUSE_MS] = [2000, 30000];
-const REST = 5; // A slow page rests this many times as long as it took, to spare the pool.
+const PAUSE_FACTOR = 5; // A slow page pauses this many times as long as it took, to limit the load.
 const TOAST_MS = 6000;
 
 const [main, trouble, toast, who] = ["main", "#trouble", "#toast", "#who"].map((name) =>
@@ -49,7 +49,7 @@ async function refresh() {
     } else draw(empty(error.status === 401 ? "Log in" : "Nothing to show", error.message));
   }
   if (mine === turn && !document.hidden) {
-    const rest = Math.min(REST * (performance.now() - began), LONGEST_PAUSE_MS);
+    const rest = Math.min(PAUSE_FACTOR * (performance.now() - began), LONGEST_PAUSE_MS);
     timer = setTimeout(refresh, Math.max(PAUSE_MS, rest));
   }
 }

@@ -43,6 +43,7 @@ class JobAd:
         return to_old(texts.get(name.lower(), "UNDEFINED"))
 
     def put(self, name: str, value: str, *, delayed: bool) -> None:
+        """Set an attribute, if the site's rules allow it. A `delayed` one is reported later."""
         try:
             attributes = {name: unparse(load(from_old(value)))}
         except KunturError:

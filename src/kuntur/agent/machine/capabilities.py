@@ -16,7 +16,7 @@ JAVA_PROPERTIES = {
     "java.version": "JavaVersion",
     "java.specification.version": "JavaSpecificationVersion",
 }
-GUESTS = {
+VM_ATTRIBUTES = {
     "HasVM": "true",
     "VM_Type": '"kvm"',
     "VM_Memory": "TotalMemory",
@@ -28,7 +28,7 @@ GUESTS = {
 
 def presumed(runtimes: Runtimes) -> Attributes:
     """The attributes that the installed programs suggest, so that no job waits for a probe."""
-    return ({"HasJava": "true"} if runtimes.java else {}) | (GUESTS if runtimes.qemu else {})
+    return ({"HasJava": "true"} if runtimes.java else {}) | (VM_ATTRIBUTES if runtimes.qemu else {})
 
 
 async def probed(runtimes: Runtimes) -> Attributes:
