@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from kuntur.client.restarting import PoolRestarter
 from kuntur.eventlog.details import read_details, read_time
 from kuntur.eventlog.reader import LogReader, may_be_remote
+from kuntur.host.backoff import backoff
 from kuntur.library.submitting import KunturWarning
 from kuntur.model.codes import Event as EventType
 
@@ -99,9 +100,8 @@ class EventLog:
 def polls(timeout: float | None) -> Iterator[None]:
     """Yield at once, then after pauses that grow, and a last time when `timeout` has passed."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    pause = FIRST_PAUSE
+    pauses = backoff(FIRST_PAUSE, 1.2, LONGEST_PAUSE)
     yield
     while (left := deadline - time.monotonic()) > 0:
-        time.sleep(min(pause, left))
-        pause = min(pause * 1.2, LONGEST_PAUSE)
+        time.sleep(min(next(pauses), left))
         yield

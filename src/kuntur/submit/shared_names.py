@@ -45,7 +45,7 @@ def _unquoted(text: str) -> str:
 
 
 def _jobs(block: Block, first: int, attribute: str) -> Iterator[tuple[str, ...]]:
-    """Yield each job's texts of `attribute` and of all else that says where its file goes."""
+    """Return each job's texts of `attribute` and of all else that says where its file goes."""
     names = (attribute, "TransferOutputRemaps", *PLACE)
     is_set = any(attribute in block[part] for part in ("shared", "numbered", "columns"))
     if not is_set or block["shared"].get(attribute) == f'"{NULL}"':

@@ -17,6 +17,7 @@ from kuntur.cli.render.tables import printable
 from kuntur.client.couriers import courier_of
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
+from kuntur.host.backoff import backoff
 from kuntur.model import api
 from kuntur.model.attach import AttachRequest, Kind, Shell, Tail
 from kuntur.model.codes import Status
@@ -117,11 +118,9 @@ def _removing(pool: Pool, job: str, *, when: bool) -> Iterator[None]:
 
 def _polls() -> Iterator[None]:
     """Yield without end, with a growing pause in between."""
-    pause = FIRST_POLL_SECONDS
-    while True:
+    for pause in backoff(FIRST_POLL_SECONDS, 1.2, LONGEST_POLL_SECONDS):
         yield
         time.sleep(pause)
-        pause = min(pause * 1.2, LONGEST_POLL_SECONDS)
 
 
 def _find_running(pool: Pool, job: str, *, wait: bool) -> api.Visit:

@@ -13,6 +13,7 @@ from kuntur.cli.render.progress import Display
 from kuntur.cli.render.sources import Jobs
 from kuntur.cli.render.tables import printable
 from kuntur.client.pool import Pool
+from kuntur.host.backoff import backoff
 from kuntur.model import api
 from kuntur.model.batches import FAILED, Tally
 
@@ -48,7 +49,7 @@ def wait(
 
 def _polls(pool: Pool, select: api.Selection, *, fetch: bool) -> Polls:
     """Yield the job counts again and again, each with whether all jobs have ended or are held."""
-    pause, is_over = FIRST_PAUSE, False
+    pauses, is_over = backoff(FIRST_PAUSE, 1.2, LONGEST_PAUSE), False
     while not is_over:
         counts = add_up(found := tallies(pool, select))
         is_over = ended(counts) + counts["held"] == counts.total()
@@ -57,8 +58,7 @@ def _polls(pool: Pool, select: api.Selection, *, fetch: bool) -> Polls:
 
             spooling.fetch_all(pool, {**select, "constraint": "JobStatus == 4"}, warn)
         yield found, is_over
-        time.sleep(0 if is_over else pause)
-        pause = min(pause * 1.2, LONGEST_PAUSE)
+        time.sleep(0 if is_over else next(pauses))
 
 
 def _show_progress(polls: Polls, select: api.Selection) -> None:
