@@ -5,14 +5,13 @@ import contextlib
 import os
 import shlex
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import psutil
+from overlays import closed_directories, overlay_script
 from pools import BIN, PATIENCE, Pool, need, need_program, until
 
-import kuntur
 from kuntur.host.delegation import Delegation
 from kuntur.host.home import SHARED_ROOT, Home
 
@@ -103,15 +102,9 @@ class Host:
 
     def _furnish(self, config):
         """Its own /etc, /home and /var/lib, and a way for all users to this test's Python."""
-        places = (sys.base_prefix, sys.prefix, kuntur.__file__)
-        above = {folder for place in places for folder in Path(place).resolve().parents}
-        closed = sorted(folder for folder in above if not folder.stat().st_mode & 0o001)
-        layers = self.folder / "layers"
-        lines = [f"mount -t tmpfs layers {layers}"]
-        for n, folder in enumerate(["/etc", "/var/log", *closed]):
-            parts = f"lowerdir={folder},upperdir={layers}/{n},workdir={layers}/work{n}"
-            lines.append(f"mkdir -m 755 {layers}/{n} {layers}/work{n}")
-            lines.append(f"mount -t overlay -o {parts} overlay {folder}")
+        lines = [
+            overlay_script(["/etc", "/var/log", *closed_directories()], self.folder / "layers")
+        ]
         lines.append(f"mount --bind {self.folder}/lib /var/lib")
         lines.append(f"mount --bind {self.folder}/home /home")
         lines += [f"useradd -lM -u {uid} {user}" for user, uid in self.uids.items()]

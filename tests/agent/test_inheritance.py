@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from loopback import Machines
+from overlays import closed_directories, overlay_script
 from pools import Pool, need
 
 AWKWARD = {
@@ -111,16 +112,18 @@ def test_a_pool_in_an_allocation_stays_within_it(pool):
     assert scheduling_of_a_job(pool)[1].split()[1] == str(core)
 
 
-def test_an_ordinary_user_is_told_of_the_nice_value_that_stays():
+def test_an_ordinary_user_is_told_of_the_nice_value_that_stays(tmp_path):
     need(os.getuid() == 0, "changing user needs root")
     user = pwd.getpwnam("nobody")
+    script = overlay_script(closed_directories(), tmp_path) + '\nexec "$@"'
+    opened = ("unshare", "--mount", "sh", "-ec", script, "sh")
     become = ("setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups")
     with tempfile.TemporaryDirectory() as root:  # pytest's directories are closed to other users.
         pool = Pool(Path(root))
-        pool.env |= {"HOME": root, "PYTHONPATH": os.pathsep.join(sys.path)}
+        pool.env["HOME"] = root
         for path in (root, pool.work):
             shutil.chown(path, user.pw_uid)
-        kuntur = (*become, "/usr/bin/python3", "-m", "kuntur")
+        kuntur = (*opened, *become, sys.executable, "-m", "kuntur")
         try:
             started = pool.attempt(*HOBBLED, min(os.sched_getaffinity(0)), *kuntur, "up")
             found = pool.run(*kuntur, "run", "--wait", "--", "sh", "-c", SCHEDULING).split("\n")

@@ -4,21 +4,17 @@ import json
 import os
 import pwd
 import shutil
-import stat
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
+from overlays import closed_directories, overlay_script
 from pools import Pool, need, need_program, until
-
-import kuntur
 
 REGISTRY = "127.0.0.1:5000"
 BOX = f"{REGISTRY}/box"
 USER = pwd.getpwnam("nobody")
-SYSTEM_PYTHON = "/usr/bin/python3"  # Root's own may lie where no other user can reach it.
 DOCKER = Path("/opt/kuntur-tests/docker")
 ENDINGS = {5, 9, 12}
 DIES_WITH_US = ("setpriv", "--pdeathsig", "KILL")
@@ -47,8 +43,10 @@ class Site:
             f"version: 0.1\nlog: {{level: error}}\nhttp: {{addr: '{REGISTRY}'}}\n"
             f"storage: {{filesystem: {{rootdirectory: '{root}/registry'}}}}\n"
         )
+        (root / "layers").mkdir()
+        script = overlay_script(closed_directories(), root / "layers") + SET_UP
         self._holder = subprocess.Popen(
-            [*DIES_WITH_US, "unshare", "--net", "--mount", "sh", "-ec", SET_UP],
+            [*DIES_WITH_US, "unshare", "--net", "--mount", "sh", "-ec", script],
             cwd=root,
             stdout=subprocess.DEVNULL,
         )
@@ -101,9 +99,6 @@ class Machine(Pool):
 
     def __init__(self, site, runtime, *, ordinary):
         self.site, self.runtime, self.ordinary = site, runtime, ordinary
-        above = Path(kuntur.__file__).parents
-        is_open = all(directory.stat().st_mode & stat.S_IXOTH for directory in above)
-        need(is_open or not ordinary, "other users cannot enter the checkout")
         self.root = site.root / f"{runtime[0]}{int(ordinary)}"  # Podman wants short paths.
         self.root.mkdir()
         self._cgroup = f"{site.root.name}-{self.root.name}"
@@ -113,7 +108,6 @@ class Machine(Pool):
         self.env |= {
             "HOME": str(self.root),
             "XDG_RUNTIME_DIR": str(self.root),
-            "PYTHONPATH": f"{Path(kuntur.__file__).parents[1]}:{sysconfig.get_path('purelib')}",
             "CONTAINERS_REGISTRIES_CONF": str(site.root / "registries.conf"),
             "APPTAINER_CACHEDIR": str(self.root / "cache"),
             "APPTAINER_NOHTTPS": "true",
@@ -155,7 +149,7 @@ class Machine(Pool):
         command = [program]
         if program == "kuntur" or program.startswith("condor_"):
             verb = [] if program == "kuntur" else [program.removeprefix("condor_")]
-            command = [SYSTEM_PYTHON if self.ordinary else sys.executable, "-m", "kuntur", *verb]
+            command = [sys.executable, "-m", "kuntur", *verb]
         prefix = [*self.site.enter, f"--wd={self.work}", *become * self.ordinary]
         return super().attempt(*prefix, *command, *arguments, **options)
 
