@@ -134,6 +134,15 @@ class Pool:
         daemon.send_signal(signal.SIGKILL)
         until(lambda: self.daemons().get(role) != daemon.pid, f"the {role} to die")
 
+    def delete(self):
+        """Delete the pool's directory under its daemons, which may be adding files to it."""
+
+        def is_deleted():
+            shutil.rmtree(self.home, ignore_errors=True)
+            return not self.home.exists()
+
+        until(is_deleted, "the pool's directory to go")
+
     def close(self):
         if self.home.exists():
             self.run("kuntur", "down", "-fast")

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,7 +96,7 @@ def test_without_kuntur_home_the_pool_is_kept_in_the_users_state_folder(pool):
 
 def test_deleting_the_pools_folder_ends_its_daemons(pool):
     pool.run("kuntur", "up")
-    shutil.rmtree(pool.home)
+    pool.delete()
     until(lambda: not processes_in(pool.home), "the daemons to exit")
 
 

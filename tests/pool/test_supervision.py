@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import json
 import os
-import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -106,7 +105,7 @@ def test_a_daemon_that_dies_at_every_start_is_retried_ever_more_slowly_and_repor
 def test_a_deleted_pool_is_not_restarted(pool):
     pool.run("kuntur", "up")
     running = {role: psutil.Process(pid) for role, pid in pool.daemons().items()}
-    shutil.rmtree(pool.home)
+    pool.delete()
     running["manager"].kill()
     until(lambda: all(map(has_ended, running.values())), "the daemons to exit")
     assert not pool.home.exists()
