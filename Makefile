@@ -77,7 +77,7 @@ lock:
 	@touch $@
 
 .venv/has-tools: .venv/has-kuntur
-	$(PIP) install --no-deps --requirement requirements-dev.txt
+	$(PIP) install --no-deps --no-compile --requirement requirements-dev.txt
 	@touch $@
 
 .venv/has-atheris: .venv/has-tools
