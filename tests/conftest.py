@@ -1,5 +1,6 @@
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -12,6 +13,21 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every command would compil
 os.environ["NO_GCE_CHECK"] = "true"
 # A suite started in the background ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--write-skipped",
+        metavar="FILE",
+        type=Path,
+        help="write the ids of the skipped tests to FILE, from which `pytest @FILE` runs them",
+    )
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if file := config.getoption("--write-skipped"):
+        skipped = {report.nodeid for report in terminalreporter.stats.get("skipped", [])}
+        file.write_text("".join(f"{test}\n" for test in sorted(skipped)))
 
 
 @pytest.fixture
