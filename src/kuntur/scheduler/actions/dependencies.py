@@ -39,6 +39,11 @@ def unfinished(cluster: Cluster) -> int:
     return len(cluster.jobs) - over + cluster.unmade
 
 
+def reaches_max_failures(job: Job, failures: int) -> bool:
+    """Whether this many failures would remove the job's cluster."""
+    return 0 < (whole_number(job, "maxfailures") or 0) <= failures
+
+
 def record(state: State, job: Job, how: Outcome) -> None:
     """Count an outcome and apply it to dependent jobs. Call this once for each job or range."""
     cluster = job.cluster
@@ -46,7 +51,7 @@ def record(state: State, job: Job, how: Outcome) -> None:
         cluster.record.failed += how == "failed"
         cluster.record.removed += len(job.members) if how == "removed" else 0
         state.save_cluster(cluster)
-    if how == "failed" and 0 < (whole_number(job, "maxfailures") or 0) <= cluster.record.failed:
+    if how == "failed" and reaches_max_failures(job, cluster.record.failed):
         mark_for_removal(
             state, cluster, f"{cluster.record.failed} jobs of its cluster failed (max_failures)"
         )

@@ -97,7 +97,9 @@ def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Expl
 def _held(job: Job) -> Explanation:
     reason, code = string(job, "holdreason"), whole_number(job, "holdreasoncode")
     if code in (Hold.USER_REQUEST, Hold.SUBMITTED_ON_HOLD):
-        return Explanation("held", [f"It was held {_by_hand(reason)}."], f"condor_release {job!r}")
+        how = "on request" if code == Hold.USER_REQUEST else "from the start"
+        line = f"It was held {how}: {reason.rstrip('.')}."
+        return Explanation("held", [line], f"condor_release {job!r}")
     if code == Hold.SPOOLING_INPUT:
         fix = "wait for condor_submit to finish; if that was stopped, remove the job"
         return Explanation("held", ["Its input files are being copied to the spool."], fix)
@@ -106,10 +108,6 @@ def _held(job: Job) -> Explanation:
         return Explanation("held", [f"{reason.rstrip('.')}."], fix)
     problem, advice = past.split_advice(job, reason)
     return Explanation("held", [f"{problem}."], advice or f"fix that, then: condor_release {job!r}")
-
-
-def _by_hand(reason: str) -> str:
-    return reason if reason.startswith("via ") else f"with the reason: {reason.rstrip('.')}"
 
 
 def _running(state: State, job: Job, run: Run) -> Explanation:

@@ -2,8 +2,11 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from math import ceil, floor, inf
 from shlex import quote
+from typing import NamedTuple
 
 from kuntur.classad import (
     ERROR,
@@ -32,8 +35,16 @@ DO_WITHOUT = "add such a machine, or submit the job without that need"
 IMPLIED_PLATFORM = re.compile(r'\(TARGET\.(Arch|OpSys) == "\w+"\)')
 IMPLIED_FILES = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 REWRITE = "in its requirements, and submit it again"
-Finding = tuple[str, str]  # What is wrong, and what to do.
 Obstacles = tuple[Obstacle, ...]
+
+
+class Rewrite(NamedTuple):
+    """A fix that is to write `text` in the job's requirements."""
+
+    text: str
+
+
+Finding = tuple[str, str | Rewrite]  # What is wrong, and what to do.
 
 
 def never_runs(state: State, job: Job) -> Explanation | None:
@@ -68,7 +79,7 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     return _by_closest(state, job, by_obstacles, [*by_obstacles])
 
 
-def _unasked(state: State, job: Job, obstacles: Obstacles, slot: Slot) -> Finding | None:
+def _unasked(state: State, job: Job, obstacles: Obstacles, slot: Slot) -> tuple[str, str] | None:
     """Explain a mismatch that comes only from the clauses that condor_submit added."""
     if not obstacles or any(check != "clause" or index == "0" for check, index in obstacles):
         return None
@@ -103,8 +114,14 @@ def _by_closest(
     fixes = dict.fromkeys(fix for _, fix in findings)
     named = f"{closest[0].partition.machine.name} "  # A capital would change the name.
     lines = [sentence("the machine " * text.startswith(named) + text) for text, _ in findings]
-    fix = ", and ".join(fixes).replace(f" {REWRITE}, and write ", " and ")
-    return Explanation("no_machine", lines, fix)
+    return Explanation("no_machine", lines, ", and ".join(_word_fixes(fixes)))
+
+
+def _word_fixes(fixes: Iterable[str | Rewrite]) -> Iterator[str]:
+    """Yield the text of each fix. Consecutive rewrites share one text."""
+    for is_rewrite, group in groupby(fixes, lambda fix: isinstance(fix, Rewrite)):
+        texts = [fix.text if isinstance(fix, Rewrite) else fix for fix in group]
+        yield from [f"write {' and '.join(texts)} {REWRITE}"] if is_rewrite else texts
 
 
 def _distance(alike: list[Verdict]) -> tuple[int, int]:
@@ -177,18 +194,17 @@ def _clause(state: State, job: Job, index: str, closest: list[Verdict], which: s
     if evaluate_costed(clause, job, state.now)[1]:
         return f"{problem}, which takes too much work", SIMPLIFY
     if near := nearest(clause, job, [(job, slot) for slot in slots], state.now):
+        problem += f"; {near.fact}"
         if near.attribute:
-            fix = f"condor_qedit {job!r} {near.attribute} {quote(near.value)}"
-        else:
-            fix = f"write {near.clause} {REWRITE}"
-        return f"{problem}; {near.fact}", fix
+            return problem, f"condor_qedit {job!r} {near.attribute} {quote(near.value)}"
+        return problem, Rewrite(near.clause)
     if evaluate(clause, job, slots[0], now=state.now) is ERROR:
         return f"{problem}, which evaluates to error", f"compare like with like {REWRITE}"
     for name in _unknown_names(clause, job, slots):
         guess = did_you_mean(name, [*slots[0].partition.texts, *slots[0].own_texts()])
         if name.lower() in _texts_read(state, job, clause, slots):
             guess = f'"{name}", with the quotes,'
-        fix = f"write {guess} {REWRITE}" if guess else DO_WITHOUT
+        fix = Rewrite(guess) if guess else DO_WITHOUT
         return f"{problem}; none has the attribute {name}", fix
     return problem, DO_WITHOUT
 

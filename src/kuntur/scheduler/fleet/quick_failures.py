@@ -15,6 +15,7 @@ from kuntur.model.codes import Hold, Status
 from kuntur.model.records import Publishing, Run, VacateCause
 from kuntur.model.runs import Ended, Exit
 from kuntur.scheduler.actions import job_actions
+from kuntur.scheduler.actions.dependencies import reaches_max_failures
 from kuntur.scheduler.fleet import batch_tallies, black_holes
 from kuntur.scheduler.fleet.batch_tallies import SHORTEST_STREAK
 from kuntur.scheduler.jobs.job import Job
@@ -187,7 +188,7 @@ def _judge(state: State, failure: Failure) -> Verdict:
 def _await_evidence(state: State, failure: Failure, *, is_starting: bool) -> Verdict:
     """Wait a limited time for the batch's runs or its trial job on other machines."""
     streak = state.fleet.streaks.get(failure.machine, ())
-    if not is_starting and 0 < (whole_number(failure.job, "maxfailures") or 0) < len(streak):
+    if not is_starting and reaches_max_failures(failure.job, len(streak) - 1):
         return Verdict.COUNTS
     patience = _trial_seconds(state, failure) + 2 * failure.seconds
     return Verdict.WAIT if state.now - failure.at < patience else Verdict.COUNTS
