@@ -109,7 +109,7 @@ class Pool:
         for (name, number, kind), amount in used.items():
             whole = self.state.machines[name].partitions[number].whole
             check(amount <= whole.amounts[kind], f"{name} is overcommitted in {kind}")
-        slots = [one for one in pool.offers.partitions if one not in pool.reservations.for_large]
+        slots = [one for one in pool.summary.partitions if one not in pool.reservations.for_large]
         slots = [one for one in slots if one.free.amounts["cpus"]]
         for group in self.rng.sample(
             list(pool.autoclusters.values()), min(AUDITED, len(pool.autoclusters))

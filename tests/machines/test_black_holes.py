@@ -1,4 +1,4 @@
-"""Jobs that a bad machine fails run again elsewhere, and the machine rests."""
+"""Jobs that a bad machine fails run again elsewhere, and the machine is put in quarantine."""
 
 import random
 
@@ -34,7 +34,7 @@ def test_a_machine_that_fails_what_succeeds_elsewhere_rests_for_longer_each_time
     pool(world)
     world.finish(on(world, "good"))
     jobs = fail(world)
-    assert "rests for 600 s" in why(world)
+    assert "is in quarantine for 600 s" in why(world)
     assert "exit code 127" in caplog.text
     world.finish(on(world, "good"))
     for job in jobs:
@@ -47,7 +47,7 @@ def test_a_machine_that_fails_what_succeeds_elsewhere_rests_for_longer_each_time
     world.wait(20)
     world.finish(on(world, "good"))
     fail(world)
-    assert "rests for 1200 s" in why(world)
+    assert "is in quarantine for 1200 s" in why(world)
     world.manage("on", "bad")
     assert on(world, "bad")
 
@@ -72,7 +72,7 @@ def test_it_does_not_eat_the_queue_while_the_first_good_jobs_still_run(world):
     fail(world)
     assert "pauses" in why(world)
     world.wait(6)
-    assert "rests" in why(world)
+    assert "is in quarantine" in why(world)
     assert world.ads("history") == []
 
 
@@ -83,7 +83,7 @@ def test_a_batch_that_fails_everywhere_blames_no_machine(world, caplog):
         world.finish(jobs[-1], 1)
     world.wait(1)
     assert [ad["NumJobStarts"] for ad in world.ads("history")] == [1] * 30
-    assert "rests" not in caplog.text
+    assert "is in quarantine" not in caplog.text
 
 
 def test_a_witness_that_fails_elsewhere_too_ends_the_rest(world):
@@ -115,7 +115,7 @@ def test_jobs_that_fail_at_random_blame_nobody(world, caplog):
     while jobs := list(world.running()):
         world.finish(rng.choice(jobs), int(rng.random() < 0.3))
         world.wait(0.5 if len(world.running()) > 1 else 10)
-    assert "rests" not in caplog.text
+    assert "is in quarantine" not in caplog.text
     assert world.queue() == {}
 
 

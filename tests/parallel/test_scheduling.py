@@ -48,7 +48,7 @@ def test_all_nodes_start_together_or_none(pool):
     pool.submit()
     pool.parallel(4)
     assert pool.nodes("2.0") == {}
-    assert "It needs 4 slots at once, and there is room for 3." in pool.why("2.0")[1]
+    assert "It needs 4 slots at once, and there is free capacity for 3." in pool.why("2.0")[1]
     pool.finish("1.0")
     assert {n: run.ad["Args"] for n, (_, run) in pool.nodes("2.0").items()} == {
         n: f'"{n}"' for n in range(4)
@@ -191,7 +191,7 @@ def test_each_node_counts_against_a_limit(pool):
 
 def test_a_job_larger_than_the_pool_is_told_so_and_blocks_nobody(pool):
     [warning] = pool.parallel(5)
-    assert "needs 5 slots at once, and the whole pool has room for 4" in warning
+    assert "needs 5 slots at once, and the whole pool has capacity for 4" in warning
     pool.wait(600)
     pool.submit("queue 4")
     assert len(pool.running()) == 4
@@ -303,7 +303,7 @@ def test_whatever_happens_each_job_ends_once_and_nothing_stays_taken(pool, seed)
         pool.wait(1)
     assert (pool.queue(), pool.state.runs, pool.disturbed) == ({}, {}, [])
     assert not any(
-        one.in_use or one.promised for one in pool.state.matchmaker.accounts.named.values()
+        one.in_use or one.reserved for one in pool.state.matchmaker.accounts.named.values()
     )
     assert not any(courier.staged for courier in pool.couriers.values())
     for job, _ in jobs:

@@ -49,7 +49,7 @@ def test_usage_rises_and_decays_with_the_half_life_through_restarts(pool):
     pool.restart_manager()
     pool.wait(100)
     assert pool.priority("ana") == pytest.approx(2.125)
-    assert pool.accounts()["ana@pool"].past.weighted_seconds == pytest.approx(800)
+    assert pool.accounts()["ana@pool"].record.weighted_seconds == pytest.approx(800)
     pool.wait(400)
     assert pool.priority("ana") == 0.5
 

@@ -75,7 +75,7 @@ def check_each_search(pool):
         return -placer.machine_rank(job, one), -fit.rank(), -post, size
 
     def checked(job, group):
-        offers = (placer.offer(job, one) for one in matchmaker.offers.partitions)
+        offers = (placer.offer(job, one) for one in matchmaker.summary.partitions)
         best = min((merit(fit) for fit, reason in offers if not reason), default=None)
         fit = search(job, group)
         assert (fit and merit(fit)) == best, dict(group.signature)

@@ -37,3 +37,14 @@ def test_a_run_that_got_no_runner_keeps_that_as_its_cause(pool):
     pool.manager.engine.handle(FromMachine("node", lost))
     pool.settle()
     assert pool.get("1.0", "KunturVacateCause") == "no runner"
+
+
+def test_a_hold_on_request_is_worded_by_its_code_and_not_by_its_reason(pool):
+    pool.submit("queue 3")
+    pool.submit("hold = true\nqueue")
+    for job, reason in {"1.0": "", "1.1": "bad input.", "1.2": "via is misspelt"}.items():
+        pool.call("act", {"action": "hold", "select": {"ids": [job]}, "reason": reason})
+    assert "It was held on request: via condor_hold (by user " in pool.why("1.0")[1]
+    assert "It was held on request: bad input. (by user " in pool.why("1.1")[1]
+    assert "It was held on request: via is misspelt (by user " in pool.why("1.2")[1]
+    assert "It was held from the start: submitted on hold" in pool.why("2.0")[1]

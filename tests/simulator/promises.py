@@ -67,7 +67,7 @@ def queued(state):
 
 
 def explanation(state, job):
-    return by_status.tell(state, job, list(survey(state, job)) if job.autocluster else [])
+    return by_status.explain(state, job, list(survey(state, job)) if job.autocluster else [])
 
 
 @promise(1, SOMETIMES)

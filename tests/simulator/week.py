@@ -250,7 +250,7 @@ class Week(Bare):
             jobs = [job for job in cluster.jobs.values() if job.status == 1]
             verdicts = list(survey(state, jobs[0])) if jobs else []
             for job in jobs:
-                why = by_status.tell(state, job, verdicts)
+                why = by_status.explain(state, job, verdicts)
                 assert self._is_true(why, self.batches[id][1]), why
                 self.reasons[why["cause"]] += 1
 

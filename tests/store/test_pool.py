@@ -18,7 +18,7 @@ from kuntur.config import validation
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.host.membership import Membership
-from kuntur.manager.leadership import on_duty
+from kuntur.manager.leadership import run_as_leader
 from kuntur.model.records import Changes
 from kuntur.store import places
 from kuntur.store.database import LostError
@@ -127,7 +127,7 @@ def test_a_standby_never_starts_a_queue_of_its_own(place, monkeypatch):
     Membership("second", "manager", "", [], "", "").save(place.home)
     monkeypatch.setenv("_CONDOR_DATABASE_URL", place.url)
     with pytest.raises(KunturError, match="is a standby manager, but"):
-        asyncio.run(on_duty(place.home, None))
+        asyncio.run(run_as_leader(place.home, None))
     assert os.listdir(place.folder) == ["pool.json"]
 
 

@@ -18,9 +18,9 @@ def world(tmp_path):
     world.kill_manager()
 
 
-def keep_sample(world):
+def store_sample(world):
     engine = world.manager.engine
-    return engine.gauges.keep_sample(engine.state)
+    return engine.collector.store_sample(engine.state)
 
 
 def test_each_machine_has_one_state(world):
@@ -59,12 +59,12 @@ def test_held_jobs_are_grouped_by_owner_and_cause(world):
 def test_samples_count_short_jobs_outlive_the_manager_and_are_bounded(world):
     world.add_machine()
     world.wait(300)
-    assert not keep_sample(world)
+    assert not store_sample(world)
     world.submit("request_cpus = 4\nqueue")
     world.wait(30)
     world.finish("1.0")
     world.wait(270)
-    assert keep_sample(world)
+    assert store_sample(world)
     world.call("whoami")
     world.restart_manager()
     kept, present = world.call("samples")["samples"]
@@ -73,7 +73,7 @@ def test_samples_count_short_jobs_outlive_the_manager_and_are_bounded(world):
     world.wait(60)
     world.submit()
     world.wait(10)
-    assert keep_sample(world)
+    assert store_sample(world)
     assert [one["end"] for one in world.call("samples")["samples"]] == [world.now] * 2
 
 

@@ -6,7 +6,7 @@ import gc
 from kuntur.host.home import Home
 from kuntur.host.linux.memory import give_back_large_blocks
 from kuntur.manager.engine.engine import Engine
-from kuntur.manager.leadership import on_duty
+from kuntur.manager.leadership import run_as_leader
 from kuntur.manager.server.connections import Links
 from kuntur.model.access_protocol import FromAccess
 from kuntur.model.runs import WorkerMessage
@@ -17,7 +17,7 @@ from kuntur.net.link import listen
 async def serve(home: Home) -> None:
     gc.freeze()  # The garbage collector need not scan imported modules again.
     give_back_large_blocks()
-    await on_duty(home, _open_sockets)
+    await run_as_leader(home, _open_sockets)
 
 
 async def _open_sockets(engine: Engine) -> None:

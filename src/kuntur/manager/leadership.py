@@ -33,7 +33,7 @@ DAY_SECONDS = 24 * 3600
 log = logging.getLogger(__name__)
 
 
-async def on_duty(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> None:
+async def run_as_leader(home: Home, serve: Callable[[Engine], Awaitable[None]]) -> None:
     """Call `serve` each time that this manager becomes the leader.
 
     `serve` must end when `engine.crashed` does.
@@ -139,7 +139,7 @@ async def _sample(engine: Engine) -> None:
     while True:
         await asyncio.sleep(SAMPLE_SECONDS)
         try:
-            if engine.gauges.keep_sample(engine.state):
+            if engine.collector.store_sample(engine.state):
                 await engine.committed()
         except StoreError:
             pass  # The engine has logged it.

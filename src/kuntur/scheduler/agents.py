@@ -31,6 +31,7 @@ LEASE_MARGIN_SECONDS = 10  # Time for a worker to kill its runs once their lease
 
 
 def on_message(state: State, name: str, message: WorkerMessage) -> None:
+    """Apply one message from the agent of the machine `name`."""
     machine = state.machine(name)
     machine.heard = state.now
     match message:
@@ -53,7 +54,7 @@ def on_message(state: State, name: str, message: WorkerMessage) -> None:
             if RUNNER_FAULT in ad:
                 _note_runner_fault(state, machine)
         case WantSleep():
-            power.on_wish(state, machine)
+            power.on_sleep_request(state, machine)
 
 
 def _note_runner_fault(state: State, machine: Machine) -> None:

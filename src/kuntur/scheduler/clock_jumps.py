@@ -33,9 +33,10 @@ def _move_runs(state: State, seconds: float) -> None:
 
 
 def _move_waits(state: State, seconds: float) -> None:
+    """Shift the start or the end of each wait by `seconds`, so that its length stays the same."""
     matchmaker, fleet = state.matchmaker, state.fleet
     for account in matchmaker.accounts.named.values():
-        account.past.at += seconds
+        account.record.at += seconds
         matchmaker.accounts.change(account, state.now)
     for autocluster in matchmaker.autoclusters.values():
         autocluster.since += seconds
@@ -54,11 +55,13 @@ def _move_waits(state: State, seconds: float) -> None:
         for tally in by_machine.values():
             tally.failed_at += seconds
     fleet.next_decision += seconds
-    for name, entry in list(state.kv_table[black_holes.REST].items()):
-        state.kv_table.put(black_holes.REST, name, entry | {"until": entry["until"] + seconds})
+    for name, entry in list(state.kv_table[black_holes.QUARANTINE].items()):
+        state.kv_table.put(
+            black_holes.QUARANTINE, name, entry | {"until": entry["until"] + seconds}
+        )
     state.cooldowns = {pair: end + seconds for pair, end in state.cooldowns.items()}
     fleet.woken = {name: end + seconds for name, end in fleet.woken.items()}
     fleet.emptying = dict.fromkeys(fleet.emptying, 0)
-    fleet.last_sleep_look = fleet.next_quarantine_check = -math.inf
+    fleet.last_sleep_check = fleet.next_quarantine_check = -math.inf
     matchmaker.retry_at += seconds
     matchmaker.try_all_again()

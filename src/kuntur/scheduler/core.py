@@ -40,16 +40,20 @@ class Part(Enum):
     FAILURES = "judging quick failures"
     MATCHING = "matching"
     PREEMPTION = "preempting and reserving"
-    MACHINES = "draining, resting and waking machines"
-    PREFETCH = "sending runs ahead"
+    MACHINES = "draining, quarantining and waking machines"
+    PREFETCH = "prefetching runs"
 
 
 class FromMachine(Struct, gc=False):
+    """An event: a message has come from a machine's agent."""
+
     name: str
     message: WorkerMessage
 
 
 class Disconnected(Struct):
+    """An event: the connection to a machine's agent has closed."""
+
     name: str
 
 
@@ -141,7 +145,7 @@ class Scheduler:
             self._do(Part.PREFETCH, prefetch.send)
         orders, state.orders = state.orders, []
         changes = state.take_changes()
-        warnings = state.matchmaker.complaints.take_fresh() + state.fleet.take_warnings()
+        warnings = state.matchmaker.expression_errors.take_fresh() + state.fleet.take_warnings()
         return Step(changes, orders, state.outbox.take_messages(), self._next_wake(), warnings)
 
     def _do(self, part: Part, work: Callable[[State], None]) -> None:

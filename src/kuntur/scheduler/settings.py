@@ -121,6 +121,7 @@ class Sharing(Struct, frozen=True):
 
 
 def _groups(config: Config) -> list[GroupRule]:
+    """Read the settings of each accounting group."""
     quotas, parts, factors, accepts = (
         {name.lower(): item for name, item in found.items()}
         for found in (
@@ -157,7 +158,7 @@ class Settings(Struct, frozen=True):
     default_limit: float
     default_limits: dict[str, float]  # For the limits `set.name`, by set.
     sharing: Sharing
-    rest_seconds: float
+    quarantine_seconds: float
     quick_seconds: float
 
     @classmethod
@@ -179,7 +180,7 @@ class Settings(Struct, frozen=True):
             default_limits={
                 name.lower(): n for name, n in config.family(queue.CONCURRENCY_LIMIT_SET).items()
             },
-            rest_seconds=config[queue.BAD_MACHINE_REST],
+            quarantine_seconds=config[queue.BAD_MACHINE_REST],
             quick_seconds=config[queue.BAD_MACHINE_FAILURE_TIME],
             sharing=Sharing.from_config(config),
         )

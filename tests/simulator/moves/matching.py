@@ -24,7 +24,7 @@ BOUNDS = (
     (matchmaker, "MATCHES_PER_STEP", 2),
     (matchmaker, "RETRIES_PER_STEP", 1),
     (search, "AUTOCLUSTERS_AT_ONCE", 2),
-    (work_budget, "SLOTS_PER_LOOK", 1),
+    (work_budget, "SLOTS_PER_SEARCH", 1),
     (work_budget, "WORK_AT_ONCE", 100),
     (gang_placement, "CHEAP_TRIES", 2),
     (item_tables, "LONG", 2),

@@ -1,4 +1,4 @@
-"""Priorities change, jobs preempt each other and room is kept, with what must hold meanwhile."""
+"""Priorities change, jobs preempt each other and reserve capacity, and what must hold then."""
 
 from collections import Counter
 
@@ -74,7 +74,7 @@ def a_machine_changes_its_mind(sim):
 
 @rule(ALWAYS)
 def accounts_add_up(sim):
-    pool, in_use, promised, leaving = sim.state.matchmaker, Counter(), Counter(), Counter()
+    pool, in_use, reserved, leaving = sim.state.matchmaker, Counter(), Counter(), Counter()
     for job in sim.state.runs.values():
         if not (job.run.result or job.run.gang or job.run.is_prefetched):
             in_use[job.run.claim.account] += job.run.claim.weight
@@ -92,10 +92,10 @@ def accounts_add_up(sim):
             one.autocluster.is_parallel
             or len(pool.reservations.of(one.autocluster)) <= one.autocluster.size
         )
-        promised[one.autocluster.account.name] += one.claim.weight
+        reserved[one.autocluster.account.name] += one.claim.weight
     for name, account in pool.accounts.named.items():
-        counts = in_use[name], promised[name], leaving[name]
-        assert (account.in_use, account.promised, account.leaving) == counts, name
+        counts = in_use[name], reserved[name], leaving[name]
+        assert (account.in_use, account.reserved, account.leaving) == counts, name
     if GROUPS in sim.settings.get("sharing", "") and "site" not in sim.kinds:
         assert in_use["ana@pool"] <= 4, "a quota is exceeded"
 
@@ -110,8 +110,8 @@ def no_job_waits_beside_a_slot_that_would_take_it(sim):
     if sim.rng.random() < 0.75 or not is_at_rest(sim) or sim.manager.engine.scheduler.closed:
         return
     pool = sim.state.matchmaker
-    later = (pool.reservations.for_large, pool.offers.timed)
-    slots = [one for one in pool.offers.partitions if not any(one in some for some in later)]
+    later = (pool.reservations.for_large, pool.summary.timed)
+    slots = [one for one in pool.summary.partitions if not any(one in some for some in later)]
     for group in (group for group in pool.autoclusters.values() if not group.reads_clock):
         job = group.first(pool.clusters)
         for one in slots:

@@ -10,6 +10,8 @@ log = logging.getLogger(__name__)
 
 
 class Audit:
+    """Appends to the audit log. With no path, nothing is written."""
+
     def __init__(self, path: str = "") -> None:
         self._path = path
 

@@ -21,7 +21,7 @@ from kuntur.manager.engine import loading
 from kuntur.manager.engine.audit import Audit
 from kuntur.manager.engine.clock import SteadyClock
 from kuntur.manager.engine.members import Members
-from kuntur.manager.engine.metrics import Gauges
+from kuntur.manager.engine.metrics import MetricsCollector
 from kuntur.manager.engine.suspects import Suspects, describe, hold_reason, subjects
 from kuntur.model.access_protocol import CourierReady, FromCourier
 from kuntur.model.identity import Peer, courier_place
@@ -79,7 +79,7 @@ class Engine:
         self.members = Members(lambda: self.state, lambda: self.config, self.access_points, home)
         self.members.on_load()
         self.audit = Audit(home.log("audit") if home and self.members.own else "")
-        self.gauges = Gauges(self.scheduler.state)
+        self.collector = MetricsCollector(self.scheduler.state)
         self.answers: dict[str, bytes] = {}
         self._loop = asyncio.get_running_loop()
         self.crashed: asyncio.Future[None] = self._loop.create_future()
@@ -208,6 +208,7 @@ class Engine:
             self.roll_back(error, sure=not self.writers)
 
     def _step(self) -> None:
+        """Run one step of the scheduler, commit it, and send its messages."""
         if jump := self._steady.catch_up():
             log.warning("the system's clock has jumped by %+.2f s", jump)
             self.scheduler.follow_clock(jump, self._clock())
@@ -218,7 +219,7 @@ class Engine:
         try:
             began = time.perf_counter()
             if self.store.commit(step.changes, now):
-                self.gauges.note_commit(time.perf_counter() - began)
+                self.collector.note_commit(time.perf_counter() - began)
         except LostError:
             raise
         except StoreError as error:
@@ -258,7 +259,7 @@ class Engine:
             self._add_route(order)
             link.send(order)
         if job and isinstance(order, StartRun):
-            self.gauges.note_start(self.scheduler.state, order.run)
+            self.collector.note_start(self.scheduler.state, order.run)
 
     def _on_failed_commit(self, error: StoreError, failed: Step) -> None:
         """Recover from a failed commit: load from the store, and have all daemons report again."""

@@ -107,7 +107,7 @@ class Members:
             self._self = self._read_self(home, self.own)
 
     def on_load(self) -> None:
-        """Call this whenever the scheduler has been loaded from the store."""
+        """Apply the stored members to a scheduler that has just been loaded."""
         self._routes.clear()
         if self._self:
             self.put(self._self)

@@ -16,7 +16,7 @@ START_BOUNDS = (0, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 COMMIT_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
-class Gauges:
+class MetricsCollector:
     """Collects the histograms, and takes the samples of usage."""
 
     def __init__(self, state: State) -> None:
@@ -45,7 +45,7 @@ class Gauges:
         cores = {name: round(amount / seconds, 4) for name, amount in shown.items() if amount}
         return Sample(start=self._since, end=state.now, cores=cores, kwh=saved_kwh(state))
 
-    def keep_sample(self, state: State) -> bool:
+    def store_sample(self, state: State) -> bool:
         """Store a sample, and delete old ones. An idle pool writes nothing and returns False."""
         sample, before = self.sample(state), self._kwh
         self._mark(state)
@@ -72,7 +72,7 @@ def _observe(histogram: Histogram, seconds: float) -> None:
 def _core_seconds(state: State) -> Counter[str]:
     return Counter(
         {
-            name: one.past.weighted_seconds + one.in_use * max(state.now - one.past.at, 0)
+            name: one.record.weighted_seconds + one.in_use * max(state.now - one.record.at, 0)
             for name, one in state.matchmaker.accounts.named.items()
         }
     )

@@ -43,7 +43,7 @@ class Suspects(Faults):
 
     @property
     def progress(self) -> int:
-        """A number that grows whenever a load would leave out more."""
+        """Return a number that grows whenever a load would leave out more."""
         verdicts = (*self.jobs.values(), *self.clusters.values())
         return len(self.unloadable) + sum(1 + min(one.tries, MOST_TRIES) for one in verdicts)
 
@@ -67,7 +67,7 @@ class Suspects(Faults):
                 self._strikes[subject] += STRIKES if sure else 1
                 if self._strikes[subject] >= STRIKES:
                     del self._strikes[subject]
-                    self.convict(subject, hold_reason(describe(error)))
+                    self.mark_for_hold(subject, hold_reason(describe(error)))
             return
 
     def _suspend(self, subject: str | Part, now: float) -> None:
@@ -77,7 +77,7 @@ class Suspects(Faults):
             name = subject.value if isinstance(subject, Part) else f"serving the machine {subject}"
             log.error("%s keeps failing, and is suspended for %d s", name, SUSPEND_SECONDS)
 
-    def convict(self, subject: JobId | int, reason: str) -> None:
+    def mark_for_hold(self, subject: JobId | int, reason: str) -> None:
         """Mark a job or cluster to be held at the next load. Each repeat drops more of it."""
         if isinstance(subject, int):
             before = self.clusters.get(subject)

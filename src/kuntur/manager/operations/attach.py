@@ -13,7 +13,7 @@ from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.selection import parse_id
 
 
-async def visit(engine: Engine, caller: Caller, request: api.Named) -> api.Visit:
+async def attach(engine: Engine, caller: Caller, request: api.Named) -> api.Visit:
     """Tell a running job's machine to accept its owner. An idle job gets an empty key."""
     job = _find(engine, request["name"])
     if job.cluster.owner != caller.name:
@@ -29,7 +29,7 @@ async def visit(engine: Engine, caller: Caller, request: api.Named) -> api.Visit
     if run.gang and (run := run.gang.runs[0]).id not in engine.state.runs:
         raise KunturError(f"node 0 of job {job!r} has ended", why)
     if not engine.state.machines[run.claim.machine].connected:
-        raise KunturError(f"{run.claim.machine}, which runs job {job!r}, is out of touch", why)
+        raise KunturError(f"{run.claim.machine}, which runs job {job!r}, is not connected", why)
     engine.state.order(run, order := AttachRun(run.id, secrets.token_hex(16)))
     return {"job": repr(job), "host": host, "slot": string(job, "remotehost"), "key": order.key}
 

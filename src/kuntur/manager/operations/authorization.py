@@ -20,7 +20,7 @@ def submitter(caller: Caller) -> KunturError | None:
     return KunturError(cause, "log in to one of those, which `kuntur members` lists")
 
 
-def keeper(caller: Caller) -> KunturError | None:
+def daemon_owner(caller: Caller) -> KunturError | None:
     """Allow only whoever runs the daemons of the calling host."""
     if caller.keeps_host:
         return None

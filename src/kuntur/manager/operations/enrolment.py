@@ -134,7 +134,7 @@ async def restore_user(engine: Engine, caller: Caller, request: api.Named) -> ap
     return {}
 
 
-async def roll(engine: Engine, caller: Caller, request: api.Nothing) -> api.Roll:
+async def list_members(engine: Engine, caller: Caller, request: api.Nothing) -> api.Roll:
     """List the members and their status, for `kuntur members`."""
 
     def standing(member: Member) -> str:

@@ -100,10 +100,11 @@ def _hold_candidates(state: State, selector: Selector) -> Iterator[Job]:
 async def samples(engine: Engine, caller: Caller, request: api.Nothing) -> overview.Samples:
     state = engine.state
     kept = sorted(state.kv_table[SAMPLES].values(), key=lambda sample: sample["end"])
-    return {"samples": [*kept, engine.gauges.sample(state)]}
+    return {"samples": [*kept, engine.collector.sample(state)]}
 
 
 async def metrics(engine: Engine, caller: Caller, request: api.Nothing) -> overview.Metrics:
+    """Return the counts and histograms that the metrics endpoint shows."""
     jobs = {status.name.lower(): 0 for status in Status}
     async for cluster in engine.paced(list(engine.state.clusters.values())):
         jobs["idle"] += cluster.unmade
@@ -124,6 +125,6 @@ async def metrics(engine: Engine, caller: Caller, request: api.Nothing) -> overv
         "machines": states,
         "slots": slots,
         "cores": cores,
-        "start_delay": engine.gauges.start_delay,
-        "commit_time": engine.gauges.commit_time,
+        "start_delay": engine.collector.start_delay,
+        "commit_time": engine.collector.commit_time,
     }

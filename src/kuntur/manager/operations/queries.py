@@ -71,8 +71,8 @@ async def _page(
         source = (([job] if job and selector.accepts(job) else [], at) for job, at in found)
     else:
         cluster, proc = parse_id(query.get("after", "0.0"))
-        sifted = selector.filter(selector.queue(engine.state, (cluster, proc or 0)), at_once)
-        source = ((jobs if accepted else [], jobs[0]) for jobs, accepted in sifted)
+        filtered = selector.filter(selector.queue(engine.state, (cluster, proc or 0)), at_once)
+        source = ((jobs if accepted else [], jobs[0]) for jobs, accepted in filtered)
     page: list[T] = []
     limit, bytes_left = query.get("limit", sys.maxsize), PAGE_BYTES
     deadline = math.inf  # Until the first job, so that every page gets further.

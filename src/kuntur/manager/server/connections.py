@@ -112,7 +112,7 @@ class Links:
             if directory == '""':
                 state.reopen_machine(state.machine(name), Closed.FULL)
             else:
-                why = f"takes no jobs until there is room in {directory[:300]}: its disk is full"
+                why = f"takes no jobs until there is space in {directory[:300]}: its disk is full"
                 state.close_machine(state.machine(name), Closed.FULL, why)
 
     def _violation(self, message: WorkerMessage, peer: Peer | None) -> str:
@@ -129,6 +129,7 @@ class Links:
         return ""
 
     async def serve_access(self, link: Link[FromAccess], peer: Peer | None = None) -> None:
+        """Handle an access point's messages until it disconnects."""
         engine, peer = self._engine, peer or self._engine.members.local
         if before := engine.access_points.get(peer.point):
             before.close_soon()
@@ -157,6 +158,7 @@ class Links:
 
 
 def _violation_in_ad(message: Advertise | Readvertise) -> str:
+    """Return why an agent's advertisement must be refused, or "" if it is valid."""
     ads = [message.ad]
     if isinstance(message, Readvertise):
         ads += message.slots

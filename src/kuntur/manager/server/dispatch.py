@@ -80,23 +80,23 @@ OPERATIONS: dict[str, Operation] = {
     "openapi": Operation(api.Nothing, _describe, authorization.anyone),
     "energy": Operation(api.Nothing, energy.energy, authorization.anyone),
     "manage": Operation(api.Manage, machines.manage, authorization.anyone, once=True),
-    "visit": Operation(api.Named, attach.visit, authorization.anyone),
+    "visit": Operation(api.Named, attach.attach, authorization.anyone),
     "why": Operation(api.AskWhy, why.why, authorization.anyone),
     "accounts": Operation(api.Nothing, userprio.accounts, authorization.anyone),
     "edit_account": Operation(api.EditAccount, userprio.edit_account, once=True),
     "settings": Operation(api.Nothing, admin.settings),
     "reconfig": Operation(api.Nothing, admin.reconfig),
-    "open": Operation(api.Nothing, admin.open_host, authorization.keeper),
-    "close": Operation(api.Close, admin.close_host, authorization.keeper),
+    "open": Operation(api.Nothing, admin.open_host, authorization.daemon_owner),
+    "close": Operation(api.Close, admin.close_host, authorization.daemon_owner),
     "invite": Operation(api.Invite, enrolment.invite),
     "revoke_host": Operation(api.Named, enrolment.revoke_host),
     "revoke_user": Operation(api.Named, enrolment.revoke_user),
     "restore_user": Operation(api.Named, enrolment.restore_user, once=True),
-    "members": Operation(api.Nothing, enrolment.roll, authorization.anyone),
+    "members": Operation(api.Nothing, enrolment.list_members, authorization.anyone),
     "demand": Operation(AskDemand, provisioning.demand, authorization.submitter),
-    "occupancy": Operation(api.Nothing, provisioning.occupancy, authorization.keeper),
+    "occupancy": Operation(api.Nothing, provisioning.occupancy, authorization.daemon_owner),
     "route": Operation(api.Where, tickets.route, authorization.submitter),
-    "ticket": Operation(api.Named, tickets.check, authorization.keeper),
+    "ticket": Operation(api.Named, tickets.check, authorization.daemon_owner),
 }
 # These change nothing, and ignore unknown fields. Every other operation refuses them.
 READS = frozenset(
@@ -165,13 +165,13 @@ class Calls:
             raise refusal
         async with contextlib.AsyncExitStack() as stack:
             if (
-                operation.right is not authorization.keeper
+                operation.right is not authorization.daemon_owner
             ):  # The daemons' own requests are not limited: they may wait long.
                 await stack.enter_async_context(self._limiter.take(caller.name, call.operation))
             # A removal is never refused for its job's fault: the job is isolated, and then removed.
             is_removal = call.operation == "act" and request["action"] in ("remove", "forcex")
             writes = call.operation not in READS
-            if writes and not is_removal and operation.right is not authorization.keeper:
+            if writes and not is_removal and operation.right is not authorization.daemon_owner:
                 stack.enter_context(engine.writing())
             answer = engine.store.answer(key) if operation.once else None
             if answer is None:

@@ -111,12 +111,12 @@ async def serve_tls(engine: Engine, links: Links, own: Membership) -> AsyncItera
         engine.members.welcome_all()
         return time.time() + seconds / RENEWALS_PER_LIFETIME
 
-    async def keep_renewing(due: float) -> None:
+    async def renew_forever(due: float) -> None:
         while True:  # By the calendar, which goes on while the host sleeps.
             await asyncio.sleep(min(due - time.time(), POLL_SECONDS))
             due = renew() if time.time() >= due else due
 
-    renewing = asyncio.create_task(keep_renewing(renew()))
+    renewing = asyncio.create_task(renew_forever(renew()))
     try:
         listener = ports.listener(own.address, engine.config)
         async with link.serve_http(listener, TlsServer(engine, links).application(), context):

@@ -1,4 +1,4 @@
-"""When a job with a deferral_time or cron_* commands may start."""
+"""Decides when a job with a deferral_time or cron_* commands may start."""
 
 from kuntur.classad import Expr, evaluate_timed, unparse
 from kuntur.classad.lookup import number, value
@@ -37,6 +37,7 @@ def must_wait(state: State, job: Job) -> bool | Fault:
 
 
 def _start_time(state: State, job: Job) -> float | Fault | None:
+    """Return when the job may start, None if it is not deferred, or a fault to hold it for."""
     if (fixed := number(job, "kunturstarttime")) is not None:
         return fixed
     if line := _cron_line(job):

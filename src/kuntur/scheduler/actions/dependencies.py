@@ -89,6 +89,8 @@ def remove_dependents(state: State, leader: Job) -> None:
 
 
 def _mark_matching(state: State, cluster: Cluster, condition: Expr, reason: str) -> None:
+    """Mark for removal the cluster's jobs that meet `condition`, materialized or not."""
+
     def matching(jobs: Iterable[Job]) -> Iterator[Job]:
         for job_range in job_ranges(jobs):
             is_alike = len(job_range) > 1 and agree(job_range[0], (), [condition])

@@ -14,16 +14,16 @@ from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.matching.local_jobs import IF_UNFIT, is_local, is_to_be_cancelled
 from kuntur.scheduler.state.state import State
 
-MAX_COMPLAINTS = 3
+MAX_SHOWN = 3
 
 
-def tell(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = False) -> api.Why:
-    """Answer `kuntur why` for one job. For an idle job, `verdicts` come from `survey`."""
+def explain(state: State, job: Job, verdicts: list[Verdict], *, closed: bool = False) -> api.Why:
+    """Answer `kuntur why` for one job. An idle job needs `verdicts` from `slot_verdicts`."""
     headline, found = present(state, job, verdicts, closed=closed)
     lines = [f"Job {job!r} {headline}.", *found.lines, *past.lines(state, job)]
     if job.autocluster:
-        complaints = list(state.matchmaker.complaints.all.values())[:MAX_COMPLAINTS]
-        lines += (f"The pool's configuration has a fault: {text}." for text in complaints)
+        errors = list(state.matchmaker.expression_errors.all.values())[:MAX_SHOWN]
+        lines += (f"The pool's configuration has a fault: {text}." for text in errors)
     return api.Why(job=repr(job), alike=0, cause=found.cause, lines=lines, fix=found.fix)
 
 
@@ -53,7 +53,7 @@ def present(
     return headline, found
 
 
-def tell_unmade(cluster: Cluster, proc: int) -> api.Why:
+def explain_unmade(cluster: Cluster, proc: int) -> api.Why:
     """Answer `kuntur why` for a job that is not materialized yet."""
     job = f"{cluster.id}.{proc}"
     most = (("max_materialize", cluster.max_jobs), ("max_idle", cluster.max_idle))
@@ -62,19 +62,20 @@ def tell_unmade(cluster: Cluster, proc: int) -> api.Why:
         f"Job {job} is not in the queue yet.",
         f"Its cluster has {limits}, and {counted(proc - cluster.record.made, 'job')} to add first.",
     ]
-    fix = f"wait; `kuntur why {cluster.id}` tells of those that are in the queue"
+    fix = f"wait; `kuntur why {cluster.id}` explains those that are in the queue"
     return api.Why(job=job, alike=0, cause="unmade", lines=lines, fix=fix)
 
 
 def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Explanation:
+    """Explain why an idle job has not started."""
     if closed:
         return Explanation("closed", ["The pool is being shut down."], "run `kuntur up`")
     if awaits := job.cluster.record.awaits:
-        line = f"It is to run when {', '.join(awaits[:MAX_COMPLAINTS])} has succeeded (run_after)."
+        line = f"It is to run when {', '.join(awaits[:MAX_SHOWN])} has succeeded (run_after)."
         return Explanation("deferred", [line], f"wait, or see `kuntur why {awaits[0]}`")
     if job.autocluster:
-        explain = parallel.explain if job.autocluster.is_parallel else waiting.explain
-        return provisioning.amend(state, job, explain(state, job, verdicts))
+        explain_waiting = parallel.explain if job.autocluster.is_parallel else waiting.explain
+        return provisioning.amend(state, job, explain_waiting(state, job, verdicts))
     if job.run and job.run.is_prefetched and not job.run.stop:
         line = f"It is on {job.run.claim.machine} already, and follows a short job there."
         return Explanation("starting", [line], "wait")
@@ -91,7 +92,9 @@ def _idle(state: State, job: Job, verdicts: list[Verdict], closed: bool) -> Expl
     if job.wake_at is not None and (ends := whole_number(job, "numjobcompletions")):
         line = f"It has exited {ends} times and been queued again, so it pauses between runs."
         return Explanation("deferred", [line], "see why it fails, or change its on_exit_remove")
-    return Explanation("starting", ["It is just being filed."], "ask again in a moment")
+    return Explanation(
+        "starting", ["It is just being added to the waiting jobs."], "ask again in a moment"
+    )
 
 
 def _held(job: Job) -> Explanation:
@@ -104,13 +107,14 @@ def _held(job: Job) -> Explanation:
         fix = "wait for condor_submit to finish; if that was stopped, remove the job"
         return Explanation("held", ["Its input files are being copied to the spool."], fix)
     if disk_full_retry.pause(job) or disk_full_retry.is_redelivering(job):
-        fix = f"make room there; it goes on by itself, or at once after condor_release {job!r}"
+        fix = f"free space there; it goes on by itself, or at once after condor_release {job!r}"
         return Explanation("held", [f"{reason.rstrip('.')}."], fix)
     problem, advice = past.split_advice(job, reason)
     return Explanation("held", [f"{problem}."], advice or f"fix that, then: condor_release {job!r}")
 
 
 def _running(state: State, job: Job, run: Run) -> Explanation:
+    """Explain a job that is running or suspended."""
     parts = (node.run for node in state.nodes(run) if node.run)
     silent = next((one for one in parts if not state.machines[one.claim.machine].connected), None)
     run = silent or run
@@ -192,6 +196,7 @@ def _force_command(job: Job) -> str:
 
 
 def _over(state: State, job: Job) -> Explanation:
+    """Explain a job that has completed or was removed."""
     if job.run and job.in_queue:
         return _leaving(state, job, job.run)
     if job.status == Status.REMOVED:
@@ -220,12 +225,12 @@ def _exit(job: Job) -> Explanation:
         f"after {span(number(job, 'lastremotewallclocktime') or 0)} on {host}" if host else "unrun"
     )
     errors = string(job, "err")
-    look = f"read {errors}" if errors not in ("", "/dev/null") else "set `error = FILE`, to see why"
+    fix = f"read {errors}" if errors not in ("", "/dev/null") else "set `error = FILE`, to see why"
     if value(job, "exitbysignal") is True:
         line = f"Signal {whole_number(job, 'exitsignal')} killed it {ran}."
-        return Explanation("failed", [line], look)
+        return Explanation("failed", [line], fix)
     code = whole_number(job, "exitcode")
     lines = [f"It exited with status {code} {ran}."]
     if code == (whole_number(job, "jobsuccessexitcode") or 0):
         return Explanation("succeeded", lines, "nothing")
-    return Explanation("failed", lines, look)
+    return Explanation("failed", lines, fix)

@@ -1,11 +1,11 @@
-"""Who is ahead of a job that waits for busy machines, and why."""
+"""Explains who is ahead of a job that waits for busy machines, and why."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from kuntur.classad import unparse
 from kuntur.scheduler.explain.wording import counted, some
-from kuntur.scheduler.fairshare.accounts import Account, parting
+from kuntur.scheduler.fairshare.accounts import Account, competing_groups
 from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.autoclusters import Autocluster
@@ -44,8 +44,10 @@ class Competitors:
             return False
         first = autocluster.first(state.clusters)
         for partition in self._wanted:
-            room = partition.whole.amounts
-            may_fit = autocluster.cpus <= room["cpus"] and autocluster.memory <= room["memory"]
+            amounts = partition.whole.amounts
+            may_fit = (
+                autocluster.cpus <= amounts["cpus"] and autocluster.memory <= amounts["memory"]
+            )
             self._tries += 1 if may_fit else 1 / WORK_OF_A_TRY
             if self._tries > MAX_TRIES:
                 return True
@@ -84,11 +86,13 @@ def count_before(state: State, job: Job, groups: Iterable[Autocluster]) -> int:
 def _because(first: Account, mine: Account, now: float) -> str:
     if mine.is_nice and not first.is_nice:
         return ": this job has nice_user, and so gets what nobody else wants"
-    if groups := parting(first, mine):
+    if groups := competing_groups(first, mine):
         one, other = (f"{g.name} uses {g.in_use:g} of its quota of {g.quota:g}" for g in groups)
         return f": the group {one}, and {other}"
-    if first.in_use < first.past.floor:
-        return f": it uses {first.in_use:g} weighted cores, and has a floor of {first.past.floor:g}"
+    if first.in_use < first.record.floor:
+        return (
+            f": it uses {first.in_use:g} weighted cores, and has a floor of {first.record.floor:g}"
+        )
     return (
         f": priority {first.priority(now):.6g} against {mine.priority(now):.6g} (lower is "
         f"better), with {first.in_use:g} weighted cores in use against {mine.in_use:g}"

@@ -1,4 +1,4 @@
-"""What a grid job is waiting for."""
+"""Explains what a grid job is waiting for."""
 
 from kuntur.classad.lookup import string
 from kuntur.scheduler.explain.wording import Explanation

@@ -1,4 +1,4 @@
-"""Why a parallel job is waiting."""
+"""Explains why a parallel job is waiting."""
 
 from kuntur.model.parallel import MAX_NODES
 from kuntur.scheduler.explain import waiting
@@ -25,12 +25,13 @@ def never_runs(state: State, job: Job) -> Explanation | None:
     lines = [f"It needs {counted(best.wanted, 'slot')} at once, and"]
     if best.wanted > MAX_NODES:
         return Explanation("too_large", [f"{lines[0]} at most {MAX_NODES} start together."], fix)
-    lines[0] += f" the whole pool has room for {len(best.placements)}."
+    lines[0] += f" the whole pool has capacity for {len(best.placements)}."
     lines += [f"For the next node, {best.refusal()}."] if best.refusal else []
     return Explanation("too_large", lines, f"{fix} or each node's requests, or add machines")
 
 
 def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
+    """Explain why an idle parallel job has not started."""
     matchmaker, autocluster = state.matchmaker, autocluster_of(job)
     if job.cluster.unmade:
         line = "Its cluster starts together, but max_idle or max_materialize holds jobs back."
@@ -54,9 +55,9 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
         found = waiting.short_of(state, job, short)
         return found._replace(lines=[f"For all its nodes, {short()}.", *found.lines[1:]])
     free = len(now.placements)
-    room = f"it needs {counted(now.wanted, 'slot')} at once, and there is room for {free}"
+    needs = f"it needs {counted(now.wanted, 'slot')} at once, and there is free capacity for {free}"
     if len(now.placements) == now.wanted:
-        return Explanation("starting", [sentence(room)], "wait")
+        return Explanation("starting", [sentence(needs)], "wait")
     if not single:
         machines = some(
             dict.fromkeys(
@@ -66,9 +67,9 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
         since = span(
             state.now - min(kept.since for kept in state.matchmaker.reservations.of(autocluster))
         )
-        lines = [sentence(room), f"Room has been kept for it on {machines} for {since}."]
+        lines = [sentence(needs), f"Capacity has been reserved for it on {machines} for {since}."]
         return Explanation("reserved", lines, "wait for the jobs there to end")
-    if rest := [verdict for verdict in verdicts if verdict.cause in waiting.NEAREST_FIRST[1:]]:
-        found = waiting.explain(state, job, rest)
-        return found._replace(lines=[sentence(room), *found.lines])
-    return Explanation("busy", [sentence(room)], "wait for running jobs to end")
+    if others := [verdict for verdict in verdicts if verdict.cause in waiting.NEAREST_FIRST[1:]]:
+        found = waiting.explain(state, job, others)
+        return found._replace(lines=[sentence(needs), *found.lines])
+    return Explanation("busy", [sentence(needs)], "wait for running jobs to end")

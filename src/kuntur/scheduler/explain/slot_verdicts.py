@@ -36,13 +36,13 @@ def candidates(state: State) -> Iterator[Partition]:
     """Return the slots to consider. Closed ones are included, since they may open again."""
     return (
         one
-        for one in state.matchmaker.offers.partitions
+        for one in state.matchmaker.summary.partitions
         if Closed.SUBMIT not in one.machine.closed_reasons
     )
 
 
 def when_empty(state: State, job: Job, partition: Partition) -> Verdict | None:
-    """What would stop the job if nothing ran and the machine's owner were away."""
+    """Return what would stop the job if nothing ran and the machine's owner were away."""
     matchmaker = state.matchmaker
     fit, reason = matchmaker.placer.fit(job, partition.whole)
     if not reason:

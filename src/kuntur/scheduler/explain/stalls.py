@@ -10,7 +10,7 @@ from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.state.state import State
 
 LATE_SECONDS = 30
-MOST_LOOKED_AT = 1000  # Of a courier's oldest tasks.
+MOST_CHECKED = 1000  # Of a courier's oldest tasks.
 ALL_IS_WELL = ("running", "starting", "leaving", "succeeded")
 FIX = "fix that on the submit host, where `kuntur doctor` may say more; it then goes on by itself"
 
@@ -28,7 +28,7 @@ def _reason(state: State, job: Job) -> str:
     if isinstance(result, Publishing) and result.task in stalled:
         return stalled[result.task]
     pending = state.outbox.pending.get(job.cluster.courier)
-    for task in itertools.islice(pending.values() if pending else (), MOST_LOOKED_AT):
+    for task in itertools.islice(pending.values() if pending else (), MOST_CHECKED):
         if isinstance(event := task.task, LogEvent) and event.cluster == job.cluster.id:
             if task.id in stalled:
                 return stalled[task.id]

@@ -26,13 +26,13 @@ Pair = tuple[Scope, Scope]
 
 
 def name_of(expr: Expr) -> str:
-    """The attribute that `expr` is, if it is nothing more."""
+    """Return the attribute's name, if `expr` is only a reference to an attribute."""
     expr = ungrouped(expr)
     return str(expr.label) if expr.kind == "name" or scope_prefix(expr) else ""
 
 
 def _is_offered(expr: Expr, job: Scope, job_is_my: bool) -> bool:
-    """Whether it is an attribute of the other party."""
+    """Whether this is an attribute of the slot or device, and not of the job."""
     name, prefix = name_of(expr), scope_prefix(ungrouped(expr))
     if prefix:
         return (prefix == "target") == job_is_my

@@ -1,4 +1,4 @@
-"""Why a job would not start even if the pool were empty, and the least change that fixes it."""
+"""Explains why a job would not start even in an empty pool, and the least change that fixes it."""
 
 import re
 from collections import defaultdict
@@ -187,6 +187,7 @@ def _devices(state: State, job: Job, kind: str, closest: list[Verdict], which: s
 
 
 def _clause(state: State, job: Job, index: str, closest: list[Verdict], which: str) -> Finding:
+    """Explain a clause of the job's requirements that none of the closest slots meets."""
     clause, slots = requirement_clauses(job)[int(index)], _slots(closest)
     problem = f"no {which} meets its requirement {unparse(clause, old=True)}"
     if not isinstance(clause, Expr):

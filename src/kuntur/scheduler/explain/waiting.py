@@ -1,4 +1,4 @@
-"""Why a job that some machine could run is still waiting."""
+"""Explains why a job that some machine could run is still waiting."""
 
 import math
 from collections import Counter, defaultdict
@@ -47,17 +47,19 @@ def explain(state: State, job: Job, verdicts: list[Verdict]) -> Explanation:
     if isinstance(short, LimitExceeded):
         return short_of(state, job, short)
     if cause == "starting":
-        return Explanation(cause, [f"{first.partition.machine.name} has room for it."], "wait")
+        return Explanation(cause, [f"It fits on {first.partition.machine.name}."], "wait")
     total = sum(map(len, machines.values()))
     lines = [f"{counted(total, 'machine')} could run it, but not now:"]
     for found in machines.values():
         lines += (f"  {line}" for line in _about_machines(state, job, found))
     fix = _fix(job, first)
     if "busy" in machines:
-        rivals = Competitors(state, job, [one.partition for one in able if one.cause == "busy"])
-        lines += rivals.lines()
-        if cause == "busy" and rivals.own_before:
-            best = max(number(one.first(state.clusters), "jobprio") or 0 for one in rivals.own)
+        competitors = Competitors(
+            state, job, [one.partition for one in able if one.cause == "busy"]
+        )
+        lines += competitors.lines()
+        if cause == "busy" and competitors.own_before:
+            best = max(number(one.first(state.clusters), "jobprio") or 0 for one in competitors.own)
             fix = f"wait; or put it first among your jobs: condor_prio -p {best + 1:.0f} {job!r}"
     return Explanation(cause, lines, fix)
 
@@ -93,7 +95,7 @@ def _about_machine(state: State, verdict: Verdict) -> str:
     if isinstance(kept := verdict.reason, Reserved):
         autocluster = kept.reservation.autocluster
         whose = f"job {autocluster.first(state.clusters)!r} of {autocluster.account.name}"
-        return f"{partition.machine.name} has room, but keeps it for {whose}"
+        return f"{partition.machine.name} has free capacity, but it is reserved for {whose}"
     if verdict.cause != "owner":
         return verdict.reason()
     idle = number(partition.free, "keyboardidle", state.now)
@@ -147,7 +149,7 @@ def short_of(state: State, job: Job, short: LimitExceeded) -> Explanation:
     if runs:
         lines.append(f"Jobs of {_holders(runs)} hold it.")
     if (kept := short.taken - sum(counts_in(claim_of(one), short.of) for one in runs)) > 1e-6:
-        lines.append(f"Of what is taken, {kept:g} is kept for jobs that are ahead of it.")
+        lines.append(f"Of what is taken, {kept:g} is reserved for jobs that are ahead of it.")
     if isinstance(short.of, str):
         more = f"have {short.of.upper()}_LIMIT raised"
     elif isinstance(short.of, Group):
@@ -166,7 +168,7 @@ def _explain_reservation(state: State, job: Job, kept: Reservation) -> Explanati
         runs = partition.runs.values()
         when = free_by(partition, kept.claim, runs, state.now) - state.now
         lines = [
-            f"Smaller jobs passed it, so {machine} has kept room for it for "
+            f"Smaller jobs passed it, so {machine} has reserved capacity for it for "
             f"{span(state.now - kept.since)}.",
             f"It starts when enough of the {counted(len(runs), 'job')} there have ended"
             f"{f', in {span(when)} at the latest' if 0 < when < math.inf else ''}.",
@@ -176,9 +178,7 @@ def _explain_reservation(state: State, job: Job, kept: Reservation) -> Explanati
         return Explanation("reserved", lines, "wait; with smaller requests it would start sooner")
     preemption = reservations.preemptions[partition]
     victims = some(f"{one!r} of {claim.account}" for one, claim in preemption.victims.items())
-    line = (
-        f"It is to have the room of job{'s' * (len(preemption.victims) > 1)} {victims} on {machine}"
-    )
+    line = f"It is to preempt job{'s' * (len(preemption.victims) > 1)} {victims} on {machine}"
     if preemption.due < math.inf:
         line += f", once their retirement time is over in {span(preemption.due - state.now)}"
     return Explanation("preempting", [f"{line}."], "wait for them to save their work and leave")

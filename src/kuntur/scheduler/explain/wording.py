@@ -11,6 +11,8 @@ NAMES_SHOWN = 3
 
 
 class Explanation(NamedTuple):
+    """Why a job is in its state: the cause as data, the lines to show, and what to do."""
+
     cause: Cause
     lines: list[str]
     fix: str

@@ -18,7 +18,7 @@ MAX_DRIFT = 1e-4  # Cores times half-lives, by which a stored record may be wron
 READ = frozenset({"owner", "accountinggroup", "niceuser"})
 
 
-class Past(Struct):
+class AccountRecord(Struct):
     """An account's stored record. Usage since `at` is computed from the jobs that run."""
 
     at: float
@@ -34,11 +34,11 @@ class Past(Struct):
 class Account(Tally):
     """One submitter's usage and user priority, as condor_userprio shows them."""
 
-    def __init__(self, name: str, past: Past, sharing: Sharing, groups: Groups) -> None:
+    def __init__(self, name: str, record: AccountRecord, sharing: Sharing, groups: Groups) -> None:
         super().__init__()
         self.name = name
         self.is_nice = name.startswith(NICE)
-        self.past = past
+        self.record = record
         self.jobs: dict[Job, None] = {}  # Those that run.
         self.saved_in_use: float | None = 0.0
         self.drift = 0.0  # From the moments between one job's end and the next one's start.
@@ -54,20 +54,20 @@ class Account(Tally):
 
     @property
     def factor(self) -> float:
-        return self.past.factor or self._usual_factor
+        return self.record.factor or self._usual_factor
 
     @property
     def is_known(self) -> bool:
         """Whether anything has ever been charged to it or set for it."""
-        return self.past != Past(self.past.at)
+        return self.record != AccountRecord(self.record.at)
 
     def real_priority(self, now: float) -> float:
         """Return the real user priority.
 
         It moves towards the weighted cores in use, half of the way in each half-life.
         """
-        kept: float = 0.5 ** (max(now - self.past.at, 0) / self._halflife)
-        return max(self.in_use + (self.past.priority - self.in_use) * kept, BEST_PRIORITY)
+        kept: float = 0.5 ** (max(now - self.record.at, 0) / self._halflife)
+        return max(self.in_use + (self.record.priority - self.in_use) * kept, BEST_PRIORITY)
 
     def priority(self, now: float) -> float:
         """Return the effective user priority. Lower is better."""
@@ -79,7 +79,7 @@ class Account(Tally):
         Serving the lowest load first makes shares inversely proportional to priorities.
         """
         load = (self.in_use + more) * self.priority(now)
-        return load * BELOW_FLOOR if self.in_use + more < self.past.floor else load
+        return load * BELOW_FLOOR if self.in_use + more < self.record.floor else load
 
     def lasting_load(self, now: float) -> float:
         """Return the load for the account's average usage, in place of its current usage."""
@@ -92,30 +92,30 @@ class Account(Tally):
 
     def catch_up(self, now: float) -> None:
         """Bring the record's priority and accumulated usage up to `now`."""
-        past = self.past
-        past.priority, seconds = self.real_priority(now), max(now - past.at, 0)
+        record = self.record
+        record.priority, seconds = self.real_priority(now), max(now - record.at, 0)
         self.drift += abs(self.in_use - (self.saved_in_use or 0)) * seconds / self._halflife
         if self.in_use:
-            past.weighted_seconds += self.in_use * seconds
-            past.last_use = now
-        past.at = now
+            record.weighted_seconds += self.in_use * seconds
+            record.last_use = now
+        record.at = now
 
-    def count(self, *, in_use: float = 0, promised: float = 0, leaving: float = 0) -> None:
+    def count(self, *, in_use: float = 0, reserved: float = 0, leaving: float = 0) -> None:
         """Add weighted cores to the totals of the account and of all its groups."""
         for tally in (self, *self.group.path):
             tally.in_use = round(tally.in_use + in_use, 6)
-            if promised or leaving:
-                tally.promised = round(tally.promised + promised, 6)
+            if reserved or leaving:
+                tally.reserved = round(tally.reserved + reserved, 6)
                 tally.leaving = round(tally.leaving + leaving, 6)
 
     def caps(self) -> list[tuple["Account | Group", float]]:
         """Return the hard limits on the account: quotas without surplus, and its ceiling."""
         caps: list[tuple[Account | Group, float]]
         caps = [(group, group.quota) for group in self.group.path if not group.rule.surplus]
-        return caps if self.past.ceiling is None else [*caps, (self, self.past.ceiling)]
+        return caps if self.record.ceiling is None else [*caps, (self, self.record.ceiling)]
 
 
-def parting(one: Account, other: Account) -> tuple[Group, Group] | None:
+def competing_groups(one: Account, other: Account) -> tuple[Group, Group] | None:
     """Return the sibling groups through which two accounts compete. None if they share a group."""
     pairs = zip(one.group.path, other.group.path, strict=False)
     return next(((mine, theirs) for mine, theirs in pairs if mine is not theirs), None)
@@ -127,7 +127,7 @@ def lead(one: Account, gain: float, other: Account, loss: float, now: float) -> 
     Above 1, the change makes shares fairer. At 2, `other` is twice as well served. Reservations and
     pending preemptions count as if they had happened.
     """
-    if groups := parting(one, other):
+    if groups := competing_groups(one, other):
         mine = groups[0].load(groups[0].coming + gain / 2)
         theirs = groups[1].load(groups[1].coming - loss / 2)
     else:
@@ -145,13 +145,13 @@ class Accounts:
         self._changed: dict[Account, None] = {}
         self.groups = Groups(sharing)
         self.named = {
-            name: Account(name, past, sharing, self.groups)
-            for name, past in kv_table.of(KIND, Past).items()
+            name: Account(name, record, sharing, self.groups)
+            for name, record in kv_table.of(KIND, AccountRecord).items()
         }
 
     def get(self, name: str, now: float) -> Account:
         if name not in self.named:
-            self.named[name] = Account(name, Past(now), self._sharing, self.groups)
+            self.named[name] = Account(name, AccountRecord(now), self._sharing, self.groups)
         return self.named[name]
 
     def reconfigure(self, sharing: Sharing, now: float) -> None:
@@ -167,27 +167,27 @@ class Accounts:
         """Add `weight` to the account's usage from now on. It is negative when a run ends."""
         account.catch_up(now)
         account.count(in_use=weight)
-        account.past.first_use = account.past.first_use or now
+        account.record.first_use = account.record.first_use or now
         self._changed[account] = None
 
-    def change(self, account: Account, now: float) -> Past:
+    def change(self, account: Account, now: float) -> AccountRecord:
         """Return the account's record for the caller to change, and mark it to be saved."""
         account.catch_up(now)
         account.saved_in_use = None
         self._changed[account] = None
-        return account.past
+        return account.record
 
-    def set_figure(self, name: str, field: str, number: float | None, now: float) -> None:
-        """Set one field of an account's `Past`, as condor_userprio does."""
+    def set_field(self, name: str, field: str, number: float | None, now: float) -> None:
+        """Set one field of an account's `AccountRecord`, as condor_userprio does."""
         setattr(self.change(self.get(name, now), now), field, number)
 
     def reset_usage(self, account: Account, now: float) -> None:
-        past = self.change(account, now)
-        past.weighted_seconds, past.first_use = 0, now if past.first_use else 0
+        record = self.change(account, now)
+        record.weighted_seconds, record.first_use = 0, now if record.first_use else 0
 
     def start_afresh(self, account: Account, now: float) -> None:
         self.change(account, now)
-        account.past = Past(now)
+        account.record = AccountRecord(now)
 
     def forget(self, account: Account) -> None:
         del self.named[account.name]
@@ -202,7 +202,7 @@ class Accounts:
         for account in self._changed:
             if account.in_use != account.saved_in_use or account.drift > MAX_DRIFT:
                 account.saved_in_use, account.drift = account.in_use, 0
-                self._kv_table.put(KIND, account.name, account.past)
+                self._kv_table.put(KIND, account.name, account.record)
         self._changed.clear()
 
 

@@ -10,16 +10,16 @@ NO_QUOTA = 1e-9  # So that groups without a quota share equally what all others 
 
 
 class Tally:
-    """Counts of what is in use, what is reserved (`promised`), and what is being preempted."""
+    """Counts of what is in use, what is reserved, and what is being preempted."""
 
     def __init__(self) -> None:
         self.in_use = 0.0
-        self.promised = 0.0
+        self.reserved = 0.0
         self.leaving = 0.0
 
     @property
     def coming(self) -> float:
-        return self.promised - self.leaving
+        return self.reserved - self.leaving
 
 
 class Group(Tally):

@@ -26,12 +26,12 @@ class LimitExceeded(NamedTuple):
         else:
             whose = "quota of the group" if isinstance(self.of, Group) else "ceiling of"
             what = f"{self.wanted:g} of the {whose} {self.of.name}"
-        if self.hopeless:
+        if self.exceeds_size:
             return f"it needs {what}, which is {self.size:g}"
         return f"it needs {what}, and {self.taken:g} of its {self.size:g} are taken"
 
     @property
-    def hopeless(self) -> bool:
+    def exceeds_size(self) -> bool:
         return self.wanted > self.size + SLACK
 
 
@@ -49,12 +49,12 @@ class Limits:
         default = settings.default_limits.get(family if dot else "", settings.default_limit)
         return settings.limits.get(limit, default)
 
-    def count(self, claim: Claim, *, in_use: int = 0, promised: int = 0) -> None:
+    def count(self, claim: Claim, *, in_use: int = 0, reserved: int = 0) -> None:
         for name, weight in claim.limits.items():
             tally = self.limits[name]
             tally.in_use = round(tally.in_use + in_use * weight, 6)
-            tally.promised = round(tally.promised + promised * weight, 6)
-            if not tally.in_use and not tally.promised:
+            tally.reserved = round(tally.reserved + reserved * weight, 6)
+            if not tally.in_use and not tally.reserved:
                 del self.limits[name]
 
     def counts_in(self, claim: Claim, total: str | Group | Account) -> float:
@@ -79,7 +79,7 @@ class Limits:
         """
         for name, wanted in limits.items():
             tally = self.limits.get(name)
-            taken = tally.in_use + tally.promised - self._sum(own, name) if tally else 0
+            taken = tally.in_use + tally.reserved - self._sum(own, name) if tally else 0
             if taken + wanted > self.size(name) + SLACK:
                 return LimitExceeded(name, wanted, taken, self.size(name))
         for total, size in account.caps():
@@ -90,15 +90,23 @@ class Limits:
         return None
 
     def shortage_when_idle(
-        self, account: Account, limits: dict[str, float], weight: float, *, promises: bool = False
+        self,
+        account: Account,
+        limits: dict[str, float],
+        weight: float,
+        *,
+        with_reserved: bool = False,
     ) -> LimitExceeded | None:
-        """Like `shortage`, but as if nothing ran. With `promises`, reservations count as taken."""
+        """Return the first limit that a job would exceed if nothing ran, or None.
+
+        With `with_reserved`, reservations count as taken.
+        """
         wants: list[LimitExceeded] = []
         for name, wanted in limits.items():
-            promised = self.limits[name].promised if name in self.limits else 0
-            wants.append(LimitExceeded(name, wanted, promised * promises, self.size(name)))
+            reserved = self.limits[name].reserved if name in self.limits else 0
+            wants.append(LimitExceeded(name, wanted, reserved * with_reserved, self.size(name)))
         wants += (
-            LimitExceeded(t, weight, t.promised * promises, size) for t, size in account.caps()
+            LimitExceeded(t, weight, t.reserved * with_reserved, size) for t, size in account.caps()
         )
         return next((one for one in wants if one.taken + one.wanted > one.size + SLACK), None)
 

@@ -63,6 +63,7 @@ def elsewhere(state: State, failure: Failure) -> tuple[Batch, Elsewhere]:
 
 
 def _elsewhere(state: State, failure: Failure, batch: Batch) -> Elsewhere:
+    """Return how one batch does on the machines other than that of `failure`."""
     others = {
         name: tally
         for name, tally in state.fleet.tallies.get(batch, {}).items()
@@ -94,7 +95,7 @@ def works_here(state: State, failure: Failure, batch: Batch) -> bool:
 
 
 def ages_here(state: State, failure: Failure, batch: Batch) -> list[float]:
-    """For how many seconds each of the batch's runs has been going where this one failed."""
+    """Return the age in seconds of each of the batch's runs on the machine of `failure`."""
     machine = state.machines.get(failure.machine)
     return list(_ages(state, machine, failure.job, batch)) if machine else []
 

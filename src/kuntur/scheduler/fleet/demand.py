@@ -56,7 +56,7 @@ class _Plan:
                 and self._take(autocluster, fit)
             ):
                 placed, is_empty = placed + 1, False
-            timed = autocluster.reads_clock or one in state.matchmaker.offers.timed
+            timed = autocluster.reads_clock or one in state.matchmaker.summary.timed
             if is_empty and placed < most and not timed and not self._fit(autocluster, one):
                 misfits[one.name] = machine.revision
         return placed

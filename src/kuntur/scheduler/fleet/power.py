@@ -15,7 +15,7 @@ from kuntur.scheduler.state.fleet import Waking
 from kuntur.scheduler.state.state import State
 
 ASLEEP, ENERGY = "asleep", "energy"  # Kinds in the key-value table.
-LOOK_SECONDS = 1, 5  # The least and the most between two checks, while jobs wait.
+CHECK_SECONDS = 1, 5  # The least and the most between two checks, while jobs wait.
 PACKET_SECONDS = 15  # Between two magic packets, each from the next neighbour.
 DEFAULT_TIMEOUT_SECONDS = 180
 SETTLE_SECONDS = 120  # A machine that has just woken may be too busy to take jobs at once.
@@ -54,7 +54,7 @@ def restore_all(state: State) -> None:
         _mark_asleep(state, machine, sleeper)
 
 
-def on_wish(state: State, machine: Machine) -> None:
+def on_sleep_request(state: State, machine: Machine) -> None:
     """Grant a machine's request to sleep, unless it has a reason to stay awake."""
     if not machine.usable:
         return
@@ -208,21 +208,21 @@ def _give_up(state: State, machine: Machine, waking: Waking, timeout: float) -> 
 
 def update(state: State) -> None:
     """Wake the machines that their schedule or idle jobs need, and repeat unanswered packets."""
-    fleet, least, most = state.fleet, *LOOK_SECONDS
+    fleet, least, most = state.fleet, *CHECK_SECONDS
     if not fleet.alarms:
         return
-    if state.now < fleet.last_sleep_look + least:
-        fleet.update_by(fleet.last_sleep_look + least)
+    if state.now < fleet.last_sleep_check + least:
+        fleet.update_by(fleet.last_sleep_check + least)
         return
-    fleet.last_sleep_look = state.now
+    fleet.last_sleep_check = state.now
     for name in list(fleet.waking):
         _send_wake_up(state, state.machines[name])
     for name in [name for name, at in fleet.alarms.items() if at <= state.now]:
         wake(state, state.machines[name], "on its schedule")
     if state.matchmaker.autoclusters and not state.matchmaker.is_behind:
         _wake_for_jobs(state)
-    ahead = (at for name, at in fleet.alarms.items() if name not in fleet.waking)
-    fleet.update_by(min(ahead, default=math.inf))
+    alarms = (at for name, at in fleet.alarms.items() if name not in fleet.waking)
+    fleet.update_by(min(alarms, default=math.inf))
     if fleet.waking or state.matchmaker.autoclusters:
         fleet.update_by(state.now + most)
 
@@ -239,7 +239,7 @@ def _wake_for_jobs(state: State) -> None:
         and (not failed[name] or failed[name] + RETRY_SECONDS <= state.now)
         if (machine := state.machines[name]).ad.boolean("WakeOnDemand")
     ]
-    for machine in spare if state.matchmaker.offers.read & CLOCKS else ():
+    for machine in spare if state.matchmaker.summary.read & CLOCKS else ():
         _set_clock(machine, state.now)
     willing = [
         [one for one in some if one.closed_reasons.keys() <= {Closed.ASLEEP}]

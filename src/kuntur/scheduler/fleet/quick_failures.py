@@ -41,7 +41,7 @@ LEAST_FAILURE_RATE = 0.01
 CHANCE_TO_RERUN, CHANCE_TO_QUARANTINE = 2e-4, 2e-6
 LONGEST_STREAK = 200
 LEAST_WAIT_SECONDS, MOST_WAIT_SECONDS = 3, 60
-LOOK_SECONDS = 0.5
+CHECK_SECONDS = 0.5
 JUDGED_PER_SECOND = 4000  # With more undecided runs, they are looked at less often.
 MAX_EXCUSES = 3  # For one job, so that it does end.
 
@@ -62,7 +62,7 @@ def is_undecided(run: Run) -> bool:
 
 def defer(state: State, job: Job, run: Run, ended: Ended) -> bool:
     """Record a run's end. Return True if it is a quick failure, which `decide` will yield later."""
-    if not state.settings.rest_seconds or run.claim.universe or run.stop:
+    if not state.settings.quarantine_seconds or run.claim.universe or run.stop:
         return False
     if len(state.machines) < 2 or (
         ended.fault.code not in START_FAULTS if ended.fault else not ended.exit
@@ -100,19 +100,19 @@ def _add(state: State, job: Job, run: Run, ended: Ended) -> Failure:
     fleet = state.fleet
     fleet.undecided[run.id] = failure
     fleet.streaks.setdefault(failure.machine, deque(maxlen=LONGEST_STREAK)).append(failure)
-    _look_again(state)
+    _schedule_decision(state)
     return failure
 
 
-def _look_again(state: State) -> None:
-    seconds = max(LOOK_SECONDS, len(state.fleet.undecided) / JUDGED_PER_SECOND)
+def _schedule_decision(state: State) -> None:
+    seconds = max(CHECK_SECONDS, len(state.fleet.undecided) / JUDGED_PER_SECOND)
     state.fleet.next_decision = min(state.fleet.next_decision, state.now + seconds)
 
 
 def _end_streak(state: State, job: Job, run: Run, *, good: bool) -> None:
     """Drop the failures that began before this run, which shows that the machine worked then."""
     streak = state.fleet.streaks.get(run.claim.machine)
-    while streak and streak[0].began <= run.since + LOOK_SECONDS:
+    while streak and streak[0].began <= run.since + CHECK_SECONDS:
         failure = streak.popleft()
         if good and failure.batch == batch_tallies.batches(job)[0]:
             failure.is_jobs_fault = True
@@ -142,7 +142,7 @@ def decide(state: State) -> Iterator[tuple[Job, Run, Ended]]:
                     run.vacate_cause = VacateCause.EXCUSED.value
                 yield job, run, _carry_out(state, failure, verdict)
     if fleet.undecided:
-        _look_again(state)
+        _schedule_decision(state)
 
 
 def _judge(state: State, failure: Failure) -> Verdict:
@@ -166,7 +166,7 @@ def _judge(state: State, failure: Failure) -> Verdict:
     trial = state.fleet.trials.get(batch)
     is_streak = _has_several_jobs(streak)
     if elsewhere.is_starting or (trial and trial is not job and _is_on_trial(trial)):
-        if is_streak and elsewhere.is_starting and waited < LOOK_SECONDS:
+        if is_streak and elsewhere.is_starting and waited < CHECK_SECONDS:
             black_holes.pause(state, failure, failure.proof_seconds)
         return _await_evidence(state, failure, is_starting=elsewhere.is_starting)
     if trial or _excuses(job):
@@ -197,7 +197,7 @@ def _await_evidence(state: State, failure: Failure, *, is_starting: bool) -> Ver
 def _trial_seconds(state: State, failure: Failure) -> float:
     """How long a job may wait to be tried on another machine."""
     is_typical = failure.ended.exit in TYPICAL_OF_A_MACHINE
-    return max(MOST_WAIT_SECONDS, state.settings.rest_seconds if is_typical else 0)
+    return max(MOST_WAIT_SECONDS, state.settings.quarantine_seconds if is_typical else 0)
 
 
 def _has_several_jobs(streak: Iterable[Failure]) -> bool:
@@ -257,7 +257,7 @@ def _places_elsewhere(state: State, failure: Failure) -> Iterator[Partition]:
     """The open slots that could run the job, on machines that have not failed it."""
     job = failure.job
     tried = {failure.machine, *names(job, "kunturfailedon")}
-    for one in state.matchmaker.offers.partitions:
+    for one in state.matchmaker.summary.partitions:
         is_new = one.open and one.machine.name not in tried
         if is_new and not Fit(job, one.whole, state.now, state.rng).refusal():
             yield one
@@ -272,14 +272,14 @@ def _carry_out(state: State, failure: Failure, verdict: Verdict) -> Ended:
             fleet.next_decision = state.now
             tried = (name, *names(job, "kunturfailedon"))
             fleet.trusted.update((machine, job.cluster.owner) for machine in tried)
-        black_holes.acquit_others(state, failure)
+        black_holes.clear_other_machines(state, failure)
         return failure.ended
     failed_on = ",".join(dict.fromkeys([*names(job, "kunturfailedon"), name]))
     state.add(job, KunturExcuses=1)
     state.set(job, KunturFailedOn=failed_on)
     if verdict != Verdict.QUARANTINE:
         is_trial = verdict == Verdict.TRIAL
-        seconds = _trial_seconds(state, failure) if is_trial else state.settings.rest_seconds
+        seconds = _trial_seconds(state, failure) if is_trial else state.settings.quarantine_seconds
         state.set(job, KunturAvoids=failed_on, KunturAvoidSeconds=seconds)
     elif not black_holes.is_quarantined(state, name):
         streak = fleet.streaks.get(name, ())

@@ -36,7 +36,7 @@ def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
         if (whole := parallel.on_ended(state, job, run, ended)) and job.whole.run:
             end(state, job.whole, job.whole.run, whole, at)
         return
-    if run.claim.universe == Universe.GRID and grid.let_go(state, job, run, ended):
+    if run.claim.universe == Universe.GRID and grid.on_ended(state, job, run, ended):
         return
     run_accounting.free_slot(state, job, run, at)
     state.order(run, ForgetRun(run.id))
@@ -112,13 +112,13 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
             state.save(job)
             state.to_review.append(job)
             return
-        job_actions.release(state, job, "There is room for its results now")
+        job_actions.release(state, job, "There is space for its results now")
     if fault and (own := ended.fault):
         fault = Fault(own.code, own.subcode, f"{own.reason}. Also: {fault.reason}", fault.fix)
     if fault and ended.exit and job.status in job_actions.ACTIVE:
         run.result, run.stop = Undelivered(ended, state.now), None
         then = (
-            "they come once there is room" if is_disk_full else "fix that, then use condor_release"
+            "they come once there is space" if is_disk_full else "fix that, then use condor_release"
         )
         reason = f"{fault.reason}. The results are kept: {then}"
         job_actions.hold(state, job, reason, fault.code, fault.subcode)

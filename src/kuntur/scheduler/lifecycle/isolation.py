@@ -89,7 +89,7 @@ def _leave(state: State, job: Job) -> None:
 
 
 def _log(state: State, job: Job, code: Event, details: dict[str, Any]) -> None:
-    """As `user_log.log`, but it reads only the logs' names. A DAG may wait for the event."""
+    """Log an event, reading only the names of the job's logs. A DAG may wait for the event."""
     for key in user_log.LOGS:
         with _if_possible(state, job, "log an event"):
             if path := string(job, key):
@@ -124,7 +124,7 @@ def act(state: State, job: Job, name: str, reason: str) -> str | None:
 
 
 def units(state: State, jobs: Iterable[Job]) -> Iterator[list[Job]]:
-    """As `bulk.units`, but isolated jobs go one by one, unread."""
+    """Yield jobs in ranges as `bulk.units` does, but isolated jobs one by one, unread."""
     if not state.isolated:
         yield from bulk.units(state, jobs)
         return
@@ -170,7 +170,7 @@ def set_absent_hosts(state: State, absent: dict[str, tuple[str, str]]) -> None:
 
 
 def fill(state: State, cluster: Cluster) -> None:
-    """As `submission.fill`, but a faulty cluster makes no jobs, and ends with no further rule."""
+    """Materialize a cluster's jobs. A faulty cluster makes none, and ends with no further rule."""
     if cluster.id not in state.faulty_clusters:
         submission.fill(state, cluster)
     elif not (cluster.jobs or cluster.unmade) and cluster.id in state.clusters:

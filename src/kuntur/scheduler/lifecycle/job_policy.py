@@ -87,7 +87,7 @@ def _retry_full_disk(state: State, job: Job) -> None:
     if job.run and job.run.result:
         job_actions.publish(state, job, job.run, job.run.result.ended)
     else:
-        job_actions.release(state, job, "The disk that was full may have room now")
+        job_actions.release(state, job, "The disk that was full may have free space now")
 
 
 def _stop_avoiding(state: State, job: Job) -> None:
@@ -204,7 +204,7 @@ def _periodic(state: State, job: Job) -> bool:
             verdict, read_clock = _evaluate(state, policy.test, scope)
             timed |= read_clock
             if verdict is ERROR and policy.is_sites:
-                state.matchmaker.complaints.note(policy.name, policy.test, job)
+                state.matchmaker.expression_errors.note(policy.name, policy.test, job)
             if is_true(verdict) and _may(state, job, verb):
                 act(state, job, verb, _why(state, scope, policy))
                 return True

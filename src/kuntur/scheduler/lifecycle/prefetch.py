@@ -22,7 +22,10 @@ MAX_AUTOCLUSTERS = 32  # In one user's queue. Keeping more in order would cost w
 
 def open_queue(state: State, job: Job, claim: Claim, autocluster: Autocluster) -> None:
     """Open a prefetch queue for a slot that was just matched, if its runner asks for more jobs."""
-    if state.wanted_ahead.get((claim.machine, job.cluster.owner)) and not autocluster.is_parallel:
+    if (
+        state.prefetch_wanted.get((claim.machine, job.cluster.owner))
+        and not autocluster.is_parallel
+    ):
         match = PrefetchMatch(autocluster, job.sort_key, state.now)
         state.machines[claim.machine].prefetch_queues[claim.partition, claim.slot] = {}
         state.prefetch_matches[claim.machine, claim.partition, claim.slot] = match
@@ -30,7 +33,7 @@ def open_queue(state: State, job: Job, claim: Claim, autocluster: Autocluster) -
 
 def send(state: State) -> None:
     """Fill the prefetch queues. This follows matching, so that free slots get jobs first."""
-    wanted, state.wanted_ahead = state.wanted_ahead, {}
+    wanted, state.prefetch_wanted = state.prefetch_wanted, {}
     for (name, owner), depth in wanted.items():
         machine = state.machines.get(name)
         claims = [
@@ -57,13 +60,13 @@ def _lengthen(state: State, claim: Claim, length: int) -> bool:
     if not (match.autocluster.size and partition and partition.open):
         return False
     job = match.autocluster.first(state.clusters)
-    if job.sort_key > _rival_sort_key(state, match):
+    if job.sort_key > _competing_sort_key(state, match):
         return False
     start.prefetch(state, job, replace(claim))
     return True
 
 
-def _rival_sort_key(state: State, match: PrefetchMatch) -> float:
+def _competing_sort_key(state: State, match: PrefetchMatch) -> float:
     """Return the sort key of the user's next job in another autocluster, which prefetch must not
     pass.
 

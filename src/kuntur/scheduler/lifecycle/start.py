@@ -126,6 +126,7 @@ def on_report(state: State, job: Job, run: Run, report: Report) -> None:
 
 
 def _apply_report(state: State, job: Job, run: Run, report: Report) -> None:
+    """Count a report, and pass its news to the rule for that kind."""
     run.reports += 1
     if not run.since <= report.time <= state.now:
         report = replace(report, time=state.now)  # The worker's clock differs from ours.
@@ -135,11 +136,11 @@ def _apply_report(state: State, job: Job, run: Run, report: Report) -> None:
         case Started() as started:
             _started(state, node, run, started, report.time)
         case Ended() as ended:
-            state.wanted_ahead[run.claim.machine, job.cluster.owner] = ended.prefetch_limit
+            state.prefetch_wanted[run.claim.machine, job.cluster.owner] = ended.prefetch_limit
             result_notes.on_ended(state, job, ended)
             finish.end(state, node, run, ended, report.time)
         case GridStatus() as news if run.claim.universe == Universe.GRID:
-            grid.on_news(state, job, run, news, report.time)
+            grid.on_status(state, job, run, news, report.time)
         case NodeAttach(other, key) if isinstance(node, Node):
             parallel.on_call(state, node, other, key)
         case Transferring(direction, finished):
@@ -155,7 +156,7 @@ def _apply_report(state: State, job: Job, run: Run, report: Report) -> None:
         case Chirped(attributes, note):
             state.edit(job, attributes)
             if isinstance(node, Node) and attributes:
-                parallel.tell_others(state, node, attributes)
+                parallel.send_to_other_nodes(state, node, attributes)
             if note:
                 log(state, job, Event.GENERIC, {"Info": note}, report.time)
 

@@ -189,7 +189,7 @@ class Closed(StrEnum):
     FULL = auto()  # Its disk is full.
     OFF = auto()  # By condor_off, once it is drained.
     RESHAPING = auto()
-    REST = auto()  # It fails jobs that succeed elsewhere.
+    QUARANTINE = auto()  # It fails jobs that succeed elsewhere.
     STOPPING = auto()  # By `kuntur down`.
     RUNNER = auto()  # No runner can start there.
     SUBMIT = auto()  # It is only a submit host.
@@ -347,7 +347,7 @@ class Machine:
         self.runs[run] = job
         self.prefetch_queues.setdefault((claim.partition, claim.slot), {})[run] = job
 
-    def leave_line(self, run: int, claim: Claim) -> None:
+    def dequeue(self, run: int, claim: Claim) -> None:
         """Remove a prefetched run from the queue of its slot."""
         del self.runs[run], self.prefetch_queues[claim.partition, claim.slot][run]
 

@@ -84,8 +84,8 @@ class Autocluster:
         self._followers: dict[int, list[int]] = {}
         self.filed: int | None = None  # Its sort key in the heap of its submitter's queue.
         self.since = self.last_start = now
-        self.look_at: float | None = None  # When to search next, to preempt or to reserve.
-        self.look_from = 0
+        self.busy_search_at: float | None = None  # When to search next, to preempt or to reserve.
+        self.busy_search_from = 0
         self.forget_tries()
 
     def __lt__(self, other: "Autocluster") -> bool:

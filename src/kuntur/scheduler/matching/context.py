@@ -42,9 +42,9 @@ class MatchContext:
         self.accounts = Accounts(settings.sharing, kv_table)
         self.limits = Limits(settings, self.accounts)
         self.reservations = Reservations(self.accounts, self.limits, clusters)
-        self.complaints = ExpressionErrors()
-        self.offers = PoolSummary(rng)
-        self.free_slots = FreeSlotIndex(self.offers.timed)
+        self.expression_errors = ExpressionErrors()
+        self.summary = PoolSummary(rng)
+        self.free_slots = FreeSlotIndex(self.summary.timed)
         self.retry_at = math.inf  # For what reads the clock.
         self.classifier = Classifier(
             ALWAYS_READ.union(*(e.references for e in settings.sharing.expressions))

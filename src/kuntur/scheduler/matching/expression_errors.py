@@ -3,7 +3,7 @@
 from kuntur.classad import ERROR, Expr, Value, unparse
 from kuntur.scheduler.jobs.job import Job
 
-MAX_COMPLAINTS = 1000
+MAX_MESSAGES = 1000
 
 
 class ExpressionErrors:
@@ -15,7 +15,7 @@ class ExpressionErrors:
 
     def note(self, setting: str, item: Value | Expr | None, job: Job, machine: str = "") -> None:
         key = setting, item if isinstance(item, Expr) else ""
-        if key not in self.all and len(self.all) < MAX_COMPLAINTS:
+        if key not in self.all and len(self.all) < MAX_MESSAGES:
             text = unparse(ERROR if item is None else item, old=True)
             where = f" on {machine}" if machine else ""
             self.all[key] = (

@@ -46,7 +46,7 @@ class Fit:
     """The check of one job against one slot, which also builds the claim to take."""
 
     def __init__(self, job: Job, slot: Slot, now: float, rng: Random, kept_memory: int = 0) -> None:
-        """`kept_memory` is added to the memory that the job's owner uses on the machine now."""
+        """Prepare a check. `kept_memory` counts as used by the job's owner on the machine."""
         self.job = job
         self.slot = slot
         self.now = now

@@ -21,6 +21,8 @@ TRIES_PER_SECOND = 1000
 
 
 class NodePlacement(NamedTuple):
+    """The partition and the claim that were found for one node."""
+
     node: Node
     partition: Partition
     claim: Claim
@@ -81,7 +83,7 @@ class GangPlacement:
 
     def at_best(self) -> bool:
         """Place the nodes as if nothing ran, every machine were open, and all owners were away."""
-        partitions = self._context.offers.partitions
+        partitions = self._context.summary.partitions
         return self._search(
             one.whole for one in partitions if Closed.SUBMIT not in one.machine.closed_reasons
         )
@@ -109,12 +111,12 @@ class GangPlacement:
             if autocluster
             else set()
         )
-        merits = {
+        preference = {
             one: (one in own, fit.rank(), one.free.amounts["cpus"])
             for one in reversed(self._free)
             if (fit := self._fit(node, one))
         }
-        return sorted(merits, key=merits.__getitem__)
+        return sorted(preference, key=preference.__getitem__)
 
     def _fit(self, node: Node, partition: Partition) -> Fit | None:
         self.tries += 1

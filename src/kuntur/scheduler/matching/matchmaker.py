@@ -44,7 +44,9 @@ class Matchmaker(MatchContext):
         super().__init__(settings, clusters, kv_table, rng, now)
         self.queues: dict[str, SubmitterQueue] = {}  # By account.
         self.placer = Placer(self, rng)
-        self.looks: list[tuple[float, Autocluster]] = []  # A heap, by `Autocluster.look_at`.
+        self.busy_searches: list[
+            tuple[float, Autocluster]
+        ] = []  # A heap, by `Autocluster.busy_search_at`.
         self.gang: GangPlacement | None = None  # Of the last match, if its job is parallel.
         self._changed_queues: dict[SubmitterQueue, None] = {}  # They have something new to try.
         self._offered = 0  # The version of `free_slots` when all queues last had their turn.
@@ -74,7 +76,7 @@ class Matchmaker(MatchContext):
                 <= len(self.reservations.of(autocluster))
                 < autocluster.size
             ):
-                self.look(autocluster, self.now)
+                self.schedule_busy_search(autocluster, self.now)
 
     def _new_autocluster(self, signature: Signature, job: Job, reads_clock: bool) -> Autocluster:
         name = account_name(job, self.settings.uid_domain)
@@ -114,11 +116,11 @@ class Matchmaker(MatchContext):
                 del self.queues[autocluster.account.name]
                 self._changed_queues.pop(autocluster.queue, None)
 
-    def look(self, autocluster: Autocluster, at: float) -> None:
+    def schedule_busy_search(self, autocluster: Autocluster, at: float) -> None:
         """Schedule a search of the busy slots for the autocluster, no later than `at`."""
-        if autocluster.look_at is None or at < autocluster.look_at:
-            autocluster.look_at = at
-            heapq.heappush(self.looks, (at, autocluster))
+        if autocluster.busy_search_at is None or at < autocluster.busy_search_at:
+            autocluster.busy_search_at = at
+            heapq.heappush(self.busy_searches, (at, autocluster))
 
     def _reclassify(self) -> None:
         """Put all idle jobs into autoclusters again."""
@@ -132,10 +134,10 @@ class Matchmaker(MatchContext):
     # Machines and settings
 
     def machine_changed(self, machine: Machine, attributes: Collection[str] | None = None) -> None:
-        """Call this when a machine may have opened or closed, or has other slots or attributes.
+        """Update the indexes for a machine that opened, closed, or has new slots or attributes.
         If only attributes changed, name them: most matter to no job."""
         self._replace(machine.name, list(machine.partitions.values()))
-        if self.classifier.widen(self.offers.survey(machine, attributes, self.now)):
+        if self.classifier.widen(self.summary.survey(machine, attributes, self.now)):
             self._reclassify()
         names = [name.lower() for name in attributes or ()]
         matters = attributes is None or any(map(self._is_read, names))
@@ -154,11 +156,11 @@ class Matchmaker(MatchContext):
         return (
             name in self.classifier.read
             or name in self.classifier.roots
-            or name in self.offers.read
+            or name in self.summary.read
         )
 
     def _replace(self, name: str, partitions: list[Partition]) -> None:
-        for one in self.offers.replace(name, partitions):
+        for one in self.summary.replace(name, partitions):
             self.reservations.drop_all(one)
             self.reservations.released.pop(one, None)
             self._to_retry.pop(one, None)
@@ -167,8 +169,8 @@ class Matchmaker(MatchContext):
     def _divide(self) -> None:
         """Recompute the group quotas if the size of the pool has changed."""
         groups = self.accounts.groups
-        if groups.root.quota != self.offers.total_weight:
-            groups.divide(self.offers.total_weight)
+        if groups.root.quota != self.summary.total_weight:
+            groups.divide(self.summary.total_weight)
             self._release_held_back()
 
     def reconfigure(self, settings: Settings) -> None:
@@ -178,7 +180,7 @@ class Matchmaker(MatchContext):
         renamed = settings.uid_domain != self.settings.uid_domain
         self.settings = self.limits.settings = settings
         self.accounts.reconfigure(settings.sharing, self.now)
-        self.complaints.all.clear()
+        self.expression_errors.all.clear()
         read = set[str]().union(*(expr.references for expr in settings.sharing.expressions))
         if self.classifier.widen(read) or renamed:
             self._reclassify()
@@ -186,11 +188,11 @@ class Matchmaker(MatchContext):
 
     def try_all_again(self) -> None:
         """Retry every autocluster, after a change that may concern any job. This is costly."""
-        for one in self.offers.partitions:
+        for one in self.summary.partitions:
             self.free_slots.update(one)
         for autocluster in self.autoclusters.values():
             self._try_again(autocluster, afresh=True)
-            self.look(autocluster, self.now)
+            self.schedule_busy_search(autocluster, self.now)
 
     def _try_again(self, autocluster: Autocluster, *, afresh: bool) -> None:
         if afresh:
@@ -271,7 +273,7 @@ class Matchmaker(MatchContext):
 
     def _retry(self) -> None:
         self.retry_at = math.inf
-        self._to_retry |= dict.fromkeys([*self.offers.timed, *self.reservations.for_large])
+        self._to_retry |= dict.fromkeys([*self.summary.timed, *self.reservations.for_large])
         for autocluster in self._timed:
             self._try_again(autocluster, afresh=True)
 
@@ -288,7 +290,7 @@ class Matchmaker(MatchContext):
             if queue.has_untried or self._has_new_capacity(queue):
                 entry = queue.account.load(HALF_A_CORE, now), queue
                 heapq.heappush(heaps.setdefault(queue.account.group, []), entry)
-        if self._timed or self.offers.timed or self.reservations.for_large:
+        if self._timed or self.summary.timed or self.reservations.for_large:
             self.retry_at = min(self.retry_at, now + self.settings.periodic_seconds)
         while heaps and self.free_slots.places:
             leaf = min(heaps, key=_load) if len(heaps) > 1 else next(iter(heaps))

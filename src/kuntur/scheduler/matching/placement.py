@@ -40,7 +40,7 @@ class Placer:
             fit.claim.limits = wanted_limits(job, slot, fit.now) if limits is None else limits
             fit.claim.account = autocluster.account.name if autocluster else ""
         for setting, item in fit.errors:
-            self.context.complaints.note(setting, item, job, slot.machine.name)
+            self.context.expression_errors.note(setting, item, job, slot.machine.name)
         return fit, reason
 
     def when_empty(self, job: Job, partition: Partition) -> tuple[Fit, Reason | None]:
@@ -53,7 +53,7 @@ class Placer:
         return None if reason else fit.claim
 
     def offer(self, job: Job, partition: Partition) -> tuple[Fit, Reason | None]:
-        """Whether a waiting job may start in an open partition now."""
+        """Check whether a waiting job may start in an open partition now."""
         fit, reason = self.fit(job, partition.free)
         context, claim = self.context, fit.claim
         reason = reason or self.shortage(autocluster_of(job), claim.limits, claim.weight)
@@ -67,7 +67,7 @@ class Placer:
 
     def shortage_anywhere(self, autocluster: Autocluster) -> LimitExceeded | None:
         """Return a pool-wide limit that stops the autocluster in every slot, or None."""
-        weight = 2 * SLACK if self.context.offers.weighted else autocluster.cpus
+        weight = 2 * SLACK if self.context.summary.weighted else autocluster.cpus
         return self.shortage(autocluster, autocluster.limits or {}, weight)
 
     def _evaluate(self, item: Value | Expr | None, my: Scope, target: Scope) -> Value:
@@ -77,7 +77,7 @@ class Placer:
         """Evaluate one of the site's ranks. An error is reported, and counts as 0."""
         found = self._evaluate(item, my, job)
         if found is ERROR:
-            self.context.complaints.note(setting, item, job, machine)
+            self.context.expression_errors.note(setting, item, job, machine)
         return _number(found)
 
     def machine_rank(self, job: Job, partition: Partition) -> float:
@@ -92,7 +92,7 @@ class Placer:
         autocluster = autocluster_of(job)
         if not (fit := self._search(job, autocluster)):
             return None
-        ranking = fit.slot.partition in self.context.offers.ranking
+        ranking = fit.slot.partition in self.context.summary.ranking
         return (self._preferred(fit) if ranking else None) or fit
 
     def untried(self, autocluster: Autocluster) -> Bits:
@@ -196,9 +196,9 @@ class Placer:
         The given job would only be evicted for it.
         """
         context, partition = self.context, fit.slot.partition
-        rank_cache, rank = context.offers.ranking[partition], self._ranker(partition)
+        rank_cache, rank = context.summary.ranking[partition], self._ranker(partition)
         free, member = partition.free.amounts, 1 << context.free_slots.places[partition]
-        rivals = []
+        competitors = []
         for autocluster in rank_cache.above(
             rank_cache.of(autocluster_of(fit.job), context.autoclusters, rank),
             context.autoclusters,
@@ -215,11 +215,11 @@ class Placer:
                     autocluster.first(context.clusters),
                     rank_cache.of(autocluster, context.autoclusters, rank),
                 )
-                rivals.append(
+                competitors.append(
                     ((-level, autocluster.account.standing(context.now), job.sort_key), job)
                 )
-        rivals.sort(key=lambda rival: rival[0])
-        return next(filter(None, (self._try(job, partition) for _, job in rivals)), None)
+        competitors.sort(key=lambda competitor: competitor[0])
+        return next(filter(None, (self._try(job, partition) for _, job in competitors)), None)
 
     def _ranker(self, partition: Partition) -> Rank:
         return lambda autocluster: self.machine_rank(
@@ -229,11 +229,11 @@ class Placer:
     def prefers(self, autocluster: Autocluster, partition: Partition) -> bool:
         """Whether a machine ranks the autocluster above one of the jobs that it runs."""
         context, runs = self.context, partition.runs
-        if not runs or not (rank_cache := context.offers.ranking.get(partition)):
+        if not runs or not (rank_cache := context.summary.ranking.get(partition)):
             return False
-        ad, makeup, lowest = self._lowest.get(partition, (None, None, 0))
+        ad, counts, lowest = self._lowest.get(partition, (None, None, 0))
         now = len(runs), next(reversed(runs)), rank_cache.is_steady or context.now
-        if ad is not partition.ad or makeup != now:
+        if ad is not partition.ad or counts != now:
             lowest = min(self.machine_rank(other, partition) for other in runs.values())
             self._lowest[partition] = partition.ad, now, lowest
         return rank_cache.of(autocluster, context.autoclusters, self._ranker(partition)) > lowest

@@ -53,7 +53,7 @@ class PendingPreemption:
         self.preemptors: list[Reservation] = []
         self.victims: dict[Job, Claim] = {}
         self.due = math.inf  # When the first of the victims that are retiring is to be evicted.
-        self.makeup = 0, 0  # The numbers of preemptors and runs when it was planned.
+        self.counts = 0, 0  # The numbers of preemptors and runs when it was planned.
 
 
 class Reserved(NamedTuple):
@@ -64,7 +64,8 @@ class Reserved(NamedTuple):
 
     def __call__(self) -> str:
         kept = self.reservation
-        return f"room on {kept.claim.machine} is kept for a job of {kept.autocluster.account.name}"
+        account = kept.autocluster.account.name
+        return f"capacity on {kept.claim.machine} is reserved for a job of {account}"
 
 
 def claim_of(job: Job) -> Claim:
@@ -109,7 +110,7 @@ def free_by(partition: Partition, claim: Claim, runs: Iterable[Job], now: float)
 
 
 class Reservations:
-    """All reservations. Each counts as `promised` in its account and its concurrency limits."""
+    """All reservations. Each counts as `reserved` in its account and its concurrency limits."""
 
     def __init__(self, accounts: Accounts, limits: Limits, clusters: dict[int, Cluster]) -> None:
         self._clusters = clusters
@@ -124,7 +125,7 @@ class Reservations:
         """Return the reservations for an autocluster, the oldest first."""
         return self._by_autocluster.get(autocluster, ())
 
-    def keep_for_large(self, reservation: Reservation) -> None:
+    def reserve_for_large(self, reservation: Reservation) -> None:
         self.for_large[reservation.partition] = reservation
         self._promise(reservation)
 
@@ -141,8 +142,8 @@ class Reservations:
 
     def _promise(self, reservation: Reservation) -> None:
         self._by_autocluster.setdefault(reservation.autocluster, []).append(reservation)
-        reservation.autocluster.account.count(promised=reservation.claim.weight)
-        self._limits.count(reservation.claim, promised=1)
+        reservation.autocluster.account.count(reserved=reservation.claim.weight)
+        self._limits.count(reservation.claim, reserved=1)
 
     def is_for_large(self, reservation: Reservation) -> bool:
         return self.for_large.get(reservation.partition) is reservation
@@ -153,8 +154,8 @@ class Reservations:
         own.remove(reservation)
         if not own:
             del self._by_autocluster[reservation.autocluster]
-        reservation.autocluster.account.count(promised=-reservation.claim.weight)
-        self._limits.count(reservation.claim, promised=-1)
+        reservation.autocluster.account.count(reserved=-reservation.claim.weight)
+        self._limits.count(reservation.claim, reserved=-1)
         self.released[partition] = None
         if self.is_for_large(reservation):
             del self.for_large[partition]

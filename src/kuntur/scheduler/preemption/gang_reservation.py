@@ -32,7 +32,7 @@ def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
     for partition, claim in shares.items():
         kept = Reservation(autocluster, partition, claim, now)
         kept.stake, kept.since = stake, before[partition].since if partition in before else now
-        reservations.keep_for_large(kept)
+        reservations.reserve_for_large(kept)
 
 
 def _plan(state: State, job: Job, autocluster: Autocluster) -> GangPlacement | None:
@@ -52,7 +52,7 @@ def _plan(state: State, job: Job, autocluster: Autocluster) -> GangPlacement | N
         return one.open and one not in older and one not in matchmaker.reservations.preemptions
 
     gang = GangPlacement(matchmaker.placer, job, autocluster.account.name)
-    found = gang.once_empty(list(filter(is_to_be_had, matchmaker.offers.partitions)))
+    found = gang.once_empty(list(filter(is_to_be_had, matchmaker.summary.partitions)))
     spend(state, WORK_OF_A_TRY + gang.tries)
     if not found:
         return None
@@ -63,5 +63,7 @@ def _plan(state: State, job: Job, autocluster: Autocluster) -> GangPlacement | N
         name: wanted - sum(claim.limits.get(name, 0) for claim in own)
         for name, wanted in total.limits.items()
     }
-    short = matchmaker.limits.shortage_when_idle(autocluster.account, limits, weight, promises=True)
+    short = matchmaker.limits.shortage_when_idle(
+        autocluster.account, limits, weight, with_reserved=True
+    )
     return None if short else gang

@@ -8,7 +8,7 @@ from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.matching.reservations import claim_of
 from kuntur.scheduler.preemption import gang_reservation, starvation, victims
 from kuntur.scheduler.preemption.work_budget import (
-    CHOICES_PER_LOOK,
+    CHOICES_PER_SEARCH,
     WORK_OF_A_TRY,
     budget_free_at,
     busy_accounts,
@@ -24,17 +24,21 @@ MOST_PERIODS = 5  # Searches get rarer as an autocluster waits, down to one in s
 
 def next_wake(state: State) -> float:
     matchmaker = state.matchmaker
-    while matchmaker.looks and not _is_wanted(*matchmaker.looks[0]):
-        heapq.heappop(matchmaker.looks)
-    look = max(matchmaker.looks[0][0], budget_free_at(state)) if matchmaker.looks else math.inf
+    while matchmaker.busy_searches and not _is_wanted(*matchmaker.busy_searches[0]):
+        heapq.heappop(matchmaker.busy_searches)
+    search = (
+        max(matchmaker.busy_searches[0][0], budget_free_at(state))
+        if matchmaker.busy_searches
+        else math.inf
+    )
     return min(
-        [look, *(preemption.due for preemption in matchmaker.reservations.preemptions.values())]
+        [search, *(preemption.due for preemption in matchmaker.reservations.preemptions.values())]
     )
 
 
 def _is_wanted(at: float, autocluster: Autocluster) -> bool:
     """Whether an entry in the heap of searches is still current."""
-    return autocluster.size > 0 and autocluster.look_at == at
+    return autocluster.size > 0 and autocluster.busy_search_at == at
 
 
 def run_searches(state: State) -> None:
@@ -44,15 +48,21 @@ def run_searches(state: State) -> None:
         return
     if matchmaker.reservations.preemptions:
         _review_preemptions(state)
-    if not matchmaker.looks or matchmaker.looks[0][0] > state.now or is_over_budget(state):
+    if (
+        not matchmaker.busy_searches
+        or matchmaker.busy_searches[0][0] > state.now
+        or is_over_budget(state)
+    ):
         return
     due: list[Autocluster] = []
     while (
-        matchmaker.looks and matchmaker.looks[0][0] <= state.now and len(due) < AUTOCLUSTERS_AT_ONCE
+        matchmaker.busy_searches
+        and matchmaker.busy_searches[0][0] <= state.now
+        and len(due) < AUTOCLUSTERS_AT_ONCE
     ):
-        at, autocluster = heapq.heappop(matchmaker.looks)
+        at, autocluster = heapq.heappop(matchmaker.busy_searches)
         if _is_wanted(at, autocluster):
-            autocluster.look_at = None
+            autocluster.busy_search_at = None
             due.append(autocluster)
     heap = sorted((_order(state, autocluster), autocluster) for autocluster in due)
     while heap and not is_over_budget(state):
@@ -65,9 +75,9 @@ def run_searches(state: State) -> None:
             state, job, autocluster
         )
         spend(state, WORK_OF_A_TRY)
-        matchmaker.look(autocluster, state.now + _pause(state, autocluster))
+        matchmaker.schedule_busy_search(autocluster, state.now + _pause(state, autocluster))
     for _, autocluster in heap:
-        matchmaker.look(autocluster, state.now)
+        matchmaker.schedule_busy_search(autocluster, state.now)
 
 
 def _pause(state: State, autocluster: Autocluster) -> float:
@@ -80,7 +90,7 @@ def _pause(state: State, autocluster: Autocluster) -> float:
 
 def _order(state: State, autocluster: Autocluster) -> tuple[tuple[float, ...], int]:
     account = autocluster.account
-    return account.standing(state.now, account.promised), autocluster.sort_keys[0]
+    return account.standing(state.now, account.reserved), autocluster.sort_keys[0]
 
 
 def _review_preemptions(state: State) -> None:
@@ -92,7 +102,7 @@ def _review_preemptions(state: State) -> None:
     matchmaker = state.matchmaker
     for partition, preemption in list(matchmaker.reservations.preemptions.items()):
         preemptors, retiring = preemption.preemptors[:], preemption.due < math.inf
-        changed = preemption.makeup != (len(preemptors), len(partition.runs))
+        changed = preemption.counts != (len(preemptors), len(partition.runs))
         if preemption.victims and not (retiring and (changed or preemption.due <= state.now)):
             continue
         for preemptor in preemptors:
@@ -112,18 +122,20 @@ def _preempt(state: State, job: Job, autocluster: Autocluster) -> bool:
     )
     if not sharing.preempts or preemptors >= autocluster.size:
         return False
-    rivals = (
+    competitors = (
         _outranked(state, autocluster) if sharing.preemption_requirements is not None else set()
     )
-    among = matchmaker.offers.partitions if rivals else list(matchmaker.offers.ranking)
+    among = matchmaker.summary.partitions if competitors else list(matchmaker.summary.ranking)
     plans: list[victims.Plan] = []
     for partition in some_partitions(state, autocluster, among):
-        held = rivals and any(claim_of(one).account in rivals for one in partition.runs.values())
-        emptying = rivals and partition in matchmaker.reservations.preemptions
+        held = competitors and any(
+            claim_of(one).account in competitors for one in partition.runs.values()
+        )
+        emptying = competitors and partition in matchmaker.reservations.preemptions
         if held or emptying or matchmaker.placer.prefers(autocluster, partition):
             spend(state, WORK_OF_A_TRY)
             plans += filter(None, [victims.plan(state, job, partition)])
-        if len(plans) >= CHOICES_PER_LOOK:
+        if len(plans) >= CHOICES_PER_SEARCH:
             break
     if plans:
         victims.carry_out(state, job, min(plans, key=lambda plan: plan.cost))
@@ -132,7 +144,7 @@ def _preempt(state: State, job: Job, autocluster: Autocluster) -> bool:
 
 def _outranked(state: State, autocluster: Autocluster) -> set[str]:
     """Return the accounts that may lose a run to the autocluster, if the run is small enough."""
-    gain, loss = (0, 0) if state.matchmaker.offers.weighted else (autocluster.cpus, 1)
+    gain, loss = (0, 0) if state.matchmaker.summary.weighted else (autocluster.cpus, 1)
     return {
         other.name
         for other in busy_accounts(state)

@@ -3,13 +3,13 @@
 import math
 
 from kuntur.model.records import Claim
-from kuntur.scheduler.fairshare.accounts import Account, lead, parting
+from kuntur.scheduler.fairshare.accounts import Account, competing_groups, lead
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.machine import Partition
 from kuntur.scheduler.matching.autoclusters import Autocluster, sort_key_of
 from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, free_by
 from kuntur.scheduler.preemption.work_budget import (
-    CHOICES_PER_LOOK,
+    CHOICES_PER_SEARCH,
     WORK_OF_A_TRY,
     busy_accounts,
     some_partitions,
@@ -32,7 +32,7 @@ def reserve(state: State, job: Job, autocluster: Autocluster) -> None:
     if enough or now < autocluster.since + sharing.reserve_after:
         return
     if choices := _choices(state, job, autocluster):
-        matchmaker.reservations.keep_for_large(min(choices, key=lambda one: _distance(one, now)))
+        matchmaker.reservations.reserve_for_large(min(choices, key=lambda one: _distance(one, now)))
 
 
 def _review(state: State, job: Job, autocluster: Autocluster) -> None:
@@ -67,7 +67,7 @@ def _is_ahead(autocluster: Autocluster, other: Account, now: float) -> bool:
     mine = autocluster.account
     if lead(mine, autocluster.cpus, other, 1, now) > CLEAR_LEAD:
         return True
-    if mine.in_use or mine.promised or parting(mine, other):
+    if mine.in_use or mine.reserved or competing_groups(mine, other):
         return False
     return mine.lasting_load(now) < other.lasting_load(now)
 
@@ -91,7 +91,7 @@ def _choices(state: State, job: Job, autocluster: Autocluster) -> list[Reservati
     choices: list[Reservation] = []
     claim = None  # Nearly always the same everywhere, so the last one saves most tries.
     for one in some_partitions(
-        state, autocluster, matchmaker.offers.partitions if behind or stalled else []
+        state, autocluster, matchmaker.summary.partitions if behind or stalled else []
     ):
         if (
             one in matchmaker.reservations.for_large
@@ -108,7 +108,7 @@ def _choices(state: State, job: Job, autocluster: Autocluster) -> list[Reservati
             claim = None if one.static else found
             if _is_larger(state, autocluster, found, one, passed):
                 choices.append(Reservation(autocluster, one, found, now))
-        if len(choices) >= CHOICES_PER_LOOK:
+        if len(choices) >= CHOICES_PER_SEARCH:
             break
     return choices
 
@@ -122,7 +122,7 @@ def _is_larger(
         autocluster.account,
         partition.free.amounts,
     )
-    if pool_limits.shortage_when_idle(account, claim.limits, claim.weight, promises=True):
+    if pool_limits.shortage_when_idle(account, claim.limits, claim.weight, with_reserved=True):
         return False
     if short := pool_limits.shortage(account, claim.limits, claim.weight):
         parts = (pool_limits.counts_in(other, short.of) for other in passed)

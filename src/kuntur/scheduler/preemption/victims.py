@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kuntur.classad import ERROR, Expr, Value, evaluate, is_true
 from kuntur.model.records import Claim
 from kuntur.scheduler.actions import job_actions
-from kuntur.scheduler.fairshare.accounts import Account, lead, parting
+from kuntur.scheduler.fairshare.accounts import Account, competing_groups, lead
 from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.machines.machine import Partition, retirement_seconds
 from kuntur.scheduler.matching.reservations import CLEAR_LEAD, Reservation, claim_of, free_after
@@ -90,7 +90,7 @@ def outranks(state: State, mine: Account, theirs: Account, gain: float, loss: fl
     """
     if mine is theirs or state.cooldowns.get((theirs.name, mine.name), 0) > state.now:
         return False
-    better = parting(mine, theirs) or mine.priority(state.now) < theirs.priority(state.now)
+    better = competing_groups(mine, theirs) or mine.priority(state.now) < theirs.priority(state.now)
     return bool(better) and lead(mine, gain, theirs, loss, state.now) > CLEAR_LEAD
 
 
@@ -114,7 +114,7 @@ def _victim(state: State, job: Job, rank: float, gain: float, other: Job) -> Vic
     if not by_rank:
         verdict = evaluate(test, ad, job, now=state.now, rng=state.rng)
         if verdict is ERROR:
-            matchmaker.complaints.note("PREEMPTION_REQUIREMENTS", test, job, claim.machine)
+            matchmaker.expression_errors.note("PREEMPTION_REQUIREMENTS", test, job, claim.machine)
         if not is_true(verdict):
             return None
     order = state.settings.sharing.preemption_rank
@@ -123,7 +123,7 @@ def _victim(state: State, job: Job, rank: float, gain: float, other: Job) -> Vic
     if not (retirement := retirement_seconds(slot, other, state.now)):
         item = slot.lookup("maxjobretirementtime")
         if evaluate(item, slot, other, now=state.now) is ERROR:
-            matchmaker.complaints.note("MaxJobRetirementTime", item, other, claim.machine)
+            matchmaker.expression_errors.note("MaxJobRetirementTime", item, other, claim.machine)
     wait = other.run.since + min(FOREVER_SECONDS, retirement) - state.now
     return Victim(other, claim, by_rank, costs, score, max(wait, 0) * costs)
 
@@ -217,7 +217,7 @@ def carry_out(state: State, job: Job, plan: Plan) -> None:
     reservations = state.matchmaker.reservations
     preemptor = Reservation(autocluster, plan.partition, plan.claim, state.now)
     preemption = reservations.begin_preemption(preemptor, [victim.job for victim in plan.victims])
-    preemption.makeup = len(preemption.preemptors), len(plan.partition.runs)
+    preemption.counts = len(preemption.preemptors), len(plan.partition.runs)
     reservations.trim(autocluster)
     if plan.due > state.now:
         preemption.due = min(preemption.due, plan.due)
@@ -244,7 +244,7 @@ def _reason(state: State, job: Job, victim: Victim) -> str:
     )
     if victim.by_rank:
         why = f"which {victim.claim.machine} prefers (its RANK)"
-    elif groups := parting(mine, theirs):
+    elif groups := competing_groups(mine, theirs):
         why = f"whose group {groups[0].name} had less of its quota than {groups[1].name}"
     else:
         first, second = mine.priority(state.now), theirs.priority(state.now)

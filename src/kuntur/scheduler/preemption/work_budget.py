@@ -8,8 +8,8 @@ from kuntur.scheduler.matching.autoclusters import Autocluster
 from kuntur.scheduler.state.state import State
 
 # In a large pool, one search covers a part of the slots, and the next continues from there.
-SLOTS_PER_LOOK = 500
-CHOICES_PER_LOOK = 32
+SLOTS_PER_SEARCH = 500
+CHOICES_PER_SEARCH = 32
 # Work is counted in slots visited. A pool that keeps asking for more gets it at this rate.
 WORK_PER_SECOND = 20_000
 WORK_AT_ONCE = 20_000
@@ -40,11 +40,11 @@ def some_partitions(
     state: State, autocluster: Autocluster, among: list[Partition]
 ) -> Iterator[Partition]:
     """Yield the next batch of partitions that have runs and may be large enough for the jobs."""
-    count = min(len(among), SLOTS_PER_LOOK)
+    count = min(len(among), SLOTS_PER_SEARCH)
     spend(state, count)
     for _ in range(count):
-        autocluster.look_from += 1
-        one = among[autocluster.look_from % len(among)]
+        autocluster.busy_search_from += 1
+        one = among[autocluster.busy_search_from % len(among)]
         whole = one.whole.amounts
         if one.runs and whole["cpus"] >= autocluster.cpus and whole["memory"] >= autocluster.memory:
             yield one

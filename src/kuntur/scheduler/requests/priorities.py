@@ -41,7 +41,7 @@ def ads(state: State) -> api.Ads:
 
 def _user(account: Account, asked: float, now: float) -> dict[str, Value]:
     account.catch_up(now)
-    past = account.past
+    record = account.record
     return {
         "Name": account.name,
         "IsAccountingGroup": False,
@@ -50,12 +50,12 @@ def _user(account: Account, asked: float, now: float) -> dict[str, Value]:
         "PriorityFactor": float(account.factor),
         "ResourcesUsed": len(account.jobs),
         "WeightedResourcesUsed": account.in_use,
-        "WeightedAccumulatedUsage": float(past.weighted_seconds),
+        "WeightedAccumulatedUsage": float(record.weighted_seconds),
         "Requested": account.in_use + asked,
-        "BeginUsageTime": int(past.first_use),
-        "LastUsageTime": int(past.last_use),
-        "Floor": past.floor,
-        "Ceiling": -1 if past.ceiling is None else past.ceiling,
+        "BeginUsageTime": int(record.first_use),
+        "LastUsageTime": int(record.last_use),
+        "Floor": record.floor,
+        "Ceiling": -1 if record.ceiling is None else record.ceiling,
     }
 
 
@@ -85,14 +85,14 @@ def _group(state: State, group: Group, users: list[dict[str, Value]]) -> dict[st
 
 
 def edit(state: State, request: api.EditAccount) -> api.Named:
-    """Set a figure of an account, reset its usage, or delete it."""
+    """Set a field of an account, reset its usage, or delete it."""
     action = request["action"]
     if action == "resetall" and "name" in request:
         raise KunturError("resetall takes no name: it resets every account", "write resetusage")
     accountant, name = state.matchmaker.accounts, _full_name(state, request.get("name", ""), action)
     if action in SETTABLE:
         field, number = SETTABLE[action][0], _checked(action, request.get("value", math.nan))
-        accountant.set_figure(name, field, None if number < 0 else number, state.now)
+        accountant.set_field(name, field, None if number < 0 else number, state.now)
     elif action == "delete":
         _delete(state, accountant.named[name])
     else:

@@ -20,10 +20,10 @@ Report = Callable[[str], None]  # Takes a line for the manager's log.
 
 # The format of each kind of the scheduler's entries in the key-value table.
 ENTRIES: dict[str, Any] = {
-    accounts.KIND: accounts.Past,
+    accounts.KIND: accounts.AccountRecord,
     dependencies.AWAITED: list[int],
     dependencies.JOB_SETS: dict[str, float],
-    black_holes.REST: black_holes.Quarantine,
+    black_holes.QUARANTINE: black_holes.Quarantine,
     power.ASLEEP: power.Sleeper,
     power.ENERGY: power.Saving,
     late_materialization.PENDING: list[tuple[int, late_materialization.Pending]],

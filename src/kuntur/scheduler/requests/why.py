@@ -40,7 +40,7 @@ def explain(
     for id, procs in selector.procs.items():
         if (cluster := state.clusters.get(id)) and cluster.unmade and not request["analyze"]:
             unmade = [proc for proc in sorted(procs) if previews(state, cluster, [proc])]
-            whys += [by_status.tell_unmade(cluster, proc) for proc in unmade[:MAX_GROUPS]]
+            whys += [by_status.explain_unmade(cluster, proc) for proc in unmade[:MAX_GROUPS]]
     return {"whys": whys, "untold": untold}
 
 
@@ -80,7 +80,7 @@ def _explain(
             met.append(analysis.clauses_met(state, job, verdict.partition))
     if job.autocluster not in (autocluster, None):  # It was edited or evicted meanwhile.
         verdicts = list(survey(state, job))
-    explanation = by_status.tell(state, job, verdicts, closed=scheduler.closed)
+    explanation = by_status.explain(state, job, verdicts, closed=scheduler.closed)
     stalls.amend(state, job, explanation)
     if analyze:
         explanation["analysis"] = analysis.analyze(job, selector.visible(job), verdicts, met)

@@ -77,7 +77,7 @@ class Waking(Struct):
     caller: str = ""  # The last machine that was asked to send the packet.
 
 
-class Prospect(NamedTuple):
+class ProvisionerOffer(NamedTuple):
     """Machines that a provisioner could add to the pool, for example from Slurm."""
 
     asked: AskDemand
@@ -103,8 +103,8 @@ class Fleet:
         self.waking: dict[str, Waking] = {}
         self.woken: dict[str, float] = {}  # Until when each counts as capacity that is coming.
         self.misfits: WeakKeyDictionary[Autocluster, dict[str, object]] = WeakKeyDictionary()
-        self.prospects: dict[str, Prospect] = {}  # By the domain of their names.
-        self.last_sleep_look = -math.inf
+        self.provisioner_offers: dict[str, ProvisionerOffer] = {}  # By the domain of their names.
+        self.last_sleep_check = -math.inf
         self.warnings: list[str] = []  # For the manager's log.
 
     def update_by(self, time: float) -> None:

@@ -73,7 +73,7 @@ class State:
         self._most_timers = SPARE_TIMERS
         self.next_lease_check = now
         self.orders: list[tuple[str, Order]] = []
-        self.wanted_ahead: dict[tuple[str, str], int] = {}  # In this step, by machine and owner.
+        self.prefetch_wanted: dict[tuple[str, str], int] = {}  # In this step, by machine and owner.
         # By machine, partition and slot.
         self.prefetch_matches: dict[tuple[str, int, int], PrefetchMatch] = {}
         self.to_review: list[Job] = []
@@ -290,7 +290,7 @@ class State:
             return
         machine = self.machines[run.claim.machine]
         if run.is_prefetched:
-            machine.leave_line(run.id, run.claim)
+            machine.dequeue(run.id, run.claim)
             return
         machine.give_back(run.id, run.claim)
         if not run.claim.universe:

@@ -34,7 +34,7 @@ def _unset(state: State, job: Job, *names: str) -> None:
     state.set(job, **dict.fromkeys(names))
 
 
-def on_news(state: State, job: Job, run: Run, news: GridStatus, at: float) -> None:
+def on_status(state: State, job: Job, run: Run, news: GridStatus, at: float) -> None:
     """Apply a report of the remote job's status."""
     resource = {"GridResource": string(job, "gridresource")}
     if news.begins:
@@ -85,7 +85,7 @@ def _show_running(state: State, job: Job, at: float) -> None:
         job_actions.notify_start(state, job)
 
 
-def let_go(state: State, job: Job, run: Run, ended: Ended) -> bool:
+def on_ended(state: State, job: Job, run: Run, ended: Ended) -> bool:
     """Handle the end of a grid job's run. Return False if the job exited, and so ends as usual."""
     is_wanted = job.status in (Status.IDLE, Status.RUNNING) and not is_to_be_cancelled(job)
     if ended.exit and is_wanted:

@@ -51,7 +51,7 @@ def on_call(state: State, node: Node, number: int, key: str) -> None:
         state.order(runs[number], AttachRun(runs[number].id, key))
 
 
-def tell_others(state: State, node: Node, attributes: Attributes) -> None:
+def send_to_other_nodes(state: State, node: Node, attributes: Attributes) -> None:
     """Send the attributes that one node has set with chirp to the other nodes."""
     for other in state.nodes(_gang(node)[0]):
         if other.run and other is not node:
@@ -112,8 +112,8 @@ def _outcome(node: Node, run: Run, ended: Ended) -> Ended | None:
         if fault and (ended.exit or not whole.stop):
             return replace(known, fault=fault)
         # An MPI program fails when it loses a node, long before the manager is sure of the loss.
-        spoilt = known.exit.number or gang.started < len(gang.runs)
-        return loss if ended.lost and spoilt else known
+        has_failed = known.exit.number or gang.started < len(gang.runs)
+        return loss if ended.lost and has_failed else known
     if whole.stop:
         return Ended(ended.usage, lost=whole.stop.reason)
     if fault:

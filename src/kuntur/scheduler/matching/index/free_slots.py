@@ -54,7 +54,7 @@ class FreeSlotIndex:
     """The open partitions that have free cores and memory. Each is one bit in sets of slots."""
 
     def __init__(self, timed: Container[Partition]) -> None:
-        """The `timed` partitions read the clock, so their START may change with no update."""
+        """Start empty. The START of a `timed` partition reads the clock, so it changes unseen."""
         self._timed = timed
         self.version = 0
         self.places: dict[Partition, int] = {}  # The open ones' indexes, the oldest first.
@@ -73,6 +73,7 @@ class FreeSlotIndex:
         self._fitting: dict[tuple[int, float, float], Bits] = {}
 
     def update(self, partition: Partition) -> None:
+        """Index the partition again, or take it out if no job could start in it."""
         self._close(partition)
         free = partition.free.amounts
         if free.get("cpus", 0) <= 0 or free.get("memory", 0) <= 0 or not partition.open:
