@@ -10,7 +10,7 @@ import time
 import pytest
 from loopback import Machines
 
-from kuntur.client import couriers, patience, spooling
+from kuntur.client import couriers, progress_timeout, spooling
 from kuntur.client import pool as client
 from kuntur.client.pool import UnansweredError
 from kuntur.client.remote import RemotePool
@@ -26,9 +26,9 @@ HOLD = {"action": "hold", "select": {"mine": True}}
 def hurried(monkeypatch):
     for module in (client, couriers):
         monkeypatch.setattr(module, "QUERY_SECONDS", 3)
-    monkeypatch.setattr(patience, "FIRST_PROBE_SECONDS", 0)
-    monkeypatch.setattr(patience, "PROBE_SECONDS", 1)
-    monkeypatch.setattr(patience, "NOTICE_SECONDS", 2)
+    monkeypatch.setattr(progress_timeout, "FIRST_PROBE_SECONDS", 0)
+    monkeypatch.setattr(progress_timeout, "PROBE_SECONDS", 1)
+    monkeypatch.setattr(progress_timeout, "NOTICE_SECONDS", 2)
 
 
 @contextlib.contextmanager

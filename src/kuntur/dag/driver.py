@@ -81,7 +81,7 @@ class Signals:
 
 
 def run(request: Request, job: int) -> int:
-    """Run the DAG until it ends, and return its exit code."""
+    """Run the DAG to its end, as the job `job`, and return its exit code."""
     signals = Signals()
     for name in ("KUNTUR_HOME", "KUNTUR_CONFIG", "CONDOR_CONFIG"):
         if os.path.exists(path := os.environ.get(name, "")):
@@ -166,6 +166,7 @@ class Driver:
         self._check_at = time.monotonic() + CHECK_SECONDS
 
     def run(self, signals: Signals) -> int:
+        """Poll, act and report until the DAG ends, and return its exit code."""
         flow = self._flow
         self._reporter.mark(f"DAGMAN_STARTED {self._start.job}.0")
         self._report()
