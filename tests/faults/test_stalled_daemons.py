@@ -87,7 +87,7 @@ def test_a_pool_that_does_not_start_is_named(pool, hurried, capsys, monkeypatch)
     (home := Home(str(pool.home))).create()
     with open(home.lock("launch"), "a") as lock:
         daemons.wait_for_turn(lock.fileno())
-        with pytest.raises(UnansweredError, match="goes on starting"):
+        with pytest.raises(UnansweredError, match="is still starting"):
             client.Pool(home).summary({})
     assert capsys.readouterr().err == "Waiting for the pool to start...\n"
     pool.run("kuntur", "up")

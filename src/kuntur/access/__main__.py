@@ -29,7 +29,7 @@ from kuntur.net.uplink import Uplink
 if TYPE_CHECKING:
     from kuntur.access.relay import Relay
 
-MANAGER_TIMEOUT_SECONDS = 15  # Longer than a standby takes to step in.
+MANAGER_TIMEOUT_SECONDS = 15  # Longer than a standby needs to take over.
 MAX_COURIER_BATCH_BYTES = 64 << 20
 MAX_QUERY_BYTES = 16 << 20
 REQUEST_SECONDS = 300  # For a client that has stopped sending.

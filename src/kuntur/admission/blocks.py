@@ -77,7 +77,7 @@ def _outcomes(rule: Callable[[Draft], None], jobs: _Jobs, count: int) -> Iterato
             rule(draft := Draft(jobs))
             changes = last if draft.changes == last else draft.changes  # One copy for many jobs.
             if len(known) < MAX_REMEMBERED_INPUTS:
-                known[jobs.inputs()] = changes  # Taken anew: this run may have read more.
+                known[jobs.inputs()] = changes  # Read again: this run may have read more.
         yield (last := changes)
         if not jobs.read:
             break

@@ -194,7 +194,7 @@ class Pool:
 
     def _advice(self, timeout: ProgressTimeout) -> str:
         if timeout.what == START:
-            return f"it goes on starting, so try again; its logs are in {self.home.path('log')}"
+            return f"it is still starting, so try again; its logs are in {self.home.path('log')}"
         return f"try again, or run `kuntur doctor`; the logs are in {self.home.path('log')}"
 
     def _probe(self, operation: str, timeout: ProgressTimeout) -> None:

@@ -1,7 +1,7 @@
 """The process that runs a DAG. It may be killed at any moment, and then resumes.
 
 A node's cluster id is reserved and stored in the journal before the cluster is submitted. The
-pool takes an id once and never again, so after a kill the same id can safely be offered anew.
+pool takes an id once and never again, so after a kill the same id can safely be used again.
 """
 
 import contextlib

@@ -77,7 +77,7 @@ def load(path: str) -> Saved | None:
     except FileNotFoundError:
         return None
     except msgspec.DecodeError as error:
-        fix = "delete it, to go on from the newest rescue file"
+        fix = "delete it, to continue from the newest rescue file"
         raise KunturError(f"the DAG's journal {path} is damaged: {error}", fix) from None
 
 

@@ -39,7 +39,7 @@ def write(path: str, request: Request, nodes: Iterable[Progress]) -> None:
     done = [node.name for node in nodes if node.phase == Phase.DONE]
     failed = [node for node in nodes if node.phase == Phase.FAILED]
     lines = [
-        f"# Rescue file of {', '.join(request.files)}. Submit the DAG again to go on from here.",
+        f"# Rescue file of {', '.join(request.files)}. Submit the DAG again to continue from here.",
         time.strftime("# Created %m/%d/%Y %H:%M:%S UTC", time.gmtime()),
         "#",
         f"# Total number of Nodes: {len(nodes)}",

@@ -123,7 +123,7 @@ def certificates(context: CheckContext) -> Findings:
             ends.append(result)
             continue
         rejoin = (
-            "if the pool was made anew, move this host's directory away and `kuntur join` again"
+            "if the pool was set up again, move this host's directory away and `kuntur join` again"
         )
         fix = SET_CLOCK if tls.is_outside_validity(result) else rejoin
         yield Finding("error", f"at {address}, {tls.explain(result)}", fix)

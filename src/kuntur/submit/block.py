@@ -81,7 +81,7 @@ class BlockBuilder:
             if made is None:
                 made = job.run(rule, index)
                 if len(known) < MAX_REMEMBERED_INPUTS:
-                    # The key is taken anew, since this run may have read more than those before.
+                    # The key is read again, since this run may have read more than those before.
                     known[tuple([series[index] for series in job.varying])] = made
             for name, text in made.items():
                 if name not in columns:

@@ -123,7 +123,7 @@ class AttachSessions:
             while line.is_open:
                 is_last, sent = self._closed_reason or not request.follow, False
                 for kind, file in files if line.can_send else ():
-                    if os.fstat(file.fileno()).st_size < file.tell():  # The job began it anew.
+                    if os.fstat(file.fileno()).st_size < file.tell():  # The job began it again.
                         file.seek(0)
                     if data := file.read(
                         CHUNK_BYTES if request.follow else min(left[file], CHUNK_BYTES)

@@ -54,7 +54,7 @@ def describe(job: Ad, name: str) -> dict[str, Any]:
             "MarketType": "spot",
             "SpotOptions": {"MaxPrice": price},
         }
-    pairs(job, "EC2ElasticBlockStorageVolumes")  # So that a slip is found before anything is paid.
+    pairs(job, "EC2ElasticBlockStorageVolumes")  # Find a mistake before anything is paid.
     return {key: value for key, value in request.items() if value}
 
 

@@ -130,7 +130,7 @@ class Runners:
             handle.changed.set()
 
     def _settings(self, account: str, number: int) -> RunnerSettings:
-        """One runner's settings. It has its own directory and cgroups, so a sweep spares others."""
+        """One runner's settings. It has its own directory and cgroups, so it is swept alone."""
         settings = self._machine().runner_settings
         execute = settings.execute
         if self._shared:

@@ -12,7 +12,7 @@ import time
 from typing import Any
 
 POLL_SECONDS = 0.05
-BYTES_PER_SECOND = 1 << 40  # QEMU would otherwise spare a network.
+BYTES_PER_SECOND = 1 << 40  # QEMU would otherwise limit the rate, as for a network.
 
 
 class Monitor:

@@ -167,7 +167,7 @@ def start_from_shell(
 
 
 def low_priority(pid: int) -> str:
-    """Names the low priority that a daemon could not shed. Empty if it has none."""
+    """Return the name of a low priority that a daemon could not raise, or an empty text."""
     from kuntur.host.linux.scheduling import is_in_allocation
 
     if is_in_allocation():

@@ -25,7 +25,7 @@ COMMENT = "Runs one user's batch jobs. Kuntur makes and deletes this account."
 
 
 def log_on(name: str) -> Any:
-    """Make the account anew, as an ordinary user, and return a token. Nobody knows its password,
+    """Make the account again, as an ordinary user, and return a token. Nobody knows its password,
     and it is disabled at once, which a token outlasts."""
     password = f"{secrets.token_urlsafe(48)}aA1!"  # Whatever the site's rules for passwords.
     user = {"name": name, "password": password, "comment": COMMENT, "flags": FLAGS}

@@ -72,7 +72,7 @@ class LiveOutput(_Channel):
 
     def _send_new(self) -> None:
         with open(self._source, "rb", buffering=0) as file:
-            if os.fstat(file.fileno()).st_size < self.position:  # The job opened it anew.
+            if os.fstat(file.fileno()).st_size < self.position:  # The job opened it again.
                 self._call("stream_cut", 0)
                 self.position = 0
             file.seek(self.position)

@@ -43,7 +43,7 @@ def _ftp(request: Request) -> None:
     path = posixpath.join(server.ftp.pwd(), unquote(parts.path[1:]))
     if request.upload:
         server.makedirs(posixpath.dirname(path), exist_ok=True)
-        with open(request.local, "rb") as file:  # The library would connect anew for each block.
+        with open(request.local, "rb") as file:  # The library would reconnect for each block.
             server.ftp.storbinary(f"STOR {path}", file, disk.CHUNK_BYTES)
     else:
         with open(request.local, "wb") as file:
