@@ -1,5 +1,7 @@
 """A throw-away personal pool, driven through the installed commands as a user would."""
 
+import contextlib
+import hashlib
 import json
 import os
 import re
@@ -13,6 +15,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+
+from kuntur.host.linux import cgroups
 
 BIN = Path(sys.executable).parent
 PATIENCE = 60
@@ -38,6 +42,17 @@ def need(present, reason):
 
 def need_program(name):
     need(shutil.which(name), f"{name} is not installed")
+
+
+def remove_empty_cgroups(pattern):
+    """Remove those that match, in this process's own cgroups and at the top of each hierarchy."""
+    if not os.path.exists("/proc/self/cgroup"):
+        return
+    for base in {*cgroups.directories_of(".").values(), *cgroups.directories_of("").values()}:
+        for group in Path(base).glob(pattern):
+            for directory, _, _ in os.walk(group, topdown=False):
+                with contextlib.suppress(OSError):
+                    os.rmdir(directory)
 
 
 class Pool:
@@ -146,5 +161,7 @@ class Pool:
     def close(self):
         if self.home.exists():
             self.run("kuntur", "down", "-fast")
-            for log in self.home.glob("log/*.log"):
-                assert "Traceback" not in log.read_text(), log.read_text()
+        # A killed runner's cgroups stay until the next `kuntur up`, and this pool has no next one.
+        remove_empty_cgroups(f"kuntur-{hashlib.sha256(bytes(self.home)).hexdigest()[:12]}*")
+        for log in self.home.glob("log/*.log"):
+            assert "Traceback" not in log.read_text(), log.read_text()

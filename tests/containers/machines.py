@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from overlays import closed_directories, overlay_script
-from pools import Pool, need, need_program, until
+from pools import Pool, need, need_program, remove_empty_cgroups, until
 
 REGISTRY = "127.0.0.1:5000"
 BOX = f"{REGISTRY}/box"
@@ -191,19 +191,16 @@ class Machine(Pool):
         return [*self.home.glob("execute/dir_*"), *(listed or "").split()]
 
     def close(self):
-        super().close()
-        if self._daemon:
-            self._daemon.terminate()
-            self._daemon.wait()
-        # Without root, Podman leaves a process to hold its user namespace.
-        for file in self.root.glob("**/pause.pid"):
-            os.kill(int(file.read_text()), 9)
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controller, own = line.split(":", 2)
-            mount = Path("/sys/fs/cgroup", controller.removeprefix("name=") or "unified")
-            for group in (mount / own[1:] / self._cgroup, mount / self._cgroup):
-                if group.is_dir():
-                    group.rmdir()
+        try:
+            super().close()
+        finally:
+            if self._daemon:
+                self._daemon.terminate()
+                self._daemon.wait()
+            # Without root, Podman leaves a process to hold its user namespace.
+            for file in self.root.glob("**/pause.pid"):
+                os.kill(int(file.read_text()), 9)
+            remove_empty_cgroups(self._cgroup)
 
 
 def on(*names):
