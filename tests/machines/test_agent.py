@@ -4,6 +4,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -21,6 +22,11 @@ POLICY = """
     BackgroundLoad = 1000
     POLLING_INTERVAL = 0.3
     CONSOLE_DEVICES =
+"""
+WAITS_FOR_A_FILE = """
+    import os, sys, time
+    while not os.path.exists(sys.argv[1]):
+        time.sleep(0.05)
 """
 
 
@@ -49,7 +55,9 @@ def test_a_key_on_a_real_terminal_stops_the_jobs_processes(tmp_path):
     pool.configure(POLICY)
     pool.configure(f"KEYBOARD_DEVICES = {os.ttyname(terminal)}\nStartIdleTime = 2")
     try:
-        pool.script("job.sh", 'echo $$ > "$WORK/pid"; await go')
+        # It starts no child: a shell whose child is stopped during vfork never shows as stopped.
+        pool.write("wait.py", WAITS_FOR_A_FILE)
+        pool.script("job.sh", f'cd "$WORK"; echo $$ > pid; exec "{sys.executable}" wait.py go')
         job = pool.submit("executable = job.sh\nlog = log\nqueue")
         process = psutil.Process(int(until(lambda: pool.read("pid"))))
 
