@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any, Self, cast
 
-from kuntur.client.progress_timeout import POLL_SECONDS, GaveUpError, ProgressTimeout
+from kuntur.client.progress_timeout import NOTICE, POLL_SECONDS, GaveUpError, ProgressTimeout
 from kuntur.errors import KunturError
 from kuntur.host import system
 from kuntur.host.home import Home
@@ -277,7 +277,7 @@ class Pool:
         timeout.what, timeout.probe = what, probe
         before, failed, error = said.partition("ERROR: ")
         lines = before.splitlines(keepends=True)
-        sys.stderr.writelines(line for line in lines if not line.startswith("Waiting for "))
+        sys.stderr.writelines(line for line in lines if not line.startswith(NOTICE))
         if starting.returncode:
             raise ServerError(error.strip() if failed else "the pool could not be started")
 

@@ -15,6 +15,7 @@ POLL_SECONDS = 0.25
 FIRST_PROBE_SECONDS = 2
 PROBE_SECONDS = 5
 NOTICE_SECONDS = 4
+NOTICE = "Waiting for "
 
 
 class GaveUpError(Exception):
@@ -62,7 +63,7 @@ class ProgressTimeout:
         if now - self._began > NOTICE_SECONDS and self.what and not self._has_printed:
             self._has_printed = True
             with suppress(OSError, AttributeError):  # Standard error may be broken, or closed.
-                sys.stderr.write(f"Waiting for {self.what}...\n")
+                sys.stderr.write(f"{NOTICE}{self.what}...\n")
                 sys.stderr.flush()
 
     def retry(self, step: Callable[[], Result]) -> Result:

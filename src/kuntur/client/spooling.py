@@ -15,6 +15,7 @@ from kuntur.model.codes import Status, Universe
 from kuntur.model.parallel import for_node
 from kuntur.transfer import remote_spool
 from kuntur.transfer.client.courier_client import Client
+from kuntur.transfer.protocol.messages import LOST_RESULTS_FIX, TransferError
 from kuntur.transfer.sandbox import inputs
 from kuntur.transfer.sandbox.spec import SPOOLED, Rules
 from kuntur.transfer.sandbox.streams import Stream
@@ -38,11 +39,14 @@ def fetch(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> list[Ku
     """Fetch the jobs' outputs, and return the errors."""
     done = {job.id for job in jobs if job.job.integer("JobStatus") == Status.COMPLETED}
     failures = _retrieve(pool, jobs, warn)
-    errors = [KunturError(f"job {id}: {why}", _fix(id, why)) for id, why in failures]
+    errors = [
+        KunturError(f"job {id}: {error.cause}", error.fix or "fix that, and fetch again")
+        for id, error in failures.items()
+    ]
     if unfinished := [job.id for job in jobs if job.id not in done]:
         cause = f"{len(unfinished)} job(s) have not finished, among them {unfinished[0]}"
         errors.append(KunturError(cause, "what they have sent so far is here; fetch again later"))
-    if fetched := sorted(done - dict(failures).keys()):
+    if fetched := sorted(done - failures.keys()):
         stamp = {"StageOutFinish": str(int(time.time()))}
         pool.act(api.Act(action="edit", select={"ids": fetched}, attributes=stamp))
     return errors
@@ -55,12 +59,6 @@ def fetch_all(pool: Pool, selection: api.Selection, warn: Callable[[str], None])
         raise error
 
 
-def _fix(job: str, why: str) -> str:
-    if why == GONE or " is gone from " in why:
-        return f"restore the spool from a backup, or run `condor_rm {job}` and submit the job again"
-    return "fix that, and fetch again"
-
-
 def _are_gone(courier: Client, job: Rules) -> bool:
     """Whether a finished job sent results that were never fetched, and the spool has none."""
     ad = job.job
@@ -68,15 +66,16 @@ def _are_gone(courier: Client, job: Rules) -> bool:
     return is_due and ad.boolean(HAS_RESULTS) and not courier.spooled(job.id).parcels
 
 
-def _retrieve(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> list[tuple[str, str]]:
-    """Copy each job's outputs here, and return the id and the cause of each failure."""
-    failures, logs, owners = [], set(), Owners()
+def _retrieve(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> dict[str, KunturError]:
+    """Copy each job's outputs here, and return the failures by job id."""
+    failures: dict[str, KunturError] = {}
+    logs, owners = set(), Owners()
     courier_on = cache(lambda host: courier_of(pool, api.Where(host=host)))
     for job in jobs:
         courier, log = courier_on(job.job.string("ScheddName")), job.job.string("UserLog")
         try:
             if _are_gone(courier, job):
-                raise KunturError(GONE)
+                raise KunturError(GONE, LOST_RESULTS_FIX)
             if courier.remote:
                 notes = remote_spool.fetch_results(courier, job.id, job.iwd, owners)
             else:
@@ -88,10 +87,12 @@ def _retrieve(pool: Pool, jobs: list[Rules], warn: Callable[[str], None]) -> lis
                 logs.add(log)
         except UnansweredError:
             raise  # Each of the other jobs would wait as long.
+        except TransferError as error:
+            failures[job.id] = KunturError(error.cause, error.fault.fix)
         except KunturError as error:
-            failures.append((job.id, error.cause))
+            failures[job.id] = error
         except OSError as error:
-            failures.append((job.id, f"{error.filename}: {error.strerror}"))
+            failures[job.id] = KunturError(f"{error.filename}: {error.strerror}")
     return failures
 
 

@@ -150,7 +150,7 @@ def main() -> None:
     installation.pin()
     installation.record(home, "helper")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    log.info("helper started as process %d", os.getpid())
+    log.info("helper %s %d", supervision.STARTED, os.getpid())
     Handler.helper = Helper(home)
     supervision.supervise(home, "helper")
     with contextlib.suppress(FileNotFoundError):

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 
-from kuntur.model.codes import NO_ROOM
+from kuntur.model.codes import DISK_FULL_ERRORS
 
 LEAST_BYTES = 1 << 20
 NEARLY_FULL_BYTES = 64 << 10  # A full disk may show this much.
@@ -17,7 +17,7 @@ def is_full(directory: str) -> bool:
         with tempfile.TemporaryFile(dir=directory) as file:
             file.write(os.urandom(LEAST_BYTES))  # Zeros would be compressed.
     except OSError as error:
-        return error.errno in NO_ROOM
+        return error.errno in DISK_FULL_ERRORS
     return False
 
 

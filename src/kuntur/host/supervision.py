@@ -19,6 +19,7 @@ LATE_SECONDS = 10  # Without a heartbeat, before a daemon is reported.
 RECENT_SECONDS = 600
 MOST_TIMES = 10
 LOG_TAIL_BYTES = 1 << 16
+STARTED = "started as process"  # In a log, it marks where the lines of a new process begin.
 
 
 class Restarts(NamedTuple):
@@ -89,7 +90,7 @@ def last_error(home: Home, role: str) -> str:
     """The error with which the daemon's latest process ended, if its log has one."""
     with contextlib.suppress(OSError), open(home.log(role), "rb") as log:
         log.seek(max(log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES, 0))
-        last_life = log.read().decode(errors="replace").rpartition(f"{role} started as")[2]
+        last_life = log.read().decode(errors="replace").rpartition(f"{role} {STARTED}")[2]
         _, explained, error = last_life.rpartition("\nERROR: ")
         return error.strip() if explained else ""
     return ""

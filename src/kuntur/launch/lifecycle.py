@@ -26,7 +26,7 @@ from kuntur.host import (
 from kuntur.host.home import Home
 from kuntur.host.inherited import role_of
 from kuntur.launch import shared
-from kuntur.model.codes import NO_ROOM
+from kuntur.model.codes import DISK_FULL_ERRORS
 
 ROLES = ("helper", "manager", "access", "courier", "agent", "runner")
 # A parent goes before its child, which it would otherwise start again.
@@ -214,7 +214,7 @@ def _launch_lock(home: Home) -> Iterator[None]:
         cause = f"cannot keep the pool in {home.root}: {error.strerror}"
         fix = (
             disk_space.FREE_SPACE
-            if error.errno in NO_ROOM
+            if error.errno in DISK_FULL_ERRORS
             else "set KUNTUR_HOME to a directory of your own"
         )
         raise KunturError(cause, fix) from None

@@ -198,6 +198,10 @@ def as_data(function: str, result: str, read: str) -> str:
     return f"{MARK}{result}{MARK}"
 
 
+class _CallError(KunturError):
+    """An error that names its function already. The calls around that one add nothing to it."""
+
+
 def call(
     function: str, body: str, look_up: Callable[[str], str | None], scope: "Scope | None"
 ) -> str:
@@ -209,10 +213,10 @@ def call(
     try:
         return apply(_Call(body, look_up, scope))
     except KunturError as error:
-        if not error.where and not error.cause.startswith("in "):
-            error.cause = f"in {excerpt(f'${function}({body})')}: {error.cause}"
-            error.fix = error.fix or f"write it as ${function}({usage})"
-        raise
+        if error.where or isinstance(error, _CallError):
+            raise
+        cause = f"in {excerpt(f'${function}({body})')}: {error.cause}"
+        raise _CallError(cause, error.fix or f"write it as ${function}({usage})") from None
 
 
 def _arguments(body: str) -> list[str]:

@@ -68,7 +68,7 @@ class Hold(IntEnum):
 
 MEMORY_EXCEEDED = 102  # Subcodes of OUT_OF_RESOURCES.
 DISK_EXCEEDED = 104
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT)  # A fault's subcode is the system's own.
+DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)  # A fault's subcode is the system's own.
 # Faults that come before the job's program does.
 NOT_BEGUN = (Hold.FAILED_TO_CREATE_PROCESS, Hold.UNABLE_TO_OPEN_OUTPUT, Hold.TRANSFER_INPUT_ERROR)
 # In a machine's ad: the runs whose runner does not answer, and why no runner can start there.

@@ -60,7 +60,7 @@ def run_daemon(
     handler = DaemonLog(role, f"{own.log(role)}.old")
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])
     gc.set_threshold(YOUNG_OBJECTS)
-    log.info("%s started as process %d", role, os.getpid())
+    log.info("%s %s %d", role, supervision.STARTED, os.getpid())
     try:
         ending = supervision.supervise(home, name)
         loops.run(_until_stopped(serve(own), home.lock(name), ending))

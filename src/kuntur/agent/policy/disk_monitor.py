@@ -7,7 +7,7 @@ from collections.abc import Callable
 from kuntur.classad import quote
 from kuntur.host import disk_space
 from kuntur.model.api import Attributes
-from kuntur.model.codes import FULL_DISK, NO_ROOM, NOT_BEGUN
+from kuntur.model.codes import DISK_FULL_ERRORS, FULL_DISK, NOT_BEGUN
 from kuntur.model.runs import Ended, Readvertise, Report, RunLost
 
 FULL_POLL_SECONDS = 1
@@ -44,7 +44,7 @@ class DiskMonitor:
                 self._poll()
         elif isinstance(message, Report) and isinstance(ended := message.news, Ended):
             fault = ended.fault
-            lacked_space = fault and fault.subcode in NO_ROOM and fault.code in NOT_BEGUN
+            lacked_space = fault and fault.subcode in DISK_FULL_ERRORS and fault.code in NOT_BEGUN
             if fault and lacked_space and not ended.exit and (self._full or self._poll()):
                 ended.fault, ended.lost = (
                     None,

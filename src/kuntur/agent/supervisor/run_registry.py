@@ -10,7 +10,7 @@ import os
 from kuntur.errors import KunturError
 from kuntur.host import atomic_note, damage, system
 from kuntur.host.home import Home
-from kuntur.model.codes import NO_ROOM
+from kuntur.model.codes import DISK_FULL_ERRORS
 
 LOST = ".lost"
 MAX_DIGITS = 19
@@ -57,7 +57,7 @@ class RunRegistry:
         try:
             atomic_note.write(note, path)
         except OSError as error:
-            if error.errno in NO_ROOM:  # The next agent would have the run started again.
+            if error.errno in DISK_FULL_ERRORS:  # The next agent would have the run started again.
                 raise KunturError(
                     f"Cannot note the run in {self._directory}: {error.strerror}."
                 ) from None

@@ -144,7 +144,7 @@ class _View:
         by_source: dict[str, list[Definition]] = {}
         for found in self.config.table:
             if found.where and found.text != (default_text(found.name.lower()) or ""):
-                by_source.setdefault(_origin(found).partition(", line ")[0], []).append(found)
+                by_source.setdefault(_origin(found, has_line=False), []).append(found)
         for source, definitions in by_source.items():
             yield f"\n#\n# from {source}\n#"
             yield from (_assignment(found.name, found.text) for found in definitions)
@@ -197,13 +197,15 @@ def _assignment(name: str, value: str) -> str:
     return f"{name} @={tag}\n{value}\n@{tag}"
 
 
-def _origin(found: Definition) -> str:
+def _origin(found: Definition, *, has_line: bool = True) -> str:
     if not found.where:
         is_declared = found.name.lower() in settings.by_name()
         return "<Default>" if is_declared else "<Detected>"
     if found.where.startswith("$"):
         return "<Environment>"
-    return re.sub(r":(\d+)(?=:|$)", r", line \1", found.where).replace(": use", ", use")
+    line = r":(\d+)(?=:|$)"
+    where = found.where if has_line else re.split(line, found.where)[0]
+    return re.sub(line, r", line \1", where).replace(": use", ", use")
 
 
 def _templates(wanted: str) -> list[str]:

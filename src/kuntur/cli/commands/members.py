@@ -131,7 +131,7 @@ def members(argv: list[str]) -> int:
     found = connect().call("members", {})["members"]
     if printed_json(arguments, [dict(zip(fields, row, strict=True)) for row in found]):
         return 0
-    rows = [list(map(str.upper, fields)), *found]
+    rows = [["NAME", "ROLE", "STATE", "ADDRESS"], *found]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

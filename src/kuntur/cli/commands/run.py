@@ -193,7 +193,7 @@ def rerun(argv: list[str]) -> int:
         if ids := [f"{old.cluster}.{proc}" for proc in old.held]:
             reason = f"rerun in cluster {new['id']}"
             pool().act({"action": "remove", "select": {"ids": ids}, "reason": reason})
-    return _report(arguments, pool(), clusters, "They take the names of the first try's files.")
+    return _report(arguments, pool(), clusters, "Their output files have the same names as before.")
 
 
 def _report(

@@ -19,6 +19,7 @@ import win32ts
 
 from kuntur.host.home import Home
 from kuntur.host.logs import DaemonLog
+from kuntur.host.supervision import STARTED
 from kuntur.host.windows import daemons, logons, presence, processes, services
 from kuntur.host.windows.calls import python
 
@@ -125,7 +126,7 @@ def main(home: Home) -> None:
     sys.stderr = open(home.log("helper"), "a", encoding="utf-8", buffering=1)  # noqa: SIM115
     handler = DaemonLog("helper", f"{home.log('helper')}.old")
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])
-    log.info("helper started as process %d", os.getpid())
+    log.info("helper %s %d", STARTED, os.getpid())
     with open(home.path(services.VARIABLES)) as file:
         os.environ.update(json.load(file), KUNTUR_HOME=home.root)
     Service.supervisor = Supervisor(home)

@@ -1,7 +1,7 @@
 """Decides when to retry a job that was held because a disk was full."""
 
 from kuntur.classad.lookup import number
-from kuntur.model.codes import NO_ROOM, NOT_BEGUN, Hold, Status
+from kuntur.model.codes import DISK_FULL_ERRORS, NOT_BEGUN, Hold, Status
 from kuntur.model.records import Publishing, Undelivered
 from kuntur.scheduler.jobs.job import Job
 
@@ -12,7 +12,7 @@ MAX_DOUBLINGS = 20
 
 
 def _is_held_for_full_disk(job: Job, *codes: Hold) -> bool:
-    is_full = job.status == Status.HELD and job.lookup("holdreasonsubcode") in NO_ROOM
+    is_full = job.status == Status.HELD and job.lookup("holdreasonsubcode") in DISK_FULL_ERRORS
     return is_full and job.lookup("holdreasoncode") in codes
 
 

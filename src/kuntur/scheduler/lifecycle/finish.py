@@ -4,8 +4,8 @@ from kuntur.classad.lookup import number, value
 from kuntur.model.access_protocol import Discard
 from kuntur.model.codes import (
     DISK_EXCEEDED,
+    DISK_FULL_ERRORS,
     MEMORY_EXCEEDED,
-    NO_ROOM,
     Event,
     Hold,
     Status,
@@ -105,7 +105,9 @@ def on_published(state: State, job: Job, fault: Fault | None) -> None:
     run = job.run
     assert run and isinstance(run.result, Publishing)
     ended = run.result.ended
-    is_disk_full = fault and fault.code == Hold.TRANSFER_OUTPUT_ERROR and fault.subcode in NO_ROOM
+    is_disk_full = (
+        fault and fault.code == Hold.TRANSFER_OUTPUT_ERROR and fault.subcode in DISK_FULL_ERRORS
+    )
     if disk_full_retry.is_redelivering(job):
         if is_disk_full:
             run.result = Undelivered(ended, state.now)

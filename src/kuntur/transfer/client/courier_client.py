@@ -263,7 +263,7 @@ def _response(peer: socket.socket) -> Iterator[Response]:
         if response.status in ("422", "503"):
             fault = messages.decode(response.body(), Fault)
             kind = _SpoolFull if response.status == "503" else TransferError
-            raise kind(Hold(fault.code), fault.subcode, fault.reason)
+            raise kind(Hold(fault.code), fault.subcode, fault.reason, fault.fix)
         if response.status != "200":
             raise OSError(errno.EPROTO, f"the courier answered with status {response.status}")
         yield response

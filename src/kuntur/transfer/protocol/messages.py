@@ -162,6 +162,9 @@ class FileAnswer(Struct):
     data: bytes = b""
 
 
+LOST_RESULTS_FIX = "restore the spool from a backup, or run `condor_rm` and submit the job again"
+
+
 class TransferError(KunturError):
     """A failed transfer. `fault` has the code and the reason with which the job is held."""
 

@@ -11,7 +11,7 @@ from msgspec import structs
 from kuntur.classad import Ad
 from kuntur.host import directories, disk_space
 from kuntur.host.home import Home
-from kuntur.model.codes import NO_ROOM, Hold, Universe
+from kuntur.model.codes import DISK_FULL_ERRORS, Hold, Universe
 from kuntur.model.runs import Exit
 from kuntur.transfer.client.courier_client import Cancellation, Client, Outgoing
 from kuntur.transfer.files.walk import walk
@@ -192,7 +192,7 @@ class Sandbox:
             is_late = (
                 exit is None
                 and self._client.spool_wait_cancelled.is_set()
-                and error.fault.subcode in NO_ROOM
+                and error.fault.subcode in DISK_FULL_ERRORS
             )
             results.outcome.fault = results.outcome.fault or (None if is_late else error.fault)
         except (OSError, ValueError) as error:

@@ -33,6 +33,7 @@ from kuntur.transfer.files import disk
 from kuntur.transfer.files.walk import walk
 from kuntur.transfer.protocol.messages import (
     DIRECTORY,
+    LOST_RESULTS_FIX,
     Parcel,
     Spooled,
     TransferError,
@@ -124,7 +125,9 @@ class Spool:
             for staged, parcel in self.waiting(job).parcels:
                 if parcel.outputs:
                     if fault := self._retrieve_one(parcel, staged):
-                        raise TransferError(Hold(fault.code), fault.subcode, fault.reason)
+                        raise TransferError(
+                            Hold(fault.code), fault.subcode, fault.reason, fault.fix
+                        )
                     notes += self.owners.notes(parcel.run)
         return notes
 
@@ -259,7 +262,8 @@ def _check_whole(parcel: Parcel, staged: str) -> Fault | None:
             if output.size != DIRECTORY and not os.path.lexists(f"{staged}/{index}"):
                 name = os.path.join(output.base, output.name).rstrip("/")
                 reason = f"The result {name} is gone from {staged}"
-                return TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.ENOENT, reason).fault
+                code = Hold.TRANSFER_OUTPUT_ERROR
+                return TransferError(code, errno.ENOENT, reason, LOST_RESULTS_FIX).fault
         begun.touch()
     return None
 
