@@ -36,6 +36,32 @@ class Runtimes(Struct, frozen=True):
     uses_kvm: bool = True
 
 
+class Hook(Struct):
+    """One of the site's job hooks. `setting` names it in messages."""
+
+    setting: str
+    argv: list[str]
+    seconds: float
+
+
+class HookSettings(Struct):
+    """The site's job wrapper, and its job hooks by lower-case keyword and then by kind."""
+
+    wrapper: str
+    by_keyword: dict[str, dict[str, Hook]]
+    forced_keyword: str
+    default_keyword: str
+    first_update_seconds: float
+    update_seconds: float
+
+
+class ChirpRules(Struct, frozen=True):
+    """The ENABLE_CHIRP* settings that are false, and the attributes for delayed updates."""
+
+    switched_off: list[str] = []
+    delayed_patterns: list[str] = field(default_factory=lambda: ["*"])
+
+
 class RunnerSettings(Struct):
     """The machine's settings for running jobs."""
 
@@ -51,6 +77,9 @@ class RunnerSettings(Struct):
     runtimes: Runtimes = Runtimes()
     authority: str = ""  # The pool's certificate.
     machine: str = ""
+    hooks: HookSettings | None = None
+    chirp: ChirpRules = field(default_factory=ChirpRules)
+    allows_shells: str = "true"  # The expression ENABLE_SSH_TO_JOB.
 
 
 class Sweep(Struct):

@@ -75,6 +75,8 @@ class AttachRun(Message, tag="VisitRun"):
 
     run: int
     key: str
+    is_from_node: bool = False  # Another node of the same parallel job asks, and not a person.
+    shell_refusal: str = ""  # Why the manager allows no shell in this job.
 
 
 class ForgetRun(Message, tag="ForgetRun"):
@@ -198,6 +200,7 @@ class Ended(Message, tag="Ended"):
     # How many runs a slot may prefetch.
     prefetch_limit: Annotated[int, Meta(ge=0, le=MAX_PREFETCHED)] = field(default=0, name="room")
     declined: bool = False  # It was prefetched, and nothing of it was begun.
+    refused: bool = False  # It is `lost` since the site's wrapper or hook did not take the job.
 
 
 class GridStatus(Message, tag="Afar"):

@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 from msgspec import DecodeError, msgpack
 
+from kuntur.agent.protocol import RunnerSettings
+from kuntur.classad import Ad, evaluate, is_true, parse
 from kuntur.host import system
 from kuntur.host.cgroups import Group
 from kuntur.host.home import Home
 from kuntur.host.process_tree import ProcessTree
 from kuntur.host.spawn import Launch, signal_number
 from kuntur.model.attach import AttachRequest, Kind, Shell, Tail
+from kuntur.model.codes import Hold
+from kuntur.model.runs import AttachRun
 from kuntur.net.frame_channel import CHUNK_BYTES, FrameChannel
 from kuntur.transfer.client.courier_client import Cancellation, Client
 from kuntur.transfer.files import disk
@@ -48,6 +52,23 @@ class AttachSessions:
         self._closed_reason = ""  # Why nobody may attach any more.
         self._shells: set[FrameChannel] = set()
         self._timer: threading.Timer | None = None
+        self._job: Ad | None = None
+        self._slot: Ad | None = None
+
+    def admit(self, job: Ad, slot: Ad, settings: RunnerSettings) -> None:
+        """Keep what ENABLE_SSH_TO_JOB may read. Raise for an interactive job that it forbids."""
+        self._job = job
+        if settings.allows_shells != "true":  # Otherwise the slot's ad is not worth its memory.
+            self._slot = slot
+            if job.boolean("InteractiveJob") and (why := self._shell_refusal(settings)):
+                reason = f"An interactive job cannot run here: {why}"
+                raise TransferError(Hold.FAILED_TO_CREATE_PROCESS, 0, reason)
+
+    def _shell_refusal(self, settings: RunnerSettings) -> str:
+        if is_true(evaluate(parse(settings.allows_shells), self._slot or Ad(), self._job or Ad())):
+            return ""
+        rule = f"ENABLE_SSH_TO_JOB = {settings.allows_shells}"
+        return f"{settings.machine} allows no shell in this job, since it has {rule}"
 
     def open(self, target: AttachTarget, *, is_interactive: bool) -> None:
         self._target = target
@@ -65,19 +86,19 @@ class AttachSessions:
         if self._timer and self._target and not self._shells:
             self._target.tree.signal_leader(signal_number("USR1"))
 
-    def receive(self, key: str) -> None:
-        """Serve the session that waits under `key` at the courier. It needs a thread of its own."""
+    def receive(self, order: AttachRun, settings: RunnerSettings) -> None:
+        """Serve the session that waits at the courier. It needs a thread of its own."""
         client = Client(self._home, Cancellation(), MEET_SECONDS)
-        with contextlib.suppress(TransferError, DecodeError), client.meet(key) as connection:
+        with contextlib.suppress(TransferError, DecodeError), client.meet(order.key) as connection:
             line = FrameChannel(connection)
             try:
-                self._serve(line)
+                self._serve(line, order, settings)
             except OSError as error:
                 why = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
                 line.send(Kind.FAILURE, str(why).encode(errors="replace"))
             line.finish()
 
-    def _serve(self, line: FrameChannel) -> None:
+    def _serve(self, line: FrameChannel, order: AttachRun, settings: RunnerSettings) -> None:
         first = None
         while line.is_open and not self._closed_reason and not (first and self._target):
             line.wait([], [], POLL_SECONDS, listen=not first)
@@ -86,6 +107,10 @@ class AttachSessions:
             raise OSError(0, self._closed_reason or "the job has ended")
         request: AttachRequest = msgpack.decode(first[1], type=AttachRequest)
         if isinstance(request, Shell):
+            if not order.is_from_node and (
+                why := order.shell_refusal or self._shell_refusal(settings)
+            ):
+                raise OSError(0, why)
             self._shell(line, request, self._target)
         else:
             self._tail(line, request, self._target)

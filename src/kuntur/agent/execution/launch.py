@@ -88,12 +88,8 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, context: RunnerCon
         **dict.fromkeys(threads, str(slot.integer("Cpus", 1))),
         **own,
         **sandbox.environment,
-        **dict(filter(None, (_devices(one, slot) for one in context.settings.device_variables))),
-        "_CONDOR_SCRATCH_DIR": scratch,
-        "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD}",
-        "_CONDOR_MACHINE_AD": f"{scratch}/{MACHINE_AD}",
+        **slot_variables(slot, scratch, context),
         "_CONDOR_JOB_IWD": sandbox.cwd,
-        "_CONDOR_SLOT": slot.string("Name").partition("@")[0],
     }
     if "KunturNode" in job:
         environment["_CONDOR_PROCNO"] = str(job.integer("KunturNode"))
@@ -109,6 +105,17 @@ def launch(job: Ad, slot: Ad, sandbox: Sandbox, scratch: str, context: RunnerCon
         nice=context.settings.nice,
         umask=job.integer("KunturUmask", USUAL_UMASK) & 0o777,
     )
+
+
+def slot_variables(slot: Ad, scratch: str, context: RunnerContext) -> dict[str, str]:
+    """The variables that describe a slot, to its job and to the job's hooks."""
+    return {
+        **dict(filter(None, (_devices(one, slot) for one in context.settings.device_variables))),
+        "_CONDOR_SCRATCH_DIR": scratch,
+        "_CONDOR_JOB_AD": f"{scratch}/{JOB_AD}",
+        "_CONDOR_MACHINE_AD": f"{scratch}/{MACHINE_AD}",
+        "_CONDOR_SLOT": slot.string("Name").partition("@")[0],
+    }
 
 
 def _present(program: str, context: RunnerContext) -> str:

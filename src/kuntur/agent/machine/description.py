@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from kuntur.agent.machine import resources, runtimes
+from kuntur.agent.machine import resources, runtimes, site_rules
 from kuntur.agent.protocol import DeviceVariable, RunnerSettings
 from kuntur.classad import Expr, Value, evaluate, is_true, parse, unparse
 from kuntur.config import Config, layout, validation, version
 from kuntur.config.setting import Setting, count
-from kuntur.config.settings import energy, general, owner, slots
+from kuntur.config.settings import energy, general, hooks, owner, slots
 from kuntur.config.settings import machine as settings
 from kuntur.config.settings import pool as pools
 from kuntur.errors import KunturError
@@ -95,6 +95,9 @@ class MachineDescription:
             environment=read_environment(config[settings.STARTER_JOB_ENVIRONMENT]),
             thread_variables=config[settings.STARTER_NUM_THREADS_ENV_VARS],
             runtimes=runtimes.configured(config),
+            hooks=site_rules.hook_settings(config),
+            chirp=site_rules.chirp_rules(config),
+            allows_shells=unparse(config[hooks.ENABLE_SSH_TO_JOB]),
             device_variables=[
                 variable for name in self._devices for variable in _device_variables(config, name)
             ],

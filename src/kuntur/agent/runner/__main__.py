@@ -126,8 +126,9 @@ class Runner:
                 run.pause(paused)
             case EditRun(_, attributes):
                 run.edit(attributes)
-            case AttachRun(_, key):
-                self._threads.submit(run.attach_sessions.receive, key)
+            case AttachRun():
+                assert self._context
+                self._threads.submit(run.attach_sessions.receive, order, self._context.settings)
 
     def _kill(self, id: int) -> None:
         if run := self._active.get(id):

@@ -13,6 +13,7 @@ import msgspec
 from kuntur.agent.execution import launch
 from kuntur.agent.execution.attach import OWN_SHELL, PLACEHOLDER, AttachSessions, AttachTarget
 from kuntur.agent.execution.context import RunnerContext
+from kuntur.agent.execution.hooks import JobHooks, RequeueError
 from kuntur.agent.execution.meter import Meter
 from kuntur.agent.runner.fetch_limit import FetchLimit
 from kuntur.classad import Ad, quote
@@ -71,6 +72,9 @@ class Run:
         self._container: Container | None = None
         self._engine: Engine | None = None
         self._extras = contextlib.ExitStack()  # What only some jobs have.
+        self._hooks: JobHooks | None = None
+        if context.settings.hooks:
+            self._hooks = JobHooks(context, self._scratch, functools.partial(_note, send_report))
         self._home = context.home
         if order.route:
             self._home = RemoteHome(context.home.root, order.route, context.settings.authority)
@@ -96,6 +100,8 @@ class Run:
         except TransferError as error:
             if not self._stop_signal:
                 self._ended.fault = error.fault
+        except RequeueError as error:
+            self._ended.lost, self._ended.refused = str(error), True
         except Exception as error:
             log.exception("run %d failed", self._id)
             reason = f"A bug in Kuntur's runner stopped the job: {error!r}. Please report it"
@@ -104,24 +110,13 @@ class Run:
             self._clean_up(is_followed=bool(followers))
         except Exception:
             log.exception("run %d was not cleaned up", self._id)
-        lost = self._ended.lost
-        return Ended(self.meter.usage, lost=lost) if lost else self._ended
+        lost, refused = self._ended.lost, self._ended.refused
+        return Ended(self.meter.usage, lost=lost, refused=refused) if lost else self._ended
 
     def _stage_and_execute(self) -> None:
         """Prepare the scratch directory, the inputs and the command, and run the job."""
         slot = Ad.from_texts(self._order.slot | {"CondorScratchDir": quote(self._scratch)})
-        attributes = launch.expanded(self._order.job, slot)
-        job = Ad.from_texts(attributes)
-        self._sandbox = sandbox = Sandbox(job, slot, self._id, self._scratch, self._home)
-        command = launch.launch(job, slot, sandbox, self._scratch, self._context)
-        if job.boolean("InteractiveJob"):
-            command.argv = _placeholder()
-            job = Ad.from_texts(attributes | OWN_SHELL)
-        sandbox.job_environment = command.environment
-        sandbox.report_full_disks_to(functools.partial(_note, self._send_report))
-        self._make_scratch(launch.ad_files(attributes, self._order.slot))
-        if sandbox.stages:
-            self._transfer("input", sandbox, lambda: self._fetch(sandbox))
+        job, sandbox, command = self._stage(slot)
         command.environment |= sandbox.environment
         if job.boolean("WantIOProxy"):
             command.environment |= self._serve_chirp(job)
@@ -134,7 +129,7 @@ class Run:
             self._group = self._context.groups.take()
         if self._group:
             self._group.limit(self.meter.memory_mib, slot.integer("Cpus", 1))
-        del attributes, slot  # The job may run for days, beside hundreds of others.
+        del slot  # The job may run for days, beside hundreds of others.
         self._order.slot.clear()
         try:
             self._execute(job, sandbox, command)
@@ -142,11 +137,60 @@ class Run:
             if not self._begun:
                 raise
             self._ended.fault = error.fault
+        if self._hooks:
+            self._hooks.check_wrapper()
+            self._run_exit_hook()
         if self._begun and not self._ended.lost:
             sandbox.note_full_disk()
         if sandbox.stages and self._begun and not self._ended.lost:
             self.meter.measure_disk()
             self._transfer("output", sandbox, lambda: self._send_results(sandbox))
+
+    def _stage(self, slot: Ad) -> tuple[Ad, Sandbox, spawn.Launch]:
+        """Make the scratch directory, and transfer the inputs between the two prepare hooks."""
+        attributes = launch.expanded(self._order.job, slot)
+        if self._hooks:
+            self._make_scratch(launch.ad_files(attributes, self._order.slot))
+            attributes = self._hooks.before_transfer(attributes, slot)
+        job = Ad.from_texts(attributes)
+        self._sandbox = sandbox = Sandbox(job, slot, self._id, self._scratch, self._home)
+        job, command = self._command(job, slot, sandbox)
+        sandbox.report_full_disks_to(functools.partial(_note, self._send_report))
+        if not self._hooks:
+            self._make_scratch(launch.ad_files(attributes, self._order.slot))
+        if sandbox.stages:
+            self._transfer("input", sandbox, lambda: self._fetch(sandbox))
+        if self._hooks and (changed := self._hooks.after_transfer(sandbox.cwd)):
+            job = Ad.from_texts(changed)
+            if job.string("Cmd") != Ad.from_texts(attributes).string("Cmd"):
+                sandbox.executable = os.path.join(sandbox.cwd, job.string("Cmd"))
+            job, command = self._command(job, slot, sandbox)
+        return job, sandbox, command
+
+    def _command(self, job: Ad, slot: Ad, sandbox: Sandbox) -> tuple[Ad, spawn.Launch]:
+        """The job's ad and command. For an interactive job, both are those of a placeholder."""
+        command = launch.launch(job, slot, sandbox, self._scratch, self._context)
+        self.attach_sessions.admit(job, slot, self._context.settings)
+        if job.boolean("InteractiveJob"):
+            command.argv = _placeholder()
+            job = Ad.from_texts(job.texts() | OWN_SHELL)
+        sandbox.job_environment = command.environment
+        return job, command
+
+    def _wrapped(self, command: spawn.Launch) -> spawn.Launch:
+        return self._hooks.wrapped(command) if self._hooks else command
+
+    def _run_exit_hook(self) -> None:
+        if not self._hooks:
+            return
+        ended = self._ended
+        if ended.exit:
+            reason = "exit"
+        elif self._final and not ended.lost:
+            reason = "remove"
+        else:
+            reason = "hold" if ended.fault or self._sends_files else "evict"
+        self._hooks.on_end(ended, reason)
 
     def _fetch(self, sandbox: Sandbox) -> None:
         """Transfer the inputs. With many runs, the connection is then closed, since each one costs
@@ -161,9 +205,11 @@ class Run:
     def _serve_chirp(self, job: Ad) -> dict[str, str]:
         from kuntur.agent.runner.chirp import ad, calls, server
 
+        rules, note = self._context.settings.chirp, functools.partial(_note, self._send_report)
         own = ad.JobAd(lambda: self._order.job, self.edit, self._send_report)
         call = functools.partial(calls.call, self._home, self._send_report)
-        chirp = server.Server(own, self._home, job.string("Iwd"), self._scratch, call)
+        switches = server.Switches(rules, note)
+        chirp = server.Server(own, self._home, job.string("Iwd"), self._scratch, call, switches)
         self._extras.callback(chirp.close)
         return chirp.environment
 
@@ -219,8 +265,14 @@ class Run:
     def _execute(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> None:
         """Run the program, and again each time that it exits to have its checkpoint stored."""
         to_checkpoint = job.value("SuccessCheckpointExitCode")
-        while tree := self._spawn(job, sandbox, command):
-            enter = self._container.enter if self._container else command.with_program
+        inside = self._container.enter if self._container else command.with_program
+
+        def enter(argv: list[str], terminal: str) -> spawn.Launch:
+            return self._wrapped(inside(argv, terminal))
+
+        while tree := self._spawn(job, sandbox, self._wrapped(command)):
+            if self._hooks:
+                self._hooks.on_start(tree, self.meter.usage, lambda: self._paused)
             target = AttachTarget(tree, self._group, enter, sandbox.cwd, *sandbox.stream_paths)
             self.attach_sessions.open(target, is_interactive=job.boolean("InteractiveJob"))
             status, reaped = tree.wait()
@@ -232,6 +284,8 @@ class Run:
                 self._ended.fault = self.meter.out_of_memory()
             if self._ended.fault or self._ended.lost or self._final:
                 return
+            if self._hooks:
+                self._hooks.check_wrapper()
             if self._container and not stopped:
                 self._container.check_exit(status)
             if status != to_checkpoint:
@@ -283,6 +337,7 @@ class Run:
 
     def _clean_up(self, *, is_followed: bool) -> None:
         self.attach_sessions.close()
+        self._run_exit_hook()  # Also for a job that never started: a prepare hook may have run.
         self._extras.close()
         if self._sandbox:
             self._sandbox.close()
@@ -304,6 +359,8 @@ class Run:
             if final and self._sandbox:
                 self._sandbox.stop_waiting_for_spool()  # Its own files may be what fills the disk.
             if not self._begun:
+                if self._hooks:
+                    self._hooks.cancellation.cancel()
                 if self._container:
                     self._container.cancellation.cancel()
                 if self._sandbox:

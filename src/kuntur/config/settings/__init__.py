@@ -11,8 +11,8 @@ from kuntur.config.setting import Setting
 
 # The subjects whose settings each of HTCondor's subsystems stands for, as a prefix of a name.
 SUBSYSTEMS = {
-    "STARTD": ("machine", "slots", "owner", "energy"),
-    "STARTER": ("machine", "transfer"),
+    "STARTD": ("machine", "slots", "owner", "energy", "hooks"),
+    "STARTER": ("machine", "transfer", "hooks", "chirp"),
     "SHADOW": ("transfer",),
     "SCHEDD": ("queue", "policies", "store", "site"),
     "NEGOTIATOR": ("queue", "sharing"),

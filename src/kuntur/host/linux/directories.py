@@ -2,12 +2,18 @@
 
 import contextlib
 import fcntl
+import grp
 import os
+import pwd
 import re
+import shlex
 import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
+from pathlib import Path
+
+from kuntur.host.linux import accounts
 
 _OCTAL = re.compile(rb"\\([0-7]{3})")
 
@@ -112,3 +118,31 @@ def forbids_programs(directory: str) -> bool:
 def is_out_of_inodes(directory: str) -> bool:
     counts = os.statvfs(directory)
     return bool(counts.f_files and not counts.f_favail)  # Some file systems do not count them.
+
+
+def why_untrusted(program: str, *, is_shared: bool) -> str:
+    """How another user could replace one of the site's programs. Empty if nobody could.
+
+    On a shared host, this process has a job's account, which is not trusted either.
+    """
+    places = {Path(os.path.realpath(one)) for one in (program, *Path(program).parents)}
+    for path in sorted({one for place in places for one in (place, *place.parents)}, reverse=True):
+        status = path.stat()
+        is_own = status.st_uid == os.getuid()
+        if is_shared if is_own else not accounts.is_system(status.st_uid):
+            return f"{path} belongs to a user, who could change it. Give it to root"
+        if stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_ISVTX:
+            continue
+        if status.st_mode & stat.S_IWOTH or (
+            status.st_mode & stat.S_IWGRP and not _has_private_group(status)
+        ):
+            return f"other users can write to {path}. Run: chmod go-w {shlex.quote(str(path))}"
+    return ""
+
+
+def _has_private_group(status: os.stat_result) -> bool:
+    """Whether a file's group is root's, or one that only its owner is in."""
+    with contextlib.suppress(KeyError):
+        group, owner = grp.getgrgid(status.st_gid), pwd.getpwuid(status.st_uid).pw_name
+        return not group.gr_gid or (group.gr_name == owner and set(group.gr_mem) <= {owner})
+    return False

@@ -97,3 +97,8 @@ def forbids_programs(directory: str) -> bool:
 
 def is_out_of_inodes(directory: str) -> bool:
     return False
+
+
+def why_untrusted(program: str, *, is_shared: bool) -> str:
+    """Why one of the site's programs may not be used. Its access rights cannot be checked here."""
+    return "job wrappers and job hooks are not implemented for Windows"

@@ -24,6 +24,7 @@ from kuntur.scheduler.universes import grid, parallel
 
 # An agent that is restarted just after an eviction has forgotten its reason.
 UNASKED = "Its machine stopped the job, as the owner's policy there may."
+REFUSAL_SECONDS = 20  # For so long, a job avoids a machine whose wrapper or hook has refused it.
 EXCEEDED = {MEMORY_EXCEEDED: "RequestMemory", DISK_EXCEEDED: "RequestDisk"}
 
 
@@ -149,6 +150,8 @@ def _conclude(state: State, job: Job, run: Run, ended: Ended) -> None:
     job_actions.log_deferred(state, job, run)
     if verb == "Rerun":
         state.add(job, NumVacates=1)
+        if ended.refused:
+            state.set(job, KunturAvoids=run.claim.machine, KunturAvoidSeconds=REFUSAL_SECONDS)
         state.set_status(job, Status.IDLE)
     elif verb:
         job_policy.act(state, job, verb, why)

@@ -48,7 +48,7 @@ def on_call(state: State, node: Node, number: int, key: str) -> None:
     """Pass on one node's request for a shell in another node."""
     runs = _gang(node)[1].runs
     if 0 <= number < len(runs) and runs[number].id in state.runs:
-        state.order(runs[number], AttachRun(runs[number].id, key))
+        state.order(runs[number], AttachRun(runs[number].id, key, is_from_node=True))
 
 
 def send_to_other_nodes(state: State, node: Node, attributes: Attributes) -> None:
@@ -105,7 +105,7 @@ def _outcome(node: Node, run: Run, ended: Ended) -> Ended | None:
     whole, gang = _gang(node)
     known, name = gang.outcome, f"Node {node.number} on {run.claim.machine}"
     fault = ended.fault and replace(ended.fault, reason=f"{name}: {ended.fault.reason}")
-    loss = Ended(ended.usage, lost=f"{name} was lost. {ended.lost}")
+    loss = Ended(ended.usage, lost=f"{name} was lost. {ended.lost}", refused=ended.refused)
     if known and (known.fault or not known.exit):
         return known
     if known and known.exit:

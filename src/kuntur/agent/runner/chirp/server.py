@@ -8,6 +8,7 @@ import threading
 from kuntur.agent.runner.chirp.ad import JobAd
 from kuntur.agent.runner.chirp.files import Files
 from kuntur.agent.runner.chirp.session import Call, Session
+from kuntur.agent.runner.chirp.switches import Switches as Switches
 from kuntur.host.home import Home
 from kuntur.host.peers import stop_accepting
 from kuntur.model.chirp import CONFIG_FILE, CONFIG_VARIABLE
@@ -21,10 +22,12 @@ MAX_CONNECTIONS = 64  # More wait their turn.
 class Server:
     """Accepts a job's chirp connections, and serves each in a thread."""
 
-    def __init__(self, ad: JobAd, home: Home, directory: str, scratch: str, call: Call) -> None:
+    def __init__(
+        self, ad: JobAd, home: Home, directory: str, scratch: str, call: Call, switches: Switches
+    ) -> None:
         """`directory` is the job's initial directory on the submit host."""
         self._ad, self._home, self._directory = ad, home, directory
-        self._call = call
+        self._call, self._switches = call, switches
         self._cookie = secrets.token_hex(32)
         self._places = threading.Semaphore(MAX_CONNECTIONS)
         self._lock = threading.Lock()
@@ -50,7 +53,7 @@ class Server:
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 files = Files(Client(self._home, cancellation), self._directory)
                 if not self._closed:
-                    Session(peer, self._cookie, self._ad, files, self._call).serve()
+                    Session(peer, self._cookie, self._ad, files, self._call, self._switches).serve()
         finally:
             with self._lock, peer:
                 del self._peers[peer]

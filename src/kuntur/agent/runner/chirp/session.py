@@ -10,6 +10,7 @@ from typing import Any
 
 from kuntur.agent.runner.chirp.ad import JobAd
 from kuntur.agent.runner.chirp.files import Files, OpenFile, field, pieces
+from kuntur.agent.runner.chirp.switches import Switches
 from kuntur.host import system
 from kuntur.model import chirp
 from kuntur.model.parallel import MAX_NODES
@@ -46,9 +47,16 @@ class Session:
     """Checks the cookie of one connection, and then answers its requests."""
 
     def __init__(
-        self, peer: socket.socket, cookie: str, ad: JobAd, files: Files, call: Call
+        self,
+        peer: socket.socket,
+        cookie: str,
+        ad: JobAd,
+        files: Files,
+        call: Call,
+        switches: Switches,
     ) -> None:
         self._peer, self._cookie, self._ad, self._files = peer, cookie, ad, files
+        self._switches = switches
         self._input = peer.makefile("rb")
         bind, user = functools.partial, system.user_name()
         self._verbs: dict[str, tuple[str, Callable[..., None]]] = {
@@ -108,6 +116,7 @@ class Session:
             self._answer(chirp.ERRORS[errno.EINVAL])
             return
         try:
+            self._switches.check(words[0].decode(), values)
             handle(*values)
         except OSError as error:
             self._answer(chirp.ERRORS.get(error.errno or 0, chirp.UNKNOWN))
