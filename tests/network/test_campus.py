@@ -365,3 +365,31 @@ def _check_jobs(user, began_on):
         assert user.read(f"out.{id}").split()[0] == "steady"
         if rerun:
             assert f"Nothing was heard from {began_on[id]}" in user.read("log")
+
+
+def test_a_shared_head_is_replaced_from_its_backup():
+    with Campus() as campus:
+        old = campus.found("old", "CONCURRENCY_LIMIT_DEFAULT = 7")
+        alice, bob = old.login("alice"), old.login("bob")
+        job = alice.submit("executable=/bin/echo\narguments=result\noutput=out\nqueue", "-spool")
+        bob.write("token", "bobs-token")
+        bob.run("condor_store_cred", "add-oauth", "-s", "box", "-i", "token")
+        alice.wait_status(job, 4)
+        # Root must not read through a user's link what that user could not.
+        alice.run("ln", "-s", f"{old.home}/users/bob/tokens", f"{old.home}/users/alice/tokens")
+        assert "as root" in alice.attempt("kuntur", "backup", "saved").stderr
+        old.kuntur("backup", backup := str(campus.board / "saved"))
+        old.kuntur("down", "-fast")
+
+        new = campus.host("new", uids={"alice": 53001})
+        new.spaces.sh("rm -r /etc/kuntur")
+        assert "-without bob" in new.root.attempt("kuntur", "restore", backup).stderr
+        assert not new.path().exists()
+        new.root.run("kuntur", "restore", "-without", "bob", backup)
+        new.root.run("kuntur", "up")
+        alice = new.login("alice")
+        assert alice.run("condor_config_val", "CONCURRENCY_LIMIT_DEFAULT") == "7\n"
+        alice.run("condor_transfer_data", job)
+        assert alice.read("out") == "result\n"
+        assert not list(new.path("users").glob("*/tokens/*"))
+        new.root.run("kuntur", "down", "-fast")

@@ -188,7 +188,7 @@ def test_a_dead_machine_is_shown_as_lost_and_a_revoked_ones_jobs_move(pair):
     doomed.run("kuntur", "down")
 
 
-def test_a_new_head_takes_the_old_ones_place(machines):
+def test_a_new_head_may_be_given_the_old_ones_keys_by_hand(machines):
     old, worker = machines.new("old", "START = false"), machines.new("worker")
     old.found()
     worker.join(old)

@@ -5,6 +5,7 @@ import stat
 import tempfile
 
 import pytest
+from backups import back_up, restore
 from pools import need
 
 from kuntur.errors import KunturError
@@ -29,11 +30,11 @@ def backup(tmp_path):
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_a_live_pools_backup_restores_on_a_new_host(place, new_place, kind, backup):
     world = busy(place)
-    assert copies.back_up(place.home, place.url, backup) == (1, 1)
+    assert back_up(place.home, place.url, backup) == (1, 1)
     assert stat.S_IMODE(os.stat(backup).st_mode) == 0o600
     world.finish("1.1")  # The manager is still in charge.
     other = new_place(kind)
-    assert copies.restore(other.home, other.url, backup, force=False) == (1, 1)
+    assert restore(other.home, other.url, backup, force=False) == (1, 1)
     restored = other.world()
     assert restored.get("1.0", "ExitCode") == 7
     assert sorted(restored.running()) == ["1.1", "1.2", "1.3", "1.4"]
@@ -50,19 +51,19 @@ def test_a_backup_is_of_one_moment(place, backup, monkeypatch):
         fill(self, table, rows)
 
     monkeypatch.setattr(copies.SQLite, "fill", slowly)
-    assert copies.back_up(place.home, place.url, backup) == (1, 1)
+    assert back_up(place.home, place.url, backup) == (1, 1)
     assert len(world.ads("history")) == 2
 
 
 def test_going_back_in_time_keeps_running_jobs_and_gives_out_no_number_twice(place, backup):
     world = busy(place)
-    copies.back_up(place.home, place.url, backup)
+    back_up(place.home, place.url, backup)
     world.finish("1.1")
     world.submit()
     world.kill_manager()
     with pytest.raises(KunturError, match=r"(?s)already holds a pool.*-force"):
-        copies.restore(place.home, place.url, backup, force=False)
-    copies.restore(place.home, place.url, backup, force=True)
+        restore(place.home, place.url, backup, force=False)
+    restore(place.home, place.url, backup, force=True)
     world.restart_manager()
     for job in ("1.1", "1.2", "1.3", "1.4", "1.5"):
         world.finish(job)
@@ -74,11 +75,11 @@ def test_going_back_in_time_keeps_running_jobs_and_gives_out_no_number_twice(pla
 def test_a_damaged_store_is_set_aside_by_a_restore(new_place, backup):
     place = new_place("sqlite")
     busy(place).kill_manager()
-    copies.back_up(place.home, "", backup)
+    back_up(place.home, "", backup)
     (place.folder / places.FILE).write_text("rubbish" * 100)
     with pytest.raises(KunturError, match="kuntur restore"):
         place.connect()
-    copies.restore(place.home, "", backup, force=False)
+    restore(place.home, "", backup, force=False)
     assert (place.folder / copies.REPLACED).read_text().startswith("rubbish")
     assert place.world().get("1.0", "JobStatus") == Status.COMPLETED
 
@@ -95,10 +96,10 @@ def test_a_damaged_store_is_set_aside_by_a_restore(new_place, backup):
 )
 def test_a_bad_backup_changes_nothing(place, tmp_path, backup, spoil):
     busy(place).kill_manager()
-    copies.back_up(place.home, place.url, backup)
+    back_up(place.home, place.url, backup)
     (tmp_path / "bad").write_bytes(spoil((tmp_path / "pool.backup").read_bytes()))
     with pytest.raises(KunturError, match=r"bad is (not a backup|damaged)"):
-        copies.restore(place.home, place.url, str(tmp_path / "bad"), force=True)
+        restore(place.home, place.url, str(tmp_path / "bad"), force=True)
     assert place.world().get("1.0", "ExitCode") == 7
 
 
@@ -109,14 +110,14 @@ def test_on_a_shared_host_root_keeps_the_backup_and_the_service_account_the_stor
     monkeypatch.setattr(accounts, "SERVICE", "nobody")
     place = new_place("sqlite")
     busy(place)
-    copies.back_up(place.home, "", backup)
+    back_up(place.home, "", backup)
     with tempfile.TemporaryDirectory() as folder:
         home, service = Home(folder), accounts.service()
         os.mkdir(home.path("users"))
         os.chown(folder, 0, service.gid)
         os.chmod(folder, 0o1775)
-        copies.restore(home, "", backup, force=False)
-        assert copies.back_up(home, "", backup) == (1, 1)
+        restore(home, "", backup, force=False)
+        assert back_up(home, "", backup) == (1, 1)
         store = os.stat(home.path(places.FILE))
         assert (store.st_uid, stat.S_IMODE(store.st_mode)) == (service.uid, 0o600)
     assert os.stat(backup).st_uid == os.geteuid() == 0
@@ -125,9 +126,9 @@ def test_on_a_shared_host_root_keeps_the_backup_and_the_service_account_the_stor
 def test_nothing_is_restored_under_a_manager(new_place, backup):
     place = new_place("postgres")
     busy(place)
-    copies.back_up(place.home, place.url, backup)
+    back_up(place.home, place.url, backup)
     with pytest.raises(KunturError, match="a manager is using"):
-        copies.restore(place.home, place.url, backup, force=True)
+        restore(place.home, place.url, backup, force=True)
 
 
 def test_a_changed_setting_never_hides_the_queue(new_place, server):

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from backups import back_up, restore
 from simulator.world import World
 
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.model.codes import Status
 from kuntur.scheduler.jobs.item_tables import LONG
-from kuntur.store import copies, migrate, places
+from kuntur.store import migrate, places
 from kuntur.store.database import StoreError
 from kuntur.store.store import Store
 
@@ -120,7 +121,7 @@ def fill(world):
 def test_each_format_opens_whole(place, tmp_path, number):
     with contextlib.closing(sqlite3.connect(tmp_path / "backup")) as old:
         old.executescript((DUMPS / f"{number}.sql").read_text())
-    copies.restore(place.home, place.url, str(tmp_path / "backup"), force=False)
+    restore(place.home, place.url, str(tmp_path / "backup"), force=False)
     world = place.world()  # Its machine has none of the runs.
     assert world.get("1.0", "JobStatus", "ExitCode", "Word") == (Status.COMPLETED, 3, "a")
     assert world.get("1.1", "Formula", "NumCkpts", "NumJobStarts") == (2, 1, 2)
@@ -143,7 +144,7 @@ def test_a_store_is_backed_up_in_its_own_format_before_its_upgrade(tmp_path):
     with contextlib.closing(sqlite3.connect(home.path(places.FILE))) as old:
         old.executescript((DUMPS / "1.sql").read_text())
         rows = old.execute("SELECT * FROM history").fetchall()
-    assert copies.back_up(home, "", str(tmp_path / "backup")).history == len(rows) > 0
+    assert back_up(home, "", str(tmp_path / "backup")).history == len(rows) > 0
     with contextlib.closing(sqlite3.connect(tmp_path / "backup")) as backup:
         assert backup.execute("SELECT * FROM alembic_version").fetchall() == [("1",)]
         assert backup.execute("SELECT * FROM history").fetchall() == rows

@@ -56,7 +56,7 @@ COMMANDS = {
     "slurm": ("slurm:main", "Start workers in a Slurm cluster while jobs wait."),
     "doctor": ("doctor:main", "Check this host and its pool for problems."),
     "ps": ("daemons:ps", "List this host's daemons."),
-    "backup": ("database:backup", "Back up the queue and history to a file."),
-    "restore": ("database:restore", "Restore the pool's database from a backup."),
+    "backup": ("database:backup", "Back up the queue, keys, settings and spool to a file."),
+    "restore": ("database:restore", "Restore a backup, or make a new head from one."),
     "move_database": ("database:move", "Move the pool's database from SQLite to PostgreSQL."),
 }

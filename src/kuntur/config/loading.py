@@ -21,7 +21,7 @@ _OVERRIDE = "_condor_"
 
 def load(environment: Mapping[str, str] = os.environ) -> Config:
     """Read the main file, then LOCAL_CONFIG_DIR, LOCAL_CONFIG_FILE and `_CONDOR_*` variables."""
-    path, named_by = _main_file(environment)
+    path, named_by = main_file(environment)
     loader = _Loader(environment, path, trailing_comments=True)
     loader.read_all(named_by)
     if loader.reader.dropped_comments and not loader.config[general.TRAILING_COMMENTS]:
@@ -30,7 +30,7 @@ def load(environment: Mapping[str, str] = os.environ) -> Config:
     return loader.config
 
 
-def _main_file(environment: Mapping[str, str]) -> tuple[str, str]:
+def main_file(environment: Mapping[str, str]) -> tuple[str, str]:
     """The file, if any, and the variable that named it, if one did."""
     for variable in ("KUNTUR_CONFIG", "CONDOR_CONFIG"):
         if path := environment.get(variable):

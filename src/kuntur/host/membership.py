@@ -37,13 +37,18 @@ class Membership(NamedTuple):
 def load(home: Home) -> Membership | None:
     try:
         with open(home.path(FILE), "rb") as file:
-            fields = json.load(file)
-        return Membership(**{name: fields[name] for name in Membership._fields if name in fields})
+            return parse(file.read(), home.path(FILE))
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def parse(text: str | bytes, where: str) -> Membership:
+    try:
+        fields = json.loads(text)
+        return Membership(**{name: fields[name] for name in Membership._fields if name in fields})
     except (ValueError, TypeError) as error:
         fix = "restore it from a backup, or delete it and run `kuntur join` again"
-        raise KunturError(f"it is damaged: {error}", fix, home.path(FILE)) from None
+        raise KunturError(f"it is damaged: {error}", fix, where) from None
 
 
 def read(home: Home, name: str) -> str:

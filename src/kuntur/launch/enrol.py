@@ -26,11 +26,11 @@ def init(name: str, address: str, *, is_shared: bool) -> Home:
     from kuntur.net.authority import Authority
 
     address = membership.join_address(*membership.split_address(address))
-    home = _prepare(is_shared=is_shared, keeps_queue=not is_shared)
+    home = prepare(is_shared=is_shared, keeps_queue=not is_shared)
     authority, owner = Authority.create(), "" if is_shared else system.user_name()
     token = f"{tls.pin(authority.certificate)}.{secrets.token_hex(32)}.{name}"
     own = Membership(name, "manager", authority.certificate, [address], owner, address, first=True)
-    _save(home, own, {membership.TOKEN: token, membership.AUTHORITY: authority.text})
+    save(home, own, {membership.TOKEN: token, membership.AUTHORITY: authority.text})
     return home
 
 
@@ -65,13 +65,13 @@ def join(
         manager, pin, api.Join(secret=secret, name=name, address=address)
     )
     if role != "user" and not was:
-        home = _prepare(is_shared=is_shared, keeps_queue=False)
+        home = prepare(is_shared=is_shared, keeps_queue=False)
     managers = joined["managers"]
     own = Membership(
         joined["name"], joined["role"], authority, managers, joined["owner"], joined["address"]
     )
     home.create()
-    _save(home, own, {membership.TOKEN: joined["token"], membership.AUTHORITY: joined["authority"]})
+    save(home, own, {membership.TOKEN: joined["token"], membership.AUTHORITY: joined["authority"]})
     if is_running or (home.is_shared and services.STARTS_ON_JOINING):
         lifecycle.up(home, restart=is_running)
     return home, own
@@ -120,7 +120,7 @@ def _check(home: Home, *, is_shared: bool) -> None:
         raise KunturError(cause, "set KUNTUR_HOME to a directory of your own") from None
 
 
-def _prepare(*, is_shared: bool, keeps_queue: bool) -> Home:
+def prepare(*, is_shared: bool, keeps_queue: bool) -> Home:
     """Make the pool's directory. Unless it `keeps_queue`, a personal pool's state is moved
     aside."""
     home = _home_for_host(is_shared=is_shared)
@@ -137,7 +137,8 @@ def _prepare(*, is_shared: bool, keeps_queue: bool) -> Home:
     return home
 
 
-def _save(home: Home, own: Membership, private: dict[str, str]) -> None:
+def save(home: Home, own: Membership, private: dict[str, str]) -> None:
+    """Write the membership and the `private` files, and a shared host's units."""
     written = [name for name, text in private.items() if text]
     for name in written:
         membership.write(home, name, private[name])

@@ -2,11 +2,10 @@
 
 import contextlib
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
@@ -16,6 +15,7 @@ from kuntur.store.sqlite import SQLite
 
 REPLACED = "queue.replaced.sqlite"
 SKIPPED_CLUSTERS = 100_000  # When it cannot be known how many were submitted since the backup.
+KEEP = "if it is newer than the backup, add -keep-database to restore only the files; or "
 SIGNATURE = b"SQLite format 3\0"
 
 
@@ -26,23 +26,34 @@ class Tally(NamedTuple):
     history: int
 
 
-def back_up(home: Home, url: str, path: str) -> Tally:
-    """Copy the store to the file `path`. The manager may be running."""
+@contextlib.contextmanager
+def new_backup(path: str) -> Iterator[SQLite]:
+    """An empty database, which becomes the file `path` if the block succeeds."""
+    with _draft_beside(path) as draft:
+        with contextlib.closing(SQLite(draft, durable=False)) as file:
+            file.name = path
+            file.read("PRAGMA journal_mode = OFF")  # A draft that fails is thrown away.
+            yield file
+        _put_in_place(draft, path)
+
+
+def back_up(home: Home, url: str, target: SQLite) -> Tally:
+    """Copy the store into a new backup. The manager may be running."""
     with contextlib.ExitStack() as stack:
         with places.as_manager(home):
             source = stack.enter_context(contextlib.closing(_existing(home, url)))
             found = migrate.format_of(source)
         if not found:
             raise KunturError(f"{source.name} holds no pool yet", "check DATABASE_URL")
-        draft = stack.enter_context(_draft_beside(path))
-        with contextlib.closing(SQLite(draft, durable=False)) as target:
-            if found < migrate.FORMAT:  # Its manager is yet to be upgraded.
-                migrate.upgrade(target, str(found))
-                tally = _fill(source, target, found)
-            else:
-                tally = _copy(source, target)
-        _put_in_place(draft, path)
-    return tally
+        return _copy_in_format(source, target, found)
+
+
+def _copy_in_format(source: Database, target: Database, format: int) -> Tally:
+    """Copy a store, perhaps of an earlier release, into an empty database without migrating it."""
+    if format == migrate.FORMAT:
+        return _copy(source, target)
+    migrate.upgrade(target, str(format))
+    return _fill(source, target, format)
 
 
 def _existing(home: Home, url: str) -> Database:
@@ -54,23 +65,19 @@ def _existing(home: Home, url: str) -> Database:
     return places.postgres(url)
 
 
-def restore(home: Home, url: str, backup: str | None, *, force: bool) -> Tally:
-    """Replace the store with a backup, or with an empty one if `backup` is None. The caller keeps
+def restore(home: Home, url: str, backup: SQLite | None, *, force: bool) -> Tally:
+    """Replace the store with a backup's, or with an empty one if `backup` is None. The caller keeps
     this host's manager stopped."""
     path = home.path(places.FILE)
-    opened = contextlib.nullcontext() if backup is None else _open_backup(backup)
-    with opened as file, places.as_manager(home), _draft_beside(path) as draft:
-        if file:
-            with open(draft, "wb") as copy:
-                shutil.copyfileobj(file, copy)
-            if not _is_sound(draft):
-                raise KunturError(f"the backup {backup} is damaged", "restore another one")
+    with places.as_manager(home), _draft_beside(path) as draft:
         with contextlib.closing(SQLite(draft, create=False)) as source:
-            source.name = backup or path
+            source.name = path
+            if backup:
+                _copy_in_format(backup, source, migrate.format_of(backup))
             migrate.prepare(source)
             if url:
                 with contextlib.closing(places.connect(home, url)) as target:
-                    _prepare_target(target, force=force)
+                    _prepare_target(target, force=force, other_fix=KEEP if backup else "")
                     _skip_numbers(home, source, target)
                     return _copy(source, target)
             _take_over_from_file(home, source, force=force)
@@ -81,21 +88,25 @@ def restore(home: Home, url: str, backup: str | None, *, force: bool) -> Tally:
 
 
 @contextlib.contextmanager
-def _open_backup(backup: str) -> Iterator[BinaryIO]:
-    if os.path.exists(log := f"{backup}-wal") and os.path.getsize(log):
+def open_backup(path: str) -> Iterator[SQLite]:
+    """Open a backup for reading, and check that its tables are whole."""
+    if os.path.exists(log := f"{path}-wal") and os.path.getsize(log):
         fix = "take a backup with `kuntur backup`, and restore that"
-        raise KunturError(f"{backup} is a store in use: part of it is in {log}", fix)
-    with open(backup, "rb") as file:
-        if not file.peek().startswith(SIGNATURE):
+        raise KunturError(f"{path} is a store in use: part of it is in {log}", fix)
+    with open(path, "rb") as file:
+        if not (file.seekable() and file.peek().startswith(SIGNATURE)):
             fix = "name a file that `kuntur backup` wrote, and unpack it if it is compressed"
-            raise KunturError(f"{backup} is not a backup of a pool", fix)
-        yield file
-
-
-def _is_sound(path: str) -> bool:
-    with contextlib.suppress(StoreError), contextlib.closing(SQLite(path, create=False)) as file:
-        return file.read("PRAGMA quick_check(1)") == [("ok",)] and bool(file.tables())
-    return False
+            raise KunturError(f"{path} is not a backup of a pool", fix)
+    with contextlib.ExitStack() as stack:
+        try:
+            backup = SQLite(path, create=False, immutable=True)
+            stack.callback(backup.close)
+            is_sound = backup.read("PRAGMA quick_check(1)") == [("ok",)] and bool(backup.tables())
+        except StoreError:
+            is_sound = False
+        if not is_sound:
+            raise KunturError(f"the backup {path} is damaged", "restore another one")
+        yield backup
 
 
 def _take_over_from_file(home: Home, source: Database, *, force: bool) -> None:
@@ -137,7 +148,7 @@ def check_move(home: Home, url: str, *, force: bool) -> None:
         _prepare_target(target, force=force)
 
 
-def _prepare_target(target: Database, *, force: bool) -> None:
+def _prepare_target(target: Database, *, force: bool, other_fix: str = "") -> None:
     """Lock a database that is to be overwritten. Without `force`, refuse one that has a pool."""
     if not target.take_charge():
         fix = "stop every manager that uses it, the standby ones first"
@@ -145,7 +156,7 @@ def _prepare_target(target: Database, *, force: bool) -> None:
     migrate.prepare(target)
     if not force and target.read("SELECT 1 FROM clusters UNION ALL SELECT 1 FROM ledger LIMIT 1"):
         fix = "add -force to replace it, and run `kuntur backup` first to keep a copy"
-        raise KunturError(f"{target.name} already holds a pool", fix)
+        raise KunturError(f"{target.name} already holds a pool", other_fix + fix)
 
 
 def _skip_numbers(home: Home, restored: Database, old: Database | None) -> None:

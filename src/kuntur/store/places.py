@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from kuntur.errors import KunturError
 from kuntur.host import accounts
 from kuntur.host.home import Home
+from kuntur.host.linux.effective_user import acting_as
 from kuntur.store.database import Database
 from kuntur.store.sqlite import SQLite
 
@@ -44,13 +45,10 @@ def as_manager(home: Home) -> Iterator[None]:
     if not home.is_shared or os.geteuid():
         yield
         return
-    service, group, own_home = accounts.service(), os.getegid(), os.environ.get("HOME", "/root")
+    service, own_home = accounts.service(), os.environ.get("HOME", "/root")
     os.environ["HOME"] = service.home  # For ~/.pgpass.
-    os.setegid(service.gid)
-    os.seteuid(service.uid)
     try:
-        yield
+        with acting_as(service.uid, service.gid):
+            yield
     finally:
-        os.seteuid(0)
-        os.setegid(group)
         os.environ["HOME"] = own_home

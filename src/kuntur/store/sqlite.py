@@ -21,10 +21,14 @@ class SQLite:
     dialect = "sqlite://"
     begin = "BEGIN IMMEDIATE"
 
-    def __init__(self, path: str, *, durable: bool = True, create: bool = True) -> None:
-        """Without `create` the file must exist, and opening it changes nothing in it."""
+    def __init__(
+        self, path: str, *, durable: bool = True, create: bool = True, immutable: bool = False
+    ) -> None:
+        """Without `create` the file must exist, and opening it changes nothing in it. An
+        `immutable` one is only read, with no lock and no file beside it."""
         self.name, self._directory = path, os.path.dirname(os.path.abspath(path))
-        self._uri = f"file:{quote(os.fsencode(path))}?mode={'rwc' if create else 'rw'}"
+        mode = "ro&immutable=1" if immutable else "rwc" if create else "rw"
+        self._uri = f"file:{quote(os.fsencode(path))}?mode={mode}"
         with self.failures(), contextlib.ExitStack() as undo:
             self._connection = self.connect()
             undo.callback(self.close)

@@ -3,10 +3,11 @@
 import os
 
 from kuntur import config
-from kuntur.cli.arguments.options import Arguments, Command, Option
+from kuntur.backup import restoring, saving
+from kuntur.cli.arguments.options import Arguments, Command, Option, warn
 from kuntur.config.settings.store import DATABASE_URL
 from kuntur.errors import KunturError
-from kuntur.host import daemons
+from kuntur.host import services
 from kuntur.host.home import Home
 from kuntur.launch import lifecycle
 from kuntur.store import copies, places
@@ -14,14 +15,20 @@ from kuntur.store import copies, places
 REPLACE = Option("force", "", "Replace the pool that the database already holds.")
 BACKUP = Command(
     "kuntur backup [-force] FILE",
-    "Write the queue, history and the pool's records to FILE, as they are at one moment.\n"
+    "Write the queue, the history, and this host's keys, settings, spool and credentials to FILE.\n"
     "The pool may be running.",
     [Option("force", "", "Replace FILE if it exists.")],
 )
 RESTORE = Command(
     "kuntur restore [-force] (FILE | -empty)",
-    "Restore a backup into the configured database. The manager must be stopped.",
-    [REPLACE, Option("empty", "", "Use no backup: start an empty queue, with unused job ids.")],
+    "Restore a backup. A new host takes the place of the host that made it.\n"
+    "The daemons must be stopped.",
+    [
+        REPLACE,
+        Option("empty", "", "Use no backup: start an empty queue, with unused job ids."),
+        Option("keep-database", "", "Restore only the files, for a database that has survived."),
+        Option("without", "USER", "Leave out this user's spool and credentials. May be repeated."),
+    ],
 )
 MOVE = Command(
     "kuntur move_database [-force]",
@@ -40,23 +47,35 @@ def backup(argv: list[str]) -> int:
             raise KunturError(f"a backup cannot take the place of {path}", "name a new file")
         if not arguments.has("force"):
             raise KunturError(f"{path} exists", "name a new file, or add -force to replace it")
-    tally = copies.back_up(home, _url(home), os.path.realpath(path))
-    print(f"Backed up {_describe(tally)} to {path}.")
+    tally, warnings = saving.back_up(home, os.path.realpath(path))
+    for warning in warnings:
+        warn(warning)
+    store = f"{_describe(tally)}, with " if tally else ""
+    print(f"Backed up {store}this host's keys, settings, spool and credentials, to {path}.")
     return 0
 
 
 def restore(argv: list[str]) -> int:
-    words = 0 if RESTORE.parse(argv).has("empty") else 1
-    arguments, home = _parse(RESTORE, argv, words), Home.locate()
-    url = _url(home)
-    home.create()
-    with places.as_manager(home):
-        if not daemons.claim(home, "manager"):
-            raise KunturError("the pool's manager is running", "run `kuntur down` first")
-    tally = copies.restore(
-        home, url, arguments.words[0] if words else None, force=arguments.has("force")
-    )
-    print(f"Restored {_describe(tally)}. Start the pool with `kuntur up`.")
+    arguments = _parse(RESTORE, argv, 0 if RESTORE.parse(argv).has("empty") else 1)
+    force, keeps_store = arguments.has("force"), arguments.has("keep-database")
+    if arguments.words:
+        path, without = arguments.words[0], arguments.all("without")
+        done = restoring.restore(path, force=force, keeps_store=keeps_store, without=without)
+    elif keeps_store:
+        raise KunturError("-empty replaces the database", "give only one of -empty, -keep-database")
+    else:
+        done = restoring.restore_empty(Home.locate(), force=force)
+    for warning in done.warnings:
+        warn(warning)
+    if done.tally:
+        print(f"Restored {_describe(done.tally)}.")
+    if done.items:
+        print(f"Restored {done.items} item(s) of the spool and of users' credentials.")
+    if own := done.adopted:
+        print(f"This host is now the {own.role} {own.name}. Others reach it at {own.address}.")
+    print("Start the pool with `kuntur up`.")
+    if own and done.home.is_shared:
+        print(services.advice(done.home))
     return 0
 
 

@@ -1,0 +1,1 @@
+"""`kuntur backup` and `kuntur restore`: one file with all that a host cannot make again."""
