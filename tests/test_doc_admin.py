@@ -207,7 +207,7 @@ def test_health_and_metrics_are_served(site):
 
 
 def test_a_backup_is_restored(site):
-    backup, restore, _replace_head = blocks("admin/backups.md", "sh")
+    backup, _replace_head, restore = blocks("admin/backups.md", "sh")
     before = site.submit("executable = /bin/true\nhold = true\nqueue")
     shell(site, backup)
     site.submit("executable = /bin/true\nhold = true\nqueue")

@@ -17,6 +17,7 @@ COMMANDS = {
     "why": ("why:main", "Say why a job waits, is held or was evicted, and what to do."),
     "usage": ("usage:main", "Compare what jobs requested with what they used."),
     "userprio": ("userprio:main", "Show or set users' priorities."),
+    "accounting": ("accounting:main", "Report core-hours and GPU-hours by period, user and group."),
     "watch_q": ("watch_q:main", "Show the progress of batches as it happens."),
     "web": ("web:main", "Serve a dashboard to your browser."),
     "wait": ("wait:main", "Wait until the jobs in an event log have ended."),

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from kuntur.model.access_protocol import CourierTask, LogEvent
+from kuntur.model.accounting import Charge, Key
 from kuntur.model.api import Attributes, Block
 from kuntur.model.runs import Ended
 
@@ -185,6 +186,7 @@ class Changes(Struct):
     finished_tasks: list[int] = []
     answers: dict[str, bytes] = {}  # By the key of the request.
     entries: dict[tuple[str, str], str | None] = {}  # By kind and name. None deletes one.
+    charges: dict[Key, Charge] = {}  # To be added to those in the store.
 
 
 class Snapshot(Struct):

@@ -11,7 +11,7 @@ from kuntur.errors import KunturError
 from kuntur.store.database import Database
 from kuntur.store.sqlite import SQLite
 
-FORMAT = 2
+FORMAT = 3
 HERE = Path(__file__).parent
 
 

@@ -78,3 +78,17 @@ CREATE TABLE ledger (
     body VARCHAR NOT NULL,
     PRIMARY KEY (kind, key)
 );
+
+-- Usage, for the accounting report. `day` is written as 20270131, the names are JSON, and the times
+-- are milliseconds.
+CREATE TABLE charges (
+    day BIGINT NOT NULL,
+    owner VARCHAR NOT NULL,
+    accounting_group VARCHAR NOT NULL,
+    runs BIGINT NOT NULL,
+    cores BIGINT NOT NULL,
+    gpus BIGINT NOT NULL,
+    wasted_cores BIGINT NOT NULL,
+    wasted_gpus BIGINT NOT NULL,
+    PRIMARY KEY (day, owner, accounting_group)
+);

@@ -12,6 +12,7 @@ from msgspec import json, msgpack, structs
 
 from kuntur.classad import parse, unparse
 from kuntur.model.access_protocol import CourierTask
+from kuntur.model.accounting import Charge, Key
 from kuntur.model.records import Changes, ClusterRecord, Counters, Description, JobRecord, Snapshot
 from kuntur.store import salvage
 from kuntur.store.database import Database, LostError
@@ -64,6 +65,9 @@ WRITES = {
     "drop_answers": "DELETE FROM answers WHERE time < ?",
     "save_entry": """INSERT INTO ledger VALUES (?, ?, ?, ?)
         ON CONFLICT (kind, key) DO UPDATE SET body = excluded.body""",
+    "charge": """INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+        ON CONFLICT (day, owner, accounting_group) DO UPDATE SET """
+    + ", ".join(f"{name} = charges.{name} + excluded.{name}" for name in Charge.__struct_fields__),
     "drop_entry": "DELETE FROM ledger WHERE kind = ? AND key = ?",
 }
 COUNT = "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ? WHERE epoch = ?"
@@ -243,6 +247,14 @@ class Store:
                     found.append((id + n, row.one(n)))
         return found
 
+    def charges(self, first: int, last: int) -> list[tuple[Key, Charge]]:
+        """The usage on the days from `first` to `last`."""
+        rows = self._read("SELECT * FROM charges WHERE day >= ? AND day <= ?", first, last)
+        return [((day, _name(who), _name(group)), Charge(*rest)) for day, who, group, *rest in rows]
+
+    def first_charged_day(self) -> int:
+        return int(self._read("SELECT coalesce(min(day), 0) FROM charges")[0][0])
+
     def answer(self, key: str) -> bytes | None:
         """The stored response to the request with this key, if it has been applied."""
         rows = self._read("SELECT data FROM answers WHERE key = ?", _digest(key))
@@ -317,6 +329,10 @@ def _rows(changes: Changes, now: int) -> Rows:
             (kind, key, json.encode(name).decode(), body)
             for kind, key, name, body in entries
             if body
+        ],
+        "charge": [
+            (day, *(json.encode(name).decode() for name in names), *structs.astuple(charge))
+            for (day, *names), charge in changes.charges.items()
         ],
         "drop_entry": [(kind, key) for kind, key, _, body in entries if body is None],
     }

@@ -12,6 +12,7 @@ from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine, RolledBackError
 from kuntur.manager.engine.members import NotYetError
 from kuntur.manager.operations import (
+    accounting,
     admin,
     attach,
     authorization,
@@ -31,6 +32,7 @@ from kuntur.manager.operations.authorization import Right
 from kuntur.manager.server.request_limits import RequestLimiter
 from kuntur.model import api
 from kuntur.model.access_protocol import Answer, Call
+from kuntur.model.accounting import Days
 from kuntur.model.batches import ClusterId
 from kuntur.model.identity import Caller, Peer
 from kuntur.model.provisioning import AskDemand
@@ -83,6 +85,7 @@ OPERATIONS: dict[str, Operation] = {
     "visit": Operation(api.Named, attach.attach, authorization.anyone),
     "why": Operation(api.AskWhy, why.why, authorization.anyone),
     "accounts": Operation(api.Nothing, userprio.accounts, authorization.anyone),
+    "accounting": Operation(Days, accounting.accounting, authorization.anyone),
     "edit_account": Operation(api.EditAccount, userprio.edit_account, once=True),
     "settings": Operation(api.Nothing, admin.settings),
     "reconfig": Operation(api.Nothing, admin.reconfig),
@@ -102,7 +105,7 @@ OPERATIONS: dict[str, Operation] = {
 READS = frozenset(
     {"site", "rows", "ads", "summary", "tallies", "job_sets", "original", "holds", "why"}
     | {"slots", "machines", "energy", "samples", "metrics", "whoami", "accounts", "openapi"}
-    | {"settings", "members", "demand", "occupancy", "ticket"}
+    | {"accounting", "settings", "members", "demand", "occupancy", "ticket"}
 )
 
 

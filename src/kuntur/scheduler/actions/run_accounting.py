@@ -7,6 +7,7 @@ from kuntur.classad.lookup import names, number, whole_number
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Status
 from kuntur.model.records import Claim, Run, slot_name
+from kuntur.model.runs import Ended
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.state.state import State
@@ -86,6 +87,16 @@ def has_begun(state: State, job: Job, run: Run) -> None:
     """Record the start of a prefetched run, when it gets its slot or sends its first report."""
     if run.is_prefetched and not run.reports:
         record_start(state, job, run.claim)
+
+
+def charge(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
+    """Count an ended run for the accounting report."""
+    if run.is_prefetched and not ended.exit:  # It never had the slot.
+        return
+    has_result = ended.exit and not ended.fault
+    kept = at if has_result else number(job, "lastckpttime") or 0
+    if last_day := state.charges.add(state.matchmaker.accounts.groups, job, run, at, kept):
+        last_day.runs += 1
 
 
 def free_slot(state: State, job: Job, run: Run, at: float) -> None:

@@ -39,6 +39,7 @@ def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
         return
     if run.claim.universe == Universe.GRID and grid.on_ended(state, job, run, ended):
         return
+    run_accounting.charge(state, job, run, ended, at)
     run_accounting.free_slot(state, job, run, at)
     state.order(run, ForgetRun(run.id))
     usage, seconds = ended.usage, round(max(0.0, at - run.since), 3)

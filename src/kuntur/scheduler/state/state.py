@@ -25,6 +25,7 @@ from kuntur.model.records import (
     Snapshot,
 )
 from kuntur.model.runs import ForgetRun, Order
+from kuntur.scheduler.fairshare.charges import Charges
 from kuntur.scheduler.jobs.job import Cluster, Job, own_item
 from kuntur.scheduler.jobs.parallel_nodes import Node, node_of
 from kuntur.scheduler.jobs.ranges import RangeProxy, pack, records, restore
@@ -83,6 +84,7 @@ class State:
         self.faulty_clusters: set[int] = set()  # They materialize nothing.
         # Submit hosts that have left, by `Peer.point`: the name, and what has become of each.
         self.absent_hosts: dict[str, tuple[str, str]] = {}
+        self.charges = Charges()  # Those that are not committed yet.
         self._saved_counters: Counters = structs.replace(self.counters)
         self._new: list[Description] = []
         self._changed_jobs: dict[Job, None] = {}
@@ -382,6 +384,8 @@ class State:
         changes.tasks, changes.finished_tasks = self.outbox.take_changes()
         self.matchmaker.accounts.save()
         changes.entries = self.kv_table.take_changes()
+        if self.charges:
+            changes.charges, self.charges = self.charges, Charges()
         if self.counters != self._saved_counters:
             changes.counters = self._saved_counters = structs.replace(self.counters)
         self._new, self._changed_jobs, self._changed_clusters = [], {}, {}

@@ -1,0 +1,161 @@
+"""The accounting report: core-hours, GPU-hours and wasted time."""
+
+import csv
+import json
+import random
+import time
+from datetime import date, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+from simulator.world import World
+
+from kuntur.cli.commands import accounting
+from kuntur.cli.render.spreadsheet import as_text
+from kuntur.errors import KunturError
+
+HOUR = 3600
+FIGURES = accounting.FIGURES
+
+
+@pytest.fixture
+def pool(tmp_path):
+    world = World(tmp_path, "GROUP_NAMES = physics, physics.hep\nGROUP_ACCEPT_SURPLUS = true")
+    world.add_machine(cpus=8, gpus={"GPU-0": {}, "GPU-1": {}})
+    world.add_machine("other", cpus=8)
+    yield world
+    world.kill_manager()
+
+
+@pytest.fixture
+def report(pool, monkeypatch, capsys):
+    monkeypatch.setattr(accounting, "connect", lambda *_: SimpleNamespace(call=pool.call))
+
+    def report(*options):
+        assert accounting.main([*options]) == 0
+        return capsys.readouterr()
+
+    return report
+
+
+def totals(report, *options):
+    rows = json.loads(report("-json", "-period", "all", *options).out)
+    return {
+        tuple(row[name] for name in ("user", "group") if name in row): [
+            round(row[figure], 2) for figure in FIGURES
+        ]
+        for row in rows
+    }
+
+
+def test_hours_are_counted_by_user_and_group_while_jobs_run_and_after(pool, report):
+    pool.submit("request_cpus = 2\nrequest_gpus = 1\naccounting_group = physics.hep\nqueue")
+    pool.submit("accounting_group = physics\nqueue 3", user="ben")
+    pool.submit("accounting_group = own-project\nqueue\nuniverse = local\nqueue 0", user="ben")
+    pool.submit("universe = local\nqueue", user="cat")
+    pool.wait(HOUR / 2)
+    assert totals(report, "-by", "user") == {("ana",): [0, 1, 0.5, 0, 0], ("ben",): [0, 2, 0, 0, 0]}
+    for job in pool.running():
+        pool.finish(job, 1)
+    pool.restart_manager()
+    pool.wait(60)
+    assert totals(report) == {
+        ("ana", "physics.hep"): [1, 1, 0.5, 0, 0],
+        ("ben", "physics"): [3, 1.5, 0, 0, 0],
+        ("ben", "own-project"): [1, 0.5, 0, 0, 0],
+    }
+    assert list(totals(report, "-by", "group", "-group", "Physics", "-user", "ana")) == [
+        ("physics.hep",)
+    ]
+
+
+def test_only_the_time_since_the_last_checkpoint_is_wasted(pool, report):
+    pool.submit("request_cpus = 4\nrequest_gpus = 2\nqueue")
+    pool.wait(HOUR / 2)
+    worker, run = pool.run_of("1.0")
+    worker.checkpoint(run)
+    pool.wait(HOUR / 4)
+    pool.act("vacate", "1.0")
+    pool.wait(HOUR / 4)
+    pool.act("remove", "1.0")
+    assert totals(report) == {("ana", ""): [2, 4, 2, 2, 1]}
+
+
+def test_every_node_of_a_parallel_job_counts(pool, report):
+    pool.submit("universe = parallel\nmachine_count = 3\nrequest_cpus = 4\nqueue")
+    pool.wait(HOUR / 4)
+    assert totals(report) == {("ana", ""): [0, 3, 0, 0, 0]}
+    pool.act("hold", "1.0")
+    assert totals(report) == {("ana", ""): [1, 3, 0, 3, 0]}
+
+
+def test_a_run_is_divided_at_midnight(pool, report):
+    today = date.fromtimestamp(pool.now)
+    tomorrow = today + timedelta(1)
+    pool.kill_manager()
+    pool.tick(datetime.combine(tomorrow, datetime.min.time()).timestamp() - pool.now - HOUR)
+    pool.start_manager()
+    pool.wait(HOUR / 2)
+    pool.submit()
+    pool.wait(HOUR * 3 / 4)
+    pool.finish("1.0")
+    rows = json.loads(report("-json", "-period", "day").out)
+    assert [(row["period"], row["runs"], round(row["core_hours"], 2)) for row in rows] == [
+        (str(today), 0, 0.5),
+        (str(tomorrow), 1, 0.25),
+    ]
+    assert totals(report, "-until", str(today)) == {("ana", ""): [0, 0.5, 0, 0, 0]}
+    assert totals(report, "-since", str(tomorrow)) == {("ana", ""): [1, 0.25, 0, 0, 0]}
+    assert f"begin on {today}" in report("-since", "2020-01-01").err
+    assert report().out.splitlines()[-1].split() == ["Total", "1", "0.75", *["0.00"] * 3]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_report_agrees_with_the_jobs_own_times(pool, report, seed):
+    rng = random.Random(seed)
+    for _ in range(6):
+        pool.submit(f"request_cpus = {rng.randint(1, 4)}\nqueue 3")
+    while running := sorted(pool.running()):
+        pool.wait(rng.uniform(1, 90))
+        job = rng.choice(running)
+        pool.act("vacate", job) if rng.random() < 0.3 else pool.finish(job)
+        if rng.random() < 0.2:
+            pool.restart_manager()
+            pool.wait(10)
+    ads = pool.ads("history")
+    [row] = json.loads(report("-json", "-period", "all").out)
+    seconds = sum(ad["RemoteWallClockTime"] * ad["CpusProvisioned"] for ad in ads)
+    assert len(ads) == 18 and row["runs"] == sum(ad["JobRunCount"] for ad in ads)
+    assert row["core_hours"] * HOUR == pytest.approx(seconds, abs=1)
+
+
+def test_names_stay_text_in_a_spreadsheet(pool, report):
+    pool.submit('+AcctGroup = "=cmd|\\"x\\",\\n1"\nqueue')
+    pool.wait(60)
+    month = time.strftime("%Y-%m", time.localtime(pool.now))
+    heading, row = csv.reader(report("-csv").out.splitlines(keepends=True))
+    assert heading == ["period", "user", "group", *FIGURES]
+    assert row[:3] == [month, "ana", '\'=cmd|"x",\n1']
+    assert len(report().out.splitlines()) == 3
+
+
+def test_only_what_a_spreadsheet_would_change_is_marked():
+    changed = ["=1", "+a", "-a", "@a", "\t=1", "1e5", "1.10", "3/4", "MARCH1", "sept2", "True"]
+    assert all(as_text(text) == f"'{text}" for text in changed)
+    assert all(as_text(text) == text for text in ["", "ana", "e5", "3dlab", "marc.o", "a=b"])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("-period fortnight", "name one of day"),
+        ("-by machine", "name user"),
+        ("-since someday", "takes a date"),
+        ("-since 99999999999999", "too far"),
+        ("-since 2027-02-01 -until 2027-01-01", "swap"),
+        ("-csv -json", "not expected"),
+    ],
+)
+def test_bad_options_are_explained(options, cause):
+    with pytest.raises(KunturError, match=cause):
+        accounting.main(options.split())
