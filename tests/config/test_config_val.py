@@ -30,7 +30,7 @@ TEXT = "Base = 2\nMAX_JOBS_PER_SUBMISSION = $(Base) * 5\nTOOL.Base2 = 3\nSpare =
         ("max_jobs_per_submission base", "2 * 5\n2\n"),
         ("-raw MAX_JOBS_PER_SUBMISSION", "$(Base) * 5\n"),
         ("--eval MAX_JOBS_PER_SUBMISSION", "10\n"),
-        ("-default MAX_JOBS_PER_SUBMISSION", "10000000\n"),
+        ("-default MAX_JOBS_PER_SUBMISSION", "2000000\n"),
         ("-macro <$INT(Base,%02d)>", "<02>\n"),
         ("Base2", "3\n"),
         ("use POLICY:uwcs_desktop", "use POLICY:uwcs_desktop is\n\tuse POLICY : Desktop\n"),
@@ -45,7 +45,7 @@ def test_verbose_says_where_a_value_came_from(ask, monkeypatch):
         "MAX_JOBS_PER_SUBMISSION = 2 * 5",
         " # at: main.conf, line 2",
         " # raw: MAX_JOBS_PER_SUBMISSION = $(Base) * 5",
-        " # default: 10000000",
+        " # default: 2000000",
         "",
     ]
     assert "at: <Default>" in ask("", "-v", "MAX_JOBS_PER_SUBMISSION")

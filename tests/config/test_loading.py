@@ -95,12 +95,12 @@ def test_every_default_is_of_its_kind():
 
 
 def test_an_empty_number_has_its_default(load):
-    assert load("MAX_JOBS_PER_SUBMISSION =")[site.MAX_JOBS_PER_SUBMISSION] == 10_000_000
+    assert load("MAX_JOBS_PER_SUBMISSION =")[site.MAX_JOBS_PER_SUBMISSION] == 2_000_000
 
 
 def test_a_prefix_counts_if_that_daemon_reads_the_setting(load):
     found = load("SCHEDD.SCHEDD_NAME = a\nSCHEDD_NAME = b\nSTARTD.MAX_JOBS_PER_SUBMISSION = 1")
-    assert (found[queue.SCHEDD_NAME], found[site.MAX_JOBS_PER_SUBMISSION]) == ("a", 10_000_000)
+    assert (found[queue.SCHEDD_NAME], found[site.MAX_JOBS_PER_SUBMISSION]) == ("a", 2_000_000)
     assert "write it as MAX_JOBS_PER_SUBMISSION" in validation.warnings(found)[0]
 
 

@@ -23,7 +23,13 @@ from kuntur.scheduler.explain.slot_verdicts import survey
 from kuntur.scheduler.fairshare.groups import Tally
 
 SOLVER_LIMIT = 2
-EXCUSES = ("store", "disk", "run after", "runs after")  # For which a submit may be refused.
+EXCUSES = (
+    "MAX_JOBS_",
+    "store",
+    "disk",
+    "run after",
+    "runs after",
+)  # For which a submit may be refused.
 
 # Each state of a job as its log tells it, the events that may come next, and where they lead.
 GRAMMAR = {

@@ -67,7 +67,7 @@ def test_each_form_makes_its_jobs(desk, statement, made):
         ("queue x from ls | sort |", "no pipes"),
         ("queue z from table table.csv", "no column z"),
         ("queue from table(wide) table.csv", "no option 'wide'"),
-        ("queue 1000000000", "more than the 10,000,000"),
+        ("queue 1000000000", "more than the 2,000,000"),
         ("queue 4000000 x in (a b c)", "12,000,000 jobs"),
         ("qeue 2\nqueue", "did you mean queue?"),
     ],
@@ -136,8 +136,8 @@ def test_a_new_executable_starts_a_new_cluster(desk):
 
 
 def test_jobs_that_differ_by_their_number_take_no_room_each(desk):
-    (cluster,) = desk.clusters("arguments = $(Process)\noutput = o.$(JobId)\nqueue 10000000")
-    assert cluster["blocks"][0]["count"] == 10_000_000
+    (cluster,) = desk.clusters("arguments = $(Process)\noutput = o.$(JobId)\nqueue 2000000")
+    assert cluster["blocks"][0]["count"] == 2_000_000
     assert len(repr(cluster)) < 3000
 
 

@@ -14,6 +14,7 @@ from kuntur.config.settings.queue import SCHEDD_NAME
 from kuntur.config.usermaps import user_maps
 from kuntur.errors import KunturError
 from kuntur.model.api import Attributes, Block
+from kuntur.model.limits import MAX_DESCRIBED_JOBS, check_submission, is_late
 
 
 class Admitted:
@@ -47,11 +48,8 @@ class Rules:
         It yields often, since a rule may have to run for each of a million jobs. `given` has the
         attributes that the pool sets on these jobs.
         """
-        if (total := sum(block["count"] for block in submitted)) > self._max_jobs:
-            raise KunturError(
-                f"{total:,} jobs are more than the {self._max_jobs:,} that one submit may queue",
-                "submit them in parts, or raise MAX_JOBS_PER_SUBMISSION",
-            )
+        most = max(self._max_jobs, MAX_DESCRIBED_JOBS) if is_late(submitted) else self._max_jobs
+        check_submission(sum(block["count"] for block in submitted), most)
         warnings = result.warnings
         kept = {*soundness.IDENTITY, *map(str.lower, given)}
 

@@ -39,6 +39,10 @@ class RefusedError(KunturError):
     """The pool refused the request."""
 
 
+class QueueFullError(RefusedError):
+    """The jobs are over a limit on the queue now, and will fit when others have left it."""
+
+
 class ServerError(KunturError):
     """The pool failed to carry out a valid request."""
 
@@ -61,8 +65,8 @@ class ManagerAwayError(UnreachableError):
 def error_for(status: int, answer: object) -> KunturError:
     """Return the error for an answer whose HTTP status is not 200."""
     fields = answer if isinstance(answer, dict) else {}
-    kinds = {503: UnreachableError, 504: ManagerAwayError}
-    kind = RefusedError if 400 <= status < 500 else kinds.get(status, ServerError)
+    kinds = {429: QueueFullError, 503: UnreachableError, 504: ManagerAwayError}
+    kind = kinds.get(status, RefusedError if 400 <= status < 500 else ServerError)
     return kind(str(fields.get("cause", f"the pool answered {status}")), str(fields.get("fix", "")))
 
 

@@ -25,6 +25,14 @@ def _physical_cpus() -> str:
     return str(min(psutil.cpu_count(logical=False) or 1, int(_cpus())))
 
 
+def _ip_address() -> str:
+    import psutil
+
+    found = (one for card in psutil.net_if_addrs().values() for one in card)
+    addresses = [one.address for one in found if one.family.name == "AF_INET"]
+    return next((one for one in addresses if not one.startswith("127.")), "127.0.0.1")
+
+
 def _opsys() -> str:
     return system.uname()[0].upper().replace("DARWIN", "macOS")
 
@@ -57,6 +65,7 @@ DETECTED: dict[str, tuple[Callable[[], str], str]] = {
         lambda: str(system.given_memory_mib()),
         "Physical memory in MiB, or the limit of the cgroup or of Slurm if that is less.",
     ),
+    "ip_address": (_ip_address, "The IPv4 address of the host's first network card."),
     "uname_node": (
         system.name_in_pool,
         "The kernel's name for the host when its pool was made; DNS is not asked.",

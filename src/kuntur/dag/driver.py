@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from kuntur.classad import quote
-from kuntur.client.pool import Pool, UnansweredError, UnreachableError
+from kuntur.client.pool import Pool, QueueFullError, UnansweredError, UnreachableError
 from kuntur.client.submitting import Submitter, queue
 from kuntur.config import Config
 from kuntur.config.settings import dag as settings
@@ -164,6 +164,8 @@ class Driver:
         self._report_at = self._limits_read = 0.0
         self._ids: list[int] = []  # Reserved, and not yet used.
         self._check_at = time.monotonic() + CHECK_SECONDS
+        self._unsent: dict[Node, NewCluster] = {}  # They wait at a limit on the queue.
+        self._has_waited = False
 
     def run(self, signals: Signals) -> int:
         """Poll, act and report until the DAG ends, and return its exit code."""
@@ -211,9 +213,9 @@ class Driver:
             flow.script_ended(*ended, now)
         if now >= self._check_at:
             self._check_at = now + CHECK_SECONDS
-            for cluster in self._tracker.reconcile(
-                [cluster for cluster, _ in flow.jobs.clusters()]
-            ):
+            unsent = {new["id"] for new in self._unsent.values()}
+            sent = [cluster for cluster, _ in flow.jobs.clusters() if cluster not in unsent]
+            for cluster in self._tracker.reconcile(sent):
                 self._tracker.mark_removed(cluster)
         if flow.halted != os.path.exists(halt := self._request.path(".halt")):
             flow.halted = not flow.halted
@@ -222,7 +224,8 @@ class Driver:
     def _act(self) -> bool:
         """Submit nodes, start scripts and remove jobs. Returns whether more may be due at once."""
         flow, deadline, batch, is_busy = self._flow, time.monotonic() + BATCH_SECONDS, {}, False
-        while time.monotonic() < deadline and (node := flow.next_to_submit()):
+        self._retry_unsent()
+        while not self._unsent and time.monotonic() < deadline and (node := flow.next_to_submit()):
             is_busy = True
             if new := self._make(node):
                 batch[node] = new
@@ -270,11 +273,28 @@ class Driver:
         try:
             self._warn(None, queue(self._pool, list(batch.values())))
         except KunturError as error:
+            if isinstance(error, QueueFullError):
+                self._unsent |= batch
+                if not self._has_waited:
+                    self._log.info(f"Waiting to submit more nodes: {error.cause}.")
+                self._has_waited = True
+                return
             for node, new in batch.items():
                 if len(batch) > 1:
                     self._submit({node: new})
                 elif self._tracker.reconcile([new["id"]]):  # Or an earlier try got through.
                     self._flow.not_submitted(node, f"{error.cause}; {error.fix}".rstrip("; "))
+
+    def _retry_unsent(self) -> None:
+        """Submit the nodes that wait at a limit, one by one, until it refuses one again."""
+        flow, rest, self._unsent = self._flow, self._unsent, {}
+        for node, new in rest.items():
+            if flow.is_stopped(node):
+                self._tracker.mark_removed(new["id"])
+            elif self._unsent or (flow.halted and not flow.stop):
+                self._unsent[node] = new
+            else:
+                self._submit({node: new})
 
     def _store(self) -> None:
         """Write the workflow's changes to the journal.

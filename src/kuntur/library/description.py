@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
-from itertools import islice
 from numbers import Real
 from typing import TypeAlias
 
@@ -16,6 +15,7 @@ from kuntur.library import frames
 from kuntur.library.values import Expression, as_written
 from kuntur.macros import Definition
 from kuntur.macros.syntax import excerpt, is_name
+from kuntur.model.limits import check_submission
 from kuntur.submit.files import is_unicode
 from kuntur.submit.queue.statement import Queue, table_queue
 
@@ -86,8 +86,9 @@ def _columns(items: object) -> dict[str, list[str]]:
         cause = f"items is one {type(items).__name__}, not a series of items"
         raise KunturError(cause, "give a list or another iterable, with an item for each job")
     columns: dict[str, list[str]] = {}
-    most = config.load()[MAX_JOBS_PER_SUBMISSION]  # With one more, the submission is refused.
-    for number, item in enumerate(islice(items, most + 1)):
+    most = config.load()[MAX_JOBS_PER_SUBMISSION]
+    for number, item in enumerate(items):
+        check_submission(number + 1, most)
         row = _row(frames.plain(item))
         if not number:
             columns = {name: [] for name in row}

@@ -19,7 +19,7 @@ from kuntur.model.access_protocol import (
 from kuntur.model.records import Changes, Snapshot
 from kuntur.model.runs import Order, WorkerMessage
 from kuntur.scheduler import agents, clock_jumps
-from kuntur.scheduler.actions import job_actions, result_notes
+from kuntur.scheduler.actions import job_actions, queue_limits, result_notes
 from kuntur.scheduler.fleet import power, quick_failures
 from kuntur.scheduler.host_sleep import HostSleep
 from kuntur.scheduler.jobs.job import autocluster_of
@@ -107,6 +107,7 @@ class Scheduler:
         state.matchmaker.reconfigure(settings)
         for cluster in state.clusters.values():
             state.to_review += cluster.jobs.values()
+            state.to_fill[cluster] = None
 
     def follow_clock(self, jump: float, now: float) -> None:
         """Adjust to a system clock that has jumped by `jump` seconds."""
@@ -171,6 +172,7 @@ class Scheduler:
             budget -= bulk.review(state, isolation.for_review(state, jobs))
             while state.to_fill:
                 isolation.fill(state, state.to_fill.popitem()[0])
+                queue_limits.wake_waiting(state)
             # Priorities hold only if every job that waits is in its autocluster.
             if not state.to_review and not self.closed:
                 self._do(Part.MATCHING, self._match)

@@ -4,11 +4,15 @@ from msgspec import Struct
 
 from kuntur.classad import Expr, Value, evaluate, is_true, unparse
 from kuntur.config import Config
-from kuntur.config.settings import find, general, policies, queue, sharing
+from kuntur.config.settings import find, general, policies, queue, quotas, sharing, site
 from kuntur.model.codes import Universe
 
 SHORTEST_HALFLIFE_SECONDS = 1
 SHORTEST_INTERVAL_SECONDS = 1
+QUEUE_LIMITS = (
+    *(quotas.MAX_JOBS_PER_OWNER, quotas.MAX_CLUSTERS_PER_OWNER),
+    *(quotas.MAX_JOBS_SUBMITTED, quotas.MAX_CLUSTERS_SUBMITTED),
+)
 
 
 class Policy(Struct, gc=False):
@@ -160,6 +164,10 @@ class Settings(Struct, frozen=True):
     sharing: Sharing
     quarantine_seconds: float
     quick_seconds: float
+    queue_limits: dict[str, int]  # By the name of the setting.
+    max_jobs_per_submission: int
+    max_jobs_running: int
+    transfer_limits: dict[str, str]  # As attributes for the ad that a run gets.
 
     @classmethod
     def from_config(cls, config: Config) -> "Settings":
@@ -183,4 +191,11 @@ class Settings(Struct, frozen=True):
             quarantine_seconds=config[queue.BAD_MACHINE_REST],
             quick_seconds=config[queue.BAD_MACHINE_FAILURE_TIME],
             sharing=Sharing.from_config(config),
+            queue_limits={one.name: config[one] for one in QUEUE_LIMITS},
+            max_jobs_per_submission=config[site.MAX_JOBS_PER_SUBMISSION],
+            max_jobs_running=config[quotas.MAX_JOBS_RUNNING],
+            transfer_limits={
+                "KunturMaxTransferInputMB": str(config[quotas.MAX_TRANSFER_INPUT_MB]),
+                "KunturMaxTransferOutputMB": str(config[quotas.MAX_TRANSFER_OUTPUT_MB]),
+            },
         )

@@ -10,6 +10,7 @@ from kuntur.errors import KunturError
 from kuntur.macros import Definition, Reader, Statement
 from kuntur.macros.syntax import excerpt
 from kuntur.model.api import Block, NewCluster
+from kuntur.model.limits import MAX_DESCRIBED_JOBS, check_submission
 from kuntur.submit.built_in import new_table
 from kuntur.submit.context import Context
 from kuntur.submit.likely_mistakes import warn_about_likely_mistakes
@@ -24,6 +25,7 @@ from kuntur.submit.unused import likely_command, warn_about_unused
 
 COMMAND_LINE = "the command line"
 DAG_WORDS = ("JOB", "PARENT", "VARS", "SPLICE", "SUBDAG")
+LATE_COMMANDS = ("max_idle", "materialize_max_idle", "max_materialize")
 
 _QUEUE = re.compile(r"\s*queue(?![\w.])", re.IGNORECASE)
 
@@ -60,7 +62,7 @@ class Submission:
         self._queue_where = queue_where
         self._max_jobs = max_jobs
         self._single_cluster = single_cluster
-        self._factory = factory
+        self._is_factory = factory or context.config[settings.SUBMIT_FACTORY_JOBS_BY_DEFAULT]
         self._warn_unused = warn_unused
         self._offered = offered
         self._clusters: list[NewCluster] = []
@@ -165,9 +167,8 @@ class Submission:
         """Add to the number of jobs, and refuse a total above the limits."""
         self._jobs += jobs
         most = self._context.config[site.MAX_JOBS_PER_SUBMISSION]
-        if self._jobs > most:
-            cause = f"{self._jobs:,} jobs are more than the {most:,} that one submission may have"
-            raise KunturError(cause, "submit them in parts, or raise MAX_JOBS_PER_SUBMISSION")
+        is_late = self._is_factory or any(map(self._table.get, LATE_COMMANDS))
+        check_submission(self._jobs, max(most, MAX_DESCRIBED_JOBS) if is_late else most)
         if self._max_jobs and 0 < self._max_jobs < self._jobs:
             cause = f"{self._jobs:,} jobs are more than -maxjobs {self._max_jobs}"
             raise KunturError(cause, "queue fewer, or raise -maxjobs")
@@ -210,8 +211,7 @@ class Submission:
 
     def _spread_limits(self, blocks: list[Block]) -> None:
         """Copy each cluster-wide command to all blocks, wherever in the file it was set."""
-        factory = self._factory or self._context.config[settings.SUBMIT_FACTORY_JOBS_BY_DEFAULT]
-        limits = {"JobMaterializeLimit": NO_LIMIT} if factory else {}
+        limits = {"JobMaterializeLimit": NO_LIMIT} if self._is_factory else {}
         for block in blocks:
             limits |= {
                 name: block["shared"][name] for name in CLUSTER_WIDE.keys() & block["shared"]

@@ -9,6 +9,7 @@ from simulator.moves import (
     life,
     machines,
     matching,
+    quotas,
     sharing,
     short_jobs,
     site,
@@ -19,5 +20,5 @@ from simulator.moves import (
 
 ALL_ARE_DECLARED = (
     *(promises, life, users, faults, machines, matching, sharing),
-    *(universes, batches, bulk, short_jobs, talk, site, hosts),
+    *(universes, batches, bulk, short_jobs, talk, site, hosts, quotas),
 )

@@ -13,8 +13,8 @@ from kuntur.config.setting import Setting
 SUBSYSTEMS = {
     "STARTD": ("machine", "slots", "owner", "energy", "hooks"),
     "STARTER": ("machine", "transfer", "hooks", "chirp"),
-    "SHADOW": ("transfer",),
-    "SCHEDD": ("queue", "policies", "store", "site"),
+    "SHADOW": ("transfer", "quotas"),
+    "SCHEDD": ("queue", "policies", "store", "site", "quotas", "authorization"),
     "NEGOTIATOR": ("queue", "sharing"),
     "COLLECTOR": ("queue",),
     "SUBMIT": ("submit",),

@@ -71,5 +71,8 @@ PROTECTED_JOB_ATTRS = Setting(
     "More attributes that cannot be edited, as in IMMUTABLE_JOB_ATTRS.",
 )
 MAX_JOBS_PER_SUBMISSION = Setting(
-    "MAX_JOBS_PER_SUBMISSION", count, "10000000", "The most jobs that one submission may queue."
+    "MAX_JOBS_PER_SUBMISSION",
+    count,
+    "2000000",
+    "The most jobs that one submission may queue at once.",
 )

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from kuntur.config import Config
+from kuntur.config.settings.authorization import ALLOW_ADMINISTRATOR, DENY_ADMINISTRATOR
 from kuntur.config.settings.pool import CERTIFICATE_LIFETIME, POOL_ADMINISTRATORS
 from kuntur.errors import KunturError
 from kuntur.host import membership
 from kuntur.host.home import Home
+from kuntur.manager.engine import access_lists
 from kuntur.model.access_protocol import Welcome
 from kuntur.model.identity import Caller, Peer, Role
 from kuntur.model.runs import Route
@@ -102,9 +104,15 @@ class Members:
         self.local = self.own.peer if self.own else Peer(state().settings.host)
         self._authority: Authority | None = None
         self._routes: dict[str, tuple[str, str]] = {}
+        self.seen_at: dict[str, str] = {}  # The address of each member's last connection.
         self._self: Member | None = None
         if home and self.own:
             self._self = self._read_self(home, self.own)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the pool has several users."""
+        return bool(self.own and not self.own.owner)
 
     def on_load(self) -> None:
         """Apply the stored members to a scheduler that has just been loaded."""
@@ -191,7 +199,38 @@ class Members:
         if name in self._state().kv_table[BARRED]:
             fix = f"an administrator can undo that with `kuntur revoke -user {name} -undo`"
             raise RefusedError(f"the user {name} has been revoked", fix)
-        return Caller(name, peer, name in self._config()[POOL_ADMINISTRATORS], keeps_host)
+        user = Caller(name, peer, False, keeps_host)
+        return user._replace(is_admin=self._is_administrator(user))
+
+    def _is_administrator(self, caller: Caller) -> bool:
+        config, origin = self._config(), self.origin(caller)
+        is_exempt = origin.is_local and caller.keeps_host  # Somebody must be able to reconfigure.
+        if not is_exempt and access_lists.denies(config[DENY_ADMINISTRATOR], origin):
+            return False
+        listed = config[POOL_ADMINISTRATORS]
+        entries = [*config[ALLOW_ADMINISTRATOR], *(word for word in listed if "@" in word)]
+        return caller.name in listed or access_lists.names(entries, origin)
+
+    def origin(self, caller: Caller) -> access_lists.Origin:
+        """Describe a caller as the ALLOW and DENY lists see them."""
+        peer, is_local = caller.peer, not self.own or caller.peer.name == self.local.name
+        addresses = [self.seen_at.get(peer.name, "")]
+        if is_local:
+            own = membership.split_address(self.own.address)[0] if self.own else ""
+            addresses += (
+                own,
+                "localhost",
+                "127.0.0.1",
+                "::1",
+                self._config().text("IP_ADDRESS") or "",
+            )
+        return access_lists.Origin(
+            caller.name.removesuffix(f"@{peer.name}") if peer.role == "worker" else caller.name,
+            self._state().settings.uid_domain.lower(),
+            peer.name.rpartition("@")[2].lower(),
+            tuple(filter(None, addresses)),
+            is_local,
+        )
 
     def submit_host(self, name: str | None, caller: Caller) -> Peer:
         """Return the named submit host. The default is the caller's, or else the first host."""

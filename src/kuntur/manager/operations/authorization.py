@@ -2,10 +2,15 @@
 
 from collections.abc import Callable
 
+from kuntur.config.settings.authorization import ALLOW_READ, ALLOW_WRITE, DENY_READ, DENY_WRITE
 from kuntur.errors import KunturError
+from kuntur.manager.engine.access_lists import allows, denies
+from kuntur.manager.engine.engine import Engine
 from kuntur.model.identity import Caller
 
 Right = Callable[[Caller], KunturError | None]
+
+UNLISTED = ("whoami", "metrics")  # The access point asks these itself, for its monitoring port.
 
 
 def anyone(caller: Caller) -> None:
@@ -36,3 +41,20 @@ def administrator(caller: Caller) -> KunturError | None:
         return KunturError(cause, "log in to one of those, which `kuntur members` lists")
     cause = f"you are {caller}, and only the users in POOL_ADMINISTRATORS may do this"
     return KunturError(cause, "ask one of them, or have your name added on the manager's host")
+
+
+def listed(engine: Engine, caller: Caller, operation: str, only_reads: bool) -> KunturError | None:
+    """Apply ALLOW_WRITE, DENY_WRITE, ALLOW_READ and DENY_READ to an operation for users."""
+    config = engine.config
+    if operation in UNLISTED or (operation == "manage" and (caller.is_admin or caller.keeps_host)):
+        return None
+    origin, fix = engine.members.origin(caller), "an administrator can change that on the manager"
+    for deny in (DENY_READ,) if only_reads else (DENY_WRITE, DENY_READ):
+        if denies(config[deny], origin):
+            return KunturError(f"permission denied: {deny.name} has {origin}", fix)
+    allow = ALLOW_READ if only_reads else ALLOW_WRITE
+    if not config[allow] or (caller.is_admin and (only_reads or engine.members.is_shared)):
+        return None
+    if allows(config[allow], origin) or allows(config[ALLOW_WRITE], origin):
+        return None
+    return KunturError(f"permission denied: {allow.name} does not have {origin}", fix)

@@ -31,6 +31,7 @@ async def submit(engine: Engine, caller: Caller, request: api.Submit) -> api.War
     warnings: list[str] = []
     host = engine.members.submit_host(request.get("host"), caller)
     submission = new_jobs.Submission(engine.state, caller.name, host.point)
+    submission.check_limits(request["clusters"])
     for new in request["clusters"]:
         given = submission.begin(new["id"], job_count(new["blocks"]), engine.members.if_other(host))
         async for _ in engine.paced(engine.rules.admit(new["blocks"], given, result := Admitted())):

@@ -15,6 +15,8 @@ async def manage(engine: Engine, caller: Caller, request: api.Manage) -> api.Man
     chosen = machines.choose(state, request, caller.peer.name)
     own = set(chosen) == {caller.peer.name} and (caller.keeps_host or action in FOR_ANYONE_THERE)
     refusal = None if own else authorization.administrator(caller)
+    if engine.members.is_shared:
+        refusal = refusal or machines.outranked(state, chosen, caller, request)
     engine.audit.record(caller, "manage", not refusal, request=request)
     if refusal:
         raise refusal

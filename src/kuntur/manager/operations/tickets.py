@@ -5,6 +5,7 @@ import time
 
 from kuntur.manager.engine.engine import Engine
 from kuntur.manager.engine.members import NotYetError, RefusedError
+from kuntur.manager.operations import authorization
 from kuntur.model import api
 from kuntur.model.identity import Caller
 from kuntur.scheduler.requests import hosts
@@ -37,7 +38,10 @@ async def check(engine: Engine, caller: Caller, request: api.Named) -> api.Admit
     member = engine.members.find(name)
     if int(number) < time.time() or not member or member.revoked or caller.peer.role == "worker":
         raise RefusedError(f"the ticket of {user} has expired or been revoked")
-    return {"owner": engine.members.caller(user, member.peer).name, "run": 0, "job": {}, "slot": {}}
+    holder = engine.members.caller(user, member.peer)
+    if refusal := authorization.listed(engine, holder, "route", only_reads=False):
+        raise refusal
+    return {"owner": holder.name, "run": 0, "job": {}, "slot": {}}
 
 
 def _for_run(engine: Engine, caller: Caller, id: int) -> api.Admitted:

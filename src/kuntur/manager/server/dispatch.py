@@ -37,6 +37,7 @@ from kuntur.model.batches import ClusterId
 from kuntur.model.identity import Caller, Peer
 from kuntur.model.provisioning import AskDemand
 from kuntur.model.requests import decode, decode_strictly
+from kuntur.scheduler.requests.new_jobs import QueueFullError
 from kuntur.store.database import LostError, StoreError
 
 MAX_UNDONE_STEPS = 20  # The most failed steps that a request waits for before its retry.
@@ -161,6 +162,8 @@ class Calls:
             raise KunturError(cause, "write all text in UTF-8" if is_text else "") from None
         caller = engine.members.caller(call.caller, peer, call.keeps_host)
         refusal = operation.right(caller)
+        if not refusal and operation.right in (authorization.anyone, authorization.submitter):
+            refusal = authorization.listed(engine, caller, call.operation, call.operation in READS)
         if refusal or operation.right is authorization.administrator:
             asked = {"request": request} if operation.right is authorization.administrator else {}
             engine.audit.record(caller, call.operation, not refusal, **asked)
@@ -211,4 +214,6 @@ def _status(error: KunturError) -> int:
     """Return the HTTP status for an error. A client tries again after a 503."""
     if isinstance(error, LostError | NotYetError):
         return 503
+    if isinstance(error, QueueFullError):
+        return 429
     return 500 if isinstance(error, StoreError) else 400

@@ -66,6 +66,7 @@ class TlsServer:
         member = self._engine.members.authenticate(token)
         if (member.role == "user") != is_user:
             raise RefusedError(f"{member.name} has the role {member.role}, which may not do this")
+        self._engine.members.seen_at[member.name] = (request.remote or "").removeprefix("::ffff:")
         return member
 
     async def _link(self, request: web.Request) -> web.StreamResponse:

@@ -5,7 +5,7 @@ from kuntur.classad.lookup import number, string, value, whole_number
 from kuntur.model import api
 from kuntur.model.codes import STALLED_RUNS, Hold, Status, Universe
 from kuntur.model.records import Publishing, Run, VacateCause
-from kuntur.scheduler.actions import disk_full_retry
+from kuntur.scheduler.actions import disk_full_retry, queue_limits
 from kuntur.scheduler.explain import grid, parallel, past, provisioning, waiting
 from kuntur.scheduler.explain.slot_verdicts import Verdict
 from kuntur.scheduler.explain.wording import Explanation, counted, some, span
@@ -53,7 +53,7 @@ def present(
     return headline, found
 
 
-def explain_unmade(cluster: Cluster, proc: int) -> api.Why:
+def explain_unmade(state: State, cluster: Cluster, proc: int) -> api.Why:
     """Answer `kuntur why` for a job that is not materialized yet."""
     job = f"{cluster.id}.{proc}"
     most = (("max_materialize", cluster.max_jobs), ("max_idle", cluster.max_idle))
@@ -62,6 +62,8 @@ def explain_unmade(cluster: Cluster, proc: int) -> api.Why:
         f"Job {job} is not in the queue yet.",
         f"Its cluster has {limits}, and {counted(proc - cluster.record.made, 'job')} to add first.",
     ]
+    if cluster in state.queue_use.waiting.get(cluster.owner, ()):
+        lines.append(f"It waits at a limit: {queue_limits.tightest(state, cluster.owner)}.")
     fix = f"wait; `kuntur why {cluster.id}` explains those that are in the queue"
     return api.Why(job=job, alike=0, cause="unmade", lines=lines, fix=fix)
 

@@ -11,7 +11,7 @@ from kuntur.scheduler.explain.competitors import Competitors, count_before
 from kuntur.scheduler.explain.slot_verdicts import Verdict
 from kuntur.scheduler.explain.wording import Explanation, counted, sentence, some, span
 from kuntur.scheduler.fairshare.groups import Group
-from kuntur.scheduler.fairshare.limits import LimitExceeded
+from kuntur.scheduler.fairshare.limits import RUNNING, LimitExceeded
 from kuntur.scheduler.jobs.job import Job, autocluster_of
 from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.matching.reservations import Reservation, Reserved, claim_of, free_by
@@ -150,7 +150,9 @@ def short_of(state: State, job: Job, short: LimitExceeded) -> Explanation:
         lines.append(f"Jobs of {_holders(runs)} hold it.")
     if (kept := short.taken - sum(counts_in(claim_of(one), short.of) for one in runs)) > 1e-6:
         lines.append(f"Of what is taken, {kept:g} is reserved for jobs that are ahead of it.")
-    if isinstance(short.of, str):
+    if short.of == RUNNING:
+        more = f"have {RUNNING} raised"
+    elif isinstance(short.of, str):
         more = f"have {short.of.upper()}_LIMIT raised"
     elif isinstance(short.of, Group):
         more = f"have GROUP_ACCEPT_SURPLUS_{short.of.name} set, to use what others leave"

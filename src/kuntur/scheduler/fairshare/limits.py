@@ -10,6 +10,7 @@ from kuntur.scheduler.fairshare.groups import Group, Tally
 from kuntur.scheduler.settings import Settings
 
 SLACK = 1e-6
+RUNNING = "MAX_JOBS_RUNNING"  # It acts as a concurrency limit of which every claim takes 1.
 
 
 class LimitExceeded(NamedTuple):
@@ -21,6 +22,8 @@ class LimitExceeded(NamedTuple):
     size: float
 
     def __call__(self) -> str:
+        if self.of == RUNNING:
+            return f"the pool runs {self.taken:,.0f} job(s), and {RUNNING} is {self.size:,.0f}"
         if isinstance(self.of, str):
             what = f"{self.wanted:g} of the concurrency limit {self.of}"
         else:
@@ -42,6 +45,12 @@ class Limits:
         self.settings = settings
         self._accounts = accounts
         self.limits: dict[str, Tally] = defaultdict(Tally)
+        self.running = Tally()
+
+    @property
+    def running_is_nearly_full(self) -> bool:
+        """Whether MAX_JOBS_RUNNING allows at most one more job."""
+        return self.running.in_use + self.running.reserved + 1 >= self.settings.max_jobs_running
 
     def size(self, limit: str) -> float:
         """Return a limit's size. For `set.name`, the default is CONCURRENCY_LIMIT_DEFAULT_set."""
@@ -50,6 +59,8 @@ class Limits:
         return settings.limits.get(limit, default)
 
     def count(self, claim: Claim, *, in_use: int = 0, reserved: int = 0) -> None:
+        self.running.in_use += in_use
+        self.running.reserved += reserved
         for name, weight in claim.limits.items():
             tally = self.limits[name]
             tally.in_use = round(tally.in_use + in_use * weight, 6)
@@ -60,7 +71,7 @@ class Limits:
     def counts_in(self, claim: Claim, total: str | Group | Account) -> float:
         """Return how much a claim uses of a concurrency limit, a quota or a ceiling."""
         if isinstance(total, str):
-            return claim.limits.get(total, 0)
+            return 1 if total == RUNNING else claim.limits.get(total, 0)
         account = self._accounts.named[claim.account]
         return claim.weight if total is account or total in account.group.path else 0
 
@@ -77,6 +88,9 @@ class Limits:
         Reservations count as taken, except the job's `own`. With `evicting`, the check is for the
         time when those claims and all other evicted runs have gone.
         """
+        taken = self.running.in_use + self.running.reserved - len(own) - len(evicting or ())
+        if taken >= self.settings.max_jobs_running:
+            return LimitExceeded(RUNNING, 1, taken, self.settings.max_jobs_running)
         for name, wanted in limits.items():
             tally = self.limits.get(name)
             taken = tally.in_use + tally.reserved - self._sum(own, name) if tally else 0
@@ -102,6 +116,10 @@ class Limits:
         With `with_reserved`, reservations count as taken.
         """
         wants: list[LimitExceeded] = []
+        if with_reserved:
+            wants.append(
+                LimitExceeded(RUNNING, 1, self.running.reserved, self.settings.max_jobs_running)
+            )
         for name, wanted in limits.items():
             reserved = self.limits[name].reserved if name in self.limits else 0
             wants.append(LimitExceeded(name, wanted, reserved * with_reserved, self.size(name)))

@@ -13,6 +13,7 @@ from kuntur.scheduler.machines.machine import Closed, Machine, retirement_second
 from kuntur.scheduler.state.state import State
 
 DRAIN = "drain"  # The kind in the key-value table.
+USER, HOST_ROOT, ADMINISTRATOR = range(3)  # The ranks of those who may drain a machine.
 
 
 class Drain(Struct):
@@ -23,6 +24,7 @@ class Drain(Struct):
     reason: str
     pace: Literal["peaceful", "graceful", "quick", "fast"]
     then: Literal["stay", "resume", "off", "restart"]
+    rank: int = ADMINISTRATOR  # Nobody of a lower rank may cancel or replace it.
 
 
 def find(state: State, name: str) -> Drain | None:

@@ -108,6 +108,7 @@ def _start_nodes(state: State, job: Job, placements: list[NodePlacement]) -> Non
 def start_order(state: State, job: Job, run: Run) -> StartRun:
     is_early = run.is_prefetched and not run.reports
     ad = run_accounting.ad_at_start(state, job, run.claim) if is_early else job.texts()
+    ad |= state.settings.transfer_limits
     slot = claimed(state.machines[run.claim.machine], job)
     order = StartRun(run.id, job.cluster.owner, ad, slot, run.runner)
     order.is_grid, order.is_prefetched = run.claim.universe == Universe.GRID, run.is_prefetched

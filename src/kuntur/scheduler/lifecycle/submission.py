@@ -8,7 +8,7 @@ from kuntur.model.access_protocol import ClearSpool
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Event, Status
 from kuntur.model.records import ClusterRecord, Description
-from kuntur.scheduler.actions import job_actions, late_materialization
+from kuntur.scheduler.actions import job_actions, late_materialization, queue_limits
 from kuntur.scheduler.actions.dependencies import cluster_has_gone
 from kuntur.scheduler.actions.user_log import log_cluster, log_submitted
 from kuntur.scheduler.jobs.job import Cluster, Job
@@ -49,7 +49,7 @@ def submit(state: State, cluster: Cluster, description: Description) -> None:
 
 def fill(state: State, cluster: Cluster) -> None:
     """Materialize as many jobs as the cluster's limits allow, or drop it if it is empty."""
-    if count := _allowed_count(cluster):
+    if count := _allowed_count(state, cluster):
         _materialize(state, cluster, count)
     elif not cluster.jobs and not cluster.unmade and cluster.id in state.clusters:
         state.drop_cluster(cluster)
@@ -61,13 +61,15 @@ def fill(state: State, cluster: Cluster) -> None:
             log_cluster(state, cluster, Event.CLUSTER_REMOVE)
 
 
-def _allowed_count(cluster: Cluster) -> int:
+def _allowed_count(state: State, cluster: Cluster) -> int:
     count = 0 if cluster.pauses else cluster.unmade
     if cluster.max_jobs is not None:
         count = min(count, max(cluster.max_jobs, 1) - len(cluster.jobs))
     if cluster.max_idle is not None:
         waiting = cluster.counts[Status.IDLE] + cluster.counts[Status.HELD]
         count = min(count, max(cluster.max_idle, 1) - waiting)
+    if count > 0 and cluster.is_factory:
+        count = queue_limits.materializable(state, cluster, count)
     return max(count, 0)
 
 
@@ -119,6 +121,7 @@ def _make(
 ) -> list[Job]:
     made = []
     for jobs in cluster.make(procs):
+        state.queue_use.count(cluster.owner, len(jobs))
         if edits := cluster.record.edits | dict(pending.edits):
             bulk.edit(state, jobs, edits)
         log_submitted(state, jobs)

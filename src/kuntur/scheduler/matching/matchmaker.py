@@ -226,7 +226,9 @@ class Matchmaker(MatchContext):
         del account.jobs[job]
         self.accounts.charge(account, -claim.weight, self.now)
         self.limits.count(claim, in_use=-1)
-        if self.placer.held_back and (claim.limits or account.caps()):
+        if self.placer.held_back and (
+            claim.limits or account.caps() or self.limits.running_is_nearly_full
+        ):
             self._release_held_back()
         # A run's end can open the machine's other slots: it lowers its user's memory, and it may
         # be the last run from an earlier slot configuration.

@@ -26,7 +26,29 @@ def manage(state: State, chosen: Chosen, caller: Caller, request: api.Manage) ->
     for name in chosen:
         _check(state, name, request)
     for name, slots in chosen.items():
-        ACTIONS[request["action"]](state, name, slots, str(caller), request)
+        ACTIONS[request["action"]](state, name, slots, caller, request)
+
+
+def _rank(caller: Caller) -> int:
+    if caller.is_admin:
+        return drain.ADMINISTRATOR
+    return drain.HOST_ROOT if caller.keeps_host else drain.USER
+
+
+def outranked(
+    state: State, chosen: Chosen, caller: Caller, request: api.Manage
+) -> KunturError | None:
+    """Return a refusal if the request would cancel or replace the drain of a higher rank."""
+    action = request["action"]
+    if action == "vacate" or (action == "restart" and "pace" not in request):
+        return None
+    for name in chosen:
+        if (before := drain.find(state, name)) and before.rank > _rank(caller):
+            what = "turned off" if before.then == "off" else "drained"
+            who = "an administrator" + (" or root there" if before.rank == drain.HOST_ROOT else "")
+            cause = f"{name} was {what} by {before.by}, and only {who} may change that"
+            return KunturError(cause, "ask one of the users in POOL_ADMINISTRATORS")
+    return None
 
 
 def choose(state: State, request: api.Manage, here: str) -> Chosen:
@@ -99,35 +121,39 @@ def _check(state: State, name: str, request: api.Manage) -> None:
                 raise KunturError(cause, "try again later, or leave out -check")
 
 
-def _drain(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
+def _drain(state: State, name: str, _: object, by: Caller, request: api.Manage) -> None:
     action, reason = request["action"], " ".join(request.get("reason", "").split())
     then = action if action in ("off", "restart") else request.get("then", "stay")
-    order = drain.Drain(state.now, by, reason, request.get("pace", "graceful"), then)
+    order = drain.Drain(
+        state.now, by.name, reason, request.get("pace", "graceful"), then, _rank(by)
+    )
     if machine := state.machines.get(name):
         if action == "off":
             power.forget(state, machine)
         drain.drain(state, machine, order)
 
 
-def _cancel(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
+def _cancel(state: State, name: str, _: object, by: Caller, request: api.Manage) -> None:
     drain.resume(state, name)
 
 
-def _on(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
+def _on(state: State, name: str, _: object, by: Caller, request: api.Manage) -> None:
     drain.resume(state, name)
     black_holes.end(state, name)
     if machine := state.machines.get(name):
         power.wake(state, machine, f"for {by}")
 
 
-def _restart(state: State, name: str, _: object, by: str, request: api.Manage) -> None:
+def _restart(state: State, name: str, _: object, by: Caller, request: api.Manage) -> None:
     if "pace" in request:
         _drain(state, name, _, by, request)
     else:
         state.order_machine(name, Restart())
 
 
-def _vacate(state: State, name: str, slots: set[str] | None, by: str, request: api.Manage) -> None:
+def _vacate(
+    state: State, name: str, slots: set[str] | None, by: Caller, request: api.Manage
+) -> None:
     """Vacate the selected slots. A partitionable slot's name includes its dynamic slots.
 
     A constraint selects only the slots that match it.
@@ -142,7 +168,7 @@ def _vacate(state: State, name: str, slots: set[str] | None, by: str, request: a
             job_actions.vacate(state, job, f"via condor_vacate (by user {by})", grace)
 
 
-ACTIONS: dict[str, Callable[[State, str, set[str] | None, str, api.Manage], None]] = {
+ACTIONS: dict[str, Callable[[State, str, set[str] | None, Caller, api.Manage], None]] = {
     "drain": _drain,
     "cancel": _cancel,
     "vacate": _vacate,

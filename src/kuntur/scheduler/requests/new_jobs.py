@@ -7,8 +7,10 @@ from kuntur.classad.lookup import string
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.model import api
 from kuntur.model.codes import Status
+from kuntur.model.limits import check_submission, is_late
+from kuntur.model.parallel import job_count
 from kuntur.model.records import Description
-from kuntur.scheduler.actions import dependencies
+from kuntur.scheduler.actions import dependencies, queue_limits
 from kuntur.scheduler.explain import parallel, provisioning
 from kuntur.scheduler.explain.unmatchable import never_runs
 from kuntur.scheduler.fairshare.groups import NICE, ROOT
@@ -18,6 +20,8 @@ from kuntur.scheduler.lifecycle import submission
 from kuntur.scheduler.matching.local_jobs import IF_UNFIT, is_local
 from kuntur.scheduler.requests.clusters import FindCluster, FindJob, awaited
 from kuntur.scheduler.state.state import State
+
+QueueFullError = queue_limits.QueueFullError
 
 MAX_RESERVED = 1000
 MAX_FIT_CHECKS = 100
@@ -38,6 +42,17 @@ class Submission:
     def __init__(self, state: State, owner: str, point: str) -> None:
         self._state, self._owner, self._point = state, owner, point
         self._admitted: dict[int, tuple[Cluster, Description]] = {}
+
+    def check_limits(self, clusters: list[api.NewCluster]) -> None:
+        """Refuse a request that is over a limit, before any work is spent on its jobs."""
+        each = [new["blocks"] for new in clusters]
+        jobs = sum(1 if is_late(blocks) else max(job_count(blocks), 0) for blocks in each)
+        self._check_limits(jobs, len(clusters), is_node=True)  # `queue` checks whether it is.
+
+    def _check_limits(self, jobs: int, clusters: int, is_node: bool) -> None:
+        if clusters:
+            check_submission(jobs, self._state.settings.max_jobs_per_submission)
+            queue_limits.check(self._state, self._owner, jobs, clusters, is_node=is_node)
 
     def begin(self, id: int, total: int, host: str) -> api.Attributes:
         """Check a cluster's id and size, and return the attributes that the pool gives it."""
@@ -69,11 +84,22 @@ class Submission:
         for id in self._admitted:  # After the last pause, in which another request may take it.
             if id in state.clusters or is_stored(id):
                 raise _not_reserved(id)
+        clusters = [cluster for cluster, _ in self._admitted.values()]
+        jobs = sum(map(_jobs_at_once, clusters))
+        is_node = all(one.templates[0].lookup("dagmanjobid") for one in clusters)
+        self._check_limits(jobs, len(clusters), is_node)
+        state.queue_use.count(self._owner, jobs)  # So that the first cluster leaves these free.
         for cluster, description in self._admitted.values():
+            state.queue_use.count(self._owner, -_jobs_at_once(cluster))
             submission.submit(state, cluster, description)
             dependencies.note_waiter(state, cluster)
             warnings += _unknown_group(state, cluster) + _cannot_run(state, cluster)
         return warnings
+
+
+def _jobs_at_once(cluster: Cluster) -> int:
+    """The number of jobs for which a new cluster needs space in the queue."""
+    return 1 if cluster.is_factory else cluster.total
 
 
 def _not_reserved(id: int) -> KunturError:

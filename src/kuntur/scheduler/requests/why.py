@@ -40,7 +40,7 @@ def explain(
     for id, procs in selector.procs.items():
         if (cluster := state.clusters.get(id)) and cluster.unmade and not request["analyze"]:
             unmade = [proc for proc in sorted(procs) if previews(state, cluster, [proc])]
-            whys += [by_status.explain_unmade(cluster, proc) for proc in unmade[:MAX_GROUPS]]
+            whys += [by_status.explain_unmade(state, cluster, proc) for proc in unmade[:MAX_GROUPS]]
     return {"whys": whys, "untold": untold}
 
 

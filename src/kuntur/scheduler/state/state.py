@@ -37,6 +37,7 @@ from kuntur.scheduler.matching.matchmaker import Matchmaker
 from kuntur.scheduler.settings import Settings
 from kuntur.scheduler.state.fleet import Fleet
 from kuntur.scheduler.state.outbox import Outbox
+from kuntur.scheduler.state.queue_use import QueueUse
 
 SPARE_TIMERS = 256
 
@@ -61,6 +62,7 @@ class State:
         self.clusters: dict[int, Cluster] = {}
         self.machines: dict[str, Machine] = {}
         self.fleet = Fleet()
+        self.queue_use = QueueUse()
         self.runs: dict[int, Job] = {}
         self.publishing: dict[int, Job] = {}  # By the id of the courier's task.
         self.matchmaker = Matchmaker(settings, self.clusters, self.kv_table, self.rng, now)
@@ -110,6 +112,7 @@ class State:
             self._restore_row(row, gone)
         for cluster in self.clusters.values():
             cluster.counts = Counter([job.status for job in cluster.jobs.values()])
+            self.queue_use.add(cluster)
             self.to_review += cluster.jobs.values()
             self.to_fill[cluster] = None
 
@@ -147,6 +150,7 @@ class State:
 
     def add_cluster(self, cluster: Cluster, description: Description) -> None:
         self.clusters[cluster.id] = cluster
+        self.queue_use.add(cluster)
         self._new.append(description)
         self.save_cluster(cluster)
 
@@ -156,6 +160,7 @@ class State:
 
     def drop_cluster(self, cluster: Cluster) -> None:
         del self.clusters[cluster.id]
+        self.queue_use.remove(cluster)
         self._changed_clusters[cluster] = None
 
     def save(self, job: Job) -> None:
@@ -198,6 +203,7 @@ class State:
         queued = job.cluster.jobs
         for one in job.members:
             del queued[one.proc]
+        self.queue_use.count(job.cluster.owner, -len(job.members))
         job.cluster.counts[job.status] -= len(job.members)
         self.to_fill[job.cluster] = None
         self.save(job)

@@ -14,6 +14,7 @@ from kuntur.transfer.sandbox.spec import Rules, last_part
 from kuntur.transfer.sandbox.streams import Stream
 
 MEBIBYTE = 1 << 20
+SITES = "Kuntur"  # Before the name of a job's limit, it names the one that the manager sets.
 
 
 def programs(rules: Rules) -> list[str]:
@@ -80,11 +81,21 @@ def make_directories(directories: list[Input], scratch: str, submitted: float) -
 
 
 def is_too_large(rules: Rules, direction: str, size: int) -> bool:
-    return 0 <= rules.job.integer(f"MaxTransfer{direction.title()}MB", -1) * MEBIBYTE < size
+    return _is_over(rules, "", direction, size) or _is_over(rules, SITES, direction, size)
+
+
+def _is_over(rules: Rules, whose: str, direction: str, size: int) -> bool:
+    return 0 <= rules.job.integer(f"{whose}MaxTransfer{direction.title()}MB", -1) * MEBIBYTE < size
 
 
 def check_size(rules: Rules, direction: str, size: int, code: Hold) -> None:
-    """Raise TransferError if `size` is over max_transfer_input_mb or max_transfer_output_mb."""
+    """Raise TransferError if `size` is over the site's limit on transfers, or the job's own."""
+    if _is_over(rules, SITES, direction, size):
+        setting = f"MAX_TRANSFER_{direction.upper()}_MB"
+        limit = rules.job.integer(f"{SITES}MaxTransfer{direction.title()}MB")
+        reason = f"The {direction} files add up to {size / MEBIBYTE:.1f} MB"
+        fix = f"Send less, or have an administrator raise {setting}"
+        raise TransferError(code, 0, f"{reason}, over the pool's {setting} = {limit}. {fix}", fix)
     if is_too_large(rules, direction, size):
         limit = rules.job.integer(f"MaxTransfer{direction.title()}MB")
         reason = (

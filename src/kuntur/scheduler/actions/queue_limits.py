@@ -1,0 +1,106 @@
+"""The limits on queued jobs and clusters, such as MAX_JOBS_PER_OWNER.
+
+Only materialized jobs count, so a cluster with max_idle or max_materialize waits at a limit.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kuntur.errors import KunturError
+from kuntur.model.codes import Status, Universe
+from kuntur.scheduler.jobs.job import Cluster
+from kuntur.scheduler.state.queue_use import Use
+from kuntur.scheduler.state.state import State
+
+
+class QueueFullError(KunturError):
+    """A submission is over a limit now, and will fit when other jobs have left the queue."""
+
+
+class Limit(NamedTuple):
+    """One limit, with its use."""
+
+    setting: str
+    size: int
+    used: int
+    unit: str
+    whose: str  # The user, or "the pool".
+    use: Use
+
+    def __str__(self) -> str:
+        return (
+            f"{self.whose} has {self.used:,} {self.unit}(s) in the queue, "
+            f"and {self.setting} is {self.size:,}"
+        )
+
+
+def _limits(state: State, owner: str) -> Iterator[Limit]:
+    sizes, use = state.settings.queue_limits, state.queue_use
+    for end, whose, one in (
+        ("PER_OWNER", owner, use.by_owner[owner]),
+        ("SUBMITTED", "the pool", use.total),
+    ):
+        for unit, used in (("job", one.jobs), ("cluster", len(one.clusters))):
+            setting = f"MAX_{unit.upper()}S_{end}"
+            yield Limit(setting, sizes[setting], used, unit, whose, one)
+
+
+def check(state: State, owner: str, jobs: int, clusters: int, *, is_node: bool) -> None:
+    """Refuse new jobs and clusters that would pass a limit. `is_node` says that a DAG sends them.
+
+    Running DAGs that alone reach a limit would wait for each other for ever. One node at a time is
+    then let in.
+    """
+    over = [
+        (limit, more)
+        for limit in _limits(state, owner)
+        if limit.used + (more := jobs if limit.unit == "job" else clusters) > limit.size
+    ]
+    for limit, more in over:
+        if 0 < limit.size < more:  # A limit of 0 closes the queue for a while.
+            late = "add `max_idle = 1000` to the submit file" if limit.unit == "job" else ""
+            fix = f"{late or 'submit them in parts'}, or have {limit.setting} raised"
+            raise KunturError(_cause(limit, more), fix)
+    for limit, more in over:
+        if not (is_node and clusters == 1 and limit.size and _has_only_running_dags(limit.use)):
+            fix = f"submit again when some have left the queue, or have {limit.setting} raised"
+            raise QueueFullError(_cause(limit, more), fix)
+
+
+def _cause(limit: Limit, more: int) -> str:
+    return f"cannot queue {more:,} more {limit.unit}(s): {limit}"
+
+
+def _has_only_running_dags(use: Use) -> bool:
+    return all(
+        one.templates[0].lookup("jobuniverse") == Universe.SCHEDULER
+        and 0 < len(one.jobs) == one.counts[Status.RUNNING]
+        for one in reversed(use.clusters)
+    )
+
+
+def tightest(state: State, owner: str) -> Limit:
+    """Return the limit on jobs that leaves the user the fewest."""
+    on_jobs = (limit for limit in _limits(state, owner) if limit.unit == "job")
+    return min(on_jobs, key=lambda limit: limit.size - limit.used)
+
+
+def materializable(state: State, cluster: Cluster, wanted: int) -> int:
+    """Return how many of `wanted` more jobs the limits allow a cluster, and note if it must wait.
+
+    A cluster may always have one job, so that it is seen in the queue and never stands still.
+    """
+    limit = tightest(state, cluster.owner)
+    wanted = min(wanted, max(state.settings.max_jobs_per_submission, 1) - len(cluster.jobs))
+    allowed = min(wanted, max(limit.size - limit.used, 0 if cluster.jobs else 1))
+    if allowed < wanted:
+        state.queue_use.wait(cluster)
+    return allowed
+
+
+def wake_waiting(state: State) -> None:
+    """Let each user's first waiting cluster materialize again, if the limits now allow it."""
+    for owner, waiting in list(state.queue_use.waiting.items()):
+        if (limit := tightest(state, owner)).used < limit.size:
+            state.queue_use.stop_waiting(first := next(iter(waiting)))
+            state.to_fill[first] = None
