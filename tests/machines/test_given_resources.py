@@ -2,7 +2,7 @@
 
 import pytest
 
-from kuntur.host import hardware
+from kuntur.host.gpus import device
 from kuntur.host.linux import limits
 
 GIB = 1 << 30
@@ -56,7 +56,9 @@ def test_an_allocation_has_only_its_own_gpus(monkeypatch, given, visible):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     monkeypatch.setenv("SLURM_JOB_GPUS", given)
-    assert [index for index in range(3) if hardware._is_visible(index, "GPU-a")] == visible
+    gpus = [device.Gpu("GPU-a", {}, (), index) for index in range(3)]
+    chosen = device.select(gpus, device.names_in("CUDA_VISIBLE_DEVICES"))
+    assert [gpu.index for gpu in chosen] == visible
 
 
 def test_a_bare_srun_sets_no_variable_for_memory_so_slurm_is_asked(groups, monkeypatch):

@@ -14,9 +14,10 @@ from queue import Empty, SimpleQueue
 
 import msgspec
 
+from kuntur.agent.machine import gpus
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
-from kuntur.host import hardware, installation, membership
+from kuntur.host import installation, membership
 from kuntur.host.home import Home
 from kuntur.launch import enrol, lifecycle
 from kuntur.model import api
@@ -94,7 +95,7 @@ def _gpus(plan: Plan) -> dict[str, str]:
     """The setting that limits the worker to its allocation's GPUs, where Slurm does not hide the
     others."""
     ours = os.environ.get("CUDA_VISIBLE_DEVICES", "") if plan.gpus else ""
-    if ours and len(hardware.gpus()) == len(ours.split(",")):
+    if ours and len(gpus.find().gpus) == len(ours.split(",")):
         return {}
     return {"_CONDOR_MACHINE_RESOURCE_GPUs": f"{ours}," if ours else "0"}  # "0," lists a device.
 

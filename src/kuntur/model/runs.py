@@ -246,6 +246,15 @@ class RunLost(Message, tag="RunLost"):
     has_no_runner: bool = False  # No runner could be started for it.
 
 
+def device_key(id: str, share: int) -> str:
+    """The name by which the manager knows one share, counted from 1, of a device."""
+    return id if share == 1 else f"{id} {share}"
+
+
+def device_id(key: str) -> str:
+    return key.partition(" ")[0]
+
+
 class SlotShape(Struct):
     """A slot that the machine's configuration names."""
 

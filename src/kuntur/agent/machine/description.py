@@ -17,6 +17,7 @@ from kuntur.config.settings import machine as settings
 from kuntur.config.settings import pool as pools
 from kuntur.errors import KunturError
 from kuntur.host import directories, hardware, membership, system
+from kuntur.host.gpus import amd, nvidia
 from kuntur.host.home import Home
 from kuntur.model.api import Attributes
 from kuntur.model.runs import PROTOCOL, Advertise, SlotShape
@@ -56,7 +57,6 @@ CAPABILITIES = (
     "HasReconnect",
     "HasSelfCheckpointTransfers",
 )
-GPU_VARIABLES = [("CUDA_VISIBLE_DEVICES", "", "")]
 NO_GPU = "-1"
 
 
@@ -99,7 +99,9 @@ class MachineDescription:
             chirp=site_rules.chirp_rules(config),
             allows_shells=unparse(config[hooks.ENABLE_SSH_TO_JOB]),
             device_variables=[
-                variable for name in self._devices for variable in _device_variables(config, name)
+                variable
+                for name, devices in self._devices.items()
+                for variable in _device_variables(config, name, devices)
             ],
         )
 
@@ -176,8 +178,12 @@ def _shapes(
         )
 
 
-def _device_variables(config: Config, resource: str) -> list[DeviceVariable]:
+def _device_variables(
+    config: Config, resource: str, devices: resources.Devices
+) -> list[DeviceVariable]:
     is_gpu = resource == "GPUs"
+    is_amd = any(device.get("DeviceVendor") == unparse("AMD") for device in devices.values())
+    usual = [(amd.VARIABLE if is_amd else nvidia.VARIABLE, "", "")] if is_gpu else []
     listed = config.member(settings.ENVIRONMENT_FOR_ASSIGNED, resource)
     unassigned = config.member(settings.ENVIRONMENT_VALUE_FOR_UNASSIGNED, resource)
     unassigned = unassigned or (NO_GPU if is_gpu else "")
@@ -185,6 +191,6 @@ def _device_variables(config: Config, resource: str) -> list[DeviceVariable]:
         DeviceVariable(resource, f"_CONDOR_Assigned{resource}", unassigned),
         *(
             DeviceVariable(resource, name, unassigned, pattern, replacement)
-            for name, pattern, replacement in listed or (GPU_VARIABLES if is_gpu else [])
+            for name, pattern, replacement in listed or usual
         ),
     ]

@@ -1,22 +1,27 @@
 """Detects what the machine offers: cores, memory, disk, GPUs and the site's own resources."""
 
+import collections
+import logging
 import re
 import shutil
 import subprocess
+from collections.abc import Iterable
 
-from kuntur.classad import Ad, parse_ad, unparse
+from kuntur.agent.machine import gpus
+from kuntur.classad import Ad, parse_ad
 from kuntur.config import Config
 from kuntur.config.setting import LARGEST, words
 from kuntur.config.settings import machine as settings
 from kuntur.errors import KunturError
-from kuntur.host import hardware
 from kuntur.model.api import Attributes
+from kuntur.model.runs import device_id, device_key
 from kuntur.submit.words import split_words
 
 Devices = dict[str, Attributes]  # The properties of each, by its id.
 
 INVENTORY_SECONDS = 60
-GPU_DISCOVERY = "condor_gpu_discovery"  # HTCondor's own program, for which NVML stands in.
+
+log = logging.getLogger(__name__)
 
 
 def offered(config: Config, execute: str) -> tuple[dict[str, int], dict[str, Devices]]:
@@ -29,18 +34,30 @@ def offered(config: Config, execute: str) -> tuple[dict[str, int], dict[str, Dev
     }
     found: dict[str, int | Devices] = {}
     for name, command in config.family(settings.MACHINE_RESOURCE_INVENTORY).items():
-        if GPU_DISCOVERY not in command:
+        if gpus.DISCOVERY in command:
+            gpus.options(config, name)
+        else:
             found[_spelled(name)] = _inventory(name, command)
     for name, text in config.family(settings.MACHINE_RESOURCE).items():
         found[_spelled(name)] = _listed(text, Ad())
-    if "GPUs" not in found:
-        found["GPUs"] = {
-            id: {name: unparse(value) for name, value in properties.items()}
-            for id, properties in hardware.gpus().items()
-        }
+    if not isinstance(listed := found.get("GPUs"), int):
+        found["GPUs"] = _gpus(config, listed)
     devices = {name: item for name, item in found.items() if isinstance(item, dict) and item}
     counts = {name: item if isinstance(item, int) else len(item) for name, item in found.items()}
     return counts | amounts, devices
+
+
+def _gpus(config: Config, listed: Devices | None) -> Devices:
+    """The GPUs that the site has listed, or else those that are found, with what the driver says
+    of them."""
+    offer = gpus.offer(config)
+    for fault in offer.faults:
+        log.warning("%s; fix: %s", fault.cause, fault.fix)
+    if listed is None:
+        listed = _devices([gpu.id for gpu in offer.gpus], Ad())
+    return {
+        key: Ad(gpus.properties(device_id(key), offer)).texts() | own for key, own in listed.items()
+    }
 
 
 def _spelled(name: str) -> str:
@@ -52,7 +69,16 @@ def _listed(text: str, report: Ad) -> int | Devices:
     properties."""
     if re.fullmatch(r"[0-9]{1,16}", text):
         return int(text)
-    return {id: _properties(id, report) for id in words(text)}
+    return _devices(words(text), report)
+
+
+def _devices(ids: Iterable[str], report: Ad) -> Devices:
+    """A device for each id. An id that is listed several times can be given to that many jobs."""
+    devices, counts = {}, collections.Counter[str]()
+    for id in ids:
+        counts[id] += 1
+        devices[device_key(id, counts[id])] = _properties(id, report)
+    return devices
 
 
 def _properties(id: str, report: Ad) -> Attributes:

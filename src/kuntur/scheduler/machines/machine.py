@@ -16,7 +16,7 @@ from kuntur.classad import Ad, Expr, Scope, Value, evaluate, is_true, quote, unp
 from kuntur.config.setting import LONGEST_SECONDS
 from kuntur.model.api import Attributes
 from kuntur.model.records import Claim
-from kuntur.model.runs import Advertise, SlotShape
+from kuntur.model.runs import Advertise, SlotShape, device_id
 from kuntur.scheduler.jobs.job import Job
 
 DEFAULT_GRACE_SECONDS = 600
@@ -97,7 +97,7 @@ class Slot:
         for kind, ids in self.devices.items():
             if ids and kind in self.machine.devices:
                 name = self.machine.spellings[kind]
-                texts[f"Assigned{name}"] = quote(",".join(ids))
+                texts[f"Assigned{name}"] = quote(",".join(dict.fromkeys(map(device_id, ids))))
                 texts[f"Available{name}"] = unparse(self.lookup(f"available{kind}") or [])
         return texts
 

@@ -1,0 +1,1 @@
+"""Finds the machine's GPUs, with a module for each vendor."""
