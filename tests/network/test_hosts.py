@@ -8,6 +8,8 @@ import stat
 import psutil
 from pools import until
 
+from kuntur import __version__
+
 
 def test_files_travel_to_a_worker_that_opens_no_port(pair):
     head, big = pair.head, os.urandom(3 << 20)
@@ -177,7 +179,7 @@ def test_a_dead_machine_is_shown_as_lost_and_a_revoked_ones_jobs_move(pair):
     until(lambda: "doomed was revoked" in head.read("moved.log"))
     assert "doomed has been revoked" in doomed.attempt("condor_status").stderr
     assert "withdrawn" in pair.new("again").attempt(*line).stderr
-    assert ["doomed", "worker", "revoked"] in map(
+    assert ["doomed", "worker", "revoked", __version__] in map(
         str.split, head.run("kuntur", "members").splitlines()
     )
     assert '"act": "revoke_host", "allowed": true' in head.log("audit")

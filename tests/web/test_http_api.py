@@ -29,6 +29,7 @@ REQUESTS = {
     "manage": {"action": "cancel"},
     "original": {"cluster": 1},
     "rows": QUERY,
+    "survey": {"question": "settings"},
     "visit": {"name": "1.0"},
     "why": {"select": {}, "analyze": True},
 }

@@ -195,7 +195,7 @@ def _metrics_port(home: Home, point: AccessPoint) -> contextlib.AbstractAsyncCon
     if (own and own.role == "worker") or not (address := settings[METRICS_ADDRESS]):
         return contextlib.nullcontext()
     application = web.Application()
-    monitoring.add_routes(application, point.ask_anonymously)
+    monitoring.add_routes(application, home, point.ask_anonymously)
     return serve_http(ports.plain_listener(*address, "change METRICS_ADDRESS"), application)
 
 
@@ -206,7 +206,7 @@ async def serve(home: Home) -> None:
         point, public = AccessPoint(home, tasks), home.is_shared
         application = web.Application()
         application.router.add_post("/v1/{operation:[a-z_]+}", point.serve_request)
-        monitoring.add_routes(application, point.ask_anonymously)
+        monitoring.add_routes(application, home, point.ask_anonymously)
         async with (
             _metrics_port(home, point),
             listen(

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from typing import Any
 
-from kuntur import config
 from kuntur.agent.guard import Guard
 from kuntur.agent.machine import runtimes
 from kuntur.agent.machine.description import MachineDescription
@@ -13,13 +13,14 @@ from kuntur.agent.policy.disk_monitor import DiskMonitor
 from kuntur.agent.policy.monitor import PolicyMonitor
 from kuntur.agent.policy.owner_policy import OwnerPolicy
 from kuntur.agent.protocol import FromRunner
+from kuntur.agent.questions import Configuration, Questions
 from kuntur.agent.sleep import SleepWatch
 from kuntur.agent.supervisor.runners import Runners
 from kuntur.errors import KunturError
-from kuntur.host import daemons, installation, loops, processes
+from kuntur.host import daemons, disk_space, installation, loops, membership, processes
 from kuntur.host.clock import boot_id, uptime
 from kuntur.host.home import Home
-from kuntur.model.runs import ForgetRun, Order, Renew, Renewed, Restart, SendWakeUp, Sleep
+from kuntur.model.runs import Ask, ForgetRun, Renew, Renewed, Restart, SendWakeUp, Sleep, ToAgent
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, listen
 from kuntur.net.uplink import Uplink
@@ -37,7 +38,12 @@ class Agent:
 
     def __init__(self, home: Home, tasks: asyncio.TaskGroup) -> None:
         self._home = home
-        self._machine = MachineDescription(config.load(), home)
+        self._tasks = tasks
+        self._configuration = Configuration(home)
+        self._machine = self._configuration.at_start()
+        self._questions = Questions(home, lambda: self._machine.config, self.reconfigure)
+        own = membership.load(home)
+        self._has_spool = not own or own.role != "worker"
         self._manager: Link[Any] | None = None
         self._guard = Guard(self._send_to_manager, lambda order: self.runners.handle_order(order))
         self._advertised = False  # Until then, the manager listens to nothing else.
@@ -52,8 +58,10 @@ class Agent:
         self.disk = DiskMonitor(
             lambda: (self._machine.runner_settings.execute, home.path("run")), self._send_to_manager
         )
+        if self._configuration.problem:
+            self.monitor.report_bad_config(self._configuration.problem)
 
-    async def serve_manager(self, link: Link[Order]) -> None:
+    async def serve_manager(self, link: Link[ToAgent]) -> None:
         """Handle the manager's orders for as long as this link lasts."""
         self._manager = link
         link.on_bad_message = self._guard.hold
@@ -66,6 +74,8 @@ class Agent:
                             self._renewed.set()
                         if isinstance(order, Restart):
                             await self._restart()
+                        elif isinstance(order, Ask):
+                            self._tasks.create_task(self._questions.answer(order, link.send))
                         elif isinstance(order, Sleep):
                             self.monitor.request_sleep()
                         elif isinstance(order, SendWakeUp):
@@ -82,10 +92,17 @@ class Agent:
             advert = self._machine.advertise(list(self.runners.held))
             advert.ad |= self._runtimes | self.disk.ad | self.runners.ad
             advert.runner = boot_id()
+            advert.head_settings = self._configuration.digest
             self.monitor.advertise(advert)
-            self._send_to_manager(Renew(uptime()))
+            self._renew(uptime())
         for handle in self.runners.handles.values():
             handle.resync()
+
+    def _renew(self, now: float) -> None:
+        disks = {"execute": disk_space.space(self._machine.runner_settings.execute)}
+        if self._has_spool:
+            disks["spool"] = disk_space.space(disk_space.spool(self._home))
+        self._send_to_manager(Renew(now, disks))
 
     def _from_runner(self, message: object) -> None:
         with self._guard.handling(message):
@@ -116,7 +133,7 @@ class Agent:
                     await self._renewed.wait()  # The new lease may be shorter.
             except TimeoutError:
                 last = uptime()
-                self._send_to_manager(Renew(last))
+                self._renew(last)
 
     async def find_runtimes(self) -> None:
         """Probe Java and the container runtimes, now and after each reconfiguration."""
@@ -134,7 +151,7 @@ class Agent:
         while True:
             await asyncio.sleep(LEASE_CHECK_SECONDS)
             if sleep.has_slept():  # The loop's timers stood still, so the next renewal may be late.
-                self._send_to_manager(Renew(uptime()))
+                self._renew(uptime())
                 overdue = 0
                 continue
             lease = self.runners.lease
@@ -149,7 +166,7 @@ class Agent:
         daemons.expect_silence()
         try:
             installation.check_present()
-            MachineDescription(config.load(), self._home)
+            Configuration(self._home).reload()
         except KunturError as error:
             self.monitor.report_bad_config(error)
             return
@@ -158,20 +175,25 @@ class Agent:
 
     def remeasure(self) -> None:
         """Detect the machine's resources again, with the same settings."""
-        self.reconfigure(self._machine.config)
+        self._configure(lambda: MachineDescription(self._machine.config, self._home))
 
-    def reconfigure(self, settings: config.Config | None = None) -> None:
+    def reconfigure(self, texts: dict[str, str] | None = None) -> KunturError | None:
+        """Read the settings again, perhaps with new `texts` from the head. Return their error."""
+        return self._configure(lambda: self._configuration.reload(texts))
+
+    def _configure(self, describe: Callable[[], MachineDescription]) -> KunturError | None:
         daemons.expect_silence()  # The settings may name slow commands.
         try:
-            machine = MachineDescription(settings or config.load(), self._home)
+            machine = describe()
         except KunturError as error:
             self.monitor.report_bad_config(error)
-            return
+            return error
         machine.name = self._machine.name  # The manager knows our runs by it.
         self._machine = machine
         self.monitor.configure(machine)
         self._reconfigured.set()
         self._resync()
+        return None
 
 
 async def serve(home: Home) -> None:
@@ -191,7 +213,9 @@ async def serve(home: Home) -> None:
             public=home.is_shared,
             most=MAX_RUNNER_BATCH_BYTES,
         ):
-            await Uplink(home, "agent", agent.give_up_runs).run_forever(Order, agent.serve_manager)
+            await Uplink(home, "agent", agent.give_up_runs).run_forever(
+                ToAgent, agent.serve_manager
+            )
 
 
 if __name__ == "__main__":

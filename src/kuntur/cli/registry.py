@@ -43,7 +43,7 @@ COMMANDS = {
     "mpirun": ("mpi:mpirun", "From inside a parallel job, run an MPI program on all its nodes."),
     "rsh": ("mpi:rsh", "From inside a parallel job, run a command in another node."),
     "config_val": ("config_val:main", "Print settings."),
-    "reconfig": ("daemons:reconfig", "Make the pool read its configuration again."),
+    "reconfig": ("reconfig:main", "Make hosts read their configuration again."),
     "completion": ("completion:main", "Print a script for tab completion in bash or zsh."),
     "bindings": ("bindings:main", "Let programs for HTCondor's Python bindings use Kuntur."),
     "version": ("version:main", "Print the version."),

@@ -23,12 +23,13 @@ RESTART_SECONDS = 2  # For daemons that only root may start, and may be restarti
 QUERIES = frozenset(
     {"site", "rows", "ads", "summary", "tallies", "job_sets", "original", "holds", "why"}
     | {"slots", "machines", "energy", "samples", "metrics", "whoami", "accounts", "openapi"}
-    | {"settings", "members", "demand", "occupancy", "ticket"}
+    | {"settings", "members", "demand", "occupancy", "ticket", "health"}
     | {"reserve", "route", "courier", "visit", "open", "close"}
 )
 # What a request waits for while the manager is well.
 WORK = {
     "submit": "the manager to queue the jobs, and the courier to write their event log",
+    "survey": "the machines to answer",
     "close": "the running jobs to stop",
 }
 START = "the pool to start"

@@ -9,6 +9,7 @@ from kuntur.errors import KunturError
 from kuntur.host import alarm
 
 CHECK_SECONDS = 20
+POOL_WIDE = ("jobs", "members", "slurm")  # Their findings are about no host in particular.
 
 
 class Check(NamedTuple):
@@ -26,6 +27,7 @@ CHECKS = (
     Check("logout", here.logout, "run `loginctl enable-linger`"),
     Check("manager", pool.manager, "check this host's network and name service"),
     Check("pool", pool.answers, "see the manager's log, and `kuntur ps` on its host"),
+    Check("machine", pool.machine, "correct that, and run `condor_reconfig -all` on the head"),
     Check("jobs", pool.jobs, "see `kuntur why`"),
     Check("files", pool.files, "check this host's network and name service"),
     Check("certificates", pool.certificates, "see the manager's log"),
@@ -43,6 +45,8 @@ CHECKS = (
 def run_checks(context: CheckContext) -> Iterator[tuple[str, Finding]]:
     """Run every check, and yield its findings by name. A failure or a hang is a finding too."""
     for check in CHECKS:
+        if context.is_local and check.name in POOL_WIDE:
+            continue
         for finding in _findings(check, context):
             is_fault = finding.level in ("warning", "error")
             yield check.name, finding._replace(fix=finding.fix or (check.fix if is_fault else ""))

@@ -34,8 +34,9 @@ Findings = Iterator[Finding]
 class CheckContext:
     """What the checks share. Each leaves here what later ones need, or nothing if it failed."""
 
-    def __init__(self, home: Home) -> None:
-        self.home = home
+    def __init__(self, home: Home, *, is_local: bool = False) -> None:
+        """`is_local` leaves out what is the same on every host."""
+        self.home, self.is_local = home, is_local
         self.own = own = membership.load(home)
         self.is_remote_user = bool(own and own.role == "user")
         self.may_see_daemons = system.is_root() or not home.is_shared
@@ -48,6 +49,8 @@ class CheckContext:
         self.has_manager = False
         self.clock_lead: float | None = None  # Over the manager's. None if it has not answered.
         self.members: list[list[str]] = []
+        self.versions: dict[str, str] = {}  # Of the hosts that differ from the manager.
+        self.has_agents = True
         self.slots: list[Ad] = []
 
     @property

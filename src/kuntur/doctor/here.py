@@ -8,7 +8,15 @@ from kuntur.agent.machine import runtimes
 from kuntur.config import validation
 from kuntur.config.settings.machine import BASE_CGROUP, EXECUTE
 from kuntur.doctor.context import CheckContext, Finding, Findings, Level
-from kuntur.host import directories, logins, membership, services, supervision, system
+from kuntur.host import (
+    directories,
+    head_settings,
+    logins,
+    membership,
+    services,
+    supervision,
+    system,
+)
 from kuntur.host.cgroups import Groups
 from kuntur.launch import lifecycle, shared
 from kuntur.net import ports
@@ -22,7 +30,7 @@ RUNTIMES = {"Singularity": "apptainer", "Docker": "engine"}  # In the ad, and in
 
 
 def settings(context: CheckContext) -> Findings:
-    loaded = config.load()
+    loaded = head_settings.merged(context.home, config.load())
     validation.check(loaded)
     ports.check(context.own, loaded)
     context.config = loaded

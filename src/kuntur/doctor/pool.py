@@ -40,9 +40,15 @@ def _try_handshake(context: CheckContext, address: str, server: str) -> str:
     return ""
 
 
-def _unreachable(level: Level, what: str, address: str, why: str) -> Finding:
+def _unreachable(context: CheckContext, level: Level, what: str, address: str, why: str) -> Finding:
     host, port = membership.split_address(address)
     fix = f"run `kuntur up` on {host}, and open its TCP port {port} to this host"
+    if (own := context.own and context.own.address) and host == membership.split_address(own)[0]:
+        is_own = address in (own, membership.files_address(own))
+        here = f"run `kuntur up`{context.as_admin}"
+        if context.daemons:
+            here = f"check that {host} is this host's address, and see its logs"
+        fix = here if is_own else fix
     return Finding(level, f"cannot reach {what} at {address}: {why}", fix)
 
 
@@ -58,7 +64,7 @@ def manager(context: CheckContext) -> Findings:
         if not why:
             yield Finding("ok", f"{address} can be reached")
         elif not context.handshakes:
-            yield _unreachable("error", "the manager", address, why)
+            yield _unreachable(context, "error", "the manager", address, why)
 
 
 def answers(context: CheckContext) -> Findings:
@@ -74,11 +80,16 @@ def answers(context: CheckContext) -> Findings:
     # The manager read its clock at some moment of the call. Take the most favourable.
     context.clock_lead = min(max(roll["time"], before), time.time()) - roll["time"]
     context.members = roll["members"]
-    for shared, ads in context.pool.layered_slots():
+    context.versions = {n: v for n, v in roll.get("versions", {}).items() if v != roll["version"]}
+    context.has_agents = roll.get("connected") != 0
+    own = [context.own.name] if context.is_local and context.own else []
+    for shared, ads in context.pool.layered_slots(own):
         base = Ad.from_texts(shared)
-        context.slots += (Layered(base, Ad.from_texts(own)) for own in ads)
+        context.slots += (Layered(base, Ad.from_texts(ad)) for ad in ads)
     count = len({ad.value("Machine") for ad in context.slots})
-    if count:
+    if context.is_local:
+        yield Finding("ok", "it answers")
+    elif count:
         yield Finding("ok", f"it answers, and has {count} machine(s)")
     else:
         fix = "add one with `kuntur invite`, or see log/agent.log on one that should be there"
@@ -95,7 +106,11 @@ def jobs(context: CheckContext) -> Findings:
     for why in stuck[:MOST_NAMES]:
         alike = f" {why['alike']:,} more are like it." if why["alike"] else ""
         yield Finding(STUCK[why["cause"]], " ".join(why["lines"]) + alike, why["fix"])
-    if not stuck:
+    is_waking = any(ad.boolean("Offline") for ad in context.slots)
+    if whys and not (context.has_agents or is_waking):
+        fix = "run `kuntur up` on a machine that runs jobs, or add one with `kuntur invite`"
+        yield Finding("warning", "no job can start or end: no machine's agent is connected", fix)
+    elif not stuck:
         yield Finding("ok", "none is stuck")
 
 
@@ -108,7 +123,7 @@ def files(context: CheckContext) -> Findings:
             port = membership.files_address(address)
             if why := _try_handshake(context, port, tls.files_name(name)):
                 level: Level = "error" if standing == "connected" else "warning"
-                yield _unreachable(level, f"the files of {name}", port, why)
+                yield _unreachable(context, level, f"the files of {name}", port, why)
             else:
                 yield Finding("ok", f"{name} serves them at {port}")
 
@@ -153,6 +168,17 @@ def members(context: CheckContext) -> Findings:
         yield Finding("warning", f"not connected: {', '.join(away[:MOST_NAMES])}{more}", fix)
     elif context.members:
         yield Finding("ok", "every host is connected or asleep")
+    current = (name for name, _, how, _ in context.members if how in ("connected", "away"))
+    if count := sum(name in context.versions for name in current):
+        fix = "`kuntur members` marks them; upgrade them, and run `kuntur up -restart` there"
+        yield Finding("warning", f"{count} host(s) run another version than the manager", fix)
+
+
+def machine(context: CheckContext) -> Findings:
+    """Report what this host's agent complains of, such as settings that it has refused."""
+    ours = (a for a in context.slots if not context.own or a.value("Machine") == context.own.name)
+    for problem in dict.fromkeys(filter(None, (ad.string("MachineProblems") for ad in ours))):
+        yield Finding("warning", " ".join(problem.split()))
 
 
 def slurm(context: CheckContext) -> Findings:

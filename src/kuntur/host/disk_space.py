@@ -1,9 +1,13 @@
 """Whether a disk is full."""
 
+import functools
 import os
 import shutil
 import tempfile
+import time
 
+from kuntur.errors import KunturError
+from kuntur.host.home import Home
 from kuntur.model.codes import DISK_FULL_ERRORS
 
 LEAST_BYTES = 1 << 20
@@ -35,3 +39,30 @@ def free_bytes(path: str) -> int:
         return shutil.disk_usage(path).free
     except OSError:
         return 0
+
+
+def space(path: str) -> tuple[int, int]:
+    """The free bytes of a disk and all of its bytes, or zeros if they are not known."""
+    try:
+        usage = shutil.disk_usage(path)
+    except OSError:
+        return 0, 0
+    return usage.free, usage.total
+
+
+def spool(home: Home) -> str:
+    """The directory below which a submit host spools its users' files."""
+    return home.path("users" if home.is_shared else "spool")
+
+
+def check(home: Home, host: str) -> None:
+    """Raise if the disk of the pool's directory or of the spool on `host` is full."""
+    for what, path in (("the pool's directory", home.root), ("the spool", spool(home))):
+        if looks_full(path) or _was_full(path, int(time.monotonic())):
+            raise KunturError(f"the disk of {what} on {host} is full", "free some space there")
+
+
+@functools.lru_cache(maxsize=2)
+def _was_full(path: str, second: int) -> bool:
+    """`is_full`, tried at most once in a second, however often anybody asks."""
+    return is_full(path)

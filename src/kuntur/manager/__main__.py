@@ -9,7 +9,7 @@ from kuntur.manager.engine.engine import Engine
 from kuntur.manager.leadership import run_as_leader
 from kuntur.manager.server.connections import Links
 from kuntur.model.access_protocol import FromAccess
-from kuntur.model.runs import WorkerMessage
+from kuntur.model.runs import FromAgent
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import listen
 
@@ -24,7 +24,7 @@ async def _open_sockets(engine: Engine) -> None:
     links = Links(engine)
     async with (
         _tls_server(engine, links),
-        listen(Home.AGENTS_SOCKET, WorkerMessage, links.serve_agent),
+        listen(Home.AGENTS_SOCKET, FromAgent, links.serve_agent),
         listen(Home.ACCESS_SOCKET, FromAccess, links.serve_access),
     ):
         await engine.crashed

@@ -365,6 +365,9 @@ class Roll(TypedDict):
 
     members: list[list[str]]  # Name, role, standing and address.
     time: float
+    versions: NotRequired[dict[str, str]]  # Of each host's agent, when it last connected.
+    version: NotRequired[str]  # The manager's.
+    connected: NotRequired[int]  # Machines whose agent is connected, and that run jobs.
 
 
 class FilesRoute(TypedDict):

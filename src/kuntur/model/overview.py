@@ -73,5 +73,11 @@ class Metrics(TypedDict):
     machines: dict[str, int]
     slots: dict[str, int]
     cores: dict[str, int]
+    held_jobs: dict[str, int]  # By cause.
+    versions: dict[str, int]  # Of the connected hosts.
+    version: str  # The manager's.
+    disk_free_bytes: dict[str, int]  # The least of any host, for each kind of disk.
+    disk_free_ratio: dict[str, float]
+    full_machines: int
     start_delay: Histogram
     commit_time: Histogram

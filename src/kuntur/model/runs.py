@@ -9,6 +9,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from kuntur.model.api import Attributes
+from kuntur.model.fleet import Outcome
 
 # A release speaks all of these. A new field with a default needs no new protocol.
 OLDEST_PROTOCOL = PROTOCOL = 1
@@ -17,6 +18,7 @@ MAX_PREFETCHED = 16  # The runs that may wait for one slot.
 # A runner is not trusted, and nothing that it reports may be too much for the manager to handle.
 Amount = Annotated[int, Meta(ge=0, le=1 << 60)]
 Seconds = Annotated[float, Meta(ge=0, le=1e11)]
+Space = tuple[Amount, Amount]  # A disk's free bytes, and all of its bytes.
 Small = Annotated[int, Meta(ge=-(1 << 31), le=1 << 32)]
 
 
@@ -114,9 +116,18 @@ class SendWakeUp(Message, tag="SendWakeUp"):
     hardware_address: str
 
 
+class Ask(Message, tag="Ask"):
+    """A `fleet.Question`. Only an agent whose `Advertise` has `head_settings` is sent one."""
+
+    id: int
+    question: str
+    settings: dict[str, str] = {}  # For `reconfig`: the head's files for this machine, by name.
+
+
 RunnerOrder = StartRun | StopRun | PauseRun | EditRun | AttachRun | ForgetRun | Renewed
 MachineOrder = Restart | RunAds | Sleep | SendWakeUp  # These are for the agent itself.
 Order = RunnerOrder | MachineOrder
+ToAgent = Order | Ask  # The scheduler sends only orders.
 
 
 class Usage(Struct, gc=False):
@@ -283,6 +294,7 @@ class Advertise(Message, tag="Advertise"):
     # It is still carrying out `Sleep`.
     is_falling_asleep: bool = field(default=False, name="drowsy")
     sleep_failed: bool = field(default=False, name="sleepless")  # The last `Sleep` failed.
+    head_settings: str | None = None  # Their digest. None if the agent is too old to take any.
 
 
 class Readvertise(Message, tag="Readvertise"):
@@ -310,6 +322,15 @@ class Renew(Message, tag="Renew"):
     """Asks the manager to renew the machine's lease."""
 
     sent: float  # On the worker's clock.
+    disks: dict[str, Space] = {}  # Of `execute` and, on a submit host, `spool`.
+
+
+class Reply(Message, tag="Reply"):
+    """The answer to the `Ask` with this id."""
+
+    id: int
+    outcome: Outcome
 
 
 WorkerMessage = Advertise | Readvertise | Renew | Report | Measured | RunLost | Evicting | WantSleep
+FromAgent = WorkerMessage | Reply

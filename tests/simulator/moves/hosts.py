@@ -46,7 +46,7 @@ class Guest(Worker):
         engine = self.world.manager.engine
         if not (member := engine.members.find(self.name)):
             engine.members.put(Member(self.name, "worker", "", self.world.now, expires=2e9))
-            engine._step_soon()
+            engine.step_soon()
         elif member.revoked:
             self.leave()
         elif not engine.step_is_due:  # It gets its token only once that is committed.

@@ -6,16 +6,21 @@ import sys
 from collections.abc import Iterator
 
 from kuntur import config
-from kuntur.cli.arguments.options import Arguments, Command, Option
+from kuntur.cli.arguments.options import Arguments, Command, Option, warn
 from kuntur.config import Config, settings
 from kuntur.config.detected import DETECTED
 from kuntur.config.values import default_text
 from kuntur.errors import KunturError, did_you_mean
+from kuntur.host import head_settings
+from kuntur.host.home import Home
 from kuntur.macros import Definition
 from kuntur.macros.functions import evaluate_text
 
-DAEMONS = ("master", "schedd", "startd", "collector", "negotiator")
+AGENTS = ("master", "startd")
+MANAGERS = ("schedd", "collector", "negotiator")
+DAEMONS = (*AGENTS, *MANAGERS)
 NOT_IMPLEMENTED = ("set", "unset", "rset", "runset", "writeconfig", "address", "local-name")
+_UNSAFE = r"(?i)\$(?=ENV\()|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 COMMAND = Command(
     "condor_config_val [options] NAME... | -dump [REGEX...] | use CATEGORY[:NAME]",
@@ -35,9 +40,10 @@ COMMAND = Command(
         Option("config", "", "List the files that were read."),
         Option("root-config", "FILE", "Start from this file, and not from KUNTUR_CONFIG."),
         Option("subsystem", "NAME", "Prefer settings with the prefix NAME and a dot."),
-        *(Option(name, "", "Ask the running pool, and not the files.") for name in DAEMONS),
-        Option("name", "NAME", "Ask the running pool. NAME must be this host's name."),
-        Option("pool", "HOST", "Ask the running pool. It must be this host's pool."),
+        *(Option(name, "", "Ask a host's running agent, and not the files.") for name in AGENTS),
+        *(Option(name, "", "Ask the running manager, and not the files.") for name in MANAGERS),
+        Option("name", "HOST", "Ask this host's agent. Secrets are hidden.", aliases=("n",)),
+        Option("pool", "HOST", "Ask the pool whose manager is on HOST. You must have joined it."),
         Option("debug", "", "Print the warnings about the configuration."),
         Option("version", "", "Print the version."),
         *(Option(name, "", "", implemented=False) for name in NOT_IMPLEMENTED),
@@ -80,11 +86,35 @@ def _configuration(arguments: Arguments) -> Config:
     if arguments.has("default"):
         return Config()
     if any(map(arguments.has, (*DAEMONS, "name", "pool"))):
-        from kuntur.cli.arguments.connect import connect
+        return _running(arguments)
+    if root := arguments.last("root-config"):
+        return config.load({**os.environ, "KUNTUR_CONFIG": root})
+    own = config.load()
+    try:
+        return head_settings.merged(Home.locate(), own)
+    except KunturError as error:
+        warn(f"the head's settings are left out: {error}")
+        return own
 
+
+def _running(arguments: Arguments) -> Config:
+    """Ask the manager, or a host's agent, for the configuration that it runs with."""
+    from kuntur.cli.arguments.connect import POOL, connect
+    from kuntur.cli.render.outcomes import describe
+    from kuntur.cli.render.tables import printable
+
+    name = arguments.last("name")
+    if any(map(arguments.has, MANAGERS)) or not (name or any(map(arguments.has, AGENTS))):
         return Config.restore(**connect(arguments).call("settings", {}))
-    root = arguments.last("root-config")
-    return config.load({**os.environ, "KUNTUR_CONFIG": root} if root else os.environ)
+    request = {"question": "settings", **({"names": [name]} if name else {})}
+    [(host, outcome)] = connect(arguments, POOL).call("survey", request)["machines"].items()
+    if "settings" not in outcome:
+        cause = printable(f"cannot ask {host}: {describe(outcome)}")
+        raise KunturError(cause, printable(outcome.get("fix", "")))
+    rows = outcome["settings"]["definitions"]
+    # A worker's text must not read this host's environment, or control its terminal.
+    lines = [[re.sub(_UNSAFE, "?", cell) for cell in row] for row in rows]
+    return Config.restore(list(map(printable, outcome["settings"]["files"])), lines)
 
 
 class _View:

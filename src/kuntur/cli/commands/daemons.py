@@ -1,14 +1,13 @@
-"""kuntur up, down and ps, and condor_reconfig."""
+"""kuntur up, down and ps."""
 
 import sys
 
 from kuntur import config
-from kuntur.cli.arguments.connect import connect
 from kuntur.cli.arguments.options import JSON, Arguments, Command, Option, printed_json
 from kuntur.client.finding import refuse_other_pools
 from kuntur.config import validation
 from kuntur.errors import KunturError
-from kuntur.host import daemons, logins, membership, placement, processes, system
+from kuntur.host import daemons, logins, membership, placement
 from kuntur.host.home import Home
 from kuntur.launch import lifecycle
 from kuntur.net import ports
@@ -32,11 +31,6 @@ DOWN = Command(
     [Option("fast", "", "Kill running jobs at once.")],
 )
 PS = Command("kuntur ps", "List this host's daemons, as ROLE PID. This starts no daemon.", [JSON])
-RECONFIG = Command(
-    "condor_reconfig",
-    "Make the pool read its configuration again. If it has an error, nothing changes.\n"
-    "On a worker, this affects only that machine. Elsewhere it affects the manager too.",
-)
 
 
 def up(argv: list[str]) -> int:
@@ -46,10 +40,10 @@ def up(argv: list[str]) -> int:
     ports.check(membership.load(home), settings)
     refuse_other_pools(settings)
     was_running = bool(lifecycle.running(home))
-    _warn(_config_file_warnings(home) if was_running else validation.warnings(settings))
+    _warn(config_file_warnings(home) if was_running else validation.warnings(settings))
     _warn([] if was_running else placement.warnings(home.root))
     if restart and was_running:
-        _check_machine(home, settings)
+        check_machine(home, settings)
     lifecycle.up(home, restart=restart)
     _warn(_priority_warnings(home))
     if restart or not was_running:
@@ -70,37 +64,16 @@ def ps(argv: list[str]) -> int:
     return 0
 
 
-def reconfig(argv: list[str]) -> int:
-    _parse(RECONFIG, argv)
-    pool = connect()
-    own, settings = membership.load(pool.home), config.load()
-    _check_machine(pool.home, settings)
-    if own and own.role == "worker":
-        validation.check(settings)
-        _warn(validation.warnings(settings))
-    else:
-        _warn(pool.call("reconfig", {})["warnings"])
-    if not (own and own.role != "worker" and pool.home.is_shared and not system.is_root()):
-        _warn(_config_file_warnings(pool.home))
-        lifecycle.signal_daemon(pool.home, "agent", processes.HANG_UP)
-    print('Sent "Reconfig" command to the pool')
-    return 0
-
-
-def _check_machine(home: Home, settings: config.Config) -> None:
+def check_machine(home: Home, settings: config.Config) -> None:
     """Refuse settings with which the agent could not start, such as slots that are too large. That
     can be tried only with the agent's own account and configuration file."""
-    if (
-        not home.is_shared
-        and "agent" in lifecycle.running(home)
-        and not _config_file_warnings(home)
-    ):
+    if not home.is_shared and "agent" in lifecycle.running(home) and not config_file_warnings(home):
         from kuntur.agent.machine.description import MachineDescription
 
         MachineDescription(settings, home)
 
 
-def _config_file_warnings(home: Home) -> list[str]:
+def config_file_warnings(home: Home) -> list[str]:
     """Warn if this shell names another configuration file than the running pool uses."""
     ours, theirs = daemons.own_environment(), lifecycle.environment(home)
     return [

@@ -58,7 +58,9 @@ JOIN = Command(
         Option("personal", "", "As root or an administrator, join as any other user would."),
     ],
 )
-MEMBERS = Command("kuntur members", "List the pool's hosts and remote users.", [JSON])
+MEMBERS = Command(
+    "kuntur members", "List the pool's hosts and remote users, with versions.", [JSON]
+)
 REVOKE = Command(
     "kuntur revoke MEMBER | -user NAME [-undo]",
     "Revoke a member's access and its invite at once. Its jobs run again elsewhere.",
@@ -127,14 +129,20 @@ def join(argv: list[str]) -> int:
 
 
 def members(argv: list[str]) -> int:
-    arguments, fields = _parse(MEMBERS, argv, 0), ("name", "role", "standing", "address")
-    found = connect().call("members", {})["members"]
+    arguments = _parse(MEMBERS, argv, 0)
+    roll, fields = connect().call("members", {}), ("name", "role", "standing", "address", "version")
+    found = [[*row, roll.get("versions", {}).get(row[0], "")] for row in roll["members"]]
     if printed_json(arguments, [dict(zip(fields, row, strict=True)) for row in found]):
         return 0
-    rows = [["NAME", "ROLE", "STATE", "ADDRESS"], *found]
+    rows = [["NAME", "ROLE", "STATE", "VERSION", "ADDRESS"]]
+    for name, role, standing, address, version in found:
+        differs = version and standing != "revoked" and version != roll["version"]
+        rows.append([name, role, standing, f"{version}*" if differs else version or "-", address])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+    if any(row[3].endswith("*") for row in rows):
+        print(f"* differs from the manager, which runs {roll['version']}", file=sys.stderr)
     return 0
 
 

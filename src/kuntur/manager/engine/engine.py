@@ -20,6 +20,8 @@ from kuntur.host.home import Home
 from kuntur.manager.engine import loading
 from kuntur.manager.engine.audit import Audit
 from kuntur.manager.engine.clock import SteadyClock
+from kuntur.manager.engine.fleet import Fleet
+from kuntur.manager.engine.held_jobs import HeldJobs
 from kuntur.manager.engine.members import Members
 from kuntur.manager.engine.metrics import MetricsCollector
 from kuntur.manager.engine.suspects import Suspects, describe, hold_reason, subjects
@@ -78,6 +80,9 @@ class Engine:
         self.access_points: dict[str, Link[Any]] = {}  # By `Peer.point`.
         self.members = Members(lambda: self.state, lambda: self.config, self.access_points, home)
         self.members.on_load()
+        self.home = home
+        self.fleet = Fleet(lambda: self.state, lambda: self.config, self.members.local.point)
+        self.held_jobs = HeldJobs(lambda: self.state, self.paced)
         self.audit = Audit(home.log("audit") if home and self.members.own else "")
         self.collector = MetricsCollector(self.scheduler.state)
         self.answers: dict[str, bytes] = {}
@@ -86,7 +91,7 @@ class Engine:
         self._waiting: list[asyncio.Future[None]] = []
         self._next: asyncio.Handle | None = None
         self.step_is_due = False
-        self._step_soon()
+        self.step_soon()
 
     @property
     def state(self) -> State:
@@ -95,7 +100,7 @@ class Engine:
     def reconfigure(self, config: Config) -> None:
         settings, self.config, self.rules = Settings.from_config(config), config, Rules(config)
         self.scheduler.reconfigure(settings, self._clock())
-        self._step_soon()
+        self.step_soon()
 
     def handle(self, event: FromMachine | Disconnected | FromCourier) -> None:
         """Pass a daemon's event to the scheduler, and schedule a step."""
@@ -103,7 +108,7 @@ class Engine:
             self.scheduler.handle(event, self._clock())
         except Exception as error:
             self.roll_back(error, sure=True)
-        self._step_soon()
+        self.step_soon()
 
     def hold_run(self, run: int, what: str) -> None:
         """Hold a run's job, because a message about the run could not be sent or handled."""
@@ -113,7 +118,7 @@ class Engine:
                 recovery.hold(self.state, job, hold_reason(what))
             except Exception as error:
                 self.roll_back(error, sure=True)
-            self._step_soon()
+            self.step_soon()
 
     def expel(self, peer: Peer, reason: str) -> None:
         """Disconnect a host that is no longer a member. `reason` is given to its jobs."""
@@ -125,7 +130,7 @@ class Engine:
 
     async def committed(self) -> None:
         """Wait until all that has been done so far is on the disk."""
-        self._step_soon()
+        self.step_soon()
         await self._next_step()
 
     async def until(self, done: Callable[[], object], seconds: float) -> bool:
@@ -193,7 +198,7 @@ class Engine:
             if not waiter.cancelled():
                 waiter.set_exception(failure) if failure else waiter.set_result(None)
 
-    def _step_soon(self) -> None:
+    def step_soon(self) -> None:
         if not self.step_is_due:
             if self._next:
                 self._next.cancel()

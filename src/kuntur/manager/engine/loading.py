@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from kuntur.manager.engine.fleet import HEAD_SETTINGS, HeadSettings
 from kuntur.manager.engine.members import BARRED, INVITE, MEMBER, Invite, Member
 from kuntur.manager.engine.metrics import SAMPLES
 from kuntur.manager.engine.suspects import Suspects
@@ -22,6 +23,7 @@ from kuntur.store.store import Store
 ENTRIES: dict[str, Any] = {
     **recovery.ENTRIES,
     BARRED: Any,  # Only its presence counts.
+    HEAD_SETTINGS: HeadSettings,
     INVITE: Invite,
     MEMBER: Member,
     SAMPLES: Sample,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from kuntur.config import Config
 from kuntur.config.settings.authorization import ALLOW_ADMINISTRATOR, DENY_ADMINISTRATOR
@@ -52,6 +52,7 @@ class Member(Struct):
     invite: str = ""  # Its digest.
     expires: float = 0
     revoked: bool = False
+    version: str = ""  # Of its agent, when that last connected.
 
     @property
     def peer(self) -> Peer:
@@ -162,6 +163,10 @@ class Members:
     def put(self, member: Member) -> None:
         self._state().kv_table.put(MEMBER, member.name, member)
         self._routes.clear()
+
+    def note_version(self, name: str, version: str) -> None:
+        if (member := self.find(name)) and member.version != version:
+            self._state().kv_table.put(MEMBER, name, structs.replace(member, version=version))
 
     def managers(self) -> list[str]:
         bodies = self._state().kv_table[MEMBER].values()

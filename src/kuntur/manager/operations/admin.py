@@ -2,6 +2,7 @@
 
 from kuntur import config
 from kuntur.config import validation
+from kuntur.config.fleet import files, showing
 from kuntur.config.settings.site import EXTENDED_SUBMIT_HELPFILE
 from kuntur.errors import KunturError
 from kuntur.host import daemons
@@ -31,17 +32,31 @@ async def site(engine: Engine, caller: Caller, request: api.Where) -> api.Site:
 
 
 async def settings(engine: Engine, caller: Caller, request: api.Nothing) -> dict[str, object]:
-    return engine.config.snapshot()
+    return showing.snapshot(engine.config)
 
 
 async def reconfig(engine: Engine, caller: Caller, request: api.Nothing) -> api.Warnings:
+    """Reload the manager's configuration, and warn of machines that lack the head's settings."""
+    reload(engine)
+    warnings, fleet = validation.warnings(engine.config), engine.fleet
+    try:
+        fleet.read_files(is_asked=False)
+    except KunturError as error:
+        warnings.append(str(error))
+    names = engine.paced(list(fleet.agents))
+    if behind := sum([name in fleet.agents and fleet.is_behind(name) async for name in names]):
+        cause = f"{behind} machine(s) lack the latest settings in {files.DIRECTORY}"
+        warnings.append(f"{cause}; `condor_reconfig -all` sends them")
+    return {"warnings": warnings}
+
+
+def reload(engine: Engine) -> None:
     """Reload the configuration. An invalid one is refused, and the running one stays."""
     daemons.expect_silence()  # The settings may name slow commands.
     fresh = config.load()
     validation.check(fresh)
     ports.check(engine.members.own, fresh)
     engine.reconfigure(fresh)
-    return {"warnings": validation.warnings(fresh)}
 
 
 async def open_host(engine: Engine, caller: Caller, request: api.Nothing) -> api.Readiness:
@@ -50,7 +65,8 @@ async def open_host(engine: Engine, caller: Caller, request: api.Nothing) -> api
     machines = _machines(engine, caller)
     for machine in machines:
         engine.state.reopen_machine(machine, Closed.STOPPING)
-    return {"ready": any(machine.connected and machine.lease for machine in machines)}
+    configured = (one for one in machines if Closed.SETTINGS not in one.closed_reasons)
+    return {"ready": any(machine.connected and machine.lease for machine in configured)}
 
 
 async def close_host(engine: Engine, caller: Caller, request: api.Close) -> api.Nothing:

@@ -6,6 +6,7 @@ import time
 
 import msgspec
 
+from kuntur import __version__
 from kuntur.config.settings.pool import USER_TOKEN_LIFETIME
 from kuntur.errors import KunturError, did_you_mean
 from kuntur.host.membership import join_address, split_address
@@ -23,6 +24,7 @@ from kuntur.manager.engine.members import (
 from kuntur.model import api
 from kuntur.model.identity import HOST_NAME, Caller
 from kuntur.net import tls
+from kuntur.scheduler.machines.machine import Closed
 
 USER_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}")
 REMEMBERED_SECONDS = 30 * 86400  # An expired invite is known as such for this long.
@@ -146,4 +148,11 @@ async def list_members(engine: Engine, caller: Caller, request: api.Nothing) -> 
 
     rows = [[m.name, m.role, standing(m), m.address] for m in engine.members.all()]
     rows += [[name, "user", "revoked", ""] for name in engine.state.kv_table[BARRED]]
-    return {"members": sorted(rows), "time": time.time()}
+    machines = (one for one in engine.state.machines.values() if one.connected)
+    return {
+        "members": sorted(rows),
+        "time": time.time(),
+        "versions": {one.name: one.version for one in engine.members.all() if one.version},
+        "version": __version__,
+        "connected": sum(Closed.SUBMIT not in one.closed_reasons for one in machines),
+    }

@@ -1,15 +1,19 @@
 """Operations that summarize the pool for the dashboard and metrics, without reading every job."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
+from kuntur import __version__
 from kuntur.classad.lookup import string, whole_number
+from kuntur.host import disk_space
 from kuntur.manager.engine.engine import Engine
 from kuntur.manager.engine.metrics import SAMPLES
 from kuntur.model import api, overview
 from kuntur.model.codes import Status
 from kuntur.model.identity import Caller
+from kuntur.model.runs import Space
 from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.selection import Selector
@@ -18,6 +22,13 @@ from kuntur.scheduler.state.state import State
 
 async def whoami(engine: Engine, caller: Caller, request: api.Nothing) -> api.Named:
     return {"name": caller.name}
+
+
+async def health(engine: Engine, caller: Caller, request: api.Nothing) -> api.Nothing:
+    """Fail if the disk of the head's directory or of its spool is full."""
+    if engine.home:
+        await asyncio.to_thread(disk_space.check, engine.home, "the head")
+    return {}
 
 
 async def machines(engine: Engine, caller: Caller, request: api.Nothing) -> overview.Machines:
@@ -120,7 +131,14 @@ async def metrics(engine: Engine, caller: Caller, request: api.Nothing) -> overv
         is_open = brief["state"] in ("busy", "free") and not brief["note"]
         cores["used"] += brief["cores_used"]
         cores["free" if is_open else "unavailable"] += max(brief["cores"] - brief["cores_used"], 0)
+    disks = _disks(engine)
     return {
+        "held_jobs": await engine.held_jobs.by_cause(),
+        "versions": Counter(agent.version for agent in engine.fleet.agents.values()),
+        "version": __version__,
+        "disk_free_bytes": {kind: min(free for free, _ in found) for kind, found in disks.items()},
+        "disk_free_ratio": {kind: min(a / b for a, b in found) for kind, found in disks.items()},
+        "full_machines": sum(Closed.FULL in one.closed_reasons for one in _shown(engine.state)),
         "jobs": jobs,
         "machines": states,
         "slots": slots,
@@ -128,3 +146,16 @@ async def metrics(engine: Engine, caller: Caller, request: api.Nothing) -> overv
         "start_delay": engine.collector.start_delay,
         "commit_time": engine.collector.commit_time,
     }
+
+
+def _disks(engine: Engine) -> dict[str, list[Space]]:
+    """The space on each kind of disk: the head's as it is now, and others' as last reported."""
+    found: dict[str, list[Space]] = {"head": [], "spool": [], "execute": []}
+    if home := engine.home:
+        found["head"].append(disk_space.space(home.root))
+        found["spool"].append(disk_space.space(disk_space.spool(home)))
+    for name, agent in engine.fleet.agents.items():
+        for kind in ("execute",) if name == engine.members.local.name else ("execute", "spool"):
+            found[kind].append(agent.disks.get(kind, (0, 0)))
+    measured = {kind: [one for one in spaces if one[1]] for kind, spaces in found.items()}
+    return {kind: spaces for kind, spaces in measured.items() if spaces}

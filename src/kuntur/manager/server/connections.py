@@ -15,8 +15,11 @@ from kuntur.model.identity import Peer, courier_place
 from kuntur.model.runs import (
     Advertise,
     Evicting,
+    FromAgent,
     Measured,
     Readvertise,
+    Renew,
+    Reply,
     SlotShape,
     WorkerMessage,
 )
@@ -36,7 +39,7 @@ class Links:
         self._usage = UsageReports(engine)
         self._answering: set[asyncio.Task[None]] = set()
 
-    async def serve_agent(self, link: Link[WorkerMessage], peer: Peer | None = None) -> None:
+    async def serve_agent(self, link: Link[FromAgent], peer: Peer | None = None) -> None:
         """Handle an agent's messages until it disconnects. No `peer` means the local agent."""
         engine, name = self._engine, None
         link.on_bad_message = lambda run, cause: self._hold(peer.name if peer else None, run, cause)
@@ -47,18 +50,28 @@ class Links:
                         return await link.refuse(violation)
                     try:
                         if isinstance(message, Advertise) and name is None:
-                            self._register_agent(name := message.name, link)
+                            name = message.name
+                            self._register_agent(message, link)
                         if name is not None and engine.agents.get(name) is link:
-                            self._handle(FromMachine(name, message), peer)
+                            self._handle(name, message, peer)
                     except Exception as error:
                         engine.roll_back(error, sure=True)
         finally:
+            engine.fleet.on_disconnect(name or "", link)
             if name is not None and engine.agents.get(name) is link:
                 del engine.agents[name]
                 engine.handle(Disconnected(name))
 
-    def _handle(self, event: FromMachine, peer: Peer | None) -> None:
-        name, message = event.name, event.message
+    def _handle(self, name: str, message: FromAgent, peer: Peer | None) -> None:
+        fleet = self._engine.fleet
+        if isinstance(message, Reply):
+            fleet.on_reply(name, message)
+            self._engine.step_soon()
+            return
+        if isinstance(message, Renew):
+            fleet.agents[name].disks = message.disks
+        elif isinstance(message, Advertise):
+            fleet.agents[name].digest = message.head_settings
         if isinstance(message, Advertise) and peer and peer.role == "submit":
             self._offer_slots(message)
         if isinstance(message, Measured):
@@ -83,8 +96,9 @@ class Links:
         self._engine.hold_run(run, cause)
         return True
 
-    def _register_agent(self, name: str, link: Link[WorkerMessage]) -> None:
+    def _register_agent(self, advert: Advertise, link: Link[FromAgent]) -> None:
         """Make `link` the machine's connection, unless the machine is suspended after errors."""
+        name = advert.name
         if (wait := self._engine.suspects.suspended.get(name, 0) - self._engine.state.now) > 0:
             asyncio.get_running_loop().call_later(wait, link.close_soon)  # It then reconnects.
             return
@@ -93,6 +107,8 @@ class Links:
         self._engine.agents[name] = link
         state = self._engine.state
         state.reopen_machine(state.machine(name), Closed.STOPPING)
+        self._engine.fleet.on_connect(link, advert)
+        self._engine.members.note_version(name, self._engine.fleet.agents[name].version)
 
     def _offer_slots(self, advert: Advertise) -> None:
         """Open or close a submit host's slots, as its SUBMIT_HOST_RUNS_JOBS says."""
@@ -115,7 +131,7 @@ class Links:
                 why = f"takes no jobs until there is space in {directory[:300]}: its disk is full"
                 state.close_machine(state.machine(name), Closed.FULL, why)
 
-    def _violation(self, message: WorkerMessage, peer: Peer | None) -> str:
+    def _violation(self, message: FromAgent, peer: Peer | None) -> str:
         """Return why a remote agent's message must be refused, or "" if it is valid."""
         if peer is None:
             return ""

@@ -24,6 +24,7 @@ from kuntur.manager.operations import (
     overview,
     provisioning,
     queries,
+    survey,
     tickets,
     userprio,
     why,
@@ -34,6 +35,7 @@ from kuntur.model import api
 from kuntur.model.access_protocol import Answer, Call
 from kuntur.model.accounting import Days
 from kuntur.model.batches import ClusterId
+from kuntur.model.fleet import Survey
 from kuntur.model.identity import Caller, Peer
 from kuntur.model.provisioning import AskDemand
 from kuntur.model.requests import decode, decode_strictly
@@ -79,6 +81,7 @@ OPERATIONS: dict[str, Operation] = {
     "holds": Operation(api.Selection, overview.holds, authorization.anyone),
     "samples": Operation(api.Nothing, overview.samples, authorization.anyone),
     "metrics": Operation(api.Nothing, overview.metrics, authorization.anyone),
+    "health": Operation(api.Nothing, overview.health, authorization.anyone),
     "whoami": Operation(api.Nothing, overview.whoami, authorization.anyone),
     "openapi": Operation(api.Nothing, _describe, authorization.anyone),
     "energy": Operation(api.Nothing, energy.energy, authorization.anyone),
@@ -90,6 +93,7 @@ OPERATIONS: dict[str, Operation] = {
     "edit_account": Operation(api.EditAccount, userprio.edit_account, once=True),
     "settings": Operation(api.Nothing, admin.settings),
     "reconfig": Operation(api.Nothing, admin.reconfig),
+    "survey": Operation(Survey, survey.survey, authorization.anyone),
     "open": Operation(api.Nothing, admin.open_host, authorization.daemon_owner),
     "close": Operation(api.Close, admin.close_host, authorization.daemon_owner),
     "invite": Operation(api.Invite, enrolment.invite),
@@ -106,7 +110,7 @@ OPERATIONS: dict[str, Operation] = {
 READS = frozenset(
     {"site", "rows", "ads", "summary", "tallies", "job_sets", "original", "holds", "why"}
     | {"slots", "machines", "energy", "samples", "metrics", "whoami", "accounts", "openapi"}
-    | {"accounting", "settings", "members", "demand", "occupancy", "ticket"}
+    | {"accounting", "settings", "members", "demand", "occupancy", "ticket", "health"}
 )
 
 

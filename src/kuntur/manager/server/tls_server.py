@@ -21,7 +21,7 @@ from kuntur.manager.server.connections import Links
 from kuntur.model import api
 from kuntur.model.access_protocol import Call, FromAccess
 from kuntur.model.requests import decode_strictly
-from kuntur.model.runs import WorkerMessage
+from kuntur.model.runs import FromAgent
 from kuntur.net import answers, link, ports, tls
 from kuntur.store.database import LostError, StoreError
 
@@ -74,7 +74,7 @@ class TlsServer:
         is_agent = request.match_info["daemon"] == "agent"
         serve: Any = self._links.serve_agent if is_agent else self._links.serve_access
         most = MAX_WORKER_BATCH_BYTES if peer.role == "worker" else link.MAX_BATCH_BYTES
-        incoming = WorkerMessage if is_agent else FromAccess
+        incoming = FromAgent if is_agent else FromAccess
         return await link.accept(request, incoming, lambda one: serve(one, peer), peer.name, most)
 
     async def _call(self, request: web.Request) -> web.Response:

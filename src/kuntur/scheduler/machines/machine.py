@@ -192,6 +192,7 @@ class Closed(StrEnum):
     QUARANTINE = auto()  # It fails jobs that succeed elsewhere.
     STOPPING = auto()  # By `kuntur down`.
     RUNNER = auto()  # No runner can start there.
+    SETTINGS = auto()  # It has not yet read the head's settings.
     SUBMIT = auto()  # It is only a submit host.
 
 

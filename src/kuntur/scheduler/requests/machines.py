@@ -51,10 +51,12 @@ def outranked(
     return None
 
 
-def choose(state: State, request: api.Manage, here: str) -> Chosen:
-    """Return the machines and slots that a request selects. The default is the host `here`."""
+def choose(state: State, request: api.Manage, here: str, among: list[str] | None = None) -> Chosen:
+    """Return the machines and slots that a request selects. The default is the host `here`.
+    `among` replaces the machines that the scheduler knows."""
     known = [name for name, machine in state.machines.items() if machine.partitions]
     known += [name for name in state.kv_table[drain.DRAIN] if name not in known]
+    known = among or known
     words, constraint = request.get("names", []), request.get("constraint")
     if constraint is not None:
         check_constraint(constraint)

@@ -1,0 +1,143 @@
+"""Adds the head's settings to a machine's own configuration.
+
+The machine's own files are read first and alone, so the head decides nothing about what they
+include or run. The head then fills in what they leave unset, from a fixed list of settings that
+name no program, path or identity.
+"""
+
+import re
+from typing import NoReturn
+
+from kuntur.config import settings, templates
+from kuntur.config.detected import DETECTED
+from kuntur.config.fleet.files import DIRECTORY, MACHINES, Texts
+from kuntur.config.settings import general
+from kuntur.config.values import Config, default_text
+from kuntur.errors import KunturError
+from kuntur.macros import Definition, MacroTable, Reader
+from kuntur.macros.syntax import excerpt
+
+# The head may set these. A new setting is each machine's own until it is added here.
+ALLOWED = """
+    NUM_CPUS MEMORY RESERVED_MEMORY DISK RESERVED_DISK MACHINE_RESOURCE_<name>
+    NUM_SLOTS SLOT_TYPE_<n> NUM_SLOTS_TYPE_<n> SLOT_TYPE_<n>_PARTITIONABLE MAX_MEMORY_PER_USER
+    START RANK SLOT_WEIGHT MaxJobRetirementTime MachineMaxVacateTime WANT_VACATE STARTD_ATTRS
+    SUSPEND WANT_SUSPEND CONTINUE PREEMPT KILL WANT_HOLD WANT_HOLD_REASON WANT_HOLD_SUBCODE IS_OWNER
+    StartIdleTime ContinueIdleTime MaxSuspendTime BackgroundLoad HighLoad StateTimer ActivityTimer
+    UPDATE_INTERVAL POLLING_INTERVAL CGROUP_MEMORY_LIMIT_POLICY STARTD_ENFORCE_DISK_LIMITS
+    JOB_RENICE_INCREMENT STARTER_JOB_ENVIRONMENT STARTER_NUM_THREADS_ENV_VARS
+    ENVIRONMENT_FOR_Assigned<name> ENVIRONMENT_VALUE_FOR_UnAssigned<name>
+    HIBERNATE HIBERNATE_CHECK_INTERVAL WAKE_ON_DEMAND WAKE_SCHEDULE WAKE_TIMEOUT
+    IDLE_WATTS ASLEEP_WATTS
+""".split()  # noqa: SIM905
+# Through STARTD_ATTRS, macros of these names would replace the machine's identity in its ad.
+IDENTITY = ("name", "machine", "uiddomain", "filesystemdomain", "submithostrunsjobs")
+PLACE = f"the head's {DIRECTORY}/"
+_SLOT_PREFIX = r"(?i)^slot(?:_type_)?[0-9]+_"
+_THERE = "put it in that machine's own configuration"
+
+
+def merged(own: Config, texts: Texts, *, may_sleep: bool = True) -> Config:
+    """Return `own` with the head's settings. Raises KunturError for one that is not allowed."""
+    if not texts:
+        return own
+    config, protected = _copy(own, Config()), _protected_macros(own)
+    theirs = _definitions(own, texts, config)
+    for one in theirs:
+        name, bare = one.name, re.sub(_SLOT_PREFIX, "", one.name)
+        if refusal := _refusal(one, bare, protected):
+            raise KunturError(refusal, _THERE, one.where)
+        if name.upper() == "STARTD_ATTRS":
+            config.table.define(name, f"$({name}) {one.text}", one.where)
+        elif winner := own.where(name) or own.where(bare):
+            config.reading_warnings.append(f"{one.where}: {name} is overridden by {winner}")
+        elif name.upper() == "HIBERNATE" and not may_sleep:
+            why = "a machine that joined without root sleeps only by its own settings"
+            config.reading_warnings.append(f"{one.where}: {name} has no effect: {why}")
+        else:
+            config.table.define(name, one.text, one.where)
+    config.files = [*(PLACE + name for name in texts), *own.files]
+    return config
+
+
+def _copy(own: Config, config: Config) -> Config:
+    for one in own.table:
+        config.table.define(one.name, one.text, one.where)
+    config.reading_warnings += own.reading_warnings
+    config.used_while_reading |= own.used_while_reading
+    return config
+
+
+def _definitions(own: Config, texts: Texts, config: Config) -> list[Definition]:
+    """Read the head's texts, whose conditions see the machine's own macros. Note the reader's
+    warnings in `config`."""
+    table, included = _copy(own, Config()).table, list[KunturError]()
+    table.take_recent()
+
+    def refuse(source: str) -> NoReturn:
+        cause = f"the head's files may include no file or command, such as {excerpt(source)}"
+        included.append(KunturError(cause, f"write the settings out, or {_THERE}"))
+        raise included[-1]
+
+    reader = Reader(
+        table,
+        submit=False,
+        trailing_comments=own[general.TRAILING_COMMENTS],
+        include=refuse,
+        run=refuse,
+        templates=templates.body,
+    )
+    for name, text in texts.items():
+        if found := re.search(r"(?im)^[^#\n]*\$ENV\(", text):
+            line = text.count("\n", 0, found.end()) + 1
+            cause = "the head's files may not read a machine's environment with $ENV"
+            raise KunturError(cause, _THERE, f"{PLACE}{name}:{line}")
+        for statement in reader.read(text, PLACE + name):
+            cause = f"cannot read {excerpt(statement.text)}"
+            raise KunturError(cause, "write NAME = VALUE", statement.where)
+        if included:  # `include ifexist` passes over a failure.
+            raise included[0].at(PLACE + name)
+    config.reading_warnings += reader.warnings
+    config.used_while_reading |= table.used
+    recent = table.take_recent()
+    recent.pop(MACHINES.lower(), None)
+    for key, one in list(recent.items()):
+        subsystem, dot, name = one.name.partition(".")
+        if dot and settings.is_read_by(subsystem, name):
+            recent[name.lower()] = Definition(name, recent.pop(key).text, one.where)
+    return list(recent.values())
+
+
+def _is_protected(name: str) -> bool:
+    setting = settings.find(name.rpartition(".")[2])
+    return setting is not None and setting.name not in ALLOWED
+
+
+def _protected_macros(own: Config) -> dict[str, str]:
+    """Return the macros that the machine leaves unset, and that a setting uses which the head may
+    not set. Each comes with the name of that setting."""
+    found: dict[str, str] = {}
+    missed: list[str] = []
+
+    def default(key: str) -> str | None:
+        missed.append(key)
+        return default_text(key)
+
+    probe = Config()
+    probe.table = MacroTable(default)
+    for name in filter(_is_protected, _copy(own, probe).names()):
+        missed.clear()
+        probe.text(name)
+        found |= dict.fromkeys(missed, name)
+    return found
+
+
+def _refusal(one: Definition, bare: str, protected: dict[str, str]) -> str:
+    key = one.name.lower()
+    if _is_protected(key) or key in (*DETECTED, "config_root") or bare.lower() in IDENTITY:
+        return f"{one.name} cannot be set from the head"
+    if key in protected:
+        return f"{one.name} cannot be set from the head, because {protected[key]} uses it here"
+    if re.search(r"(?i)\$ENV\(", one.text):
+        return "the head's files may not read a machine's environment with $ENV"
+    return ""

@@ -1,0 +1,190 @@
+"""The head manages its machines: their settings, condor_reconfig, condor_config_val and doctor."""
+
+import contextlib
+import json
+import re
+import shlex
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from campus import Campus
+from loopback import Machines
+from pools import until
+
+from kuntur import __version__
+
+
+def keep(head, name, text):
+    directory = head.config.parent / "workers.d"
+    directory.mkdir(exist_ok=True)
+    (directory / name).write_text(text)
+
+
+def results(head, *options):
+    done = head.attempt("condor_reconfig", "-json", *options)
+    found = {one["machine"]: one["result"] for one in json.loads(done.stdout)}
+    assert done.returncode == (set(found.values()) != {"ok"})
+    return found
+
+
+def rooms(head):
+    return dict(map(str.split, head.run("condor_status", "-af", "Machine", "Room").splitlines()))
+
+
+def room(name, machines="*"):
+    return f'MACHINES = {machines}\nRoom = "{name}"\nSTARTD_ATTRS = Room\n'
+
+
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory):
+    with Machines(tmp_path_factory.mktemp("fleet")) as machines:
+        head, gpu, login = machines.new("head"), machines.new("gpu1"), machines.new("login")
+        keep(head, "all.conf", room("hall"))
+        head.found()
+        gpu.join(head)
+        login.join(head, "-role", "submit")
+        yield SimpleNamespace(head=head, gpu=gpu, login=login)
+
+
+@pytest.fixture
+def site(pool):
+    """The pool, with its settings put back afterwards."""
+    before = {host: host.config.read_text() for host in vars(pool).values()}
+    yield pool
+    (pool.head.config.parent / "workers.d/gpu.conf").unlink(missing_ok=True)
+    for host, text in before.items():
+        host.config.write_text(text)
+    until(lambda: set(results(pool.head, "-all").values()) == {"ok"})
+
+
+def test_settings_go_to_the_machines_that_they_name(site):
+    head = site.head
+    assert rooms(head) == {"head": "hall", "gpu1": "hall"}
+    keep(head, "gpu.conf", room("cellar", "gpu*") + "NUM_CPUS = 1\n")
+    assert "1 machine(s) lack" in head.attempt("condor_reconfig").stderr
+    assert results(head, "head") == {"head": "ok"} and rooms(head)["gpu1"] == "hall"
+    done = site.login.attempt("condor_reconfig", "-all")
+    assert done.stdout.split() == ["gpu1", "applied", "head", "applied", "login", "applied"]
+    assert "on gpu1: the head's workers.d/gpu.conf:4: NUM_CPUS is overridden" in done.stderr
+    assert rooms(head) == {"head": "hall", "gpu1": "cellar"}
+    assert results(head, "-constraint", 'Room == "cellar"') == {"gpu1": "ok"}
+    assert "did you mean gpu1" in head.attempt("condor_reconfig", "-name", "gpu11").stderr
+    assert "administered only" in site.gpu.attempt("condor_reconfig", "-all").stderr
+
+
+def test_each_machine_says_what_came_of_it_and_keeps_what_it_had(site):
+    head = site.head
+    keep(head, "gpu.conf", room("cellar", "gpu1") + "START = KeyboardIdle <\n")
+    site.login.configure("NETWORK_INTERFACE = 127.0.0.1")
+    done = head.attempt("condor_reconfig", "-all")
+    assert done.returncode == 1
+    assert "gpu1   refused: the head's workers.d/gpu.conf:4: START" in done.stdout
+    assert "login  needs a restart: a change of NETWORK_INTERFACE" in done.stdout
+    assert "head   applied" in done.stdout and rooms(head)["gpu1"] == "hall"
+    until(lambda: "gpu.conf:4: START" in site.gpu.run("kuntur", "doctor"))
+    keep(head, "gpu.conf", room("cellar", "gpu1"))
+    site.gpu.configure("RANK = (")
+    assert re.search(
+        r"refused: \S*pool.conf:\d+: RANK", head.attempt("condor_reconfig", "gpu1").stdout
+    )
+
+
+def test_a_machine_that_was_off_gets_its_settings_before_any_job(site):
+    head, gpu = site.head, site.gpu
+    gpu.run("kuntur", "down")
+    keep(head, "gpu.conf", 'MACHINES = gpu1\nSTARTER_JOB_ENVIRONMENT = "ROOM=attic"')
+    assert results(head, "gpu1") == {"gpu1": "not_connected"}
+    head.script("job.sh", 'echo "$ROOM" > "$WORK/room"')
+    job = head.submit('executable = job.sh\nrequirements = Machine == "gpu1"\nqueue')
+    gpu.run("kuntur", "up")
+    head.wait_gone(job)
+    assert head.read("room") == "attic\n"
+
+
+def test_saved_settings_that_have_become_invalid_are_replaced(site):
+    (site.gpu.home / "head-settings.json").write_text("[damaged")
+    site.gpu.run("kuntur", "up", "-restart")
+    assert rooms(site.head)["gpu1"] == "hall"
+    assert site.gpu.run("condor_config_val", "Room") == '"hall"\n'
+
+
+def test_config_val_asks_the_named_host(site):
+    site.gpu.configure("DETECTED_MEMORY = 77\nMY_TOKEN = hunter2\nSHELF = $(DETECTED_MEMORY)")
+    ask = ("condor_config_val", "-name", "gpu1")
+    assert site.head.attempt(*ask, "SHELF").returncode == 1  # It has not read that yet.
+    results(site.head, "gpu1")
+    assert site.head.run(*ask, "-startd", "SHELF", "FULL_HOSTNAME").split() == ["77", "gpu1"]
+    assert "the head's workers.d/all.conf, line 2" in site.head.run(*ask, "-verbose", "Room")
+    dump = site.head.run(*ask, "-dump")
+    assert "from machine: gpu1" in dump and "MY_TOKEN = <hidden>" in dump and "hunter2" not in dump
+    assert site.gpu.run("condor_config_val", "-startd", "SHELF") == "77\n"
+    assert site.gpu.attempt("condor_config_val", "-name", "head", "SHELF").returncode == 1
+
+
+def test_the_doctor_asks_every_host_and_groups_what_they_find(site):
+    for host in (site.gpu, site.login):
+        host.configure("NUM_CPU = 3")
+    found = json.loads(site.head.run("kuntur", "doctor", "-all", "-json", "-timeout", "55"))
+    checked = [(one["level"], one["hosts"]) for one in found if one["check"] == "settings"]
+    assert checked == [("warning", ["gpu1", "login"]), ("ok", ["head"])]
+    assert [one["hosts"] for one in found if one["check"] == "jobs"] == [[]]
+    listed = site.head.run("kuntur", "members")
+    assert listed.count(f" {__version__}") == 3 and "*" not in listed
+
+
+def test_a_frozen_machine_delays_only_its_own_result(site):
+    agent = psutil.Process(site.gpu.daemons()["agent"])
+    site.gpu.stop_restarts()
+    agent.suspend()
+    try:
+        found = results(site.head, "-all", "-timeout", "4")
+        said = site.head.attempt("kuntur", "doctor", "-all", "-timeout", "1")
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            agent.resume()
+    assert found == {"gpu1": "no_answer", "head": "ok", "login": "ok"}
+    assert said.returncode == 1 and re.search(r"no answer.*\n +on: gpu1", said.stdout)
+    site.gpu.run("kuntur", "up")
+
+
+def test_settings_outlast_a_restart_while_the_head_is_down(site):
+    head, gpu = site.head, site.gpu
+    head.run("kuntur", "down")
+    fixes = [one["fix"] for one in json.loads(head.attempt("kuntur", "doctor", "-json").stdout)]
+    assert "run `kuntur up`" in fixes and not any("TCP port" in fix for fix in fixes)
+    saved = (gpu.home / "head-settings.json").stat()
+    gpu.kill("agent", restarts=True)
+    until(lambda: "agent" in gpu.daemons())
+    assert gpu.run("condor_config_val", "Room") == '"hall"\n'
+    head.run("kuntur", "up")
+    until(lambda: rooms(head).get("gpu1") == "hall")
+    assert (gpu.home / "head-settings.json").stat().st_ino == saved.st_ino  # Not sent again.
+
+
+def test_on_a_shared_pool_only_administrators_ask_and_root_runs_nothing_for_the_head():
+    with Campus() as campus:
+        head = campus.found("head")
+        worker = campus.join("worker")
+        bob, root = head.login("bob"), head.root
+
+        def write(text):
+            path = "/etc/kuntur/workers.d"
+            head.spaces.sh(f"mkdir -p {path}; echo {shlex.quote(text)} > {path}/all.conf")
+
+        for command in (
+            "condor_reconfig -all",
+            "kuntur doctor -all",
+            "condor_config_val -n worker A",
+        ):
+            assert "POOL_ADMINISTRATORS" in bob.attempt(*command.split()).stderr
+        write(room("hall"))
+        assert results(root, "-all") == {"head": "ok", "worker": "ok"}
+        assert worker.login("alice").run("condor_config_val", "Room") == '"hall"\n'
+        write(f"MACHINES = worker\ninclude command : touch {campus.board}/ran")
+        assert results(root, "worker") == {"worker": "refused"}
+        worker.kuntur("up", "-restart")
+        assert rooms(root)["worker"] == "hall" and not campus.notices("ran")
+        found = json.loads(root.run("kuntur", "doctor", "-all", "-json", "-timeout", "55"))
+        assert [one["hosts"] for one in found if one["check"] == "disk"] == [["head", "worker"]]
+        campus.check_logs()
