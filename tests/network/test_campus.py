@@ -292,7 +292,7 @@ def test_every_job_commits_one_result_through_cuts_and_kills(store):
             server.open_to_all()
         head = campus.found("head", settings)
         second = campus.join("second", settings, "manager" if store == "postgres" else "submit")
-        assert f" {second.address}:9618\n" in head.kuntur("members")
+        assert f" {second.address}:9618 " in head.kuntur("members")
         cut, dead = campus.join("cut", SAME_USERS), campus.join("dead", SAME_USERS)
         steady = campus.join("steady", uids={})
         users = [head.login("alice"), second.login("bob")]

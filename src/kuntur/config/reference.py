@@ -45,6 +45,8 @@ Kuntur reads these sources in order. A later definition replaces an earlier one.
 {COMMAND_SECONDS} seconds.
 5. Environment variables named `_CONDOR_NAME`.
 
+[Settings kept on the head](../admin/fleet.md) fill in what none of a machine's own sources sets.
+
 ## How to write values
 
 - A relative path starts at the main file's directory, which is `$(CONFIG_ROOT)`.

@@ -134,14 +134,14 @@ def members(argv: list[str]) -> int:
     found = [[*row, roll.get("versions", {}).get(row[0], "")] for row in roll["members"]]
     if printed_json(arguments, [dict(zip(fields, row, strict=True)) for row in found]):
         return 0
-    rows = [["NAME", "ROLE", "STATE", "VERSION", "ADDRESS"]]
+    rows = [list(map(str.upper, fields))]
     for name, role, standing, address, version in found:
         differs = version and standing != "revoked" and version != roll["version"]
-        rows.append([name, role, standing, f"{version}*" if differs else version or "-", address])
+        rows.append([name, role, standing, address, f"{version}*" if differs else version])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
-    if any(row[3].endswith("*") for row in rows):
+    if any(row[-1].endswith("*") for row in rows):
         print(f"* differs from the manager, which runs {roll['version']}", file=sys.stderr)
     return 0
 
