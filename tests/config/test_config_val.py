@@ -33,7 +33,11 @@ TEXT = "Base = 2\nMAX_JOBS_PER_SUBMISSION = $(Base) * 5\nTOOL.Base2 = 3\nSpare =
         ("-default MAX_JOBS_PER_SUBMISSION", "2000000\n"),
         ("-macro <$INT(Base,%02d)>", "<02>\n"),
         ("Base2", "3\n"),
-        ("use POLICY:uwcs_desktop", "use POLICY:uwcs_desktop is\n\tuse POLICY : Desktop\n"),
+        (
+            "use POLICY:uwcs_desktop",
+            "use POLICY:uwcs_desktop is\n\tuse FEATURE : UWCS_Desktop_Policy_Values\n"
+            "\tuse POLICY : Desktop\n",
+        ),
     ],
 )
 def test_values(ask, words, printed):

@@ -114,7 +114,7 @@ def test_trailing_comments_can_be_kept(load):
     [
         ("NUM_CPU = 2", "did you mean NUM_CPUS?"),
         ("NUM_CPUS = 1$(DETECTED_CPU)", "did you mean DETECTED_CPUS?"),
-        ("NEGOTIATOR_INTERVAL = 5", "has no cycle"),
+        ("NEGOTIATOR_INTERVAL = 5", "cannot matter"),
         ("JOB_TRANSFORM_A = SET B 1", "JOB_TRANSFORM_NAMES does not list it"),
         ("SUBMIT_REQUIREMENT_NAMES = A", "SUBMIT_REQUIREMENT_A is not defined"),
         ("use FEATURE : Ganglia", "has no effect"),
@@ -141,12 +141,14 @@ def test_a_site_s_own_macros_draw_no_warning(load):
 
 
 @pytest.mark.parametrize(
-    "use", [f"{category} : {name}" for category, names in TEMPLATES.items() for name in names]
+    "use",
+    [f"{kind} : {name}" for kind, names in TEMPLATES.items() for name in names if name != "FIPS"],
 )
 def test_every_template_gives_sound_settings(load, use):
-    arguments = "(A, B, C)" if "UserMap" in use or "AccountingGroup" in use else ""
+    arguments = "(A, B, C)" if "UserMap" in use or "Assign" in use else ""
     arguments = "(Late, 1, too late)" if use.lower().endswith("_if") else arguments
     arguments = "(health, 5, 5)" if "StartdCron" in use else arguments
+    arguments = "(STARTD_CRON, health, 5, 5)" if "CronHook" in use else arguments
     validation.check(load(f"Late = true\nuse {use}{arguments}"))
 
 

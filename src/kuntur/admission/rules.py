@@ -25,6 +25,12 @@ class Admitted:
         self.warnings: dict[str, str] = {}  # For the submitter, by the requirement's name.
 
 
+def check(config: Config) -> None:
+    """Raise if `Rules` would refuse the configuration. Unlike it, this installs no user maps."""
+    for read in (transforms, requirements, user_maps):
+        read(config)
+
+
 class Rules:
     """The transforms, requirements and forbidden commands of one configuration."""
 

@@ -16,6 +16,7 @@ from kuntur.agent.protocol import FromRunner
 from kuntur.agent.questions import Configuration, Questions
 from kuntur.agent.sleep import SleepWatch
 from kuntur.agent.supervisor.runners import Runners
+from kuntur.config import validation
 from kuntur.errors import KunturError
 from kuntur.host import daemons, disk_space, installation, loops, membership, processes
 from kuntur.host.clock import boot_id, uptime
@@ -41,6 +42,7 @@ class Agent:
         self._tasks = tasks
         self._configuration = Configuration(home)
         self._machine = self._configuration.at_start()
+        validation.log_warnings(self._machine.config)
         self._questions = Questions(home, lambda: self._machine.config, self.reconfigure)
         own = membership.load(home)
         self._has_spool = not own or own.role != "worker"
@@ -188,6 +190,8 @@ class Agent:
         except KunturError as error:
             self.monitor.report_bad_config(error)
             return error
+        if machine.config is not self._machine.config:
+            validation.log_warnings(machine.config)
         machine.name = self._machine.name  # The manager knows our runs by it.
         self._machine = machine
         self.monitor.configure(machine)

@@ -1,6 +1,7 @@
 """Reads one attribute of an ad as a value of a given type. Keys are in lower case."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from kuntur.classad.context import evaluate
 from kuntur.classad.tree import Expr
@@ -46,3 +47,15 @@ def all_reads(scope: Scope, keys: Iterable[str]) -> tuple[set[str], bool]:
             pending += item.references - seen
             seen |= item.references
     return seen, clock
+
+
+class Layers(NamedTuple):
+    """Several ads that are read as one. An attribute comes from the first that has it."""
+
+    scopes: tuple[Scope, ...]
+
+    def lookup(self, key: str) -> Value | Expr | None:
+        for scope in self.scopes:
+            if (item := scope.lookup(key)) is not None:
+                return item
+        return None

@@ -1,5 +1,7 @@
 """Finds the pool that a client talks to."""
 
+import re
+
 from kuntur import config
 from kuntur.client.pool import Pool
 from kuntur.config.settings.general import COLLECTOR_HOST, CONDOR_HOST, FULL_HOSTNAME
@@ -52,7 +54,9 @@ def _home_of(manager: str, settings: config.Config) -> Home:
     home = Home.locate()
     if not manager:
         return home
-    host = membership.split_address(manager.split(",")[0].strip())[0]
+    # Of a list, the first counts. HTCondor's `?sock=` names a daemon behind its shared port.
+    manager = re.split(r"[,\s?>]", manager.strip().lstrip("<"))[0]
+    host = membership.split_address(manager)[0]
     for place in (home, Home.visited(host)):
         own = membership.load(place)
         hosts = [membership.split_address(address)[0] for address in own.managers] if own else []

@@ -42,6 +42,7 @@ class SlotPlan(NamedTuple):
     type: str  # Empty where the machine has no slot types.
     static: bool
     amounts: dict[str, int]
+    backfill: bool = False
 
     def spelling(self, config: Config, name: str) -> str:
         """Return the name that sets `name` for this slot, such as SLOT1_START for START."""
@@ -51,6 +52,19 @@ class SlotPlan(NamedTuple):
     def value(self, config: Config, setting: Setting[T]) -> T:
         name = self.spelling(config, setting.name)
         return config[setting if name == setting.name else _renamed(setting, name)]
+
+    def rules(self, config: Config) -> dict[str, Any]:
+        """Return the owner's rules for running jobs.
+
+        A backfill job is evicted on a conflict, unless the site's own rules read ResourceConflict.
+        """
+        rules = {rule.name: self.value(config, rule) for rule in owner.RULES}
+        if self.backfill and not any("resourceconflict" in e.references for e in rules.values()):
+            texts = {name: config.text(self.spelling(config, name)) or "false" for name in rules}
+            conflict = "MY.ResourceConflict =!= undefined"
+            rules["PREEMPT"] = expression(f"{conflict} || ({texts['PREEMPT']})")
+            rules["WANT_SUSPEND"] = expression(f"!({conflict}) && ({texts['WANT_SUSPEND']})")
+        return rules
 
     def attributes(self, config: Config) -> dict[str, Any]:
         """Return the attributes that STARTD_ATTRS adds to this slot's ad."""
@@ -81,6 +95,19 @@ def divide(config: Config, amounts: dict[str, int]) -> list[SlotPlan]:
     counts = _counts(config)
     if not counts:
         return [SlotPlan(1, "", static=False, amounts=amounts)]
+    flags = config.family(slots.SLOT_TYPE_BACKFILL)
+    plans = [  # Primary slots divide the machine, and backfill slots divide it again.
+        plan._replace(backfill=backfill)
+        for backfill in (False, True)
+        for plan in _divide(
+            config, amounts, {t: n for t, n in counts.items() if flags.get(t, False) == backfill}
+        )
+    ]
+    plans.sort(key=lambda plan: int(plan.type or 0))
+    return [plan._replace(number=number) for number, plan in enumerate(plans, 1)]
+
+
+def _divide(config: Config, amounts: dict[str, int], counts: dict[str, int]) -> list[SlotPlan]:
     shares = {type: _shares(config, type, amounts) for type in counts}
     fixed = {type: set(own) for type, own in shares.items()}
     for resource, total in amounts.items():
@@ -89,8 +116,8 @@ def divide(config: Config, amounts: dict[str, int]) -> list[SlotPlan]:
     flexible = config.family(slots.SLOT_TYPE_PARTITIONABLE)
     lone = len(types) == 1 and types != [""]
     plans = [
-        SlotPlan(number, type, not flexible.get(type, lone), {r: shares[type][r] for r in amounts})
-        for number, type in enumerate(types, 1)
+        SlotPlan(0, type, not flexible.get(type, lone), {r: shares[type][r] for r in amounts})
+        for type in types
     ]
     for resource in amounts.keys() - BASIC:  # Two GPUs among twelve slots must not vanish.
         left = amounts[resource] - sum(plan.amounts[resource] for plan in plans)

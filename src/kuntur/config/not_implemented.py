@@ -1,55 +1,146 @@
-"""HTCondor's settings that have no effect in Kuntur, and why.
+"""HTCondor's settings that have no effect in Kuntur, besides those in `protective`.
 
-A setting that `settings/` declares does have an effect, even if a pattern here matches it.
+Each table maps a reason to patterns for the names that it is true of. A setting that `settings/`
+declares does have an effect, even if a pattern here matches it.
 """
 
-# Why a setting has no effect, and patterns for the names that this is true of.
-REASONS = {
+# An administrator would miss these, so each draws a warning. This table is searched first.
+MISSED = {
     "groups are served in the order of how much of their quotas they use": (
-        "GROUP_SORT_EXPR GROUP_AUTOREGROUP* GROUP_QUOTA_ROUND_ROBIN_RATE"
+        "GROUP_SORT_EXPR GROUP_AUTOREGROUP GROUP_AUTOREGROUP_* NEGOTIATOR_USE_SLOT_WEIGHTS "
+        "NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT GROUP_DYNAMIC_MACH_CONSTRAINT"
     ),
     "all users belong to this pool, and their usage is kept in its database": (
-        "ACCOUNTANT_* REMOTE_PRIO_FACTOR NICE_USER_ACCOUNTING_GROUP_NAME"
+        "ACCOUNTANT_LOCAL_DOMAIN REMOTE_PRIO_FACTOR NICE_USER_ACCOUNTING_GROUP_NAME"
     ),
     "preemption is decided again each time, in slots of any kind": (
-        "PREEMPTION_*_STABLE ALLOW_PSLOT_PREEMPTION NEGOTIATOR_CONSIDER_EARLY_PREEMPTION"
+        "ALLOW_PSLOT_PREEMPTION NEGOTIATOR_CONSIDER_EARLY_PREEMPTION"
     ),
-    "slots can differ only in their policies and in STARTD_ATTRS": "SLOT_TYPE_* SLOT[0-9]*",
     "a dynamic slot is its job's request, rounded up": "CONSUMPTION_* MODIFY_REQUEST_EXPR_*",
-    "the agent watches the owner itself, for all slots": (
-        "KBDD* SLOTS_CONNECTED_TO_* STARTD_HAS_BAD_UTMP STARTD_LATCH_EXPRS"
+    "write NUM_CPUS = $(DETECTED_PHYSICAL_CPUS)": "COUNT_HYPERTHREAD_CPUS",
+    "write STARTD_ATTRS": "STARTD_EXPRS",
+    "HIBERNATE_COMMAND and WAKE_* replace it": "HIBERNATION_* LINUX_HIBERNATION_METHOD UNHIBERNATE",
+    "POOL_ADMINISTRATORS manage the pool, and only they may change others' jobs": (
+        "QUEUE_ALL_USERS_TRUSTED"
     ),
-    "HIBERNATE_COMMAND and WAKE_* replace it": "HIBERNATION_* ROOSTER_* UNHIBERNATE OFFLINE_*",
-    "hosts connect to the manager that their invite names; see `kuntur invite -help`": (
-        "CCB_* *SHARED_PORT* BIND_ALL_INTERFACES ENABLE_IPV[46] *LOWPORT *HIGHPORT HAD_* HA_* "
-        "PRIVATE_NETWORK_* REPLICATION_* COLLECTOR_* SCHEDD_HOST DEFAULT_DOMAIN_NAME NO_DNS"
+    "NETWORK_INTERFACE chooses the address on which Kuntur listens": "ENABLE_IPV4 ENABLE_IPV6",
+    "a standby manager needs only DATABASE_URL and an invite": "HAD_LIST MASTER_HA_LIST",
+    "only files change settings": "ENABLE_RUNTIME_CONFIG ENABLE_PERSISTENT_CONFIG",
+    "a large job has capacity reserved for it, as RESERVE_AFTER says": (
+        "DEFRAG_DRAINING_MACHINES_PER_HOUR"
     ),
-    "hosts and users join by invite over TLS, and POOL_ADMINISTRATORS manage the pool": (
-        "SEC_* ALLOW_* DENY_* HOSTALLOW_* AUTH_* KERBEROS_* CERTIFICATE_MAPFILE CONDOR_IDS "
-        "QUEUE_SUPER_USER* TRUST_* SOFT_UID_DOMAIN"
+    "disk use is measured, and STARTD_ENFORCE_DISK_LIMITS holds a job that exceeds its request": (
+        "LVM_* THINPOOL_*"
     ),
-    "Kuntur acts on each change at once, and has no cycle or interval": (
-        "NEGOTIATOR_INTERVAL NEGOTIATOR_MIN_INTERVAL NEGOTIATOR_CYCLE_DELAY SCHEDD_INTERVAL "
-        "SCHEDD_MIN_INTERVAL JOB_START_DELAY JOB_START_COUNT CLAIM_WORKLIFE "
-        "DAGMAN_*_INTERVAL DAGMAN_SUBMIT_DELAY DAGMAN_HOLD_CLAIM_TIME"
+    "CONTAINER_FOLDERS lists the directories that containers get": (
+        "SINGULARITY_BIND_EXPR DOCKER_VOLUMES DOCKER_MOUNT_VOLUMES DOCKER_VOLUME_DIR_*"
     ),
-    "the pool keeps its files and logs in KUNTUR_HOME": (
-        "LOCAL_DIR LOG SPOOL LOCK RUN MAX_*_LOG *_DEBUG MASTER_LOG "
-        "SCHEDD_LOG SHADOW_LOG STARTD_LOG STARTER_LOG NEGOTIATOR_LOG"
+    "write SLOT_TYPE_<n>_BACKFILL, and submit that work as jobs": (
+        "ENABLE_BACKFILL BACKFILL_SYSTEM START_BACKFILL EVICT_BACKFILL BOINC_*"
     ),
-    "this DAGMan setting is not implemented": "DAGMAN_*",
-    "history is in the store, and HISTORY_RETENTION_DAYS limits it": "HISTORY MAX_HISTORY_*",
+    "tokens are stored with condor_store_cred": (
+        "SEC_CREDENTIAL_PRODUCER SEC_CREDENTIAL_STORER *CREDMON_PROVIDER_NAME*"
+    ),
+    "history is in the store, and `condor_history -json` exports it": "PER_JOB_HISTORY_DIR",
     "Kuntur reruns an evicted job at once": "SYSTEM_ON_VACATE_COOL_DOWN",
-    "these hooks are not implemented": "STARTD_CRON_* SCHEDD_CRON_* BENCHMARKS_* RUNBENCHMARKS",
     "this setting is not implemented": (
-        "NEGOTIATOR_* EVENT_LOG* MAX_JOBS_* JOB_ROUTER_* GRIDMANAGER_* FLOCK_* DEFRAG_* "
-        "DEDICATEDSCHEDULER"
+        "EVENT_LOG FLOCK_TO FLOCK_FROM CONDOR_VIEW_HOST JOB_ROUTER_ENTRIES* JOB_ROUTER_ROUTE_NAMES "
+        "SCHEDD_CRON_JOBLIST STARTD_CRON_*_CONDITION STARTD_CRON_*_METRICS *_HOOK_FETCH_WORK "
+        "DAEMON_SHUTDOWN DAEMON_SHUTDOWN_FAST STARTD_NOCLAIM_SHUTDOWN STARTD_JOB_ATTRS "
+        "STARTD_JOB_EXPRS STARTD_SLOT_ATTRS NEGOTIATOR_MATCH_EXPRS CLASSAD_USER_LIBS "
+        "CLASSAD_USER_PYTHON_MODULES SINGULARITY_IMAGE_EXPR SINGULARITY_TARGET_DIR "
+        "DEFAULT_CONTAINER_IMAGE NAMED_CHROOT JOB_INHERITS_STARTER_ENVIRONMENT RESERVED_SWAP "
+        "WANT_SUSPEND_VANILLA WANT_VACATE_VANILLA MAX_CONCURRENT_UPLOADS_PER_USER "
+        "SCHEDD_ATTRS DEFAULT_DRAINING_START_EXPR SCHEDD_PREEMPTION_* SCHEDD_CLUSTER_*_VALUE"
     ),
 }
 
-# Values that ask for what Kuntur does anyway.
+# These cannot matter, so they take one line in all.
 HARMLESS = {
-    "allow_pslot_preemption": "true",
-    "group_autoregroup": "false",
-    "runbenchmarks": "false",
+    "hosts and users join by invite, and all traffic between hosts is TLS": (
+        "SEC_* AUTH_SSL_* SSL_* GSI_* KERBEROS_* SCITOKENS_* CERTIFICATE_MAPFILE* GRIDMAP TRUST_* "
+        "BOOTSTRAP_SSL_* FS_*_DIR USE_VOMS_ATTRIBUTES DELEGATE_* LEGACY_ALLOW_SEMANTICS "
+        "HOSTALLOW_* ALLOW_READ_* ALLOW_WRITE_* ALLOW_ADMINISTRATOR_* ALLOW_DAEMON* ALLOW_CLIENT* "
+        "ALLOW_NEGOTIATOR* ALLOW_ADVERTISE* ALLOW_CONFIG* ALLOW_OWNER* *SETTABLE_ATTRS* "
+        "QUEUE_SUPER_USER_MAY_IMPERSONATE CRED_SUPER_USERS SECURITY_MODEL"
+    ),
+    "a job runs as its owner or under a dedicated account, and is kept apart from others": (
+        "CONDOR_IDS SOFT_UID_DOMAIN SLOT[0-9]*_USER NOBODY_SLOT_USER EXECUTE_LOGIN_IS_DEDICATED "
+        "DEDICATED_EXECUTE_ACCOUNT_REGEXP SHADOW_RUN_UNKNOWN_USER_JOBS PER_JOB_NAMESPACES "
+        "MOUNT_PRIVATE_DEV_SHM STARTER_HIDE_GPU_DEVICES DISCARD_SESSION_KEYRING_ON_STARTUP"
+    ),
+    "hosts connect to the manager that their invite names": (
+        "CCB_* *SHARED_PORT* USE_CCB BIND_ALL_INTERFACES PREFER_*IPV4 *LOWPORT *HIGHPORT "
+        "PRIVATE_NETWORK_* TCP_* UDP_* *_WITH_TCP *_VIA_TCP WANT_UDP_COMMAND_SOCKET HOST_ALIAS "
+        "SCHEDD_HOST NEGOTIATOR_HOST CREDD_HOST DEFAULT_DOMAIN_NAME NO_DNS CM_IP_ADDR IP_ADDRESS "
+        "DAEMON_SOCKET_DIR SOCKET_LISTEN_BACKLOG FLOCK_* HAD_* HA_* REPLICATION_*"
+    ),
+    "Kuntur decides itself which daemons to run, and how": (
+        "*DAEMON_LIST MASTER COLLECTOR NEGOTIATOR SCHEDD SHADOW STARTD STARTER STARTER_LOCAL KBDD "
+        "PREEN PROCD CREDD GRIDMANAGER DEFRAG ROOSTER JOB_ROUTER *_GAHP MASTER_* COLLECTOR_* "
+        "PREEN_* PROCD_* USE_PROCD CREDD_* CREDMON_* GANGLIA* JOB_ROUTER_* SCHEDD_ARGS STARTD_ARGS "
+        "NEGOTIATOR_ARGS STARTD_NAME NEGOTIATOR_NAME SCHEDD_ENVIRONMENT STARTER_LIST "
+        "*MAX_FILE_DESCRIPTORS *_QUERY_WORKERS MAX_*_PER_CYCLE USE_PROCESS_GROUPS USE_CLONE_* "
+        "ENABLE_KERNEL_TUNING CREATE_CORE_FILES *_WANT_CORE ABORT_ON_EXCEPTION CONDOR_ADMIN "
+        "CONDOR_SUPPORT_EMAIL CONDOR_DEVELOPERS* PUBLISH_OBITUARIES OBITUARY_LOG_LENGTH "
+        "SHADOW_SIZE_ESTIMATE SHADOW_RENICE_INCREMENT MAX_SHADOW_EXCEPTIONS ENABLE_SOAP* "
+        "ENABLE_CLASSAD_CACHING *STATISTICS_* KEEP_POOL_HISTORY POOL_HISTORY_*"
+    ),
+    "Kuntur acts on each change at once, and has no cycle, claim or timer for this": (
+        "*_INTERVAL *_TIMESLICE *_TIMEOUT *_TIMEOUT_MULTIPLIER NEGOTIATOR_CYCLE_DELAY "
+        "NEGOTIATOR_MAX_TIME_* NEGOTIATOR_*CACH* NEGOTIATOR_INFORM_STARTD NEGOTIATOR_DEPTH_FIRST "
+        "NEGOTIATOR_UPDATE_AFTER_CYCLE NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE NEGOTIATOR_USE_NONB* "
+        "NEGOTIATE_ALL_JOBS_IN_CLUSTER JOB_START_* JOB_STOP_* JOB_IS_FINISHED_* *_WORKLIFE "
+        "CLAIM_PARTITIONABLE_LEFTOVERS MAX_CLAIM_ALIVES_MISSED CLASSAD_LIFETIME UPDATE_OFFSET "
+        "*_SEND_RESCHEDULE *SIGNIFICANT_ATTRIBUTES SCHEDD_ROUND_ATTR_* PREEMPTION_*_STABLE "
+        "CURB_MATCHMAKING GROUP_QUOTA_ROUND_ROBIN_RATE DAGMAN_SUBMIT_DELAY DAGMAN_HOLD_CLAIM_TIME "
+        "STARTD_CRON_AUTOPUBLISH STARTD_CRON_*JOB_LOAD STARTD_CRON_*_RECONFIG ABSENT_* "
+        "EXPIRE_INVALIDATED_ADS OFFLINE_EXPIRE_ADS_AFTER PASSWD_CACHE_REFRESH"
+    ),
+    "the pool keeps its files and logs in KUNTUR_HOME": (
+        "RELEASE_DIR LOCAL_DIR BIN SBIN LIB LIBEXEC INCLUDE SHARE ETC LOG SPOOL LOCK RUN *_LOG "
+        "*_DEBUG *_LOCK *_LOCKING *_FSYNC *_ADDRESS_FILE *_DAEMON_AD_FILE TRUNC_*_ON_OPEN "
+        "*_LOG_KEEP_OPEN EVENT_LOG_* LOGS_USE_TIMESTAMP DEBUG_TIME_FORMAT STARTER_LOG_NAME_APPEND "
+        "CREATE_LOCKS_ON_LOCAL_DISK FILE_LOCK_VIA_MUTEX IGNORE_NFS_LOCK_ERRORS USE_NFS USE_AFS "
+        "*VALID_*_FILES CRED_STORE_DIR LOCAL_UNIV_EXECUTE ACCOUNTANT_* MAX_ACCOUNTANT_*"
+    ),
+    "history is in the store, and HISTORY_RETENTION_DAYS limits it": (
+        "HISTORY HISTORY_HELPER* STARTD_HISTORY JOB_EPOCH_HISTORY* *_ROTATIONS ROTATE_HISTORY_* "
+        "ENABLE_HISTORY_ROTATION"
+    ),
+    "the agent watches the owner itself, for all slots": (
+        "KBDD_* SLOTS_CONNECTED_TO_* STARTD_HAS_BAD_UTMP STARTD_LATCH_EXPRS"
+    ),
+    "it adjusts a program of HTCondor's that Kuntur does not run": (
+        "DEFRAG_* ROOSTER_* SCHEDD_CRON_* CONDOR_VIEW_* TRANSFERER* ANNEXD SHADOW_LIST *_STANDARD "
+        "WINDOWS_RMDIR* WINDOWS_SOFTKILL GRID_MONITOR *_GAHP_* GLITE_LOCATION VMWARE_* LIBVIRT_* "
+        "CONDOR_SSHD CONDOR_SSH_KEYGEN SSH_TO_JOB_* MPI_CONDOR_RSH_PATH JAVA_CLASSPATH_* "
+        "JAVA_BENCHMARK_TIME GRIDMANAGER_MAX_JOBMANAGERS_* CKPT_PROBE STORK* QUILL* DBMSD* HDFS*"
+    ),
+    "it is a macro from HTCondor's sample configuration, and no setting uses it": (
+        "UWCS_* TESTINGMODE_* ISMPI ISVM ISVANILLA ISSTANDARD BIGJOB MEDIUMJOB SMALLJOB JUSTCPU "
+        "CONSOLEBUSY MACHINEBUSY LASTCKPT"
+    ),
+    "Kuntur needs no benchmarks, checkpoint server or dedicated scheduler": (
+        "RUNBENCHMARKS BENCHMARKS_* PERIODIC_CHECKPOINT *CKPT_SERVER* DEDICATEDSCHEDULER"
+    ),
+}
+
+# What neither table has draws a warning too.
+OTHERS = {
+    "slots can differ only in their policies and in STARTD_ATTRS": "SLOT_TYPE_* SLOT[0-9]*",
+    "this DAGMan setting is not implemented": "DAGMAN_*",
+    "this setting is not implemented": (
+        "NEGOTIATOR_* GRIDMANAGER_* STARTD_CRON_* SINGULARITY_* DOCKER_* CGROUP_* "
+        "JAVA_* VM_* MAIL SENDMAIL"
+    ),
+}
+
+# With these values, a setting that would be missed asks for what Kuntur does anyway.
+DONE_ANYWAY = {
+    "true": "ALLOW_PSLOT_PREEMPTION COUNT_HYPERTHREAD_CPUS NEGOTIATOR_USE_SLOT_WEIGHTS ENABLE_IPV?",
+    "auto": "ENABLE_IPV?",
+    "false": "GROUP_AUTOREGROUP* NEGOTIATOR_CONSIDER_EARLY_PREEMPTION QUEUE_ALL_USERS_TRUSTED "
+    "ENABLE_*_CONFIG ENABLE_BACKFILL JOB_INHERITS_STARTER_ENVIRONMENT CONSUMPTION_POLICY",
+    "0": "RESERVED_SWAP STARTD_NOCLAIM_SHUTDOWN",
 }

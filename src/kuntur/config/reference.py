@@ -7,6 +7,7 @@ from typing import Any
 from kuntur.config import not_implemented, settings
 from kuntur.config.detected import DETECTED
 from kuntur.config.loading import COMMAND_SECONDS, MAX_LOCAL_FILES
+from kuntur.config.protective import PROTECTIONS
 from kuntur.config.setting import Setting
 from kuntur.config.templates import TEMPLATES
 
@@ -113,11 +114,31 @@ def _templates() -> Iterator[str]:
 
 
 def _without_effect() -> Iterator[str]:
-    yield "## HTCondor's settings that have no effect\n"
-    yield "Kuntur warns if you set one of these. `*` stands for any text."
-    yield "A setting in a table above does work, even if a pattern here matches it.\n"
-    rows = [[_listed(names.split()), reason] for reason, names in not_implemented.REASONS.items()]
-    yield from _table(["Settings", "Why"], rows)
+    yield "## HTCondor's settings that Kuntur does not act on\n"
+    yield "In these tables, `*` stands for any text. A setting in a table above does work, even if"
+    yield "a pattern here matches it. `condor_config_val -unused -debug` lists yours.\n"
+    yield "### Protective settings\n"
+    yield "The pool refuses to start, or to be reconfigured, with one of these. It accepts a value"
+    yield "that is empty, is HTCondor's default, or asks for what Kuntur does anyway.\n"
+    rows = [
+        [_listed(names), row.instead]
+        for table in PROTECTIONS.values()
+        for row in table
+        if (names := [name for name in row.names.split() if not settings.find(name)])
+    ]
+    yield from _table(["Settings", "What to do instead"], rows)
+    yield "### Settings that draw a warning\n"
+    yield "Each of these draws a warning, in the command's output and in the daemons' logs."
+    yield "So does any other name that nothing reads.\n"
+    yield from _reasons(not_implemented.MISSED, not_implemented.OTHERS)
+    yield "### Settings that cannot matter\n"
+    yield "One line reports all of these together.\n"
+    yield from _reasons(not_implemented.HARMLESS)
+
+
+def _reasons(*tables: dict[str, str]) -> Iterator[str]:
+    rows = [[_listed(names.split()), why] for table in tables for why, names in table.items()]
+    return _table(["Settings", "Why"], rows)
 
 
 def _listed(names: list[str]) -> str:

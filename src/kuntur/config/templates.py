@@ -4,10 +4,13 @@ from kuntur.config import machine_templates
 from kuntur.errors import KunturError, did_you_mean
 
 _RAN_TOO_LONG = "(JobStatus == 2 && time() - JobCurrentStartDate > $(MAX_JOB_RUNTIME))"
+# A machine applies the limit to its own jobs, and a manager to the whole pool's.
 _LIMIT = "MAX_JOB_RUNTIME = $(1:24 * $(HOUR))"
 _EVICT_AT_LIMIT = f"""{_LIMIT}
+{machine_templates.EVICT_AT_RUNTIME}
 SYSTEM_PERIODIC_VACATE = {_RAN_TOO_LONG} || ($(SYSTEM_PERIODIC_VACATE:false))"""
 _HOLD_AT_LIMIT = f"""{_LIMIT}
+{machine_templates.HOLD_AT_RUNTIME}
 SYSTEM_PERIODIC_HOLD = {_RAN_TOO_LONG} || ($(SYSTEM_PERIODIC_HOLD:false))
 SYSTEM_PERIODIC_HOLD_SUBCODE = {_RAN_TOO_LONG} ? 103 : ($(SYSTEM_PERIODIC_HOLD_SUBCODE:0))
 SYSTEM_PERIODIC_HOLD_REASON = {_RAN_TOO_LONG} ? \\
@@ -25,6 +28,16 @@ elif $(4?)
 endif
 JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) Map$(1)
 JOB_TRANSFORM_Map$(1) = EVALSET $(1) userMap("$(3)", $(2))"""
+_PROJECT_NAME = """if ! $(1?)
+    error : give the map's name
+elif $(2?)
+    use FEATURE : ScheddUserMapFile($(1), $(2))
+endif
+JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) ProjectName
+JOB_TRANSFORM_ProjectName = EVALSET ProjectName userMap("$(1)", Owner, ProjectName)
+SUBMIT_REQUIREMENT_NAMES = $(SUBMIT_REQUIREMENT_NAMES) InProject
+SUBMIT_REQUIREMENT_InProject = isString(ProjectName)
+SUBMIT_REQUIREMENT_InProject_REASON = strcat(Owner, " is in no project")"""
 _ACCOUNTING_GROUP = """use FEATURE : ScheddUserMapFile(AccountingGroups, $(1))
 JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) AccountingGroups
 JOB_TRANSFORM_AccountingGroups @=end
@@ -49,9 +62,10 @@ def _no_effect(reason: str, names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), f"warning : this has no effect: {reason}")
 
 
-_CRON_HOOKS = " ".join(
-    f"ScheddCron{mode} {mode}CronHook" for mode in ("OneShot", "Periodic", "Continuous")
-)
+_SCHEDD_HOOKS = " ".join(f"ScheddCron{mode}" for mode in machine_templates.CRON_MODES)
+_SECURE = "# Every caller is authenticated, and all traffic between hosts is encrypted, without it."
+# A site's later lines may add to these lists.
+_RECOMMENDED = f"{_SECURE}\nALLOW_READ = *\nALLOW_WRITE = *"
 
 TEMPLATES: dict[str, dict[str, str]] = {
     "ROLE": {
@@ -68,16 +82,15 @@ TEMPLATES: dict[str, dict[str, str]] = {
         **machine_templates.FEATURES,
         "ScheddUserMapFile": _MAP_FILE,
         "SetJobAttrFromUserMap": _ATTRIBUTE_FROM_MAP,
+        "AssignProjectName": _PROJECT_NAME,
+        "JobsHaveInstanceIDs": "SYSTEM_JOB_MACHINE_ATTRS = $(SYSTEM_JOB_MACHINE_ATTRS) "
+        "CloudInstanceID",
         "AssignAccountingGroup": _ACCOUNTING_GROUP,
-        **_no_effect("the only hooks are StartdCron*", f"{_CRON_HOOKS} Monitor GPUsMonitor"),
-        **_no_effect(
-            "`use POLICY : Desktop` replaces it",
-            "UWCS_Desktop_Policy_Values TestingMode_Policy_Values",
-        ),
+        **_no_effect("the only hooks are StartdCron*", _SCHEDD_HOOKS),
         **_no_effect(
             "this feature is not implemented",
             "Adstash ChildCollector CommonCloudAttributesAWS CommonCloudAttributesGoogle Ganglia "
-            "DefaultCheckpointDestination HPC_Annex JobsHaveInstanceIDs KRB Librarian PelicanCache "
+            "DefaultCheckpointDestination HPC_Annex GPUsMonitor Monitor KRB Librarian PelicanCache "
             "PelicanRetryPolicy Remote_Config Remote_Runtime_Config",
         ),
     },
@@ -88,22 +101,15 @@ TEMPLATES: dict[str, dict[str, str]] = {
         "Hold_If_Runtime_Exceeds": _HOLD_AT_LIMIT,
         "Preempt_If_Runtime_Exceeds": _EVICT_AT_LIMIT,
         "Limit_Job_Runtimes": _EVICT_AT_LIMIT,
-        **_no_effect("`use POLICY : Desktop` replaces it", "Desktop_Hours Desktop_Idle"),
-        **_no_effect(
-            "a job that exceeds its request is held, not preempted",
-            "Preempt_If_Memory_Exceeded Preempt_If_Disk_Exceeded",
-        ),
-        **_no_effect(
-            "this policy is not implemented",
-            "Hold_If_Cpus_Exceeded Preempt_If_Cpus_Exceeded Startd_Publish_CpusUsage "
-            "OnlyRegisteredCheckpointDestinations",
-        ),
+        "OnlyRegisteredCheckpointDestinations": "# Checkpoints go only to the submit host.",
+        **_no_effect("only the machine's own rules can read CpusUsage", "Startd_Publish_CpusUsage"),
     },
-    "SECURITY": _no_effect(
-        "this pool opens no port, and serves only its owner",
-        "FIPS Host_Based User_Based With_Authentication Strong Recommended Recommended_v9_0 "
-        "Recommended_v24_0 get_htcondor_idtokens",
-    ),
+    "SECURITY": {
+        **dict.fromkeys(("Host_Based", "With_Authentication", "Strong"), _SECURE),
+        **dict.fromkeys(("Recommended", "Recommended_v9_0", "Recommended_v24_0"), _RECOMMENDED),
+        **dict.fromkeys(("User_Based", "get_htcondor_idtokens"), _RECOMMENDED),
+        "FIPS": "FIPS = true",
+    },
 }
 
 

@@ -1,13 +1,17 @@
 """Checks a whole configuration, when the pool starts or is reconfigured."""
 
-from kuntur.config import advice, layout, settings
+import logging
+
+from kuntur.config import advice, ignored, layout, settings
 from kuntur.config.setting import Setting, attribute, count, words
 from kuntur.config.values import Config
 from kuntur.model.attributes import JOB, MACHINE
 
 
 def check(config: Config) -> None:
-    """Raise KunturError for the first setting whose value is not valid."""
+    """Raise KunturError for the first setting whose value is not valid, or for the
+    protective settings that Kuntur cannot honour."""
+    ignored.refuse_protective(config)
     for setting in settings.by_name().values():
         if setting.is_family:
             config.family(setting)
@@ -22,6 +26,12 @@ def check(config: Config) -> None:
     layout.check(config)
 
 
-def warnings(config: Config) -> list[str]:
+def warnings(config: Config, *, each: bool = False) -> list[str]:
     """The warnings from reading the files, and those about lines that have no effect."""
-    return [*config.reading_warnings, *advice.advise(config)]
+    return [*config.reading_warnings, *advice.advise(config, each=each)]
+
+
+def log_warnings(config: Config) -> None:
+    """Write the warnings to a daemon's log, since systemd starts it with no terminal."""
+    for warning in warnings(config):
+        logging.getLogger(__name__).warning("%s", warning)

@@ -105,6 +105,16 @@ class Config:
         named = {word.lower() for bodies in calls for body in bodies for word in words(body)}
         return named | self.used_while_reading
 
+    @cached_property
+    def local_names(self) -> dict[str, str]:
+        """The entry of DAEMON_LIST that each local name stands for, both in upper case."""
+        names = {name: name for name in words((self.text("DAEMON_LIST") or "").upper())}
+        for found in self.table:
+            daemon, _, suffix = found.name.upper().rpartition("_")
+            given = suffix == "ARGS" and re.search(r"-local-name\s+(\S+)", found.text)
+            names |= {self.table.expand(given[1], found.where).upper(): daemon} if given else {}
+        return names
+
     def parse(self, setting: Setting[T], name: str) -> T:
         """Parse the value of `name` as `setting` declares. An error names the file and line."""
         definition = self.table.get(name) if name in self.table else None

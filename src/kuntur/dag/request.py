@@ -120,7 +120,7 @@ class Request(NamedTuple):
             own = configuration.load({"KUNTUR_CONFIG": path})
             from kuntur.config import validation
 
-            dag.warnings += validation.warnings(own)
+            dag.warnings += validation.warnings(own, each=True)
             for definition in own.table:
                 if definition.where:
                     config.table.define(definition.name, definition.text, definition.where)

@@ -19,7 +19,7 @@ from kuntur.host import (
 )
 from kuntur.host.cgroups import Groups
 from kuntur.launch import lifecycle, shared
-from kuntur.net import ports
+from kuntur.launch.validation import check_settings
 
 LOW_MIB = 1024
 FULL_MIB = 16
@@ -31,8 +31,7 @@ RUNTIMES = {"Singularity": "apptainer", "Docker": "engine"}  # In the ad, and in
 
 def settings(context: CheckContext) -> Findings:
     loaded = head_settings.merged(context.home, config.load())
-    validation.check(loaded)
-    ports.check(context.own, loaded)
+    check_settings(context.home, loaded)
     context.config = loaded
     warnings = validation.warnings(loaded)
     for warning in warnings:

@@ -20,6 +20,7 @@ from kuntur.host.clock import uptime
 from kuntur.host.home import Home
 from kuntur.manager.engine.engine import Engine
 from kuntur.manager.engine.metrics import SAMPLE_SECONDS
+from kuntur.net.validation import check_host
 from kuntur.store import loss, places
 from kuntur.store.database import Database, LostError, StoreError
 from kuntur.store.migrate import format_of
@@ -38,7 +39,7 @@ async def run_as_leader(home: Home, serve: Callable[[Engine], Awaitable[None]]) 
 
     `serve` must end when `engine.crashed` does.
     """
-    settings = config.load()
+    check_host(own := membership.load(home), settings := config.load())
     url = settings[DATABASE_URL]
     if not url:
         loss.check_file(home)
@@ -48,7 +49,8 @@ async def run_as_leader(home: Home, serve: Callable[[Engine], Awaitable[None]]) 
             with contextlib.closing(database):
                 await _await_leadership(database)
                 daemons.expect_silence()
-                settings = _reload_config(settings)
+                settings = _reload_config(own, settings)
+                validation.log_warnings(settings)
                 loss.check(home, database)
                 engine = Engine(Store(database), settings, home=home, uptime=uptime)
                 loss.mark(home, engine.state.counters.cluster)
@@ -95,14 +97,14 @@ async def _await_database(url: str) -> Database:
                 log.warning("%s; trying again", last_logged := error.cause)
 
 
-def _reload_config(last: Config) -> Config:
+def _reload_config(own: membership.Membership | None, last: Config) -> Config:
     """Read the configuration again, or return `last` if it is now invalid.
 
     A standby may have waited for months. An error in the files must not stop its takeover.
     """
     try:
         settings = config.load()
-        validation.check(settings)
+        check_host(own, settings)
     except KunturError as error:
         log.warning("keeping the settings that were read before: %s", error)
         return last

@@ -70,8 +70,19 @@ def run_daemon(
             first = first.exceptions[0]
         with contextlib.suppress(OSError):  # Whoever started it looks for a full disk too.
             sys.stderr.write(f"ERROR: {first}\n")
+        _tell_journal(f"the {role} stopped: {first}")
         os._exit(1)
     log.info("%s stopped", role)
+
+
+def _tell_journal(message: str) -> None:
+    """Under systemd, put an error where `systemctl status` shows it. Stderr goes to our own log."""
+    if "INVOCATION_ID" in os.environ:
+        from logging.handlers import SysLogHandler
+
+        logging.raiseExceptions = False  # A host may have no such socket.
+        handler = SysLogHandler("/dev/log", SysLogHandler.LOG_DAEMON)
+        handler.emit(logging.makeLogRecord({"msg": f"kuntur: {message}", "levelname": "ERROR"}))
 
 
 async def _until_stopped(

@@ -104,6 +104,10 @@ class Scheduler:
         state = self.at(now)
         state.settings = settings
         state.next_lease_check = state.now
+        for machine in state.machines.values():
+            if machine.slot_constraint is not settings.sharing.slot_constraint:
+                machine.slot_constraint = settings.sharing.slot_constraint
+                state.matchmaker.machine_changed(machine, machine.update({}))
         state.matchmaker.reconfigure(settings)
         for cluster in state.clusters.values():
             state.to_review += cluster.jobs.values()

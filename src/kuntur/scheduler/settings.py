@@ -87,6 +87,7 @@ class Sharing(Struct, frozen=True):
     nice_factor: float
     groups: list[GroupRule]
     oversubscribe: bool
+    slot_constraint: Expr | None
     pre_rank: Expr | None
     post_rank: Expr | None
     preempts: bool
@@ -107,6 +108,7 @@ class Sharing(Struct, frozen=True):
             nice_factor=config[sharing.NICE_USER_PRIO_FACTOR],
             groups=_groups(config),
             oversubscribe=config[sharing.NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION],
+            slot_constraint=config[sharing.NEGOTIATOR_SLOT_CONSTRAINT],
             pre_rank=config[sharing.NEGOTIATOR_PRE_JOB_RANK],
             post_rank=config[sharing.NEGOTIATOR_POST_JOB_RANK],
             preempts=preempts,

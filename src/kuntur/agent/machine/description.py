@@ -166,10 +166,13 @@ def _shapes(
     config: Config, plans: list[layout.SlotPlan], devices: dict[str, resources.Devices]
 ) -> Iterator[SlotShape]:
     """Each slot's resources and ad. Devices are assigned in the order of the slots."""
-    left = {kind: iter(ids) for kind, ids in devices.items()}
+    primary = {kind: iter(ids) for kind, ids in devices.items()}
+    backfill = {kind: iter(reversed(ids)) for kind, ids in devices.items()}  # For fewer conflicts.
     for plan in plans:
+        left = backfill if plan.backfill else primary
         values = {name: plan.value(config, setting) for name, setting in PER_SLOT.items()}
         values |= plan.attributes(config) | {"SlotTypeID": int(plan.type or 1)}
+        values["BackfillSlot"] = plan.backfill or None
         yield SlotShape(
             plan.amounts,
             {kind: list(islice(ids, plan.amounts[kind])) for kind, ids in left.items()},

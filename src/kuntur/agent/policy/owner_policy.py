@@ -10,10 +10,10 @@ from collections.abc import Callable
 from msgspec import structs
 
 from kuntur.agent.machine.description import MachineDescription
-from kuntur.agent.policy.running_jobs import Layers, RunningJobs, state_ad
+from kuntur.agent.policy.running_jobs import RunningJobs, state_ad
 from kuntur.classad import ERROR, UNDEFINED, Ad, Expr, Value, evaluate, is_true, quote, unparse
-from kuntur.classad.lookup import all_reads
-from kuntur.config.settings import energy, owner
+from kuntur.classad.lookup import Layers, all_reads
+from kuntur.config.settings import energy
 from kuntur.model import runs
 from kuntur.model.api import Attributes
 from kuntur.scheduler.machines.machine import OWNER_AWAY, Machine, Partition
@@ -63,10 +63,7 @@ class OwnerPolicy:
         self._sent_verdicts: object = None  # The slots' states, as the manager last got them.
         self._view = Machine(machine.name, now)  # As the manager sees it.
         self._view.describe(machine.advertise([]))
-        self._rules = {
-            plan.number: Ad({rule.name: plan.value(config, rule) for rule in owner.RULES})
-            for plan in machine.plans
-        }
+        self._rules = {plan.number: Ad(plan.rules(config)) for plan in machine.plans}
         self._check_seconds = config[energy.HIBERNATE_CHECK_INTERVAL]
         self._hibernate = config[energy.HIBERNATE] if self._check_seconds else None
         self.is_active = bool(self._hibernate) or any(map(self._has_policy, self._slots()))

@@ -4,34 +4,24 @@ The agent applies it, so that it works without a manager.
 """
 
 import logging
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
 
 from kuntur.agent.guard import holding
 from kuntur.classad import ERROR, Ad, Expr, Scope, Value, evaluate, is_true, unparse
-from kuntur.classad.lookup import number, value
+from kuntur.classad.lookup import Layers, number, value
+from kuntur.config.setting import words
 from kuntur.model import runs
 from kuntur.model.attributes import CODE
 from kuntur.model.codes import Hold
+from kuntur.scheduler.machines import backfill
 from kuntur.scheduler.machines.machine import Machine, Partition, grace_seconds, retirement_seconds
 
 RUN_ADS_WAIT_SECONDS = 3  # For the ads of a run that is older than this agent.
+CPU_SAMPLE_SECONDS = 10  # The least time over which CpusUsage is averaged.
 
 AnyOrder = runs.RunnerOrder | runs.RunAds
 
 log = logging.getLogger(__name__)
-
-
-class Layers(NamedTuple):
-    """Several ads that are read as one. An attribute comes from the first that has it."""
-
-    scopes: tuple[Scope, ...]
-
-    def lookup(self, key: str) -> Value | Expr | None:
-        for scope in self.scopes:
-            if (item := scope.lookup(key)) is not None:
-                return item
-        return None
 
 
 def state_ad(state: str, activity: str, since: float, active_since: float) -> Ad:
@@ -52,6 +42,16 @@ class _RunningJob:
         self.leaving = False
         self.ended = False
         self.eviction: runs.Evicting | None = None
+        self.cpus_usage = 0.0
+        self._cpu_sample: tuple[float, float] | None = None  # When, and the CPU seconds by then.
+
+    def note_cpu(self, seconds: float, now: float) -> None:
+        """Update CpusUsage: the cores in use since the last sample."""
+        if not self._cpu_sample:
+            self._cpu_sample = now, seconds
+        elif (passed := now - self._cpu_sample[0]) >= CPU_SAMPLE_SECONDS:
+            self.cpus_usage = max(seconds - self._cpu_sample[1], 0) / passed
+            self._cpu_sample = now, seconds
 
 
 class RunningJobs:
@@ -106,6 +106,7 @@ class RunningJobs:
                 running.job["DiskUsage"] = usage.disk_kib
                 running.job["RemoteUserCpu"] = usage.user_cpu
                 running.job["RemoteSysCpu"] = usage.system_cpu
+                running.note_cpu(usage.user_cpu + usage.system_cpu, now)
 
     def resend_evictions(self) -> None:
         for running in self.all.values():
@@ -119,6 +120,7 @@ class RunningJobs:
 
     def apply(self, view: Machine, rules: Mapping[int, Ad], now: float) -> None:
         """Apply the rules to each run. `rules` has them by slot number."""
+        conflicts = backfill.conflicts(view.totals, self._uses(view)) if view.has_backfill else {}
         for run, running in list(self.all.items()):
             is_local = running.known and "SlotID" not in running.slot
             awaited = not running.known and now < running.since + RUN_ADS_WAIT_SECONDS
@@ -126,12 +128,21 @@ class RunningJobs:
                 partition = (
                     view.partitions.get(running.slot.integer("SlotID")) or view.partitions[1]
                 )
-                slot = _slot(running, partition, rules[partition.number])
+                slot = _slot(running, partition, rules[partition.number], conflicts.get(run))
                 try:
                     self._decide(run, running, slot, now)
                 except Exception as error:  # The policy must still be applied to the other jobs.
                     log.exception("the owner's policy failed on run %d", run)
                     self._send_to_manager(holding(run, f"the owner's policy raised {error!a:.200}"))
+
+    def _uses(self, view: Machine) -> Iterator[backfill.Use]:
+        """The resources of the runs in slots, but for backfill runs that are already leaving."""
+        for run, running in self.all.items():
+            slot, is_backfill = running.slot, running.slot.boolean("BackfillSlot")
+            if "SlotID" in slot and not (running.ended or (is_backfill and running.leaving)):
+                amounts = {kind: slot.integer(kind) for kind in view.spellings}
+                devices = {kind: words(slot.string(f"Assigned{kind}")) for kind in view.devices}
+                yield backfill.Use(run, is_backfill, amounts, devices)
 
     def _decide(self, run: int, running: _RunningJob, slot: Scope, now: float) -> None:
         """Evaluate the owner's policy for one run, and suspend, continue, evict or hold it."""
@@ -184,7 +195,7 @@ class RunningJobs:
         )
 
 
-def _slot(running: _RunningJob, partition: Partition, rules: Ad) -> Scope:
+def _slot(running: _RunningJob, partition: Partition, rules: Ad, conflict: str | None) -> Scope:
     """The ad in which a run's rules are evaluated. Its resources are those that the run was given,
     and the rest is as it is now."""
     if running.leaving:
@@ -193,6 +204,9 @@ def _slot(running: _RunningJob, partition: Partition, rules: Ad) -> Scope:
         activity = "Suspended" if running.suspended else "Retiring" if running.retiring else "Busy"
         own = state_ad("Claimed", activity, running.since, running.changed)
     own["JobStart"] = int(running.since)
+    own["CpusUsage"] = running.cpus_usage
+    if conflict:
+        own["ResourceConflict"] = conflict
     own.update(
         {
             key: running.slot[key]
@@ -209,6 +223,12 @@ def _text(slot: Scope, rule: str) -> str:
 
 def _reason(slot: Scope, rule: str, verb: str) -> str:
     """The sentence that tells a user which rule evicted or held the job."""
+    conflict = value(slot, "resourceconflict")
+    if isinstance(conflict, str) and "resourceconflict" in _text(slot, rule).lower():
+        return (
+            f"{value(slot, 'machine')} {verb} the job from a backfill slot, because a job in a "
+            f"primary slot needs its {conflict}: {rule} = {_text(slot, rule)}"
+        )
     idle, load = number(slot, "keyboardidle"), number(slot, "loadavg") or 0
     load -= number(slot, "condorloadavg") or 0
     return (

@@ -300,7 +300,7 @@ class Runners:
         """The owner's account, if it is the same person's here. Empty to use a dedicated
         account."""
         job, machine = _identity_ad(order), self._machine()
-        same = job.string("User").rpartition("@")[2].lower() == machine.uid_domain.lower()
+        same = machine.uid_domain.lower() in ("*", job.string("User").rpartition("@")[2].lower())
         here, account = self._comes_from_here(order), accounts.named(order.owner)
         wants_owner = job.boolean("RunAsOwner", default=True)
         if (same or here) and wants_owner and account and not accounts.is_system(account.uid):

@@ -66,7 +66,7 @@ def main(argv: list[str]) -> int:
         from kuntur.config import validation
 
         sys.stderr.writelines(
-            f"WARNING: {warning}\n" for warning in validation.warnings(view.config)
+            f"WARNING: {warning}\n" for warning in validation.warnings(view.config, each=True)
         )
     if arguments.has("config"):
         print("Configuration source:", file=sys.stderr)

@@ -7,10 +7,10 @@ from kuntur.cli.arguments.options import JSON, Arguments, Command, Option, print
 from kuntur.client.finding import refuse_other_pools
 from kuntur.config import validation
 from kuntur.errors import KunturError
-from kuntur.host import daemons, logins, membership, placement
+from kuntur.host import daemons, logins, placement
 from kuntur.host.home import Home
 from kuntur.launch import lifecycle
-from kuntur.net import ports
+from kuntur.launch.validation import check_settings
 
 GRACE_SECONDS = 30
 
@@ -36,8 +36,7 @@ PS = Command("kuntur ps", "List this host's daemons, as ROLE PID. This starts no
 def up(argv: list[str]) -> int:
     restart = _parse(UP, argv).has("restart")
     settings, home = config.load(), Home.locate()
-    validation.check(settings)
-    ports.check(membership.load(home), settings)
+    check_settings(home, settings)
     refuse_other_pools(settings)
     was_running = bool(lifecycle.running(home))
     _warn(config_file_warnings(home) if was_running else validation.warnings(settings))

@@ -53,7 +53,11 @@ HOSTNAME = Setting(
     "This host's name, up to the first dot.",
 )
 UID_DOMAIN = Setting(
-    "UID_DOMAIN", host, "$(FULL_HOSTNAME)", "Hosts with the same value have the same user accounts."
+    "UID_DOMAIN",
+    host,
+    "$(FULL_HOSTNAME)",
+    "Hosts with the same value have the same user accounts. On a machine, `*` matches the "
+    "manager's value, whatever it is. The manager's `*` matches only a machine's `*`.",
 )
 FILESYSTEM_DOMAIN = Setting(
     "FILESYSTEM_DOMAIN",
@@ -63,7 +67,10 @@ FILESYSTEM_DOMAIN = Setting(
 )
 CONDOR_HOST = Setting("CONDOR_HOST", string, "", "The host of the pool's manager.")
 COLLECTOR_HOST = Setting(
-    "COLLECTOR_HOST", string, "$(CONDOR_HOST)", "The manager's address, as HOST or HOST:PORT."
+    "COLLECTOR_HOST",
+    string,
+    "$(CONDOR_HOST)",
+    "The manager's address, as HOST or HOST:PORT. A `?sock=NAME` after it is ignored.",
 )
 
 ARCH = Setting("ARCH", string, "$(DETECTED_ARCH)", "The processor architecture.")

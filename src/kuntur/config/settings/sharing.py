@@ -93,6 +93,12 @@ NEGOTIATOR_POST_JOB_RANK = Setting(
     "",
     "Ranks slots that the job ranks equally. By default the fullest slot is chosen.",
 )
+NEGOTIATOR_SLOT_CONSTRAINT = Setting(
+    "NEGOTIATOR_SLOT_CONSTRAINT",
+    optional(expression),
+    "",
+    "If this is set, jobs start only in slots for which it is true. It cannot read the job.",
+)
 NEGOTIATOR_CONSIDER_PREEMPTION = Setting(
     "NEGOTIATOR_CONSIDER_PREEMPTION",
     boolean,

@@ -54,6 +54,12 @@ SLOT_TYPE_PARTITIONABLE = Setting(
     "Whether a job takes only what it requests from such a slot. By default this is true "
     "only if the machine has one slot.",
 )
+SLOT_TYPE_BACKFILL = Setting(
+    "SLOT_TYPE_<n>_BACKFILL",
+    boolean,
+    "",
+    "Whether such a slot offers again the resources that the other slots are not using.",
+)
 MAX_MEMORY_PER_USER = Setting(
     "MAX_MEMORY_PER_USER",
     count,

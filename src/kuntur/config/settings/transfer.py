@@ -74,6 +74,6 @@ MAIL_FROM = Setting("MAIL_FROM", string, "kuntur@$(FULL_HOSTNAME)", "The sender 
 EMAIL_DOMAIN = Setting(
     "EMAIL_DOMAIN",
     host,
-    "$(UID_DOMAIN)",
+    '$EVAL("$(UID_DOMAIN)" == "*" ? "$(FULL_HOSTNAME)" : "$(UID_DOMAIN)")',
     "The domain that is added to a mail address that has none.",
 )

@@ -9,7 +9,7 @@ from kuntur.host import daemons
 from kuntur.manager.engine.engine import Engine
 from kuntur.model import api
 from kuntur.model.identity import Caller, courier_place
-from kuntur.net import ports
+from kuntur.net.validation import check_host
 from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.requests import hosts
 from kuntur.text import read_text
@@ -54,9 +54,9 @@ def reload(engine: Engine) -> None:
     """Reload the configuration. An invalid one is refused, and the running one stays."""
     daemons.expect_silence()  # The settings may name slow commands.
     fresh = config.load()
-    validation.check(fresh)
-    ports.check(engine.members.own, fresh)
+    check_host(engine.members.own, fresh)
     engine.reconfigure(fresh)
+    validation.log_warnings(fresh)
 
 
 async def open_host(engine: Engine, caller: Caller, request: api.Nothing) -> api.Readiness:

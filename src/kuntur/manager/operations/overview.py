@@ -59,7 +59,7 @@ def _brief(machine: Machine) -> overview.MachineBrief:
     whole: Counter[str] = Counter()
     used: Counter[str] = Counter()
     for one in partitions:
-        whole.update(one.whole.amounts)
+        whole.update({} if one.is_backfill else one.whole.amounts)
     claims = [claim for claim, _ in machine.in_slots()]
     for claim in claims:
         used.update(claim.amounts)

@@ -77,7 +77,8 @@ def _start_depends_on_time(state: State, job: Job, partition: Partition) -> bool
 def _now(state: State, job: Job, partition: Partition) -> Verdict:
     placer, machine = state.matchmaker.placer, partition.machine
     if closed := partition.why_closed():
-        cause: Cause = "closed" if machine.closed_reasons or not machine.usable else "owner"
+        is_out = machine.closed_reasons or not machine.usable or partition.is_excluded
+        cause: Cause = "closed" if is_out else "owner"
         return Verdict(partition, cause, lambda: closed)
     _, reason = placer.offer(job, partition) if job.autocluster else placer.fit(job, partition.free)
     match reason:
@@ -89,6 +90,8 @@ def _now(state: State, job: Job, partition: Partition) -> Verdict:
             return Verdict(partition, "kept", reason)
         case OverUserCap():
             return Verdict(partition, "user_cap", reason)
+    if partition.is_backfill and machine.runs:  # Jobs in any slot take its resources.
+        return Verdict(partition, "busy", reason)
     # It fits the ideal slot. Only the owner's typing and load tell that from an empty one.
     if refusal := placer.when_empty(job, partition)[1]:
         return Verdict(partition, "owner", refusal)

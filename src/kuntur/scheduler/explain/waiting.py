@@ -13,7 +13,7 @@ from kuntur.scheduler.explain.wording import Explanation, counted, sentence, som
 from kuntur.scheduler.fairshare.groups import Group
 from kuntur.scheduler.fairshare.limits import RUNNING, LimitExceeded
 from kuntur.scheduler.jobs.job import Job, autocluster_of
-from kuntur.scheduler.machines.machine import Closed, Machine
+from kuntur.scheduler.machines.machine import Closed, Machine, Partition
 from kuntur.scheduler.matching.reservations import Reservation, Reserved, claim_of, free_by
 from kuntur.scheduler.state.state import State
 
@@ -81,12 +81,18 @@ def _about_machines(state: State, job: Job, found: list[Verdict]) -> Iterator[st
     for first, *rest in alike.values():
         names = [verdict.partition.machine.name for verdict in rest]
         if first.cause == "busy":
-            runs = [j for verdict in found for j in verdict.partition.runs.values()]
+            runs = [job for verdict in found for job in _runs_in_the_way(verdict.partition)]
             names.insert(0, first.partition.machine.name)
             yield f"{some(names)} {'are' if rest else 'is'} busy with jobs of {_holders(runs)}."
         else:
             likewise = f" Likewise {some(names)}." if rest else ""
             yield f"{_about_machine(state, first).rstrip('.')}.{likewise}"
+
+
+def _runs_in_the_way(partition: Partition) -> Iterable[Job]:
+    if partition.is_backfill:
+        return (job for _, job in partition.machine.in_slots())
+    return partition.runs.values()
 
 
 def _about_machine(state: State, verdict: Verdict) -> str:
@@ -114,6 +120,8 @@ def _fix(job: Job, nearest: Verdict) -> str:
             f"wait; or, if it ends within {span(kept.gap)}, say so, and it may fill the gap: "
             f"condor_qedit {job!r} AllowedJobDuration {int(kept.gap * 0.9)}"
         )
+    if nearest.partition.is_excluded and not nearest.partition.machine.closed_reasons:
+        return "ask an administrator about NEGOTIATOR_SLOT_CONSTRAINT, or wait for other slots"
     if nearest.cause == "closed" and (fix := _back_in_service(nearest.partition.machine)):
         return fix
     return FIXES.get(nearest.cause, "wait for a running job to end")

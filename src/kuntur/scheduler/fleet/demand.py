@@ -47,7 +47,7 @@ class _Plan:
         placed, state = 0, self._state
         misfits = state.fleet.misfits.setdefault(autocluster, {})
         for one in machine.partitions.values():
-            if misfits.get(one.name) == machine.revision:
+            if misfits.get(one.name) == machine.revision or not one.meets_constraint(one.whole):
                 continue
             is_empty = one not in self._slots and not one.runs
             while (

@@ -8,11 +8,12 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum, auto
-from itertools import count
+from itertools import chain, count
 
 from msgspec.structs import replace
 
 from kuntur.classad import Ad, Expr, Scope, Value, evaluate, is_true, quote, unparse
+from kuntur.classad.lookup import Layers
 from kuntur.config.setting import LONGEST_SECONDS
 from kuntur.model.api import Attributes
 from kuntur.model.records import Claim
@@ -113,6 +114,8 @@ class Partition:
         self.number = number
         self.name = f"slot{number}@{machine.name}"
         self.static = shape.static
+        self.is_backfill = shape.ad.get("BackfillSlot") == "true"
+        self.is_excluded = False  # By NEGOTIATOR_SLOT_CONSTRAINT.
         self.runs: dict[int, Job] = {}
         self.idle_since = machine.heard
         self.owner_is_present = False
@@ -134,7 +137,8 @@ class Partition:
     @property
     def open(self) -> bool:
         """Whether runs may start here, if they fit."""
-        return self.machine.usable and not (self.machine.closed_reasons or self._kept_for_owner)
+        closed = self.machine.closed_reasons or self._kept_for_owner or self.is_excluded
+        return self.machine.usable and not closed
 
     def why_closed(self) -> str | None:
         machine = self.machine
@@ -142,6 +146,9 @@ class Partition:
             return f"{machine.name} {next(iter(machine.closed_reasons.values()))}"
         if not machine.usable:
             return f"{machine.name} is not connected"
+        if self.is_excluded and (test := machine.slot_constraint) is not None:
+            text = unparse(test, old=True)
+            return f"{self.name} does not meet the pool's NEGOTIATOR_SLOT_CONSTRAINT, {text}"
         return f"{machine.name} is kept for its owner (IS_OWNER)" if self._kept_for_owner else None
 
     def refresh(self, now: float) -> None:
@@ -157,6 +164,23 @@ class Partition:
             present = evaluate(start, self.whole, now=now) is not False
         if present != self.owner_is_present:
             self.owner_is_present, self.idle_since = present, now
+        self.apply_constraint()
+
+    def apply_constraint(self) -> None:
+        self.is_excluded = not self.meets_constraint(self.free)
+
+    def meets_constraint(self, slot: Slot) -> bool:
+        """Whether NEGOTIATOR_SLOT_CONSTRAINT is true of `free` or of `whole`."""
+        if (test := self.machine.slot_constraint) is None:
+            return True
+        own = Ad({"SlotType": "Static" if self.static else "Partitionable"})
+        if not self.static:
+            own["PartitionableSlot"] = True
+        if not slot.ideal and self.static and self.runs:
+            own["State"], own["Activity"] = "Claimed", "Busy"
+        elif not slot.ideal and self.owner_is_present:
+            own["State"] = "Owner"
+        return is_true(evaluate(test, Layers((own, slot)), now=self.machine.heard))
 
     def free_slot_number(self) -> int:
         return 0 if self.static else next(n for n in count(1) if n not in self._numbers)
@@ -165,6 +189,7 @@ class Partition:
         self.runs[run] = job
         self._numbers.add(claim.slot)
         self.free.subtract(claim)
+        self._free_changed()
 
     def give_back(self, run: int, claim: Claim) -> None:
         del self.runs[run]
@@ -172,6 +197,13 @@ class Partition:
         if self.static:
             self.idle_since = self.machine.heard
         self.free.add(claim)
+        self._free_changed()
+
+    def _free_changed(self) -> None:
+        if self.machine.has_backfill:
+            self.machine.offer_unused()
+        elif self.machine.slot_constraint is not None:
+            self.apply_constraint()
 
     def could_have_made(self, claim: Claim) -> bool:
         """Whether a claim, perhaps from an earlier configuration, is valid for this partition."""
@@ -205,8 +237,11 @@ class Machine:
     Until its agent advertises it, only the runs that it had are known.
     """
 
-    def __init__(self, name: str, now: float) -> None:
+    def __init__(self, name: str, now: float, slot_constraint: Expr | None = None) -> None:
         self.name = name
+        self.slot_constraint = slot_constraint
+        self.has_backfill = False
+        self.totals: dict[str, int] = {}  # Of each resource.
         self.heard = self.since = self.last_end = now
         self.connected = False
         self.runner = ""
@@ -269,6 +304,8 @@ class Machine:
         ids = {kind: list(devices) for kind, devices in advert.devices.items()}
         shapes = advert.slots or [SlotShape(advert.resources, ids)]
         self.partitions = {n: Partition(self, n, shape) for n, shape in enumerate(shapes, 1)}
+        self.totals = advert.resources
+        self.has_backfill = any(one.is_backfill for one in self.partitions.values())
         for id, job in self.runs.items():
             if (
                 job.run
@@ -299,6 +336,31 @@ class Machine:
         for partition in self.partitions.values():
             partition.refresh(self.heard)
         return changed
+
+    def offer_unused(self) -> None:
+        """Leave free in each backfill slot only what no run on the machine has."""
+        unused = Counter({name.lower(): amount for name, amount in self.totals.items()})
+        claims = {
+            one: [job.run.claim for job in one.runs.values() if job.run]
+            for one in self.partitions.values()
+        }
+        busy = Claim(self.name, {}, {}, {})
+        for claim in chain(*claims.values()):
+            unused.subtract(claim.amounts)
+            for kind, ids in claim.devices.items():
+                busy.devices.setdefault(kind, []).extend(ids)
+        for one, own in claims.items():
+            if one.is_backfill:
+                free = one.whole.minus(busy)
+                for claim in own:
+                    free.subtract(claim)
+                for kind, amount in free.amounts.items():
+                    most = len(free.devices[kind]) if kind in free.devices else unused[kind]
+                    free.amounts[kind] = max(0, min(amount, most))
+                if one.static and free.amounts != one.whole.amounts:  # A run would take all of it.
+                    free.amounts = dict.fromkeys(free.amounts, 0)
+                one.free.amounts, one.free.devices = free.amounts, free.devices
+            one.apply_constraint()
 
     def advert(self) -> Advertise:
         """Return an advertisement of the machine as it is now, without its runs."""

@@ -9,6 +9,7 @@ from kuntur.model.api import Attributes
 from kuntur.model.codes import Status
 from kuntur.model.records import slot_name
 from kuntur.scheduler.jobs.job import Job
+from kuntur.scheduler.machines import backfill
 from kuntur.scheduler.machines.machine import Closed, Machine, Partition, Slot
 
 
@@ -21,8 +22,11 @@ def layers(machine: Machine, client: str) -> Iterator[tuple[Partition, list[Attr
     """Yield each partition, with the attributes that each of its slots adds to its ad."""
     ads = {(n, 0): _unclaimed(one) for n, one in machine.partitions.items() if _is_shown(one)}
     submitted = {"ClientMachine": quote(client)}
+    conflicts = backfill.conflicts(machine.totals, _uses(machine)) if machine.has_backfill else {}
     for claim, job in machine.in_slots():
-        ads[claim.partition, claim.slot] = _claimed(machine.slot(claim), job) | submitted
+        ad = ads[claim.partition, claim.slot] = _claimed(machine.slot(claim), job) | submitted
+        if job.run and job.run.id in conflicts:
+            ad["ResourceConflict"] = quote(conflicts[job.run.id])
     ad_overrides = {
         name: text
         for ad_overrides in machine.ad_overrides.values()
@@ -35,6 +39,13 @@ def layers(machine: Machine, client: str) -> Iterator[tuple[Partition, list[Attr
             machine.partitions.get(n) or machine.partitions[1],
             [ads[key] | ad_overrides for key in keys],
         )
+
+
+def _uses(machine: Machine) -> Iterator[backfill.Use]:
+    for one in machine.partitions.values():
+        for id, job in one.runs.items():
+            if run := job.run:
+                yield backfill.Use(id, one.is_backfill, run.claim.amounts, run.claim.devices)
 
 
 def _is_shown(partition: Partition) -> bool:

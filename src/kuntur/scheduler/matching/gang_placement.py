@@ -89,6 +89,8 @@ class GangPlacement:
         )
 
     def _search(self, slots: Iterable[Slot]) -> bool:
+        # In backfill slots, some nodes could take the resources of the others.
+        slots = (slot for slot in slots if not slot.partition.is_backfill)
         if self.wanted > MAX_NODES:
             return False
         self._free = {slot.partition: slot for slot in slots}

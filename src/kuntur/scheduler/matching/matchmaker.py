@@ -219,6 +219,9 @@ class Matchmaker(MatchContext):
         self.limits.count(claim, in_use=1)
         if partition := machine.partitions.get(claim.partition):
             self.free_slots.update(partition)
+        for one in machine.partitions.values() if machine.has_backfill else ():
+            if one.is_backfill:
+                self.free_slots.update(one)
 
     def give_back(self, job: Job, claim: Claim, machine: Machine) -> None:
         """Stop charging a run, and offer its slot again. Call this after `Machine.give_back`."""
@@ -238,7 +241,7 @@ class Matchmaker(MatchContext):
                 partition.number == claim.partition,
                 partition not in self.free_slots.places,
             )
-            if ours or shut or "maxmemoryperuser" in machine.ad:
+            if ours or shut or partition.is_backfill or "maxmemoryperuser" in machine.ad:
                 self.free_slots.update(partition)
 
     # Matching

@@ -63,6 +63,7 @@ class PoolSummary:
             weight = weight_of(one.whole, None, now, self._rng)
             weight = one.whole.amounts.get("cpus", 0) if weight is None else weight
             weight *= OUT_OF_THE_POOL.isdisjoint(machine.closed_reasons)  # Keeps quotas steady.
+            weight *= not one.is_backfill and one.meets_constraint(one.whole)
             self.total_weight = round(self.total_weight + weight - self._weights.get(one, 0), 6)
             self._weights[one] = weight
         self.read |= names

@@ -315,7 +315,7 @@ class State:
 
     def machine(self, name: str) -> Machine:
         if name not in self.machines:
-            self.machines[name] = Machine(name, self.now)
+            self.machines[name] = Machine(name, self.now, self.settings.sharing.slot_constraint)
         return self.machines[name]
 
     def close_machine(

@@ -43,10 +43,11 @@ def refuses_all(partition: Partition) -> bool:
 def _size(partition: Partition) -> int:
     """Return a sort key by which jobs take the smallest slot that fits.
 
-    That keeps large slots, whole machines, GPUs and machines with a RANK free.
+    That keeps large slots, whole machines, GPUs and machines with a RANK free. Backfill slots,
+    from which a job may be evicted, come last.
     """
     free = partition.free.amounts
-    kind = 2 * is_ranking(partition) + (free.get("gpus", 0) > 0)
+    kind = 4 * partition.is_backfill + 2 * is_ranking(partition) + (free.get("gpus", 0) > 0)
     return (kind << 16 | min(free["cpus"], MOST_CORES)) << 7 | free["memory"].bit_length()
 
 

@@ -1,0 +1,201 @@
+"""HTCondor's settings that protect something, and that Kuntur cannot honour.
+
+The pool does not start with one of them, since its administrator would rely on a protection that
+is not there. A setting that `settings/` declares works, and its row here serves only to refuse it
+behind a prefix with which it would be ignored.
+"""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kuntur.config.setting import boolean, words
+from kuntur.errors import KunturError
+from kuntur.macros.functions import evaluate_number
+
+Test = Callable[[str], bool]
+
+
+class Protection(NamedTuple):
+    """Some settings, the values that need no protection from Kuntur, and what to write instead."""
+
+    names: str  # Patterns, in which * stands for any text.
+    accepts: Test
+    instead: str
+
+
+def _is(*values: bool | float | str) -> Test:
+    """Accept these values, however they are spelled."""
+
+    def equals(text: str, value: bool | float | str) -> bool:
+        if isinstance(value, str):
+            return words(text.lower()) == value.split()
+        try:
+            return value == (boolean(text) if isinstance(value, bool) else evaluate_number(text))
+        except KunturError:
+            return False
+
+    return lambda text: any(equals(text, value) for value in values)
+
+
+def _admits_every_user(text: str) -> bool:
+    """Whether an access list has an entry for all users of some hosts. Invites choose the hosts."""
+    return any("@" not in entry or entry.startswith("*@") for entry in words(text))
+
+
+def _names_only_strangers(text: str) -> bool:
+    """Whether an access list names only callers without an identity, whom Kuntur never serves."""
+    stranger = r"(?i)((condor_)?anonymous(_user)?|unauthenticated|unmapped)@.*|.*@unmapped(/.*)?"
+    return all(re.fullmatch(stranger, entry) for entry in words(text))
+
+
+def _levels(verb: str, levels: str) -> str:
+    """The names of access lists, alone and with a daemon's name after them."""
+    ends = ("", "_SCHEDD", "_STARTD", "_COLLECTOR", "_NEGOTIATOR", "_MASTER")
+    return " ".join(f"{verb}_{level}{end}" for level in levels.split() for end in ends)
+
+
+_OFF, _ON, _EMPTY = _is(False), _is(True), _is()
+
+_ACCESS = (
+    Protection(
+        "ALLOW_READ ALLOW_READ_SCHEDD ALLOW_READ_COLLECTOR",
+        _admits_every_user,
+        "name the users in ALLOW_READ",
+    ),
+    Protection(
+        _levels("DENY", "READ"),
+        _names_only_strangers,
+        "name the users and hosts in DENY_READ",
+    ),
+    Protection(
+        _levels("DENY", "ADMINISTRATOR CONFIG OWNER"),
+        _names_only_strangers,
+        "name the users and hosts in DENY_ADMINISTRATOR",
+    ),
+    Protection(
+        _levels("DENY", "DAEMON NEGOTIATOR CLIENT") + " DENY_ADVERTISE_* HOSTDENY_*",
+        _names_only_strangers,
+        "only invited hosts can connect, and `kuntur revoke` removes one",
+    ),
+    Protection(
+        _levels("DENY", "WRITE"),
+        _names_only_strangers,
+        "name the users and hosts in DENY_WRITE",
+    ),
+    Protection("COLLECTOR_REQUIREMENTS", _ON, "choose the slots with NEGOTIATOR_SLOT_CONSTRAINT"),
+    Protection("ALLOW_ADMIN_COMMANDS", _ON, "limit them with POOL_ADMINISTRATORS"),
+    Protection("START_MASTER START_DAEMONS", _ON, "run `kuntur down`, or write START = false"),
+    Protection("FIPS", _OFF, "Kuntur uses TLS 1.3 from Python's OpenSSL, so configure that"),
+)
+
+_QUEUE = (
+    Protection(
+        "ALLOW_WRITE ALLOW_WRITE_SCHEDD", _admits_every_user, "name the users in ALLOW_WRITE"
+    ),
+    Protection("ALLOW_SUBMIT_FROM_KNOWN_USERS_ONLY", _OFF, "name the users in ALLOW_WRITE"),
+    Protection(
+        "NEGOTIATOR_JOB_CONSTRAINT NEGOTIATOR_SUBMITTER_CONSTRAINT START_VANILLA_UNIVERSE",
+        _ON,
+        "put the condition in the machines' START, or in SUBMIT_REQUIREMENT_<name>",
+    ),
+    Protection(
+        "MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER",
+        _is(200),
+        "limit such jobs with START_SCHEDULER_UNIVERSE",
+    ),
+    Protection(
+        "GRIDMANAGER_MAX_SUBMITTED_JOBS_PER_RESOURCE*",
+        _is(1000, 20),
+        "limit grid jobs with START_GRID_UNIVERSE",
+    ),
+    Protection(
+        "SYSTEM_IMMUTABLE_JOB_ATTRS SYSTEM_PROTECTED_JOB_ATTRS *SECURE_JOB_ATTRS",
+        _EMPTY,
+        "list the attributes in IMMUTABLE_JOB_ATTRS",
+    ),
+    Protection(
+        "HISTORY_CONTAINS_JOB_ENVIRONMENT",
+        _ON,
+        "other users cannot read it, and HISTORY_RETENTION_DAYS limits how long it is kept",
+    ),
+    Protection(
+        "LIMIT_DIRECTORY_ACCESS",
+        _EMPTY,
+        "files are opened with their owner's rights, so limit those",
+    ),
+    Protection(
+        "SCHEDD_ENABLE_SSH_TO_JOB ENABLE_SSH_TO_JOB ENABLE_URL_TRANSFERS",
+        _ON,
+        "write ENABLE_SSH_TO_JOB = false",
+    ),
+)
+
+_MACHINE = (
+    Protection(
+        "SUSPEND_VANILLA PREEMPT_VANILLA KILL_VANILLA SUSPEND_VM PREEMPT_VM KILL_VM",
+        _OFF,
+        "write the rule without its suffix, and test TARGET.JobUniverse in it",
+    ),
+    Protection(
+        "CONTINUE_VANILLA CONTINUE_VM",
+        _ON,
+        "write the rule as CONTINUE, and test TARGET.JobUniverse in it",
+    ),
+    Protection("MAX_NUM_CPUS", _is(0), "write NUM_CPUS = min({$(DETECTED_CPUS), LIMIT})"),
+    Protection(
+        "OFFLINE_MACHINE_RESOURCE_*",
+        _is(0),
+        "list the devices that jobs may use in MACHINE_RESOURCE_<name>",
+    ),
+    Protection(
+        "ASSIGN_CPU_AFFINITY ENFORCE_CPU_AFFINITY",
+        _OFF,
+        "cores are shared by request_cpus, and `use POLICY : Hold_If_Cpus_Exceeded` holds a job "
+        "that uses more",
+    ),
+    Protection(
+        "STARTER_RLIMIT_AS CGROUP_HARD_MEMORY_LIMIT_EXPR",
+        _is(0),
+        "a job is limited to its request_memory, so limit TARGET.RequestMemory in START",
+    ),
+    Protection("ENCRYPT_EXECUTE_DIRECTORY", _OFF, "put EXECUTE on an encrypted file system"),
+    Protection("NO_JOB_NETWORKING", _OFF, "block the jobs' accounts in the host's firewall"),
+    Protection(
+        "DISABLE_SETUID", _OFF, "set USER_JOB_WRAPPER to a script that runs setpriv --no-new-privs"
+    ),
+    Protection(
+        "STARTER_ALLOW_RUNAS_OWNER",
+        _ON,
+        "give jobs dedicated accounts with a transform that has SET RunAsOwner false, and list "
+        "RunAsOwner in IMMUTABLE_JOB_ATTRS",
+    ),
+    Protection("GLEXEC_JOB", _OFF, "a shared host runs each user's jobs under their own account"),
+    Protection(
+        "SINGULARITY_JOB USE_DEFAULT_CONTAINER",
+        _OFF,
+        "give jobs an image with JOB_TRANSFORM_<name>, and refuse jobs without one in START",
+    ),
+    Protection(
+        "DOCKER_NETWORK_NAME", _is("bridge"), "write --network=NAME in DOCKER_EXTRA_ARGUMENTS"
+    ),
+    Protection(
+        "STARTER_DISABLE_USER_SUPPLIED_TRANSFER_PLUGINS",
+        _OFF,
+        "add TARGET.TransferPlugins =?= undefined to START",
+    ),
+    Protection("CHIRP_DELAYED_UPDATE_PREFIX", _is("chirp*"), "write ENABLE_CHIRP_DELAYED = false"),
+    Protection("MOUNT_UNDER_SCRATCH", _EMPTY, "run jobs in containers"),
+    Protection(
+        "STARTD_JOB_HOOK_KEYWORD SLOT[0-9]*_JOB_HOOK_KEYWORD",
+        _EMPTY,
+        "Kuntur fetches no work through hooks, and STARTER_JOB_HOOK_KEYWORD names the other hooks",
+    ),
+)
+
+# By the daemons that enforce them in HTCondor. Behind another prefix, they do nothing there either.
+PROTECTIONS = {
+    "MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD": _ACCESS,
+    "SCHEDD SHADOW NEGOTIATOR GRIDMANAGER": _QUEUE,
+    "STARTD STARTER": _MACHINE,
+}

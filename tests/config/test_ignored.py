@@ -1,0 +1,112 @@
+"""Settings that Kuntur does not act on: refused, warned about, or told in one line."""
+
+import pytest
+
+from kuntur.config import settings, validation
+from kuntur.config.protective import PROTECTIONS
+from kuntur.errors import KunturError
+from kuntur.net.validation import check_host
+
+PROTECTIVE = [
+    name
+    for rows in PROTECTIONS.values()
+    for row in rows
+    for pattern in row.names.split()
+    if not settings.find(name := pattern.replace("[0-9]", "1").replace("*", "X"))
+]
+
+
+@pytest.mark.parametrize("name", PROTECTIVE)
+def test_a_protective_setting_is_refused_with_its_line(load, tmp_path, name):
+    with pytest.raises(KunturError, match=f"{name} protects something") as caught:
+        validation.check(load(f"\n{name} = ada@example.org"))
+    assert caught.value.where == f"{tmp_path}/main.conf:2"
+    validation.check(load(f"{name} ="))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "no_job_networking = True",
+        "STARTER.NO_JOB_NETWORKING = true",
+        "Yes = 1\nNO_JOB_NETWORKING = $(Yes)",
+        "NO_JOB_NETWORKING = true\nSTARTD_ATTRS = NO_JOB_NETWORKING",
+        "NO_JOB_NETWORKING = true\nSTART = $(NO_JOB_NETWORKING)",
+        "COLLECTOR.DENY_ADVERTISE_STARTD = bad.example.org",
+        "DENY_READ_SCHEDD = anonymous@*, mallory@*",
+        "COLLECTOR.ALLOW_READ = ada@example.org/*",
+        "STARTD_ARGS = -local-name lab\nlab.START = false",
+        "DAEMON_LIST = MASTER S2\nS2 = $(STARTD)\nS2.NO_JOB_NETWORKING = true",
+        "STARTD_ARGS = -local-name lab\nSTARTD.lab.START = false",
+        "use SECURITY : FIPS",
+    ],
+)
+def test_no_spelling_of_a_protection_is_ignored(load, text):
+    with pytest.raises(KunturError, match="protects something"):
+        validation.check(load(text))
+
+
+def test_one_refusal_names_them_all(load):
+    with pytest.raises(KunturError, match=r"(?s)conf:1: MAX_NUM_CPUS.*NUM_CPUS = .*conf:2: FIPS"):
+        validation.check(load("MAX_NUM_CPUS = 2\nFIPS = true"))
+
+
+HARMLESS = """
+    DAEMON_LIST = MASTER, STARTD
+    MAX_STARTD_LOG = 10 Mb
+    STARTD.MAX_DEFAULT_LOG = 1
+    Domain = $(NotDefined).example.org
+    SEC_DEFAULT_AUTHENTICATION = REQUIRED
+    ALLOW_DAEMON = condor@$(Domain)
+    COLLECTOR.ALLOW_ADVERTISE_STARTD = *.$(Domain)
+    ALLOW_READ_SCHEDD = *.$(Domain), ada@*
+    DENY_DAEMON = anonymous@*, unmapped@*
+    NEGOTIATOR_INTERVAL = 20
+    NO_JOB_NETWORKING = FALSE
+    MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER = 2 * 100
+    COUNT_HYPERTHREAD_CPUS = True
+    use SECURITY : Strong
+"""
+
+
+def test_what_cannot_matter_takes_one_line(load):
+    validation.check(found := load(HARMLESS))
+    [line] = validation.warnings(found)
+    assert "DAEMON_LIST, MAX_STARTD_LOG, STARTD.MAX_DEFAULT_LOG and 9 more" in line
+    assert len(validation.warnings(found, each=True)) == 12
+
+
+def test_a_site_s_macro_may_look_like_a_setting(load):
+    text = "DENY_USERS = 1\nCHECK_INTERVAL = 2\nSEC_TEAM = 3\n"
+    found = load(text + "START = $(DENY_USERS) + $(CHECK_INTERVAL) > $(SEC_TEAM)")
+    validation.check(found)
+    assert validation.warnings(found) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "FLOCK_TO = elsewhere",
+        "QUEUE_ALL_USERS_TRUSTED = true",
+        "TOOL.NO_JOB_NETWORKING = true",
+        "nobody.START = false",
+        "UPDATE_INTERVALL = 5",
+        "POLING_INTERVAL = 5",
+    ],
+)
+def test_the_rest_draws_a_warning_each(load, text):
+    validation.check(found := load(text))
+    [warning] = validation.warnings(found)
+    assert f"{text.split()[0]} has no effect" in warning
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = SETT B 1",
+        "use FEATURE : ScheddUserMapFile(groups, absent)",
+    ],
+)
+def test_a_host_s_check_includes_the_manager_s_rules(load, text):
+    with pytest.raises(KunturError, match=r"SETT|absent"):
+        check_host(None, load(text))
