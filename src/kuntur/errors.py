@@ -10,6 +10,7 @@ class KunturError(Exception):
         self.cause = cause
         self.fix = fix
         self.where = where
+        self.is_about_a_file = True  # If not, it gets no location from the code that reads one.
 
     def __str__(self) -> str:
         place = f"{self.where}: " if self.where else ""
@@ -18,7 +19,8 @@ class KunturError(Exception):
 
     def at(self, where: str) -> "KunturError":
         """Set the error's location, unless it already has a more exact one."""
-        self.where = self.where or where
+        if self.is_about_a_file:
+            self.where = self.where or where
         return self
 
 

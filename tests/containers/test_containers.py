@@ -490,3 +490,23 @@ def test_a_sites_transform_may_set_singularity_image(machine):
     machine.probed()
     edition(machine, "+WantBox = true")
     assert machine.read("out") == "first\n"
+
+
+@on(*BOTH)
+def test_the_sites_wrapper_starts_the_runtime_and_can_refuse_the_job(machine):
+    body = (
+        'echo wrapped; [ -e "$WORK/closed" ] || exec "$@"; echo shut >$_CONDOR_WRAPPER_ERROR_FILE'
+    )
+    machine.script("wrapper", body)
+    before = machine.config.read_text()
+    try:
+        machine.configure(f"USER_JOB_WRAPPER = {machine.work}/wrapper")
+        machine.probed()
+        assert machine.output("echo inside") == "wrapped\ninside\n"
+        machine.write("closed")
+        job = machine.start("echo inside")
+        until(lambda: "failed: shut" in machine.read("log"))
+        machine.run("condor_rm", job)
+    finally:
+        machine.config.write_text(before)
+        machine.probed()

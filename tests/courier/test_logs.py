@@ -1,5 +1,6 @@
 """Promise 5: each event reaches its log exactly once, in order, whatever is sent again."""
 
+import fcntl
 import os
 import re
 import sqlite3
@@ -10,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pools import until
 
-from kuntur.access.courier import logs
+from kuntur.access.courier import appends, logs
 from kuntur.access.courier.appends import Append, Entry, OpenLog
 from kuntur.eventlog.reader import LogReader
+from kuntur.host import placement
 from kuntur.model.access_protocol import LogEvent
 from kuntur.model.codes import Event
 
@@ -31,6 +33,20 @@ def said(text):
 @pytest.fixture
 def log(tmp_path):
     return tmp_path / "new/folder/log"
+
+
+def test_a_log_on_nfs_is_written_only_under_its_lock(access, tmp_path, monkeypatch):
+    monkeypatch.setattr(placement, "file_system", lambda path: "nfs4")
+    monkeypatch.setattr(appends, "_is_on_network", {})
+    monkeypatch.setattr(appends, "LOCK_TRIES", 2)
+    with open(log := tmp_path / "log", "ab") as other_host:
+        fcntl.flock(other_host, fcntl.LOCK_EX)
+        access.post(notes(log, 1))
+        assert "keeps it locked" in access.stall(1)
+        other_host.write(FOREIGN)
+    access.do(notes(log, 1, 2))
+    assert log.read_bytes().startswith(FOREIGN)
+    assert said(log.read_bytes()) == [1, 2]
 
 
 def test_errands_that_come_again_are_answered_and_not_done_again(access, log):

@@ -1,24 +1,78 @@
-import pytest
-from smtp import serve_relay
+import asyncio
+import contextlib
 
-from kuntur.access.courier import mail
+import pytest
+from pools import PATIENCE
+from smtp import PASSWORD, certify, serve_relay
+
+from kuntur.access.mail import sender, smtp
 from kuntur.classad import unparse
-from kuntur.model.access_protocol import Notify
+from kuntur.model.access_protocol import CourierTask, CourierTasks, Notify
 from kuntur.model.codes import Event
 
 JOB = {"ClusterId": 7, "ProcId": 2, "Owner": "ana", "Cmd": "/bin/sim", "ExitCode": 3}
 FORGERY = "x\r\nBcc: eve@lab.test\r\n\r\n.\r\nRCPT TO:<eve@lab.test>\r\n"
 
 
+class Access:
+    """The access point's sender, with the test in the place of the manager."""
+
+    def __init__(self, config):
+        self._config = config
+        self.configure("EMAIL_DOMAIN = lab.test\nMAIL_FROM = pool@lab.test")
+
+    def configure(self, text):
+        with self._config.open("a") as file:
+            file.write(f"{text}\n")
+
+    def do(self, *rounds):
+        """Give it each round of tasks twice, and wait for the answers."""
+
+        async def run():
+            answers = asyncio.Queue()
+            async with asyncio.timeout(PATIENCE), asyncio.TaskGroup() as group:
+                mails = sender.MailSender(answers.put_nowait, group)
+                for tasks in rounds:
+                    message = CourierTasks("ana", [CourierTask(*one) for one in tasks.items()], 0)
+                    assert mails.take(message).tasks == mails.take(message).tasks == []
+                    left = set(tasks)
+                    while left:
+                        left -= set((await answers.get()).ids)
+
+        asyncio.run(run())
+
+
 @pytest.fixture
-def relay(tmp_path, monkeypatch):
-    monkeypatch.setattr(mail, "RETRY_SECONDS", (0.01, 0.01, 0))
-    with serve_relay() as relay:
-        settings = (
-            f"SMTP_SERVER = {relay.address}\nEMAIL_DOMAIN = lab.test\nMAIL_FROM = pool@lab.test"
-        )
-        (tmp_path / "pool.conf").write_text(settings)
-        yield relay
+def access(tmp_path, monkeypatch):
+    monkeypatch.setattr(sender, "RETRY_SECONDS", (0, 0.01, 0.02))
+    monkeypatch.setenv("KUNTUR_HOME", str(tmp_path / "pool"))
+    monkeypatch.setenv("KUNTUR_CONFIG", str(tmp_path / "pool.conf"))
+    return Access(tmp_path / "pool.conf")
+
+
+@pytest.fixture
+def serve(access):
+    def start(**options):
+        relay = stack.enter_context(serve_relay(**options))
+        access.configure(f"SMTP_SERVER = {relay.address.replace('127.0.0.1', 'localhost')}")
+        return relay
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def relay(serve):
+    return serve()
+
+
+@pytest.fixture
+def tls(access, tmp_path):
+    """A server's TLS context that the pool trusts. The pool has a login."""
+    (tmp_path / "password").write_text(f"{PASSWORD}\r\n")
+    (tmp_path / "password").chmod(0o600)
+    access.configure("SMTP_USER = pool\nSMTP_PASSWORD_FILE = password\nSMTP_CA_FILE = ca.pem")
+    return certify(tmp_path / "ca.pem")
 
 
 def about(code=Event.TERMINATED, **job):
@@ -67,10 +121,8 @@ def test_a_users_text_stays_in_the_body(access, relay):
     assert message.get_content().count("RCPT TO:<eve@lab.test>") == 4
 
 
-def test_mail_is_sent_once_across_a_crash(access, relay):
-    access.do({1: about()})
-    access.crash()
-    access.do({1: about(), 2: about(ProcId=3)})
+def test_mail_is_sent_once_however_often_its_task_comes(access, relay):
+    access.do({1: about()}, {1: about(), 2: about(ProcId=3)})
     assert [message["Subject"].split()[2] for _, message in relay.mail] == ["7.2", "7.3"]
 
 
@@ -79,3 +131,71 @@ def test_a_busy_relay_is_tried_again_and_a_refusal_is_logged(access, relay, capl
     access.do({1: about(), 2: about(ProcId=3)})
     assert [message["Subject"].split()[2] for _, message in relay.mail] == ["7.3"]
     assert "no mail about job 7.2: (550, b'Never')" in caplog.text
+
+
+@pytest.mark.parametrize("others", ["", "cy,di"])
+def test_only_a_greylisted_recipient_is_tried_again(access, relay, others):
+    relay.recipient_refusals = {"bo@lab.test": ["450 Greylisted"] * 2, "di@lab.test": ["550 No"]}
+    access.do({1: about(NotifyUser=f"bo,{others}")})
+    assert [to for to, _ in relay.mail] == [["cy@lab.test"]] * bool(others) + [["bo@lab.test"]]
+
+
+def test_a_mail_that_waits_keeps_no_other_back(access, relay):
+    relay.recipient_refusals = {"bo@lab.test": ["450 Greylisted"]}
+    access.do({1: about(NotifyUser="bo"), 2: about()})
+    assert [to for to, _ in relay.mail] == [["ana@lab.test"], ["bo@lab.test"]]
+
+
+@pytest.mark.parametrize("kind", ["starttls", "implicit"])
+def test_a_login_goes_over_tls_with_the_hosts_full_name(access, serve, tls, kind, monkeypatch):
+    relay = serve(**{kind: tls})
+    if kind == "implicit":
+        monkeypatch.setattr(smtp, "IMPLICIT_TLS_PORT", int(relay.address.partition(":")[2]))
+    access.configure("FULL_HOSTNAME = head.lab.test")
+    access.do({1: about()})
+    assert (relay.logins, relay.sessions) == ([("pool", PASSWORD)], [("head.lab.test", True)])
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("no TLS", "localhost offers no STARTTLS"),
+        ("TLS switched off", "the password is never sent without TLS"),
+        ("another authority", "the certificate of localhost is not trusted"),
+        ("another name", "Hostname mismatch"),
+        ("readable file", "other users have access to the password"),
+    ],
+)
+def test_the_password_is_kept_back(access, serve, tls, tmp_path, caplog, fault, said):
+    if fault == "another authority":
+        tls = certify(tmp_path / "other.pem")
+    elif fault == "another name":
+        tls = certify(tmp_path / "ca.pem", "other.test")
+    elif fault == "TLS switched off":
+        access.configure("SMTP_TLS = none")
+    elif fault == "readable file":
+        (tmp_path / "password").chmod(0o644)
+    relay = serve(starttls=None if fault == "no TLS" else tls)
+    access.do({1: about()})
+    assert (relay.logins, relay.mail) == ([], [])
+    assert said in caplog.text
+    assert PASSWORD not in caplog.text
+
+
+def test_a_wrong_password_is_logged(access, serve, tls, tmp_path, caplog):
+    (tmp_path / "password").write_text("wrong")
+    relay = serve(starttls=tls)
+    access.do({1: about()})
+    assert not relay.mail
+    assert "no mail about job 7.2: (535" in caplog.text
+
+
+@pytest.mark.parametrize("is_this_host", [True, False])
+def test_only_the_hosts_own_relay_may_be_self_signed(
+    access, serve, tmp_path, monkeypatch, is_this_host
+):
+    if not is_this_host:
+        monkeypatch.setattr(smtp, "THIS_HOST", ())
+    relay = serve(starttls=certify(tmp_path / "unknown.pem"))
+    access.do({1: about()})
+    assert len(relay.mail) == is_this_host

@@ -1,6 +1,7 @@
 """The same behaviour on SQLite and on PostgreSQL."""
 
 import os
+import sqlite3
 
 import pytest
 from simulator.simulation import simulate
@@ -75,6 +76,24 @@ def test_history_comes_newest_first_in_pages(place):
     assert page(None, [], 9) == []
     assert len(page(None, range(store_module.MAX_LISTED_CLUSTERS), 9)) == 6
     assert [id for id, _ in store.finished_jobs([(2, 1), (2, 7)])] == [4]
+
+
+def test_history_of_many_clusters_needs_few_parameters(new_place):
+    database = new_place("sqlite").connect()
+    database._connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)  # As before 3.32.
+    store = Store(database)
+    store.commit(Changes(finished_jobs=[JobRecord(id, 0, 4, {}) for id in range(1, 1501)]), 0)
+    assert len(store.history(None, range(1, 1201), 5000)) == 1200
+
+
+def test_no_timeout_of_the_servers_applies(new_place, server):
+    place = new_place("postgres")
+    name = place.url.partition("?")[0].rpartition("/")[2]
+    for timeout in ("lock", "statement", "idle_in_transaction_session"):
+        server.run(f"ALTER DATABASE {name} SET {timeout}_timeout = '1min'")
+    database = place.connect()
+    for timeout in ("lock", "statement", "idle_in_transaction_session"):
+        assert database.read("SELECT current_setting(?)", f"{timeout}_timeout") == [("0",)]
 
 
 def test_each_job_of_a_stretch_has_its_place_in_history(place):

@@ -144,3 +144,16 @@ def test_a_machine_advertises_its_java_only_if_it_works(pool):
     pool.configure("JAVA_EXTRA_ARGUMENTS =")
     pool.run("condor_reconfig")
     until(lambda: advertised("JavaVersion"))
+
+
+def test_the_sites_wrapper_starts_java(pool):
+    pool.script("wrapper", 'basename "$1"; exec "$@"')
+    before = pool.config.read_text()
+    pool.configure(f"USER_JOB_WRAPPER = {pool.work}/wrapper")
+    pool.run("kuntur", "down")
+    try:
+        _, out, _ = ended(pool, "arguments = Main greet you\njar_files = jars/words.jar")
+    finally:
+        pool.config.write_text(before)
+        pool.run("kuntur", "down")
+    assert out.startswith("java\nhello you")

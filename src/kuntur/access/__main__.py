@@ -1,5 +1,5 @@
-"""The access point's daemon: it identifies callers, and forwards the manager's tasks to
-couriers."""
+"""The access point's daemon: it identifies callers, sends mail, and forwards the manager's other
+tasks to couriers."""
 
 import asyncio
 import contextlib
@@ -14,6 +14,7 @@ from aiohttp import web
 from kuntur import config
 from kuntur.access import monitoring
 from kuntur.access.couriers import Couriers
+from kuntur.access.mail.sender import MailSender
 from kuntur.config.settings.monitoring import METRICS_ADDRESS
 from kuntur.errors import KunturError
 from kuntur.host import accounts, membership, system
@@ -52,6 +53,7 @@ class AccessPoint:
         self._ids = itertools.count()
         self._uplink = Uplink(home, "access")
         self._relay: Relay | None = None
+        self._mail = MailSender(self._send_to_manager, tasks)
         self.couriers = Couriers(home, own, self._send_to_manager)
         tasks.create_task(self._uplink.run_forever(ToAccess, self._serve_manager))
         if not own or own.role != "worker":
@@ -164,7 +166,7 @@ class AccessPoint:
             case Answer():
                 self._resolve_call(message.id, message)
             case CourierTasks():
-                self.couriers.deliver(message, self._tasks)
+                self.couriers.deliver(self._mail.take(message), self._tasks)
             case Welcome():
                 self._on_welcome(message)
 
@@ -224,3 +226,4 @@ async def serve(home: Home) -> None:
 
 if __name__ == "__main__":
     run_daemon("access", serve)
+    os._exit(0)  # Python would wait for a thread that is stuck on a silent mail server.

@@ -4,7 +4,9 @@ import logging
 
 from kuntur.config import advice, ignored, layout, settings
 from kuntur.config.setting import Setting, attribute, count, words
+from kuntur.config.settings import hooks
 from kuntur.config.values import Config
+from kuntur.errors import KunturError
 from kuntur.model.attributes import JOB, MACHINE
 
 
@@ -24,6 +26,17 @@ def check(config: Config) -> None:
     for name in ("DETECTED_CPUS", "DETECTED_MEMORY"):
         config.parse(Setting(name, count, "0", "Kuntur finds it out."), name)
     layout.check(config)
+    _check_hook_keywords(config)
+
+
+def _check_hook_keywords(config: Config) -> None:
+    """Refuse a keyword that has no hook. After a typing mistake, jobs would run without it."""
+    known = {name.lower() for family, *_ in hooks.KINDS.values() for name in config.family(family)}
+    for setting in (hooks.STARTER_JOB_HOOK_KEYWORD, hooks.STARTER_DEFAULT_JOB_HOOK_KEYWORD):
+        if (keyword := config[setting]) and keyword.lower() not in known:
+            cause = f"{setting.name} is {keyword}, but no hook has that keyword"
+            fix = f"set {keyword}_HOOK_PREPARE_JOB or another of its hooks, or remove this line"
+            raise KunturError(cause, fix, config.where(setting.name))
 
 
 def warnings(config: Config, *, each: bool = False) -> list[str]:

@@ -53,7 +53,10 @@ class ClearSpool(Message, tag="ClearSpool"):
 
 
 class Notify(Message, tag="Notify"):
-    """Mail the job's owner about `code`, which is the EXECUTE, TERMINATED or HELD event."""
+    """Mail the job's owner about `code`, which is the EXECUTE, TERMINATED or HELD event.
+
+    The access point does this task itself, and answers for the courier.
+    """
 
     code: int
     job: Attributes

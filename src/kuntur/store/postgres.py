@@ -26,10 +26,12 @@ DEFAULTS = {
     "tcp_user_timeout": 15_000,
     "target_session_attrs": "read-write",
 }
-# Whatever the server's defaults, a commit is durable and a quiet pool keeps its session.
+# Whatever the server's defaults, a commit is durable, and no timeout ends a quiet pool or a backup.
 SESSION = """
-    SET idle_session_timeout = 0;
-    SET statement_timeout = 0;
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN (
+        'idle_session_timeout', 'idle_in_transaction_session_timeout', 'lock_timeout',
+        'statement_timeout', 'transaction_timeout'
+    );
     SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') = 'off'

@@ -23,7 +23,7 @@ Rows = dict[str, list[tuple[Any, ...]]]  # By the name of their statement in WRI
 Damage = dict[tuple[int, int], str]  # As in `Snapshot`.
 
 ANSWER_SECONDS = 24 * 3600  # How long a request is remembered, in case it is tried again.
-MAX_LISTED_CLUSTERS = 10_000  # Below SQLite's limit of 32,766 parameters.
+MAX_LISTED_CLUSTERS = 10_000
 TRIM_CLUSTERS, TRIM_JOBS = 50, 2000  # The most in one slice, for which every job waits.
 ROWS_PER_LOAD, RANGES_PER_READ = 2000, 32
 EXPRESSION = 1  # The msgpack extension that holds a ClassAd expression's text.
@@ -220,8 +220,8 @@ class Store:
         if clusters is not None and not clusters:
             return []
         if clusters is not None and len(clusters) <= MAX_LISTED_CLUSTERS:
-            tests.append(f"cluster IN ({', '.join('?' * len(clusters))})")
-            parameters += clusters
+            # As numbers, since SQLite before 3.32 takes only 999 parameters.
+            tests.append(f"cluster IN ({', '.join(f'{id:d}' for id in clusters)})")
         # This needs only the index, however many jobs the clusters have.
         newest = f"SELECT id FROM history WHERE {' AND '.join(tests)} ORDER BY id DESC LIMIT ?"
         ids = [id for (id,) in self._read(newest, *parameters, limit)]

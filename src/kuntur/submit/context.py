@@ -2,13 +2,30 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from typing import TypeVar
 
 from kuntur.config import Config
+from kuntur.errors import KunturError
 from kuntur.host import system
 from kuntur.model.api import Attributes
 from kuntur.submit.files import Files
 
+T = TypeVar("T")
+
 MAX_WARNINGS = 50
+
+
+def _about_the_pool(ask: Callable[[], T]) -> Callable[[], T]:
+    """Keep a failed call to the pool from being blamed on the line that needed it."""
+
+    def call() -> T:
+        try:
+            return ask()
+        except KunturError as error:
+            error.is_about_a_file = False
+            raise
+
+    return call
 
 
 class Context:
@@ -36,8 +53,8 @@ class Context:
         self.umask = system.umask()
         self.user = user
         self.now = now
-        self.new_cluster = new_cluster
-        self.extended_commands = extended_commands
+        self.new_cluster = _about_the_pool(new_cluster)
+        self.extended_commands = _about_the_pool(extended_commands)
         self.dry_run = dry_run
         self.check_files = check_files and not dry_run
         self.allow_crlf_script = allow_crlf_script

@@ -1,21 +1,27 @@
 """Appends events to one event log, without repeating what an interrupted try has written."""
 
+import contextlib
 import errno
+import fcntl
 import itertools
 import mmap
 import os
 import re
 import stat
+import time
 from collections.abc import Iterator
 
 from msgspec import Struct
 
 from kuntur.eventlog.formats import heading
+from kuntur.host import placement
 from kuntur.transfer.files.disk import open_with_parents
 
 EVENTS_PER_WRITE = 4096
+LOCK_TRIES, LOCK_PAUSE_SECONDS = 100, 0.01
 
 _EVENT_START = re.compile(rb"\d{3} \(\d+\.-?\d+\.\d+\) [\d/-]+ ")
+_is_on_network: dict[int, bool] = {}  # By device.
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -63,6 +69,7 @@ class OpenLog:
         status = os.fstat(self.descriptor)
         self.size = status.st_size
         self.regular = stat.S_ISREG(status.st_mode)
+        self._device = status.st_dev
 
     def write(self) -> None:
         """Write whatever the log still lacks. Other writers can get in only between events."""
@@ -71,11 +78,26 @@ class OpenLog:
         if not self.regular:
             self._pipe(events)
             return
-        if self.size > self.append.offset:
-            events = _missing(self.append.path, self.append.offset, events)
-        while data := b"".join(itertools.islice(events, EVENTS_PER_WRITE)):
-            while data:
-                data = data[os.write(self.descriptor, data) :]
+        with self._locked():
+            if self.size > self.append.offset:
+                events = _missing(self.append.path, self.append.offset, events)
+            while data := b"".join(itertools.islice(events, EVENTS_PER_WRITE)):
+                while data:
+                    data = data[os.write(self.descriptor, data) :]
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Lock a log that is on a network file system. There, two hosts that append at once would
+        overwrite each other. NFS learns the file's size at a lock, and writes at the unlock."""
+        if self._device not in _is_on_network:
+            kind = placement.file_system(self.append.path)
+            _is_on_network[self._device] = kind in placement.NETWORK_FILE_SYSTEMS
+        is_locked = _is_on_network[self._device] and _lock(self.descriptor)
+        try:
+            yield
+        finally:
+            if is_locked:
+                fcntl.flock(self.descriptor, fcntl.LOCK_UN)
 
     def _pipe(self, events: Iterator[bytes]) -> None:
         end = 0
@@ -83,6 +105,20 @@ class OpenLog:
             end += len(event)
             while self.append.piped < end:
                 self.append.piped += os.write(self.descriptor, event[self.append.piped - end :])
+
+
+def _lock(descriptor: int) -> bool:
+    """Take a file's lock. Returns False if its file system has no locks."""
+    for _ in range(LOCK_TRIES):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(LOCK_PAUSE_SECONDS)
+        except OSError:
+            return False
+        else:
+            return True
+    raise OSError(errno.EAGAIN, "another program keeps it locked")
 
 
 def _missing(path: str, offset: int, events: Iterator[bytes]) -> Iterator[bytes]:

@@ -79,13 +79,7 @@ class Journal:
         """Record these appends, before they are written to their logs."""
         encode = msgspec.msgpack.encode
         latest = [(append.ids[-1], append.path, encode(append)) for append in appends]
-        self._record([task_id for append in appends for task_id in append.ids], latest)
-
-    def finish(self, task_id: int) -> None:
-        """Record a task as done."""
-        self._record([task_id], [])
-
-    def _record(self, ids: list[int], latest: list[tuple[int, str, bytes]]) -> None:
+        ids = [task_id for append in appends for task_id in append.ids]
         taken = max(ids), msgspec.msgpack.encode(ids)
         try:
             with self._lock:

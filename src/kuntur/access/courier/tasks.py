@@ -1,10 +1,9 @@
-"""Carries out the manager's tasks for one user: events, mail, and the delivery of outputs.
+"""Carries out the manager's tasks for one user: events, and the delivery of outputs.
 
 Each task is done once, however often it is sent.
 """
 
 import asyncio
-import contextlib
 import functools
 import heapq
 import logging
@@ -51,7 +50,6 @@ class Courier:
         self._journal = Journal(home.path("spool", "courier.db"))
         self._logs = Logs(self._journal, tasks, self._finish, self._stall)
         self._threads = Threads()
-        self._mailing = asyncio.Lock()
         self._working: set[int] = set()
         self._moving = 0
         self._moved: list[int] = []  # Yet to be answered for.
@@ -112,9 +110,8 @@ class Courier:
             self._logs.resume(append)
         elif isinstance(item.task, LogEvent):
             self._log(item.id, item.task)
-        elif isinstance(item.task, Notify):
-            self._tasks.create_task(self._mail(item.id, item.task))
         else:
+            assert not isinstance(item.task, Notify)  # The access point keeps those.
             self._tasks.create_task(self._move_files(item.id, item.task))
 
     def _log(self, task_id: int, event: LogEvent) -> None:
@@ -155,21 +152,6 @@ class Courier:
             case ClearSpool():
                 self._spool.clear(f"{task.cluster}.{task.proc}", task.keep)
         return None, []
-
-    async def _mail(self, task_id: int, task: Notify) -> None:
-        def send() -> None:
-            from kuntur.access.courier.mail import notify  # Most couriers never need it.
-
-            notify(task)
-            with contextlib.suppress(OSError):  # At worst, a crash would send it again.
-                self._journal.finish(task_id)
-
-        async with self._mailing:
-            try:
-                await self._threads.run(send)
-            except Exception as error:
-                _give_up(task, error)
-        self._finish([task_id])
 
     def _finish(self, task_ids: list[int], answer: CourierTasksDone | None = None) -> None:
         """Report tasks as done. `answer` is given if there is a fault or a note to report."""

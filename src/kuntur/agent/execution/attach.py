@@ -68,7 +68,7 @@ class AttachSessions:
         if is_true(evaluate(parse(settings.allows_shells), self._slot or Ad(), self._job or Ad())):
             return ""
         rule = f"ENABLE_SSH_TO_JOB = {settings.allows_shells}"
-        return f"{settings.machine} allows no shell in this job, since it has {rule}"
+        return f"{settings.machine} allows no shell in it, since {rule}"
 
     def open(self, target: AttachTarget, *, is_interactive: bool) -> None:
         self._target = target
@@ -110,6 +110,7 @@ class AttachSessions:
             if not order.is_from_node and (
                 why := order.shell_refusal or self._shell_refusal(settings)
             ):
+                self._end_if_empty()
                 raise OSError(0, why)
             self._shell(line, request, self._target)
         else:

@@ -53,7 +53,6 @@ POWER: dict[str, Setting[Any]] = {
 CAPABILITIES = (
     "HasFileTransfer",
     "HasJobDeferral",
-    "HasJobTransferPlugins",
     "HasReconnect",
     "HasSelfCheckpointTransfers",
 )
@@ -131,6 +130,7 @@ def _ad(config: Config, resource_names: list[str]) -> Attributes:
     values: dict[str, Value | Expr] = {
         **{name: config[setting] for name, setting in REPEATED.items()},
         **dict.fromkeys(CAPABILITIES, True),
+        **site_rules.abilities(config),
         **hardware.processor(),
         "OpSysMajorVer": config[general.OPSYSMAJORVER],
         "OpSysVer": config[general.OPSYSVER],

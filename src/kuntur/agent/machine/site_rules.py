@@ -1,6 +1,7 @@
 """Reads the site's job wrapper, job hooks and switches for the runners."""
 
 from kuntur.agent.protocol import ChirpRules, Hook, HookSettings
+from kuntur.classad import Expr, Value
 from kuntur.config import Config
 from kuntur.config.settings import chirp, hooks
 
@@ -32,6 +33,15 @@ def hook_settings(config: Config) -> HookSettings | None:
         first_update_seconds=config[hooks.STARTER_INITIAL_UPDATE_INTERVAL],
         update_seconds=config[hooks.STARTER_UPDATE_INTERVAL],
     )
+
+
+def abilities(config: Config) -> dict[str, Value | Expr]:
+    """The attributes of the machine's ad that the switches decide."""
+    return {
+        "HasIOProxy": config[chirp.ENABLE_CHIRP],
+        "HasJobTransferPlugins": config[hooks.ENABLE_URL_TRANSFERS],
+        "HasSshToJob": config[hooks.ENABLE_SSH_TO_JOB],
+    }
 
 
 def chirp_rules(config: Config) -> ChirpRules:

@@ -13,7 +13,7 @@ from kuntur.config.setting import Setting
 SUBSYSTEMS = {
     "STARTD": ("machine", "slots", "owner", "energy", "hooks"),
     "STARTER": ("machine", "transfer", "hooks", "chirp"),
-    "SHADOW": ("transfer", "quotas"),
+    "SHADOW": ("transfer", "quotas", "mail"),
     "SCHEDD": ("queue", "policies", "store", "site", "quotas", "authorization"),
     "NEGOTIATOR": ("queue", "sharing"),
     "COLLECTOR": ("queue",),

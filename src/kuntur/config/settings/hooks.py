@@ -92,6 +92,12 @@ ENABLE_SSH_TO_JOB = Setting(
     "true",
     "Whether this machine allows `condor_ssh_to_job` and interactive jobs. `TARGET` is the job.",
 )
+SCHEDD_ENABLE_SSH_TO_JOB = Setting(
+    "SCHEDD_ENABLE_SSH_TO_JOB",
+    expression,
+    "true",
+    "Whether the manager allows those for a job, on any machine. It reads the job's attributes.",
+)
 ENABLE_URL_TRANSFERS = Setting(
     "ENABLE_URL_TRANSFERS",
     boolean,

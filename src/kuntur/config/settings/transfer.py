@@ -1,10 +1,6 @@
-"""Settings for file transfer, credentials and mail."""
+"""Settings for file transfer and credentials."""
 
-import re
-
-from kuntur.config.setting import Setting, count, duration, host, number, string, words
-from kuntur.errors import KunturError
-from kuntur.macros.syntax import excerpt
+from kuntur.config.setting import Setting, count, duration, number, string, words
 
 
 def numbers(text: str) -> list[float]:
@@ -14,13 +10,6 @@ def numbers(text: str) -> list[float]:
 def interval(text: str) -> float:
     """Parse an interval in seconds. HTCondor's -1, which means never, becomes a long time."""
     return duration(text) if number(text) > 0 else 1e6
-
-
-def server(text: str) -> str:
-    found = re.fullmatch(r"[\w.-]{1,253}(?::([0-9]{1,5}))?", text)
-    if text and not (found and int(found[1] or 0) <= 65535):
-        raise KunturError(f"{excerpt(text)} is not a server", "write HOST or HOST:PORT")
-    return text
 
 
 MAX_CONCURRENT_UPLOADS = Setting(
@@ -63,17 +52,4 @@ CLIENT_SECRET_FILE = Setting(
     string,
     "",
     "The file with the pool's client secret for an OAuth service.",
-)
-SMTP_SERVER = Setting(
-    "SMTP_SERVER",
-    server,
-    "",
-    "The mail server, as HOST or HOST:PORT. If it is empty, no mail is sent.",
-)
-MAIL_FROM = Setting("MAIL_FROM", string, "kuntur@$(FULL_HOSTNAME)", "The sender of mail.")
-EMAIL_DOMAIN = Setting(
-    "EMAIL_DOMAIN",
-    host,
-    '$EVAL("$(UID_DOMAIN)" == "*" ? "$(FULL_HOSTNAME)" : "$(UID_DOMAIN)")',
-    "The domain that is added to a mail address that has none.",
 )

@@ -2,7 +2,9 @@
 
 import secrets
 
+from kuntur.classad import evaluate, is_true, unparse
 from kuntur.classad.lookup import string
+from kuntur.config.settings.hooks import SCHEDD_ENABLE_SSH_TO_JOB
 from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine
 from kuntur.model import api
@@ -25,13 +27,23 @@ async def attach(engine: Engine, caller: Caller, request: api.Named) -> api.Visi
         return {"job": repr(job), "host": host, "slot": "", "key": ""}
     if job.status != Status.RUNNING or not run or run.result:
         state = "ending" if job.status == Status.RUNNING else Status(job.status).name.lower()
-        raise KunturError(f"job {job!r} is not running: it is {state}", why)
+        reason = f": {string(job, 'holdreason')}" if job.status == Status.HELD else ""
+        raise KunturError(f"job {job!r} is not running: it is {state}{reason}", why)
     if run.gang and (run := run.gang.runs[0]).id not in engine.state.runs:
         raise KunturError(f"node 0 of job {job!r} has ended", why)
     if not engine.state.machines[run.claim.machine].connected:
         raise KunturError(f"{run.claim.machine}, which runs job {job!r}, is not connected", why)
-    engine.state.order(run, order := AttachRun(run.id, secrets.token_hex(16)))
+    order = AttachRun(run.id, secrets.token_hex(16), shell_refusal=_shell_refusal(engine, job))
+    engine.state.order(run, order)
     return {"job": repr(job), "host": host, "slot": string(job, "remotehost"), "key": order.key}
+
+
+def _shell_refusal(engine: Engine, job: Job) -> str:
+    """Why no shell may be opened. The runner applies it, since only it sees what is asked for."""
+    rule = engine.config[SCHEDD_ENABLE_SSH_TO_JOB]
+    if is_true(evaluate(rule, job)):
+        return ""
+    return f"the pool allows no shell in it, since SCHEDD_ENABLE_SSH_TO_JOB = {unparse(rule)}"
 
 
 def _find(engine: Engine, name: str) -> Job:

@@ -194,6 +194,9 @@ def _clause(state: State, job: Job, index: str, closest: list[Verdict], which: s
         return problem, f"change that {REWRITE}"
     if evaluate_costed(clause, job, state.now)[1]:
         return f"{problem}, which takes too much work", SIMPLIFY
+    is_about_urls = {"hasfiletransferpluginmethods", "hasjobtransferplugins"} & {*clause.references}
+    if is_about_urls and all(slot.lookup("hasjobtransferplugins") is False for slot in slots):
+        return f"{problem}; ENABLE_URL_TRANSFERS is false there", "transfer the files without URLs"
     if near := nearest(clause, job, [(job, slot) for slot in slots], state.now):
         problem += f"; {near.fact}"
         if near.attribute:

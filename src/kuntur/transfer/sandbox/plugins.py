@@ -16,6 +16,7 @@ from urllib.parse import quote
 
 from kuntur import config
 from kuntur.classad import Ad, read_ads, unparse
+from kuntur.config.settings.hooks import ENABLE_URL_TRANSFERS
 from kuntur.config.settings.transfer import ENDPOINT_URL, URL_RETRY_SECONDS
 from kuntur.errors import KunturError
 from kuntur.model.codes import Hold
@@ -73,9 +74,13 @@ class Plugins:
         if not requests:
             return
         try:
-            site, delays = schemes.site_plugins(self._config), self._config[URL_RETRY_SECONDS]
+            is_allowed, delays = self._config[ENABLE_URL_TRANSFERS], self._config[URL_RETRY_SECONDS]
+            site = schemes.site_plugins(self._config) if is_allowed else {}
         except KunturError as error:
             raise TransferError(code, 0, f"Cannot look for transfer plugins: {error}") from None
+        if not is_allowed:
+            why = "the machine transfers no URLs, since its ENABLE_URL_TRANSFERS is false"
+            raise _failure(code, errno.EPERM, requests[0][0], why)
         batches: dict[Plugin, list[Request]] = {}
         for request in requests:
             batches.setdefault(self._plugin_for(request[0], site, code), []).append(request)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from kuntur.classad import Ad, parse_ad
 from kuntur.config import Config
+from kuntur.config.settings.hooks import ENABLE_URL_TRANSFERS
 from kuntur.config.settings.transfer import FILETRANSFER_PLUGINS
 from kuntur.errors import KunturError
 
@@ -42,6 +43,8 @@ class Plugin(NamedTuple):
 
 
 def available(config: Config) -> list[str]:
+    if not config[ENABLE_URL_TRANSFERS]:
+        return []
     return sorted({*filter(is_installed, SCHEMES), *site_plugins(config)})
 
 

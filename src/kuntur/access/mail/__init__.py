@@ -1,0 +1,1 @@
+"""Mail about jobs. The access point sends it, since no user may read the relay's password."""

@@ -1,0 +1,76 @@
+"""Hooks and mail where jobs, couriers and daemons have different accounts."""
+
+import os
+import sys
+
+import pytest
+from campus import Campus
+from pools import until
+
+SETTINGS = """
+STARTER_JOB_HOOK_KEYWORD = SITE
+SITE_HOOK_PREPARE_JOB = /etc/kuntur/hook
+USER_JOB_WRAPPER = /etc/kuntur/wrapper
+"""
+PROGRAMS = r"""
+cd /etc/kuntur
+printf '#!/bin/sh\necho "Args = \\"$(id -u)\\""\n' >hook
+printf '#!/bin/sh\nexport WRAPPED=yes\nexec "$@"\n' >wrapper
+chmod 755 hook wrapper
+"""
+MAIL = """
+SMTP_SERVER = localhost:2525
+SMTP_USER = pool
+SMTP_PASSWORD_FILE = /etc/kuntur/password
+SMTP_CA_FILE = /etc/kuntur/ca.pem
+"""
+RELAY = """
+import pathlib, time
+from smtp import PASSWORD, certify, serve_relay
+etc = pathlib.Path("/etc/kuntur")
+(etc / "password").write_text(PASSWORD)
+with serve_relay(starttls=certify(etc / "ca.pem"), port=2525) as relay:
+    while not relay.mail:
+        time.sleep(0.05)
+    print(relay.logins[0][0], relay.mail[0][1]["Subject"])
+"""
+
+
+@pytest.fixture(scope="module")
+def hosts():
+    with Campus() as campus:
+        head = campus.found("head", f"START = false\n{MAIL}")
+        worker = campus.join("worker", SETTINGS)
+        worker.spaces.sh(PROGRAMS)
+        yield head, worker
+        campus.check_logs()
+
+
+def test_hooks_run_as_the_jobs_account_and_must_not_belong_to_a_user(hosts):
+    head, worker = hosts
+    name = next(iter(head.uids))
+    user = head.login(name)
+    user.script("job", 'echo "$WRAPPED"; [ "$1" = "$(id -u)" ] && echo same')
+    user.wait_gone(user.submit("executable = job\noutput = out\nqueue"))
+    assert user.read("out") == "yes\nsame\n"
+    worker.spaces.sh(f"chown {name} /etc/kuntur/hook")
+    held = user.wait_status(user.submit("executable = job\nqueue"), 5)
+    assert "/etc/kuntur/hook belongs to a user" in held["HoldReason"]
+
+
+def test_a_users_mail_is_sent_with_a_password_that_they_cannot_read(hosts):
+    head, _ = hosts
+    user = head.login(next(iter(head.uids)))
+    head.spaces.sh("install -o kuntur -m 600 /dev/null /etc/kuntur/password")
+    user.submit("executable = /bin/true\nuniverse = local\nnotification = always\nqueue")
+    until(lambda: "will try again" in head.path("log", "access.log").read_text())
+    tests = {"PYTHONPATH": os.path.dirname(os.path.dirname(__file__))}
+    said = head.root.run(sys.executable, "-c", RELAY, env=tests)
+    assert said.startswith("pool [Kuntur] Job ")
+    assert "Permission denied" in user.attempt("cat", "/etc/kuntur/password").stderr
+
+
+def test_an_error_of_the_pool_names_no_line(hosts):
+    _, worker = hosts
+    said = worker.login(next(iter(worker.uids))).attempt("kuntur", "run", "--", "true").stderr
+    assert ("ERROR" in said, "--print" in said) == (True, False), said
