@@ -1,11 +1,13 @@
 """Settings that Kuntur does not act on: refused, warned about, or told in one line."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from kuntur.config import settings, validation
 from kuntur.config.protective import PROTECTIONS
 from kuntur.errors import KunturError
-from kuntur.net.validation import check_host
+from kuntur.net.validation import check_host, misplaced
 
 PROTECTIVE = [
     name
@@ -110,3 +112,16 @@ def test_the_rest_draws_a_warning_each(load, text):
 def test_a_host_s_check_includes_the_manager_s_rules(load, text):
     with pytest.raises(KunturError, match=r"SETT|absent"):
         check_host(None, load(text))
+
+
+@pytest.mark.parametrize("name", ["START", "ALLOW_WRITE", "SCHEDD.ALLOW_WRITE"])
+def test_an_undefined_macro_does_not_open_the_pool(load, name):
+    with pytest.raises(KunturError, match=r"protect nothing, since \$\(Staff\) is not defined"):
+        validation.check(load(f"{name} = $(Staff)"))
+
+
+def test_a_submit_host_says_which_rules_belong_on_the_manager(load):
+    found = load("use SECURITY : Recommended\nSCHEDD.MAX_JOBS_PER_OWNER = 5\nALLOW_DAEMON = a@*")
+    [warning] = misplaced(SimpleNamespace(role="submit"), found)
+    assert "main.conf:2: MAX_JOBS_PER_OWNER protects nothing here" in warning
+    assert misplaced(SimpleNamespace(role="manager"), found) == []

@@ -198,6 +198,8 @@ def every_job_can_be_explained(sim):
 def no_machine_is_overcommitted(sim, run):
     worker = run.worker
     slots = [run.slot for run in worker.runs.values() if run.alive and "SlotID" in run.slot]
+    # Backfill runs overlap with primary ones until they are evicted.
+    slots = [slot for slot in slots if slot.get("BackfillSlot") == run.slot.get("BackfillSlot")]
     for kind, total in worker.resources.items():
         assert sum(slot[kind] for slot in slots) <= total, f"{kind} of {worker.name}"
     gpus = [id for slot in slots for id in slot.get("AssignedGPUs", "").split(",") if id]
@@ -231,7 +233,10 @@ def kept_counts_are_right(sim):
         for one in machine.partitions.values():
             inside = [c for c in here if c.partition == one.number and not c.universe]
             for kind, total in one.whole.amounts.items():
-                assert one.free.amounts[kind] == total - sum(c.amounts[kind] for c in inside)
+                left = total - sum(c.amounts[kind] for c in inside)
+                if one.is_backfill:  # It has the whole machine.
+                    left = max(0, total - sum(c.amounts[kind] for c in here if not c.universe))
+                assert one.free.amounts[kind] == left
     solvers = sum(claim.limits.get("solver", 0) for claim in claims)
     assert state.matchmaker.limits.limits.get("solver", Tally()).in_use == solvers
     sizes = {group: group.size for group in state.matchmaker.autoclusters.values()}

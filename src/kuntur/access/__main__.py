@@ -26,7 +26,7 @@ from kuntur.net import answers, ports
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, listen, refusal, request_key, serve_http, unix_listener
 from kuntur.net.uplink import Uplink
-from kuntur.net.validation import check_host
+from kuntur.net.validation import check_host, misplaced
 
 if TYPE_CHECKING:
     from kuntur.access.relay import Relay
@@ -195,6 +195,8 @@ def _refusal(status: int, user: str, error: KunturError) -> web.Response:
 def _metrics_port(home: Home, point: AccessPoint) -> contextlib.AbstractAsyncContextManager[None]:
     own, settings = membership.load(home), config.load()
     check_host(own, settings)
+    for warning in misplaced(own, settings):
+        log.warning("%s", warning)
     if (own and own.role == "worker") or not (address := settings[METRICS_ADDRESS]):
         return contextlib.nullcontext()
     application = web.Application()

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from kuntur.config import layout, not_implemented, settings
 from kuntur.config.detected import DETECTED
-from kuntur.config.protective import PROTECTIONS, Protection
+from kuntur.config.protective import OPEN_IF_EMPTY, PROTECTIONS, Protection
 from kuntur.config.setting import Setting, words
 from kuntur.config.settings import policies, sharing, site, submit
 from kuntur.config.values import Config
@@ -72,6 +72,13 @@ def _refusals(config: Config) -> Iterator[KunturError]:
         if (found := judge(config, definition)) and found.kind == "protective":
             cause = f"{definition.name} protects something, and Kuntur cannot honour it"
             yield KunturError(cause, f"remove it; {found.reason}", definition.where)
+        elif matches(OPEN_IF_EMPTY, definition.name) and not config.text(definition.name):
+            used = re.findall(r"\$\((\w+)\)", definition.text)
+            if missing := next((name for name in used if config.table.get(name) is None), None):
+                cause = (
+                    f"{definition.name} would protect nothing, since $({missing}) is not defined"
+                )
+                yield KunturError(cause, f"define {missing}, or remove this line", definition.where)
 
 
 def matches(patterns: str, name: str) -> bool:

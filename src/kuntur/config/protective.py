@@ -56,6 +56,9 @@ def _levels(verb: str, levels: str) -> str:
 
 
 _OFF, _ON, _EMPTY = _is(False), _is(True), _is()
+_ALWAYS_IMMUTABLE = {"owner", "clusterid", "procid", "totalsubmitprocs", "mytype", "targettype"}
+# Kuntur honours these, but they would let everything through if their macros were empty.
+OPEN_IF_EMPTY = "START ALLOW_READ ALLOW_WRITE NEGOTIATOR_SLOT_CONSTRAINT USER_JOB_WRAPPER"
 
 _ACCESS = (
     Protection(
@@ -111,7 +114,7 @@ _QUEUE = (
     ),
     Protection(
         "SYSTEM_IMMUTABLE_JOB_ATTRS SYSTEM_PROTECTED_JOB_ATTRS *SECURE_JOB_ATTRS",
-        _EMPTY,
+        lambda text: set(words(text.lower())) <= _ALWAYS_IMMUTABLE,
         "list the attributes in IMMUTABLE_JOB_ATTRS",
     ),
     Protection(

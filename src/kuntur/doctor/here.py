@@ -20,6 +20,7 @@ from kuntur.host import (
 from kuntur.host.cgroups import Groups
 from kuntur.launch import lifecycle, shared
 from kuntur.launch.validation import check_settings
+from kuntur.net.validation import misplaced
 
 LOW_MIB = 1024
 FULL_MIB = 16
@@ -33,7 +34,7 @@ def settings(context: CheckContext) -> Findings:
     loaded = head_settings.merged(context.home, config.load())
     check_settings(context.home, loaded)
     context.config = loaded
-    warnings = validation.warnings(loaded)
+    warnings = validation.warnings(loaded) + misplaced(context.own, loaded)
     for warning in warnings:
         yield Finding("warning", warning)
     if not warnings:

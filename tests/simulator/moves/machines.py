@@ -28,6 +28,8 @@ DESKS = (
     DESK + "    SLOT_TYPE_1 = cpus=2, memory=2G\n",
     DESK + "    WANT_HOLD = MemoryUsage > 50\n    MAX_MEMORY_PER_USER = 2048\n",
     DESK + "    START = ($(START)) && ClockMin =!= -1\n    WAKE_SCHEDULE = * * * * *\n",
+    DESK + "    use FEATURE : PartitionableSlot(3)\n    SLOT_TYPE_3_BACKFILL = true\n"
+    "    NUM_SLOTS_TYPE_1 = 1\n    NUM_SLOTS_TYPE_2 = 1\n    SLOT_TYPE_3_RANK = 1 + 0 * Cpus\n",
 )
 REQUESTS = (
     {"action": "drain"},

@@ -13,6 +13,7 @@ site = Kind(
         "SYSTEM_PERIODIC_VACATE = JobStatus == 3 || MemoryUsage > 80 && NumJobStarts == 1",
         "SYSTEM_PERIODIC_HOLD = Owner > 1\nSYSTEM_JOB_MACHINE_ATTRS = Cpus",
         "NEGOTIATOR_PRE_JOB_RANK = TARGET.Edits * Cpus",
+        'NEGOTIATOR_SLOT_CONSTRAINT = State != "Owner" && Memory > 0',
         "SUBMIT_REQUIREMENT_NAMES = some\nSUBMIT_REQUIREMENT_some = RequestMemory > 0",
     ),
 )

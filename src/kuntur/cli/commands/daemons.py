@@ -7,10 +7,11 @@ from kuntur.cli.arguments.options import JSON, Arguments, Command, Option, print
 from kuntur.client.finding import refuse_other_pools
 from kuntur.config import validation
 from kuntur.errors import KunturError
-from kuntur.host import daemons, logins, placement
+from kuntur.host import daemons, logins, membership, placement
 from kuntur.host.home import Home
 from kuntur.launch import lifecycle
 from kuntur.launch.validation import check_settings
+from kuntur.net.validation import misplaced
 
 GRACE_SECONDS = 30
 
@@ -40,6 +41,7 @@ def up(argv: list[str]) -> int:
     refuse_other_pools(settings)
     was_running = bool(lifecycle.running(home))
     _warn(config_file_warnings(home) if was_running else validation.warnings(settings))
+    _warn(misplaced(membership.load(home), settings))
     _warn([] if was_running else placement.warnings(home.root))
     if restart and was_running:
         check_machine(home, settings)

@@ -13,7 +13,9 @@ from kuntur.config import validation
 from kuntur.errors import KunturError
 from kuntur.host import head_settings, membership, processes, system
 from kuntur.launch import lifecycle
+from kuntur.launch.validation import check_settings
 from kuntur.model.fleet import Survey, Surveyed
+from kuntur.net.validation import misplaced
 
 DAEMONS = ("master", "startd", "schedd", "collector", "negotiator")
 RECONFIG = Command(
@@ -74,14 +76,16 @@ def _machines(pool: Pool, request: Survey, arguments: Arguments) -> int:
 
 def _this_host(pool: Pool) -> None:
     own, settings = membership.load(pool.home), head_settings.merged(pool.home, config.load())
+    is_users = own and (own.role == "user" or (pool.home.is_shared and not system.is_root()))
+    has_agent = not is_users or (own and own.role == "worker")
+    if has_agent:
+        check_settings(pool.home, settings)
     daemons.check_machine(pool.home, settings)
     if own and own.role == "worker":
-        validation.check(settings)
         warnings = validation.warnings(settings)
     else:
-        warnings = pool.call("reconfig", {})["warnings"]
-    is_users = own and (own.role == "user" or (pool.home.is_shared and not system.is_root()))
-    if not is_users or (own and own.role == "worker"):
+        warnings = pool.call("reconfig", {})["warnings"] + misplaced(own, settings)
+    if has_agent:
         warnings += daemons.config_file_warnings(pool.home)
         lifecycle.signal_daemon(pool.home, "agent", processes.HANG_UP)
     for warning in warnings:
