@@ -43,6 +43,16 @@ def test_a_file_whose_machines_are_unclear_is_refused(own, tmp_path, text):
         files.read(own())
 
 
+def test_a_file_of_comments_is_for_nobody_and_a_huge_one_is_refused(own, tmp_path):
+    (tmp_path / "workers.d/a").write_text("# MACHINES = *\n# START = false\n")
+    assert files.patterns(files.read(own())["a"]) == []
+    with pytest.raises(KunturError, match="correct the regular expression"):
+        files.read(own("LOCAL_CONFIG_DIR_EXCLUDE_REGEXP = ("))
+    (tmp_path / "workers.d/b").write_text("#" * files.MAX_BYTES)
+    with pytest.raises(KunturError, match="larger than 4 MiB"):
+        files.read(own())
+
+
 def test_later_files_come_after_earlier_ones_and_the_machines_own_last(own):
     texts = {
         "a": "RANK = 1\nSTART = false\nSLOT1_START = false\nRoom = 1\nSTARTD_ATTRS = Room",
@@ -82,6 +92,12 @@ def test_the_head_runs_no_program_and_changes_no_identity(own, tmp_path, line):
     with pytest.raises(KunturError, match=r"^the head's workers\.d/a.*the head"):
         merging.merged(mine, {"a": text})
     assert not (tmp_path / "mark").exists()
+
+
+def test_a_setting_of_the_manager_is_sent_to_the_main_file(own):
+    assert merging.merged(own(), {"a": "use POLICY : Always_Run_Jobs"}).where("START")
+    with pytest.raises(KunturError, match="head's main file"):
+        merging.merged(own(), {"a": "SYSTEM_PERIODIC_HOLD = true"})
 
 
 def test_all_that_the_head_may_set_are_settings():

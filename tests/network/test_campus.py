@@ -393,3 +393,39 @@ def test_a_shared_head_is_replaced_from_its_backup():
         assert alice.read("out") == "result\n"
         assert not list(new.path("users").glob("*/tokens/*"))
         new.root.run("kuntur", "down", "-fast")
+
+
+def test_only_administrators_ask_hosts_and_the_heads_settings_run_no_command():
+    with Campus() as campus:
+        head = campus.found("head")
+        worker, desk = campus.join("worker"), campus.host("desk").login("bob")
+        desk.env["KUNTUR_HOME"] = "/home/bob/pool"
+        desk.run(*head.kuntur("invite").split())
+        desk.run("kuntur", "up")
+
+        def send(*lines):
+            path = "/etc/kuntur/workers.d"
+            words = " ".join(f"'{line}'" for line in ("MACHINES = *", *lines))
+            head.spaces.sh(f"mkdir -p {path}; printf '%s\\n' {words} > {path}/all.conf")
+            return head.root.attempt("condor_reconfig", "-all")
+
+        for command in (
+            "condor_reconfig -all",
+            "kuntur doctor -all",
+            "condor_config_val -n worker A",
+        ):
+            assert "POOL_ADMINISTRATORS" in head.login("bob").attempt(*command.split()).stderr
+        assert "on desk: the head's workers.d/all.conf:2" in send("HIBERNATE = false").stderr
+        assert send("START = true", "RANK = 7").returncode == 0
+        assert worker.login("alice").run("condor_config_val", "RANK") == "7\n"
+        assert 'Owner =?= "bob"' in head.root.run("condor_status", "desk", "-af:r", "Start")
+        assert send(f"include command : touch {campus.board}/ran").stdout.count("refused") == 3
+        worker.kuntur("up", "-restart")
+        assert head.root.run("condor_status", "-af", "Rank").split() == ["7"] * 3
+        assert not campus.notices("ran")
+        found = json.loads(head.kuntur("doctor", "-all", "-json", "-timeout", "55"))
+        hosts = {host for one in found if one["check"] == "disk" for host in one["hosts"]}
+        assert hosts == {"desk", "head", "worker"}
+        assert [len(one["hosts"]) for one in found if one["check"] == "machine"] == [3]
+        desk.run("kuntur", "down")
+        campus.check_logs()

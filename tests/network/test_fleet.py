@@ -3,14 +3,13 @@
 import contextlib
 import json
 import re
-import shlex
 from types import SimpleNamespace
 
 import psutil
 import pytest
-from campus import Campus
+from databases import Server
 from loopback import Machines
-from pools import until
+from pools import Pool, until
 
 from kuntur import __version__
 
@@ -162,29 +161,39 @@ def test_settings_outlast_a_restart_while_the_head_is_down(site):
     assert (gpu.home / "head-settings.json").stat().st_ino == saved.st_ino  # Not sent again.
 
 
-def test_on_a_shared_pool_only_administrators_ask_and_root_runs_nothing_for_the_head():
-    with Campus() as campus:
-        head = campus.found("head")
-        worker = campus.join("worker")
-        bob, root = head.login("bob"), head.root
+def test_a_standby_that_takes_over_keeps_the_settings(tmp_path):
+    with contextlib.closing(Server()) as server, Machines(tmp_path) as machines:
+        store = f"DATABASE_URL = {server.new_database()}"
+        head, standby = machines.new("head", store), machines.new("standby", store)
+        keep(head, "all.conf", room("hall"))
+        keep(standby, "all.conf", room("stale"))
+        head.found()
+        standby.join(head, "-role", "manager")
+        head.run("kuntur", "down")
+        until(
+            lambda: (
+                "in charge"
+                in standby.log("manager").rpartition("standing by")[2].partition("\n")[2]
+            )
+        )
+        machines.new("late").join(standby)
+        until(lambda: rooms(standby).items() >= {("standby", "hall"), ("late", "hall")})
+        (standby.config.parent / "workers.d/all.conf").unlink()
+        done = standby.attempt("condor_reconfig", "late")
+        assert done.returncode == 0 and "keep the settings from the first manager" in done.stderr
+        assert rooms(standby)["late"] == "hall"
+        keep(standby, "all.conf", room("annex"))
+        assert results(standby, "late") == {"late": "ok"} and rooms(standby)["late"] == "annex"
 
-        def write(text):
-            path = "/etc/kuntur/workers.d"
-            head.spaces.sh(f"mkdir -p {path}; echo {shlex.quote(text)} > {path}/all.conf")
 
-        for command in (
-            "condor_reconfig -all",
-            "kuntur doctor -all",
-            "condor_config_val -n worker A",
-        ):
-            assert "POOL_ADMINISTRATORS" in bob.attempt(*command.split()).stderr
-        write(room("hall"))
-        assert results(root, "-all") == {"head": "ok", "worker": "ok"}
-        assert worker.login("alice").run("condor_config_val", "Room") == '"hall"\n'
-        write(f"MACHINES = worker\ninclude command : touch {campus.board}/ran")
-        assert results(root, "worker") == {"worker": "refused"}
-        worker.kuntur("up", "-restart")
-        assert rooms(root)["worker"] == "hall" and not campus.notices("ran")
-        found = json.loads(root.run("kuntur", "doctor", "-all", "-json", "-timeout", "55"))
-        assert [one["hosts"] for one in found if one["check"] == "disk"] == [["head", "worker"]]
-        campus.check_logs()
+@pytest.mark.parametrize("requirements", ["true", "false"])
+def test_the_doctor_sees_that_jobs_are_stuck_without_an_agent(tmp_path, requirements):
+    with contextlib.closing(Pool(tmp_path)) as alone:
+        job = alone.submit(
+            f"executable = /bin/sleep\narguments = 600\nrequirements = {requirements}\nqueue"
+        )
+        alone.wait_status(job, 2 if requirements == "true" else 1)
+        alone.kill("agent")
+        said = alone.attempt("kuntur", "doctor").stdout
+        assert "no machine's agent is connected" in said and "none is stuck" not in said
+        alone.run("kuntur", "up")

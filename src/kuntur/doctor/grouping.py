@@ -1,7 +1,7 @@
 """Groups the equal findings of many hosts."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
 from typing import NamedTuple
 
 from kuntur.doctor.checks import CHECKS
@@ -18,12 +18,15 @@ class Group(NamedTuple):
     hosts: list[str]
 
 
-def grouped(found: Iterable[tuple[str, Finding]]) -> list[Group]:
+def grouped(found: list[tuple[str, Finding]]) -> list[Group]:
     """Group findings, each given with its host. Faults are equal if they differ only in the
     host's own name. What is no fault takes one group for each check."""
     alike: dict[tuple[str, ...], list[tuple[str, Finding]]] = {}
+    counts = Counter((one["text"], one["fix"]) for _, one in found)
     for host, one in found:
-        words = () if one["level"] in MIXED else _without_name(host, one)
+        exact = one["text"], one["fix"]  # A host's name may be an ordinary word too, as `head` is.
+        words = exact if counts[exact] > 1 else _without_name(host, one)
+        words = () if one["level"] in MIXED else words
         alike.setdefault((one["check"], one["level"], *words), []).append((host, one))
     groups = []
     for (_, level, *general), members in alike.items():

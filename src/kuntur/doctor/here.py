@@ -6,6 +6,7 @@ import shutil
 from kuntur import config
 from kuntur.agent.machine import runtimes
 from kuntur.config import validation
+from kuntur.config.fleet import files
 from kuntur.config.settings.machine import BASE_CGROUP, EXECUTE
 from kuntur.doctor.context import CheckContext, Finding, Findings, Level
 from kuntur.host import (
@@ -35,6 +36,8 @@ def settings(context: CheckContext) -> Findings:
     check_settings(context.home, loaded)
     context.config = loaded
     warnings = validation.warnings(loaded) + misplaced(context.own, loaded)
+    if context.may_see_daemons and (not context.own or context.own.role == "manager"):
+        files.read(loaded)
     for warning in warnings:
         yield Finding("warning", warning)
     if not warnings:

@@ -28,25 +28,34 @@ def paths(config: Config) -> list[str]:
         return []
     try:
         names = sorted(os.listdir(directory))
+        kept = [name for name in names if not (excluded and re.search(excluded, name))]
+    except re.error as error:
+        name, fix = LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.name, "correct the regular expression"
+        raise KunturError(f"{name}: {error}", fix, config.where(name)) from None
     except OSError as error:
         fix = "let the account that runs the manager read it"
         raise KunturError(f"cannot list {directory}: {error.strerror}", fix) from None
-    kept = (name for name in names if not (excluded and re.search(excluded, name)))
     return list(filter(os.path.isfile, (os.path.join(directory, name) for name in kept)))
 
 
 def read(config: Config) -> Texts:
     """Read the files, and check that each names its machines. The machines check the rest."""
-    found, directory = paths(config), config.path(DIRECTORY)
+    try:
+        return _read(config, paths(config), config.path(DIRECTORY))
+    except OSError as error:
+        raise KunturError(f"cannot read {error.filename}: {error.strerror}", "try again") from None
+
+
+def _read(config: Config, found: list[str], directory: str) -> Texts:
     trusted = (0, system.uid(), *map(system.owner_of, filter(os.path.exists, config.files[:1])))
     if found and system.owner_of(directory) not in trusted:
         raise KunturError(f"{directory} is another user's", "give it to the main file's owner")
-    texts, size = {}, 0
+    if sum(map(os.path.getsize, found)) > MAX_BYTES:
+        cause = f"the files in {directory} are larger than {MAX_BYTES >> 20} MiB together"
+        raise KunturError(cause, "keep only settings there")
+    texts = {}
     for path in found:
         text = read_text(path, "configuration file")
-        if (size := size + len(text)) > MAX_BYTES:
-            cause = f"the files in {directory} are larger than {MAX_BYTES >> 20} MiB together"
-            raise KunturError(cause, "keep only settings there")
         try:
             patterns(text)
         except KunturError as error:
@@ -62,7 +71,7 @@ def patterns(text: str) -> list[str]:
     if len(lines) > 1 or "$" in "".join(listed):
         fix = "list all names and patterns on one such line, without macros"
         raise KunturError(f"{MACHINES} is set more than once, or with a macro", fix)
-    if not listed and text.strip():
+    if not listed and re.sub("#.*", "", text).strip():
         fix = f"add a line such as {MACHINES} = node7, gpu*, or {MACHINES} = * for all"
         raise KunturError("the file does not say which machines it is for", fix)
     return listed

@@ -30,6 +30,7 @@ ALLOWED = """
     HIBERNATE HIBERNATE_CHECK_INTERVAL WAKE_ON_DEMAND WAKE_SCHEDULE WAKE_TIMEOUT
     IDLE_WATTS ASLEEP_WATTS
 """.split()  # noqa: SIM905
+ALLOWED += ["NEGOTIATOR_CONSIDER_PREEMPTION"]  # Unused there, but part of Always_Run_Jobs.
 # Through STARTD_ATTRS, macros of these names would replace the machine's identity in its ad.
 IDENTITY = ("name", "machine", "uiddomain", "filesystemdomain", "submithostrunsjobs")
 PLACE = f"the head's {DIRECTORY}/"
@@ -46,7 +47,9 @@ def merged(own: Config, texts: Texts, *, may_sleep: bool = True) -> Config:
     for one in theirs:
         name, bare = one.name, re.sub(_SLOT_PREFIX, "", one.name)
         if refusal := _refusal(one, bare, protected):
-            raise KunturError(refusal, _THERE, one.where)
+            is_pools = any(settings.is_read_by(by, name) for by in ("SCHEDD", "NEGOTIATOR"))
+            fix = "it is the manager's, so put it in the head's main file" if is_pools else _THERE
+            raise KunturError(refusal, fix, one.where)
         if name.upper() == "STARTD_ATTRS":
             config.table.define(name, f"$({name}) {one.text}", one.where)
         elif winner := own.where(name) or own.where(bare):

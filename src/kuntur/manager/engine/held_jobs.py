@@ -24,15 +24,17 @@ class HeldJobs:
 
     def __init__(self, state: Callable[[], State], paced: Paced) -> None:
         self._state, self._paced = state, paced
-        self._codes: Counter[int | None] = Counter()
+        self._codes: Counter[int | None] | None = None
         self._due = 0.0
         self._counting: asyncio.Task[None] | None = None
 
     async def by_cause(self) -> dict[str, int]:
-        """Return a new count if that is due and quick, and otherwise the last one."""
+        """Return a new count if that is due and quick, and otherwise the last one, if any."""
         if not self._counting and time.monotonic() >= self._due:
             self._counting = asyncio.create_task(self._count())
             await asyncio.wait([self._counting], timeout=WAIT_SECONDS)
+        if self._codes is None:
+            return {}
         known = {code.label: self._codes[code.value] for code in Hold}
         return known | {OTHER: self._codes.total() - sum(known.values())}
 
