@@ -10,9 +10,10 @@ from pathlib import Path
 
 import psutil
 from overlays import closed_directories, overlay_script
-from pools import BIN, PATIENCE, Pool, need, need_program, until
+from pools import BIN, PATIENCE, Pool, need, need_program, remove_empty_cgroups, until
 
-from kuntur.host.delegation import Delegation
+from kuntur.host import cgroups
+from kuntur.host.delegation import CONTROLLERS, Delegation
 from kuntur.host.home import SHARED_ROOT, Home
 
 UIDS = {"alice": 52001, "bob": 52002}
@@ -60,6 +61,8 @@ class Login(Pool):
     def attempt(self, *command, **options):
         ids = [f"--reuid={self._uid}", f"--regid={self._uid}", "--clear-groups"]
         inside = [*self.host.spaces.enter, f"--wdns=/home/{self.user}", "setpriv", *ids]
+        if self.user == "root":
+            inside = [*self.host.in_cgroups, *inside]
         return super().attempt(*inside, "env", "-u", "PWD", *command, **options)
 
     def write(self, name, text=""):
@@ -85,10 +88,22 @@ class Host:
         self.home = f"{SHARED_ROOT}-{name}" if campus.hosts else SHARED_ROOT
         self.env = {"KUNTUR_HOME": self.home} if campus.hosts else {}
         campus.callback(Delegation(Home(self.home)).remove_empty)
+        self._make_cgroups(campus)
         self.spaces = Namespaces(campus)
         self._plug_in(campus.switch)
         self._furnish(config)
         self.root = Login(self, "root")
+
+    def _make_cgroups(self, campus):
+        """Under version 1, root's commands start in cgroups of this host's own. Pools that run at
+        once would otherwise share their cgroups' names."""
+        own, name = cgroups.directories_of("."), f"{campus.folder.name}-{self.name}"
+        self.cgroups = {kind: f"{own[kind]}/{name}" for kind in CONTROLLERS if kind in own}
+        campus.callback(remove_empty_cgroups, name)
+        for directory in self.cgroups.values():
+            os.makedirs(directory, exist_ok=True)
+        moves = "".join(f"echo 0 > {directory}/tasks; " for directory in self.cgroups.values())
+        self.in_cgroups = ["sh", "-c", f'{moves}exec "$@"', "sh"]
 
     def _plug_in(self, switch):
         port = f"port{self.number}"
@@ -108,6 +123,8 @@ class Host:
         lines.append(f"mount --bind {self.folder}/lib /var/lib")
         lines.append(f"mount --bind {self.folder}/home /home")
         lines += [f"useradd -lM -u {uid} {user}" for user, uid in self.uids.items()]
+        # Jobs have a /tmp of their own, and see the board in it only because a variable names it.
+        config = f"STARTER_JOB_ENVIRONMENT = BOARD={self.board}\n{config}"
         settings = f"NUM_CPUS = 2\nMEMORY = 2048\nSINGULARITY =\nDOCKER =\nJAVA =\n{config}\n"
         lines.append(f"mkdir /etc/kuntur; echo {shlex.quote(settings)} > /etc/kuntur/kuntur.conf")
         self.spaces.sh("\n".join(lines))

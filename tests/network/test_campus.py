@@ -132,7 +132,7 @@ class TestUsersAreKeptApart:
         job = site.bob.submit(hog)
         assert site.bob.wait_status(job, 5)["HoldReasonCode"] == 34
         site.bob.run("condor_rm", job)
-        assert "/user.bob/" in self.run_on(site.bob, "known", "cat /proc/self/cgroup")
+        assert "/job.bob." in self.run_on(site.bob, "known", "cat /proc/self/cgroup")
 
     @pytest.mark.parametrize(
         "command",
@@ -214,8 +214,10 @@ class TestUsersAreKeptApart:
         pid, scratch = (site.campus.board / machine).read_text().split()
         home = getattr(site, machine).home
         tries = [f"cat {scratch}/{name}" for name in ("notes", ".job.ad", ".condor_creds/box.use")]
-        tries += [f"cat /proc/{pid}/environ", f"cat {home}/token", f"touch {scratch}/planted"]
-        said = self.run_on(site.bob, machine, "\n".join([*tries, f"kill {pid}"]))
+        tries += [f"cat {home}/token", f"touch {scratch}/planted"]
+        others = [f"cat /proc/{pid}/environ", f"kill {pid}"]
+        said = self.run_on(site.bob, machine, "\n".join([*tries, *others]))
+        assert f"/proc/{pid}/environ: No such file" in said
         assert said.count("Permission denied") == len(tries) and "not permitted" in said
 
     def test_the_daemons_sockets_serve_no_user(self, site):

@@ -6,7 +6,7 @@ import pytest
 from campus import Campus
 from pools import until
 
-WAITS = 'echo $PPID $(id -G) > "$WORK/$1.part"; mv "$WORK/$1.part" "$WORK/$1"; await $1.go'
+WAITS = 'echo $$ $(id -G) > "$WORK/$1.part"; mv "$WORK/$1.part" "$WORK/$1"; await $1.go'
 
 
 @pytest.fixture(scope="module")
@@ -22,21 +22,23 @@ def start_waiting(campus, user, name, more=""):
     user.script("waits.sh", WAITS)
     job = user.submit(f"executable = waits.sh\narguments = {name}\n{more}\nqueue")
     until(lambda: campus.notices(name))
-    runner, *groups = map(int, (campus.board / name).read_text().split())
-    return job, runner, groups
+    pid, *groups = map(int, (campus.board / name).read_text().split())
+    for _ in ("shim", "launcher", "runner"):
+        pid = int(user.host.spaces.sh(f"cut -d' ' -f4 /proc/{pid}/stat"))
+    return job, pid, groups
 
 
 @pytest.mark.parametrize("as_owner", [True, False], ids=["own account", "dedicated account"])
-def test_a_job_that_kills_its_parent_is_held_and_its_neighbour_finishes(campus, as_owner):
+def test_a_job_that_kills_its_parent_ends_alone(campus, as_owner):
     alice, name = campus.hosts[0].login("alice"), f"innocent-{as_owner}"
     more = f"+RunAsOwner = {as_owner}\nshould_transfer_files = yes"
     innocent, *_ = start_waiting(campus, alice, name, more)
-    alice.script("guilty.sh", "kill -9 $PPID")
+    alice.script("guilty.sh", "kill -9 $PPID; sleep 300")
     guilty = alice.submit(f"executable = guilty.sh\n{more}\nqueue")
-    assert "a runner of its own" in alice.wait_status(guilty, 5)["HoldReason"]
+    assert alice.wait_gone(guilty)[0]["ExitSignal"] == 9
     campus.post(f"{name}.go")
     (done,) = alice.wait_gone(innocent)
-    assert (done["ExitCode"], done["NumVacates"]) == (0, 1)
+    assert (done["ExitCode"], done["NumJobStarts"]) == (0, 1)
 
 
 def test_a_stopped_runner_is_continued(campus):
@@ -73,13 +75,11 @@ def test_up_points_units_whose_python_has_gone_to_its_own(campus):
     assert unit.read_text() == whole
 
 
-def test_a_job_that_kills_its_parent_on_a_worker_is_held(campus):
-    campus.join("worker")
+def test_a_runner_whose_launcher_has_died_is_replaced(campus):
     alice = campus.hosts[0].login("alice")
-    more = 'requirements = Machine == "worker"\nshould_transfer_files = yes'
-    innocent, *_ = start_waiting(campus, alice, "remote", more)
-    alice.script("guilty.sh", "kill -9 $PPID")
-    guilty = alice.submit(f"executable = guilty.sh\n{more}\nqueue")
-    assert "The runner on worker died" in alice.wait_status(guilty, 5)["HoldReason"]
-    campus.post("remote.go")
-    assert alice.wait_gone(innocent)[0]["NumVacates"] == 1
+    job, runner, _ = start_waiting(campus, alice, "launched")
+    alice.host.spaces.sh(f"kill -9 $(cat /proc/{runner}/task/{runner}/children)")
+    campus.post("launched.go")
+    later, *_ = start_waiting(campus, alice, "later")
+    campus.post("later.go")
+    assert [alice.wait_gone(one)[0]["ExitCode"] for one in (job, later)] == [0, 0]

@@ -77,6 +77,10 @@ class RunnerSettings(Struct):
     runtimes: Runtimes = Runtimes()
     authority: str = ""  # The pool's certificate.
     machine: str = ""
+    private_directories: list[str] = []  # Each job gets its own.
+    private_directories_expression: str = ""  # It gives more of them, for a job.
+    processes_per_cpu: int = 0
+    gpu_nodes: dict[str, list[str]] = {}  # By id. A job may open only those of its own GPUs.
     hooks: HookSettings | None = None
     chirp: ChirpRules = field(default_factory=ChirpRules)
     allows_shells: str = "true"  # The expression ENABLE_SSH_TO_JOB.

@@ -188,7 +188,6 @@ _MACHINE = (
         "add TARGET.TransferPlugins =?= undefined to START",
     ),
     Protection("CHIRP_DELAYED_UPDATE_PREFIX", _is("chirp*"), "write ENABLE_CHIRP_DELAYED = false"),
-    Protection("MOUNT_UNDER_SCRATCH", _EMPTY, "run jobs in containers"),
     Protection(
         "STARTD_JOB_HOOK_KEYWORD SLOT[0-9]*_JOB_HOOK_KEYWORD",
         _EMPTY,

@@ -1,4 +1,4 @@
-"""The root helper: the one process that keeps root's rights.
+"""The root helper: the one daemon that keeps root's rights.
 
 It starts Kuntur's own programs as users, for the service account alone, and uses nothing but the
 standard library.
@@ -10,6 +10,7 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import socketserver
 import subprocess
 import sys
@@ -22,10 +23,14 @@ from kuntur.host.accounts import Account
 from kuntur.host.delegation import Delegation
 from kuntur.host.home import Home
 from kuntur.host.inherited import RUNNER_NUMBER, numbered
+from kuntur.host.linux import frames
+from kuntur.host.linux.isolation import LAUNCHER_MODULE, Plan
 from kuntur.host.peers import peer_process
 
 MAX_REQUEST_BYTES = 1 << 20
 SWEEP_SECONDS = 300
+# With -s, Python runs nothing from the account's home. A runner starts with root's rights.
+PYTHON = (sys.executable, "-P", "-s", "-m")
 SIGNALS = {"CONT": signal.SIGCONT, "TERM": signal.SIGTERM, "KILL": signal.SIGKILL}
 
 log = logging.getLogger(__name__)
@@ -91,29 +96,42 @@ class Helper:
             "LOGNAME": account.name,
         }
         path = self.home.log(self.home.daemon_name(role, account.name))
+        options: dict[str, Any] = {
+            "env": {
+                **daemons.tuning(role),
+                **daemons.public_environment(),
+                **identity,
+                "KUNTUR_HOME": self.home.root,
+                RUNNER_NUMBER: str(number),
+            },
+            "stdin": stdin,
+            "start_new_session": True,
+            "umask": 0o022,
+        }
         with open(path, "ab", opener=daemons.open_own) as output:
             os.fchown(output.fileno(), account.uid, account.gid)
-            child = subprocess.Popen(
-                [sys.executable, "-P", "-m", module],
-                env={
-                    **daemons.tuning(role),
-                    **daemons.public_environment(),
-                    **identity,
-                    "KUNTUR_HOME": self.home.root,
-                    RUNNER_NUMBER: str(number),
-                },
-                stdin=stdin,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                umask=0o022,
-                **account.becoming(),
-            )
-        if role == "runner":
+            options |= {"stdout": output, "stderr": output}
+            if module == daemons.USERS_MODULES["runner"]:
+                return self._spawn_runner(account, number, module, options)
+            return subprocess.Popen([*PYTHON, module], **options, **account.becoming())
+
+    def _spawn_runner(
+        self, account: Account, number: int, module: str, options: dict[str, Any]
+    ) -> subprocess.Popen[bytes]:
+        """Start a process that forks the runner's launcher, and then becomes the runner. It waits
+        for its plan, so both are in the runner's cgroup from the start."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            command = [*PYTHON, LAUNCHER_MODULE, str(theirs.fileno()), module]
+            child = subprocess.Popen(command, pass_fds=[theirs.fileno()], **options)
             try:
-                self.groups.admit(account, child.pid, number)  # Long before it has a job.
+                self.groups.admit(account, child.pid, number)
+                bases, name = self.groups.for_jobs(account, number)
             except OSError as error:
                 log.warning("the jobs of %s get no cgroups: %s", account.name, error)
+                bases, name = {}, ""
+            groups = account.becoming()["extra_groups"]
+            frames.send(ours, Plan(account.uid, account.gid, groups, bases, name))
         return child
 
 

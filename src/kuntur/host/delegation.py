@@ -1,76 +1,99 @@
-"""Cgroup delegation: root gives each runner a cgroup, in which the runner makes one for each
-job."""
+"""The cgroups of a shared host. All are root's, so that no job can change its limits or leave.
+
+They lie side by side in the pool's top group, so that CPU is divided by job and not by user. Each
+runner has one, `runner.NAME`, and its launcher makes `job.NAME.N` for its jobs.
+"""
 
 import contextlib
 import glob
 import hashlib
 import os
 
-from kuntur.host import cgroups
+from kuntur.host import cgroups, processes
 from kuntur.host.accounts import Account
 from kuntur.host.home import Home
 from kuntur.host.inherited import numbered
 from kuntur.host.process_tree import kill_until_gone
 
-DELEGATED_FILES = ("", "tasks", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control")
+CONTROLLERS = (*cgroups.CONTROLLERS, "pids", "devices")  # Version 2 has BPF for the last.
+RUNNER_SHARE = 4  # A runner, with its plugins and hooks, may have this part of all processes.
 
 
-def _group_name(account: Account, number: int) -> str:
-    return f"{numbered('user', number)}.{account.name}"
+def _name(kind: str, account: Account, number: int) -> str:
+    return f"{numbered(kind, number)}.{account.name}"
 
 
 class Delegation:
-    """The cgroups that the root helper gives to the runners of one pool."""
+    """The cgroups that the root helper makes for the runners of one pool."""
 
     def __init__(self, home: Home, helper: int | str = "self") -> None:
         name = f"kuntur-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]}-users"
         own, root = cgroups.directories_of(".", helper), cgroups.directories_of("", helper)
         # Version 2's lie outside the service's own group, which systemd must be able to restart.
         self._unified = "memory" not in own
-        self._leaf = cgroups.DAEMONS if self._unified else "."
-        bases = [own.get(kind) for kind in cgroups.CONTROLLERS]
-        found = [root.get(cgroups.UNIFIED)] if self._unified else bases
-        self._tops = [f"{base}/{name}" for base in found if base and os.access(base, os.W_OK)]
+        kinds, found = ((cgroups.UNIFIED,), root) if self._unified else (CONTROLLERS, own)
+        bases = {kind: found[kind] for kind in kinds if os.access(found.get(kind, ""), os.W_OK)}
+        self._tops = {kind: f"{base}/{name}" for kind, base in bases.items()}
+        if not (self._unified or "memory" in self._tops):
+            self._tops.clear()
 
     def can_limit(self) -> bool:
-        roots = map(os.path.dirname, self._tops)
+        roots = map(os.path.dirname, self._tops.values())
         return any(not self._unified or cgroups.has_memory(root, "controllers") for root in roots)
 
     def admit(self, account: Account, pid: int, number: int = 0) -> None:
-        """Make a runner's cgroup, give it to the account, and move the runner into it."""
-        for top in self._tops:
-            group = f"{top}/{_group_name(account, number)}"
-            os.makedirs(f"{group}/{self._leaf}", exist_ok=True)
+        """Make a runner's cgroup, and move the runner into it."""
+        for top in self._tops.values():
+            group = f"{top}/{_name('runner', account, number)}"
+            os.makedirs(group, exist_ok=True)
             for above in (os.path.dirname(top), top) if self._unified else ():
-                for kind in cgroups.CONTROLLERS:
+                for kind in CONTROLLERS:
                     with contextlib.suppress(OSError):
                         cgroups.write_control(f"{above}/cgroup.subtree_control", f"+{kind}")
-            for directory in (group, f"{group}/{self._leaf}"):
-                for file in DELEGATED_FILES:
-                    with contextlib.suppress(FileNotFoundError):
-                        os.chown(f"{directory}/{file}", account.uid, account.gid)
-            cgroups.write_control(f"{group}/{self._leaf}/cgroup.procs", pid)
+            with contextlib.suppress(FileNotFoundError):
+                cgroups.write_control(f"{group}/pids.max", processes.most() // RUNNER_SHARE)
+            cgroups.write_control(f"{group}/cgroup.procs", pid)
+
+    def for_jobs(self, account: Account, number: int = 0) -> tuple[dict[str, str], str]:
+        """The parents, by controller, and the name of the groups of a runner's jobs."""
+        return self._tops, _name("job", account, number)
 
     def kill(self, account: Account, number: int = 0) -> None:
-        """Kill every process in a runner's cgroup and below it."""
-
-        def members() -> list[int]:
-            lists = [
-                cgroups.read_control(f"{directory}/cgroup.procs")
-                for top in self._tops
-                for directory, _, _ in os.walk(f"{top}/{_group_name(account, number)}")
-            ]
-            return [pid for pid in map(int, " ".join(lists).split()) if pid]
-
-        kill_until_gone(members)
+        """Kill a runner and its jobs, and remove their cgroups."""
+        # A runner of an earlier release has its jobs' groups inside one that is called `user`.
+        own, jobs = (_name(kind, account, number) for kind in ("runner", "job"))
+        groups = [
+            path
+            for path in self._groups()
+            if (name := os.path.basename(path)) in (own, _name("user", account, number))
+            or name.rpartition(".")[0] == jobs
+        ]
+        for group in groups:
+            with contextlib.suppress(OSError):
+                cgroups.write_control(f"{group}/pids.max", 0)  # So that no fork escapes.
+        kill_until_gone(lambda: _members(groups))
+        _remove(groups)
 
     def remove_empty(self) -> None:
         """Remove the cgroups of runners that have ended. Those of a living one all stay."""
-        for top in self._tops:
-            for group in glob.glob(f"{glob.escape(top)}/user*"):
-                if not cgroups.read_control(f"{group}/{self._leaf}/cgroup.procs").strip():
-                    for directory, _, _ in os.walk(group, topdown=False):
-                        with contextlib.suppress(OSError):
-                            os.rmdir(directory)
+        _remove([group for group in self._groups() if not _members([group])])
+        for top in self._tops.values():
             with contextlib.suppress(OSError):
                 os.rmdir(top)
+
+    def _groups(self) -> list[str]:
+        patterns = (f"{glob.escape(top)}/*.*/" for top in self._tops.values())
+        return [path.rstrip("/") for pattern in patterns for path in glob.glob(pattern)]
+
+
+def _members(groups: list[str]) -> list[int]:
+    directories = (directory for group in groups for directory, _, _ in os.walk(group))
+    lists = (cgroups.read_control(f"{directory}/cgroup.procs") for directory in directories)
+    return [pid for pid in map(int, " ".join(lists).split()) if pid]
+
+
+def _remove(groups: list[str]) -> None:
+    for group in groups:
+        for directory, _, _ in os.walk(group, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(directory)

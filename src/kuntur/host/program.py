@@ -1,9 +1,11 @@
 """The types for a command to start, and for a process that has started."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from kuntur.host.system import USUAL_UMASK
+
+SHARED_MEMORY = "/dev/shm"
 
 
 class Process(Protocol):
@@ -19,6 +21,20 @@ class Process(Protocol):
 
 class SetUpError(OSError):
     """The machine could not give a process what it should have. The program is not at fault."""
+
+
+class Isolation(NamedTuple):
+    """What a runner asks its launcher to give a job. A limit of 0 is none."""
+
+    has_cgroup: bool
+    memory_mib: int
+    cpus: int
+    processes: int
+    denied_devices: tuple[str, ...]
+    directories: tuple[str, ...]  # Such as /tmp. The job gets new, empty ones.
+    has_own_shared_memory: bool
+    kept: tuple[str, ...]  # Entries of the host's directories that stay visible in the new ones.
+    reaches_own_account: bool  # Whether it may signal and inspect its account's other processes.
 
 
 @dataclass

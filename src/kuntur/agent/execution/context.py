@@ -3,6 +3,7 @@
 import os
 import sysconfig
 
+from kuntur.agent.execution.isolation import IsolatedGroups
 from kuntur.agent.execution.scratch import ScratchDirectories
 from kuntur.agent.execution.temporary import ShortPaths
 from kuntur.agent.protocol import RunnerSettings
@@ -26,6 +27,7 @@ class RunnerContext:
         self.groups: Groups = (
             before.groups if before else Groups(settings.cgroup_base, settings.cgroup_name)
         )
+        self.isolated: IsolatedGroups = before.isolated if before else IsolatedGroups(self.groups)
         self.scratches: ScratchDirectories = before.scratches if before else ScratchDirectories()
         self.short_paths: ShortPaths = before.short_paths if before else ShortPaths()
         commands = sysconfig.get_path("scripts")

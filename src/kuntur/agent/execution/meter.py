@@ -25,7 +25,7 @@ class Meter:
     def __init__(self, scratch: str) -> None:
         self.usage = Usage()
         self.memory_mib = self._disk_kib = 0  # The limits; 0 for none.
-        self._scratch = scratch
+        self.directories = [scratch]  # All that counts as its disk.
         self._job = ""
         self._earlier_cpu = 0.0, 0.0  # Before the job last restarted from its checkpoint.
         self._next_poll = math.inf
@@ -75,7 +75,8 @@ class Meter:
         return True
 
     def measure_disk(self) -> None:
-        self.usage.disk_kib = max(self.usage.disk_kib, directories.size_kib(self._scratch))
+        used = sum(map(directories.size_kib, self.directories))
+        self.usage.disk_kib = max(self.usage.disk_kib, used)
 
     def record_exit(self, reaped: Reaped) -> None:
         """Add the usage that the kernel reported when the job's first process ended."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from kuntur.agent.machine import resources, runtimes, site_rules
+from kuntur.agent.machine import isolation, resources, runtimes, site_rules
 from kuntur.agent.protocol import DeviceVariable, RunnerSettings
 from kuntur.classad import Expr, Value, evaluate, is_true, parse, unparse
 from kuntur.config import Config, layout, validation, version
@@ -103,6 +103,8 @@ class MachineDescription:
                 for variable in _device_variables(config, name, devices)
             ],
         )
+        gpus = self._devices.get("GPUs", {})
+        self.runner_settings = isolation.applied(self.runner_settings, config, home, gpus)
 
     def advertise(self, runs: list[int]) -> Advertise:
         ad = self._ad.copy()

@@ -214,6 +214,7 @@ class Runner:
                 self._threads.submit(self._measure)
             if self._context:
                 self._threads.submit(self._context.scratches.drop_spares)
+                self._threads.submit(self._context.isolated.drop_spares, is_idle=not self._active)
                 self._threads.submit(self._context.short_paths.refresh)
             if not self._active:
                 processes.send(processes.with_descendants(orphans))  # No job is left to own them.
@@ -234,6 +235,7 @@ class Runner:
         while self._active and uptime() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.01)  # A sweep would trip over a run that is clearing up.
         if self._context:
+            await asyncio.to_thread(self._context.isolated.close)
             leaders = [spawned.leader for spawned in self._spawned.values()]
             order = Sweep(self._context.settings, leaders, 0, Cache.runner)
             await asyncio.to_thread(sweep_runner, order, self._home)

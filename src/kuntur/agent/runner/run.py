@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from kuntur.agent.execution import launch
+from kuntur.agent.execution import isolation, launch
 from kuntur.agent.execution.attach import OWN_SHELL, PLACEHOLDER, AttachSessions, AttachTarget
 from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.execution.hooks import JobHooks, RequeueError
@@ -69,6 +69,8 @@ class Run:
         self._ended = Ended(self.meter.usage)
         self._sandbox: Sandbox | None = None
         self._group: Group | None = None
+        self._isolated: isolation.Isolated | None = None  # If the group is the launcher's.
+        self._told_of_cap = False
         self._container: Container | None = None
         self._engine: Engine | None = None
         self._extras = contextlib.ExitStack()  # What only some jobs have.
@@ -126,9 +128,7 @@ class Run:
         if job.boolean("WantContainer") or job.boolean("WantDocker"):
             command = self._use_container(job, slot, command)
         if not self._container or self._container.stays_in_group:
-            self._group = self._context.groups.take()
-        if self._group:
-            self._group.limit(self.meter.memory_mib, slot.integer("Cpus", 1))
+            self._isolate(job, slot, sandbox, command)
         del slot  # The job may run for days, beside hundreds of others.
         self._order.slot.clear()
         try:
@@ -176,6 +176,33 @@ class Run:
             job = Ad.from_texts(job.texts() | OWN_SHELL)
         sandbox.job_environment = command.environment
         return job, command
+
+    def _isolate(self, job: Ad, slot: Ad, sandbox: Sandbox, command: spawn.Launch) -> None:
+        """Get the job's cgroup, and its own directories if this machine gives those."""
+        context, memory_mib = self._context, self.meter.memory_mib
+        if not context.isolated.are_needed(context.settings):
+            self._group = context.groups.take()
+            if self._group:
+                self._group.limit(memory_mib, slot.integer("Cpus", 1))
+            return
+        wanted = isolation.wanted(
+            context.settings,
+            job,
+            slot,
+            sandbox,
+            self._wrapped(command),
+            pool=context.home.root,
+            memory_mib=memory_mib,
+            is_contained=bool(self._container),
+        )
+        self._isolated = isolated = context.isolated.take(wanted, self._scratch)
+        self._group = isolated.group
+        self.meter.directories += filter(None, [isolated.storage])
+
+    def _note_process_cap(self) -> None:
+        if self._isolated and not self._told_of_cap and (note := self._isolated.cap_note()):
+            self._told_of_cap = True
+            _note(self._send_report, note)
 
     def _wrapped(self, command: spawn.Launch) -> spawn.Launch:
         return self._hooks.wrapped(command) if self._hooks else command
@@ -280,6 +307,7 @@ class Run:
                 self._tree = None
                 stopped = bool(self._stop_signal)
             self.meter.record_exit(reaped)
+            self._note_process_cap()
             if self._ran_out():
                 self._ended.fault = self.meter.out_of_memory()
             if self._ended.fault or self._ended.lost or self._final:
@@ -343,11 +371,14 @@ class Run:
             self._sandbox.close()
         is_short = uptime() < self._began + REUSE_SECONDS and self._ended.exit
         if self._group and is_short and not self._container:
-            self._context.groups.give_back(self._group)
+            if self._isolated:
+                self._context.isolated.give_back(self._isolated)
+            else:
+                self._context.groups.give_back(self._group)
             self._context.scratches.recycle(self._scratch, launch.AD_FILES, is_awaited=is_followed)
             return
-        if self._group:
-            self._group.remove()
+        if used := self._isolated or self._group:
+            used.remove()
         directories.remove(self._scratch)
 
     def stop(self, number: int, *, final: bool, sends_files: bool = False) -> None:
@@ -414,6 +445,7 @@ class Run:
         with self._lock:
             if not self._tree or self._ended.fault:
                 return
+            self._note_process_cap()
             if fault := self.meter.out_of_memory() if self._ran_out() else self.meter.excess():
                 self._ended.fault = fault
                 self._tree.signal_all(processes.KILL)

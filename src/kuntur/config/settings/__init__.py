@@ -11,8 +11,8 @@ from kuntur.config.setting import Setting
 
 # The subjects whose settings each of HTCondor's subsystems stands for, as a prefix of a name.
 SUBSYSTEMS = {
-    "STARTD": ("machine", "slots", "owner", "energy", "hooks"),
-    "STARTER": ("machine", "transfer", "hooks", "chirp"),
+    "STARTD": ("machine", "isolation", "slots", "owner", "energy", "hooks"),
+    "STARTER": ("machine", "isolation", "transfer", "hooks", "chirp"),
     "SHADOW": ("transfer", "quotas", "mail"),
     "SCHEDD": ("queue", "policies", "store", "site", "quotas", "authorization"),
     "NEGOTIATOR": ("queue", "sharing"),

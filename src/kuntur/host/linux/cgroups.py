@@ -253,6 +253,12 @@ class Groups:
         is_ours = _all_work_in(pids, pool_directory) and not (pids and _is_undelegated(base))
         return has_memory(base, "controllers") and is_ours
 
+    def lend(self) -> tuple[dict[str, str], str]:
+        """The parents and the name for groups that a launcher makes, and that `existing` finds."""
+        if self._lacks_controllers:
+            _enable_controllers(self._bases[UNIFIED])
+        return self._bases, f"{self._name}.isolated"
+
     def _group(self, name: str) -> Group:
         return Group({kind: f"{base}/{name}" for kind, base in self._bases.items()}, self._homes)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from kuntur.host import gil_gate
 from kuntur.host.linux import processes
 from kuntur.host.linux.cgroups import Group
+from kuntur.host.linux.isolation import ShimChild
 from kuntur.host.program import Process
 
 KILL_SECONDS = 10  # A process in a hung system call cannot die, and is then left behind.
@@ -81,6 +82,8 @@ class ProcessTree:
     def wait(self) -> tuple[int, Reaped]:
         """Wait for the leader, and kill the rest. Returns its exit code or minus its signal, and
         usage."""
+        if isinstance(self.leader, ShimChild):
+            return self._wait_for_shim(self.leader)
         pid = self.leader.pid
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         gil_gate.take()
@@ -96,6 +99,14 @@ class ProcessTree:
             kill_until_gone(self.members)
             processes.orphans()
         return self.leader.returncode, usage
+
+    def _wait_for_shim(self, leader: ShimChild) -> tuple[int, Reaped]:
+        status = leader.wait()
+        gil_gate.take()
+        if leader.left_processes and self._group:
+            self._group.kill()
+            kill_until_gone(self._group.members)
+        return status, leader.usage
 
 
 def inherited_peak_kib() -> int:

@@ -11,9 +11,10 @@ from kuntur.host.small_files import Control, read
 
 MARK = "_CONDOR_SCRATCH_DIR"  # A job's processes inherit it, even if they leave its group.
 KILL, HANG_UP = signal.SIGKILL, signal.SIGHUP
-PR_SET_CHILD_SUBREAPER = 36
+PR_SET_DUMPABLE, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 4, 15, 36
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") >> 10
+NOT_ORPHANS: set[int] = set()  # Children of the main thread that it did not adopt.
 
 
 def status_fields(pid: int) -> list[bytes]:
@@ -24,6 +25,16 @@ def status_fields(pid: int) -> list[bytes]:
 def adopt_orphans() -> None:
     """Make descendants whose parents die become children of this process's main thread."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def forbid_tracing() -> None:
+    """Keep the account's other processes out of this one's memory and descriptors."""
+    ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+
+def set_name(name: str) -> None:
+    """Set the name that `top` shows, and that a job's `pkill python` looks at."""
+    ctypes.CDLL(None).prctl(PR_SET_NAME, name.encode(), 0, 0, 0)
 
 
 @functools.cache
@@ -38,11 +49,16 @@ def _adopted() -> bytes:
 def orphans() -> list[int]:
     """The adopted processes that still live. The main thread must start none of its own."""
     living = []
-    for pid in map(int, _adopted().split()):
+    for pid in {*map(int, _adopted().split())} - NOT_ORPHANS:
         with contextlib.suppress(ChildProcessError):
             if os.waitpid(pid, os.WNOHANG)[0] == 0:
                 living.append(pid)
     return living
+
+
+def most() -> int:
+    """How many processes and threads the kernel allows in all."""
+    return min(int(read(f"/proc/sys/kernel/{name}")) for name in ("pid_max", "threads-max"))
 
 
 def everyone() -> list[int]:

@@ -10,6 +10,7 @@ import time
 
 from kuntur.host import gil_gate
 from kuntur.host.linux.cgroups import Group
+from kuntur.host.linux.isolation import IsolatedGroup
 from kuntur.host.linux.posix_spawn import SpawnRequest
 from kuntur.host.program import Launch, Process, SetUpError
 
@@ -51,6 +52,8 @@ def signal_number(name: str) -> int:
 
 def spawn(launch: Launch, streams: tuple[int, int, int], group: Group | None) -> Process:
     """Start a process that leads a new session. A stream may be `subprocess.DEVNULL`."""
+    if isinstance(group, IsolatedGroup):
+        return group.spawn(launch, streams)
     request, tries = SpawnRequest(launch, group), 0
     while True:
         try:

@@ -44,6 +44,11 @@ def orphans() -> list[int]:
     return []
 
 
+def most() -> int:
+    """Windows has no such limit."""
+    return 1 << 22
+
+
 def everyone() -> list[int]:
     return psutil.pids()
 

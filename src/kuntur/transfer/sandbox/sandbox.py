@@ -53,6 +53,7 @@ class Sandbox:
         self._streams = streams = Streams(rules, scratch, home)
         self._outputs = outputs = self._choose_directory(slot)
         self.transfers = rules.transfers
+        self.is_in_place = not rules.transfers or isinstance(outputs, View)  # Or in a view of it.
         self._credentials = Credentials(rules, scratch, home)
         self.environment = self._credentials.environment
         extras = streams.outgoing or streams.to_claim or rules.manifest or self.environment
