@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from overlays import closed_directories, overlay_script
 from pools import Pool, need, need_program, remove_empty_cgroups, until
@@ -190,6 +191,12 @@ class Machine(Pool):
         listed = containers and self.engine and self.run(*self.engine, "ps", "-aq")
         return [*self.home.glob("execute/dir_*"), *(listed or "").split()]
 
+    def pause_processes(self):
+        """Without root, Podman leaves a process to hold its user namespace."""
+        pids = {int(file.read_text()) for file in self.root.glob("**/pause.pid")}
+        found = psutil.process_iter(["cmdline"])
+        return [one for one in found if one.pid in pids and one.info["cmdline"][-1:] == ["-P"]]
+
     def close(self):
         try:
             super().close()
@@ -197,9 +204,8 @@ class Machine(Pool):
             if self._daemon:
                 self._daemon.terminate()
                 self._daemon.wait()
-            # Without root, Podman leaves a process to hold its user namespace.
-            for file in self.root.glob("**/pause.pid"):
-                os.kill(int(file.read_text()), 9)
+            for process in self.pause_processes():  # The tests' own commands start them too.
+                process.kill()
             remove_empty_cgroups(self._cgroup)
 
 

@@ -141,7 +141,12 @@ class Agent:
         """Probe Java and the container runtimes, now and after each reconfiguration."""
         while True:
             self._reconfigured.clear()
-            found = await runtimes.probe(self._machine.runner_settings, lambda: self.runners.starts)
+            found = await runtimes.probe(
+                self._machine.runner_settings,
+                lambda: self.runners.starts,
+                self.runners.settings,
+                self._machine.uid_domain,
+            )
             if found != self._runtimes:
                 self._runtimes = found
                 self._resync()

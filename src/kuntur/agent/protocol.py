@@ -34,6 +34,7 @@ class Runtimes(Struct, frozen=True):
     class_path: list[str] = []
     qemu: list[str] = []
     uses_kvm: bool = True
+    is_shared: bool = False  # Whether the host is.
 
 
 class Hook(Struct):

@@ -7,8 +7,7 @@ import sys
 
 import msgspec
 
-from kuntur.agent.execution import temporary
-from kuntur.agent.machine import runtimes
+from kuntur.agent.execution import engine_state, temporary
 from kuntur.agent.protocol import RunnerSettings, Sweep
 from kuntur.host import accounts, directories, processes, system
 from kuntur.host.cgroups import Groups
@@ -39,9 +38,10 @@ def sweep(settings: RunnerSettings, leaders: list[tuple[int, int]]) -> None:
     for group in groups.existing():
         group.remove()
     for scratch in glob.glob(f"{glob.escape(settings.execute)}/dir_*"):
-        if scratch.endswith(runtimes.DIRECTORY_SUFFIX):
-            runtimes.remove_container(settings, scratch)
+        if scratch.endswith(engine_state.DIRECTORY_SUFFIX):
+            engine_state.remove_container(settings, scratch)
         directories.remove(scratch)
+    engine_state.clear(settings)
     temporary.remove_links(settings.execute)
 
 

@@ -28,7 +28,6 @@ FULL_MIB = 16
 MANY_RESTARTS = 3
 ROOT_ONLY = Finding("skipped", f"on a shared host, only {system.ROOT} can check this")
 NO_SETTINGS = Finding("skipped", "the settings cannot be read")
-RUNTIMES = {"Singularity": "apptainer", "Docker": "engine"}  # In the ad, and in the agent's terms.
 
 
 def settings(context: CheckContext) -> Findings:
@@ -130,7 +129,9 @@ def containers(context: CheckContext) -> Findings:
         yield NO_SETTINGS
         return
     commands = runtimes.configured(context.config)
-    found = {name: words[0] for name, key in RUNTIMES.items() if (words := getattr(commands, key))}
+    found = {
+        name: words[0] for name, key in runtimes.NAMES.items() if (words := getattr(commands, key))
+    }
     if not found:
         yield Finding("ok", "no runtime is in use, so container jobs do not come here")
     ours = [
@@ -140,6 +141,8 @@ def containers(context: CheckContext) -> Findings:
         if ours and isinstance(reason := ours[0].value(f"{name}OfflineReason"), str):
             fix = f"fix it, or set {name.upper()} to nothing; then run `condor_reconfig`"
             yield Finding("warning", f"{program} cannot run a job: {reason}", fix)
+        elif ours and (users := ours[0].string(f"{name}Users")):
+            yield Finding("ok", f"{program} runs the jobs of its group's members alone: {users}")
         elif ours and ours[0].boolean(f"Has{name}"):
             yield Finding("ok", f"{program} has run a job")
         else:

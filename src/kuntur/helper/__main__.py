@@ -15,6 +15,7 @@ import socketserver
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from kuntur.errors import KunturError
@@ -23,12 +24,13 @@ from kuntur.host.accounts import Account
 from kuntur.host.delegation import Delegation
 from kuntur.host.home import Home
 from kuntur.host.inherited import RUNNER_NUMBER, numbered
-from kuntur.host.linux import frames
+from kuntur.host.linux import dedicated_entries, frames
 from kuntur.host.linux.isolation import LAUNCHER_MODULE, Plan
 from kuntur.host.peers import peer_process
 
 MAX_REQUEST_BYTES = 1 << 20
 SWEEP_SECONDS = 300
+PROBE_SECONDS = 900
 # With -s, Python runs nothing from the account's home. A runner starts with root's rights.
 PYTHON = (sys.executable, "-P", "-s", "-m")
 SIGNALS = {"CONT": signal.SIGCONT, "TERM": signal.SIGTERM, "KILL": signal.SIGKILL}
@@ -37,7 +39,7 @@ log = logging.getLogger(__name__)
 
 
 class Helper:
-    """The three requests that the helper serves: start, signal and sweep."""
+    """The requests that the helper serves: start, signal, sweep and probe."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -81,8 +83,18 @@ class Helper:
             os.unlink(self.home.log(self.home.daemon_name("runner", account.name)))
         return 0
 
+    def probe(self, account: Account, settings: str, number: int) -> str:
+        """Try the container runtimes as the account, and return what the probe prints."""
+        module, pipe = "kuntur.agent.containers.probe", subprocess.PIPE
+        with self._spawn(account, "probe", number, module, pipe, pipe) as child:
+            try:
+                return child.communicate(settings.encode(), PROBE_SECONDS)[0].decode()
+            except subprocess.TimeoutExpired:
+                child.kill()
+                raise KunturError(f"the runtimes did not answer in {PROBE_SECONDS} s") from None
+
     def _spawn(
-        self, account: Account, role: str, number: int, module: str, stdin: Any
+        self, account: Account, role: str, number: int, module: str, stdin: Any, stdout: Any = None
     ) -> subprocess.Popen[bytes]:
         """Start a courier or a runner as `account`, with its own directory and log."""
         installation.check_present()
@@ -90,11 +102,8 @@ class Helper:
         os.makedirs(directory, mode=0o700, exist_ok=True)
         os.chown(directory, account.uid, self.service.gid)
         os.chmod(directory, 0o710)  # The access point must reach the courier's socket.
-        identity = {
-            "HOME": account.home or directory,
-            "USER": account.name,
-            "LOGNAME": account.name,
-        }
+        login = account.name if account.home else _dedicated_login(account, directory)
+        identity = {"HOME": account.home or directory, "USER": login, "LOGNAME": login}
         path = self.home.log(self.home.daemon_name(role, account.name))
         options: dict[str, Any] = {
             "env": {
@@ -110,7 +119,7 @@ class Helper:
         }
         with open(path, "ab", opener=daemons.open_own) as output:
             os.fchown(output.fileno(), account.uid, account.gid)
-            options |= {"stdout": output, "stderr": output}
+            options |= {"stdout": stdout or output, "stderr": output}
             if module == daemons.USERS_MODULES["runner"]:
                 return self._spawn_runner(account, number, module, options)
             return subprocess.Popen([*PYTHON, module], **options, **account.becoming())
@@ -135,6 +144,15 @@ class Helper:
         return child
 
 
+def _dedicated_login(account: Account, home: str) -> str:
+    """Put a dedicated account in the system's list, and return its name there."""
+    try:
+        dedicated_entries.add(account.uid, home)
+    except KunturError as error:
+        log.warning("account %s has no name, which containers need: %s", account.name, error.cause)
+    return accounts.dedicated_login(account.uid)
+
+
 class Handler(socketserver.StreamRequestHandler):
     """Serves a request, a line of JSON: a verb, an account, a word, perhaps a runner's number."""
 
@@ -143,7 +161,12 @@ class Handler(socketserver.StreamRequestHandler):
     def handle(self) -> None:
         """Check who asks, carry out the request, and write the answer."""
         helper = self.helper
-        verbs = {"start": helper.start, "signal": helper.signal, "sweep": helper.sweep}
+        verbs: dict[str, Callable[[Account, str, int], object]] = {
+            "start": helper.start,
+            "signal": helper.signal,
+            "sweep": helper.sweep,
+            "probe": helper.probe,
+        }
         try:
             if (uid := peer_process(self.request).uid) not in (0, self.helper.service.uid):
                 raise KunturError(f"user {uid} is not the service account")

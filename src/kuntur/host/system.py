@@ -50,13 +50,15 @@ else:
         return os.geteuid() == 0
 
     def login_name(uid: int) -> str:
-        """The account's name, or its number if it has none, as often in a container."""
+        """The account's name, or its number if it has none, as often in a container. A dedicated
+        account goes by its number too."""
         import pwd
 
         try:
-            return pwd.getpwuid(uid).pw_name
+            name = pwd.getpwuid(uid).pw_name
         except KeyError:
             return str(uid)
+        return str(uid) if name == f"kuntur-{uid}" else name
 
     def home_of(user: str) -> str:
         import pwd

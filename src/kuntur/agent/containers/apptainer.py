@@ -18,9 +18,13 @@ ISOLATION = ("--contain", "--ipc", "--cleanenv", "--no-eval", "--no-privs", "--n
 class Apptainer(Container):
     """A container that Apptainer or Singularity runs."""
 
-    def __init__(self, plan: Plan, settings: RunnerSettings, *, unpacks: bool) -> None:
+    def __init__(
+        self, plan: Plan, settings: RunnerSettings, version: str, *, unpacks: bool
+    ) -> None:
         """With `unpacks`, an image file is unpacked, for machines that may not mount one."""
         super().__init__(plan, settings)
+        # Singularity reads only its own variables, and Apptainer remarks on those.
+        self._prefix = "APPTAINER" if "apptainer" in version.lower() else "SINGULARITY"
         self._command = [*settings.runtimes.apptainer, "--silent"]
         self._unpacks = unpacks
         self._image = plan.image
@@ -59,10 +63,10 @@ class Apptainer(Container):
         return launch.with_program(self._argv("exec", *argv), terminal)
 
     def environment(self) -> dict[str, str]:
-        own = self.plan.environment
-        inner = {f"APPTAINERENV_{name}": own[name] for name in own if is_identifier(name)}
-        inner.pop("APPTAINERENV_HOME", None)  # Only --home sets it.
-        return {**os.environ, **inner, "APPTAINER_TMPDIR": self.directory, MARK: self.plan.scratch}
+        own, prefix = self.plan.environment, self._prefix
+        inner = {f"{prefix}ENV_{name}": own[name] for name in own if is_identifier(name)}
+        inner.pop(f"{prefix}ENV_HOME", None)  # Only --home sets it.
+        return {**os.environ, **inner, f"{prefix}_TMPDIR": self.directory, MARK: self.plan.scratch}
 
     def check_exit(self, status: int) -> None:
         if status != FAILED:

@@ -6,6 +6,7 @@ from kuntur.agent.containers.engine import Engine
 from kuntur.agent.containers.plan import DOCKER_URL, plan, start_error
 from kuntur.agent.protocol import RunnerSettings
 from kuntur.classad import Ad
+from kuntur.config.setting import words
 from kuntur.host.spawn import Launch
 
 
@@ -15,16 +16,20 @@ def container_for(
     wanted = plan(job, slot, command, scratch, settings, memory_mib)
     if (
         wanted.image.startswith(DOCKER_URL)
-        and slot.boolean("HasDocker")
+        and slot.value("HasDocker", job) is True
         and settings.runtimes.engine
     ):
-        return Engine(wanted, settings, podman=is_podman(slot.string("DockerVersion")))
+        limits = words(slot.string("DockerLimits"))
+        return Engine(wanted, settings, limits, podman=is_podman(slot.string("DockerVersion")))
     if (
         slot.boolean("HasSingularity")
         and settings.runtimes.apptainer
         and not job.boolean("WantDocker")
     ):
-        return Apptainer(wanted, settings, unpacks=slot.boolean("SingularityUnpacksImages"))
+        version = slot.string("SingularityVersion")
+        return Apptainer(
+            wanted, settings, version, unpacks=slot.boolean("SingularityUnpacksImages")
+        )
     raise start_error(f"this machine has no runtime for {wanted.image}")
 
 

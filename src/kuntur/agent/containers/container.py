@@ -7,7 +7,7 @@ import subprocess
 from abc import ABC, abstractmethod
 
 from kuntur.agent.containers.plan import Plan, start_error
-from kuntur.agent.machine.runtimes import DIRECTORY_SUFFIX
+from kuntur.agent.execution.engine_state import DIRECTORY_SUFFIX
 from kuntur.agent.protocol import RunnerSettings
 from kuntur.host import directories
 from kuntur.host.cgroups import Group
@@ -23,6 +23,8 @@ Done = subprocess.CompletedProcess[str]
 
 TOOL_SECONDS = 300
 MAX_ERROR_CHARS = 500
+ERROR = re.compile(r"^(FATAL|ERROR|Error) *: *")
+REMARK = re.compile(r'WARN|INFO|time="[^"]*" level=(warning|info)')
 NO_PROGRAM, NO_INTERPRETER = 93, 94
 # Run in the container after a failure. The program's name is $0.
 CHECK = f"""
@@ -124,8 +126,9 @@ class Container(ABC):
 
 
 def error_text(done: Done) -> str:
-    """The error message of a runtime's command, which is the last line that it printed."""
+    """The error message of a runtime's command. Warnings and advice may follow it."""
     lines = re.sub(r"\x1b\[[0-9;]*m", "", done.stderr).splitlines()
     lines = [line for line in lines if line.strip() and "--help" not in line]
-    last = lines[-1] if lines else f"{done.args[0]} exited with {done.returncode}"
-    return re.sub(r"^(FATAL|ERROR|Error) *: *", "", last)[:MAX_ERROR_CHARS].strip()
+    errors = [*filter(ERROR.match, lines)] or [line for line in lines if not REMARK.match(line)]
+    last = (errors or lines or [f"{done.args[0]} exited with {done.returncode}"])[-1]
+    return ERROR.sub("", last)[:MAX_ERROR_CHARS].strip()

@@ -1,4 +1,7 @@
-"""Runs a job with Podman or Docker. The engine sets the limits, and the runner sends signals."""
+"""Runs a job with Podman or Docker. The runner sends the signals.
+
+On a shared host, Podman's processes stay in the job's cgroup. Otherwise the engine sets the limits.
+"""
 
 import contextlib
 import json
@@ -13,8 +16,8 @@ from typing import Any
 
 from kuntur.agent.containers.container import CHECK, TOOL_SECONDS, Container, error_text
 from kuntur.agent.containers.plan import DOCKER_URL, Plan, start_error, with_temporary_directories
+from kuntur.agent.execution import engine_state
 from kuntur.agent.execution.launch import JOB_AD, ad_file
-from kuntur.agent.machine.runtimes import container_name, remove_container
 from kuntur.agent.protocol import RunnerSettings
 from kuntur.host import processes, system
 from kuntur.host.cgroups import Group, group_of
@@ -33,19 +36,27 @@ AFFECTS_ENGINE = re.compile(r"^(LD_|XDG_|_?CONTAINER|DOCKER|PODMAN|PATH$|HOME$)|
 class Engine(Container):
     """A container that Podman or Docker runs."""
 
-    stays_in_group = False
-
-    def __init__(self, plan: Plan, settings: RunnerSettings, *, podman: bool) -> None:
+    def __init__(
+        self, plan: Plan, settings: RunnerSettings, limits: list[str], *, podman: bool
+    ) -> None:
+        """`limits` are the cgroup controllers that the engine is asked to use."""
         super().__init__(plan, settings)
-        self._command = settings.runtimes.engine
-        self._podman = podman
-        self._name = container_name(settings, self.directory)
+        self.stays_in_group = podman and settings.runtimes.is_shared
+        if self.stays_in_group:
+            engine_state.make_store(settings)
+        self._command = engine_state.command(settings)
+        self._podman, self._limits = podman, limits
+        self._name = engine_state.container_name(settings, self.directory)
         self._image = plan.image.removeprefix(DOCKER_URL)
         self._runs_program = False  # As opposed to an entry point.
         self._created = False
         self._state: dict[str, Any] = {}
         self._group: Group | None = None  # The engine's, which is gone once the job has ended.
+        self._job_group: Group | None = None
         self._ran_out = False
+
+    def environment(self) -> dict[str, str]:
+        return engine_state.environment(self.settings)
 
     def prepare(self) -> Launch:
         plan = self.plan
@@ -62,6 +73,7 @@ class Engine(Container):
         return Launch(argv, self.environment(), self.directory)
 
     def process_tree(self, leader: Process, group: Group | None, mark: str) -> ProcessTree:
+        self._job_group = group
         try:
             found = self._await_start(leader.pid)
         except TransferError:
@@ -96,13 +108,15 @@ class Engine(Container):
                 self._state["Error"] or error_text(self.run_tool(*self._start(False)))
             )
         if status in INIT_FAILURES and self._runs_program:
-            remove_container(self.settings, self.directory)
+            engine_state.remove_container(self.settings, self.directory)
             self._create(["/bin/sh", "-c", CHECK, self.plan.program], entry_point=True)
             self.raise_if_unrunnable(self.run_tool(*self._start(False)))
 
     def close(self) -> None:
         if self._created:
-            remove_container(self.settings, self.directory)
+            engine_state.remove_container(self.settings, self.directory)
+        if self._job_group:
+            kill_until_gone(self._job_group.members)
         super().close()
 
     def _await_start(self, leader: int) -> dict[str, Any]:
@@ -141,13 +155,14 @@ class Engine(Container):
             "--log-driver=none",
             "--cap-drop=all",
             "--security-opt=no-new-privileges",
-            f"--user={os.getuid()}:{os.getgid()}",
+            *self._user(),
             f"--workdir={plan.cwd}",
             *["--interactive"] * plan.reads_input,
             *(mount.option() for mount in with_temporary_directories(plan)),
             *([f"--network={plan.network}"] if plan.network else []),
             *(f"--publish={port}" for port in {*plan.ports.values()} if plan.network != "host"),
-            *_limits(plan),
+            *_cgroup_limits(plan, self._limits),
+            *_process_limits(plan),
             *_shared_memory(plan, self.settings.runtimes.engine_options),
             *variable_options,
             *(_for_podman(plan) if self._podman else _for_docker(plan)),
@@ -159,6 +174,15 @@ class Engine(Container):
         return self.run_tool(
             *self._command, "create", *options, self._image, *words, more=passed_on
         )
+
+    def _user(self) -> list[str]:
+        """The options that make the job's processes and files the account's own."""
+        user = f"--user={os.getuid()}:{os.getgid()}"
+        if not (self._podman and os.getuid()):
+            return [user]
+        ranges = self.run_tool(*self._command, "unshare", "cat", "/proc/self/uid_map").stdout
+        # With no subordinate ids there is one id, and runc needs that to be 0 inside.
+        return ["--user=0:0"] if len(ranges.splitlines()) == 1 else [user, "--userns=keep-id"]
 
     def _variables(self) -> tuple[list[str], dict[str, str]]:
         """Return the options that set the job's variables, and the variables for the engine to pass
@@ -206,6 +230,8 @@ class _Contained(ProcessTree):
 
     def members(self) -> list[int]:
         pid = self._init[0]
+        if self._engine.stays_in_group:
+            engine_state.short_store(self._engine.settings)
         if not pid or processes.identity(pid) != self._init:
             return []
         return list(filter(processes.is_alive, processes.with_descendants([pid])))
@@ -234,13 +260,17 @@ def qualified(image: str) -> str:
     return image if has_registry else f"docker.io/{image}"
 
 
-def _limits(plan: Plan) -> list[str]:
-    """Return the options for the container's CPU share, memory limit and ulimits."""
-    options = [f"--cpu-shares={1024 * plan.cpus}"]
-    if plan.memory_mib:
+def _cgroup_limits(plan: Plan, controllers: list[str]) -> list[str]:
+    options = [f"--cpu-shares={1024 * plan.cpus}"] if "cpu" in controllers else []
+    if plan.memory_mib and "memory" in controllers:
         size = max(plan.memory_mib, MIN_MEMORY_MIB)
         options += [f"--memory={size}m", f"--memory-swap={size}m"]
-    # The limits that any other job has. Podman's own can be more than it is allowed to set.
+    return options
+
+
+def _process_limits(plan: Plan) -> list[str]:
+    """The ulimits that any other job has. Podman's own can be more than it is allowed to set."""
+    options = []
     wanted = {"nofile": None, "nproc": None, "stack": plan.stack_kib << 10 or None}
     for name, size_wanted in (wanted | {"core": plan.core_bytes}).items():
         soft, hard = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))
@@ -266,7 +296,6 @@ def _for_podman(plan: Plan) -> list[str]:
         "--stop-timeout=0",
         f"--umask={plan.umask:04o}",
         "--pids-limit=-1",
-        *(["--userns=keep-id"] if os.getuid() else []),
         *(f"--device=nvidia.com/gpu={id}" for id in plan.gpus),
     ]
 

@@ -4,6 +4,7 @@ Its image is empty and uses the machine's own shell, so nothing is downloaded.
 """
 
 import contextlib
+import itertools
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
 import msgspec
 
@@ -19,6 +21,7 @@ from kuntur.agent.containers.choice import is_podman
 from kuntur.agent.containers.container import Container, error_text
 from kuntur.agent.containers.engine import Engine
 from kuntur.agent.containers.plan import DOCKER_URL, Mount, Plan
+from kuntur.agent.execution import engine_state, temporary
 from kuntur.agent.protocol import RunnerSettings
 from kuntur.classad import Value, unparse
 from kuntur.errors import KunturError
@@ -30,6 +33,8 @@ MOUNT_POINTS = ("/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp", "/work")
 STEP_SECONDS = 60
 MEMORY_MIB = 64
 NICE = 10
+SOME_GROUP = 42
+LIMITS = [["cpu", "memory"], ["memory"], []]
 
 
 class Probe:
@@ -43,48 +48,57 @@ class Probe:
 
     def apptainer(self) -> Found:
         command, file = self._settings.runtimes.apptainer, f"{self._directory}/image.sif"
-        found: Found = {"SingularityVersion": _run([*command, "--version"])}
-        self._try(Apptainer(self._plan(self._root), self._settings, unpacks=False))
+        version = _run([*command, "--version"])
+        found: Found = {"SingularityVersion": version}
+        self._try(Apptainer(self._plan(self._root), self._settings, version, unpacks=False))
         found |= dict.fromkeys(("HasContainer", "HasSingularity", "HasSandboxImage"), True)
         for unpacks in (False, True):
             with contextlib.suppress(KunturError):
                 if not os.path.exists(file):
                     _run([*command, "build", file, self._root])
-                self._try(Apptainer(self._plan(file), self._settings, unpacks=unpacks))
+                self._try(Apptainer(self._plan(file), self._settings, version, unpacks=unpacks))
                 more = {"HasSIF": True, "HasDockerURL": True, "SingularityUnpacksImages": unpacks}
                 return found | more
         return found
 
     def engine(self) -> Found:
-        runtimes, archive = self._settings.runtimes, f"{self._directory}/image.tar"
-        version = _run([*runtimes.engine, "--version"])
-        image = f"localhost/{self._settings.cgroup_name}-probe"
+        settings, archive = self._settings, f"{self._directory}/image.tar"
+
+        def engine(*words: str) -> str:
+            return _run(
+                [*engine_state.command(settings), *words], engine_state.environment(settings)
+            )
+
+        version = engine("--version")
+        if is_podman(version) and settings.runtimes.is_shared:
+            engine_state.make_store(settings)
+        image = f"localhost/{settings.cgroup_name}-probe"
         with tarfile.open(archive, "w") as tar:
-            tar.add(self._root, ".")
+            tar.add(self._root, ".", filter=_as_in_an_image)
         try:
-            _run([*runtimes.engine, "import", archive, image])
-            shares_network = self._try_networks(DOCKER_URL + image, podman=is_podman(version))
+            engine("import", archive, image)
+            found = self._try_options(DOCKER_URL + image, podman=is_podman(version))
         finally:
             with contextlib.suppress(KunturError):
-                _run([*runtimes.engine, "rmi", image])
-        found: Found = {"DockerVersion": version, "DockerNetworks": ",".join(runtimes.networks)}
-        found["DockerSharesNetwork"] = shares_network
+                engine("rmi", image)
+        found |= {"DockerVersion": version, "DockerNetworks": ",".join(settings.runtimes.networks)}
         return found | dict.fromkeys(("HasContainer", "HasDocker", "HasDockerURL"), True)
 
-    def _try_networks(self, image: str, *, podman: bool) -> bool:
-        """Run a test job. True if only the host's network works, as without /dev/net/tun."""
-
-        def run_on(network: str) -> None:
+    def _try_options(self, image: str, *, podman: bool) -> Found:
+        """Run a test job with as many limits as work, and with its own network if that works.
+        Before version 252, systemd gives users no cpu controller."""
+        in_group = podman and self._settings.runtimes.is_shared
+        # Root's usual network would leave a bridge and firewall rules on the machine.
+        networks = ("" if os.getuid() else "none", "host")
+        for limits, network in itertools.product([[]] if in_group else LIMITS, networks):
             plan = msgspec.structs.replace(self._plan(image), network=network)
-            self._try(Engine(plan, self._settings, podman=podman))
-
-        try:
-            # Root's usual network would leave a bridge and firewall rules on the machine.
-            run_on("" if os.getuid() else "none")
-        except KunturError:
-            run_on("host")
-            return True
-        return False
+            try:
+                self._try(Engine(plan, self._settings, limits, podman=podman))
+            except KunturError as error:
+                failure = error
+            else:
+                return {"DockerLimits": ",".join(limits), "DockerSharesNetwork": network == "host"}
+        raise failure
 
     def _plan(self, image: str) -> Plan:
         scratch = tempfile.mkdtemp(dir=self._directory, prefix="probe")
@@ -97,7 +111,8 @@ class Probe:
             scratch=scratch,
             cwd="/work",
             program="/bin/sh",
-            arguments=["-c", ": >ran"],
+            arguments=["-c", 'echo "$PROBE" >ran'],
+            environment={"PROBE": "arrived"},
             mounts=[*from_host, *shared, Mount(scratch, "/work")],
             memory_mib=MEMORY_MIB,
         )
@@ -109,6 +124,15 @@ class Probe:
         # Under Docker Desktop or a remapped user, the job's processes would not be ours.
         if os.stat(f"{container.plan.scratch}/ran").st_uid != os.getuid():
             raise KunturError("its containers run as another user")
+        if Path(container.plan.scratch, "ran").read_text() != "arrived\n":
+            raise KunturError("a job's variables do not reach its containers")
+
+
+def _as_in_an_image(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Most of a real image's files are root's, and a few are another group's."""
+    member.uid, member.gid = 0, SOME_GROUP if member.name.endswith("/etc") else 0
+    member.uname = member.gname = ""
+    return member
 
 
 def _run(argv: list[str], environment: dict[str, str] | None = None) -> str:
@@ -131,7 +155,14 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So as to clean up.
     os.nice(NICE)
     settings, found = msgspec.json.decode(sys.stdin.buffer.read(), type=RunnerSettings), Found()
-    with tempfile.TemporaryDirectory(dir=settings.execute, prefix="probe") as directory:
+    os.makedirs(settings.execute, mode=0o700, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=settings.execute, prefix="probe") as directory,
+        contextlib.ExitStack() as stack,
+    ):
+        settings.execute = directory  # Or a runner's sweep would take the engine from under it.
+        stack.callback(temporary.remove_links, directory)
+        stack.callback(engine_state.clear, settings)
         probe = Probe(settings, directory)
         if settings.runtimes.apptainer:
             found |= _attempt("Singularity", probe.apptainer)

@@ -48,6 +48,13 @@ class ShortPaths:
                     _ensure(directory, execute)
 
 
+def link_to(execute: str, known: str) -> str:
+    """A short path to `execute`: the one that is `known` from before, or else a new one."""
+    if known and _ensure(os.path.dirname(known), execute):
+        return known
+    return f"{directory}/{LINK}" if (directory := _make(execute)) else execute
+
+
 def _make(execute: str) -> str:
     for place in PLACES:
         for _ in range(TRIES):

@@ -93,7 +93,7 @@ class MachineDescription:
             nice=config[settings.JOB_RENICE_INCREMENT],
             environment=read_environment(config[settings.STARTER_JOB_ENVIRONMENT]),
             thread_variables=config[settings.STARTER_NUM_THREADS_ENV_VARS],
-            runtimes=runtimes.configured(config),
+            runtimes=runtimes.configured(config, is_shared=home.is_shared),
             hooks=site_rules.hook_settings(config),
             chirp=site_rules.chirp_rules(config),
             allows_shells=unparse(config[hooks.ENABLE_SSH_TO_JOB]),

@@ -1,4 +1,4 @@
-"""Finds out which runtimes (containers, Java, QEMU) work, and removes leftover containers."""
+"""Finds out which runtimes (containers, Java, QEMU) work."""
 
 import asyncio
 import contextlib
@@ -13,23 +13,24 @@ import msgspec
 
 from kuntur.agent.machine import capabilities
 from kuntur.agent.protocol import RunnerSettings, Runtimes
+from kuntur.classad import quote
 from kuntur.config import Config
 from kuntur.config.settings import containers as settings
 from kuntur.config.settings import universes
+from kuntur.errors import KunturError
 from kuntur.host import system
 from kuntur.model.api import Attributes
 from kuntur.submit.words import split_words
 
-DIRECTORY_SUFFIX = ".container"  # Beside a run's scratch directory lies one for its runtime.
+NAMES = {"Singularity": "apptainer", "Docker": "engine"}  # In the ad, and in `Runtimes`.
 PROBING = {"ProbingContainers": "true"}
 PROBE_DELAY_SECONDS = 2  # A new pool's first jobs go first: any start earns another delay.
 MOST_DELAYS = 10
-REMOVE_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 
-def configured(config: Config) -> Runtimes:
+def configured(config: Config, *, is_shared: bool = False) -> Runtimes:
     """The commands of the runtimes that the settings name and that are installed."""
 
     def command(text: str) -> list[str]:
@@ -49,6 +50,7 @@ def configured(config: Config) -> Runtimes:
         class_path=config[universes.JAVA_CLASSPATH_DEFAULT],
         qemu=command(config[universes.QEMU]),
         uses_kvm=config[universes.VM_USE_KVM],
+        is_shared=is_shared,
     )
 
 
@@ -63,20 +65,37 @@ def _has_containers(runner_settings: RunnerSettings) -> bool:
     return bool(runner_settings.runtimes.apptainer or runner_settings.runtimes.engine)
 
 
-async def probe(runner_settings: RunnerSettings, starts: Callable[[], int]) -> Attributes:
+async def probe(
+    runner_settings: RunnerSettings,
+    starts: Callable[[], int],
+    settings_for: Callable[[str], RunnerSettings],
+    uid_domain: str,
+) -> Attributes:
     """Try the runtimes, and return attributes for the machine's ad. `starts` counts the runs that
-    the machine has begun."""
+    the machine has begun, and `settings_for` gives the settings of an account's runner."""
     for _ in range(MOST_DELAYS if before_probe(runner_settings) else 0):
         before = starts()
         await asyncio.sleep(PROBE_DELAY_SECONDS)
         if starts() == before:
             break
     found = await capabilities.probed(runner_settings.runtimes)
-    return (
-        found | await _probe_containers(runner_settings)
-        if _has_containers(runner_settings)
-        else found
-    )
+    if not _has_containers(runner_settings):
+        return found
+    try:
+        if runner_settings.runtimes.is_shared:
+            from kuntur.agent.machine import shared_probe
+
+            containers = await shared_probe.probe(settings_for, uid_domain)
+        else:
+            containers = await _probe_containers(runner_settings)
+    except KunturError as error:
+        containers = {
+            f"{name}OfflineReason": quote(error.cause)
+            for name, key in NAMES.items()
+            if getattr(runner_settings.runtimes, key)
+        }
+    log.info("container runtimes: %s", msgspec.json.encode(containers).decode())
+    return found | containers
 
 
 async def _probe_containers(runner_settings: RunnerSettings) -> Attributes:
@@ -88,8 +107,7 @@ async def _probe_containers(runner_settings: RunnerSettings) -> Attributes:
             stdout=subprocess.PIPE,
         )
     except OSError as error:
-        log.error("cannot probe the container runtimes with %s: %s", sys.executable, error)
-        return {}
+        raise KunturError(f"cannot start the probe with {sys.executable}: {error}") from None
     try:
         found, _ = await process.communicate(msgspec.json.encode(runner_settings))
     except asyncio.CancelledError:
@@ -97,24 +115,6 @@ async def _probe_containers(runner_settings: RunnerSettings) -> Attributes:
             process.terminate()
         await process.wait()
         raise
-    log.info("container runtimes: %s", found.decode() or "the probe failed")
-    return msgspec.json.decode(found or b"{}", type=Attributes)
-
-
-def container_name(runner_settings: RunnerSettings, directory: str) -> str:
-    run = os.path.basename(directory).removesuffix(DIRECTORY_SUFFIX)
-    return f"{runner_settings.cgroup_name}-{run}"
-
-
-def remove_container(runner_settings: RunnerSettings, directory: str) -> None:
-    """Remove a run's Podman or Docker container. `directory` is the run's one for its runtime."""
-    if engine := runner_settings.runtimes.engine:
-        command = [
-            *engine,
-            "rm",
-            "--force",
-            "--volumes",
-            container_name(runner_settings, directory),
-        ]
-        with contextlib.suppress(OSError, subprocess.SubprocessError):
-            subprocess.run(command, capture_output=True, check=False, timeout=REMOVE_SECONDS)
+    if not found:
+        raise KunturError("the probe failed; see the agent's log")
+    return msgspec.json.decode(found, type=Attributes)

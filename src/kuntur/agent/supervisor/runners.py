@@ -104,7 +104,7 @@ class Runners:
     def _handle(self, account: str, number: int = 0, owner: str = "") -> RunnerHandle:
         """The handle of this runner. It is made and supervised if it is new."""
         if (account, number) not in self.handles:
-            settings = partial(self._settings, account, number)
+            settings = partial(self.settings, account, number)
             self.handles[account, number] = handle = RunnerHandle(
                 self._home,
                 account,
@@ -129,7 +129,7 @@ class Runners:
         for handle in self.handles.values():
             handle.changed.set()
 
-    def _settings(self, account: str, number: int) -> RunnerSettings:
+    def settings(self, account: str, number: int = 0) -> RunnerSettings:
         """One runner's settings. It has its own directory and cgroups, so it is swept alone."""
         settings = self._machine().runner_settings
         execute = settings.execute
@@ -319,7 +319,7 @@ class Runners:
         """Give `owner` a free dedicated account. It has only one runner, since a sweep ends all of
         its processes."""
         machine = self._machine()
-        for uid in range(machine.first_dedicated_uid, accounts.DEDICATED_UIDS.stop):
+        for uid in range(machine.first_dedicated_uid, accounts.PROBE_UID):
             if (str(uid), 0) not in self.handles and accounts.is_free(uid):
                 handle = self._handle(str(uid), 0, owner)
                 handle.needs_sweep = True

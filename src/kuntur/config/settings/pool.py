@@ -47,10 +47,10 @@ USER_TOKEN_LIFETIME = Setting(
 )
 FIRST_DEDICATED_UID = Setting(
     "FIRST_DEDICATED_UID",
-    between(1, 61183),
+    between(1, 61182),
     "60600",
     "The first user id under which a shared host runs the jobs of users who have no "
-    "account there. The ids go up to 61183, and no account may have one of them.",
+    "account there. The ids go up to 61183, and no other account may have one of them.",
 )
 RUN_OTHERS_JOBS = Setting(
     "RUN_OTHERS_JOBS",

@@ -10,6 +10,7 @@ SERVICE = "kuntur"
 FIRST_HUMAN_UID = 1000
 NOBODY_UID = 65534
 DEDICATED_UIDS = range(60578, 61184)  # A gap that neither Debian nor systemd gives out.
+PROBE_UID = DEDICATED_UIDS[-1]  # It tries the container runtimes, and runs no job.
 
 
 class Account(NamedTuple):
@@ -18,12 +19,17 @@ class Account(NamedTuple):
     name: str
     uid: int
     gid: int
-    home: str = ""  # None for a dedicated account, which has no entry in the system's list.
+    home: str = ""  # Empty for a dedicated account. Kuntur names that by its number.
 
     def becoming(self) -> dict[str, Any]:
         """The arguments with which `Popen` starts a process as this account."""
         groups = os.getgrouplist(self.name, self.gid) if self.home else []
         return {"user": self.uid, "group": self.gid, "extra_groups": groups}
+
+
+def dedicated_login(uid: int) -> str:
+    """A dedicated account's name in the system's list of users."""
+    return f"{SERVICE}-{uid}"
 
 
 def named(name: str) -> Account | None:
@@ -52,16 +58,15 @@ def service() -> Account:
 
 
 def is_system(uid: int) -> bool:
-    return uid < FIRST_HUMAN_UID or uid == NOBODY_UID or uid == service().uid
+    return uid < FIRST_HUMAN_UID or uid in (NOBODY_UID, service().uid) or is_free(uid)
 
 
 def is_free(uid: int) -> bool:
     """Whether the number is in the range of dedicated accounts, and no real account has it."""
     try:
-        pwd.getpwuid(uid)
+        return uid in DEDICATED_UIDS and pwd.getpwuid(uid).pw_name == dedicated_login(uid)
     except KeyError:
-        return uid in DEDICATED_UIDS
-    return False
+        return True
 
 
 def for_jobs(name: str) -> Account:

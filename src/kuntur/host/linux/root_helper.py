@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+from typing import Any
 
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
@@ -12,7 +13,7 @@ POLL_SECONDS = 0.1
 HELPER_TIMEOUT_SECONDS = 10
 
 
-async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
+async def ask(verb: str, account: str, word: str, number: int = 0) -> Any:
     """Send a request, and wait a while for a helper that is restarting. `number` is the
     runner's."""
     request = [verb, account, word, number] if number else [verb, account, word]
@@ -24,7 +25,7 @@ async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
                 answer = json.loads(await reader.read())
             if isinstance(answer, dict):
                 raise KunturError(**answer)
-            return int(answer)
+            return answer
         await asyncio.sleep(POLL_SECONDS)
     host = os.uname().nodename
     raise KunturError(f"the root helper on {host} is not running", "run `kuntur up` there as root")

@@ -35,6 +35,7 @@ def prepare_to_spawn() -> None:
 def base_environment(user: str, commands: str) -> dict[str, str]:
     """The variables that any program expects. `commands` is a directory to add to PATH."""
     path = PATH if commands in PATH.split(":") else f"{PATH}:{commands}"
+    user = os.environ.get("LOGNAME", user) if user.isdecimal() else user  # A dedicated account's.
     return {"PATH": path, "HOME": os.path.expanduser("~"), "USER": user, "LOGNAME": user}
 
 

@@ -6,6 +6,7 @@ from kuntur.errors import KunturError
 
 SERVICE = "kuntur"
 DEDICATED_UIDS = range(60578, 61184)  # Account 60578 is the local user kuntur-60578.
+PROBE_UID = DEDICATED_UIDS[-1]  # It runs no job.
 
 
 class Account(NamedTuple):

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import time
+from typing import Any
 
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
@@ -25,7 +26,7 @@ UNLOAD_SECONDS = 30
 FIX = "let local users log on locally or as a batch job; see docs/admin/windows.md"
 
 
-async def ask(verb: str, account: str, word: str, number: int = 0) -> int:
+async def ask(verb: str, account: str, word: str, number: int = 0) -> Any:
     """Start or sweep an account. Each runner has its own account here, so `number` is always 0."""
     work = {"start": _start, "sweep": _sweep}[verb]
     try:

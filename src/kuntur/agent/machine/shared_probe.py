@@ -1,0 +1,73 @@
+"""Has the root helper try a shared host's container runtimes as the accounts that run jobs."""
+
+import grp
+from collections.abc import Callable
+
+import msgspec
+
+from kuntur.agent.protocol import RunnerSettings, Sweep
+from kuntur.classad import Ad, quote
+from kuntur.errors import KunturError
+from kuntur.host import accounts
+from kuntur.host.root_helper import ask
+from kuntur.model.api import Attributes
+
+DOCKER_GROUP = "docker"
+OFFERS = ("HasDocker", "HasDockerURL", "HasContainer")
+
+
+async def probe(settings_for: Callable[[str], RunnerSettings], uid_domain: str) -> Attributes:
+    """Try them as a dedicated account, which has the fewest rights. If that cannot use the engine,
+    the members of Docker's group may."""
+    found = await _as_dedicated(settings_for(str(accounts.PROBE_UID)))
+    if "DockerOfflineReason" in found and (users := _docker_users()):
+        settings = settings_for(users[0])
+        settings.runtimes = msgspec.structs.replace(settings.runtimes, apptainer=[])
+        own = Ad.from_texts(await _ask(users[0], settings))
+        if own.boolean("HasDocker") and "podman" not in own.string("DockerVersion").lower():
+            del found["DockerOfflineReason"]
+            return _only_for(users, own, settings.machine, uid_domain) | found
+    return found
+
+
+async def _as_dedicated(settings: RunnerSettings) -> Attributes:
+    account, sweep = str(accounts.PROBE_UID), msgspec.json.encode(Sweep(settings, [], 0)).decode()
+    await ask("sweep", account, sweep)  # The last agent's probe may still run.
+    try:
+        return await _ask(account, settings)
+    finally:
+        await ask("sweep", account, sweep)
+
+
+async def _ask(account: str, settings: RunnerSettings) -> Attributes:
+    answer = await ask("probe", account, msgspec.json.encode(settings).decode())
+    try:
+        return msgspec.json.decode(answer, type=Attributes)
+    except msgspec.DecodeError:
+        raise KunturError(f"the probe failed; see log/probe.{account}.log") from None
+
+
+def _docker_users() -> list[str]:
+    """The people in Docker's group. That gives root's rights, so Kuntur adds nobody to it."""
+    try:
+        members = filter(None, map(accounts.named, grp.getgrnam(DOCKER_GROUP).gr_mem))
+    except KeyError:
+        return []
+    return sorted(one.name for one in members if not accounts.is_system(one.uid))
+
+
+def _only_for(users: list[str], found: Ad, machine: str, uid_domain: str) -> Attributes:
+    """Offer Docker to the jobs that would run here as one of `users`. Since a user's process gave
+    `found`, only values are taken from it."""
+    same_person = (
+        f'TARGET.User == strcat(TARGET.Owner, "@", {quote(uid_domain)})'
+        f" || TARGET.KunturSubmitHost =?= {quote(machine)}"
+    )
+    allowed = "stringListMember(TARGET.Owner, MY.DockerUsers) && TARGET.RunAsOwner =!= false"
+    texts = ("DockerVersion", "DockerNetworks", "DockerLimits")
+    return {
+        **{name: quote(found.string(name)) for name in texts},
+        "DockerSharesNetwork": str(found.boolean("DockerSharesNetwork")).lower(),
+        "DockerUsers": quote(",".join(users)),
+        **dict.fromkeys(OFFERS, f"({allowed} && ({same_person})) =?= true"),
+    }

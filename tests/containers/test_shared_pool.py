@@ -1,0 +1,188 @@
+"""Real runtimes on a worker of a shared pool, whose settings for them are the defaults."""
+
+import shlex
+import sys
+from types import SimpleNamespace
+
+import pytest
+from campus import UIDS, Campus
+from containers.machines import BOX, DOCKER
+from pools import need, remove_empty_cgroups, until
+
+pytestmark = pytest.mark.timeout(400)
+
+SAME_USERS = "UID_DOMAIN = campus\n"
+DEDICATED = "run_as_owner = false"
+# As on a usual host, all users may make a network. Bob is like a user from LDAP, with no range.
+SET_UP = """
+sed -i '/^SINGULARITY =$/d; /^DOCKER =$/d' /etc/kuntur/kuntur.conf
+for directory in /run /dev/shm /dev/net; do mount -t tmpfs none $directory; done
+mknod -m 666 /dev/net/tun c 10 200
+for file in /etc/subuid /etc/subgid; do echo alice:200000:65536 > $file; done
+cp {root}/registries.conf /etc/containers/registries.conf.d/tests.conf
+setsid -f docker-registry serve {root}/registry.yml >/dev/null 2>&1
+"""
+RUNTIMES = pytest.mark.parametrize("runtime", ["apptainer", "podman"])
+
+
+@pytest.fixture(scope="module")
+def shared(site):
+    with Campus() as campus:
+        campus.callback(remove_empty_cgroups, campus.folder.name)  # Docker's.
+        head = campus.found("head", f"{SAME_USERS}START = false")
+        worker = campus.host("worker", f"{SAME_USERS}CONTAINER_FOLDERS = {campus.board}")
+        worker.spaces.sh(SET_UP.format(root=site.root))
+        worker.root.env["PATH"] += ":/usr/local/bin"
+        for user in UIDS:
+            worker.login(user)
+        worker.kuntur(*shlex.split(head.kuntur("invite"))[1:])
+        worker.kuntur("up")
+        images = {"apptainer": site.root / "box.sif", "podman": f"docker://{BOX}"}
+        shared = SimpleNamespace(campus=campus, head=head, worker=worker, images=images)
+        shared.ad = probed(shared, lambda ad: True)
+        yield shared
+        campus.check_logs()
+
+
+def probed(shared, is_new):
+    ours = ("-constraint", 'Machine == "worker" && ProbingContainers =!= true')
+    return until(lambda: [*filter(is_new, shared.head.root.ads("condor_status", *ours))])[0]
+
+
+def start(shared, user, runtime, script, more=""):
+    login = shared.head.login(user)
+    login.script("job.sh", script)
+    lines = f"container_image = {shared.images[runtime]}\n" if runtime else ""
+    lines += (
+        "executable = job.sh\nshould_transfer_files = YES\nlog = log\noutput = out\nerror = err"
+    )
+    return login, login.submit(f"{lines}\n{more}\nqueue")
+
+
+def outcome(login, job):
+    until(lambda: {(5, job, 0), (12, job, 0)} & set(login.events("log")), "its end")
+    return (login.ads("condor_q", job, "-constraint", "JobStatus == 5") or ended(login, job))[0]
+
+
+def ended(login, job):
+    return until(lambda: login.ads("condor_history", job))
+
+
+def output(shared, *how):
+    login, job = start(shared, *how)
+    ad = outcome(login, job)
+    assert (ad.get("ExitCode"), login.read("err")) == (0, ""), ad.get("HoldReason")
+    return login.read("out")
+
+
+def sleeper(shared, seconds):
+    """The process that a job started with `sleep SECONDS`, or nothing."""
+    return shared.worker.spaces.sh(f"pgrep -fx 'sleep {seconds}' || true").strip()
+
+
+def test_both_runtimes_are_offered_and_the_probe_leaves_nothing(shared):
+    assert not {name: text for name, text in shared.ad.items() if "Offline" in name}
+    assert shared.ad["HasDocker"] is shared.ad["HasSIF"] is True
+    assert shared.ad["DockerSharesNetwork"] is False
+    files = "find /var/lib /dev/shm -uid 61183 -type f ! -name '*.log'"
+    assert shared.worker.spaces.sh(f"pgrep -cu 61183 || true; {files}") == "0\n"
+    assert "podman has run a job" in shared.worker.root.attempt("kuntur", "doctor").stdout
+
+
+@RUNTIMES
+@pytest.mark.parametrize(
+    ("user", "more", "uid"), [("alice", "", 52001), ("bob", "", 52002), ("alice", DEDICATED, 60600)]
+)
+def test_a_job_runs_under_each_kind_of_account(shared, runtime, user, more, uid):
+    name = f"{runtime}.{uid}"
+    script = f'cat /etc/edition; echo $X; grep CapEff /proc/self/status; id -u; : > "$WORK/{name}"'
+    shown = output(shared, user, runtime, script, f"environment = X=set\n{more}").split()
+    inside = 0 if runtime == "podman" and uid != UIDS["alice"] else uid
+    assert shown == ["first", "set", "CapEff:", "0" * 16, str(inside)]
+    assert (shared.campus.board / name).stat().st_uid == uid
+
+
+def test_a_dedicated_account_has_a_name_and_cannot_log_in_or_submit(shared):
+    script = "id -un; id -gn; echo $USER; condor_q 2>&1 | grep -c 'keeps for jobs'"
+    assert output(shared, "alice", "", script, DEDICATED).split() == ["kuntur-60600"] * 3 + ["1"]
+    refused = shared.worker.root.attempt("su", "-s", "/bin/true", "kuntur-60600")
+    assert refused.returncode and "expired" in refused.stdout + refused.stderr
+    assert "kuntur" not in shared.worker.spaces.sh("cat /etc/subuid /etc/subgid")
+
+
+@RUNTIMES
+def test_a_container_has_the_jobs_memory_limit(shared, runtime):
+    script = "dd if=/dev/zero of=/dev/shm/fits bs=1M count=100 2>&- && echo fits"
+    script += "; dd if=/dev/zero of=/dev/null bs=400M count=1"  # Too brief for any poll.
+    login, job = start(shared, "alice", runtime, script, f"request_memory = 256\n{DEDICATED}")
+    assert (outcome(login, job).get("HoldReasonCode"), login.read("out")) == (34, "fits\n")
+
+
+@RUNTIMES
+def test_a_container_is_in_a_jobs_cgroup_has_its_own_tmp_and_leaves_nothing(shared, runtime):
+    worker, name = shared.worker, f"{shared.campus.folder.name}.{runtime}"
+    script = f": > /tmp/{name}; : > /dev/shm/{name}; (env -i setsid sleep 301 &); await {name}"
+    login, job = start(shared, "alice", runtime, script)
+    pid = until(lambda: sleeper(shared, 301))
+    assert worker.spaces.sh(f"find /tmp /dev/shm -maxdepth 1 -name {name}") == ""
+    group = worker.spaces.sh(f"sed -n 's/.*:memory://p' /proc/{pid}/cgroup").strip()
+    assert ".alice" in group
+    assert login.run("condor_ssh_to_job", job, "cat /etc/edition") == "first\n"
+    shared.campus.post(name)
+    assert outcome(login, job)["ExitCode"] == 0
+    assert not sleeper(shared, 301)
+    until(lambda: worker.spaces.sh("pgrep -cx 'conmon|slirp4netns|catatonit' || true") == "0\n")
+
+
+@pytest.mark.parametrize(("more", "account"), [(DEDICATED, "60600"), ("", "alice")])
+def test_images_and_processes_go_with_their_runner(shared, more, account):
+    worker = shared.worker
+    login, job = start(shared, "alice", "podman", "sleep 302", more)
+    pid = until(lambda: sleeper(shared, 302))
+    uid = worker.spaces.sh(f"stat -c %u /proc/{pid}").strip()
+    [store] = [
+        one for one in worker.path().glob("execute/*/podman") if one.stat().st_uid == int(uid)
+    ]
+    assert list(store.glob("**/edition"))
+    runner = worker.root.daemons()[f"runner.{account}"]
+    worker.spaces.sh(f"kill -STOP {runner}")  # So that only a sweep can clean up.
+    login.run("condor_rm", job)
+    worker.spaces.sh(f"kill -9 {runner}")
+    until(lambda: not store.exists(), "the store's removal")
+    assert worker.spaces.sh("pgrep -cx 'conmon|slirp4netns|catatonit' || true") == "0\n"
+    assert not sleeper(shared, 302)
+
+
+def test_docker_is_offered_only_to_the_members_of_its_group(shared):
+    need(DOCKER.exists(), ".ci/components unpacks Docker")
+    worker, path = shared.worker, f"{DOCKER}/bin:{DOCKER}/sbin:$PATH"
+    worker.spaces.sh(f"""
+        groupadd -f docker; echo 'DOCKER = {DOCKER}/bin/docker' >> /etc/kuntur/kuntur.conf
+        PATH={path} setsid -f dockerd --cgroup-parent={shared.campus.folder.name} >/dev/null 2>&1
+        until {DOCKER}/bin/docker ps; do sleep 0.2; done""")
+    worker.root.run("condor_reconfig")
+    ad = probed(shared, lambda ad: "DockerOfflineReason" in ad)
+    assert "HasDocker" not in ad and "permission denied" in ad["DockerOfflineReason"]
+    assert "permission denied" in worker.root.attempt("kuntur", "doctor").stdout
+
+    worker.spaces.sh("usermod -aG docker alice")
+    worker.root.run("condor_reconfig")
+    assert probed(shared, lambda ad: "DockerUsers" in ad)["DockerUsers"] == "alice"
+    docker = f"universe = docker\ndocker_image = {BOX}"
+    assert output(shared, "alice", "", "cat /etc/edition; id -u", docker) == "first\n52001\n"
+    for user, more in (("bob", ""), ("alice", DEDICATED)):
+        login, job = start(shared, user, "", "true", f"{docker}\n{more}")
+        assert "HasDocker" in login.run("kuntur", "why", job)
+        login.run("condor_rm", job)
+    assert worker.spaces.sh("getent group docker").endswith(":alice\n")
+
+
+def test_the_accounts_can_be_removed(shared):
+    worker = shared.worker
+    worker.kuntur("down", "-fast")
+    assert worker.spaces.sh("pgrep -cx catatonit || true") == "0\n"
+    assert not list(worker.path().glob("execute/*/podman"))
+    assert "kuntur-61183" in worker.spaces.sh("cat /etc/passwd")
+    call = "from kuntur.host.linux.dedicated_entries import remove_all; remove_all()"
+    worker.root.run(sys.executable, "-c", call)
+    assert "kuntur-" not in worker.spaces.sh("cut -d: -f1 /etc/passwd /etc/shadow /etc/group")
