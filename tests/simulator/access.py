@@ -9,6 +9,7 @@ from kuntur.model.codes import Hold
 from kuntur.model.identity import courier_name
 from kuntur.model.runs import Fault
 
+DEPARTED = "gone"  # A user who has no jobs.
 ROOT = "root"
 DISK_FULL = Fault(Hold.TRANSFER_OUTPUT_ERROR.value, 28, "The results do not fit on the disk")
 
@@ -140,6 +141,8 @@ class Access:
     def obey(self, most=None):
         for message in self.wire.fetch(most):
             if isinstance(message, access_protocol.CourierTasks):
+                if message.owner.startswith(DEPARTED):
+                    self.couriers.setdefault(message.owner, Courier(self, message.owner))
                 self.couriers[message.owner].take(message)
             elif isinstance(message, access_protocol.Welcome):
                 continue

@@ -10,9 +10,17 @@ from kuntur.errors import KunturError
 from kuntur.host import installation, system
 from kuntur.host.home import Home
 from kuntur.host.membership import Membership
-from kuntur.model.access_protocol import CourierReady, CourierTasks, FromCourier, MayExit, Stalled
+from kuntur.model.access_protocol import (
+    CourierReady,
+    CourierTasks,
+    CourierTasksDone,
+    FromCourier,
+    MayExit,
+    RemoveUser,
+    Stalled,
+)
 from kuntur.model.identity import courier_name, courier_place
-from kuntur.net.children import Child, account_behind
+from kuntur.net.children import Child, account_behind, ask_helper
 from kuntur.net.link import Link
 
 LONGEST_RETRY_SECONDS = 30
@@ -38,6 +46,7 @@ class Couriers:
         self._used: set[str] = set()
         self._pauses: dict[str, int] = {}  # The latest, for couriers that fail to start.
         self._waiting: dict[str, list[int]] = {}
+        self._removing: set[str] = set()
 
     def _child(self, owner: str) -> Child:
         if self._only not in ("", owner):
@@ -73,12 +82,31 @@ class Couriers:
         """Forward tasks to their courier, or start it if it is not running."""
         owner = courier_place(message.owner)[0]
         self._used.add(owner)
-        if (child := self._children.get(owner)) and child.link:
+        if ids := [one.id for one in message.tasks if isinstance(one.task, RemoveUser)]:
+            if owner not in self._removing:
+                self._removing.add(owner)
+                tasks.create_task(self._remove_user(owner, ids))
+        elif (child := self._children.get(owner)) and child.link:
             child.link.send(message)
         elif message.tasks:
             if owner not in self._waiting:
                 tasks.create_task(self._start_for_tasks(owner))
             self._waiting.setdefault(owner, []).extend(task.id for task in message.tasks)
+
+    async def _remove_user(self, owner: str, ids: list[int]) -> None:
+        """Have a user's files deleted. A host with one user keeps them in that user's directory,
+        and deletes nothing."""
+        name = courier_name(owner, self._point)
+        try:
+            if not self._only:
+                await ask_helper("remove", owner, "")
+            self._send(CourierTasksDone(name, ids))
+        except KunturError as error:
+            for id in ids:
+                self._send(Stalled(name, id, error.cause))
+            await self._pause(owner)
+        self._removing.discard(owner)
+        self._send(CourierReady(name))  # So that what is left is sent again.
 
     async def _start_for_tasks(self, owner: str) -> None:
         """Start a courier that has tasks. Once it connects, the manager sends them all again."""

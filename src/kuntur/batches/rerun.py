@@ -1,16 +1,19 @@
 """Makes a new cluster of the jobs of a batch that did not succeed."""
 
+import os
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Literal, NamedTuple, cast
 
 from kuntur.classad import quote
 from kuntur.client.pool import Pool
 from kuntur.errors import KunturError
-from kuntur.model import api
+from kuntur.model import api, secrets
 from kuntur.model.batches import EXITED_BADLY, Original, Tallies, Tally
 from kuntur.model.codes import Hold, Status
 from kuntur.model.parallel import job_count
+from kuntur.submit.variables import ENCODED, encoded
 
 SOURCES: tuple[Literal["queue", "history"], ...] = ("queue", "history")
 ON_PURPOSE = (Hold.USER_REQUEST, Hold.SUBMITTED_ON_HOLD, Hold.SPOOLING_INPUT)
@@ -133,9 +136,27 @@ def blocks_for(failures: Failures, changes: Mapping[str, str | None]) -> list[ap
             _apply_edits(new, [edits.get(proc, {}) for proc in chosen], changed)
             new["shared"] |= {name: text for name, text in changes.items() if text is not None}
             new["columns"]["RerunOfProc"] = [str(one) for one in chosen]
+            secrets.change_block(new, partial(_secret_from_shell, failures.cluster))
             blocks.append(new)
         first += block["count"]
     return blocks
+
+
+def _secret_from_shell(cluster: int, name: str, value: str) -> str:
+    """Return a variable's value. A secret, which history has not kept, is taken from the shell."""
+    plain = name.removeprefix(ENCODED)
+    if value == secrets.NOT_KEPT_VARYING:
+        cause = f"history has not kept the secret {plain}, which differed among the jobs"
+        raise KunturError(cause, f"submit the failed jobs of cluster {cluster} again")
+    if value != secrets.NOT_KEPT:
+        return value
+    if plain not in os.environ:
+        cause = f"history has not kept the secret {plain} of cluster {cluster}"
+        raise KunturError(cause, f"set {plain} in this shell, if need be to nothing, and try again")
+    if encoded(plain, os.environ[plain])[0] != name:
+        cause = f"the secret {plain} has gained or lost a line break since cluster {cluster}"
+        raise KunturError(cause, "give it the value that it had, or submit the jobs again")
+    return encoded(plain, os.environ[plain])[1]
 
 
 def _apply_edits(block: api.Block, edits: list[api.Attributes], without: set[str]) -> None:

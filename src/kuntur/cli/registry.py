@@ -53,6 +53,7 @@ COMMANDS = {
     "invite": ("members:invite", "Print the command with which a machine or a user joins."),
     "join": ("members:join", "Join a pool, with the command from `kuntur invite`."),
     "members": ("members:members", "List the pool's hosts and remote users."),
+    "remove-user": ("remove_user:main", "Remove a user who has left, with their jobs and spool."),
     "revoke": ("members:revoke", "Revoke the access of a host or a user to the pool."),
     "slurm": ("slurm:main", "Start workers in a Slurm cluster while jobs wait."),
     "doctor": ("doctor:main", "Check this host and its pool for problems."),

@@ -19,6 +19,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kuntur.errors import KunturError
+from kuntur.helper.removal import remove_user
 from kuntur.host import accounts, daemons, installation, supervision
 from kuntur.host.accounts import Account
 from kuntur.host.delegation import Delegation
@@ -172,7 +173,11 @@ class Handler(socketserver.StreamRequestHandler):
                 raise KunturError(f"user {uid} is not the service account")
             verb, name, word, *more = json.loads(self.rfile.readline(MAX_REQUEST_BYTES))
             number = abs(int(more[0])) if more else 0
-            answer: object = verbs[verb](accounts.for_jobs(name), word, number)
+            answer: object = (
+                remove_user(helper.home, name)
+                if verb == "remove"
+                else verbs[verb](accounts.for_jobs(name), word, number)
+            )
         except KunturError as error:
             answer = {"cause": error.cause, "fix": error.fix}
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -18,6 +18,7 @@ from kuntur.errors import KunturError
 from kuntur.host import daemons, membership
 from kuntur.host.clock import uptime
 from kuntur.host.home import Home
+from kuntur.manager.engine import loading
 from kuntur.manager.engine.engine import Engine
 from kuntur.manager.engine.metrics import SAMPLE_SECONDS
 from kuntur.net.validation import check_host
@@ -116,6 +117,7 @@ async def _lead(engine: Engine, serve: Callable[[Engine], Awaitable[None]], url:
     watch = [_watch_store] if url else []  # SQLite has no standby to lose the store to.
     tasks = [asyncio.create_task(task(engine)) for task in (*watch, _trim_history, _sample)]
     tasks.append(asyncio.create_task(_clear_parse_cache()))
+    tasks.append(asyncio.create_task(_clear_old_secrets(engine)))
     try:
         await serve(engine)
     finally:
@@ -154,6 +156,22 @@ async def _clear_parse_cache() -> None:
     while True:
         await asyncio.sleep(TRIM_SECONDS)
         forget_parsed()
+
+
+async def _clear_old_secrets(engine: Engine) -> None:
+    """Remove the secrets that earlier releases kept in history. A store needs this only once."""
+    last: int | None = 0
+    while "secrets" not in engine.state.kv_table[loading.UPGRADED]:
+        try:
+            if last is None:
+                engine.state.kv_table.put(loading.UPGRADED, "secrets", True)
+                await engine.committed()
+            else:
+                last = engine.store.clear_old_secrets(last)
+        except StoreError as error:
+            log.warning("old secrets were not removed from history: %s", error.cause)
+            await asyncio.sleep(TRIM_SECONDS)
+        await asyncio.sleep(TRIM_PAUSE_SECONDS)
 
 
 async def _trim_history(engine: Engine) -> None:

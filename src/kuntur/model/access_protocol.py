@@ -62,7 +62,12 @@ class Notify(Message, tag="Notify"):
     job: Attributes
 
 
-Task = LogEvent | Publish | Discard | ClearSpool | Notify
+class RemoveUser(Message, tag="RemoveUser"):
+    """Delete all of a user's spool and credentials. The access point does this one itself, since
+    the user may no longer have an account under which a courier could run."""
+
+
+Task = LogEvent | Publish | Discard | ClearSpool | Notify | RemoveUser
 
 
 class CourierTask(Struct, gc=False):

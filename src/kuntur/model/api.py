@@ -324,6 +324,23 @@ class Named(TypedDict):
     name: str
 
 
+class RemoveUser(TypedDict):
+    """`remove_user` answers with `UserRemoved`."""
+
+    name: str
+    dry_run: NotRequired[bool]  # Only say what would be deleted.
+
+
+class UserRemoved(TypedDict):
+    """The answer to `remove_user`: what it deletes."""
+
+    jobs: int
+    tokens: list[str]
+    accounts: list[str]
+    hosts: list[str]  # The submit hosts, on which the user's spool and credentials are deleted.
+    pending: dict[str, str]  # Those that have not done so yet, and why.
+
+
 class Invite(TypedDict):
     """`invite` answers with `Invited`."""
 

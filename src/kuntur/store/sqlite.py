@@ -34,6 +34,7 @@ class SQLite:
             undo.callback(self.close)
             if create and durable:
                 self._connection.execute("PRAGMA journal_mode = WAL")
+                self._connection.execute("PRAGMA secure_delete = ON")  # Rows may hold secrets.
             self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
             undo.pop_all()
 

@@ -14,7 +14,8 @@ from kuntur.classad import parse, unparse
 from kuntur.model.access_protocol import CourierTask
 from kuntur.model.accounting import Charge, Key
 from kuntur.model.records import Changes, ClusterRecord, Counters, Description, JobRecord, Snapshot
-from kuntur.store import salvage
+from kuntur.model.secrets import is_environment
+from kuntur.store import salvage, secrets
 from kuntur.store.database import Database, LostError
 from kuntur.store.migrate import prepare
 
@@ -119,9 +120,43 @@ class Store:
             for name, parameters in rows.items():
                 if parameters:
                     self._database.write_many(WRITES[name], parameters)
+            for record in changes.finished_clusters:
+                self._clear_description(record.id)
         self._position += sum(job.count for job in changes.finished_jobs)
         self._range_id += len(rows["save_range"])
         return True
+
+    def _clear_description(self, id: int) -> None:
+        """Remove the secrets from an ended cluster's description."""
+        for (data,) in self._read("SELECT data FROM descriptions WHERE id = ?", id):
+            if (found := _if_readable(_description, data)) and secrets.clear_description(found):
+                update = "UPDATE descriptions SET data = ? WHERE id = ?"
+                self._database.write(update, _encode(found), id)
+
+    def clear_old_secrets(self, after: int) -> int | None:
+        """Remove the secrets that earlier releases kept, in a slice of the clusters above `after`.
+        Return the last cluster of the slice, or None if none was left."""
+        query = (
+            f"SELECT id, ended, data FROM clusters WHERE id > ? ORDER BY id LIMIT {TRIM_CLUSTERS}"
+        )
+        if not (rows := self._read(query, after)):
+            return None
+        write = self._database.write
+        with self._transaction(self._counters):
+            for id, ended, data in rows:
+                record = _if_readable(_cluster, data)
+                if ended is not None:
+                    self._clear_description(id)
+                if ended is not None and record and record.edits:
+                    update = "UPDATE clusters SET data = ? WHERE id = ?"
+                    write(update, _encode(secrets.clear_edits(record)), id)
+                if record and not any(map(is_environment, record.spellings)):
+                    continue
+                for place, old in self._read("SELECT id, data FROM history WHERE cluster = ?", id):
+                    if job := _if_readable(_job, old):
+                        update = "UPDATE history SET data = ? WHERE id = ?"
+                        write(update, _encode(secrets.cleared_job(job)), place)
+        return int(rows[-1][0])
 
     def trim(self, before: float) -> bool:
         """Forget a slice of the clusters that ended before then. False if none was left.
@@ -308,7 +343,7 @@ def _job_rows(changes: Changes, position: int, range_id: int) -> Rows:
         ],
         "drop_ranges": [(item.id,) for item in changes.finished_clusters],
         "archive": [
-            (id, j.cluster, j.proc, _encode(j), j.count)
+            (id, j.cluster, j.proc, _encode(secrets.cleared_job(j)), j.count)
             for id, j in zip(positions, ended, strict=False)
         ],
     }
@@ -320,7 +355,7 @@ def _rows(changes: Changes, now: int) -> Rows:
     return {
         "describe": [(item.id, _encode(item)) for item in changes.descriptions],
         "save_cluster": [(item.id, None, _encode(item)) for item in changes.clusters]
-        + [(item.id, now, _encode(item)) for item in changes.finished_clusters],
+        + [(c.id, now, _encode(secrets.clear_edits(c))) for c in changes.finished_clusters],
         "post": [(item.id, owner, _encode(item, item.task)) for owner, item in changes.tasks],
         "drop_task": [(id,) for id in changes.finished_tasks],
         "answer": [(_digest(key), now, answer) for key, answer in changes.answers.items()],

@@ -1,13 +1,19 @@
-"""The site limits how many jobs may be queued, and how many may run."""
+"""The site limits how many jobs may be queued, and how many may run, and removes a user."""
 
 from collections import Counter
 
+from simulator.access import DEPARTED, ROOT
 from simulator.kinds import ALWAYS, Kind, rule
 
 quotas = Kind(
     "quotas",
     settings=("", "", "MAX_JOBS_RUNNING = 3", "MAX_JOBS_PER_OWNER = 12\nMAX_JOBS_SUBMITTED = 25"),
 )
+
+
+@quotas.move(0.1)
+def a_departed_user_is_removed(sim):
+    sim.ask(ROOT, "remove_user", {"name": DEPARTED})
 
 
 @rule(ALWAYS)

@@ -27,6 +27,7 @@ from kuntur.model.access_protocol import (
     MayExit,
     Notify,
     Publish,
+    RemoveUser,
     Stalled,
     Task,
     ToCourier,
@@ -111,7 +112,7 @@ class Courier:
         elif isinstance(item.task, LogEvent):
             self._log(item.id, item.task)
         else:
-            assert not isinstance(item.task, Notify)  # The access point keeps those.
+            assert not isinstance(item.task, Notify | RemoveUser)  # The access point keeps those.
             self._tasks.create_task(self._move_files(item.id, item.task))
 
     def _log(self, task_id: int, event: LogEvent) -> None:

@@ -19,6 +19,8 @@ from kuntur.scheduler.settings import Settings
 from kuntur.store import salvage
 from kuntur.store.store import Store
 
+UPGRADED = "upgraded"  # The kind of entry that records a finished change to old rows.
+
 # The format of each kind of entry in the key-value table.
 ENTRIES: dict[str, Any] = {
     **recovery.ENTRIES,
@@ -27,6 +29,7 @@ ENTRIES: dict[str, Any] = {
     INVITE: Invite,
     MEMBER: Member,
     SAMPLES: Sample,
+    UPGRADED: bool,
 }
 
 log = logging.getLogger(__name__)

@@ -53,7 +53,8 @@ def listed(engine: Engine, caller: Caller, operation: str, only_reads: bool) -> 
         if denies(config[deny], origin):
             return KunturError(f"permission denied: {deny.name} has {origin}", fix)
     allow = ALLOW_READ if only_reads else ALLOW_WRITE
-    if not config[allow] or (caller.is_admin and (only_reads or engine.members.is_shared)):
+    is_exempt = caller.is_admin and engine.members.is_shared
+    if not config[allow] or is_exempt or (only_reads and caller.keeps_host):
         return None
     if allows(config[allow], origin) or allows(config[ALLOW_WRITE], origin):
         return None

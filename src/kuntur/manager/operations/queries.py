@@ -9,9 +9,9 @@ from typing import TypeVar, cast
 
 import msgspec
 
-from kuntur.classad import evaluate, is_true, parse, parse_typed
+from kuntur.classad import evaluate, is_true, load, parse, parse_typed, unparse
 from kuntur.manager.engine.engine import Engine, pulled
-from kuntur.model import api
+from kuntur.model import api, secrets
 from kuntur.model.identity import Caller
 from kuntur.model.records import JobRecord
 from kuntur.scheduler.jobs.job import Cluster, Job
@@ -110,9 +110,19 @@ def history(
         if cluster is None:
             continue  # It has passed its retention since the record was read.
         job = cluster.restore(record)
+        if cluster.id in clusters:
+            _hide_secrets(job)
         if since and is_true(evaluate(since, selector.visible(job))):
             return
         yield job if selector.names(job) else None, position + 1
+
+
+def _hide_secrets(job: Job) -> None:
+    """Hide a finished job's secrets, which its cluster keeps for the jobs that are still queued."""
+    for key in secrets.KEYS:
+        text = unparse(item) if (item := job.lookup(key)) else ""
+        if text and (cleared := secrets.without_secrets(key, text)) != text:
+            job.own = {**job.values(), key: load(cleared)}
 
 
 def _records(

@@ -2,7 +2,14 @@
 
 from collections import OrderedDict, defaultdict
 
-from kuntur.model.access_protocol import MOST_EVENTS, CourierTask, CourierTasks, LogEvent, Task
+from kuntur.model.access_protocol import (
+    MOST_EVENTS,
+    CourierTask,
+    CourierTasks,
+    LogEvent,
+    Notify,
+    Task,
+)
 from kuntur.model.records import Counters
 
 
@@ -14,6 +21,7 @@ class Outbox:
         # Ordered, because a plain dict is slow to find its first key after many deletions.
         self.pending: dict[str, OrderedDict[int, CourierTask]] = defaultdict(OrderedDict)
         self.stalled: dict[int, str] = {}
+        self.muted: set[str] = set()  # Owners whose events and mail are dropped.
         self._new: list[tuple[str, CourierTask]] = []
         self._done: list[int] = []
         self._unsent: dict[str, list[CourierTask]] = defaultdict(list)
@@ -24,6 +32,8 @@ class Outbox:
 
     def post(self, owner: str, task: Task) -> int:
         """Add a task and return its id. Equal events of consecutive jobs share one task."""
+        if owner in self.muted and isinstance(task, LogEvent | Notify):
+            return 0
         if isinstance(task, LogEvent) and self._new and self._new[-1][0] == owner:
             last = self._new[-1][1]
             if isinstance(last.task, LogEvent) and _continues(last.task, task):

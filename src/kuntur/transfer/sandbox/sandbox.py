@@ -241,7 +241,7 @@ class Sandbox:
         wanted.image = rules.job.string("ContainerImage")
         view = outputs if isinstance(outputs, View) else None
         wanted.directories = rules.iwd if rules.could_run_in_place and not view else ""
-        is_needed = paths or wanted.checkpoint or wanted.directories
+        is_needed = paths or wanted.spooled or wanted.checkpoint or wanted.directories
         found = self._client.find(wanted) if is_needed else []
         fresh = [source for source in found if source.path and not source.restored]
         size = sum(source.size for source in fresh if source.size != DIRECTORY)

@@ -136,6 +136,8 @@ class _Handler(socketserver.StreamRequestHandler):
 
     def _list(self, message: bytes) -> None:
         wanted = messages.decode(message, InputsRequest)
+        if not wanted.checkpoint:  # A job that resumes may end, and so free its space.
+            self.server.spool.quota.check_start()
         files = wanted.files
         if wanted.spooled:
             files = [(self.server.spool.input(wanted.job, path), name) for path, name in files]

@@ -42,6 +42,7 @@ from kuntur.transfer.protocol.messages import (
 )
 from kuntur.transfer.server import delivery
 from kuntur.transfer.server.owners import Owners
+from kuntur.transfer.server.quota import UNDELIVERED, Quota
 
 DISCARDS_REMEMBERED = 1000
 INPUTS = "inputs"  # In place of a checkpoint's name, for a cluster's inputs from another host.
@@ -59,6 +60,7 @@ class Spool:
             home.path("spool", name) for name in ("incoming", "staged", "jobs")
         ]
         self.owners = Owners(home.path("spool", "owners.db"))
+        self.quota = Quota(home)
         self._retrieving: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._discarded: deque[int] = deque(maxlen=DISCARDS_REMEMBERED)
         shutil.rmtree(self._incoming, ignore_errors=True)
@@ -93,14 +95,18 @@ class Spool:
             if not anchored or output.name.startswith("/") or ".." in output.name.split("/"):
                 reason = f"The output {output.name} would leave the job's directory"
                 raise TransferError(Hold.TRANSFER_OUTPUT_ERROR, errno.EPERM, reason)
+        space: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if parcel.checkpoint == INPUTS:
             shutil.rmtree(final := self._job(parcel.job), ignore_errors=True)
+            space = self.quota.adding(_size(parcel), Hold.SPOOLING_INPUT)
         elif parcel.checkpoint:
             final = self.checkpoint(parcel.job, parcel.checkpoint)
-            self._make_job(parcel.job)
+            older = self._make_job(parcel.job)
+            space = self.quota.adding(_size(parcel), Hold.FAILED_TO_CHECKPOINT, older)
         else:
             final = self._run(parcel.run)
-        self._fill(final, lambda partial: _receive(parcel, read, partial))
+        with space:
+            self._fill(final, lambda partial: _receive(parcel, read, partial))
         if not parcel.checkpoint and parcel.run in self._discarded:  # While it was on its way.
             shutil.rmtree(final, ignore_errors=True)
 
@@ -112,8 +118,13 @@ class Spool:
             if parcel and parcel.spooled:
                 os.rename(staged, f"{self._make_job(parcel.job)}/results.{run}")
                 disk.sync_directory(self._job(parcel.job))
+                self.quota.add(_size(parcel))
                 return None
-            return _deliver(parcel, staged, self.owners)
+            if (fault := _deliver(parcel, staged, self.owners)) and parcel:
+                with contextlib.suppress(OSError):
+                    Path(staged, UNDELIVERED).touch(exist_ok=False)
+                    self.quota.add(_size(parcel))
+            return fault
         except OSError as error:
             return delivery.undelivered("the results", error)
 
@@ -160,7 +171,10 @@ class Spool:
         final = self._job(f"{cluster}.-1")
         shutil.rmtree(final, ignore_errors=True)
         if paths:
-            self._fill(final, lambda partial: _copy_inputs(paths, partial))
+            found = (status for top in paths for _, _, status in walk(top, digest(top)))
+            size = sum(one.st_size for one in found if not stat.S_ISDIR(one.st_mode))
+            with self.quota.adding(size, Hold.SPOOLING_INPUT):
+                self._fill(final, lambda partial: _copy_inputs(paths, partial))
 
     def input(self, job: str, path: str) -> str:
         """The path of an input's spooled copy. An input added after the submit is read in place."""
@@ -219,6 +233,10 @@ class Spool:
         return f"{self._staged}/{run}"
 
 
+def _size(parcel: Parcel) -> int:
+    return sum(max(output.size, 0) for output in parcel.outputs)
+
+
 def _age(checkpoint: str) -> tuple[int, ...]:
     """A key that sorts the names of checkpoints from oldest to newest."""
     found = _NUMBERS.fullmatch(checkpoint)
@@ -237,8 +255,9 @@ def _parcel_in(staged: str) -> Parcel | None:
 def _deliver(parcel: Parcel | None, staged: str, owners: Owners) -> Fault | None:
     if parcel and (fault := delivery.deliver(parcel, staged, owners)):
         return fault
-    with contextlib.suppress(OSError):
-        os.unlink(f"{staged}/parcel")
+    for name in ("parcel", UNDELIVERED):
+        with contextlib.suppress(OSError):
+            os.unlink(f"{staged}/{name}")
     with contextlib.suppress(OSError):
         os.rmdir(staged)
     return None

@@ -1,0 +1,81 @@
+"""Drains, the lists of users, and removing a user, in a shared pool of real hosts."""
+
+import pytest
+from campus import Campus
+from pools import until
+
+pytestmark = pytest.mark.timeout(300)
+
+SAME_USERS = "UID_DOMAIN = campus\n"
+LISTS = "DENY_WRITE = bob@campus/10.99.0.2\nALLOW_ADMINISTRATOR = bob@*/head, $(FULL_HOSTNAME)"
+
+
+@pytest.fixture(scope="module")
+def campus():
+    with Campus() as campus:
+        campus.found("head", f"{SAME_USERS}START = false\n{LISTS}")
+        campus.join("annex", SAME_USERS, role="submit")
+        campus.join("node", SAME_USERS)
+        yield campus
+        campus.check_logs()
+
+
+def test_the_lists_know_users_and_hosts(campus):
+    head, annex, _ = campus.hosts
+    bob = annex.login("bob")
+    bob.write("job.sub", "executable = /bin/true\nqueue")
+    assert "DENY_WRITE has bob@campus/annex" in bob.attempt("condor_submit", "job.sub").stderr
+    bob.run("condor_q")
+    head.login("bob").run("kuntur", "invite")
+    assert bob.attempt("kuntur", "invite").returncode
+    assert head.login("alice").attempt("kuntur", "invite").returncode
+
+
+def test_only_an_administrator_undoes_an_administrators_drain(campus):
+    head, _, node = campus.hosts
+    alice = node.login("alice")
+    until(lambda: "node" in head.root.run("condor_status", "-af", "Machine"))
+    alice.run("condor_drain", "node")
+    alice.run("condor_drain", "-cancel", "node")
+    head.root.run("condor_drain", "node")
+    head.kill("manager")
+    head.kuntur("up")
+    for user, *command in (
+        (alice, "condor_drain", "-cancel"),
+        (alice, "condor_drain", "-resume-on-completion"),
+        (node.root, "condor_on"),
+    ):
+        assert "only an administrator may" in user.attempt(*command, "node").stderr
+    head.root.run("condor_drain", "-cancel", "node")
+
+
+def test_a_removed_user_leaves_only_history_and_their_own_files(campus):
+    head, annex, node = campus.hosts
+    users = [head.login("alice"), annex.login("alice"), head.login("bob")]
+    for user in users:
+        user.write("token", "t")
+        user.run("condor_store_cred", "add-oauth", "-s", "box", "-i", "token")
+        user.submit("executable = /bin/true\nhold = true\nlog = log\nqueue 2", "-spool")
+    users[0].script("job.sh", 'echo hello; touch "$WORK/started"; await never')
+    users[0].submit("executable = job.sh\noutput = out\nlog = log\nqueue")
+    until(lambda: campus.notices("started") and (1, 0) in [e[::2] for e in users[0].events("log")])
+    annex.spaces.sh("sed -i /^alice:/d /etc/passwd")
+
+    def own_files():
+        return {p: p.read_bytes() for user in users for p in user.work.rglob("*") if p.is_file()}
+
+    before = own_files()
+    plan = head.kuntur("remove-user", "alice")
+    assert "queue: 5" in plan and "alice@campus" in plan and "Nothing was changed" in plan
+    assert len(head.root.ads("condor_q", "-all")) == 7
+
+    assert "alice is removed." in head.kuntur("remove-user", "alice", "-yes")
+    assert head.root.run("condor_q", "-all", "-af", "Owner") == "bob\nbob\n"
+    assert len(head.root.ads("condor_history", "alice")) == 5
+    assert "alice" not in head.root.run("condor_userprio", "-allusers")
+    assert "revoked" in users[0].attempt("condor_q").stderr
+    until(lambda: node.spaces.sh("pgrep -fc '[j]ob.sh' || true") == "0\n")
+    for name in ("spool", "tokens"):
+        assert not any(host.path("users", "alice", name).exists() for host in (head, annex))
+        assert head.path("users", "bob", name).exists()
+    assert own_files() == before

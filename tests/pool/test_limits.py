@@ -1,0 +1,100 @@
+"""The site's limits on transfers, on the spool and on users, in a real pool."""
+
+import pytest
+
+from kuntur.manager.engine.access_lists import Origin, allows, denies, names
+
+MIB = 1 << 20
+ANA = Origin("ana", "lab.org", "submit1", ("10.1.2.3",), is_local=False)
+
+
+@pytest.mark.parametrize(
+    ("limit", "lines", "code"),
+    [
+        ("INPUT", "transfer_input_files = big\nmax_transfer_input_mb = -1", 32),
+        ("INPUT", "transfer_input_files = big\n+KunturMaxTransferInputMB = 99", 32),
+        ("OUTPUT", "max_transfer_output_mb = 99", 33),
+    ],
+)
+def test_a_job_cannot_lift_the_sites_transfer_limit(pool, limit, lines, code):
+    pool.configure(f"MAX_TRANSFER_{limit}_MB = 1")
+    pool.write("big", bytes(2 * MIB))
+    pool.script("job.sh", f"head -c {2 * MIB} /dev/zero > made")
+    job = pool.submit(f"executable = job.sh\nshould_transfer_files = YES\n{lines}\nqueue")
+    held = pool.wait_status(job, 5)
+    assert held["HoldReasonCode"] == code
+    assert f"2.0 MB, over the pool's MAX_TRANSFER_{limit}_MB = 1" in held["HoldReason"]
+
+
+def test_the_spool_quota_refuses_inputs_and_runs_but_keeps_results(pool):
+    pool.configure("MAX_SPOOL_MB_PER_OWNER = 2")
+    pool.write("big", bytes(3 * MIB))
+    pool.script("job.sh", f"head -c {3 * MIB} /dev/zero > made")
+    text = "executable = job.sh\nshould_transfer_files = YES\n"
+    pool.write("big.sub", f"{text}transfer_input_files = big\nqueue")
+    refused = pool.attempt("condor_submit", "-spool", "big.sub")
+    assert "3.0 MB more do not fit: MAX_SPOOL_MB_PER_OWNER is 2" in refused.stderr
+    assert pool.ads("condor_q") == []
+
+    later = pool.submit(f"{text}hold = true\nqueue", "-spool")
+    first = pool.submit(f"{text}queue", "-spool")
+    pool.wait_status(first, 4)
+    pool.run("condor_release", later)
+    assert "keep 3.0 MB in the spool" in pool.wait_status(later, 5)["HoldReason"]
+    pool.run("condor_transfer_data", first)
+    assert (pool.work / "made").stat().st_size == 3 * MIB
+    pool.run("condor_release", later)
+    pool.wait_status(later, 4)
+
+
+def test_a_checkpoint_over_the_quota_holds_its_job_and_the_last_one_stays(pool):
+    pool.configure("MAX_SPOOL_MB_PER_OWNER = 2")
+    pool.script("job.sh", f"head -c {MIB * 3 // 4} /dev/zero >> state; exit 85")
+    job = pool.submit("""
+        executable = job.sh
+        should_transfer_files = YES
+        checkpoint_exit_code = 85
+        queue
+    """)
+    held = pool.wait_status(job, 5)
+    assert "MAX_SPOOL_MB_PER_OWNER is 2" in held["HoldReason"]
+    kept = pool.home / "spool/jobs" / f"{job}.0" / held["KunturCheckpoint"] / "state"
+    assert kept.stat().st_size == MIB * 3 // 2
+
+
+@pytest.mark.parametrize(
+    "entry",
+    "* ana ana@* a*@lab.org *@*/submit1 ana@lab.org/*.lab.org submit1.elsewhere.org 10.1.* "
+    "10.0.0.0/8 10.0.0.0/255.0.0.0 ana@*/10.1.0.0/16 */SUBMIT1 ana@submit1".split(),
+)
+def test_an_entry_that_matches(entry):
+    assert allows(["ben@*", entry], ANA) and denies(["ben@*", entry], ANA)
+
+
+@pytest.mark.parametrize(
+    "entry", "ben an@* *@other.org ana@*/head *.other.org 10.2.0.0/16 ::1 *@unmapped".split()
+)
+def test_an_entry_that_does_not(entry):
+    assert not allows([entry], ANA) and not denies([entry], ANA)
+
+
+def test_doubtful_entries_fail_safe():
+    assert denies(["ana@other.org"], ANA) and not allows(["ana@other.org"], ANA)
+    assert names(["ana@*"], ANA) and not names(["*", "submit1", "*@lab.org", "ana"], ANA)
+    local = ANA._replace(is_local=True)
+    assert allows(["*.other.org"], local)
+    assert not allows(["*.other.org", "ben@*"], local) and not allows(["ben"], local)
+
+
+@pytest.mark.parametrize("line", ["DENY_WRITE = $(USERNAME)@*", "ALLOW_WRITE = somebody@*"])
+def test_the_lists_apply_to_every_change_from_a_reconfig_on(pool, line):
+    job = pool.submit("executable = /bin/true\nhold = true\nqueue")
+    pool.configure(line)
+    pool.run("condor_reconfig")
+    for command in (["condor_submit", "job.sub"], ["condor_rm", job], ["condor_release", job]):
+        refused = pool.attempt(*command)
+        assert refused.returncode and line.split()[0] in refused.stderr
+    assert pool.run("condor_q", "-af", "JobStatus") == "5\n"
+    pool.configure(f"{line.split()[0]} = *.example.org")
+    pool.run("condor_reconfig")
+    pool.run("condor_rm", job)

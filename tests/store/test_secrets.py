@@ -1,0 +1,106 @@
+"""History keeps no secret of a job's environment, and a rerun gets it from the shell."""
+
+import random
+
+import pytest
+from simulator.world import World
+
+from kuntur.classad import load, quote
+from kuntur.macros.words import environment_text, split_words, variables_of
+from kuntur.model import secrets
+from kuntur.store import secrets as stored
+
+SECRETS = {
+    "AWS_SECRET_ACCESS_KEY": "a b",
+    "HF_TOKEN": "it's",
+    "PGPASSWORD": "x",
+    "MYSQL_PWD": "x",
+    "openai_api_key": "x",
+    "DATABASE_URL": "postgres://ana:pw@db/x",
+    "A": "ghp_0123456789abcdef",
+    "B": "q8Zr1LmN4vXc7Tb2Ks9Wd3Hf",
+}
+PLAIN = {
+    "PWD": "/home/ana",
+    "PATH": "/bin",
+    "SEED": "1 2",
+    "SSH_AUTH_SOCK": "/run/ssh",
+    "BEARER_TOKEN_FILE": "/run/t",
+    "MAX_TOKENS": "5",
+    "TOKENIZERS_PARALLELISM": "false",
+    "COMMIT": "696319a696319a696319a696319a696319a69631",
+    "URL": "https://example.org:80/a@b",
+}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_only_secrets_lose_their_values(seed):
+    variables = dict(random.Random(seed).sample([*SECRETS.items(), *PLAIN.items()], 3))
+    text = quote(environment_text(variables))
+    found = variables_of(split_words(load(secrets.without_secrets("environment", text))))
+    assert found == {n: secrets.NOT_KEPT if n in SECRETS else v for n, v in variables.items()}
+    assert secrets.may_have_secrets(text) or SECRETS.keys().isdisjoint(variables)
+
+
+@pytest.mark.parametrize(
+    ("key", "text"), [("env", '"A=1;TOKEN=hunter2"'), ("environment", 'strcat("TOKEN=hunter2", X)')]
+)
+def test_the_old_syntax_and_expressions_lose_theirs(key, text):
+    assert "hunter2" not in secrets.without_secrets(key, text)
+
+
+@pytest.fixture
+def world(tmp_path):
+    world = World(tmp_path)
+    yield world
+    world.kill_manager()
+
+
+def is_stored(world):
+    tables = ("descriptions", "clusters", "history", "jobs", "stretches")
+    rows = (row for name in tables for row in world.manager.store._read(f"SELECT data FROM {name}"))
+    return any(b"hunter2" in data for (data,) in rows)
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+@pytest.mark.parametrize(
+    "description",
+    [
+        'environment = "N=$(Process) TOKEN=hunter2"\nqueue 100',
+        'environment = "N=$INT(Process) TOKEN=hunter2.$INT(Process)"\nqueue 100',
+    ],
+)
+def test_the_store_drops_secrets_when_their_cluster_ends(world, monkeypatch, description, is_old):
+    if is_old:
+        monkeypatch.setattr(stored, "clear_description", lambda _: False)
+        monkeypatch.setattr(stored, "cleared_job", lambda job: job)
+    world.submit(description)
+    world.edit("1.5", Environment='"PASSWORD=hunter2"')
+    world.act("remove", "1.7")
+    assert world.get("1.7", "Environment") == "N=7 TOKEN=<secret-not-kept>"
+    assert "hunter2" in world.get("1.8", "Environment")
+    world.act("remove", "1")
+    assert is_stored(world) == is_old
+    monkeypatch.undo()
+    assert world.manager.store.clear_old_secrets(0) == 1
+    assert not is_stored(world)
+    assert world.get("1.8", "Environment").startswith("N=8 TOKEN=<secret")
+    assert world.get("1.5", "Environment") == "PASSWORD=<secret-not-kept>"
+
+
+def test_a_rerun_takes_secrets_from_the_shell(pool):
+    pool.script("job.sh", 'echo "$N $MY_TOKEN" >> "$WORK/seen"; exit 1')
+    job = pool.submit('executable = job.sh\nenvironment = "N=$(Process) MY_TOKEN=hunter2"\nqueue')
+    pool.wait_gone(job)
+    refused = pool.attempt("kuntur", "rerun", job)
+    assert refused.returncode and "set MY_TOKEN in this shell" in refused.stderr
+    pool.run("kuntur", "rerun", job, env={"MY_TOKEN": "it's new"})
+    pool.wait_gone(pool.run("condor_history", "-limit", "1", "-af", "Owner").strip())
+    assert pool.read("seen") == "0 hunter2\n0 it's new\n"
+    pool.run("kuntur", "down")
+    files = [path for path in pool.home.rglob("*") if path.is_file()]
+    assert [path for path in files if b"hunter2" in path.read_bytes()] == []
+
+    job = pool.submit('executable = job.sh\nenvironment = "MY_TOKEN=t$(Process)"\nqueue 2')
+    pool.wait_gone(job)
+    assert "differed" in pool.attempt("kuntur", "rerun", job, env={"MY_TOKEN": "t"}).stderr
