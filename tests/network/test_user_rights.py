@@ -15,24 +15,27 @@ def campus():
     with Campus() as campus:
         campus.found("head", f"{SAME_USERS}START = false\n{LISTS}")
         campus.join("annex", SAME_USERS, role="submit")
+        campus.join("locked", f"{SAME_USERS}ALLOW_WRITE = bob@campus", role="submit")
         campus.join("node", SAME_USERS)
         yield campus
         campus.check_logs()
 
 
 def test_the_lists_know_users_and_hosts(campus):
-    head, annex, _ = campus.hosts
+    head, annex, locked, _ = campus.hosts
     bob = annex.login("bob")
     bob.write("job.sub", "executable = /bin/true\nqueue")
     assert "DENY_WRITE has bob@campus/annex" in bob.attempt("condor_submit", "job.sub").stderr
     bob.run("condor_q")
+    assert "ALLOW_WRITE does not" in locked.login("alice").attempt("condor_rm", "-all").stderr
+    assert "denied" not in locked.login("bob").attempt("condor_rm", "-all").stderr
     head.login("bob").run("kuntur", "invite")
     assert bob.attempt("kuntur", "invite").returncode
     assert head.login("alice").attempt("kuntur", "invite").returncode
 
 
 def test_only_an_administrator_undoes_an_administrators_drain(campus):
-    head, _, node = campus.hosts
+    head, _, _, node = campus.hosts
     alice = node.login("alice")
     until(lambda: "node" in head.root.run("condor_status", "-af", "Machine"))
     alice.run("condor_drain", "node")
@@ -50,7 +53,7 @@ def test_only_an_administrator_undoes_an_administrators_drain(campus):
 
 
 def test_a_removed_user_leaves_only_history_and_their_own_files(campus):
-    head, annex, node = campus.hosts
+    head, annex, _, node = campus.hosts
     users = [head.login("alice"), annex.login("alice"), head.login("bob")]
     for user in users:
         user.write("token", "t")

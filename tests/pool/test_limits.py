@@ -2,7 +2,7 @@
 
 import pytest
 
-from kuntur.manager.engine.access_lists import Origin, allows, denies, names
+from kuntur.model.access_lists import Origin, allows, denies, names
 
 MIB = 1 << 20
 ANA = Origin("ana", "lab.org", "submit1", ("10.1.2.3",), is_local=False)
@@ -64,15 +64,29 @@ def test_a_checkpoint_over_the_quota_holds_its_job_and_the_last_one_stays(pool):
 
 @pytest.mark.parametrize(
     "entry",
-    "* ana ana@* a*@lab.org *@*/submit1 ana@lab.org/*.lab.org submit1.elsewhere.org 10.1.* "
-    "10.0.0.0/8 10.0.0.0/255.0.0.0 ana@*/10.1.0.0/16 */SUBMIT1 ana@submit1".split(),
+    [
+        "*",
+        "ana",
+        "ana@*",
+        "a*@lab.org",
+        "*@*/submit1",
+        "ana@lab.org/*.lab.org",
+        "submit1.elsewhere.org",
+        "10.1.*",
+        "10.0.0.0/8",
+        "10.0.0.0/255.0.0.0",
+        "ana@*/10.1.0.0/16",
+        "*/SUBMIT1",
+        "ana@submit1",
+    ],
 )
 def test_an_entry_that_matches(entry):
     assert allows(["ben@*", entry], ANA) and denies(["ben@*", entry], ANA)
 
 
 @pytest.mark.parametrize(
-    "entry", "ben an@* *@other.org ana@*/head *.other.org 10.2.0.0/16 ::1 *@unmapped".split()
+    "entry",
+    ["ben", "an@*", "*@other.org", "ana@*/head", "*.other.org", "10.2.0.0/16", "::1", "*@unmapped"],
 )
 def test_an_entry_that_does_not(entry):
     assert not allows([entry], ANA) and not denies([entry], ANA)

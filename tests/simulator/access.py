@@ -143,6 +143,7 @@ class Access:
             if isinstance(message, access_protocol.CourierTasks):
                 if message.owner.startswith(DEPARTED):
                     self.couriers.setdefault(message.owner, Courier(self, message.owner))
+                    self.world.couriers |= self.couriers
                 self.couriers[message.owner].take(message)
             elif isinstance(message, access_protocol.Welcome):
                 continue

@@ -15,6 +15,7 @@ from kuntur import config
 from kuntur.access import monitoring
 from kuntur.access.couriers import Couriers
 from kuntur.access.mail.sender import MailSender
+from kuntur.access.own_lists import OwnLists
 from kuntur.config.settings.monitoring import METRICS_ADDRESS
 from kuntur.errors import KunturError
 from kuntur.host import accounts, membership, system
@@ -54,6 +55,7 @@ class AccessPoint:
         self._uplink = Uplink(home, "access")
         self._relay: Relay | None = None
         self._mail = MailSender(self._send_to_manager, tasks)
+        self._lists = OwnLists(own) if own and own.role == "submit" else None
         self.couriers = Couriers(home, own, self._send_to_manager)
         tasks.create_task(self._uplink.run_forever(ToAccess, self._serve_manager))
         if not own or own.role != "worker":
@@ -105,6 +107,8 @@ class AccessPoint:
                 raise KunturError(cause, "run the command on a submit host")
             if operation in NEED_A_COURIER:
                 accounts.for_jobs(login_name(uid))
+        if self._lists:
+            self._lists.check(login_name(uid), operation)
 
     async def ask_anonymously(self, operation: str) -> Answer:
         """Make a request as the user `nobody`, for the monitoring routes."""

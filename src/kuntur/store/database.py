@@ -46,7 +46,7 @@ class Database(Protocol):
 
     def read(self, query: str, *parameters: int | str) -> list[Any]: ...
 
-    def write(self, statement: str, *parameters: int | str) -> int:
+    def write(self, statement: str, *parameters: int | str | bytes) -> int:
         """Returns the number of rows that it changed."""
 
     def write_many(self, statement: str, rows: Sequence[Row]) -> None: ...

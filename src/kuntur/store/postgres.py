@@ -129,7 +129,7 @@ class Postgres:
                 _with_placeholders(query), parameters, binary=True
             ).fetchall()
 
-    def write(self, statement: str, *parameters: int | str) -> int:
+    def write(self, statement: str, *parameters: int | str | bytes) -> int:
         with self.failures():
             return self._connection.execute(_with_placeholders(statement), parameters).rowcount
 

@@ -85,7 +85,7 @@ class SQLite:
         with self.failures():
             return self._connection.execute(query, parameters).fetchall()
 
-    def write(self, statement: str, *parameters: int | str) -> int:
+    def write(self, statement: str, *parameters: int | str | bytes) -> int:
         with self.failures():
             return self._connection.execute(statement, parameters).rowcount
 

@@ -14,7 +14,7 @@ from kuntur.config.settings.pool import CERTIFICATE_LIFETIME, POOL_ADMINISTRATOR
 from kuntur.errors import KunturError
 from kuntur.host import membership
 from kuntur.host.home import Home
-from kuntur.manager.engine import access_lists
+from kuntur.model import access_lists
 from kuntur.model.access_protocol import Welcome
 from kuntur.model.identity import Caller, Peer, Role
 from kuntur.model.runs import Route

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from kuntur.config.settings.authorization import ALLOW_READ, ALLOW_WRITE, DENY_READ, DENY_WRITE
 from kuntur.errors import KunturError
-from kuntur.manager.engine.access_lists import allows, denies
 from kuntur.manager.engine.engine import Engine
+from kuntur.model.access_lists import allows, denies
 from kuntur.model.identity import Caller
 
 Right = Callable[[Caller], KunturError | None]
