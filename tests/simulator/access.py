@@ -144,6 +144,7 @@ class Access:
                 if message.owner.startswith(DEPARTED):
                     self.couriers.setdefault(message.owner, Courier(self, message.owner))
                     self.world.couriers |= self.couriers
+                    message.is_partial = False  # A real access point does this task itself.
                 self.couriers[message.owner].take(message)
             elif isinstance(message, access_protocol.Welcome):
                 continue
