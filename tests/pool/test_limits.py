@@ -1,8 +1,15 @@
 """The site's limits on transfers, on the spool and on users, in a real pool."""
 
+import contextlib
+import shutil
+
 import pytest
 
+from kuntur.host.home import Home
 from kuntur.model.access_lists import Origin, allows, denies, names
+from kuntur.model.codes import Hold
+from kuntur.transfer.protocol.messages import TransferError
+from kuntur.transfer.server.quota import Quota
 
 MIB = 1 << 20
 ANA = Origin("ana", "lab.org", "submit1", ("10.1.2.3",), is_local=False)
@@ -112,3 +119,15 @@ def test_the_lists_apply_to_every_change_from_a_reconfig_on(pool, line):
     pool.configure(f"{line.split()[0]} = *.example.org")
     pool.run("condor_reconfig")
     pool.run("condor_rm", job)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_by_default_only_a_shared_host_has_a_spool_quota(tmp_path, monkeypatch, is_shared):
+    (tmp_path / "conf").touch()
+    (tmp_path / ("users" if is_shared else "spool")).mkdir()
+    monkeypatch.setenv("KUNTUR_HOME", str(tmp_path))
+    monkeypatch.setenv("KUNTUR_CONFIG", str(tmp_path / "conf"))
+    quota, quarter = Quota(Home(str(tmp_path))), shutil.disk_usage(tmp_path).total // 4
+    outcome = pytest.raises(TransferError) if is_shared else contextlib.nullcontext()
+    with quota.adding(quarter, Hold.SPOOLING_INPUT), outcome, quota.adding(1, Hold.SPOOLING_INPUT):
+        pass
