@@ -1,9 +1,11 @@
 """In a container or an allocation, a machine offers only what it was given."""
 
+import os
+
 import pytest
 
 from kuntur.host.gpus import device
-from kuntur.host.linux import limits
+from kuntur.host.linux import cgroups, limits
 
 GIB = 1 << 30
 
@@ -58,7 +60,7 @@ def test_an_allocation_has_only_its_own_gpus(monkeypatch, given, visible):
     monkeypatch.setenv("SLURM_JOB_GPUS", given)
     gpus = [device.Gpu("GPU-a", {}, (), index) for index in range(3)]
     chosen = device.select(gpus, device.names_in("CUDA_VISIBLE_DEVICES"))
-    assert [gpu.index for gpu in chosen] == visible
+    assert [gpu.number for gpu in chosen] == visible
 
 
 def test_a_bare_srun_sets_no_variable_for_memory_so_slurm_is_asked(groups, monkeypatch):
@@ -67,3 +69,20 @@ def test_a_bare_srun_sets_no_variable_for_memory_so_slurm_is_asked(groups, monke
     monkeypatch.setattr(limits.slurm, "run", lambda *command: said)
     variables = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_CPUS_ON_NODE": "2"}
     assert list(limits.memory_limits(variables)) == [3072]
+
+
+@pytest.mark.parametrize(("delegate", "limits_jobs"), [("no", False), ("yes", True)])
+def test_no_limit_is_set_in_a_unit_that_systemd_would_stop(
+    tmp_path, monkeypatch, delegate, limits_jobs
+):
+    scope = tmp_path / "tmux-spawn.scope"
+    (scope / cgroups.DAEMONS).mkdir(parents=True)
+    files = {"controllers": "memory", "type": "domain", "procs": os.getpid(), "subtree_control": ""}
+    for name, text in files.items():
+        (scope / f"cgroup.{name}").write_text(str(text))
+    (scope / cgroups.DAEMONS / "cgroup.procs").touch()
+    (tmp_path / "systemctl").write_text(f"#!/bin/sh\necho LoadState=loaded Delegate={delegate}\n")
+    (tmp_path / "systemctl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    cgroups._enable_controllers(str(scope))
+    assert bool((scope / "cgroup.subtree_control").read_text()) == limits_jobs

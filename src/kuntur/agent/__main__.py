@@ -9,6 +9,7 @@ from typing import Any
 from kuntur.agent.guard import Guard
 from kuntur.agent.machine import runtimes
 from kuntur.agent.machine.description import MachineDescription
+from kuntur.agent.machine.totals import TotalsSender
 from kuntur.agent.policy.disk_monitor import DiskMonitor
 from kuntur.agent.policy.monitor import PolicyMonitor
 from kuntur.agent.policy.owner_policy import OwnerPolicy
@@ -57,6 +58,7 @@ class Agent:
             self._machine, self.runners.handle_order, self._send_to_manager, time.time()
         )
         self.monitor = PolicyMonitor(self._machine, self.runners, self._policy, self._reconnect)
+        self.totals = TotalsSender(self._machine.runner_settings)
         self.disk = DiskMonitor(
             lambda: (self._machine.runner_settings.execute, home.path("run")), self._send_to_manager
         )
@@ -200,6 +202,7 @@ class Agent:
         machine.name = self._machine.name  # The manager knows our runs by it.
         self._machine = machine
         self.monitor.configure(machine)
+        self.totals.configure(machine.runner_settings)
         self._reconfigured.set()
         self._resync()
         return None
@@ -215,6 +218,8 @@ async def serve(home: Home) -> None:
         tasks.create_task(agent.disk.run_forever(agent.remeasure))
         tasks.create_task(agent.enforce_lease())
         tasks.create_task(agent.find_runtimes())
+        if home.is_shared:
+            tasks.create_task(agent.totals.run_forever())
         async with listen(
             Home.RUNNERS_SOCKET,
             FromRunner,

@@ -82,6 +82,8 @@ class RunnerSettings(Struct):
     private_directories_expression: str = ""  # It gives more of them, for a job.
     processes_per_cpu: int = 0
     gpu_nodes: dict[str, list[str]] = {}  # By id. A job may open only those of its own GPUs.
+    total_memory_mib: int = 0  # For all jobs together. 0 means no limit.
+    group_nice: int = 0
     hooks: HookSettings | None = None
     chirp: ChirpRules = field(default_factory=ChirpRules)
     allows_shells: str = "true"  # The expression ENABLE_SSH_TO_JOB.

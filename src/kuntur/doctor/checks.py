@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from kuntur.doctor import here, installation, pool
+from kuntur.doctor import gpus, here, installation, pool
 from kuntur.doctor.context import CheckContext, Finding, Findings
 from kuntur.errors import KunturError
 from kuntur.host import alarm
@@ -37,6 +37,7 @@ CHECKS = (
     Check("slurm", pool.slurm, "see `kuntur slurm status`"),
     Check("cgroups", here.cgroups, "check BASE_CGROUP"),
     Check("containers", here.containers, "check SINGULARITY and DOCKER"),
+    Check("gpus", gpus.drivers, "see what `nvidia-smi` or `rocminfo` says"),
     Check("disk", here.disk, "check that KUNTUR_HOME and EXECUTE are on disks that answer"),
     Check("python", here.python, "install Kuntur on a local disk that all users can read"),
 )

@@ -28,6 +28,7 @@ from kuntur.host.inherited import RUNNER_NUMBER, numbered
 from kuntur.host.linux import dedicated_entries, frames
 from kuntur.host.linux.isolation import LAUNCHER_MODULE, Plan
 from kuntur.host.peers import peer_process
+from kuntur.host.top_cgroup import Totals
 
 MAX_REQUEST_BYTES = 1 << 20
 SWEEP_SECONDS = 300
@@ -40,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 class Helper:
-    """The requests that the helper serves: start, signal, sweep and probe."""
+    """The requests that the helper serves for an account: start, signal, sweep and probe."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -173,11 +174,13 @@ class Handler(socketserver.StreamRequestHandler):
                 raise KunturError(f"user {uid} is not the service account")
             verb, name, word, *more = json.loads(self.rfile.readline(MAX_REQUEST_BYTES))
             number = abs(int(more[0])) if more else 0
-            answer: object = (
-                remove_user(helper.home, name)
-                if verb == "remove"
-                else verbs[verb](accounts.for_jobs(name), word, number)
-            )
+            answer: object = 0
+            if verb == "limit":  # It concerns no account.
+                helper.groups.limit(Totals(*map(int, word.split())))
+            elif verb == "remove":
+                answer = remove_user(helper.home, name)
+            else:
+                answer = verbs[verb](accounts.for_jobs(name), word, number)
         except KunturError as error:
             answer = {"cause": error.cause, "fix": error.fix}
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -26,6 +26,8 @@ class Meter:
         self.usage = Usage()
         self.memory_mib = self._disk_kib = 0  # The limits; 0 for none.
         self.directories = [scratch]  # All that counts as its disk.
+        self.current_kib = 0  # Its memory at the last poll.
+        self._slot_mib = self._total_mib = 0
         self._job = ""
         self._earlier_cpu = 0.0, 0.0  # Before the job last restarted from its checkpoint.
         self._next_poll = math.inf
@@ -41,6 +43,8 @@ class Meter:
             _asked(job, "Memory") or slot.string("SlotType") == "Static"
         ):
             self.memory_mib = slot.integer("Memory")
+        if "SlotID" in slot:  # A job of the local or scheduler universe has no part in the total.
+            self._slot_mib, self._total_mib = slot.integer("Memory"), settings.total_memory_mib
         if settings.limits_disk and _asked(job, "Disk"):
             self._disk_kib = slot.integer("Disk") + (bytes_duplicated >> 10)
         self._job = f"{job.integer('ClusterId')}.{job.integer('ProcId')}"
@@ -60,7 +64,9 @@ class Meter:
         """Measure, and return whether to report to the manager. Older jobs report less often."""
         usage, began = self.usage, time.monotonic()
         if tree and (members := tree.members()):
-            usage.memory_kib = max(usage.memory_kib, tree.memory_kib(members))
+            used = tree.memory_kib(members)
+            usage.memory_kib = max(usage.memory_kib, used)
+            self.current_kib = used if self._total_mib else 0
             self._count_cpu(*processes.cpu_seconds(members))
         now = time.monotonic()
         pause = max(POLL_SECONDS, (now - began) * PAUSE_FACTOR)
@@ -113,6 +119,21 @@ class Meter:
         reason = (
             f"The job ran out of memory: it reached {peak} MiB, "
             f"and its request_memory allows {limit} MiB."
+        )
+        return self._fault(MEMORY_EXCEEDED, reason, "RequestMemory", peak)
+
+    @property
+    def unreserved_kib(self) -> int:
+        """How much more memory than its slot's a job without a request uses."""
+        return 0 if self.memory_mib else max(self.current_kib - (self._slot_mib << 10), 0)
+
+    def over_total(self) -> Fault:
+        """The reason to hold a job with no request, which was killed to free memory."""
+        peak = max(-(-self.usage.memory_kib // 1024), self._slot_mib, 1)
+        total = f", of which all jobs together may use {self._total_mib} MiB"
+        reason = (
+            f"The machine ran out of memory{total if self._total_mib else ''}. This job was "
+            f"stopped because it has no request_memory. It had reached at least {peak} MiB."
         )
         return self._fault(MEMORY_EXCEEDED, reason, "RequestMemory", peak)
 

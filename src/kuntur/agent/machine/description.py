@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from kuntur.agent.machine import isolation, resources, runtimes, site_rules
+from kuntur.agent.machine import isolation, resources, runtimes, site_rules, totals
 from kuntur.agent.protocol import DeviceVariable, RunnerSettings
 from kuntur.classad import Expr, Value, evaluate, is_true, parse, unparse
 from kuntur.config import Config, layout, validation, version
@@ -82,13 +82,16 @@ class MachineDescription:
             for ad in (self._ad, *(shape.ad for shape in self.shapes)):
                 mine = f"TARGET.Owner =?= {unparse(system.user_name())}"
                 ad["Start"] = f"({ad.get('Start', 'true')}) && {mine}"
+        limits_memory = config[settings.CGROUP_MEMORY_LIMIT_POLICY] == "hard"
         self.runner_settings = RunnerSettings(
             machine=self.name,
             authority=own.authority if own else "",
             execute=execute,
             cgroup_base="." if base and home.is_shared else base,  # The one from the helper.
             cgroup_name=pool,
-            limits_memory=config[settings.CGROUP_MEMORY_LIMIT_POLICY] == "hard",
+            limits_memory=limits_memory,
+            total_memory_mib=self._amounts["Memory"] if limits_memory else 0,
+            group_nice=totals.group_nice(config, is_shared=home.is_shared),
             limits_disk=config[settings.STARTD_ENFORCE_DISK_LIMITS],
             nice=config[settings.JOB_RENICE_INCREMENT],
             environment=read_environment(config[settings.STARTER_JOB_ENVIRONMENT]),

@@ -202,6 +202,16 @@ class Runner:
                 if run.since < self._lease_end or now > run.since + FIRST_RENEWAL_SECONDS:
                     run.abandon("The machine lost touch with the manager until its lease ended.")
 
+    def _enforce_total_memory(self) -> None:
+        """If the jobs use more than the machine offers, kill the one that is furthest beyond what
+        was reserved for it. This needs no cgroup, but sees only this runner's jobs."""
+        total = self._context.settings.total_memory_mib << 10 if self._context else 0
+        runs = [run for run in self._active.values() if isinstance(run, Run)]
+        if total and sum(run.meter.current_kib for run in runs) > total:
+            largest = max(runs, key=lambda run: run.meter.unreserved_kib)
+            if largest.meter.unreserved_kib:
+                self._threads.submit(largest.free_memory)
+
     async def watch(self) -> None:
         """Enforce the lease, measure the runs, and kill orphans. It is idle while there are no
         jobs, and no job's start or end waits for it."""
@@ -209,6 +219,7 @@ class Runner:
             await asyncio.sleep(WATCH_SECONDS)
             self._enforce_lease()
             orphans = processes.orphans()
+            self._enforce_total_memory()
             self._unmeasured += (run for run in self._active.values() if run.meter.is_due())
             if self._unmeasured:
                 self._threads.submit(self._measure)

@@ -15,6 +15,7 @@ from kuntur.agent.execution.attach import OWN_SHELL, PLACEHOLDER, AttachSessions
 from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.execution.hooks import JobHooks, RequeueError
 from kuntur.agent.execution.meter import Meter
+from kuntur.agent.execution.priority import JobPriority
 from kuntur.agent.runner.fetch_limit import FetchLimit
 from kuntur.classad import Ad, quote
 from kuntur.host import directories, gil_gate, processes, spawn, system
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 
 REUSE_SECONDS = 1  # A longer job may leave shared memory that would count against the next.
 
+WITHIN_REQUEST = "The machine ran out of memory, though the job kept within its request."
 
 RunEvent = News | Measured | ProcessTree
 
@@ -65,6 +67,7 @@ class Run:
         self._send_report = send_report
         self._scratch = f"{context.settings.execute}/dir_{order.run}"
         self.meter = Meter(self._scratch)
+        self._priority = JobPriority(context.settings)
         self.fetch_limit: FetchLimit | None = None  # Only on a crowded machine.
         self._ended = Ended(self.meter.usage)
         self._sandbox: Sandbox | None = None
@@ -129,6 +132,8 @@ class Run:
             command = self._use_container(job, slot, command)
         if not self._container or self._container.stays_in_group:
             self._isolate(job, slot, sandbox, command)
+        if self._group and not self._context.home.is_shared:  # Else the top cgroup is reniced.
+            self._group.renice(self._context.settings.group_nice, slot.integer("Cpus", 1))
         del slot  # The job may run for days, beside hundreds of others.
         self._order.slot.clear()
         try:
@@ -270,9 +275,18 @@ class Run:
             if self._engine and self._engine.attributes:
                 self._send_report(Chirped(self._engine.attributes))
 
-    def _ran_out(self) -> bool:
-        limited = (self._group, self._container) if self.meter.memory_mib else ()
-        return any(one and one.ran_out() for one in limited)
+    def _note_memory_kill(self) -> bool:
+        """If the kernel has killed a process for lack of memory, note why the run ends."""
+        group, meter = self._group, self.meter
+        if not any(one and one.ran_out() for one in (group, self._container)):
+            return False
+        if not meter.memory_mib:
+            self._ended.fault = self._ended.fault or meter.over_total()
+        elif group and group.ran_out() and not group.reached_limit():
+            self._ended.lost = WITHIN_REQUEST
+        else:
+            self._ended.fault = meter.out_of_memory()
+        return True
 
     def _make_scratch(self, files: dict[str, bytes]) -> None:
         try:
@@ -308,8 +322,8 @@ class Run:
                 stopped = bool(self._stop_signal)
             self.meter.record_exit(reaped)
             self._note_process_cap()
-            if self._ran_out():
-                self._ended.fault = self.meter.out_of_memory()
+            self.meter.current_kib = 0
+            self._note_memory_kill()
             if self._ended.fault or self._ended.lost or self._final:
                 return
             if self._hooks:
@@ -444,10 +458,20 @@ class Run:
                 self._home.close_connections()
         with self._lock:
             if not self._tree or self._ended.fault:
+                self.meter.current_kib = 0
                 return
             self._note_process_cap()
-            if fault := self.meter.out_of_memory() if self._ran_out() else self.meter.excess():
-                self._ended.fault = fault
+            self._priority.lower(self._tree, is_limited=bool(self.meter.memory_mib))
+            if not self._note_memory_kill():
+                self._ended.fault = self.meter.excess()
+            if self._ended.fault or self._ended.lost:
+                self._tree.signal_all(processes.KILL)
+
+    def free_memory(self) -> None:
+        """Kill and hold the job, since all jobs together use more than the machine's memory."""
+        with self._lock:
+            if self._tree:
+                self._ended.fault = self._ended.fault or self.meter.over_total()
                 self._tree.signal_all(processes.KILL)
 
 

@@ -24,6 +24,10 @@ def nice_value(text: str) -> int:
     return min(count(text), 19)
 
 
+def nice_value_or_nothing(text: str) -> int | None:
+    return nice_value(text) if text else None
+
+
 def resource(text: str) -> str:
     """An amount, or the names of devices."""
     if re.fullmatch(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", text):
@@ -79,14 +83,15 @@ MACHINE_RESOURCE_INVENTORY = Setting(
     command,
     "",
     "A command that prints `Detected<name>`, and an ad for each device. If neither this "
-    "nor MACHINE_RESOURCE_GPUs is set, GPUs are found through NVML.",
+    "nor MACHINE_RESOURCE_GPUs is set, Kuntur finds the GPUs itself.",
 )
 ENVIRONMENT_FOR_ASSIGNED = Setting(
     "ENVIRONMENT_FOR_Assigned<name>",
     device_variables,
     "",
     "Environment variables that list a job's devices, each as `NAME` or "
-    "`NAME=/pattern/replacement/`. For GPUs the default is CUDA_VISIBLE_DEVICES.",
+    "`NAME=/pattern/replacement/`. For GPUs the default is CUDA_VISIBLE_DEVICES, or "
+    "ROCR_VISIBLE_DEVICES for AMD's.",
 )
 ENVIRONMENT_VALUE_FOR_UNASSIGNED = Setting(
     "ENVIRONMENT_VALUE_FOR_UnAssigned<name>",
@@ -146,7 +151,19 @@ STARTD_ENFORCE_DISK_LIMITS = Setting(
     "true",
     "Hold a job that uses more disk than its request_disk.",
 )
-JOB_RENICE_INCREMENT = Setting("JOB_RENICE_INCREMENT", nice_value, "0", "The nice value of jobs.")
+JOB_RENICE_INCREMENT = Setting(
+    "JOB_RENICE_INCREMENT",
+    nice_value,
+    "0",
+    "The nice value of jobs. It is also added to JOB_GROUP_NICE.",
+)
+JOB_GROUP_NICE = Setting(
+    "JOB_GROUP_NICE",
+    nice_value_or_nothing,
+    "",
+    "How far jobs are behind the machine's other work for the CPU, from 0 to 19. The default is 10 "
+    "on a shared host, and 0 in a personal pool.",
+)
 STARTER_JOB_ENVIRONMENT = Setting(
     "STARTER_JOB_ENVIRONMENT",
     environment,

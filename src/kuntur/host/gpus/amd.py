@@ -45,10 +45,9 @@ def find() -> Found:
 def _visible(gpus: list[Gpu]) -> list[Gpu]:
     """Apply ROCr's variable, and then HIP's, whose numbers count within what ROCr has left."""
     listed = os.environ.get("HIP_VISIBLE_DEVICES") or os.environ.get("CUDA_VISIBLE_DEVICES")
-    if VARIABLE in os.environ or not listed:
-        names = names_in(VARIABLE)
-        gpus = gpus if names is None else [gpu for name in names for gpu in select(gpus, [name])]
-    gpus = [gpu._replace(index=index) for index, gpu in enumerate(gpus)]
+    if (VARIABLE in os.environ or not listed) and (names := names_in(VARIABLE)) is not None:
+        gpus = list({gpu.number: gpu for name in names for gpu in select(gpus, [name])}.values())
+    gpus = [gpu._replace(number=index) for index, gpu in enumerate(gpus)]
     return select(gpus, listed.replace(",", " ").split() if listed else None)
 
 

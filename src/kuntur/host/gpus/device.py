@@ -15,13 +15,13 @@ class Gpu(NamedTuple):
     properties: Properties
     # Its device nodes, without those that all GPUs need. MIG instances share their parent's.
     nodes: tuple[str, ...]
-    index: int  # The vendor's number for it, or for its parent.
+    number: int  # The vendor's number for it, or for its parent.
     aliases: tuple[str, ...] = ()  # Other names that select it, such as its parent's id.
 
     def is_named(self, name: str) -> bool:
-        """Whether `name` is its index, or the start of its id or of an alias."""
+        """Whether `name` is its number, or the start of its id or of an alias."""
         if name.isdecimal():
-            return name == str(self.index)
+            return name == str(self.number)
         return any(one.lower().startswith(name.lower()) for one in (self.id, *self.aliases))
 
 

@@ -131,7 +131,7 @@ def _instance(device: object, parent: Gpu, minor: int | None) -> Gpu:
         properties["DeviceName"] = name
     aliases = (parent.id, f"MIG-{parent.id}/{outer}/{inner}")  # The second is from before R470.
     id = pynvml.nvmlDeviceGetUUID(device)
-    return Gpu(id, properties, (*parent.nodes, *nodes), parent.index, aliases)
+    return Gpu(id, properties, (*parent.nodes, *nodes), parent.number, aliases)
 
 
 def _visible_names(gpus: list[Gpu]) -> list[str] | None:

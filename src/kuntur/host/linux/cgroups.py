@@ -10,12 +10,13 @@ import re
 import weakref
 from collections.abc import Iterator
 
-from kuntur.host import logins, small_files
+from kuntur.host import logins, priority, small_files
 from kuntur.host.small_files import Control
 
 CONTROLLERS = ("memory", "cpu")
 UNIFIED = ""  # Version 2's one hierarchy, which /proc/self/cgroup gives no controller.
 DAEMONS = "kuntur-daemons"  # A group that has processes cannot give controllers to its children.
+MOST_DAEMON_NICE = 10  # With less of the CPU, daemons would miss their deadlines.
 MOST_KEPT_OPEN = 64  # Each group has three descriptors. Many accounts may have only 1,024.
 
 _SOME_KILLED = re.compile(rb"^oom_kill [1-9]", re.M)
@@ -111,6 +112,8 @@ def _enable_controllers(base: str) -> bool:
 class Group:
     """One job's group. `directories` has either version 1's controllers, or UNIFIED alone."""
 
+    _was_reniced = False  # If any group was, the usual weights must be written again.
+
     def __init__(self, directories: dict[str, str], homes: dict[str, str]) -> None:
         self.directories = directories
         self._unified = UNIFIED in directories
@@ -170,6 +173,17 @@ class Group:
             with contextlib.suppress(FileNotFoundError):  # A controller or swap that is off.
                 write_control(path, value)
 
+    def renice(self, nice: int, cpus: int) -> None:
+        """Lower the CPU weight that `limit` has set. Where the pool has a group to itself, that
+        group's weight is what counts against other programs."""
+        if not (nice or Group._was_reniced):
+            return
+        Group._was_reniced = True
+        for directory in self.directories.values():
+            priority.weigh(directory, nice, cpus)
+            if os.path.isdir(f"{os.path.dirname(directory)}/{DAEMONS}"):
+                priority.weigh(os.path.dirname(directory), min(nice, MOST_DAEMON_NICE))
+
     def members(self) -> list[int]:
         return [
             pid for directory in _tree(self._main) for pid in _pids(directory) if pid != os.getpid()
@@ -201,6 +215,14 @@ class Group:
     def ran_out(self) -> bool:
         """Whether the kernel has killed a process of the group for lack of memory."""
         return bool(_SOME_KILLED.search(self._kills.read()))
+
+    def reached_limit(self) -> bool:
+        """Whether the group has been at its own memory limit. If not, a kill had another cause."""
+        if self._unified:
+            return _counts(f"{self._main}/memory.events").get("oom", 0) > 0
+        files = ("limit_in_bytes", "max_usage_in_bytes", "memsw.max_usage_in_bytes")
+        limit, *peaks = (int(read_control(f"{self._main}/memory.{file}") or 0) for file in files)
+        return max(peaks) >= 0.9 * limit
 
     def remove(self) -> None:
         for control in (*self._task_files, self._kills):

@@ -10,6 +10,7 @@ import select
 import signal
 import socket
 
+from kuntur.host import priority
 from kuntur.host.linux import frames, namespaces, processes, spawn
 from kuntur.host.linux.cgroups import write_control
 from kuntur.host.linux.isolation import Plan
@@ -36,6 +37,8 @@ def run(
             # Under version 1, moving a thread is quick, and moving a process is not.
             file = "cgroup.procs" if "" in cgroups else "tasks"
             write_control(f"{directory}/{file}", 0)
+        if not isolation.memory_mib:
+            priority.kill_first(["self"])
         private = namespaces.enter(plan, isolation, storage)
         if plan.uid and not isolation.reaches_own_account:
             namespaces.confine()

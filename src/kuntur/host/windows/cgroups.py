@@ -77,6 +77,12 @@ class Group:
             self._ran_out |= message.value == win32job.JOB_OBJECT_MSG_JOB_MEMORY_LIMIT
         return self._ran_out
 
+    def renice(self, nice: int, cpus: int) -> None:
+        """There is nothing to do, since every job has the lowest priority class."""
+
+    def reached_limit(self) -> bool:
+        return self.ran_out()
+
     def admit(self, process: int) -> None:
         with as_os_error():
             win32job.AssignProcessToJobObject(self._job, process)

@@ -193,5 +193,7 @@ def _ask_for_more(state: State, job: Job, fault: Fault) -> str:
     for offer in offers if isinstance(offers, list) else [offers]:
         if isinstance(offer, int | float) and (number(job, key) or 0) + 1 <= offer < 1e18:
             state.set(job, **{name: int(offer)})
+            if value(job, f"default{key}") is True:  # It is now the job's own request.
+                state.set(job, **{f"Default{name}": False})
             return f"The job passed its {name}, and will run again with {int(offer)}."
     return ""

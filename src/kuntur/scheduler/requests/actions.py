@@ -143,6 +143,8 @@ def edit(
 ) -> Generator[None, None, api.Acted]:
     """Check every job first, and then change them all in one commit."""
     jobs, asked = targets.jobs, request.get("attributes", {})
+    if "requestmemory" in map(str.lower, asked):  # It is then the job's own request.
+        asked = {"DefaultRequestMemory": "false", **asked}
     expressions = {name: _edited_value(name, text) for name, text in asked.items()}
     formulas = expressions if request.get("evaluate") else {}
     edits = []
