@@ -132,6 +132,11 @@ _QUEUE = (
         _ON,
         "write ENABLE_SSH_TO_JOB = false",
     ),
+    Protection(
+        "SHADOW_JOB_HOOK_KEYWORD SHADOW_DEFAULT_JOB_HOOK_KEYWORD *_HOOK_SHADOW_PREPARE_JOB",
+        _EMPTY,
+        "use a SUBMIT_REQUIREMENT, or a PREPARE_JOB hook on the machines that run jobs",
+    ),
 )
 
 _MACHINE = (
