@@ -78,4 +78,7 @@ def serve_relay(starttls=None, implicit=None, port=0):
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         server.close()
+        for task in asyncio.all_tasks(loop):  # Of clients that have only just hung up.
+            task.cancel()
+            loop.run_until_complete(asyncio.wait([task]))
         loop.close()

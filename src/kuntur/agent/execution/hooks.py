@@ -165,9 +165,10 @@ class JobHooks:
     def _update_regularly(self, usage: Usage, is_paused: Callable[[], bool]) -> None:
         pause = self._settings.first_update_seconds
         while not self._updates.asked.wait(pause):
-            state = {"JobState": "Suspended" if is_paused() else "Running"}
+            facts = self._progress(usage)
+            facts["JobState"] = "Suspended" if is_paused() else "Running"
             with contextlib.suppress(KunturError):
-                self._run(self._hooks[UPDATE], [], self._progress(usage) | state, self._updates)
+                self._run(self._hooks[UPDATE], [], facts, self._updates)
             pause = self._settings.update_seconds
 
     def on_end(self, ended: Ended, reason: str) -> None:

@@ -125,7 +125,7 @@ def why_untrusted(program: str, *, is_shared: bool) -> str:
 
     On a shared host, this process has a job's account, which is not trusted either.
     """
-    places = {Path(os.path.realpath(one)) for one in (program, *Path(program).parents)}
+    places = {Path(os.path.realpath(one)) for one in (Path(program), *Path(program).parents)}
     for path in sorted({one for place in places for one in (place, *place.parents)}, reverse=True):
         status = path.stat()
         is_own = status.st_uid == os.getuid()
