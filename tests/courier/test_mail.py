@@ -2,7 +2,7 @@ import asyncio
 import contextlib
 
 import pytest
-from pools import PATIENCE
+from pools import PATIENCE, until
 from smtp import PASSWORD, certify, serve_relay
 
 from kuntur.access.mail import sender, smtp
@@ -37,7 +37,7 @@ class Access:
                     assert mails.take(message).tasks == mails.take(message).tasks == []
                     left = set(tasks)
                     while left:
-                        left -= set((await answers.get()).ids)
+                        left -= set(getattr(await answers.get(), "ids", ()))
 
         asyncio.run(run())
 
@@ -199,3 +199,15 @@ def test_only_the_hosts_own_relay_may_be_self_signed(
     relay = serve(starttls=certify(tmp_path / "unknown.pem"))
     access.do({1: about()})
     assert len(relay.mail) == is_this_host
+
+
+def test_a_mail_that_waits_outlives_a_restart(pool):
+    with serve_relay() as relay:
+        relay.refusals = ["451 Later"] * 100
+        pool.configure(f"SMTP_SERVER = {relay.address}")
+        pool.wait_gone(pool.submit("executable = /bin/true\nnotification = always\nqueue"))
+        until(lambda: "will try again" in (pool.home / "log/access.log").read_text())
+        pool.run("kuntur", "down")
+        relay.refusals.clear()
+        pool.run("kuntur", "up")
+        until(lambda: relay.mail, "the mail")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kuntur import config
 from kuntur.config.settings.mail import EMAIL_DOMAIN, MAIL_FROM, SMTP_SERVER
 from kuntur.errors import KunturError
-from kuntur.model.access_protocol import CourierTasks, CourierTasksDone, Notify
+from kuntur.model.access_protocol import CourierTasks, CourierTasksDone, Notify, Stalled
 
 # The wait before each try. A server that greylists accepts a mail only after several minutes.
 RETRY_SECONDS = (0, 1, 10, 60, 300, 900, 1800)
@@ -60,6 +60,7 @@ class MailSender:
                 is_last = seconds == RETRY_SECONDS[-1]
                 then = "no mail" if is_last else "will try again to send the mail"
                 log.warning("%s about job %s: %s", then, mail.job_id, problem)
+                self._send(Stalled(owner, id, problem))
         except Exception:  # Or the task would come again, and stop each access point.
             log.exception("no mail about job %s", mail.job_id)
         self._working.remove(id)

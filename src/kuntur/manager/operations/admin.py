@@ -80,7 +80,7 @@ async def close_host(engine: Engine, caller: Caller, request: api.Close) -> api.
 
     def quiet() -> bool:
         running = any(machine.runs for machine in _machines(engine, caller) if machine.connected)
-        unwritten = [name for name, pending in engine.state.outbox.pending.items() if pending]
+        unwritten = engine.state.outbox.awaited()
         return not running and all(
             courier_place(name)[1] != caller.peer.point for name in unwritten
         )

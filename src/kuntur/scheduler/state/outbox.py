@@ -56,6 +56,15 @@ class Outbox:
         self._done.append(id)
         return True
 
+    def awaited(self) -> list[str]:
+        """The owners whose tasks a shutdown waits for. A mail that has failed once can wait."""
+
+        def can_wait(one: CourierTask) -> bool:
+            return isinstance(one.task, Notify) and one.id in self.stalled
+
+        pending = self.pending.items()
+        return [owner for owner, tasks in pending if not all(map(can_wait, tasks.values()))]
+
     def send_again(self, owner: str) -> None:
         self._unsent[owner] = list(self.pending[owner].values())
         self._afresh.add(owner)
