@@ -3,13 +3,13 @@ BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 
 # The modules that Windows never runs.
-LINUX_ONLY := /(linux|helper|backup|manager|store|courier|containers|grid|dag|provision)/|/(delegation|terminals|handshakes|relay|transfer/server/server|spool|chirp_files|saver|shell|pilot|slurm|mpi)\.py
+LINUX_ONLY := /(linux|helper|backup|manager|store|courier|containers|grid|dag|provision)/|/(delegation|terminals|handshakes|relay|transfer/server/server|spool|chirp_files|saver|shell|pilot|shutdown|uninstall|slurm|mpi)\.py
 
 # The tests that need outside programs, root, or long waits: one path on each line, sorted.
 SLOW := $(shell cat tests/slow.txt)
 PYTEST := "$(BIN)/python" -m pytest -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test test-slow test-windows lint docs bench chaos fuzz soak simulate week lock
+.PHONY: demo test test-slow test-windows test-systemd lint docs bench chaos fuzz soak simulate week lock
 
 demo: .venv/has-kuntur
 	@PATH="$(BIN):$$PATH" examples/demo.sh
@@ -23,6 +23,10 @@ test-slow: .venv/has-tools
 # Runs Windows' Python under Wine, as a worker of a Linux pool. .ci/components installs both.
 test-windows: .venv/has-tools
 	"$(BIN)/python" -m pytest $(or $(TESTS),tests/wine)
+
+# Boots hosts under a real systemd, which .ci/components installs. It needs root and a package index.
+test-systemd: .venv/has-tools
+	"$(BIN)/python" -m pytest $(or $(TESTS),tests/systemd)
 
 lint: .venv/has-tools
 	"$(BIN)/ruff" check .

@@ -113,7 +113,7 @@ class TestUsersAreKeptApart:
             f"{site.head.home}/systemd/{unit.name}" for unit in site.head.path("systemd").iterdir()
         ]
         verified = site.head.root.attempt("systemd-analyze", "verify", *units)
-        assert (len(units), verified.returncode, verified.stderr) == (4, 0, "")
+        assert (len(units), verified.returncode, verified.stderr) == (6, 0, "")
 
     def test_a_job_runs_as_its_owner_or_under_a_dedicated_account(self, site):
         bob = site.bob

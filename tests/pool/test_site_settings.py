@@ -29,8 +29,7 @@ def test_a_daemon_that_no_command_started_refuses_too(pool, role):
     pool.run("kuntur", "down")
     pool.configure("NO_JOB_NETWORKING = true")
     command = [sys.executable, "-m", f"kuntur.{role}"]
-    env = {name: value for name, value in pool.env.items() if name != "INVOCATION_ID"}
-    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
+    result = subprocess.run(command, env=pool.env, capture_output=True, text=True, timeout=PATIENCE)
     assert result.returncode == 1
     assert "NO_JOB_NETWORKING protects" in result.stderr
 

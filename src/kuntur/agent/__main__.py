@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import signal
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +24,17 @@ from kuntur.errors import KunturError
 from kuntur.host import daemons, disk_space, installation, loops, membership, processes
 from kuntur.host.clock import boot_id, uptime
 from kuntur.host.home import Home
-from kuntur.model.runs import Ask, ForgetRun, Renew, Renewed, Restart, SendWakeUp, Sleep, ToAgent
+from kuntur.model.runs import (
+    Ask,
+    ForgetRun,
+    Renew,
+    Renewed,
+    Restart,
+    SendWakeUp,
+    Sleep,
+    StopRun,
+    ToAgent,
+)
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, listen
 from kuntur.net.uplink import Uplink
@@ -30,6 +42,8 @@ from kuntur.net.uplink import Uplink
 RENEWALS_PER_LEASE = 4
 LEASE_CHECK_SECONDS = 2
 RUNNER_TIMEOUT_SECONDS = 6  # After the lease. The manager waits longer before it reruns a job.
+LONGEST_EVICTION_SECONDS = 1800
+EVICTION_POLL_SECONDS = 0.2
 MAX_RUNNER_BATCH_BYTES = 32 << 20
 
 log = logging.getLogger(__name__)
@@ -126,6 +140,18 @@ class Agent:
         for run in list(self.runners.held):
             self._policy.handle_order(ForgetRun(run), time.time())
 
+    async def evict_and_stop(self) -> None:
+        """Give each job its signal, and stop when all have ended. It is for a shutdown while the
+        manager is away, and whoever asks keeps the time."""
+        evicted: set[int] = set()
+        while runs := {run for one in self.runners.handles.values() for run in one.unended}:
+            for run in runs - evicted:
+                order = StopRun(run, "", LONGEST_EVICTION_SECONDS, final=False)
+                self._policy.handle_order(order, time.time())
+            evicted |= runs
+            await asyncio.sleep(EVICTION_POLL_SECONDS)
+        signal.raise_signal(signal.SIGTERM)
+
     async def renew_lease(self) -> None:
         await self._renewed.wait()
         last = uptime()
@@ -213,6 +239,8 @@ async def serve(home: Home) -> None:
     async with asyncio.TaskGroup() as tasks:
         agent = Agent(home, tasks)
         loops.on_signal(processes.HANG_UP, agent.reconfigure)
+        if sys.platform == "linux":
+            loops.on_signal(signal.SIGUSR1, lambda: tasks.create_task(agent.evict_and_stop()))
         tasks.create_task(agent.renew_lease())
         tasks.create_task(agent.monitor.run_forever())
         tasks.create_task(agent.disk.run_forever(agent.remeasure))

@@ -49,6 +49,7 @@ COMMANDS = {
     "version": ("version:main", "Print the version."),
     "up": ("daemons:up", "Start this host's daemons, or those that have died."),
     "down": ("daemons:down", "Stop this host's daemons. Running jobs go back to the queue."),
+    "uninstall": ("uninstall:main", "Leave the pool, and delete what Kuntur set up here."),
     "init": ("members:init", "Make a pool that other machines can join."),
     "invite": ("members:invite", "Print the command with which a machine or a user joins."),
     "join": ("members:join", "Join a pool, with the command from `kuntur invite`."),

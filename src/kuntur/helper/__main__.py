@@ -194,6 +194,7 @@ class Handler(socketserver.StreamRequestHandler):
 def main() -> None:
     home = Home.locate()
     os.chdir(home.root)
+    daemons.leave_journal(home.log("helper"))
     if not daemons.claim(home, "helper"):
         return
     installation.pin()

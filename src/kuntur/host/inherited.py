@@ -5,6 +5,7 @@ import os
 CONFIG_VARIABLES = ("KUNTUR_CONFIG", "CONDOR_CONFIG")
 USERS_MODULES = {"courier": "kuntur.access.courier", "runner": "kuntur.agent.runner"}
 PUBLIC_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", *CONFIG_VARIABLES)
+BAD_SETTING = 78  # The exit status of a daemon that a setting has stopped: EX_CONFIG.
 RUNNER_NUMBER = "KUNTUR_RUNNER_NUMBER"  # The variable that tells a runner which it is.
 
 

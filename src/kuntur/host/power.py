@@ -42,6 +42,14 @@ def own_command() -> list[str]:
     return []
 
 
+def await_inhibitors() -> None:
+    """Wait until Kuntur no longer keeps the machine awake for jobs that have ended."""
+    if sys.platform == "linux":
+        from kuntur.host.linux.inhibitor import await_release
+
+        await_release()
+
+
 def _default_route() -> str:
     if sys.platform == "win32":
         from kuntur.host.windows.power import default_route

@@ -76,13 +76,23 @@ def set_wanted(home: Home, *, wanted: bool) -> None:
             os.unlink(home.path(WANTED))
 
 
+def count_runs(home: Home) -> int:
+    """How many runs the agent has recorded on this host. It needs no daemon."""
+    with contextlib.suppress(OSError):
+        return sum(map(str.isdecimal, os.listdir(home.path("run", "runs"))))
+    return 0
+
+
 def supervise(home: Home, name: str) -> threading.Event:
     """Have this daemon watch the others, until the event is set. On Windows, the service does."""
     ending = threading.Event()
     if sys.platform == "linux":
+        from kuntur.host.linux import inhibitor
         from kuntur.host.linux.supervisor import Supervisor
 
         Supervisor(home, name, ending).start()
+        if name == ("helper" if home.is_shared else "agent"):  # logind refuses a service account.
+            inhibitor.start(home)
     return ending
 
 

@@ -73,10 +73,10 @@ def up(home: Home, *, restart: bool = False) -> None:
     with _launch_lock(home):
         supervision.set_wanted(home, wanted=True)
         first, variables = not running(home), environment(home)
-        is_gone = installation.is_gone(home, running(home))
+        restart |= installation.is_gone(home, running(home))
         if home.is_shared:
-            services.repair(home, is_gone=is_gone)
-        for roles in STOP_ORDER if restart or is_gone else ():
+            restart |= services.repair(home, variables, restarts=restart or first)
+        for roles in STOP_ORDER if restart else ():
             _stop(home, tuple(role for role in roles if role != "runner"))
         children: Children = {}
         try:
@@ -100,9 +100,11 @@ def _start(home: Home, children: Children, variables: dict[str, str] | None = No
         alive = running(home)
         for role in roles:
             if child := children.get(role):
-                _check_alive(home, role, child)
+                _check_alive(home, role, child.poll())
             elif role not in alive and role not in children:
                 children[role] = _start_one(home, role, variables)
+            elif role not in alive:
+                _check_alive(home, role, services.failed_status(home, role))
         try:
             return needed <= alive.keys() and Pool(home, start=False).call("open", {})["ready"]
         except ManagerAwayError as error:
@@ -125,8 +127,7 @@ def _start_one(
     return daemons.start_from_shell(home, role, variables, account)
 
 
-def _check_alive(home: Home, role: str, child: subprocess.Popen[bytes]) -> None:
-    status = child.poll()
+def _check_alive(home: Home, role: str, status: int | None) -> None:
     if status is None or daemons.holder(home, role):
         return
     if disk_space.is_full(home.root):  # Its log may then say nothing.
@@ -148,6 +149,8 @@ def down(home: Home, grace: float) -> None:
             Pool(home, start=False).call("close", {"grace": grace})
         for roles in STOP_ORDER:
             _stop(home, roles)
+        if home.is_shared:
+            services.stop_jobs(home)
 
 
 @contextlib.contextmanager
@@ -163,6 +166,8 @@ def without_manager(home: Home) -> Iterator[None]:
 
 
 def _stop(home: Home, roles: tuple[str, ...]) -> None:
+    if home.is_shared:
+        services.stop(home, roles)
     for how in (signal.SIGTERM, processes.KILL):
         for role in roles:
             signal_daemon(home, role, how)

@@ -52,7 +52,7 @@ class StopRun(Message, tag="StopRun"):
     """Send `signal` to the job, and kill all of its processes `grace` seconds later."""
 
     run: int
-    signal: str  # A name or a number, as the job's ad has it.
+    signal: str  # A name or a number, as the job's ad has it. If empty, it is the job's KillSig.
     grace: float
     final: bool  # The job is being removed, so no checkpoint is wanted.
     sends_files: bool = False  # The job will not simply run again, so what it has made comes back.

@@ -13,7 +13,7 @@ from collections.abc import Callable, Coroutine
 from kuntur.errors import KunturError
 from kuntur.host import daemons, installation, loops, memory, processes, supervision, system
 from kuntur.host.home import Home
-from kuntur.host.inherited import numbered
+from kuntur.host.inherited import BAD_SETTING, numbered
 from kuntur.host.logs import DaemonLog
 
 HOME_CHECK_SECONDS = 10
@@ -43,6 +43,7 @@ def run_daemon(
     memory.share_one_heap()
     if home.is_shared and role not in STARTED_BY:
         os.umask(0o077)
+    journal = daemons.leave_journal(home.log(role))
     own, name, libraries = home, numbered(role, number), LIBRARIES[role]
     if (is_users := role in STARTED_BY) and home.is_shared:
         account = system.user_name()
@@ -70,19 +71,11 @@ def run_daemon(
             first = first.exceptions[0]
         with contextlib.suppress(OSError):  # Whoever started it looks for a full disk too.
             sys.stderr.write(f"ERROR: {first}\n")
-        _tell_journal(f"the {role} stopped: {first}")
-        os._exit(1)
+        if journal:
+            with contextlib.suppress(OSError):
+                os.write(journal, f"ERROR: {first}\n".encode(errors="replace"))
+        os._exit(BAD_SETTING if journal and isinstance(first, KunturError) and first.where else 1)
     log.info("%s stopped", role)
-
-
-def _tell_journal(message: str) -> None:
-    """Under systemd, put an error where `systemctl status` shows it. Stderr goes to our own log."""
-    if "INVOCATION_ID" in os.environ:
-        from logging.handlers import SysLogHandler
-
-        logging.raiseExceptions = False  # A host may have no such socket.
-        handler = SysLogHandler("/dev/log", SysLogHandler.LOG_DAEMON)
-        handler.emit(logging.makeLogRecord({"msg": f"kuntur: {message}", "levelname": "ERROR"}))
 
 
 async def _until_stopped(

@@ -116,6 +116,7 @@ class PolicyMonitor:
     async def _sleep(self) -> None:
         """Put the machine to sleep, and reconnect when it is awake. The old link has died
         meanwhile, or else the manager must learn that the machine is awake."""
+        await asyncio.to_thread(power.await_inhibitors)
         policy, began, slept = self._policy, time.monotonic(), power.seconds_slept()
         problem = await self._run_sleep_command() if policy.sleep_state else ""
         if policy.sleep_state and not problem and time.monotonic() < began + PROMPT_SECONDS:

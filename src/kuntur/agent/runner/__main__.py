@@ -120,6 +120,7 @@ class Runner:
     ) -> None:
         match order:
             case StopRun(_, signal, grace, final, sends_files):
+                signal = signal or (run.kill_signal() if isinstance(run, Run) else "")
                 run.stop(spawn.signal_number(signal), final=final, sends_files=sends_files)
                 self._loop.call_later(grace, self._kill, order.run)
             case PauseRun(_, paused):

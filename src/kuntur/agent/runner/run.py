@@ -395,6 +395,10 @@ class Run:
             used.remove()
         directories.remove(self._scratch)
 
+    def kill_signal(self) -> str:
+        """The name or number of the signal that the job has asked for, or an empty text."""
+        return str(Ad.from_texts(self._order.job).value("KillSig") or "")
+
     def stop(self, number: int, *, final: bool, sends_files: bool = False) -> None:
         """Ask the job to end. A run that is still staging, or stuck at that, ends at once."""
         with self._lock:

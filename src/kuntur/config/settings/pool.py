@@ -45,6 +45,13 @@ USER_TOKEN_LIFETIME = Setting(
     "180 * 86400",
     "Seconds for which a remote user's token is valid.",
 )
+SHUTDOWN_GRACEFUL_TIMEOUT = Setting(
+    "SHUTDOWN_GRACEFUL_TIMEOUT",
+    duration,
+    "60",
+    "Seconds that running jobs have to save their work when a shared host shuts down under "
+    "systemd. A job with a shorter vacate time gets that.",
+)
 FIRST_DEDICATED_UID = Setting(
     "FIRST_DEDICATED_UID",
     between(1, 61182),

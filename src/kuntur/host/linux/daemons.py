@@ -77,6 +77,19 @@ def open_own(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
 
+def leave_journal(log: str) -> int | None:
+    """Send standard output and error to `log`, if they go to systemd's journal. Return a descriptor
+    of the journal then. SELinux may not let systemd open the log itself."""
+    status = os.fstat(2)
+    if os.environ.pop("JOURNAL_STREAM", "") != f"{status.st_dev}:{status.st_ino}":
+        return None
+    journal = os.dup(2)
+    with contextlib.suppress(OSError), open(log, "ab", opener=open_own) as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    return journal
+
+
 def wait_for_turn(descriptor: int) -> None:
     """Lock a file until it is closed."""
     fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -142,7 +155,7 @@ def start(
 ) -> subprocess.Popen[bytes]:
     """Run `module` in a session of its own, so that it outlives whoever started it."""
     with open(home.log(role), "ab", opener=open_own) as log:
-        if account:  # It stays root's, since systemd would open it with O_CREAT.
+        if account:
             os.fchown(log.fileno(), 0, account.gid)
             os.fchmod(log.fileno(), 0o660)
         return subprocess.Popen(

@@ -1,46 +1,25 @@
 """What root sets up on a host that serves all of its users."""
 
 import contextlib
-import glob
 import os
-import shlex
 import subprocess
 import sys
 
 from kuntur.errors import KunturError
 from kuntur.host.home import SHARED_ROOT, Home
 from kuntur.host.inherited import own_environment, public_environment
-from kuntur.host.linux import accounts
+from kuntur.host.linux import accounts, rlimits, units
+from kuntur.host.linux.units import failed_status as failed_status
+from kuntur.host.linux.units import install as install
+from kuntur.host.linux.units import repair as repair
+from kuntur.host.linux.units import stop as stop
+from kuntur.host.linux.units import stop_jobs as stop_jobs
 
 IS_FOR_EVERY_WORKER = STARTS_ON_JOINING = False
+TOOLS = {"PATH": "/usr/sbin:/sbin:/usr/bin:/bin"}
 SYSTEM_CONFIG = "/etc/kuntur/kuntur.conf"
-ENABLED_UNITS = "/etc/systemd/system"
 # Root owns each, and they are sticky: the service account cannot replace what root relies on.
 DIRECTORIES = {"": 0o1775, "run": 0o1771, "log": 0o1771, "spool": 0o1770, "users": 0o711}
-UNIT = """\
-[Unit]
-Description=Kuntur {role}
-Wants=network-online.target
-After=network-online.target remote-fs.target nss-user-lookup.target
-# A daemon that cannot start on a full disk is tried until there is space.
-StartLimitIntervalSec=0
-
-[Service]
-User={user}
-{environment}
-ExecStart={python} -P -m kuntur.{role}
-StandardOutput=append:{log}
-StandardError=inherit
-UMask=0077
-Restart=on-failure
-RestartSec=1
-# Runners and couriers outlive a restart, and with them the jobs.
-KillMode=process
-Delegate={delegate}
-
-[Install]
-WantedBy=multi-user.target
-"""
 
 
 def check(home: Home) -> None:
@@ -92,8 +71,7 @@ def lay_out(home: Home) -> None:
 def _make_service_account(home: Home) -> None:
     options = ["--system", "--user-group", "--home-dir", home.root, "--shell", "/bin/false"]
     try:
-        env = {"PATH": "/usr/sbin:/sbin:/usr/bin:/bin"}
-        subprocess.run(["useradd", *options, accounts.SERVICE], env=env, check=True)
+        subprocess.run(["useradd", *options, accounts.SERVICE], env=TOOLS, check=True)
     except (OSError, subprocess.CalledProcessError) as error:
         fix = f"make a system account and group named {accounts.SERVICE} yourself, and try again"
         raise KunturError(f"cannot make the service account: {error}", fix) from None
@@ -121,54 +99,35 @@ def hand_over(home: Home, names: list[str]) -> None:
         os.chown(home.path(name), service.uid, service.gid, follow_symlinks=False)
 
 
-def install(home: Home, roles: list[str], variables: dict[str, str]) -> None:
-    """Write the units for systemd. It is left to root to enable them."""
-    variables = {**variables, "KUNTUR_HOME": home.root}
-    os.makedirs(home.path("systemd"), exist_ok=True)
-    for role in roles:
-        text = UNIT.format(
-            role=role,
-            user="root" if role == "helper" else accounts.SERVICE,
-            environment="\n".join(f"Environment={_quoted('='.join(v))}" for v in variables.items()),
-            python=_quoted(sys.executable),
-            log=home.log(role).replace("%", "%%"),
-            delegate="yes" if role == "helper" else "no",
-        )
-        with open(home.path("systemd", f"kuntur-{role}.service"), "w") as file:
-            file.write(text)
-
-
-def repair(home: Home, *, is_gone: bool) -> None:
-    """Point the units to this Python, if theirs is missing or its Kuntur `is_gone`."""
-    for path in glob.glob(f"{glob.escape(home.path('systemd'))}/kuntur-*.service"):
-        with open(path) as file:
-            before, start, rest = file.read().partition("\nExecStart=")
-        python, options, after = rest.partition(" -P -m ")
-        if not options or python == _quoted(sys.executable):
-            continue
-        if is_gone or not os.path.exists(shlex.split(python.replace("%%", "%"))[0]):
-            with open(path, "w") as file:
-                file.write(before + start + _quoted(sys.executable) + options + after)
-            if is_enabled(home, after.split()[0].removeprefix("kuntur.")):
-                subprocess.run(["systemctl", "daemon-reload"], check=False)
-
-
-def _quoted(word: str) -> str:
-    escapes = {"\\": "\\\\", '"': '\\"', "%": "%%", "\n": "\\n"}
-    return f'"{word.translate(str.maketrans(escapes))}"'
-
-
-def is_enabled(home: Home, role: str) -> bool:
-    """Whether systemd runs this pool's daemon of that role."""
-    unit = f"kuntur-{role}.service"
-    enabled, ours = map(os.path.realpath, (f"{ENABLED_UNITS}/{unit}", home.path("systemd", unit)))
-    return enabled == ours and os.path.isdir("/run/systemd/system")
-
-
 def start(home: Home, role: str) -> bool:
-    """Start a daemon through systemd. False unless this pool's unit for it has been enabled."""
-    command = ["systemctl", "start", f"kuntur-{role}.service"]
-    return is_enabled(home, role) and subprocess.run(command, check=False).returncode == 0
+    """Start a daemon through systemd. If there is none, return False, and leave the caller with the
+    limits that the daemon should inherit."""
+    rlimits.raise_hard()
+    return units.start(home, role)
+
+
+def has_other_pools(home: Home) -> bool:
+    """Whether another shared pool on this host needs the accounts."""
+    standard = Home(SHARED_ROOT)
+    return units.has_other_pools(home) or (standard.is_shared and standard.root != home.root)
+
+
+def uninstall(home: Home, *, removes_accounts: bool) -> None:
+    """Remove a stopped pool's units and cgroups, and perhaps the accounts."""
+    from kuntur.host.delegation import Delegation
+
+    Delegation(home).remove_empty()
+    units.remove(home)
+    if removes_accounts and accounts.named(accounts.SERVICE):
+        _remove_service_account()
+
+
+def _remove_service_account() -> None:
+    try:
+        subprocess.run(["userdel", accounts.SERVICE], env=TOOLS, check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        fix = f"remove the account {accounts.SERVICE} yourself, and try again"
+        raise KunturError(f"cannot remove the service account: {error}", fix) from None
 
 
 def can_limit(home: Home, helper: int | str) -> bool:
@@ -178,5 +137,5 @@ def can_limit(home: Home, helper: int | str) -> bool:
 
 
 def advice(home: Home) -> str:
-    units = home.path("systemd", "*.service")
-    return f"To have systemd start them from now on, first run: systemctl enable {units}"
+    listed = home.path("systemd", "*.service")
+    return f"To have systemd start them at every boot, run: systemctl enable {listed}"

@@ -9,6 +9,7 @@ import signal
 import time
 
 from kuntur.host import gil_gate
+from kuntur.host.linux import rlimits
 from kuntur.host.linux.cgroups import Group
 from kuntur.host.linux.isolation import IsolatedGroup
 from kuntur.host.linux.posix_spawn import SpawnRequest
@@ -29,6 +30,7 @@ def prepare_to_spawn() -> None:
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):
             os.set_inheritable(descriptor, descriptor <= 2)
+    rlimits.raise_soft()
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from kuntur.errors import KunturError
 from kuntur.host import membership, supervision
 from kuntur.host.home import Home
-from kuntur.host.linux import accounts, daemons, processes, services
+from kuntur.host.linux import accounts, daemons, processes, units
 from kuntur.host.supervision import Restarts
 
 FROZEN_LOOKS = 8  # In a row, with no heartbeat and no progress. A query gives up before that.
@@ -123,7 +123,7 @@ class Supervisor:
             return
         sample = HealthSample(pid, daemons.last_heartbeat(self._home, name), *daemons.activity(pid))
         if self._detectors.setdefault(name, FreezeDetector()).is_frozen(sample):
-            if not (supervision.is_wanted(self._home) or services.is_enabled(self._home, "helper")):
+            if not (supervision.is_wanted(self._home) or self._is_systemds("helper")):
                 return  # Nothing would replace it.
             log.error("the %s (process %d) is frozen, so it is killed and replaced", name, pid)
             processes.send([pid])
@@ -153,10 +153,11 @@ class Supervisor:
         saved = Restarts.load(self._home, role)
         return saved if saved.times else self._restarts.get(role, saved)
 
+    def _is_systemds(self, role: str) -> bool:
+        return self._is_shared and units.is_managed(self._home, role)
+
     def _is_due(self, role: str) -> bool:
-        if daemons.holder(self._home, role) or (
-            self._is_shared and services.is_enabled(self._home, role)
-        ):
+        if daemons.holder(self._home, role) or self._is_systemds(role):
             return False
         if self._name.startswith("runner") and self._has_other_supervisor():
             return False

@@ -144,3 +144,8 @@ def restart_self() -> None:
             _locks.pop().Close()
         start(home, module.rpartition(".")[2], module)
     os._exit(RESTART_STATUS)
+
+
+def leave_journal(log: str) -> int | None:
+    """None: the service opens each daemon's log."""
+    return None

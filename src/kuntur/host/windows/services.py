@@ -114,8 +114,22 @@ def install(home: Home, roles: list[str], variables: dict[str, str]) -> None:
         change(service, win32service.SERVICE_CONFIG_FAILURE_ACTIONS, on_failure)
 
 
-def repair(home: Home, *, is_gone: bool) -> None:
+def repair(home: Home, variables: dict[str, str], *, restarts: bool) -> bool:
     """Not implemented. The service keeps the Python with which this host joined."""
+    return False
+
+
+def failed_status(home: Home, role: str) -> int | None:
+    """None: the service reports its own failure to start."""
+    return None
+
+
+def stop(home: Home, roles: tuple[str, ...]) -> None:
+    """Do nothing: the service ends at a signal, and Windows then leaves it stopped."""
+
+
+def stop_jobs(home: Home) -> None:
+    """Do nothing: jobs end with their runners."""
 
 
 def start(home: Home, role: str) -> bool:

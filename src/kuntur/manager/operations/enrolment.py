@@ -115,6 +115,20 @@ async def revoke_host(engine: Engine, caller: Caller, request: api.Named) -> api
     return {}
 
 
+async def leave(engine: Engine, caller: Caller, request: api.Nothing) -> api.Nothing:
+    """Take the caller's own host out of the pool, for `kuntur uninstall`. Its invite remains."""
+    members, name = engine.members, caller.peer.name
+    if name == members.local.name or not (member := members.find(name)):
+        raise KunturError(f"{name} runs the pool's manager, and cannot leave it")
+    engine.audit.record(caller, "leave", True)
+    if member.role == "worker":
+        engine.state.kv_table.delete(MEMBER, name)
+    else:  # Its record says why its jobs are held.
+        members.put(msgspec.structs.replace(member, revoked=True))
+    engine.expel(member.peer, f"Kuntur was uninstalled from {name}.")
+    return {}
+
+
 async def revoke_user(engine: Engine, caller: Caller, request: api.Named) -> api.Nothing:
     """Bar a user from the pool, and revoke their tokens and invites."""
     name, kv_table = request["name"], engine.state.kv_table

@@ -98,6 +98,7 @@ OPERATIONS: dict[str, Operation] = {
     "open": Operation(api.Nothing, admin.open_host, authorization.daemon_owner),
     "close": Operation(api.Close, admin.close_host, authorization.daemon_owner),
     "invite": Operation(api.Invite, enrolment.invite),
+    "leave": Operation(api.Nothing, enrolment.leave, authorization.daemon_owner),
     "revoke_host": Operation(api.Named, enrolment.revoke_host),
     "revoke_user": Operation(api.Named, enrolment.revoke_user),
     "remove_user": Operation(api.RemoveUser, departures.remove_user),

@@ -222,7 +222,7 @@ class Closed(StrEnum):
     OFF = auto()  # By condor_off, once it is drained.
     RESHAPING = auto()
     QUARANTINE = auto()  # It fails jobs that succeed elsewhere.
-    STOPPING = auto()  # By `kuntur down`.
+    STOPPING = auto()  # By `kuntur down`, or a shutdown.
     RUNNER = auto()  # No runner can start there.
     SETTINGS = auto()  # It has not yet read the head's settings.
     SUBMIT = auto()  # It is only a submit host.

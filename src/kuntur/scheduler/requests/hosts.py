@@ -13,7 +13,7 @@ from kuntur.scheduler.lifecycle import isolation, start
 from kuntur.scheduler.machines.machine import Closed, Machine
 from kuntur.scheduler.state.state import State
 
-STOPPING = "was stopped by `kuntur down`"
+STOPPING = "was stopped by `kuntur down` or a shutdown"
 
 
 def stop(state: State, machine: Machine, grace: float) -> None:
