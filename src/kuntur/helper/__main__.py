@@ -25,7 +25,7 @@ from kuntur.host.accounts import Account
 from kuntur.host.delegation import Delegation
 from kuntur.host.home import Home
 from kuntur.host.inherited import RUNNER_NUMBER, numbered
-from kuntur.host.linux import dedicated_entries, frames
+from kuntur.host.linux import dedicated_entries, frames, units
 from kuntur.host.linux.isolation import LAUNCHER_MODULE, Plan
 from kuntur.host.peers import peer_process
 from kuntur.host.top_cgroup import Totals
@@ -46,7 +46,14 @@ class Helper:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.service = accounts.service()
-        self.groups = Delegation(home)
+        self.groups = self._find_groups()
+
+    def _find_groups(self) -> Delegation:
+        try:
+            units.start_jobs(self.home)
+        except KunturError as error:
+            log.warning("jobs get no unit of their own: %s", error)
+        return Delegation(self.home)
 
     def start(self, account: Account, role: str, number: int) -> int:
         """Start the account's courier or runner, and return its process id."""
@@ -100,6 +107,8 @@ class Helper:
     ) -> subprocess.Popen[bytes]:
         """Start a courier or a runner as `account`, with its own directory and log."""
         installation.check_present()
+        if not self.groups.is_current:
+            self.groups = self._find_groups()
         directory = self.home.of(account.name).root
         os.makedirs(directory, mode=0o700, exist_ok=True)
         os.chown(directory, account.uid, self.service.gid)
@@ -124,7 +133,9 @@ class Helper:
             options |= {"stdout": stdout or output, "stderr": output}
             if module == daemons.USERS_MODULES["runner"]:
                 return self._spawn_runner(account, number, module, options)
-            return subprocess.Popen([*PYTHON, module], **options, **account.becoming())
+            child = subprocess.Popen([*PYTHON, module], **options, **account.becoming())
+        self.groups.enter_unit(child.pid)
+        return child
 
     def _spawn_runner(
         self, account: Account, number: int, module: str, options: dict[str, Any]

@@ -1,7 +1,8 @@
 """The cgroups of a shared host. All are root's, so that no job can change its limits or leave.
 
 They lie side by side in the pool's top group, so that CPU is divided by job and not by user. Each
-runner has one, `runner.NAME`, and its launcher makes `job.NAME.N` for its jobs.
+runner has one, `runner.NAME`, and its launcher makes `job.NAME.N` for its jobs. Under systemd, the
+top group is inside the delegated unit `kuntur-jobs`.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ from kuntur.host import cgroups, processes, top_cgroup
 from kuntur.host.accounts import Account
 from kuntur.host.home import Home
 from kuntur.host.inherited import numbered
+from kuntur.host.linux import units
 from kuntur.host.process_tree import kill_until_gone
 
 CONTROLLERS = (*cgroups.CONTROLLERS, "pids", "devices")  # Version 2 has BPF for the last.
@@ -29,9 +31,12 @@ class Delegation:
     def __init__(self, home: Home, helper: int | str = "self") -> None:
         name = f"kuntur-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]}-users"
         own, root = cgroups.directories_of(".", helper), cgroups.directories_of("", helper)
-        # Version 2's lie outside the service's own group, which systemd must be able to restart.
         self._unified = "memory" not in own
         kinds, found = ((cgroups.UNIFIED,), root) if self._unified else (CONTROLLERS, own)
+        # Without systemd they lie there. So do those of runners that an earlier release started.
+        self._plain_tops = [f"{found[kind]}/{name}" for kind in kinds if kind in found]
+        self._unit = units.jobs_cgroups(home)
+        found = self._unit or found
         bases = {kind: found[kind] for kind in kinds if os.access(found.get(kind, ""), os.W_OK)}
         self._tops = {kind: f"{base}/{name}" for kind, base in bases.items()}
         if not (self._unified or "memory" in self._tops):
@@ -42,8 +47,20 @@ class Delegation:
         roots = map(os.path.dirname, self._tops.values())
         return any(not self._unified or cgroups.has_memory(root, "controllers") for root in roots)
 
+    @property
+    def is_current(self) -> bool:
+        """False if systemd's unit for the jobs has ended since, and its cgroup with it."""
+        return all(os.path.isdir(f"{path}/{units.KEEPER}") for path in self._unit.values())
+
+    def enter_unit(self, pid: int) -> None:
+        """Move a user's process out of the helper's unit, into that of the jobs."""
+        for path in set(self._unit.values()):
+            with contextlib.suppress(OSError):
+                cgroups.write_control(f"{path}/{units.KEEPER}/cgroup.procs", pid)
+
     def admit(self, account: Account, pid: int, number: int = 0) -> None:
         """Make a runner's cgroup, and move the runner into it."""
+        self.enter_unit(pid)  # On version 1, systemd follows it in a hierarchy of its own.
         for top in self._tops.values():
             group = f"{top}/{_name('runner', account, number)}"
             os.makedirs(group, exist_ok=True)
@@ -85,12 +102,15 @@ class Delegation:
     def remove_empty(self) -> None:
         """Remove the cgroups of runners that have ended. Those of a living one all stay."""
         _remove([group for group in self._groups() if not _members([group])])
-        for top in self._tops.values():
+        for top in self._all_tops():
             with contextlib.suppress(OSError):
                 os.rmdir(top)
 
+    def _all_tops(self) -> set[str]:
+        return {*self._tops.values(), *self._plain_tops}
+
     def _groups(self) -> list[str]:
-        patterns = (f"{glob.escape(top)}/*.*/" for top in self._tops.values())
+        patterns = (f"{glob.escape(top)}/*.*/" for top in self._all_tops())
         return [path.rstrip("/") for pattern in patterns for path in glob.glob(pattern)]
 
 

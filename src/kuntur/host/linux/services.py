@@ -8,7 +8,7 @@ import sys
 from kuntur.errors import KunturError
 from kuntur.host.home import SHARED_ROOT, Home
 from kuntur.host.inherited import own_environment, public_environment
-from kuntur.host.linux import accounts, rlimits, units
+from kuntur.host.linux import accounts, dedicated_entries, rlimits, units
 from kuntur.host.linux.units import failed_status as failed_status
 from kuntur.host.linux.units import install as install
 from kuntur.host.linux.units import repair as repair
@@ -118,6 +118,8 @@ def uninstall(home: Home, *, removes_accounts: bool) -> None:
 
     Delegation(home).remove_empty()
     units.remove(home)
+    if removes_accounts:
+        dedicated_entries.remove_all()
     if removes_accounts and accounts.named(accounts.SERVICE):
         _remove_service_account()
 

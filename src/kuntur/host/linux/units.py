@@ -31,7 +31,7 @@ LOGIND = """\
 RemoveIPC=no
 """
 LINK = "enable-"  # Begins the name of a link, since systemctl refuses one that has its unit's name.
-KEEPER = "keeper"  # The cgroup of the one process that the unit of the jobs has of its own.
+KEEPER = "keeper"  # In the jobs' unit, the cgroup of its own process and of the couriers.
 STOP_SECONDS = 30
 
 
@@ -209,28 +209,28 @@ def failed_status(home: Home, role: str) -> int | None:
     return int(_property(home, role, "ExecMainStatus") or 1)
 
 
-def jobs_cgroups(home: Home, *, start: bool = True) -> dict[str, str]:
+def jobs_cgroups(home: Home) -> dict[str, str]:
     """The directories, by controller, of the cgroup that systemd delegates for jobs, runners and
-    couriers. It is empty without systemd.
-
-    With `start`, the unit is written and started if need be, since a host may have been upgraded
-    without `kuntur up`. Its own process is moved aside, so that its cgroup can limit children.
-    """
-    if start and has_systemd():
-        _update(home, None)
-        _systemctl("start", "--no-block", name_of(home, SHUTDOWN))
-        _systemctl("start", name_of(home, JOBS))
-    if not (is_managed(home, JOBS) and (pid := int(_property(home, JOBS, "MainPID") or 0))):
+    couriers. It is empty unless that unit runs."""
+    if not (is_managed(home, JOBS) and (group := _property(home, JOBS, "ControlGroup"))):
         return {}
-    group = _property(home, JOBS, "ControlGroup").lstrip("/")
-    found = {
-        kind: path for kind, path in cgroups.directories_of(group).items() if os.path.isdir(path)
-    }
-    for path in set(found.values()) if start else ():
-        os.makedirs(f"{path}/{KEEPER}", exist_ok=True)
-        with contextlib.suppress(OSError):  # Version 1's cpuset takes none before it has cores.
+    found = cgroups.directories_of(group.lstrip("/"))
+    return {kind: path for kind, path in found.items() if os.path.isdir(path)}
+
+
+def start_jobs(home: Home) -> None:
+    """Start the jobs' unit, and move its own process aside, so that its cgroup can limit children.
+    The units are written first, since a host may have been upgraded without `kuntur up`."""
+    if not has_systemd():
+        return
+    _update(home, None)
+    _systemctl("start", "--no-block", name_of(home, SHUTDOWN))
+    _systemctl("start", name_of(home, JOBS), check=True)
+    pid = int(_property(home, JOBS, "MainPID") or 0)
+    for path in set(jobs_cgroups(home).values()) if pid else ():
+        with contextlib.suppress(OSError):
+            os.makedirs(f"{path}/{KEEPER}", exist_ok=True)
             cgroups.write_control(f"{path}/{KEEPER}/cgroup.procs", pid)
-    return found
 
 
 def set_cpu_weight(home: Home, weight: int) -> bool:
