@@ -15,7 +15,8 @@ import speed
 
 HERE = Path(__file__).resolve().parent
 COMPARED = ("speed", "dags")  # These time whichever condor_* commands are on PATH.
-SCRIPTS = ("million", "running", "fleet", "matching", "mistakes")  # Each has options of its own.
+# Each has options of its own.
+SCRIPTS = ("shared", "million", "running", "fleet", "matching", "mistakes")
 SIZES = ("jobs", "queued", "chain", "tries")
 PARTS = (*COMPARED, "rivals", *SCRIPTS)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import stat
 import subprocess
 import sysconfig
 import threading
@@ -19,7 +20,11 @@ from kuntur.agent.runner.run import Run
 from kuntur.agent.sweep import sweep
 from kuntur.classad import quote
 from kuntur.host import processes
+from kuntur.host.accounts import Account
+from kuntur.host.delegation import Delegation
 from kuntur.host.home import Home
+from kuntur.host.linux import launcher
+from kuntur.host.linux.isolation import Plan
 from kuntur.model.runs import StartRun
 
 ROOT = Path("/sys/fs/cgroup")
@@ -42,7 +47,7 @@ def text(path):
 class Job:
     count = 0
 
-    def __init__(self, place, script, cpus=1, memory=128, **more):
+    def __init__(self, place, script, cpus=1, memory=128, gpus="", **more):
         Job.count += 1
         self.folder = Path(f"job{Job.count}").absolute()
         self.folder.mkdir()
@@ -50,7 +55,8 @@ class Job:
         strings = {"Cmd": "/bin/sh", "Arguments": "job.sh", "Iwd": str(self.folder), **more}
         ad = {name: quote(value) for name, value in strings.items()}
         ad |= {"RequestMemory": str(memory), "ShouldTransferFiles": '"NO"'}
-        order = StartRun(Job.count, "nobody", ad, {"Cpus": str(cpus), "Memory": str(memory)})
+        slot = {"Cpus": str(cpus), "Memory": str(memory), "AssignedGPUs": quote(gpus)}
+        order = StartRun(Job.count, "nobody", ad, slot)
         self.news = []
         self.run = Run(order, place, self.news.append)
         self.thread = threading.Thread(target=lambda: self.news.append(self.run.run()))
@@ -147,14 +153,89 @@ def as_a_user(scenario):
     print("saw", json.dumps({f"{name}: after the sweep": left}), flush=True)
 
 
+def neighbour(place):
+    """Another user's job of one core, which runs while `shared` does."""
+    job = Job(place, f"echo $$ > /dev/neighbour; {SPIN}")
+    job.end(lambda: text("/dev/neighbour") == "done")
+    yield from ()
+
+
+def shared(place):
+    other = until(lambda: text("/dev/neighbour").strip())
+    light = ROOT / text(f"/proc/{other}/cgroup").strip().removeprefix("0::/")
+    heavy = Job(place, SPIN, cpus=3)
+
+    def used():
+        return int(text(light / "cpu.stat").split()[1]) / 1e6, heavy.cpu()
+
+    until(lambda: heavy.cpu() > 0.3)
+    before = used()
+    until(lambda: time.sleep(0.3) or used()[0] > before[0] + 0.4)
+    yield "share", (used()[1] - before[1]) / (used()[0] - before[0])
+    heavy.run.pause(True)
+    until(lambda: "frozen 1" in text(heavy.group() / "cgroup.events"))
+    yield "frozen", heavy.end(lambda: True)
+    job = Job(place, f"ls -d /proc/$$ /proc/{other} > seen; echo $$ > own")
+    yield "processes", [job.end(), job.read("seen"), job.read("own")]
+    Path("/dev/neighbour").write_text("done")
+
+    own = "/sys/fs/cgroup$(cut -d: -f3 group)"
+    lift = f"echo max > {own}/memory.max; echo $$ > {own}/../runner.shared/cgroup.procs"
+    yield "lifted", Job(place, f"({lift}) 2>/dev/null; {HOG.format(60, 3)}", memory=24).end()
+    storm = "(for n in $(seq 40); do sleep 300 & done) 2>/dev/null"
+    job = Job(place, f"{storm}; read count < {own}/pids.current; echo $count > count")
+    job.end()
+    yield "storm", [int(job.read("count")), [getattr(one, "note", "") for one in job.news]]
+    tries = "for gpu in a b; do head -c0 /dev/gpu$gpu 2>/dev/null && echo $gpu; done > opened"
+    job = Job(place, f"{tries}; grep -c gpu /proc/self/mountinfo >> opened", gpus="b")
+    yield "gpus", [job.end(), job.read("opened")]
+    job = Job(place, "echo $(ls -A /tmp /var/tmp /dev/shm) > seen; touch /tmp/a /dev/shm/a")
+    yield "tmp", [job.end(), job.read("seen"), os.path.exists("/dev/shm/a")]
+    yield "daemon", daemon_survives(place)
+
+
+def on_a_shared_host(scenario, uid):
+    """As a runner that the root helper has started."""
+    name = scenario.__name__
+    home, account = Path("/dev/shm", name), Account(name, uid, uid)
+    home.mkdir()
+    os.chown(home, uid, uid)
+    os.chdir(home)
+    POOL.admit(account, os.getpid())
+    launcher.fork(Plan(uid, uid, [], *POOL.for_jobs(account)))
+    processes.adopt_orphans()
+    terms = RunnerSettings(str(home / "execute"), ".", "pool", True, True, 0, {}, [], [])
+    terms.private_directories = ["/tmp", "/var/tmp", "/dev/shm"]
+    terms.processes_per_cpu, terms.gpu_nodes = 10, {"a": ["/dev/gpua"], "b": ["/dev/gpub"]}
+    place = RunnerContext(Home(str(home)), terms, None)
+    for what, seen in scenario(place):
+        print("saw", json.dumps({f"{name}: {what}": seen}), flush=True)
+    place.isolated.close()
+
+
+def start(function, *arguments):
+    if not os.fork():
+        try:
+            function(*arguments)
+        except Exception:
+            traceback.print_exc()
+        os._exit(0)
+
+
 if __name__ == "__main__":
     sysconfig.get_config_vars()  # It imports a module, and this Python may be root's alone.
     (ROOT / "cgroup.subtree_control").write_text("+memory +cpu")
     for scenario in (alone, crowded):
-        if not os.fork():
-            try:
-                as_a_user(scenario)
-            except Exception:
-                traceback.print_exc()
-            os._exit(0)
+        start(as_a_user, scenario)
         os.wait()
+    os.umask(0)
+    Path("/dev/neighbour").touch()
+    for name, minor in (("a", 7), ("b", 8)):  # Stand-ins: /dev/full and /dev/random.
+        os.mknod(f"/dev/gpu{name}", stat.S_IFCHR | 0o666, os.makedev(1, minor))
+    os.umask(0o022)
+    POOL = Delegation(Home("/pool"))
+    start(on_a_shared_host, neighbour, USER - 1)
+    start(on_a_shared_host, shared, USER)
+    os.wait(), os.wait()
+    left = [path.name for path in ROOT.glob("kuntur-*/job*")]
+    print("saw", json.dumps({"shared: groups left": left}), flush=True)

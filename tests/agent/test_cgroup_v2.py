@@ -114,3 +114,33 @@ def test_the_doctor_can_tell_beforehand_which_group_will_limit(saw):
 def test_no_jobs_group_is_left(saw):
     assert saw["alone: groups left"] == saw["crowded: after the sweep"] == []
     assert saw["alone: after the sweep"] == ["kuntur-daemons"]
+
+
+class TestOnASharedHost:
+    def test_cpu_follows_request_cpus_across_users(self, saw):
+        assert 2 < saw["shared: share"] < 4.5
+
+    def test_a_frozen_job_can_be_stopped(self, saw):
+        assert (saw["shared: frozen"]["exit"], saw["shared: frozen"]["fault"]) == (None, None)
+
+    def test_a_job_sees_no_process_of_another_user(self, saw):
+        _, seen, own = saw["shared: processes"]
+        assert seen == f"/proc/{own}"
+
+    def test_a_job_cannot_lift_its_memory_limit(self, saw):
+        assert "it reached 24 MiB" in saw["shared: lifted"]["fault"]["reason"]
+
+    def test_a_jobs_processes_are_capped(self, saw):
+        count, notes = saw["shared: storm"]
+        assert count <= 11 and any("limit of 10 processes" in note for note in notes)
+
+    def test_the_cgroup_and_no_mount_denies_a_job_the_other_gpus(self, saw):
+        assert saw["shared: gpus"][1].split() == ["b", "0"]
+
+    def test_a_job_has_its_own_directories_and_keeps_the_pools(self, saw):
+        ended, seen, is_left = saw["shared: tmp"]
+        assert (ended["exit"]["number"], is_left) == (0, False)
+        assert "shared" in seen.split() and "neighbour" not in seen.split()
+
+    def test_nothing_outlives_a_job(self, saw):
+        assert (saw["shared: daemon"][1], saw["shared: groups left"]) == (False, [])

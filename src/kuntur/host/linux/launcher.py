@@ -180,6 +180,18 @@ def serve(plan: Plan, line: socket.socket) -> None:
         os._exit(0)
 
 
+def fork(plan: Plan) -> None:
+    """Leave root's rights to a new launcher, and go on as the account."""
+    ours, theirs = socket.socketpair()
+    if not (pid := os.fork()):
+        ours.close()
+        serve(plan, theirs)
+    theirs.close()
+    shim.become(plan)
+    processes.NOT_ORPHANS.add(pid)
+    Launcher.inherited = Launcher(ours)
+
+
 def main() -> None:
     """Read the plan from the socket whose descriptor is the first argument, and serve there. If the
     runner's module follows, fork the launcher instead, and become the runner.
@@ -191,14 +203,7 @@ def main() -> None:
     if len(sys.argv) == 2:
         serve(plan, line)
     line.close()
-    ours, theirs = socket.socketpair()
-    if not (pid := os.fork()):
-        ours.close()
-        serve(plan, theirs)
-    theirs.close()
-    shim.become(plan)
-    processes.NOT_ORPHANS.add(pid)
-    Launcher.inherited = Launcher(ours)
+    fork(plan)
     runpy.run_module(sys.argv[2], run_name="__main__", alter_sys=True)
 
 
