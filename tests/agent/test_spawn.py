@@ -11,6 +11,7 @@ import pytest
 from pools import need
 
 from kuntur.host import spawn, system
+from kuntur.host.linux import posix_spawn
 from kuntur.host.linux.cgroups import UNIFIED, Group, directories_of
 
 LIMITS = {"stack_kib": 4096, "core_bytes": 51200, "nice": 3}
@@ -54,6 +55,15 @@ def test_a_process_is_in_its_group_with_no_signal_blocked(group, limits):
     assert ("spawn-test" in found) == bool(group)
     assert f"SigBlk:\t{0:016}" in found
     assert "spawn-test" not in Path("/proc/thread-self/cgroup").read_text()
+
+
+@pytest.mark.parametrize("is_old", [False, True], ids=["this C library", "glibc before 2.29"])
+def test_a_process_leads_a_session_of_its_own(monkeypatch, is_old):
+    if is_old:  # Those that lack POSIX_SPAWN_SETSID are among them.
+        monkeypatch.setattr(posix_spawn, "SETS_DIRECTORY", False)
+        monkeypatch.delattr(posix_spawn.SpawnRequest, "_spawn")
+    fields = printed(None, ["/bin/cat", "/proc/self/stat"]).split()
+    assert fields[5] == fields[0]
 
 
 def test_limits_are_set(group):

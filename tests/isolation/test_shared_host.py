@@ -101,18 +101,11 @@ class Job:
 
 def running(head, *command):
     """The host's processes that have this command line."""
-    found = []
-    for process in head.spaces.first.children(recursive=True) + _entered(head):
-        with contextlib.suppress(psutil.Error):
-            found += [process] * (process.cmdline() == list(command))
-    return found
-
-
-def _entered(head):
     space, found = os.readlink(f"/proc/{head.spaces.first.pid}/ns/pid"), []
     for process in psutil.process_iter():
-        with contextlib.suppress(OSError):
-            found += [process] * (os.readlink(f"/proc/{process.pid}/ns/pid") == space)
+        with contextlib.suppress(OSError, psutil.Error):
+            is_inside = os.readlink(f"/proc/{process.pid}/ns/pid") == space
+            found += [process] * (is_inside and process.cmdline() == list(command))
     return found
 
 
@@ -157,6 +150,10 @@ def test_a_job_in_place_keeps_its_directory_program_and_files_under_tmp(alice, o
     until(lambda: "Job terminated" in alice.read("place.log"))
     assert (outside / "work/made").read_text() == "data\n"
     assert not os.path.exists(f"{outside}.junk")
+    assert f"is deleted with it, including '{outside}.junk'" in alice.read("place.log")
+
+    assert Job(alice, f"cat {outside}/in").output() == "data\n"
+    assert "No such" in Job(alice, f"cat {outside}/in", "should_transfer_files = YES").output()
 
     assert Job(alice, 'cp "$1" "$2"', f"arguments = {outside}/in {outside}/copy").output() == ""
     assert (outside / "copy").read_text() == "data\n"
@@ -170,11 +167,14 @@ def test_a_job_in_place_keeps_its_directory_program_and_files_under_tmp(alice, o
     assert Job(alice, "", f"{more}\nshould_transfer_files = YES").output() == "ran\n"
 
 
-def test_a_result_that_a_job_in_place_names_at_the_top_of_tmp_is_not_lost(alice, outside):
+def test_a_result_that_a_job_names_at_the_top_of_tmp_is_not_lost(alice, outside):
     result = Path(f"{outside}.result")
     try:
         Job(alice, 'echo made > "${1#*=}"', f"arguments = --out={result}").output()
         assert result.read_text() == "made\n"
+        more = f"should_transfer_files = YES\ntransfer_output_files = {result}"
+        Job(alice, f"echo sent > {result}", more).output()
+        assert alice.read(result.name) == "sent\n"
     finally:
         result.unlink(missing_ok=True)
 
@@ -251,6 +251,13 @@ def test_nothing_outlives_a_job(head, alice, ending):
     assert running(head, "sleep", "302") == []
 
 
+def test_a_job_that_stops_its_shim_can_be_removed(head, alice):
+    job = Job(alice, "kill -STOP $PPID; echo ready; exec sleep 305", "job_max_vacate_time = 1")
+    job.said()
+    job.remove()
+    until(lambda: not running(head, "sleep", "305"))
+
+
 def test_a_job_cannot_reach_its_users_service_manager(alice):
     more = f"environment = DBUS_SESSION_BUS_ADDRESS=unix:path={BUS}"
     assert alice.run("ls", BUS) and "No such file" in Job(alice, f"ls {BUS}", more).output()
@@ -260,7 +267,7 @@ def test_a_fork_storm_harms_only_its_own_job_whose_owner_is_told(head, alice, bo
     storm = "(for n in $(seq 200); do sleep 303 & done) 2>/dev/null; echo ready; exec sleep 300"
     job = Job(alice, storm)
     job.said()
-    assert 30 < len(set(running(head, "sleep", "303"))) < 40
+    assert 30 < len(running(head, "sleep", "303")) < 40
     for user in (alice, bob):
         other = Job(user, "echo a | cat | cat")
         assert other.output() == "a\n" and "limit" not in other.log()
@@ -294,6 +301,14 @@ def test_cpu_follows_request_cpus_across_users(head, alice, bob):
     for job in jobs:
         job.remove()
     assert 2.5 < heavy / light < 6
+
+
+def test_a_dag_runs(alice):
+    alice.write("node.sub", "executable = /bin/true\nqueue")
+    alice.write("flow.dag", "JOB a node.sub\nJOB b node.sub\nPARENT a CHILD b\n")
+    alice.run("condor_submit_dag", "flow.dag")
+    alice.run("condor_wait", "flow.dag.dagman.log")
+    assert "(return value 0)" in alice.read("flow.dag.dagman.log")
 
 
 def test_a_restart_of_the_root_helper_disturbs_no_job(campus, head, alice):

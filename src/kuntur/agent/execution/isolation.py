@@ -49,6 +49,19 @@ class Isolated(NamedTuple):
             "administrator to raise MAX_PROCESSES_PER_CPU."
         )
 
+    def files_note(self) -> str:
+        """What to tell the owner of a job that has left a file in its own /tmp. Empty if none."""
+        isolation = self.wanted.isolation
+        for number, place in enumerate(isolation.directories if self.group.has_files else ()):
+            for directory, _, names in os.walk(top := f"{self.storage}/{number}"):
+                paths = (f"{place}{directory.removeprefix(top)}/{name}" for name in names)
+                if path := next((one for one in paths if one not in isolation.kept), ""):
+                    return (
+                        f"The job's own {place} is deleted with it, including {path!r}. "
+                        "Write results to the job's directory."
+                    )
+        return ""
+
     def remove(self) -> None:
         self.group.remove()
         if self.storage:
@@ -127,7 +140,8 @@ class IsolatedGroups:
                 os.mkdir(f"{storage}/{number}")
                 os.chmod(f"{storage}/{number}", 0o1777)
             with self._lock:
-                launcher = self._launcher = self._launcher or Launcher.start(self._groups)
+                parents = self._groups.lend()  # Each time, since controllers may come later.
+                launcher = self._launcher = self._launcher or Launcher.start(*parents)
             return Isolated(wanted, IsolatedGroup(launcher, wanted.isolation, storage), storage)
         except OSError as error:
             if storage:

@@ -8,17 +8,20 @@ import contextlib
 import functools
 import os
 import re
+import stat
 import sys
 import time
 from collections.abc import Iterable
 
 import kuntur
 from kuntur.classad import Ad
+from kuntur.host import small_files, system
 from kuntur.host.program import Launch
 from kuntur.model.file_names import split_files
 from kuntur.transfer.sandbox.sandbox import Sandbox
 
 MOST_RESOLVED = 100  # Of a job's arguments and files, these are checked for symbolic links.
+MAX_SCRIPT_BYTES = 1 << 18
 INSTALLATION = (sys.prefix, sys.base_prefix, sys.executable, kuntur.__path__[0])
 
 
@@ -37,15 +40,26 @@ def divide(
     needed += [_real(path, now) for path in needed]
     written = [sandbox.cwd, _real(sandbox.cwd, now)] if sandbox.is_in_place else []
     texts = list(command.environment.values())
+    # The runner looks for listed outputs among the host's files.
+    names = [
+        *split_files(job.string("TransferOutput")),
+        *split_files(job.string("TransferCheckpoint")),
+    ]
     if sandbox.is_in_place:
         texts += command.argv[1:]
-        written += _files_of(job, command.argv[1:], sandbox.cwd)
+        names += split_files(job.string("TransferInput"))
+        names += (word.partition("=")[2] or word for word in command.argv[1:])
+    written += _absolute(names, sandbox.cwd)
     # A file that is written straight into /tmp would be lost, so such a job gets the host's.
     private = [place for place in places if not any(_is_loose(path, place) for path in written)]
     entries: dict[str, int] = {}
     if private:
         exact, mentioned = _patterns(tuple(private))
         named = mentioned.findall("\0".join(texts))
+        if sandbox.is_in_place:
+            scripts = sandbox.executable, *(os.path.join(sandbox.cwd, a) for a in command.argv[1:3])
+            in_scripts = {path for one in scripts for path in _named_in(one, mentioned, now)}
+            named += filter(_is_own, in_scripts)
         named += [_real(path, now) for path in named]
         for entry in {found[0] for found in map(exact.match, (*needed, *written, *named)) if found}:
             with contextlib.suppress(OSError, ValueError):
@@ -53,16 +67,27 @@ def divide(
     return private, entries
 
 
-def _files_of(job: Ad, arguments: list[str], directory: str) -> list[str]:
-    """The absolute paths that a job may mean by its lists of files, and by its arguments."""
-    names = [
-        *split_files(job.string("TransferInput")),
-        *split_files(job.string("TransferOutput")),
-        *(word.partition("=")[2] or word for word in arguments),
-    ]
-    paths = [os.path.join(directory, name) for name in names if not {" ", "\0"} & {*name}]
-    paths += [name for name in names if name.startswith("/") and "\0" not in name]
+def _absolute(names: list[str], directory: str) -> list[str]:
+    """The absolute paths that these names may mean."""
+    paths = [os.path.join(directory, name) for name in names if "\0" not in name]
     return [*map(os.path.normpath, paths), *map(os.path.realpath, paths[:MOST_RESOLVED])]
+
+
+@functools.lru_cache(maxsize=1024)
+def _named_in(script: str, mentioned: re.Pattern[str], second: int) -> list[str]:
+    """The entries that a file names, if it is a short text."""
+    with contextlib.suppress(OSError, ValueError):
+        status = os.stat(script)
+        if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_SCRIPT_BYTES:
+            text = small_files.read(script)
+            return [] if b"\0" in text else mentioned.findall(os.fsdecode(text))
+    return []
+
+
+def _is_own(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return os.lstat(path).st_uid == system.uid()
+    return False
 
 
 def _is_loose(path: str, place: str) -> bool:

@@ -89,6 +89,7 @@ class Run:
         self._lock = threading.Lock()  # Guards the attributes below.
         self._tree: ProcessTree | None = None
         self._begun = False  # Until then there is no process, and nothing worth waiting for.
+        self._is_spawning = False
         self._stop_signal = 0
         self._final = False
         self._sends_files = False
@@ -147,6 +148,8 @@ class Run:
             self._run_exit_hook()
         if self._begun and not self._ended.lost:
             sandbox.note_full_disk()
+            if self._isolated and sandbox.is_in_place and (note := self._isolated.files_note()):
+                _note(self._send_report, note)
         if sandbox.stages and self._begun and not self._ended.lost:
             self.meter.measure_disk()
             self._transfer("output", sandbox, lambda: self._send_results(sandbox))
@@ -346,10 +349,12 @@ class Run:
                 if self._stop_signal:
                     return None
                 first, self._begun = not self._begun, True
+                self._is_spawning = True
             leader = spawn.spawn(command, streams, self._group)
         except (OSError, ValueError) as error:
             raise _cannot_start(job, command, error) from None
         finally:
+            self._is_spawning = False
             close_all(*streams)
         tree = (self._container.process_tree if self._container else ProcessTree)(
             leader, self._group, self._scratch
@@ -429,6 +434,8 @@ class Run:
             if self._tree:
                 self._killed = True
                 self._tree.signal_all(processes.KILL)
+            elif self._is_spawning and self._isolated:
+                self._isolated.group.kill()  # The job may have stopped its shim at once.
 
     def abandon(self, reason: str) -> None:
         """Kill the job, and send nothing more of it anywhere."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from kuntur.host import gil_gate
 from kuntur.host.linux import frames, processes
-from kuntur.host.linux.cgroups import UNIFIED, Group, Groups, read_control
+from kuntur.host.linux.cgroups import UNIFIED, Group, read_control
 from kuntur.host.program import Isolation, Launch, SetUpError
 from kuntur.host.small_files import Control
 
@@ -53,13 +53,13 @@ class Launcher:
         self._lock = threading.Lock()
 
     @classmethod
-    def start(cls, groups: Groups) -> "Launcher":
+    def start(cls, bases: dict[str, str], name: str) -> "Launcher":
         """Start a launcher for a runner that is root itself. The main thread must not call this."""
         ours, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, "-P", "-m", LAUNCHER_MODULE, str(theirs.fileno())]
             subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
-        frames.send(ours, Plan(os.getuid(), os.getgid(), os.getgroups(), *groups.lend()))
+        frames.send(ours, Plan(os.getuid(), os.getgid(), os.getgroups(), bases, name))
         return cls(ours)
 
     def ask(self, *request: object, descriptor: int | None = None) -> Any:
@@ -146,6 +146,11 @@ class IsolatedGroup(Group):
         children, self._children = self._children, []
         is_used = any(child.left_processes or child.left_files for child in children)
         return not (is_used or self.was_killed or self._was_at_cap)
+
+    @property
+    def has_files(self) -> bool:
+        """Whether the job may have left files in its own directories."""
+        return any(child.left_files for child in self._children)
 
     @property
     def has_shim(self) -> bool:

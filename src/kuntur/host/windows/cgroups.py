@@ -134,5 +134,8 @@ class Groups:
     def give_back(self, group: Group) -> None:
         group.remove()
 
+    def lend(self) -> tuple[dict[str, str], str]:
+        return {}, ""
+
     def existing(self) -> list[Group]:
         return []

@@ -1,7 +1,7 @@
 """Windows has no mount namespaces, so a runner there has no launcher."""
 
 from kuntur.host.program import Isolation, SetUpError
-from kuntur.host.windows.cgroups import Group, Groups
+from kuntur.host.windows.cgroups import Group
 
 
 def why_no_mounts(*, is_shared: bool) -> str:
@@ -14,7 +14,7 @@ class Launcher:
     inherited: "Launcher | None" = None
 
     @classmethod
-    def start(cls, groups: Groups) -> "Launcher":
+    def start(cls, bases: dict[str, str], name: str) -> "Launcher":
         raise SetUpError(why_no_mounts(is_shared=False))
 
     def close(self) -> None:
@@ -24,7 +24,7 @@ class Launcher:
 class IsolatedGroup(Group):
     """Stands for Linux's, and cannot be made."""
 
-    has_shim = False
+    has_shim = has_files = False
 
     def __init__(self, launcher: Launcher, isolation: Isolation, storage: str) -> None:
         raise SetUpError(why_no_mounts(is_shared=False))
