@@ -11,6 +11,7 @@ from kuntur.agent.machine.description import MachineDescription
 from kuntur.agent.protocol import RUNNER_PROTOCOL, RunList
 from kuntur.agent.supervisor import runner_handle, runners
 from kuntur.errors import KunturError
+from kuntur.host import accounts
 from kuntur.host.home import Home
 from kuntur.model.runs import ForgetRun, StartRun
 from kuntur.net import children
@@ -106,3 +107,26 @@ def test_the_last_guests_runner_gets_no_job_while_the_account_cannot_be_swept(on
         assert old.orders == []
 
     on_host(story)
+
+
+@pytest.mark.parametrize(
+    ("text", "user", "account"),
+    [
+        ("UID_DOMAIN = *", "ada@campus", "ada"),
+        ("UID_DOMAIN = *", "root@campus", ""),
+        ("UID_DOMAIN = lab", "ada@*", ""),
+        ("UID_DOMAIN = campus", "ada@campus", "ada"),
+        ("UID_DOMAIN = campus\nSTARTER.STARTER_ALLOW_RUNAS_OWNER = false", "ada@campus", ""),
+    ],
+)
+def test_the_machine_decides_who_runs_as_the_owner(tmp_path, monkeypatch, text, user, account):
+    (tmp_path / "conf").write_text(text)
+    settings = config.load({"KUNTUR_CONFIG": str(tmp_path / "conf")})
+    machine = MachineDescription(settings, home := Home(str(tmp_path)))
+    uids = {"ada": 4000, "root": 0}
+    monkeypatch.setattr(accounts, "is_system", lambda uid: uid < 1000)
+    monkeypatch.setattr(accounts, "named", lambda name: accounts.Account(name, uids[name], 1))
+    order = StartRun(1, user.partition("@")[0], {"User": f'"{user}"'}, {"SlotID": "1"})
+    no_tasks = SimpleNamespace(create_task=lambda work: work.close())
+    chooser = runners.Runners(home, lambda: machine, lambda _: None, lambda: None, no_tasks)
+    assert chooser._account_for(order) == account

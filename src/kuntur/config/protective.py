@@ -172,12 +172,6 @@ _MACHINE = (
     Protection(
         "DISABLE_SETUID", _OFF, "set USER_JOB_WRAPPER to a script that runs setpriv --no-new-privs"
     ),
-    Protection(
-        "STARTER_ALLOW_RUNAS_OWNER",
-        _ON,
-        "give jobs dedicated accounts with a transform that has SET RunAsOwner false, and list "
-        "RunAsOwner in IMMUTABLE_JOB_ATTRS",
-    ),
     Protection("GLEXEC_JOB", _OFF, "a shared host runs each user's jobs under their own account"),
     Protection(
         "SINGULARITY_JOB USE_DEFAULT_CONTAINER",

@@ -20,6 +20,7 @@ from kuntur.agent.supervisor.run_registry import RunRegistry
 from kuntur.agent.supervisor.runner_handle import RunnerHandle
 from kuntur.agent.supervisor.watchdog import Watchdog
 from kuntur.classad import Ad, quote
+from kuntur.config.settings.machine import STARTER_ALLOW_RUNAS_OWNER
 from kuntur.errors import KunturError
 from kuntur.host import accounts, daemons, installation, membership, system
 from kuntur.host.home import Home
@@ -303,6 +304,8 @@ class Runners:
         same = machine.uid_domain.lower() in ("*", job.string("User").rpartition("@")[2].lower())
         here, account = self._comes_from_here(order), accounts.named(order.owner)
         wants_owner = job.boolean("RunAsOwner", default=True)
+        if "SlotID" in order.slot:  # A DAG's own process, for one, needs its owner's files.
+            wants_owner = wants_owner and machine.config[STARTER_ALLOW_RUNAS_OWNER]
         if (same or here) and wants_owner and account and not accounts.is_system(account.uid):
             return account.name
         order.slot["FileSystemDomain"] = '"(none)"'  # Its owner's files are closed to it.

@@ -151,6 +151,12 @@ STARTD_ENFORCE_DISK_LIMITS = Setting(
     "true",
     "Hold a job that uses more disk than its request_disk.",
 )
+STARTER_ALLOW_RUNAS_OWNER = Setting(
+    "STARTER_ALLOW_RUNAS_OWNER",
+    boolean,
+    "true",
+    "If this is false, a shared host runs every job in a slot under a dedicated account.",
+)
 JOB_RENICE_INCREMENT = Setting(
     "JOB_RENICE_INCREMENT",
     nice_value,
