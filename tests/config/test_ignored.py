@@ -23,7 +23,6 @@ def test_a_protective_setting_is_refused_with_its_line(load, tmp_path, name):
     with pytest.raises(KunturError, match=f"{name} protects something") as caught:
         validation.check(load(f"\n{name} = ada@example.org"))
     assert caught.value.where == f"{tmp_path}/main.conf:2"
-    validation.check(load(f"{name} ="))
 
 
 @pytest.mark.parametrize(
@@ -41,6 +40,7 @@ def test_a_protective_setting_is_refused_with_its_line(load, tmp_path, name):
         "DAEMON_LIST = MASTER S2\nS2 = $(STARTD)\nS2.NO_JOB_NETWORKING = true",
         "STARTD_ARGS = -local-name lab\nSTARTD.lab.START = false",
         "use SECURITY : FIPS",
+        "STARTD_DETECT_GPUS =",
     ],
 )
 def test_no_spelling_of_a_protection_is_ignored(load, text):
@@ -65,6 +65,7 @@ HARMLESS = """
     DENY_DAEMON = anonymous@*, unmapped@*
     NEGOTIATOR_INTERVAL = 20
     NO_JOB_NETWORKING = FALSE
+    LIMIT_DIRECTORY_ACCESS =
     MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER = 2 * 100
     COUNT_HYPERTHREAD_CPUS = True
     use SECURITY : Strong
@@ -74,8 +75,8 @@ HARMLESS = """
 def test_what_cannot_matter_takes_one_line(load):
     validation.check(found := load(HARMLESS))
     [line] = validation.warnings(found)
-    assert "DAEMON_LIST, MAX_STARTD_LOG, STARTD.MAX_DEFAULT_LOG and 9 more" in line
-    assert len(validation.warnings(found, each=True)) == 12
+    assert "DAEMON_LIST, MAX_STARTD_LOG, STARTD.MAX_DEFAULT_LOG and 10 more" in line
+    assert len(validation.warnings(found, each=True)) == 12  # Not the empty one.
 
 
 def test_a_site_s_macro_may_look_like_a_setting(load):

@@ -47,7 +47,8 @@ def judge(config: Config, definition: Definition) -> Ignored | None:
         return _unlisted(config, setting, name)
     if protection := _protection(daemon, name) if daemon or not prefix else None:
         text = config.text(definition.name) or ""
-        if not text or protection.accepts(text) or (setting and text == config.text(name)):
+        is_accepted = protection.accepts(text) if text else protection.may_be_empty
+        if is_accepted or (setting and text == config.text(name)):
             return Ignored("harmless", "this value asks for nothing more than Kuntur does")
         return Ignored("protective", _unprefixed(name) if setting else protection.instead)
     if setting and not matches("ALLOW_*", name):

@@ -22,6 +22,7 @@ class Protection(NamedTuple):
     names: str  # Patterns, in which * stands for any text.
     accepts: Test
     instead: str
+    may_be_empty: bool = True
 
 
 def _is(*values: bool | float | str) -> Test:
@@ -120,7 +121,8 @@ _QUEUE = (
     Protection(
         "HISTORY_CONTAINS_JOB_ENVIRONMENT",
         _ON,
-        "other users cannot read it, and HISTORY_RETENTION_DAYS limits how long it is kept",
+        "history keeps no secrets, other users cannot read the rest, and "
+        "HISTORY_RETENTION_DAYS limits how long it is kept",
     ),
     Protection(
         "LIMIT_DIRECTORY_ACCESS",
@@ -128,9 +130,9 @@ _QUEUE = (
         "files are opened with their owner's rights, so limit those",
     ),
     Protection(
-        "SCHEDD_ENABLE_SSH_TO_JOB ENABLE_SSH_TO_JOB ENABLE_URL_TRANSFERS",
+        "ENABLE_SSH_TO_JOB ENABLE_URL_TRANSFERS",
         _ON,
-        "write ENABLE_SSH_TO_JOB = false",
+        "write it with no prefix",
     ),
     Protection(
         "SHADOW_JOB_HOOK_KEYWORD SHADOW_DEFAULT_JOB_HOOK_KEYWORD *_HOOK_SHADOW_PREPARE_JOB",
@@ -149,6 +151,12 @@ _MACHINE = (
         "CONTINUE_VANILLA CONTINUE_VM",
         _ON,
         "write the rule as CONTINUE, and test TARGET.JobUniverse in it",
+    ),
+    Protection(
+        "STARTD_DETECT_GPUS",
+        lambda text: text.startswith("-") or _ON(text),
+        "to offer no GPUs, write MACHINE_RESOURCE_GPUs = 0",
+        may_be_empty=False,
     ),
     Protection("MAX_NUM_CPUS", _is(0), "write NUM_CPUS = min({$(DETECTED_CPUS), LIMIT})"),
     Protection(
@@ -186,7 +194,6 @@ _MACHINE = (
         _OFF,
         "add TARGET.TransferPlugins =?= undefined to START",
     ),
-    Protection("CHIRP_DELAYED_UPDATE_PREFIX", _is("chirp*"), "write ENABLE_CHIRP_DELAYED = false"),
     Protection(
         "STARTD_JOB_HOOK_KEYWORD SLOT[0-9]*_JOB_HOOK_KEYWORD",
         _EMPTY,

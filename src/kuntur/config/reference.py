@@ -119,7 +119,7 @@ def _without_effect() -> Iterator[str]:
     yield "a pattern here matches it. `condor_config_val -unused -debug` lists yours.\n"
     yield "### Protective settings\n"
     yield "The pool refuses to start, or to be reconfigured, with one of these. It accepts a value"
-    yield "that is empty, is HTCondor's default, or asks for what Kuntur does anyway.\n"
+    yield "that is HTCondor's default, or that asks for what Kuntur does anyway.\n"
     rows = [
         [_listed(names), row.instead]
         for table in PROTECTIONS.values()

@@ -11,8 +11,8 @@ from kuntur.config.setting import Setting
 
 # The subjects whose settings each of HTCondor's subsystems stands for, as a prefix of a name.
 SUBSYSTEMS = {
-    "STARTD": ("machine", "isolation", "slots", "owner", "energy", "hooks"),
-    "STARTER": ("machine", "isolation", "transfer", "hooks", "chirp"),
+    "STARTD": ("machine", "isolation", "slots", "owner", "energy", "hooks", "containers"),
+    "STARTER": ("machine", "isolation", "transfer", "hooks", "chirp", "containers"),
     "SHADOW": ("transfer", "quotas", "mail"),
     "SCHEDD": ("queue", "policies", "store", "site", "quotas", "authorization"),
     "NEGOTIATOR": ("queue", "sharing"),
