@@ -18,7 +18,7 @@ from kuntur.host import head_settings, membership, site_programs
 from kuntur.host.home import Home
 from kuntur.model.fleet import Finding, Outcome, Settings
 from kuntur.model.runs import Ask, Reply
-from kuntur.net import ports
+from kuntur.net.validation import check_host, misplaced
 
 DOCTOR_SECONDS = 120
 # A daemon reads these only when it starts.
@@ -56,7 +56,7 @@ class Configuration:
         """Read the machine's files again. New `texts` from the head are saved if they are valid."""
         wanted = head_settings.load(self._home) if texts is None else texts
         own = config.load()
-        ports.check(membership.load(self._home), own)
+        check_host(membership.load(self._home), own)
         machine = self._describe(own, wanted)
         if texts is not None and texts != self._texts:
             head_settings.save(self._home, texts)
@@ -102,7 +102,8 @@ class Questions:
         if error := self._reconfigure(ask.settings):
             raise error
         now = self._settings()
-        outcome = Outcome(result="ok", warnings=validation.warnings(now))
+        warnings = validation.warnings(now) + misplaced(membership.load(self._home), now)
+        outcome = Outcome(result="ok", warnings=warnings)
         if changed := [name for name, text in self._at_start.items() if now.text(name) != text]:
             outcome["result"], outcome["fix"] = "needs_restart", "run `kuntur up -restart` there"
             outcome["cause"] = (
