@@ -99,6 +99,7 @@ def test_jobs_live_in_the_delegated_unit_and_outlive_restarts(site):
         assert host.root.sh("ls -d /sys/fs/cgroup/kuntur*") == "/sys/fs/cgroup/kuntur.slice\n"
     worker.root.type("systemctl stop kuntur-agent kuntur-helper kuntur-shutdown; kuntur up")
     assert worker.show("kuntur-shutdown", "ActiveState") == "active"
+    assert 0 < int(worker.show("kuntur.slice", "CPUWeight")) < 100  # The owner comes first.
     assert site.finish(head.alice, "kept", job) == (1, 0)
     files, locked, groups = head.alice.read("kept.out").split("\n", 2)
     hard_files, hard_locked = worker.root.sh("ulimit -Hn; ulimit -Hl").split()

@@ -108,7 +108,8 @@ class Helper:
         """Start a courier or a runner as `account`, with its own directory and log."""
         installation.check_present()
         if not self.groups.is_current:
-            self.groups = self._find_groups()
+            totals, self.groups = self.groups.totals, self._find_groups()
+            self.groups.totals = totals
         directory = self.home.of(account.name).root
         os.makedirs(directory, mode=0o700, exist_ok=True)
         os.chown(directory, account.uid, self.service.gid)

@@ -10,7 +10,7 @@ import glob
 import hashlib
 import os
 
-from kuntur.host import cgroups, processes, top_cgroup
+from kuntur.host import cgroups, priority, processes, top_cgroup
 from kuntur.host.accounts import Account
 from kuntur.host.home import Home
 from kuntur.host.inherited import numbered
@@ -41,7 +41,7 @@ class Delegation:
         self._tops = {kind: f"{base}/{name}" for kind, base in bases.items()}
         if not (self._unified or "memory" in self._tops):
             self._tops.clear()
-        self._totals: top_cgroup.Totals | None = None  # Until the agent has sent them.
+        self.totals: top_cgroup.Totals | None = None  # Until the agent has sent them.
 
     def can_limit(self) -> bool:
         roots = map(os.path.dirname, self._tops.values())
@@ -71,12 +71,15 @@ class Delegation:
             with contextlib.suppress(FileNotFoundError):
                 cgroups.write_control(f"{group}/pids.max", processes.most() // RUNNER_SHARE)
             cgroups.write_control(f"{group}/cgroup.procs", pid)
-        if self._totals:
-            self.limit(self._totals)
+        if self.totals:
+            self.limit(self.totals)
 
     def limit(self, totals: top_cgroup.Totals) -> None:
         """Set what all jobs get together, now and whenever a runner is admitted."""
-        self._totals = totals
+        if self._unit and (not self.totals or self.totals.nice != totals.nice):
+            # A weight counts only among siblings, and the owner's sessions are those of the slice.
+            units.set_cpu_weight(priority.weight("cpu.weight", totals.nice))
+        self.totals = totals
         top_cgroup.apply(self._tops.values(), totals)
 
     def for_jobs(self, account: Account, number: int = 0) -> tuple[dict[str, str], str]:

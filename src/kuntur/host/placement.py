@@ -57,6 +57,13 @@ def remember(root: str) -> None:
         _make_link(_link(system.node_name()), root)
 
 
+def forget(root: str) -> None:
+    """Undo `remember`, for a pool that is being deleted."""
+    for link in map(_link, (_machine_id(), system.node_name())):
+        if os.path.islink(link) and os.path.realpath(link) == os.path.realpath(root):
+            os.unlink(link)
+
+
 def warnings(root: str) -> list[str]:
     """What a user should know about this place, when the pool in it starts."""
     if sys.platform != "linux":

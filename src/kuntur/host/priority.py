@@ -15,10 +15,14 @@ USUAL_WEIGHTS = {"cpu.weight": (100, 1, 10_000), "cpu.shares": (1024, 2, 1 << 18
 
 def weigh(directory: str, nice: int, cpus: int = 1) -> None:
     """Give a cgroup of either version the weight of `cpus` processes with that nice value."""
-    for file, (usual, least, most) in USUAL_WEIGHTS.items():
-        weight = min(max(round(usual * cpus / NICE_STEP**nice), least), most)
+    for file in USUAL_WEIGHTS:
         with contextlib.suppress(FileNotFoundError, PermissionError):
-            small_files.write(f"{directory}/{file}", b"%d" % weight)
+            small_files.write(f"{directory}/{file}", b"%d" % weight(file, nice, cpus))
+
+
+def weight(file: str, nice: int, cpus: int = 1) -> int:
+    usual, least, most = USUAL_WEIGHTS[file]
+    return min(max(round(usual * cpus / NICE_STEP**nice), least), most)
 
 
 def renice_session(pid: int, nice: int) -> bool:

@@ -7,11 +7,12 @@ import time
 from typing import NamedTuple
 
 from kuntur import config
+from kuntur.agent.machine.description import execute_path
 from kuntur.client.pool import Pool
 from kuntur.client.progress_timeout import ProgressTimeout
 from kuntur.config.settings.store import DATABASE_URL
 from kuntur.errors import KunturError
-from kuntur.host import membership
+from kuntur.host import membership, placement
 from kuntur.host.home import Home
 from kuntur.host.linux import directories, services, units
 from kuntur.host.linux.accounts import SERVICE
@@ -33,6 +34,7 @@ class Plan(NamedTuple):
 
     home: Home
     paths: list[str]
+    execute: str
     removes_accounts: bool
     runs: int  # The jobs that run here now.
     only_copy: str  # What would be lost for good, or an empty text.
@@ -45,8 +47,12 @@ def plan(home: Home) -> Plan:
         raise KunturError(f"there is no pool in {home.root}", "set KUNTUR_HOME to its directory")
     names = [name for name in sorted(os.listdir(home.root)) if _is_state(home, name)]
     paths = [*(units.files(home) if home.is_shared else []), *map(home.path, names)]
+    execute = execute_path(config.load(), home)
+    paths += [execute] if execute not in paths and os.path.isdir(execute) else []
     removes_accounts = home.is_shared and not services.has_other_pools(home)
-    return Plan(home, paths, removes_accounts, count_runs(home) if is_up else 0, _only_copy(home))
+    return Plan(
+        home, paths, execute, removes_accounts, count_runs(home) if is_up else 0, _only_copy(home)
+    )
 
 
 def _is_state(home: Home, name: str) -> bool:
@@ -101,6 +107,8 @@ def delete(plan: Plan) -> list[str]:
     home = plan.home
     if home.is_shared:
         services.uninstall(home, removes_accounts=plan.removes_accounts)
+    directories.remove(plan.execute)
+    placement.forget(home.root)
     # The membership goes last, so that an interrupted uninstall can be run again.
     names = filter(lambda name: _is_state(home, name), os.listdir(home.root))
     for name in sorted(names, key=lambda name: name in (membership.FILE, "users")):

@@ -66,9 +66,7 @@ class MachineDescription:
         validation.check(config)
         self.name = config[general.FULL_HOSTNAME]
         self.update_seconds = config[settings.UPDATE_INTERVAL]
-        # Several pools may share a scratch disk or a cgroup, and each sweeps only its own.
-        pool = f"kuntur-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]}"
-        execute = _execute_directory(config, home, pool)
+        pool, execute = _pool_name(home), _execute_directory(config, home)
         self._amounts, self._devices = resources.offered(config, execute)
         self._ad = _ad(config, list(self._amounts))
         self.config = config
@@ -116,11 +114,20 @@ class MachineDescription:
         )
 
 
-def _execute_directory(config: Config, home: Home, pool: str) -> str:
-    named = config[settings.EXECUTE]
-    directory = os.path.abspath(
-        config.path(os.path.join(named, pool)) if named else home.path("execute")
-    )
+def _pool_name(home: Home) -> str:
+    """Several pools may share a scratch disk or a cgroup, and each sweeps only its own."""
+    return f"kuntur-{hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]}"
+
+
+def execute_path(config: Config, home: Home) -> str:
+    """The directory that holds this pool's scratch directories."""
+    if named := config[settings.EXECUTE]:
+        return os.path.abspath(config.path(os.path.join(named, _pool_name(home))))
+    return home.path("execute")
+
+
+def _execute_directory(config: Config, home: Home) -> str:
+    directory = execute_path(config, home)
     try:
         directories.prepare_execute(directory, is_shared=home.is_shared)
     except OSError as error:

@@ -233,12 +233,9 @@ def start_jobs(home: Home) -> None:
             cgroups.write_control(f"{path}/{KEEPER}/cgroup.procs", pid)
 
 
-def set_cpu_weight(home: Home, weight: int) -> bool:
-    """Weigh all jobs against the users' sessions and the services. False without systemd."""
-    if is_managed(home, JOBS):
-        _systemctl("set-property", "--runtime", SLICE, f"CPUWeight={weight}")
-        return True
-    return False
+def set_cpu_weight(weight: int) -> None:
+    """Weigh all jobs against the users' sessions and the services."""
+    _systemctl("set-property", "--runtime", SLICE, f"CPUWeight={weight}")
 
 
 def jobs_are_stopping(home: Home) -> bool:
