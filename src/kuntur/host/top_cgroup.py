@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kuntur.host import priority, small_files
+from kuntur.host.linux import cgroups
 
 RUNNER_MIB = 64  # Allowed for each runner, so that jobs can have all that they have requested.
 V1_LIMIT, V1_WITH_SWAP = "memory.limit_in_bytes", "memory.memsw.limit_in_bytes"
@@ -43,7 +44,10 @@ def _memory_bytes(top: str, memory_mib: int) -> int:
     inside = glob.escape(top)
     given = sum(map(_own_limit, glob.glob(f"{inside}/job*/")))
     runners = len(glob.glob(f"{inside}/runner*/") + glob.glob(f"{inside}/user*/"))
-    return max(memory_mib << 20, given) + (runners * RUNNER_MIB << 20)
+    wanted = max(memory_mib << 20, given) + (runners * RUNNER_MIB << 20)
+    # Below the present use, version 2 would kill job after job before the first has freed anything.
+    used = cgroups.Group({cgroups.UNIFIED: top}, {}).memory_kib() << 10
+    return max(wanted, min(used + used // 8, _own_limit(top) or NO_LIMIT))
 
 
 def _own_limit(group: str) -> int:
