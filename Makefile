@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 
 # The modules that Windows never runs.
-LINUX_ONLY := /(linux|helper|backup|manager|store|courier|containers|grid|dag|provision)/|/(delegation|terminals|handshakes|relay|transfer/server/server|spool|chirp_files|saver|shell|pilot|shutdown|uninstall|slurm|mpi)\.py
+LINUX_ONLY := /(linux|helper|backup|manager|store|courier|containers|grid|dag|provision)/|/(delegation|top_cgroup|terminals|handshakes|relay|transfer/server/server|spool|chirp_files|saver|shell|pilot|shutdown|uninstall|slurm|mpi)\.py
 
 # The tests that need outside programs, root, or long waits: one path on each line, sorted.
 SLOW := $(shell cat tests/slow.txt)
