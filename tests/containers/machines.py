@@ -95,6 +95,14 @@ class Site:
         self._holder.wait()
 
 
+def gpu_inventory(folder, vendor, nodes):
+    """The setting for GPUs with these device nodes, by id."""
+    lines = [f'DetectedGPUs = "{", ".join(nodes)}"', f'Common = [DeviceVendor = "{vendor}"]']
+    lines += [f'{id.replace("-", "_")} = [DeviceNodes = "{node}"]' for id, node in nodes.items()]
+    (folder / "gpus").write_text("\n".join(lines))
+    return f"MACHINE_RESOURCE_INVENTORY_GPUs = /bin/cat {folder}/gpus"
+
+
 class Machine(Pool):
     """A pool with one runtime. Each job logs to `log`, and writes `out` and `err`."""
 
@@ -122,7 +130,8 @@ class Machine(Pool):
             # A relative parent keeps containers inside whatever limits the tests run under.
             options = f"--cgroups=no-conmon --cgroup-parent={self._cgroup}"
             self.configure(f"DOCKER_EXTRA_ARGUMENTS = {options}")
-        self.configure("MACHINE_RESOURCE_GPUs = GPU-a, GPU-b")
+        nodes = {"GPU-a": "/dev/nvidia1", "GPU-b": "/dev/nvidia0"}
+        self.configure(gpu_inventory(self.root, "NVIDIA", nodes))
         self.give(self.root)
 
     def _start_docker(self):

@@ -350,11 +350,56 @@ def test_a_job_gets_the_gpu_that_it_was_assigned_and_no_other(machine):
 
     devices = [device("GPU-a"), device("GPU-b")]
     spec = {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": devices}
-    machine.run("mkdir", "/run/cdi")
+    machine.run("mkdir", "-p", "/run/cdi")
     machine.run("tee", "/run/cdi/nvidia.json", stdin=json.dumps(spec))
     script = "env | grep -e GIVEN -e VISIBLE_DEVICES | sort"
     shown = machine.output(script, 'request_gpus = 1\nrequire_gpus = Id == "GPU-b"').split()
     assert shown == ["CUDA_VISIBLE_DEVICES=0", "GIVEN_b=yes", "NVIDIA_VISIBLE_DEVICES=GPU-b"]
+
+
+@on("podman")
+def test_a_cdi_file_with_only_numbers_gives_the_job_the_gpu_that_has_its_device_node(machine):
+    device = """
+- containerEdits:
+    deviceNodes:
+    - {{path: /dev/nvidia{minor}, hostPath: /dev/null}}
+  name: "{index}"
+"""
+    devices = device.format(index=0, minor=1) + device.format(index=1, minor=0)
+    spec = f"cdiVersion: 0.5.0\nkind: nvidia.com/gpu\ndevices:{devices}"
+    machine.run("sh", "-c", "mkdir -p /run/cdi; rm -f /run/cdi/*; cat >/run/cdi/a.yaml", stdin=spec)
+    more = 'request_gpus = 1\nrequire_gpus = Id == "GPU-b"'
+    assert machine.output("ls /dev/nvidia*", more) == "/dev/nvidia0\n"
+    machine.run("rm", "/run/cdi/a.yaml")
+
+
+@on("podman")
+def test_an_engine_with_no_cpu_controller_is_offered_and_still_limits_memory(machine):
+    """The script refuses what Podman does where systemd gives users no such controller."""
+    refusal = "Error: the requested cgroup controller cpu is not available"
+    check = f'case "$*" in *--cpu-shares*) echo {refusal} >&2; exit 126; esac'
+    script = machine.write("podman", f'#!/bin/sh\n{check}\nexec podman "$@"\n')
+    script.chmod(0o755)
+    machine.configure(f"DOCKER = {script} {' '.join(machine.engine[1:])}")
+    try:
+        assert machine.probed()["DockerLimits"] == "memory"
+        limit = "cd /sys/fs/cgroup; cat memory.max || cat memory/memory.limit_in_bytes"
+        assert machine.output(limit, "request_memory = 128") == f"{128 << 20}\n"
+    finally:
+        machine.configure(f"DOCKER = {' '.join(machine.engine)}")
+        assert machine.probed()["DockerLimits"] == "cpu,memory"
+
+
+@on("podman-rootless")
+def test_podmans_pause_process_does_not_outlive_the_probe_or_the_pool(machine):
+    for process in machine.pause_processes():
+        process.kill()
+    assert machine.probed()["HasDocker"] and not machine.pause_processes()
+    job = machine.start(f"sleep 300 {tag(machine)}")
+    until(lambda: sleepers(machine) and machine.pause_processes())
+    machine.run("kuntur", "down", "-fast")
+    assert sleepers(machine) == machine.pause_processes() == []
+    machine.run("condor_rm", job)
 
 
 @on("podman")
@@ -416,6 +461,22 @@ def test_variables_that_apptainer_cannot_carry_are_named_and_harm_no_other(machi
     assert (shown, machine.read("err")) == (shell["KEY"] + "\n", "")
     warned = machine.attempt("condor_submit", "-dry-run", "-", "job.sub", env=shell).stderr
     assert "'BASH_FUNC_f%%'" in warned and "'LATIN'" in warned and "'KEY'" not in warned
+
+
+@on("apptainer")
+def test_singularity_gets_the_jobs_variables_under_its_own_prefix(machine):
+    """The script makes Apptainer like SingularityCE, which reads no APPTAINERENV_ variable."""
+    script = """#!/bin/sh
+        [ "$1" = --version ] && exec echo singularity-ce version 4.1.1
+        unset $(env | grep -o '^APPTAINERENV_[^=]*'); exec apptainer "$@"\n"""
+    machine.write("singularity", script).chmod(0o755)
+    machine.configure(f"SINGULARITY = {machine.work}/singularity")
+    try:
+        assert machine.probed()["SingularityVersion"].startswith("singularity-ce")
+        assert machine.output("echo $X $CUDA_VISIBLE_DEVICES", "environment = X=1") == "1 -1\n"
+    finally:
+        machine.configure("SINGULARITY = apptainer")
+        machine.probed()
 
 
 @on("podman", "docker")

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from campus import UIDS, Campus
-from containers.machines import BOX, DOCKER
+from containers.machines import BOX, DOCKER, gpu_inventory
 from pools import need, remove_empty_cgroups, until
 
 pytestmark = pytest.mark.timeout(400)
@@ -14,10 +14,15 @@ pytestmark = pytest.mark.timeout(400)
 SAME_USERS = "UID_DOMAIN = campus\n"
 DEDICATED = "run_as_owner = false"
 # As on a usual host, all users may make a network. Bob is like a user from LDAP, with no range.
+# Harmless devices stand in for AMD's.
 SET_UP = """
 sed -i '/^SINGULARITY =$/d; /^DOCKER =$/d' /etc/kuntur/kuntur.conf
-for directory in /run /dev/shm /dev/net; do mount -t tmpfs none $directory; done
-mknod -m 666 /dev/net/tun c 10 200
+mount -t tmpfs none /run; mount -t tmpfs -o mode=755 none /dev; cd /dev
+mkdir -m 1777 shm; mkdir pts net dri; mount -t devpts -o newinstance,ptmxmode=666 none pts
+ln -s pts/ptmx /proc/self/fd .; ln -s fd/0 stdin; ln -s fd/1 stdout; ln -s fd/2 stderr
+for node in null:1:3 zero:1:5 full:1:7 random:1:8 urandom:1:9 tty:5:0 net/tun:10:200 \\
+    kfd:1:3 dri/renderD128:1:7 dri/renderD129:1:8
+do mknod -m 666 $(echo $node | sed 's/:/ c /; s/:/ /'); done
 for file in /etc/subuid /etc/subgid; do echo alice:200000:65536 > $file; done
 cp {root}/registries.conf /etc/containers/registries.conf.d/tests.conf
 setsid -f docker-registry serve {root}/registry.yml >/dev/null 2>&1
@@ -30,7 +35,10 @@ def shared(site):
     with Campus() as campus:
         campus.callback(remove_empty_cgroups, campus.folder.name)  # Docker's.
         head = campus.found("head", f"{SAME_USERS}START = false")
-        worker = campus.host("worker", f"{SAME_USERS}CONTAINER_FOLDERS = {campus.board}")
+        nodes = {"GPU-a": "/dev/dri/renderD128", "GPU-b": "/dev/dri/renderD129"}
+        settings = [SAME_USERS, gpu_inventory(campus.folder, "AMD", nodes)]
+        settings += [f"CONTAINER_FOLDERS = {campus.board}", "MAX_PROCESSES_PER_CPU = 150"]
+        worker = campus.host("worker", "\n".join(settings))
         worker.spaces.sh(SET_UP.format(root=site.root))
         worker.root.env["PATH"] += ":/usr/local/bin"
         for user in UIDS:
@@ -134,6 +142,42 @@ def test_a_container_is_in_a_jobs_cgroup_has_its_own_tmp_and_leaves_nothing(shar
     until(lambda: worker.spaces.sh("pgrep -cx 'conmon|slirp4netns|catatonit' || true") == "0\n")
 
 
+def processes_started(shared, runtime, more):
+    """How many of 300 processes a job could start."""
+    script = "(for n in $(seq 300); do sleep 303 & echo $n; done) 2>&-; exit 0"
+    login, job = start(shared, "alice", runtime, script, more)
+    assert outcome(login, job).get("ExitCode") == 0
+    assert not sleeper(shared, 303)
+    return len(login.read("out").split())
+
+
+@RUNTIMES
+def test_a_container_has_the_jobs_process_cap(shared, runtime):
+    assert 50 < processes_started(shared, runtime, DEDICATED) < 150
+
+
+@RUNTIMES
+def test_a_container_can_open_only_its_own_amd_gpu(shared, runtime):
+    script = "for n in /dev/kfd /dev/dri/*; do (: <$n) 2>&- && echo $n; done"
+    script += "; echo $ROCR_VISIBLE_DEVICES"
+    more = f'request_gpus = 1\nrequire_gpus = Id == "GPU-b"\n{DEDICATED}'
+    shown = output(shared, "alice", runtime, script, more)
+    assert shown.split() == ["/dev/kfd", "/dev/dri/renderD129", "GPU-b"]
+
+
+def test_podman_works_on_after_all_of_a_jobs_processes_were_killed_at_once(shared):
+    """Under cgroup v2 the kernel does that to a job that exceeds its memory."""
+    worker = shared.worker
+    login, job = start(shared, "alice", "podman", "sleep 304", DEDICATED)
+    pid = until(lambda: (1, job, 0) in login.events("log") and sleeper(shared, 304))
+    group = worker.spaces.sh(f"sed -n 's/.*:memory://p' /proc/{pid}/cgroup").strip()
+    members = f"$(cat /sys/fs/cgroup/memory{group}/cgroup.procs)"
+    worker.spaces.sh(f"kill -STOP {members}; kill -9 {members} || true")
+    assert outcome(login, job).get("ExitSignal") == 9
+    until(lambda: worker.spaces.sh("pgrep -cx catatonit || true") == "0\n")
+    assert output(shared, "alice", "podman", "echo next", DEDICATED) == "next\n"
+
+
 @pytest.mark.parametrize(("more", "account"), [(DEDICATED, "60600"), ("", "alice")])
 def test_images_and_processes_go_with_their_runner(shared, more, account):
     worker = shared.worker
@@ -170,6 +214,7 @@ def test_docker_is_offered_only_to_the_members_of_its_group(shared):
     assert probed(shared, lambda ad: "DockerUsers" in ad)["DockerUsers"] == "alice"
     docker = f"universe = docker\ndocker_image = {BOX}"
     assert output(shared, "alice", "", "cat /etc/edition; id -u", docker) == "first\n52001\n"
+    assert 50 < processes_started(shared, "", docker) < 150
     for user, more in (("bob", ""), ("alice", DEDICATED)):
         login, job = start(shared, user, "", "true", f"{docker}\n{more}")
         assert "HasDocker" in login.run("kuntur", "why", job)

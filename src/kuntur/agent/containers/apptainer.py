@@ -100,7 +100,7 @@ class Apptainer(Container):
             f"--pwd={plan.cwd}",
             *(mount.option() for mount in plan.mounts),
             *(["--net", "--network=none"] if plan.network == "none" else []),
-            *(["--nv"] if plan.gpus else []),
+            *(["--rocm" if plan.gpus.are_amd else "--nv"] if plan.gpus.nodes else []),
             *self.settings.runtimes.apptainer_options,
             self._image,
             *words,

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from kuntur.agent.containers import gpus
 from kuntur.agent.containers.container import CHECK, TOOL_SECONDS, Container, error_text
 from kuntur.agent.containers.plan import DOCKER_URL, Plan, start_error, with_temporary_directories
 from kuntur.agent.execution import engine_state
@@ -52,7 +53,6 @@ class Engine(Container):
         self._created = False
         self._state: dict[str, Any] = {}
         self._group: Group | None = None  # The engine's, which is gone once the job has ended.
-        self._job_group: Group | None = None
         self._ran_out = False
 
     def environment(self) -> dict[str, str]:
@@ -73,7 +73,6 @@ class Engine(Container):
         return Launch(argv, self.environment(), self.directory)
 
     def process_tree(self, leader: Process, group: Group | None, mark: str) -> ProcessTree:
-        self._job_group = group
         try:
             found = self._await_start(leader.pid)
         except TransferError:
@@ -115,8 +114,6 @@ class Engine(Container):
     def close(self) -> None:
         if self._created:
             engine_state.remove_container(self.settings, self.directory)
-        if self._job_group:
-            kill_until_gone(self._job_group.members)
         super().close()
 
     def _await_start(self, leader: int) -> dict[str, Any]:
@@ -165,7 +162,8 @@ class Engine(Container):
             *_process_limits(plan),
             *_shared_memory(plan, self.settings.runtimes.engine_options),
             *variable_options,
-            *(_for_podman(plan) if self._podman else _for_docker(plan)),
+            *(_for_podman(plan) if self._podman else _for_docker(plan, self.settings)),
+            *gpus.engine_options(plan.gpus, podman=self._podman),
             *self.settings.runtimes.engine_options,
         ]
         if entry_point:
@@ -191,10 +189,10 @@ class Engine(Container):
         Anyone can read a command line, so a value stands there only if it fits no line of a file
         and could affect the engine.
         """
-        variables = dict(self.plan.environment)
-        variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(self.plan.gpus) or "void"
-        if self.plan.gpus and "CUDA_VISIBLE_DEVICES" in variables:  # It counts from 0 inside.
-            variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(len(self.plan.gpus))))
+        variables, ids = dict(self.plan.environment), self.plan.gpus.nvidia_ids
+        variables["NVIDIA_VISIBLE_DEVICES"] = ",".join(ids) or "void"
+        if ids and "CUDA_VISIBLE_DEVICES" in variables:  # It counts from 0 inside.
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(len(ids))))
         options = [f"--env-file={self.directory}/environment"]
         passed_on = {}
         with open(f"{self.directory}/environment", "w", encoding="utf-8") as file:
@@ -296,9 +294,9 @@ def _for_podman(plan: Plan) -> list[str]:
         "--stop-timeout=0",
         f"--umask={plan.umask:04o}",
         "--pids-limit=-1",
-        *(f"--device=nvidia.com/gpu={id}" for id in plan.gpus),
     ]
 
 
-def _for_docker(plan: Plan) -> list[str]:
-    return [f'--gpus="device={",".join(plan.gpus)}"'] if plan.gpus else []
+def _for_docker(plan: Plan, settings: RunnerSettings) -> list[str]:
+    cap = settings.processes_per_cpu * max(plan.cpus, 1)
+    return [f"--pids-limit={cap}"] if cap and settings.runtimes.is_shared else []

@@ -6,6 +6,7 @@ import os
 
 from msgspec import Struct
 
+from kuntur.agent.containers.gpus import Gpus, assigned
 from kuntur.agent.execution.context import POOL_VARIABLES
 from kuntur.agent.protocol import RunnerSettings
 from kuntur.classad import Ad
@@ -54,7 +55,7 @@ class Plan(Struct, kw_only=True):
     reads_input: bool = False
     network: str = ""  # Empty for the runtime's usual one.
     ports: dict[str, int] = {}
-    gpus: list[str] = []
+    gpus: Gpus = Gpus()
     cpus: int = 1
     memory_mib: int = 0
     stack_kib: int = 0
@@ -99,7 +100,7 @@ def plan(
         reads_input=job.string("In", os.devnull) != os.devnull,
         network=_network(job, slot, settings),
         ports={name: job.integer(f"{name}_ContainerPort") for name in services},
-        gpus=words(slot.string("AssignedGPUs")),
+        gpus=assigned(slot),
         cpus=slot.integer("Cpus", 1),
         memory_mib=memory_mib,
         stack_kib=command.stack_kib,
