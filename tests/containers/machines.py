@@ -204,7 +204,7 @@ class Machine(Pool):
         """Without root, Podman leaves a process to hold its user namespace."""
         pids = {int(file.read_text()) for file in self.root.glob("**/pause.pid")}
         found = psutil.process_iter(["cmdline"])
-        return [one for one in found if one.pid in pids and one.info["cmdline"][-1:] == ["-P"]]
+        return [one for one in found if one.pid in pids and "-P" in (one.info["cmdline"] or ())]
 
     def close(self):
         try:
