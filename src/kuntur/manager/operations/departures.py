@@ -16,7 +16,7 @@ async def remove_user(engine: Engine, caller: Caller, request: api.RemoveUser) -
     """Remove a user, and return what that deletes. History and the user's own files stay."""
     name, members, state = request["name"], engine.members, engine.state
     if not members.is_shared:
-        raise KunturError("this pool has only one user", "to delete it, delete its directory")
+        raise KunturError("this pool has only one user", "`condor_rm -all` removes your jobs")
     if not enrolment.USER_NAME.fullmatch(name):
         raise KunturError(f"{name[:80]!r} is no user's name", "name an account, such as ana")
     if name == caller.name:
