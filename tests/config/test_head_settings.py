@@ -22,6 +22,7 @@ def own(tmp_path):
     "saved",
     [
         b"MACHINES = gpu*, node7\n",
+        b"MACHINES = gpu[0-4]; node7\n",
         b"\xef\xbb\xbfmachines=GPU*  Node7 # the new ones\r\n",
         b'# MACHINES = *\n\n  Machines = "gpu*", \\\n   node7',
     ],
@@ -41,6 +42,12 @@ def test_a_file_whose_machines_are_unclear_is_refused(own, tmp_path, text):
     (tmp_path / "workers.d/node7.conf").write_text(text)
     with pytest.raises(KunturError, match=r"(?s)node7\.conf: .*fix:"):
         files.read(own())
+
+
+@pytest.mark.parametrize("name", ["node[01-16]", "node[1-12]", "node[1,2]", "node[10-9]"])
+def test_a_range_of_slurms_kind_is_not_taken_for_one_character(name):
+    with pytest.raises(KunturError, match="a single character"):
+        files.patterns(f"MACHINES = head, {name}")
 
 
 def test_a_file_of_comments_is_for_nobody_and_a_huge_one_is_refused(own, tmp_path):
@@ -101,14 +108,32 @@ def test_a_setting_of_the_manager_is_sent_to_the_main_file(own):
 
 
 def test_all_that_the_head_may_set_are_settings():
-    assert {name.lower() for name in merging.ALLOWED} <= settings.by_name().keys()
+    assert {name.lower() for name in merging.ALLOWED + merging.JOB_PROGRAMS} <= {
+        *settings.by_name()
+    }
 
 
 def test_a_machine_that_joined_without_root_is_not_put_to_sleep(own):
     texts = {"a": 'use POLICY : Desktop\nHIBERNATE = "S3"'}
     assert merging.merged(own(), texts).text("HIBERNATE") == '"S3"'
-    awake = merging.merged(own(), texts, may_sleep=False)
+    awake = merging.merged(own(), texts, is_users=True)
     assert not awake.text("HIBERNATE") and "KeyboardIdle" in awake.text("START")
+
+
+@pytest.mark.parametrize("name", ["USER_JOB_WRAPPER", "SITE_HOOK_PREPARE_JOB"])
+def test_the_head_names_the_programs_of_jobs_except_on_a_users_machine(own, name):
+    texts = {"a": f"{name} = /opt/check\nSTARTER.ENABLE_CHIRP = false\nMOUNT_UNDER_SCRATCH = /tmp"}
+    assert merging.merged(own(), texts).text(name) == "/opt/check"
+    with pytest.raises(KunturError, match=f"{name} cannot be set"):
+        merging.merged(own(), texts, is_users=True)
+    with pytest.raises(KunturError, match=f"because {name} uses it"):
+        merging.merged(own(f"{name} = $(BIN:/opt)/check"), {"a": "BIN = /tmp"}, is_users=True)
+
+
+def test_a_broken_link_is_not_passed_over(own, tmp_path):
+    (tmp_path / "workers.d/a").symlink_to("gone")
+    with pytest.raises(KunturError, match=r"cannot read .*workers\.d/a"):
+        files.read(own())
 
 
 def test_secrets_are_hidden_from_other_hosts(own):

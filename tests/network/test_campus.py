@@ -429,5 +429,18 @@ def test_only_administrators_ask_hosts_and_the_heads_settings_run_no_command():
         hosts = {host for one in found if one["check"] == "disk" for host in one["hosts"]}
         assert hosts == {"desk", "head", "worker"}
         assert [len(one["hosts"]) for one in found if one["check"] == "machine"] == [3]
+        for check in ("daemons", "installation"):
+            seen = [one for one in found if one["check"] == check and one["level"] == "ok"]
+            assert {host for one in seen for host in one["hosts"]} == hosts
+        rules = "USER_JOB_WRAPPER = /usr/bin/nice", "ENABLE_URL_TRANSFERS = false"
+        assert send(*rules).stdout.split()[:2] == ["desk", "refused:"]
+        alice, there = head.login("alice"), '+Requirements = Machine == "worker"\noutput = out'
+        alice.wait_gone(alice.submit(f"executable = /usr/bin/nice\n{there}\nqueue"))
+        assert int(alice.read("out")) >= 10
+        job = alice.submit(
+            f"executable = /bin/true\n{there}\ntransfer_input_files=file:///a\nqueue"
+        )
+        alice.wait_status(job, 5)
+        assert "ENABLE_URL_TRANSFERS is false" in alice.run("condor_q", job, "-af", "HoldReason")
         desk.run("kuntur", "down")
         campus.check_logs()

@@ -108,6 +108,34 @@ def test_saved_settings_that_have_become_invalid_are_replaced(site):
     assert site.gpu.run("condor_config_val", "Room") == '"hall"\n'
 
 
+@pytest.mark.parametrize("text", ["MACHINES = *\nRANK = (", "START = false"])
+def test_a_new_machine_takes_no_job_while_the_heads_files_have_an_error(machines, text):
+    head = machines.new("head", "START = true")
+    keep(head, "all.conf", text)
+    head.found()
+    job = head.submit("executable = /bin/true\nqueue")
+    until(lambda: "lacks the head's settings" in head.run("kuntur", "why", job))
+    keep(head, "all.conf", "MACHINES = other\nSTART = false")
+    assert results(head, "-all") == {"head": "ok"}
+    head.wait_gone(job)
+
+
+def test_the_head_sets_a_wrapper_and_switches_off_urls(site):
+    head = site.head
+    head.script("wrapper", 'WRAPPED=yes exec "$@"')
+    head.script("job.sh", 'echo "$WRAPPED" > "$WORK/wrapped"')
+    rules = f"USER_JOB_WRAPPER = {head.work}/wrapper\nENABLE_URL_TRANSFERS = false"
+    keep(head, "gpu.conf", f"MACHINES = gpu1\n{rules}")
+    assert results(head, "gpu1") == {"gpu1": "ok"}
+    there = 'executable = job.sh\n+Requirements = Machine == "gpu1"\n'
+    head.wait_gone(head.submit(f"{there}queue"))
+    assert head.read("wrapped") == "yes\n"
+    job = head.submit(f"{there}transfer_input_files = file://{head.work}/wrapped\nqueue")
+    head.wait_status(job, 5)
+    assert "ENABLE_URL_TRANSFERS is false" in head.run("condor_q", job, "-af", "HoldReason")
+    head.run("condor_rm", job)
+
+
 def test_config_val_asks_the_named_host(site):
     site.gpu.configure("DETECTED_MEMORY = 77\nMY_TOKEN = hunter2\nSHELF = $(DETECTED_MEMORY)")
     ask = ("condor_config_val", "-name", "gpu1")

@@ -23,8 +23,6 @@ from kuntur.net.validation import check_host, misplaced
 DOCTOR_SECONDS = 120
 # A daemon reads these only when it starts.
 AT_START = ("FULL_HOSTNAME", "NETWORK_INTERFACE", "METRICS_ADDRESS", "DATABASE_URL")
-# In place of saved settings that have become invalid. They may have kept jobs away.
-NO_JOBS: Texts = {"(invalid)": "START = false"}
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +41,14 @@ class Configuration:
 
     def at_start(self) -> MachineDescription:
         """Describe the machine with the saved settings. If those fail it still starts, so that
-        the head can send better ones."""
+        the head can send better ones. The manager gives it no job until then."""
         own = config.load()
         try:
             self._texts = head_settings.load(self._home)
             return self._describe(own, self._texts)
         except KunturError as error:
-            self._texts, self.problem = NO_JOBS, error
-            return self._describe(own, NO_JOBS)
+            self._texts, self.problem = files.INVALID, error
+            return self._describe(own, {})
 
     def reload(self, texts: Texts | None = None) -> MachineDescription:
         """Read the machine's files again. New `texts` from the head are saved if they are valid."""

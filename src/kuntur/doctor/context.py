@@ -9,7 +9,7 @@ from kuntur.client.pool import Pool
 from kuntur.client.remote import RemotePool
 from kuntur.config import Config
 from kuntur.errors import KunturError
-from kuntur.host import membership, system
+from kuntur.host import accounts, membership, system
 from kuntur.host.home import Home
 
 Level = Literal["ok", "skipped", "warning", "error"]
@@ -40,6 +40,7 @@ class CheckContext:
         self.own = own = membership.load(home)
         self.is_remote_user = bool(own and own.role == "user")
         self.may_see_daemons = system.is_root() or not home.is_shared
+        self.is_service = home.is_shared and system.user_name() == accounts.SERVICE
         self.pool = Pool(home, start=False)
         if own and self.is_remote_user:
             self.pool = RemotePool(home, own, start=False)

@@ -19,6 +19,7 @@ from kuntur.host import (
     system,
 )
 from kuntur.host.cgroups import Groups
+from kuntur.host.daemons import holder
 from kuntur.launch import lifecycle, shared
 from kuntur.launch.validation import check_settings
 from kuntur.net.validation import misplaced
@@ -35,7 +36,8 @@ def settings(context: CheckContext) -> Findings:
     check_settings(context.home, loaded)
     context.config = loaded
     warnings = validation.warnings(loaded) + misplaced(context.own, loaded)
-    if context.may_see_daemons and (not context.own or context.own.role == "manager"):
+    is_head = not context.own or context.own.role == "manager"
+    if is_head and (context.may_see_daemons or context.is_service):
         files.read(loaded)
     for warning in warnings:
         yield Finding("warning", warning)
@@ -47,11 +49,15 @@ def daemons(context: CheckContext) -> Findings:
     """Check that this host's daemons run, and are not restarted often."""
     if context.is_remote_user:
         return
-    if not context.may_see_daemons:
+    roles = shared.roles(context.own, is_shared=context.home.is_shared)
+    if context.may_see_daemons:
+        context.daemons = lifecycle.running(context.home)
+    elif context.is_service:  # As for `kuntur doctor -all`. The helper's lock is root's alone.
+        roles.remove("helper")
+        context.daemons = {role: pid for role in roles if (pid := holder(context.home, role))}
+    else:
         yield ROOT_ONLY
         return
-    context.daemons = lifecycle.running(context.home)
-    roles = shared.roles(context.own, is_shared=context.home.is_shared)
     if not (context.daemons or context.own):
         yield Finding("ok", "the personal pool is stopped, and the next command starts it")
     elif not context.daemons:

@@ -36,4 +36,5 @@ def merged(home: Home, own: Config, texts: dict[str, str] | None = None) -> Conf
     from kuntur.config.fleet import merging
 
     member = membership.load(home)
-    return merging.merged(own, texts, may_sleep=not member or bool(member.owner) or home.is_shared)
+    is_users = bool(member and not (member.owner or home.is_shared))
+    return merging.merged(own, texts, is_users=is_users)

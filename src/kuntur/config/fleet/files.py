@@ -11,6 +11,7 @@ from kuntur.config.settings.general import LOCAL_CONFIG_DIR_EXCLUDE_REGEXP
 from kuntur.config.values import Config
 from kuntur.errors import KunturError
 from kuntur.host import system
+from kuntur.macros.syntax import excerpt
 from kuntur.text import read_text
 
 DIRECTORY = "workers.d"
@@ -19,6 +20,7 @@ MACHINES = "MACHINES"
 
 Texts = dict[str, str]
 """The text of each file, by its name."""
+INVALID: Texts = {"(invalid)": ""}  # A machine has these in place of a copy that it cannot use.
 
 
 def paths(config: Config) -> list[str]:
@@ -35,7 +37,9 @@ def paths(config: Config) -> list[str]:
     except OSError as error:
         fix = "let the account that runs the manager read it"
         raise KunturError(f"cannot list {directory}: {error.strerror}", fix) from None
-    return list(filter(os.path.isfile, (os.path.join(directory, name) for name in kept)))
+    # A broken link stays in the list, so that its settings are not left out in silence.
+    found = (os.path.join(directory, name) for name in kept)
+    return [path for path in found if os.path.isfile(path) or not os.path.exists(path)]
 
 
 def read(config: Config) -> Texts:
@@ -43,7 +47,8 @@ def read(config: Config) -> Texts:
     try:
         return _read(config, paths(config), config.path(DIRECTORY))
     except OSError as error:
-        raise KunturError(f"cannot read {error.filename}: {error.strerror}", "try again") from None
+        fix = "let the account that runs the manager read it, or remove it"
+        raise KunturError(f"cannot read {error.filename}: {error.strerror}", fix) from None
 
 
 def _read(config: Config, found: list[str], directory: str) -> Texts:
@@ -67,7 +72,11 @@ def _read(config: Config, found: list[str], directory: str) -> Texts:
 def patterns(text: str) -> list[str]:
     """Return the names and patterns on a file's MACHINES line, in lower case."""
     lines = re.findall(rf"(?im)^[ \t]*{MACHINES}[ \t]*=((?:.*\\[ \t]*\n)*.*)", text)
-    listed = words(re.sub(r"#.*|[\\\"']", " ", " ".join(lines)).lower())
+    line = re.sub(r"#.*|[\\\"';]", " ", " ".join(lines)).lower()
+    if found := re.search(r"\[[^][]*(?:[0-9]{2}-|-[0-9]{2}|,)[^][]*]", line):  # As in Slurm.
+        cause = f"{excerpt(found[0])} in {MACHINES} would stand for a single character"
+        raise KunturError(cause, "write node0[1-9], node1[0-6] for node[01-16]")
+    listed = words(line)
     if len(lines) > 1 or "$" in "".join(listed):
         fix = "list all names and patterns on one such line, without macros"
         raise KunturError(f"{MACHINES} is set more than once, or with a macro", fix)

@@ -24,6 +24,8 @@ from kuntur.scheduler.state.state import State
 HEAD_SETTINGS, CURRENT = "head_settings", "current"  # A kind in the key-value table, and its name.
 REREAD_SECONDS = 0.5  # Thousands of machines may connect at once.
 ON_CONNECTING = 0  # The id of the `Ask` that a machine must answer before it gets a job.
+NO_SETTINGS = (files.digest({}), files.digest(files.INVALID))
+REFUSES = "lacks the head's settings, because they have an error"
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +57,8 @@ class Fleet:
         self._state, self._config, self._host = state, config, host
         self.agents: dict[str, Agent] = {}
         self._ids = itertools.count(ON_CONNECTING + 1)
-        self._read_at, self._logged = -math.inf, ""
+        self._read_at = -math.inf
+        self._problem = ""  # Why the files could not be read the last time.
         self._patterns: dict[str, list[str]] = {}  # By a file's text.
 
     @property
@@ -71,6 +74,7 @@ class Fleet:
         stored = self.stored
         is_others = stored.host != self._host
         texts = files.read(self._config()) if is_asked or not is_others else {}
+        self._problem = ""
         if is_others and not texts:
             directory = self._config().path(files.DIRECTORY)
             whose = stored.host or "the first manager"
@@ -103,6 +107,22 @@ class Fleet:
         if self.is_behind(name):
             state.close_machine(state.machine(name), Closed.SETTINGS, "reads the head's settings")
             link.send(Ask(ON_CONNECTING, "reconfig", self.texts_for(name)))
+        else:
+            self._close_if_unset(name)
+
+    def on_advertise(self, name: str, advert: Advertise) -> None:
+        self.agents[name].digest = advert.head_settings
+        if Closed.REFUSAL in self._state().machine(name).closed_reasons:
+            self._close_if_unset(name)
+
+    def _close_if_unset(self, name: str) -> None:
+        """Give no job to a machine that an error has left with none of the head's settings. They
+        may have been meant to keep jobs away. One with earlier settings goes on with those."""
+        state = self._state()
+        if self.agents[name].digest in NO_SETTINGS and (self._problem or self.is_behind(name)):
+            state.close_machine(state.machine(name), Closed.REFUSAL, REFUSES)
+        else:
+            state.reopen_machine(state.machine(name), Closed.REFUSAL)
 
     def _reread(self) -> None:
         if time.monotonic() < self._read_at + REREAD_SECONDS:
@@ -110,9 +130,9 @@ class Fleet:
         try:
             self.read_files(is_asked=False)
         except KunturError as error:
-            if str(error) != self._logged:
+            if str(error) != self._problem:
                 log.warning("the machines get the settings that were read before: %s", error)
-            self._logged = str(error)
+            self._problem = str(error)
         self._read_at = time.monotonic()
 
     def on_disconnect(self, name: str, link: Link[Any] | None = None) -> None:
@@ -125,6 +145,7 @@ class Fleet:
     def on_reply(self, name: str, reply: Reply) -> None:
         if reply.id == ON_CONNECTING:
             self._state().reopen_machine(self._state().machine(name), Closed.SETTINGS)
+            self._close_if_unset(name)
             if reply.outcome["result"] == "refused":
                 cause = reply.outcome.get("cause", "")
                 log.warning("%s refuses the head's settings: %.500s", name, cause)

@@ -71,7 +71,7 @@ class Links:
         if isinstance(message, Renew):
             fleet.agents[name].disks = message.disks
         elif isinstance(message, Advertise):
-            fleet.agents[name].digest = message.head_settings
+            fleet.on_advertise(name, message)
         if isinstance(message, Advertise) and peer and peer.role == "submit":
             self._offer_slots(message)
         if isinstance(message, Measured):

@@ -128,6 +128,8 @@ def _fix(job: Job, nearest: Verdict) -> str:
 
 
 def _back_in_service(machine: Machine) -> str:
+    if Closed.REFUSAL in machine.closed_reasons:
+        return "ask an administrator to run `condor_reconfig -all`, which shows the error"
     if Closed.RUNNER in machine.closed_reasons:
         return f"run `kuntur doctor` on {machine.name}"
     if machine.closed_reasons.keys() != {Closed.ASLEEP}:

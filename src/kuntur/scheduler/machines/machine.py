@@ -223,6 +223,7 @@ class Closed(StrEnum):
     RESHAPING = auto()
     QUARANTINE = auto()  # It fails jobs that succeed elsewhere.
     STOPPING = auto()  # By `kuntur down`, or a shutdown.
+    REFUSAL = auto()  # It has none of the head's settings, since they are invalid.
     RUNNER = auto()  # No runner can start there.
     SETTINGS = auto()  # It has not yet read the head's settings.
     SUBMIT = auto()  # It is only a submit host.

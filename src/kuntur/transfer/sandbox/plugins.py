@@ -19,6 +19,8 @@ from kuntur.classad import Ad, read_ads, unparse
 from kuntur.config.settings.hooks import ENABLE_URL_TRANSFERS
 from kuntur.config.settings.transfer import ENDPOINT_URL, URL_RETRY_SECONDS
 from kuntur.errors import KunturError
+from kuntur.host import head_settings
+from kuntur.host.home import Home
 from kuntur.model.codes import Hold
 from kuntur.model.file_names import scheme_of
 from kuntur.transfer.client.courier_client import Cancellation, Client, Outgoing, total_size
@@ -65,7 +67,7 @@ class Plugins:
 
     @functools.cached_property
     def _config(self) -> config.Config:
-        return config.load()
+        return head_settings.merged(Home.locate(), config.load())
 
     def _transfer(
         self, requests: list[Request], environment: Mapping[str, str], code: Hold
