@@ -1,11 +1,13 @@
 """A backup is whole: one restore makes a new head."""
 
+import contextlib
 import os
 import shutil
 import sqlite3
 import stat
 
 import pytest
+from databases import Server
 from loopback import Machines
 from pools import until
 
@@ -132,6 +134,64 @@ def test_a_submit_host_has_a_backup_of_its_own(machines):
     new.run("kuntur", "up")
     new.run("condor_transfer_data", job)
     assert old.read("out") == "result\n"
+
+
+def test_a_restore_that_is_cut_short_keeps_the_pool_from_starting_and_loses_nothing(lost):
+    new = lost.new("cut")
+    new.run("condor_status")
+    new.run("kuntur", "down")
+    store = (new.home / "queue.sqlite").stat().st_ino
+    assert "-force" in new.attempt("kuntur", "restore", lost.backup).stderr
+    assert not (new.home / "restore.unfinished").exists()
+    shutil.rmtree(new.home / "tokens", ignore_errors=True)
+    (new.home / "tokens").write_text("in the way")
+    failed = new.attempt("kuntur", "restore", "-force", lost.backup)
+    assert failed.returncode == 1 and "Traceback" not in failed.stderr
+    for command in (["kuntur", "up"], ["condor_q"]):
+        assert "did not finish" in new.attempt(*command).stderr
+    (new.home / "tokens").unlink()
+    new.run("kuntur", "restore", "-force", lost.backup)
+    assert (new.home / "queue.replaced.sqlite").stat().st_ino == store
+    assert new.token == lost.token and not (new.home / "restore.unfinished").exists()
+
+
+def test_a_personal_pool_keeps_its_hosts_name_so_that_its_jobs_go_on(machines):
+    old, new = machines.new("old"), machines.new("new")
+    for host in (old, new):
+        host.config.write_text(host.config.read_text().replace("NETWORK_HOSTNAME", "#"))
+    old.home.mkdir(exist_ok=True)
+    (old.home / "hostname").write_text("lost-laptop\n")
+    old.script("job.sh", 'touch "$WORK/began"; await go')
+    job = old.submit("executable = job.sh\nshould_transfer_files = NO\nqueue")
+    until(lambda: (old.work / "began").exists())
+    old.run("kuntur", "backup", "saved")
+    old.run("kuntur", "down", "-fast")
+    old.write("go")
+    new.run("kuntur", "restore", old.work / "saved")
+    assert new.wait_gone(job)[0]["LastRemoteHost"].endswith("@lost-laptop")
+
+
+def test_the_passwords_of_mail_and_the_database_come_back(machines, tmp_path):
+    secrets = [tmp_path / name for name in ("smtp", "pass file", ".pgpass")]
+    for path in secrets:
+        path.write_text(f"*:*:*:*:{path.name}")
+        path.chmod(0o600)
+    with open(large := tmp_path / "large", "wb") as file:
+        file.truncate(17 << 20)
+    with contextlib.closing(Server()) as server:
+        url = server.new_database()
+        url += f"{'&' if '?' in url else '?'}passfile={tmp_path}/pass%20file"
+        named = f"SMTP_PASSWORD_FILE = {secrets[0]}\nCLASSAD_USER_MAPFILE_A = {large}"
+        old, new = machines.new("old", f"DATABASE_URL = {url}\n{named}"), machines.new("new")
+        old.env["HOME"] = new.env["HOME"] = str(tmp_path)
+        old.submit("executable = /bin/true\nhold = true\nqueue")
+        assert f"{large} is not in the backup" in old.attempt("kuntur", "backup", "saved").stderr
+        old.run("kuntur", "down")
+        for path in (*secrets, new.config):
+            path.unlink()
+        assert "1 queued" in new.run("kuntur", "restore", "-force", old.work / "saved")
+    for path in secrets:
+        assert path.read_text() == f"*:*:*:*:{path.name}" and path.stat().st_mode & 0o777 == 0o600
 
 
 def copy_spool(tmp_path):

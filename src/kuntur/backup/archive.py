@@ -33,6 +33,7 @@ class Origin(Struct):
     is_shared: bool
     config: str  # The path of its main configuration file.
     membership: str  # The text of its pool.json, if it has one.
+    name: str = ""  # That by which its jobs know it.
 
 
 class Entry(NamedTuple):

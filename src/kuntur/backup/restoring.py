@@ -1,8 +1,10 @@
 """Restores a backup, on the host that made it or on a new one that takes its place."""
 
+import contextlib
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from kuntur import config
@@ -12,7 +14,7 @@ from kuntur.backup.saving import KEYS, environment_of
 from kuntur.config.loading import main_file
 from kuntur.config.settings.store import DATABASE_URL
 from kuntur.errors import KunturError
-from kuntur.host import daemons, membership, system
+from kuntur.host import daemons, membership, supervision, system
 from kuntur.host.home import Home
 from kuntur.host.membership import Membership
 from kuntur.launch import enrol
@@ -22,6 +24,7 @@ ONLY_STORE = (
     "this backup has only the store. Copy the old host's keys, settings, spool and credentials "
     "yourself, unless they are still here"
 )
+OTHER_KIND = "the keys were not restored, because this host is shared and the backup's was not"
 
 
 class Restored(NamedTuple):
@@ -38,14 +41,16 @@ def restore_empty(home: Home, *, force: bool) -> Restored:
     """Give the pool an empty store, and leave all else as it is."""
     url = config.load(environment_of(home))[DATABASE_URL]
     _keep_manager_stopped(home)
-    return Restored(home, copies.restore(home, url, None, force=force), 0, None, [])
+    tally = copies.restore(home, url, None, force=force)
+    Path(home.path(supervision.RESTORING)).unlink(missing_ok=True)
+    return Restored(home, tally, 0, None, [])
 
 
 def restore(
     path: str, *, force: bool, keeps_store: bool = False, without: Collection[str] = ()
 ) -> Restored:
     """Restore the backup `path`, less the files of the users `without`. It can be repeated."""
-    with copies.open_backup(path) as file:
+    with copies.open_backup(path) as file, contextlib.ExitStack() as stack:
         reader = Reader(file)
         reader.verify()
         old = reader.origin and reader.origin.membership
@@ -59,21 +64,36 @@ def restore(
                 return None
             return copies.restore(home, config.load(environment)[DATABASE_URL], file, force=force)
 
-        if not reader.origin:
+        if not (origin := reader.origin):
             return Restored(home, restore_store(), 0, None, [ONLY_STORE])
-        if own and saved and own.authority == saved.authority and own.name != saved.name:
+        is_same = bool(own and saved and own.authority == saved.authority)
+        if own and saved and is_same and own.name != saved.name:
             # Another host of the same pool, such as a standby manager, has its own files and keys.
             warning = f"no file was restored, because the backup is of the host {saved.name}"
             return Restored(home, restore_store(), 0, None, [warning])
         main, is_new_host = main_file(environment)[0], loss.last_cluster(home) is None
+        if is_new_host:  # One that has run a pool is still whole if its store is not replaced.
+            stack.enter_context(_unfinished(home))
         warnings = settings_files.restore(reader, home, main, is_new_host=is_new_host)
         tally = restore_store()
+        stack.enter_context(_unfinished(home))
         items = user_files.restore(reader, home, without)
-        if not saved or home.is_shared != reader.origin.is_shared:
-            return Restored(home, tally, items, None, warnings)
-        warnings += _restore_keys(reader, home, own, saved)
-    is_same = own and own.authority == saved.authority
-    return Restored(home, tally, items, None if is_same else saved, warnings)
+        if home.is_shared != origin.is_shared:
+            return Restored(home, tally, items, None, [*warnings, *([OTHER_KIND] if saved else [])])
+        adopted = None if is_same else saved
+        if origin.name and (adopted or (is_new_host and not own)):
+            membership.write(home, system.HOST_NAME_FILE, origin.name, 0o644)
+        if saved:
+            warnings += _restore_keys(reader, home, own, saved)
+        return Restored(home, tally, items, adopted, warnings)
+
+
+@contextlib.contextmanager
+def _unfinished(home: Home) -> Iterator[None]:
+    """Keep the pool from starting, unless the block succeeds."""
+    (marker := Path(home.path(supervision.RESTORING))).touch()
+    yield
+    marker.unlink(missing_ok=True)
 
 
 def _host_for(

@@ -40,11 +40,12 @@ def back_up(home: Home, path: str) -> Saved:
         is_submit_host = own and own.role == "submit"
         tally = None if is_submit_host else copies.back_up(home, settings[DATABASE_URL], file)
         text = Path(home.path(membership.FILE)).read_text() if own else ""
+        origin = Origin(home.root, home.is_shared, main, text, system.name_in_pool())
         with file.transaction():
-            writer = Writer(file, Origin(home.root, home.is_shared, main, text))
+            writer = Writer(file, origin)
             for name in KEYS:
                 if os.path.exists(home.path(name)):
                     writer.add("keys", "", name, home.path(name))
-            warnings = settings_files.save(writer, settings, main)
+            warnings = settings_files.save(writer, home, settings, main)
             warnings += user_files.save(writer, home)
     return Saved(tally, warnings)

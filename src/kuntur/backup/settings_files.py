@@ -1,24 +1,34 @@
 """Saves and restores a host's configuration files."""
 
 import contextlib
+import glob
 import os
+import re
 import shutil
 from pathlib import Path
+from urllib.parse import unquote
 
 from kuntur.backup.archive import Entry, Reader, Writer
 from kuntur.config import Config
 from kuntur.config.fleet import files as fleet_files
+from kuntur.config.settings.store import DATABASE_URL
 from kuntur.errors import KunturError
+from kuntur.host import accounts
 from kuntur.host.home import Home
+from kuntur.model.codes import DISK_FULL_ERRORS
 
 OWN_DIRECTORY = "kuntur"  # A configuration directory of this name is saved whole.
 UNAPPLIED = "settings-of-backup"  # In the pool's directory: the files that were not put in place.
 MAX_BYTES = 16 << 20  # A larger file that a setting names is data, and not configuration.
 
 
-def save(writer: Writer, config: Config, main: str) -> list[str]:
+def save(writer: Writer, home: Home, config: Config, main: str) -> list[str]:
     """Add the configuration's files and the directories above them. Returns the warnings."""
-    paths, warnings = _paths(config, main), []
+    found = map(os.path.abspath, {*_paths(config, main), *_database_secrets(home, config)})
+    sizes = {path: os.path.getsize(path) for path in sorted(found) if os.path.isfile(path)}
+    paths = [path for path, size in sizes.items() if size <= MAX_BYTES]
+    why = f"is not in the backup: it has more than {MAX_BYTES >> 20} MiB"
+    warnings = [f"{path} {why}" for path, size in sizes.items() if size > MAX_BYTES]
     for directory in sorted({str(above) for path in paths for above in Path(path).parents}):
         writer.add("settings", "", directory, directory)
     for path in paths:
@@ -29,7 +39,7 @@ def save(writer: Writer, config: Config, main: str) -> list[str]:
     return warnings
 
 
-def _paths(config: Config, main: str) -> list[str]:
+def _paths(config: Config, main: str) -> set[str]:
     """The files that were read, those that settings name, and all in Kuntur's own directory."""
     paths = {*config.files, *fleet_files.paths(config)}
     for name in config.names():
@@ -39,8 +49,17 @@ def _paths(config: Config, main: str) -> list[str]:
     own = os.path.dirname(main)
     if os.path.basename(own) == OWN_DIRECTORY and not os.path.exists(f"{own}/spool"):
         paths.update(f"{top}/{name}" for top, _, names in os.walk(own) for name in names)
-    found = (path for path in map(os.path.abspath, paths) if os.path.isfile(path))
-    return sorted(path for path in found if os.path.getsize(path) <= MAX_BYTES)
+    return paths
+
+
+def _database_secrets(home: Home, config: Config) -> list[str]:
+    """The files with which the manager logs in to PostgreSQL."""
+    if not (url := config[DATABASE_URL]):
+        return []
+    own = accounts.service().home if home.is_shared else os.path.expanduser("~")
+    named = re.findall(r"[?&](?:passfile|sslcert|sslkey|sslrootcert|sslcrl)=([^&]+)", url)
+    certificates = glob.glob(f"{glob.escape(own)}/.postgresql/*")
+    return [f"{own}/.pgpass", *certificates, *(home.path(unquote(path)) for path in named)]
 
 
 def restore(reader: Reader, home: Home, main: str, *, is_new_host: bool) -> list[str]:
@@ -75,6 +94,8 @@ def restore(reader: Reader, home: Home, main: str, *, is_new_host: bool) -> list
                 continue
             why = "is missing" if present is None else "differs from the backup's, and was kept"
         except OSError as error:
+            if error.errno in DISK_FULL_ERRORS:  # The pool must not start without its settings.
+                raise
             why = f"could not be restored: {error.strerror}"
         copy = home.path(UNAPPLIED, entry.path.lstrip("/"))
         os.makedirs(home.path(UNAPPLIED), mode=0o700, exist_ok=True)
@@ -86,11 +107,18 @@ def restore(reader: Reader, home: Home, main: str, *, is_new_host: bool) -> list
 
 def _put(reader: Reader, entry: Entry, path: str) -> None:
     """Create or replace `path` at once. Root gives it to its old owner, if that account exists."""
-    reader.extract(entry, draft := f"{os.path.dirname(path)}/.kuntur-{os.urandom(4).hex()}")
-    if os.geteuid() == 0:
-        with contextlib.suppress(LookupError):
-            shutil.chown(draft, entry.owner or 0, entry.group or 0)
-    os.rename(draft, path)
+    draft = f"{os.path.dirname(path)}/.kuntur-{os.urandom(4).hex()}"
+    try:
+        reader.extract(entry, draft)
+        if os.geteuid() == 0:
+            with contextlib.suppress(LookupError):
+                shutil.chown(draft, user=entry.owner or 0)
+            with contextlib.suppress(LookupError):
+                shutil.chown(draft, group=entry.group or 0)
+        os.rename(draft, path)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
 
 
 def _has_no_setting(text: bytes) -> bool:

@@ -15,6 +15,7 @@ from kuntur.host.home import Home
 from kuntur.host.membership import Membership
 
 WANTED = "run/wanted"  # It exists from `kuntur up` until `kuntur down`, also across a reboot.
+RESTORING = "restore.unfinished"  # It exists while a restore has done only a part of its work.
 LATE_SECONDS = 10  # Without a heartbeat, before a daemon is reported.
 RECENT_SECONDS = 600
 MOST_TIMES = 10
@@ -74,6 +75,13 @@ def set_wanted(home: Home, *, wanted: bool) -> None:
             os.close(daemons.open_own(home.path(WANTED), os.O_RDONLY))
         else:
             os.unlink(home.path(WANTED))
+
+
+def check_restored(home: Home) -> None:
+    """Raise if a restore was cut short. The pool would then lack jobs, results or keys."""
+    if os.path.exists(home.path(RESTORING)):
+        fix = f"run it again with -force, or delete {home.path(RESTORING)} to go on without it"
+        raise KunturError("a `kuntur restore` on this host did not finish", fix)
 
 
 def count_runs(home: Home) -> int:

@@ -70,6 +70,7 @@ def up(home: Home, *, restart: bool = False) -> None:
     """
     if not membership.load(home):
         system.require("manager", "this host has joined no pool, and a pool of its own")
+    supervision.check_restored(home)
     with _launch_lock(home):
         supervision.set_wanted(home, wanted=True)
         first, variables = not running(home), environment(home)

@@ -25,6 +25,7 @@ STATE = (
     *("run", "log", "spool", "execute", "users", "systemd", "tokens", "cache", "cache-*"),
     *("pool.json", "token", "authority.pem", "keys.????", "hostname", "settings-of-backup"),
     *("queue.made", "queue.sqlite*", "queue.replaced.sqlite*", "queue.moved.sqlite*"),
+    *("restore.unfinished", "head-settings.json"),
 )
 POLL_SECONDS = 1
 

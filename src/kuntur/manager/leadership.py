@@ -15,7 +15,7 @@ from kuntur.classad import forget_parsed
 from kuntur.config import Config, validation
 from kuntur.config.settings.store import DATABASE_URL, HISTORY_RETENTION_DAYS
 from kuntur.errors import KunturError
-from kuntur.host import daemons, membership
+from kuntur.host import daemons, membership, supervision
 from kuntur.host.clock import uptime
 from kuntur.host.home import Home
 from kuntur.manager.engine import loading
@@ -41,6 +41,7 @@ async def run_as_leader(home: Home, serve: Callable[[Engine], Awaitable[None]]) 
     `serve` must end when `engine.crashed` does.
     """
     check_host(own := membership.load(home), settings := config.load())
+    supervision.check_restored(home)
     url = settings[DATABASE_URL]
     if not url:
         loss.check_file(home)

@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import chain, count, filterfalse
 from typing import NamedTuple
 
 from kuntur.errors import KunturError
@@ -13,7 +14,7 @@ from kuntur.store import loss, migrate, places
 from kuntur.store.database import Database, StoreError
 from kuntur.store.sqlite import SQLite
 
-REPLACED = "queue.replaced.sqlite"
+REPLACED = "queue.replaced.sqlite"  # If that exists, it is followed by .2, .3 and so on.
 SKIPPED_CLUSTERS = 100_000  # When it cannot be known how many were submitted since the backup.
 KEEP = "if it is newer than the backup, add -keep-database to restore only the files; or "
 SIGNATURE = b"SQLite format 3\0"
@@ -82,7 +83,8 @@ def restore(home: Home, url: str, backup: SQLite | None, *, force: bool) -> Tall
                     return _copy(source, target)
             _take_over_from_file(home, source, force=force)
             tally = _tally(source)
-        _set_aside(path, home.path(REPLACED))
+        names = chain([REPLACED], (f"{REPLACED}.{number}" for number in count(2)))
+        _set_aside(path, next(filterfalse(os.path.exists, map(home.path, names))))
         _put_in_place(draft, path)
     return tally
 
