@@ -15,7 +15,7 @@ def probe(monkeypatch, tmp_path):
     terms = RunnerSettings(
         str(tmp_path), "", "pool", True, True, 0, {}, [], [], Runtimes(java=["false"])
     )
-    return lambda starts: asyncio.run(runtimes.probe(terms, starts.__next__, None, ""))
+    return lambda starts: asyncio.run(runtimes.probe(terms, starts.__next__, None, None))
 
 
 def test_a_single_start_puts_the_probe_off_until_none_comes(probe):

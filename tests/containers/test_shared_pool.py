@@ -1,7 +1,6 @@
 """Real runtimes on a worker of a shared pool, whose settings for them are the defaults."""
 
 import shlex
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -222,12 +221,11 @@ def test_docker_is_offered_only_to_the_members_of_its_group(shared):
     assert worker.spaces.sh("getent group docker").endswith(":alice\n")
 
 
-def test_the_accounts_can_be_removed(shared):
+def test_nothing_stays_after_a_stop_and_an_uninstall(shared):
     worker = shared.worker
     worker.kuntur("down", "-fast")
     assert worker.spaces.sh("pgrep -cx catatonit || true") == "0\n"
     assert not list(worker.path().glob("execute/*/podman"))
     assert "kuntur-61183" in worker.spaces.sh("cat /etc/passwd")
-    call = "from kuntur.host.linux.dedicated_entries import remove_all; remove_all()"
-    worker.root.run(sys.executable, "-c", call)
+    worker.kuntur("uninstall", "-yes")
     assert "kuntur-" not in worker.spaces.sh("cut -d: -f1 /etc/passwd /etc/shadow /etc/group")

@@ -173,7 +173,7 @@ class Agent:
                 self._machine.runner_settings,
                 lambda: self.runners.starts,
                 self.runners.settings,
-                self._machine.uid_domain,
+                self._machine.config,
             )
             if found != self._runtimes:
                 self._runtimes = found

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from kuntur.agent.machine import capabilities
+from kuntur.agent.machine import capabilities, shared_probe
 from kuntur.agent.protocol import RunnerSettings, Runtimes
 from kuntur.classad import quote
 from kuntur.config import Config
@@ -69,7 +69,7 @@ async def probe(
     runner_settings: RunnerSettings,
     starts: Callable[[], int],
     settings_for: Callable[[str], RunnerSettings],
-    uid_domain: str,
+    config: Config,
 ) -> Attributes:
     """Try the runtimes, and return attributes for the machine's ad. `starts` counts the runs that
     the machine has begun, and `settings_for` gives the settings of an account's runner."""
@@ -83,9 +83,7 @@ async def probe(
         return found
     try:
         if runner_settings.runtimes.is_shared:
-            from kuntur.agent.machine import shared_probe
-
-            containers = await shared_probe.probe(settings_for, uid_domain)
+            containers = await shared_probe.probe(settings_for, config)
         else:
             containers = await _probe_containers(runner_settings)
     except KunturError as error:

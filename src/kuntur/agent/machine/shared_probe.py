@@ -1,32 +1,35 @@
 """Has the root helper try a shared host's container runtimes as the accounts that run jobs."""
 
-import grp
 from collections.abc import Callable
 
 import msgspec
 
 from kuntur.agent.protocol import RunnerSettings, Sweep
 from kuntur.classad import Ad, quote
+from kuntur.config import Config
+from kuntur.config.settings.general import UID_DOMAIN
+from kuntur.config.settings.machine import STARTER_ALLOW_RUNAS_OWNER
 from kuntur.errors import KunturError
 from kuntur.host import accounts
 from kuntur.host.root_helper import ask
 from kuntur.model.api import Attributes
 
-DOCKER_GROUP = "docker"
+DOCKER_GROUP = "docker"  # It gives root's rights, so Kuntur adds nobody to it.
 OFFERS = ("HasDocker", "HasDockerURL", "HasContainer")
 
 
-async def probe(settings_for: Callable[[str], RunnerSettings], uid_domain: str) -> Attributes:
+async def probe(settings_for: Callable[[str], RunnerSettings], config: Config) -> Attributes:
     """Try them as a dedicated account, which has the fewest rights. If that cannot use the engine,
     the members of Docker's group may."""
     found = await _as_dedicated(settings_for(str(accounts.PROBE_UID)))
-    if "DockerOfflineReason" in found and (users := _docker_users()):
+    users = accounts.people_in(DOCKER_GROUP) if config[STARTER_ALLOW_RUNAS_OWNER] else []
+    if "DockerOfflineReason" in found and users:
         settings = settings_for(users[0])
         settings.runtimes = msgspec.structs.replace(settings.runtimes, apptainer=[])
         own = Ad.from_texts(await _ask(users[0], settings))
         if own.boolean("HasDocker") and "podman" not in own.string("DockerVersion").lower():
             del found["DockerOfflineReason"]
-            return _only_for(users, own, settings.machine, uid_domain) | found
+            return _only_for(users, own, settings.machine, config[UID_DOMAIN]) | found
     return found
 
 
@@ -47,20 +50,12 @@ async def _ask(account: str, settings: RunnerSettings) -> Attributes:
         raise KunturError(f"the probe failed; see log/probe.{account}.log") from None
 
 
-def _docker_users() -> list[str]:
-    """The people in Docker's group. That gives root's rights, so Kuntur adds nobody to it."""
-    try:
-        members = filter(None, map(accounts.named, grp.getgrnam(DOCKER_GROUP).gr_mem))
-    except KeyError:
-        return []
-    return sorted(one.name for one in members if not accounts.is_system(one.uid))
-
-
 def _only_for(users: list[str], found: Ad, machine: str, uid_domain: str) -> Attributes:
     """Offer Docker to the jobs that would run here as one of `users`. Since a user's process gave
     `found`, only values are taken from it."""
     same_person = (
-        f'TARGET.User == strcat(TARGET.Owner, "@", {quote(uid_domain)})'
+        f'{quote(uid_domain)} == "*"'
+        f' || TARGET.User == strcat(TARGET.Owner, "@", {quote(uid_domain)})'
         f" || TARGET.KunturSubmitHost =?= {quote(machine)}"
     )
     allowed = "stringListMember(TARGET.Owner, MY.DockerUsers) && TARGET.RunAsOwner =!= false"

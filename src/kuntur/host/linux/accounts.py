@@ -1,5 +1,6 @@
 """The accounts under which a shared host runs things."""
 
+import grp
 import os
 import pwd
 from typing import Any, NamedTuple
@@ -49,6 +50,15 @@ def groups_of(name: str) -> list[int]:
     if account := named(name):
         return sorted({account.gid, *account.becoming()["extra_groups"]})
     return [int(name)] if name.isdecimal() else []
+
+
+def people_in(group: str) -> list[str]:
+    """The names of a Unix group's members, without system accounts."""
+    try:
+        members = filter(None, map(named, grp.getgrnam(group).gr_mem))
+    except KeyError:
+        return []
+    return sorted(one.name for one in members if not is_system(one.uid))
 
 
 def service() -> Account:

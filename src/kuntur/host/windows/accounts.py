@@ -29,6 +29,10 @@ def groups_of(name: str) -> list[int]:
     return []
 
 
+def people_in(group: str) -> list[str]:
+    return []
+
+
 def service() -> Account:
     return Account(SERVICE, 0)
 
