@@ -1,5 +1,6 @@
 """USER_JOB_WRAPPER and the job hooks, on a real pool."""
 
+import psutil
 import pytest
 from pools import Pool, until
 
@@ -188,6 +189,25 @@ def test_removing_a_job_ends_its_prepare_hook(site):
     site.wait_gone(job)
     assert until(lambda: site.read("end")) == "remove\n"
     assert not site.read("out")
+
+
+def test_nothing_that_a_hook_starts_outlives_the_job(site):
+    leave = 'setsid sleep 300 & echo $! >>"$WORK/left"'
+    hooks = {"SITE_HOOK_PREPARE_JOB": f"{leave}; exit 1"}
+    apply(site, FORCED, SITE_HOOK_JOB_EXIT=f'{leave}; echo $1 >"$WORK/end"', **hooks)
+    hold_of(site, submit(site))
+    pids = site.read("left").split()
+    assert (site.read("end"), len(pids)) == ("evict\n", 2)
+    until(lambda: not any(psutil.pid_exists(int(pid)) for pid in pids))
+
+
+def test_no_part_of_a_refused_edit_reaches_a_runner(site):
+    apply(site, "ENABLE_URL_TRANSFERS = false")
+    site.configure("ENABLE_URL_TRANSFERS = true\nNO_JOB_NETWORKING = true")
+    assert site.attempt("condor_reconfig").returncode
+    more = f"should_transfer_files = yes\ntransfer_input_files = file://{site.write('data')}"
+    site.run("condor_qedit", job := submit(site, more=more), "Requirements", "true")
+    assert "ENABLE_URL_TRANSFERS is false" in hold_of(site, job)[2]
 
 
 def test_a_keyword_with_no_hook_stops_the_start(tmp_path):

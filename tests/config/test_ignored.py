@@ -1,13 +1,12 @@
 """Settings that Kuntur does not act on: refused, warned about, or told in one line."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from kuntur.config import settings, validation
+from kuntur.config import Config, queue_rules, settings, validation
+from kuntur.config.fleet import showing
 from kuntur.config.protective import PROTECTIONS
 from kuntur.errors import KunturError
-from kuntur.net.validation import check_host, misplaced
+from kuntur.net.validation import check_host
 
 PROTECTIVE = [
     name
@@ -41,6 +40,7 @@ def test_a_protective_setting_is_refused_with_its_line(load, tmp_path, name):
         "STARTD_ARGS = -local-name lab\nSTARTD.lab.START = false",
         "use SECURITY : FIPS",
         "STARTD_DETECT_GPUS =",
+        "SCHEDD.SCHEDD_ENABLE_SSH_TO_JOB = false",
     ],
 )
 def test_no_spelling_of_a_protection_is_ignored(load, text):
@@ -66,7 +66,7 @@ HARMLESS = """
     NEGOTIATOR_INTERVAL = 20
     NO_JOB_NETWORKING = FALSE
     LIMIT_DIRECTORY_ACCESS =
-    MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER = 2 * 100
+    GRIDMANAGER_MAX_SUBMITTED_JOBS_PER_RESOURCE = 5000
     COUNT_HYPERTHREAD_CPUS = True
     use SECURITY : Strong
 """
@@ -121,8 +121,41 @@ def test_an_undefined_macro_does_not_open_the_pool(load, name):
         validation.check(load(f"{name} = $(Staff)"))
 
 
-def test_a_submit_host_says_which_rules_belong_on_the_manager(load):
-    found = load("use SECURITY : Recommended\nSCHEDD.MAX_JOBS_PER_OWNER = 5\nALLOW_DAEMON = a@*")
-    [warning] = misplaced(SimpleNamespace(role="submit"), found)
-    assert "main.conf:2: MAX_JOBS_PER_OWNER protects nothing here" in warning
-    assert misplaced(SimpleNamespace(role="manager"), found) == []
+SHARED = "Secret = 5\nMAX_JOBS_RUNNING = $(DETECTED_CPUS) * $(Secret)"
+TRANSFORM = "JOB_TRANSFORM_NAMES = A\nJOB_TRANSFORM_A = SET B $(Most)\n"
+
+
+@pytest.mark.parametrize(
+    ("own", "managers", "names"),
+    [
+        ("SCHEDD.MAX_JOBS_PER_OWNER = 5", "", "MAX_JOBS_PER_OWNER"),
+        ("SCHEDD.MAX_JOBS_PER_OWNER = 5", "N = 5\nMAX_JOBS_PER_OWNER = $(N)", ""),
+        ("use SECURITY : Recommended\nALLOW_READ = *.example.org\nALLOW_DAEMON = a@*", "", ""),
+        ("SCHEDD_ENABLE_SSH_TO_JOB = false", "", "SCHEDD_ENABLE_SSH_TO_JOB"),
+        ("IMMUTABLE_JOB_ATTRS = A", "IMMUTABLE_JOB_ATTRS = B, a", ""),
+        ("IMMUTABLE_JOB_ATTRS = A B", "IMMUTABLE_JOB_ATTRS = B", "IMMUTABLE_JOB_ATTRS"),
+        (SHARED, SHARED, ""),
+        ("SUBMIT_REQUIREMENT_Unlisted = false", "", ""),
+        (f"{TRANSFORM}Most = 1", f"{TRANSFORM}Most = 1", ""),
+        (f"{TRANSFORM}Most = 1", f"{TRANSFORM}Most = 2", "JOB_TRANSFORM_A"),
+    ],
+)
+def test_a_submit_host_s_rules_must_be_the_manager_s(load, own, managers, names):
+    sent = Config.restore(**showing.snapshot(load(managers)))
+    sent.table.define("DETECTED_CPUS", "999", "")
+    found = queue_rules.differing(load(own), sent)
+    assert [line.name for line in found] == names.split()
+
+
+def test_a_second_daemon_and_lines_with_one_reason_draw_few_warnings(load):
+    found = load(
+        "DAEMON_LIST = MASTER S2\nS2 = $(SCHEDD)\nS2_ARGS = -local-name s2\nS2.SCHEDD_NAME = b\n"
+        "Site = 1\nSTARTD_EXPRS = Site\nLab = 1\nSUBMIT_EXPRS = Lab\n"
+        "\nFLOCK_TO = a\nCONDOR_VIEW_HOST = b\n"
+        "STARTD_ATTRS = One Two\nALLOW_WRITE = * $(FLOCK_FROM)"
+    )
+    said = [warning.partition(": ")[2] for warning in validation.warnings(found)]
+    assert [one.split()[0] for one in said] == [
+        *("STARTD_ATTRS", "S2", "STARTD_EXPRS", "FLOCK_TO", "settings")
+    ]
+    assert ("Two" in said[0], "CONDOR_VIEW_HOST" in said[3]) == (True, True)

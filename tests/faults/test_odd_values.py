@@ -268,6 +268,8 @@ def test_odd_settings(tester):
 
     # This one would make cgroups outside the test's own.
     names = [name for name in odd_values.setting_names() if name != "BASE_CGROUP"]
+    # Any name in these would rightly lock the test's user out.
+    names = [name for name in names if not name.startswith(("ALLOW_WRITE", "ALLOW_READ", "DENY_"))]
     for odd in groups(names, odd_values.SETTING_TEXTS, SETTINGS_AT_ONCE, 1):
         while not configure(odd):
             where, _, cause = tester.refusal.removeprefix(f"{pool.config}:").partition(": ")

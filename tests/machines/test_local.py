@@ -36,6 +36,18 @@ def test_each_universe_has_its_cap_and_priorities_hold(world):
     assert set(world.running()) == {"1.1", "2.0"}
 
 
+def test_one_user_cannot_take_all_places_for_scheduler_jobs(world):
+    world.configure("FULL_HOSTNAME = head\nMAX_RUNNING_SCHEDULER_JOBS_PER_OWNER = 1")
+    world.add_machine("head")
+    world.submit("universe = scheduler\nqueue 3")
+    world.submit("universe = scheduler\nqueue", user="ben")
+    assert set(world.running()) == {"1.0", "2.0"}
+    assert "MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER" in why(world, 1, 1)
+    world.restart_manager()
+    world.finish("1.0")
+    assert set(world.running()) == {"1.1", "2.0"}
+
+
 def test_one_waits_for_its_host_and_its_requirements(world):
     world.add_machine("worker")
     world.submit("universe = local\nrequirements = TARGET.Ready\nqueue")

@@ -10,13 +10,18 @@ from pools import until
 SETTINGS = """
 STARTER_JOB_HOOK_KEYWORD = SITE
 SITE_HOOK_PREPARE_JOB = /etc/kuntur/hook
+SITE_HOOK_JOB_EXIT = /etc/kuntur/exit
 USER_JOB_WRAPPER = /etc/kuntur/wrapper
+SCHEDD_CLASSAD_USER_MAP_NAMES = groups
+CLASSAD_USER_MAPFILE_groups = only-on-the-head
 """
+RULES = "SUBMIT_REQUIREMENT_NAMES = Cores\nSUBMIT_REQUIREMENT_Cores = RequestCpus < 9\n"
 PROGRAMS = r"""
 cd /etc/kuntur
 printf '#!/bin/sh\necho "Args = \\"$(id -u)\\""\n' >hook
 printf '#!/bin/sh\nexport WRAPPED=yes\nexec "$@"\n' >wrapper
-chmod 755 hook wrapper
+printf '#!/bin/sh\nenv -i setsid sleep 987 &\ncat /proc/self/cgroup >cgroup\n' >exit
+chmod 755 hook wrapper exit
 """
 MAIL = """
 SMTP_SERVER = localhost:2525
@@ -39,15 +44,40 @@ with serve_relay(starttls=certify(etc / "ca.pem"), port=2525) as relay:
 @pytest.fixture(scope="module")
 def hosts():
     with Campus() as campus:
-        head = campus.found("head", f"START = false\n{MAIL}")
+        campus.found("head", f"START = false\n{MAIL}{RULES}")
         worker = campus.join("worker", SETTINGS)
+        campus.join("annex", f"START = false\n{RULES}", role="submit")
         worker.spaces.sh(PROGRAMS)
-        yield head, worker
+        yield campus.hosts
         campus.check_logs()
 
 
+def test_a_hook_is_in_a_cgroup_that_ends_with_the_job(hosts):
+    head, worker, _ = hosts
+    user = head.login("bob")
+    user.script("job", "condor_chirp get_job_attr Owner")
+    more = "should_transfer_files = yes\n+WantIOProxy = true"
+    user.wait_gone(user.submit(f"executable = job\noutput = out\n{more}\nqueue"))
+    assert (user.read("out"), "/job" in user.read("cgroup")) == ('"bob"\n', True)
+    assert "sleep\x00987" not in worker.spaces.sh("cat /proc/[0-9]*/cmdline || true")
+
+
+def test_a_submit_host_may_only_repeat_the_managers_rules(hosts):
+    annex = hosts[2]
+    user = annex.login("alice")
+    user.submit("executable = /bin/true\nhold = true\nqueue")
+    annex.spaces.sh("echo MAX_JOBS_PER_OWNER = 1000 >>/etc/kuntur/kuntur.conf")
+    said = "other values for MAX_JOBS_PER_OWNER"
+    assert said in annex.root.attempt("condor_reconfig").stderr
+    until(lambda: said in user.attempt("condor_submit", "job.sub").stderr)
+    user.run("condor_q")
+    annex.kuntur("down")
+    assert said in annex.root.attempt("kuntur", "up").stderr
+    assert not annex.root.daemons()
+
+
 def test_hooks_run_as_the_jobs_account_and_must_not_belong_to_a_user(hosts):
-    head, worker = hosts
+    head, worker, _ = hosts
     name = next(iter(head.uids))
     user = head.login(name)
     user.script("job", 'echo "$WRAPPED"; [ "$1" = "$(id -u)" ] && echo same')
@@ -59,7 +89,7 @@ def test_hooks_run_as_the_jobs_account_and_must_not_belong_to_a_user(hosts):
 
 
 def test_a_users_mail_is_sent_with_a_password_that_they_cannot_read(hosts):
-    head, _ = hosts
+    head = hosts[0]
     user = head.login(next(iter(head.uids)))
     head.spaces.sh("install -o kuntur -m 600 /dev/null /etc/kuntur/password")
     user.submit("executable = /bin/true\nuniverse = local\nnotification = always\nqueue")
@@ -71,6 +101,6 @@ def test_a_users_mail_is_sent_with_a_password_that_they_cannot_read(hosts):
 
 
 def test_an_error_of_the_pool_names_no_line(hosts):
-    _, worker = hosts
+    worker = hosts[1]
     said = worker.login(next(iter(worker.uids))).attempt("kuntur", "run", "--", "true").stderr
     assert ("ERROR" in said, "--print" in said) == (True, False), said

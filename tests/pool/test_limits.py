@@ -111,13 +111,13 @@ def test_doubtful_entries_fail_safe():
 def test_the_lists_apply_to_every_change_from_a_reconfig_on(pool, line):
     job = pool.submit("executable = /bin/true\nhold = true\nqueue")
     pool.configure(line)
-    pool.run("condor_reconfig")
+    assert f"{line.split()[0]} keeps you" in pool.attempt("condor_reconfig").stderr
     for command in (["condor_submit", "job.sub"], ["condor_rm", job], ["condor_release", job]):
         refused = pool.attempt(*command)
         assert refused.returncode and line.split()[0] in refused.stderr
     assert pool.run("condor_q", "-af", "JobStatus") == "5\n"
     pool.configure(f"{line.split()[0]} = *.example.org")
-    pool.run("condor_reconfig")
+    assert "keeps you" not in pool.attempt("condor_reconfig").stderr
     pool.run("condor_rm", job)
 
 

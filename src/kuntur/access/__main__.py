@@ -15,6 +15,7 @@ from kuntur import config
 from kuntur.access import monitoring
 from kuntur.access.couriers import Couriers
 from kuntur.access.mail.sender import MailSender
+from kuntur.access.managers_rules import ManagersRules
 from kuntur.access.own_lists import OwnLists
 from kuntur.config.settings.monitoring import METRICS_ADDRESS
 from kuntur.errors import KunturError
@@ -27,7 +28,7 @@ from kuntur.net import answers, ports
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import Link, listen, refusal, request_key, serve_http, unix_listener
 from kuntur.net.uplink import Uplink
-from kuntur.net.validation import check_host, misplaced
+from kuntur.net.validation import check_host
 
 if TYPE_CHECKING:
     from kuntur.access.relay import Relay
@@ -56,6 +57,7 @@ class AccessPoint:
         self._relay: Relay | None = None
         self._mail = MailSender(self._send_to_manager, tasks)
         self._lists = OwnLists(own) if own and own.role == "submit" else None
+        self._rules = ManagersRules(self._managers_settings) if self._lists else None
         self.couriers = Couriers(home, own, self._send_to_manager)
         tasks.create_task(self._uplink.run_forever(ToAccess, self._serve_manager))
         if not own or own.role != "worker":
@@ -74,6 +76,8 @@ class AccessPoint:
         most = MAX_REQUEST_BYTES if operation == "submit" else MAX_QUERY_BYTES
         try:
             self._authorize(uid, operation)
+            if self._rules and (failure := await self._rules.check(operation)):
+                return answers.answer(request, failure.status, failure.body)
             if operation == "courier":
                 return await self._start_courier((self._own and self._own.owner) or name)
             async with asyncio.timeout(REQUEST_SECONDS):
@@ -115,10 +119,14 @@ class AccessPoint:
         return await self._ask(Call(0, "nobody", operation, os.urandom(16).hex(), b"{}", False))
 
     async def _check_ticket(self, ticket: str) -> Answer:
-        body = json.dumps({"name": ticket}).encode()
-        return await self._ask(
-            Call(0, accounts.SERVICE, "ticket", os.urandom(16).hex(), body, True)
-        )
+        return await self._ask_as_host("ticket", {"name": ticket})
+
+    async def _managers_settings(self) -> Answer:
+        return await self._ask_as_host("settings", {})
+
+    async def _ask_as_host(self, operation: str, request: dict[str, str]) -> Answer:
+        key, body = os.urandom(16).hex(), json.dumps(request).encode()
+        return await self._ask(Call(0, accounts.SERVICE, operation, key, body, True))
 
     async def _ask(self, call: Call) -> Answer:
         """Send a call to the manager, and again if the link breaks. A personal pool does not wait
@@ -199,8 +207,6 @@ def _refusal(status: int, user: str, error: KunturError) -> web.Response:
 def _metrics_port(home: Home, point: AccessPoint) -> contextlib.AbstractAsyncContextManager[None]:
     own, settings = membership.load(home), config.load()
     check_host(own, settings)
-    for warning in misplaced(own, settings):
-        log.warning("%s", warning)
     if (own and own.role == "worker") or not (address := settings[METRICS_ADDRESS]):
         return contextlib.nullcontext()
     application = web.Application()

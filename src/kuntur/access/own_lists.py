@@ -3,13 +3,13 @@
 import contextlib
 import time
 
-from kuntur import config
 from kuntur.config.settings.authorization import ALLOW_WRITE, DENY_WRITE
 from kuntur.config.settings.general import UID_DOMAIN
 from kuntur.config.settings.pool import POOL_ADMINISTRATORS
 from kuntur.errors import KunturError
 from kuntur.host.membership import Membership, split_address
 from kuntur.model.access_lists import Origin, allows, denies
+from kuntur.net import accepted_settings
 
 CHANGES = ("reserve", "submit", "act", "visit", "route")
 READ_SECONDS = 1
@@ -20,7 +20,7 @@ class OwnLists:
 
     def __init__(self, own: Membership) -> None:
         self._own = own
-        self._settings, self._read_at = config.load(), time.monotonic()
+        self._settings, self._read_at = accepted_settings.load(), time.monotonic()
 
     def check(self, user: str, operation: str) -> None:
         """Raise KunturError if the lists forbid this user this operation."""
@@ -28,7 +28,7 @@ class OwnLists:
             return
         if time.monotonic() > self._read_at + READ_SECONDS:
             with contextlib.suppress(KunturError):  # A faulty file changes nothing.
-                self._settings = config.load()
+                self._settings = accepted_settings.load()
             self._read_at = time.monotonic()
         settings, host = self._settings, self._own.name
         allowed, denied = settings[ALLOW_WRITE], settings[DENY_WRITE]

@@ -1,6 +1,7 @@
 """Answers the manager's questions: apply settings, show them, and run `kuntur doctor`."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import sys
@@ -18,7 +19,8 @@ from kuntur.host import head_settings, membership, site_programs
 from kuntur.host.home import Home
 from kuntur.model.fleet import Finding, Outcome, Settings
 from kuntur.model.runs import Ask, Reply
-from kuntur.net.validation import check_host, misplaced
+from kuntur.net import accepted_settings
+from kuntur.net.validation import check_host
 
 DOCTOR_SECONDS = 120
 # A daemon reads these only when it starts.
@@ -43,6 +45,9 @@ class Configuration:
         """Describe the machine with the saved settings. If those fail it still starts, so that
         the head can send better ones. The manager gives it no job until then."""
         own = config.load()
+        with contextlib.suppress(KunturError):
+            check_host(membership.load(self._home), own)
+            accepted_settings.save(self._home, own)
         try:
             self._texts = head_settings.load(self._home)
             return self._describe(own, self._texts)
@@ -59,6 +64,7 @@ class Configuration:
         if texts is not None and texts != self._texts:
             head_settings.save(self._home, texts)
         self._texts = wanted
+        accepted_settings.save(self._home, own)
         return machine
 
     def _describe(self, own: Config, texts: Texts) -> MachineDescription:
@@ -100,8 +106,7 @@ class Questions:
         if error := self._reconfigure(ask.settings):
             raise error
         now = self._settings()
-        warnings = validation.warnings(now) + misplaced(membership.load(self._home), now)
-        outcome = Outcome(result="ok", warnings=warnings)
+        outcome = Outcome(result="ok", warnings=validation.warnings(now))
         if changed := [name for name, text in self._at_start.items() if now.text(name) != text]:
             outcome["result"], outcome["fix"] = "needs_restart", "run `kuntur up -restart` there"
             outcome["cause"] = (

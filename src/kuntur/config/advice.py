@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kuntur.config import ignored, layout, settings
+from kuntur.config import ignored, layout, not_implemented, settings
 from kuntur.config.detected import DETECTED
 from kuntur.config.setting import verbatim, words
 from kuntur.config.settings import machine, owner, sharing
@@ -19,19 +19,26 @@ _NEVER_TEXT = (
 
 
 def advise(config: Config, *, each: bool) -> Iterator[str]:
-    """Yield the warnings. The settings that cannot matter share one, unless `each` is true."""
+    """Yield the warnings. The settings that cannot matter share one, as do those that are
+    ignored for the same reason, unless `each` is true."""
     harmless: list[Definition] = []
+    missed: dict[str, list[Definition]] = {}  # By the reason.
     verdicts = {definition.name: ignored.judge(config, definition) for definition in config.table}
-    needed = _needed(config, [name for name, found in verdicts.items() if not found])
+    in_use = needed(config, [name for name, found in verdicts.items() if not found])
     for definition in config.table:
         name, where, found = definition.name, definition.where, verdicts[definition.name]
         if not found:
-            remarks = _remarks(config, definition) if name.lower() in needed else ()
+            remarks = _remarks(config, definition) if name.lower() in in_use else ()
             yield from (f"{where}: {remark}" for remark in remarks)
         elif found.kind == "harmless" and not each:
             harmless += [] if ": use " in where else [definition]
-        elif definition.text:
+        elif definition.text and each:
             yield f"{where}: {name} has no effect: {found.reason}"
+        elif definition.text:
+            missed.setdefault(found.reason, []).append(definition)
+    for reason, (first, *others) in missed.items():
+        same = f"; the same goes for {', '.join(one.name for one in others)}" if others else ""
+        yield f"{first.where}: {first.name} has no effect: {reason}{same}"
     if harmless:
         names = ", ".join(one.name for one in harmless[:NAMES_SHOWN])
         more = f" and {len(harmless) - NAMES_SHOWN} more" if harmless[NAMES_SHOWN:] else ""
@@ -47,7 +54,7 @@ def why_unread(config: Config, definition: Definition) -> str | None:
     return found.reason if found else None
 
 
-def _needed(config: Config, names: list[str]) -> set[str]:
+def needed(config: Config, names: list[str]) -> set[str]:
     """The settings among `names` and the macros that they use, but no macro that only ignored
     settings use. The names are in lower case."""
     attributes = set(map(str.lower, config.attribute_names()))
@@ -56,13 +63,13 @@ def _needed(config: Config, names: list[str]) -> set[str]:
         for key in map(str.lower, names)
         if settings.find(key) or key in attributes or layout.is_per_slot(config, key)
     ]
-    needed = set(left)
+    keys = set(left)
     while left:
         found = config.table.get(left.pop())
-        used = set(re.findall(r"\$\w*\(([\w.]+)", found.text.lower() if found else "")) - needed
-        needed |= used
+        used = set(re.findall(r"\$\w*\(([\w.]+)", found.text.lower() if found else "")) - keys
+        keys |= used
         left += used
-    return needed
+    return keys
 
 
 def _remarks(config: Config, definition: Definition) -> Iterator[str]:
@@ -70,13 +77,19 @@ def _remarks(config: Config, definition: Definition) -> Iterator[str]:
     if settings.find(name) in _NEVER_TEXT and re.fullmatch(r'"[^"]*"', definition.text):
         yield f"{name} is in quotes, which make it text and never true; remove them"
     elif (setting := settings.find(name)) is None or setting.parse is not verbatim:
-        for used in dict.fromkeys(re.findall(r"(?<!\$)\$\((\w+)\)", definition.text)):
-            if config.table.get(used) is None and used.lower() != "dollar":
-                hint = ignored.hint(used, [*config.names(), *map(str.upper, DETECTED)])
-                yield f"{name} uses $({used}), which is not defined and so is empty{hint}"
-    for listed in _listed_by(config, name):
-        if not (found := config.table.get(listed)) or not found.text:
-            yield f"{name} partly has no effect: {listed} is not defined"
+        used = dict.fromkeys(re.findall(r"(?<!\$)\$\((\w+)\)", definition.text))
+        unset = [one for one in used if config.table.get(one) is None and one.lower() != "dollar"]
+        if unset := [one for one in unset if one.upper() not in not_implemented.EMPTY_IN_HTCONDOR]:
+            hint = ignored.hint(unset[0], [*config.names(), *map(str.upper, DETECTED)])
+            empty = f"which is not defined and so is empty{_nor(unset)}"
+            yield f"{name} uses $({unset[0]}), {empty}{hint}"
+    listed = _listed_by(config, name)
+    if unset := [one for one in listed if not getattr(config.table.get(one), "text", "")]:
+        yield f"{name} partly has no effect: {unset[0]} is not defined{_nor(unset)}"
+
+
+def _nor(names: list[str]) -> str:
+    return f" (like {', '.join(names[1:])})" if names[1:] else ""
 
 
 def _listed_by(config: Config, name: str) -> list[str]:

@@ -55,6 +55,8 @@ def judge(config: Config, definition: Definition) -> Ignored | None:
         # A daemon with a local name would have obeyed it, and it may be START or a limit.
         is_obeyed = settings.is_read_by(daemon, name) and setting.name != "SCHEDD_NAME"
         differs = config.text(definition.name) != config.text(name)
+        if daemon and not is_obeyed and (daemon != prefix.upper() or daemon == "MASTER"):
+            return Ignored("harmless", "it is for a daemon that Kuntur does not start")
         return Ignored("protective" if is_obeyed and differs else "missed", _unprefixed(name))
     if setting:
         return Ignored("harmless", "daemons trust each other by their invites")
@@ -141,8 +143,14 @@ def _unknown(config: Config, definition: Definition, name: str) -> Ignored | Non
         return None if is_used and found.kind == "harmless" else found
     if is_used or ": use " in definition.where:  # Or a template offers it.
         return None
-    if name.upper() in words((config.text("DAEMON_LIST") or "").upper()):
+    daemons = words((config.text("DAEMON_LIST") or "").upper())
+    if name.upper() in daemons:
         return Ignored("missed", "Kuntur starts no daemons but its own")
+    if name.upper().rpartition("_")[0] in daemons and matches("*_ARGS *_ENVIRONMENT", name):
+        return Ignored("harmless", "it is for a daemon that Kuntur does not start")
+    lists = " ".join(config.text(one) or "" for one in not_implemented.ATTRIBUTE_LISTS)
+    if key in words(lists.replace("+", "").lower()):
+        return Ignored("harmless", "only a list that has no effect names it")
     unused = "Kuntur has no such setting, and no other setting uses it"
     return Ignored("missed", unused + hint(name, []))
 

@@ -39,7 +39,7 @@ def _is(*values: bool | float | str) -> Test:
     return lambda text: any(equals(text, value) for value in values)
 
 
-def _admits_every_user(text: str) -> bool:
+def admits_every_user(text: str) -> bool:
     """Whether an access list has an entry for all users of some hosts. Invites choose the hosts."""
     return any("@" not in entry or entry.startswith("*@") for entry in words(text))
 
@@ -57,6 +57,7 @@ def _levels(verb: str, levels: str) -> str:
 
 
 _OFF, _ON, _EMPTY = _is(False), _is(True), _is()
+GRID_JOBS = 1000  # What START_GRID_UNIVERSE allows by default, for all resources together.
 _ALWAYS_IMMUTABLE = {"owner", "clusterid", "procid", "totalsubmitprocs", "mytype", "targettype"}
 # Kuntur honours these, but they would let everything through if their macros were empty.
 OPEN_IF_EMPTY = "START ALLOW_READ ALLOW_WRITE NEGOTIATOR_SLOT_CONSTRAINT USER_JOB_WRAPPER"
@@ -64,7 +65,7 @@ OPEN_IF_EMPTY = "START ALLOW_READ ALLOW_WRITE NEGOTIATOR_SLOT_CONSTRAINT USER_JO
 _ACCESS = (
     Protection(
         "ALLOW_READ ALLOW_READ_SCHEDD ALLOW_READ_COLLECTOR",
-        _admits_every_user,
+        admits_every_user,
         "name the users in ALLOW_READ",
     ),
     Protection(
@@ -95,7 +96,7 @@ _ACCESS = (
 
 _QUEUE = (
     Protection(
-        "ALLOW_WRITE ALLOW_WRITE_SCHEDD", _admits_every_user, "name the users in ALLOW_WRITE"
+        "ALLOW_WRITE ALLOW_WRITE_SCHEDD", admits_every_user, "name the users in ALLOW_WRITE"
     ),
     Protection("ALLOW_SUBMIT_FROM_KNOWN_USERS_ONLY", _OFF, "name the users in ALLOW_WRITE"),
     Protection(
@@ -104,13 +105,8 @@ _QUEUE = (
         "put the condition in the machines' START, or in SUBMIT_REQUIREMENT_<name>",
     ),
     Protection(
-        "MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER",
-        _is(200),
-        "limit such jobs with START_SCHEDULER_UNIVERSE",
-    ),
-    Protection(
         "GRIDMANAGER_MAX_SUBMITTED_JOBS_PER_RESOURCE*",
-        _is(1000, 20),
+        lambda text: _is(20)(text) or (text.isdecimal() and float(text) >= GRID_JOBS),
         "limit grid jobs with START_GRID_UNIVERSE",
     ),
     Protection(
@@ -130,7 +126,7 @@ _QUEUE = (
         "files are opened with their owner's rights, so limit those",
     ),
     Protection(
-        "ENABLE_SSH_TO_JOB ENABLE_URL_TRANSFERS",
+        "ENABLE_SSH_TO_JOB SCHEDD_ENABLE_SSH_TO_JOB ENABLE_URL_TRANSFERS",
         _ON,
         "write it with no prefix",
     ),

@@ -19,7 +19,7 @@ def check(config: Config) -> None:
             config.family(setting)
         else:
             config[setting]
-    for listing, kinds in zip(settings.ATTRIBUTE_LISTS, (MACHINE, JOB), strict=True):
+    for listing, kinds in zip(settings.ATTRIBUTE_LISTS, (MACHINE, JOB, JOB), strict=True):
         for name in filter(config.text, words((config.text(listing) or "").replace("+", ""))):
             parse = attribute(name, kinds)
             config.parse(Setting(name, parse, "", "Text needs double quotes."), name)

@@ -21,8 +21,7 @@ from kuntur.host import (
 from kuntur.host.cgroups import Groups
 from kuntur.host.daemons import holder
 from kuntur.launch import lifecycle, shared
-from kuntur.launch.validation import check_settings
-from kuntur.net.validation import misplaced
+from kuntur.launch.validation import check_queue_rules, check_settings, lockout_warnings
 
 LOW_MIB = 1024
 FULL_MIB = 16
@@ -35,7 +34,8 @@ def settings(context: CheckContext) -> Findings:
     loaded = head_settings.merged(context.home, config.load())
     check_settings(context.home, loaded)
     context.config = loaded
-    warnings = validation.warnings(loaded) + misplaced(context.own, loaded)
+    check_queue_rules(context.home, loaded)
+    warnings = validation.warnings(loaded) + lockout_warnings(context.home, loaded)
     is_head = not context.own or context.own.role == "manager"
     if is_head and (context.may_see_daemons or context.is_service):
         files.read(loaded)

@@ -156,6 +156,7 @@ class Settings(Struct, frozen=True):
     name: str
     host: str  # The manager's own.
     local_starts: dict[int, Expr]  # START_*_UNIVERSE, by the universe's number.
+    scheduler_jobs_per_owner: int
     uid_domain: str
     lease_seconds: float
     periodic_seconds: float
@@ -181,6 +182,7 @@ class Settings(Struct, frozen=True):
                 Universe.SCHEDULER: config[queue.START_SCHEDULER_UNIVERSE],
                 Universe.GRID: config[queue.START_GRID_UNIVERSE],
             },
+            scheduler_jobs_per_owner=config[queue.MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER],
             uid_domain=config[general.UID_DOMAIN],
             lease_seconds=max(config[queue.JOB_DEFAULT_LEASE_DURATION], SHORTEST_INTERVAL_SECONDS),
             periodic_seconds=max(config[queue.PERIODIC_EXPR_INTERVAL], SHORTEST_INTERVAL_SECONDS),

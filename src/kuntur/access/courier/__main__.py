@@ -3,12 +3,12 @@
 import asyncio
 import os
 
-from kuntur import config
 from kuntur.access.courier.tasks import Courier
 from kuntur.config.settings.transfer import MAX_CONCURRENT_DOWNLOADS, MAX_CONCURRENT_UPLOADS
 from kuntur.host.home import Home
 from kuntur.host.peers import login_name
 from kuntur.model.access_protocol import ToCourier
+from kuntur.net import accepted_settings
 from kuntur.net.daemon import run_daemon
 from kuntur.net.link import dial
 from kuntur.transfer.server.server import serve_files
@@ -16,7 +16,7 @@ from kuntur.transfer.server.spool import Spool
 
 
 async def serve(home: Home) -> None:
-    settings = config.load()
+    settings = accepted_settings.load()
     spool = Spool(home)
     limits = settings[MAX_CONCURRENT_UPLOADS], settings[MAX_CONCURRENT_DOWNLOADS]
     with serve_files(home, spool, *limits):

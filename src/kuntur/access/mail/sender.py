@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from kuntur import config
 from kuntur.config.settings.mail import EMAIL_DOMAIN, MAIL_FROM, SMTP_SERVER
 from kuntur.errors import KunturError
 from kuntur.model.access_protocol import CourierTasks, CourierTasksDone, Notify, Stalled
+from kuntur.net import accepted_settings
 
 # The wait before each try. A server that greylists accepts a mail only after several minutes.
 RETRY_SECONDS = (0, 1, 10, 60, 300, 900, 1800)
@@ -81,7 +81,7 @@ class _Mail:
         from kuntur.access.mail import message, smtp  # Most pools never need them.
 
         try:
-            settings = config.load()
+            settings = accepted_settings.load()
             if not settings[SMTP_SERVER]:
                 log.warning("no mail about job %s: SMTP_SERVER is not set", self.job_id)
                 return ""

@@ -1,7 +1,8 @@
 """The site's job wrapper and job hooks, for one run.
 
 They run as the job's account. A hook does not get the job's own variables, with which the job could
-change what the hook does.
+change what the hook does. A run's hooks share a cgroup with the slot's limits. It is not the job's,
+so that they still work while the job is suspended, or once it has used up its memory.
 """
 
 import contextlib
@@ -14,13 +15,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from kuntur.agent.execution import launch
+from kuntur.agent.execution import isolation, launch
 from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.protocol import Hook
 from kuntur.classad import Ad, Value, parse_ad, unparse
 from kuntur.errors import KunturError
 from kuntur.host import directories, gil_gate, processes, small_files, spawn
-from kuntur.host.process_tree import ProcessTree
+from kuntur.host.cgroups import Group
+from kuntur.host.process_tree import ProcessTree, kill_until_gone
+from kuntur.host.program import Process
 from kuntur.model.api import Attributes
 from kuntur.model.codes import Hold, Universe
 from kuntur.model.runs import Ended, Usage
@@ -30,6 +33,7 @@ from kuntur.transfer.protocol.messages import TransferError
 BEFORE_TRANSFER, PREPARE = "PREPARE_JOB_BEFORE_TRANSFER", "PREPARE_JOB"
 UPDATE, EXIT = "UPDATE_JOB_INFO", "JOB_EXIT"
 FIRST_REQUEUE_STATUS = 300
+LEAST_MEMORY_MIB = 1024  # A small request must not make the hooks fail.
 MAX_OUTPUT_BYTES = 1 << 20
 MAX_MESSAGE_CHARS = 500
 ERROR_FILE = ".kuntur_wrapper_error"
@@ -70,6 +74,8 @@ class JobHooks:
         self._job: Attributes = {}
         self._variables: dict[str, str] = {}
         self._tree: ProcessTree | None = None
+        self._group: Group | None = None
+        self._latest: dict[str, ProcessTree] = {}  # Each hook's last run, by its setting.
         self._started = 0.0
         self._updates = Cancellation()
         self._updater: threading.Thread | None = None
@@ -85,6 +91,7 @@ class JobHooks:
             self._check(hook.setting, hook.argv[0], Hold.HOOK_PREPARE_JOB_FAILURE)
         if settings.wrapper:
             self._check("USER_JOB_WRAPPER", settings.wrapper, Hold.FAILED_TO_CREATE_PROCESS)
+        self._group = self._take_group(slot) if hooks else None
         self._wrapper, self._hooks, self._job = settings.wrapper, hooks, attributes
         self._variables = launch.slot_variables(slot, scratch, self._context)
         self._prepare(BEFORE_TRANSFER)
@@ -94,6 +101,24 @@ class JobHooks:
         """Run the prepare hook. Returns the job's new ad, if the hook has changed it."""
         self._variables["_CONDOR_JOB_IWD"] = cwd
         return self._job if self._prepare(PREPARE) else None
+
+    def _take_group(self, slot: Ad) -> Group | None:
+        context, memory_mib = self._context, max(slot.integer("Memory", 0), LEAST_MEMORY_MIB)
+        if context.isolated.are_needed(context.settings):
+            wanted = isolation.Wanted(isolation.limits(context.settings, slot, memory_mib), ())
+            return context.isolated.take(wanted, self._scratch).group
+        if group := context.groups.take():
+            group.limit(memory_mib, slot.integer("Cpus", 1))
+        return group
+
+    def close(self) -> None:
+        """Kill whatever the hooks have left running."""
+        if self._group and any(tree.members() for tree in self._latest.values()):
+            self._group.kill()
+        for tree in self._latest.values():
+            kill_until_gone(tree.members)
+        if self._group:
+            self._group.remove()
 
     def _check(self, setting: str, program: str, code: Hold) -> None:
         is_shared = self._context.home.is_shared
@@ -217,15 +242,14 @@ class JobHooks:
                 )
                 given.write(launch.ad_file(ad))
                 given.seek(0)
-                process = subprocess.Popen(
-                    [hook.argv[0], *first, *hook.argv[1:]],
-                    env=self._context.environment | self._variables,
-                    cwd=self._scratch,
-                    stdin=given,
-                    stdout=output,
-                    stderr=errors,
-                    start_new_session=True,
+                argv = [hook.argv[0], *first, *hook.argv[1:]]
+                variables = self._context.environment | self._variables
+                process = spawn.spawn(
+                    spawn.Launch(argv, variables, self._scratch),
+                    (given.fileno(), output.fileno(), errors.fileno()),
+                    self._group,
                 )
+                self._latest[hook.setting] = ProcessTree(process, self._group, self._scratch)
                 status = _wait(process, hook, cancellation)
                 output.seek(0)
                 errors.seek(max(0, errors.seek(0, os.SEEK_END) - MAX_MESSAGE_CHARS))
@@ -235,7 +259,7 @@ class JobHooks:
             raise KunturError(spawn.why_not(hook.argv[0], hook.argv[0], error)) from None
 
 
-def _wait(process: subprocess.Popen[bytes], hook: Hook, cancellation: Cancellation) -> int:
+def _wait(process: Process, hook: Hook, cancellation: Cancellation) -> int:
     def kill() -> None:
         if process.returncode is None:
             processes.send(processes.with_descendants([process.pid]))

@@ -85,20 +85,30 @@ def wanted(
     if not (is_contained or job.integer("JobUniverse") in (Universe.LOCAL, Universe.SCHEDULER)):
         places = _places(settings, job, slot)
     private, kept = visible_paths.divide(places, job, sandbox, command, (pool, settings.execute))
-    cpus, own = slot.integer("Cpus", 1), slot.string("AssignedGPUs").split(",")
-    allowed = {node for id in own for node in settings.gpu_nodes.get(id.strip(), ())}
-    isolation = Isolation(
-        has_cgroup=bool(settings.cgroup_base),
-        memory_mib=memory_mib,
-        cpus=cpus,
-        processes=settings.processes_per_cpu * max(cpus, 1),
-        denied_devices=tuple(sorted(set().union(*settings.gpu_nodes.values()) - allowed)),
+    isolation = limits(settings, slot, memory_mib)._replace(
         directories=tuple(place for place in private if place != SHARED_MEMORY),
         has_own_shared_memory=SHARED_MEMORY in private,
         kept=tuple(sorted(kept)),
         reaches_own_account=is_contained,  # Podman joins a process that it has started earlier.
     )
     return Wanted(isolation, tuple(kept[path] for path in isolation.kept))
+
+
+def limits(settings: RunnerSettings, slot: Ad, memory_mib: int) -> Isolation:
+    """A slot's limits alone, with the host's directories."""
+    cpus, own = slot.integer("Cpus", 1), slot.string("AssignedGPUs").split(",")
+    allowed = {node for id in own for node in settings.gpu_nodes.get(id.strip(), ())}
+    return Isolation(
+        has_cgroup=bool(settings.cgroup_base),
+        memory_mib=memory_mib,
+        cpus=cpus,
+        processes=settings.processes_per_cpu * max(cpus, 1),
+        denied_devices=tuple(sorted(set().union(*settings.gpu_nodes.values()) - allowed)),
+        directories=(),
+        has_own_shared_memory=False,
+        kept=(),
+        reaches_own_account=True,
+    )
 
 
 def _places(settings: RunnerSettings, job: Ad, slot: Ad) -> tuple[str, ...]:

@@ -223,6 +223,8 @@ class Run:
             reason = "exit"
         elif self._final and not ended.lost:
             reason = "remove"
+        elif ended.fault and ended.fault.code == Hold.HOOK_PREPARE_JOB_FAILURE:
+            reason = "evict"  # As in HTCondor, although the job is held.
         else:
             reason = "hold" if ended.fault or self._sends_files else "evict"
         self._hooks.on_end(ended, reason)
@@ -385,6 +387,8 @@ class Run:
     def _clean_up(self, *, is_followed: bool) -> None:
         self.attach_sessions.close()
         self._run_exit_hook()  # Also for a job that never started: a prepare hook may have run.
+        if self._hooks:
+            self._hooks.close()
         self._extras.close()
         if self._sandbox:
             self._sandbox.close()

@@ -7,11 +7,10 @@ from kuntur.cli.arguments.options import JSON, Arguments, Command, Option, print
 from kuntur.client.finding import refuse_other_pools
 from kuntur.config import validation
 from kuntur.errors import KunturError
-from kuntur.host import daemons, logins, membership, placement
+from kuntur.host import daemons, logins, placement
 from kuntur.host.home import Home
 from kuntur.launch import lifecycle
-from kuntur.launch.validation import check_settings
-from kuntur.net.validation import misplaced
+from kuntur.launch.validation import check_queue_rules, check_settings, lockout_warnings
 
 GRACE_SECONDS = 30
 
@@ -41,11 +40,17 @@ def up(argv: list[str]) -> int:
     refuse_other_pools(settings)
     was_running = bool(lifecycle.running(home))
     _warn(config_file_warnings(home) if was_running else validation.warnings(settings))
-    _warn(misplaced(membership.load(home), settings))
+    _warn(lockout_warnings(home, settings))
     _warn([] if was_running else placement.warnings(home.root))
     if restart and was_running:
         check_machine(home, settings)
     lifecycle.up(home, restart=restart)
+    try:
+        check_queue_rules(home, settings)  # Only the running daemons can ask the manager.
+    except KunturError:
+        if not was_running:
+            lifecycle.down(home, GRACE_SECONDS)
+        raise
     _warn(_priority_warnings(home))
     if restart or not was_running:
         _warn(_logout_warnings(home))

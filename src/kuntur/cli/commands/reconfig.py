@@ -13,9 +13,8 @@ from kuntur.config import validation
 from kuntur.errors import KunturError
 from kuntur.host import head_settings, membership, processes, system
 from kuntur.launch import lifecycle
-from kuntur.launch.validation import check_settings
+from kuntur.launch.validation import check_queue_rules, check_settings, lockout_warnings
 from kuntur.model.fleet import Survey, Surveyed
-from kuntur.net.validation import misplaced
 
 DAEMONS = ("master", "startd", "schedd", "collector", "negotiator")
 RECONFIG = Command(
@@ -84,7 +83,8 @@ def _this_host(pool: Pool) -> None:
     if own and own.role == "worker":
         warnings = validation.warnings(settings)
     else:
-        warnings = pool.call("reconfig", {})["warnings"] + misplaced(own, settings)
+        warnings = pool.call("reconfig", {})["warnings"] + lockout_warnings(pool.home, settings)
+        check_queue_rules(pool.home, settings)
     if has_agent:
         warnings += daemons.config_file_warnings(pool.home)
         lifecycle.signal_daemon(pool.home, "agent", processes.HANG_UP)

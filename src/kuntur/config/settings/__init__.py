@@ -22,7 +22,7 @@ SUBSYSTEMS = {
     "TOOL": (),
 }
 # These list further settings, whose values become attributes of ads.
-ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS")
+ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS", "SUBMIT_EXPRS")
 
 
 @cache

@@ -1,6 +1,6 @@
 """The queue: leases, bad machines, jobs that run on the submit host, and concurrency limits."""
 
-from kuntur.config.setting import Setting, duration, expression, number, string
+from kuntur.config.setting import Setting, count, duration, expression, number, string
 
 SCHEDD_NAME = Setting("SCHEDD_NAME", string, "$(FULL_HOSTNAME)", "The queue's name.")
 JOB_DEFAULT_LEASE_DURATION = Setting(
@@ -40,6 +40,12 @@ START_SCHEDULER_UNIVERSE = Setting(
     expression,
     "TotalSchedulerJobsRunning < 500",
     "A submit host starts another scheduler universe job, such as a DAG, only while this is true.",
+)
+MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER = Setting(
+    "MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER",
+    count,
+    "200",
+    "The most scheduler universe jobs that one user may run at once on a submit host.",
 )
 START_GRID_UNIVERSE = Setting(
     "START_GRID_UNIVERSE",

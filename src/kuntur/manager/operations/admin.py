@@ -1,7 +1,7 @@
 """Operations on the pool itself: its settings, condor_reconfig, `kuntur up` and `kuntur down`."""
 
 from kuntur import config
-from kuntur.config import validation
+from kuntur.config import queue_rules, validation
 from kuntur.config.fleet import files, showing
 from kuntur.config.settings.site import EXTENDED_SUBMIT_HELPFILE
 from kuntur.errors import KunturError
@@ -32,7 +32,12 @@ async def site(engine: Engine, caller: Caller, request: api.Where) -> api.Site:
 
 
 async def settings(engine: Engine, caller: Caller, request: api.Nothing) -> dict[str, object]:
-    return showing.snapshot(engine.config)
+    """Return the manager's settings. A submit host gets only the queue's rules."""
+    shown = showing.snapshot(engine.config)
+    if caller.is_admin:
+        return shown
+    names = queue_rules.with_macros(engine.config)
+    return {"files": [], "definitions": [r for r in shown["definitions"] if r[0].lower() in names]}
 
 
 async def reconfig(engine: Engine, caller: Caller, request: api.Nothing) -> api.Warnings:

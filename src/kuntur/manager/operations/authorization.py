@@ -43,6 +43,11 @@ def administrator(caller: Caller) -> KunturError | None:
     return KunturError(cause, "ask one of them, or have your name added on the manager's host")
 
 
+def administrator_or_submit_host(caller: Caller) -> KunturError | None:
+    """Also allow whoever runs a submit host's daemons."""
+    return None if caller.keeps_host and caller.peer.role == "submit" else administrator(caller)
+
+
 def listed(engine: Engine, caller: Caller, operation: str, only_reads: bool) -> KunturError | None:
     """Apply ALLOW_WRITE, DENY_WRITE, ALLOW_READ and DENY_READ to an operation for users."""
     config = engine.config

@@ -92,7 +92,7 @@ OPERATIONS: dict[str, Operation] = {
     "accounts": Operation(api.Nothing, userprio.accounts, authorization.anyone),
     "accounting": Operation(Days, accounting.accounting, authorization.anyone),
     "edit_account": Operation(api.EditAccount, userprio.edit_account, once=True),
-    "settings": Operation(api.Nothing, admin.settings),
+    "settings": Operation(api.Nothing, admin.settings, authorization.administrator_or_submit_host),
     "reconfig": Operation(api.Nothing, admin.reconfig),
     "survey": Operation(Survey, survey.survey, authorization.anyone),
     "open": Operation(api.Nothing, admin.open_host, authorization.daemon_owner),

@@ -258,6 +258,7 @@ class Machine:
         # The runs that wait for a slot: by partition and slot, then by run. The lowest is next.
         self.prefetch_queues: dict[tuple[int, int], dict[int, Job]] = {}
         self.local_runs: Counter[int] = Counter()  # By universe.
+        self.owners_local_runs: Counter[tuple[str, int]] = Counter()  # By owner and universe.
         self.memory_in_use: Counter[str] = Counter()  # By owner.
         self.spellings: dict[str, str] = {}
         self.devices: dict[str, dict[str, Ad]] = {}
@@ -405,6 +406,7 @@ class Machine:
             partition.take(run, job, claim)
         elif claim.universe:
             self.local_runs[claim.universe] += 1
+            self.owners_local_runs[job.cluster.owner, claim.universe] += 1
 
     def enqueue(self, run: int, job: Job, claim: Claim) -> None:
         """Add a prefetched run to the queue of its slot."""
@@ -422,6 +424,7 @@ class Machine:
             partition.give_back(run, claim)
         elif claim.universe:
             self.local_runs[claim.universe] -= 1
+            self.owners_local_runs[job.cluster.owner, claim.universe] -= 1
         if Closed.RESHAPING in self.closed_reasons:
             self._check_shape()
 

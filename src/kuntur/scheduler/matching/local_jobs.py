@@ -91,7 +91,7 @@ class LocalJobs:
             if not queue.sort_keys:
                 del self._queues[host, universe]
                 continue
-            if not machine or not machine.usable or queue.tried == _facts(machine, cap):
+            if not machine or not machine.usable or queue.tried == _facts(machine, cap, settings):
                 continue
             if queue.tried is None:
                 queue.sort_keys = dict(sorted(queue.sort_keys.items(), key=lambda item: item[1]))
@@ -101,7 +101,7 @@ class LocalJobs:
                     yield job, Claim(host, {}, {}, {}, universe=universe)
                 elif cap.references <= TOTALS.keys() and not _holds(cap, machine, job, now):
                     break
-            queue.tried = _facts(machine, cap)
+            queue.tried = _facts(machine, cap, settings)
 
     def refusal(self, job: Job, settings: Settings, now: float) -> str | None:
         """Why one of these jobs cannot start now."""
@@ -114,6 +114,13 @@ class LocalJobs:
             return f"it runs on {host}, which {bar}"
         if has_remote_job(job):
             return None
+        owner = job.cluster.owner
+        running = machine.owners_local_runs[owner, universe]
+        if universe == Universe.SCHEDULER and running >= settings.scheduler_jobs_per_owner:
+            return (
+                f"{owner} runs {running} scheduler universe jobs on {host}, and no user may run "
+                "more (MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER)"
+            )
         if unfit := self.unfit(job, now):
             return unfit
         if not _holds(cap, machine, job, now):
@@ -142,6 +149,7 @@ def _holds(cap: Expr, machine: Machine, job: Job, now: float) -> bool:
     return is_true(evaluate(cap, _Host(machine), job, now=now))
 
 
-def _facts(machine: Machine, cap: Expr) -> object:
+def _facts(machine: Machine, cap: Expr, settings: Settings) -> object:
     """Return all that a match on this host depends on, to tell whether to try again."""
-    return machine.revision, cap.text, dict(machine.local_runs), list(machine.closed_reasons)
+    limits = cap.text, settings.scheduler_jobs_per_owner
+    return machine.revision, limits, dict(machine.owners_local_runs), list(machine.closed_reasons)

@@ -14,8 +14,8 @@ import tempfile
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from kuntur import config
 from kuntur.classad import Ad, read_ads, unparse
+from kuntur.config import Config
 from kuntur.config.settings.hooks import ENABLE_URL_TRANSFERS
 from kuntur.config.settings.transfer import ENDPOINT_URL, URL_RETRY_SECONDS
 from kuntur.errors import KunturError
@@ -23,6 +23,7 @@ from kuntur.host import head_settings
 from kuntur.host.home import Home
 from kuntur.model.codes import Hold
 from kuntur.model.file_names import scheme_of
+from kuntur.net import accepted_settings
 from kuntur.transfer.client.courier_client import Cancellation, Client, Outgoing, total_size
 from kuntur.transfer.protocol.messages import DIRECTORY, SecretsRequest, TransferError
 from kuntur.transfer.sandbox.changes import RUNNERS_PREFIX
@@ -66,8 +67,8 @@ class Plugins:
         return total_size(files)
 
     @functools.cached_property
-    def _config(self) -> config.Config:
-        return head_settings.merged(Home.locate(), config.load())
+    def _config(self) -> Config:
+        return head_settings.merged(Home.locate(), accepted_settings.load())
 
     def _transfer(
         self, requests: list[Request], environment: Mapping[str, str], code: Hold

@@ -9,10 +9,10 @@ import os
 import shutil
 from collections.abc import Callable
 
-from kuntur import config
 from kuntur.config.settings.chirp import CHIRP_WRITABLE_FOLDERS
 from kuntur.errors import KunturError
 from kuntur.model.chirp import AT_END, STAT_FIELDS, STATFS_FIELDS
+from kuntur.net import accepted_settings
 from kuntur.transfer.files import disk
 from kuntur.transfer.files.walk import is_inside
 from kuntur.transfer.protocol.messages import FileAnswer, FileCall
@@ -159,5 +159,7 @@ def _check_writable(path: str, call: FileCall) -> None:
     def is_below(directory: str) -> bool:
         return is_inside(os.path.dirname(place), os.path.realpath(directory))
 
-    if not (is_below(call.directory) or any(map(is_below, config.load()[CHIRP_WRITABLE_FOLDERS]))):
+    if is_below(call.directory):
+        return
+    if not any(map(is_below, accepted_settings.load()[CHIRP_WRITABLE_FOLDERS])):
         raise OSError(errno.EPERM, "")

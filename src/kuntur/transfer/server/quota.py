@@ -12,11 +12,11 @@ import threading
 import time
 from collections.abc import Iterator
 
-from kuntur import config
 from kuntur.config.settings.quotas import MAX_SPOOL_MB_PER_OWNER
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.model.codes import Hold
+from kuntur.net import accepted_settings
 from kuntur.transfer.protocol.messages import TransferError
 
 MEBIBYTE = 1 << 20
@@ -89,7 +89,7 @@ class Quota:
     def _read_limit(self) -> None:
         self._read_at = time.monotonic() + SETTING_SECONDS
         with contextlib.suppress(KunturError, OSError):  # A faulty file changes nothing.
-            megabytes = config.load()[MAX_SPOOL_MB_PER_OWNER]
+            megabytes = accepted_settings.load()[MAX_SPOOL_MB_PER_OWNER]
             if megabytes is not None:
                 self._limit = megabytes * MEBIBYTE if megabytes >= 0 else None
             else:

@@ -12,12 +12,12 @@ import time
 from collections.abc import Iterator
 from http import HTTPStatus
 
-from kuntur import config
 from kuntur.config.settings.transfer import SEC_CREDENTIAL_REFRESH
 from kuntur.errors import KunturError
 from kuntur.host.home import Home
 from kuntur.model.api import Admitted
 from kuntur.model.codes import Hold
+from kuntur.net import accepted_settings
 from kuntur.transfer.files import disk
 from kuntur.transfer.files.walk import Found, walk
 from kuntur.transfer.protocol import messages
@@ -245,7 +245,7 @@ def _secrets(home: Home, needed: SecretsRequest) -> Secrets:
     """Read the credential files and the tokens that a job needs."""
     files = {}
     try:
-        settings = config.load()
+        settings = accepted_settings.load()
         for name, path in needed.files.items():
             with disk.open_without_waiting(path) as file:
                 files[name] = file.read(MAX_SECRET_BYTES) or b""

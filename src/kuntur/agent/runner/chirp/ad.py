@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Callable
 
-from kuntur import config
 from kuntur.admission import Rules
 from kuntur.classad import Ad, from_old, load, to_old, unparse
+from kuntur.config import Config
 from kuntur.errors import KunturError
 from kuntur.model.api import Attributes
 from kuntur.model.runs import Chirped
+from kuntur.net import accepted_settings
 
 DELAY_SECONDS = 5
 MAX_ATTRIBUTES = 1000
@@ -30,7 +31,10 @@ class JobAd:
         send_report: Callable[[Chirped], None],
     ) -> None:
         self._current, self._edit, self._send_report = current, edit, send_report
-        self._rules = Rules(config.load())  # So that the job learns of a refusal.
+        try:
+            self._rules = Rules(accepted_settings.load())  # So that the job learns of a refusal.
+        except KunturError:  # Only the manager needs the files of user maps, and it checks too.
+            self._rules = Rules(Config())
         self._lock = threading.Lock()  # Guards the attributes below.
         self._unsent: set[str] = set()
         self._timer: threading.Timer | None = None
