@@ -246,9 +246,12 @@ def test_a_job_cannot_signal_its_runner(head, alice):
 
 @pytest.mark.parametrize("ending", ["", "kill -9 $PPID; sleep 300"])
 def test_nothing_outlives_a_job(head, alice, ending):
+    neighbour = Job(alice, "echo ready; exec sleep 300")  # An idle runner kills all orphans anyway.
+    neighbour.said()
     leave = "env -i setsid sh -c 'touch /tmp/up; exec sleep 302' &"
     Job(alice, f"({leave}); until [ -e /tmp/up ]; do sleep 0.1; done; {ending}").output()
     assert running(head, "sleep", "302") == []
+    neighbour.remove()
 
 
 def test_a_job_that_stops_its_shim_can_be_removed(head, alice):
