@@ -1,11 +1,14 @@
 """MOUNT_UNDER_SCRATCH in a personal pool. Its directory and its jobs' are all under /tmp."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 from pools import Pool, need
+
+import kuntur
 
 AS_ROOT = "making a mount namespace needs root"
 
@@ -41,6 +44,21 @@ def test_roots_pool_honours_the_setting(pool, text):
     assert not leaves_a_file(pool)
     assert not leaves_a_file(pool, "should_transfer_files = YES")
     assert leaves_a_file(pool, "universe = local")
+
+
+def test_the_installation_and_scratch_may_lie_under_tmp(pool):
+    need(os.geteuid() == 0, AS_ROOT)
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as code,
+        tempfile.TemporaryDirectory(dir="/tmp") as execute,
+    ):
+        shutil.copytree(kuntur.__path__[0], f"{code}/kuntur")
+        pool.env["PYTHONPATH"] = code
+        pool.configure(f"MOUNT_UNDER_SCRATCH = /tmp\nEXECUTE = {execute}")
+        pool.script("job.sh", f"ls {code} > $TMPDIR/seen; cp $TMPDIR/seen .")
+        pool.wait_gone(pool.submit("executable = job.sh\nshould_transfer_files = YES\nqueue"))
+        pool.run("kuntur", "down")
+    assert pool.read("seen") == "kuntur\n"
 
 
 def test_an_expression_decides_for_each_job(pool):

@@ -248,8 +248,8 @@ def test_a_job_cannot_signal_its_runner(head, alice):
 def test_nothing_outlives_a_job(head, alice, ending):
     neighbour = Job(alice, "echo ready; exec sleep 300")  # An idle runner kills all orphans anyway.
     neighbour.said()
-    leave = "env -i setsid sh -c 'touch /tmp/up; exec sleep 302' &"
-    Job(alice, f"({leave}); until [ -e /tmp/up ]; do sleep 0.1; done; {ending}").output()
+    leave = "env -i setsid sh -c 'touch $0/up; exec sleep 302' $TMPDIR &"
+    Job(alice, f"({leave}); until [ -e $TMPDIR/up ]; do sleep 0.1; done; {ending}").output()
     assert running(head, "sleep", "302") == []
     neighbour.remove()
 
