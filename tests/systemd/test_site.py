@@ -126,6 +126,17 @@ def test_a_logout_deletes_nothing_of_a_running_job(site):
     head.alice.run("rm", "/dev/shm/hosts")
 
 
+def test_a_job_cannot_have_its_users_systemd_start_a_process(site):
+    head = site.head
+    start = "XDG_RUNTIME_DIR=/run/user/$(id -u) systemd-run -q --user true"
+    head.root.run("loginctl", "enable-linger", "alice")
+    head.alice.type(start)
+    body = f'{start} || echo refused; touch "$WORK/$1.started"; await $1.go'
+    assert site.finish(head.alice, "unit", site.start(head.alice, "unit", "head", body)) == (1, 0)
+    head.root.run("loginctl", "disable-linger", "alice")
+    assert head.alice.read("unit.out") == "refused\n"
+
+
 def test_a_personal_pool_that_a_logout_will_end_says_so(site):
     bob = site.worker.bob
     start = "KUNTUR_HOME=$HOME/own systemd-run -q --user --scope"
