@@ -115,7 +115,17 @@ def test_a_host_s_check_includes_the_manager_s_rules(load, text):
         check_host(None, load(text))
 
 
-@pytest.mark.parametrize("name", ["START", "ALLOW_WRITE", "SCHEDD.ALLOW_WRITE"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "START",
+        "ALLOW_WRITE",
+        "SCHEDD.ALLOW_WRITE",
+        "START_LOCAL_UNIVERSE",
+        "A_HOOK_PREPARE_JOB",
+        "ENABLE_CHIRP",
+    ],
+)
 def test_an_undefined_macro_does_not_open_the_pool(load, name):
     with pytest.raises(KunturError, match=r"protect nothing, since \$\(Staff\) is not defined"):
         validation.check(load(f"{name} = $(Staff)"))

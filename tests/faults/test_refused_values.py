@@ -34,6 +34,8 @@ def configured(**texts):
         ('+Iwd = "here"', "a full path"),
         ('+UserLog = strcat(Owner, ".log")', "a full path"),
         ("+JobUniverse = 99", "5 (vanilla)"),
+        ("+JobUniverse = 3 + 4", "5 (vanilla)"),
+        ("+JobUniverse = ProcId + 7", "5 (vanilla)"),
     ],
 )
 def test_a_submit_file_is_refused_at_the_line(user, line, said):

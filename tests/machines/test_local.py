@@ -66,6 +66,12 @@ def test_one_that_its_host_cannot_run_draws_a_warning(world, universe):
     assert "its requirements: (TARGET.Memory >= RequestMemory). Fix" in warning
 
 
+def test_a_job_cannot_change_its_universe(world):
+    world.submit("queue")
+    with pytest.raises(KunturError, match="immutable"):
+        world.act("edit", "1.0", attributes={"JobUniverse": "7"})
+
+
 def test_a_job_cannot_choose_another_host(world):
     world.add_machine("worker")
     world.submit('universe = local\n+KunturSubmitHost = "worker"\nqueue')

@@ -42,7 +42,8 @@ class Rules:
         self.has_requirements = bool(self._requirements)
         self._pool = Ad({"Name": config[SCHEDD_NAME]})
         self._max_jobs = config[site.MAX_JOBS_PER_SUBMISSION]
-        fixed = (*config[site.IMMUTABLE_JOB_ATTRS], *config[site.PROTECTED_JOB_ATTRS], "JobStatus")
+        fixed = ["JobStatus", "JobUniverse"]  # With another universe, a job could skip its wrapper.
+        fixed += *config[site.IMMUTABLE_JOB_ATTRS], *config[site.PROTECTED_JOB_ATTRS]
         self._immutable = soundness.IDENTITY | {name.lower() for name in fixed}
         maps = user_maps(config)
         USER_MAPS.clear()  # Last, so that a faulty configuration leaves them as they were.

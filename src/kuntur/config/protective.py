@@ -60,7 +60,11 @@ _OFF, _ON, _EMPTY = _is(False), _is(True), _is()
 GRID_JOBS = 1000  # What START_GRID_UNIVERSE allows by default, for all resources together.
 _ALWAYS_IMMUTABLE = {"owner", "clusterid", "procid", "totalsubmitprocs", "mytype", "targettype"}
 # Kuntur honours these, but they would let everything through if their macros were empty.
-OPEN_IF_EMPTY = "START ALLOW_READ ALLOW_WRITE NEGOTIATOR_SLOT_CONSTRAINT USER_JOB_WRAPPER"
+OPEN_IF_EMPTY = (
+    "START START_*_UNIVERSE ALLOW_READ ALLOW_WRITE NEGOTIATOR_SLOT_CONSTRAINT USER_JOB_WRAPPER "
+    "STARTER_*JOB_HOOK_KEYWORD *_HOOK_PREPARE_JOB *_HOOK_PREPARE_JOB_BEFORE_TRANSFER "
+    "ENABLE_CHIRP* *ENABLE_SSH_TO_JOB ENABLE_URL_TRANSFERS MAX_JOBS_*"
+)
 
 _ACCESS = (
     Protection(

@@ -77,9 +77,11 @@ CRON_FIELD = Kind(
     'a field of a crontab line, such as "*/5"',
     lambda value: type(value) in (int, str) and bool(re.fullmatch(_CRON_FIELD, str(value))),
 )
+# The pool reads it without evaluating it, so not even an expression such as 3 + 4 may stand for it.
 UNIVERSE = Kind(
     f"one of {', '.join(f'{one.value} ({one.name.lower()})' for one in Universe)}",
     lambda value: type(value) is int and value in list(Universe),
+    strict=True,
 )
 
 
@@ -148,7 +150,7 @@ def check_value(name: str, item: Value | Expr, kinds: Mapping[str, Kind] = JOB) 
     """Refuse a constant of the wrong kind. `undefined` passes, and means no value."""
     if (kind := kinds.get(name.lower())) is None:
         return
-    if isinstance(item, Expr) and (item.references or item.reads_clock):
+    if isinstance(item, Expr) and (item.references or item.reads_clock or kind is UNIVERSE):
         passes = not kind.strict
     else:
         value = evaluate(item)
