@@ -87,6 +87,8 @@ def test_an_upgrade_disturbs_no_job_and_brings_the_units_up_to_date(site):
         host.root.type(ENABLE)
         assert host.root.sh("systemd-analyze verify /etc/systemd/system/kuntur-* 2>&1") == ""
     assert site.finish(head.alice, "old", here) == site.finish(head.bob, "far", there) == (1, 0)
+    in_root = lambda host: host.root.sh("ls -d /sys/fs/cgroup/kuntur*").split()  # noqa: E731
+    until(lambda: in_root(head) == in_root(worker) == ["/sys/fs/cgroup/kuntur.slice"])
 
 
 def test_jobs_live_in_the_delegated_unit_and_outlive_restarts(site):

@@ -101,6 +101,9 @@ class Delegation:
                 cgroups.write_control(f"{group}/pids.max", 0)  # So that no fork escapes.
         kill_until_gone(lambda: _members(groups))
         _remove(groups)
+        for top in self._plain_tops if self._unit else ():
+            with contextlib.suppress(OSError):
+                os.rmdir(top)
 
     def remove_empty(self) -> None:
         """Remove the cgroups of runners that have ended. Those of a living one all stay."""

@@ -88,6 +88,8 @@ def up(home: Home, *, restart: bool = False) -> None:
                     child.kill()  # It may have no lock yet, and has nothing to finish.
                     child.wait()
                 _stop(home, ROLES)
+                if home.is_shared:
+                    services.stop_jobs(home)
             raise
 
 

@@ -7,6 +7,7 @@ daemons, the runners and the network still work, and `jobs` goes last.
 import re
 import sys
 
+from kuntur.host import membership
 from kuntur.host.home import Home
 from kuntur.host.inherited import BAD_SETTING
 from kuntur.host.linux import accounts
@@ -20,6 +21,7 @@ HEAD = """\
 Wants=network-online.target
 After=network-online.target remote-fs.target nss-user-lookup.target autofs.service
 RequiresMountsFor={mounts}
+ConditionPathExists={membership}
 """
 DAEMON = """\
 Description=Kuntur {role}
@@ -67,7 +69,7 @@ TimeoutStopSec=20
 """,
     SHUTDOWN: """\
 Description=Kuntur, which lets jobs save their work at a shutdown
-After={all_others}
+After={all_others} docker.service
 
 [Service]
 Type=oneshot
@@ -87,6 +89,7 @@ def texts(home: Home, prefix: str, roles: list[str], environment: list[str]) -> 
     fields = {
         "prefix": prefix,
         "mounts": " ".join(map(quoted, (home.root, sys.prefix))),
+        "membership": home.path(membership.FILE).replace("%", "%%").replace("\n", " "),
         "environment": "\n".join(environment),
         "python": quoted(sys.executable),
         "bad_setting": BAD_SETTING,

@@ -98,6 +98,10 @@ def install(home: Home, roles: list[str], variables: dict[str, str] | None) -> N
         return
     for role in roles:
         _share_log(home, role)
+    if "manager" not in roles:  # This host was a head before its directory was moved away.
+        for directory in (AT_BOOT, UNITS):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(f"{directory}/{name_of(home, 'manager')}")
     changed = [_put_in_place(home, name, text) for name, text in texts.items()]
     if any(changed) and has_systemd():
         _systemctl("daemon-reload")
