@@ -95,11 +95,12 @@ def supervise(home: Home, name: str) -> threading.Event:
     """Have this daemon watch the others, until the event is set. On Windows, the service does."""
     ending = threading.Event()
     if sys.platform == "linux":
-        from kuntur.host.linux import inhibitor
         from kuntur.host.linux.supervisor import Supervisor
 
         Supervisor(home, name, ending).start()
         if name == ("helper" if home.is_shared else "agent"):  # logind refuses a service account.
+            from kuntur.host.linux import inhibitor
+
             inhibitor.start(home)
     return ending
 
