@@ -85,6 +85,7 @@ class Helper:
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.communicate(order.encode(), SWEEP_SECONDS)
         child.kill()
+        self.groups.kill(account, number)  # A cgroup cannot be removed until its last exit is over.
         if child.wait():
             raise KunturError(f"could not clean up after the jobs of account {account.name}")
         if not account.home:
