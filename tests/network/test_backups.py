@@ -134,6 +134,10 @@ def test_a_submit_host_has_a_backup_of_its_own(machines):
     new.run("kuntur", "up")
     new.run("condor_transfer_data", job)
     assert old.read("out") == "result\n"
+    new.run("kuntur", "down")
+    new.config.write_text("# Taken back.\n")
+    assert "was kept" in new.attempt("kuntur", "restore", old.work / "saved").stderr
+    assert new.config.read_text() == "# Taken back.\n"
 
 
 def test_a_restore_that_is_cut_short_keeps_the_pool_from_starting_and_loses_nothing(lost):

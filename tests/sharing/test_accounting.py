@@ -8,11 +8,13 @@ from datetime import date, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 from simulator.world import World
 
 from kuntur.cli.commands import accounting
 from kuntur.cli.render.spreadsheet import as_text
 from kuntur.errors import KunturError
+from kuntur.scheduler.fairshare.charges import Charges
 
 HOUR = 3600
 FIGURES = accounting.FIGURES
@@ -87,6 +89,35 @@ def test_every_node_of_a_parallel_job_counts(pool, report):
     assert totals(report) == {("ana", ""): [0, 3, 0, 0, 0]}
     pool.act("hold", "1.0")
     assert totals(report) == {("ana", ""): [1, 3, 0, 3, 0]}
+
+
+def test_a_run_that_is_lost_with_the_manager_is_not_charged_for_the_outage(pool, report):
+    pool.submit()
+    pool.wait(2.5 * HOUR)
+    worker, _ = pool.run_of("1.0")
+    pool.kill_manager()
+    worker.lose_power()
+    pool.tick(7 * 24 * HOUR)
+    pool.start_manager()
+    pool.wait(1)
+    pool.act("hold", "1.0")
+    pool.wait(HOUR)
+    [(runs, hours, _, wasted, _)] = totals(report).values()
+    assert runs >= 1 and 2.5 <= hours == wasted <= 4
+
+
+def test_days_have_23_and_25_hours_when_the_clocks_change(pool, monkeypatch):
+    pool.submit()
+    [job] = pool.state.runs.values()
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        run = structs.replace(job.run, since=datetime(2027, 3, 1).timestamp())
+        charges, end = Charges(), datetime(2027, 11, 2).timestamp()
+        charges.add(pool.state.matchmaker.accounts.groups, job, run, end, end)
+    time.tzset()
+    hours = {key[0]: charge.cores / 1000 / HOUR for key, charge in charges.items()}
+    assert {day: n for day, n in hours.items() if n != 24} == {2027_03_28: 23, 2027_10_31: 25}
 
 
 def test_a_run_is_divided_at_midnight(pool, report):

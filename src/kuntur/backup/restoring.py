@@ -71,7 +71,9 @@ def restore(
             # Another host of the same pool, such as a standby manager, has its own files and keys.
             warning = f"no file was restored, because the backup is of the host {saved.name}"
             return Restored(home, restore_store(), 0, None, [warning])
-        main, is_new_host = main_file(environment)[0], loss.last_cluster(home) is None
+        # A submit host has never had a store. Its keys come last, so with them it is whole.
+        main = main_file(environment)[0]
+        is_new_host = not is_same and loss.last_cluster(home) is None
         if is_new_host:  # One that has run a pool is still whole if its store is not replaced.
             stack.enter_context(_unfinished(home))
         warnings = settings_files.restore(reader, home, main, is_new_host=is_new_host)

@@ -106,6 +106,7 @@ class Run(Struct, gc=False):
     # It waits on the worker, to take its claim over from another run.
     is_prefetched: bool = field(default=False, name="ahead")
     vacate_cause: str = ""  # A `VacateCause`, once it is known.
+    renewed_after: float = 0  # Seconds from `since` to a recent renewal of its lease.
 
 
 class JobRecord(Struct, array_like=True, gc=False):

@@ -20,7 +20,7 @@ from kuntur.model.runs import (
     WantSleep,
     WorkerMessage,
 )
-from kuntur.scheduler.actions import job_actions
+from kuntur.scheduler.actions import job_actions, run_accounting
 from kuntur.scheduler.fleet import black_holes, drain, power
 from kuntur.scheduler.lifecycle import finish, runner_losses, start
 from kuntur.scheduler.machines.machine import Closed, Machine
@@ -77,6 +77,7 @@ def _renew(state: State, machine: Machine, sent: float) -> None:
                 job.run.lease = seconds
                 state.save(job)
     machine.lease = seconds
+    run_accounting.note_renewal(state, machine)
     if opens:
         state.matchmaker.machine_changed(machine)
     state.orders.append((machine.name, Renewed(sent, seconds)))

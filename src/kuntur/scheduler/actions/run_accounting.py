@@ -13,6 +13,7 @@ from kuntur.scheduler.machines.machine import Machine
 from kuntur.scheduler.state.state import State
 
 MAX_MACHINE_HISTORY = 100
+RENEWAL_NOTE_SECONDS = 3600  # Each note is a write to the store.
 COUNTERS = ("NumJobMatches", "NumShadowStarts", "JobRunCount")
 
 
@@ -89,10 +90,21 @@ def has_begun(state: State, job: Job, run: Run) -> None:
         record_start(state, job, run.claim)
 
 
+def note_renewal(state: State, machine: Machine) -> None:
+    """Record now and then that a machine's runs are still going."""
+    for job in (one.whole for one in machine.runs.values()):
+        if (run := job.run) and state.now - run.since - run.renewed_after >= RENEWAL_NOTE_SECONDS:
+            run.renewed_after = state.now - run.since
+            state.save(job)
+
+
 def charge(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
     """Count an ended run for the accounting report."""
     if run.is_prefetched and not ended.exit:  # It never had the slot.
         return
+    if ended.lost:  # It did not outlive its lease, however long the manager was away.
+        lease = run.lease or state.settings.lease_seconds
+        at = min(at, run.since + run.renewed_after + RENEWAL_NOTE_SECONDS + lease)
     has_result = ended.exit and not ended.fault
     kept = at if has_result else number(job, "lastckpttime") or 0
     if last_day := state.charges.add(state.matchmaker.accounts.groups, job, run, at, kept):
