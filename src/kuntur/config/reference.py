@@ -128,7 +128,7 @@ def _without_effect() -> Iterator[str]:
     ]
     yield from _table(["Settings", "What to do instead"], rows)
     yield "### Settings that draw a warning\n"
-    yield "Each of these draws a warning, in the command's output and in the daemons' logs."
+    yield "These draw a warning for each reason, in the command's output and in the daemons' logs."
     yield "So does any other name that nothing reads.\n"
     yield from _reasons(not_implemented.MISSED, not_implemented.OTHERS)
     yield "### Settings that cannot matter\n"
