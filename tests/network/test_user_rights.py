@@ -1,5 +1,7 @@
 """Drains, the lists of users, and removing a user, in a shared pool of real hosts."""
 
+import shlex
+
 import pytest
 from campus import Campus
 from pools import until
@@ -8,12 +10,13 @@ pytestmark = pytest.mark.timeout(300)
 
 SAME_USERS = "UID_DOMAIN = campus\n"
 LISTS = "DENY_WRITE = bob@campus/10.99.0.2\nALLOW_ADMINISTRATOR = bob@*/head, $(FULL_HOSTNAME)"
+QUOTAS = "MAX_SPOOL_MB_PER_OWNER = 1\nMAX_JOBS_PER_OWNER = 9\n"
 
 
 @pytest.fixture(scope="module")
 def campus():
     with Campus() as campus:
-        campus.found("head", f"{SAME_USERS}START = false\n{LISTS}")
+        campus.found("head", f"{SAME_USERS}{QUOTAS}START = false\n{LISTS}")
         campus.join("annex", SAME_USERS, role="submit")
         campus.join("locked", f"{SAME_USERS}ALLOW_WRITE = bob@campus", role="submit")
         campus.join("node", SAME_USERS)
@@ -82,3 +85,37 @@ def test_a_removed_user_leaves_only_history_and_their_own_files(campus):
         assert not any(host.path("users", "alice", name).exists() for host in (head, annex))
         assert head.path("users", "bob", name).exists()
     assert own_files() == before
+
+
+def test_a_remote_user_has_the_quotas_and_gains_nothing_by_a_hosts_name(campus):
+    head, laptop = campus.hosts[0], campus.host("laptop")
+    bob = laptop.login("bob")
+    bob.env |= {"KUNTUR_HOME": "/home/bob/.kuntur", "_CONDOR_NETWORK_HOSTNAME": "head"}
+    bob.run(*shlex.split(head.kuntur("invite", "-role", "user", "-user", "bob")))
+    assert "bob@head" in head.kuntur("members")
+    assert "POOL_ADMINISTRATORS" in bob.attempt("kuntur", "invite").stderr
+
+    bob.write("job.sub", "executable = /bin/true\nhold = true\nqueue 10")
+    assert "MAX_JOBS_PER_OWNER is 9" in bob.attempt("condor_submit", "job.sub").stderr
+    with bob.write("big").open("wb") as big:
+        big.truncate(1 << 40)  # It takes no space here, and could not be sent in the test's time.
+    bob.write("job.sub", "executable = /bin/true\ntransfer_input_files = big\nqueue")
+    refused = bob.attempt("condor_submit", "job.sub").stderr
+    assert "MB more do not fit: MAX_SPOOL_MB_PER_OWNER is 1" in refused
+    bob.submit("executable = /bin/true\nhold = true\nqueue")
+
+
+def test_a_submit_host_that_is_away_deletes_a_removed_users_files_when_it_is_back(campus):
+    head, annex = campus.hosts[0], campus.hosts[2]
+    bob = annex.login("bob")
+    bob.submit("executable = /bin/true\nhold = true\nlog = log\nqueue", "-spool")
+    annex.kuntur("down")
+    removed = head.root.attempt("kuntur", "remove-user", "bob", "-yes")
+    assert removed.returncode == 1 and f"on {annex.name} are not deleted yet" in removed.stderr
+    assert head.root.ads("condor_q", "bob") == []
+    assert annex.path("users", "bob", "spool").exists()
+    head.kill("manager")
+    head.kuntur("up")
+    annex.kuntur("up")
+    until(lambda: not annex.path("users", "bob", "spool").exists())
+    assert "revoked" in bob.attempt("condor_q").stderr

@@ -8,8 +8,9 @@ import pytest
 from kuntur.host.home import Home
 from kuntur.model.access_lists import Origin, allows, denies, names
 from kuntur.model.codes import Hold
-from kuntur.transfer.protocol.messages import TransferError
+from kuntur.transfer.protocol.messages import Output, Parcel, TransferError
 from kuntur.transfer.server.quota import Quota
+from kuntur.transfer.server.spool import Spool
 
 MIB = 1 << 20
 ANA = Origin("ana", "lab.org", "submit1", ("10.1.2.3",), is_local=False)
@@ -99,6 +100,13 @@ def test_an_entry_that_does_not(entry):
     assert not allows([entry], ANA) and not denies([entry], ANA)
 
 
+@pytest.mark.parametrize("entry", ["submit1", "*.lab.org", "ana@*/submit1", "ana@submit1"])
+def test_the_host_name_that_a_remote_user_chose_allows_nothing(entry):
+    remote = ANA._replace(host="", claimed_host="submit1")
+    assert not allows([entry], remote) and not names([entry], remote) and denies([entry], remote)
+    assert all(allows([one], remote) for one in ("*", "ana@*", "*@lab.org", "10.1.*", "10.0.0.0/8"))
+
+
 def test_doubtful_entries_fail_safe():
     assert denies(["ana@other.org"], ANA) and not allows(["ana@other.org"], ANA)
     assert names(["ana@*"], ANA) and not names(["*", "submit1", "*@lab.org", "ana"], ANA)
@@ -131,3 +139,40 @@ def test_by_default_only_a_shared_host_has_a_spool_quota(tmp_path, monkeypatch, 
     outcome = pytest.raises(TransferError) if is_shared else contextlib.nullcontext()
     with quota.adding(quarter, Hold.SPOOLING_INPUT), outcome, quota.adding(1, Hold.SPOOLING_INPUT):
         pass
+
+
+def test_over_the_quota_a_job_with_no_inputs_does_not_start(pool):
+    pool.configure("MAX_SPOOL_MB_PER_OWNER = 1")
+    pool.script("job.sh", f"head -c {2 * MIB} /dev/zero > made")
+    text = "should_transfer_files = YES\nqueue"
+    pool.wait_status(pool.submit(f"executable = job.sh\n{text}", "-spool"), 4)
+    job = pool.submit(f"executable = /bin/true\ntransfer_executable = false\n{text}")
+    assert "MAX_SPOOL_MB_PER_OWNER is 1" in pool.wait_status(job, 5)["HoldReason"]
+
+
+@pytest.fixture
+def spool(tmp_path, monkeypatch):
+    (tmp_path / "conf").write_text("MAX_SPOOL_MB_PER_OWNER = 1")
+    monkeypatch.setenv("KUNTUR_HOME", str(tmp_path))
+    monkeypatch.setenv("KUNTUR_CONFIG", str(tmp_path / "conf"))
+    return Spool(Home(str(tmp_path)))
+
+
+def test_over_the_quota_a_checkpoint_that_does_not_grow_is_stored(spool):
+    def store(job, checkpoint, size):
+        parcel = Parcel(job, 1, checkpoint, [Output("/", "a", size, 0o600)], spooled=True)
+        spool.store(parcel, bytes)
+
+    store("1.0", "1.1", 1000)
+    store("2.0", "", 2 * MIB)
+    spool.publish(1)
+    store("1.0", "1.2", 1000)
+    spool.clear("1.0", "1.2")
+    with pytest.raises(TransferError, match="MAX_SPOOL_MB_PER_OWNER"):
+        store("1.0", "1.3", 1001)
+
+
+def test_results_that_cannot_fit_do_not_fill_the_disk(spool):
+    parcel = Parcel("1.0", 1, "", [Output("/", "a", 1 << 60, 0o600)])
+    with pytest.raises(OSError, match="No space left"):
+        spool.store(parcel, lambda _: pytest.fail("it began to store them"))

@@ -80,7 +80,7 @@ def test_runs_given_back_leave_no_trace_though_that_is_heard_of_too_late(stage):
 
 def test_it_is_sent_with_the_ad_that_it_will_have(stage):
     stage.finish("1.1")
-    limits = {"KunturMaxTransferInputMB": "1048576", "KunturMaxTransferOutputMB": "-1"}
+    limits = {"KunturMaxTransferInputMB": "1048576", "KunturMaxTransferOutputMB": "1048576"}
     assert stage.orders["1.2"].job == stage.job("1.2").texts() | limits
 
 

@@ -3,6 +3,8 @@
 import pytest
 
 from kuntur.errors import KunturError
+from kuntur.scheduler.actions import queue_limits
+from kuntur.scheduler.lifecycle import submission
 
 HELD = "hold = true\n"
 
@@ -90,3 +92,37 @@ def test_max_jobs_running_holds_jobs_back_and_why_says_so(world):
     world.configure("")
     world.settle()
     assert list(world.running()) == ["1.2", "1.3"]
+
+
+@pytest.mark.parametrize("setting", ["MAX_QUEUE_MB_PER_OWNER", "MAX_QUEUE_MB_SUBMITTED"])
+@pytest.mark.parametrize(
+    "large",
+    [
+        f'environment = "A={"x" * 600_000}"\nqueue',
+        f"arguments = $INT(Process) {'x' * 6000}\nmax_idle = 1\nqueue 100",
+    ],
+    ids=["shared", "by job"],
+)
+def test_large_attributes_count_until_their_cluster_leaves(world, setting, large):
+    world.configure(f"{setting} = 1")
+    world.submit(HELD + large)
+    world.restart_manager()
+    assert f"1 MB of attributes in the queue, and {setting} is 1" in refusal(world, HELD + large)
+    world.act("remove", "1")
+    world.submit(HELD + large)
+
+
+def test_late_clusters_materialize_in_bounded_steps(world, monkeypatch):
+    backlogs, materialize = [], submission._materialize
+
+    def noting(state, cluster, count):
+        materialize(state, cluster, count)
+        backlogs.append(len(state.to_review))
+
+    monkeypatch.setattr(submission, "_materialize", noting)
+    monkeypatch.setattr(queue_limits, "MAX_UNREVIEWED", 20)
+    ids = lambda: world.call("reserve")["cluster"]  # noqa: E731
+    clusters = [world.clusters("ana", f"{HELD}max_idle = 50\nqueue 50", ids)[0] for _ in range(3)]
+    world.call("submit", {"clusters": clusters})
+    assert len(world.queue()) == 150
+    assert max(backlogs) <= 20 + len(clusters)  # Each cluster may always have one job.

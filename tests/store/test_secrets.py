@@ -1,6 +1,7 @@
 """History keeps no secret of a job's environment, and a rerun gets it from the shell."""
 
 import random
+import re
 
 import pytest
 from simulator.world import World
@@ -26,6 +27,8 @@ PLAIN = {
     "SEED": "1 2",
     "SSH_AUTH_SOCK": "/run/ssh",
     "BEARER_TOKEN_FILE": "/run/t",
+    "USE_AUTH": "true",
+    "PASS": "2",
     "MAX_TOKENS": "5",
     "TOKENIZERS_PARALLELISM": "false",
     "COMMIT": "696319a696319a696319a696319a696319a69631",
@@ -38,7 +41,7 @@ def test_only_secrets_lose_their_values(seed):
     variables = dict(random.Random(seed).sample([*SECRETS.items(), *PLAIN.items()], 3))
     text = quote(environment_text(variables))
     found = variables_of(split_words(load(secrets.without_secrets("environment", text))))
-    assert found == {n: secrets.NOT_KEPT if n in SECRETS else v for n, v in variables.items()}
+    assert found == {n: secrets.marker(n, v) if n in SECRETS else v for n, v in variables.items()}
     assert secrets.may_have_secrets(text) or SECRETS.keys().isdisjoint(variables)
 
 
@@ -77,7 +80,7 @@ def test_the_store_drops_secrets_when_their_cluster_ends(world, monkeypatch, des
     world.submit(description)
     world.edit("1.5", Environment='"PASSWORD=hunter2"')
     world.act("remove", "1.7")
-    assert world.get("1.7", "Environment") == "N=7 TOKEN=<secret-not-kept>"
+    assert re.fullmatch("N=7 TOKEN=<secret-not-kept:....>", world.get("1.7", "Environment"))
     assert "hunter2" in world.get("1.8", "Environment")
     world.act("remove", "1")
     assert is_stored(world) == is_old
@@ -85,7 +88,24 @@ def test_the_store_drops_secrets_when_their_cluster_ends(world, monkeypatch, des
     assert world.manager.store.clear_old_secrets(0) == 1
     assert not is_stored(world)
     assert world.get("1.8", "Environment").startswith("N=8 TOKEN=<secret")
-    assert world.get("1.5", "Environment") == "PASSWORD=<secret-not-kept>"
+    assert re.fullmatch("PASSWORD=<secret-not-kept:....>", world.get("1.5", "Environment"))
+
+
+def test_a_rerun_never_changes_a_variable_in_silence(pool):
+    pool.script("job.sh", 'echo "$PASS ${SORT_KEY-unset}" >> "$WORK/seen"; exit 1')
+    job = pool.submit('executable = job.sh\nenvironment = "PASS=$(Process) SORT_KEY=age"\nqueue')
+    pool.wait_gone(job)
+    refused = pool.attempt("kuntur", "rerun", job, env={"SORT_KEY": "name"})
+    assert refused.returncode and "value of SORT_KEY" in refused.stderr
+    job = pool.run("kuntur", "rerun", job, "--terse", env={"SORT_KEY": "age"}).strip()
+    pool.wait_gone(job)
+    pool.wait_gone(pool.run("kuntur", "rerun", job, "--terse", "--new-secrets").strip())
+    assert pool.read("seen") == "0 age\n0 age\n0 unset\n"
+
+    job = pool.submit('executable = job.sh\nenvironment = "SORT_KEY=$(Item)"\nqueue in (a, b)')
+    pool.wait_gone(job)
+    refused = pool.attempt("kuntur", "rerun", job, "--new-secrets", env={"SORT_KEY": "a"})
+    assert "differed" in refused.stderr
 
 
 def test_a_rerun_takes_secrets_from_the_shell(pool):
@@ -94,7 +114,7 @@ def test_a_rerun_takes_secrets_from_the_shell(pool):
     pool.wait_gone(job)
     refused = pool.attempt("kuntur", "rerun", job)
     assert refused.returncode and "set MY_TOKEN in this shell" in refused.stderr
-    pool.run("kuntur", "rerun", job, env={"MY_TOKEN": "it's new"})
+    pool.run("kuntur", "rerun", job, "--new-secrets", env={"MY_TOKEN": "it's new"})
     pool.wait_gone(pool.run("condor_history", "-limit", "1", "-af", "Owner").strip())
     assert pool.read("seen") == "0 hunter2\n0 it's new\n"
     pool.run("kuntur", "down")

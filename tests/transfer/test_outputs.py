@@ -162,9 +162,14 @@ def test_the_last_errors_are_told_even_with_no_error_file(site):
     assert site.files() == set()
 
 
-def test_outputs_over_the_limit_stay_behind_but_the_streams_return(site):
-    fault = site.attempt("head -c 2000000 /dev/zero > big", MaxTransferOutputMB=1, Out="out")
-    assert (fault.code, site.files()) == (33, {"out"})
+@pytest.mark.parametrize("limit", ["MaxTransferOutputMB", "KunturMaxTransferOutputMB"])
+def test_over_the_limit_the_streams_and_the_small_outputs_return(site, limit):
+    (site.work / "state").write_text("old")
+    script = "head -c 2097152 /dev/zero > big; echo 1 > small; echo new > state"
+    fault = site.attempt(script, Out="out", TransferInput="state", **{limit: 1})
+    assert (fault.code, site.files()) == (33, {"out", "small", "state", "state.partial"})
+    assert "come back except big (2.0 MB). " in fault.reason
+    assert (site.work / "state").read_text() == "old"  # The next run needs it.
 
 
 def test_a_folder_that_vanished_is_made_again(site):

@@ -3,7 +3,6 @@
 import os
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Literal, NamedTuple, cast
 
 from kuntur.classad import quote
@@ -136,27 +135,42 @@ def blocks_for(failures: Failures, changes: Mapping[str, str | None]) -> list[ap
             _apply_edits(new, [edits.get(proc, {}) for proc in chosen], changed)
             new["shared"] |= {name: text for name, text in changes.items() if text is not None}
             new["columns"]["RerunOfProc"] = [str(one) for one in chosen]
-            secrets.change_block(new, partial(_secret_from_shell, failures.cluster))
             blocks.append(new)
         first += block["count"]
     return blocks
 
 
-def _secret_from_shell(cluster: int, name: str, value: str) -> str:
-    """Return a variable's value. A secret, which history has not kept, is taken from the shell."""
-    plain = name.removeprefix(ENCODED)
-    if value == secrets.NOT_KEPT_VARYING:
-        cause = f"history has not kept the secret {plain}, which differed among the jobs"
-        raise KunturError(cause, f"submit the failed jobs of cluster {cluster} again")
-    if value != secrets.NOT_KEPT:
-        return value
-    if plain not in os.environ:
-        cause = f"history has not kept the secret {plain} of cluster {cluster}"
-        raise KunturError(cause, f"set {plain} in this shell, if need be to nothing, and try again")
-    if encoded(plain, os.environ[plain])[0] != name:
-        cause = f"the secret {plain} has gained or lost a line break since cluster {cluster}"
-        raise KunturError(cause, "give it the value that it had, or submit the jobs again")
-    return encoded(plain, os.environ[plain])[1]
+def restore_secrets(cluster: int, blocks: list[api.Block], *, may_differ: bool) -> None:
+    """Take the secrets that history has not kept from the shell.
+
+    What was taken for a secret may decide the results, so it must have its old value unless it
+    `may_differ`. One that the shell lacks is then left out.
+    """
+    markers: dict[str, str] = {}
+    different: set[str] = set()
+
+    def from_shell(name: str, value: str) -> str | None:
+        if not secrets.is_marker(value):
+            return value
+        plain = name.removeprefix(ENCODED)
+        if value == secrets.NOT_KEPT_VARYING or markers.setdefault(name, value) != value:
+            cause = f"history has not kept the secret {plain}, which differed among the jobs"
+            raise KunturError(cause, f"submit the failed jobs of cluster {cluster} again")
+        new_name, new = encoded(plain, os.environ[plain]) if plain in os.environ else (name, None)
+        if new_name != name:
+            cause = f"the secret {plain} has gained or lost a line break since cluster {cluster}"
+            raise KunturError(cause, "give it the value that it had, or submit the jobs again")
+        if new is None or secrets.marker(name, new) != value:
+            different.add(plain)
+        return new
+
+    for block in blocks:
+        secrets.change_block(block, from_shell)
+    if different and not may_differ:
+        names = ", ".join(sorted(different))
+        cause = f"history keeps no secrets, and this shell lacks cluster {cluster}'s value of {names}"
+        fix = f"set {names} in this shell as before, or add --new-secrets to use what it has now"
+        raise KunturError(cause, fix)
 
 
 def _apply_edits(block: api.Block, edits: list[api.Attributes], without: set[str]) -> None:

@@ -13,12 +13,13 @@ class Origin(NamedTuple):
 
     user: str
     domain: str  # UID_DOMAIN.
-    host: str
+    host: str  # Empty for a remote user, who is known only by an address.
     addresses: tuple[str, ...]
     is_local: bool  # It is the manager's own host.
+    claimed_host: str = ""  # The name that a remote user chose. Only DENY lists look at it.
 
     def __str__(self) -> str:
-        return f"{self.user}@{self.domain}/{self.host}"
+        return f"{self.user}@{self.domain}/{self.host or next(iter(self.addresses), '?')}"
 
 
 class Entry(NamedTuple):
@@ -51,6 +52,7 @@ def allows(words: list[str], origin: Origin) -> bool:
 
 def denies(words: list[str], origin: Origin) -> bool:
     """Whether a DENY list has the caller. A user who is named in full is denied in any domain."""
+    origin = origin._replace(host=origin.host or origin.claimed_host)
     entries = (e._replace(domain="*") if _names_user(e) else e for e in map(parse, words))
     return any(_matches(entry, origin) for entry in entries)
 
@@ -82,6 +84,8 @@ def _matches(entry: Entry, origin: Origin) -> bool:
 def _has_host(pattern: str, origin: Origin) -> bool:
     if network := _network(pattern):
         return any((one := _network(a)) and network.overlaps(one) for a in origin.addresses)
+    if not origin.host:
+        return _fits(pattern, ["", *origin.addresses])
     short, dot, _ = origin.host.partition(".")
     if not dot and pattern.startswith(f"{short}."):  # The host joined without its domain.
         return True

@@ -5,6 +5,7 @@ These are the stored format: give a new field a default, and migrate any other c
 
 from collections.abc import Iterable
 from enum import StrEnum
+from itertools import chain
 from struct import unpack_from
 from typing import Any
 
@@ -164,6 +165,16 @@ class Description(Struct):
     given: Attributes
     blocks: list[Block]
     columns: dict[int, dict[str, PackedColumn]] = {}  # By a block's place, instead of its own.
+
+    def size(self) -> int:
+        """Return about how many bytes the attributes take."""
+        packed = [column for columns in self.columns.values() for column in columns.values()]
+        size = sum(len(one.texts) + len(one.starts) + len(one.choices) for one in packed)
+        for block in self.blocks:
+            size += sum(map(len, chain(block["shared"], block["shared"].values())))
+            for texts in (*block["numbered"].values(), *block["columns"].values()):
+                size += sum(map(len, filter(None, texts)))
+        return size
 
 
 class Counters(Struct):

@@ -1,11 +1,12 @@
 """Finds the secrets in a job's environment, which history does not keep.
 
-A secret's variable stays, and has a marker as its value, so that a rerun knows what it lacks.
+A secret's variable stays, and has a marker as its value, so that a rerun knows what it lacks. The
+marker has 16 bits of a digest: enough to notice another value, and too few to tell the secret.
 """
 
 import contextlib
+import hashlib
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -15,8 +16,8 @@ from kuntur.macros.words import join_words, split_words
 from kuntur.model.api import Block
 
 KEYS = ("environment", "env")
-NOT_KEPT = "<secret-not-kept>"
-NOT_KEPT_VARYING = "<secrets-not-kept>"  # It differed from job to job.
+NOT_KEPT = "<secret-not-kept"  # How each marker begins.
+NOT_KEPT_VARYING = f"{NOT_KEPT}>"  # It stands for a value that depends on the job.
 ANY_PROC = "0918273645"  # Stands for the ProcId while the pieces of a numbered text are joined.
 
 _SECRET_NAME = re.compile(
@@ -30,18 +31,36 @@ _SECRET_VALUE = re.compile(
     r"|(?<![\w/.-])(gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA|eyJ)[\w.-]{12}"
 )
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{24,}")
+_SWITCH_OR_COUNT = re.compile(rf"(?i)true|false|yes|no|on|off|\d{{0,2}}|{ANY_PROC}")
 
-Change = Callable[[str, str], str]  # From a variable's name and value to its new value.
+Change = Callable[[str, str], str | None]  # From a name and a value to the new value, if any.
 
 
 def is_secret(name: str, value: str) -> bool:
     name = name.upper()
-    if not value or value in (NOT_KEPT, NOT_KEPT_VARYING) or name.startswith("BASH_FUNC_"):
+    if _SWITCH_OR_COUNT.fullmatch(value) or is_marker(value) or name.startswith("BASH_FUNC_"):
         return False
     if _SECRET_NAME.search(name) and not _NAMES_A_PLACE.search(name):
         return True
     words = () if value.startswith("/") else _LONG_WORD.findall(value)
     return bool(_SECRET_VALUE.search(value)) or any(map(_looks_random, words))
+
+
+def is_marker(value: str) -> bool:
+    return value.startswith(NOT_KEPT)
+
+
+def marker(name: str, value: str) -> str:
+    """Return what history keeps in place of a secret."""
+    if ANY_PROC in value:
+        return NOT_KEPT_VARYING
+    digest = hashlib.sha256(f"{name}={value}".encode(errors="replace")).hexdigest()
+    return f"{NOT_KEPT}:{digest[:4]}>"
+
+
+@lru_cache(maxsize=1024)  # One user's clusters are much alike.
+def _kept(name: str, value: str) -> str:
+    return marker(name, value) if is_secret(name, value) else value
 
 
 def may_have_secrets(texts: str) -> bool:
@@ -66,7 +85,8 @@ def changed(key: str, text: str, change: Change) -> str:
     if (old := _entries(key, text)) is None:
         return text if change(text, text) == text else quote(f"ENVIRONMENT={NOT_KEPT_VARYING}")
     parts = (entry.partition("=") for entry in old)
-    new = [name + equals + change(name, value) for name, equals, value in parts]
+    values = ((name + equals, change(name, value)) for name, equals, value in parts)
+    new = [start + value for start, value in values if value is not None]
     return text if new == old else quote(";".join(new) if key == "env" else join_words(new))
 
 
@@ -79,7 +99,7 @@ def _entries(key: str, text: str) -> list[str] | None:
 
 @lru_cache(maxsize=16)
 def without_secrets(key: str, text: str) -> str:
-    return changed(key, text, lambda name, value: NOT_KEPT if is_secret(name, value) else value)
+    return changed(key, text, _kept)
 
 
 def change_block(block: Block, change: Change) -> None:
@@ -102,22 +122,13 @@ def is_environment(name: str) -> bool:
 
 def remove_from(blocks: list[Block]) -> bool:
     """Replace the secrets in a cluster's blocks with markers. Return whether there were any."""
-    values: dict[str, set[str]] = defaultdict(set)
+    found = set()
 
-    def note(name: str, value: str) -> str:
-        if _is_secret_cached(name, value):
-            values[name].add(value)
-        return value
+    def replace(name: str, value: str) -> str:
+        if (kept := _kept(name, value)) != value:
+            found.add(name)
+        return kept
 
-    def marker(name: str, value: str) -> str:
-        if value not in values.get(name, ()):
-            return value
-        return NOT_KEPT_VARYING if len(values[name]) > 1 or ANY_PROC in value else NOT_KEPT
-
-    for change in (note, marker):
-        for block in blocks if change is note or values else ():
-            change_block(block, change)
-    return bool(values)
-
-
-_is_secret_cached = lru_cache(maxsize=1024)(is_secret)  # One user's clusters are much alike.
+    for block in blocks:
+        change_block(block, replace)
+    return bool(found)

@@ -174,6 +174,7 @@ class Scheduler:
             jobs = state.to_review[-REVIEWS_AT_ONCE:]
             del state.to_review[-REVIEWS_AT_ONCE:]
             budget -= bulk.review(state, isolation.for_review(state, jobs))
+            queue_limits.wake_waiting(state)
             while state.to_fill:
                 isolation.fill(state, state.to_fill.popitem()[0])
                 queue_limits.wake_waiting(state)

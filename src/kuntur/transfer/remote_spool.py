@@ -9,7 +9,7 @@ from itertools import chain
 from kuntur.host import daemons, system
 from kuntur.model.api import Block
 from kuntur.model.codes import Hold
-from kuntur.transfer.client.courier_client import Client
+from kuntur.transfer.client.courier_client import Client, total_size
 from kuntur.transfer.files.walk import walk
 from kuntur.transfer.protocol.messages import DIRECTORY, Input, Output, Parcel, TransferError
 from kuntur.transfer.sandbox.outputs import outgoing
@@ -31,6 +31,7 @@ def upload(client: Client, cluster: int, paths: Collection[str], logs: Iterable[
             files += [
                 ("", Output("", LOGS + os.path.dirname(log), DIRECTORY, 0o700)) for log in logs
             ]
+            client.announce_inputs(cluster, total_size(files))
             client.store(Parcel(f"{cluster}.-1", 0, INPUTS, []), files)
     except OSError as error:
         what = f"cannot spool {error.filename or 'the inputs'}"

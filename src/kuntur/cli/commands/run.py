@@ -70,7 +70,13 @@ RERUN = Command(
     "kuntur rerun BATCH [OPTION...]",
     "Queue again the jobs that failed, were removed or were held by an error, with their own\n"
     "arguments and files. BATCH is a cluster, a job, or the name of a batch or a job set.",
-    [*REQUESTS, Option("dry-run", "", "Only list the jobs."), WAIT, TERSE],
+    [
+        *REQUESTS,
+        Option("new-secrets", "", "Use this shell's secrets even if they differ from the jobs'."),
+        Option("dry-run", "", "Only list the jobs."),
+        WAIT,
+        TERSE,
+    ],
 )
 
 
@@ -171,7 +177,7 @@ def _checked_requests(arguments: Arguments) -> tuple[list[Definition], dict[str,
 
 
 def rerun(argv: list[str]) -> int:
-    from kuntur.batches.rerun import blocks_for, find
+    from kuntur.batches.rerun import blocks_for, find, restore_secrets
 
     arguments = RERUN.parse(argv)
     if len(arguments.words) != 1:
@@ -187,6 +193,8 @@ def rerun(argv: list[str]) -> int:
         print("\n".join(f"{one.cluster}.{proc}" for one in found for proc in one.procs))
         return 0
     clusters = [NewCluster(id=pool().reserve(), blocks=blocks_for(one, changes)) for one in found]
+    for old, new in zip(found, clusters, strict=True):
+        restore_secrets(old.cluster, new["blocks"], may_differ=arguments.has("new-secrets"))
     for warning in queue(pool(), clusters):
         warn(warning)
     for old, new in zip(found, clusters, strict=True):

@@ -27,6 +27,18 @@ MAX_CLUSTERS_SUBMITTED = Setting(
     "$(DETECTED_MEMORY) * 30",
     "The most clusters that all users together may have in the queue.",
 )
+MAX_QUEUE_MB_PER_OWNER = Setting(
+    "MAX_QUEUE_MB_PER_OWNER",
+    count,
+    "$(DETECTED_MEMORY) / 5",
+    "The most MiB of submitted attributes that one user may have in the queue.",
+)
+MAX_QUEUE_MB_SUBMITTED = Setting(
+    "MAX_QUEUE_MB_SUBMITTED",
+    count,
+    "$(DETECTED_MEMORY) / 3",
+    "The most MiB of submitted attributes that all users together may have in the queue.",
+)
 MAX_JOBS_RUNNING = Setting(
     "MAX_JOBS_RUNNING",
     count,
@@ -42,9 +54,9 @@ MAX_TRANSFER_INPUT_MB = Setting(
 MAX_TRANSFER_OUTPUT_MB = Setting(
     "MAX_TRANSFER_OUTPUT_MB",
     integer,
-    "-1",
-    "A job whose outputs are larger than this many MiB is held, and they do not come back. -1 "
-    "means no limit.",
+    "1024 * 1024",
+    "A job whose outputs are larger than this many MiB is held, and the largest do not come back. "
+    "-1 means no limit.",
 )
 MAX_SPOOL_MB_PER_OWNER = Setting(
     "MAX_SPOOL_MB_PER_OWNER",

@@ -229,12 +229,14 @@ class Members:
                 "::1",
                 self._config().text("IP_ADDRESS") or "",
             )
+        host, is_remote = peer.name.rpartition("@")[2].lower(), peer.role == "user"
         return access_lists.Origin(
             caller.name.removesuffix(f"@{peer.name}") if peer.role == "worker" else caller.name,
             self._state().settings.uid_domain.lower(),
-            peer.name.rpartition("@")[2].lower(),
+            "" if is_remote else host,
             tuple(filter(None, addresses)),
             is_local,
+            claimed_host=host,
         )
 
     def submit_host(self, name: str | None, caller: Caller) -> Peer:

@@ -4,6 +4,7 @@ Only materialized jobs count, so a cluster with max_idle or max_materialize wait
 """
 
 from collections.abc import Iterator
+from math import ceil
 from typing import NamedTuple
 
 from kuntur.errors import KunturError
@@ -11,6 +12,11 @@ from kuntur.model.codes import Status, Universe
 from kuntur.scheduler.jobs.job import Cluster
 from kuntur.scheduler.state.queue_use import Use
 from kuntur.scheduler.state.state import State
+
+MEBIBYTE = 1 << 20
+JOBS, CLUSTERS, MEGABYTES = "job(s)", "cluster(s)", "MB of attributes"
+# Late clusters together materialize no more than this in one step, during which others wait.
+MAX_UNREVIEWED = 500_000
 
 
 class QueueFullError(KunturError):
@@ -22,14 +28,14 @@ class Limit(NamedTuple):
 
     setting: str
     size: int
-    used: int
+    used: float
     unit: str
     whose: str  # The user, or "the pool".
     use: Use
 
     def __str__(self) -> str:
         return (
-            f"{self.whose} has {self.used:,} {self.unit}(s) in the queue, "
+            f"{self.whose} has {ceil(self.used):,} {self.unit} in the queue, "
             f"and {self.setting} is {self.size:,}"
         )
 
@@ -40,25 +46,29 @@ def _limits(state: State, owner: str) -> Iterator[Limit]:
         ("PER_OWNER", owner, use.by_owner[owner]),
         ("SUBMITTED", "the pool", use.total),
     ):
-        for unit, used in (("job", one.jobs), ("cluster", len(one.clusters))):
-            setting = f"MAX_{unit.upper()}S_{end}"
+        for setting, unit, used in (
+            (f"MAX_JOBS_{end}", JOBS, one.jobs),
+            (f"MAX_CLUSTERS_{end}", CLUSTERS, len(one.clusters)),
+            (f"MAX_QUEUE_MB_{end}", MEGABYTES, one.size / MEBIBYTE),
+        ):
             yield Limit(setting, sizes[setting], used, unit, whose, one)
 
 
-def check(state: State, owner: str, jobs: int, clusters: int, *, is_node: bool) -> None:
-    """Refuse new jobs and clusters that would pass a limit. `is_node` says that a DAG sends them.
+def check(state: State, owner: str, jobs: int, clusters: int, size: int, *, is_node: bool) -> None:
+    """Refuse new jobs, clusters and bytes over a limit. `is_node` says that a DAG sends them.
 
     Running DAGs that alone reach a limit would wait for each other for ever. One node at a time is
     then let in.
     """
+    wanted = {JOBS: jobs, CLUSTERS: clusters, MEGABYTES: size / MEBIBYTE}
     over = [
-        (limit, more)
+        (limit, ceil(wanted[limit.unit]))
         for limit in _limits(state, owner)
-        if limit.used + (more := jobs if limit.unit == "job" else clusters) > limit.size
+        if limit.used + wanted[limit.unit] > limit.size
     ]
     for limit, more in over:
         if 0 < limit.size < more:  # A limit of 0 closes the queue for a while.
-            late = "add `max_idle = 1000` to the submit file" if limit.unit == "job" else ""
+            late = "add `max_idle = 1000` to the submit file" if limit.unit == JOBS else ""
             fix = f"{late or 'submit them in parts'}, or have {limit.setting} raised"
             raise KunturError(_cause(limit, more), fix)
     for limit, more in over:
@@ -68,7 +78,7 @@ def check(state: State, owner: str, jobs: int, clusters: int, *, is_node: bool) 
 
 
 def _cause(limit: Limit, more: int) -> str:
-    return f"cannot queue {more:,} more {limit.unit}(s): {limit}"
+    return f"cannot queue {more:,} more {limit.unit}: {limit}"
 
 
 def _has_only_running_dags(use: Use) -> bool:
@@ -81,7 +91,7 @@ def _has_only_running_dags(use: Use) -> bool:
 
 def tightest(state: State, owner: str) -> Limit:
     """Return the limit on jobs that leaves the user the fewest."""
-    on_jobs = (limit for limit in _limits(state, owner) if limit.unit == "job")
+    on_jobs = (limit for limit in _limits(state, owner) if limit.unit == JOBS)
     return min(on_jobs, key=lambda limit: limit.size - limit.used)
 
 
@@ -92,7 +102,8 @@ def materializable(state: State, cluster: Cluster, wanted: int) -> int:
     """
     limit = tightest(state, cluster.owner)
     wanted = min(wanted, max(state.settings.max_jobs_per_submission, 1) - len(cluster.jobs))
-    allowed = min(wanted, max(limit.size - limit.used, 0 if cluster.jobs else 1))
+    free = min(limit.size - int(limit.used), MAX_UNREVIEWED - len(state.to_review))
+    allowed = min(wanted, max(free, 0 if cluster.jobs else 1))
     if allowed < wanted:
         state.queue_use.wait(cluster)
     return allowed
@@ -100,6 +111,8 @@ def materializable(state: State, cluster: Cluster, wanted: int) -> int:
 
 def wake_waiting(state: State) -> None:
     """Let each user's first waiting cluster materialize again, if the limits now allow it."""
+    if len(state.to_review) >= MAX_UNREVIEWED:
+        return
     for owner, waiting in list(state.queue_use.waiting.items()):
         if (limit := tightest(state, owner)).used < limit.size:
             state.queue_use.stop_waiting(first := next(iter(waiting)))

@@ -62,8 +62,8 @@ def explain_unmade(state: State, cluster: Cluster, proc: int) -> api.Why:
         f"Job {job} is not in the queue yet.",
         f"Its cluster has {limits}, and {counted(proc - cluster.record.made, 'job')} to add first.",
     ]
-    if cluster in state.queue_use.waiting.get(cluster.owner, ()):
-        lines.append(f"It waits at a limit: {queue_limits.tightest(state, cluster.owner)}.")
+    if (limit := queue_limits.tightest(state, cluster.owner)).used >= limit.size:
+        lines.append(f"It waits at a limit: {limit}.")
     fix = f"wait; `kuntur why {cluster.id}` explains those that are in the queue"
     return api.Why(job=job, alike=0, cause="unmade", lines=lines, fix=fix)
 

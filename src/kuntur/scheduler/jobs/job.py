@@ -136,6 +136,7 @@ class Cluster:
             self.templates.append(Template(block, self.described, description.given, packed))
             self.described += block["count"]
         self.total = job_count(description.blocks)
+        self.size = description.size()
         first = self.templates[0]
         self.max_jobs = whole_number(first, "jobmaterializelimit")
         self.max_idle = whole_number(first, "jobmaterializemaxidle")

@@ -9,7 +9,7 @@ class Use:
     """What one user, or all users together, have in the queue."""
 
     def __init__(self) -> None:
-        self.jobs = 0
+        self.jobs = self.size = 0
         self.clusters: dict[Cluster, None] = {}
 
 
@@ -26,11 +26,15 @@ class QueueUse:
         self.by_owner[owner].jobs += jobs
 
     def add(self, cluster: Cluster) -> None:
-        self.total.clusters[cluster] = self.by_owner[cluster.owner].clusters[cluster] = None
+        for use in (self.total, self.by_owner[cluster.owner]):
+            use.clusters[cluster] = None
+            use.size += cluster.size
         self.count(cluster.owner, len(cluster.jobs))
 
     def remove(self, cluster: Cluster) -> None:
-        del self.total.clusters[cluster], self.by_owner[cluster.owner].clusters[cluster]
+        for use in (self.total, self.by_owner[cluster.owner]):
+            del use.clusters[cluster]
+            use.size -= cluster.size
         self.stop_waiting(cluster)
 
     def wait(self, cluster: Cluster) -> None:

@@ -118,6 +118,10 @@ class Client:
         """Have the courier copy a cluster's inputs to the spool."""
         self._ask("/keep", SpoolRequest(cluster, paths))
 
+    def announce_inputs(self, cluster: int, size: int) -> None:
+        """Raise TransferError if the spool's quota does not allow so many bytes of inputs."""
+        self._ask("/keep", SpoolRequest(cluster, [], size))
+
     def retrieve(self, job: str) -> list[str]:
         """Have a spooled job's results delivered. Returns the notes on their delivery."""
         return messages.decode(self._ask("/retrieve", job), list[str])

@@ -143,6 +143,7 @@ class SpoolRequest(Struct):
 
     cluster: int
     paths: list[str]
+    to_send: int = 0  # From another host there are no paths, and so many bytes follow by /store.
 
 
 class FileCall(Struct):

@@ -64,7 +64,7 @@ class Results:
         self._client = client
         self._plugins = plugins
         self._above: Baseline | None = None
-        self._is_finished = self._has_succeeded = False
+        self._is_finished = self._has_succeeded = self._lacks_files = False
         self._undelivered = rules.submit_path(rules.undelivered)
 
     def watch_above(self, top: str) -> None:
@@ -90,7 +90,8 @@ class Results:
         outcome.notes += streams.notes_on_names()
         for _, output in self.files:
             output.input_time = self.input_times.get(target_of(output), 0)
-            is_whole = self._has_succeeded if output.is_stream else self._is_finished
+            needs_success = output.is_stream or self._lacks_files
+            is_whole = self._has_succeeded if needs_success else self._is_finished
             if output.input_time and output.size != DIRECTORY and not is_whole:
                 output.input_time = 0
                 add_suffix(output, PARTIAL)  # The next run needs the input as it was.
@@ -111,12 +112,35 @@ class Results:
             code = Hold.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED
             inputs.check_size(rules, "output", total_size(self.files), code)
         except TransferError as error:
-            self.files, outcome.fault = [], error.fault if exit else None
+            fix, lost = error.fault.fix, self._leave_out_largest()
+            error.fault.reason = f"{error.fault.reason.removesuffix(fix)}{lost}. {fix}"
+            if exit:
+                outcome.fault = error.fault
+            else:
+                outcome.notes.append(error.fault.reason)
             return
         if outcome.fault and type(outputs) is Outputs and rules.names("TransferOutput"):
             self._save_unlisted(outputs)
         if self.files and sends_files and exit is None:
             outcome.notes.append(UNFINISHED)
+
+    def _leave_out_largest(self) -> str:
+        """Keep the smallest files that fit in the limit, and return a sentence on the others."""
+        left = sorted((one for _, one in self.files), key=lambda one: one.size, reverse=True)
+        size = total_size(self.files)
+        largest: list[Output] = []
+        while inputs.is_too_large(self._rules, "output", size):
+            largest.append(left[len(largest)])
+            size -= largest[-1].size
+        dropped = set(map(id, largest))
+        self.files = [file for file in self.files if id(file[1]) not in dropped]
+        self._lacks_files = True
+        named = [
+            f"{printable(one.name or last_part(one.base))} ({one.size / inputs.MEBIBYTE:,.1f} MB)"
+            for one in largest[:MAX_NAMED]
+        ]
+        more = f" and {len(largest) - MAX_NAMED:,} more" if len(largest) > MAX_NAMED else ""
+        return f"Everything has come back except {', '.join(named)}{more}"
 
     def _save_above(self) -> None:
         """Send what the job wrote above its own directory to `undelivered.JOB`. Nothing from a

@@ -241,8 +241,7 @@ class Sandbox:
         wanted.image = rules.job.string("ContainerImage")
         view = outputs if isinstance(outputs, View) else None
         wanted.directories = rules.iwd if rules.could_run_in_place and not view else ""
-        is_needed = paths or wanted.spooled or wanted.checkpoint or wanted.directories
-        found = self._client.find(wanted) if is_needed else []
+        found = self._client.find(wanted)  # Even with no inputs, since it checks the spool's quota.
         fresh = [source for source in found if source.path and not source.restored]
         size = sum(source.size for source in fresh if source.size != DIRECTORY)
         inputs.check_size(rules, "input", size, Hold.MAX_TRANSFER_INPUT_SIZE_EXCEEDED)

@@ -61,6 +61,11 @@ class Quota:
         with self._lock:
             self._check(0, Hold.TRANSFER_INPUT_ERROR, "")
 
+    def check_upload(self, size: int) -> None:
+        """Raise TransferError if inputs that are about to be sent would be refused."""
+        with self._lock:
+            self._check(size, Hold.SPOOLING_INPUT, "")
+
     def _check(self, size: int, code: Hold, replaced: str) -> None:
         if time.monotonic() >= self._read_at:
             self._read_limit()
@@ -70,7 +75,8 @@ class Quota:
             self._read_limit()
             self._kept = self._measure()
             self._measure_at = began + (time.monotonic() - began) / MEASURING_SHARE
-        if self._fits(size - (size_of(replaced) if replaced else 0)):
+        growth = size - (size_of(replaced) if replaced else 0)
+        if self._fits(growth) or (replaced and growth <= 0):
             return
         used, limit = ((self._kept or 0) + self._arriving) / MEBIBYTE, self._limit or 0
         more = f", and {size / MEBIBYTE:,.1f} MB more do not fit" if size else ""

@@ -214,6 +214,8 @@ class _Handler(socketserver.StreamRequestHandler):
         kept = messages.decode(message, SpoolRequest)
         try:
             self.server.spool.keep_inputs(kept.cluster, kept.paths)
+            if kept.to_send:
+                self.server.spool.quota.check_upload(kept.to_send)
         except OSError as error:
             what = f"cannot spool {error.filename or 'the inputs'}"
             raise TransferError.of(Hold.SPOOLING_INPUT, what, error) from None

@@ -45,6 +45,7 @@ from kuntur.transfer.server.owners import Owners
 from kuntur.transfer.server.quota import UNDELIVERED, Quota
 
 DISCARDS_REMEMBERED = 1000
+LARGE_PARCEL_BYTES = 16 << 20
 INPUTS = "inputs"  # In place of a checkpoint's name, for a cluster's inputs from another host.
 INDEX = "index"  # Among a cluster's inputs: the digests of all that were copied.
 
@@ -106,6 +107,7 @@ class Spool:
         else:
             final = self._run(parcel.run)
         with space:
+            _check_free_space(parcel, self._incoming)
             self._fill(final, lambda partial: _receive(parcel, read, partial))
         if not parcel.checkpoint and parcel.run in self._discarded:  # While it was on its way.
             shutil.rmtree(final, ignore_errors=True)
@@ -235,6 +237,15 @@ class Spool:
 
 def _size(parcel: Parcel) -> int:
     return sum(max(output.size, 0) for output in parcel.outputs)
+
+
+def _check_free_space(parcel: Parcel, directory: str) -> None:
+    """Refuse a large parcel that cannot fit, before it has filled the disk for all users."""
+    size = sum(max(output.size, 0) for output in parcel.outputs if not output.shared)
+    if size > LARGE_PARCEL_BYTES:
+        usage = shutil.disk_usage(directory)
+        if usage.total and size > usage.free:  # Some file systems report no size.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _age(checkpoint: str) -> tuple[int, ...]:
