@@ -1,9 +1,12 @@
 """History keeps no secret of a job's environment, and a rerun gets it from the shell."""
 
+import contextlib
 import random
 import re
+import sqlite3
 
 import pytest
+from pools import until
 from simulator.world import World
 
 from kuntur.classad import load, quote
@@ -42,7 +45,6 @@ def test_only_secrets_lose_their_values(seed):
     text = quote(environment_text(variables))
     found = variables_of(split_words(load(secrets.without_secrets("environment", text))))
     assert found == {n: secrets.marker(n, v) if n in SECRETS else v for n, v in variables.items()}
-    assert secrets.may_have_secrets(text) or SECRETS.keys().isdisjoint(variables)
 
 
 @pytest.mark.parametrize(
@@ -53,8 +55,9 @@ def test_the_old_syntax_and_expressions_lose_theirs(key, text):
 
 
 @pytest.fixture
-def world(tmp_path):
-    world = World(tmp_path)
+def world(place):
+    place.simulate()
+    world = World(place.folder)
     yield world
     world.kill_manager()
 
@@ -75,7 +78,7 @@ def is_stored(world):
 )
 def test_the_store_drops_secrets_when_their_cluster_ends(world, monkeypatch, description, is_old):
     if is_old:
-        monkeypatch.setattr(stored, "clear_description", lambda _: False)
+        monkeypatch.setattr(stored, "clear_description", lambda _: iter(()))
         monkeypatch.setattr(stored, "cleared_job", lambda job: job)
     world.submit(description)
     world.edit("1.5", Environment='"PASSWORD=hunter2"')
@@ -89,6 +92,29 @@ def test_the_store_drops_secrets_when_their_cluster_ends(world, monkeypatch, des
     assert not is_stored(world)
     assert world.get("1.8", "Environment").startswith("N=8 TOKEN=<secret")
     assert re.fullmatch("PASSWORD=<secret-not-kept:....>", world.get("1.5", "Environment"))
+
+
+def test_a_large_cluster_loses_its_secrets_in_slices_even_after_a_restart(world):
+    world.submit(f'environment = "N=$INT(Process) TOKEN=hunter2 PAD={"x" * 3000}"\nqueue 100')
+    world.act("remove", "1")
+    assert is_stored(world) and "hunter2" not in world.get("1.8", "Environment")
+    world.restart_manager()
+    assert len(list(world.manager.store.clear_large_descriptions())) >= 100
+    assert not is_stored(world)
+    assert list(world.manager.store.clear_large_descriptions()) == []
+
+
+def test_a_manager_removes_the_secrets_of_a_large_cluster(pool):
+    variables = f"N=$INT(Process) TOKEN=hunter2 PAD={'x' * 3000}"
+    job = pool.submit(
+        f'executable = /bin/true\nenvironment = "{variables}"\nhold = true\nqueue 100'
+    )
+    pool.run("condor_rm", job)
+    pool.wait_gone(job)
+    pool.run("kuntur", "up", "-restart")
+    [path] = pool.home.rglob("queue.sqlite")
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        until(lambda: b"hunter2" not in next(database.execute("SELECT data FROM descriptions"))[0])
 
 
 def test_a_rerun_never_changes_a_variable_in_silence(pool):

@@ -118,7 +118,7 @@ async def _lead(engine: Engine, serve: Callable[[Engine], Awaitable[None]], url:
     watch = [_watch_store] if url else []  # SQLite has no standby to lose the store to.
     tasks = [asyncio.create_task(task(engine)) for task in (*watch, _trim_history, _sample)]
     tasks.append(asyncio.create_task(_clear_parse_cache()))
-    tasks.append(asyncio.create_task(_clear_old_secrets(engine)))
+    tasks += [asyncio.create_task(task(engine)) for task in (_clear_old_secrets, _clear_secrets)]
     try:
         await serve(engine)
     finally:
@@ -173,6 +173,16 @@ async def _clear_old_secrets(engine: Engine) -> None:
             log.warning("old secrets were not removed from history: %s", error.cause)
             await asyncio.sleep(TRIM_SECONDS)
         await asyncio.sleep(TRIM_PAUSE_SECONDS)
+
+
+async def _clear_secrets(engine: Engine) -> None:
+    """Remove the secrets of large clusters that have ended."""
+    while True:
+        try:
+            await engine.run(engine.store.clear_large_descriptions())
+        except KunturError as error:
+            log.warning("secrets were not removed from history yet: %s", error.cause)
+        await asyncio.sleep(TRIM_SECONDS)
 
 
 async def _trim_history(engine: Engine) -> None:

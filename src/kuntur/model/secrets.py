@@ -18,6 +18,7 @@ from kuntur.model.api import Block
 KEYS = ("environment", "env")
 NOT_KEPT = "<secret-not-kept"  # How each marker begins.
 NOT_KEPT_VARYING = f"{NOT_KEPT}>"  # It stands for a value that depends on the job.
+LARGE_BYTES = 200_000  # A cluster with more attributes loses its secrets a moment after its end.
 ANY_PROC = "0918273645"  # Stands for the ProcId while the pieces of a numbered text are joined.
 
 _SECRET_NAME = re.compile(
@@ -61,16 +62,6 @@ def marker(name: str, value: str) -> str:
 @lru_cache(maxsize=1024)  # One user's clusters are much alike.
 def _kept(name: str, value: str) -> str:
     return marker(name, value) if is_secret(name, value) else value
-
-
-def may_have_secrets(texts: str) -> bool:
-    """A quick check of many environments at once. It misses nothing that `is_secret` finds."""
-    words = _LONG_WORD.findall(texts)
-    return bool(
-        _SECRET_NAME.search(texts.upper())
-        or _SECRET_VALUE.search(texts)
-        or any(map(_looks_random, words))
-    )
 
 
 def _looks_random(word: str) -> bool:
@@ -120,8 +111,8 @@ def is_environment(name: str) -> bool:
     return name.lower() in KEYS
 
 
-def remove_from(blocks: list[Block]) -> bool:
-    """Replace the secrets in a cluster's blocks with markers. Return whether there were any."""
+def remove_from(block: Block) -> bool:
+    """Replace the secrets in a block with markers. Return whether there were any."""
     found = set()
 
     def replace(name: str, value: str) -> str:
@@ -129,6 +120,5 @@ def remove_from(blocks: list[Block]) -> bool:
             found.add(name)
         return kept
 
-    for block in blocks:
-        change_block(block, replace)
+    change_block(block, replace)
     return bool(found)

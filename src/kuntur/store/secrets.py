@@ -1,11 +1,11 @@
 """Takes the secrets of jobs' environments out of the records that history keeps."""
 
 import struct
+from collections.abc import Generator
 from itertools import accumulate, pairwise
 
 from kuntur.classad import load, unparse
 from kuntur.model import secrets
-from kuntur.model.api import Block
 from kuntur.model.records import ClusterRecord, Description, JobRecord, PackedColumn
 
 
@@ -33,25 +33,24 @@ def clear_edits(record: ClusterRecord) -> ClusterRecord:
     return record
 
 
-def clear_description(description: Description) -> bool:
-    """Remove an ended cluster's secrets in place. Return whether there were any."""
-    packed = [
-        (name, column)
-        for columns in description.columns.values()
-        for name, column in columns.items()
-        if secrets.is_environment(name) and secrets.may_have_secrets(column.texts)
-    ]
-    tables = [Block(count=0, shared={}, numbered={}, columns={n: _texts(c)}) for n, c in packed]
-    if not secrets.remove_from([*description.blocks, *tables]):
-        return False
-    for (name, column), table in zip(packed, tables, strict=True):
-        texts = [text or "" for text in table["columns"][name]]
-        column.texts = "".join(texts)
-        column.starts = struct.pack(f"<{len(texts) + 1}I", *accumulate(map(len, texts), initial=0))
-    return True
+def clear_description(description: Description) -> Generator[None, None, bool]:
+    """Remove an ended cluster's secrets in place, and yield after each short slice of work.
+    Return whether there were any."""
+    found = False
+    for block in description.blocks:
+        found |= secrets.remove_from(block)
+        yield
+    for columns in description.columns.values():
+        for name in filter(secrets.is_environment, columns):
+            found |= yield from _clear_column(name.lower(), columns[name])
+    return found
 
 
-def _texts(column: PackedColumn) -> list[str | None]:
-    """The distinct texts of a column."""
-    starts = (start for (start,) in struct.iter_unpack("<I", column.starts))
-    return [column.texts[start:end] for start, end in pairwise(starts)]
+def _clear_column(key: str, column: PackedColumn) -> Generator[None, None, bool]:
+    texts, old = [], column.texts
+    for start, end in pairwise(start for (start,) in struct.iter_unpack("<I", column.starts)):
+        texts.append(secrets.without_secrets(key, old[start:end]) if start < end else "")
+        yield
+    column.texts = "".join(texts)
+    column.starts = struct.pack(f"<{len(texts) + 1}I", *accumulate(map(len, texts), initial=0))
+    return column.texts != old

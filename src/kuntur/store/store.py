@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from itertools import accumulate, islice, repeat
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from kuntur.classad import parse, unparse
 from kuntur.model.access_protocol import CourierTask
 from kuntur.model.accounting import Charge, Key
 from kuntur.model.records import Changes, ClusterRecord, Counters, Description, JobRecord, Snapshot
-from kuntur.model.secrets import is_environment
+from kuntur.model.secrets import LARGE_BYTES, is_environment
 from kuntur.store import salvage, secrets
 from kuntur.store.database import Database, LostError
 from kuntur.store.migrate import prepare
@@ -71,6 +71,8 @@ WRITES = {
     + ", ".join(f"{name} = charges.{name} + excluded.{name}" for name in Charge.__struct_fields__),
     "drop_entry": "DELETE FROM ledger WHERE kind = ? AND key = ?",
 }
+REDESCRIBE = "UPDATE descriptions SET data = ? WHERE id = ?"
+UNCLEARED = "uncleared"  # The kind of entry for an ended cluster that may still have its secrets.
 COUNT = "UPDATE pool SET last_cluster = ?, last_run = ?, last_errand = ? WHERE epoch = ?"
 
 
@@ -127,11 +129,34 @@ class Store:
         return True
 
     def _clear_description(self, id: int) -> None:
-        """Remove the secrets from an ended cluster's description."""
-        for (data,) in self._read("SELECT data FROM descriptions WHERE id = ?", id):
-            if (found := _if_readable(_description, data)) and secrets.clear_description(found):
-                update = "UPDATE descriptions SET data = ? WHERE id = ?"
-                self._database.write(update, _encode(found), id)
+        """Remove the secrets from an ended cluster's description. A large one would keep all jobs
+        waiting, so it is only noted for `clear_large_descriptions`."""
+        if not (found := self._description(id)):
+            return
+        if found.size() > LARGE_BYTES:
+            self._database.write(WRITES["save_entry"], UNCLEARED, str(id), f'"{id}"', "true")
+            return
+        work = secrets.clear_description(found)
+        try:
+            while True:
+                next(work)
+        except StopIteration as end:
+            if end.value:
+                self._database.write(REDESCRIBE, _encode(found), id)
+
+    def clear_large_descriptions(self) -> Generator[None, None, None]:
+        """Remove the secrets that `commit` has left, and yield after each short slice of work."""
+        for (key,) in self._read("SELECT key FROM ledger WHERE kind = ?", UNCLEARED):
+            found = self._description(int(key))
+            had_secrets = found and (yield from secrets.clear_description(found))
+            with self._transaction(self._counters):
+                if had_secrets:
+                    self._database.write(REDESCRIBE, _encode(found), int(key))
+                self._database.write(WRITES["drop_entry"], UNCLEARED, key)
+
+    def _description(self, id: int) -> Description | None:
+        rows = self._read("SELECT data FROM descriptions WHERE id = ?", id)
+        return _if_readable(_description, rows[0][0]) if rows else None
 
     def clear_old_secrets(self, after: int) -> int | None:
         """Remove the secrets that earlier releases kept, in a slice of the clusters above `after`.

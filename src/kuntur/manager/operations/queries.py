@@ -110,7 +110,7 @@ def history(
         if cluster is None:
             continue  # It has passed its retention since the record was read.
         job = cluster.restore(record)
-        if cluster.id in clusters:
+        if cluster.id in clusters or cluster.size > secrets.LARGE_BYTES:
             _hide_secrets(job)
         if since and is_true(evaluate(since, selector.visible(job))):
             return
