@@ -168,9 +168,7 @@ def restore_secrets(cluster: int, blocks: list[api.Block], *, may_differ: bool) 
         secrets.change_block(block, from_shell)
     if different and not may_differ:
         names = ", ".join(sorted(different))
-        cause = (
-            f"this shell lacks cluster {cluster}'s secret value of {names}"
-        )
+        cause = f"this shell lacks cluster {cluster}'s secret value of {names}"
         fix = f"set {names} in this shell as before, or add --new-secrets to use what it has now"
         raise KunturError(cause, fix)
 
