@@ -172,8 +172,8 @@ class Description(Struct):
         size = sum(len(one.texts) + len(one.starts) + len(one.choices) for one in packed)
         for block in self.blocks:
             size += sum(map(len, chain(block["shared"], block["shared"].values())))
-            for texts in (*block["numbered"].values(), *block["columns"].values()):
-                size += sum(map(len, filter(None, texts)))
+            texts = chain(*block["numbered"].values(), *block["columns"].values())
+            size += sum(len(text) for text in texts if text)
         return size
 
 
