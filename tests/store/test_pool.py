@@ -124,7 +124,7 @@ def test_a_standby_takes_over_from_a_manager_that_froze_or_died(tmp_path, server
 
 
 def test_a_standby_never_starts_a_queue_of_its_own(place, monkeypatch):
-    Membership("second", "manager", "", [], "", "").save(place.home)
+    Membership("second", "manager", "", [], "", "second:9618").save(place.home)
     monkeypatch.setenv("_CONDOR_DATABASE_URL", place.url)
     with pytest.raises(KunturError, match="is a standby manager, but"):
         asyncio.run(run_as_leader(place.home, None))
