@@ -99,11 +99,20 @@ class Host:
         once would otherwise share their cgroups' names."""
         own, name = cgroups.directories_of("."), f"{campus.folder.name}-{self.name}"
         self.cgroups = {kind: f"{own[kind]}/{name}" for kind in CONTROLLERS if kind in own}
-        campus.callback(remove_empty_cgroups, name)
+        campus.callback(self._remove_cgroups, name)
         for directory in self.cgroups.values():
             os.makedirs(directory, exist_ok=True)
         moves = "".join(f"echo 0 > {directory}/tasks; " for directory in self.cgroups.values())
         self.in_cgroups = ["sh", "-c", f'{moves}exec "$@"', "sh"]
+
+    def _remove_cgroups(self, name):
+        """A process that has been reaped may keep its cgroup for a moment longer."""
+
+        def are_gone():
+            remove_empty_cgroups(name)
+            return not any(map(os.path.exists, self.cgroups.values()))
+
+        until(are_gone, f"the cgroups of {self.name} to go")
 
     def _plug_in(self, switch):
         port = f"port{self.number}"

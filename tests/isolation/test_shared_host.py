@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -33,9 +34,11 @@ def campus():
         host.spaces.sh(f"""
             mkdir /etc/dev; mount -t tmpfs -o mode=755 none /etc/dev
             cp -a /dev/null /dev/zero /dev/urandom /dev/ptmx /dev/fd /dev/std* /etc/dev
+            mkdir /etc/dev/mqueue; unshare --ipc mount -t mqueue none /etc/dev/mqueue
             mkdir /etc/dev/pts /etc/dev/standins; mount --bind /dev/pts /etc/dev/pts
             mkdir -m 1777 /etc/dev/shm; mount --rbind /etc/dev /dev; {"; ".join(nodes)}
             mount -t tmpfs -o mode=755 none /run; mkdir -p {os.path.dirname(BUS)}; touch {BUS}
+            mount -t tmpfs -o mode=755 none /mnt; mount --make-shared /mnt
             cat > /etc/gpus <<'END'\n{INVENTORY}END\nchmod 755 /etc/gpus
         """)
         host.kuntur("init", "--address", host.address)
@@ -124,8 +127,12 @@ def test_each_job_has_its_own_temporary_directories_which_go_with_it(campus, hea
 
 
 def test_short_jobs_share_a_shim_and_see_nothing_of_each_other(alice):
-    look = "echo $PPID $(ls -A /var/tmp /dev/shm /tmp | grep -c left)"
-    leave = "case $1 in *3) touch /tmp/left;; *6) touch /dev/shm/left;; esac"
+    look = "echo $PPID $(ls -A /var/tmp /dev/shm /dev/mqueue /tmp | grep -c left)"
+    look += "$(ipcs | grep ^0x | head -c2)"
+    leave = """case $1 in
+        3) touch /tmp/left;; 13) touch /dev/shm/left;; 23) touch /dev/mqueue/left;;
+        33) ipcmk -M 4096 > /dev/null;;
+    esac"""
     alice.script("short", f"{look}\n{leave}")
     alice.wait_gone(
         alice.submit("executable = short\narguments = $(Step)\noutput = s.$(Step)\nqueue 60")
@@ -210,6 +217,59 @@ def test_a_job_opens_only_its_own_gpu(alice):
     given, *opened = Job(alice, body, "request_gpus = 1").output().split()
     assert opened == [given]
     assert Job(alice, body).output().split() == ["-1"]
+    assert "GPU that it was not given" in Job(alice, "", "input = /dev/standins/one").hold_reason()
+
+
+def test_a_transfer_plugin_has_the_jobs_limits_and_ends_with_its_transfer(head, alice):
+    alice.script(
+        "plugin",
+        """
+        (setsid sleep 306 &)
+        { cat /proc/self/cgroup; head -c0 /dev/standins/one; } > data 2>&1
+        echo '[TransferSuccess = true]' > $4
+    """,
+    )
+    more = "transfer_plugins = own=plugin\ntransfer_input_files = own://host/data"
+    said = Job(alice, "cat data", f"{more}\nshould_transfer_files = YES").output()
+    assert "/job.alice." in said and "cannot open" in said
+    assert running(head, "sleep", "306") == []
+
+
+def test_a_job_is_removed_while_its_plugin_hangs(campus, head, alice):
+    alice.script("hangs", "touch $WORK/hanging; exec sleep 307")
+    more = "transfer_plugins = own=hangs\ntransfer_input_files = own://host/data"
+    job = Job(alice, "", f"{more}\nshould_transfer_files = YES")
+    until(lambda: campus.notices("hanging"))
+    job.remove()
+    until(lambda: not running(head, "sleep", "307"))
+
+
+def test_how_a_job_ends_and_what_it_used_are_reported(alice):
+    pool = "import multiprocessing as m; print(m.get_context('fork').Pool(2).map(abs, [-1]))"
+    busy = "import time\nkept = b'x' * (90 << 20)\nwhile time.process_time() < 0.5: pass"
+    codes, signalled = Job(alice, "exit 7"), Job(alice, "kill -SEGV $$")
+    python = Job(alice, f'{sys.executable} -c "{pool}"; {sys.executable} -c "{busy}"')
+    url = Job(alice, "cat hostname", "transfer_input_files = file:///etc/hostname")
+    broken = Job(alice, "", "executable = /etc/passwd\ntransfer_executable = false")
+    assert alice.wait_gone(codes.id)[0]["ExitCode"] == 7
+    assert alice.wait_gone(signalled.id)[0]["ExitSignal"] == 11
+    [ad] = alice.wait_gone(python.id)
+    assert python.output() == "[1]\n" and ad["ResidentSetSize"] > 90 << 10
+    assert ad["RemoteUserCpu"] + ad["RemoteSysCpu"] >= 0.5
+    assert url.output() == alice.run("cat", "/etc/hostname")
+    assert "chmod +x" in broken.hold_reason()
+
+
+def test_a_suspended_job_goes_on_and_sees_a_later_mount(campus, head, alice):
+    job = Job(alice, "echo $$ ready; await mounted; cat /mnt/late/file")
+    stat = f"/proc/{job.said().split()[0]}/stat"
+    alice.run("condor_suspend", job.id)
+    until(lambda: "was suspended" in job.log())
+    assert head.spaces.sh(f"cat {stat}").split()[2] == "T" or not head.cgroups
+    head.spaces.sh("cd /mnt; mkdir late; mount -t tmpfs none late; echo late > late/file")
+    campus.post("mounted")
+    alice.run("condor_continue", job.id)
+    assert job.output().endswith("late\n")
 
 
 def test_a_job_cannot_lift_its_limits_or_leave_its_cgroup(head, alice):
@@ -244,14 +304,26 @@ def test_a_job_cannot_signal_its_runner(head, alice):
     assert "not permitted" in Job(alice, f"kill -0 {runner}").output()
 
 
-@pytest.mark.parametrize("ending", ["", "kill -9 $PPID; sleep 300"])
-def test_nothing_outlives_a_job(head, alice, ending):
+def test_nothing_outlives_a_job(head, alice):
     neighbour = Job(alice, "echo ready; exec sleep 300")  # An idle runner kills all orphans anyway.
     neighbour.said()
     leave = "env -i setsid sh -c 'touch $0/up; exec sleep 302' $TMPDIR &"
-    Job(alice, f"({leave}); until [ -e $TMPDIR/up ]; do sleep 0.1; done; {ending}").output()
+    Job(alice, f"({leave}); until [ -e $TMPDIR/up ]; do sleep 0.1; done").output()
     assert running(head, "sleep", "302") == []
     neighbour.remove()
+
+
+def test_a_job_whose_shim_is_killed_runs_again(head, alice):
+    job = Job(alice, "[ -e ran ] && exit; touch ran; echo $PPID ready; exec sleep 308")
+    head.spaces.sh(f"kill -9 {job.said().split()[0]}")
+    [ad] = alice.wait_gone(job.id)
+    assert (ad["ExitCode"], ad["NumJobStarts"]) == (0, 2) and "shim, was killed" in job.log()
+    assert running(head, "sleep", "308") == []
+
+
+def test_a_job_that_always_kills_its_shim_is_held(head, alice):
+    assert "$PPID" in Job(alice, "(setsid sleep 309 &); kill -9 $PPID; sleep 300").hold_reason()
+    assert running(head, "sleep", "309") == []
 
 
 def test_a_job_that_stops_its_shim_can_be_removed(head, alice):
@@ -308,7 +380,9 @@ def test_cpu_follows_request_cpus_across_users(head, alice, bob):
 
 def test_a_dag_runs(alice):
     alice.write("node.sub", "executable = /bin/true\nqueue")
-    alice.write("flow.dag", "JOB a node.sub\nJOB b node.sub\nPARENT a CHILD b\n")
+    alice.write("local.sub", "universe = local\nexecutable = /bin/test\narguments = -e pre\nqueue")
+    nodes = "JOB a node.sub\nJOB b local.sub\nPARENT a CHILD b"
+    alice.write("flow.dag", f"{nodes}\nSCRIPT PRE a /bin/touch pre\n")
     alice.run("condor_submit_dag", "flow.dag")
     alice.run("condor_wait", "flow.dag.dagman.log")
     assert "(return value 0)" in alice.read("flow.dag.dagman.log")
@@ -322,6 +396,26 @@ def test_a_restart_of_the_root_helper_disturbs_no_job(campus, head, alice):
     head.kuntur("up")
     campus.post("restart")
     assert job.output().split() == ["ready", "kept"] and job.log().count("Job executing") == 1
+
+
+def test_a_restart_of_the_agent_disturbs_no_job(campus, head, alice):
+    job = Job(alice, "echo ready; await agent")
+    job.said()
+    head.kill("agent")
+    head.kuntur("up")
+    campus.post("agent")
+    assert alice.wait_gone(job.id)[0]["NumJobStarts"] == 1
+
+
+def test_a_job_outlives_its_launcher_and_the_next_job_gets_a_new_one(campus, head, alice):
+    job = Job(alice, "(sleep 310 &); echo ready; await launcher")
+    job.said()
+    [left] = running(head, "sleep", "310")
+    next(one for one in left.parents() if one.name() == "kuntur-launcher").kill()
+    campus.post("launcher")
+    [ad] = alice.wait_gone(job.id)
+    assert (ad["ExitCode"], ad["NumJobStarts"]) == (0, 1) and running(head, "sleep", "310") == []
+    assert Job(alice, "echo next").output() == "next\n"
 
 
 def test_the_jobs_of_a_lost_runner_are_killed_and_run_again(head, alice):

@@ -29,13 +29,13 @@ def start_waiting(campus, user, name, more=""):
 
 
 @pytest.mark.parametrize("as_owner", [True, False], ids=["own account", "dedicated account"])
-def test_a_job_that_kills_its_parent_ends_alone(campus, as_owner):
+def test_a_job_that_kills_its_parent_is_held_alone(campus, as_owner):
     alice, name = campus.hosts[0].login("alice"), f"innocent-{as_owner}"
     more = f"+RunAsOwner = {as_owner}\nshould_transfer_files = yes"
     innocent, *_ = start_waiting(campus, alice, name, more)
     alice.script("guilty.sh", "kill -9 $PPID; sleep 300")
     guilty = alice.submit(f"executable = guilty.sh\n{more}\nqueue")
-    assert alice.wait_gone(guilty)[0]["ExitSignal"] == 9
+    assert "$PPID" in alice.wait_status(guilty, 5)["HoldReason"]
     campus.post(f"{name}.go")
     (done,) = alice.wait_gone(innocent)
     assert (done["ExitCode"], done["NumJobStarts"]) == (0, 1)

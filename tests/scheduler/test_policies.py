@@ -183,6 +183,13 @@ def test_memory_is_raised_while_the_job_allows_it(world, commands, requests):
     assert dict(world.get("1.0", "NumHoldsByReason")) == {"JobOutOfResources": 1}
 
 
+def test_a_raised_default_request_for_memory_becomes_the_jobs_own(world):
+    world.submit("request_memory =\nretry_request_memory = 512\nqueue")
+    assert world.get("1.0", "DefaultRequestMemory") is True
+    world.finish("1.0", **OUT_OF_MEMORY)
+    assert world.get("1.0", "RequestMemory", "DefaultRequestMemory") == (512, False)
+
+
 def test_the_timers_of_jobs_that_have_left_are_dropped_and_the_others_ring(world):
     world.submit("allowed_job_duration = 600\nqueue 1000")
     for proc in range(1, 1000):

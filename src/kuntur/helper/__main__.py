@@ -150,10 +150,9 @@ class Helper:
             child = subprocess.Popen(command, pass_fds=[theirs.fileno()], **options)
             try:
                 self.groups.admit(account, child.pid, number)
-                bases, name = self.groups.for_jobs(account, number)
-            except OSError as error:
-                log.warning("the jobs of %s get no cgroups: %s", account.name, error)
-                bases, name = {}, ""
+            except OSError as error:  # Its jobs get theirs all the same, or are held.
+                log.warning("the runner of %s gets no cgroup: %s", account.name, error)
+            bases, name = self.groups.for_jobs(account, number)
             groups = account.becoming()["extra_groups"]
             frames.send(ours, Plan(account.uid, account.gid, groups, bases, name))
         return child

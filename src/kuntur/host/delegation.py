@@ -6,8 +6,10 @@ top group is inside the delegated unit `kuntur-jobs`.
 """
 
 import contextlib
+import errno
 import glob
 import hashlib
+import logging
 import os
 
 from kuntur.host import cgroups, priority, processes, top_cgroup
@@ -18,7 +20,9 @@ from kuntur.host.linux import units
 from kuntur.host.process_tree import kill_until_gone
 
 CONTROLLERS = (*cgroups.CONTROLLERS, "pids", "devices")  # Version 2 has BPF for the last.
-RUNNER_SHARE = 4  # A runner, with its plugins and hooks, may have this part of all processes.
+RUNNER_SHARE = 4  # A runner, with its threads and tools, may have this part of all processes.
+
+log = logging.getLogger(__name__)
 
 
 def _name(kind: str, account: Account, number: int) -> str:
@@ -65,9 +69,7 @@ class Delegation:
             group = f"{top}/{_name('runner', account, number)}"
             os.makedirs(group, exist_ok=True)
             for above in (os.path.dirname(top), top) if self._unified else ():
-                for kind in CONTROLLERS:
-                    with contextlib.suppress(OSError):
-                        cgroups.write_control(f"{above}/cgroup.subtree_control", f"+{kind}")
+                _enable_controllers(above)
             with contextlib.suppress(FileNotFoundError):
                 cgroups.write_control(f"{group}/pids.max", processes.most() // RUNNER_SHARE)
             cgroups.write_control(f"{group}/cgroup.procs", pid)
@@ -118,6 +120,18 @@ class Delegation:
     def _groups(self) -> list[str]:
         patterns = (f"{glob.escape(top)}/*.*/" for top in self._all_tops())
         return [path.rstrip("/") for pattern in patterns for path in glob.glob(pattern)]
+
+
+def _enable_controllers(group: str) -> None:
+    """Give a group's children those of version 2's controllers that it has."""
+    for kind in CONTROLLERS:
+        try:
+            cgroups.write_control(f"{group}/cgroup.subtree_control", f"+{kind}")
+        except OSError as error:
+            # Beside processes, cpu and pids are allowed, and would shut every child.
+            if error.errno == errno.EBUSY:
+                log.warning("no cgroup can limit jobs, since %s has processes of its own", group)
+                return
 
 
 def _members(groups: list[str]) -> list[int]:

@@ -38,16 +38,18 @@ def apply(tops: Iterable[str], totals: Totals) -> None:
 
 
 def _memory_bytes(top: str, memory_mib: int) -> int:
-    """The limit. Running jobs keep what they were given, even if MEMORY has been lowered since."""
+    """The limit. Running jobs keep what they were given, even if MEMORY has been lowered since.
+    But they never raise it, since hooks, plugins and local jobs have limits beyond any slot's."""
     if not memory_mib:
         return 0
     inside = glob.escape(top)
     given = sum(map(_own_limit, glob.glob(f"{inside}/job*/")))
     runners = len(glob.glob(f"{inside}/runner*/") + glob.glob(f"{inside}/user*/"))
-    wanted = max(memory_mib << 20, given) + (runners * RUNNER_MIB << 20)
+    for_runners = runners * RUNNER_MIB << 20
     # Below the present use, version 2 would kill job after job before the first has freed anything.
     used = cgroups.Group({cgroups.UNIFIED: top}, {}).memory_kib() << 10
-    return max(wanted, min(used + used // 8, _own_limit(top) or NO_LIMIT))
+    needed = min(max(given + for_runners, used + used // 8), _own_limit(top) or NO_LIMIT)
+    return max((memory_mib << 20) + for_runners, needed)
 
 
 def _own_limit(group: str) -> int:

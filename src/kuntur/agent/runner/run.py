@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from kuntur.agent.execution import isolation, launch
-from kuntur.agent.execution.attach import OWN_SHELL, PLACEHOLDER, AttachSessions, AttachTarget
+from kuntur.agent.execution import launch
+from kuntur.agent.execution.attach import AttachSessions, AttachTarget
 from kuntur.agent.execution.context import RunnerContext
 from kuntur.agent.execution.hooks import JobHooks, RequeueError
 from kuntur.agent.execution.meter import Meter
 from kuntur.agent.execution.priority import JobPriority
 from kuntur.agent.runner.fetch_limit import FetchLimit
+from kuntur.agent.runner.job_group import JobGroup
+from kuntur.agent.runner.staging import Staging
 from kuntur.classad import Ad, quote
-from kuntur.host import directories, gil_gate, processes, spawn, system
-from kuntur.host.cgroups import Group
+from kuntur.host import directories, gil_gate, processes, spawn
 from kuntur.host.clock import uptime
 from kuntur.host.process_tree import ProcessTree
 from kuntur.model.api import Attributes
@@ -35,7 +36,6 @@ from kuntur.model.runs import (
     Paused,
     Started,
     StartRun,
-    Transferring,
 )
 from kuntur.transfer.client.remote import RemoteHome
 from kuntur.transfer.sandbox.sandbox import Sandbox, TransferError
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
 REUSE_SECONDS = 1  # A longer job may leave shared memory that would count against the next.
 
 WITHIN_REQUEST = "The machine ran out of memory, though the job kept within its request."
+SHIM_KILLED = "The job's parent process, its shim, was killed."
 
 RunEvent = News | Measured | ProcessTree
 
@@ -70,21 +71,20 @@ class Run:
         self._priority = JobPriority(context.settings)
         self.fetch_limit: FetchLimit | None = None  # Only on a crowded machine.
         self._ended = Ended(self.meter.usage)
-        self._sandbox: Sandbox | None = None
-        self._group: Group | None = None
-        self._isolated: isolation.Isolated | None = None  # If the group is the launcher's.
-        self._told_of_cap = False
+        note = functools.partial(_note, send_report)
+        self._job_group = JobGroup(context, self._scratch, self.meter, note)
         self._container: Container | None = None
         self._engine: Engine | None = None
         self._extras = contextlib.ExitStack()  # What only some jobs have.
         self._hooks: JobHooks | None = None
         if context.settings.hooks:
-            self._hooks = JobHooks(context, self._scratch, functools.partial(_note, send_report))
+            self._hooks = JobHooks(context, self._scratch, note)
         self._home = context.home
         if order.route:
             self._home = RemoteHome(context.home.root, order.route, context.settings.authority)
             self._extras.callback(self._home.close_connections)
         self.attach_sessions = AttachSessions(self._home)
+        self._staging = Staging(context, self._scratch, self._home, self.meter.usage, send_report)
         self._editing = threading.Lock()
         self._lock = threading.Lock()  # Guards the attributes below.
         self._tree: ProcessTree | None = None
@@ -95,6 +95,10 @@ class Run:
         self._sends_files = False
         self._killed = False  # Its grace time ran out, so its files may be half written.
         self._paused = False
+
+    @property
+    def _sandbox(self) -> Sandbox | None:
+        return self._staging.sandbox
 
     def run(self, followers: Sized = ()) -> Ended:
         """Do the whole run, and return how it ended. `followers` are the runs that wait for the
@@ -122,7 +126,9 @@ class Run:
     def _stage_and_execute(self) -> None:
         """Prepare the scratch directory, the inputs and the command, and run the job."""
         slot = Ad.from_texts(self._order.slot | {"CondorScratchDir": quote(self._scratch)})
-        job, sandbox, command = self._stage(slot)
+        job, sandbox, command = self._staging.prepare(
+            self._order, slot, self._hooks, self.attach_sessions, self.fetch_limit
+        )
         command.environment |= sandbox.environment
         if job.boolean("WantIOProxy"):
             command.environment |= self._serve_chirp(job)
@@ -132,9 +138,8 @@ class Run:
         if job.boolean("WantContainer") or job.boolean("WantDocker"):
             command = self._use_container(job, slot, command)
         if not self._container or self._container.stays_in_group:
-            self._isolate(job, slot, sandbox, command)
-        if self._group and not self._context.home.is_shared:  # Else the top cgroup is reniced.
-            self._group.renice(self._context.settings.group_nice, slot.integer("Cpus", 1))
+            wrapped, is_contained = self._wrapped(command), bool(self._container)
+            self._job_group.take(job, slot, sandbox, wrapped, is_contained=is_contained)
         del slot  # The job may run for days, beside hundreds of others.
         self._order.slot.clear()
         try:
@@ -148,69 +153,11 @@ class Run:
             self._run_exit_hook()
         if self._begun and not self._ended.lost:
             sandbox.note_full_disk()
-            if self._isolated and sandbox.is_in_place and (note := self._isolated.files_note()):
-                _note(self._send_report, note)
+            if sandbox.is_in_place:
+                self._job_group.note_left_files()
         if sandbox.stages and self._begun and not self._ended.lost:
             self.meter.measure_disk()
-            self._transfer("output", sandbox, lambda: self._send_results(sandbox))
-
-    def _stage(self, slot: Ad) -> tuple[Ad, Sandbox, spawn.Launch]:
-        """Make the scratch directory, and transfer the inputs between the two prepare hooks."""
-        attributes = launch.expanded(self._order.job, slot)
-        if self._hooks:
-            self._make_scratch(launch.ad_files(attributes, self._order.slot))
-            attributes = self._hooks.before_transfer(attributes, slot)
-        job = Ad.from_texts(attributes)
-        self._sandbox = sandbox = Sandbox(job, slot, self._id, self._scratch, self._home)
-        job, command = self._command(job, slot, sandbox)
-        sandbox.report_full_disks_to(functools.partial(_note, self._send_report))
-        if not self._hooks:
-            self._make_scratch(launch.ad_files(attributes, self._order.slot))
-        if sandbox.stages:
-            self._transfer("input", sandbox, lambda: self._fetch(sandbox))
-        if self._hooks and (changed := self._hooks.after_transfer(sandbox.cwd)):
-            job = Ad.from_texts(changed)
-            if job.string("Cmd") != Ad.from_texts(attributes).string("Cmd"):
-                sandbox.executable = os.path.join(sandbox.cwd, job.string("Cmd"))
-            job, command = self._command(job, slot, sandbox)
-        return job, sandbox, command
-
-    def _command(self, job: Ad, slot: Ad, sandbox: Sandbox) -> tuple[Ad, spawn.Launch]:
-        """The job's ad and command. For an interactive job, both are those of a placeholder."""
-        command = launch.launch(job, slot, sandbox, self._scratch, self._context)
-        self.attach_sessions.admit(job, slot, self._context.settings)
-        if job.boolean("InteractiveJob"):
-            command.argv = _placeholder()
-            job = Ad.from_texts(job.texts() | OWN_SHELL)
-        sandbox.job_environment = command.environment
-        return job, command
-
-    def _isolate(self, job: Ad, slot: Ad, sandbox: Sandbox, command: spawn.Launch) -> None:
-        """Get the job's cgroup, and its own directories if this machine gives those."""
-        context, memory_mib = self._context, self.meter.memory_mib
-        if not context.isolated.are_needed(context.settings):
-            self._group = context.groups.take()
-            if self._group:
-                self._group.limit(memory_mib, slot.integer("Cpus", 1))
-            return
-        wanted = isolation.wanted(
-            context.settings,
-            job,
-            slot,
-            sandbox,
-            self._wrapped(command),
-            pool=context.home.root,
-            memory_mib=memory_mib,
-            is_contained=bool(self._container),
-        )
-        self._isolated = isolated = context.isolated.take(wanted, self._scratch)
-        self._group = isolated.group
-        self.meter.directories += filter(None, [isolated.storage])
-
-    def _note_process_cap(self) -> None:
-        if self._isolated and not self._told_of_cap and (note := self._isolated.cap_note()):
-            self._told_of_cap = True
-            _note(self._send_report, note)
+            self._staging.transfer("output", sandbox, lambda: self._send_results(sandbox))
 
     def _wrapped(self, command: spawn.Launch) -> spawn.Launch:
         return self._hooks.wrapped(command) if self._hooks else command
@@ -228,16 +175,6 @@ class Run:
         else:
             reason = "hold" if ended.fault or self._sends_files else "evict"
         self._hooks.on_end(ended, reason)
-
-    def _fetch(self, sandbox: Sandbox) -> None:
-        """Transfer the inputs. With many runs, the connection is then closed, since each one costs
-        the submit host memory and a thread."""
-        if self.fetch_limit and isinstance(self._home, RemoteHome):
-            with self.fetch_limit.acquire():
-                sandbox.stage_in()
-                self._home.close_connections()
-        else:
-            sandbox.stage_in()
 
     def _serve_chirp(self, job: Ad) -> dict[str, str]:
         from kuntur.agent.runner.chirp import ad, calls, server
@@ -282,7 +219,7 @@ class Run:
 
     def _note_memory_kill(self) -> bool:
         """If the kernel has killed a process for lack of memory, note why the run ends."""
-        group, meter = self._group, self.meter
+        group, meter = self._job_group.group, self.meter
         if not any(one and one.ran_out() for one in (group, self._container)):
             return False
         if not meter.memory_mib:
@@ -293,20 +230,16 @@ class Run:
             self._ended.fault = meter.out_of_memory()
         return True
 
-    def _make_scratch(self, files: dict[str, bytes]) -> None:
-        try:
-            self._context.scratches.make(self._scratch, files)
-        except OSError as error:
-            what = f"Cannot make the scratch directory {self._scratch}"
-            raise TransferError.of(Hold.FAILED_TO_CREATE_PROCESS, what, error) from None
-
-    def _transfer(self, direction: str, sandbox: Sandbox, move: Callable[[], None]) -> None:
-        if sandbox.transfers:
-            self._send_report(Transferring(direction, finished=False))
-        move()
-        self.meter.usage.bytes_in, self.meter.usage.bytes_out = sandbox.bytes_in, sandbox.bytes_out
-        if sandbox.transfers:
-            self._send_report(Transferring(direction, finished=True))
+    def _note_lost_shim(self, job: Ad) -> None:
+        """Have the job run again. If its last run ended so too, it is probably the cause."""
+        if self._ended.fault or self._ended.lost:
+            return
+        if job.string("VacateReason") == SHIM_KILLED:
+            fix = "Check that the job sends no signal to its parent ($PPID)."
+            reason = f"{SHIM_KILLED} That also ended its last run. {fix}"
+            self._ended.fault = Fault(int(Hold.STARTD_HELD_JOB), 0, reason, fix)
+        else:
+            self._ended.lost = SHIM_KILLED
 
     def _execute(self, job: Ad, sandbox: Sandbox, command: spawn.Launch) -> None:
         """Run the program, and again each time that it exits to have its checkpoint stored."""
@@ -319,16 +252,19 @@ class Run:
         while tree := self._spawn(job, sandbox, self._wrapped(command)):
             if self._hooks:
                 self._hooks.on_start(tree, self.meter.usage, lambda: self._paused)
-            target = AttachTarget(tree, self._group, enter, sandbox.cwd, *sandbox.stream_paths)
+            target = AttachTarget(
+                tree, self._job_group.group, enter, sandbox.cwd, *sandbox.stream_paths
+            )
             self.attach_sessions.open(target, is_interactive=job.boolean("InteractiveJob"))
             status, reaped = tree.wait()
             with self._lock:
                 self._tree = None
                 stopped = bool(self._stop_signal)
             self.meter.record_exit(reaped)
-            self._note_process_cap()
+            self._job_group.note_process_cap()
             self.meter.current_kib = 0
-            self._note_memory_kill()
+            if not (self._note_memory_kill() or stopped) and self._job_group.has_lost_shim:
+                self._note_lost_shim(job)
             if self._ended.fault or self._ended.lost or self._final:
                 return
             if self._hooks:
@@ -352,14 +288,14 @@ class Run:
                     return None
                 first, self._begun = not self._begun, True
                 self._is_spawning = True
-            leader = spawn.spawn(command, streams, self._group)
+            leader = spawn.spawn(command, streams, self._job_group.group)
         except (OSError, ValueError) as error:
             raise _cannot_start(job, command, error) from None
         finally:
             self._is_spawning = False
             close_all(*streams)
         tree = (self._container.process_tree if self._container else ProcessTree)(
-            leader, self._group, self._scratch
+            leader, self._job_group.group, self._scratch
         )
         self._send_report(tree)
         if first:
@@ -393,15 +329,11 @@ class Run:
         if self._sandbox:
             self._sandbox.close()
         is_short = uptime() < self._began + REUSE_SECONDS and self._ended.exit
-        if self._group and is_short and not self._container:
-            if self._isolated:
-                self._context.isolated.give_back(self._isolated)
-            else:
-                self._context.groups.give_back(self._group)
+        if self._job_group.group and is_short and not self._container:
+            self._job_group.give_back()
             self._context.scratches.recycle(self._scratch, launch.AD_FILES, is_awaited=is_followed)
             return
-        if used := self._isolated or self._group:
-            used.remove()
+        self._job_group.remove()
         directories.remove(self._scratch)
 
     def kill_signal(self) -> str:
@@ -438,8 +370,8 @@ class Run:
             if self._tree:
                 self._killed = True
                 self._tree.signal_all(processes.KILL)
-            elif self._is_spawning and self._isolated:
-                self._isolated.group.kill()  # The job may have stopped its shim at once.
+            elif self._is_spawning:
+                self._job_group.end_spawn()
 
     def abandon(self, reason: str) -> None:
         """Kill the job, and send nothing more of it anywhere."""
@@ -475,7 +407,7 @@ class Run:
             if not self._tree or self._ended.fault:
                 self.meter.current_kib = 0
                 return
-            self._note_process_cap()
+            self._job_group.note_process_cap()
             self._priority.lower(self._tree, is_limited=bool(self.meter.memory_mib))
             if not self._note_memory_kill():
                 self._ended.fault = self.meter.excess()
@@ -488,13 +420,6 @@ class Run:
             if self._tree:
                 self._ended.fault = self._ended.fault or self.meter.over_total()
                 self._tree.signal_all(processes.KILL)
-
-
-def _placeholder() -> list[str]:
-    if system.lacks("shells"):
-        reason = f"An interactive job is not implemented for {system.NAME}"
-        raise TransferError(Hold.FAILED_TO_CREATE_PROCESS, 0, reason)
-    return PLACEHOLDER
 
 
 def _note(send_report: Callable[[Chirped], None], text: str) -> None:

@@ -18,11 +18,15 @@ CHARACTER_DEVICE = 2
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
+def numbers_of(files: Iterable[str | int]) -> set[int]:
+    """The numbers of the character devices among these paths or descriptors."""
+    found = (os.stat(file) for file in files if os.path.exists(file))
+    return {status.st_rdev for status in found if stat.S_ISCHR(status.st_mode)}
+
+
 def deny(directories: dict[str, str], paths: Iterable[str]) -> bool:
     """Deny the character devices at `paths`. False if this cgroup cannot."""
-    found = (os.stat(path) for path in paths if os.path.exists(path))
-    ids = {status.st_rdev for status in found if stat.S_ISCHR(status.st_mode)}
-    numbers = [(os.major(id), os.minor(id)) for id in ids]
+    numbers = [(os.major(id), os.minor(id)) for id in numbers_of(paths)]
     with contextlib.suppress(OSError):
         if numbers and UNIFIED in directories:
             _attach(_program(numbers), directories[UNIFIED])

@@ -24,7 +24,7 @@ def receive(line: socket.socket) -> tuple[Any, list[int]]:
         head, descriptors, _, _ = socket.recv_fds(line, LENGTH_BYTES, MAX_DESCRIPTORS)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        size, body = int.from_bytes(head), b""
+        size, body = int.from_bytes(head), bytearray()
         if not 0 < size <= MAX_BYTES:
             raise EOFError
         while len(body) < size:

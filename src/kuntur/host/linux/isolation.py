@@ -1,6 +1,7 @@
 """A runner's side of isolation: jobs that are started by a shim, which the launcher has made."""
 
 import contextlib
+import errno
 import logging
 import os
 import resource
@@ -12,7 +13,7 @@ import threading
 from typing import Any, NamedTuple
 
 from kuntur.host import gil_gate
-from kuntur.host.linux import frames, processes
+from kuntur.host.linux import device_access, frames, processes
 from kuntur.host.linux.cgroups import UNIFIED, Group, read_control
 from kuntur.host.program import Isolation, Launch, SetUpError
 from kuntur.host.small_files import Control
@@ -68,7 +69,9 @@ class Launcher:
                 frames.send(self._line, request, [] if descriptor is None else [descriptor])
                 (error, answer), _ = frames.receive(self._line)
             except (OSError, EOFError):
-                # Nothing else can start or kill these jobs. The agent has them run again.
+                if request[0] in ("kill", "remove"):  # A job can end without it.
+                    raise SetUpError("the launcher has died") from None
+                # Nothing else can start a job. The agent has those that are left run again.
                 log.critical("the launcher has died, so this runner ends")
                 os._exit(1)
         if error:
@@ -92,6 +95,7 @@ class ShimChild:
         self.returncode: int | None = None
         self.usage = resource.struct_rusage(NO_USAGE)
         self.left_processes = self.left_files = True  # In the job as a whole, when it ended.
+        self.is_lost = False  # Its shim was killed first.
         self._line = line
 
     def poll(self) -> int | None:
@@ -106,11 +110,13 @@ class ShimChild:
                 poller.register(self._line, select.POLLIN)
                 if not poller.poll(timeout * 1000):
                     raise subprocess.TimeoutExpired("", timeout)
-            status = -int(processes.KILL)  # If the shim was killed, the job goes with it.
-            with self._line, contextlib.suppress(EOFError):
-                (status, usage, self.left_processes, self.left_files), _ = frames.receive(
-                    self._line
-                )
+            try:
+                with self._line:
+                    ending, _ = frames.receive(self._line)
+            except EOFError:
+                status, self.is_lost = -int(processes.KILL), True
+            else:
+                status, usage, self.left_processes, self.left_files = ending
                 self.usage = resource.struct_rusage(usage)
             self.returncode = status
         return self.returncode
@@ -131,6 +137,7 @@ class IsolatedGroup(Group):
         self._has_cgroup = bool(directories)
         self._refusals = Control(f"{directories.get('pids', self._main)}/pids.events", "r")
         self._was_at_cap = False
+        self._denied = device_access.numbers_of(isolation.denied_devices)
         self._children: list[ShimChild] = []
         try:
             with gil_gate.aside():
@@ -153,14 +160,21 @@ class IsolatedGroup(Group):
         return any(child.left_files for child in self._children)
 
     @property
+    def has_lost_child(self) -> bool:
+        return any(child.is_lost for child in self._children)
+
+    @property
     def has_shim(self) -> bool:
         poller = select.poll()
         poller.register(self._line, select.POLLIN)
         return not poller.poll(0)
 
     def spawn(self, launch: Launch, streams: tuple[int, int, int]) -> ShimChild:
-        ours, theirs = socket.socketpair()
         opened = [stream for stream in streams if stream >= 0]
+        # The runner has opened these, and a device is checked only when it is opened.
+        if self._denied and self._denied & device_access.numbers_of(opened):
+            raise OSError(errno.EPERM, "its input or output is a GPU that it was not given")
+        ours, theirs = socket.socketpair()
         gil_gate.release()
         try:
             with theirs, self._sending:

@@ -26,6 +26,7 @@ from kuntur.host.program import Isolation
 KILL_PASSES = 100
 POLL_SECONDS = 0.01
 END_SECONDS = 10
+MOST_PIDS = 1 << 22  # Linux refuses a higher cap.
 
 
 class Job:
@@ -50,7 +51,7 @@ class Job:
 
     def _cap(self, *, is_closed: bool = False) -> None:
         """Set the cap on processes, of which the shim takes one."""
-        most = int(self._isolation.processes)
+        most = min(int(self._isolation.processes), MOST_PIDS - 1)
         if directory := self.directories.get("pids") or self.directories.get(UNIFIED):
             with contextlib.suppress(FileNotFoundError):
                 write_control(
@@ -126,7 +127,7 @@ class Server:
                     self._ending.append(self._jobs.pop(pid))
                 case _:
                     return "the launcher does not know this request", None
-        except (OSError, ValueError, LookupError, TypeError) as error:
+        except (OSError, ValueError, LookupError, TypeError, OverflowError) as error:
             return f"the launcher failed: {error}", None
         finally:
             for descriptor in descriptors:

@@ -20,6 +20,7 @@ NOSUID, NODEV, NOEXEC, REMOUNT, BIND, RECURSIVE, SLAVE = 2, 4, 8, 32, 1 << 12, 1
 PR_SET_NO_NEW_PRIVS = 38
 LANDLOCK_CREATE_RULESET, LANDLOCK_RESTRICT_SELF, LANDLOCK_SCOPE_SIGNAL = 444, 446, 2
 LOGIN_SERVICES = "/run/user"  # The sockets of `systemd --user` and of the session bus.
+MESSAGE_QUEUES = "/dev/mqueue"
 PUBLIC = stat.S_ISVTX | stat.S_IWOTH
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -31,9 +32,12 @@ def enter(plan: Plan, isolation: Isolation, storage: str) -> list[str]:
         kinds = CLONE_NEWNS | (CLONE_NEWIPC if isolation.has_own_shared_memory else 0)
         _check(_libc.unshare(kinds), "a mount namespace")
         _mount("none", "/", "", RECURSIVE | SLAVE)  # The host's mounts arrive, and ours stay here.
-    except OSError:
-        if isolation.directories or isolation.has_own_shared_memory or isolation.denied_devices:
+    except OSError as error:
+        if isolation.directories or isolation.has_own_shared_memory:
             raise
+        if isolation.denied_devices:
+            fix = "STARTER_HIDE_GPU_DEVICES = false lets jobs run without that"
+            raise OSError(f"no cgroup or mount can deny it other jobs' GPUs ({fix})") from error
         return []
     os.setgroups(plan.groups)
     os.setegid(plan.gid)
@@ -49,6 +53,9 @@ def enter(plan: Plan, isolation: Isolation, storage: str) -> list[str]:
         if isolation.has_own_shared_memory:
             _mount("tmpfs", SHARED_MEMORY, "tmpfs", NOSUID | NODEV, "mode=1777")
             private.append(SHARED_MEMORY)
+            if os.path.ismount(MESSAGE_QUEUES):  # It would go on showing the host's.
+                _mount("mqueue", MESSAGE_QUEUES, "mqueue", NOSUID | NODEV | NOEXEC)
+                private.append(MESSAGE_QUEUES)
         for source, target in zip(sources, targets, strict=True):
             mounts.cover(source, target)
         for path, descriptor in kept.items():
@@ -124,10 +131,16 @@ class _Mounts:
 
     def keep(self, source: int, path: str) -> None:
         """Show at `path` what was there before its directory was covered."""
-        mode, path = os.fstat(source).st_mode, os.path.join("/", path)
+        try:
+            mode, owner = (status := os.fstat(source)).st_mode, status.st_uid
+        except PermissionError:  # A user's FUSE mount does not answer root.
+            mode, owner = stat.S_IFDIR, self._uid
+        path = os.path.join("/", path)
         with self._as_account():
             if stat.S_ISLNK(mode):
-                os.symlink(os.readlink("", dir_fd=source), path)
+                # Linux follows no other user's link in /tmp, but it would follow the copy.
+                if owner in (0, self._uid):
+                    os.symlink(os.readlink("", dir_fd=source), path)
                 return
             os.mkdir(path) if stat.S_ISDIR(mode) else os.mknod(path)
         if os.fstat(target := self.open(path, os.O_NOFOLLOW)).st_uid != self._uid:

@@ -10,13 +10,14 @@ import select
 import signal
 import socket
 
-from kuntur.host import priority
+from kuntur.host import priority, small_files
 from kuntur.host.linux import frames, namespaces, processes, spawn
 from kuntur.host.linux.cgroups import write_control
 from kuntur.host.linux.isolation import Plan
-from kuntur.host.program import Isolation, Launch, Process
+from kuntur.host.program import SHARED_MEMORY, Isolation, Launch, Process
 
 SIGNAL_BYTES = 4096
+IPC_LISTS = ("/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg")
 
 
 def become(plan: Plan) -> None:
@@ -61,6 +62,7 @@ class Shim:
 
     def __init__(self, private: list[str]) -> None:
         self._private = private  # The job's own directories.
+        self._ipc_lists = IPC_LISTS if SHARED_MEMORY in private else ()
         self._at_first = self._contents()
         self._children: dict[int, tuple[Process, socket.socket]] = {}
 
@@ -111,9 +113,11 @@ class Shim:
             with reply:
                 _tell(reply, [child.returncode, usage, has_children, has_files])
 
-    def _contents(self) -> list[tuple[int, list[str]]]:
+    def _contents(self) -> list[object]:
+        """What a job could leave for the next one."""
         try:
-            return [(os.stat(path).st_mode, os.listdir(path)) for path in self._private]
+            files = [(os.stat(path).st_mode, os.listdir(path)) for path in self._private]
+            return [files, *map(small_files.read, self._ipc_lists)]
         except OSError:
             return []
 

@@ -24,7 +24,7 @@ class Launcher:
 class IsolatedGroup(Group):
     """Stands for Linux's, and cannot be made."""
 
-    has_shim = has_files = False
+    has_shim = has_files = has_lost_child = False
 
     def __init__(self, launcher: Launcher, isolation: Isolation, storage: str) -> None:
         raise SetUpError(why_no_mounts(is_shared=False))

@@ -11,7 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import quote
 
 from kuntur.classad import Ad, read_ads, unparse
@@ -21,6 +21,7 @@ from kuntur.config.settings.transfer import ENDPOINT_URL, URL_RETRY_SECONDS
 from kuntur.errors import KunturError
 from kuntur.host import head_settings
 from kuntur.host.home import Home
+from kuntur.host.program import Launch
 from kuntur.model.codes import Hold
 from kuntur.model.file_names import scheme_of
 from kuntur.net import accepted_settings
@@ -33,6 +34,8 @@ from kuntur.transfer.urls import schemes
 from kuntur.transfer.urls.schemes import Plugin
 
 Request = tuple[str, str]  # A URL and a path.
+# Runs a plugin with a descriptor for all that it prints, and returns its exit status.
+RunPlugin = Callable[[Launch, int, Cancellation], int]
 
 BUILT_IN = Plugin((sys.executable, "-P", "-m", "kuntur.transfer.urls"))
 KEY_FILES = ("EC2AccessKeyId", "EC2SecretAccessKey", "EC2SessionToken")
@@ -48,6 +51,7 @@ class Plugins:
     """Runs the transfer plugins for one run's URLs."""
 
     def __init__(self, rules: Rules, scratch: str, client: Client, stop: Cancellation) -> None:
+        self.run: RunPlugin = _run_as_child
         self._rules = rules
         self._scratch = scratch
         self._client = client
@@ -153,9 +157,11 @@ class Plugins:
             else:
                 words = list(reversed(requests[0]) if upload else requests[0])
             try:
-                status = self._run([*plugin.command, *words], environment, printed)
+                with open(printed, "wb") as output:
+                    command = Launch([*plugin.command, *words], environment, self._scratch)
+                    status = self.run(command, output.fileno(), self._cancellation)
             except OSError as error:
-                why = f"cannot start {plugin.command[0]}: {error.strerror}"
+                why = f"cannot start {plugin.command[0]}: {error.strerror or error}"
                 raise _failure(code, error.errno or 0, requests[0][0], why) from None
             self._cancellation.check(code)
             return status, _read_report(report), _tail(printed)
@@ -171,21 +177,21 @@ class Plugins:
         keys = {key: text.decode("utf-8-sig", "replace").strip() for key, text in files.items()}
         return attributes | keys | {"AWSRegion": job.string("AWSRegion")}
 
-    def _run(self, command: list[str], environment: dict[str, str], printed: str) -> int:
-        from kuntur.host.processes import kill_group
 
-        with open(printed, "wb") as output:
-            process = subprocess.Popen(
-                command,
-                cwd=self._scratch,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                process_group=0,
-            )
-        with self._cancellation.by(lambda: kill_group(process.pid)):
-            return process.wait()
+def _run_as_child(plugin: Launch, output: int, cancellation: Cancellation) -> int:
+    from kuntur.host.processes import kill_group
+
+    process = subprocess.Popen(
+        plugin.argv,
+        cwd=plugin.cwd,
+        env=plugin.environment,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        process_group=0,
+    )
+    with cancellation.by(lambda: kill_group(process.pid)):
+        return process.wait()
 
 
 def url_of(base: str, name: str) -> str:

@@ -28,7 +28,7 @@ from kuntur.transfer.sandbox.credentials import Credentials
 from kuntur.transfer.sandbox.fetcher import Fetcher
 from kuntur.transfer.sandbox.manifest import Manifest
 from kuntur.transfer.sandbox.outputs import Outputs, outgoing
-from kuntur.transfer.sandbox.plugins import Plugins
+from kuntur.transfer.sandbox.plugins import Plugins, RunPlugin
 from kuntur.transfer.sandbox.results import Outcome, Results
 from kuntur.transfer.sandbox.spec import Rules, last_part
 from kuntur.transfer.sandbox.streams import Streams
@@ -156,6 +156,9 @@ class Sandbox:
         except (OSError, ValueError) as error:
             what = f"Cannot checkpoint {self._results.relative(error)}"
             raise TransferError.of(Hold.FAILED_TO_CHECKPOINT, what, error) from None
+
+    def run_plugins_with(self, run: RunPlugin) -> None:
+        self._plugins.run = run
 
     def report_full_disks_to(self, note: Callable[[str], None]) -> None:
         """Report full disks through `note`, which writes to the job's event log."""
