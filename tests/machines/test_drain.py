@@ -107,7 +107,7 @@ def test_the_commands_and_a_restart_that_disturbs_no_job(pool):
         return log.read_text().count("agent started") == 2
 
     until(has_restarted)
-    until(lambda: pool.ads("condor_status"))
+    until(lambda: "Claimed" in pool.run("condor_status", "-af", "State"))
     pool.run("condor_drain", "-peaceful", "-reason", "fan", name)
     assert pool.run("condor_status", "-af", "State").split() == ["Drained", "Claimed"]
     pool.write("go")

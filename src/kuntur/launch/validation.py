@@ -46,7 +46,9 @@ def check_queue_rules(home: Home, config: Config) -> None:
 
 def lockout_warnings(home: Home, config: Config) -> list[str]:
     """Warn if the lists of users keep the owner of a personal pool from submitting."""
-    if membership.load(home):
+    if membership.load(home) or not any(
+        config[one] for one in (ALLOW_WRITE, DENY_WRITE, DENY_READ)
+    ):
         return []
     addresses = "localhost", "127.0.0.1", "::1", config.text("IP_ADDRESS") or ""
     domain, host = config[UID_DOMAIN].lower(), config[FULL_HOSTNAME].lower()

@@ -50,6 +50,7 @@ def run_daemon(
         own, role = home.of(account), home.daemon_name(role, account)
         name = home.daemon_name(name, account)
         own.create()
+    installation.pin()  # Once it has its lock, the installation may be moved or upgraded.
     if not daemons.claim(home, name):
         return
     if role in STARTED_BY and not daemons.holder(home, STARTED_BY[role]):
