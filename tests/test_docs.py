@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from pools import SLOW
 
 PROJECT = Path(__file__).parent.parent
 DOCS = PROJECT / "docs"
@@ -18,7 +19,7 @@ def test_the_tutorials_commands_print_what_it_shows(pool):
             pool.write(name, text)
             continue
         for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
-            printed = pool.run("sh", "-ec", f"exec 2>&1; {command}")
+            printed = SLOW.sub("", pool.run("sh", "-ec", f"exec 2>&1; {command}"))
             pattern = ".*".join(map(re.escape, shown.split("...")))
             assert re.fullmatch(pattern, printed, re.DOTALL), f"$ {command}\n{printed}"
             commands += 1
