@@ -95,3 +95,32 @@ def test_none_starts_on_a_host_that_is_being_stopped(world):
     assert (world.running(), why(world, 1)) == ({}, "it runs on head, which is being stopped")
     world.call("open")
     assert world.running() == {"1.0": "head"}
+
+
+def test_dags_that_have_all_places_still_run_one_sub_dag_each(world):
+    world.configure("FULL_HOSTNAME = head\nMAX_RUNNING_SCHEDULER_JOBS_PER_OWNER = 2")
+    world.add_machine("head")
+    for parent in (0, 0, 0, 1, 1, 2, 4, 3, 99):
+        world.submit(f"universe = scheduler\n+DAGManJobId = {parent}\nqueue")
+    assert set(world.running()) == {"1.0", "2.0", "4.0", "6.0", "7.0"}
+    world.restart_manager()
+    for job in ("7.0", "4.0"):
+        world.finish(job)
+    assert set(world.running()) == {"1.0", "2.0", "5.0", "6.0"}
+
+
+@pytest.mark.parametrize("limit", ["MAX_JOBS_PER_OWNER", "MAX_CLUSTERS_SUBMITTED"])
+def test_a_dag_goes_on_while_idle_dags_fill_the_queue(world, limit):
+    limits = f"MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER = 1\nMAX_JOBS_RUNNING = 1\n{limit} = 2"
+    world.configure(f"FULL_HOSTNAME = head\n{limits}")
+    world.add_machine("head")
+    for _ in range(2):
+        world.submit("universe = scheduler\nqueue")
+    world.submit("universe = scheduler\n+DAGManJobId = 1\nqueue")
+    world.submit("+DAGManJobId = 3\nqueue")
+    assert set(world.running()) == {"1.0", "3.0", "4.0"}
+    with pytest.raises(KunturError, match=limit):
+        world.submit("+DAGManJobId = 3\nqueue")
+    world.finish("4.0")
+    with pytest.raises(KunturError, match=limit):
+        world.submit("+DAGManJobId = 2\nqueue")  # That DAG does not run.

@@ -54,11 +54,11 @@ def _limits(state: State, owner: str) -> Iterator[Limit]:
             yield Limit(setting, sizes[setting], used, unit, whose, one)
 
 
-def check(state: State, owner: str, jobs: int, clusters: int, size: int, *, is_node: bool) -> None:
-    """Refuse new jobs, clusters and bytes over a limit. `is_node` says that a DAG sends them.
+def check(state: State, owner: str, jobs: int, clusters: int, size: int, dag: int | None) -> None:
+    """Refuse new jobs, clusters and bytes over a limit.
 
-    Running DAGs that alone reach a limit would wait for each other for ever. One node at a time is
-    then let in.
+    `dag` is the DAG that sends them: 0 for none, and None if that is not known yet. DAGs that alone
+    reach a limit would wait for each other for ever. One node at a time is then let in.
     """
     wanted = {JOBS: jobs, CLUSTERS: clusters, MEGABYTES: size / MEBIBYTE}
     over = [
@@ -72,7 +72,7 @@ def check(state: State, owner: str, jobs: int, clusters: int, size: int, *, is_n
             fix = f"{late or 'submit them in parts'}, or have {limit.setting} raised"
             raise KunturError(_cause(limit, more), fix)
     for limit, more in over:
-        if not (is_node and clusters == 1 and limit.size and _has_only_running_dags(limit.use)):
+        if not (dag != 0 and clusters == 1 and limit.size and _has_only_dags(limit.use, dag)):
             fix = f"submit again when some have left the queue, or have {limit.setting} raised"
             raise QueueFullError(_cause(limit, more), fix)
 
@@ -81,12 +81,22 @@ def _cause(limit: Limit, more: int) -> str:
     return f"cannot queue {more:,} more {limit.unit}: {limit}"
 
 
-def _has_only_running_dags(use: Use) -> bool:
-    return all(
-        one.templates[0].lookup("jobuniverse") == Universe.SCHEDULER
-        and 0 < len(one.jobs) == one.counts[Status.RUNNING]
-        for one in reversed(use.clusters)
-    )
+def _has_only_dags(use: Use, sender: int | None) -> bool:
+    """Whether the queue has only DAGs that run, and DAGs that wait for a place.
+
+    A DAG that does not run, or whose own sub-DAG waits, may not add to the waiting ones.
+    """
+    some_wait, sender_runs = False, sender is None
+    for one in reversed(use.clusters):
+        running, idle = one.counts[Status.RUNNING], one.counts[Status.IDLE]
+        is_dag = one.templates[0].lookup("jobuniverse") == Universe.SCHEDULER
+        if not (is_dag and 0 < len(one.jobs) == running + idle):
+            return False
+        if idle and one.dag and (one.dag == sender or len(one.jobs) > 1):
+            return False
+        some_wait |= bool(idle)
+        sender_runs |= bool(running) and one.id == sender
+    return sender_runs or not some_wait
 
 
 def tightest(state: State, owner: str) -> Limit:

@@ -140,6 +140,7 @@ class Cluster:
         first = self.templates[0]
         self.max_jobs = whole_number(first, "jobmaterializelimit")
         self.max_idle = whole_number(first, "jobmaterializemaxidle")
+        self.dag = whole_number(first, "dagmanjobid") or 0  # The DAG of which it is a node.
         self.jobs: dict[int, Job] = {}
         self.counts: Counter[int] = Counter()
         self.pauses = 0  # Requests under way, during which it materializes nothing.

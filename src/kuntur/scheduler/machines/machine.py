@@ -16,6 +16,7 @@ from kuntur.classad import Ad, Expr, Scope, Value, evaluate, is_true, quote, unp
 from kuntur.classad.lookup import Layers
 from kuntur.config.setting import LONGEST_SECONDS
 from kuntur.model.api import Attributes
+from kuntur.model.codes import Universe
 from kuntur.model.records import Claim
 from kuntur.model.runs import Advertise, SlotShape, device_id
 from kuntur.scheduler.jobs.job import Job
@@ -259,6 +260,8 @@ class Machine:
         self.prefetch_queues: dict[tuple[int, int], dict[int, Job]] = {}
         self.local_runs: Counter[int] = Counter()  # By universe.
         self.owners_local_runs: Counter[tuple[str, int]] = Counter()  # By owner and universe.
+        # By owner and cluster: its scheduler jobs that run, less the sub-DAGs of it that run.
+        self.sub_dag_places: Counter[tuple[str, int]] = Counter()
         self.memory_in_use: Counter[str] = Counter()  # By owner.
         self.spellings: dict[str, str] = {}
         self.devices: dict[str, dict[str, Ad]] = {}
@@ -405,8 +408,17 @@ class Machine:
         if partition := self._partition(claim):
             partition.take(run, job, claim)
         elif claim.universe:
-            self.local_runs[claim.universe] += 1
-            self.owners_local_runs[job.cluster.owner, claim.universe] += 1
+            self._count_local_run(job, claim.universe, 1)
+
+    def _count_local_run(self, job: Job, universe: int, change: int) -> None:
+        cluster = job.cluster
+        self.local_runs[universe] += change
+        self.owners_local_runs[cluster.owner, universe] += change
+        if universe == Universe.SCHEDULER:
+            for id, places in ((cluster.id, change), (cluster.dag, -change)):
+                self.sub_dag_places[cluster.owner, id] += places
+                if not self.sub_dag_places[cluster.owner, id]:
+                    del self.sub_dag_places[cluster.owner, id]
 
     def enqueue(self, run: int, job: Job, claim: Claim) -> None:
         """Add a prefetched run to the queue of its slot."""
@@ -423,8 +435,7 @@ class Machine:
         if partition := self._partition(claim):
             partition.give_back(run, claim)
         elif claim.universe:
-            self.local_runs[claim.universe] -= 1
-            self.owners_local_runs[job.cluster.owner, claim.universe] -= 1
+            self._count_local_run(job, claim.universe, -1)
         if Closed.RESHAPING in self.closed_reasons:
             self._check_shape()
 

@@ -116,7 +116,10 @@ class LocalJobs:
             return None
         owner = job.cluster.owner
         running = machine.owners_local_runs[owner, universe]
-        if universe == Universe.SCHEDULER and running >= settings.scheduler_jobs_per_owner:
+        # Each running DAG may run one sub-DAG, or DAGs that have all places would wait for ever.
+        is_exempt = machine.sub_dag_places[owner, job.cluster.dag] > 0
+        is_at_limit = running >= settings.scheduler_jobs_per_owner and not is_exempt
+        if universe == Universe.SCHEDULER and is_at_limit:
             return (
                 f"{owner} runs {running} scheduler universe jobs on {host}, and no user may run "
                 "more (MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER)"

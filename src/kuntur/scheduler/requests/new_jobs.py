@@ -47,12 +47,12 @@ class Submission:
         """Refuse a request that is over a limit, before any work is spent on its jobs."""
         each = [new["blocks"] for new in clusters]
         jobs = sum(1 if is_late(blocks) else max(job_count(blocks), 0) for blocks in each)
-        self._check_limits(jobs, len(clusters), 0, is_node=True)  # `queue` checks whether it is.
+        self._check_limits(jobs, len(clusters), 0, dag=None)
 
-    def _check_limits(self, jobs: int, clusters: int, size: int, is_node: bool) -> None:
+    def _check_limits(self, jobs: int, clusters: int, size: int, dag: int | None) -> None:
         if clusters:
             check_submission(jobs, self._state.settings.max_jobs_per_submission)
-            queue_limits.check(self._state, self._owner, jobs, clusters, size, is_node=is_node)
+            queue_limits.check(self._state, self._owner, jobs, clusters, size, dag)
 
     def begin(self, id: int, total: int, host: str) -> api.Attributes:
         """Check a cluster's id and size, and return the attributes that the pool gives it."""
@@ -86,8 +86,8 @@ class Submission:
                 raise _not_reserved(id)
         clusters = [cluster for cluster, _ in self._admitted.values()]
         jobs = sum(map(_jobs_at_once, clusters))
-        is_node = all(one.templates[0].lookup("dagmanjobid") for one in clusters)
-        self._check_limits(jobs, len(clusters), sum(one.size for one in clusters), is_node)
+        dag = clusters[0].dag if clusters else 0
+        self._check_limits(jobs, len(clusters), sum(one.size for one in clusters), dag)
         state.queue_use.count(self._owner, jobs)  # So that the first cluster leaves these free.
         for cluster, description in self._admitted.values():
             state.queue_use.count(self._owner, -_jobs_at_once(cluster))
