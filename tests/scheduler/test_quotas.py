@@ -3,6 +3,7 @@
 import pytest
 
 from kuntur.errors import KunturError
+from kuntur.model.runs import Chirped
 from kuntur.scheduler.actions import queue_limits
 from kuntur.scheduler.lifecycle import submission
 
@@ -110,6 +111,51 @@ def test_large_attributes_count_until_their_cluster_leaves(world, setting, large
     assert f"1 MB of attributes in the queue, and {setting} is 1" in refusal(world, HELD + large)
     world.act("remove", "1")
     world.submit(HELD + large)
+
+
+@pytest.mark.parametrize("setting", ["MAX_QUEUE_MB_PER_OWNER", "MAX_QUEUE_MB_SUBMITTED"])
+@pytest.mark.parametrize("evaluate", [False, True])
+def test_edits_count_until_their_jobs_leave(world, setting, evaluate):
+    def edit(name, letters=60_000):
+        text = f'strcat("{"x" * letters}", ProcId * 7)'
+        world.act("edit", "1", attributes={name: text}, evaluate=evaluate)
+
+    world.configure(f"{setting} = 1")
+    world.submit(f"{HELD}queue 10")
+    for _ in range(3):
+        edit("A")
+    world.restart_manager()
+    with pytest.raises(KunturError, match=f"edit would pass a limit.*{setting} is 1"):
+        edit("B")
+    assert world.state.find(1, 0).lookup("b") is None
+    for proc in range(5):
+        world.act("remove", f"1.{proc}")
+    edit("B")
+    world.configure(f"{setting} = 0")
+    edit("B", 10)
+    world.act("remove", "1")
+    assert world.state.queue_use.total.size == 0
+
+
+def test_edits_of_unmade_jobs_count(world):
+    world.configure("MAX_QUEUE_MB_PER_OWNER = 1")
+    world.submit(f"{HELD}max_materialize = 1\nqueue 1000")
+    with pytest.raises(KunturError, match="MAX_QUEUE_MB_PER_OWNER"):
+        for n in range(20):
+            world.edit("1.500", **{f"A{n}": f'"{"x" * 60_000}"'})
+    assert n > 15
+
+
+def test_a_job_cannot_chirp_past_the_limit(world):
+    world.configure("MAX_QUEUE_MB_PER_OWNER = 1")
+    world.add_machine()
+    world.submit()
+    worker, run = world.run_of("1.0")
+    for n in range(20):
+        worker.report(run, Chirped({f"A{n}": f'"{"x" * 60_000}"'}))
+        world.settle()
+    job = world.state.find(1, 0)
+    assert job.lookup("a15") and not job.lookup("a19")
 
 
 def test_late_clusters_materialize_in_bounded_steps(world, monkeypatch):

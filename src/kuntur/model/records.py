@@ -143,6 +143,7 @@ class ClusterRecord(Struct):
     # Why all its jobs are to be removed, if they are.
     remove_reason: str = field(default="", name="doomed")
     early: int = 0  # Jobs from `made` on that were materialized before their turn, to be removed.
+    edited: dict[str, int] = {}  # Bytes that edits have added to its jobs, by attribute.
 
 
 class PackedColumn(Struct, array_like=True):

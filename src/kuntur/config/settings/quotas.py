@@ -31,13 +31,13 @@ MAX_QUEUE_MB_PER_OWNER = Setting(
     "MAX_QUEUE_MB_PER_OWNER",
     count,
     "$(DETECTED_MEMORY) / 5",
-    "The most MiB of submitted attributes that one user may have in the queue.",
+    "The most MiB of jobs' attributes that one user may have in the queue.",
 )
 MAX_QUEUE_MB_SUBMITTED = Setting(
     "MAX_QUEUE_MB_SUBMITTED",
     count,
     "$(DETECTED_MEMORY) / 3",
-    "The most MiB of submitted attributes that all users together may have in the queue.",
+    "The most MiB of jobs' attributes that all users together may have in the queue.",
 )
 MAX_JOBS_RUNNING = Setting(
     "MAX_JOBS_RUNNING",

@@ -3,14 +3,16 @@
 Only materialized jobs count, so a cluster with max_idle or max_materialize waits at a limit.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
 from kuntur.errors import KunturError
+from kuntur.model.api import Attributes
 from kuntur.model.codes import Status, Universe
-from kuntur.scheduler.jobs.job import Cluster
-from kuntur.scheduler.state.queue_use import Use
+from kuntur.scheduler.jobs.job import Cluster, Job, own_item
+from kuntur.scheduler.state.queue_use import Use, growth
 from kuntur.scheduler.state.state import State
 
 MEBIBYTE = 1 << 20
@@ -75,6 +77,28 @@ def check(state: State, owner: str, jobs: int, clusters: int, size: int, dag: in
         if not (dag != 0 and clusters == 1 and limit.size and _has_only_dags(limit.use, dag)):
             fix = f"submit again when some have left the queue, or have {limit.setting} raised"
             raise QueueFullError(_cause(limit, more), fix)
+
+
+class Growth:
+    """The bytes that one edit adds to the queue, checked range by range before any job changes."""
+
+    def __init__(self, state: State) -> None:
+        self._state, self._total = state, 0
+        self._by_owner: Counter[str] = Counter()
+
+    def add(self, job_range: Sequence[Job], attributes: Attributes) -> None:
+        """Refuse an edit that makes these jobs larger, if that passes a limit."""
+        first, owner = job_range[0], job_range[0].cluster.owner
+        jobs = job_range if first.in_queue else [first]  # Unmade jobs share one copy.
+        size = sum(growth(jobs, name.lower(), own_item(text)) for name, text in attributes.items())
+        self._total += size
+        self._by_owner[owner] += size
+        for limit in _limits(self._state, owner) if size > 0 else ():
+            is_pool = limit.use is self._state.queue_use.total
+            more = (self._total if is_pool else self._by_owner[owner]) / MEBIBYTE
+            if limit.unit == MEGABYTES and more > 0 and limit.used + more > limit.size:
+                fix = f"edit fewer jobs, give shorter values, or have {limit.setting} raised"
+                raise KunturError(f"the edit would pass a limit: {limit}", fix)
 
 
 def _cause(limit: Limit, more: int) -> str:

@@ -12,6 +12,7 @@ from kuntur.scheduler.jobs.parallel_nodes import is_parallel
 from kuntur.scheduler.jobs.ranges import Columns, agree, gather, job_ranges, spread
 from kuntur.scheduler.lifecycle import job_policy
 from kuntur.scheduler.matching.local_jobs import is_local
+from kuntur.scheduler.state.queue_use import edited_size
 from kuntur.scheduler.state.state import State
 
 # A job that has one of these, or one of the next that is not zero, is handled singly.
@@ -100,5 +101,8 @@ def edit_each(state: State, jobs: list[Job], values: Columns) -> None:
         own = {key: items for key, items in own.items() if any(i is not items[0] for i in items)}
         if own:
             common, columns = gather(job_range)
+            before = {key: edited_size(job_range, key) for key in own}
             spread(job_range, common, columns | own)
+            for key, size in before.items():
+                state.count_edit(job_range[0].cluster, key, edited_size(job_range, key) - size)
         start += len(job_range)

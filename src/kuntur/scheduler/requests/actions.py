@@ -13,6 +13,7 @@ from kuntur.model.attributes import check_value
 from kuntur.model.identity import Caller
 from kuntur.scheduler.actions import job_actions
 from kuntur.scheduler.actions.late_materialization import previews
+from kuntur.scheduler.actions.queue_limits import Growth
 from kuntur.scheduler.jobs.job import Cluster, Job, own_item
 from kuntur.scheduler.jobs.ranges import Columns, agree, job_ranges
 from kuntur.scheduler.lifecycle import bulk, isolation
@@ -147,15 +148,16 @@ def edit(
         asked = {"DefaultRequestMemory": "false", **asked}
     expressions = {name: _edited_value(name, text) for name, text in asked.items()}
     formulas = expressions if request.get("evaluate") else {}
-    edits = []
+    edits, growth = [], Growth(state)
+    check = partial(_checked_values, state, rules, growth, caller)
     for part in targets.parts:
         yield
         if unmade := previews(state, *part):
-            values = yield from _checked_values(state, rules, caller, unmade, asked, formulas)
+            values = yield from check(unmade, asked, formulas)
             rows = zip(*values.values(), strict=True)
             texts = [dict(zip(values, map(unparse, row), strict=True)) for row in rows]
             edits.append(unmade_jobs.Edit.of(unmade, texts or [asked]))
-    values = yield from _checked_values(state, rules, caller, jobs, asked, formulas)
+    values = yield from check(jobs, asked, formulas)
     queued = [job.in_queue for job in jobs]
     jobs = list(compress(jobs, queued))
     if formulas:
@@ -165,6 +167,12 @@ def edit(
         bulk.edit(state, jobs, asked)
     count = len(jobs) + sum(edit.apply(state) for edit in edits)
     return {"matched": count, "done": count, "refusal": None}
+
+
+def check_own_edit(state: State, rules: EditRules, job: Job, attributes: api.Attributes) -> None:
+    """Raise if a running job may not change its own ad so."""
+    rules.check_edit(job, attributes)
+    Growth(state).add([job.whole], attributes)
 
 
 def _edited_value(name: str, text: str) -> Expr:
@@ -177,6 +185,7 @@ def _edited_value(name: str, text: str) -> Expr:
 def _checked_values(
     state: State,
     rules: EditRules,
+    growth: Growth,
     caller: Caller,
     jobs: list[Job],
     asked: api.Attributes,
@@ -201,6 +210,8 @@ def _checked_values(
         texts = {name: unparse(evaluate(item, job, now=now)) for name, item in formulas.items()}
         if rules.has_requirements or job is jobs[0]:
             rules.check_edit(job, texts or asked)
+        if texts or job.in_queue or job is jobs[0]:
+            growth.add(unit, texts or asked)
         for name, text in texts.items():
             check_value(name, item := own_item(text))
             values[name] += [item] * len(unit)

@@ -16,6 +16,7 @@ from kuntur.scheduler.actions.late_materialization import Pending
 from kuntur.scheduler.jobs.job import Cluster, Job
 from kuntur.scheduler.lifecycle import submission
 from kuntur.scheduler.selection import Selector
+from kuntur.scheduler.state.queue_use import UNMADE, attribute_size
 from kuntur.scheduler.state.state import State
 
 
@@ -92,4 +93,6 @@ class Edit(NamedTuple):
             return one if one.made else edited(index % len(self.attributes), one)
 
         late_materialization.revise(state, cluster, procs, change)
+        sizes = (attribute_size(*pair) for one in self.attributes for pair in one.items())
+        state.count_edit(cluster, UNMADE, sum(sizes))
         return count

@@ -37,7 +37,7 @@ from kuntur.scheduler.matching.matchmaker import Matchmaker
 from kuntur.scheduler.settings import Settings
 from kuntur.scheduler.state.fleet import Fleet
 from kuntur.scheduler.state.outbox import Outbox
-from kuntur.scheduler.state.queue_use import QueueUse
+from kuntur.scheduler.state.queue_use import QueueUse, edited_size, growth
 
 SPARE_TIMERS = 256
 
@@ -186,8 +186,17 @@ class State:
 
     def edit(self, job: Job, attributes: Attributes) -> None:
         self.matchmaker.discard(job)
-        self.set(job, **{name: own_item(text) for name, text in attributes.items()})
+        items = {name: own_item(text) for name, text in attributes.items()}
+        for key, item in {name.lower(): item for name, item in items.items()}.items():
+            self.count_edit(job.cluster, key, growth(job.members, key, item))
+        self.set(job, **items)
         self.to_review.append(job)
+
+    def count_edit(self, cluster: Cluster, key: str, size: int) -> None:
+        """Count the bytes by which a cluster's jobs have grown or shrunk, for MAX_QUEUE_MB_*."""
+        if size:
+            self.queue_use.count_edit(cluster, key, size)
+            self._changed_clusters[cluster] = None
 
     def set_status(self, job: Job, status: Status) -> None:
         self.matchmaker.discard(job)
@@ -203,6 +212,9 @@ class State:
         queued = job.cluster.jobs
         for one in job.members:
             del queued[one.proc]
+        if edited := job.cluster.record.edited:
+            for key in edited.keys() & (job.own or {}).keys():
+                self.count_edit(job.cluster, key, -edited_size(job.members, key))
         self.queue_use.count(job.cluster.owner, -len(job.members))
         job.cluster.counts[job.status] -= len(job.members)
         self.to_fill[job.cluster] = None
