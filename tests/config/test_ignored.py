@@ -53,6 +53,37 @@ def test_one_refusal_names_them_all(load):
         validation.check(load("MAX_NUM_CPUS = 2\nFIPS = true"))
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("DENY_WRTIE", "DENY_WRITE"),
+        ("SCHEDD.allow_writ", "ALLOW_WRITE"),
+        ("DENYWRITE", "DENY_WRITE"),
+        ("USER_JOB_WRAPER", "USER_JOB_WRAPPER"),
+        ("MAX_JOBS_PER_OWNERS", "MAX_JOBS_PER_OWNER"),
+        ("SUBMIT_REQUIREMENT_NAME", "SUBMIT_REQUIREMENT_NAMES"),
+        ("MY_LAB_HOOK_PREPAIE_JOB", "MY_LAB_HOOK_PREPARE_JOB"),
+        ("NO_JOB_NETWORKNG", "NO_JOB_NETWORKING"),
+        ("STRAT", "START"),
+    ],
+)
+def test_a_misspelled_protection_is_refused_unless_it_is_a_macro(load, tmp_path, typed, meant):
+    with pytest.raises(KunturError, match=f"write {meant},") as caught:
+        validation.check(load(f"\n{typed} = 1"))
+    assert caught.value.where == f"{tmp_path}/main.conf:2"
+    validation.check(load(f"{typed} = 1\nRANK = $({typed})"))
+
+
+@pytest.mark.parametrize("name", ["STARTD", "SKILL", "DENY_WRITE2", "ALLOW_WRITERS", "NUM_CPU"])
+def test_other_unused_names_are_not_refused(load, name):
+    validation.check(load(f"{name} = 1"))
+
+
+def test_a_listed_requirement_must_be_defined(load):
+    with pytest.raises(KunturError, match=r"(?s)conf:1: .*lists Core,.*conf:2 defines \w+_Cores"):
+        validation.check(load("SUBMIT_REQUIREMENT_NAMES = Core\nSUBMIT_REQUIREMENT_Cores = true"))
+
+
 HARMLESS = """
     DAEMON_LIST = MASTER, STARTD
     MAX_STARTD_LOG = 10 Mb

@@ -116,7 +116,7 @@ def test_trailing_comments_can_be_kept(load):
         ("NUM_CPUS = 1$(DETECTED_CPU)", "did you mean DETECTED_CPUS?"),
         ("NEGOTIATOR_INTERVAL = 5", "cannot matter"),
         ("JOB_TRANSFORM_A = SET B 1", "JOB_TRANSFORM_NAMES does not list it"),
-        ("SUBMIT_REQUIREMENT_NAMES = A", "SUBMIT_REQUIREMENT_A is not defined"),
+        ("JOB_TRANSFORM_NAMES = A", "JOB_TRANSFORM_A is not defined"),
         ("use FEATURE : Ganglia", "has no effect"),
     ],
 )

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from kuntur.access.own_lists import CHANGES, READ_SECONDS
-from kuntur.config import Config, ignored, queue_rules
+from kuntur.config import Config, protective, queue_rules
 from kuntur.errors import KunturError
 from kuntur.macros import Definition
 from kuntur.model.access_protocol import Answer
@@ -35,7 +35,7 @@ class ManagersRules:
                 lines = list(queue_rules.differing(own, Config.restore(**json.loads(answer.body))))
             self._differing, self._valid_until = lines, time.monotonic() + READ_SECONDS
         concerned = queue_rules.RULES if operation in CHANGES else queue_rules.READERS
-        if lines := [line for line in self._differing if ignored.matches(concerned, line.name)]:
+        if lines := [line for line in self._differing if protective.matches(concerned, line.name)]:
             error = queue_rules.refusal(lines)
             raise KunturError(f"{error.where}: {error.cause}", f"an administrator must {error.fix}")
         return None

@@ -3,12 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
 
-from kuntur.config import layout, not_implemented, settings
+from kuntur.config import layout, misspelled, not_implemented, settings
 from kuntur.config.detected import DETECTED
-from kuntur.config.protective import OPEN_IF_EMPTY, PROTECTIONS, Protection
+from kuntur.config.protective import OPEN_IF_EMPTY, PROTECTIONS, Protection, matches
 from kuntur.config.setting import Setting, words
 from kuntur.config.settings import policies, sharing, site, submit
 from kuntur.config.values import Config
@@ -75,6 +74,10 @@ def _refusals(config: Config) -> Iterator[KunturError]:
         if (found := judge(config, definition)) and found.kind == "protective":
             cause = f"{definition.name} protects something, and Kuntur cannot honour it"
             yield KunturError(cause, f"remove it; {found.reason}", definition.where)
+        elif found and (meant := _misspelled(config, definition)):
+            cause = f"{definition.name} is no setting, and {meant} would protect something"
+            fix = f"write {meant}, or remove this line"
+            yield KunturError(cause, fix, definition.where)
         elif matches(OPEN_IF_EMPTY, definition.name) and not config.text(definition.name):
             used = re.findall(r"\$\((\w+)\)", definition.text)
             if missing := next((name for name in used if config.table.get(name) is None), None):
@@ -82,10 +85,27 @@ def _refusals(config: Config) -> Iterator[KunturError]:
                     f"{definition.name} would protect nothing, since $({missing}) is not defined"
                 )
                 yield KunturError(cause, f"define {missing}, or remove this line", definition.where)
+    listing = site.SUBMIT_REQUIREMENT_NAMES
+    for member in config[listing]:
+        if config.text(name := f"SUBMIT_REQUIREMENT_{member}") is None:
+            cause = f"{listing.name} lists {member}, but {name} is not defined"
+            guess = did_you_mean(name, [one for one in config.names() if one != listing.name])
+            fix = f"define it, or take {member} off the list"
+            fix += f"; {config.where(guess)} defines {guess}" if guess else ""
+            yield KunturError(cause, fix, config.where(listing.name))
 
 
-def matches(patterns: str, name: str) -> bool:
-    return any(fnmatchcase(name.upper(), pattern) for pattern in patterns.split())
+def _misspelled(config: Config, definition: Definition) -> str | None:
+    """Return the protective setting that an unread line was meant to set, if it looks so."""
+    name = _split(config, definition.name)[1]
+    tables = not_implemented.MISSED, not_implemented.HARMLESS, not_implemented.OTHERS
+    is_known = _protection("", name) or any(
+        name.upper() in patterns.split() for table in tables for patterns in table.values()
+    )
+    setting = settings.find(name)
+    if is_known or (setting and not setting.is_family) or name.lower() in config.mentioned:
+        return None
+    return misspelled.protective_name(name) if definition.text else None
 
 
 def _unprefixed(name: str) -> str:

@@ -7,6 +7,7 @@ behind a prefix with which it would be ignored.
 
 import re
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from kuntur.config.setting import boolean, words
@@ -23,6 +24,10 @@ class Protection(NamedTuple):
     accepts: Test
     instead: str
     may_be_empty: bool = True
+
+
+def matches(patterns: str, name: str) -> bool:
+    return any(fnmatchcase(name.upper(), pattern) for pattern in patterns.split())
 
 
 def _is(*values: bool | float | str) -> Test:
@@ -64,6 +69,14 @@ OPEN_IF_EMPTY = (
     "START START_*_UNIVERSE ALLOW_READ ALLOW_WRITE NEGOTIATOR_SLOT_CONSTRAINT USER_JOB_WRAPPER "
     "STARTER_*JOB_HOOK_KEYWORD *_HOOK_PREPARE_JOB *_HOOK_PREPARE_JOB_BEFORE_TRANSFER "
     "ENABLE_CHIRP* *ENABLE_SSH_TO_JOB ENABLE_URL_TRANSFERS MAX_JOBS_*"
+)
+# All that Kuntur honours and that protect something. A misspelling of one is refused.
+HONOURED = (
+    f"{OPEN_IF_EMPTY} ALLOW_* DENY_* MAX_*_MB* MAX_*_PER_* MAX_CLUSTERS_* SUSPEND PREEMPT KILL "
+    "WANT_SUSPEND WANT_HOLD SYSTEM_PERIODIC_HOLD SYSTEM_PERIODIC_REMOVE SYSTEM_PERIODIC_VACATE "
+    "SYSTEM_PERIODIC_*_NAMES SUBMIT_REQUIREMENT_NAMES JOB_TRANSFORM_NAMES *_JOB_ATTRS MOUNT_* "
+    "STARTER_HIDE_GPU_DEVICES STARTER_ALLOW_RUNAS_OWNER STARTD_ENFORCE_DISK_LIMITS RUN_OTHERS_JOBS "
+    "CGROUP_MEMORY_LIMIT_POLICY SUBMIT_HOST_RUNS_JOBS NETWORK_INTERFACE SUBMIT_ALLOW_GETENV"
 )
 
 _ACCESS = (

@@ -6,10 +6,9 @@ manager lacks would protect nothing.
 
 from collections.abc import Iterator
 
-from kuntur.config import advice, ignored, settings
+from kuntur.config import advice, ignored, protective, settings
 from kuntur.config.detected import DETECTED
 from kuntur.config.fleet import showing
-from kuntur.config.protective import admits_every_user
 from kuntur.config.setting import verbatim, words
 from kuntur.config.values import Config
 from kuntur.errors import KunturError
@@ -30,18 +29,20 @@ def find(config: Config) -> list[Definition]:
     return [
         line
         for line in config.table
-        if ignored.matches(RULES, line.name)
+        if protective.matches(RULES, line.name)
         and settings.find(line.name)
-        and not ignored.matches("*_REASON *_SUBCODE", line.name)
+        and not protective.matches("*_REASON *_SUBCODE", line.name)
         and (text := config.text(line.name))
-        and not (line.name.upper() == "ALLOW_READ" and admits_every_user(text))
+        and not (line.name.upper() == "ALLOW_READ" and protective.admits_every_user(text))
         and not ignored.judge(config, line)
     ]
 
 
 def with_macros(config: Config) -> set[str]:
     """The names of the manager's rules and of the macros that they use, in lower case."""
-    return advice.needed(config, [name for name in config.names() if ignored.matches(RULES, name)])
+    return advice.needed(
+        config, [name for name in config.names() if protective.matches(RULES, name)]
+    )
 
 
 def differing(own: Config, managers: Config) -> Iterator[Definition]:
@@ -58,7 +59,7 @@ def refusal(lines: list[Definition]) -> KunturError:
 
 
 def _is_applied(name: str, own: Config, managers: Config) -> bool:
-    if ignored.matches(MAY_HAVE_MORE, name):
+    if protective.matches(MAY_HAVE_MORE, name):
         ours, theirs = (set(words((one.text(name) or "").lower())) for one in (own, managers))
         return ours <= theirs
     # The same lines count, even if each host detects other values for their macros.

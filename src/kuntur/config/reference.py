@@ -120,6 +120,8 @@ def _without_effect() -> Iterator[str]:
     yield "### Protective settings\n"
     yield "The pool refuses to start, or to be reconfigured, with one of these. It accepts a value"
     yield "that is HTCondor's default, or that asks for what Kuntur does anyway.\n"
+    yield "It also refuses a name that is one typing mistake away from a protective setting, such"
+    yield "as `DENY_WRTIE`, unless another setting uses that name as a macro.\n"
     rows = [
         [_listed(names), row.instead]
         for table in PROTECTIONS.values()
