@@ -66,8 +66,12 @@ def test_a_submit_host_may_only_repeat_the_managers_rules(hosts):
     annex = hosts[2]
     user = annex.login("alice")
     user.submit("executable = /bin/true\nhold = true\nqueue")
+    name = annex.root.run("condor_config_val", "FULL_HOSTNAME").strip()
+    hosts[0].root.run("condor_reconfig", "-name", name)
     annex.spaces.sh("echo MAX_JOBS_PER_OWNER = 1000 >>/etc/kuntur/kuntur.conf")
     said = "other values for MAX_JOBS_PER_OWNER"
+    remote = hosts[0].root.attempt("condor_reconfig", "-name", name)
+    assert remote.returncode and said in remote.stdout and "kuntur.conf:" in remote.stdout
     assert said in annex.root.attempt("condor_reconfig").stderr
     until(lambda: said in user.attempt("condor_submit", "job.sub").stderr)
     user.run("condor_q")

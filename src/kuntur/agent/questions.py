@@ -17,7 +17,7 @@ from kuntur.config.fleet.files import Texts
 from kuntur.errors import KunturError
 from kuntur.host import head_settings, membership, site_programs
 from kuntur.host.home import Home
-from kuntur.model.fleet import Finding, Outcome, Settings
+from kuntur.model.fleet import Finding, Outcome, Settings, refused
 from kuntur.model.runs import Ask, Reply
 from kuntur.net import accepted_settings
 from kuntur.net.validation import check_host
@@ -87,8 +87,7 @@ class Questions:
         try:
             outcome = await self._outcome(ask)
         except KunturError as error:
-            cause = f"{error.where}: {error.cause}" if error.where else error.cause
-            outcome = Outcome(result="refused", cause=cause, fix=error.fix)
+            outcome = refused(error)
         except Exception as error:
             log.exception("the question %r could not be answered", ask.question)
             cause, fix = f"a bug in Kuntur: {error!a:.200}", "please report it, with agent.log"

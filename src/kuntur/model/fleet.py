@@ -2,6 +2,8 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from kuntur.errors import KunturError
+
 Question = Literal["reconfig", "settings", "doctor"]
 Result = Literal["ok", "needs_restart", "refused", "not_connected", "no_answer", "too_old"]
 
@@ -49,3 +51,8 @@ class Surveyed(TypedDict):
 
     machines: dict[str, Outcome]
     warnings: list[str]
+
+
+def refused(error: KunturError) -> Outcome:
+    cause = f"{error.where}: {error.cause}" if error.where else error.cause
+    return Outcome(result="refused", cause=cause, fix=error.fix)

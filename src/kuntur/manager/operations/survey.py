@@ -3,12 +3,13 @@
 import asyncio
 import time
 
-from kuntur.config.fleet import files
+from kuntur.config import Config, queue_rules
+from kuntur.config.fleet import files, showing
 from kuntur.errors import KunturError
 from kuntur.manager.engine.engine import Engine
 from kuntur.manager.operations import admin, authorization
 from kuntur.model import api
-from kuntur.model.fleet import Outcome, Survey, Surveyed
+from kuntur.model.fleet import Outcome, Survey, Surveyed, refused
 from kuntur.model.identity import Caller
 from kuntur.scheduler.machines.machine import Closed
 from kuntur.scheduler.requests import machines
@@ -33,9 +34,20 @@ async def survey(engine: Engine, caller: Caller, request: Survey) -> Surveyed:
     warnings = (
         await _read_settings(engine, names, hosts, outcomes) if question == "reconfig" else []
     )
+    deadline = time.monotonic() + seconds
+    outcomes |= await _ask(engine, [one for one in names if one not in outcomes], question, seconds)
+    if question == "reconfig":
+        await _compare_queue_rules(engine, outcomes, max(round(deadline - time.monotonic()), 1))
+    return {"machines": dict(sorted(outcomes.items())), "warnings": warnings}
+
+
+async def _ask(
+    engine: Engine, names: list[str], question: str, seconds: float
+) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome] = {}
     asked: dict[str, asyncio.Future[Outcome]] = {}
     try:
-        async for name in engine.paced([name for name in names if name not in outcomes]):
+        async for name in engine.paced(names):
             if obstacle := _obstacle(engine, name):
                 outcomes[name] = obstacle
             else:
@@ -46,8 +58,29 @@ async def survey(engine: Engine, caller: Caller, request: Survey) -> Surveyed:
         for waiter in asked.values():
             waiter.cancel()
     late = Outcome(result="no_answer", cause=f"none came within {seconds:g} seconds")
-    outcomes |= {name: late if one.cancelled() else one.result() for name, one in asked.items()}
-    return {"machines": dict(sorted(outcomes.items())), "warnings": warnings}
+    return outcomes | {
+        name: late if one.cancelled() else one.result() for name, one in asked.items()
+    }
+
+
+async def _compare_queue_rules(
+    engine: Engine, outcomes: dict[str, Outcome], seconds: float
+) -> None:
+    """Turn the outcome of a submit host into a refusal, if it has rules that the manager lacks."""
+    members = engine.members.all() if engine.members.own else ()
+    applied = {name for name, one in outcomes.items() if one["result"] in ("ok", "needs_restart")}
+    hosts = applied & {one.name for one in members if one.role == "submit" and not one.revoked}
+    for name, answer in (await _ask(engine, sorted(hosts), "settings", seconds)).items():
+        if "settings" not in answer:
+            outcomes[name] = answer
+            continue
+        own, managers = answer["settings"], showing.snapshot(engine.config)
+        try:
+            lines = list(queue_rules.differing(Config.restore(**own), Config.restore(**managers)))
+            if lines:
+                raise queue_rules.refusal(lines)
+        except KunturError as error:
+            outcomes[name] = refused(error)
 
 
 def _hosts(engine: Engine) -> list[str]:
@@ -77,8 +110,7 @@ async def _read_settings(
         try:
             admin.reload(engine)
         except KunturError as error:
-            cause = f"{error.where}: {error.cause}" if error.where else error.cause
-            outcomes[head] = Outcome(result="refused", cause=cause, fix=error.fix)
+            outcomes[head] = refused(error)
     warnings = engine.fleet.read_files(is_asked=True)
     await engine.committed()  # A standby must not send older settings than a machine has.
     async for name, text in engine.paced(engine.fleet.stored.texts.items()):
