@@ -14,6 +14,7 @@ from simulator.world import World
 from kuntur.cli.commands import accounting
 from kuntur.cli.render.spreadsheet import as_text
 from kuntur.errors import KunturError
+from kuntur.model.runs import Exit
 from kuntur.scheduler.fairshare.charges import Charges
 
 HOUR = 3600
@@ -91,8 +92,14 @@ def test_every_node_of_a_parallel_job_counts(pool, report):
     assert totals(report) == {("ana", ""): [1, 3, 0, 3, 0]}
 
 
+def account(pool, user="ana"):
+    found = pool.state.matchmaker.accounts.named[f"{user}@pool"]
+    found.catch_up(pool.now)
+    return found.record
+
+
 def test_a_run_that_is_lost_with_the_manager_is_not_charged_for_the_outage(pool, report):
-    pool.submit()
+    pool.submit("request_cpus = 8\nqueue")
     pool.wait(2.5 * HOUR)
     worker, _ = pool.run_of("1.0")
     pool.kill_manager()
@@ -103,7 +110,68 @@ def test_a_run_that_is_lost_with_the_manager_is_not_charged_for_the_outage(pool,
     pool.act("hold", "1.0")
     pool.wait(HOUR)
     [(runs, hours, _, wasted, _)] = totals(report).values()
-    assert runs >= 1 and 2.5 <= hours == wasted <= 4
+    assert runs >= 1 and 2.5 * 8 <= hours == wasted <= 4 * 8
+    pool.restart_manager()
+    seconds = pool.state.find(1, 0).lookup("remotewallclocktime")
+    assert seconds * 8 / HOUR == pytest.approx(hours, abs=0.02)
+    assert account(pool).weighted_seconds / HOUR == pytest.approx(hours, abs=0.02)
+    assert account(pool).priority == pytest.approx(0.5)
+
+
+def test_a_run_that_ends_while_the_manager_is_away_is_charged_until_its_end(pool, report):
+    pool.submit()
+    pool.wait(HOUR)
+    worker, run = pool.run_of("1.0")
+    pool.kill_manager()
+    worker.end(run, exit=Exit(0))
+    pool.tick(600)
+    pool.start_manager()
+    pool.wait(1)
+    assert totals(report) == {("ana", ""): [1, 1, 0, 0, 0]}
+    assert account(pool).weighted_seconds == pytest.approx(HOUR, abs=2)
+
+
+@pytest.fixture
+def prefetching(pool):
+    """1.1 has the only slot that fits, and 1.2 and 1.3 were sent to it in advance."""
+    pool.submit("request_gpus = 2\nqueue 4")
+    pool.finish("1.0", prefetch_limit=3)
+    assert [repr(job) for job in pool.state.runs.values() if job.run.is_prefetched] == [
+        "1.2",
+        "1.3",
+    ]
+    return pool
+
+
+def test_a_prefetched_run_is_charged_only_from_its_turn(prefetching, report):
+    for n in (1, 2, 3):
+        prefetching.wait(HOUR / 4)
+        assert totals(report) == {("ana", ""): [n, n / 4, n / 2, 0, 0]}
+        prefetching.finish(f"1.{n}")
+    assert totals(report) == {("ana", ""): [4, 0.75, 1.5, 0, 0]}
+    assert account(prefetching).weighted_seconds == pytest.approx(0.75 * HOUR, abs=2)
+
+
+def test_prefetched_runs_that_are_lost_are_not_charged_for_their_wait(prefetching, report):
+    prefetching.run_of("1.1")[0].lose_power()
+    prefetching.wait(2 * HOUR)
+    [(_, hours, _, wasted, _)] = totals(report).values()
+    seconds = [prefetching.state.find(1, n).lookup("remotewallclocktime") for n in (1, 2, 3)]
+    assert seconds[1:] == [0, 0] and 0 < hours == wasted == round(seconds[0] / HOUR, 2)
+
+
+def test_a_preempted_run_is_wasted_and_the_next_is_charged_from_its_start(pool, report):
+    pool.configure("PREEMPTION_REQUIREMENTS = true")
+    pool.call("edit_account", {"action": "setfactor", "name": "ben", "value": 1})
+    pool.submit("request_gpus = 2\nqueue")
+    pool.wait(HOUR / 2)
+    pool.submit("request_gpus = 2\nqueue", user="ben")
+    pool.wait(HOUR / 4)
+    assert totals(report, "-by", "user") == {
+        ("ana",): [1, 0.5, 1, 0.5, 1],
+        ("ben",): [0, 0.25, 0.5, 0, 0],
+    }
+    assert account(pool).weighted_seconds == pytest.approx(HOUR / 2, abs=2)
 
 
 def test_days_have_23_and_25_hours_when_the_clocks_change(pool, monkeypatch):

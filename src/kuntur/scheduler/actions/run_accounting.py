@@ -14,6 +14,7 @@ from kuntur.scheduler.state.state import State
 
 MAX_MACHINE_HISTORY = 100
 RENEWAL_NOTE_SECONDS = 3600  # Each note is a write to the store.
+LATE_SECONDS = 60
 COUNTERS = ("NumJobMatches", "NumShadowStarts", "JobRunCount")
 
 
@@ -98,13 +99,31 @@ def note_renewal(state: State, machine: Machine) -> None:
             state.save(job)
 
 
+def end_time(state: State, job: Job, run: Run, ended: Ended, at: float) -> float:
+    """Return until when an ended run had its slot, for all that counts its time."""
+    if run.is_prefetched and not ended.exit:  # It never had the slot.
+        return run.since
+    if not ended.lost:
+        return at
+    # It did not outlive its lease, however long the manager was away.
+    lease, noted = run.lease or state.settings.lease_seconds, job.whole.run or run
+    return min(at, noted.since + noted.renewed_after + RENEWAL_NOTE_SECONDS + lease)
+
+
+def refund(state: State, run: Run, at: float) -> None:
+    """Take from the user's usage the time since a run's end, if that is heard of late."""
+    has_slot = not (run.is_prefetched or run.gang or run.claim.universe)
+    if has_slot and state.now - at > LATE_SECONDS:
+        accounts = state.matchmaker.accounts
+        account = accounts.named[run.claim.account]
+        accounts.change(account, state.now)
+        account.refund(run.claim.weight, state.now - at)
+
+
 def charge(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
     """Count an ended run for the accounting report."""
     if run.is_prefetched and not ended.exit:  # It never had the slot.
         return
-    if ended.lost:  # It did not outlive its lease, however long the manager was away.
-        lease = run.lease or state.settings.lease_seconds
-        at = min(at, run.since + run.renewed_after + RENEWAL_NOTE_SECONDS + lease)
     has_result = ended.exit and not ended.fault
     kept = at if has_result else number(job, "lastckpttime") or 0
     if last_day := state.charges.add(state.matchmaker.accounts.groups, job, run, at, kept):

@@ -100,6 +100,12 @@ class Account(Tally):
             record.last_use = now
         record.at = now
 
+    def refund(self, weight: float, seconds: float) -> None:
+        """Undo the last `seconds` of the usage of `weight` cores. The record must be up to date."""
+        record, gained = self.record, weight * (1 - 0.5 ** (seconds / self._halflife))
+        record.priority = max(record.priority - gained, BEST_PRIORITY)
+        record.weighted_seconds = max(record.weighted_seconds - weight * seconds, 0)
+
     def count(self, *, in_use: float = 0, reserved: float = 0, leaving: float = 0) -> None:
         """Add weighted cores to the totals of the account and of all its groups."""
         for tally in (self, *self.group.path):

@@ -33,16 +33,18 @@ def end(state: State, job: Job, run: Run, ended: Ended, at: float) -> None:
 
     A quick failure first waits until `quick_failures` has decided whose fault it was.
     """
+    until = run_accounting.end_time(state, job, run, ended, at)
+    run_accounting.refund(state, run, until)
     if isinstance(job, Node):
         if (whole := parallel.on_ended(state, job, run, ended)) and job.whole.run:
             end(state, job.whole, job.whole.run, whole, at)
         return
     if run.claim.universe == Universe.GRID and grid.on_ended(state, job, run, ended):
         return
-    run_accounting.charge(state, job, run, ended, at)
+    run_accounting.charge(state, job, run, ended, until)
     run_accounting.free_slot(state, job, run, at)
     state.order(run, ForgetRun(run.id))
-    usage, seconds = ended.usage, round(max(0.0, at - run.since), 3)
+    usage, seconds = ended.usage, round(max(0.0, until - run.since), 3)
     count_suspension(state, job)
     record_usage(state, job, usage)
     state.set(job, LastRemoteHost=job.lookup("remotehost"), RemoteHost=None, CurrentHosts=0)
