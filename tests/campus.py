@@ -4,6 +4,7 @@ bridge. It needs root, and changes nothing outside them."""
 import contextlib
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -174,6 +175,9 @@ class Campus(contextlib.ExitStack):
         need(os.geteuid() == 0, "making hosts and users needs root")
         for program in ("ip", "nft", "nsenter", "useradd"):
             need_program(program)
+        with contextlib.suppress(ValueError):  # So that a run that is stopped removes its cgroups.
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            self.callback(signal.signal, signal.SIGTERM, before)
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="kuntur-campus-")))
         self.folder.chmod(0o755)
         self.board = self.folder / "board"

@@ -30,6 +30,15 @@ def test_a_local_source_may_be_a_command_or_be_optional(load):
     )
 
 
+def test_a_users_file_does_not_replace_a_shared_hosts_that_is_gone(tmp_path):
+    (tmp_path / "kuntur").mkdir()
+    (tmp_path / "kuntur/kuntur.conf").write_text("MINE = 1")
+    environment = {"KUNTUR_HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}
+    assert "MINE" in config.load(environment).table
+    (tmp_path / "kuntur.conf").symlink_to("gone")
+    assert "MINE" not in config.load(environment).table
+
+
 def test_the_main_file_is_needed_only_if_it_is_named(tmp_path):
     assert config.load({"XDG_CONFIG_HOME": str(tmp_path)}).files == []
     assert config.load({"CONDOR_CONFIG": "ONLY_ENV", "_CONDOR_X": "1"}).text("X") == "1"

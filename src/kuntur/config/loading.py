@@ -37,7 +37,8 @@ def main_file(environment: Mapping[str, str]) -> tuple[str, str]:
             return ("", "") if path == "ONLY_ENV" else (os.path.abspath(path), variable)
     home = environment.get("KUNTUR_HOME")
     hosts = os.path.join(home or system.shared_root(), "kuntur.conf")
-    if os.path.exists(hosts) and (home or system.is_roots(system.shared_root())):
+    # Even if the host's file is gone, a user's own must not become that of their runner.
+    if os.path.lexists(hosts) and (home or system.is_roots(system.shared_root())):
         return os.path.realpath(hosts), ""  # On a shared host, a link to the file that all read.
     return os.path.join(system.config_directory(environment), "kuntur", "kuntur.conf"), ""
 
