@@ -265,7 +265,8 @@ def test_a_suspended_job_goes_on_and_sees_a_later_mount(campus, head, alice):
     stat = f"/proc/{job.said().split()[0]}/stat"
     alice.run("condor_suspend", job.id)
     until(lambda: "was suspended" in job.log())
-    assert head.spaces.sh(f"cat {stat}").split()[2] == "T" or not head.cgroups
+    if head.cgroups:  # Version 2 freezes it. A shell shows D if its new child was stopped.
+        until(lambda: head.spaces.sh(f"cat {stat}").split()[2] in "TD", "the job to stop")
     head.spaces.sh("cd /mnt; mkdir late; mount -t tmpfs none late; echo late > late/file")
     campus.post("mounted")
     alice.run("condor_continue", job.id)
