@@ -33,3 +33,24 @@ def test_a_directory_that_holds_no_pool_is_left_alone(pool):
     refused = pool.attempt("kuntur", "uninstall", "-yes", env={"KUNTUR_HOME": str(pool.work)})
     assert "there is no pool" in refused.stderr
     assert (pool.work / "log" / "mine").exists()
+
+
+def test_a_directory_named_users_does_not_make_a_pool(pool):
+    pool.write("users/ana/thesis")
+    command = "kuntur", "uninstall", "-yes", "-delete-queue"
+    assert "there is no pool" in pool.attempt(*command, env={"KUNTUR_HOME": str(pool.work)}).stderr
+    assert (pool.work / "users" / "ana" / "thesis").exists()
+
+
+def test_files_that_only_look_like_the_pools_stay(pool):
+    pool.run("kuntur", "run", "--wait", "--set", "should_transfer_files = yes", "--", "true")
+    names = """queue.sqlite.bak keys.json cache-of-mine/a log/job.1.log run/start.sh
+        spool/backup.sqlite execute/mine systemd/mine.service tokens/words.txt"""
+    mine = {pool.home / name for name in names.split()}
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    printed = pool.run("kuntur", "uninstall", "-delete-queue", "-yes")
+    assert f"  {pool.home}/log/manager.log\n" in printed
+    assert f"  {pool.home}/log\n" not in printed
+    assert set(pool.home.rglob("*")) == mine | {path.parent for path in mine} - {pool.home}

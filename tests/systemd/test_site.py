@@ -144,7 +144,7 @@ def test_a_personal_pool_that_a_logout_will_end_says_so(site):
     start = "KUNTUR_HOME=$HOME/own systemd-run -q --user --scope"
     done = bob.ssh(f"{start} condor_q; KUNTUR_HOME=$HOME/own kuntur uninstall -delete-queue -yes")
     assert "will stop when you log out" in done.stderr
-    assert (done.returncode, (bob.work / "own").exists()) == (0, False)
+    assert (done.returncode, list((bob.work / "own").iterdir())) == (0, [])
 
 
 def test_a_host_stays_awake_only_while_jobs_run_and_nobody_is_at_its_console(site):
@@ -233,8 +233,12 @@ def test_uninstall_leaves_nothing_but_the_settings_and_the_host_can_join_again(s
         grep kuntur /etc/passwd /etc/group || pgrep -af 'kuntu[r]\\.' || true
     """
     assert worker.root.sh(left) == ""
-    worker.root.type(f"{head.root.type('kuntur invite')}\n{ENABLE}")
+    assert "RemoveIPC=no" in worker.root.type(f"{head.root.type('kuntur invite')}\n{ENABLE}")
     worker.root.type("systemctl start kuntur-helper kuntur-access kuntur-agent; kuntur up")
     assert site.finish(head.bob, "again", site.start(head.bob, "again", "worker")) == (1, 0)
+    own = "/etc/systemd/system/kuntur-agent.service.d", "/etc/systemd/system/kuntur.slice.d"
+    head.root.sh("\n".join(f"mkdir -p {path}; echo '[Unit]' > {path}/own.conf" for path in own))
     head.root.type("kuntur uninstall -delete-queue -yes")
-    assert head.root.sh(left) == ""
+    assert sorted(head.root.sh(left).split()) == sorted(own)
+    logind = "org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager"
+    until(lambda: "true" in head.root.sh(f"busctl get-property {logind} RemoveIPC"), "RemoveIPC")

@@ -21,7 +21,7 @@ class Check(NamedTuple):
 
 
 CHECKS = (
-    Check("settings", here.settings, "fix that setting; `condor_config_val -v NAME` finds it"),
+    Check("settings", here.settings, "change or remove it; `condor_config_val -v NAME` finds it"),
     Check("daemons", here.daemons, "check who owns the pool's directory"),
     Check("installation", installation.files, "run `kuntur up -restart`"),
     Check("logout", here.logout, "run `loginctl enable-linger`"),

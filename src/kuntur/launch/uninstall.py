@@ -1,7 +1,6 @@
 """Takes this host out of its pool, and deletes what Kuntur has set up on it."""
 
 import contextlib
-import fnmatch
 import os
 import time
 from typing import NamedTuple
@@ -12,21 +11,15 @@ from kuntur.client.pool import Pool
 from kuntur.client.progress_timeout import ProgressTimeout
 from kuntur.config.settings.store import DATABASE_URL
 from kuntur.errors import KunturError
-from kuntur.host import membership, placement
+from kuntur.host import membership, placement, supervision, system
 from kuntur.host.home import Home
 from kuntur.host.linux import directories, services, units
 from kuntur.host.linux.accounts import SERVICE
-from kuntur.host.supervision import count_runs
-from kuntur.launch import lifecycle
+from kuntur.launch import lifecycle, own_files
 from kuntur.model import api
 
-# What Kuntur keeps in a pool's directory. All else there is somebody's own, such as a backup.
-STATE = (
-    *("run", "log", "spool", "execute", "users", "systemd", "tokens", "cache", "cache-*"),
-    *("pool.json", "token", "authority.pem", "keys.????", "hostname", "settings-of-backup"),
-    *("queue.made", "queue.sqlite*", "queue.replaced.sqlite*", "queue.moved.sqlite*"),
-    *("restore.unfinished", "head-settings.json"),
-)
+# By these a pool is found. They go last, so that an interrupted uninstall can be run again.
+LAST = ("users", "run", membership.FILE)
 POLL_SECONDS = 1
 
 
@@ -35,7 +28,7 @@ class Plan(NamedTuple):
 
     home: Home
     paths: list[str]
-    execute: str
+    scratch: list[str]  # The pool's own directory in EXECUTE, if that is set.
     removes_accounts: bool
     runs: int  # The jobs that run here now.
     only_copy: str  # What would be lost for good, or an empty text.
@@ -43,23 +36,17 @@ class Plan(NamedTuple):
 
 def plan(home: Home) -> Plan:
     """Look at the host, and change nothing."""
-    is_up, own = bool(lifecycle.running(home)), membership.load(home)
-    if not (own or home.is_shared or os.path.exists(home.lock("launch"))):
+    marks = home.path(membership.FILE), home.lock("launch"), home.path(supervision.RESTORING)
+    if not any(map(os.path.exists, marks)):
         raise KunturError(f"there is no pool in {home.root}", "set KUNTUR_HOME to its directory")
-    names = [name for name in sorted(os.listdir(home.root)) if _is_state(home, name)]
-    paths = [*(units.files(home) if home.is_shared else []), *map(home.path, names)]
+    if home.is_shared and not system.is_root():
+        raise KunturError("only root may uninstall a shared host", "run it as root")
     execute = execute_path(config.load(), home)
-    paths += [execute] if execute not in paths and os.path.isdir(execute) else []
+    scratch = [execute] if execute != home.path("execute") and os.path.isdir(execute) else []
+    paths = [*(units.files(home) if home.is_shared else []), *own_files.find(home), *scratch]
     removes_accounts = home.is_shared and not services.has_other_pools(home)
-    return Plan(
-        home, paths, execute, removes_accounts, count_runs(home) if is_up else 0, _only_copy(home)
-    )
-
-
-def _is_state(home: Home, name: str) -> bool:
-    if name == "kuntur.conf":
-        return os.path.islink(home.path(name))
-    return any(fnmatch.fnmatchcase(name, pattern) for pattern in STATE)
+    runs = supervision.count_runs(home) if lifecycle.running(home) else 0
+    return Plan(home, paths, scratch, removes_accounts, runs, _only_copy(home))
 
 
 def _only_copy(home: Home) -> str:
@@ -81,7 +68,7 @@ def drain(home: Home) -> None:
     request = api.Manage(action="drain", pace="peaceful", reason="kuntur uninstall")
     Pool(home, start=False).call("manage", request)
     timeout = ProgressTimeout("the running jobs to end", float("inf"))
-    while count_runs(home):
+    while supervision.count_runs(home):
         timeout.check()
         time.sleep(POLL_SECONDS)
 
@@ -105,23 +92,27 @@ def leave(home: Home, grace: float) -> KunturError | None:
 
 def delete(plan: Plan) -> list[str]:
     """Delete what the plan lists, and return what is left in the pool's directory."""
-    home = plan.home
-    if home.is_shared:
+    home, is_shared = plan.home, plan.home.is_shared
+    if is_shared:
         services.uninstall(home, removes_accounts=plan.removes_accounts)
-    directories.remove(plan.execute)
     placement.forget(home.root)
-    # The membership goes last, so that an interrupted uninstall can be run again.
-    names = filter(lambda name: _is_state(home, name), os.listdir(home.root))
-    for name in sorted(names, key=lambda name: name in (membership.FILE, "users")):
-        if os.path.isdir(path := home.path(name)) and not os.path.islink(path):
+
+    def turn(path: str) -> int:
+        top = os.path.relpath(path, home.root).partition("/")[0]
+        return LAST.index(top) if top in LAST else -1
+
+    for path in sorted([*plan.scratch, *own_files.find(home)], key=turn):
+        if os.path.isdir(path) and not os.path.islink(path):
             directories.remove(path)
         else:
             os.unlink(path)
-    if left := sorted(os.listdir(home.root)):
-        return list(map(home.path, left))
-    with contextlib.suppress(OSError):  # It may be a mount point.
-        os.rmdir(home.root)
-    return []
+    if not os.environ.get("KUNTUR_HOME"):  # Or else somebody may have made it for the pool.
+        with contextlib.suppress(OSError):
+            os.rmdir(home.root)
+            return []
+    if is_shared:
+        services.take_back(home)
+    return list(map(home.path, sorted(os.listdir(home.root))))
 
 
 def describe(plan: Plan) -> list[str]:
@@ -130,7 +121,9 @@ def describe(plan: Plan) -> list[str]:
     if plan.home.is_shared:
         lines.append("the pool's cgroups")
     if plan.removes_accounts:
-        lines.append(f"the account {SERVICE}, and the dedicated accounts")
+        lines.append("the dedicated accounts")
+    if plan.removes_accounts and services.has_made_account(plan.home):
+        lines.append(f"the account {SERVICE}")
     if own and not own.first and own.role != "user":
         lines.append(f"the membership of {own.name} in the pool at {own.managers[0]}")
     return lines

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pwd
 import subprocess
 import sys
 
@@ -17,6 +18,7 @@ from kuntur.host.linux.units import stop_jobs as stop_jobs
 
 IS_FOR_EVERY_WORKER = STARTS_ON_JOINING = False
 TOOLS = {"PATH": "/usr/sbin:/sbin:/usr/bin:/bin"}
+NO_SHELL = "/bin/false"
 SYSTEM_CONFIG = "/etc/kuntur/kuntur.conf"
 # Root owns each, and they are sticky: the service account cannot replace what root relies on.
 DIRECTORIES = {"": 0o1775, "run": 0o1771, "log": 0o1771, "spool": 0o1770, "users": 0o711}
@@ -69,7 +71,7 @@ def lay_out(home: Home) -> None:
 
 
 def _make_service_account(home: Home) -> None:
-    options = ["--system", "--user-group", "--home-dir", home.root, "--shell", "/bin/false"]
+    options = ["--system", "--user-group", "--home-dir", home.root, "--shell", NO_SHELL]
     try:
         subprocess.run(["useradd", *options, accounts.SERVICE], env=TOOLS, check=True)
     except (OSError, subprocess.CalledProcessError) as error:
@@ -120,8 +122,26 @@ def uninstall(home: Home, *, removes_accounts: bool) -> None:
     units.remove(home)
     if removes_accounts:
         dedicated_entries.remove_all()
-    if removes_accounts and accounts.named(accounts.SERVICE):
+    if removes_accounts and has_made_account(home):
         _remove_service_account()
+
+
+def has_made_account(home: Home) -> bool:
+    """Whether the service account is as Kuntur makes it, for this pool or for one that has gone."""
+    try:
+        entry = pwd.getpwnam(accounts.SERVICE)
+    except KeyError:
+        return False
+    is_pools = entry.pw_dir == home.root or not os.path.exists(entry.pw_dir)
+    return entry.pw_shell == NO_SHELL and is_pools
+
+
+def take_back(home: Home) -> None:
+    """Take the directories that an uninstall leaves from the service account's group, whose number
+    another account may get."""
+    for path in map(home.path, DIRECTORIES):
+        if os.path.isdir(path) and not os.path.islink(path):
+            os.chown(path, 0, 0)
 
 
 def _remove_service_account() -> None:
@@ -140,4 +160,8 @@ def can_limit(home: Home, helper: int | str) -> bool:
 
 def advice(home: Home) -> str:
     listed = home.path("systemd", "*.service")
-    return f"To have systemd start them at every boot, run: systemctl enable {listed}"
+    enable = f"To have systemd start them at every boot, run: systemctl enable {listed}"
+    if not os.path.exists(units.LOGIND_FILE):
+        return enable
+    note = "So that a logout harms no job, RemoveIPC=no is now set for the whole host"
+    return f"{enable}\n{note}, in {units.LOGIND_FILE}."

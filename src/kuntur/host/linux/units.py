@@ -24,6 +24,7 @@ from kuntur.host.linux.unit_files import JOBS, SHUTDOWN, SLICE
 
 UNITS = "/etc/systemd/system"
 AT_BOOT = f"{UNITS}/multi-user.target.wants"
+RUNTIME_PROPERTIES = "/run/systemd/system.control"  # Where `set_cpu_weight` is kept.
 LOGIND_FILE = "/etc/systemd/logind.conf.d/50-kuntur.conf"
 LOGIND = """\
 # Written by Kuntur. Or else a logout deletes the shared memory of that user's running jobs.
@@ -258,10 +259,11 @@ def stop_jobs(home: Home) -> None:
 
 
 def files(home: Home) -> list[str]:
-    """What `remove` deletes: the units, their links and overrides, and logind's setting."""
+    """What `remove` deletes: the units, their links, and logind's setting. Overrides are
+    root's own settings, and stay."""
     is_ours = _home_line(home) in _read(f"{UNITS}/{name_of(home, 'helper')}").splitlines()
     names = list(map(_unit_of, _listed(home))) if is_ours else []
-    places = ("{}/{}", "{}/{}.d", "{}/multi-user.target.wants/{}")
+    places = ("{}/{}", "{}/multi-user.target.wants/{}")
     paths = [place.format(UNITS, name) for name in names for place in places]
     return list(
         filter(os.path.lexists, [*paths, *([] if has_other_pools(home) else [LOGIND_FILE])])
@@ -276,10 +278,10 @@ def remove(home: Home) -> None:
     """Delete the `files` of a stopped pool, and tell systemd and logind."""
     is_last, names = not has_other_pools(home), list(map(_unit_of, _listed(home)))
     for path in files(home):
-        (shutil.rmtree if path.endswith(".d") else os.unlink)(path)
+        os.unlink(path)
     if has_systemd():
         if is_last:
-            _systemctl("revert", SLICE)
+            shutil.rmtree(f"{RUNTIME_PROPERTIES}/{SLICE}.d", ignore_errors=True)
             _systemctl("stop", SLICE)
         _systemctl("reset-failed", *names)
         _systemctl("daemon-reload")

@@ -47,7 +47,7 @@ def outranked(
             what = "turned off" if before.then == "off" else "drained"
             who = "an administrator" + (" or root there" if before.rank == drain.HOST_ROOT else "")
             cause = f"{name} was {what} by {before.by}, and only {who} may change that"
-            return KunturError(cause, "ask one of the users in POOL_ADMINISTRATORS")
+            return KunturError(cause, "have a user in POOL_ADMINISTRATORS do it on the head")
     return None
 
 
