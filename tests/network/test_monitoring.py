@@ -55,6 +55,16 @@ def test_metrics_show_disks_hold_causes_and_versions(pool):
     promtool("check", "metrics", text=text)
 
 
+def test_starts_are_counted_in_a_pool_of_several_machines(pool):
+    port, own = free_ports(), free_ports()
+    pool.configure(f"METRICS_ADDRESS = {port}")
+    pool.run("kuntur", "init", "-personal", "-address", f"127.0.0.1:{own}")
+    pool.run("kuntur", "up")
+    pool.submit("executable = /bin/true\nlog = log\nqueue")
+    pool.run("condor_wait", "log")
+    assert "kuntur_start_delay_seconds_count 1.0" in get(port, "/metrics")[1]
+
+
 @pytest.mark.parametrize("disk", ["", "spool"])
 def test_health_fails_while_a_disk_is_full(tmp_path, disk):
     need(os.geteuid() == 0, "mounting a small disk needs root")

@@ -30,7 +30,6 @@ from kuntur.model.identity import Peer, courier_place
 from kuntur.model.runs import Order, StartRun
 from kuntur.net.link import Link
 from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
-from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.requests import hosts, recovery
 from kuntur.scheduler.settings import Settings
 from kuntur.scheduler.state.state import State
@@ -245,8 +244,13 @@ class Engine:
         state = self.scheduler.state
         for warning in step.warnings:
             log.warning("%s", warning)
+        for _, order in step.orders:  # First, since adding a route moves the state's time on.
+            if isinstance(order, StartRun):
+                self.collector.note_start(state, order.run)
         for name, order in step.orders:
-            self._send_order(name, order, state.runs.get(getattr(order, "run", 0)))
+            if link := self.agents.get(name):
+                self._add_route(order)
+                link.send(order)
         for tasks in step.courier_tasks:
             point = courier_place(tasks.owner)[1]
             if (link := self.access_points.get(point)) and self.members.serves_files(point):
@@ -258,13 +262,6 @@ class Engine:
         if members.own and isinstance(order, StartRun) and (job := self.state.runs.get(order.run)):
             ticket = members.ticket(f"run-{order.run}")
             order.route = members.files_route(job.cluster.record.point, ticket)
-
-    def _send_order(self, name: str, order: Order, job: Job | None) -> None:
-        if link := self.agents.get(name):
-            self._add_route(order)
-            link.send(order)
-        if job and isinstance(order, StartRun):
-            self.collector.note_start(self.scheduler.state, order.run)
 
     def _on_failed_commit(self, error: StoreError, failed: Step) -> None:
         """Recover from a failed commit: load from the store, and have all daemons report again."""
