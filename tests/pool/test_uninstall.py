@@ -43,13 +43,15 @@ def test_a_directory_named_users_does_not_make_a_pool(pool):
 
 
 def test_files_that_only_look_like_the_pools_stay(pool):
-    pool.run("kuntur", "run", "--wait", "--set", "should_transfer_files = yes", "--", "true")
-    names = """queue.sqlite.bak keys.json cache-of-mine/a log/job.1.log run/start.sh
+    names = """queue.sqlite.bak keys.json cache/a cache-2nd/a log/job.1.log run/start.sh
         spool/backup.sqlite execute/mine systemd/mine.service tokens/words.txt"""
     mine = {pool.home / name for name in names.split()}
     for path in mine:
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("mine")
+    job = "executable = /bin/true\nshould_transfer_files = yes\nlog = log\nqueue"
+    pool.submit(job)
+    pool.run("condor_wait", "log")
     printed = pool.run("kuntur", "uninstall", "-delete-queue", "-yes")
     assert f"  {pool.home}/log/manager.log\n" in printed
     assert f"  {pool.home}/log\n" not in printed

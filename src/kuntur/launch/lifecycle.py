@@ -142,14 +142,16 @@ def _check_alive(home: Home, role: str, status: int | None) -> None:
     raise KunturError(f"the {role} ended at once, with status {status}", f"see {home.log(role)}")
 
 
-def down(home: Home, grace: float) -> None:
-    """Evict running jobs, which go back to the queue, and stop the daemons."""
+def down(home: Home, grace: float | None) -> None:
+    """Evict running jobs, which go back to the queue, and stop the daemons. With no `grace`, the
+    manager is not asked."""
     if not os.path.isdir(home.root):
         return
     with _launch_lock(home):
         supervision.set_wanted(home, wanted=False)
-        with contextlib.suppress(KunturError):
-            Pool(home, start=False).call("close", {"grace": grace})
+        if grace is not None:
+            with contextlib.suppress(KunturError):
+                Pool(home, start=False).call("close", {"grace": grace})
         for roles in STOP_ORDER:
             _stop(home, roles)
         if home.is_shared:

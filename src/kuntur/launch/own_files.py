@@ -17,7 +17,7 @@ _DRAFT = r"(\.[0-9a-f]{8})?"  # What an interrupted write leaves.
 WHOLE = (
     rf"(pool\.json|token|authority\.pem|head-settings\.json){_DRAFT}",
     rf"queue\.((replaced|moved)\.)?sqlite{_SQLITE}|queue\.(replaced|moved)\.sqlite\.\d+{_SQLITE}",
-    r"queue\.made|hostname|keys\.[0-9a-f]{4}|settings-of-backup|restore\.unfinished|cache(-\d+)?",
+    r"queue\.made|hostname|keys\.[0-9a-f]{4}|settings-of-backup|restore\.unfinished|cache-\d+",
 )
 # In each of these directories, the entries that are Kuntur's.
 ENTRIES = {
@@ -26,6 +26,7 @@ ENTRIES = {
     rf"|runs|wanted|settings\.json{_DRAFT}",
     "spool": rf"incoming|staged|jobs|(courier|owners)\.db{_SQLITE}",
     "execute": r"dir_\d+.*|podman|probe\w{8}|[0-9a-f]{12}(-\d+)?|runner-\d+",
+    "cache": r"\d+(\.-?\d+){4}",
     "tokens": r".+\.json(\..+)?",
     "systemd": r"(enable-)?kuntur-.+\.service(\.old)?",
 }

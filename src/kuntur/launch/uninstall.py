@@ -75,7 +75,7 @@ def drain(home: Home) -> None:
 
 def leave(home: Home, grace: float) -> KunturError | None:
     """Leave the pool and stop the daemons. Return why the manager could not be told, if so."""
-    own, problem = membership.load(home), None
+    own, problem, has_left = membership.load(home), None, False
     if own and not own.first and own.role != "user":
         try:
             if not lifecycle.running(home):
@@ -83,10 +83,11 @@ def leave(home: Home, grace: float) -> KunturError | None:
             pool = Pool(home, start=False)
             pool.call("close", {"grace": grace})
             pool.call("leave", {})
+            has_left = True
         except KunturError as error:
             fix = f"run `kuntur revoke {own.name}` on the head"
             problem = KunturError(f"the manager may still list this host: {error.cause}", fix)
-    lifecycle.down(home, grace)
+    lifecycle.down(home, None if has_left else grace)  # A former member would get no answer.
     return problem
 
 

@@ -5,6 +5,7 @@ Jobs get copies, so that no job can change the input of another.
 
 import contextlib
 import os
+import re
 import shutil
 import threading
 import time
@@ -19,6 +20,7 @@ from kuntur.transfer.client.courier_client import Cancellation
 from kuntur.transfer.protocol.messages import Input
 
 DIRECTORY_NAME = "cache"
+VERSION = re.compile(r"\d+(\.-?\d+){4}")  # An input's version, which is its name in the cache.
 SHARE_OF_FREE_DISK = 0.25
 MAX_FILES = 50_000
 IDLE_SECONDS = 600
@@ -61,7 +63,12 @@ class Cache:
 
     @staticmethod
     def wipe(home: Home, runner: int) -> None:
-        shutil.rmtree(home.path(numbered(DIRECTORY_NAME, runner)), ignore_errors=True)
+        """Delete a runner's cached files. KUNTUR_HOME may have had a `cache` of the user's own."""
+        directory = home.path(numbered(DIRECTORY_NAME, runner))
+        with contextlib.suppress(OSError):
+            for name in filter(VERSION.fullmatch, os.listdir(directory)):
+                os.unlink(os.path.join(directory, name))
+            os.rmdir(directory)
 
     def __init__(self, directory: str) -> None:
         self._directory = directory
