@@ -444,3 +444,12 @@ def test_only_administrators_ask_hosts_and_the_heads_settings_run_no_command():
         assert "ENABLE_URL_TRANSFERS is false" in alice.run("condor_q", job, "-af", "HoldReason")
         desk.run("kuntur", "down")
         campus.check_logs()
+
+
+def test_a_shared_pool_takes_over_no_directory_that_is_in_use():
+    with Campus() as campus:
+        host = campus.host("head")
+        host.spaces.sh("mkdir -p /home/data/users/ann; chown alice /home/data/users")
+        said = host.root.attempt("kuntur", "init", env={"KUNTUR_HOME": "/home/data"})
+        assert "/home/data/users is in use" in said.stderr
+        assert host.spaces.sh("stat -c %U /home/data/users; ls /home/data") == "alice\nusers\n"

@@ -71,6 +71,7 @@ def test_a_removed_user_leaves_only_history_and_their_own_files(campus):
         return {p: p.read_bytes() for user in users for p in user.work.rglob("*") if p.is_file()}
 
     before = own_files()
+    assert "check the spelling" in head.root.attempt("kuntur", "remove-user", "alcie").stderr
     plan = head.kuntur("remove-user", "alice")
     assert "queue: 5" in plan and "alice@campus" in plan and "Nothing was changed" in plan
     assert len(head.root.ads("condor_q", "-all")) == 7

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -42,7 +43,7 @@ class Config:
         return {"files": self.files, "definitions": rows}
 
     @classmethod
-    def restore(cls, files: list[str], definitions: list[list[str]]) -> "Config":
+    def restore(cls, files: list[str], definitions: Sequence[Sequence[str]]) -> "Config":
         config = cls()
         config.files = files
         for name, text, where in definitions:

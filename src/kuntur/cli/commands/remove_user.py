@@ -4,7 +4,7 @@ import sys
 from typing import cast
 
 from kuntur.cli.arguments.connect import connect
-from kuntur.cli.arguments.options import Command, Option
+from kuntur.cli.arguments.options import Command, Option, warn
 from kuntur.errors import KunturError
 from kuntur.model import api
 
@@ -22,6 +22,8 @@ def main(argv: list[str]) -> int:
         raise KunturError("name one user", f"usage: {REMOVE_USER.usage}")
     name, pool = arguments.words[0], connect()
     plan = cast(api.UserRemoved, pool.call("remove_user", {"name": name, "dry_run": True}))
+    if not (plan["jobs"] or plan["tokens"] or plan["accounts"]):
+        warn(f"the pool has no job, token or priority record of {name}; check the spelling")
     print(
         f"Removing {name} revokes their access, and deletes:\n"
         f"  jobs in the queue: {plan['jobs']:,}\n"

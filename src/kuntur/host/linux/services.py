@@ -1,12 +1,14 @@
 """What root sets up on a host that serves all of its users."""
 
 import contextlib
+import glob
 import os
 import pwd
 import subprocess
 import sys
 
 from kuntur.errors import KunturError
+from kuntur.host import system
 from kuntur.host.home import SHARED_ROOT, Home
 from kuntur.host.inherited import own_environment, public_environment
 from kuntur.host.linux import accounts, dedicated_entries, rlimits, units
@@ -28,6 +30,12 @@ def check(home: Home) -> None:
     """Raise unless this installation and directory can serve all users."""
     if problem := python_problem():
         raise problem
+    has_locks = bool(glob.glob("run/*.lock", root_dir=home.root))
+    is_a_pools = has_locks or os.path.exists(home.path(system.HOST_NAME_FILE))
+    for path in () if is_a_pools else map(home.path, (*filter(None, DIRECTORIES), "execute")):
+        if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
+            cause = f"{path} is in use, and a pool in {home.root} would take it over"
+            raise KunturError(cause, "set KUNTUR_HOME to a new directory")
     above = os.path.dirname(home.root)
     while not os.path.exists(above):
         above = os.path.dirname(above)
