@@ -133,6 +133,7 @@ def test_edits_count_until_their_jobs_leave(world, setting, evaluate):
     edit("B")
     world.configure(f"{setting} = 0")
     edit("B", 10)
+    world.edit("1", JobPrio="5", StageOutFinish="1700000000")
     world.act("remove", "1")
     assert world.state.queue_use.total.size == 0
 

@@ -17,6 +17,8 @@ from kuntur.scheduler.state.state import State
 
 MEBIBYTE = 1 << 20
 JOBS, CLUSTERS, MEGABYTES = "job(s)", "cluster(s)", "MB of attributes"
+# A user at a limit can still order their jobs, and fetch results so that jobs leave the queue.
+ALWAYS_SET = ("jobprio", "stageoutfinish")
 # Late clusters together materialize no more than this in one step, during which others wait.
 MAX_UNREVIEWED = 500_000
 
@@ -90,6 +92,8 @@ class Growth:
         """Refuse an edit that makes these jobs larger, if that passes a limit."""
         first, owner = job_range[0], job_range[0].cluster.owner
         jobs = job_range if first.in_queue else [first]  # Unmade jobs share one copy.
+        if all(name.lower() in ALWAYS_SET and len(text) < 20 for name, text in attributes.items()):
+            return
         size = sum(growth(jobs, name.lower(), own_item(text)) for name, text in attributes.items())
         self._total += size
         self._by_owner[owner] += size
