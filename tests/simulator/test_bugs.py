@@ -87,6 +87,8 @@ def functions_of_a_job():
 class Poisoned(Buggy):
     """Twenty functions always raise for one job in five. In the calm, those jobs are removed."""
 
+    _mended = frozenset()
+
     def _prepare(self):
         super()._prepare()
         patch = self.patches.enter_context(pytest.MonkeyPatch.context())
@@ -97,7 +99,7 @@ class Poisoned(Buggy):
 
     def _is_poison(self, item):
         is_chosen = isinstance(item, Job) and (item.cluster.id + item.whole.proc) % 5 == 0
-        if is_chosen and self._is_in_manager():
+        if is_chosen and item.cluster.id not in self._mended and self._is_in_manager():
             self.forced.add(str(item.cluster.id))
             return True
         return False
@@ -112,6 +114,12 @@ class Poisoned(Buggy):
         jobs = [repr(job) for job in queued(self.state) if isolation.is_isolated(job)]
         if jobs:
             self.access.ask(ROOT, "act", {"action": "forcex", "select": {"ids": jobs}})
+            super()._catch_up()
+        # A faulty cluster with no job to release waits for a restart, here with its bug mended.
+        faulty = filter(None, map(self.state.clusters.get, self.state.faulty_clusters))
+        if self.is_calm and (ids := {one.id for one in faulty if not one.jobs}):
+            self._mended |= ids
+            self.restart_manager()
             super()._catch_up()
 
 
