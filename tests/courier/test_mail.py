@@ -104,7 +104,18 @@ def test_notify_user_and_email_attributes(access, relay):
 
 
 @pytest.mark.parametrize(
-    "address", [FORGERY, "bo\nBcc:eve", "=?utf-8?q?x=0ABcc:eve?=@a", "Bo <bo@a>", "bo@a;eve@b"]
+    "address",
+    [
+        FORGERY,
+        "bo\nBcc:eve",
+        "=?utf-8?q?x=0ABcc:eve?=@a",
+        "Bo <bo@a>",
+        "bo@a;eve@b",
+        "bo@lab.test.",
+        "bo@.",
+        "bo..x@a",
+        "b" * 300,
+    ],
 )
 def test_what_is_no_address_sends_the_mail_to_the_owner(access, relay, address):
     access.do({1: about(NotifyUser=address)})
@@ -119,6 +130,35 @@ def test_a_users_text_stays_in_the_body(access, relay):
     (_, plain), (recipients, message) = relay.mail
     assert (recipients, message.keys()) == (["ana@lab.test"], plain.keys())
     assert message.get_content().count("RCPT TO:<eve@lab.test>") == 4
+
+
+def test_a_small_job_cannot_make_a_huge_mail(access, relay):
+    crowd = ",".join(f"u{number}@far.test" for number in range(101))
+    access.do({1: about(NotifyUser=crowd, EmailAttributes="Cmd cmd CMD " * 1000)})
+    [(recipients, message)] = relay.mail
+    assert recipients == ["ana@lab.test"] and "more than 100 addresses" in message.get_content()
+    assert message.get_content().lower().count("cmd = ") == 1
+
+
+def test_the_pools_login_sends_only_so_much_to_others(access, serve, tls, monkeypatch):
+    relay = serve(starttls=tls)
+    relay.refusals = ["451 Later"]  # A retry is not counted.
+    access.configure("SMTP_MAX_RECIPIENTS_PER_HOUR = 3")
+    wanted = ["bo,cy", "ana", "di,ed", "ana,di", "ed"]
+    rounds = [{id: about(NotifyUser=users)} for id, users in enumerate(wanted, 1)]
+
+    def sent():
+        relay.mail.clear()
+        access.do(*rounds)
+        return [",".join(to).replace("@lab.test", "") for to, _ in relay.mail]
+
+    assert sent() == ["bo,cy", "ana", "ana", "ana,di", "ana"]
+    assert "SMTP_MAX_RECIPIENTS_PER_HOUR" in relay.mail[-1][1].get_content()
+    with monkeypatch.context() as patch:
+        patch.setattr(sender, "HOUR_SECONDS", 0)
+        assert sent() == wanted
+    access.configure("SMTP_USER =")
+    assert sent() == wanted
 
 
 def test_mail_is_sent_once_however_often_its_task_comes(access, relay):

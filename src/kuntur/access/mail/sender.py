@@ -2,13 +2,22 @@
 
 import asyncio
 import logging
-from collections import defaultdict
+import math
+import time
+from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from kuntur.config.settings.mail import EMAIL_DOMAIN, MAIL_FROM, SMTP_SERVER
+from kuntur.config import Config
+from kuntur.config.settings.mail import (
+    EMAIL_DOMAIN,
+    MAIL_FROM,
+    SMTP_MAX_RECIPIENTS_PER_HOUR,
+    SMTP_SERVER,
+    SMTP_USER,
+)
 from kuntur.errors import KunturError
 from kuntur.model.access_protocol import CourierTasks, CourierTasksDone, Notify, Stalled
 from kuntur.net import accepted_settings
@@ -17,6 +26,7 @@ from kuntur.net import accepted_settings
 RETRY_SECONDS = (0, 1, 10, 60, 300, 900, 1800)
 FIRST_FINAL_CODE = 500
 MAX_CONNECTIONS = 3
+HOUR_SECONDS = 3600
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +41,7 @@ class MailSender:
         self._working: set[int] = set()
         self._done: dict[str, set[int]] = {}  # By owner, until the manager has settled them.
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._recent: dict[str, deque[float]] = defaultdict(deque)
 
     def take(self, message: CourierTasks) -> CourierTasks:
         """Start the mails among these tasks, and return the rest, which are for the courier."""
@@ -49,7 +60,7 @@ class MailSender:
         return replace(message, tasks=others)
 
     async def _deliver(self, owner: str, id: int, task: Notify) -> None:
-        mail, loop = _Mail(task), asyncio.get_running_loop()
+        mail, loop = _Mail(task, self._recent[owner]), asyncio.get_running_loop()
         try:
             for seconds in RETRY_SECONDS:
                 await asyncio.sleep(seconds)
@@ -71,10 +82,27 @@ class MailSender:
 class _Mail:
     """One mail, and the recipients who are still to get it."""
 
-    def __init__(self, task: Notify) -> None:
+    def __init__(self, task: Notify, recent: deque[float]) -> None:
+        """`recent` has a time for each other address that the owner has mailed with the login."""
         self.job_id = f"{task.job.get('ClusterId')}.{task.job.get('ProcId')}"
-        self._task = task
+        self._task, self._recent = task, recent
+        self._chosen: tuple[list[str], str] | None = None  # Once, so that a retry is not counted.
         self._recipients: list[str] = []  # Empty for all.
+
+    def _choose(self, settings: Config) -> tuple[list[str], str]:
+        """Choose the recipients, and count them. Users write much of a mail's text, so they may
+        send only so much to others under the pool's login."""
+        from kuntur.access.mail import message
+
+        domain, now = settings[EMAIL_DOMAIN], time.monotonic()
+        if not settings[SMTP_USER]:
+            return message.recipients(self._task, domain, math.inf)
+        while self._recent and self._recent[0] <= now - HOUR_SECONDS:
+            self._recent.popleft()
+        allowance = max(settings[SMTP_MAX_RECIPIENTS_PER_HOUR] - len(self._recent), 0)
+        to, why = message.recipients(self._task, domain, allowance)
+        self._recent.extend(now for _ in {*to} - {message.owners_address(self._task, domain)})
+        return to, why
 
     def attempt(self) -> str:
         """Try once, with the settings as they are now. Returns why to try again, if at all."""
@@ -85,8 +113,9 @@ class _Mail:
             if not settings[SMTP_SERVER]:
                 log.warning("no mail about job %s: SMTP_SERVER is not set", self.job_id)
                 return ""
-            mail = message.compose(self._task, settings[MAIL_FROM], settings[EMAIL_DOMAIN])
-            everybody = [address.addr_spec for address in mail["To"].addresses]
+            everybody, why = self._chosen = self._chosen or self._choose(settings)
+            sender, domain = settings[MAIL_FROM], settings[EMAIL_DOMAIN]
+            mail = message.compose(self._task, sender, everybody, why, domain)
             refused = smtp.send(mail, self._recipients or everybody, settings)
         except KunturError as error:  # The administrator may fix it in time.
             return "; ".join(filter(None, (error.cause, error.fix)))

@@ -2,7 +2,7 @@
 
 import re
 
-from kuntur.config.setting import Setting, host, one_of, string
+from kuntur.config.setting import Setting, count, host, one_of, string
 from kuntur.errors import KunturError
 from kuntur.macros.syntax import excerpt
 
@@ -46,4 +46,11 @@ SMTP_PASSWORD_FILE = Setting(
     string,
     "",
     "The file with that user's password. Only the pool's own account may have access to it.",
+)
+SMTP_MAX_RECIPIENTS_PER_HOUR = Setting(
+    "SMTP_MAX_RECIPIENTS_PER_HOUR",
+    count,
+    "200",
+    "With a login, how many mails one user's jobs may send in an hour to other addresses than the "
+    "user's own. Further mail goes to the user. With 0, all mail does.",
 )
