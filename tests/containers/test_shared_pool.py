@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from campus import UIDS, Campus
-from containers.machines import BOX, DOCKER, gpu_inventory
+from containers.machines import BOX, DOCKER, REGISTRY, gpu_inventory
 from pools import need, remove_empty_cgroups, until
 
 pytestmark = pytest.mark.timeout(400)
@@ -22,6 +22,7 @@ ln -s pts/ptmx /proc/self/fd .; ln -s fd/0 stdin; ln -s fd/1 stdout; ln -s fd/2 
 for node in null:1:3 zero:1:5 full:1:7 random:1:8 urandom:1:9 tty:5:0 net/tun:10:200 \\
     kfd:1:3 dri/renderD128:1:7 dri/renderD129:1:8
 do mknod -m 666 $(echo $node | sed 's/:/ c /; s/:/ /'); done
+groupadd -f render; chgrp render kfd dri/*; chmod 660 kfd dri/*
 for file in /etc/subuid /etc/subgid; do echo alice:200000:65536 > $file; done
 cp {root}/registries.conf /etc/containers/registries.conf.d/tests.conf
 setsid -f docker-registry serve {root}/registry.yml >/dev/null 2>&1
@@ -43,6 +44,7 @@ def shared(site):
         for user in UIDS:
             worker.login(user)
         worker.kuntur(*shlex.split(head.kuntur("invite"))[1:])
+        worker.spaces.sh("usermod -aG render kuntur")
         worker.kuntur("up")
         images = {"apptainer": site.root / "box.sif", "podman": f"docker://{BOX}"}
         shared = SimpleNamespace(campus=campus, head=head, worker=worker, images=images)
@@ -153,6 +155,35 @@ def processes_started(shared, runtime, more):
 @RUNTIMES
 def test_a_container_has_the_jobs_process_cap(shared, runtime):
     assert 50 < processes_started(shared, runtime, DEDICATED) < 150
+
+
+@pytest.mark.parametrize("more", ["", DEDICATED])
+def test_a_job_can_open_a_gpu_that_only_the_group_render_may(shared, more):
+    script = "for n in /dev/kfd /dev/dri/*; do (: <$n) 2>&- && echo $n; done; true"
+    more = f'request_gpus = 1\nrequire_gpus = Id == "GPU-a"\n{more}'
+    assert output(shared, "alice", "", script, more).split() == ["/dev/kfd", "/dev/dri/renderD128"]
+
+
+def test_a_plain_podman_login_serves_the_users_jobs(shared, site):
+    worker, private = shared.worker, "127.0.0.1:5001"
+    secret = "$2b$05$c6fBzZOH6y37Cnnfd2ZC0eXlb46UNtEAjMzEg1fAbOcowpdfb3V9q"  # "secret"
+    (site.root / "htpasswd").write_text(f"alice:{secret}\n")
+    settings = (site.root / "registry.yml").read_text().replace(REGISTRY, private)
+    settings += f"auth: {{htpasswd: {{realm: tests, path: '{site.root}/htpasswd'}}}}\n"
+    (site.root / "private.yml").write_text(settings)
+    worker.spaces.sh(f"""
+        sed s/5000/5001/ {site.root}/registries.conf > /etc/containers/registries.conf.d/more.conf
+        setsid -f docker-registry serve {site.root}/private.yml >/dev/null 2>&1
+        until grep -q :1389 /proc/net/tcp; do sleep 0.2; done
+        install -d -o root -m 755 /run/user; install -d -o alice -m 700 /run/user/52001""")
+    more = f"container_image = docker://{private}/box"
+    login, job = start(shared, "alice", "", "true", more)
+    assert outcome(login, job).get("HoldReasonCode") == 35
+    login.run("condor_rm", job)
+    podman = ("env", "XDG_RUNTIME_DIR=/run/user/52001", "podman")
+    worker.login("alice").run(*podman, "login", "-u", "alice", "-p", "secret", private)
+    worker.spaces.sh("kill $(cat /run/user/52001/libpod/tmp/pause.pid)")
+    assert output(shared, "alice", "", "cat /etc/edition", more) == "first\n"
 
 
 @RUNTIMES

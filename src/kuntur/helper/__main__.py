@@ -115,7 +115,8 @@ class Helper:
         os.makedirs(directory, mode=0o700, exist_ok=True)
         os.chown(directory, account.uid, self.service.gid)
         os.chmod(directory, 0o710)  # The access point must reach the courier's socket.
-        login = account.name if account.home else _dedicated_login(account, directory)
+        runs_jobs = module == daemons.USERS_MODULES["runner"]
+        login = account.name if account.home else _dedicated_login(account, directory, runs_jobs)
         identity = {"HOME": account.home or directory, "USER": login, "LOGNAME": login}
         path = self.home.log(self.home.daemon_name(role, account.name))
         options: dict[str, Any] = {
@@ -133,7 +134,7 @@ class Helper:
         with open(path, "ab", opener=daemons.open_own) as output:
             os.fchown(output.fileno(), account.uid, account.gid)
             options |= {"stdout": stdout or output, "stderr": output}
-            if module == daemons.USERS_MODULES["runner"]:
+            if runs_jobs:
                 return self._spawn_runner(account, number, module, options)
             child = subprocess.Popen([*PYTHON, module], **options, **account.becoming())
         self.groups.enter_unit(child.pid)
@@ -153,17 +154,20 @@ class Helper:
             except OSError as error:  # Its jobs get theirs all the same, or are held.
                 log.warning("the runner of %s gets no cgroup: %s", account.name, error)
             bases, name = self.groups.for_jobs(account, number)
-            groups = account.becoming()["extra_groups"]
+            groups = accounts.groups_of(account.name)
             frames.send(ours, Plan(account.uid, account.gid, groups, bases, name))
         return child
 
 
-def _dedicated_login(account: Account, home: str) -> str:
-    """Put a dedicated account in the system's list, and return its name there."""
+def _dedicated_login(account: Account, home: str, runs_jobs: bool) -> str:
+    """Put a dedicated account in the system's list, and return its name there. Jobs may run
+    with no name, but not with one that cron would accept."""
     try:
         dedicated_entries.add(account.uid, home)
     except KunturError as error:
-        log.warning("account %s has no name, which containers need: %s", account.name, error.cause)
+        if runs_jobs and dedicated_entries.can_log_in(account.uid):
+            raise
+        log.warning("containers may fail under account %s: %s", account.name, error.cause)
     return accounts.dedicated_login(account.uid)
 
 

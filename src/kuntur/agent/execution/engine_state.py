@@ -14,11 +14,14 @@ import zlib
 
 from kuntur.agent.execution import temporary
 from kuntur.agent.protocol import RunnerSettings
-from kuntur.host import directories, processes
+from kuntur.host import directories, processes, system
 from kuntur.host.process_tree import kill_until_gone
 
 DIRECTORY_SUFFIX = ".container"  # Beside a run's scratch directory lies one for its runtime.
 REMOVE_SECONDS = 60
+# Without systemd's, Podman 4 uses the second and Podman 5 the third.
+USUAL_RUNTIME_DIRECTORIES = ("/run/user/{}", "/tmp/podman-run-{}", "/tmp/storage-run-{}")
+LOGINS = "containers/auth.json"
 
 _lock = threading.Lock()
 
@@ -40,6 +43,23 @@ def _mark(settings: RunnerSettings) -> str:
 def make_store(settings: RunnerSettings) -> None:
     os.makedirs(_top(settings), mode=0o700, exist_ok=True)
     os.makedirs(f"{_store(settings)}/run", mode=0o700, exist_ok=True)
+    _link_logins(f"{_store(settings)}/run/{LOGINS}")
+
+
+def _link_logins(link: str) -> None:
+    """Let Podman find what `podman login` has put in the account's usual runtime directory. A
+    variable could name that file, but Podman would then skip the files in the home directory."""
+    uid = system.uid()
+    for directory in (pattern.format(uid) for pattern in USUAL_RUNTIME_DIRECTORIES):
+        with contextlib.suppress(OSError), _lock:
+            # Anybody can make a directory of that name in /tmp.
+            if os.lstat(directory).st_uid == uid and os.path.exists(f"{directory}/{LOGINS}"):
+                os.makedirs(os.path.dirname(link), exist_ok=True)
+                os.symlink(f"{directory}/{LOGINS}", f"{link}.new")
+                os.replace(f"{link}.new", link)
+                return
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(link)
 
 
 def short_store(settings: RunnerSettings) -> str:

@@ -21,6 +21,9 @@ OFFERS = ("HasDocker", "HasDockerURL", "HasContainer")
 async def probe(settings_for: Callable[[str], RunnerSettings], config: Config) -> Attributes:
     """Try them as a dedicated account, which has the fewest rights. If that cannot use the engine,
     the members of Docker's group may."""
+    if not accounts.is_available(accounts.PROBE_UID):
+        cause = f"it is tested under the id {accounts.PROBE_UID}, which a user or a group here has"
+        raise KunturError(cause)
     found = await _as_dedicated(settings_for(str(accounts.PROBE_UID)))
     users = accounts.people_in(DOCKER_GROUP) if config[STARTER_ALLOW_RUNAS_OWNER] else []
     if "DockerOfflineReason" in found and users:

@@ -323,7 +323,7 @@ class Runners:
         its processes."""
         machine = self._machine()
         for uid in range(machine.first_dedicated_uid, accounts.PROBE_UID):
-            if (str(uid), 0) not in self.handles and accounts.is_free(uid):
+            if (str(uid), 0) not in self.handles and accounts.is_available(uid):
                 handle = self._handle(str(uid), 0, owner)
                 handle.needs_sweep = True
                 return handle

@@ -31,7 +31,7 @@ def find() -> Found:
             usable.append(gpu)
         elif gpu.id != NO_ID and all(map(os.path.exists, closed)):  # A container has only its own.
             cause = f"AMD's {gpu.id} is not offered: the pool's account cannot open {closed[0]}"
-            fix = "give the pool's and the jobs' accounts access to it, and start the pool again"
+            fix = "give that account access, usually with the group render, and restart the pool"
             found.faults.append(KunturError(cause, fix))
     counts = collections.Counter(gpu.id for gpu in usable if gpu.id != NO_ID)
     for id in (id for id, count in counts.items() if count > 1):

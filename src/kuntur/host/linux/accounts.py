@@ -12,6 +12,7 @@ FIRST_HUMAN_UID = 1000
 NOBODY_UID = 65534
 DEDICATED_UIDS = range(60578, 61184)  # A gap that neither Debian nor systemd gives out.
 PROBE_UID = DEDICATED_UIDS[-1]  # It tries the container runtimes, and runs no job.
+GPU_GROUP = "render"  # Often only its members may open AMD's GPUs.
 
 
 class Account(NamedTuple):
@@ -46,10 +47,26 @@ def own_groups() -> list[int]:
 
 
 def groups_of(name: str) -> list[int]:
-    """The Unix groups that a process would have if it were started for the account now."""
+    """The Unix groups that the account's runner would have if it were started now. The machine
+    offers the GPUs that the service account can open, so jobs share its group for them."""
     if account := named(name):
-        return sorted({account.gid, *account.becoming()["extra_groups"]})
-    return [int(name)] if name.isdecimal() else []
+        return sorted({account.gid, *account.becoming()["extra_groups"], *_gpu_groups()})
+    return sorted({int(name), *_gpu_groups()}) if name.isdecimal() else []
+
+
+def _gpu_groups() -> list[int]:
+    try:
+        group = grp.getgrnam(GPU_GROUP)
+    except KeyError:
+        return []
+    return [group.gr_gid] if SERVICE in group.gr_mem else []
+
+
+def group_name(gid: int) -> str:
+    try:
+        return grp.getgrgid(gid).gr_name
+    except KeyError:
+        return ""
 
 
 def people_in(group: str) -> list[str]:
@@ -77,6 +94,12 @@ def is_free(uid: int) -> bool:
         return uid in DEDICATED_UIDS and pwd.getpwuid(uid).pw_name == dedicated_login(uid)
     except KeyError:
         return True
+
+
+def is_available(uid: int) -> bool:
+    """Whether a dedicated account may be given out. Its group has the same number, so no real
+    group may have that either."""
+    return is_free(uid) and group_name(uid) in ("", dedicated_login(uid))
 
 
 def for_jobs(name: str) -> Account:

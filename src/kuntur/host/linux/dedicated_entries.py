@@ -10,33 +10,48 @@ import subprocess
 import threading
 
 from kuntur.errors import KunturError
-from kuntur.host.linux.accounts import DEDICATED_UIDS, dedicated_login, named
+from kuntur.host import small_files
+from kuntur.host.linux.accounts import DEDICATED_UIDS, dedicated_login, group_name, named
 
 ENVIRONMENT = {"PATH": "/usr/sbin:/sbin:/usr/bin:/bin"}
 TOOL_SECONDS = 60
+SHADOW = "/etc/shadow"
+EXPIRED = "1"  # The day, counted from 1970.
 
 _lock = threading.Lock()
-_added: set[int] = set()
 
 
 def add(uid: int, home: str) -> None:
-    """Give a dedicated account its user and group, unless it has them.
+    """Give a dedicated account its user and group. Only the steps that are missing are taken.
 
     As a system account it gets no subordinate ids, so all that its jobs leave has its own id. As an
     expired one it is refused by cron, at, ssh and systemd, so a job cannot have something run
-    later, when the account is another user's.
+    later, when the account is another user's. useradd cannot make a system account expired.
     """
     name = dedicated_login(uid)
     with _lock:
-        if uid in _added and named(name):
-            return
-        if not _has_group(uid):
-            _run("groupadd", "--system", f"--gid={uid}", name)
-        if not named(name):
+        if not (found := named(name)):
+            if not group_name(uid):
+                _run("groupadd", "--system", f"--gid={uid}", name)
             ids = f"--uid={uid}", f"--gid={uid}", "--comment=Kuntur jobs"
-            _run("useradd", "--system", "--no-log-init", "--no-create-home", *ids, name)
-        _run("usermod", "--expiredate=1", "--shell=/bin/false", f"--home={home}", name)
-        _added.add(uid)
+            login = "--shell=/bin/false", "--no-create-home", f"--home-dir={home}"
+            _run("useradd", "--system", "--no-log-init", *ids, *login, name)
+        elif found.uid != uid:
+            raise KunturError(f"the name {name} belongs to user {found.uid}", "rename that user")
+        if can_log_in(uid):
+            _run("usermod", f"--expiredate={EXPIRED}", name)
+        if found and found.home != home:  # Last, since it fails while the account has a process.
+            _run("usermod", f"--home={home}", name)
+
+
+def can_log_in(uid: int) -> bool:
+    """Whether a dedicated account has a name, and is not marked as expired."""
+    name = dedicated_login(uid)
+    if not (found := named(name)) or found.uid != uid:
+        return False
+    lines = small_files.read(SHADOW).decode(errors="replace").splitlines()
+    entries = (line.split(":") for line in lines if line.startswith(f"{name}:"))
+    return not any(fields[7:8] == [EXPIRED] for fields in entries)
 
 
 def remove_all() -> list[str]:
@@ -50,14 +65,6 @@ def remove_all() -> list[str]:
     for name in groups:
         _run("groupdel", name)
     return sorted(users | groups)
-
-
-def _has_group(gid: int) -> bool:
-    try:
-        grp.getgrgid(gid)
-    except KeyError:
-        return False
-    return True
 
 
 def _run(*argv: str) -> None:

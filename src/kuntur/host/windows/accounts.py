@@ -46,6 +46,9 @@ def is_free(uid: int) -> bool:
     return uid in DEDICATED_UIDS
 
 
+is_available = is_free
+
+
 def for_jobs(name: str) -> Account:
     if name.isascii() and name.isdecimal() and is_free(int(name)):
         return Account(name, int(name))
