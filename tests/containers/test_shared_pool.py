@@ -203,8 +203,10 @@ def test_podman_works_on_after_all_of_a_jobs_processes_were_killed_at_once(share
     group = worker.spaces.sh(f"sed -n 's/.*:memory://p' /proc/{pid}/cgroup").strip()
     members = f"$(cat /sys/fs/cgroup/memory{group}/cgroup.procs)"
     worker.spaces.sh(f"kill -STOP {members}; kill -9 {members} || true")
-    assert outcome(login, job).get("ExitSignal") == 9
-    until(lambda: worker.spaces.sh("pgrep -cx catatonit || true") == "0\n")
+    until(lambda: login.events("log").count((1, job, 0)) == 2, "its next run")  # Its shim died too.
+    until(lambda: sleeper(shared, 304))
+    login.run("condor_rm", job)
+    until(lambda: not sleeper(shared, 304))
     assert output(shared, "alice", "podman", "echo next", DEDICATED) == "next\n"
 
 
