@@ -9,7 +9,7 @@ LINUX_ONLY := /(linux|helper|backup|manager|store|courier|containers|grid|dag|pr
 SLOW := $(shell cat tests/slow.txt)
 PYTEST := "$(BIN)/python" -m pytest -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test test-slow test-windows test-systemd lint docs bench chaos fuzz soak simulate week lock
+.PHONY: demo test test-slow test-windows test-systemd test-systemd-v2 lint docs bench chaos fuzz soak simulate week lock
 
 demo: .venv/has-kuntur
 	@PATH="$(BIN):$$PATH" examples/demo.sh
@@ -27,6 +27,10 @@ test-windows: .venv/has-tools
 # Boots hosts under a real systemd, which .ci/components installs. It needs root and a package index.
 test-systemd: .venv/has-tools
 	"$(BIN)/python" -m pytest $(or $(TESTS),tests/systemd)
+
+# Boots such a host under QEMU, for cgroup v2's controllers. It is too slow for .ci/run.
+test-systemd-v2: .venv/has-tools
+	"$(BIN)/python" -m pytest $(or $(TESTS),tests/systemd_v2)
 
 lint: .venv/has-tools
 	"$(BIN)/ruff" check .
