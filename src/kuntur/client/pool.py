@@ -23,7 +23,7 @@ RESTART_SECONDS = 2  # For daemons that only root may start, and may be restarti
 QUERIES = frozenset(
     {"site", "rows", "ads", "summary", "tallies", "job_sets", "original", "holds", "why"}
     | {"slots", "machines", "energy", "samples", "metrics", "whoami", "accounts", "openapi"}
-    | {"settings", "members", "demand", "occupancy", "ticket", "health"}
+    | {"settings", "members", "demand", "occupancy", "ticket", "health", "accounting"}
     | {"reserve", "route", "courier", "visit", "open", "close"}
 )
 # What a request waits for while the manager is well.

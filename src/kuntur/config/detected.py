@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 
 from kuntur.host import system
 from kuntur.macros import LANGUAGE_LEVEL
@@ -25,6 +26,7 @@ def _physical_cpus() -> str:
     return str(min(psutil.cpu_count(logical=False) or 1, int(_cpus())))
 
 
+@cache  # The lists of users ask for it at each request.
 def _ip_address() -> str:
     import psutil
 

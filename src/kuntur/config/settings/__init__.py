@@ -3,12 +3,18 @@
 Each module's docstring and each setting's description are printed in docs/reference/settings.md.
 """
 
-import os
 from functools import cache
 from typing import Any
 
 from kuntur.config.setting import Setting
 
+# The modules here. The directory cannot say, since it may hold another release by now.
+SUBJECTS = (
+    *("authorization", "chirp", "containers", "dag", "energy", "general", "hooks"),
+    *("isolation", "machine", "mail", "monitoring", "owner", "policies", "pool"),
+    *("queue", "quotas", "sharing", "site", "slots", "store", "submit"),
+    *("transfer", "universes"),
+)
 # The subjects whose settings each of HTCondor's subsystems stands for, as a prefix of a name.
 SUBSYSTEMS = {
     "STARTD": ("machine", "isolation", "slots", "owner", "energy", "hooks", "containers"),
@@ -27,10 +33,7 @@ ATTRIBUTE_LISTS = ("STARTD_ATTRS", "SUBMIT_ATTRS", "SUBMIT_EXPRS")
 
 @cache
 def by_subject() -> dict[str, list[Setting[Any]]]:
-    """The settings of each module here. A new module needs no registration."""
-    files = sorted(os.listdir(os.path.dirname(__file__)))
-    subjects = [file[:-3] for file in files if file.endswith(".py") and not file.startswith("_")]
-    return {subject: list(_of(subject).values()) for subject in subjects}
+    return {subject: list(_of(subject).values()) for subject in SUBJECTS}
 
 
 @cache

@@ -53,6 +53,8 @@ def listed(engine: Engine, caller: Caller, operation: str, only_reads: bool) -> 
     config = engine.config
     if operation in UNLISTED or (operation == "manage" and (caller.is_admin or caller.keeps_host)):
         return None
+    if not any(config[one] for one in (ALLOW_READ, ALLOW_WRITE, DENY_READ, DENY_WRITE)):
+        return None
     origin, fix = engine.members.origin(caller), "an administrator can change that on the manager"
     for deny in (DENY_READ,) if only_reads else (DENY_WRITE, DENY_READ):
         if denies(config[deny], origin):
