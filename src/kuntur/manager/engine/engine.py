@@ -30,6 +30,7 @@ from kuntur.model.identity import Peer, courier_place
 from kuntur.model.runs import Order, StartRun
 from kuntur.net.link import Link
 from kuntur.scheduler.core import Disconnected, FromMachine, Scheduler, Step
+from kuntur.scheduler.jobs.job import Job
 from kuntur.scheduler.requests import hosts, recovery
 from kuntur.scheduler.settings import Settings
 from kuntur.scheduler.state.state import State
@@ -248,9 +249,7 @@ class Engine:
             if isinstance(order, StartRun):
                 self.collector.note_start(state, order.run)
         for name, order in step.orders:
-            if link := self.agents.get(name):
-                self._add_route(order)
-                link.send(order)
+            self._send_order(name, order, state.runs.get(getattr(order, "run", 0)))
         for tasks in step.courier_tasks:
             point = courier_place(tasks.owner)[1]
             if (link := self.access_points.get(point)) and self.members.serves_files(point):
@@ -262,6 +261,12 @@ class Engine:
         if members.own and isinstance(order, StartRun) and (job := self.state.runs.get(order.run)):
             ticket = members.ticket(f"run-{order.run}")
             order.route = members.files_route(job.cluster.record.point, ticket)
+
+    def _send_order(self, name: str, order: Order, job: Job | None) -> None:
+        """Send an order to an agent. `job` is an argument so that `suspects` can find it."""
+        if link := self.agents.get(name):
+            self._add_route(order)
+            link.send(order)
 
     def _on_failed_commit(self, error: StoreError, failed: Step) -> None:
         """Recover from a failed commit: load from the store, and have all daemons report again."""
