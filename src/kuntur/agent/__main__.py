@@ -246,7 +246,7 @@ async def serve(home: Home) -> None:
         tasks.create_task(agent.disk.run_forever(agent.remeasure))
         tasks.create_task(agent.enforce_lease())
         tasks.create_task(agent.find_runtimes())
-        if home.is_shared:
+        if home.is_shared and sys.platform == "linux":  # Windows has no top cgroup.
             tasks.create_task(agent.totals.run_forever())
         async with listen(
             Home.RUNNERS_SOCKET,
