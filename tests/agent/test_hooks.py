@@ -211,7 +211,7 @@ def test_no_part_of_a_refused_edit_reaches_a_runner(site):
 
 
 def test_a_keyword_with_no_hook_stops_the_start(tmp_path):
-    pool = Pool(tmp_path, f"{FORCED}\nSITE_HOOK_PREPAR_JOB = /bin/false\n")
+    pool = Pool(tmp_path, f"{FORCED}\nOTHER_HOOK_PREPARE_JOB = /bin/false\n")
     said = pool.attempt("kuntur", "up").stderr
     pool.config.write_text("")
     pool.close()
