@@ -130,7 +130,8 @@ def _is_in_use(home: Home, own: Membership) -> bool:
 def _keep_manager_stopped(home: Home) -> None:
     """Hold the manager's lock until this command ends."""
     home.create()
-    if daemons.holder(home, "access"):
+    own = membership.load(home)
+    if own and own.role == "submit" and daemons.holder(home, "access"):  # It has no manager.
         raise KunturError("this host's daemons are running", "run `kuntur down` first")
     with places.as_manager(home):
         if not daemons.claim(home, "manager"):
